@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+INSTALL := $(BIN)/python -m pip install --constraint envs/requirements.lock
+
+.PHONY: run test lint bench schema lock
+
+run: .venv/.installed
+	snakemake $(ARGS)
+
+test: .venv/.installed-dev
+	pytest -n 2 --dist worksteal $(ARGS)
+
+lint: .venv/.installed-dev
+	ruff check .
+	ruff format --check .
+	mypy
+	snakefmt --check Snakefile workflow/rules
+	snakemake --lint
+
+bench: .venv/.installed-dev
+	python benchmarks/run_all.py $(ARGS)
+
+schema: .venv/.installed
+	python -m seedbed.config.reference
+
+lock: .venv/.installed-dev
+	{ head -n 1 envs/requirements.lock; pip freeze --exclude-editable | sed 's/+cpu$$//'; } > envs/lock.new
+	mv envs/lock.new envs/requirements.lock
+
+.venv/.installed: pyproject.toml envs/requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(INSTALL) --editable '.[dev]'
+	touch $@

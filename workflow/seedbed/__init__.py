@@ -1,0 +1,25 @@
+"""Seedbed: a Snakemake workflow for reinforcement-learning experiments.
+
+The names in `__all__` are public. Everything else may change in any release.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that parsing a Snakefile stays clear of torch and pandas.
+_HOMES = {
+    "EpisodeMonitor": "seedbed.training.monitor",
+    "UserError": "seedbed.errors",
+    "add_stat": "seedbed.training.stats",
+    "load": "seedbed.pipeline.results",
+    "workflow_file": "seedbed.bundle",
+}
+__all__ = ["EpisodeMonitor", "UserError", "add_stat", "load", "workflow_file"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seedbed' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,93 @@
+"""The run spec: all that decides one run's training and logs, as plain data."""
+
+from collections.abc import Iterator
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any
+
+Call = str | dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """Fields at their defaults are left out of the stored form and the fingerprint.
+
+    So a default here can never change, and a new field's default must mean "as before".
+    """
+
+    algo: str
+    seed: int = 0
+    steps: int | None = None
+
+    env_id: str | None = None
+    entry_point: str | None = None
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    env_wrappers: list[Call] = field(default_factory=list)
+    info: dict[str, str] = field(default_factory=dict)
+
+    policy: str = "MlpPolicy"
+    params: dict[str, Any] = field(default_factory=dict)
+    n_envs: int = 1
+    vec_env: str = "dummy"
+    normalize: dict[str, Any] | None = None
+    wrappers: list[Call] = field(default_factory=list)
+    vec_wrappers: list[Call] = field(default_factory=list)
+    frame_stack: int = 1
+    noise: dict[str, Any] | None = None
+    callbacks: list[Call] = field(default_factory=list)
+    log_interval: int | None = None
+    engine: str = "sb3"
+    device: str = "cpu"
+    torch_threads: int = 1
+
+    eval_every: int = 10_000
+    eval_episodes: int = 10
+    eval_deterministic: bool = True
+    eval_n_envs: int = 10
+    eval_max_episode_steps: int = 200_000
+    stop_threshold: dict[str, Any] | None = None
+    max_seconds: float | None = None
+
+    # Files stand in a spec as {"path": ..., "sha256": ...}; the fingerprint takes only the content.
+    init_from: dict[str, Any] | None = None
+    depends_on: list[dict[str, str]] = field(default_factory=list)
+    code_hash: str | None = None
+    code_version: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+
+    def import_paths(self) -> list[str]:
+        """Everything that the spec names in Python code."""
+        paths = [self.entry_point or "", self.algo, self.policy]
+        paths = [path for path in paths if "." in path]
+        if self.env_id and ":" in self.env_id:
+            paths.append(self.env_id.partition(":")[0])
+        calls = [*self.env_wrappers, *self.wrappers, *self.vec_wrappers, *self.callbacks]
+        paths += [split_call(call)[0] for call in calls]
+        return sorted({*paths, *_marked_imports([self.env_kwargs, self.params, calls])})
+
+    def why_budget_matters(self) -> str | None:
+        """Why the first steps of this run would differ under another budget, if they would."""
+        for key in ("learning_rate", "clip_range", "clip_range_vf"):
+            if isinstance(self.params.get(key), str | dict):
+                return f"its {key} follows a schedule over the budget"
+        if self.algo in ("dqn", "qrdqn"):
+            return "its exploration falls over a share of the budget"
+        if "." in self.algo or self.callbacks:
+            return "its own algorithm or callbacks may read the budget"
+        return None
+
+
+_DEFAULTS = {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(RunSpec)}
+
+
+def split_call(call: Call) -> tuple[str, dict[str, Any]]:
+    return (call, {}) if isinstance(call, str) else next(iter(call.items()))
+
+
+def _marked_imports(value: Any) -> Iterator[str]:
+    if isinstance(value, dict) and set(value) == {"import"}:
+        yield str(value["import"]).replace(":", ".")
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _marked_imports(item)

@@ -1,0 +1,24 @@
+"""The error that users see as a message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Bad input or a bad situation. The message names the file, the place and the fix."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists them."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    if nearest:
+        return f"Did you mean {by_lower[nearest[0]]}?"
+    return f"Choose from: {some(list(by_lower.values()), 30)}." if by_lower else ""
+
+
+def some(items: Iterable[object], most: int = 6) -> str:
+    """A comma-separated list that stays short."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

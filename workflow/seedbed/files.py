@@ -1,0 +1,83 @@
+"""Writes that a kill or a full disk cannot leave half done."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from seedbed.errors import UserError
+
+TEMPORARY_SUFFIX = ".partial"
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
+    """Opens a temporary file that takes `path`'s place when the block ends well.
+
+    `durable` also makes it outlive a power cut, at the price of waiting for the disk.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+    try:
+        with temporary.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    if durable:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write_file(path: Path, content: str | bytes, durable: bool = False) -> None:
+    with replacing(path, durable) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_if_changed(path: Path, text: str) -> bool:
+    """Leaves an equal file untouched, since Snakemake goes by modification times."""
+    try:
+        if path.read_bytes() == text.encode():
+            return False
+    except FileNotFoundError:
+        pass
+    write_file(path, text)
+    return True
+
+
+def copy_file(source: Path, target: Path, durable: bool = False) -> None:
+    with source.open("rb") as reader, replacing(target, durable) as writer:
+        shutil.copyfileobj(reader, writer)
+
+
+def write_json(path: Path, value: Any, durable: bool = False) -> None:
+    write_file(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n", durable)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path}: the file is damaged ({error}). Delete it and run the command again.") from None
+
+
+def read_json_or(path: Path, default: Any) -> Any:
+    """For notes that can be made again, where a lost or damaged file is no error."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return default
+
+
+def require_format(path: Path, found: object, newest: int) -> None:
+    if not isinstance(found, int) or found > newest:
+        raise UserError(f"{path}: has format {found}, and this Seedbed reads up to {newest}. Upgrade Seedbed.")
