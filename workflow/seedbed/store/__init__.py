@@ -1,0 +1,1 @@
+"""The run store: fingerprints, locks, checkpoints and the state of each run."""

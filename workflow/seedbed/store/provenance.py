@@ -1,0 +1,44 @@
+"""What a run was made with. It is recorded, never hashed."""
+
+import platform
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import seedbed
+
+_LIBRARIES = ("stable-baselines3", "sb3-contrib", "torch", "gymnasium", "numpy", "mujoco", "box2d", "pettingzoo")
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "seedbed": seedbed.__version__}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def hardware() -> dict[str, str]:
+    processor = platform.machine()
+    with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as file:
+        processor = next(line for line in file if line.startswith("model name")).partition(":")[2].strip()
+    return {"system": f"{platform.system()} {platform.machine()}", "cpu": processor}
+
+
+def git_state() -> dict[str, Any] | None:
+    """The commit of the working directory, and whether tracked files differ from it."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout.strip()
+
+    try:
+        return {"commit": git("rev-parse", "HEAD"), "dirty": bool(git("status", "--porcelain", "--untracked-files=no"))}
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def changes(before: dict[str, str], now: dict[str, str]) -> list[str]:
+    return [f"{name} changed from {was} to {now[name]}" for name, was in before.items() if now.get(name, was) != was]
