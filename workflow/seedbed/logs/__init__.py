@@ -1,0 +1,1 @@
+"""Reads, merges and writes event files and CSV logs."""
