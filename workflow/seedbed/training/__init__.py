@@ -1,0 +1,1 @@
+"""Envs, agents, checkpoints, evaluation and recording, on Stable-Baselines3."""
