@@ -1,0 +1,1 @@
+"""Alignment and statistics: pure functions on arrays and frames."""

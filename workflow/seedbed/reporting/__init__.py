@@ -1,0 +1,1 @@
+"""Figures, typeset tables and the HTML report."""
