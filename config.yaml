@@ -1,0 +1,28 @@
+# yaml-language-server: $schema=config.schema.json
+# The quick start. Edit it and run `snakemake` again: only what changed is trained.
+
+name: quickstart  # outputs go to results/quickstart/
+seeds: 5          # seeds 0 to 4. Intervals need at least 5; use 10 or more for a paper.
+steps: 4e4        # env steps per run
+
+envs:
+  CartPole-v1:
+    threshold: 475         # what counts as solved
+    score_range: [0, 500]  # lets scores be pooled with other envs'
+
+agents:
+  # The fast engine is the same algorithm with less overhead. Without that line you get plain SB3, bit for bit.
+  ppo:
+    algo: ppo
+    engine: fast
+    n_envs: 8
+    params:  # the algorithm's own arguments. lin_X falls from X to 0 over the budget.
+      {n_steps: 32, batch_size: 256, n_epochs: 20, gamma: 0.98, gae_lambda: 0.8, learning_rate: lin_1e-3}
+  a2c:
+    algo: a2c
+    engine: fast
+    n_envs: 8
+
+evaluation:
+  every: 2000  # about 20 points make a readable curve
+  episodes: 10

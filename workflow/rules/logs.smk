@@ -1,0 +1,40 @@
+rule merge_events:
+    input:
+        SEEDBED.trained_marker,
+        source=f"{SEEDBED.work}/runs/{{run}}/source.json",
+    output:
+        f"{SEEDBED.out}/runs/{{run}}/{SEEDBED.events_file}",
+        f"{SEEDBED.out}/runs/{{run}}/run.json",
+        f"{SEEDBED.work}/runs/{{run}}/points.npz",
+        f"{SEEDBED.work}/runs/{{run}}/episodes.json",
+    log:
+        f"{SEEDBED.out}/logs/{{run}}/merge_events.log",
+    retries: 0
+    priority: 1
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=SEEDBED.command("merge_events"),
+    shell:
+        "{params.command} --log={log:q} -- {input.source:q}"
+
+
+rule export_csv:
+    input:
+        f"{SEEDBED.work}/runs/{{run}}/points.npz",
+        f"{SEEDBED.work}/runs/{{run}}/episodes.json",
+        source=f"{SEEDBED.work}/runs/{{run}}/source.json",
+    output:
+        [f"{SEEDBED.out}/runs/{{run}}/{name}" for name in SEEDBED.run_csvs],
+    log:
+        f"{SEEDBED.out}/logs/{{run}}/export_csv.log",
+    retries: 0
+    priority: 1
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=SEEDBED.command("export_csv"),
+    shell:
+        "{params.command} --log={log:q} -- {input.source:q}"

@@ -1,0 +1,34 @@
+# Only a marker is declared, because Snakemake deletes a job's outputs.
+rule train:
+    output:
+        "{stored}/done",
+    log:
+        "{stored}/train.log",
+    conda:
+        SEEDBED.conda
+    threads: SEEDBED.threads
+    resources:
+        **SEEDBED.resources(),
+    params:
+        command=SEEDBED.command("train", heavy=True),
+    shell:
+        "{params.command} --log={log:q} -- {wildcards.stored:q}"
+
+
+rule evaluate:
+    input:
+        SEEDBED.trained_marker,
+        requests=f"{SEEDBED.work}/runs/{{run}}/requests.json",
+    output:
+        f"{SEEDBED.work}/runs/{{run}}/evaluation.json",
+    log:
+        f"{SEEDBED.out}/logs/{{run}}/evaluate.log",
+    retries: 0
+    priority: 1
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=SEEDBED.command("evaluate"),
+    shell:
+        "{params.command} --log={log:q} -- {input.requests:q}"

@@ -1,0 +1,21 @@
+"""The experiment that a command is about."""
+
+from argparse import Namespace
+
+import yaml
+
+from seedbed.config.experiment import Experiment, load_experiment
+from seedbed.errors import UserError
+
+
+def experiment_of(arguments: Namespace) -> Experiment:
+    overrides = {}
+    for entry in arguments.config:
+        key, equals, value = entry.partition("=")
+        try:
+            overrides[key] = yaml.load(value, yaml.BaseLoader)
+        except yaml.YAMLError:
+            overrides[key] = value
+        if not equals:
+            raise UserError(f"--config {entry}: write it as KEY=VALUE.")
+    return load_experiment(arguments.configfile, overrides)

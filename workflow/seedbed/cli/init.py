@@ -1,0 +1,21 @@
+"""`seedbed init`."""
+
+import shlex
+from argparse import Namespace
+
+from seedbed.bundle import bundled
+from seedbed.files import copy_file, write_file
+
+
+def init(arguments: Namespace) -> None:
+    """Adds what is missing, and never overwrites."""
+    root, folder = bundled(""), arguments.folder
+    profiles = sorted(path.relative_to(root) for path in bundled("profiles").glob("*/*"))
+    for name in ["Snakefile", "config.yaml", "config.schema.json", *profiles]:
+        if (folder / name).exists():
+            print(f"Kept the existing {folder / name}")
+        else:
+            copy_file(root / name, folder / name)
+    if not (folder / ".gitignore").exists():
+        write_file(folder / ".gitignore", "results/\n.snakemake/\n__pycache__/\n")
+    print(f"Ready. Edit config.yaml if you like, then: cd {shlex.quote(str(folder))} && snakemake")

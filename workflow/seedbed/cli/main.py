@@ -1,0 +1,70 @@
+"""The arguments of the `seedbed` command. Each command's module is imported only when it runs."""
+
+import argparse
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import seedbed
+from seedbed.pipeline.job import reporting_errors
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="seedbed", description="Tools around a Seedbed experiment. `snakemake` runs it."
+    )
+    parser.add_argument("--version", action="version", version=f"seedbed {seedbed.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, function: str, summary: str, reads_config: bool = False) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(function=function)
+        if reads_config:
+            sub.add_argument("--configfile", type=Path, nargs="+", default=[Path("config.yaml")], metavar="FILE")
+            sub.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="as given to snakemake")
+        return sub.add_argument
+
+    add = command("init", "init.init", "make an experiment folder")
+    add("folder", type=Path, metavar="DIR")
+
+    add = command("status", "status.status", "show every run, and which would train again", reads_config=True)
+    add("--watch", action="store_true", help="refresh until every run has ended")
+    add("--json", action="store_true", help="print JSON")
+
+    add = command("report", "report.report", "write tables, plots and the report without training", reads_config=True)
+    add("--partial", action="store_true", help="use what exists now, marked as partial")
+
+    add = command("verify", "verify.verify", "train runs again from nothing and compare", reads_config=True)
+    for name in ("env", "agent", "seed"):
+        add(f"--{name}", nargs="+", action="extend", help=f"only these {name}s")
+    add("--all", action="store_true", help="every seed; without it or --seed, each agent's first on each env")
+
+    add = command("clean", "clean.clean", "delete stored runs that no experiment uses", reads_config=True)
+    add("--store", type=Path, help="the store; default: the config's")
+    add("--checkpoints", action="store_true", help="also drop the checkpoints of runs that have ended")
+    add("--yes", "-y", action="store_true", help="delete without asking")
+
+    for name, summary, paths, output in (
+        ("export", "write every run under PATH as one CSV", None, "OUT.csv"),
+        ("merge", "join files or folders, in this order, as one run in one event file", "+", "DIR"),
+    ):
+        add = command(name, f"logs.{name}", summary)
+        add("path", type=Path, nargs=paths, metavar="PATH")
+        add("-o", "--output", type=Path, required=True, metavar=output)
+        add(
+            "--on-restart",
+            choices=["offset", "latest", "longest", "resume"],
+            help="where the step counter starts again",
+        )
+        add("--tags", action="append", default=[], metavar="GLOB", help="keep only these tags; may be repeated")
+        add("--step-column", help="the step column of a CSV, if it has no usual name")
+        add("--decimal", choices=[".", ","], help="the decimal mark of a CSV")
+    return parser
+
+
+def main() -> None:
+    arguments = build_parser().parse_args()
+    module, _, function = arguments.function.partition(".")
+    with reporting_errors():
+        sys.exit(getattr(import_module(f"seedbed.cli.{module}"), function)(arguments))

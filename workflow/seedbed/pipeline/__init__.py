@@ -1,0 +1,1 @@
+"""The steps of the workflow: each joins the other packages to the files of one experiment."""

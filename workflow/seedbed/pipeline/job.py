@@ -1,0 +1,78 @@
+"""What every step shares: a log, and errors that reach the terminal in words."""
+
+import argparse
+import errno
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+from seedbed.errors import UserError
+
+
+class _Tee:
+    def __init__(self, terminal: TextIO, log: TextIO) -> None:
+        self.terminal, self.log = terminal, log
+
+    def write(self, text: str) -> int:
+        # Neither a full disk nor a closed terminal may end a job by way of its messages.
+        for stream in (self.log, self.terminal):
+            with suppress(OSError):
+                stream.write(text)
+                if "\n" in text:
+                    stream.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        self.write("")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.terminal, name)
+
+
+def step_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--log", type=Path, help="a file that gets a copy of the output")
+    return parser
+
+
+def explain(error: BaseException) -> str | None:
+    """The message for an error that needs no traceback."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"The disk is full ({error.strerror}). Finished work and the last good checkpoint are kept. "
+            "Free some space, then run the same command."
+        )
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+        return f"{error.filename}: {error.strerror}. Check that path and your right to write there."
+    return None
+
+
+@contextmanager
+def reporting_errors(log: Path | None = None) -> Iterator[None]:
+    try:
+        if log is not None:
+            log.parent.mkdir(parents=True, exist_ok=True)
+            file = log.open("a", encoding="utf-8")
+            sys.stdout, sys.stderr = _Tee(sys.stdout, file), _Tee(sys.stderr, file)
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(141)
+    except Exception as error:
+        message = explain(error)
+        sys.stderr.write(f"Error: {message}\n" if message else traceback.format_exc())
+        sys.exit(1)
+
+
+def limit_math_threads(count: int) -> None:
+    """Works only before NumPy and torch are imported. Snakemake's own setting would follow the job's cores."""
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ[name] = str(count)

@@ -1,0 +1,1 @@
+"""Two-player games: one-role envs, opponent mixtures and payoffs."""
