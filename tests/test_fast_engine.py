@@ -1,0 +1,210 @@
+"""The fast engine against SB3 itself."""
+
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from stable_baselines3 import A2C, PPO, SAC, TD3
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecNormalize
+
+from helpers import OFF_POLICY, ON_POLICY, planned, points_of, train
+from seedbed.errors import UserError
+from seedbed.training.fast import FAST_CLASSES
+from seedbed.training.precheck import check_agent
+
+
+class Random(gym.Env):
+    """Random observations and rewards, with both ways for an episode to end."""
+
+    def __init__(self, observations, actions):
+        self.observation_space, self.action_space = observations, actions
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(np.asarray(action, self.action_space.dtype))
+        chance = self.np_random.random()
+        return self.observation_space.sample(), self.np_random.normal(), chance < 0.1, chance > 0.9, {}
+
+
+def box(*shape):
+    return gym.spaces.Box(-1, 1, shape, np.float32)
+
+
+class Seen(BaseCallback):
+    """Keeps each step's values before any bootstrapping."""
+
+    def _on_rollout_start(self):
+        self.steps = []
+
+    def _on_step(self):
+        self.steps.append(
+            {key: self.locals[key] for key in ("infos", "values", "log_probs")}
+            | {"rewards": self.locals["rewards"].copy()}
+        )
+        return True
+
+
+WIDTHS = st.lists(st.integers(1, 12), max_size=3)
+SHARED = {
+    "n_steps": st.sampled_from([8, 13]),
+    "gamma": st.sampled_from([0.9, 1.0]),
+    "gae_lambda": st.sampled_from([0.8, 1.0]),
+    "ent_coef": st.sampled_from([0.0, 0.05]),
+    "vf_coef": st.sampled_from([0.25, 1.0]),
+    "max_grad_norm": st.sampled_from([0.1, 100.0]),
+    "normalize_advantage": st.booleans(),
+    "learning_rate": st.sampled_from([1e-3, LinearSchedule(1e-2, 0, 1)]),
+    "policy_kwargs": st.fixed_dictionaries(
+        {
+            "net_arch": WIDTHS | st.fixed_dictionaries({"pi": WIDTHS, "vf": WIDTHS}),
+            "activation_fn": st.sampled_from([torch.nn.Tanh, torch.nn.ReLU]),
+            "log_std_init": st.sampled_from([0.0, -1.0]),
+            "ortho_init": st.booleans(),
+        }
+    ),
+}
+OWN = {
+    PPO: {
+        "batch_size": st.sampled_from([4, 6, 64]),
+        "n_epochs": st.integers(1, 3),
+        "clip_range": st.sampled_from([0.02, LinearSchedule(0.3, 0, 1)]),
+        "clip_range_vf": st.sampled_from([None, 0.03]),
+        "target_kl": st.sampled_from([None, 1e-3]),
+    },
+    A2C: {"use_rms_prop": st.booleans()},
+}
+
+
+@pytest.mark.parametrize("plain_class", [PPO, A2C])
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(data=st.data())
+def test_an_update_matches_sb3s(plain_class, data):
+    params = data.draw(st.fixed_dictionaries(SHARED | OWN[plain_class]))
+    spaces = (
+        data.draw(st.sampled_from([box(3), box(2, 2), gym.spaces.Discrete(5)])),
+        data.draw(st.sampled_from([gym.spaces.Discrete(4), box(1), box(3)])),
+    )
+    n_envs, seed, normalised = data.draw(st.integers(1, 3)), data.draw(st.integers(0, 99)), data.draw(st.booleans())
+
+    def make(kind):
+        env = make_vec_env(lambda: Random(*spaces), n_envs)
+        env = VecNormalize(env, norm_obs=isinstance(spaces[0], gym.spaces.Box)) if normalised else env
+        model = kind("MlpPolicy", env, seed=seed, **params | {"policy_kwargs": dict(params["policy_kwargs"])})
+        model.set_logger(Logger(None, []))
+        model._current_progress_remaining = 0.7
+        return model
+
+    plain, fast = make(plain_class), make(FAST_CLASSES[plain_class.__name__.lower()])
+    _, seen = fast._setup_learn(1000, Seen())
+    for _ in range(2):  # The second update starts from an optimiser with a past.
+        fast.collect_rollouts(fast.env, seen, fast.rollout_buffer, fast.n_steps)
+        _fill_as_sb3_would(plain, fast, seen.steps)
+        for name in ("values", "log_probs", "rewards", "advantages", "returns"):
+            np.testing.assert_allclose(
+                getattr(fast.rollout_buffer, name), getattr(plain.rollout_buffer, name), 1e-4, 1e-4, err_msg=name
+            )
+        for model in (plain, fast):
+            np.random.seed(seed)
+            model.train()
+        assert fast.logger.name_to_value == pytest.approx(
+            dict(plain.logger.name_to_value), rel=1e-3, abs=1e-4, nan_ok=True
+        )
+        for (name, theirs), ours in zip(plain.policy.named_parameters(), fast.policy.parameters(), strict=True):
+            np.testing.assert_allclose(ours.detach(), theirs.detach(), 1e-4, 2e-5, err_msg=name)
+            if params.get("target_kl") is None:  # An early stop leaves the two with the gradients of different batches.
+                np.testing.assert_allclose(fast.networks().grads[ours], theirs.grad, 1e-3, 2e-5, err_msg=name)
+
+
+def _fill_as_sb3_would(plain, fast, steps):
+    policy, ours = plain.policy, fast.rollout_buffer
+    plain.rollout_buffer.reset()
+    with torch.no_grad():
+        for index, step in enumerate(steps):
+            observations, actions = ours.observations[index], torch.as_tensor(ours.actions[index])
+            discrete = isinstance(plain.action_space, gym.spaces.Discrete)
+            values, log_probs, _ = policy.evaluate_actions(
+                torch.as_tensor(observations), actions.long().flatten() if discrete else actions
+            )
+            np.testing.assert_allclose(step["values"], values, 1e-4, 1e-4)
+            np.testing.assert_allclose(step["log_probs"], log_probs, 1e-4, 1e-4)
+            for env, info in enumerate(step["infos"]):
+                if info["TimeLimit.truncated"]:
+                    step["rewards"][env] += (
+                        plain.gamma
+                        * policy.predict_values(policy.obs_to_tensor(info["terminal_observation"])[0]).item()
+                    )
+            plain.rollout_buffer.add(
+                observations, ours.actions[index], step["rewards"], ours.episode_starts[index], values, log_probs
+            )
+        last = policy.predict_values(torch.as_tensor(fast._last_obs))
+    plain.rollout_buffer.compute_returns_and_advantage(last, fast._last_episode_starts)
+
+
+@pytest.mark.parametrize("actions", [gym.spaces.Discrete(3), box(2)])
+def test_actions_are_drawn_from_the_policys_distribution(actions):
+    env = make_vec_env(lambda: Random(gym.spaces.Discrete(1), actions), 4)
+    model = FAST_CLASSES["a2c"](
+        "MlpPolicy", env, n_steps=2000, learning_rate=0, seed=0, policy_kwargs={"log_std_init": -1}
+    )
+    model.policy.action_net.bias.data += torch.linspace(-1, 1, model.policy.action_net.out_features)
+    drawn = model.learn(1).rollout_buffer.actions.reshape(8000, -1)
+    wanted = model.policy.get_distribution(torch.zeros(1)).distribution
+    if isinstance(actions, gym.spaces.Discrete):
+        np.testing.assert_allclose(np.bincount(drawn[:, 0].astype(int)) / 8000, wanted.probs[0].detach(), atol=0.02)
+    else:
+        np.testing.assert_allclose(
+            [drawn.mean(0), drawn.std(0)], torch.cat([wanted.mean, wanted.stddev]).detach(), atol=0.02
+        )
+
+
+@pytest.mark.parametrize(("plain_class", "shared"), [(SAC, False), (SAC, True), (TD3, False)])
+def test_off_policy_training_matches_sb3s(plain_class, shared):
+    params = OFF_POLICY | {"policy_kwargs": {"net_arch": [16], "share_features_extractor": shared}}
+    kinds = plain_class, FAST_CLASSES[plain_class.__name__.lower()]
+    plain, fast = (
+        kind("MlpPolicy", "Pendulum-v1", seed=0, **params | {"policy_kwargs": dict(params["policy_kwargs"])}).learn(120)
+        for kind in kinds
+    )
+    assert fast._n_updates == 15
+    torch.testing.assert_close(fast.policy.state_dict(), plain.policy.state_dict(), rtol=1e-4, atol=1e-5)
+
+
+def test_the_tags_are_sb3s_and_plain_sb3_loads_the_model_without_seedbed():
+    agent = {"algo": "ppo", "params": ON_POLICY | {"learning_rate": "lin_1e-3", "clip_range_vf": 0.2}}
+    fast, plain = (train(planned(agent | {"engine": engine}, "Pendulum-v1", steps=256)) for engine in ("fast", "sb3"))
+    assert sorted(points_of(fast).tags) == sorted(points_of(plain).tags)
+    script = (
+        "import sys; sys.modules['seedbed'] = None; import gymnasium; from stable_baselines3 import PPO;"
+        "model = PPO.load(sys.argv[1], gymnasium.make('Pendulum-v1')).learn(16);"
+        "print(int(next(iter(model.policy.optimizer.state.values()))['step']))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, fast.folder / "model.zip"], text=True) == "34\n"
+
+
+@pytest.mark.parametrize(
+    ("params", "reason"),
+    [
+        ({"use_sde": True}, "gSDE"),
+        ({"policy_kwargs": {"activation_fn": "GELU"}}, "activations"),
+        ({"policy_kwargs": {"optimizer_class": "RMSpropTFLike"}}, "RMSpropTFLike"),
+        ({"policy_kwargs": {"optimizer_kwargs": {"weight_decay": 0.1}}}, "weight_decay"),
+        ({"policy_kwargs": {"features_extractor_class": "my_code.TinyExtractor"}}, "features extractor"),
+    ],
+)
+def test_what_is_not_covered_is_refused(params, reason):
+    with pytest.raises(UserError, match=f"does not cover .*{reason}"):
+        check_agent(planned({"algo": "ppo", "engine": "fast", "params": params}, "Pendulum-v1").spec, [])

@@ -1,0 +1,146 @@
+"""An SB3 MLP policy and its optimiser, in NumPy.
+
+All weights lie in one flat array, and torch's tensors become views of it. So the torch policy is always current,
+and `save`, `predict` and checkpoints need no help. Batches are laid out as (features, samples).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+
+class Tower:
+    """The actor or the critic."""
+
+    def __init__(
+        self, linears: list[nn.Linear], weights: dict[Any, np.ndarray], grads: dict[Any, np.ndarray], tanh: bool
+    ) -> None:
+        self.layers = [(weights[each.weight], weights[each.bias][:, None]) for each in linears]
+        self.grads = [(grads[each.weight], grads[each.bias]) for each in linears]
+        self.tanh = tanh
+        self.inputs: list[np.ndarray] = []
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        self.inputs = []
+        for weight, bias in self.layers:
+            if self.inputs:
+                x = np.tanh(x, out=x) if self.tanh else np.maximum(x, 0, out=x)
+            self.inputs.append(x)
+            x = weight.dot(x)
+            x += bias
+        return x
+
+    def backward(self, grad: np.ndarray) -> None:
+        """Takes the loss's gradient at the last `forward`'s output, and uses up what that call kept."""
+        ones = np.ones(grad.shape[1], np.float32)
+        for index in reversed(range(len(self.layers))):
+            x, (weight_grad, bias_grad) = self.inputs[index], self.grads[index]
+            grad.dot(x.T, out=weight_grad)
+            grad.dot(ones, out=bias_grad)
+            if index:
+                grad = self.layers[index][0].T.dot(grad)
+                grad *= np.subtract(1, np.square(x, out=x), out=x) if self.tanh else x > 0
+
+
+class Networks:
+    def __init__(self, policy: Any) -> None:
+        self.policy, self.optimizer = policy, policy.optimizer
+        parameters = list(policy.parameters())
+        self.adam = isinstance(self.optimizer, torch.optim.Adam)
+        names = ("exp_avg", "exp_avg_sq") if self.adam else ("square_avg",)
+        self.weights, self.grad, self.scratch, *self.moments = np.zeros(
+            (3 + len(names), sum(each.numel() for each in parameters)), np.float32
+        )
+        self.steps = np.zeros(len(parameters), np.float32)
+        weights, self.grads, start = {}, {}, 0
+        for index, each in enumerate(parameters):
+            place, state = slice(start, start + each.numel()), self.optimizer.state[each]
+            each.data = _moved(each.data, self.weights[place].reshape(each.shape))
+            for name, moment in zip(names, self.moments, strict=True):
+                state[name] = _moved(state.get(name), moment[place].reshape(each.shape))
+            state["step"] = _moved(state.get("step"), self.steps[index, ...])
+            weights[each], self.grads[each] = (flat[place].reshape(each.shape) for flat in (self.weights, self.grad))
+            start = place.stop
+        self.state = self.optimizer.state
+
+        def tower(hidden: nn.Sequential, head: nn.Linear) -> Tower:
+            return Tower([*hidden[::2], head], weights, self.grads, tanh=policy.activation_fn is nn.Tanh)  # type: ignore[list-item]
+
+        self.actor = tower(policy.mlp_extractor.policy_net, policy.action_net)
+        self.critic = tower(policy.mlp_extractor.value_net, policy.value_net)
+        self.log_std = weights[policy.log_std][:, None] if hasattr(policy, "log_std") else None
+
+    def serves(self, policy: Any) -> bool:
+        """A restore brings a new policy, and `set_parameters` a new optimiser state."""
+        return policy is self.policy and policy.optimizer.state is self.state
+
+    def step(self, max_grad_norm: float) -> None:
+        """Clips the gradient's norm and takes a step of Adam or RMSprop, as torch defines them."""
+        grad, scratch, group = self.grad, self.scratch, self.optimizer.param_groups[0]
+        if (shrink := max_grad_norm / (math.sqrt(grad.dot(grad)) + 1e-6)) < 1:
+            grad *= shrink
+        self.steps += 1
+        rate, epsilon, direction, squares = group["lr"], group["eps"], grad, self.moments[-1]
+        decay = group["betas"][1] if self.adam else group["alpha"]
+        _blend(squares, np.square(grad, out=scratch), 1 - decay, scratch)
+        if self.adam:
+            direction, momentum, steps = self.moments[0], group["betas"][0], float(self.steps[0])
+            _blend(direction, grad, 1 - momentum, scratch)
+            correction = math.sqrt(1 - decay**steps)
+            rate, epsilon = rate * correction / (1 - momentum**steps), epsilon * correction
+        np.sqrt(squares, out=scratch)
+        scratch += epsilon
+        np.divide(direction, scratch, out=scratch)
+        scratch *= rate
+        self.weights -= scratch
+
+
+def _blend(average: np.ndarray, new: np.ndarray, share: float, scratch: np.ndarray) -> None:
+    np.subtract(new, average, out=scratch)
+    scratch *= share
+    average += scratch
+
+
+def _moved(tensor: torch.Tensor | None, view: np.ndarray) -> torch.Tensor:
+    if tensor is not None:
+        view[...] = tensor.numpy()
+    return torch.from_numpy(view)
+
+
+class Categorical:
+    def __init__(self, logits: np.ndarray, actions: np.ndarray, _networks: Networks) -> None:
+        logits -= np.maximum.reduce(logits)
+        self.chances = np.exp(logits)
+        total = np.add.reduce(self.chances)
+        self.chances /= total
+        self.logs = np.subtract(logits, np.log(total), out=logits)
+        self.chosen = actions == np.arange(len(logits), dtype=np.float32)[:, None]
+        self.log_prob = np.add.reduce(self.logs * self.chosen)
+        self.entropies = -np.add.reduce(self.chances * self.logs)
+        self.entropy = float(np.add.reduce(self.entropies)) / len(total)
+
+    def backward(self, log_prob_grad: np.ndarray, ent_coef: float) -> np.ndarray:
+        """The gradient at the actor's output, for a loss that also holds -ent_coef × the mean entropy."""
+        grad = (self.chosen - self.chances) * log_prob_grad
+        if ent_coef:
+            grad += ent_coef / len(log_prob_grad) * self.chances * (self.logs + self.entropies)
+        return grad
+
+
+class Gaussian:
+    def __init__(self, means: np.ndarray, actions: np.ndarray, networks: Networks) -> None:
+        assert networks.log_std is not None
+        self.log_std_grad = networks.grads[networks.policy.log_std]
+        self.precision = np.exp(-networks.log_std)
+        self.deviations = (actions - means) * self.precision
+        self.squares = np.square(self.deviations)
+        constant = float(networks.log_std.sum()) + len(means) * math.log(2 * math.pi) / 2
+        self.log_prob = -0.5 * np.add.reduce(self.squares) - constant
+        self.entropy = constant + len(means) / 2
+
+    def backward(self, log_prob_grad: np.ndarray, ent_coef: float) -> np.ndarray:
+        self.log_std_grad[:] = (self.squares - 1).dot(log_prob_grad) - ent_coef
+        return self.deviations * self.precision * log_prob_grad

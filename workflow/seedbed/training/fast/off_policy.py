@@ -1,0 +1,67 @@
+"""DQN, SAC and TD3 with what is cheap on torch: fused optimisers, and no gradients that nobody uses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from stable_baselines3 import DQN, SAC, TD3
+
+from seedbed.errors import UserError
+
+
+def _fuse(*optimizers: torch.optim.Optimizer | None) -> None:
+    for optimizer in filter(None, optimizers):
+        if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW):
+            raise UserError(f"engine: fast fuses Adam and AdamW, not {type(optimizer).__name__}. Use `engine: sb3`.")
+        for group in optimizer.param_groups:
+            group.update(fused=True, foreach=False)
+
+
+@contextmanager
+def _critic_frozen_for_the_actor(model: Any) -> Iterator[None]:
+    """The actor's loss passes through the critic, whose own gradients from it are thrown away."""
+    # A shared features extractor belongs to the actor, and must keep its gradients.
+    weights = [each for group in model.critic.optimizer.param_groups for each in group["params"]]
+
+    def learning(wanted: bool) -> None:
+        for each in weights:
+            each.requires_grad = wanted
+
+    # Each gradient step begins with the target critic, and turns to the actor after the critic's own step.
+    hooks = [
+        model.critic_target.register_forward_pre_hook(lambda *_: learning(True)),
+        model.critic.optimizer.register_step_post_hook(lambda *_: learning(False)),
+    ]
+    try:
+        yield
+    finally:
+        learning(True)
+        for hook in hooks:
+            hook.remove()
+
+
+class FastDQN(DQN):
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        _fuse(self.policy.optimizer)
+
+
+class FastSAC(SAC):
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        _fuse(self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer)
+
+    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        with _critic_frozen_for_the_actor(self):
+            super().train(gradient_steps, batch_size)
+
+
+class FastTD3(TD3):
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        _fuse(self.actor.optimizer, self.critic.optimizer)
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        with _critic_frozen_for_the_actor(self):
+            super().train(gradient_steps, batch_size)
