@@ -1,0 +1,138 @@
+import json
+import random
+import shutil
+import subprocess
+from argparse import Namespace
+from contextlib import redirect_stdout
+from dataclasses import replace
+from io import StringIO
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from seedbed.cli.init import init
+from seedbed.config.experiment import expand
+from seedbed.logs.segments import read_episodes, read_segments
+from seedbed.pipeline.plan import plan_experiment
+from seedbed.store.run import StoredRun
+
+ROOT = Path(__file__).parents[1]
+SMALL_NET = {"policy_kwargs": {"net_arch": [16]}}
+ON_POLICY = {"n_steps": 16, "batch_size": 16, "n_epochs": 2} | SMALL_NET
+OFF_POLICY = {"learning_starts": 60, "batch_size": 16, "buffer_size": 1000, "train_freq": 4} | SMALL_NET
+QUICK_EVALUATION = {"every": 64, "episodes": 2, "final_episodes": 3, "max_episode_steps": 25}
+TINY = {
+    "name": "tiny",
+    "seeds": 1,
+    "steps": 192,
+    "envs": ["CartPole-v1"],
+    "agents": {"ppo": {"params": ON_POLICY}},
+    "evaluation": QUICK_EVALUATION,
+    "checkpoint": {"every_steps": 32},
+    "analysis": {"tags": ["eval/mean_reward"], "formats": ["png"]},
+}
+
+
+class Killed(BaseException):
+    pass
+
+
+def planned(agent, env="CartPole-v1", **top):
+    """The one run of an agent on an env, which is an id, an import path or a mapping."""
+    entry = env if isinstance(env, dict) else {"entry_point": env} if "." in env else {"id": env}
+    return plan_experiment(expand(TINY | {"envs": {"env": entry}, "agents": {"agent": agent}} | top)).runs[0]
+
+
+def stored(run, store="store", **options):
+    return StoredRun.create(Path(store), run.spec, replace(run.options, **options))
+
+
+def train(run, store="store", kill_at=(), finish=True, **options):
+    """Trains in this process, and drops the trainer at each of the given steps."""
+    from seedbed.training.randomness import seed_generators
+    from seedbed.training.trainer import Trainer
+
+    class Doomed(Trainer):
+        def after_step(self, infos, dones):
+            if self.model.num_timesteps >= self.last_step:
+                raise Killed
+            return super().after_step(infos, dones)
+
+    folder = stored(run, store, **options)
+    for step in kill_at:
+        Doomed.last_step = step
+        with pytest.raises(Killed):
+            Doomed(folder).train()
+        seed_generators(random.SystemRandom().randrange(2**31))
+    if finish:
+        Trainer(folder).train()
+    return folder
+
+
+def points_of(run):
+    return read_segments(run.segments, run.result()["logs"])[0]
+
+
+def outcome(run):
+    """All of a stored run that must repeat exactly."""
+    points, result = points_of(run), run.result()
+    rows = zip(points.step.tolist(), points.tag.tolist(), points.value.tolist(), strict=True)
+    return {
+        "weights": result["weights_sha256"],
+        "best_step": result["best_step"],
+        "scalars": [(s, points.tags[t], repr(v)) for s, t, v in rows if not points.tags[t].startswith("time/")],
+        "episodes": read_episodes(run.segments, result["logs"]),
+        "live": timeless(run.segments / "progress.csv"),
+    }
+
+
+def timeless(path):
+    """A CSV's text without what depends on the clock."""
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    if "tag" in table:
+        table = table[~table["tag"].str.startswith("time/")]
+    return table[[name for name in table if "time" not in name and "seconds" not in name]].to_csv(index=False)
+
+
+class Project:
+    """An experiment folder, as `seedbed init` makes it."""
+
+    def __init__(self, folder, config=None):
+        self.folder = Path(folder).absolute()
+        with redirect_stdout(StringIO()):
+            init(Namespace(folder=self.folder))
+        for module in (ROOT / "tests/user_code").glob("*.py"):
+            shutil.copy(module, self.folder)
+        self.config = {}
+        self.configure(**config or TINY)
+
+    def configure(self, **changes):
+        self.config |= changes
+        (self.folder / "config.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
+        self.results = self.folder / "results" / self.config["name"]
+        return self
+
+    def run(self, *command, ok=True, **options):
+        """The command's output."""
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 900} | options
+        ran = subprocess.run([str(word) for word in command], cwd=self.folder, **options)
+        assert (ran.returncode == 0) == ok, ran.stdout
+        return ran.stdout
+
+    def snakemake(self, *arguments, **options):
+        return self.run("snakemake", *arguments, **options)
+
+    def status(self):
+        return json.loads(self.run("seedbed", "status", "--json"))
+
+    def table(self, name):
+        return pd.read_csv(self.results / "tables" / f"{name}.csv")
+
+    def record(self, path):
+        return json.loads((self.results / "runs" / path / "run.json").read_text())
+
+
+def trained_in(output):
+    return sorted(line.partition(":")[0] for line in output.splitlines() if ": finished with return" in line)

@@ -1,0 +1,7 @@
+from chaos import run_chaos
+
+
+def test_random_kills_change_no_result(tmp_path):
+    kills, identical = run_chaos(tmp_path, kills=8, seed=1, steps=2500, seeds=1)
+    assert kills.total() == 8
+    assert identical and all(identical)

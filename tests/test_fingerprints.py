@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import pytest
+
+from helpers import QUICK_EVALUATION, planned
+from seedbed.errors import UserError
+from seedbed.store.fingerprint import require_unchanged_inputs
+from seedbed.store.user_code import code_hash
+
+ENV = {"entry_point": "task.Task"}
+CODE = '''
+import os
+from parts import rules
+
+def Task(size=3, *, name=f"{os.sep!r:>{4}}x"):
+    """A docstring."""
+    return [rules.LIMIT * 1.0 for _ in range(size) if size is not None]
+'''
+
+
+def fingerprint(agent=None, env="CartPole-v1", **top):
+    return planned({"algo": "ppo"} | (agent or {}), env, **top).stored.fingerprint
+
+
+@pytest.fixture
+def own_code():
+    Path("parts").mkdir()
+    Path("parts/__init__.py").write_text("")
+    Path("parts/rules.py").write_text("from . import deep\nLIMIT = 1\n")
+    Path("parts/deep.py").write_text("X = 1\n")
+    Path("parts/unused.py").write_text("X = 1\n")
+    Path("task.py").write_text(CODE)
+
+
+def test_released_fingerprints_never_change(own_code):
+    """Users' stores depend on these values, on every Python version."""
+    assert fingerprint() == "fcd6bcd52ae06b3dc65f"
+    assert code_hash(["task.Task"]) == "16679d21c9205c59c044ad657edf51eceb1921ca5f0114f82e925f4316ee10b3"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"name": "other"},
+        {"agent": {"resources": {"mem_mb": 1}, "checkpoint": {"keep": 9}, "required_fields": ["a"]}},
+        {"agent": {"params": {"gamma": 0.99, "ent_coef": 0}, "policy": "MlpPolicy", "engine": "sb3"}},
+        {"evaluation": QUICK_EVALUATION | {"final_episodes": 99}},
+        {"env": {"id": "CartPole-v1", "threshold": 9, "score_range": [0, 1], "tests": {"a": {}}}},
+        {"analysis": {"smooth": 5}},
+    ],
+)
+def test_what_does_not_decide_training_stays_out(change):
+    assert fingerprint(**change) == fingerprint()
+
+
+def test_what_decides_training_goes_in():
+    changes = [
+        {},
+        {"seeds": [1]},
+        {"steps": 999},
+        {"evaluation": QUICK_EVALUATION | {"episodes": 9}},
+        {"stop": {"max_seconds": 9}},
+        {"env": {"id": "CartPole-v1", "kwargs": {"a": 1}}},
+        *({"env": {"id": "CartPole-v1", "threshold": goal}, "stop": {"at_threshold": True}} for goal in (1, 2)),
+        *({"agent": a} for a in ({"normalize": True}, {"torch_threads": 2}, {"device": "cuda"}, {"engine": "fast"})),
+    ]
+    assert len({fingerprint(**change) for change in changes}) == len(changes)
+
+
+def test_an_edit_counts_and_a_comment_does_not(own_code):
+    before = fingerprint(env=ENV)
+    Path("task.py").write_text(
+        "# A comment\n" + CODE.replace("A docstring", "Other words").replace("size=3", "size = 3")
+    )
+    Path("parts/unused.py").write_text("X = 22\n")
+    assert fingerprint(env=ENV) == before
+    Path("parts/deep.py").write_text("X = 22\n")
+    assert fingerprint(env=ENV) != before
+
+
+def test_code_version_stands_in_for_the_code(own_code):
+    before = fingerprint(env=ENV | {"code_version": "v1"})
+    Path("parts/deep.py").write_text("X = 22\n")
+    assert fingerprint(env=ENV | {"code_version": "v1"}) == before != fingerprint(env=ENV | {"code_version": "v2"})
+
+
+def test_depends_on_goes_by_content():
+    for name, text in (("a.txt", "1"), ("b.txt", "1"), ("c.txt", "2")):
+        Path(name).write_text(text)
+    a, b, c = (fingerprint({"depends_on": [name]}) for name in ("a.txt", "b.txt", "c.txt"))
+    assert a == b != c
+
+
+def test_a_queued_run_refuses_code_that_changed(own_code):
+    spec = planned({"algo": "ppo"}, ENV).spec
+    require_unchanged_inputs(spec)
+    Path("parts/rules.py").write_text("LIMIT = 22\n")
+    with pytest.raises(UserError, match="your code changed after this run was planned"):
+        require_unchanged_inputs(spec)
