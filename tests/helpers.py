@@ -12,10 +12,15 @@ import pandas as pd
 import pytest
 import yaml
 
+import seedbed
 from seedbed.cli.init import init
 from seedbed.config.experiment import expand
 from seedbed.logs.segments import read_episodes, read_segments
+from seedbed.pipeline.aggregate import aggregate_step
 from seedbed.pipeline.plan import plan_experiment
+from seedbed.pipeline.plan_files import write_plan
+from seedbed.pipeline.present import plot_step, report_step
+from seedbed.pipeline.publish import export_step, merge_step
 from seedbed.store.run import StoredRun
 
 ROOT = Path(__file__).parents[1]
@@ -136,3 +141,17 @@ class Project:
 
 def trained_in(output):
     return sorted(line.partition(":")[0] for line in output.splitlines() if ": finished with return" in line)
+
+
+def report_on(config, draw=False):
+    """Runs an experiment of imports in this process. Gives what `seedbed.load` gives, and the findings."""
+    plan = plan_experiment(expand({"name": "imported"} | config))
+    write_plan(plan)
+    for run in plan.runs:
+        for step in (merge_step, export_step):
+            step(plan.layout.run_work(run.path) / "source.json")
+    findings = aggregate_step(plan.layout.plan)
+    if draw:
+        plot_step(plan.layout)
+        report_step(plan.layout, with_videos=False)
+    return seedbed.load(plan.layout.folder), findings

@@ -5,6 +5,8 @@ set -euo pipefail
 state=$1 proctrack=$2
 hostname localhost
 ip link set lo up
+# SLURM resolves no name on a host whose only address is 127.0.0.1.
+ip address add 127.0.0.2/8 dev lo
 for folder in /etc/slurm /etc/munge /run /var/lib/munge /var/log/munge; do mount -t tmpfs -o mode=755 tmpfs "$folder"; done
 mkdir -p /run/munge "$state/controller" "$state/node"
 

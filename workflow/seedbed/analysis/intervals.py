@@ -97,7 +97,7 @@ def estimate(scores: Scores, statistic: str, interval: str = "t", across_envs: b
 
 
 def _caveat(scores: Scores, statistic: str, interval: str) -> str:
-    """Marks the cases that cover under 90% in benchmarks/coverage.py."""
+    """Marks the cases that cover under 90% in benchmarks/interval_coverage.py."""
     fewest = min(map(len, scores))
     if has_ties_at_an_end(scores):
         return "approximate: runs tie at a ceiling or floor"

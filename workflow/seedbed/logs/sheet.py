@@ -2,14 +2,13 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-
-import charset_normalizer
 
 from seedbed.errors import UserError, some
 from seedbed.logs.csv_writer import restore_text
@@ -109,6 +108,13 @@ class Sheet:
         return max(votes, key=lambda mark: votes[mark])
 
 
+def _decoded(content: bytes) -> str:
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")  # Excel's plain "CSV" in Western locales.
+
+
 def read_sheet(
     path: Path,
     is_header: Callable[[list[str]], bool],
@@ -117,11 +123,8 @@ def read_sheet(
     unwritten_header: list[str] | None = None,
 ) -> Sheet:
     """`is_header` gets a line's column keys. `needs` tells the user what the header lacks if none passes."""
-    decoded = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
-    text = str(decoded or "").removeprefix("\ufeff").replace("\r\r\n", "\n")
-    if decoded is None or "\0" in text.rstrip("\0"):
+    text = _decoded(path.read_bytes()).replace("\r\r\n", "\n")
+    if "\0" in text.rstrip("\0"):
         raise NoHeaderError(f"{path}: is not a text file. Save it as CSV, in UTF-8.")
     lines = io.StringIO(text.rstrip("\0"), newline=None).readlines()
     try:

@@ -158,7 +158,8 @@ class JobGraph:
         if self.plan:
             wanted = [each.settings.resources for each in [*self.plan.experiment.pairings, *self.plan.experiment.roles]]
         else:
-            wanted = [self._wanted(job.wildcards_dict) for job in self.workflow.dag_settings.target_jobs]
+            # The scheduler has granted the rest; these also shape the job step inside the allocation.
+            wanted = [dict.fromkeys(["cpus_per_task", "cpus_per_gpu", "gpu", "gres"])]
         defaults = self.workflow.resource_settings._parsed_default_resources
 
         def resource(name: str) -> Callable[..., Any]:

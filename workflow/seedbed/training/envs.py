@@ -1,5 +1,6 @@
 """Builds a run's envs, in the order: env, its wrappers, monitor, the agent's wrappers, vector wrappers."""
 
+import multiprocessing
 import os
 import signal
 import warnings
@@ -112,6 +113,8 @@ def _wrapped(spec: RunSpec, vec_env: VecEnv, seed: int) -> VecEnv:
 
 
 def training_envs(spec: RunSpec) -> VecEnv:
+    # Workers then share one import of torch, where each would take seconds over its own.
+    multiprocessing.set_forkserver_preload([__name__])
     makers: list[Any] = [partial(make_env, spec, spec.seed + rank, os.getpid()) for rank in range(spec.n_envs)]
     return _wrapped(spec, (SubprocVecEnv if spec.vec_env == "subprocess" else InProcessVecEnv)(makers), spec.seed)
 

@@ -1,0 +1,51 @@
+"""Do the two engines learn alike? Compares their scores, and their areas under the evaluation curve."""
+
+import argparse
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+import seedbed
+from common import ENVIRONMENT, measure, print_header, print_row, scratch
+from seedbed.analysis.comparisons import difference
+from seedbed.analysis.intervals import estimate
+from seedbed.reporting.typeset import with_interval
+
+
+def mean_return_over_training(results: object, env: str, agent: str, seed: int) -> float:
+    curve = results.run_table(env, agent, seed).query("tag == 'eval/mean_reward'")
+    return np.trapezoid(curve["value"], curve["step"]) / curve["step"].max()
+
+
+def compare(folder: Path) -> None:
+    results = seedbed.load(folder)
+    print_header("Mean [95% interval]", "`engine: sb3`", "`engine: fast`", "fast − sb3", "p")
+    for env, runs in results.scores.groupby("env", sort=False):
+        runs = runs.assign(
+            area=[mean_return_over_training(results, env, run.agent, run.seed) for run in runs.itertuples()]
+        )
+        for column in ("score", "area"):
+            plain, fast = ([runs[runs["agent"] == f"ppo-engine={name}"][column].to_numpy()] for name in ("sb3", "fast"))
+            gap, p_value = difference(fast, plain)
+            shown = (
+                with_interval(each.value, each.low, each.high)
+                for each in (estimate(plain, "mean"), estimate(fast, "mean"), gap)
+            )
+            print_row(f"{env}, {len(plain[0])} seeds: {column}", *shown, "–" if np.isnan(p_value) else f"{p_value:.2f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--store", type=Path, help="a run store to keep the runs in")
+    store = parser.parse_args().store
+    with scratch() as project:
+        measure("seedbed", "init", project)
+        shutil.copy(Path(__file__).with_suffix(".yaml"), project / "config.yaml")
+        measure(
+            "snakemake",
+            *(["--config", f"store_dir={store.absolute()}"] if store else []),
+            folder=project,
+            environment=ENVIRONMENT,
+        )
+        compare(project / "results/agreement")

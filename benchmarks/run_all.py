@@ -1,0 +1,15 @@
+"""Runs the named benchmarks, or all of them, one after another. Leave the machine otherwise idle."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ALL = ("training_speed", "end_to_end", "agreement", "checkpoints", "reading", "scale", "interval_coverage", "chaos")
+
+if __name__ == "__main__":
+    failed = []
+    for name in sys.argv[1:] or ALL:
+        print(f"\n## {name}", flush=True)
+        if subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")]).returncode:
+            failed.append(name)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

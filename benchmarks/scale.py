@@ -1,0 +1,135 @@
+"""The workflow's own cost with many runs: tables, imports, the report, and a `snakemake` with nothing to do."""
+
+import argparse
+import contextlib
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from common import ENVIRONMENT, in_new_process, make_project, measure, print_header, print_row, scratch
+from reading import write_scalars
+from seedbed.config.experiment import load_experiment
+from seedbed.logs.csv_writer import write_rows
+from seedbed.pipeline.plan import plan_experiment
+from seedbed.pipeline.plan_files import write_plan
+from seedbed.pipeline.publish import export_step, merge_step
+from seedbed.pipeline.train import evaluate_step, train_step
+from seedbed.store.run import StoredRun
+
+
+def timed_snakemake(project: Path, *targets: str) -> tuple[str, str, float]:
+    ran = measure("snakemake", *targets, folder=project, environment=ENVIRONMENT)
+    return f"{ran.seconds:.1f}", f"{ran.peak_mb:.0f}", ran.seconds
+
+
+def scipy_bootstrap(file: str) -> int:
+    """The peer: SciPy's intervals for the mean, median and IQM of each agent on each env, and nothing else."""
+    import pandas as pd
+    from scipy import stats
+
+    statistics = (np.mean, np.median, lambda scores, axis: stats.trim_mean(scores, 0.25, axis))
+    groups = pd.read_csv(file).groupby(["env", "agent"])["score"]
+    return len(
+        [stats.bootstrap([g], each, n_resamples=2000, method="percentile") for _, g in groups for each in statistics]
+    )
+
+
+def tables(root: Path) -> None:
+    envs, generator = {f"env-{n}": {"score_range": [0, 1]} for n in range(26)}, np.random.default_rng(0)
+    project = make_project(root / "tables", {"name": "b", "envs": envs, "imports": [{"scores": "scores.csv"}]})
+    rows = (
+        {"env": e, "agent": f"agent-{a}", "seed": s, "score": generator.gamma(2 + a / 5) / 3}
+        for e in envs
+        for a in range(7)
+        for s in range(100)
+    )
+    write_rows(project / "scores.csv", ["env", "agent", "seed", "score"], rows)
+    *shown, seconds = timed_snakemake(project, "results/b/tables/summary.csv")
+    peer = in_new_process(scipy_bootstrap, project / "scores.csv").seconds
+    print_row(
+        "All tables, 7 agents × 26 envs × 100 seeds", *shown, f"{seconds / peer:.1f}× SciPy's per-env bootstraps alone"
+    )
+
+
+def imports(root: Path) -> None:
+    entry = {"path": "logs/{seed}", "env": "env", "agent": "agent"}
+    project = make_project(root / "imports", {"name": "b", "imports": [entry], "analysis": {"tags": ["*"]}})
+    folders = [write_scalars(project / f"logs/{seed}", 50_000, seed) for seed in range(100)]
+    *shown, seconds = timed_snakemake(project, "results/b/tables/curves.csv")
+    peer = measure(
+        "tb-reducer", *folders, "-o", root / "reduced.csv", "-r", "mean,std,median", environment=ENVIRONMENT
+    ).seconds
+    print_row(
+        "Merge, export and aggregate 100 runs of 50,000 points", *shown, f"{seconds / peer:.2f}× tensorboard-reducer"
+    )
+
+
+def finish_without_training(project: str) -> None:
+    """Trains one run, and stores copies of it as all the others."""
+    with contextlib.chdir(project):
+        plan = plan_experiment(load_experiment([Path("config.yaml")]))
+        write_plan(plan)
+        for run in plan.runs:
+            if run is plan.runs[0]:
+                train_step(StoredRun.create(plan.experiment.store, run.spec, run.options).folder, on_cluster=False)
+            else:
+                shutil.copytree(
+                    plan.runs[0].stored.folder, run.stored.folder, ignore=shutil.ignore_patterns("checkpoints")
+                )
+            work = plan.layout.run_work(run.path)
+            evaluate_step(work / "requests.json")
+            merge_step(work / "source.json")
+            export_step(work / "source.json")
+
+
+def idle(root: Path, runs: int) -> None:
+    agent = {
+        "engine": "fast",
+        "n_envs": 8,
+        "params": {"policy_kwargs": {"net_arch": [4]}},
+        "sweep": {"params.gamma": [0.9 + n / 100 for n in range(10)]},
+    }
+    config = {
+        "name": "b",
+        "seeds": runs // 10,
+        "steps": 2000,
+        "envs": ["CartPole-v1"],
+        "agents": {"a2c": agent},
+        "evaluation": {"every": 200, "episodes": 2},
+    }
+    project = make_project(root / f"idle-{runs}", config)
+    in_new_process(finish_without_training, project)
+    timed_snakemake(project)
+    *shown, seconds = timed_snakemake(project)
+    bare = root / f"bare-{runs}"
+    bare.mkdir()
+    for number in range(runs):
+        (bare / f"{number}.out").touch()
+    (bare / "Snakefile").write_text(
+        f'rule all:\n  input: expand("{{n}}.out", n=range({runs}))\nrule one:\n  output: touch("{{n}}.out")\n'
+    )
+    peer = timed_snakemake(bare, "--cores=1")[2]
+    print_row(
+        f"Nothing to do, {runs:,} finished runs", *shown, f"{seconds / peer:.1f}× a Snakefile of one trivial job a run"
+    )
+    print(
+        f"The report of {runs:,} runs has {(project / 'results/b/report.html').stat().st_size / 1e6:.1f} MB.",
+        file=sys.stderr,
+    )
+
+
+if __name__ == "__main__":
+    parts = {
+        "tables": tables,
+        "imports": imports,
+        "idle": lambda root: idle(root, 1000),
+        "idle-large": lambda root: idle(root, 10_000),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    print_header("Work", "Seconds", "Peak MB", "Time against a peer")
+    for name in parser.parse_args().only:
+        with scratch() as folder:
+            parts[name](folder)

@@ -1,0 +1,127 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from event_files import by_tag
+from seedbed.errors import UserError
+from seedbed.logs.csv_logs import CsvOptions, read_scores
+from seedbed.logs.csv_writer import write_progress, write_scalars
+from seedbed.logs.discovery import run_files
+from seedbed.logs.points import Points
+from seedbed.logs.sources import read_logs
+
+CLEAN = "step,reward,loss\n1000,1.5,\n2000,-2.25,0.125\n"
+EXPECTED = {"reward": [(1000, 1.5), (2000, -2.25)], "loss": [(2000, 0.125)]}
+
+
+def read(content, name="log.csv", **options):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return by_tag(read_logs([Path(name)], CsvOptions(**options))[0][0].points)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        "Résultats, by step and more\n\n".encode("cp1252") + CLEAN.encode(),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("\n", "\r\n,,\r\n\r\n"),
+        CLEAN.replace("step", " Global Step "),
+        CLEAN.replace("step", "Steps").replace(",\n", ",None\n").replace("\n", "\r\r\n"),
+        CLEAN.replace("1000", '"1,000"').replace("-", "−"),
+        ",step,reward,loss\n0,1000.0,1.5,\n1,2e3,-2.25,0.125\n",
+        "step,reward,loss\n2000,-2.25,0.125\n1000,1.5,\n",
+    ],
+)
+def test_a_csv_as_it_was_saved_gives_the_clean_result(content):
+    assert read(content) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("step;reward\n1;1,234\n", "line 2, column reward: 1,234 may be a fraction or a thousand"),
+        ("step,reward\n1,1\n2,#DIV/0!\n", "line 3, column reward: '#DIV/0!' is not a number"),
+        ("step,reward\n1,1,5\n", "line 2: has 3 cells under a header of 2"),
+        ("step,reward\n0.5,1\n", "not a whole number"),
+        ("tick,reward\n1,1\n", "step_column"),
+        ("step,a,a\n1,1,1\n", "has a twice"),
+        (b"PK\x03\x04\x00\x00\x81", "not a text file"),
+        ("", "empty"),
+    ],
+)
+def test_an_unclear_csv_gets_a_message_that_names_the_cause(content, cause):
+    with pytest.raises(UserError, match=r"^log\.csv: ") as raised:
+        read(content)
+    assert cause in str(raised.value)
+
+
+def test_options_settle_what_is_unclear():
+    assert read("tick;r\n1;1,234\n", step_column="tick", decimal=",") == {"r": [(1, 1.234)]}
+
+
+def test_tensorboards_download_has_its_tag_in_its_name():
+    assert read("Wall time,Step,Value\n5.5,10,0.5\n", "run-PPO_1-tag-rollout_ep_rew_mean.csv") == {
+        "rollout/ep_rew_mean": [(10, 0.5)]
+    }
+
+
+@pytest.mark.parametrize("write", [write_scalars, write_progress])
+def test_our_own_csvs_come_back_unchanged(write):
+    tags = ["<script>", "=1+1", "'=quoted", "$x_{$", "50% & more", "a'; b", 'say "hi", twice', "-x", "@y"]
+    points = Points.from_rows(
+        [(step, 5.0, tag, value) for step, value in ((1, 0.1), (1, 1e300), (2, np.inf)) for tag in tags]
+    )
+    write(Path("ours.csv"), points)
+    text = Path("ours.csv").read_text()
+    assert ",'=1+1," in text and '"a\'; b"' in text
+    assert read(text) == by_tag(points)
+
+
+def test_monitor_files_are_interleaved_by_time_and_joined_with_evaluations():
+    Path("0.monitor.csv").write_text('#{"t_start": 100.0}\nr,l,t,is_success\n1,10,1,True\n3,30,9,False\n')
+    Path("1.monitor.csv").write_text('#{"t_start": 103.0}\r\nr,l,t\r\n2,20,1\r\n')
+    np.savez(
+        "evaluations.npz", timesteps=[50], results=[[[1.0], [2.0]]], ep_lengths=[[4, 6]], successes=[[True, False]]
+    )
+    [log], evaluations = read_logs(run_files(Path()), CsvOptions())
+    assert by_tag(log.points) == {
+        "episode/return": [(10, 1), (30, 2), (60, 3)],
+        "episode/length": [(10, 10), (30, 20), (60, 30)],
+        "episode/is_success": [(10, 1), (60, 0)],
+        "eval/mean_reward": [(50, 1.5)],
+        "eval/mean_ep_length": [(50, 5)],
+        "eval/success_rate": [(50, 0.5)],
+    }
+    assert evaluations[1] == {"step": 50, "return": 2, "length": 6, "info/is_success": 0}
+    assert read("5.0,7,0.1\n6.0,8,0.2\n", "bare.monitor.csv")["episode/return"] == [(7, 5), (15, 6)]
+
+
+class Trap:
+    def __reduce__(self):
+        return Path("unpickled").touch, ()
+
+
+def test_nothing_imported_is_unpickled():
+    np.savez("evaluations.npz", timesteps=[1], results=np.array([Trap()], object))
+    with pytest.raises(UserError, match="Pickled data is never loaded"):
+        read_logs([Path("evaluations.npz")], CsvOptions())
+    assert not Path("unpickled").exists()
+
+
+def test_a_table_of_scores():
+    path = Path("scores.csv")
+    path.write_text("Table 3\nAgent;ENV;Seed;Score\nNA;Pong;1;-20,5\n'=x;Pong;2,0;\n", "utf-16")
+    rows, warnings = read_scores(path, {}, None)
+    assert [(row["env"], row["agent"], row["seed"], row["score"]) for row in rows] == [
+        ("Pong", "NA", 1, -20.5),
+        ("Pong", "=x", 2, None),
+    ]
+    assert "line 4 has no finite score" in warnings[0]
+    path.write_text("env,agent,seed,score\na,b,1,2\na,b,1,3\n")
+    with pytest.raises(UserError, match=r"line 3.*also on line 2"):
+        read_scores(path, {}, None)

@@ -1,0 +1,171 @@
+import csv
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import av
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from playwright.sync_api import sync_playwright
+from stable_baselines3.common.evaluation import evaluate_policy
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import seedbed
+from event_files import scalar, write
+from helpers import ON_POLICY, TINY, Project, report_on, trained_in
+from seedbed.analysis.findings import Band
+from seedbed.reporting.curve_figures import draw_band
+
+ODD = ["<script>", "=1+1", "$x_{$", "50% & more", "a'; b"]
+REWARD = "eval/mean_reward"
+
+
+def need(program):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {program}")
+    return shutil.which(program)
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory):
+    """An experiment on two envs whose agents and tags have troublesome names."""
+    folder, generator = tmp_path_factory.mktemp("odd"), np.random.default_rng(0)
+    for env in ("e1", "e2"):
+        for rank, agent in enumerate(ODD):
+            for seed in range(5):
+                tags = [REWARD, *ODD] if env == "e1" else [REWARD]
+                write(
+                    folder / f"logs/{env}/{agent}/{seed}/1",
+                    [scalar(tag, step, step * rank + generator.normal()) for step in range(5) for tag in tags],
+                )
+    config = {
+        "results_dir": str(folder),
+        "envs": {env: {"score_range": [0, 16], "threshold": 6} for env in ("e1", "e2")},
+        "imports": [{"path": f"{folder}/logs/{{env}}/{{agent}}/{{seed}}"}],
+        "analysis": {"tags": ["*"], "formats": ["svg"], "order": ODD},
+    }
+    report_on(config, draw=True)
+    return folder / "imported"
+
+
+def test_the_report_works_offline_in_a_browser(odd):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=need("chromium")).new_page()
+        errors, requests = [], []
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: request.url.startswith(("data:", "blob:")) or requests.append(request.url))
+        page.goto((odd / "report.html").as_uri())
+        assert "a'; b has the highest mean normalised score" in page.inner_text("section >> nth=0")
+        assert [text.removesuffix(" (n = 5)") for text in page.locator(".legendtext").all_text_contents()] == ODD
+        assert {f"e1: {tag}" for tag in ODD} < set(page.locator("#chart-choice option").all_text_contents())
+        assert page.locator("#chart .scatterlayer .trace").count() == 15
+        page.locator(".legendtoggle").first.click()
+        page.wait_for_function("document.querySelectorAll('#chart .scatterlayer .trace').length === 12")
+        page.click("#table-summary th:text('value')")
+        values = [float(text) for text in page.locator("#table-summary td:nth-child(4)").all_text_contents()]
+        assert values == sorted(values)
+        assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == len(
+            list(odd.glob("plots/*/*.svg"))
+        )
+    assert (errors, requests) == ([], [(odd / "report.html").as_uri()])
+
+
+def test_names_stay_text_in_figures(odd):
+    def texts(path):
+        return ["".join(node.itertext()) for node in ElementTree.parse(path).iterfind(".//{*}text")]
+
+    assert {f"{agent} (n = 5)" for agent in ODD} < set(texts(odd / "plots/e1/curve-eval-mean_reward.svg"))
+    assert set(ODD) < {text for path in odd.glob("plots/e1/curve-*.svg") for text in texts(path)}
+    assert {path.stem for path in odd.glob("plots/all/*")} == {
+        "aggregates",
+        "profiles",
+        "improvement",
+        "iqm",
+        "grid-eval-mean_reward",
+    }
+
+
+def test_names_stay_text_in_latex(odd):
+    shutil.copy(odd / "tables/headline.tex", ".")
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{headline}\end{document}"
+    )
+    subprocess.run([need("pdflatex"), "-halt-on-error", "paper.tex"], check=True, capture_output=True)
+    typeset = subprocess.check_output([need("pdftotext"), "-layout", "paper.pdf", "-"], text=True)
+    # TeX draws its underscore as a rule, which is no text to pdftotext.
+    assert all(name.replace("_", " ") in typeset for name in ODD), typeset
+
+
+def test_names_are_no_formulas_in_csv_and_come_back_unchanged(odd):
+    for path in odd.rglob("*.csv"):
+        for delimiter in ",;":
+            with path.open(newline="") as file:
+                assert not any(cell.startswith("=") for row in csv.reader(file, delimiter=delimiter) for cell in row), (
+                    path
+                )
+    results = seedbed.load(odd)
+    assert results.agents["agent"].tolist() == ODD
+    assert (
+        set(results.curves["tag"])
+        == set(results.run_table("e1", "=1+1", name="progress").columns[2:])
+        == {REWARD, *ODD}
+    )
+    again, _ = report_on({"imports": [{"scores": str(odd / "tables/scores.csv")}]})
+    pd.testing.assert_frame_equal(again.scores.iloc[:, :4], results.scores.iloc[:, :4])
+
+
+def test_tensorboard_gets_each_agents_mean_and_band(odd):
+    curve = seedbed.load(odd).curves.query("env == 'e2' and agent == '=1+1'")
+    for name in ("mean", "low", "high"):
+        events = EventAccumulator(str(next(odd.glob(f"tensorboard/e2/=1*/{name}")))).Reload()
+        assert [event.value for event in events.Scalars(REWARD)] == pytest.approx(curve[name].tolist())
+
+
+def test_lone_points_are_drawn():
+    axes = Figure().subplots()
+    draw_band(axes, Band.of([(np.arange(5), np.array([1, np.nan, 2, np.nan, 3]))], "t"), {"color": "black"})
+    assert [line.get_ydata().tolist() for line in axes.lines if line.get_marker() == "o"] == [[1, 2, 3]]
+
+
+def test_time_between_segments_is_no_training_time():
+    for number, steps in enumerate(([0, 1, 2], [3, 4])):
+        write(f"logs/{number}", [scalar(REWARD, step) for step in steps], started=1000 + 86_400 * number)
+    results, findings = report_on(
+        {"imports": [{"path": "logs", "env": "e", "agent": "a"}], "analysis": {"x": "seconds"}}
+    )
+    assert findings.curves["e"][REWARD]["a"].x.tolist() == [0, 1, 2, 3]
+    assert results.scores["seconds"].tolist() == [3]
+
+
+def test_tests_videos_and_models_train_nothing():
+    envs = {"swing": {"id": "Pendulum-v1"}, "walk": {"entry_point": "my_code.MaskedWalk"}}
+    agent = {"params": ON_POLICY, "normalize": True, "frame_stack": 2, "per_env": {"walk": {"algo": "maskable_ppo"}}}
+    project = Project(".", TINY | {"envs": envs, "agents": {"ppo": agent}})
+    project.snakemake()
+    envs["walk"]["tests"] = {
+        "same": {},
+        "generous": {"kwargs": {"bonus": 100}},
+        "best": {"model": "best", "kwargs": {"length": 4}},
+    }
+    output = project.configure(envs=envs, video=True).snakemake()
+    assert trained_in(output) == [] and "No video of ppo on walk" in output
+
+    results = seedbed.load(project.results)
+    tests, score = results.tests.set_index("test"), results.scores.set_index("env").at["walk", "score"]
+    assert (tests.at["same", "score"], tests.at["generous", "score"]) == pytest.approx((score, score + 1200))
+    assert tests.at["best", "info/step_count"] == 2.5
+    with av.open(project.results / "videos/swing/ppo.mp4") as video:
+        frames = [frame.to_ndarray() for frame in video.decode(video=0)]
+    assert len(frames) == 25 and (frames[0] != frames[-1]).any()
+    assert "data:video/mp4" in (project.results / "report.html").read_text()
+
+    model, env = results.model("swing", "ppo", seed=0)
+    assert env.reset().shape == (1, 6) and env.obs_rms.count == pytest.approx(193, abs=0.01)
+    assert evaluate_policy(model, env, 2, warn=False)[0] < -20 and env.obs_rms.count == pytest.approx(193, abs=0.01)
+    project.snakemake("--report", "snakemake.html")
+    assert "curve-eval-mean_reward.png" in Path("snakemake.html").read_text()

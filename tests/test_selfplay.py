@@ -1,0 +1,200 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from my_games import BIASED
+from stable_baselines3 import PPO
+
+import seedbed
+from helpers import ON_POLICY, QUICK_EVALUATION, TINY, Project, outcome, timeless, train, trained_in
+from seedbed.config.experiment import expand
+from seedbed.errors import UserError
+from seedbed.pipeline.game_export import export_game_step
+from seedbed.pipeline.game_steps import member_step, payoffs_step
+from seedbed.pipeline.loaded_game import LoadedGame
+from seedbed.pipeline.plan import PlannedRun, plan_experiment
+from seedbed.pipeline.plan_files import write_plan
+from seedbed.selfplay.history import History
+from seedbed.selfplay.precheck import check_game
+from seedbed.selfplay.schedule import BATCHES, Slot, members_of_round
+from seedbed.selfplay.solver import solve
+from seedbed.store.run import RunOptions
+
+PPO_ROLE = {"algo": "ppo", "params": ON_POLICY}
+MASKED_ROLE = {"algo": "maskable_ppo", "params": ON_POLICY}
+RPS = {
+    "env": "my_games.BiasedRps",
+    "roles": {"left": PPO_ROLE, "right": PPO_ROLE},
+    "rounds": 2,
+    "steps": 64,
+    "episodes": 20,
+}
+TAG = {
+    "env": "mpe2.simple_tag_v4",
+    "kwargs": {"num_good": 1, "num_adversaries": 1, "num_obstacles": 0, "terminate_on_success": True},
+    "roles": {"adversary_0": PPO_ROLE | {"normalize": True, "frame_stack": 2}, "agent_0": {"algo": "dqn"}},
+    "rounds": 1,
+    "steps": 192,
+    "episodes": 4,
+}
+
+
+def planned_game(game):
+    plan = plan_experiment(expand({"name": "g", "seeds": 1, "evaluation": QUICK_EVALUATION, "games": {"game": game}}))
+    write_plan(plan)
+    return plan.games["game/seed-0"], plan.layout
+
+
+def play(game):
+    """Runs the game's jobs in this process."""
+    described, layout = planned_game(game)
+    check_game(described)
+    work = layout.game_work("game/seed-0")
+    for number in range(game["rounds"] + 1):
+        for slot in members_of_round(described, number):
+            member_step(work / slot.file, on_cluster=False)
+        for batch in range(BATCHES):
+            payoffs_step(work / f"round-{number}/payoffs-{batch}.json", on_cluster=False)
+    export_game_step(work)
+    return LoadedGame(layout.game("game/seed-0")), History(work), layout.game("game/seed-0")
+
+
+@pytest.mark.parametrize(
+    ("payoff", "rows", "columns", "value"),
+    [
+        ([[1, -1], [-1, 1]], [0.5, 0.5], [0.5, 0.5], 0),
+        (BIASED, [0.25, 0.5, 0.25], [0.25, 0.5, 0.25], 0),
+        ([[3, 1], [0, 2], [-1, 0]], [0.5, 0.5, 0], [0.25, 0.75], 1.5),
+        ([[4, -2, 7]], [1], [0, 1, 0], -2),
+        ([[5]], [1], [1], 5),
+    ],
+    ids=["matching pennies", "biased rock-paper-scissors", "a dominated strategy", "a single row", "a single cell"],
+)
+def test_the_solver_finds_known_equilibria(payoff, rows, columns, value):
+    found = solve(np.array(payoff, float))
+    assert [*found[0], *found[1], found[2]] == pytest.approx([*rows, *columns, value], abs=1e-5)
+
+
+def true_exploitability(game, folder):
+    """What a best response gains against the easier of the two final mixtures."""
+    final, strategies = game.mixtures.query("round == round.max() and weight > 0"), {"left": 0, "right": 0}
+    for row in final.itertuples():
+        policy = PPO.load(folder / f"members/{row.role}/{row.member}.zip").policy
+        strategies[row.role] += (
+            row.weight * policy.get_distribution(torch.zeros(1)).distribution.probs[0].detach().numpy()
+        )
+    return max((BIASED @ strategies["right"]).max(), -(strategies["left"] @ BIASED).min())
+
+
+def test_nash_ends_near_the_equilibrium_where_alternating_cycles():
+    params = {"n_steps": 16, "batch_size": 128, "learning_rate": 0.05, "policy_kwargs": {"net_arch": []}}
+    role = {"algo": "ppo", "engine": "fast", "n_envs": 8, "params": params, "evaluation": {"every": 0}}
+    game = RPS | {"roles": {"left": role, "right": role}, "rounds": 7, "steps": 1500, "episodes": 100}
+    nash, alternate = (true_exploitability(*play(game | {"method": method})[::2]) for method in ("nash", "alternate"))
+    print("true exploitability:", nash, alternate)
+    assert nash < 0.1 * BIASED.max() and nash < alternate
+
+
+def test_a_fixed_scripted_role_and_a_win_rate_that_ends_the_round():
+    learner = {
+        "algo": "ppo",
+        "params": ON_POLICY | {"learning_rate": 0.03},
+        "initial": ["my_games.rock"],
+        "stop_at_win_rate": 1,
+    }
+    roles = {"left": learner, "right": {"initial": ["my_games:rock"], "fixed": True}}
+    game, history, _ = play(
+        RPS
+        | {"roles": roles, "rounds": 1, "steps": 5000, "deterministic": True, "payoff": {"win": "my_games.left_won"}}
+    )
+    assert game.payoff.to_numpy().tolist() == [
+        ["my_games.rock", "my_games:rock", 0, 0, 20],
+        ["round-1", "my_games:rock", 1, 0, 20],
+    ]
+    assert history.measures(1) == {"round": 1, "value": 1, "exploitability_estimate": 0.5}
+    assert [(run["stop_reason"], run["steps"] < 500) for run in game._record["runs"]] == [("threshold", True)]
+    assert game.play(game.policy("left"), game.policy("right"), episodes=5) == (1, 0)
+    assert game.policy("left").act(0) == 1
+
+
+def test_a_population_goes_on_learning_against_all_of_the_other_role():
+    game, history, folder = play(RPS | {"method": "population", "population": 2, "kwargs": {"gift": 0.5}})
+    spec, start = history.assignment(Slot(round=2, side=0, index=1))
+    assert start == history.read("round-1/member-0-1.json")["policy"]
+    assert spec.env_kwargs["opponents"] == [
+        {"policy": history.read(f"round-1/member-1-{n}.json")["policy"], "weight": 0.5} for n in (0, 1)
+    ]
+    assert game.mixtures.query("round == 2 and role == 'left'")["weight"].tolist() == [0, 0, 0, 0, 0.5, 0.5]
+    assert pd.read_csv(folder / "roles/left/1/episodes.csv")["step"].tolist() == list(range(1, 193))
+    assert "not zero-sum" in game._record["warnings"][0]
+
+
+def test_a_masked_turn_based_game_trains_without_an_illegal_move():
+    roles = {
+        "player_1": MASKED_ROLE | {"warm_start": 1},
+        "player_2": MASKED_ROLE | {"initial": ["random", "my_games.any_free_square"]},
+    }
+    tictactoe = {"env": "my_games.refereed_tictactoe", "roles": roles, "rounds": 1, "steps": 400, "episodes": 10}
+    game, history, folder = play(tictactoe)
+    for role, lengths in (("player_1", {3, 4, 5}), ("player_2", {2, 3, 4})):
+        episodes = pd.read_csv(folder / f"roles/{role}/episodes.csv")
+        assert set(episodes["length"]) == lengths and set(episodes["return"]) == {-1, 0, 1}
+    assert len(game.payoff) == 6 and game._record["warnings"] == []
+    assert history.assignment(Slot(1, 0, 0))[1] == history.read("round-0/member-0-0.json")["policy"]
+    with pytest.raises(UserError, match="Use `algo: maskable_ppo`"):
+        check_game(planned_game(tictactoe | {"roles": roles | {"player_1": PPO_ROLE}})[0])
+
+
+def test_a_member_resumes_exactly_against_a_normalised_opponent():
+    _, history, _ = play(TAG)
+    run = PlannedRun("tag", "runner", 0, {}, history.assignment(Slot(1, 1, 0))[0], RunOptions(every_steps=32))
+    broken = train(run, "broken", kill_at=[55, 150])
+    assert broken.result()["exact"] and outcome(broken) == outcome(train(run, "whole"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"kwargs": {"players": ["left", "right", "third"]}}, r"has 3 players \(left, right, third\)"),
+        ({"roles": {"left": PPO_ROLE, "rigth": PPO_ROLE}}, "no player rigth. Its players are left and right"),
+        (
+            {"roles": {"left": PPO_ROLE | {"initial": ["cart.zip"]}, "right": PPO_ROLE}},
+            r"(?s)cart\.zip sees Box.*left has the spaces Discrete\(1\)",
+        ),
+        ({"payoff": {"win": "info.victory"}}, "last info has no victory, only: won"),
+    ],
+)
+def test_a_wrong_game_fails_before_training(changes, cause):
+    PPO("MlpPolicy", "CartPole-v1").save("cart.zip")
+    with pytest.raises(UserError, match=cause):
+        check_game(planned_game(RPS | changes)[0])
+
+
+def test_a_kill_in_mid_round_changes_nothing_and_more_rounds_build_on_those_done():
+    roles = {
+        "left": PPO_ROLE | {"callbacks": ["my_games.Assassin"], "warm_start": 0.5},
+        "right": PPO_ROLE | {"initial": ["random"]},
+    }
+    game = RPS | {"roles": roles, "rounds": 1, "steps": 160}
+    config = {key: TINY[key] for key in ("seeds", "evaluation", "checkpoint", "analysis")} | {"name": "g"}
+    project = Project("project", config | {"games": {"game": game}})
+    (project.folder / "armed").touch()
+    project.snakemake(ok=False)
+    assert [row["state"] for row in project.status()] == ["finished", "paused", "finished"]
+    assert "left/round-1: resumed at step 96" in project.snakemake()
+    output = project.configure(games={"game": game | {"rounds": 2}}).snakemake()
+    assert trained_in(output) == ["game/seed-0/left/round-2", "game/seed-0/right/round-2"]
+
+    unbroken, _, folder = play(game | {"rounds": 2})
+    for name in ("payoff.csv", "mixtures.csv", "rounds.csv", "roles/left/scalars.csv"):
+        assert timeless(project.results / "games/game/seed-0" / name) == timeless(folder / name)
+    loaded = seedbed.load(project.results).game("game")
+    assert [run["weights_sha256"] for run in loaded._record["runs"]] == [
+        run["weights_sha256"] for run in unbroken._record["runs"]
+    ]
+    assert {path.stem for path in project.results.glob("plots/game/*")} >= {
+        "cross-play-seed-0",
+        "mixtures-seed-0",
+        "value",
+    }
+    assert "Nothing to delete" in project.run("seedbed", "clean")
