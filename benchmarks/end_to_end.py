@@ -1,4 +1,4 @@
-"""From config to figure for tuned PPO on CartPole, two runs at a time, beside RL Zoo's training and plotting scripts."""
+"""From config to figure for tuned PPO on CartPole, two runs at a time, beside RL Zoo's scripts."""
 
 import argparse
 import sys

@@ -96,8 +96,10 @@ def test_a_runaway_config_is_refused(text, expected):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_config_as_people_type_it_gives_the_clean_configs_runs(encoding):
-    clean = "name: '2024'\nsteps: 100000\nenvs: {CartPole-v1: {}}\nagents:\n  a: {algo: dqn, params: {learning_rate: 0.0003, buffer_size: 150000}}\n"
-    typed = "name: 2024\nsteps: 1e5\nenvs:\n  CartPole-v1:\nagents:\n  a: {algo: DQN, n_envs: 1, params: {learning_rate: 3e-4, buffer_size: 1.5e5, batch_size: '32'}}\nevaluation: {every: 10_000}\n"
+    clean = "name: '2024'\nsteps: 100000\nenvs: {CartPole-v1: {}}\nagents:\n"
+    clean += "  a: {algo: dqn, params: {learning_rate: 0.0003, buffer_size: 150000}}\n"
+    typed = "name: 2024\nsteps: 1e5\nenvs:\n  CartPole-v1:\nevaluation: {every: 10_000}\nagents:\n"
+    typed += "  a: {algo: DQN, n_envs: 1, params: {learning_rate: 3e-4, buffer_size: 1.5e5, batch_size: '32'}}\n"
     experiment = load(typed.replace("\n", "\r\n").encode(encoding))
     assert experiment.folder == Path("results/2024")
     assert repr(experiment.pairings[0].spec.params["buffer_size"]) == "150000"
@@ -106,7 +108,8 @@ def test_a_config_as_people_type_it_gives_the_clean_configs_runs(encoding):
 
 def test_names_keep_their_spelling():
     experiment = load(
-        "name: 1.10\nsteps: 9\nenvs: {no: {id: CartPole-v1}}\nagents: {007: {algo: ppo, only: [no]}, name: {algo: a2c, n_envs: 2}}"
+        "name: 1.10\nsteps: 9\nenvs: {no: {id: CartPole-v1}}\n"
+        "agents: {007: {algo: ppo, only: [no]}, name: {algo: a2c, n_envs: 2}}"
     )
     assert experiment.config.name == "1.10"
     assert [(each.env_name, each.agent_name) for each in experiment.pairings] == [("no", "007"), ("no", "name")]

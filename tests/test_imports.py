@@ -45,7 +45,8 @@ def test_a_zoo_folder_takes_its_seed_from_args():
         Path(folder).mkdir(parents=True)
         Path(folder, "0.monitor.csv").write_text("r,l,t\n1,1,1\n")
     Path("logs/ppo/ALE-Pong-v5_1/ALE-Pong-v5").mkdir()
-    arguments = "!!python/object/apply:collections.OrderedDict\n- - - algo\n    - ppo\n  - - env\n    - ALE/Pong-v5\n  - - seed\n    - 4711\n"
+    arguments = "!!python/object/apply:collections.OrderedDict\n"
+    arguments += "- - - algo\n    - ppo\n  - - env\n    - ALE/Pong-v5\n  - - seed\n    - 4711\n"
     Path("logs/ppo/ALE-Pong-v5_1/ALE-Pong-v5/args.yml").write_text(arguments)
     plan = imported({"zoo": "logs"})
     assert [(run.env, run.agent, run.seed) for run in plan.runs] == [

@@ -8,6 +8,4 @@ for seed in (0, 1):
     for chaser, runner in ((None, None), ("random", None), (None, "random")):
         policies = game.policy("adversary_0", chaser), game.policy("agent_0", runner)
         rate, error = game.play(*policies, episodes=400)
-        print(
-            f"seed {seed}: the {chaser or 'final'} chaser catches the {runner or 'final'} runner {rate:.2f} ± {error:.2f}"
-        )
+        print(f"seed {seed}: {chaser or 'final'} chaser, {runner or 'final'} runner: caught {rate:.2f} ± {error:.2f}")

@@ -9,8 +9,8 @@ rule merge_events:
         f"{SEEDBED.work}/runs/{{run}}/episodes.json",
     log:
         f"{SEEDBED.out}/logs/{{run}}/merge_events.log",
-    retries: 0
     priority: 1
+    retries: 0
     localrule: True
     conda:
         SEEDBED.conda
@@ -29,8 +29,8 @@ rule export_csv:
         [f"{SEEDBED.out}/runs/{{run}}/{name}" for name in SEEDBED.run_csvs],
     log:
         f"{SEEDBED.out}/logs/{{run}}/export_csv.log",
-    retries: 0
     priority: 1
+    retries: 0
     localrule: True
     conda:
         SEEDBED.conda

@@ -23,8 +23,8 @@ rule evaluate:
         f"{SEEDBED.work}/runs/{{run}}/evaluation.json",
     log:
         f"{SEEDBED.out}/logs/{{run}}/evaluate.log",
-    retries: 0
     priority: 1
+    retries: 0
     localrule: True
     conda:
         SEEDBED.conda

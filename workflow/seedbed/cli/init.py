@@ -10,7 +10,7 @@ from seedbed.files import copy_file, write_file
 def init(arguments: Namespace) -> None:
     """Adds what is missing, and never overwrites."""
     root, folder = bundled(""), arguments.folder
-    profiles = sorted(path.relative_to(root) for path in bundled("profiles").glob("*/*"))
+    profiles = sorted(str(path.relative_to(root)) for path in bundled("profiles").glob("*/*"))
     for name in ["Snakefile", "config.yaml", "config.schema.json", *profiles]:
         if (folder / name).exists():
             print(f"Kept the existing {folder / name}")

@@ -33,7 +33,7 @@ def status(arguments: Namespace) -> None:
 
 def _run_row(plan: Plan, run: PlannedRun) -> dict[str, Any]:
     published = read_json_or(plan.layout.run(run.path) / "run.json", {})
-    row = {"env": run.env, "agent": run.agent, "seed": run.seed} | run_status(None)
+    row: dict[str, Any] = {"env": run.env, "agent": run.agent, "seed": run.seed} | run_status(None)
     if run.spec is None:
         return (
             row | {"state": "imported" if published else "to import", "steps": published.get("steps")} | _training(None)

@@ -49,7 +49,7 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
         raise ConfigError(f"{place}.zoo_entry: has no effect without `zoo: true`. Add that, or remove it.")
 
     settings = validate(AgentSettings, _merge_all(layers), place)
-    params = {}
+    params: dict[str, Any] = {}
     for key, value in settings.params.items():
         origin = next(where for where, layer in reversed(layers) if key in (layer.get("params") or {}))
         params |= check_params(algo, {key: value}, f"{origin}.params")

@@ -108,7 +108,7 @@ class _Builder:
             return [self.build(item, keys, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, keys, depth)
-        if node.style:
+        if getattr(node, "style", None):  # Quoted.
             return node.value
         value = parse_scalar(node.value)
         is_name = not self.in_arguments(keys) and (keys == ("envs",) or not _NAME_KEYS.isdisjoint(self.own(keys)))

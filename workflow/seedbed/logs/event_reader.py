@@ -154,7 +154,7 @@ class _Reader:
         log.started = self.first_time[1] if self.first_time else None
         if self.malformed:
             log.warnings.append(
-                f"{log.path}: byte {min(self.malformed)}: {len(self.malformed)} records hold no events and were skipped."
+                f"{log.path}: byte {min(self.malformed)}: {len(self.malformed)} records are no events; skipped."
             )
         return log
 

@@ -58,7 +58,7 @@ class _Attempt:
         return max((int(steps[-1]) for _, steps in self.tags.values() if len(steps)), default=0)
 
     def judge(self, tag: str, again_at: int) -> str | None:
-        steps = self.tags[tag][1] if tag in self.tags else ()
+        steps = self.tags[tag][1] if tag in self.tags else np.zeros(0)
         if not len(steps) or steps[0] == steps[-1]:
             return None
         first, last, second = int(steps[0]), int(steps[-1]), steps[np.searchsorted(steps, steps[0], side="right")]
@@ -105,11 +105,14 @@ class _Attempt:
 
 def _segments(log: Log, first: int) -> Iterator[_Segment]:
     """Splits a file at each purge marker, and wherever a tag's step goes down within a segment."""
-    points, falls = log.points, []
+    points = log.points
+    falls: list[tuple[int, int]] = []
     for rows in points.rows_by_tag().values():
         at = np.flatnonzero(points.step[rows[1:]] < points.step[rows[:-1]])
         falls += zip(rows[at + 1].tolist(), rows[at].tolist(), strict=True)
-    marks = [(int(np.searchsorted(log.offsets, offset)), offset, step, None) for offset, step in log.purges if step > 0]
+    marks: list[tuple[int, int, int, int | None]] = [
+        (int(np.searchsorted(log.offsets, offset)), offset, step, None) for offset, step in log.purges if step > 0
+    ]
     marks += [(row, int(log.offsets[row]), 0, before) for row, before in falls]
     starts = [(0, 0, 0)]
     for row, offset, purge_step, before in sorted(marks, key=lambda mark: mark[1]):
@@ -140,7 +143,7 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
     if len(attempts) > 1 and on_restart in ("latest", "longest"):
         kept = attempts[-1] if on_restart == "latest" else max(reversed(attempts), key=_Attempt.highest_step)
         notes += [
-            f"on_restart: {on_restart} dropped the attempt of {each.count()} points that starts in {each.segments[0].name}."
+            f"on_restart: {on_restart} dropped the attempt of {each.count()} points in {each.segments[0].name}."
             for each in attempts
             if each is not kept
         ]
@@ -148,7 +151,7 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
     merged = _join(Points.join([log.points for log in logs]), attempts, notes)
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [
-            f"And {len(notes) - _MOST_NOTES} more such changes; {first - len(merged.points)} points were dropped in all."
+            f"And {len(notes) - _MOST_NOTES} more changes; {first - len(merged.points)} points were dropped in all."
         ]
     notes[:0] = [warning for log in logs for warning in log.warnings]
     return merged
@@ -166,7 +169,8 @@ def _add(attempts: list[_Attempt], segment: _Segment, on_restart: str | None) ->
             yield f"{segment.name}: its purge marker at step {segment.purge_step} dropped {dropped} earlier points."
     elif "resumes" in verdicts or (restarted and on_restart == "resume"):
         written_from, step = attempt.first_replaced(verdicts.get("resumes") or verdicts["begins again"])
-        yield f"{segment.name}: resumes at step {step}, so {attempt.cut(step, written_from)} earlier points were dropped."
+        dropped = attempt.cut(step, written_from)
+        yield f"{segment.name}: resumes at step {step}, so {dropped} earlier points were dropped."
     elif restarted:
         attempts.append(attempt := _Attempt())
     yield from attempt.append(segment, rows_by_tag)

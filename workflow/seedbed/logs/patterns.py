@@ -81,7 +81,8 @@ def match_paths(pattern: str) -> list[tuple[Path, Wildcards]]:
             folder = next(iter(found))
             there = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
             raise UserError(
-                f"nothing matches {pattern}. The search ended in {folder.absolute()}, which holds: {some(there, 8) or 'nothing'}."
+                f"nothing matches {pattern}. The search ended in {folder.absolute()}, "
+                f"which holds: {some(there, 8) or 'nothing'}."
             )
         found = deeper
     return [(path, _one_way(path, found[path])) for path in sorted(found, key=natural_order)]

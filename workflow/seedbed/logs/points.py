@@ -70,7 +70,8 @@ class Points:
 
     def save(self, path: Path) -> None:
         with replacing(path) as file:
-            np.savez(file, **vars(self) | {"tags": np.array(self.tags, str)})
+            columns: dict[str, Any] = vars(self) | {"tags": np.array(self.tags, str)}
+            np.savez(file, **columns)
 
     @classmethod
     def load(cls, path: Path) -> "Points":

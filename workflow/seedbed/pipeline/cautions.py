@@ -23,7 +23,7 @@ def about_runs(runs: list[RunData], tags: list[str]) -> Iterator[str]:
             seeds_by_text.setdefault(text, []).append(run.planned["seed"])
     yield from (f"{place}, seed {some(seeds)}: {text}" for text, seeds in seeds_by_text.items())
     if diverged := [run.planned["seed"] for run in runs if run.record["status"] == "diverged"]:
-        yield f"{place}: {len(diverged)} of {len(runs)} runs diverged (seed {some(diverged)}). Means and curves leave them out."
+        yield f"{place}: {len(diverged)} of {len(runs)} runs diverged (seed {some(diverged)}). Means leave them out."
     drawn = [run for run in runs if len(run.points) and run.record["status"] != "diverged"]
     ends = {run.planned["seed"]: int(run.points.step.max()) for run in drawn}
     if short := [f"seed {seed} at {end:,}" for seed, end in ends.items() if end < 0.99 * max(ends.values())]:

@@ -32,7 +32,7 @@ def load_games(
             frame = read_table(layout.game(path) / f"{table}.csv").assign(seed=entry["seed"])
             tables.setdefault(name, {}).setdefault(table, []).append(frame)
         for side, role in enumerate(record["match"]["roles"]):
-            made_with = next((run for run in record["runs"] if run["role"] == role), {})
+            made_with: dict[str, Any] = next((run for run in record["runs"] if run["role"] == role), {})
             about = {"env": name, "agent": role, "seed": entry["seed"], "requests": {}}
             run = RunData(about, made_with | {"status": "finished"}, Points.load(work / f"points-{side}.npz"))
             roles.setdefault((name, role), []).append(run)

@@ -13,7 +13,7 @@ from seedbed.logs.merge import merge_logs
 from seedbed.logs.points import Points
 from seedbed.logs.sources import read_logs
 
-_DEFAULT_SCORES = (
+_DEFAULT_SCORES: tuple[dict[str, Any], ...] = (
     {"tag": "eval/mean_reward", "last": 1},
     {"tag": "rollout/ep_rew_mean", "last": 1},
     {"tag": "episode/return", "last": 100},
@@ -44,7 +44,7 @@ def read_imported(source: dict[str, Any]) -> tuple[Points, list[Attachment], dic
         raise UserError(
             f"{source['place']}: {source['agent']} on {source['env']}, seed {source['seed']}: {error}"
         ) from None
-    record = {
+    record: dict[str, Any] = {
         "fingerprint": None,
         "status": "imported",
         "steps": int(points.step.max()) if len(points) else None,

@@ -36,7 +36,7 @@ class LoadedGame:
         """The role's final mixture; or one member by name; or `random`."""
         if role not in self.roles:
             raise UserError(f"The game has no role {role}. {suggest(role, self.roles)}")
-        known = {"random": {"policy": {}, "weight": 0.0}} | {
+        known: dict[str, Any] = {"random": {"policy": {}, "weight": 0.0}} | {
             each["name"]: each for each in self._record["members"][role]
         }
         if member not in (None, *known):

@@ -187,7 +187,7 @@ def _trained_runs(experiment: Experiment, pairing: Pairing) -> Iterator[PlannedR
 
 def _warn_of_twins(plan: Plan) -> None:
     first_with: dict[str, PlannedRun] = {}
-    twins = {}
+    twins: dict[str, None] = {}
     for run in plan.runs:
         first = first_with.setdefault(run.source["stored"], run)
         if first is not run:

@@ -51,7 +51,7 @@ def _win(game: Game, name: str) -> Any:
 
 
 def _initial(role: Role, place: str, seed: int) -> list[dict[str, Any]]:
-    members = []
+    members: list[dict[str, Any]] = []
     for text in role.initial:
         if text == "random":
             name, policy = text, {}

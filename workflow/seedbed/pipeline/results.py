@@ -41,7 +41,7 @@ def read_table(path: Path) -> pd.DataFrame:
 
 
 class Results:
-    """The tables are the attributes `scores`, `curves`, `summary`, `comparisons`, `tests`, `agents` and `thresholds`."""
+    """Its tables are `scores`, `curves`, `summary`, `comparisons`, `tests`, `agents` and `thresholds`."""
 
     def __init__(self, folder: Path) -> None:
         self._layout = Layout(folder)

@@ -178,7 +178,8 @@ def time_to_threshold(findings: Findings, env: str) -> Figure:
     grid[0].set_ylabel("Share of runs that got there")
     _legend(figure, findings, notes)
     goal = findings.envs[env]["threshold"]
-    title = f"{findings.label(env)}: time to {findings.label(goal['tag'])} {'≤' if goal['below'] else '≥'} {goal['value']:g}"
+    sign = "≤" if goal["below"] else "≥"
+    title = f"{findings.label(env)}: time to {findings.label(goal['tag'])} {sign} {goal['value']:g}"
     return finish(
         figure, findings, title, "Kaplan-Meier estimate. A tick marks a run that ended without getting there."
     )

@@ -29,7 +29,7 @@ def cross_play(findings: Findings, name: str, seed: int) -> Figure:
     if max(table.shape) <= _MOST_NUMBERED:
         for (row, column), value in np.ndenumerate(table.to_numpy()):
             if np.isfinite(value):
-                shade = "black" if image.norm(value) > 0.55 else "white"
+                shade = "black" if np.asarray(image.norm(value)) > 0.55 else "white"
                 axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=7, color=shade)
     axes.set_yticks(range(table.shape[0]), table.index, fontsize=7)
     axes.set_xticks(range(table.shape[1]), table.columns, rotation=60, ha="right", rotation_mode="anchor", fontsize=7)
@@ -71,7 +71,7 @@ def value_over_rounds(findings: Findings, name: str) -> Figure:
         axes.set(title=wrapped(title, 44), xlabel="Round")
     grid[1].set_ylim(bottom=0)
     caption = (
-        f"Line: mean over {band.runs} seeds. Band: {interval_name(findings)}. Faint lines: single seeds. Exploitability "
+        f"Line: mean over {band.runs} seeds. Band: {interval_name(findings)}. Faint lines: each seed. Exploitability "
         "is what a round's responses gain against the mixtures of the round before; better responses may exist."
     )
     return finish(figure, findings, f"{findings.label(name)}: {game.method}", caption)

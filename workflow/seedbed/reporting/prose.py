@@ -106,7 +106,7 @@ def methods(findings: Findings) -> str:
     for name, game in findings.games.items():
         parts.append(
             f"{findings.label(name)} was trained by self-play (method: {game.method}) for {game.rounds['round'].max()} "
-            f"rounds on {game.rounds['seed'].nunique()} seeds, with {game.payoff['episodes'].max()} episodes per payoff."
+            f"rounds on {game.rounds['seed'].nunique()} seeds, with {game.payoff['episodes'].max()} episodes a payoff."
         )
     return " ".join(parts)
 

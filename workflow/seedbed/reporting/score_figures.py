@@ -124,7 +124,12 @@ def sweep(findings: Findings, env: str, family: str, key: str) -> Figure:
     handles: list[Any] = []
     for index, (members, shift) in enumerate(zip(series.values(), shifts, strict=True)):
         x, marker = [values.index(text) + shift for _, text in members], "osD^vP*X"[index % 8]
-        line = {"color": "#999999", "linewidth": 0.9, "linestyle": agent_style(10 * index)[1], "marker": marker}
+        line: dict[str, Any] = {
+            "color": "#999999",
+            "linewidth": 0.9,
+            "linestyle": agent_style(10 * index)[1],
+            "marker": marker,
+        }
         handles += axes.plot(x, [means.at[agent, "value"] for agent, _ in members], **line)
         for place, (agent, _) in zip(x, members, strict=True):
             row, scores, shade = means.loc[agent], findings.sets.by_env[env][agent], colour(findings, agent)

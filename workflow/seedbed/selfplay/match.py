@@ -20,7 +20,7 @@ def _make(maker: Any, kwargs: dict[str, Any]) -> Any:
             return call_checked("env", maker.parallel_env, **kwargs)
     if not hasattr(maker, "env"):
         raise UserError(
-            f"env: the module {maker.__name__} has neither parallel_env() nor env(). Name the function that makes the env."
+            f"env: the module {maker.__name__} has no parallel_env() or env(). Name the function that makes one."
         )
     return call_checked("env", maker.env, **kwargs)
 
@@ -41,7 +41,7 @@ class Match:
         self.agents = {str(agent): agent for agent in self.env.possible_agents}
         if len(self.agents) != 2:
             raise UserError(
-                f"the env has {len(self.agents)} players ({some(self.agents)}), and a game needs two. Change its kwargs."
+                f"the env has {len(self.agents)} players ({some(self.agents)}), and a game needs two. Check kwargs."
             )
         if unknown := [role for role in roles if role not in self.agents]:
             raise UserError(f"roles: the env has no player {unknown[0]}. Its players are {' and '.join(self.agents)}.")

@@ -62,10 +62,10 @@ class _ScriptedPlayer:
 
 
 class _ModelPlayer:
-    def __init__(self, policy: Policy, seen: spaces.Space[Any], deterministic: bool, seed: int) -> None:
+    def __init__(self, policy: Policy, seen: Any, deterministic: bool, seed: int) -> None:
         self.network, self.statistics = _load(policy["model"]["path"], policy["model"]["sha256"])
         self.deterministic, self.started = deterministic, False
-        self.stack = StackedObservations(1, policy["frame_stack"], seen) if "frame_stack" in policy else None  # type: ignore[type-var]
+        self.stack = StackedObservations(1, policy["frame_stack"], seen) if "frame_stack" in policy else None
         self.takes_mask = "action_masks" in inspect.signature(self.network.predict).parameters
         self.generator_state = torch.Generator().manual_seed(seed).get_state()
         self.memory = None

@@ -42,5 +42,6 @@ def _check_role(game: dict[str, Any], role: dict[str, Any], match: Match) -> Non
     spec = RunSpec(**role["spec"])
     if masked and not uses_masks(plain_class(spec.algo)):
         raise UserError(f"the game has action masks, which {spec.algo} cannot follow. Use `algo: maskable_ppo`.")
-    for start in [{}, *(models if game["method"] != "nash" or role["warm_start"] else [])]:
+    starts: list[dict[str, Any]] = [{}, *(models if game["method"] != "nash" or role["warm_start"] else [])]
+    for start in starts:
         check_agent(member_spec(spec, [({}, 1.0)], start, 0), role["options"]["writers"])

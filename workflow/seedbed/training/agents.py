@@ -121,7 +121,8 @@ def weights_are_finite(model: Any) -> bool:
 
 
 def saved_weights_sha256(path: Path) -> str:
-    return weights_sha256(load_from_zip_file(path, device="cpu", load_data=False)[1]["policy"])
+    parameters: Any = load_from_zip_file(path, device="cpu", load_data=False)[1]
+    return weights_sha256(parameters["policy"])
 
 
 def weights_sha256(state: Mapping[str, torch.Tensor]) -> str:
@@ -155,7 +156,7 @@ class Trained:
 
 def load_trained(algo: str, path: Path) -> Trained:
     """Loads for playing, on the CPU and with no room set aside for a replay buffer."""
-    no_buffer = {"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}}
+    no_buffer: dict[str, Any] = {"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}}
     return Trained(plain_class(algo).load(path, device="cpu", custom_objects=no_buffer), load_statistics(path))
 
 

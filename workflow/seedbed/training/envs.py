@@ -48,7 +48,7 @@ def _base_env(spec: RunSpec, for_video: bool) -> gym.Env[Any, Any]:
     if spec.entry_point:
         make = partial(call_checked, spec.entry_point, import_object(spec.entry_point))
     else:
-        make = partial(_registered_env, spec.env_id)
+        make = partial(_registered_env, spec.env_id or "")
     # SB3's make_vec_env also asks registered envs for frames, which wrappers for pixels rely on.
     if for_video or not spec.entry_point:
         try:

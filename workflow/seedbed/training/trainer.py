@@ -114,7 +114,7 @@ class Trainer:
         return saved
 
     def _open_recorder(self) -> Recorder:
-        header = self.saved.header if self.saved else {"logs": {}, "step": -1}
+        header: dict[str, Any] = self.saved.header if self.saved else {"logs": {}, "step": -1}
         segment = SegmentWriter(self.run.segments, header["logs"], header["step"] + 1)
         live_csv = LiveCsv(self.run.segments / "progress.csv", self.options.required_fields)
         about = {"env": self.options.env, "agent": self.options.agent, "seed": self.spec.seed}

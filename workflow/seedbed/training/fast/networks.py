@@ -66,8 +66,8 @@ class Networks:
             start = place.stop
         self.state = self.optimizer.state
 
-        def tower(hidden: nn.Sequential, head: nn.Linear) -> Tower:
-            return Tower([*hidden[::2], head], weights, self.grads, tanh=policy.activation_fn is nn.Tanh)  # type: ignore[list-item]
+        def tower(hidden: Any, head: nn.Linear) -> Tower:
+            return Tower([*hidden[::2], head], weights, self.grads, tanh=policy.activation_fn is nn.Tanh)
 
         self.actor = tower(policy.mlp_extractor.policy_net, policy.action_net)
         self.critic = tower(policy.mlp_extractor.value_net, policy.value_net)

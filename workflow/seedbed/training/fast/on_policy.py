@@ -131,7 +131,7 @@ class _FastOnPolicy(OnPolicyAlgorithm):
                 self.gamma * networks.critic.forward(self.features(np.array(observations), len(rows)))[0]
             )
         discounts = buffer.gamma * (
-            1 - np.vstack([buffer.episode_starts[1:], self._last_episode_starts], dtype=np.float32)
+            1 - np.vstack([buffer.episode_starts[1:], np.asarray(self._last_episode_starts)], dtype=np.float32)
         )
         advantages = buffer.rewards + discounts * np.vstack([buffer.values[1:], last_values]) - buffer.values
         discounts *= buffer.gae_lambda
@@ -175,7 +175,8 @@ class FastPPO(_FastOnPolicy, PPO):  # type: ignore[misc]
         clips = {
             name: schedule(progress) for name in ("clip_range", "clip_range_vf") if (schedule := getattr(self, name))
         }
-        losses, stopped = [], False
+        losses: list[tuple[float, ...]] = []
+        stopped = False
         for _ in range(self.n_epochs):
             order = np.random.permutation(whole[2].shape[1])
             shuffled, first_of_epoch = [part.take(order, axis=1) for part in whole], len(losses)
