@@ -89,7 +89,7 @@ def idle(root: Path, runs: int) -> None:
         "engine": "fast",
         "n_envs": 8,
         "params": {"policy_kwargs": {"net_arch": [4]}},
-        "sweep": {"params.gamma": [0.9 + n / 100 for n in range(10)]},
+        "sweep": {"params.gamma": [(90 + n) / 100 for n in range(10)]},
     }
     config = {
         "name": "b",

@@ -1,7 +1,8 @@
+# Here and in evaluate, a changed plan deletes the output. Times would only make a copied folder need its store.
 rule merge_events:
     input:
-        SEEDBED.trained_marker,
-        source=f"{SEEDBED.work}/runs/{{run}}/source.json",
+        ancient(SEEDBED.trained_marker),
+        source=ancient(f"{SEEDBED.work}/runs/{{run}}/source.json"),
     output:
         f"{SEEDBED.out}/runs/{{run}}/{SEEDBED.events_file}",
         f"{SEEDBED.out}/runs/{{run}}/run.json",

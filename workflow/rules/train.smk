@@ -17,8 +17,8 @@ rule train:
 
 rule evaluate:
     input:
-        SEEDBED.trained_marker,
-        requests=f"{SEEDBED.work}/runs/{{run}}/requests.json",
+        ancient(SEEDBED.trained_marker),
+        requests=ancient(f"{SEEDBED.work}/runs/{{run}}/requests.json"),
     output:
         f"{SEEDBED.work}/runs/{{run}}/evaluation.json",
     log:

@@ -79,6 +79,10 @@ class Findings:
     provenance: dict[str, Any]
     partial: str
 
+    def published(self, table: str) -> pd.DataFrame:
+        """The table without the columns that only serve other tables and figures."""
+        return self.tables[table].drop(columns=["seconds_to_threshold", "budget"] if table == "scores" else [])
+
     def label(self, name: str) -> str:
         return self.analysis["labels"].get(name, name)
 

@@ -66,7 +66,7 @@ class Parameter:
 def canonical_algo(name: str, place: str) -> str:
     """A key of ALGORITHMS, or the import path of the user's subclass."""
     package, _, last = name.replace(":", ".").rpartition(".")
-    if package and package.split(".")[0] not in ("stable_baselines3", "sb3_contrib"):
+    if package and last and package.split(".")[0] not in ("stable_baselines3", "sb3_contrib"):
         return f"{package}.{last}"
     spelling = last.lower().replace("-", "").replace("_", "")
     if spelling == "ars":

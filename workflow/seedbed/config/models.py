@@ -294,7 +294,7 @@ def _entries(value: Any) -> Any:
 class Game(OwnCode):
     """An entry of `games`."""
 
-    env: ImportPath
+    env: Annotated[Text, AfterValidator(lambda path: path.replace(":", "."))]
     """A PettingZoo module, or the import path of a callable that makes an env."""
     kwargs: dict[str, Any] = {}
     """Arguments of the env."""

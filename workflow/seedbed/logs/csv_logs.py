@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -121,7 +122,11 @@ def read_scores(path: Path, given: dict[str, str], decimal: str | None) -> tuple
     wanted = [name for name in ("env", "agent", "seed", "score") if name not in given]
     sheet = read_sheet(path, lambda cells: set(wanted) <= set(cells), f"the columns {', '.join(wanted)}", decimal)
     at = {name: column for name in ("env", "agent", "seed", "status") if (column := sheet.find(name)) is not None}
-    texts = {name: sheet.texts(column) for name, column in at.items()}
+    # Names that look alike must not become two agents.
+    texts = {
+        name: [unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in sheet.texts(column)]
+        for name, column in at.items()
+    }
     rows = []
     line_of: dict[tuple[str, str, int | str], int] = {}
     for index, score in enumerate(sheet.numbers(sheet.find("score") or 0)):

@@ -159,7 +159,7 @@ class _Aggregation:
             *sorted({k for row in self.tests for k in row if "/" in k}),
         ]
         tables = {
-            "scores": scores[SCORE_COLUMNS],
+            "scores": scores,
             "summary": summary_table(sets, interval),
             "comparisons": comparison_table(sets, interval, baseline),
             "thresholds": threshold_table(scores),
@@ -231,7 +231,8 @@ def _curve_lines(bands: Bands) -> Iterator[str]:
 
 
 def _write_tables(folder: Path, findings: Findings, curves: dict[str, Bands]) -> None:
-    for name, frame in findings.tables.items():
+    for name in findings.tables:
+        frame = findings.published(name)
         if findings.partial and "note" in frame:
             frame = frame.assign(note=("partial; " + frame["note"].astype(str)).str.removesuffix("; "))
         rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)

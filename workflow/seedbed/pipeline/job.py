@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import os
 import sys
 import traceback
@@ -56,6 +57,8 @@ def explain(error: BaseException) -> str | None:
 @contextmanager
 def reporting_errors(log: Path | None = None) -> Iterator[None]:
     try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # Batch jobs may have an ASCII locale.
         if log is not None:
             log.parent.mkdir(parents=True, exist_ok=True)
             file = log.open("a", encoding="utf-8")

@@ -80,7 +80,7 @@ def _bands_figure(findings: Findings, bands: dict[str, Band], x_name: str, y_nam
     for index, (axes, (agent, band)) in enumerate(zip(grid, bands.items(), strict=True)):
         axes.plot(*others, color="#d5d5d5", linewidth=0.5, rasterized=others.shape[1] > _DENSE_POINTS)
         draw_band(axes, band, _look(findings, agent) | {"linestyle": "solid"})
-        axes.set_title(wrapped(f"{findings.label(agent)} ({band.count_text()})"), fontsize=8)
+        axes.set_title(f"{wrapped(findings.label(agent), 30)}\n({band.count_text()})", fontsize=8)
         axes.set_xlabel(x_name if index >= len(grid) - 5 else "")
     figure.supylabel(y_name, fontsize=9)
     return figure

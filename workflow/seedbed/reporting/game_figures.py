@@ -70,6 +70,8 @@ def value_over_rounds(findings: Findings, name: str) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(title=wrapped(title, 44), xlabel="Round")
     grid[1].set_ylim(bottom=0)
+    if game.measure == "win rate":
+        grid[0].set_ylim(0, 1)
     caption = (
         f"Line: mean over {band.runs} seeds. Band: {interval_name(findings)}. Faint lines: each seed. Exploitability "
         "is what a round's responses gain against the mixtures of the round before; better responses may exist."

@@ -106,7 +106,7 @@ def render_report(
         sections=sections,
         charts=charts,
         x_name="Training time (s)" if findings.analysis["x"] == "seconds" else "Env steps",
-        tables=[_table(name, findings.tables[name]) for name in _TABLES if len(findings.tables[name])],
+        tables=[_table(name, findings.published(name)) for name in _TABLES if len(findings.tables[name])],
         videos=[video | {"source": films.source(folder / video["file"])} for video in videos if "file" in video],
         style=(assets / "report.css").read_text(encoding="utf-8"),
         script=(assets / "report.js").read_text(encoding="utf-8"),

@@ -136,7 +136,7 @@ def sweep(findings: Findings, env: str, family: str, key: str) -> Figure:
             axes.plot([place, place], [row["low"], row["high"]], color=shade, linewidth=1.5)
             axes.plot(place, row["value"], marker, color=shade, markersize=7)
             axes.plot(np.full(len(scores), place + 0.04), scores, ".", color=shade, alpha=0.45)
-    axes.set_xticks(range(len(values)), [wrapped(value, 14) for value in values])
+    axes.set_xticks(range(len(values)), [wrapped(value, 11) for value in values])
     axes.set(xlabel=key, ylabel="Final score", xlim=(-0.5, len(values) - 0.5))
     if len(series) > 1:
         figure.set_figwidth(figure.get_figwidth() + 2.2)

@@ -47,7 +47,7 @@ def code_hash(import_paths: Iterable[str]) -> str | None:
 def _own_modules(path: str) -> Iterator[tuple[str, Path]]:
     """Each module along a dotted path, since importing a.b also runs a."""
     name, *rest = path.split(".")
-    if name in sys.stdlib_module_names or name in ("seedbed", "__main__", ""):
+    if name in ("seedbed", "__main__", "") or (name in sys.stdlib_module_names and not Path(f"{name}.py").exists()):
         return
     spec = importlib.machinery.PathFinder.find_spec(name) or importlib.util.find_spec(name)
     while spec is not None:
