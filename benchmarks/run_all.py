@@ -4,7 +4,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-ALL = ("training_speed", "end_to_end", "agreement", "checkpoints", "reading", "scale", "interval_coverage", "chaos")
+ALL = (
+    "training_speed",
+    "end_to_end",
+    "agreement",
+    "checkpoints",
+    "monitor",
+    "reading",
+    "scale",
+    "interval_coverage",
+    "chaos",
+)
 
 if __name__ == "__main__":
     failed = []

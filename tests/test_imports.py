@@ -140,6 +140,14 @@ def test_merge_keeps_wall_times_and_what_is_no_scalar_and_is_not_read_again():
     assert results.scores[["agent", "score"]].to_numpy().tolist() == [["run", 7]]
 
 
+def test_a_value_that_equals_the_threshold_meets_it():
+    write("logs/1", [scalar("eval/is_success", step, value) for step, value in ((10, 0.85), (20, 0.9))])
+    envs = {"e": {"threshold": {"tag": "eval/is_success", "value": 0.9}}}
+    results, _ = report_on({"envs": envs, "imports": [{"path": "logs", "env": "e", "agent": "a"}]})
+    assert results.scores[["reached", "steps_to_threshold"]].to_numpy().tolist() == [[True, 20]]
+    assert results.thresholds[["median_steps", "median_seconds"]].to_numpy().tolist() == [[20, 1]]
+
+
 def test_export_never_overwrites_a_source():
     Path("progress.csv").write_text("step,a\n1,2\n")
     ran = seedbed_command("export", ".", "-o", "progress.csv")

@@ -13,6 +13,7 @@ from seedbed.logs.points import Points
 
 SCALAR_COLUMNS = ("step", "wall_time", "tag", "value")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?(e[-+]\d+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _BLOCK_POINTS = 100_000
 
@@ -27,7 +28,7 @@ def cell(value: Any) -> str:
         return "" if math.isnan(value) else repr(float(value))
     if not isinstance(value, str):
         return "" if value is None else str(value)
-    return quoted(f"'{value}" if _FORMULA.match(value) else value)
+    return quoted(f"'{value}" if _FORMULA.match(value) and not _NEGATIVE.fullmatch(value) else value)
 
 
 def quoted(text: str) -> str:

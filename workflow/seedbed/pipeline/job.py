@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import io
 import os
 import sys
@@ -73,6 +74,17 @@ def reporting_errors(log: Path | None = None) -> Iterator[None]:
         message = explain(error)
         sys.stderr.write(f"Error: {message}\n" if message else traceback.format_exc())
         sys.exit(1)
+
+
+@contextmanager
+def heavy_imports() -> Iterator[None]:
+    """Keeps the garbage collector from walking torch's many objects, during their import and ever after."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def limit_math_threads(count: int) -> None:

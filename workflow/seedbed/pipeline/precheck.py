@@ -12,6 +12,7 @@ from seedbed.bundle import bundled
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.files import read_json_or, write_file, write_json
+from seedbed.pipeline.job import heavy_imports
 from seedbed.pipeline.plan import Plan
 from seedbed.store.fingerprint import digest
 
@@ -54,7 +55,8 @@ def _checks(plan: Plan) -> dict[str, dict[str, Any]]:
 
 
 def run_checks(request: Path, answer: Path) -> None:
-    from seedbed.training.precheck import check_agent, check_env, describe_failure
+    with heavy_imports():
+        from seedbed.training.precheck import check_agent, check_env, describe_failure
 
     for check in json.loads(request.read_bytes()):
         place = check.get("env") or f"games.{check['game']['name']}"

@@ -37,6 +37,9 @@ def read_table(path: Path) -> pd.DataFrame:
     frame = pd.read_csv(
         path, converters=None if path.name == "progress.csv" else converters, float_precision="round_trip"
     )
+    for column in frame.columns.difference(list(_TEXT_COLUMNS)):
+        if pd.api.types.is_string_dtype(frame[column]):
+            frame[column] = frame[column].map(restore_text, na_action="ignore")
     return frame.rename(columns=restore_text)
 
 
@@ -77,7 +80,7 @@ class Results:
 
     def model(self, env: str, agent: str, seed: int = 0, best: bool = False) -> tuple[Any, Any]:
         """The SB3 model, and a vector env of one env that is wrapped and normalised as in training."""
-        from seedbed.training.agents import load_trained
+        from seedbed.training.agents import load_trained, plain_class
         from seedbed.training.envs import playing_envs
         from seedbed.training.randomness import derived_seed, own_generators
 
@@ -87,7 +90,7 @@ class Results:
         spec = RunSpec(**record["spec"])
         with own_generators(spec.seed):
             trained = load_trained(
-                spec.algo, self._run_folder(env, agent, seed) / ("best_model.zip" if best else "model.zip")
+                plain_class(spec.algo), self._run_folder(env, agent, seed) / ("best_model.zip" if best else "model.zip")
             )
         return trained.model, playing_envs(spec, 1, derived_seed("load", seed), trained.statistics)
 

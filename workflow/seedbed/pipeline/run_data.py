@@ -62,8 +62,9 @@ class RunData:
             row["seconds"] = round(float(self.clock[1][-1]), 3)
         curve = self.curve(threshold["tag"]) if threshold and row["status"] in ENDED else None
         if threshold and curve is not None:
-            steps, values = curve
-            hits = steps[values <= threshold["value"] if threshold["below"] else values >= threshold["value"]]
+            # Event files hold 32 bits, in which a win rate of 0.9 lies below 0.9.
+            steps, values, goal = curve[0], curve[1].astype(np.float32), np.float32(threshold["value"])
+            hits = steps[values <= goal if threshold["below"] else values >= goal]
             row["reached"] = bool(len(hits))
             if len(hits):
                 row["steps_to_threshold"] = int(hits[0])

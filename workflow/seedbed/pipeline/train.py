@@ -10,7 +10,7 @@ from typing import Any
 
 from seedbed.errors import UserError
 from seedbed.files import read_json, read_json_or, write_file, write_json
-from seedbed.pipeline.job import explain, limit_math_threads
+from seedbed.pipeline.job import explain, heavy_imports, limit_math_threads
 from seedbed.store.fingerprint import require_unchanged_inputs
 from seedbed.store.run import PausedError, StoredRun
 
@@ -27,8 +27,9 @@ def train_run(run: StoredRun, on_cluster: bool = False) -> dict[str, Any]:
             limit_math_threads(spec.torch_threads)
             try:
                 require_unchanged_inputs(spec)
-                from seedbed.training.interrupts import slurm_deadline
-                from seedbed.training.trainer import Trainer
+                with heavy_imports():
+                    from seedbed.training.interrupts import slurm_deadline
+                    from seedbed.training.trainer import Trainer
 
                 deadline = slurm_deadline()
                 minutes = run.options().resources.get("runtime")

@@ -67,7 +67,7 @@ def _for_env(findings: Findings, env: str) -> Iterator[Entry]:
     if env in set(findings.tables["comparisons"]["env"]):
         yield entry("improvement", "Probability of improvement", "score_figures.improvement")
     if env in set(findings.tables["thresholds"]["env"]):
-        yield entry("threshold", "Time to threshold", "curve_figures.time_to_threshold")
+        yield entry("threshold", "Time to threshold", "threshold_figure.time_to_threshold")
     swept = [findings.swept[agent] for agent in scored if agent in findings.swept]
     for family, key in dict.fromkeys((each["family"], key) for each in swept for key in each["values"]):
         yield entry(

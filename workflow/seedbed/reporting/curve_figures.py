@@ -10,28 +10,27 @@ from matplotlib.lines import Line2D
 
 from seedbed.analysis.findings import Band, Findings
 from seedbed.analysis.intervals import share_above
-from seedbed.analysis.survival import share_reached
-from seedbed.analysis.tables import threshold_times
 from seedbed.reporting.palette import agent_style
-from seedbed.reporting.style import GREY, finish, interval_name, panels, short_ticks, wrapped
+from seedbed.reporting.style import GREY, finish, interval_name, panels, short_ticks, with_note, wrapped
 
-_MOST_IN_ONE_PANEL = 8
+MOST_IN_ONE_PANEL = 8
 _DENSE_POINTS = 5000
 
 
-def _look(findings: Findings, agent: str) -> dict[str, Any]:
+def look_of(findings: Findings, agent: str) -> dict[str, Any]:
     colour, dash = agent_style(findings.agents.index(agent))
     return {"color": colour, "linestyle": dash}
 
 
-def draw_band(axes: Axes, band: Band, look: dict[str, Any]) -> None:
+def draw_band(axes: Axes, band: Band, look: dict[str, Any], shaded: bool = True) -> None:
     x, mean, low, high = band.shown("mean", "low", "high")
     dense = len(x) > _DENSE_POINTS
     for run_x, run_y in band.single_runs:
         axes.plot(run_x, run_y, color=look["color"], alpha=0.25, linewidth=0.5, rasterized=dense)
     # Where all runs agree the band closes on the line, and does not tear.
     low, high = np.where(np.isnan(low), mean, low), np.where(np.isnan(high), mean, high)
-    axes.fill_between(x, low, high, color=look["color"], alpha=0.17, linewidth=0, rasterized=dense)
+    if shaded:
+        axes.fill_between(x, low, high, color=look["color"], alpha=0.17, linewidth=0, rasterized=dense)
     axes.plot(x, mean, linewidth=1.5 if len(x) < 300 else 1.0, rasterized=dense, **look)
     known = np.pad(np.isfinite(mean), 1)
     lone = known[1:-1] & ~known[:-2] & ~known[2:]
@@ -41,10 +40,10 @@ def draw_band(axes: Axes, band: Band, look: dict[str, Any]) -> None:
     short_ticks(axes)
 
 
-def _legend(figure: Figure, findings: Findings, notes: dict[str, str]) -> None:
+def add_legend(figure: Figure, findings: Findings, notes: dict[str, str]) -> None:
     """Widens the figure for the legend, so that long names take nothing from the axes."""
-    labels = [wrapped(findings.label(agent) + (f" ({note})" if note else "")) for agent, note in notes.items()]
-    handles = [Line2D([], [], linewidth=2, **_look(findings, agent)) for agent in notes]
+    labels = [with_note(findings.label(agent), note) for agent, note in notes.items()]
+    handles = [Line2D([], [], linewidth=2, **look_of(findings, agent)) for agent in notes]
     longest = max(len(line) for label in labels for line in label.splitlines())
     needed = sum(0.075 + 0.14 * (label.count("\n") + 1) for label in labels) + 1.3
     figure.set_size_inches(figure.get_figwidth() + 0.6 + 0.068 * longest, max(figure.get_figheight(), needed))
@@ -55,9 +54,10 @@ def _x_name(findings: Findings) -> str:
     return "Training time (s)" if findings.analysis["x"] == "seconds" else "Env steps"
 
 
-def _caption(findings: Findings, bands: Iterable[Band]) -> str:
+def _caption(findings: Findings, bands: Iterable[Band], shaded: bool = True) -> str:
     bands, smooth = list(bands), findings.analysis["smooth"]
-    parts = [f"Line: mean over n runs. Band: {interval_name(findings)}."]
+    parts = ["Line: mean over n runs."]
+    parts += [f"Band: {interval_name(findings)}." if shaded else "There are too many agents to show intervals here."]
     parts += [f"Each run is a trailing mean of {smooth} points."] * (smooth > 1)
     parts += ["Runs are interpolated onto a common grid."] * any(band.interpolated for band in bands)
     parts += ["Each line ends with its shortest run."] * any(band.end < band.x[-1] for band in bands)
@@ -67,19 +67,19 @@ def _caption(findings: Findings, bands: Iterable[Band]) -> str:
 
 def _bands_figure(findings: Findings, bands: dict[str, Band], x_name: str, y_name: str) -> Figure:
     """One panel for a few agents. Many get a panel each, with the others in grey behind."""
-    if len(bands) <= _MOST_IN_ONE_PANEL:
+    if len(bands) <= MOST_IN_ONE_PANEL:
         figure, [axes] = panels(1, 1, 6.0, 3.4)
         for agent, band in bands.items():
-            draw_band(axes, band, _look(findings, agent))
+            draw_band(axes, band, look_of(findings, agent))
         axes.set(xlabel=x_name, ylabel=wrapped(y_name, 45))
-        _legend(figure, findings, {agent: band.count_text() for agent, band in bands.items()})
+        add_legend(figure, findings, {agent: band.count_text() for agent, band in bands.items()})
         return figure
     figure, grid = panels(len(bands), 5, 2.5, 2.1, share=True)
     lines = [np.array(band.shown("mean"), float) for band in bands.values()]
     others = np.concatenate([np.pad(line, ((0, 0), (0, 1)), constant_values=np.nan) for line in lines], axis=1)
     for index, (axes, (agent, band)) in enumerate(zip(grid, bands.items(), strict=True)):
         axes.plot(*others, color="#d5d5d5", linewidth=0.5, rasterized=others.shape[1] > _DENSE_POINTS)
-        draw_band(axes, band, _look(findings, agent) | {"linestyle": "solid"})
+        draw_band(axes, band, look_of(findings, agent) | {"linestyle": "solid"})
         axes.set_title(f"{wrapped(findings.label(agent), 30)}\n({band.count_text()})", fontsize=8)
         axes.set_xlabel(x_name if index >= len(grid) - 5 else "")
     figure.supylabel(y_name, fontsize=9)
@@ -109,15 +109,17 @@ def learning_curve(findings: Findings, env: str, tag: str) -> Figure:
 def _panel_page(findings: Findings, title: str, by_panel: dict[str, dict[str, Band]], x_name: str) -> Figure:
     figure, grid = panels(len(by_panel), 3 if len(by_panel) < 10 else 5, 3.0, 2.2)
     counts: dict[str, list[str]] = {}
+    shaded = max(map(len, by_panel.values())) <= MOST_IN_ONE_PANEL
     for axes, (name, bands) in zip(grid, by_panel.items(), strict=True):
         for agent, band in bands.items():
-            draw_band(axes, band, _look(findings, agent))
+            draw_band(axes, band, look_of(findings, agent), shaded)
             counts.setdefault(agent, []).append(band.count_text())
         axes.set_title(wrapped(findings.label(name)), fontsize=9)
         axes.set_xlabel(x_name, fontsize=8)
     notes = {agent: " / ".join(list(dict.fromkeys(counts[agent]))) for agent in findings.agents if agent in counts}
-    _legend(figure, findings, notes)
-    return finish(figure, findings, title, _caption(findings, (b for each in by_panel.values() for b in each.values())))
+    add_legend(figure, findings, notes)
+    every_band = (band for bands in by_panel.values() for band in bands.values())
+    return finish(figure, findings, title, _caption(findings, every_band, shaded))
 
 
 def env_grid(findings: Findings, tag: str) -> Figure:
@@ -150,36 +152,4 @@ def performance_profile(findings: Findings) -> Figure:
     figure = _bands_figure(findings, bands, "Normalised score τ", "Share of runs above τ")
     return finish(
         figure, findings, "Performance profiles", "Each env weighs the same. Band: 95% Wilson interval at each τ."
-    )
-
-
-def time_to_threshold(findings: Findings, env: str) -> Figure:
-    scores = findings.tables["scores"]
-    scores = scores[(scores["env"] == env) & scores["reached"].notna()]
-    units = ["steps", "seconds"] if scores["seconds"].notna().all() else ["steps"]
-    figure, grid = panels(len(units), 2, 3.3, 2.8)
-    notes = {}
-    for agent, runs in scores.groupby("agent", sort=False):
-        diverged = (runs["status"] == "diverged").sum()
-        notes[agent] = f"{int(runs['reached'].sum())} of {len(runs)} got there" + f", {diverged} diverged" * bool(
-            diverged
-        )
-        for axes, unit in zip(grid, units, strict=True):
-            times, reached = threshold_times(runs, unit)
-            events, share = share_reached(times, reached)
-            last = times[np.isfinite(times)].max(initial=0.0)
-            x, y = np.array([0.0, *events, last]), np.array([0.0, *share, share.max(initial=0.0)])
-            axes.step(x, y, where="post", **_look(findings, agent))
-            ends = times[~reached & np.isfinite(times)]
-            heights = y[np.searchsorted(x, ends, side="right") - 1]
-            axes.plot(ends, heights, "|", color=_look(findings, agent)["color"], markersize=8)
-            axes.set(xlabel="Env steps" if unit == "steps" else "Training time (s)", ylim=(-0.04, 1.04))
-            short_ticks(axes)
-    grid[0].set_ylabel("Share of runs that got there")
-    _legend(figure, findings, notes)
-    goal = findings.envs[env]["threshold"]
-    sign = "≤" if goal["below"] else "≥"
-    title = f"{findings.label(env)}: time to {findings.label(goal['tag'])} {sign} {goal['value']:g}"
-    return finish(
-        figure, findings, title, "Kaplan-Meier estimate. A tick marks a run that ended without getting there."
     )

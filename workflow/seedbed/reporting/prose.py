@@ -43,6 +43,8 @@ def _verdict(findings: Findings, env: str) -> str:
     if len(tied) > 1:
         return f"{some(tied)} tie for the highest {kind}, {number(best.value)}."
     text = f"{label(best.agent)} has the highest {kind}: {score}."
+    family = int(pairs[(pairs["env"] == ALL) == (env == ALL)]["p_value"].notna().sum())
+    adjusted = f", adjusted for {family} comparisons" * (family > 1)
     pairs = pairs[pairs["env"] == env]
     for other in ranked[1:]:
         for pair in pairs[
@@ -53,9 +55,9 @@ def _verdict(findings: Findings, env: str) -> str:
             if math.isnan(pair.p_adjusted):
                 certainty = "These runs cannot say how sure that is."
             elif pair.p_adjusted < _SIGNIFICANCE:
-                certainty = f"The lead is statistically clear (adjusted p = {pair.p_adjusted:.2g})."
+                certainty = f"The lead is statistically clear (p = {pair.p_adjusted:.2g}{adjusted})."
             else:
-                certainty = f"The lead could be chance (adjusted p = {pair.p_adjusted:.2g})."
+                certainty = f"The lead could be chance (p = {pair.p_adjusted:.2g}{adjusted})."
             caveat = " The interval and p are approximate." * ("approximate" in pair.note)
             return f"{text} It leads {label(other.agent)} by {with_interval(*lead)}. {certainty}{caveat}"
     return text

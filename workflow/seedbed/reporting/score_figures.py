@@ -10,16 +10,20 @@ from matplotlib.figure import Figure
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.tables import ALL, count_note
 from seedbed.reporting.palette import agent_style
-from seedbed.reporting.style import GREY, colour, finish, interval_name, panels, row_height, wrapped
+from seedbed.reporting.style import (
+    GREY,
+    colour,
+    finish,
+    interval_name,
+    label_rows,
+    panels,
+    row_height,
+    with_note,
+    wrapped,
+)
 
-_TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "Optimality gap (lower is better)"}
+_TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "Optimality gap"}
 _MOST_PAIRS = 28
-
-
-def _rows(axes: Axes, labels: list[str]) -> None:
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.grid(axis="y", visible=False)
 
 
 def _interval(axes: Axes, row: float, value: float, low: float, high: float, shade: str, note: str = "") -> None:
@@ -34,7 +38,7 @@ def _counted(findings: Findings, agent: str, envs: list[str]) -> str:
     sets = findings.sets
     n = sum(len(sets.by_env[env][agent]) for env in envs)
     note = count_note(n, [status for env in envs for status in sets.left_out[env, agent]])
-    return wrapped(f"{findings.label(agent)} (n = {note or n})", 44)
+    return with_note(findings.label(agent), f"n = {note or n}", 44)
 
 
 def _summary(findings: Findings, env: str, statistic: str) -> pd.DataFrame:
@@ -52,7 +56,7 @@ def final_scores(findings: Findings, env: str) -> Figure:
         # Spread over the row, so that equal scores stay apart.
         heights = index + np.linspace(-0.3, 0.3, len(scores) + 2)[1:-1]
         axes.plot(scores, heights, "o", color=shade, markersize=4, markeredgecolor="white", markeredgewidth=0.4)
-    _rows(axes, labels)
+    label_rows(axes, labels)
     axes.set_xlabel("Final score")
     caption = f"Dots: single runs. Line: mean. Bar: {interval_name(findings)}, hatched where it is approximate."
     return finish(figure, findings, f"{findings.label(env)}: final scores", caption)
@@ -65,8 +69,8 @@ def aggregates(findings: Findings) -> Figure:
     for axes, (statistic, title) in zip(grid, _TITLES.items(), strict=True):
         for index, row in enumerate(_summary(findings, ALL, statistic).itertuples()):
             _interval(axes, index, row.value, row.low, row.high, colour(findings, row.agent), row.note)
-        _rows(axes, labels if axes is grid[0] else [""] * len(labels))
-        axes.set(title=title, xlabel="Normalised score")
+        label_rows(axes, labels if axes is grid[0] else [""] * len(labels))
+        axes.set(title=title, xlabel="Lower is better" if statistic == "optimality_gap" else "Normalised score")
     caption = f"Bar: {interval_name(findings, of_a_mean=False)}, hatched where it is approximate."
     left_out = findings.sets.envs_left_out()
     return finish(figure, findings, f"Across {len(envs)} envs", f"{caption} This {left_out}." if left_out else caption)
@@ -86,7 +90,7 @@ def improvement(findings: Findings, env: str) -> Figure:
         _interval(
             axes, index, row.p_improvement, row.p_improvement_low, row.p_improvement_high, colour(findings, row.agent)
         )
-    _rows(axes, labels)
+    label_rows(axes, labels)
     axes.axvline(0.5, color=GREY, linestyle=":", linewidth=0.8)
     axes.set(xlim=(-0.02, 1.02), xlabel="Chance that a run of the first beats a run of the second")
     by_ranks = "95% interval that inverts the Mann-Whitney test"

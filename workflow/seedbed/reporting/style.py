@@ -40,6 +40,19 @@ def wrapped(text: str, width: int = 34) -> str:
     return "\n".join(textwrap.wrap(text, width, break_on_hyphens=len(text) > width)) or text
 
 
+def with_note(name: str, note: str, width: int = 34) -> str:
+    """A wrapped name, and a note in brackets that stays on one line."""
+    text = wrapped(name, width)
+    fits = len(text.rpartition("\n")[2]) + len(note) + 3 <= width
+    return f"{text} ({note})" if fits else f"{text}\n({note})"
+
+
+def label_rows(axes: Axes, labels: list[str]) -> None:
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.grid(axis="y", visible=False)
+
+
 def row_height(labels: Sequence[str]) -> float:
     """Inches that a list of row labels needs."""
     return len(labels) * (0.14 + 0.14 * max((label.count("\n") + 1 for label in labels), default=1))

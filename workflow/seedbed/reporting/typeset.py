@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.tables import ALL, count_note
 
+_ALL_ENVS = "All envs (normalised IQM)"
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -58,7 +59,10 @@ def headline(findings: Findings) -> Headline:
         cells[row.env, row.agent] = f"{with_interval(row.value, row.low, row.high)}{mark} (n = {count})"
     envs, agents = list(chosen["env"].unique()), [agent for agent in findings.agents if agent in set(chosen["agent"])]
     rows = [["", *map(findings.label, agents)]] + [
-        ["All envs (IQM)" if env == ALL else findings.label(env), *(cells.get((env, agent), "") for agent in agents)]
+        [
+            _ALL_ENVS if env == ALL else findings.label(env),
+            *(cells.get((env, agent), "") for agent in agents),
+        ]
         for env in envs
     ]
     caption = "Mean final score with its 95% interval." + " * The interval is approximate." * any(

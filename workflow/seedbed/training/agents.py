@@ -154,10 +154,10 @@ class Trained:
     statistics: VecNormalize | None
 
 
-def load_trained(algo: str, path: Path) -> Trained:
+def load_trained(algorithm: Any, path: Path) -> Trained:
     """Loads for playing, on the CPU and with no room set aside for a replay buffer."""
     no_buffer: dict[str, Any] = {"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}}
-    return Trained(plain_class(algo).load(path, device="cpu", custom_objects=no_buffer), load_statistics(path))
+    return Trained(algorithm.load(path, device="cpu", custom_objects=no_buffer), load_statistics(path))
 
 
 def default_log_interval(model: Any) -> int:

@@ -12,7 +12,7 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.spec import RunSpec
-from seedbed.training.agents import Trained, load_trained, uses_masks
+from seedbed.training.agents import Trained, algorithm_class, load_trained, uses_masks
 from seedbed.training.envs import ended_episodes, layers, playing_envs
 from seedbed.training.randomness import derived_seed, own_generators
 from seedbed.training.stats import ignoring_stats
@@ -72,6 +72,8 @@ def column_means(episodes: list[Episode]) -> dict[str, float]:
 def final_evaluation(spec: RunSpec, folder: Path, request: dict[str, Any]) -> dict[str, float]:
     """Plays the saved model in `folder`, on seeds that had no part in choosing the best model."""
     with own_generators(spec.seed):
-        trained = load_trained(spec.algo, folder / ("best_model.zip" if request["model"] == "best" else "model.zip"))
+        trained = load_trained(
+            algorithm_class(spec), folder / ("best_model.zip" if request["model"] == "best" else "model.zip")
+        )
     changed = replace(spec, env_kwargs=spec.env_kwargs | request["kwargs"], eval_deterministic=request["deterministic"])
     return column_means(play(changed, trained, request["episodes"], "final"))

@@ -4,12 +4,32 @@ All weights lie in one flat array, and torch's tensors become views of it. So th
 and `save`, `predict` and checkpoints need no help. Batches are laid out as (features, samples).
 """
 
+import inspect
 import math
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+
+
+class _StateOnly(torch.optim.Optimizer):
+    """Holds an optimiser's state and never steps, so it can skip the guards that import torch's compiler (1.5 s)."""
+
+    add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
+    state_dict = inspect.unwrap(torch.optim.Optimizer.state_dict)
+    load_state_dict = inspect.unwrap(torch.optim.Optimizer.load_state_dict)
+
+
+class AdamState(_StateOnly, torch.optim.Adam):
+    pass
+
+
+class RmspropState(_StateOnly, torch.optim.RMSprop):
+    pass
+
+
+STATE_CLASSES: dict[type, type] = {torch.optim.Adam: AdamState, torch.optim.RMSprop: RmspropState}
 
 
 class Tower:

@@ -14,7 +14,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
 from seedbed.errors import UserError
-from seedbed.training.fast.networks import Categorical, Gaussian, Networks
+from seedbed.training.fast.networks import STATE_CLASSES, Categorical, Gaussian, Networks
 
 _OPTIMIZER_OPTIONS = ("weight_decay", "amsgrad", "momentum", "centered", "maximize")
 
@@ -24,7 +24,14 @@ class _FastOnPolicy(OnPolicyAlgorithm):
     __slots__ = ("_networks",)
 
     def _setup_model(self) -> None:
+        given = self.policy_kwargs
+        holder = STATE_CLASSES.get(given.get("optimizer_class", torch.optim.Adam))
+        if holder is not None:
+            # SB3 picks this epsilon only where it sees torch's own Adam.
+            defaults = {"optimizer_kwargs": {"eps": 1e-5}} if issubclass(holder, torch.optim.Adam) else {}
+            self.policy_kwargs = defaults | given | {"optimizer_class": holder}
         super()._setup_model()
+        self.policy_kwargs = given  # `save` stores these, and plain SB3 must be able to load them.
         policy, seen, optimizer = self.policy, self.observation_space, self.policy.optimizer
         uncovered = {
             "a GPU": self.device.type != "cpu",
@@ -39,7 +46,7 @@ class _FastOnPolicy(OnPolicyAlgorithm):
             f"the policy {type(policy).__name__}": type(policy) is not ActorCriticPolicy,
             "a features extractor": type(policy.features_extractor) is not FlattenExtractor,
             "activations other than Tanh and ReLU": policy.activation_fn not in (torch.nn.Tanh, torch.nn.ReLU),
-            f"the optimiser {type(optimizer).__name__}": type(optimizer) not in (torch.optim.Adam, torch.optim.RMSprop),
+            f"the optimiser {type(optimizer).__name__}": holder is None,
             **{f"the optimiser's {name}": optimizer.defaults.get(name) for name in _OPTIMIZER_OPTIONS},
             "a custom rollout buffer": type(self.rollout_buffer) is not RolloutBuffer,
         }

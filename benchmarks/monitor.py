@@ -1,0 +1,41 @@
+"""The episode monitor's cost over a million one-step episodes, beside SB3's Monitor."""
+
+import time
+from typing import Any
+
+import gymnasium as gym
+from common import in_new_process, print_header, print_row
+
+
+class OneStep(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict]:
+        return 0, {}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict]:
+        return 0, 1.0, True, False, {"hits": 1, "enemy_count": 2.0, "is_success": True}
+
+
+def microseconds_by_tenth(ours: bool) -> list[float]:
+    from stable_baselines3.common.monitor import Monitor
+
+    from seedbed import EpisodeMonitor
+
+    env = EpisodeMonitor(OneStep()) if ours else Monitor(OneStep(), info_keywords=("hits", "enemy_count", "is_success"))
+    found = []
+    for _ in range(10):
+        started = time.process_time()
+        for _ in range(100_000):
+            env.reset()
+            env.step(0)
+        found.append((time.process_time() - started) * 10)
+    return found
+
+
+if __name__ == "__main__":
+    print_header("µs an episode", "First 100,000", "Last 100,000", "Last against first", "Peak MB")
+    for name, ours in (("Seedbed's EpisodeMonitor", True), ("SB3's Monitor", False)):
+        ran = in_new_process(microseconds_by_tenth, ours)
+        first, *_, last = ran.answer
+        print_row(name, f"{first:.1f}", f"{last:.1f}", f"{last / first:.2f}×", f"{ran.peak_mb:.0f}")
