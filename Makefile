@@ -19,6 +19,7 @@ lint: .venv/.installed-dev
 	snakemake --lint
 
 bench: .venv/.installed-dev
+	python -m compileall -q workflow/seedbed  # as pip does for the peers
 	python benchmarks/run_all.py $(ARGS)
 
 schema: .venv/.installed

@@ -85,7 +85,7 @@ def cell(tables: dict[tuple[str, str], np.ndarray], name: str) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=600)
     trials = parser.parse_args().trials
     with ProcessPoolExecutor() as pool:
         studies = {(shape, runs): pool.submit(study, shape, runs, trials) for shape in SHAPES for runs in SEEDS}

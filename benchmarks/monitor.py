@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import gymnasium as gym
+
 from common import in_new_process, print_header, print_row
 
 

@@ -24,7 +24,7 @@ WORKS = {
     "PPO, CartPole, defaults": ("ppo", "CartPole-v1", 1, 8192, {}),
     "PPO, Hopper, defaults": ("ppo", "Hopper-v5", 1, 6144, {}),
     "A2C, CartPole, 8 envs": ("a2c", "CartPole-v1", 8, 30_000, {}),
-    "SAC, Pendulum": ("sac", "Pendulum-v1", 1, 500, {}),
+    "SAC, Pendulum": ("sac", "Pendulum-v1", 1, 800, {}),
 }
 # Seedbed always evaluates at the start and the end, so the others do as much: twice, one episode.
 EPISODES = 1

@@ -171,15 +171,24 @@ def test_actions_are_drawn_from_the_policys_distribution(actions):
         )
 
 
-@pytest.mark.parametrize(("plain_class", "shared"), [(SAC, False), (SAC, True), (TD3, False)])
-def test_off_policy_training_matches_sb3s(plain_class, shared):
-    params = OFF_POLICY | {"policy_kwargs": {"net_arch": [16], "share_features_extractor": shared}}
-    kinds = plain_class, FAST_CLASSES[plain_class.__name__.lower()]
-    plain, fast = (
-        kind("MlpPolicy", "Pendulum-v1", seed=0, **params | {"policy_kwargs": dict(params["policy_kwargs"])}).learn(120)
-        for kind in kinds
-    )
-    assert fast._n_updates == 15
+@pytest.mark.parametrize(
+    ("plain_class", "params", "policy"),
+    [
+        (SAC, {}, {}),
+        (SAC, {"ent_coef": 0.2, "gradient_steps": 3, "target_update_interval": 2}, {"n_critics": 3}),
+        (SAC, {"n_steps": 3}, {"net_arch": {"pi": [], "qf": [9, 7]}, "activation_fn": torch.nn.Tanh}),
+        (SAC, {"use_sde": True}, {"share_features_extractor": True}),
+        (TD3, {}, {}),
+    ],
+)
+def test_off_policy_training_matches_sb3s(plain_class, params, policy):
+    def trained(kind):
+        arguments = OFF_POLICY | params | {"policy_kwargs": {"net_arch": [16, 8]} | policy}
+        return kind("MlpPolicy", Random(box(2, 2), box(3)), seed=0, **arguments).learn(120, log_interval=None)
+
+    plain, fast = trained(plain_class), trained(FAST_CLASSES[plain_class.__name__.lower()])
+    assert fast._n_updates == plain._n_updates >= 15
+    assert fast.logger.name_to_value == pytest.approx(dict(plain.logger.name_to_value), rel=1e-3, abs=1e-5)
     torch.testing.assert_close(fast.policy.state_dict(), plain.policy.state_dict(), rtol=1e-4, atol=1e-5)
 
 

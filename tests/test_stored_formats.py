@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, outcome, train
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import seedbed
+from helpers import ROOT, outcome, train
 from seedbed.config.experiment import load_experiment
 from seedbed.pipeline.plan import plan_experiment
 

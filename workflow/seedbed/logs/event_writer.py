@@ -71,7 +71,7 @@ def _scalar_records(points: Points) -> bytes:
     steps = points.step.astype(np.uint64)
     widths = np.searchsorted(np.uint64(1) << np.arange(7, 64, 7, dtype=np.uint64), steps, side="right") + 1
     for tag, tag_rows in points.rows_by_tag().items():
-        for width in np.unique(widths[tag_rows]).tolist():
+        for width in np.flatnonzero(np.bincount(widths[tag_rows])).tolist():
             rows = tag_rows[widths[tag_rows] == width]
             template = _event(0.0, int(steps[rows[0]]), _scalar(tag, 0.0))
             framed = np.tile(np.frombuffer(header(len(template)) + template + bytes(4), np.uint8), (len(rows), 1))

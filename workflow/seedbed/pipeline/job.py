@@ -64,6 +64,7 @@ def reporting_errors(log: Path | None = None) -> Iterator[None]:
             log.parent.mkdir(parents=True, exist_ok=True)
             file = log.open("a", encoding="utf-8")
             sys.stdout, sys.stderr = _Tee(sys.stdout, file), _Tee(sys.stderr, file)
+        gc.freeze()  # Small steps would spend much of their time collecting among imported objects.
         yield
     except KeyboardInterrupt:
         sys.exit(130)

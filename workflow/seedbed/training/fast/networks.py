@@ -6,7 +6,7 @@ and `save`, `predict` and checkpoints need no help. Batches are laid out as (fea
 
 import inspect
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -32,37 +32,52 @@ class RmspropState(_StateOnly, torch.optim.RMSprop):
 STATE_CLASSES: dict[type, type] = {torch.optim.Adam: AdamState, torch.optim.RMSprop: RmspropState}
 
 
-class Tower:
-    """The actor or the critic."""
+class Layer(NamedTuple):
+    weight: np.ndarray
+    bias: np.ndarray
+    weight_grad: np.ndarray = np.empty(0)
+    bias_grad: np.ndarray = np.empty(0)
 
-    def __init__(
-        self, linears: list[nn.Linear], weights: dict[Any, np.ndarray], grads: dict[Any, np.ndarray], tanh: bool
-    ) -> None:
-        self.layers = [(weights[each.weight], weights[each.bias][:, None]) for each in linears]
-        self.grads = [(grads[each.weight], grads[each.bias]) for each in linears]
-        self.tanh = tanh
+
+class Tower:
+    """An actor or a critic: linear layers with Tanh or ReLU between them."""
+
+    def __init__(self, layers: list[Layer], tanh: bool) -> None:
+        self.layers, self.tanh = layers, tanh
         self.inputs: list[np.ndarray] = []
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         self.inputs = []
-        for weight, bias in self.layers:
+        for layer in self.layers:
             if self.inputs:
                 x = np.tanh(x, out=x) if self.tanh else np.maximum(x, 0, out=x)
             self.inputs.append(x)
-            x = weight.dot(x)
-            x += bias
+            x = layer.weight.dot(x)
+            x += layer.bias[:, None]
         return x
 
     def backward(self, grad: np.ndarray) -> None:
         """Takes the loss's gradient at the last `forward`'s output, and uses up what that call kept."""
         ones = np.ones(grad.shape[1], np.float32)
         for index in reversed(range(len(self.layers))):
-            x, (weight_grad, bias_grad) = self.inputs[index], self.grads[index]
-            grad.dot(x.T, out=weight_grad)
-            grad.dot(ones, out=bias_grad)
+            x, layer = self.inputs[index], self.layers[index]
+            grad.dot(x.T, out=layer.weight_grad)
+            grad.dot(ones, out=layer.bias_grad)
             if index:
-                grad = self.layers[index][0].T.dot(grad)
-                grad *= np.subtract(1, np.square(x, out=x), out=x) if self.tanh else x > 0
+                grad = self._through(layer, x, grad)
+
+    def slopes(self, samples: np.ndarray) -> np.ndarray:
+        """The gradient of a single output by the last `forward`'s input, for some of its samples."""
+        grad = np.ones((1, len(samples)), np.float32)
+        for layer, x in zip(self.layers[:0:-1], self.inputs[:0:-1], strict=True):
+            grad = self._through(layer, x.take(samples, axis=1), grad)
+        return self.layers[0].weight.T.dot(grad)
+
+    def _through(self, layer: Layer, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
+        """Back through a layer, and the activation that gave its input `x`."""
+        grad = layer.weight.T.dot(grad)
+        grad *= np.subtract(1, np.square(x, out=x), out=x) if self.tanh else x > 0
+        return grad
 
 
 class Networks:
@@ -87,7 +102,9 @@ class Networks:
         self.state = self.optimizer.state
 
         def tower(hidden: Any, head: nn.Linear) -> Tower:
-            return Tower([*hidden[::2], head], weights, self.grads, tanh=policy.activation_fn is nn.Tanh)
+            pairs = [(linear.weight, linear.bias) for linear in [*hidden[::2], head]]
+            layers = [Layer(weights[w], weights[b], self.grads[w], self.grads[b]) for w, b in pairs]
+            return Tower(layers, tanh=policy.activation_fn is nn.Tanh)
 
         self.actor = tower(policy.mlp_extractor.policy_net, policy.action_net)
         self.critic = tower(policy.mlp_extractor.value_net, policy.value_net)

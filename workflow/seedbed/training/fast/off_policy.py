@@ -8,6 +8,7 @@ import torch
 from stable_baselines3 import DQN, SAC, TD3
 
 from seedbed.errors import UserError
+from seedbed.training.fast.sac_update import SacUpdate, is_covered
 
 
 def _fuse(*optimizers: torch.optim.Optimizer | None) -> None:
@@ -53,8 +54,17 @@ class FastSAC(SAC):
         _fuse(self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer)
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        with _critic_frozen_for_the_actor(self):
-            super().train(gradient_steps, batch_size)
+        if not is_covered(self):
+            with _critic_frozen_for_the_actor(self):
+                return super().train(gradient_steps, batch_size)
+        optimizers = [self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer]
+        self._update_learning_rate([each for each in optimizers if each is not None])
+        update = SacUpdate(self)
+        losses = [update.step(batch_size, step % self.target_update_interval == 0) for step in range(gradient_steps)]
+        self._n_updates += gradient_steps
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        for name in losses[0]:
+            self.logger.record(f"train/{name}", sum(each[name] for each in losses) / gradient_steps)
 
 
 class FastTD3(TD3):

@@ -74,7 +74,7 @@ class _FastOnPolicy(OnPolicyAlgorithm):
         buffer.reset()
         callback.on_rollout_start()
         networks = self.networks()
-        shape = (n_rollout_steps, len(networks.actor.layers[-1][0]), n_envs)
+        shape = (n_rollout_steps, len(networks.actor.layers[-1].bias), n_envs)
         # Adding Gumbel noise to logits and taking the largest is sampling from their softmax.
         noise = (
             np.random.gumbel(size=shape)
