@@ -3,7 +3,7 @@
 
 name: quickstart  # outputs go to results/quickstart/
 seeds: 5          # seeds 0 to 4. Intervals need at least 5; use 10 or more for a paper.
-steps: 4e4        # env steps per run
+steps: 8e4        # env steps per run
 
 envs:
   CartPole-v1:
@@ -17,12 +17,18 @@ agents:
     engine: fast
     n_envs: 8
     params:  # the algorithm's own arguments. lin_X falls from X to 0 over the budget.
-      {n_steps: 32, batch_size: 256, n_epochs: 20, gamma: 0.98, gae_lambda: 0.8, learning_rate: lin_1e-3}
+      n_steps: 32
+      batch_size: 256
+      n_epochs: 20
+      gamma: 0.98
+      gae_lambda: 0.8
+      learning_rate: lin_1e-3
+      clip_range: lin_0.2
   a2c:
     algo: a2c
     engine: fast
     n_envs: 8
 
 evaluation:
-  every: 2000  # about 20 points make a readable curve
+  every: 4000  # about 20 points make a readable curve
   episodes: 10

@@ -10,6 +10,7 @@ from seedbed.errors import UserError
 from seedbed.store import checkpoints, provenance
 from seedbed.store.checkpoints import checkpoint_files
 from seedbed.store.run import PausedError
+from seedbed.training.evaluation import final_evaluation
 from seedbed.training.trainer import Trainer
 
 CART, SWING = "CartPole-v1", "Pendulum-v1"
@@ -90,6 +91,7 @@ def test_an_interrupted_run_ends_where_an_unbroken_one_does(case):
     result = broken.result()
     assert (result["exact"], result["segments"], result["warnings"]) == (True, 3, [])
     assert len(result["logs"]) == 6, "each segment must have gone on from the one before"
+    assert final_evaluation(run.spec, broken.folder, run.requests["final"] | {"episodes": 1})["length"] >= 1
 
 
 @pytest.mark.parametrize(

@@ -25,16 +25,20 @@ class Band:
     interpolated: bool
     count_note: str = ""
     single_runs: list[Curve] = field(default_factory=list)
+    start: float = -np.inf
 
     @classmethod
     def of(cls, curves: list[Curve], interval: str, count_note: str = "", keep_runs: bool = False) -> "Band":
         aligned, end = align(curves), min(x[-1] for x, _ in curves)
         statistics = describe(aligned.values, interval)
-        return cls(aligned.x, statistics, end, len(curves), aligned.interpolated, count_note, curves * keep_runs)
+        # Runs end their first episodes at unlike steps, and until the last has, the mean is of a biased few.
+        start = max(x[0] for x, _ in curves)
+        start = start if aligned.interpolated and start < end else -np.inf
+        return cls(aligned.x, statistics, end, len(curves), aligned.interpolated, count_note, curves * keep_runs, start)
 
     def shown(self, *names: str) -> list[np.ndarray]:
         """x, and the named statistics, as far as a figure shows them."""
-        inside = self.x <= self.end
+        inside = (self.x >= self.start) & (self.x <= self.end)
         return [self.x[inside], *(self.statistics[name][inside] for name in names)]
 
     def count_text(self) -> str:

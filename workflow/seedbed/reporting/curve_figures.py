@@ -60,7 +60,7 @@ def _caption(findings: Findings, bands: Iterable[Band], shaded: bool = True) -> 
     parts += [f"Band: {interval_name(findings)}." if shaded else "There are too many agents to show intervals here."]
     parts += [f"Each run is a trailing mean of {smooth} points."] * (smooth > 1)
     parts += ["Runs are interpolated onto a common grid."] * any(band.interpolated for band in bands)
-    parts += ["Each line ends with its shortest run."] * any(band.end < band.x[-1] for band in bands)
+    parts += ["A line spans what all its runs cover."] * any(len(band.shown()[0]) < len(band.x) for band in bands)
     parts += ["Faint lines: single runs."] * any(band.single_runs for band in bands)
     return " ".join(parts)
 

@@ -157,6 +157,7 @@ class Trained:
 def load_trained(algorithm: Any, path: Path) -> Trained:
     """Loads for playing, on the CPU and with no room set aside for a replay buffer."""
     no_buffer: dict[str, Any] = {"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}}
+    no_buffer["optimize_memory_usage"] = False
     return Trained(algorithm.load(path, device="cpu", custom_objects=no_buffer), load_statistics(path))
 
 
