@@ -1,9 +1,11 @@
 """The whole workflow, through the commands that users type."""
 
 import json
+import os
 import re
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -47,6 +49,18 @@ def test_a_killed_trainer_ends_where_an_unbroken_one_does():
         events = EventAccumulator(str(broken.results / view / RUN), {"scalars": 0}).Reload()
         read = {tag: [[event.step, event.value] for event in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
         assert read == {tag: rows[["step", "value"]].to_numpy().tolist() for tag, rows in scalars.groupby("tag")}
+
+
+def test_ctrl_c_checkpoints_a_run_with_subprocess_envs():
+    agent = {"params": ON_POLICY, "vec_env": "subprocess", "n_envs": 2}
+    project = Project("project", TINY | {"steps": 1e8, "checkpoint": {}, "agents": {"ppo": agent}, "precheck": False})
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
+    with subprocess.Popen(["snakemake"], cwd=project.folder, **options) as snakemake:
+        next(line for line in snakemake.stdout if " of 100,000,000 steps" in line)
+        os.killpg(snakemake.pid, signal.SIGINT)
+        output = snakemake.stdout.read()
+    [status] = project.status()
+    assert status["steps"] > 0 and f"paused at step {status['steps']:,} (SIGINT)" in output
 
 
 def test_only_what_changed_is_done_again():

@@ -69,8 +69,9 @@ class ForgetfulWalk(Walk):
 
 
 class GlobalNoiseWalk(Walk):
-    def noise(self):
-        return np.random.normal()
+    def __init__(self):
+        super().__init__()
+        self.noise = np.random.normal
 
 
 class UnrepeatableWalk(LockedWalk):

@@ -6,12 +6,16 @@ shares its env's action space, still does after a restore.
 
 import inspect
 import pickle
+import random
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from gymnasium.utils import EzPickle
 
+# An attribute such as `self.draw = np.random.normal` must go on drawing from the global generator, not a copy.
+_GLOBAL_GENERATORS = (np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
 _PICKLE_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 _FAITHFUL_PACKAGES = {
     *("builtins", "collections", "datetime", "decimal", "enum", "fractions", "functools", "pathlib", "random", "re"),
@@ -23,7 +27,9 @@ _FAITHFUL_PACKAGES = {
 class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: Any, live: Sequence[Any], faithful_only: bool) -> None:
         super().__init__(file, protocol=5)
-        self.positions = {id(each): position for position, each in enumerate(live)}
+        self.positions = {
+            id(each): at for at, each in enumerate([*_GLOBAL_GENERATORS, *live], -len(_GLOBAL_GENERATORS))
+        }
         self.faithful_only = faithful_only
 
     def persistent_id(self, obj: Any) -> int | None:
@@ -38,7 +44,7 @@ class _Pickler(cloudpickle.Pickler):
 class _Unpickler(pickle.Unpickler):
     def __init__(self, file: Any, live: Sequence[Any]) -> None:
         super().__init__(file)
-        self.live = live
+        self.live = [*live, *_GLOBAL_GENERATORS]
 
     def persistent_load(self, position: int) -> Any:
         return self.live[position]

@@ -60,6 +60,7 @@ class TrainingState:
         self.owners = [self.model, self.model.action_space, *self.wrappers, *self.callbacks]
         self.owners += [] if self.buffer is None else [self.buffer]
         self.live = [self.recorder, self.core, *self.arrays, *self.owners]
+        self.live += [self.model.rollout_buffer] if hasattr(self.model, "rollout_buffer") else []
 
     def _attributes(self, owner: Any) -> dict[str, Any]:
         if isinstance(owner, BaseCallback):
