@@ -64,32 +64,36 @@ class Chaos:
 
     def trainers(self, snakemake: psutil.Popen) -> dict[Path, psutil.Process]:
         with suppress(psutil.NoSuchProcess):
-            self.started |= set(snakemake.children(recursive=True))
+            self.started |= set(snakemake.children(recursive=True) if snakemake.poll() is None else ())
         found = {}
+        self.started = {process for process in self.started if process.is_running()}
         for process in sorted(self.started, key=lambda each: -each.pid):
             with suppress(psutil.Error):
                 words = process.cmdline()
-                if process.is_running() and len(words) > 2 and words[2].endswith("train.py"):
+                if len(words) > 2 and words[2].endswith("train.py"):
                     found[self.project / words[-1]] = process
         return found
 
     def strike(self, snakemake: psutil.Popen) -> bool:
-        """Waits a random time, and kills. Says whether it hit anything."""
-        kind = self.random.choices(["trainer", "trainer in mid-checkpoint", "snakemake"], [9, 8, 3])[0]
-        deadline = time.monotonic() + (8 if "checkpoint" in kind else self.random.uniform(0, 6))
+        """Waits a random time, or for a checkpoint to begin, and kills. Says whether it hit anything."""
+        kind = self.random.choices(["trainer", "checkpoint", "snakemake"], [9, 6, 4])[0]
+        deadline = time.monotonic() + (6 if kind == "checkpoint" else self.random.uniform(0, 2.5))
         while time.monotonic() < deadline and snakemake.poll() is None:
-            for folder, trainer in self.trainers(snakemake).items() if "checkpoint" in kind else ():
-                for _ in range(20):
+            for folder, trainer in self.trainers(snakemake).items() if kind == "checkpoint" else ():
+                for _ in range(10):
                     for partial in folder.glob("checkpoints/.*.partial"):
-                        if partial_is_new(partial, trainer) and kill(trainer):
-                            self.kills[kind if partial.exists() else "trainer"] += 1
+                        if is_training(trainer) and kill(trainer):
+                            self.kills["a trainer, " + ("in mid-checkpoint" if partial.exists() else "training")] += 1
                             return True
-                    time.sleep(0.001)
+                    time.sleep(0.002)
             time.sleep(0.02)
         trainers = list(self.trainers(snakemake).values())
-        victim = snakemake if kind == "snakemake" or not trainers else self.random.choice(trainers)
-        hit = snakemake.poll() is None and kill(victim)
-        self.kills["snakemake" if victim is snakemake else "trainer"] += hit
+        if snakemake.poll() is not None or not (trainers or kind == "snakemake"):
+            return False
+        victim = snakemake if kind == "snakemake" else self.random.choice(trainers)
+        doing = "training" if is_training(victim) else "starting, waiting or scoring"
+        if hit := kill(victim):
+            self.kills["Snakemake" if victim is snakemake else f"a trainer, {doing}"] += 1
         return hit
 
     def run_to_the_end(self, most_kills: int) -> None:
@@ -103,16 +107,16 @@ class Chaos:
             while snakemake.poll() is None and self.kills.total() < most_kills:
                 disturbed |= self.strike(snakemake)
             if snakemake.wait() == 0:
-                psutil.wait_procs(self.started, timeout=60)
-                self.started.clear()
+                while self.trainers(snakemake):
+                    time.sleep(0.1)
                 return
             if not disturbed:
                 raise RuntimeError(f"snakemake did not recover:\n{(self.project / 'output.log').read_text()}")
 
 
-def partial_is_new(partial: Path, trainer: psutil.Process) -> bool:
-    with suppress(OSError, psutil.Error):
-        return time.time() - partial.stat().st_mtime < 0.05 and trainer.is_running()
+def is_training(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return any("tfevents" in file.path for file in process.open_files())
     return False
 
 
@@ -144,7 +148,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     with scratch() as folder:
-        counts, outcomes = run_chaos(folder, arguments.kills, arguments.seed, steps=6000, seeds=2)
+        counts, outcomes = run_chaos(folder, arguments.kills, arguments.seed, steps=4000, seeds=2)
     print_header("SIGKILL of", "Times")
     for name, count in counts.most_common():
         print_row(name, count)

@@ -20,6 +20,12 @@ WIRED = {"id": "CartPole-v1", "wrappers": ["my_code.Tripwire"]}
 PPO = {"algo": "ppo", "params": ON_POLICY}
 
 
+def is_alive(process):
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 @pytest.fixture
 def on_cluster(tmp_path):
     """Gives the words that put a command inside the cluster's namespaces."""
@@ -44,7 +50,9 @@ def on_cluster(tmp_path):
     finally:
         inside = holder.children(recursive=True)
         holder.kill()
-        psutil.wait_procs([holder, *inside], timeout=10)
+        holder.wait()
+        while any(is_alive(process) for process in inside):
+            time.sleep(0.1)
         for group in sorted(set(FREEZER.glob("slurm*/**")) - groups_before, reverse=True):
             with suppress(OSError):
                 group.rmdir()
@@ -96,7 +104,7 @@ def test_runs_outlast_a_time_limit_and_a_cancel_and_a_crash_is_not_retried_for_e
     assert sum(job["MinMemoryNode"] == "999M" for job in submitted) == 3
     limited = [job for job in submitted if job["TimeLimit"] == "00:01:00"]
     assert {job["MinMemoryNode"] for job in limited} == {"2000M"}
-    assert "TIMEOUT" not in {job["JobState"] for job in limited}
+    assert "FAILED" in {job["JobState"] for job in limited}, "the trainer must leave by its own clock, before TIMEOUT"
     assert len(submitted) == 3 + 2 + len(limited), "small steps must not become cluster jobs"
 
     # The generic profile takes over the run that failed, and plays a game: a member and four batches of cells.

@@ -22,17 +22,13 @@ _GAME_EPISODES = 5
 
 def _record_run(folder: Path, target: Path) -> None:
     from seedbed.training.agents import algorithm_class, load_trained
+    from seedbed.training.envs import layers
     from seedbed.training.evaluation import play
     from seedbed.training.video import Film
 
     spec, film = RunSpec(**read_json(folder / "run.json")["spec"]), Film()
-    play(
-        spec,
-        load_trained(algorithm_class(spec), folder / "model.zip"),
-        1,
-        "video",
-        lambda env: film.add(env.unwrapped.envs[0]),
-    )  # type: ignore[attr-defined]
+    trained = load_trained(algorithm_class(spec), folder / "model.zip")
+    play(spec, trained, 1, "video", lambda env: film.add(layers(env)[-1].envs[0]))
     film.save(target)
 
 
