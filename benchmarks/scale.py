@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,8 @@ from common import ENVIRONMENT, in_new_process, make_project, measure, print_hea
 from reading import write_scalars
 from seedbed.config.experiment import load_experiment
 from seedbed.logs.csv_writer import write_rows
+from seedbed.logs.discovery import MERGED_NAME
+from seedbed.pipeline.layout import RUN_CSVS, TABLES
 from seedbed.pipeline.plan import plan_experiment
 from seedbed.pipeline.plan_files import write_plan
 from seedbed.pipeline.publish import export_step, merge_step
@@ -84,24 +85,47 @@ def finish_without_training(project: str) -> None:
             export_step(work / "source.json")
 
 
-def idle(root: Path, runs: int) -> None:
-    agent = {
-        "engine": "fast",
-        "n_envs": 8,
-        "params": {"policy_kwargs": {"net_arch": [4]}},
-        "sweep": {"params.gamma": [(90 + n) / 100 for n in range(10)]},
-    }
+def lay_out_as_finished(project: str) -> None:
+    """Empty files in place of every output, in the order of the steps. An idle snakemake reads none of them."""
+    with contextlib.chdir(project):
+        plan = plan_experiment(load_experiment([Path("config.yaml")]))
+        write_plan(plan)
+        layout, files = plan.layout, []
+        for run in plan.runs:
+            files += [run.stored.folder / "result.json", run.stored.marker]
+            files += [layout.run_work(run.path) / name for name in ("evaluation.json", "episodes.json", "points.npz")]
+            files += [layout.run(run.path) / name for name in (MERGED_NAME, "run.json", *RUN_CSVS)]
+        files += [layout.folder / f"tables/{name}.csv" for name in TABLES]
+        files += [layout.findings, layout.folder / "plots/a", layout.previews / "a", layout.folder / "report.html"]
+        for path in files:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+
+
+def many_runs(root: Path, runs: int) -> Path:
+    agent = {"engine": "fast", "n_envs": 8, "params": {"policy_kwargs": {"net_arch": [4]}}}
     config = {
         "name": "b",
         "seeds": runs // 10,
         "steps": 2000,
         "envs": ["CartPole-v1"],
-        "agents": {"a2c": agent},
+        "agents": {"a2c": agent | {"sweep": {"params.gamma": [(90 + n) / 100 for n in range(10)]}}},
         "evaluation": {"every": 200, "episodes": 2},
+        "precheck": False,
     }
-    project = make_project(root / f"idle-{runs}", config)
+    return make_project(root / f"project-{runs}", config)
+
+
+def report_size(root: Path) -> None:
+    project = many_runs(root, 1000)
     in_new_process(finish_without_training, project)
     timed_snakemake(project)
+    print(f"\nThe report of 1,000 runs has {(project / 'results/b/report.html').stat().st_size / 1e6:.1f} MB.")
+
+
+def idle(root: Path, runs: int) -> None:
+    project = many_runs(root, runs)
+    in_new_process(lay_out_as_finished, project)
     *shown, seconds = timed_snakemake(project)
     bare = root / f"bare-{runs}"
     bare.mkdir()
@@ -114,10 +138,6 @@ def idle(root: Path, runs: int) -> None:
     print_row(
         f"Nothing to do, {runs:,} finished runs", *shown, f"{seconds / peer:.1f}× a Snakefile of one trivial job a run"
     )
-    print(
-        f"The report of {runs:,} runs has {(project / 'results/b/report.html').stat().st_size / 1e6:.1f} MB.",
-        file=sys.stderr,
-    )
 
 
 if __name__ == "__main__":
@@ -126,6 +146,7 @@ if __name__ == "__main__":
         "imports": imports,
         "idle": lambda root: idle(root, 1000),
         "idle-large": lambda root: idle(root, 10_000),
+        "report": report_size,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
