@@ -39,3 +39,22 @@ rule export_csv:
         command=SEEDBED.command("export_csv"),
     shell:
         "{params.command} --log={log:q} -- {input.source:q}"
+
+
+# Only a marker is declared, because Snakemake would delete all the runs' files when one run fails.
+rule merge_and_export:
+    input:
+        ancient(SEEDBED.batch_sources),
+    output:
+        temp(touch(f"{SEEDBED.work}/batches/{{batch}}.done")),
+    log:
+        f"{SEEDBED.out}/logs/batches/{{batch}}.log",
+    priority: 1
+    retries: 0
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=SEEDBED.command("merge_and_export"),
+    shell:
+        "{params.command} --log={log:q} -- {input:q}"

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from seedbed.config.experiment import load_experiment
 from seedbed.errors import UserError
 from seedbed.files import read_json, read_json_or
 from seedbed.logs.discovery import MERGED_NAME
+from seedbed.pipeline.batches import plan_batches
 from seedbed.pipeline.job import explain
 from seedbed.pipeline.layout import RUN_CSVS, TABLES, Layout
 from seedbed.pipeline.plan import Plan, plan_experiment
@@ -93,17 +95,27 @@ class JobGraph:
             prepare_store(self.plan)
 
     def farewell(self) -> str:
-        return f"Done. Open {self.layout.folder / 'report.html'}"
+        report = self.layout.folder / "report.html"
+        return f"Done. Open {report}" if report.exists() else "Done."
 
     def trained_marker(self, wildcards: Any) -> list[str]:
         source = self.runs[wildcards.run].source
         return [f"{source['stored']}/done"] if "stored" in source else []
 
+    @cached_property
+    def batches(self) -> dict[str, list[str]]:
+        """Not before Snakemake builds its graph, when the user's own rules are known."""
+        return plan_batches(self.plan, self.workflow) if self.plan else {}
+
+    def batch_sources(self, wildcards: Any) -> list[str]:
+        return [f"{self.layout.work}/runs/{path}/source.json" for path in self.batches[wildcards.batch]]
+
     def finished_runs(self, _wildcards: Any) -> list[str]:
-        files = []
+        files = [str(self.layout.batch_marker(name)) for name in self.batches]
+        batched, work, out = set().union(*self.batches.values()), self.layout.work, self.layout.folder
         for path, run in self.runs.items():
-            files += [f"{self.layout.work}/runs/{path}/points.npz", f"{self.layout.folder}/runs/{path}/scalars.csv"]
-            files += [f"{self.layout.work}/runs/{path}/evaluation.json"] if run.spec else []
+            files += [] if path in batched else [f"{work}/runs/{path}/points.npz", f"{out}/runs/{path}/scalars.csv"]
+            files += [f"{work}/runs/{path}/evaluation.json"] if run.spec else []
         return files + [str(self.layout.game_work(path) / "exported.json") for path in self.games]
 
     def videos(self, _wildcards: Any) -> list[str]:

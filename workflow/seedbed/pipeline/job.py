@@ -8,7 +8,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -55,26 +55,42 @@ def explain(error: BaseException) -> str | None:
     return None
 
 
+def print_error(error: Exception) -> None:
+    message = explain(error)
+    sys.stderr.write(f"Error: {message}\n" if message else "".join(traceback.format_exception(error)))
+
+
+@contextmanager
+def copying_output(log: Path) -> Iterator[None]:
+    log.parent.mkdir(parents=True, exist_ok=True)
+    file, terminal = log.open("a", encoding="utf-8"), (sys.stdout, sys.stderr)
+    sys.stdout, sys.stderr = _Tee(sys.stdout, file), _Tee(sys.stderr, file)
+    try:
+        yield
+    finally:
+        sys.stdout, sys.stderr = terminal
+        with suppress(OSError):
+            file.close()
+
+
 @contextmanager
 def reporting_errors(log: Path | None = None) -> Iterator[None]:
-    try:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # Batch jobs may have an ASCII locale.
-        if log is not None:
-            log.parent.mkdir(parents=True, exist_ok=True)
-            file = log.open("a", encoding="utf-8")
-            sys.stdout, sys.stderr = _Tee(sys.stdout, file), _Tee(sys.stderr, file)
-        gc.freeze()  # Small steps would spend much of their time collecting among imported objects.
-        yield
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        sys.exit(141)
-    except Exception as error:
-        message = explain(error)
-        sys.stderr.write(f"Error: {message}\n" if message else traceback.format_exc())
-        sys.exit(1)
+    with ExitStack() as stack:
+        try:
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(errors="backslashreplace")  # Batch jobs may have an ASCII locale.
+            if log is not None:
+                stack.enter_context(copying_output(log))
+            gc.freeze()  # Small steps would spend much of their time collecting among imported objects.
+            yield
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            sys.exit(141)
+        except Exception as error:
+            print_error(error)
+            sys.exit(1)
 
 
 @contextmanager

@@ -38,6 +38,12 @@ class Layout:
     def run_work(self, path: str) -> Path:
         return self.work / "runs" / path
 
+    def run_logs(self, path: str) -> Path:
+        return self.folder / "logs" / path
+
+    def batch_marker(self, name: str) -> Path:
+        return self.work / "batches" / f"{name}.done"
+
     def game(self, path: str) -> Path:
         return self.folder / "games" / path
 

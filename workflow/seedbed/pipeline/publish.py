@@ -4,12 +4,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from seedbed.errors import UserError, some
 from seedbed.files import copy_file, read_json, write_json
 from seedbed.logs.csv_writer import write_progress, write_rows, write_scalars
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.event_writer import write_events
 from seedbed.logs.points import Points
 from seedbed.logs.segments import read_episodes, read_segments
+from seedbed.pipeline.job import copying_output, print_error
 from seedbed.pipeline.layout import RESULTS_FORMAT, RUN_CSVS, Layout
 from seedbed.pipeline.train import require_result
 from seedbed.store.run import MODEL_FILES, StoredRun
@@ -58,6 +60,25 @@ def export_step(source_file: Path) -> None:
     write_csvs(
         folder, Points.load(source_file.with_name("points.npz")), read_json(source_file.with_name("episodes.json"))
     )
+
+
+def batch_step(source_files: list[Path]) -> None:
+    """Both steps for each run, with the logs that their own jobs would have. A run that fails stops no other."""
+    failed = []
+    for source_file in source_files:
+        source = read_json(source_file)
+        for name, step in (("merge_events", merge_step), ("export_csv", export_step)):
+            log = Layout(Path(source["folder"])).run_logs(source["path"]) / f"{name}.log"
+            log.unlink(missing_ok=True)
+            with copying_output(log):
+                try:
+                    step(source_file)
+                except Exception as error:
+                    print_error(error)
+                    failed.append(source["path"])
+                    break
+    if failed:
+        raise UserError(f"{some(failed)} failed, as said above. The batch's other runs are done.")
 
 
 def write_csvs(folder: Path, points: Points, episodes: Tables) -> None:

@@ -1,0 +1,82 @@
+"""Many runs that need no training are merged and exported in a few jobs."""
+
+from pathlib import Path
+
+import pytest
+
+from event_files import series, write
+from helpers import ON_POLICY, TINY, Project, stored
+from seedbed.config.experiment import load_experiment
+from seedbed.pipeline.plan import plan_experiment
+from seedbed.pipeline.train import train_step
+
+REWARD = "eval/mean_reward"
+ENTRY = {"path": "logs/{seed}", "env": "e", "agent": "a"}
+
+
+@pytest.fixture
+def project():
+    for seed in range(10):
+        write(f"logs/{seed}/1", series([10, 20, 30 + seed], [REWARD]))
+    return Project(".", {"name": "many", "imports": [ENTRY]})
+
+
+def tables(project, *arguments, **options):
+    return project.snakemake(f"results/{project.config['name']}/tables/scores.csv", *arguments, **options)
+
+
+def run_files(project):
+    return {path: path.read_bytes() for path in project.results.glob("runs/*/*/*/*")}
+
+
+def test_batches_write_what_single_jobs_write(project):
+    output = tables(project, "--cores=2")
+    assert (output.count("(Rule: merge_and_export)"), output.count("(Rule: merge_events)")) == (2, 0)
+    assert project.table("scores")["score"].tolist() == list(range(30, 40))
+    batched = run_files(project)
+    assert len(batched) == 60
+    assert "Nothing to be done" in tables(project)
+    assert tables(project, "--forcerun", "merge_events").count("(Rule: export_csv)") == 10
+    assert run_files(project) == batched
+
+
+def test_a_run_that_fails_leaves_the_rest_of_its_batch_done(project):
+    write("logs/0/2", series([10, 20], [REWARD]), started=5000)
+    output = tables(project, ok=False)
+    assert "a on e, seed 0: the step counter starts again" in output and "Traceback" not in output
+    assert "the step counter starts again" in (project.results / "logs/e/a/seed-0/merge_events.log").read_text()
+    assert len(list(project.results.glob("runs/e/a/*/scalars.csv"))) == 9
+    assert not (project.results / "tables").exists() or not list((project.results / "tables").iterdir())
+
+    # The batch that ended well left its marker, which must not vouch for the new setting.
+    project.configure(imports=[ENTRY | {"on_restart": "latest", "score": {"tag": REWARD, "last": 2}}])
+    tables(project)
+    assert project.table("scores")["score"].tolist() == [15, *(25 + seed / 2 for seed in range(1, 10))]
+
+
+def test_whoever_asks_for_a_single_runs_job_gets_it(project):
+    assert "merge_and_export" in project.snakemake("-n")
+    assert "merge_and_export" not in project.snakemake("-n", "all", "results/many/runs/e/a/seed-3/scalars.csv")
+    assert "merge_events" in project.snakemake("-n", "--until", "merge_events")
+    rule = '\nrule mine:\n    input: {}\n    output: "mine.txt"\n    shell: "touch mine.txt"\n'
+    snakefile = Path("Snakefile").read_text()
+    for wanted, batched in (
+        ('"results/many/tables/scores.csv"', True),
+        ('"results/many/runs/e/a/seed-3/scalars.csv"', False),
+        ('lambda wildcards: "results/many/runs/e/a/seed-3/scalars.csv"', False),
+    ):
+        Path("Snakefile").write_text(snakefile + rule.format(wanted))
+        assert ("merge_and_export" in project.snakemake("-n", "all", "mine")) == batched
+
+
+def test_stored_runs_are_batched_beside_one_that_trains():
+    agent = {"engine": "fast", "params": ON_POLICY}
+    project = Project(".", TINY | {"seeds": 9, "steps": 32, "agents": {"ppo": agent}, "precheck": False})
+    runs = plan_experiment(load_experiment([Path("config.yaml")])).runs
+    for run in runs[:8]:
+        train_step(stored(run, "results/.store").folder, on_cluster=False)
+    output = tables(project, "--cores=2")
+    assert (output.count("(Rule: merge_and_export)"), output.count("(Rule: merge_events)")) == (2, 1)
+    assert project.table("scores")["status"].tolist() == ["finished"] * 9
+    for run in runs:
+        assert project.record(run.path)["weights_sha256"] == run.stored.result()["weights_sha256"]
