@@ -2,10 +2,13 @@
 
 import argparse
 import contextlib
+import gc
 import io
 import json
+import os
 import sys
 import time
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -30,17 +33,34 @@ WORKS = {
 EPISODES = 1
 
 
-def library(package: str, algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], seed: int) -> None:
+def _model(package: str, algo: str, env: str, n_envs: int, params: dict[str, Any], seed: int) -> Any:
     from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.utils import LinearSchedule
 
     params = {k: LinearSchedule(float(v[4:]), 0, 1) if isinstance(v, str) else v for k, v in params.items()}
-    model = getattr(__import__(package), algo.upper())(
-        "MlpPolicy", make_vec_env(env, n_envs, seed), seed=seed, **params
-    )
+    return getattr(__import__(package), algo.upper())("MlpPolicy", make_vec_env(env, n_envs, seed), seed=seed, **params)
+
+
+def _learn(model: Any, env: str, steps: int, seed: int) -> None:
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
+
     evaluate_policy(model, make_vec_env(env, seed=seed), EPISODES)
     evaluate_policy(model.learn(steps), make_vec_env(env, seed=seed), EPISODES)
+
+
+def plain(algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], seed: int) -> None:
+    _learn(_model("stable_baselines3", algo, env, n_envs, params, seed), env, steps, seed)
+
+
+def sbx(algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], seed: int) -> float:
+    """Gives the seconds up to its first updates, which are not counted: JAX compiles anew for each model."""
+    started = time.process_time()
+    model = _model("sbx", algo, env, n_envs, params, seed)
+    _learn(model, env, getattr(model, "learning_starts", 0) + 2 * getattr(model, "n_steps", 1) * n_envs, seed)
+    compiling = time.process_time() - started
+    _learn(model, env, steps, seed)
+    return compiling
 
 
 def zoo(algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], seed: int) -> None:
@@ -90,49 +110,48 @@ def env_alone(_algo: str, env: str, _n_envs: int, steps: int, _params: Any, seed
 def rates(work: str, repeats: int) -> dict[str, list[float]]:
     import torch
 
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # JAX has no setting for one thread.
     algo, env, n_envs, steps, params = WORKS[work]
-    contenders = {
-        "plain": lambda *rest: library("stable_baselines3", *rest),
-        "sb3": lambda *rest: seedbed("sb3", *rest),
-        "fast": lambda *rest: seedbed("fast", *rest),
+    # The closest contests run next to plain SB3, so that the machine's drift falls on both.
+    contenders: dict[str, Any] = {
         "env": env_alone,
+        "sb3": partial(seedbed, "sb3"),
+        "plain": plain,
+        "fast": partial(seedbed, "fast"),
     }
     contenders |= {"zoo": zoo} if find_spec("rl_zoo3") else {}
-    contenders |= {"sbx": lambda *rest: library("sbx", *rest)} if find_spec("sbx") and algo != "a2c" else {}
+    contenders |= {"sbx": sbx} if find_spec("sbx") and algo != "a2c" else {}
     found: dict[str, list[float]] = {name: [] for name in contenders}
     for seed in range(-1, repeats):
+        # The first pass is a short warm-up that takes the lazy imports.
+        budget, settings = (16, params | {"n_steps": 64}) if seed < 0 else (steps, params)
         for name, train in contenders.items():
+            if seed < 0 and name == "sbx":
+                continue
             torch.distributions.Distribution.set_default_validate_args(True)  # Seedbed turns it off.
+            gc.collect()  # No contender pays for another's garbage.
             started = time.process_time()
             with contextlib.redirect_stdout(io.StringIO()):
-                # The first pass is a short warm-up that takes the lazy imports.
-                train(
-                    algo,
-                    env,
-                    n_envs,
-                    16 if seed < 0 else steps,
-                    params | ({"n_steps": 64} if seed < 0 else {}),
-                    abs(seed),
-                )
-            found[name] += [steps / (time.process_time() - started)] * (seed >= 0)
+                uncounted = train(algo, env, n_envs, budget, settings, abs(seed)) or 0
+            found[name] += [steps / (time.process_time() - started - uncounted)] * (seed >= 0)
     return found
 
 
 def one_run(engine: str) -> None:
     work = WORKS["PPO, CartPole, RL Zoo's settings"]
-    library("stable_baselines3", *work, 0) if engine == "plain" else seedbed(engine, *work, 0)
+    plain(*work, 0) if engine == "plain" else seedbed(engine, *work, 0)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--only", default="", help="only works whose name holds this text")
     arguments = parser.parse_args()
     print_header("Work", "Plain SB3, steps/s", "RL Zoo", "SBX", "`engine: sb3`", "`engine: fast`", "Env alone")
     for work in (work for work in WORKS if arguments.only in work):
         found = in_new_process(rates, work, arguments.repeats).answer
         ratios = {
-            name: [ours / plain for ours, plain in zip(each, found["plain"], strict=True)]
+            name: [ours / theirs for ours, theirs in zip(each, found["plain"], strict=True)]
             for name, each in found.items()
         }
         forms = {

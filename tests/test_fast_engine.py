@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from copy import deepcopy
 
 import gymnasium as gym
 import numpy as np
@@ -177,6 +178,12 @@ def test_actions_are_drawn_from_the_policys_distribution(actions):
         (SAC, {}, {}),
         (SAC, {"ent_coef": 0.2, "gradient_steps": 3, "target_update_interval": 2}, {"n_critics": 3}),
         (SAC, {"n_steps": 3}, {"net_arch": {"pi": [], "qf": [9, 7]}, "activation_fn": torch.nn.Tanh}),
+        (
+            SAC,
+            {},
+            {"optimizer_class": torch.optim.AdamW, "optimizer_kwargs": {"weight_decay": 0.5, "betas": (0.5, 0.9)}},
+        ),
+        (SAC, {}, {"optimizer_kwargs": {"amsgrad": True}}),
         (SAC, {"use_sde": True}, {"share_features_extractor": True}),
         (TD3, {}, {}),
     ],
@@ -190,6 +197,46 @@ def test_off_policy_training_matches_sb3s(plain_class, params, policy):
     assert fast._n_updates == plain._n_updates >= 15
     assert fast.logger.name_to_value == pytest.approx(dict(plain.logger.name_to_value), rel=1e-3, abs=1e-5)
     torch.testing.assert_close(fast.policy.state_dict(), plain.policy.state_dict(), rtol=1e-4, atol=1e-5)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(
+    algo=st.sampled_from(["ppo", "sac"]),
+    seen=st.sampled_from([box(3), box(2, 2), gym.spaces.Box(-9, 9, (5,), np.float64), gym.spaces.Box(0, 9, (2,), int)]),
+    actions=st.sampled_from([gym.spaces.Discrete(4), box(1), gym.spaces.Box(-0.001, 2, (3,))]),
+    widths=WIDTHS,
+    activation=st.sampled_from([torch.nn.Tanh, torch.nn.ReLU]),
+    count=st.sampled_from([None, 1, 7]),
+    deterministic=st.booleans(),
+)
+def test_predict_gives_the_bits_of_sb3s_policy(algo, seen, actions, widths, activation, count, deterministic):
+    actions = box(2) if algo == "sac" and isinstance(actions, gym.spaces.Discrete) else actions
+    params = {"policy_kwargs": {"net_arch": widths, "activation_fn": activation}}
+    model = FAST_CLASSES[algo]("MlpPolicy", Random(seen, actions), seed=0, **params | {"n_steps": 2})
+    seen.seed(0)
+    observations = seen.sample() if count is None else np.array([seen.sample() for _ in range(count)])
+    found = []
+    for predictor in (model, model.policy):
+        torch.manual_seed(0)
+        found.append(predictor.predict(observations, deterministic=deterministic)[0])
+    np.testing.assert_array_equal(*found, strict=True)
+
+
+@pytest.mark.parametrize(("algo", "params"), [("ppo", ON_POLICY), ("sac", OFF_POLICY)])
+def test_training_follows_weights_that_a_callback_moves_in_memory(algo, params):
+    class Mover(BaseCallback):
+        def _on_rollout_start(self):
+            weights = list(self.model.policy.parameters())
+            torch.nn.utils.vector_to_parameters(torch.nn.utils.parameters_to_vector(weights).detach(), weights)
+
+        def _on_step(self):
+            return True
+
+    def trained(callback):
+        model = FAST_CLASSES[algo]("MlpPolicy", Random(box(3), box(2)), seed=0, **deepcopy(params))
+        return model.learn(96, callback).policy.state_dict()
+
+    torch.testing.assert_close(trained(Mover()), trained(None))
 
 
 def test_the_tags_are_sb3s_and_plain_sb3_loads_the_model_without_seedbed():

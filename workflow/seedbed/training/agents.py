@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import io
+import math
 import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -116,8 +117,10 @@ def uses_masks(model: Any) -> bool:
     return "action_masks" in inspect.signature(model.predict).parameters
 
 
+@torch.no_grad()
 def weights_are_finite(model: Any) -> bool:
-    return all(bool(torch.isfinite(weights).all()) for weights in model.policy.parameters())
+    # A finite sum settles it at a third of the cost.
+    return all(math.isfinite(each.sum().real) or bool(each.isfinite().all()) for each in model.policy.parameters())
 
 
 def saved_weights_sha256(path: Path) -> str:

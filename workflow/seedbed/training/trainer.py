@@ -56,8 +56,8 @@ def _with_hooks(algorithm: Any, trainer: "Trainer") -> Any:
 class _Watcher(BaseCallback):
     """Comes last among the callbacks, so that a restore overwrites what their start set up."""
 
-    # Spares the fast engine from computing values at each step.
-    reads_no_tensors = True
+    # Spares the fast engine from filling `locals` with more than infos and dones.
+    reads_only_outcomes = True
 
     def __init__(self, trainer: "Trainer") -> None:
         super().__init__()

@@ -1,16 +1,18 @@
 """An SB3 MLP policy and its optimiser, in NumPy.
 
 All weights lie in one flat array, and torch's tensors become views of it. So the torch policy is always current,
-and `save`, `predict` and checkpoints need no help. Batches are laid out as (features, samples).
+and `save`, `predict` and checkpoints need no help.
 """
 
 import inspect
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+
+from seedbed.training.fast.tower import Layer, Tower, aligned_zeros
 
 
 class _StateOnly(torch.optim.Optimizer):
@@ -32,52 +34,14 @@ class RmspropState(_StateOnly, torch.optim.RMSprop):
 STATE_CLASSES: dict[type, type] = {torch.optim.Adam: AdamState, torch.optim.RMSprop: RmspropState}
 
 
-class Layer(NamedTuple):
-    weight: np.ndarray
-    bias: np.ndarray
-    weight_grad: np.ndarray = np.empty(0)
-    bias_grad: np.ndarray = np.empty(0)
+class Places:
+    """Where tensors lie in memory. NumPy's views of them go stale when a callback assigns to their `data`."""
 
+    def __init__(self, tensors: list[Any]) -> None:
+        self.tensors, self.addresses = tensors, [each.data_ptr() for each in tensors]
 
-class Tower:
-    """An actor or a critic: linear layers with Tanh or ReLU between them."""
-
-    def __init__(self, layers: list[Layer], tanh: bool) -> None:
-        self.layers, self.tanh = layers, tanh
-        self.inputs: list[np.ndarray] = []
-
-    def forward(self, x: np.ndarray) -> np.ndarray:
-        self.inputs = []
-        for layer in self.layers:
-            if self.inputs:
-                x = np.tanh(x, out=x) if self.tanh else np.maximum(x, 0, out=x)
-            self.inputs.append(x)
-            x = layer.weight.dot(x)
-            x += layer.bias[:, None]
-        return x
-
-    def backward(self, grad: np.ndarray) -> None:
-        """Takes the loss's gradient at the last `forward`'s output, and uses up what that call kept."""
-        ones = np.ones(grad.shape[1], np.float32)
-        for index in reversed(range(len(self.layers))):
-            x, layer = self.inputs[index], self.layers[index]
-            grad.dot(x.T, out=layer.weight_grad)
-            grad.dot(ones, out=layer.bias_grad)
-            if index:
-                grad = self._through(layer, x, grad)
-
-    def slopes(self, samples: np.ndarray) -> np.ndarray:
-        """The gradient of a single output by the last `forward`'s input, for some of its samples."""
-        grad = np.ones((1, len(samples)), np.float32)
-        for layer, x in zip(self.layers[:0:-1], self.inputs[:0:-1], strict=True):
-            grad = self._through(layer, x.take(samples, axis=1), grad)
-        return self.layers[0].weight.T.dot(grad)
-
-    def _through(self, layer: Layer, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
-        """Back through a layer, and the activation that gave its input `x`."""
-        grad = layer.weight.T.dot(grad)
-        grad *= np.subtract(1, np.square(x, out=x), out=x) if self.tanh else x > 0
-        return grad
+    def hold(self) -> bool:
+        return [each.data_ptr() for each in self.tensors] == self.addresses
 
 
 class Networks:
@@ -86,8 +50,9 @@ class Networks:
         parameters = list(policy.parameters())
         self.adam = isinstance(self.optimizer, torch.optim.Adam)
         names = ("exp_avg", "exp_avg_sq") if self.adam else ("square_avg",)
-        self.weights, self.grad, self.scratch, *self.moments = np.zeros(
-            (3 + len(names), sum(each.numel() for each in parameters)), np.float32
+        size = sum(each.numel() for each in parameters)
+        self.weights, self.grad, self.scratch, *self.moments = (
+            aligned_zeros(1, size)[0] for _ in range(3 + len(names))
         )
         self.steps = np.zeros(len(parameters), np.float32)
         weights, self.grads, start = {}, {}, 0
@@ -99,7 +64,7 @@ class Networks:
             state["step"] = _moved(state.get("step"), self.steps[index, ...])
             weights[each], self.grads[each] = (flat[place].reshape(each.shape) for flat in (self.weights, self.grad))
             start = place.stop
-        self.state = self.optimizer.state
+        self.state, self.places = self.optimizer.state, Places(parameters)
 
         def tower(hidden: Any, head: nn.Linear) -> Tower:
             pairs = [(linear.weight, linear.bias) for linear in [*hidden[::2], head]]
@@ -112,7 +77,7 @@ class Networks:
 
     def serves(self, policy: Any) -> bool:
         """A restore brings a new policy, and `set_parameters` a new optimiser state."""
-        return policy is self.policy and policy.optimizer.state is self.state
+        return policy is self.policy and policy.optimizer.state is self.state and self.places.hold()
 
     def step(self, max_grad_norm: float) -> None:
         """Clips the gradient's norm and takes a step of Adam or RMSprop, as torch defines them."""

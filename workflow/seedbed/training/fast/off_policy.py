@@ -8,6 +8,7 @@ import torch
 from stable_baselines3 import DQN, SAC, TD3
 
 from seedbed.errors import UserError
+from seedbed.training.fast.acting import is_plain_batch, sac_actions
 from seedbed.training.fast.sac_update import SacUpdate, is_covered
 
 
@@ -49,9 +50,20 @@ class FastDQN(DQN):
 
 
 class FastSAC(SAC):
+    # A slot is not in __dict__, so neither `save` nor a checkpoint takes it along.
+    __slots__ = ("_update",)
+
     def _setup_model(self) -> None:
         super()._setup_model()
         _fuse(self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer)
+        self._update: SacUpdate | None = None
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> Any:
+        if is_plain_batch(observation, self.observation_space) and is_covered(self):
+            return sac_actions(self.policy, observation, deterministic), state
+        return super().predict(observation, state, episode_start, deterministic)
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         if not is_covered(self):
@@ -59,8 +71,12 @@ class FastSAC(SAC):
                 return super().train(gradient_steps, batch_size)
         optimizers = [self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer]
         self._update_learning_rate([each for each in optimizers if each is not None])
-        update = SacUpdate(self)
-        losses = [update.step(batch_size, step % self.target_update_interval == 0) for step in range(gradient_steps)]
+        if self._update is None or not self._update.serves(self.policy):
+            self._update = SacUpdate(self)
+        losses = [
+            self._update.step(self, batch_size, step % self.target_update_interval == 0)
+            for step in range(gradient_steps)
+        ]
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         for name in losses[0]:

@@ -1,7 +1,7 @@
 """PPO and A2C for MLP policies, with NumPy in place of torch in the two loops: collecting and updating."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
 from seedbed.errors import UserError
+from seedbed.training.fast.acting import is_plain_batch, likeliest_actions
 from seedbed.training.fast.networks import STATE_CLASSES, Categorical, Gaussian, Networks
 
 _OPTIMIZER_OPTIONS = ("weight_decay", "amsgrad", "momentum", "centered", "maximize")
@@ -58,6 +59,13 @@ class _FastOnPolicy(OnPolicyAlgorithm):
             self._networks = Networks(self.policy)
         return self._networks
 
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> Any:
+        if deterministic and is_plain_batch(observation, self.observation_space):
+            return likeliest_actions(self.policy, observation), state
+        return super().predict(observation, state, episode_start, deterministic)
+
     def features(self, observations: Any, count: int) -> np.ndarray:
         if isinstance(self.observation_space, spaces.Discrete):
             return (np.arange(self.observation_space.n)[:, None] == observations.reshape(count)).astype(np.float32)
@@ -70,7 +78,7 @@ class _FastOnPolicy(OnPolicyAlgorithm):
 
     def collect_rollouts(self, env: Any, callback: Any, rollout_buffer: Any, n_rollout_steps: int) -> bool:
         """Only the actor runs at each step. Values and log-probabilities come afterwards, in one batch."""
-        buffer, n_envs, space = rollout_buffer, env.num_envs, self.action_space
+        buffer, n_envs, space = rollout_buffer, env.num_envs, cast(spaces.Box, self.action_space)
         buffer.reset()
         callback.on_rollout_start()
         networks = self.networks()
@@ -82,34 +90,37 @@ class _FastOnPolicy(OnPolicyAlgorithm):
             else np.random.normal(size=shape) * np.exp(networks.log_std)
         )
         noise = noise.astype(np.float32)
-        wants_tensors = not getattr(callback, "reads_no_tensors", False)
+        watched, continuous = not getattr(callback, "reads_only_outcomes", False), networks.log_std is not None
+        # Views of the buffer in the env's own shapes.
+        observations_by_step = buffer.observations.reshape(n_rollout_steps, *np.shape(self._last_obs))  # type: ignore[arg-type]
+        actions_by_step = buffer.actions.reshape(n_rollout_steps, n_envs, *space.shape)
         timed_out = []
-        for n_steps in range(n_rollout_steps):
+        for n_steps, step_noise in enumerate(noise):
             features = self.features(self._last_obs, n_envs)
             sample = networks.actor.forward(features)
-            sample += noise[n_steps]
-            if isinstance(space, spaces.Box):
+            sample += step_noise
+            if continuous:
                 actions = sample.T.reshape(n_envs, *space.shape)
                 clipped_actions = np.minimum(np.maximum(actions, space.low), space.high)
             else:
-                actions = clipped_actions = sample.argmax(axis=0)
+                actions = clipped_actions = sample.argmax(0)
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self.num_timesteps += n_envs
-            if wants_tensors:
-                callback.update_locals(self._tensor_locals(networks, features, actions))
-            callback.update_locals(locals())
+            if watched:
+                callback.update_locals(self._tensor_locals(networks, features, actions) | locals())
+            else:
+                callback.locals["infos"], callback.locals["dones"] = infos, dones
             if not callback.on_step():
                 return False
             for index, info in enumerate(infos):
-                if dones[index] and info.get("TimeLimit.truncated") and info.get("terminal_observation") is not None:
+                if info.get("TimeLimit.truncated") and dones[index] and info.get("terminal_observation") is not None:
                     timed_out.append((n_steps, index, info["terminal_observation"]))
             self._update_info_buffer(infos, dones)
-            buffer.observations[n_steps] = np.reshape(self._last_obs, buffer.observations.shape[1:])  # type: ignore[arg-type]
-            buffer.actions[n_steps] = actions.reshape(n_envs, -1)
+            observations_by_step[n_steps], actions_by_step[n_steps] = self._last_obs, actions
             buffer.rewards[n_steps], buffer.episode_starts[n_steps] = rewards, self._last_episode_starts
             buffer.pos += 1
             self._last_obs, self._last_episode_starts = new_obs, dones
-        values = torch.from_numpy(self._complete(buffer, networks, timed_out))
+        values = torch.from_numpy(self._complete(buffer, networks, timed_out, watched))
         callback.update_locals({"values": values, "n_steps": n_rollout_steps})
         callback.on_rollout_end()
         return True
@@ -123,12 +134,15 @@ class _FastOnPolicy(OnPolicyAlgorithm):
             "log_probs": torch.from_numpy(self.distribution(networks, features, chosen).log_prob),
         }
 
-    def _complete(self, buffer: Any, networks: Networks, timed_out: list[tuple[int, int, Any]]) -> np.ndarray:
+    def _complete(
+        self, buffer: Any, networks: Networks, timed_out: list[tuple[int, int, Any]], watched: bool
+    ) -> np.ndarray:
         """Fills in values, log-probabilities, advantages (GAE) and returns. Gives the last observations' values."""
         steps, count = buffer.rewards.shape[0], buffer.rewards.size
         features = self.features(buffer.observations, count)
-        actions = buffer.actions.reshape(count, -1).T.astype(np.float32)
-        buffer.log_probs.flat = self.distribution(networks, features, actions).log_prob
+        if watched or isinstance(self, PPO):  # A2C's update does not read them.
+            actions = buffer.actions.reshape(count, -1).T.astype(np.float32)
+            buffer.log_probs.flat = self.distribution(networks, features, actions).log_prob
         buffer.values.flat = networks.critic.forward(features)
         last_values = networks.critic.forward(self.features(self._last_obs, self.n_envs))
         if timed_out:
@@ -142,8 +156,10 @@ class _FastOnPolicy(OnPolicyAlgorithm):
         )
         advantages = buffer.rewards + discounts * np.vstack([buffer.values[1:], last_values]) - buffer.values
         discounts *= buffer.gae_lambda
+        # NumPy's scalars are quicker than its rows of one.
+        sums, shares = (advantages[:, 0], discounts[:, 0]) if self.n_envs == 1 else (advantages, discounts)
         for step in reversed(range(steps - 1)):
-            advantages[step] += discounts[step] * advantages[step + 1]
+            sums[step] += shares[step] * sums[step + 1]
         buffer.advantages, buffer.returns, buffer.full = advantages, advantages + buffer.values, True
         return last_values.T
 
@@ -188,7 +204,7 @@ class FastPPO(_FastOnPolicy, PPO):  # type: ignore[misc]
             order = np.random.permutation(whole[2].shape[1])
             shuffled, first_of_epoch = [part.take(order, axis=1) for part in whole], len(losses)
             for start in range(0, len(order), self.batch_size):
-                features, actions, rows = (part[:, start : start + self.batch_size] for part in shuffled)
+                features, actions, rows = [part[:, start : start + self.batch_size] for part in shuffled]
                 losses.append(self._gradient(networks, features, actions, rows, **clips))
                 if stopped := self.target_kl is not None and losses[-1][-1] > 1.5 * self.target_kl:
                     break
