@@ -19,6 +19,7 @@ from event_files import scalar, write
 from helpers import ON_POLICY, TINY, Project, report_on, trained_in
 from seedbed.analysis.findings import Band
 from seedbed.reporting.curve_figures import draw_band
+from seedbed.reporting.prose import answers
 
 ODD = ["<script>", "=1+1", "$x_{$", "50% & more", "a'; b"]
 REWARD = "eval/mean_reward"
@@ -169,3 +170,13 @@ def test_tests_videos_and_models_train_nothing():
     assert evaluate_policy(model, env, 2, warn=False)[0] < -20 and env.obs_rms.count == pytest.approx(193, abs=0.01)
     project.snakemake("--report", "snakemake.html")
     assert "curve-eval-mean_reward.png" in Path("snakemake.html").read_text()
+
+
+def test_the_answer_across_envs_counts_the_runs_that_it_leaves_out():
+    for env in ("e1", "e2"):
+        for seed in range(3):
+            write(f"logs/{env}/{seed}/1", [scalar("other" if (env, seed) == ("e2", 0) else REWARD, 1, seed)])
+    envs = {env: {"score_range": [0, 2]} for env in ("e1", "e2")}
+    _, findings = report_on({"envs": envs, "imports": [{"path": "logs/{env}/{seed}", "agent": "a"}]})
+    assert "n = 5 of 6, 1 without a score" in answers(findings)[0][1]
+    assert findings.curves["e2"][REWARD]["a"].count_text() == "n = 2 of 3, 1 without this tag"

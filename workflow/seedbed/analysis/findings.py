@@ -98,7 +98,7 @@ def iqm_over_training(
 
     Also says whether x is the share of training, as it is when the envs have unlike budgets.
     """
-    envs, agents = sets.shared_envs(), sets.scored_agents()
+    envs, agents = sets.shared_envs, sets.scored_agents()
     if len(envs) < 2 or not all(curves.get(env, {}).get(agent) for env in envs for agent in agents):
         return {}, False
     ends = np.array([max(min(x[-1] for x, _ in curves[env][agent]) for agent in agents) for env in envs], float)

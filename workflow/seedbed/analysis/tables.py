@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,12 @@ COMPARISON_COLUMNS = [
     *("p_improvement_low", "p_improvement_high", "note"),
 ]
 THRESHOLD_COLUMNS = ["env", "agent", "n", "reached", "censored", "median_steps", "median_seconds", "note"]
-_WITHOUT_SCORE = {
-    "diverged": "diverged",
-    "failed": "failed",
-    "finished": "without a score",
-    "imported": "without a score",
-}
 
 
-def count_note(counted: int, statuses_left_out: Sequence[str]) -> str:
+def count_note(counted: int, statuses_left_out: Sequence[str], lacking: str = "a score") -> str:
     """Such as "9 of 10, 1 diverged"; empty when every run counts."""
-    reasons = [_WITHOUT_SCORE.get(status, "unfinished") for status in statuses_left_out]
+    words = {"diverged": "diverged", "failed": "failed"} | dict.fromkeys(["finished", "imported"], f"without {lacking}")
+    reasons = [words.get(status, "unfinished") for status in statuses_left_out]
     parts = [f"{reasons.count(reason)} {reason}" for reason in sorted(set(reasons))]
     return ", ".join([f"{counted} of {counted + len(reasons)}", *parts]) if parts else ""
 
@@ -63,13 +59,24 @@ class ScoreSets:
     def scored_agents(self) -> list[str]:
         return [agent for agent in self.agents if any(len(env.get(agent, ())) for env in self.by_env.values())]
 
+    @cached_property
     def shared_envs(self) -> list[str]:
         agents = self.scored_agents()
         ranged = {name: env for name, env in self.by_env.items() if name in self.ranges}
         return [name for name, env in ranged.items() if agents and all(len(env.get(agent, ())) for agent in agents)]
 
+    def count(self, env: str, agent: str) -> tuple[int, str]:
+        """The runs that count on an env or across all, and a note on those that do not."""
+        envs = self.shared_envs if env == ALL else [env]
+        n = sum(len(self.by_env[each][agent]) for each in envs)
+        return n, count_note(n, [status for each in envs for status in self.left_out[each, agent]])
+
+    def count_text(self, env: str, agent: str) -> str:
+        n, note = self.count(env, agent)
+        return f"n = {note or n}"
+
     def envs_left_out(self) -> str:
-        shared = self.shared_envs()
+        shared = self.shared_envs
         others = [
             f"{env} ({'not scored by every agent' if env in self.ranges else 'no score_range'})"
             for env in self.by_env
@@ -82,7 +89,7 @@ class ScoreSets:
         return (values - low) / (high - low)
 
     def across_envs(self) -> dict[str, list[np.ndarray]]:
-        envs = self.shared_envs()
+        envs = self.shared_envs
         agents = self.scored_agents() if envs else []
         return {agent: [self.normalise(env, self.by_env[env][agent]) for env in envs] for agent in agents}
 
@@ -91,7 +98,7 @@ def summary_table(sets: ScoreSets, interval: str) -> pd.DataFrame:
     rows: list[tuple[Any, ...]] = []
     for env, by_agent in sets.by_env.items():
         for agent, values in by_agent.items():
-            counts = count_note(len(values), sets.left_out[env, agent])
+            _, counts = sets.count(env, agent)
             for statistic in ACROSS_ENVS:
                 if statistic == "optimality_gap" and env not in sets.ranges:
                     continue
@@ -103,10 +110,9 @@ def summary_table(sets: ScoreSets, interval: str) -> pd.DataFrame:
                 rows.append(
                     (env, agent, statistic, found.value, found.low, found.high, len(values), _notes(counts, found.note))
                 )
-    shared, envs_note = sets.shared_envs(), sets.envs_left_out()
+    envs_note = sets.envs_left_out()
     for agent, scores in sets.across_envs().items():
-        n = sum(map(len, scores))
-        counts = count_note(n, [status for env in shared for status in sets.left_out[env, agent]])
+        n, counts = sets.count(ALL, agent)
         for statistic in ACROSS_ENVS:
             found = estimate(scores, statistic, interval)
             rows.append(
@@ -117,16 +123,13 @@ def summary_table(sets: ScoreSets, interval: str) -> pd.DataFrame:
 
 def comparison_table(sets: ScoreSets, interval: str, baseline: str | None) -> pd.DataFrame:
     groups = {env: {agent: [v] for agent, v in by_agent.items() if len(v)} for env, by_agent in sets.by_env.items()}
-    shared, rows = sets.shared_envs(), []
+    rows = []
     for env, scores in (groups | {ALL: sets.across_envs()}).items():
         against_baseline = [(agent, baseline) for agent in scores if agent != baseline and baseline in scores]
         for agent, other in itertools.combinations(scores, 2) if baseline is None else against_baseline:
             gap, p_value = difference(scores[agent], scores[other], interval)
             chance = improvement(scores[agent], scores[other], interval)
-            counts = []
-            for name in (agent, other):
-                missing = [status for each in (shared if env == ALL else [env]) for status in sets.left_out[each, name]]
-                counts.append(f"{name}: {count_note(sum(map(len, scores[name])), missing)}" if missing else "")
+            counts = [f"{name}: {note}" for name in (agent, other) if (note := sets.count(env, name)[1])]
             effect = (gap.value, gap.low, gap.high, chance.value)
             rows.append(
                 (env, agent, other, *effect, p_value, np.nan, chance.low, chance.high, _notes(*counts, gap.note))

@@ -86,9 +86,7 @@ class _Aggregation:
                 index: curve for index, run in enumerate(drawn) if (curve := run.curve(tag, x, smooth)) is not None
             }
             missing = [run.record["status"] for index, run in enumerate(drawn) if index not in curves]
-            note = count_note(len(curves), missing + ["diverged"] * (len(runs) - len(drawn))).replace(
-                "a score", "this tag"
-            )
+            note = count_note(len(curves), missing + ["diverged"] * (len(runs) - len(drawn)), "this tag")
             if curves:
                 band = Band.of(list(curves.values()), self.analysis["interval"], note, keep_runs)
                 bands.setdefault(env, {}).setdefault(tag, {})[agent] = band

@@ -38,7 +38,7 @@ def catalogue(findings: Findings) -> list[Entry]:
 
 
 def _across_envs(findings: Findings) -> Iterator[Entry]:
-    if len(findings.sets.shared_envs()) > 1:
+    if len(findings.sets.shared_envs) > 1:
         yield Entry(ALL, "all/aggregates", "Aggregate scores", "score_figures.aggregates")
         yield Entry(ALL, "all/profiles", "Performance profiles", "curve_figures.performance_profile")
         if ALL in set(findings.tables["comparisons"]["env"]):

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 
 from seedbed.analysis.findings import Band, Findings
 from seedbed.analysis.intervals import share_above
+from seedbed.analysis.tables import ALL
 from seedbed.reporting.palette import agent_style
 from seedbed.reporting.style import GREY, finish, interval_name, panels, short_ticks, with_note, wrapped
 
@@ -135,20 +136,19 @@ def iqm_curve(findings: Findings) -> Figure:
     x_name = "Share of each env's training" if findings.iqm_by_share else "Env steps"
     figure = _bands_figure(findings, findings.iqm_curves, x_name, "IQM of normalised eval/mean_reward")
     caption = f"Line: IQM over the n runs of all envs, interpolated. Band: {interval_name(findings, of_a_mean=False)}."
-    return finish(figure, findings, f"IQM across {len(findings.sets.shared_envs())} envs", caption)
+    return finish(figure, findings, f"IQM across {len(findings.sets.shared_envs)} envs", caption)
 
 
 def performance_profile(findings: Findings) -> Figure:
-    by_agent, summary = findings.sets.across_envs(), findings.tables["summary"]
+    by_agent = findings.sets.across_envs()
     pooled = np.concatenate([env for scores in by_agent.values() for env in scores])
     levels = np.linspace(min(pooled.min(), 0.0) - 0.02, max(np.quantile(pooled, 0.98), 1.0) + 0.02, 299)
     bands = {}
     for agent, scores in by_agent.items():
-        runs = sum(map(len, scores))
-        note = summary[(summary["env"] == "all") & (summary["agent"] == agent)]["note"].iloc[0].split(";")[0]
+        runs, note = findings.sets.count(ALL, agent)
         statistics = dict(zip(("mean", "low", "high"), share_above(scores, levels), strict=True))
         statistics["n"] = np.full(len(levels), runs)
-        bands[agent] = Band(levels, statistics, levels[-1], runs, False, note if note[:1].isdigit() else "")
+        bands[agent] = Band(levels, statistics, levels[-1], runs, False, note)
     figure = _bands_figure(findings, bands, "Normalised score τ", "Share of runs above τ")
     return finish(
         figure, findings, "Performance profiles", "Each env weighs the same. Band: 95% Wilson interval at each τ."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.tables import ALL, count_note
+from seedbed.analysis.tables import ALL
 from seedbed.errors import some
 from seedbed.reporting.typeset import number, with_interval
 
@@ -13,7 +13,7 @@ _SIGNIFICANCE = 0.05
 
 def answers(findings: Findings) -> list[tuple[str, str]]:
     """A place and a verdict: across envs first, then for each env and game."""
-    shared = findings.sets.shared_envs()
+    shared = findings.sets.shared_envs
     places = {ALL: f"Across {len(shared)} envs"} if len(shared) > 1 else {}
     places |= {env: findings.label(env) for env in findings.sets.by_env}
     found = [(title, _verdict(findings, env)) for env, title in places.items()]
@@ -35,8 +35,7 @@ def _verdict(findings: Findings, env: str) -> str:
         return "No run has a score."
     ranked = list(means.sort_values("value", ascending=False, kind="stable").itertuples())
     best, kind = ranked[0], "mean normalised score" if env == ALL else "mean score"
-    left_out = findings.sets.left_out.get((env, best.agent), [])
-    score = f"{with_interval(best.value, best.low, best.high)}, n = {count_note(best.n, left_out) or best.n}"
+    score = f"{with_interval(best.value, best.low, best.high)}, {findings.sets.count_text(env, best.agent)}"
     if len(ranked) == 1:
         return f"{label(best.agent)} has a {kind} of {score}."
     tied = [label(row.agent) for row in ranked if row.value == best.value]
@@ -87,7 +86,7 @@ def methods(findings: Findings) -> str:
         parts.append(f"{len(imported)} runs were imported from existing results and scored by: {sources}.")
     if diverged := int((scores["status"] == "diverged").sum()):
         parts.append(f"{diverged} of {len(scores)} runs diverged; they are counted, and left out of means and curves.")
-    across = len(findings.sets.shared_envs()) > 1
+    across = len(findings.sets.shared_envs) > 1
     if across:
         parts.append(
             "Across environments, scores were mapped linearly to each environment's reference range, and we report "

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.tables import ALL, count_note
+from seedbed.analysis.tables import ALL
 from seedbed.reporting.palette import agent_style
 from seedbed.reporting.style import (
     GREY,
@@ -34,11 +34,8 @@ def _interval(axes: Axes, row: float, value: float, low: float, high: float, sha
     axes.use_sticky_edges = False
 
 
-def _counted(findings: Findings, agent: str, envs: list[str]) -> str:
-    sets = findings.sets
-    n = sum(len(sets.by_env[env][agent]) for env in envs)
-    note = count_note(n, [status for env in envs for status in sets.left_out[env, agent]])
-    return with_note(findings.label(agent), f"n = {note or n}", 44)
+def _counted(findings: Findings, agent: str, env: str) -> str:
+    return with_note(findings.label(agent), findings.sets.count_text(env, agent), 44)
 
 
 def _summary(findings: Findings, env: str, statistic: str) -> pd.DataFrame:
@@ -48,7 +45,7 @@ def _summary(findings: Findings, env: str, statistic: str) -> pd.DataFrame:
 
 def final_scores(findings: Findings, env: str) -> Figure:
     means = _summary(findings, env, "mean")
-    labels = [_counted(findings, agent, [env]) for agent in means["agent"]]
+    labels = [_counted(findings, agent, env) for agent in means["agent"]]
     figure, [axes] = panels(1, 1, 7.5, row_height(labels) + 1.0)
     for index, row in enumerate(means.itertuples()):
         scores, shade = findings.sets.by_env[env][row.agent], colour(findings, row.agent)
@@ -63,8 +60,8 @@ def final_scores(findings: Findings, env: str) -> Figure:
 
 
 def aggregates(findings: Findings) -> Figure:
-    envs = findings.sets.shared_envs()
-    labels = [_counted(findings, agent, envs) for agent in _summary(findings, ALL, "mean")["agent"]]
+    envs = findings.sets.shared_envs
+    labels = [_counted(findings, agent, ALL) for agent in _summary(findings, ALL, "mean")["agent"]]
     figure, grid = panels(4, 4, 2.9, row_height(labels) + 1.0)
     for axes, (statistic, title) in zip(grid, _TITLES.items(), strict=True):
         for index, row in enumerate(_summary(findings, ALL, statistic).itertuples()):
@@ -78,12 +75,12 @@ def aggregates(findings: Findings) -> Figure:
 
 def improvement(findings: Findings, env: str) -> Figure:
     pairs = findings.tables["comparisons"]
-    pairs, envs = pairs[pairs["env"] == env], findings.sets.shared_envs() if env == ALL else [env]
+    pairs = pairs[pairs["env"] == env]
     title = f"{'Across envs' if env == ALL else findings.label(env)}: probability of improvement"
     if len(pairs) > _MOST_PAIRS and pairs["other"].nunique() > 1:
-        return finish(_improvement_matrix(findings, pairs, envs), findings, title, "Intervals are in comparisons.csv.")
+        return finish(_improvement_matrix(findings, pairs, env), findings, title, "Intervals are in comparisons.csv.")
     labels = [
-        f"{_counted(findings, r.agent, envs)}\nover {_counted(findings, r.other, envs)}" for r in pairs.itertuples()
+        f"{_counted(findings, r.agent, env)}\nover {_counted(findings, r.other, env)}" for r in pairs.itertuples()
     ]
     figure, [axes] = panels(1, 1, 7.5, row_height(labels) + 1.0)
     for index, row in enumerate(pairs.itertuples()):
@@ -98,13 +95,13 @@ def improvement(findings: Findings, env: str) -> Figure:
     return finish(figure, findings, title, caption)
 
 
-def _improvement_matrix(findings: Findings, pairs: pd.DataFrame, envs: list[str]) -> Figure:
+def _improvement_matrix(findings: Findings, pairs: pd.DataFrame, env: str) -> Figure:
     agents = [agent for agent in findings.agents if agent in {*pairs["agent"], *pairs["other"]}]
     chances = np.full((len(agents), len(agents)), np.nan)
     for row in pairs.itertuples():
         first, second = agents.index(row.agent), agents.index(row.other)
         chances[first, second], chances[second, first] = row.p_improvement, 1 - row.p_improvement
-    labels = [f"{number}: {_counted(findings, agent, envs)}" for number, agent in enumerate(agents, 1)]
+    labels = [f"{number}: {_counted(findings, agent, env)}" for number, agent in enumerate(agents, 1)]
     figure, [axes] = panels(1, 1, 5 + 0.28 * len(agents), row_height(labels) + 1.0)
     image = axes.imshow(chances, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
     figure.colorbar(image, label="Chance that the row beats the column")
@@ -147,6 +144,6 @@ def sweep(findings: Findings, env: str, family: str, key: str) -> Figure:
         figure.legend(handles, [wrapped(name) for name in series], loc="outside right center")
     agents = [agent for members in series.values() for agent, _ in members]
     counts = " or ".join(map(str, sorted({means.at[agent, "n"] for agent in agents})))
-    short = "".join(f" {_counted(findings, agent, [env])}." for agent in agents if findings.sets.left_out[env, agent])
+    short = "".join(f" {_counted(findings, agent, env)}." for agent in agents if findings.sets.left_out[env, agent])
     caption = f"Marker: mean of {counts} runs, with its {interval_name(findings)}. Dots: single runs.{short}"
     return finish(figure, findings, f"{findings.label(env)}: {findings.label(family)} by {key}", caption)

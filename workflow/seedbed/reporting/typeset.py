@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.tables import ALL, count_note
+from seedbed.analysis.tables import ALL
 
 _ALL_ENVS = "All envs (normalised IQM)"
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -49,14 +49,14 @@ class Headline:
 
 def headline(findings: Findings) -> Headline:
     summary, sets = findings.tables["summary"], findings.sets
-    across = (summary["env"] == ALL) & (summary["statistic"] == "iqm") & (len(sets.shared_envs()) > 1)
+    across = (summary["env"] == ALL) & (summary["statistic"] == "iqm") & (len(sets.shared_envs) > 1)
     chosen = summary[across | ((summary["env"] != ALL) & (summary["statistic"] == "mean"))]
     cells = {}
     for row in chosen.itertuples():
-        envs = sets.shared_envs() if row.env == ALL else [row.env]
-        count = count_note(row.n, [status for env in envs for status in sets.left_out[env, row.agent]]) or row.n
         mark = "*" * ("approximate" in row.note)
-        cells[row.env, row.agent] = f"{with_interval(row.value, row.low, row.high)}{mark} (n = {count})"
+        cells[row.env, row.agent] = (
+            f"{with_interval(row.value, row.low, row.high)}{mark} ({sets.count_text(row.env, row.agent)})"
+        )
     envs, agents = list(chosen["env"].unique()), [agent for agent in findings.agents if agent in set(chosen["agent"])]
     rows = [["", *map(findings.label, agents)]] + [
         [
