@@ -18,25 +18,29 @@ class OneStep(gym.Env):
         return 0, 1.0, True, False, {"hits": 1, "enemy_count": 2.0, "is_success": True}
 
 
-def microseconds_by_tenth(ours: bool) -> list[float]:
+def microseconds(ours: bool) -> list[float]:
+    """For the first 100,000 episodes and the last. Two monitors take turns, so that drift falls on both alike."""
     from stable_baselines3.common.monitor import Monitor
 
     from seedbed import EpisodeMonitor
 
-    env = EpisodeMonitor(OneStep()) if ours else Monitor(OneStep(), info_keywords=("hits", "enemy_count", "is_success"))
-    found = []
-    for _ in range(10):
+    def seconds(env: gym.Env, episodes: int) -> float:
         started = time.process_time()
-        for _ in range(100_000):
+        for _ in range(episodes):
             env.reset()
             env.step(0)
-        found.append((time.process_time() - started) * 10)
-    return found
+        return time.process_time() - started
+
+    keys = ("hits", "enemy_count", "is_success")
+    new, old = (EpisodeMonitor(OneStep()) if ours else Monitor(OneStep(), info_keywords=keys) for _ in range(2))
+    seconds(old, 900_000)
+    turns = [(seconds(new, 1000), seconds(old, 1000)) for _ in range(100)]
+    return [10 * sum(each) for each in zip(*turns, strict=True)]
 
 
 if __name__ == "__main__":
     print_header("µs an episode", "First 100,000", "Last 100,000", "Last against first", "Peak MB")
     for name, ours in (("Seedbed's EpisodeMonitor", True), ("SB3's Monitor", False)):
-        ran = in_new_process(microseconds_by_tenth, ours)
-        first, *_, last = ran.answer
+        ran = in_new_process(microseconds, ours)
+        first, last = ran.answer
         print_row(name, f"{first:.1f}", f"{last:.1f}", f"{last / first:.2f}×", f"{ran.peak_mb:.0f}")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+import seedbed
 from common import ENVIRONMENT, in_new_process, make_project, measure, print_header, print_row, scratch
 from reading import write_scalars
 from seedbed.config.experiment import load_experiment
@@ -59,6 +60,7 @@ def imports(root: Path) -> None:
     project = make_project(root / "imports", {"name": "b", "imports": [entry], "analysis": {"tags": ["*"]}})
     folders = [write_scalars(project / f"logs/{seed}", 50_000, seed) for seed in range(100)]
     *shown, seconds = timed_snakemake(project, "results/b/tables/curves.csv")
+    assert seedbed.load(project / "results/b").curves["n"].tolist() == [100] * 50_000
     peer = measure(
         "tb-reducer", *folders, "-o", root / "reduced.csv", "-r", "mean,std,median", environment=ENVIRONMENT
     ).seconds
@@ -116,16 +118,7 @@ def many_runs(root: Path, runs: int) -> Path:
     return make_project(root / f"project-{runs}", config)
 
 
-def report_size(root: Path) -> None:
-    project = many_runs(root, 1000)
-    in_new_process(finish_without_training, project)
-    timed_snakemake(project)
-    print(f"\nThe report of 1,000 runs has {(project / 'results/b/report.html').stat().st_size / 1e6:.1f} MB.")
-
-
-def idle(root: Path, runs: int) -> None:
-    project = many_runs(root, runs)
-    in_new_process(lay_out_as_finished, project)
+def idle(root: Path, project: Path, runs: int, outputs: str) -> None:
     *shown, seconds = timed_snakemake(project)
     bare = root / f"bare-{runs}"
     bare.mkdir()
@@ -135,18 +128,31 @@ def idle(root: Path, runs: int) -> None:
         f'rule all:\n  input: expand("{{n}}.out", n=range({runs}))\nrule one:\n  output: touch("{{n}}.out")\n'
     )
     peer = timed_snakemake(bare, "--cores=1")[2]
-    print_row(
-        f"Nothing to do, {runs:,} finished runs", *shown, f"{seconds / peer:.1f}× a Snakefile of one trivial job a run"
-    )
+    against = f"{seconds / peer:.1f}× a Snakefile of one trivial job a run"
+    print_row(f"Nothing to do, {runs:,} finished runs, {outputs}", *shown, against)
+
+
+def idle_on_empty_files(root: Path, runs: int) -> None:
+    project = many_runs(root, runs)
+    in_new_process(lay_out_as_finished, project)
+    idle(root, project, runs, "empty files")
+
+
+def report(root: Path) -> None:
+    project = many_runs(root, 1000)
+    in_new_process(finish_without_training, project)
+    timed_snakemake(project)
+    idle(root, project, 1000, "real files")
+    print(f"\nThe report of 1,000 runs has {(project / 'results/b/report.html').stat().st_size / 1e6:.1f} MB.")
 
 
 if __name__ == "__main__":
     parts = {
         "tables": tables,
         "imports": imports,
-        "idle": lambda root: idle(root, 1000),
-        "idle-large": lambda root: idle(root, 10_000),
-        "report": report_size,
+        "idle": lambda root: idle_on_empty_files(root, 1000),
+        "idle-large": lambda root: idle_on_empty_files(root, 10_000),
+        "report": report,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -1,15 +1,21 @@
-"""Env steps per CPU second on one thread, at equal settings, seeds and evaluation, without the time of imports."""
+"""Env steps per CPU second on one thread, at equal settings, seeds and evaluation, without the time of imports.
+
+The contenders share one core at the same time, each in its own process, so that the machine's drift falls on all alike.
+"""
 
 import argparse
 import contextlib
-import gc
 import io
 import json
+import multiprocessing
 import os
 import sys
 import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
+from threading import Barrier, BrokenBarrierError, Event
 from typing import Any
 
 from common import in_new_process, print_header, print_row, scratch, spread
@@ -53,14 +59,11 @@ def plain(algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], 
     _learn(_model("stable_baselines3", algo, env, n_envs, params, seed), env, steps, seed)
 
 
-def sbx(algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], seed: int) -> float:
-    """Gives the seconds up to its first updates, which are not counted: JAX compiles anew for each model."""
-    started = time.process_time()
+def compiled_sbx(algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], seed: int) -> Callable[[], None]:
+    """JAX compiles anew for each model, so this takes the model's first updates, and gives the run to be timed."""
     model = _model("sbx", algo, env, n_envs, params, seed)
     _learn(model, env, getattr(model, "learning_starts", 0) + 2 * getattr(model, "n_steps", 1) * n_envs, seed)
-    compiling = time.process_time() - started
-    _learn(model, env, steps, seed)
-    return compiling
+    return partial(_learn, model, env, steps, seed)
 
 
 def zoo(algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], seed: int) -> None:
@@ -107,34 +110,54 @@ def env_alone(_algo: str, env: str, _n_envs: int, steps: int, _params: Any, seed
             made.reset()
 
 
-def rates(work: str, repeats: int) -> dict[str, list[float]]:
-    import torch
+CONTENDERS: dict[str, Callable[..., None]] = {
+    "plain": plain,
+    "zoo": zoo,
+    "sb3": partial(seedbed, "sb3"),
+    "fast": partial(seedbed, "fast"),
+    "env": env_alone,
+}
 
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # JAX has no setting for one thread.
+
+def contend(name: str, work: str, repeats: int, start: Barrier, plain_ends: Sequence[Event]) -> list[float]:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     algo, env, n_envs, steps, params = WORKS[work]
-    # The closest contests run next to plain SB3, so that the machine's drift falls on both.
-    contenders: dict[str, Any] = {
-        "env": env_alone,
-        "sb3": partial(seedbed, "sb3"),
-        "plain": plain,
-        "fast": partial(seedbed, "fast"),
-    }
-    contenders |= {"zoo": zoo} if find_spec("rl_zoo3") else {}
-    contenders |= {"sbx": sbx} if find_spec("sbx") and algo != "a2c" else {}
-    found: dict[str, list[float]] = {name: [] for name in contenders}
-    for seed in range(-1, repeats):
-        # The first pass is a short warm-up that takes the lazy imports.
-        budget, settings = (16, params | {"n_steps": 64}) if seed < 0 else (steps, params)
-        for name, train in contenders.items():
-            if seed < 0 and name == "sbx":
-                continue
-            torch.distributions.Distribution.set_default_validate_args(True)  # Seedbed turns it off.
-            gc.collect()  # No contender pays for another's garbage.
-            started = time.process_time()
-            with contextlib.redirect_stdout(io.StringIO()):
-                uncounted = train(algo, env, n_envs, budget, settings, abs(seed)) or 0
-            found[name] += [steps / (time.process_time() - started - uncounted)] * (seed >= 0)
+    found = []
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            if name != "sbx":  # A short warm-up takes the lazy imports.
+                CONTENDERS[name](algo, env, n_envs, 16, params | {"n_steps": 64}, 0)
+            for seed in range(repeats):
+                arguments = (*WORKS[work], seed)
+                run = compiled_sbx(*arguments) if name == "sbx" else partial(CONTENDERS[name], *arguments)
+                start.wait()
+                started, runs = time.process_time(), 0
+                # The quick ones go again, to span the same time as plain SB3.
+                while not runs or (name in ("fast", "env") and not plain_ends[seed].is_set()):
+                    run()
+                    runs += 1
+                found.append(runs * steps / (time.process_time() - started))
+                if name == "plain":
+                    plain_ends[seed].set()
+                start.wait()
+    except BaseException:
+        start.abort()
+        for end in plain_ends:
+            end.set()
+        raise
     return found
+
+
+def rates(work: str, repeats: int) -> dict[str, list[float]]:
+    names = [name for name in CONTENDERS if name != "zoo" or find_spec("rl_zoo3")]
+    names += ["sbx"] if find_spec("sbx") and WORKS[work][0] != "a2c" else []
+    with multiprocessing.Manager() as manager, ProcessPoolExecutor(len(names)) as pool:
+        signals = manager.Barrier(len(names)), [manager.Event() for _ in range(repeats)]
+        running = {name: pool.submit(contend, name, work, repeats, *signals) for name in names}
+        for each in running.values():
+            if not isinstance(each.exception(), BrokenBarrierError):  # That only follows another's failure.
+                each.result()
+        return {name: each.result() for name, each in running.items()}
 
 
 def one_run(engine: str) -> None:
@@ -144,7 +167,7 @@ def one_run(engine: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", default="", help="only works whose name holds this text")
     arguments = parser.parse_args()
     print_header("Work", "Plain SB3, steps/s", "RL Zoo", "SBX", "`engine: sb3`", "`engine: fast`", "Env alone")
@@ -161,7 +184,7 @@ if __name__ == "__main__":
             "fast": ".1f" if min(ratios["fast"]) > 3 else ".2f",
             "env": ".0f",
         }
-        cells = (spread(ratios[name], form) if name in ratios else "not run" for name, form in forms.items())
+        cells = (spread(ratios[name], form) if name in ratios else "–" for name, form in forms.items())
         print_row(work, spread(found["plain"], ",.0f", ""), *cells)
     peaks = {engine: in_new_process(one_run, engine).peak_mb for engine in ("plain", "sb3", "fast")}
     print_header("Peak memory, PPO on CartPole", "MB", "Against plain SB3")

@@ -23,7 +23,7 @@ def plan_batches(plan: Plan, workflow: Any) -> dict[str, list[str]]:
     if len(waiting) < _FEWEST_RUNS or _may_want_single_jobs(workflow):
         return {}
     settings = workflow.resource_settings
-    cores = (settings.local_cores if workflow.remote_exec or settings.nodes else settings.cores) or 1
+    cores = (settings.local_cores if settings.nodes else settings.cores) or 1
     count = min(len(waiting) // 2, cores * math.ceil(len(waiting) / (cores * _LARGEST_BATCH)))
     batches = {digest(waiting[first::count]): waiting[first::count] for first in range(count)}
     for name in batches:

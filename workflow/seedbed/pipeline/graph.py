@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ class JobGraph:
         self.layout = self.plan.layout if self.plan else Layout(Path("results/unused"))
         self.runs = {run.path: run for run in self.plan.runs} if self.plan else {}
         self.games = self.plan.games if self.plan else {}
+        self._game = cache(lambda folder: read_json(Path(folder) / "game.json"))
         self.stored = {run.source["stored"]: run for run in reversed(self.plan.trained)} if self.plan else {}
         self.out, self.work = (_literal(folder) for folder in (self.layout.folder, self.layout.work))
         self.formats = self.plan.experiment.config.analysis.formats if self.plan else ["png"]
@@ -121,11 +122,8 @@ class JobGraph:
     def videos(self, _wildcards: Any) -> list[str]:
         return [str(self.layout.videos_index)] if self.plan and self.plan.experiment.config.video else []
 
-    def _game(self, wildcards: Any) -> dict[str, Any]:
-        return read_json(Path(wildcards.game) / "game.json")
-
     def _members(self, wildcards: Any, rounds: range) -> list[str]:
-        game = self._game(wildcards)
+        game = self._game(wildcards.game)
         return [f"{wildcards.game}/{member.file}" for number in rounds for member in members_of_round(game, number)]
 
     def _payoffs(self, wildcards: Any, rounds: range) -> list[str]:
@@ -135,7 +133,7 @@ class JobGraph:
 
     def before_member(self, wildcards: Any) -> list[str]:
         earlier = range(int(wildcards.round))
-        needs_payoffs = self._game(wildcards)["method"] == "nash"
+        needs_payoffs = self._game(wildcards.game)["method"] == "nash"
         return self._members(wildcards, earlier) + self._payoffs(wildcards, earlier) * needs_payoffs
 
     def before_payoffs(self, wildcards: Any) -> list[str]:
@@ -151,7 +149,7 @@ class JobGraph:
             return (
                 planned.options if planned and planned.options else StoredRun(Path(wildcards["stored"])).options()
             ).resources
-        roles = read_json(Path(wildcards["game"]) / "game.json")["roles"]
+        roles = self._game(wildcards["game"])["roles"]
         return roles[int(wildcards.get("side", 0))]["options"]["resources"]
 
     def threads(self, wildcards: Any, attempt: int) -> int:
