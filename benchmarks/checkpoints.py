@@ -58,7 +58,7 @@ if __name__ == "__main__":
     )
     for case in CASES:
         (seconds, growth, size), peer = (in_new_process(cost, case, saver).answer for saver in ("seedbed", "sb3"))
-        against = f"{seconds / peer[0]:.1f}×, {size / peer[2]:.2f}×"
+        against = f"{seconds / peer[0]:.2f}×, {size / peer[2]:.2f}×"
         print_row(
             case,
             f"{seconds:.2f}",

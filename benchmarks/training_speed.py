@@ -1,18 +1,20 @@
 """Env steps per CPU second on one thread, at equal settings, seeds and evaluation, without the time of imports.
 
-The contenders share one core at the same time, each in its own process, so that the machine's drift falls on all alike.
+Each contender has its own process. They take short turns on one core, so that the machine's drift falls on all alike.
 """
 
 import argparse
 import contextlib
 import io
+import itertools
 import json
 import multiprocessing
 import os
+import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from threading import Barrier, BrokenBarrierError, Event
@@ -37,6 +39,8 @@ WORKS = {
 }
 # Seedbed always evaluates at the start and the end, so the others do as much: twice, one episode.
 EPISODES = 1
+# The kernel's own turns are so short that refilling the caches would cost some contenders a quarter of their speed.
+TURN_SECONDS = 0.25
 
 
 def _model(package: str, algo: str, env: str, n_envs: int, params: dict[str, Any], seed: int) -> Any:
@@ -119,7 +123,9 @@ CONTENDERS: dict[str, Callable[..., None]] = {
 }
 
 
-def contend(name: str, work: str, repeats: int, start: Barrier, plain_ends: Sequence[Event]) -> list[float]:
+def contend(
+    name: str, work: str, repeats: int, start: Barrier, plain_ends: Sequence[Event], timed: list[int]
+) -> list[float]:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     algo, env, n_envs, steps, params = WORKS[work]
     found = []
@@ -131,12 +137,14 @@ def contend(name: str, work: str, repeats: int, start: Barrier, plain_ends: Sequ
                 arguments = (*WORKS[work], seed)
                 run = compiled_sbx(*arguments) if name == "sbx" else partial(CONTENDERS[name], *arguments)
                 start.wait()
+                timed.append(os.getpid())
                 started, runs = time.process_time(), 0
                 # The quick ones go again, to span the same time as plain SB3.
                 while not runs or (name in ("fast", "env") and not plain_ends[seed].is_set()):
                     run()
                     runs += 1
                 found.append(runs * steps / (time.process_time() - started))
+                timed.remove(os.getpid())
                 if name == "plain":
                     plain_ends[seed].set()
                 start.wait()
@@ -148,12 +156,29 @@ def contend(name: str, work: str, repeats: int, start: Barrier, plain_ends: Sequ
     return found
 
 
+def give_turns(timed: list[int], running: Collection[Future]) -> None:
+    for turn in itertools.count():
+        if all(each.done() for each in running):
+            return
+        workers = sorted(timed[:])
+        paused = [pid for index, pid in enumerate(workers) if index != turn % len(workers)]
+        try:
+            for pid in paused:
+                os.kill(pid, signal.SIGSTOP)
+            time.sleep(TURN_SECONDS)
+        finally:
+            for pid in paused:
+                os.kill(pid, signal.SIGCONT)
+
+
 def rates(work: str, repeats: int) -> dict[str, list[float]]:
     names = [name for name in CONTENDERS if name != "zoo" or find_spec("rl_zoo3")]
     names += ["sbx"] if find_spec("sbx") and WORKS[work][0] != "a2c" else []
     with multiprocessing.Manager() as manager, ProcessPoolExecutor(len(names)) as pool:
         signals = manager.Barrier(len(names)), [manager.Event() for _ in range(repeats)]
-        running = {name: pool.submit(contend, name, work, repeats, *signals) for name in names}
+        timed = manager.list()
+        running = {name: pool.submit(contend, name, work, repeats, *signals, timed) for name in names}
+        give_turns(timed, running.values())
         for each in running.values():
             if not isinstance(each.exception(), BrokenBarrierError):  # That only follows another's failure.
                 each.result()
