@@ -21,7 +21,8 @@ class _Tee:
 
     def write(self, text: str) -> int:
         # Neither a full disk nor a closed terminal may end a job by way of its messages.
-        for stream in (self.log, self.terminal):
+        # A user's logging handler may hold this object after the log has closed.
+        for stream in (self.terminal,) if self.log.closed else (self.log, self.terminal):
             with suppress(OSError):
                 stream.write(text)
                 if "\n" in text:
