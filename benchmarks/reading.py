@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from common import in_new_process, measure, print_header, print_row, scratch, spread
-from seedbed.logs.event_reader import read_events
-from seedbed.logs.event_writer import scalar_record, write_events
+from seedbed.logs.events.framing import frame
+from seedbed.logs.events.reader import read_events
+from seedbed.logs.events.writer import scalar_record, write_events
 from seedbed.logs.points import Points
-from seedbed.logs.records import frame
 
 NAME = "events.out.tfevents.1"
 TAGS = [

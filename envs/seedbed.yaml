@@ -14,6 +14,7 @@ dependencies:
       - Jinja2==3.1.6
       - matplotlib==3.11.2
       - mpe2==1.2.0
+      - msgspec==0.23.0
       - numpy==2.4.6
       - pandas==3.1.2
       - pettingzoo==1.28.0

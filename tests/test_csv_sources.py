@@ -5,11 +5,11 @@ import pytest
 
 from event_files import by_tag
 from seedbed.errors import UserError
-from seedbed.logs.csv_logs import CsvOptions, read_scores
-from seedbed.logs.csv_writer import write_progress, write_scalars
 from seedbed.logs.discovery import run_files
 from seedbed.logs.points import Points
 from seedbed.logs.sources import read_logs
+from seedbed.logs.tabular.csv_logs import CsvOptions, read_scores
+from seedbed.logs.tabular.csv_writer import write_progress, write_scalars
 
 CLEAN = "step,reward,loss\n1000,1.5,\n2000,-2.25,0.125\n"
 EXPECTED = {"reward": [(1000, 1.5), (2000, -2.25)], "loss": [(2000, 0.125)]}

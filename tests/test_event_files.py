@@ -12,10 +12,10 @@ from tensorboard.plugins.hparams import summary_v2 as hparams
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from event_files import by_tag, scalar, series, write
-from seedbed.logs.event_reader import read_events
-from seedbed.logs.event_writer import write_events
+from seedbed.logs.events.framing import frame, header
+from seedbed.logs.events.reader import read_events
+from seedbed.logs.events.writer import write_events
 from seedbed.logs.points import Points
-from seedbed.logs.records import frame, header
 
 ROWS = st.lists(
     st.tuples(

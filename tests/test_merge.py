@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from event_files import by_tag, merge, purge, scalar, series, write
 from seedbed.errors import UserError
-from seedbed.logs.csv_logs import CsvOptions
 from seedbed.logs.merge import merge_logs
 from seedbed.logs.sources import read_logs
+from seedbed.logs.tabular.csv_logs import CsvOptions
 
 A, B = 1.0, 2.0
 

@@ -8,6 +8,13 @@ class UserError(Exception):
     """Bad input or a bad situation. The message names the file, the place and the fix."""
 
 
+class DamagedFileError(UserError):
+    """A file that Seedbed wrote no longer holds what it should."""
+
+    def __init__(self, path: object, cause: object) -> None:
+        super().__init__(f"{path}: the file is damaged ({cause}). Delete it and run the command again.")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists them."""
     by_lower = {choice.lower(): choice for choice in choices}

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from seedbed.errors import UserError
+from seedbed.errors import DamagedFileError, UserError
 
 TEMPORARY_SUFFIX = ".partial"
 
@@ -67,7 +67,7 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise UserError(f"{path}: the file is damaged ({error}). Delete it and run the command again.") from None
+        raise DamagedFileError(path, error) from None
 
 
 def read_json_or(path: Path, default: Any) -> Any:

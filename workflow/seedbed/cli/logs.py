@@ -8,12 +8,12 @@ from pathlib import Path
 
 from seedbed.errors import UserError, some
 from seedbed.files import write_json
-from seedbed.logs.csv_logs import CsvOptions
-from seedbed.logs.csv_writer import SCALAR_COLUMNS, cell, line, scalar_lines, write_lines
 from seedbed.logs.discovery import MERGE_REPORT, MERGED_NAME, find_runs, run_files
-from seedbed.logs.event_writer import write_events
-from seedbed.logs.sheet import NoHeaderError
+from seedbed.logs.events.writer import write_events
 from seedbed.logs.sources import merge_selected, read_logs
+from seedbed.logs.tabular.csv_logs import CsvOptions
+from seedbed.logs.tabular.csv_writer import SCALAR_COLUMNS, cell, line, scalar_lines, write_lines
+from seedbed.logs.tabular.sheet import NoHeaderError
 
 _EXPORT_COLUMNS = ["run", *SCALAR_COLUMNS]
 

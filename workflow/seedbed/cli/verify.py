@@ -14,8 +14,8 @@ from seedbed.bundle import bundled
 from seedbed.cli.experiment import experiment_of
 from seedbed.errors import UserError
 from seedbed.files import read_json
-from seedbed.logs.csv_writer import restore_text
 from seedbed.logs.segments import read_segments
+from seedbed.logs.tabular.csv_writer import restore_text
 from seedbed.pipeline.plan import Plan, PlannedRun, plan_experiment
 from seedbed.pipeline.train import require_result
 from seedbed.store import provenance

@@ -119,19 +119,6 @@ def check_params(algo: str, params: dict[str, Any], place: str) -> dict[str, Any
     return result
 
 
-def without_defaults(algo: str, params: dict[str, Any]) -> dict[str, Any]:
-    known = parameters(algo) if algo in ALGORITHMS else {}
-    return {
-        key: value for key, value in params.items() if key not in known or (value != known[key].default and value != {})
-    }
-
-
-def with_defaults(algo: str, params: dict[str, Any]) -> dict[str, Any]:
-    known = parameters(algo) if algo in ALGORITHMS else {}
-    defaults = {k: p.default for k, p in known.items() if k not in _SET_ELSEWHERE and p.default is not _NO_DEFAULT}
-    return {key: list(value) if isinstance(value, tuple) else value for key, value in defaults.items()} | params
-
-
 def _schedule(key: str, text: str, place: str) -> str:
     start = parse_scalar(text.removeprefix("lin_"))
     if key not in _SCHEDULED:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seedbed.config.algorithms import with_defaults
+from seedbed.config.defaults import with_defaults
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
 from seedbed.config.models import Agent, AgentSettings, Config, Env, Game, Role
 from seedbed.config.sections import MAX_RUNS, Budget

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from seedbed.config.algorithms import canonical_algo, check_params, without_defaults
+from seedbed.config.algorithms import canonical_algo, check_params
+from seedbed.config.defaults import without_defaults
 from seedbed.config.models import AgentSettings, Env
 from seedbed.config.spec import RunSpec
 from seedbed.config.validation import ConfigError, validate

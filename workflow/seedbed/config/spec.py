@@ -81,6 +81,18 @@ class RunSpec:
 _DEFAULTS = {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(RunSpec)}
 
 
+@dataclass(frozen=True)
+class EvaluationRequest:
+    """One evaluation of a trained run: the final one, or a test. Its fields name the file that stores its result."""
+
+    # Replace these arguments of the env.
+    kwargs: dict[str, Any]
+    episodes: int
+    # "final" or "best".
+    model: str
+    deterministic: bool
+
+
 def split_call(call: Call) -> tuple[str, dict[str, Any]]:
     return (call, {}) if isinstance(call, str) else next(iter(call.items()))
 

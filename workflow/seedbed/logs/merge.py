@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from seedbed.errors import UserError, some
-from seedbed.logs.event_reader import Attachment, Log
+from seedbed.logs.events.reader import Attachment, Log
 from seedbed.logs.points import Points
 
 ON_RESTART = ("offset", "latest", "longest", "resume")

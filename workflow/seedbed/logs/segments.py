@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from seedbed.logs.event_reader import Attachment, read_events
-from seedbed.logs.event_writer import purge_record, scalar_record, summary_record, version_record
+from seedbed.logs.events.reader import Attachment, read_events
+from seedbed.logs.events.writer import purge_record, scalar_record, summary_record, version_record
 from seedbed.logs.points import Points
 
 _EVENTS, _EPISODES = "events.out.tfevents.", "episodes."

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from seedbed.logs.csv_logs import CsvOptions, read_csv_log
 from seedbed.logs.discovery import kind_of
-from seedbed.logs.event_reader import Log, read_events
+from seedbed.logs.events.reader import Log, read_events
 from seedbed.logs.merge import Merged, TooManySegmentsError, merge_logs
-from seedbed.logs.monitor_logs import read_monitors
 from seedbed.logs.points import matches
-from seedbed.logs.sheet import NoHeaderError
+from seedbed.logs.tabular.csv_logs import CsvOptions, read_csv_log
+from seedbed.logs.tabular.monitor_logs import read_monitors
+from seedbed.logs.tabular.sheet import NoHeaderError
 
 Evaluations = list[dict[str, Any]]
 

@@ -15,10 +15,10 @@ from seedbed.analysis.findings import Band, Bands, Findings, iqm_over_training
 from seedbed.analysis.tables import ScoreSets, comparison_table, count_note, summary_table, threshold_table
 from seedbed.errors import some
 from seedbed.files import read_json, read_json_or, replacing, write_file, write_json
-from seedbed.logs.csv_writer import cell, line, write_lines
 from seedbed.logs.discovery import MERGED_NAME
-from seedbed.logs.event_writer import write_events
+from seedbed.logs.events.writer import write_events
 from seedbed.logs.points import Points, matches
+from seedbed.logs.tabular.csv_writer import cell, line, write_lines
 from seedbed.names import folder_name
 from seedbed.pipeline import cautions
 from seedbed.pipeline.game_results import load_games

@@ -11,11 +11,11 @@ import numpy as np
 
 from seedbed.errors import UserError, some
 from seedbed.files import copy_file, read_json, write_json
-from seedbed.logs.csv_writer import write_rows
 from seedbed.logs.discovery import MERGED_NAME
-from seedbed.logs.event_writer import write_events
+from seedbed.logs.events.writer import write_events
 from seedbed.logs.points import Points
 from seedbed.logs.segments import read_episodes, read_segments
+from seedbed.logs.tabular.csv_writer import write_rows
 from seedbed.names import folder_name
 from seedbed.pipeline.layout import RESULTS_FORMAT, Layout
 from seedbed.pipeline.publish import Tables, write_csvs

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from seedbed.errors import UserError, some, suggest
-from seedbed.logs.csv_logs import CsvOptions
-from seedbed.logs.event_reader import Attachment
+from seedbed.logs.events.reader import Attachment
 from seedbed.logs.merge import merge_logs
 from seedbed.logs.points import Points
 from seedbed.logs.sources import read_logs
+from seedbed.logs.tabular.csv_logs import CsvOptions
 
 _DEFAULT_SCORES: tuple[dict[str, Any], ...] = (
     {"tag": "eval/mean_reward", "last": 1},

@@ -37,7 +37,7 @@ def add_imports(plan: Plan) -> None:
 
 
 def _add_scores(plan: Plan, entry: Import, place: str) -> list[Key]:
-    from seedbed.logs.csv_logs import read_scores
+    from seedbed.logs.tabular.csv_logs import read_scores
 
     path = existing_file(entry.scores or "", f"{place}.scores")
     rows, warnings = read_scores(path, entry.model_dump(include={"env", "agent"}, exclude_none=True), entry.decimal)
@@ -86,7 +86,7 @@ def _pattern_runs(plan: Plan, entry: Import, place: str) -> Iterator[Match]:
     empty = []
     for path, wildcards in match_paths(os.path.expanduser(entry.path or "")):
         if entry.run:
-            from seedbed.logs.csv_logs import CsvOptions, runs_in
+            from seedbed.logs.tabular.csv_logs import CsvOptions, runs_in
 
             names = runs_in(path, CsvOptions(entry.step_column, entry.decimal))
             fitting = {name: more for name in names if (more := match_name(entry.run, name)) is not None}

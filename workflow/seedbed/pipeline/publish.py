@@ -6,11 +6,11 @@ from typing import Any
 
 from seedbed.errors import UserError, some
 from seedbed.files import copy_file, read_json, write_json
-from seedbed.logs.csv_writer import write_progress, write_rows, write_scalars
 from seedbed.logs.discovery import MERGED_NAME
-from seedbed.logs.event_writer import write_events
+from seedbed.logs.events.writer import write_events
 from seedbed.logs.points import Points
 from seedbed.logs.segments import read_episodes, read_segments
+from seedbed.logs.tabular.csv_writer import write_progress, write_rows, write_scalars
 from seedbed.pipeline.job import copying_output, print_error
 from seedbed.pipeline.layout import RESULTS_FORMAT, RUN_CSVS, Layout
 from seedbed.pipeline.train import require_result

@@ -10,7 +10,7 @@ import pandas as pd
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError, some, suggest
 from seedbed.files import read_json, require_format
-from seedbed.logs.csv_writer import restore_text
+from seedbed.logs.tabular.csv_writer import restore_text
 from seedbed.names import folder_name, run_path
 from seedbed.pipeline.layout import RESULTS_FORMAT, TABLES, Layout
 

@@ -11,7 +11,8 @@ from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.store.user_code import code_hash
 
-FORMAT = 1
+# Part of every digest. Changing it would rename every stored run, so it is not the version of any file.
+_SALT = 1
 
 
 def _canonical(value: Any) -> Any:
@@ -25,7 +26,7 @@ def _canonical(value: Any) -> Any:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps([FORMAT, _canonical(value)], sort_keys=True).encode()).hexdigest()[:20]
+    return hashlib.sha256(json.dumps([_SALT, _canonical(value)], sort_keys=True).encode()).hexdigest()[:20]
 
 
 def fingerprint(spec: RunSpec) -> str:

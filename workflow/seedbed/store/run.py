@@ -23,9 +23,12 @@ from seedbed.files import (
     write_if_changed,
     write_json,
 )
+from seedbed.records import write_record
 from seedbed.store.checkpoints import SavedCheckpoint, checkpoint_files, peek_header, read_checkpoint
-from seedbed.store.fingerprint import FORMAT, digest, family, fingerprint
+from seedbed.store.fingerprint import digest, family, fingerprint
+from seedbed.store.result import RunResult
 
+FORMAT = 1
 MODEL_FILES = ("model.zip", "model.vecnormalize.pkl", "best_model.zip", "best_model.vecnormalize.pkl")
 MARKER = "done"
 
@@ -93,11 +96,11 @@ class StoredRun:
         require_format(path, result.get("format"), FORMAT)
         return result
 
-    def finish(self, result: dict[str, Any]) -> None:
+    def finish(self, result: RunResult) -> None:
         sibling = self._family_folder() / self.fingerprint
         sibling.parent.mkdir(parents=True, exist_ok=True)
         sibling.touch()
-        write_json(self.folder / "result.json", {"format": FORMAT} | result, durable=True)
+        write_record(self.folder / "result.json", result, FORMAT, durable=True)
 
     def note(self, name: str) -> dict[str, Any]:
         """Passing state, such as progress or the last failure."""

@@ -20,6 +20,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from seedbed.config.algorithms import ALGORITHMS, display_name
+from seedbed.config.defaults import moved_defaults
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.store.fingerprint import normalisation_file
@@ -69,7 +70,7 @@ def build_model(spec: RunSpec, env: VecEnv, algorithm: Any) -> Any:
             f"{name} cannot act in this env, whose actions are {type(actions).__name__}. "
             f"Use {others}, or keep the agent off this env with `only:`."
         )
-    params = materialise(spec.params)
+    params = moved_defaults(spec.algo, inspect.signature(algorithm)) | materialise(spec.params)
     for key, value in params.items():
         if isinstance(value, str) and value.startswith("lin_"):
             params[key] = LinearSchedule(float(value.removeprefix("lin_")), 0.0, 1.0)

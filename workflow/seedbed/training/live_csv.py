@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.files import write_file
-from seedbed.logs.csv_writer import line, quoted
+from seedbed.logs.tabular.csv_writer import line, quoted
 
 
 class LiveCsv:

@@ -17,8 +17,10 @@ from stable_baselines3.common.type_aliases import RolloutReturn, TrainFrequencyU
 from seedbed.errors import UserError
 from seedbed.files import write_file
 from seedbed.logs.segments import SegmentWriter
+from seedbed.records import from_plain
 from seedbed.store import provenance
 from seedbed.store.checkpoints import SavedCheckpoint, prune_checkpoints, writing_checkpoint
+from seedbed.store.result import RunResult
 from seedbed.store.run import PausedError, StoredRun
 from seedbed.training import agents
 from seedbed.training.env_state import STATS
@@ -310,7 +312,7 @@ class Trainer:
             "git": self.git,
             "logs": self.recorder.segment.sync(),
         }
-        self.run.finish(result | self.machine)
+        self.run.finish(from_plain(result | self.machine, RunResult))
         prune_checkpoints(self.run.checkpoints, keep=int(extendable))
         outcome = "diverged" if diverged else f"finished with return {progress.latest_return:.4g}"
         self.lines.say(f"{outcome} after {step:,} steps, in {progress.train_seconds:.1f} s")

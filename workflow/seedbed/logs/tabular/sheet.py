@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from seedbed.errors import UserError, some
-from seedbed.logs.csv_writer import restore_text
+from seedbed.logs.tabular.csv_writer import restore_text
 
 _HEADER_WITHIN_LINES = 50
 _MISSING = {"", "none", "null", "na", "n/a", "#n/a", "-", "–", "—"}

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from seedbed.logs.events.framing import Group, read_groups
+from seedbed.logs.events.wire import Event, MalformedError, parse_event
 from seedbed.logs.points import Points
-from seedbed.logs.records import Group, read_groups
-from seedbed.logs.wire import Event, MalformedError, parse_event
 
 # Below this many records of a layout, decoding them one by one is quicker.
 _WORTH_A_TEMPLATE = 8

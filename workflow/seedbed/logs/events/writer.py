@@ -8,10 +8,10 @@ import numpy as np
 from google_crc32c import value as crc32c
 
 from seedbed.files import replacing
-from seedbed.logs.event_reader import Attachment
+from seedbed.logs.events.framing import frame, header, masked
+from seedbed.logs.events.reader import Attachment
+from seedbed.logs.events.wire import FILE_VERSION, SESSION_LOG, SUMMARY
 from seedbed.logs.points import Points
-from seedbed.logs.records import frame, header, masked
-from seedbed.logs.wire import FILE_VERSION, SESSION_LOG, SUMMARY
 
 _BLOCK_POINTS = 200_000
 _FLOAT32_MAX = float(np.finfo(np.float32).max)

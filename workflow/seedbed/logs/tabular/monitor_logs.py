@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from seedbed.errors import UserError
-from seedbed.logs.csv_logs import as_log
-from seedbed.logs.event_reader import Log
-from seedbed.logs.sheet import read_sheet
+from seedbed.logs.events.reader import Log
+from seedbed.logs.tabular.csv_logs import as_log
+from seedbed.logs.tabular.sheet import read_sheet
 
 _COLUMNS = ["r", "l", "t"]
 _MAX_NPZ_BYTES = 1 << 30

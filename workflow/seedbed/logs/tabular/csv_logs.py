@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from seedbed.errors import UserError, some
-from seedbed.logs.event_reader import Log
+from seedbed.logs.events.reader import Log
 from seedbed.logs.points import Points
-from seedbed.logs.sheet import NoHeaderError, Sheet, column_key, read_sheet
+from seedbed.logs.tabular.sheet import NoHeaderError, Sheet, column_key, read_sheet
 
 STEP_COLUMNS = (
     *("time/total_timesteps", "step", "steps", "global_step", "trainer/global_step", "total_timesteps", "timesteps"),

@@ -1,0 +1,64 @@
+"""What the tables and figures need to know of an experiment, beside its runs."""
+
+from dataclasses import dataclass
+
+from seedbed.status import Status
+from seedbed.threshold import Threshold
+
+
+@dataclass(frozen=True)
+class AnalysisSettings:
+    """The config's `analysis` section."""
+
+    tags: list[str]
+    smooth: int
+    x: str
+    interval: str
+    baseline: str | None
+    show_runs: bool
+    labels: dict[str, str]
+    order: list[str]
+    formats: list[str]
+
+
+@dataclass(frozen=True)
+class EnvSettings:
+    threshold: Threshold | None = None
+    score_range: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    """Where an agent lies in a sweep."""
+
+    # The entry of `agents` that has the sweep.
+    entry: str
+    # Each swept key's value, as text.
+    values: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ImportedScore:
+    """A run of which only the final score is known."""
+
+    env: str
+    agent: str
+    seed: int | str
+    score: float | None
+    status: Status
+    score_source: str
+
+
+@dataclass(frozen=True)
+class Study:
+    """Envs and agents are in the order in which they are shown."""
+
+    name: str
+    seedbed_version: str
+    analysis: AnalysisSettings
+    envs: dict[str, EnvSettings]
+    agents: list[str]
+    # By agent.
+    sweep_points: dict[str, SweepPoint]
+    imported_scores: list[ImportedScore]
+    warnings: list[str]

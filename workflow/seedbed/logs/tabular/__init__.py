@@ -1,0 +1,1 @@
+"""CSV logs, monitor files and tables of scores."""

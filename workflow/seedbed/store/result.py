@@ -1,0 +1,36 @@
+"""What a run in the store came to."""
+
+from seedbed.records import Record
+from seedbed.status import Status, StopReason
+
+
+class GitState(Record, frozen=True):
+    commit: str
+    # Whether tracked files differ from the commit.
+    dirty: bool
+
+
+class Outcome(Record, frozen=True):
+    """The facts about a trained run that its published record repeats."""
+
+    status: Status
+    stop_reason: StopReason
+    steps: int
+    seconds: float
+    checkpoint_seconds: float
+    segments: int
+    exact: bool
+    weights_sha256: str
+    best_step: int
+    warnings: list[str]
+    git: GitState | None
+    versions: dict[str, str]
+    hardware: dict[str, str]
+
+
+class RunResult(Outcome, frozen=True):
+    """`result.json`, whose presence says that the run has ended."""
+
+    latest_return: float | None
+    # How many bytes of each file in `segments/` belong to the run.
+    logs: dict[str, int]
