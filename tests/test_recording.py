@@ -14,8 +14,8 @@ from stable_baselines3.common.logger import HParam, Image
 import seedbed
 from helpers import ON_POLICY, outcome, planned, points_of, train
 from seedbed.logs.segments import read_segments
-from seedbed.training.live_csv import LiveCsv
 from seedbed.training.precheck import check_agent, describe_failure
+from seedbed.training.recording.live_csv import LiveCsv
 
 AGENT = {"algo": "ppo", "params": ON_POLICY}
 

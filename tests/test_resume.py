@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 from helpers import OFF_POLICY, ON_POLICY, SMALL_NET, outcome, planned, stored, train
+from seedbed.config.spec import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.store import checkpoints, provenance
 from seedbed.store.checkpoints import checkpoint_files
@@ -91,7 +92,8 @@ def test_an_interrupted_run_ends_where_an_unbroken_one_does(case):
     result = broken.result()
     assert (result["exact"], result["segments"], result["warnings"]) == (True, 3, [])
     assert len(result["logs"]) == 6, "each segment must have gone on from the one before"
-    assert final_evaluation(run.spec, broken.folder, run.requests["final"] | {"episodes": 1})["length"] >= 1
+    request = EvaluationRequest(kwargs={}, episodes=1, model="final", deterministic=True)
+    assert final_evaluation(run.spec, broken.folder, request)["length"] >= 1
 
 
 @pytest.mark.parametrize(

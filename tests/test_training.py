@@ -5,6 +5,7 @@ import torch
 from stable_baselines3.common.env_util import make_vec_env
 
 from helpers import OFF_POLICY, ON_POLICY, QUICK_EVALUATION, SMALL_NET, outcome, planned, points_of, train
+from seedbed.config.spec import EvaluationRequest
 from seedbed.training.agents import load_statistics, saved_weights_sha256, weights_sha256
 from seedbed.training.evaluation import final_evaluation
 
@@ -73,7 +74,7 @@ def test_episodes_that_a_time_limit_wrapper_ends_are_recorded(place):
 
 def test_the_score_uses_other_seeds_than_the_best_model():
     run = train(planned({"algo": "ppo", "params": ON_POLICY, "normalize": True}, "Pendulum-v1"))
-    request = {"model": "final", "kwargs": {}, "deterministic": True, "episodes": 2}
+    request = EvaluationRequest(kwargs={}, episodes=2, model="final", deterministic=True)
     score = final_evaluation(run.spec(), run.folder, request)
     assert score == final_evaluation(run.spec(), run.folder, request)
     assert score["return"] != pytest.approx(run.result()["latest_return"])

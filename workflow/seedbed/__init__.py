@@ -10,9 +10,9 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that parsing a Snakefile stays clear of torch and pandas.
 _HOMES = {
-    "EpisodeMonitor": "seedbed.training.monitor",
+    "EpisodeMonitor": "seedbed.training.envs.monitor",
     "UserError": "seedbed.errors",
-    "add_stat": "seedbed.training.stats",
+    "add_stat": "seedbed.training.recording.stats",
     "load": "seedbed.pipeline.results",
     "workflow_file": "seedbed.bundle",
 }

@@ -81,7 +81,7 @@ class Results:
     def model(self, env: str, agent: str, seed: int = 0, best: bool = False) -> tuple[Any, Any]:
         """The SB3 model, and a vector env of one env that is wrapped and normalised as in training."""
         from seedbed.training.agents import load_trained, plain_class
-        from seedbed.training.envs import playing_envs
+        from seedbed.training.envs.building import playing_envs
         from seedbed.training.randomness import derived_seed, own_generators
 
         record = self.record(env, agent, seed)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from seedbed.config.spec import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.files import read_json, read_json_or, write_file, write_json
 from seedbed.pipeline.job import explain, heavy_imports, limit_math_threads
@@ -109,7 +110,7 @@ def _evaluation(run: StoredRun, request: dict[str, Any]) -> dict[str, float]:
         from seedbed.training.evaluation import final_evaluation
 
         prepare_torch(spec)
-        write_json(file, final_evaluation(spec, run.folder, request), durable=True)
+        write_json(file, final_evaluation(spec, run.folder, EvaluationRequest(**request)), durable=True)
     return read_json(file)
 
 

@@ -22,7 +22,7 @@ _GAME_EPISODES = 5
 
 def _record_run(folder: Path, target: Path) -> None:
     from seedbed.training.agents import algorithm_class, load_trained
-    from seedbed.training.envs import layers
+    from seedbed.training.envs.building import layers
     from seedbed.training.evaluation import play
     from seedbed.training.video import Film
 

@@ -14,10 +14,12 @@ from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import StackedObservations
 
 from seedbed.errors import UserError
-from seedbed.selfplay.history import Policy
 from seedbed.selfplay.match import Match, split_mask
 from seedbed.training.agents import load_statistics
 from seedbed.training.randomness import own_generators
+
+# How a member acts, as plain data: {} for random play, {"scripted": ...} or {"model": ..., "normalize": ...}.
+Policy = dict[str, Any]
 
 
 @lru_cache(maxsize=256)

@@ -24,7 +24,7 @@ from seedbed.config.defaults import moved_defaults
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.store.fingerprint import normalisation_file
-from seedbed.training.envs import copy_statistics
+from seedbed.training.envs.building import copy_statistics
 from seedbed.training.importing import call_checked, import_object, materialise
 
 _CONTINUOUS, _DISCRETE = "ppo, sac or td3", "ppo, a2c or dqn"

@@ -11,11 +11,11 @@ import numpy as np
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.config.spec import RunSpec
+from seedbed.config.spec import EvaluationRequest, RunSpec
 from seedbed.training.agents import Trained, algorithm_class, load_trained, uses_masks
-from seedbed.training.envs import ended_episodes, layers, playing_envs
+from seedbed.training.envs.building import ended_episodes, layers, playing_envs
 from seedbed.training.randomness import derived_seed, own_generators
-from seedbed.training.stats import ignoring_stats
+from seedbed.training.recording.stats import ignoring_stats
 
 Episode = dict[str, float]
 
@@ -69,11 +69,11 @@ def column_means(episodes: list[Episode]) -> dict[str, float]:
     return {name: float(np.mean([episode[name] for episode in episodes if name in episode])) for name in columns}
 
 
-def final_evaluation(spec: RunSpec, folder: Path, request: dict[str, Any]) -> dict[str, float]:
+def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) -> dict[str, float]:
     """Plays the saved model in `folder`, on seeds that had no part in choosing the best model."""
     with own_generators(spec.seed):
         trained = load_trained(
-            algorithm_class(spec), folder / ("best_model.zip" if request["model"] == "best" else "model.zip")
+            algorithm_class(spec), folder / ("best_model.zip" if request.model == "best" else "model.zip")
         )
-    changed = replace(spec, env_kwargs=spec.env_kwargs | request["kwargs"], eval_deterministic=request["deterministic"])
-    return column_means(play(changed, trained, request["episodes"], "final"))
+    changed = replace(spec, env_kwargs=spec.env_kwargs | request.kwargs, eval_deterministic=request.deterministic)
+    return column_means(play(changed, trained, request.episodes, "final"))

@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from seedbed.config.spec import Call, RunSpec, split_call
 from seedbed.errors import UserError
 from seedbed.training import agents
-from seedbed.training.envs import make_env, training_envs
+from seedbed.training.envs.building import make_env, training_envs
 from seedbed.training.importing import import_object, instantiate
 
 

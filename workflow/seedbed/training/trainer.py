@@ -23,17 +23,17 @@ from seedbed.store.checkpoints import SavedCheckpoint, prune_checkpoints, writin
 from seedbed.store.result import RunResult
 from seedbed.store.run import PausedError, StoredRun
 from seedbed.training import agents
-from seedbed.training.env_state import STATS
-from seedbed.training.envs import ended_episodes, training_envs
+from seedbed.training.checkpoint.state import TrainingState
+from seedbed.training.envs.building import ended_episodes, training_envs
+from seedbed.training.envs.resumable import STATS
 from seedbed.training.evaluation import play
 from seedbed.training.importing import instantiate
 from seedbed.training.interrupts import Interrupts
-from seedbed.training.live_csv import LiveCsv
 from seedbed.training.progress import Progress, ProgressLines
 from seedbed.training.randomness import own_generators, seed_generators
-from seedbed.training.recorder import Recorder
-from seedbed.training.state import TrainingState
-from seedbed.training.stats import collect_stats
+from seedbed.training.recording.live_csv import LiveCsv
+from seedbed.training.recording.recorder import Recorder
+from seedbed.training.recording.stats import collect_stats
 
 _NO_BUDGET = 2**60
 _STEPS_BETWEEN_NAN_CHECKS = 256

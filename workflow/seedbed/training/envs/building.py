@@ -16,9 +16,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv,
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.store.user_code import use_working_directory
-from seedbed.training.env_state import CUT_EPISODE, Resumable
+from seedbed.training.envs.monitor import EpisodeMonitor
+from seedbed.training.envs.resumable import CUT_EPISODE, Resumable
 from seedbed.training.importing import call_checked, import_object, instantiate, materialise
-from seedbed.training.monitor import EpisodeMonitor
 from seedbed.training.randomness import seed_generators
 
 _IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}

@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from seedbed.training import snapshots
-from seedbed.training.monitor import EpisodeMonitor
+from seedbed.training.checkpoint import pickling
+from seedbed.training.envs.monitor import EpisodeMonitor
 from seedbed.training.randomness import generator_states, set_generator_states
-from seedbed.training.stats import Entry, collect_stats, ignoring_stats
+from seedbed.training.recording.stats import Entry, collect_stats, ignoring_stats
 
 CUT_EPISODE = "seedbed/cut_episode"
 STATS = "seedbed/stats"
@@ -113,10 +113,10 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
     def seedbed_save(self) -> bytes:
         *wrappers, base = self._layers
         live, log = [*self._layers, *self._spaces()], self._log
-        states = [snapshots.attributes(layer, _REBUILT) for layer in wrappers]
-        lost = [text for pair in zip(wrappers, states, strict=True) for text in snapshots.drop_unpicklable(*pair, live)]
-        base_state = snapshots.attributes(base, _REBUILT)
-        pickles = not snapshots.chooses_its_state(base) and snapshots.can_pickle(base_state, live, faithful_only=True)
+        states = [pickling.attributes(layer, _REBUILT) for layer in wrappers]
+        lost = [text for pair in zip(wrappers, states, strict=True) for text in pickling.drop_unpicklable(*pair, live)]
+        base_state = pickling.attributes(base, _REBUILT)
+        pickles = not pickling.chooses_its_state(base) and pickling.can_pickle(base_state, live, faithful_only=True)
         saved = {
             "wrappers": states,
             "spaces": [vars(space) for space in self._spaces()],
@@ -128,14 +128,14 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             "lost": lost,
         }
         file = io.BytesIO()
-        snapshots.dump(saved, file, live)
+        pickling.dump(saved, file, live)
         return file.getvalue()
 
     def seedbed_restore(self, data: bytes) -> tuple[bool, list[str]]:
         """Whether the episode can go on, and what did not come back."""
         *wrappers, base = self._layers
         spaces = self._spaces()
-        saved = snapshots.load(io.BytesIO(data), [*self._layers, *spaces])
+        saved = pickling.load(io.BytesIO(data), [*self._layers, *spaces])
         start, actions, observation = saved["episode"]
         goes_on = self._replay(saved) if saved["replay"] else True
         if not saved["replay"]:

@@ -16,6 +16,7 @@ from gymnasium.utils import EzPickle
 
 # An attribute such as `self.draw = np.random.normal` must go on drawing from the global generator, not a copy.
 _GLOBAL_GENERATORS = (np.random.random.__self__, random.random.__self__)  # type: ignore[attr-defined]
+_MOVED_MODULES = {"seedbed.training.stats": "seedbed.training.recording.stats"}
 _PICKLE_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 _FAITHFUL_PACKAGES = {
     *("builtins", "collections", "datetime", "decimal", "enum", "fractions", "functools", "pathlib", "random", "re"),
@@ -45,6 +46,9 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, file: Any, live: Sequence[Any]) -> None:
         super().__init__(file)
         self.live = [*live, *_GLOBAL_GENERATORS]
+
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(_MOVED_MODULES.get(module, module), name)
 
     def persistent_load(self, position: int) -> Any:
         return self.live[position]

@@ -8,11 +8,11 @@ from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from torch.utils.tensorboard import SummaryWriter
 
 from seedbed.logs.segments import SegmentWriter
+from seedbed.training.envs.monitor import as_number
 from seedbed.training.evaluation import Episode, column_means
-from seedbed.training.live_csv import LiveCsv
-from seedbed.training.monitor import as_number
 from seedbed.training.randomness import own_generators
-from seedbed.training.stats import Entry, Summary
+from seedbed.training.recording.live_csv import LiveCsv
+from seedbed.training.recording.stats import Entry, Summary
 
 _EPISODE_TAGS = {"return": "episode/return", "length": "episode/length"}
 _EVALUATION_TAGS = {"return": "eval/mean_reward", "length": "eval/mean_ep_length"}

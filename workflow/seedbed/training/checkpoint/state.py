@@ -11,10 +11,10 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 
 from seedbed.errors import UserError
-from seedbed.training import snapshots
-from seedbed.training.envs import layers
+from seedbed.training.checkpoint import pickling
+from seedbed.training.envs.building import layers
 from seedbed.training.randomness import generator_states, set_generator_states
-from seedbed.training.recorder import Recorder
+from seedbed.training.recording.recorder import Recorder
 
 # The budget is left out so that a longer run can go on from a shorter one's checkpoint.
 _MODEL_REBUILT = {"rollout_buffer", "start_time", "_total_timesteps", "_num_timesteps_at_start"}
@@ -67,14 +67,14 @@ class TrainingState:
             # A callback's own __getstate__ can leave out what it opens again, such as a file.
             state = owner.__getstate__()
             return {name: value for name, value in state.items() if name not in _CALLBACK_REBUILT}  # type: ignore[attr-defined]
-        return snapshots.attributes(owner, _MODEL_REBUILT if owner is self.model else _WRAPPER_REBUILT)
+        return pickling.attributes(owner, _MODEL_REBUILT if owner is self.model else _WRAPPER_REBUILT)
 
     def write(self, file: Any, extra: Any) -> None:
         states = [self._attributes(owner) for owner in self.owners]
         lost: list[str] = []
-        if not snapshots.can_pickle(states, self.live):
+        if not pickling.can_pickle(states, self.live):
             for owner, state in zip(self.owners, states, strict=True):
-                lost += snapshots.drop_unpicklable(owner, state, self.live)
+                lost += pickling.drop_unpicklable(owner, state, self.live)
         # With optimize_memory_usage, the row after the last holds the next observation.
         filled = 0 if self.buffer is None else self.buffer.buffer_size if self.buffer.full else self.buffer.pos + 1
         saved = {
@@ -87,14 +87,14 @@ class TrainingState:
             "generators": generator_states(),
             "extra": extra,
         }
-        snapshots.dump(saved, file, self.live)
+        pickling.dump(saved, file, self.live)
         for array in self.arrays:
             if array.dtype != object:
                 file.write(_raw(array[:filled]))
 
     def read(self, file: BinaryIO) -> tuple[Any, list[str]]:
         """Gives back `extra`, and the reasons why the restore is not exact."""
-        saved = snapshots.load(file, self.live)
+        saved = pickling.load(file, self.live)
         for array in self.arrays:
             if array.dtype == object:
                 array[: saved["filled"]] = saved["object_arrays"].pop(0)

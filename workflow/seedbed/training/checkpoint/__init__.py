@@ -1,0 +1,1 @@
+"""What a checkpoint holds, when one is written, and how training goes on from it."""
