@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from copy import deepcopy
+from pkgutil import resolve_name
 
 import gymnasium as gym
 import numpy as np
@@ -18,9 +19,11 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 
 from helpers import OFF_POLICY, ON_POLICY, planned, points_of, train
+from seedbed.engines.registry import ENGINES, check_device, why_not_covered
 from seedbed.errors import UserError
-from seedbed.training.fast import FAST_CLASSES
 from seedbed.training.precheck import check_agent
+
+FAST_CLASSES = {algo: resolve_name(implementation.class_path) for algo, implementation in ENGINES["fast"].items()}
 
 
 class Random(gym.Env):
@@ -264,3 +267,12 @@ def test_the_tags_are_sb3s_and_plain_sb3_loads_the_model_without_seedbed():
 def test_what_is_not_covered_is_refused(params, reason):
     with pytest.raises(UserError, match=f"does not cover .*{reason}"):
         check_agent(planned({"algo": "ppo", "engine": "fast", "params": params}, "Pendulum-v1").spec, [])
+
+
+def test_the_registry_says_what_an_engine_covers():
+    assert why_not_covered("fast", "tqc") == "fast covers ppo, a2c, dqn, sac, td3, not tqc. Use sb3."
+    assert why_not_covered("fast", "sac") is None and why_not_covered("sb3", "tqc") is None
+    check_device("fast", "sac", "cuda")
+    check_device("sb3", "ppo", "cuda")
+    with pytest.raises(UserError, match="engine: fast runs PPO and A2C on the CPU"):
+        check_device("fast", "a2c", "cuda")

@@ -8,10 +8,10 @@ from seedbed.config.models import AgentSettings, Env
 from seedbed.config.spec import RunSpec
 from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo import zoo_file, zoo_settings
+from seedbed.engines.registry import why_not_covered
 
 Layer = tuple[str, dict[str, Any]]
 DEFAULT_SEEDS = [0, 1, 2, 3, 4]
-FAST_ALGORITHMS = ("ppo", "a2c", "dqn", "sac", "td3")
 
 
 def merge(base: dict[str, Any], over: dict[str, Any], null_removes: bool = True) -> dict[str, Any]:
@@ -99,8 +99,8 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
         code_version=[label for label in (env.code_version, settings.code_version) if label],
     )
     _check_budget(spec, place)
-    if spec.engine == "fast" and spec.algo not in FAST_ALGORITHMS:
-        raise ConfigError(f"{place}.engine: fast covers {', '.join(FAST_ALGORITHMS)}, not {spec.algo}. Use sb3.")
+    if reason := why_not_covered(spec.engine, spec.algo):
+        raise ConfigError(f"{place}.engine: {reason}")
     return spec
 
 

@@ -22,6 +22,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from seedbed.config.algorithms import ALGORITHMS, display_name
 from seedbed.config.defaults import moved_defaults
 from seedbed.config.spec import RunSpec
+from seedbed.engines import registry
 from seedbed.errors import UserError
 from seedbed.store.fingerprint import normalisation_file
 from seedbed.training.envs.building import copy_statistics
@@ -55,11 +56,9 @@ def plain_class(algo: str) -> Any:
 
 
 def algorithm_class(spec: RunSpec) -> Any:
-    if spec.engine == "sb3":
+    if spec.engine == registry.SB3:
         return plain_class(spec.algo)
-    from seedbed.training.fast import FAST_CLASSES
-
-    return FAST_CLASSES[spec.algo]
+    return import_object(registry.class_path(spec.engine, spec.algo))
 
 
 def build_model(spec: RunSpec, env: VecEnv, algorithm: Any) -> Any:

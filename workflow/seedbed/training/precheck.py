@@ -8,6 +8,7 @@ from pathlib import Path
 from stable_baselines3.common.callbacks import BaseCallback
 
 from seedbed.config.spec import Call, RunSpec, split_call
+from seedbed.engines.registry import check_device
 from seedbed.errors import UserError
 from seedbed.training import agents
 from seedbed.training.envs.building import make_env, training_envs
@@ -30,8 +31,7 @@ def check_agent(spec: RunSpec, writers: list[Call]) -> None:
     algorithm = agents.algorithm_class(spec)
     if hasattr(algorithm, "load_replay_buffer"):
         small = replace(small, params=spec.params | {"buffer_size": 100})
-    if spec.engine == "fast" and spec.device != "cpu" and spec.algo in ("ppo", "a2c"):
-        raise UserError("engine: fast runs PPO and A2C on the CPU. Use `device: cpu` or `engine: sb3`.")
+    check_device(spec.engine, spec.algo, spec.device)
     with closing(training_envs(small)) as env:
         agents.build_model(small, env, algorithm)
     for call in spec.callbacks:

@@ -14,8 +14,8 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
 from seedbed.errors import UserError
-from seedbed.training.fast.acting import is_plain_batch, likeliest_actions
-from seedbed.training.fast.networks import STATE_CLASSES, Categorical, Gaussian, Networks
+from seedbed.engines.fast.acting import is_plain_batch, likeliest_actions
+from seedbed.engines.fast.networks import STATE_CLASSES, Categorical, Gaussian, Networks
 
 _OPTIMIZER_OPTIONS = ("weight_decay", "amsgrad", "momentum", "centered", "maximize")
 

@@ -11,8 +11,8 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN, SACPolicy
 from torch.optim.adam import adam
 
-from seedbed.training.fast.networks import Places
-from seedbed.training.fast.tower import Layer, Tower
+from seedbed.engines.fast.networks import Places
+from seedbed.engines.fast.tower import Layer, Tower
 
 _SQUASH_EPSILON = 1e-6
 _ADAM_OPTIONS = ("lr", "eps", "weight_decay", "decoupled_weight_decay", "maximize", "amsgrad", "fused", "foreach")

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from seedbed.training.fast.tower import Layer, Tower, aligned_zeros
+from seedbed.engines.fast.tower import Layer, Tower, aligned_zeros
 
 
 class _StateOnly(torch.optim.Optimizer):

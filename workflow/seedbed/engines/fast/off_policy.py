@@ -8,8 +8,8 @@ import torch
 from stable_baselines3 import DQN, SAC, TD3
 
 from seedbed.errors import UserError
-from seedbed.training.fast.acting import is_plain_batch, sac_actions
-from seedbed.training.fast.sac_update import SacUpdate, is_covered
+from seedbed.engines.fast.acting import is_plain_batch, sac_actions
+from seedbed.engines.fast.sac_update import SacUpdate, is_covered
 
 
 def _fuse(*optimizers: torch.optim.Optimizer | None) -> None:

@@ -1,0 +1,1 @@
+"""The engines that can train an agent in place of SB3's own classes."""

@@ -1,0 +1,48 @@
+"""What each engine covers. This imports no torch, so that a config can be checked against it quickly."""
+
+from dataclasses import dataclass
+
+from seedbed.errors import UserError
+
+# The default engine: SB3's own classes. It covers every algorithm on every device, so `ENGINES` does not list it.
+SB3 = "sb3"
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """An engine's version of one algorithm: a subclass of SB3's class for it."""
+
+    class_path: str
+    cpu_only: bool = False
+
+
+# By engine, then by algorithm.
+ENGINES = {
+    "fast": {
+        "ppo": Implementation("seedbed.engines.fast.on_policy.FastPPO", cpu_only=True),
+        "a2c": Implementation("seedbed.engines.fast.on_policy.FastA2C", cpu_only=True),
+        "dqn": Implementation("seedbed.engines.fast.off_policy.FastDQN"),
+        "sac": Implementation("seedbed.engines.fast.off_policy.FastSAC"),
+        "td3": Implementation("seedbed.engines.fast.off_policy.FastTD3"),
+    },
+}
+
+
+def why_not_covered(engine: str, algo: str) -> str | None:
+    """Says why the engine cannot train this algorithm, or gives None if it can."""
+    if engine == SB3 or algo in ENGINES[engine]:
+        return None
+    return f"{engine} covers {', '.join(ENGINES[engine])}, not {algo}. Use sb3."
+
+
+def check_device(engine: str, algo: str, device: str) -> None:
+    """Refuses a device on which the engine cannot train this algorithm."""
+    if engine == SB3 or device == "cpu" or not ENGINES[engine][algo].cpu_only:
+        return
+    names = " and ".join(name.upper() for name, implementation in ENGINES[engine].items() if implementation.cpu_only)
+    raise UserError(f"engine: {engine} runs {names} on the CPU. Use `device: cpu` or `engine: sb3`.")
+
+
+def class_path(engine: str, algo: str) -> str:
+    """The import path of the engine's class for an algorithm that it covers. The engine must not be `SB3`."""
+    return ENGINES[engine][algo].class_path
