@@ -5,11 +5,13 @@ import pytest
 
 from event_files import by_tag
 from seedbed.errors import UserError
-from seedbed.logs.discovery import run_files
+from seedbed.logs.discovery import find_runs, run_files
 from seedbed.logs.points import Points
 from seedbed.logs.sources import read_logs
-from seedbed.logs.tabular.csv_logs import CsvOptions, read_scores
+from seedbed.logs.tabular.csv_logs import CsvOptions
 from seedbed.logs.tabular.csv_writer import write_progress, write_scalars
+from seedbed.logs.tabular.scores import ScoreRow, read_scores
+from seedbed.status import Status
 
 CLEAN = "step,reward,loss\n1000,1.5,\n2000,-2.25,0.125\n"
 EXPECTED = {"reward": [(1000, 1.5), (2000, -2.25)], "loss": [(2000, 0.125)]}
@@ -117,11 +119,23 @@ def test_a_table_of_scores():
     path = Path("scores.csv")
     path.write_text("Table 3\nAgent;ENV;Seed;Score\nNA;Pong;1;-20,5\n'=x;Pong;2,0;\n", "utf-16")
     rows, warnings = read_scores(path, {}, None)
-    assert [(row["env"], row["agent"], row["seed"], row["score"]) for row in rows] == [
-        ("Pong", "NA", 1, -20.5),
-        ("Pong", "=x", 2, None),
-    ]
+    assert rows == [ScoreRow("Pong", "NA", 1, -20.5, Status.IMPORTED), ScoreRow("Pong", "=x", 2, None, Status.IMPORTED)]
     assert "line 4 has no finite score" in warnings[0]
     path.write_text("env,agent,seed,score\na,b,1,2\na,b,1,3\n")
     with pytest.raises(UserError, match=r"line 3.*also on line 2"):
         read_scores(path, {}, None)
+
+
+def test_a_table_of_scores_takes_given_names_and_keeps_diverged_runs():
+    path = Path("scores.csv")
+    path.write_text("env,seed,score,status\nPong,a,nan,diverged\n")
+    assert read_scores(path, {"agent": "ppo"}, None) == ([ScoreRow("Pong", "ppo", "a", None, Status.DIVERGED)], [])
+
+
+def test_the_folders_that_seedbed_derives_hold_no_runs():
+    for folder in ("runs", "live", "tensorboard", "tables", "replaced"):
+        Path(folder).mkdir()
+        Path(folder, "progress.csv").write_text(CLEAN)
+    assert len(find_runs(Path())) == 5
+    Path("config.resolved.yaml").touch()
+    assert list(find_runs(Path())) == ["runs"]

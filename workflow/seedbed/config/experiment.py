@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seedbed.config.defaults import with_defaults
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
 from seedbed.config.models import Agent, AgentSettings, Config, Env, Game, Role
 from seedbed.config.sections import MAX_RUNS, Budget
@@ -26,29 +25,39 @@ class Pairing:
 
     env_name: str
     agent_name: str
+    # Where it stands in the config, for messages.
     place: str
     env: Env
     settings: AgentSettings
     spec: RunSpec
+    # This agent's value for each key of its entry's `sweep`.
     swept: dict[str, Any] = field(default_factory=dict)
-    family: str = ""
+    # The entry of `agents` that it comes from. A sweep makes several agents of one entry.
+    entry: str = ""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Experiment:
+    """A validated config, with the settings of each agent on each env and of each role of its games."""
+
+    # The files that the config came from, for messages.
     source: str
     config: Config
-    pairings: list[Pairing] = field(default_factory=list)
-    roles: list[Pairing] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    pairings: list[Pairing]
+    roles: list[Pairing]
+    warnings: list[str]
 
     @property
     def folder(self) -> Path:
+        """The folder of the experiment's results."""
         return Path(self.config.results_dir).expanduser() / folder_name(self.config.name)
 
     @property
     def store(self) -> Path:
-        return Path(self.config.store_dir).expanduser() if self.config.store_dir else self.folder.parent / ".store"
+        """The folder of the run store."""
+        if self.config.store_dir:
+            return Path(self.config.store_dir).expanduser()
+        return self.folder.parent / ".store"
 
 
 @contextmanager
@@ -61,48 +70,73 @@ def errors_in(source: str) -> Iterator[None]:
 
 
 def load_experiment(paths: Sequence[Path], overrides: dict[str, Any] | None = None) -> Experiment:
-    raw = read_yaml(paths[0])
-    for layer in [*map(read_yaml, paths[1:]), parse_overrides(overrides or {})]:
+    """Reads config files, lays each over those before it and the `--config` values over all, and expands the result."""
+    layers = [read_yaml(path) for path in paths]
+    sources = [str(path) for path in paths]
+    if overrides:
+        layers.append(parse_overrides(overrides))
+        sources.append("--config")
+    return expand(merge_configs(layers), " + ".join(sources))
+
+
+def merge_configs(layers: list[dict[str, Any]]) -> dict[str, Any]:
+    """Lays each of one or more configs over those before it, and changes none of them.
+
+    In `envs`, `agents` and `games`, a null removes an entry that an earlier config gave. For a new entry it means
+    "with defaults".
+    """
+    raw = dict(layers[0])
+    for layer in map(dict, layers[1:]):
         for section in ("envs", "agents", "games"):
             if isinstance(layer.get(section), dict) and isinstance(raw.get(section), dict | list):
-                # Here a null removes an entry that an earlier file gave; elsewhere it means "with defaults".
-                removed = {name for name in map(str, raw[section]) if layer[section].get(name, {}) is None}
-                raw[section] = {n: _entry(raw, section, n) for n in map(str, raw[section]) if n not in removed}
+                earlier = [str(name) for name in raw[section]]
+                removed = {name for name, entry in layer[section].items() if entry is None and name in earlier}
+                raw[section] = {name: _entry(raw, section, name) for name in earlier if name not in removed}
                 layer[section] = {name: entry for name, entry in layer[section].items() if name not in removed}
         raw = merge(raw, layer, null_removes=False)
-    return expand(raw, " + ".join([*map(str, paths), *(["--config"] if overrides else [])]))
+    return raw
 
 
 def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
+    """Validates a config and resolves the settings of its agents and roles. Error messages start with `source`."""
     with errors_in(source):
         config = validate(Config, raw)
-        check_names("name", [config.name])
-        check_names("envs", config.envs, reserved="all")
-        check_names("games", config.games)
-        if not (config.agents or config.imports or config.games):
-            raise ConfigError("agents: there is nothing to do. Add agents (with envs and steps), imports or games.")
-        if config.agents and not config.envs:
-            raise ConfigError("envs: the agents have no env. Add one, such as `envs: [CartPole-v1]`.")
-        for name, env in config.envs.items():
-            env.id = None if env.entry_point else env.id or name
-        experiment = Experiment(source, config)
+        _check_top_level(config)
         _refuse_too_many_runs(config)
-        for name, agent in config.agents.items():
-            experiment.pairings += _pairings(experiment, raw, name, agent)
-        _check_agent_names(experiment.pairings)
-        for name, game in config.games.items():
-            experiment.roles += _roles(experiment, raw, name, game)
-        experiment.warnings = list(dict.fromkeys(experiment.warnings))
-    return experiment
+        for name, env in config.envs.items():
+            if not env.entry_point and not env.id:
+                env.id = name
+        warnings: list[str] = []
+        pairings: list[Pairing] = []
+        for name in config.agents:
+            pairings += _pairings(config, raw, name, warnings)
+        _check_agent_names(pairings)
+        roles: list[Pairing] = []
+        for name in config.games:
+            roles += _roles(config, raw, name, warnings)
+    return Experiment(source, config, pairings, roles, list(dict.fromkeys(warnings)))
 
 
 def _entry(raw: dict[str, Any], section: str, name: str) -> dict[str, Any]:
+    """An entry as the user wrote it. It is empty where the section is only a list of names."""
     entries = raw.get(section)
-    return (entries.get(name) if isinstance(entries, dict) else None) or {}
+    if not isinstance(entries, dict):
+        return {}
+    return entries.get(name) or {}
 
 
-def _pick(raw: dict[str, Any], model: type[Budget]) -> dict[str, Any]:
+def _keys_of(model: type[Budget], raw: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in raw.items() if key in model.model_fields}
+
+
+def _check_top_level(config: Config) -> None:
+    check_names("name", [config.name])
+    check_names("envs", config.envs, reserved="all")
+    check_names("games", config.games)
+    if not (config.agents or config.imports or config.games):
+        raise ConfigError("agents: there is nothing to do. Add agents (with envs and steps), imports or games.")
+    if config.agents and not config.envs:
+        raise ConfigError("envs: the agents have no env. Add one, such as `envs: [CartPole-v1]`.")
 
 
 def _refuse_too_many_runs(config: Config) -> None:
@@ -117,55 +151,70 @@ def _refuse_too_many_runs(config: Config) -> None:
             if total > MAX_RUNS:
                 raise ConfigError(f"agents: asks for over {MAX_RUNS:,} runs. Use fewer seeds or a smaller sweep.")
     for name, game in config.games.items():
-        total += 2 * (game.rounds + 1) * (game.population or 1) * len(game.seeds or config.seeds or DEFAULT_SEEDS)
+        members = 2 * (game.rounds + 1) * (game.population or 1)
+        total += members * len(game.seeds or config.seeds or DEFAULT_SEEDS)
         if total > MAX_RUNS:
             raise ConfigError(f"games.{name}: asks for over {MAX_RUNS:,} runs. Use fewer seeds or rounds.")
 
 
-def _pairings(experiment: Experiment, raw: dict[str, Any], name: str, agent: Agent) -> Iterator[Pairing]:
-    envs, place, raw_agent = experiment.config.envs, f"agents.{name}", _entry(raw, "agents", name)
-    for key, named in (("only", agent.only or []), ("per_env", agent.per_env)):
-        for env_name in named:
+def _pairings(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) -> Iterator[Pairing]:
+    """Expands an entry of `agents`: each combination of its sweep on each of its envs."""
+    agent = config.agents[name]
+    raw_agent = _entry(raw, "agents", name)
+    place = f"agents.{name}"
+    _check_named_envs(agent, config.envs, place)
+    for values in itertools.product(*agent.sweep.values()):
+        swept = dict(zip(agent.sweep, values, strict=True))
+        swept_settings = _nest(swept)
+        validate(AgentSettings, swept_settings, f"{place}.sweep")
+        for env_name, env in config.envs.items():
+            if agent.only is not None and env_name not in agent.only:
+                continue
+            layers = [
+                Layer("", _keys_of(Budget, raw)),
+                Layer(f"envs.{env_name}", _keys_of(Budget, _entry(raw, "envs", env_name))),
+                Layer(place, _keys_of(AgentSettings, raw_agent)),
+                Layer(f"{place}.per_env.{env_name}", _entry(raw_agent, "per_env", env_name)),
+                Layer(f"{place}.sweep", swept_settings),
+            ]
+            settings = resolve(layers, name, place, env, warnings)
+            spec = make_spec(settings, env, place)
+            yield Pairing(env_name, _swept_name(name, swept), place, env, settings, spec, swept, entry=name)
+
+
+def _check_named_envs(agent: Agent, envs: dict[str, Env], place: str) -> None:
+    for key, env_names in (("only", agent.only or []), ("per_env", agent.per_env)):
+        for env_name in env_names:
             if env_name not in envs:
                 raise ConfigError(f"{place}.{key}: {env_name} is not in envs. {suggest(env_name, envs)}")
     if agent.only == []:
         raise ConfigError(f"{place}.only: names no env. Name one, or remove the key.")
-    for values in itertools.product(*agent.sweep.values()):
-        swept = dict(zip(agent.sweep, values, strict=True))
-        sweep_layer = _nest(swept)
-        validate(AgentSettings, sweep_layer, f"{place}.sweep")
-        for env_name, env in envs.items():
-            if agent.only is not None and env_name not in agent.only:
-                continue
-            layers: list[Layer] = [
-                ("", _pick(raw, Budget)),
-                (f"envs.{env_name}", _pick(_entry(raw, "envs", env_name), Budget)),
-                (place, _pick(raw_agent, AgentSettings)),
-                (f"{place}.per_env.{env_name}", _entry(raw_agent, "per_env", env_name)),
-                (f"{place}.sweep", sweep_layer),
-            ]
-            settings = resolve(layers, name, place, env, experiment.warnings)
-            spec = make_spec(settings, env, place)
-            yield Pairing(env_name, _swept_name(name, swept), place, env, settings, spec, swept, name)
 
 
 def _nest(dotted: dict[str, Any]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
+    """Turns `{"params.gamma": 0.9}` into `{"params": {"gamma": 0.9}}`."""
+    nested: dict[str, Any] = {}
     for key, value in dotted.items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        result = merge(result, value, null_removes=False)
-    return result
+        nested = merge(nested, value, null_removes=False)
+    return nested
 
 
 def swept_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    """A swept value as it is written in an agent's name."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
 def _swept_name(name: str, swept: dict[str, Any]) -> str:
-    ends = [key.rpartition(".")[2] for key in swept]
-    labels = [end if ends.count(end) == 1 else key for key, end in zip(swept, ends, strict=True)]
-    return "-".join([name, *(f"{label}={swept_text(v)}" for label, v in zip(labels, swept.values(), strict=True))])
+    """A name such as `ppo-gamma=0.9`. A key is written in full only where its last part is ambiguous."""
+    short_keys = [key.rpartition(".")[2] for key in swept]
+    for (key, value), short_key in zip(swept.items(), short_keys, strict=True):
+        label = short_key if short_keys.count(short_key) == 1 else key
+        name += f"-{label}={swept_text(value)}"
+    return name
 
 
 def _check_agent_names(pairings: list[Pairing]) -> None:
@@ -177,23 +226,25 @@ def _check_agent_names(pairings: list[Pairing]) -> None:
         seen.add((pairing.env_name, pairing.agent_name))
 
 
-def _roles(experiment: Experiment, raw: dict[str, Any], name: str, game: Game) -> Iterator[Pairing]:
-    if len(game.roles) != 2:
-        raise ConfigError(f"games.{name}.roles: needs exactly two roles, not {len(game.roles)}.")
-    if (game.method == "population") != (game.population is not None):
-        raise ConfigError(f"games.{name}: `method: population` and `population: N` go together. Give both or neither.")
-    check_names(f"games.{name}.roles", game.roles)
-    game.seeds = game.seeds or experiment.config.seeds or DEFAULT_SEEDS
+def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) -> Iterator[Pairing]:
+    """Expands an entry of `games` into its two roles."""
+    game = config.games[name]
+    _check_game(game, f"games.{name}")
+    game.seeds = game.seeds or config.seeds or DEFAULT_SEEDS
     env = Env(id=game.env, depends_on=game.depends_on, code_version=game.code_version)
     for role_name, role in game.roles.items():
         place = f"games.{name}.roles.{role_name}"
         _check_role(role, game, place)
-        layers: list[Layer] = [
-            ("", _pick(raw, Budget) | {"algo": "ppo"}),
-            (place, {"steps": game.steps or experiment.config.steps or (1 if role.fixed else None)}),
-            (place, _pick(_entry(_entry(raw, "games", name), "roles", role_name), AgentSettings)),
+        steps = game.steps or config.steps
+        if steps is None and role.fixed:
+            steps = 1  # The role trains nothing, but every spec needs a budget.
+        raw_role = _entry(_entry(raw, "games", name), "roles", role_name)
+        layers = [
+            Layer("", _keys_of(Budget, raw) | {"algo": "ppo"}),
+            Layer(place, {"steps": steps}),
+            Layer(place, _keys_of(AgentSettings, raw_role)),
         ]
-        settings = resolve(layers, role_name, place, env, experiment.warnings)
+        settings = resolve(layers, role_name, place, env, warnings)
         for key in ("wrappers", "vec_wrappers", "env_kwargs"):
             if getattr(settings, key):
                 raise ConfigError(
@@ -204,40 +255,24 @@ def _roles(experiment: Experiment, raw: dict[str, Any], name: str, game: Game) -
         yield Pairing(name, role_name, place, env, settings, make_spec(settings, env, place))
 
 
+def _check_game(game: Game, place: str) -> None:
+    if len(game.roles) != 2:
+        raise ConfigError(f"{place}.roles: needs exactly two roles, not {len(game.roles)}.")
+    if (game.method == "population") != (game.population is not None):
+        raise ConfigError(f"{place}: `method: population` and `population: N` go together. Give both or neither.")
+    check_names(f"{place}.roles", game.roles)
+
+
 def _check_role(role: Role, game: Game, place: str) -> None:
-    refusals = [
-        (role.fixed and not role.initial, "fixed: needs members to keep. Add `initial: [random]`, or a model file."),
-        (role.init_from, "init_from: in a game, list the model under `initial`."),
-        (role.seeds, "seeds: both roles share their seeds. Move the key to the game."),
-        (role.stop.at_threshold, "stop.at_threshold: in a game, use stop_at_win_rate."),
-        (role.warm_start and game.method != "nash", "warm_start: applies to `method: nash`; others always go on."),
-        (role.stop_at_win_rate and not game.payoff.win, "stop_at_win_rate: needs `payoff: {win: ...}` on the game."),
-    ]
-    for refused, message in refusals:
-        if refused:
-            raise ConfigError(f"{place}.{message}")
-
-
-def resolved_config(experiment: Experiment) -> dict[str, Any]:
-    """The config with sweeps, Zoo entries and every default written out."""
-
-    def written(pairing: Pairing) -> dict[str, Any]:
-        settings = pairing.settings.model_dump()
-        return settings | {"params": with_defaults(pairing.spec.algo, settings["params"])}
-
-    result = experiment.config.model_dump()
-    result["envs"] = {
-        name: env.model_dump(exclude=set(Budget.model_fields)) for name, env in experiment.config.envs.items()
-    }
-    by_agent: dict[str, dict[str, dict[str, Any]]] = {}
-    for pairing in experiment.pairings:
-        by_agent.setdefault(pairing.agent_name, {})[pairing.env_name] = written(pairing)
-    result["agents"] = {}
-    for name, by_env in by_agent.items():
-        first = next(iter(by_env.values()))
-        shared = {key: value for key, value in first.items() if all(each[key] == value for each in by_env.values())}
-        per_env = {env: {k: v for k, v in each.items() if k not in shared} for env, each in by_env.items()}
-        result["agents"][name] = shared | {"only": list(by_env), "per_env": per_env if len(shared) < len(first) else {}}
-    for role in experiment.roles:
-        result["games"][role.env_name]["roles"][role.agent_name] |= written(role) | {"seeds": None}
-    return result
+    if role.fixed and not role.initial:
+        raise ConfigError(f"{place}.fixed: needs members to keep. Add `initial: [random]`, or a model file.")
+    if role.init_from:
+        raise ConfigError(f"{place}.init_from: in a game, list the model under `initial`.")
+    if role.seeds:
+        raise ConfigError(f"{place}.seeds: both roles share their seeds. Move the key to the game.")
+    if role.stop.at_threshold:
+        raise ConfigError(f"{place}.stop.at_threshold: in a game, use stop_at_win_rate.")
+    if role.warm_start and game.method != "nash":
+        raise ConfigError(f"{place}.warm_start: applies to `method: nash`; others always go on.")
+    if role.stop_at_win_rate and not game.payoff.win:
+        raise ConfigError(f"{place}.stop_at_win_rate: needs `payoff: {{win: ...}}` on the game.")

@@ -1,6 +1,6 @@
 """Resolves an agent's settings on one env from every level that sets them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from seedbed.config.algorithms import canonical_algo, check_params
 from seedbed.config.defaults import without_defaults
@@ -10,8 +10,14 @@ from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo import zoo_file, zoo_settings
 from seedbed.engines.registry import why_not_covered
 
-Layer = tuple[str, dict[str, Any]]
 DEFAULT_SEEDS = [0, 1, 2, 3, 4]
+
+
+class Layer(NamedTuple):
+    """The settings that one level of the config gives, as the user wrote them."""
+
+    place: str
+    settings: dict[str, Any]
 
 
 def merge(base: dict[str, Any], over: dict[str, Any], null_removes: bool = True) -> dict[str, Any]:
@@ -44,7 +50,7 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
         tuned, warning = zoo_settings(path, env.id or env.entry_point or "", own.zoo_entry, place)
         validate(AgentSettings, tuned, f"{place}.zoo: {path}")
         tuned["env_kwargs"] = {k: v for k, v in tuned.get("env_kwargs", {}).items() if k not in env.kwargs}
-        layers = [(f"{place}.zoo: {path}", tuned), *layers]
+        layers = [Layer(f"{place}.zoo: {path}", tuned), *layers]
         warnings += [warning] if warning else []
     elif own.zoo_entry:
         raise ConfigError(f"{place}.zoo_entry: has no effect without `zoo: true`. Add that, or remove it.")

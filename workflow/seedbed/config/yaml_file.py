@@ -11,11 +11,14 @@ from seedbed.errors import UserError
 MAX_BYTES = 1_000_000
 MAX_VALUES = 300_000
 MAX_DEPTH = 50
+# JSON has only text keys, so a mapping with other keys is stored as {ITEMS: [[key, value], ...]}.
+ITEMS = "$items"
 
 # YAML 1.1 reads 3e-4 as text and 010 as eight; people mean neither.
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d[\d_]*)([eE][-+]?\d+)?")
+_LONGEST_NUMBER = 100
 _WORDS = {
-    **dict.fromkeys(["", "~", "null"]),
+    **dict.fromkeys(["", "~", "null"], None),
     **dict.fromkeys(["true", "yes", "on"], True),
     **dict.fromkeys(["false", "no", "off"], False),
     ".inf": float("inf"),
@@ -23,23 +26,29 @@ _WORDS = {
 }
 # Values under these keys are names, so `name: 1.10` keeps its zero.
 _NAME_KEYS = {"name", "only", "baseline", "order", "labels", "code_version", "env", "agent", "path", "results_dir"}
+# The user chooses the keys directly under these.
 _NAMED_SECTIONS = {"envs", "agents", "games", "roles", "per_env", "tests"}
+# What stands under these is handed to other code, so no key there has a meaning for Seedbed.
 _ARGUMENT_KEYS = {"kwargs", "env_kwargs", "params", "wrappers", "vec_wrappers", "callbacks", "writers", "sweep"}
-# JSON has only text keys, so a mapping with other keys is stored as {ITEMS: [[key, value], ...]}.
-ITEMS = "$items"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+# The keys that lead from the top of the file to a value.
+KeyPath = tuple[str, ...]
 
 
 def parse_scalar(text: str) -> Any:
+    """The null, boolean or number that unquoted text stands for, else the text. `1e5` is a whole number."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    if not _NUMBER.fullmatch(text) or len(text) > 100:
+    if len(text) > _LONGEST_NUMBER or not _NUMBER.fullmatch(text):
         return text
     digits = text.replace("_", "")
     if digits.lstrip("+-").isdigit():
         return int(digits)
     number = float(digits)
-    return int(number) if "e" in digits.lower() and number.is_integer() and abs(number) < 2**53 else number
+    if "e" in digits.lower() and number.is_integer() and abs(number) < 2**53:
+        return int(number)
+    return number
 
 
 def parse_overrides(value: Any, key: str = "") -> Any:
@@ -51,97 +60,138 @@ def parse_overrides(value: Any, key: str = "") -> Any:
     if not isinstance(value, str):
         return value
     parsed = parse_scalar(value)
-    return value if key in _NAME_KEYS and parsed is not None else parsed
+    if key in _NAME_KEYS and parsed is not None:
+        return value
+    return parsed
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Reads a YAML file that holds a mapping."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}). `seedbed init DIR` writes a config.") from None
+    return parse_yaml(content, str(path))
+
+
+def parse_yaml(content: bytes, source: str) -> dict[str, Any]:
+    """Parses YAML that holds a mapping. Error messages start with `source`."""
     if len(content) > MAX_BYTES:
-        raise UserError(f"{path}: is over 1 MB. Use `sweep`, `seeds` and wildcards in place of long lists.")
-    try:
-        _refuse_deep_nesting(path, content)
-        root = yaml.compose(content, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(
-            f"{path}: line {line}: not valid YAML ({' '.join(filter(None, [error.context, error.problem]))}). "
-            "Indent with spaces, not tabs, close every bracket, and quote text that holds *, { or a colon."
-        ) from None
-    except yaml.YAMLError as error:
-        raise UserError(f"{path}: is not readable text ({' '.join(str(error).split())}). Save it as UTF-8.") from None
-    value = None if root is None else _Builder(path).build(root, ())
+        raise UserError(f"{source}: is over 1 MB. Use `sweep`, `seeds` and wildcards in place of long lists.")
+    root = _compose(content, source)
+    value = None if root is None else _Builder(source).build(root, ())
     if value is None:
-        raise UserError(f"{path}: is empty. It needs `name`, and `envs` with `agents` and `steps`.")
+        raise UserError(f"{source}: is empty. It needs `name`, and `envs` with `agents` and `steps`.")
     if not isinstance(value, dict):
-        raise UserError(f"{path}: must be a mapping of `key: value` lines, starting with `name: ...`.")
+        raise UserError(f"{source}: must be a mapping of `key: value` lines, starting with `name: ...`.")
     return value
 
 
-def _refuse_deep_nesting(path: Path, content: bytes) -> None:
+def _compose(content: bytes, source: str) -> yaml.Node | None:
+    """The tree of nodes. PyYAML decodes the bytes itself."""
+    try:
+        _refuse_deep_nesting(content, source)
+        return yaml.compose(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = " ".join(part for part in (error.context, error.problem) if part)
+        raise UserError(
+            f"{source}: line {line}: not valid YAML ({problem}). "
+            "Indent with spaces, not tabs, close every bracket, and quote text that holds *, { or a colon."
+        ) from None
+    except yaml.YAMLError as error:
+        problem = " ".join(str(error).split())
+        raise UserError(f"{source}: is not readable text ({problem}). Save it as UTF-8.") from None
+
+
+def _refuse_deep_nesting(content: bytes, source: str) -> None:
     """The composer recurses in C, where depth would crash the process."""
     depth = 0
     for event in yaml.parse(content, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH:
-            raise UserError(f"{path}: is nested over {MAX_DEPTH} levels deep. Check its brackets.")
+            raise UserError(f"{source}: is nested over {MAX_DEPTH} levels deep. Check its brackets.")
+
+
+def _seedbeds_keys(keys: KeyPath) -> set[str]:
+    """The keys of a path without the names that the user chose."""
+    parents = ("", *keys)
+    return {key for parent, key in zip(parents, keys, strict=False) if parent not in _NAMED_SECTIONS}
+
+
+def _is_argument(keys: KeyPath) -> bool:
+    return not _ARGUMENT_KEYS.isdisjoint(_seedbeds_keys(keys))
+
+
+def _is_name(keys: KeyPath) -> bool:
+    if _is_argument(keys):
+        return False
+    return keys == ("envs",) or not _NAME_KEYS.isdisjoint(_seedbeds_keys(keys))
+
+
+def _is_quoted(node: yaml.Node) -> bool:
+    return bool(getattr(node, "style", None))
 
 
 class _Builder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.values = 0
+    """Builds dicts, lists and scalars from nodes, and counts them, since aliases can multiply a small file."""
 
-    def fail(self, node: yaml.Node, problem: str) -> UserError:
-        return UserError(f"{self.path}: line {node.start_mark.line + 1}: {problem}")
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.values_built = 0
 
-    def build(self, node: yaml.Node, keys: tuple[str, ...], depth: int = 0) -> Any:
-        self.values += 1
-        if self.values > MAX_VALUES or depth > MAX_DEPTH:
-            raise self.fail(node, "aliases (*name) expand without end or to too many values. Write them out.")
+    def error_at(self, node: yaml.Node, problem: str) -> UserError:
+        return UserError(f"{self.source}: line {node.start_mark.line + 1}: {problem}")
+
+    def build(self, node: yaml.Node, keys: KeyPath, depth: int = 0) -> Any:
+        self.values_built += 1
+        if self.values_built > MAX_VALUES or depth > MAX_DEPTH:
+            raise self.error_at(node, "aliases (*name) expand without end or to too many values. Write them out.")
         if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
-            raise self.fail(node, f"the tag {node.tag} is not supported. To name code, write {{import: a.B}}.")
+            raise self.error_at(node, f"the tag {node.tag} is not supported. To name code, write {{import: a.B}}.")
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, keys, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
-            return self.mapping(node, keys, depth)
-        if getattr(node, "style", None):  # Quoted.
+            return self.build_mapping(node, keys, depth)
+        if _is_quoted(node):
             return node.value
         value = parse_scalar(node.value)
-        is_name = not self.in_arguments(keys) and (keys == ("envs",) or not _NAME_KEYS.isdisjoint(self.own(keys)))
-        return node.value if is_name and value is not None else value
+        if value is not None and _is_name(keys):
+            return node.value
+        return value
 
-    @staticmethod
-    def own(keys: tuple[str, ...]) -> list[str]:
-        """The keys of a path that are Seedbed's, without the names that the user chose."""
-        return [key for at, key in enumerate(keys) if at == 0 or keys[at - 1] not in _NAMED_SECTIONS]
-
-    def in_arguments(self, keys: tuple[str, ...]) -> bool:
-        return not _ARGUMENT_KEYS.isdisjoint(self.own(keys))
-
-    def mapping(self, node: yaml.MappingNode, keys: tuple[str, ...], depth: int) -> dict[Any, Any]:
+    def build_mapping(self, node: yaml.MappingNode, keys: KeyPath, depth: int) -> dict[Any, Any]:
         inherited: dict[Any, Any] = {}
-        result: dict[Any, Any] = {}
-        lines: dict[Any, int] = {}
+        own: dict[Any, Any] = {}
+        line_of: dict[str, int] = {}
         for key_node, value_node in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
-                raise self.fail(key_node, "a key must be plain text. Quote text that holds braces.")
-            key = key_node.value
+                raise self.error_at(key_node, "a key must be plain text. Quote text that holds braces.")
             if key_node.tag == "tag:yaml.org,2002:merge":
                 merged = self.build(value_node, keys, depth + 1)
-                for part in merged if isinstance(merged, list) else [merged]:
-                    if not isinstance(part, dict):
-                        raise self.fail(key_node, "`<<` needs the alias of a mapping.")
-                    inherited = part | inherited
+                if not isinstance(merged, list):
+                    merged = [merged]
+                for mapping in merged:
+                    if not isinstance(mapping, dict):
+                        raise self.error_at(key_node, "`<<` needs the alias of a mapping.")
+                    inherited = mapping | inherited
                 continue
-            if key in lines:
-                place = ".".join((*keys, key))
-                raise self.fail(key_node, f"{place} is repeated (first on line {lines[key]}). Remove or rename one.")
-            lines[key] = key_node.start_mark.line + 1
-            numeric = not key_node.style and _NUMBER.fullmatch(key) and self.in_arguments(keys)
-            result[parse_scalar(key) if numeric else key] = self.build(value_node, (*keys, key), depth + 1)
-        result = inherited | result
-        return result if all(isinstance(key, str) for key in result) else {ITEMS: [list(p) for p in result.items()]}
+
+            key = key_node.value
+            if key in line_of:
+                problem = f"{'.'.join((*keys, key))} is repeated (first on line {line_of[key]}). Remove or rename one."
+                raise self.error_at(key_node, problem)
+            line_of[key] = key_node.start_mark.line + 1
+            value = self.build(value_node, (*keys, key), depth + 1)
+            if not _is_quoted(key_node) and _NUMBER.fullmatch(key) and _is_argument(keys):
+                key = parse_scalar(key)
+            own[key] = value
+
+        mapping = inherited | own
+        if all(isinstance(key, str) for key in mapping):
+            return mapping
+        return {ITEMS: [[key, value] for key, value in mapping.items()]}

@@ -84,7 +84,7 @@ class Plan:
             },
             "agents": self.names("agent"),
             "swept": {
-                each.agent_name: {"family": each.family, "values": {k: swept_text(v) for k, v in each.swept.items()}}
+                each.agent_name: {"family": each.entry, "values": {k: swept_text(v) for k, v in each.swept.items()}}
                 for each in self.experiment.pairings
                 if each.swept
             },

@@ -10,9 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from seedbed.config.experiment import resolved_config
+from seedbed.config.resolved import resolved_yaml
 from seedbed.files import write_if_changed
 from seedbed.pipeline.plan import Plan
 from seedbed.store.run import StoredRun
@@ -56,22 +54,8 @@ def _forget_failure(run: StoredRun) -> None:
         run.marker.unlink(missing_ok=True)
 
 
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _text(dumper: Any, text: str) -> Any:
-    # PyYAML would leave 3e-4 unquoted, and it would come back as a number.
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "'" if text[:1] in "+-.0123456789" else None)
-
-
-_Dumper.add_representer(str, _text)
-
-
 def _write_resolved(plan: Plan) -> None:
-    text = yaml.dump(resolved_config(plan.experiment), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
-    write_if_changed(plan.layout.folder / "config.resolved.yaml", text)
+    write_if_changed(plan.layout.folder / "config.resolved.yaml", resolved_yaml(plan.experiment))
 
 
 def prepare_store(plan: Plan) -> None:

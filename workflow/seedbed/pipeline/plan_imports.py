@@ -37,13 +37,13 @@ def add_imports(plan: Plan) -> None:
 
 
 def _add_scores(plan: Plan, entry: Import, place: str) -> list[Key]:
-    from seedbed.logs.tabular.csv_logs import read_scores
+    from seedbed.logs.tabular.scores import read_scores
 
     path = existing_file(entry.scores or "", f"{place}.scores")
     rows, warnings = read_scores(path, entry.model_dump(include={"env", "agent"}, exclude_none=True), entry.decimal)
-    plan.imported_scores += [row | {"score_source": path.name} for row in rows]
+    plan.imported_scores += [vars(row) | {"score_source": path.name} for row in rows]
     plan.warnings += warnings
-    return [(row["env"], row["agent"], row["seed"]) for row in rows]
+    return [(row.env, row.agent, row.seed) for row in rows]
 
 
 def _add_runs(plan: Plan, entry: Import, place: str) -> list[Key]:

@@ -2,11 +2,9 @@
 
 import math
 import re
-import unicodedata
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -113,38 +111,7 @@ def _whole_numbers(sheet: Sheet, column: int) -> list[int | None]:
     values = sheet.numbers(column)
     for row, value in enumerate(values):
         if value is not None and not (value.is_integer() and abs(value) < 2**63):
-            raise sheet.fail(row, column, f"{value} is not a whole number. Correct it, or name another step_column.")
+            raise sheet.error_at(
+                row, column, f"{value} is not a whole number. Correct it, or name another step_column."
+            )
     return [None if value is None else int(value) for value in values]
-
-
-def read_scores(path: Path, given: dict[str, str], decimal: str | None) -> tuple[list[dict[str, Any]], list[str]]:
-    """Rows of env, agent, seed, score and status, and warnings. `given` stands in for missing columns."""
-    wanted = [name for name in ("env", "agent", "seed", "score") if name not in given]
-    sheet = read_sheet(path, lambda cells: set(wanted) <= set(cells), f"the columns {', '.join(wanted)}", decimal)
-    at = {name: column for name in ("env", "agent", "seed", "status") if (column := sheet.find(name)) is not None}
-    # Names that look alike must not become two agents.
-    texts = {
-        name: [unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in sheet.texts(column)]
-        for name, column in at.items()
-    }
-    rows = []
-    line_of: dict[tuple[str, str, int | str], int] = {}
-    for index, score in enumerate(sheet.numbers(sheet.find("score") or 0)):
-        row: dict[str, Any] = given | {name: column[index] for name, column in texts.items()}
-        for name in ("env", "agent", "seed"):
-            if not row[name]:
-                raise sheet.fail(index, at[name], "is empty. Fill it in on every row.")
-        row["seed"] = (
-            int(float(row["seed"].replace(",", "."))) if re.fullmatch(r"\d+([.,]0{1,2})?", row["seed"]) else row["seed"]
-        )
-        key = row["env"], row["agent"], row["seed"]
-        if line_of.setdefault(key, sheet.lines[index]) != sheet.lines[index]:
-            raise sheet.fail(index, at["seed"], f"this run is also on line {line_of[key]}. Keep one row a run.")
-        finite = score is not None and math.isfinite(score)
-        status = "diverged" if row.get("status") == "diverged" else "imported"
-        rows.append(row | {"score": score if finite else None, "status": status})
-        if not finite and status == "imported":
-            sheet.warnings.append(f"{path}: line {sheet.lines[index]} has no finite score; it is counted as such.")
-    if not rows:
-        raise UserError(f"{path}: has a header and no rows. Add a row for each run.")
-    return rows, sheet.warnings

@@ -48,7 +48,11 @@ class Sheet:
         keys = [column_key(name) for name in self.header]
         return next((keys.index(column_key(name)) for name in names if column_key(name) in keys), None)
 
-    def fail(self, row: int, column: int, problem: str) -> UserError:
+    def column(self, name: str) -> int:
+        """The index of a column that the header is known to have."""
+        return [column_key(each) for each in self.header].index(column_key(name))
+
+    def error_at(self, row: int, column: int, problem: str) -> UserError:
         return UserError(f"{self.path}: line {self.lines[row]}, column {self.header[column]}: {problem}")
 
     def texts(self, column: int) -> list[str]:
@@ -68,7 +72,9 @@ class Sheet:
         numeric = [index for index, row in enumerate(self.rows) if re.match(r"\s*[-+−]?[\d.,]+\s*\S?\s*$", row[column])]
         if may_be_text and not numeric:
             return []
-        raise self.fail(unread, column, f"{self.rows[unread][column]!r} is not a number. Correct it or empty the cell.")
+        raise self.error_at(
+            unread, column, f"{self.rows[unread][column]!r} is not a number. Correct it or empty the cell."
+        )
 
     def _number(self, text: str, row: int, column: int) -> float | None:
         if not text:
@@ -82,7 +88,7 @@ class Sheet:
         if text in _MISSING or text in _WORDS:
             return _WORDS.get(text)
         if self._mark is None and _TWO_WAYS.fullmatch(text):
-            raise self.fail(
+            raise self.error_at(
                 row, column, f"{text} may be a fraction or a thousand. Say which mark is decimal, with "
                 '`decimal: ","` or `decimal: "."` in the import, or --decimal.',
             )  # fmt: skip
