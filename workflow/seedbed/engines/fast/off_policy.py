@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from stable_baselines3 import DQN, SAC, TD3
 
-from seedbed.errors import UserError
 from seedbed.engines.fast.acting import is_plain_batch, sac_actions
 from seedbed.engines.fast.sac_update import SacUpdate, is_covered
+from seedbed.errors import UserError
 
 
 def _fuse(*optimizers: torch.optim.Optimizer | None) -> None:

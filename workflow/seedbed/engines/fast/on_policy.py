@@ -13,9 +13,9 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
-from seedbed.errors import UserError
 from seedbed.engines.fast.acting import is_plain_batch, likeliest_actions
 from seedbed.engines.fast.networks import STATE_CLASSES, Categorical, Gaussian, Networks
+from seedbed.errors import UserError
 
 _OPTIMIZER_OPTIONS = ("weight_decay", "amsgrad", "momentum", "centered", "maximize")
 
