@@ -17,8 +17,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import seedbed
 from event_files import scalar, write
 from helpers import ON_POLICY, TINY, Project, report_on, trained_in
-from seedbed.analysis.findings import Band
+from seedbed.analysis.bands import Band
 from seedbed.reporting.curve_figures import draw_band
+from seedbed.reporting.palette import Look
 from seedbed.reporting.prose import answers
 
 ODD = ["<script>", "=1+1", "$x_{$", "50% & more", "a'; b"]
@@ -129,7 +130,7 @@ def test_tensorboard_gets_each_agents_mean_and_band(odd):
 
 def test_lone_points_are_drawn():
     axes = Figure().subplots()
-    draw_band(axes, Band.of([(np.arange(5), np.array([1, np.nan, 2, np.nan, 3]))], "t"), {"color": "black"})
+    draw_band(axes, Band.of([(np.arange(5), np.array([1, np.nan, 2, np.nan, 3]))], "t"), Look("black"))
     assert [line.get_ydata().tolist() for line in axes.lines if line.get_marker() == "o"] == [[1, 2, 3]]
 
 

@@ -6,8 +6,9 @@ from scipy import stats
 from seedbed.analysis.comparisons import difference, holm, improvement
 from seedbed.analysis.curves import align, describe, run_curve
 from seedbed.analysis.intervals import estimate, share_above
+from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.survival import median_time, share_reached
-from seedbed.analysis.tables import ScoreSets, comparison_table, summary_table, threshold_table
+from seedbed.analysis.tables import comparison_table, summary_table, threshold_table
 
 # rliable 1.2.0's results for these scores are the expected values below.
 X = list(np.array([[0.1, 0.5, 1.2], [0.4, 0.7, 0.9], [0.2, 0.6, 1.5], [0.9, 0.3, 1.0], [0, 0.8, 1.1]]).T)

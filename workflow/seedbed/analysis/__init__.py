@@ -1,1 +1,1 @@
-"""Alignment and statistics: pure functions on arrays and frames."""
+"""From runs to findings: alignment, statistics and tables. Nothing here reads or writes a file."""

@@ -1,19 +1,28 @@
-"""Joins the curves of several runs. A curve is a pair of arrays: increasing x, and values."""
+"""Joins the curves of several runs, and gives their statistics at each x."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from seedbed.analysis.intervals import RESAMPLES, t_quantile
+from seedbed.analysis.intervals import PERCENTILES, bootstrap_weights, t_quantile
 
-Curve = tuple[np.ndarray, np.ndarray]
 GRID_POINTS = 500
+# The bootstrap takes this many columns at a time, to bound its memory.
+_BLOCK_COLUMNS = 1000
+
+
+class Curve(NamedTuple):
+    """One run's values over steps or seconds."""
+
+    x: np.ndarray
+    values: np.ndarray
 
 
 @dataclass(frozen=True)
 class Aligned:
-    """`values` has a row for each run and a column for each x; NaN where a run has nothing."""
+    """Curves on one x. `values` has a row for each run and a column for each x, and NaN where a run has nothing."""
 
     x: np.ndarray
     values: np.ndarray
@@ -27,78 +36,109 @@ def run_curve(x: np.ndarray, values: np.ndarray, smooth: int = 1) -> Curve:
         means = np.where(finite, values, np.nan)
     else:
         x, position = np.unique(x, return_inverse=True)
-        means = _divide(np.bincount(position, np.where(finite, values, 0.0)), np.bincount(position, finite))
+        sums = np.bincount(position, np.where(finite, values, 0.0))
+        means = _divide(sums, np.bincount(position, finite))
     if smooth > 1:
-        known = ~np.isnan(means)
-        window = np.ones(min(smooth, len(x)))
-        sums, counts = (np.convolve(each, window)[: len(x)] for each in (np.where(known, means, 0.0), known))
-        means = np.where(known, _divide(sums, counts), np.nan)
-    return x, means
+        means = _trailing_mean(means, smooth)
+    return Curve(x, means)
+
+
+def _trailing_mean(values: np.ndarray, width: int) -> np.ndarray:
+    known = ~np.isnan(values)
+    window = np.ones(min(width, len(values)))
+    sums = np.convolve(np.where(known, values, 0.0), window)[: len(values)]
+    counts = np.convolve(known, window)[: len(values)]
+    return np.where(known, _divide(sums, counts), np.nan)
+
+
+def shared_range(curves: Sequence[Curve]) -> tuple[float, float]:
+    """Where the last of the curves starts, and where the first of them ends."""
+    return max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
 
 
 def align(curves: Sequence[Curve]) -> Aligned:
-    """Keeps the runs' own x where they share them, and else interpolates. Nothing is extrapolated."""
-    grid = curves[0][0]
+    """Puts curves on one x: their own where they share it, and else by interpolation. Nothing is extrapolated."""
+    grid, _ = curves[0]
     if not all(np.array_equal(x, grid) for x, _ in curves):
         grid = np.unique(np.concatenate([x for x, _ in curves]))
-    starts = [int(np.searchsorted(grid, x[0])) for x, _ in curves]
-    if all(grid[start + len(x) - 1] == x[-1] for start, (x, _) in zip(starts, curves, strict=True)):
+    if all(_is_unbroken_stretch(x, grid) for x, _ in curves):
         matrix = np.full((len(curves), len(grid)), np.nan)
-        for row, start, (_, values) in zip(matrix, starts, curves, strict=True):
+        for row, (x, values) in zip(matrix, curves, strict=True):
+            start = np.searchsorted(grid, x[0])
             row[start : start + len(values)] = values
         return Aligned(grid, matrix, interpolated=False)
     if len(grid) > GRID_POINTS:
-        shared_range = [max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)]
-        grid = np.union1d(np.linspace(grid[0], grid[-1], GRID_POINTS).astype(grid.dtype), shared_range)
-    return Aligned(grid, np.array([at(curve, grid) for curve in curves]), interpolated=True)
+        even_grid = np.linspace(grid[0], grid[-1], GRID_POINTS).astype(grid.dtype)
+        grid = np.union1d(even_grid, shared_range(curves))
+    return Aligned(grid, interpolate(curves, grid), interpolated=True)
 
 
-def at(curve: Curve, x: np.ndarray) -> np.ndarray:
-    return np.interp(x, *curve, left=np.nan, right=np.nan)
+def _is_unbroken_stretch(x: np.ndarray, grid: np.ndarray) -> bool:
+    """Whether `x`, all of which is on the grid, skips none of the grid's points."""
+    start = np.searchsorted(grid, x[0])
+    return grid[start + len(x) - 1] == x[-1]
+
+
+def interpolate(curves: Sequence[Curve], grid: np.ndarray) -> np.ndarray:
+    """A row for each curve, with its values on the grid, and NaN outside its own range."""
+    return np.array([np.interp(grid, x, values, left=np.nan, right=np.nan) for x, values in curves])
 
 
 def describe(values: np.ndarray, interval: str = "t") -> dict[str, np.ndarray]:
-    """Statistics over the runs (rows) at each x (column), skipping NaN. `low` and `high` bound the mean."""
+    """Statistics over the runs (rows) at each x (column), skipping NaN, by the names of their columns in `curves.csv`.
+
+    `low` and `high` bound the mean. They are NaN where all runs have the same value.
+    """
     known = ~np.isnan(values)
     n = known.sum(axis=0)
     filled = np.where(known, values, 0.0)
     mean = _divide(filled.sum(axis=0), n)
-    std = np.sqrt(_divide((np.where(known, values - mean, 0.0) ** 2).sum(axis=0), n - 1))
-    ordered = np.sort(values, axis=0)
-
-    def ranked(rank: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(ordered, np.maximum(rank, 0)[None], axis=0)[0]
-
-    ranks = np.arange(len(values))[:, None]
-    middle = (ranks >= n // 4) & (ranks < n - n // 4)
+    deviations = np.where(known, values - mean, 0.0)
+    std = np.sqrt(_divide((deviations**2).sum(axis=0), n - 1))
     if interval == "t":
-        half = t_quantile(np.arange(len(values) + 1) - 1.0)[n] * _divide(std, np.sqrt(n))
-        low, high = mean - half, mean + half
+        # One quantile for each count of runs costs far less than one for each column.
+        quantile_by_count = t_quantile(np.arange(len(values) + 1) - 1.0)
+        half_width = quantile_by_count[n] * _divide(std, np.sqrt(n))
+        low, high = mean - half_width, mean + half_width
     else:
         low, high = _percentile_band(filled, known)
-    varies = ranked(n - 1) > ordered[0]
+
+    # NaN sorts last, so each column begins with its n known values.
+    ordered = np.sort(values, axis=0)
+    varies = _at_rank(ordered, n - 1) > ordered[0]
+    ranks = np.arange(len(values))[:, None]
+    in_middle_half = (ranks >= n // 4) & (ranks < n - n // 4)
     return {
         "n": n,
         "mean": mean,
         "std": std,
-        "median": (ranked((n - 1) // 2) + ranked(n // 2)) / 2,
-        "iqm": _divide(np.where(middle, ordered, 0.0).sum(axis=0), middle.sum(axis=0)),
+        "median": (_at_rank(ordered, (n - 1) // 2) + _at_rank(ordered, n // 2)) / 2,
+        "iqm": _divide(np.where(in_middle_half, ordered, 0.0).sum(axis=0), in_middle_half.sum(axis=0)),
         "low": np.where(varies, low, np.nan),
         "high": np.where(varies, high, np.nan),
     }
 
 
+def _at_rank(ordered: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """From each column, the value in the row that `ranks` gives for it."""
+    return ordered[np.maximum(ranks, 0), np.arange(len(ranks))]
+
+
 def _percentile_band(filled: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """A row of lower and a row of upper bounds. Columns with the same runs share their resamples."""
     band = np.full((2, filled.shape[1]), np.nan)
-    patterns, pattern_of = np.unique(known, axis=1, return_inverse=True)
+    patterns, pattern_of_column = np.unique(known, axis=1, return_inverse=True)
     for index, runs in enumerate(patterns.T):
-        if (n := int(runs.sum())) > 1:
-            weights = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES) / n
-            columns = np.flatnonzero(pattern_of.ravel() == index)
-            for block in np.array_split(columns, len(columns) // 1000 + 1):
-                band[:, block] = np.percentile(weights @ filled[np.ix_(runs, block)], [2.5, 97.5], axis=0)
+        n = int(runs.sum())
+        if n < 2:
+            continue
+        weights = bootstrap_weights(np.random.default_rng(0), n)
+        columns = np.flatnonzero(pattern_of_column.ravel() == index)
+        for block in np.array_split(columns, len(columns) // _BLOCK_COLUMNS + 1):
+            band[:, block] = np.percentile(weights @ filled[np.ix_(runs, block)], PERCENTILES, axis=0)
     return band
 
 
-def _divide(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
+def _divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """The quotient, or NaN where the denominator is not positive."""
+    return np.divide(numerator, denominator, out=np.full(np.shape(numerator), np.nan), where=denominator > 0)

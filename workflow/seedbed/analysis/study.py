@@ -23,6 +23,8 @@ class AnalysisSettings:
 
 @dataclass(frozen=True)
 class EnvSettings:
+    """What the config says about judging runs on an env."""
+
     threshold: Threshold | None = None
     score_range: list[float] | None = None
 
@@ -51,7 +53,7 @@ class ImportedScore:
 
 @dataclass(frozen=True)
 class Study:
-    """Envs and agents are in the order in which they are shown."""
+    """An experiment, as the analysis sees it. Envs and agents are in the order in which they are shown."""
 
     name: str
     seedbed_version: str

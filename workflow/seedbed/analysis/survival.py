@@ -2,15 +2,26 @@
 
 import numpy as np
 
+# A share that should be exactly a half may fall short of it by rounding.
+_HALF = 0.5 - 1e-12
+
 
 def share_reached(times: np.ndarray, reached: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The Kaplan-Meier estimate. A run's time is when it reached the threshold, or else when it ended."""
-    events, counts = np.unique(times[reached], return_counts=True)
-    at_risk = len(times) - np.searchsorted(np.sort(times), events)
-    return events, 1 - np.cumprod(1 - counts / at_risk)
+    """The times at which runs got there, and the Kaplan-Meier estimate of the share that is there by each.
+
+    A run's time is when it reached the threshold, or else when it ended.
+    """
+    event_times, event_counts = np.unique(times[reached], return_counts=True)
+    at_risk = len(times) - np.searchsorted(np.sort(times), event_times)
+    return event_times, 1 - np.cumprod(1 - event_counts / at_risk)
 
 
 def median_time(times: np.ndarray, reached: np.ndarray) -> float:
-    """The first time by which half of the runs are there; NaN if that never happens."""
-    events, share = share_reached(times, reached)
-    return float(next(iter(events[share >= 0.5 - 1e-12]), np.nan))
+    """The first time by which half of the runs are there. NaN if that never happens, or if a time is unknown."""
+    if np.isnan(times).any():
+        return np.nan
+    event_times, share = share_reached(times, reached)
+    late_enough = event_times[share >= _HALF]
+    if len(late_enough) == 0:
+        return np.nan
+    return float(late_enough[0])

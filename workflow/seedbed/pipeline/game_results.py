@@ -1,48 +1,38 @@
-"""Gathers the exported seeds of each game for the aggregate step."""
+"""Reads the exported seeds of each game for the aggregate step."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
-
-from seedbed.analysis.findings import GameFindings
+from seedbed.analysis.games import GameSeed
 from seedbed.files import read_json
 from seedbed.logs.points import Points
 from seedbed.pipeline.layout import Layout
 from seedbed.pipeline.results import read_table
-from seedbed.pipeline.run_data import RunData
+from seedbed.pipeline.run_data import run_data
+from seedbed.status import Status
 
-RoleRuns = dict[tuple[str, str], list[RunData]]
 
-
-def load_games(
-    layout: Layout, planned: dict[str, dict[str, Any]], warnings: list[str]
-) -> tuple[dict[str, GameFindings], RoleRuns, int]:
-    """Each game's tables, each role's curves as a run for each seed, and how many seeds are unfinished."""
-    tables: dict[str, dict[str, list[pd.DataFrame]]] = {}
-    records, unfinished = {}, len(planned)
-    roles: RoleRuns = {}
+def load_games(layout: Layout, planned: dict[str, dict[str, Any]]) -> Iterator[GameSeed]:
+    """Each planned seed of a game that has been exported."""
     for path, entry in planned.items():
-        work, name = layout.game_work(path), entry["name"]
+        work, folder = layout.game_work(path), layout.game(path)
         if not (work / "points-1.npz").exists():
             continue
-        records[name] = record = read_json(layout.game(path) / "game.json")
-        unfinished -= record["rounds"] == entry["rounds"]
-        warnings += [f"{name}, seed {entry['seed']}: {text}" for text in record["warnings"]]
-        for table in ("payoff", "mixtures", "rounds"):
-            frame = read_table(layout.game(path) / f"{table}.csv").assign(seed=entry["seed"])
-            tables.setdefault(name, {}).setdefault(table, []).append(frame)
+        record = read_json(folder / "game.json")
+        roles = []
         for side, role in enumerate(record["match"]["roles"]):
             made_with: dict[str, Any] = next((run for run in record["runs"] if run["role"] == role), {})
-            about = {"env": name, "agent": role, "seed": entry["seed"], "requests": {}}
-            run = RunData(about, made_with | {"status": "finished"}, Points.load(work / f"points-{side}.npz"))
-            roles.setdefault((name, role), []).append(run)
-    games = {
-        name: GameFindings(
-            roles=record["match"]["roles"],
-            measure="return" if record["match"]["win"] is None else "win rate",
+            points = Points.load(work / f"points-{side}.npz")
+            roles.append(run_data(entry["name"], role, entry["seed"], made_with | {"status": Status.FINISHED}, points))
+        yield GameSeed(
+            name=entry["name"],
+            seed=entry["seed"],
             method=record["method"],
-            **{table: pd.concat(frames, ignore_index=True) for table, frames in tables[name].items()},
+            measure="return" if record["match"]["win"] is None else "win rate",
+            finished=record["rounds"] == entry["rounds"],
+            warnings=record["warnings"],
+            payoff=read_table(folder / "payoff.csv"),
+            mixtures=read_table(folder / "mixtures.csv"),
+            rounds=read_table(folder / "rounds.csv"),
+            roles=roles,
         )
-        for name, record in records.items()
-    }
-    return games, roles, unfinished

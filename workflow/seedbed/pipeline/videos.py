@@ -48,7 +48,7 @@ def _record_game(folder: Path, target: Path) -> None:
 def _wanted(layout: Layout) -> Iterator[tuple[str, str, Callable[[Path, Path], None], Path, Any]]:
     """Title, file, recorder, the folder that it reads, and what the video depends on."""
     findings = load_findings(layout)
-    scores = findings.tables["scores"]
+    scores = findings.scores
     for (env, agent), runs in scores[(scores["status"] == "finished") & scores["score"].notna()].groupby(
         ["env", "agent"], sort=False
     ):

@@ -1,1 +1,1 @@
-"""Figures, typeset tables and the HTML report."""
+"""From findings to files: tables, figures and the HTML report."""

@@ -1,6 +1,4 @@
-"""Figures of final scores."""
-
-from typing import Any
+"""Figures of final scores, and of comparisons between agents."""
 
 import numpy as np
 import pandas as pd
@@ -8,51 +6,51 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.tables import ALL
-from seedbed.reporting.palette import agent_style
+from seedbed.analysis.intervals import Estimate, is_approximate
+from seedbed.analysis.score_sets import ALL
+from seedbed.reporting.palette import colour_of
 from seedbed.reporting.style import (
     GREY,
-    colour,
     finish,
     interval_name,
     label_rows,
+    offsets,
+    one_panel,
     panels,
-    row_height,
+    rows_height,
     with_note,
-    wrapped,
 )
 
-_TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "Optimality gap"}
+_STATISTIC_TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "Optimality gap"}
+# More pairs than this are drawn as a matrix, and not as a row each.
 _MOST_PAIRS = 28
 
 
-def _interval(axes: Axes, row: float, value: float, low: float, high: float, shade: str, note: str = "") -> None:
-    axes.barh(
-        row, high - low, 0.6, low, color=shade, alpha=0.45, hatch="///" * ("approximate" in note), edgecolor="white"
-    )
-    axes.plot([value, value], [row - 0.33, row + 0.33], color=shade, linewidth=2, solid_capstyle="butt")
+def _draw_estimate(axes: Axes, y: float, estimate: Estimate, colour: str) -> None:
+    """Draws the interval as a bar, and the value as a line across it."""
+    hatch = "///" if is_approximate(estimate.note) else ""
+    width = estimate.high - estimate.low
+    axes.barh(y, width, height=0.6, left=estimate.low, color=colour, alpha=0.45, hatch=hatch, edgecolor="white")
+    axes.plot([estimate.value, estimate.value], [y - 0.33, y + 0.33], color=colour, linewidth=2, solid_capstyle="butt")
     axes.use_sticky_edges = False
 
 
-def _counted(findings: Findings, agent: str, env: str) -> str:
+def label_with_count(findings: Findings, env: str, agent: str) -> str:
+    """An agent's label, with the number of its runs that have a score on the env."""
     return with_note(findings.label(agent), findings.sets.count_text(env, agent), 44)
 
 
-def _summary(findings: Findings, env: str, statistic: str) -> pd.DataFrame:
-    summary = findings.tables["summary"]
-    return summary[(summary["env"] == env) & (summary["statistic"] == statistic)]
-
-
 def final_scores(findings: Findings, env: str) -> Figure:
-    means = _summary(findings, env, "mean")
-    labels = [_counted(findings, agent, env) for agent in means["agent"]]
-    figure, [axes] = panels(1, 1, 7.5, row_height(labels) + 1.0)
-    for index, row in enumerate(means.itertuples()):
-        scores, shade = findings.sets.by_env[env][row.agent], colour(findings, row.agent)
-        _interval(axes, index, row.value, row.low, row.high, shade, row.note)
-        # Spread over the row, so that equal scores stay apart.
-        heights = index + np.linspace(-0.3, 0.3, len(scores) + 2)[1:-1]
-        axes.plot(scores, heights, "o", color=shade, markersize=4, markeredgecolor="white", markeredgewidth=0.4)
+    """Draws a row for each agent on one env, with its runs' scores and their mean."""
+    means = findings.tables.summary_of(env, "mean")
+    labels = [label_with_count(findings, env, agent) for agent in means["agent"]]
+    figure, axes = one_panel(width=7.5, height=rows_height(labels) + 1.0)
+    for y, row in enumerate(means.itertuples()):
+        colour = colour_of(findings, row.agent)
+        _draw_estimate(axes, y, Estimate(row.value, row.low, row.high, row.note), colour)
+        scores = findings.sets.by_env[env][row.agent]
+        heights = y + offsets(len(scores), 0.3)
+        axes.plot(scores, heights, "o", color=colour, markersize=4, markeredgecolor="white", markeredgewidth=0.4)
     label_rows(axes, labels)
     axes.set_xlabel("Final score")
     caption = f"Dots: single runs. Line: mean. Bar: {interval_name(findings)}, hatched where it is approximate."
@@ -60,90 +58,68 @@ def final_scores(findings: Findings, env: str) -> Figure:
 
 
 def aggregates(findings: Findings) -> Figure:
-    envs = findings.sets.shared_envs
-    labels = [_counted(findings, agent, ALL) for agent in _summary(findings, ALL, "mean")["agent"]]
-    figure, grid = panels(4, 4, 2.9, row_height(labels) + 1.0)
-    for axes, (statistic, title) in zip(grid, _TITLES.items(), strict=True):
-        for index, row in enumerate(_summary(findings, ALL, statistic).itertuples()):
-            _interval(axes, index, row.value, row.low, row.high, colour(findings, row.agent), row.note)
-        label_rows(axes, labels if axes is grid[0] else [""] * len(labels))
-        axes.set(title=title, xlabel="Lower is better" if statistic == "optimality_gap" else "Normalised score")
+    """Draws a panel for each statistic across envs, with a row for each agent."""
+    labels = [label_with_count(findings, ALL, agent) for agent in findings.tables.summary_of(ALL, "mean")["agent"]]
+    figure, grid = panels(4, 4, width=2.9, height=rows_height(labels) + 1.0)
+    for axes, (statistic, title) in zip(grid, _STATISTIC_TITLES.items(), strict=True):
+        for y, row in enumerate(findings.tables.summary_of(ALL, statistic).itertuples()):
+            _draw_estimate(axes, y, Estimate(row.value, row.low, row.high, row.note), colour_of(findings, row.agent))
+        label_rows(axes, labels, visible=axes is grid[0])
+        x_name = "Lower is better" if statistic == "optimality_gap" else "Normalised score"
+        axes.set(title=title, xlabel=x_name)
     caption = f"Bar: {interval_name(findings, of_a_mean=False)}, hatched where it is approximate."
-    left_out = findings.sets.envs_left_out()
-    return finish(figure, findings, f"Across {len(envs)} envs", f"{caption} This {left_out}." if left_out else caption)
+    if left_out := findings.sets.envs_left_out():
+        caption += f" This {left_out}."
+    return finish(figure, findings, f"Across {len(findings.sets.shared_envs)} envs", caption)
 
 
 def improvement(findings: Findings, env: str) -> Figure:
-    pairs = findings.tables["comparisons"]
-    pairs = pairs[pairs["env"] == env]
-    title = f"{'Across envs' if env == ALL else findings.label(env)}: probability of improvement"
-    if len(pairs) > _MOST_PAIRS and pairs["other"].nunique() > 1:
-        return finish(_improvement_matrix(findings, pairs, env), findings, title, "Intervals are in comparisons.csv.")
+    """Draws the probability of improvement of each pair that was compared on an env, or across envs for `ALL`."""
+    pairs = findings.tables.comparisons_on(env)
+    place = "Across envs" if env == ALL else findings.label(env)
+    title = f"{place}: probability of improvement"
+    against_one_baseline = pairs["other"].nunique() == 1
+    if len(pairs) > _MOST_PAIRS and not against_one_baseline:
+        return finish(_improvement_matrix(findings, env, pairs), findings, title, "Intervals are in comparisons.csv.")
+    if findings.analysis.interval == "t":
+        interval = "95% interval that inverts the Mann-Whitney test"
+    else:
+        interval = interval_name(findings)
+    return finish(_improvement_rows(findings, env, pairs), findings, title, f"Ties count half. Bar: {interval}.")
+
+
+def _improvement_rows(findings: Findings, env: str, pairs: pd.DataFrame) -> Figure:
     labels = [
-        f"{_counted(findings, r.agent, env)}\nover {_counted(findings, r.other, env)}" for r in pairs.itertuples()
+        f"{label_with_count(findings, env, pair.agent)}\nover {label_with_count(findings, env, pair.other)}"
+        for pair in pairs.itertuples()
     ]
-    figure, [axes] = panels(1, 1, 7.5, row_height(labels) + 1.0)
-    for index, row in enumerate(pairs.itertuples()):
-        _interval(
-            axes, index, row.p_improvement, row.p_improvement_low, row.p_improvement_high, colour(findings, row.agent)
-        )
+    figure, axes = one_panel(width=7.5, height=rows_height(labels) + 1.0)
+    for y, pair in enumerate(pairs.itertuples()):
+        probability = Estimate(pair.p_improvement, pair.p_improvement_low, pair.p_improvement_high)
+        _draw_estimate(axes, y, probability, colour_of(findings, pair.agent))
     label_rows(axes, labels)
     axes.axvline(0.5, color=GREY, linestyle=":", linewidth=0.8)
     axes.set(xlim=(-0.02, 1.02), xlabel="Chance that a run of the first beats a run of the second")
-    by_ranks = "95% interval that inverts the Mann-Whitney test"
-    caption = f"Ties count half. Bar: {by_ranks if findings.analysis['interval'] == 't' else interval_name(findings)}."
-    return finish(figure, findings, title, caption)
-
-
-def _improvement_matrix(findings: Findings, pairs: pd.DataFrame, env: str) -> Figure:
-    agents = [agent for agent in findings.agents if agent in {*pairs["agent"], *pairs["other"]}]
-    chances = np.full((len(agents), len(agents)), np.nan)
-    for row in pairs.itertuples():
-        first, second = agents.index(row.agent), agents.index(row.other)
-        chances[first, second], chances[second, first] = row.p_improvement, 1 - row.p_improvement
-    labels = [f"{number}: {_counted(findings, agent, env)}" for number, agent in enumerate(agents, 1)]
-    figure, [axes] = panels(1, 1, 5 + 0.28 * len(agents), row_height(labels) + 1.0)
-    image = axes.imshow(chances, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
-    figure.colorbar(image, label="Chance that the row beats the column")
-    axes.set_yticks(range(len(agents)), labels)
-    axes.set_xticks(range(len(agents)), map(str, range(1, len(agents) + 1)))
-    axes.grid(False)
     return figure
 
 
-def sweep(findings: Findings, env: str, family: str, key: str) -> Figure:
-    """Score against one swept key, with a series for each combination of the others."""
-    means = _summary(findings, env, "mean").set_index("agent")
-    series: dict[str, list[tuple[str, str]]] = {}
-    for agent, entry in findings.swept.items():
-        if entry["family"] == family and agent in means.index:
-            others = ", ".join(f"{name}={text}" for name, text in entry["values"].items() if name != key)
-            series.setdefault(others, []).append((agent, entry["values"][key]))
-    values = list(dict.fromkeys(text for members in series.values() for _, text in members))
-    figure, [axes] = panels(1, 1, max(6.5, 0.9 * len(values)), 3.4)
-    shifts = np.linspace(-0.3, 0.3, len(series) + 2)[1:-1]
-    handles: list[Any] = []
-    for index, (members, shift) in enumerate(zip(series.values(), shifts, strict=True)):
-        x, marker = [values.index(text) + shift for _, text in members], "osD^vP*X"[index % 8]
-        line: dict[str, Any] = {
-            "color": "#999999",
-            "linewidth": 0.9,
-            "linestyle": agent_style(10 * index)[1],
-            "marker": marker,
-        }
-        handles += axes.plot(x, [means.at[agent, "value"] for agent, _ in members], **line)
-        for place, (agent, _) in zip(x, members, strict=True):
-            row, scores, shade = means.loc[agent], findings.sets.by_env[env][agent], colour(findings, agent)
-            axes.plot([place, place], [row["low"], row["high"]], color=shade, linewidth=1.5)
-            axes.plot(place, row["value"], marker, color=shade, markersize=7)
-            axes.plot(np.full(len(scores), place + 0.04), scores, ".", color=shade, alpha=0.45)
-    axes.set_xticks(range(len(values)), [wrapped(value, 11) for value in values])
-    axes.set(xlabel=key, ylabel="Final score", xlim=(-0.5, len(values) - 0.5))
-    if len(series) > 1:
-        figure.set_figwidth(figure.get_figwidth() + 2.2)
-        figure.legend(handles, [wrapped(name) for name in series], loc="outside right center")
-    agents = [agent for members in series.values() for agent, _ in members]
-    counts = " or ".join(map(str, sorted({means.at[agent, "n"] for agent in agents})))
-    short = "".join(f" {_counted(findings, agent, env)}." for agent in agents if findings.sets.left_out[env, agent])
-    caption = f"Marker: mean of {counts} runs, with its {interval_name(findings)}. Dots: single runs.{short}"
-    return finish(figure, findings, f"{findings.label(env)}: {findings.label(family)} by {key}", caption)
+def _improvement_matrix(findings: Findings, env: str, pairs: pd.DataFrame) -> Figure:
+    compared = {*pairs["agent"], *pairs["other"]}
+    agents = [agent for agent in findings.agents if agent in compared]
+    probabilities = np.full((len(agents), len(agents)), np.nan)
+    for pair in pairs.itertuples():
+        first = agents.index(pair.agent)
+        second = agents.index(pair.other)
+        probabilities[first, second] = pair.p_improvement
+        probabilities[second, first] = 1 - pair.p_improvement
+    numbers = [str(index + 1) for index in range(len(agents))]
+    labels = [
+        f"{number}: {label_with_count(findings, env, agent)}" for number, agent in zip(numbers, agents, strict=True)
+    ]
+    figure, axes = one_panel(width=5 + 0.28 * len(agents), height=rows_height(labels) + 1.0)
+    image = axes.imshow(probabilities, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
+    figure.colorbar(image, label="Chance that the row beats the column")
+    axes.set_yticks(range(len(agents)), labels)
+    axes.set_xticks(range(len(agents)), numbers)
+    axes.grid(False)
+    return figure

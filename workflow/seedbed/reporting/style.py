@@ -1,17 +1,20 @@
-"""What all figures share: colours, text that stays text, and saving."""
+"""What all figures share: panels, labels, captions, text that stays text, and saving. Sizes are in inches."""
 
+import math
 import textwrap
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
 from seedbed.analysis.findings import Findings
-from seedbed.reporting.palette import agent_style
+from seedbed.reporting.palette import look_of
 
 matplotlib.rcParams.update(
     {
@@ -30,71 +33,120 @@ matplotlib.rcParams.update(
     }
 )
 GREY = "#555555"
-
-
-def colour(findings: Findings, agent: str) -> str:
-    return agent_style(findings.agents.index(agent))[0]
+# More agents than this cannot be told apart in one panel.
+MOST_IN_ONE_PANEL = 8
+_LINE_HEIGHT = 0.14
+_CHARACTER_WIDTH = 0.068
+_CAPTION_CHARACTERS_PER_INCH = 17
 
 
 def wrapped(text: str, width: int = 34) -> str:
-    return "\n".join(textwrap.wrap(text, width, break_on_hyphens=len(text) > width)) or text
+    """The text in lines of at most `width` characters."""
+    lines = textwrap.wrap(text, width, break_on_hyphens=len(text) > width)
+    return "\n".join(lines) or text
 
 
 def with_note(name: str, note: str, width: int = 34) -> str:
     """A wrapped name, and a note in brackets that stays on one line."""
     text = wrapped(name, width)
-    fits = len(text.rpartition("\n")[2]) + len(note) + 3 <= width
-    return f"{text} ({note})" if fits else f"{text}\n({note})"
+    last_line = text.split("\n")[-1]
+    if len(f"{last_line} ({note})") <= width:
+        return f"{text} ({note})"
+    return f"{text}\n({note})"
 
 
-def label_rows(axes: Axes, labels: list[str]) -> None:
-    axes.set_yticks(range(len(labels)), labels)
+def _line_count(text: str) -> int:
+    return text.count("\n") + 1
+
+
+def label_rows(axes: Axes, labels: list[str], visible: bool = True) -> None:
+    """Gives the axes a row for each label, from the top down. A panel beside another needs no `visible` text."""
+    texts = labels if visible else ["" for _ in labels]
+    axes.set_yticks(range(len(labels)), texts)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
 
 
-def row_height(labels: Sequence[str]) -> float:
-    """Inches that a list of row labels needs."""
-    return len(labels) * (0.14 + 0.14 * max((label.count("\n") + 1 for label in labels), default=1))
+def rows_height(labels: Sequence[str]) -> float:
+    """The height that rows with these labels need."""
+    most_lines = max(map(_line_count, labels), default=1)
+    return len(labels) * (_LINE_HEIGHT + _LINE_HEIGHT * most_lines)
+
+
+def offsets(count: int, reach: float) -> np.ndarray:
+    """Even offsets strictly between -reach and reach, which keep equal values from hiding each other."""
+    return np.linspace(-reach, reach, count + 2)[1:-1]
 
 
 def panels(
     count: int, most_columns: int, width: float, height: float, share: bool = False
 ) -> tuple[Figure, list[Axes]]:
+    """A figure with a grid of `count` panels, each of the given size. With `share`, all have the same limits."""
     columns = min(count, most_columns)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure = Figure(figsize=(max(columns * width, 6.0), rows * height + 0.7), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, sharex=share, sharey=share).flat)
-    for spare in axes[count:]:
+    grid = list(figure.subplots(rows, columns, squeeze=False, sharex=share, sharey=share).flat)
+    for spare in grid[count:]:
         spare.remove()
-    for each in axes[max(count - columns, 0) : count]:
-        each.tick_params(labelbottom=True)
-    return figure, axes[:count]
+    used = grid[:count]
+    # The lowest panel of a column may have lost the one below it, which had the tick labels.
+    for axes in used[-columns:]:
+        axes.tick_params(labelbottom=True)
+    return figure, used
+
+
+def one_panel(width: float, height: float) -> tuple[Figure, Axes]:
+    """A figure with a single panel of the given size."""
+    figure, [axes] = panels(1, 1, width, height)
+    return figure, axes
+
+
+def _short_number(value: float, _position: int) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:g}{suffix}"
+    return f"{value:g}"
 
 
 def short_ticks(axes: Axes) -> None:
-    def short(value: float, _position: int) -> str:
-        size, suffix = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if abs(value) >= pair[0]), (1, ""))
-        return f"{value / size:g}{suffix}"
+    """Writes the x ticks as 20k or 1.5M."""
+    axes.xaxis.set_major_formatter(FuncFormatter(_short_number))
 
-    axes.xaxis.set_major_formatter(FuncFormatter(short))
+
+def add_legend(figure: Figure, findings: Findings, notes: dict[str, str]) -> None:
+    """Adds a legend of agents, each with its note. The figure grows, so that long names take nothing from the axes."""
+    labels = [with_note(findings.label(agent), note) for agent, note in notes.items()]
+    looks = [look_of(findings, agent) for agent in notes]
+    handles = [Line2D([], [], linewidth=2, color=look.colour, linestyle=look.dash) for look in looks]
+    longest_line = max(len(line) for label in labels for line in label.splitlines())
+    width = figure.get_figwidth() + 0.6 + _CHARACTER_WIDTH * longest_line
+    legend_height = sum(0.075 + _LINE_HEIGHT * _line_count(label) for label in labels) + 1.3
+    figure.set_size_inches(width, max(figure.get_figheight(), legend_height))
+    figure.legend(handles, labels, loc="outside right center")
 
 
 def finish(figure: Figure, findings: Findings, title: str, caption: str) -> Figure:
-    """Each figure says what it shows, so that it cannot mislead once it has left the report."""
-    width = int(figure.get_figwidth() * 17)
-    figure.suptitle(wrapped(f"PARTIAL: {title}" if findings.partial else title, width * 2 // 3), fontsize=11)
-    figure.supxlabel(wrapped(f"{caption} {findings.partial}".strip(), width), fontsize=7.5, color=GREY)
+    """Adds the title and the caption, so that the figure cannot mislead once it has left the report."""
+    if findings.partial:
+        title = f"PARTIAL: {title}"
+        caption = f"{caption} {findings.partial}"
+    characters = int(figure.get_figwidth() * _CAPTION_CHARACTERS_PER_INCH)
+    figure.suptitle(wrapped(title, characters * 2 // 3), fontsize=11)
+    figure.supxlabel(wrapped(caption, characters), fontsize=7.5, color=GREY)
     return figure
 
 
 def interval_name(findings: Findings, of_a_mean: bool = True) -> str:
-    if findings.analysis["interval"] == "percentile":
+    """What a caption calls the experiment's kind of interval."""
+    if findings.analysis.interval == "percentile":
         return "95% percentile bootstrap interval (too narrow with few seeds)"
-    return "95% Student's t interval" if of_a_mean else "95% interval (t × stratified bootstrap error)"
+    if of_a_mean:
+        return "95% Student's t interval"
+    return "95% interval (t × stratified bootstrap error)"
 
 
 def save(figure: Figure, stem: Path, formats: Sequence[str]) -> None:
+    """Saves the figure in each format, at `stem` with that format's suffix."""
     stem.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph .* missing")

@@ -1,0 +1,96 @@
+"""From an experiment's runs to its findings."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from seedbed.analysis.cautions import about_runs, about_scores, about_thresholds
+from seedbed.analysis.curve_collector import CurveCollector
+from seedbed.analysis.findings import Findings, Tables
+from seedbed.analysis.games import GameSeed, join_seeds, runs_by_role
+from seedbed.analysis.iqm_curves import iqm_over_training
+from seedbed.analysis.provenance import Provenance
+from seedbed.analysis.run_data import RunData
+from seedbed.analysis.run_tables import agent_table, rows_of_tests, score_row, score_table, table_of_tests
+from seedbed.analysis.score_sets import ScoreSets
+from seedbed.analysis.study import EnvSettings, Study
+from seedbed.analysis.tables import comparison_table, summary_table, threshold_table
+from seedbed.status import ENDED
+
+_MOST_AGENTS_IN_PAIRS = 50
+
+
+def aggregate(study: Study, groups: Iterable[list[RunData]], games: list[GameSeed], planned_games: int) -> Findings:
+    """Works out an experiment's tables, curves and warnings.
+
+    Each group is one agent's runs on one env, and groups come in the order in which they are shown. No group is kept,
+    so a caller that yields them one by one never holds all runs in memory. `planned_games` counts the planned seeds of
+    all games, whether or not `games` has them yet.
+    """
+    warnings = list(study.warnings)
+    curves = CurveCollector(study, warnings)
+    provenance = Provenance(study.seedbed_version)
+    score_rows = []
+    test_rows = []
+    for runs in groups:
+        for run in runs:
+            score_rows.append(score_row(run, study.envs[run.env].threshold))
+            test_rows += rows_of_tests(run)
+            provenance.add(run)
+        tags = curves.add(runs)
+        warnings += about_runs(runs, tags)
+
+    for game in games:
+        warnings += [f"{game.name}, seed {game.seed}: {text}" for text in game.warnings]
+    for runs in runs_by_role(games):
+        curves.add(runs)
+        provenance.add(runs[0])
+
+    scores = score_table(study, score_rows)
+    ranges = {env: settings.score_range for env, settings in study.envs.items() if settings.score_range}
+    sets = ScoreSets.of(scores, ranges, study.agents)
+    warnings += about_scores(scores, sets)
+    curves.warn_of_unmatched_tags()
+    warnings += about_thresholds(scores, study.envs)
+
+    baseline = study.analysis.baseline
+    if baseline is None and len(study.agents) > _MOST_AGENTS_IN_PAIRS:
+        baseline = study.agents[0]
+        warnings.append(
+            f"There are too many pairs of agents, so each is compared with {baseline}. Set analysis.baseline."
+        )
+    interval = study.analysis.interval
+    tables = Tables(
+        scores=scores,
+        summary=summary_table(sets, interval),
+        comparisons=comparison_table(sets, interval, baseline),
+        thresholds=threshold_table(scores),
+        tests=table_of_tests(test_rows),
+        agents=agent_table(study),
+    )
+    roles = [run.agent for game in games for run in game.roles]
+    return Findings(
+        name=study.name,
+        analysis=study.analysis,
+        envs=study.envs | {game.name: EnvSettings() for game in games},
+        agents=list(dict.fromkeys(study.agents + roles)),
+        sweep_points=study.sweep_points,
+        tables=tables,
+        sets=sets,
+        curves_by_step=curves.by_step,
+        curves_by_seconds=curves.by_seconds,
+        diagnostics=curves.diagnostics,
+        iqm_curves=iqm_over_training(curves.returns, sets, interval),
+        games=join_seeds(games),
+        warnings=list(dict.fromkeys(warnings)),
+        provenance=provenance,
+        partial=_partial_notice(scores, games, planned_games),
+    )
+
+
+def _partial_notice(scores: pd.DataFrame, games: list[GameSeed], planned_games: int) -> str:
+    total = len(scores) + planned_games
+    ended = int(scores["status"].isin(ENDED).sum()) + sum(game.finished for game in games)
+    if ended == total:
+        return ""
+    return f"Partial results: {total - ended} of {total} runs have not finished."

@@ -1,0 +1,82 @@
+"""A band: the mean curve of several runs, with its interval."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from seedbed.analysis.curves import Curve, align, describe, shared_range
+
+
+class Shown(NamedTuple):
+    """The part of a band that figures show."""
+
+    x: np.ndarray
+    n: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass
+class Band:
+    """One agent's runs on one env and tag, joined."""
+
+    x: np.ndarray
+    # Columns beside x, by name. `n`, `mean`, `low` and `high` are always among them.
+    statistics: dict[str, np.ndarray]
+    # Where the shortest run ends; a figure's line and band end there too.
+    end: float
+    runs: int
+    interpolated: bool
+    count_note: str = ""
+    single_runs: list[Curve] = field(default_factory=list)
+    start: float = -np.inf
+
+    @classmethod
+    def of(cls, curves: list[Curve], interval: str, count_note: str = "", keep_runs: bool = False) -> "Band":
+        """Joins a curve of each run. `keep_runs` keeps the curves too, for figures that draw them."""
+        aligned = align(curves)
+        start, end = shared_range(curves)
+        statistics = describe(aligned.values, interval)
+        band = cls(aligned.x, statistics, end, len(curves), aligned.interpolated, count_note)
+        if keep_runs:
+            band.single_runs = list(curves)
+        # Runs end their first episodes at unlike steps, and until the last has, the mean is of a biased few.
+        if aligned.interpolated and start < end:
+            band.start = start
+        return band
+
+    def shown(self) -> Shown:
+        """The band from `start` to `end`."""
+        inside = (self.x >= self.start) & (self.x <= self.end)
+        return Shown(
+            x=self.x[inside],
+            n=self.statistics["n"][inside],
+            mean=self.statistics["mean"][inside],
+            low=self.statistics["low"][inside],
+            high=self.statistics["high"][inside],
+        )
+
+    def count_text(self) -> str:
+        """Says how many runs stand behind the line, for a legend: "n = 5", or "n = 3 to 5"."""
+        counts = self.shown().n
+        fewest = int(counts[counts > 0].min(initial=self.runs))
+        if fewest == self.runs:
+            return f"n = {self.count_note or self.runs}"
+        if self.count_note:
+            return f"n = {self.count_note}; {fewest} in places"
+        return f"n = {fewest} to {self.runs}"
+
+
+# By env, then tag, then agent.
+Bands = dict[str, dict[str, dict[str, Band]]]
+
+
+def each_band(bands: Bands) -> Iterator[tuple[str, str, str, Band]]:
+    """The env, agent, tag and band of each entry."""
+    for env, by_tag in bands.items():
+        for tag, by_agent in by_tag.items():
+            for agent, band in by_agent.items():
+                yield env, agent, tag, band

@@ -1,0 +1,100 @@
+"""Finds what a reader should know before trusting the tables and figures."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from seedbed.analysis.intervals import ENOUGH_RUNS
+from seedbed.analysis.iqm_curves import ALIKE_BUDGETS
+from seedbed.analysis.run_data import RunData
+from seedbed.analysis.score_sets import ScoreSets
+from seedbed.analysis.study import EnvSettings
+from seedbed.errors import some
+from seedbed.status import Status, StopReason
+
+# A run is short if it ends before this share of the longest run's steps.
+_FULL_LENGTH = 0.99
+_EARLY_STOPS = (StopReason.THRESHOLD, StopReason.MAX_SECONDS, StopReason.CALLBACK)
+
+
+def about_runs(runs: list[RunData], tags: list[str]) -> Iterator[str]:
+    """Warnings about the runs of one agent on one env, whose curves show these tags."""
+    place = f"{runs[0].agent} on {runs[0].env}"
+    yield from _own_warnings(place, runs)
+    diverged = [run.seed for run in runs if run.status == Status.DIVERGED]
+    if diverged:
+        yield f"{place}: {len(diverged)} of {len(runs)} runs diverged (seed {some(diverged)}). Means leave them out."
+    drawn = [run for run in runs if len(run.points) and run.status != Status.DIVERGED]
+    yield from _short_runs(place, drawn)
+    for tag in tags:
+        yield from _gaps_in_tag(place, drawn, tag)
+
+
+def _own_warnings(place: str, runs: list[RunData]) -> Iterator[str]:
+    """The warnings that the runs came with. One that several seeds share is given once."""
+    seeds_by_text: dict[str, list[int | str]] = {}
+    for run in runs:
+        for text in run.warnings:
+            seeds_by_text.setdefault(text, []).append(run.seed)
+    for text, seeds in seeds_by_text.items():
+        yield f"{place}, seed {some(seeds)}: {text}"
+
+
+def _short_runs(place: str, runs: list[RunData]) -> Iterator[str]:
+    last_steps = {run.seed: int(run.points.step.max()) for run in runs}
+    longest = max(last_steps.values(), default=0)
+    short = [f"seed {seed} at {step:,}" for seed, step in last_steps.items() if step < _FULL_LENGTH * longest]
+    if short:
+        yield f"{place}: runs end before step {longest:,}: {some(short, 12)}. Figures end with the shortest."
+
+
+def _gaps_in_tag(place: str, runs: list[RunData], tag: str) -> Iterator[str]:
+    not_finite = 0
+    seeds_without = []
+    for run in runs:
+        if run.has_logged(tag):
+            not_finite += int(np.count_nonzero(~np.isfinite(run.series(tag).values)))
+        else:
+            seeds_without.append(run.seed)
+    if not_finite:
+        yield f"{place}: {not_finite} values of {tag} are NaN or infinite. Curves skip them, and count the rest in n."
+    if seeds_without:
+        yield f"{place}: seed {some(seeds_without)} never logged {tag}."
+
+
+def about_scores(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
+    """Warnings about scores that are too few, or that may not compare."""
+    few = []
+    for env, by_agent in sets.by_env.items():
+        for agent, values in by_agent.items():
+            if 0 < len(values) < ENOUGH_RUNS:
+                few.append(f"{agent} on {env} ({len(values)})")
+    if few:
+        yield f"Few seeds: {some(few)}. With under {ENOUGH_RUNS}, intervals are wide and rare failures go unseen."
+    left_out = sets.envs_left_out()
+    if left_out and len(sets.by_env) > 1:
+        yield f"The summary across envs {left_out}."
+    scored = scores[scores["score"].notna()]
+    for env, rows in scored.groupby("env", sort=False):
+        yield from _unlike_scores(env, rows)
+
+
+def _unlike_scores(env: str, rows: pd.DataFrame) -> Iterator[str]:
+    sources = rows["score_source"].unique()
+    if len(sources) > 1:
+        yield f"{env}: scores come from unlike sources ({some(sources)}), so they may not compare."
+    budgets = rows.groupby("agent", sort=False)["budget"].max().dropna()
+    if len(budgets) and budgets.max() > ALIKE_BUDGETS * budgets.min():
+        listed = some(f"{agent}: {budget:,.0f}" for agent, budget in budgets.items())
+        yield f"{env}: agents had unlike budgets of steps ({listed})."
+    stopped_early = int(rows["stop_reason"].isin(_EARLY_STOPS).sum())
+    if stopped_early:
+        yield f"{env}: a stop rule ended {stopped_early} runs, so final scores follow unlike amounts of training."
+
+
+def about_thresholds(scores: pd.DataFrame, envs: dict[str, EnvSettings]) -> Iterator[str]:
+    """Warnings about thresholds by which no run can be judged."""
+    for env, settings in envs.items():
+        if settings.threshold is not None and scores.loc[scores["env"] == env, "reached"].isna().all():
+            yield f"{env}: no run that has ended logged {settings.threshold.tag}, its threshold's tag."

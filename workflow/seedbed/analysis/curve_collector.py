@@ -1,0 +1,104 @@
+"""Chooses the tags that get curves, and joins each agent's runs into bands."""
+
+from seedbed.analysis.bands import Band, Bands
+from seedbed.analysis.iqm_curves import Returns
+from seedbed.analysis.run_data import RunData
+from seedbed.analysis.score_sets import count_note
+from seedbed.analysis.study import Study
+from seedbed.errors import some
+from seedbed.logs.points import matches
+from seedbed.status import Status
+
+_DEFAULT_GLOBS = ["eval/mean_reward", "episode/*"]
+_DIAGNOSTIC_GLOBS = [
+    "*loss*",
+    "*entropy*",
+    "train/ent_coef",
+    "train/approx_kl",
+    "train/explained_variance",
+    "time/fps",
+    "*/SPS",
+]
+# Of the tags that the config does not ask for by name.
+_MOST_UNASKED_TAGS = 20
+
+
+class CurveCollector:
+    """Takes one agent's runs on one env at a time, and keeps only their bands. It adds to the given `warnings`."""
+
+    def __init__(self, study: Study, warnings: list[str]) -> None:
+        self.by_step: Bands = {}
+        self.by_seconds: Bands = {}
+        self.diagnostics: Bands = {}
+        # Of the envs with a `score_range`, for the IQM across envs.
+        self.returns: Returns = {}
+        self._settings = study.analysis
+        self._envs_with_range = {env for env, settings in study.envs.items() if settings.score_range}
+        self._warnings = warnings
+        self._matched_globs: set[str] = set()
+
+    def add(self, runs: list[RunData]) -> list[str]:
+        """Joins the runs that did not diverge, and gives the tags that got curves."""
+        env = runs[0].env
+        agent = runs[0].agent
+        drawn = [run for run in runs if run.status != Status.DIVERGED]
+        logged = sorted({tag for run in drawn for tag in run.tags})
+        tags = self._chosen_tags(env, logged)
+        for tag in tags:
+            self._add_band(self.by_step, runs, tag, "step", may_show_runs=True)
+        if self._settings.x == "seconds":
+            for tag in tags:
+                self._add_band(self.by_seconds, runs, tag, "seconds", may_show_runs=True)
+            if any(len(run.points) and run.clock is None for run in drawn):
+                self._warnings.append(
+                    f"{agent} on {env}: runs whose logs have no times are left out of curves by seconds."
+                )
+        diagnostic_tags = [tag for tag in logged if matches(tag, _DIAGNOSTIC_GLOBS)]
+        for tag in diagnostic_tags[:_MOST_UNASKED_TAGS]:
+            self._add_band(self.diagnostics, runs, tag, "step", may_show_runs=False)
+        if env in self._envs_with_range:
+            curves = [run.curve("eval/mean_reward", "step", self._settings.smooth) for run in drawn]
+            self.returns.setdefault(env, {})[agent] = [curve for curve in curves if curve is not None]
+        return tags
+
+    def warn_of_unmatched_tags(self) -> None:
+        """Warns of the entries of `analysis.tags` that matched nothing in the runs added so far."""
+        globs = self._settings.tags
+        unmatched = [glob for glob in globs if glob not in self._matched_globs]
+        if unmatched and globs != _DEFAULT_GLOBS:
+            self._warnings.append(
+                f"analysis.tags: no run logged {some(unmatched)}. A run's scalars.csv lists its tags."
+            )
+
+    def _chosen_tags(self, env: str, logged: list[str]) -> list[str]:
+        chosen = []
+        for glob in self._settings.tags:
+            matching = [tag for tag in logged if matches(tag, [glob])]
+            if matching:
+                self._matched_globs.add(glob)
+            chosen += matching
+        if chosen or self._settings.tags != _DEFAULT_GLOBS:
+            return list(dict.fromkeys(chosen))
+        # Another tool's logs may have none of the default tags, and should still get curves.
+        if len(logged) > _MOST_UNASKED_TAGS:
+            self._warnings.append(
+                f"{env}: only {_MOST_UNASKED_TAGS} of {len(logged)} tags get curves. Choose with analysis.tags."
+            )
+        return logged[:_MOST_UNASKED_TAGS]
+
+    def _add_band(self, bands: Bands, runs: list[RunData], tag: str, x: str, may_show_runs: bool) -> None:
+        settings = self._settings
+        curves = []
+        left_out = []
+        for run in runs:
+            curve = None if run.status == Status.DIVERGED else run.curve(tag, x, settings.smooth)
+            if curve is None:
+                left_out.append(run.status)
+            else:
+                curves.append(curve)
+        if not curves:
+            return
+        note = count_note(len(curves), left_out, lacking="this tag")
+        keep_runs = may_show_runs and settings.show_runs and x == settings.x
+        by_agent = bands.setdefault(runs[0].env, {}).setdefault(tag, {})
+        by_agent[runs[0].agent] = Band.of(curves, settings.interval, note, keep_runs)

@@ -1,0 +1,41 @@
+"""What an experiment's runs were made with, for its report."""
+
+from dataclasses import dataclass, field
+
+from seedbed.analysis.run_data import RunData
+
+
+@dataclass
+class Provenance:
+    """Each distinct value that the runs have, in the order in which it first appears."""
+
+    # The version that made the report. Those that trained the runs are in `versions`.
+    seedbed_version: str
+    versions: dict[str, list[str]] = field(default_factory=dict)
+    hardware: dict[str, list[str]] = field(default_factory=dict)
+    git: dict[str, list[str]] = field(default_factory=dict)
+    fast_agents: list[str] = field(default_factory=list)
+    # Such as "20 deterministic episodes".
+    final_evaluations: list[str] = field(default_factory=list)
+
+    def add(self, run: RunData) -> None:
+        """Takes note of what is new in a run."""
+        if run.origin is not None:
+            _add_each(self.versions, run.origin.versions)
+            _add_each(self.hardware, run.origin.hardware)
+            _add_each(self.git, run.origin.git)
+        if run.engine == "fast":
+            _add_once(self.fast_agents, run.agent)
+        if run.final_episodes is not None:
+            kind = "deterministic" if run.final_deterministic else "stochastic"
+            _add_once(self.final_evaluations, f"{run.final_episodes} {kind} episodes")
+
+
+def _add_each(known: dict[str, list[str]], found: dict[str, str]) -> None:
+    for name, value in found.items():
+        _add_once(known.setdefault(name, []), value)
+
+
+def _add_once(values: list[str], value: str) -> None:
+    if value not in values:
+        values.append(value)

@@ -1,0 +1,97 @@
+"""One run's numbers, as the analysis takes them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from seedbed.analysis.curves import Curve, run_curve
+from seedbed.logs.points import Points
+from seedbed.status import Status, StopReason
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The software and the machine that trained a run."""
+
+    versions: dict[str, str]
+    hardware: dict[str, str]
+    # `commit` and `dirty`. Empty for a run that was trained outside a repository.
+    git: dict[str, str]
+
+
+@dataclass
+class RunData:
+    """A run as it stands: trained, imported, or only as far as it has got."""
+
+    env: str
+    agent: str
+    seed: int | str
+    status: Status
+    points: Points
+    steps: int | None = None
+    # The steps that the run was given. For an import, those that it took.
+    budget: int | None = None
+    seconds: float | None = None
+    stop_reason: StopReason | None = None
+    fingerprint: str | None = None
+    score: float | None = None
+    score_source: str | None = None
+    # For each test, the mean of each column of its episodes, "return" among them.
+    tests: dict[str, dict[str, float]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    # The wall times at which each segment of an import began and ended.
+    wall_spans: list[tuple[float, float]] = field(default_factory=list)
+    origin: Origin | None = None
+    engine: str | None = None
+    # How the final evaluation is played. An import has none.
+    final_episodes: int | None = None
+    final_deterministic: bool = True
+
+    @cached_property
+    def _rows_by_tag(self) -> dict[str, np.ndarray]:
+        return self.points.rows_by_tag()
+
+    @property
+    def tags(self) -> list[str]:
+        """The tags that have at least one value."""
+        return list(self._rows_by_tag)
+
+    def has_logged(self, tag: str) -> bool:
+        """Whether the tag has at least one value."""
+        return tag in self._rows_by_tag
+
+    def series(self, tag: str) -> Curve:
+        """The steps and values of a tag, as they were logged. The run must have logged the tag."""
+        rows = self._rows_by_tag[tag]
+        return Curve(self.points.step[rows], self.points.value[rows])
+
+    @cached_property
+    def clock(self) -> Curve | None:
+        """Training time at each step, without the time between segments. None if the logs have no times."""
+        if self.has_logged("time/train_seconds"):
+            return run_curve(*self.series("time/train_seconds"))
+        if self.wall_spans:
+            return self._clock_from_wall_times()
+        if self.has_logged("time/time_elapsed"):
+            return run_curve(*self.series("time/time_elapsed"))
+        return None
+
+    def _clock_from_wall_times(self) -> Curve:
+        timed = self.points.take(self.points.wall_time > 0)
+        elapsed = np.zeros(len(timed))
+        for start, end in self.wall_spans:
+            elapsed += np.clip(timed.wall_time - start, 0, end - start)
+        steps, seconds = run_curve(timed.step, elapsed)
+        return Curve(steps, np.maximum.accumulate(seconds))
+
+    def curve(self, tag: str, x: str = "step", smooth: int = 1) -> Curve | None:
+        """A tag's values by "step" or by "seconds". None if the run lacks the tag, or the times."""
+        if not self.has_logged(tag):
+            return None
+        by_step = run_curve(*self.series(tag), smooth)
+        if x == "step":
+            return by_step
+        if self.clock is None:
+            return None
+        return run_curve(np.interp(by_step.x, *self.clock), by_step.values)

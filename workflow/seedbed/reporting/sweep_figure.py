@@ -1,0 +1,65 @@
+"""The figure of final scores against a swept key."""
+
+from collections.abc import Collection
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from seedbed.analysis.findings import Findings
+from seedbed.reporting.palette import DASHES, colour_of
+from seedbed.reporting.score_figures import label_with_count
+from seedbed.reporting.style import finish, interval_name, offsets, one_panel, wrapped
+
+_MARKERS = "osD^vP*X"
+
+
+def _series(findings: Findings, agents: Collection[str], entry: str, key: str) -> dict[str, dict[str, str]]:
+    """For each combination of the entry's other swept keys, the agents that have it, and their values of `key`."""
+    series: dict[str, dict[str, str]] = {}
+    for agent, point in findings.sweep_points.items():
+        if point.entry == entry and agent in agents:
+            combination = ", ".join(f"{name}={text}" for name, text in point.values.items() if name != key)
+            series.setdefault(combination, {})[agent] = point.values[key]
+    return series
+
+
+def score_by_key(findings: Findings, env: str, entry: str, key: str) -> Figure:
+    """Draws the score against one key that an entry of `agents` sweeps, with a line for each setting of the others."""
+    means = findings.tables.summary_of(env, "mean").set_index("agent")
+    series = _series(findings, means.index, entry, key)
+    ticks = list(dict.fromkeys(value for value_by_agent in series.values() for value in value_by_agent.values()))
+    figure, axes = one_panel(width=max(6.5, 0.9 * len(ticks)), height=3.4)
+    shifts = offsets(len(series), 0.3)
+    lines: list[Line2D] = []
+    for index, value_by_agent in enumerate(series.values()):
+        marker = _MARKERS[index % len(_MARKERS)]
+        dash = DASHES[index % len(DASHES)]
+        positions = [ticks.index(value) + shifts[index] for value in value_by_agent.values()]
+        heights = [means.at[agent, "value"] for agent in value_by_agent]
+        lines += axes.plot(positions, heights, color="#999999", linewidth=0.9, linestyle=dash, marker=marker)
+        for x, agent in zip(positions, value_by_agent, strict=True):
+            mean = means.loc[agent]
+            colour = colour_of(findings, agent)
+            scores = findings.sets.by_env[env][agent]
+            axes.plot([x, x], [mean["low"], mean["high"]], color=colour, linewidth=1.5)
+            axes.plot(x, mean["value"], marker, color=colour, markersize=7)
+            axes.plot(np.full(len(scores), x + 0.04), scores, ".", color=colour, alpha=0.45)
+    axes.set_xticks(range(len(ticks)), [wrapped(value, 11) for value in ticks])
+    axes.set(xlabel=key, ylabel="Final score", xlim=(-0.5, len(ticks) - 0.5))
+    if len(series) > 1:
+        figure.set_figwidth(figure.get_figwidth() + 2.2)
+        figure.legend(lines, [wrapped(combination) for combination in series], loc="outside right center")
+    agents = [agent for value_by_agent in series.values() for agent in value_by_agent]
+    title = f"{findings.label(env)}: {findings.label(entry)} by {key}"
+    return finish(figure, findings, title, _caption(findings, env, agents))
+
+
+def _caption(findings: Findings, env: str, agents: list[str]) -> str:
+    distinct_counts = sorted({findings.sets.count(env, agent).n for agent in agents})
+    counts = " or ".join(map(str, distinct_counts))
+    caption = f"Marker: mean of {counts} runs, with its {interval_name(findings)}. Dots: single runs."
+    for agent in agents:
+        if findings.sets.left_out[env, agent]:
+            caption += f" {label_with_count(findings, env, agent)}."
+    return caption

@@ -1,0 +1,56 @@
+"""Writes the folder `tables/`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from seedbed.analysis.bands import Bands, each_band
+from seedbed.analysis.findings import Findings
+from seedbed.files import write_file
+from seedbed.logs.tabular.csv_writer import cell, line, write_lines
+from seedbed.reporting import typeset
+
+_CURVE_STATISTICS = ("n", "mean", "std", "median", "iqm", "low", "high")
+
+
+def write_tables(folder: Path, findings: Findings) -> None:
+    """Writes each table and the curves as CSV, and the headline table as Markdown and LaTeX."""
+    for name, table in findings.tables.published().items():
+        if findings.partial and "note" in table:
+            table = _marked_as_partial(table)
+        _write_table(folder / f"{name}.csv", table)
+    _write_curves(folder / "curves.csv", "step", findings.curves_by_step)
+    by_seconds = folder / "curves_by_seconds.csv"
+    if findings.curves_by_seconds:
+        _write_curves(by_seconds, "seconds", findings.curves_by_seconds)
+    else:
+        by_seconds.unlink(missing_ok=True)
+    headline = typeset.headline(findings)
+    write_file(folder / "headline.md", typeset.markdown(headline))
+    write_file(folder / "headline.tex", typeset.latex(headline))
+
+
+def _marked_as_partial(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(note=[f"partial; {note}" if note else "partial" for note in table["note"]])
+
+
+def _write_table(path: Path, table: pd.DataFrame) -> None:
+    missing_as_none = table.astype(object).where(table.notna(), None)
+    write_lines(path, list(table.columns), map(line, missing_as_none.itertuples(index=False)))
+
+
+def _write_curves(path: Path, x_name: str, bands: Bands) -> None:
+    write_lines(path, ["env", "agent", "tag", x_name, *_CURVE_STATISTICS], _curve_lines(bands))
+
+
+def _curve_lines(bands: Bands) -> Iterator[str]:
+    """The lines of one band at a time. There can be millions, so they are built from whole columns, not by cell."""
+    for env, agent, tag, band in each_band(bands):
+        columns = [band.x, *(band.statistics[name] for name in _CURVE_STATISTICS)]
+        texts = [map(repr, column.tolist()) for column in columns]
+        rows = map(",".join, zip(*texts, strict=True))
+        # NaN is blanked before the names are added, since a name may contain "nan".
+        numbers = "\n".join(rows).replace("nan", "")
+        names = f"{cell(env)},{cell(agent)},{cell(tag)},"
+        yield names + numbers.replace("\n", f"\n{names}") + "\n"
