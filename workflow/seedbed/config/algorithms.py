@@ -3,10 +3,9 @@
 import ast
 import importlib.util
 import math
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from seedbed.config.validation import ConfigError
 from seedbed.config.yaml_file import parse_scalar
@@ -45,30 +44,33 @@ _SET_ELSEWHERE = {
     "_init_setup_model": "Remove it.",
 }
 _SCHEDULED = {"learning_rate", "clip_range", "clip_range_vf"}
-_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
-    "bool": ((bool,), "true or false"),
-    "int": ((int,), "a whole number"),
-    "float": ((int, float), "a number"),
-    "str": ((str,), "text"),
-    "dict": ((dict,), "a mapping"),
-    "tuple": ((list,), "a list"),
-    "Schedule": ((dict,), "a schedule such as lin_1e-3"),
+
+
+class _Accepted(NamedTuple):
+    """The types that a config may give for an annotation of SB3's, and how a message describes them."""
+
+    types: tuple[type, ...]
+    description: str
+
+
+_ACCEPTED = {
+    "bool": _Accepted((bool,), "true or false"),
+    "int": _Accepted((int,), "a whole number"),
+    "float": _Accepted((int, float), "a number"),
+    "str": _Accepted((str,), "text"),
+    "dict": _Accepted((dict,), "a mapping"),
+    "tuple": _Accepted((list,), "a list"),
+    "Schedule": _Accepted((dict,), "a schedule such as lin_1e-3"),
 }
-_NO_DEFAULT = object()
-
-
-@dataclass(frozen=True)
-class Parameter:
-    types: tuple[str, ...]
-    default: Any
 
 
 def canonical_algo(name: str, place: str) -> str:
-    """A key of ALGORITHMS, or the import path of the user's subclass."""
-    package, _, last = name.replace(":", ".").rpartition(".")
-    if package and last and package.split(".")[0] not in ("stable_baselines3", "sb3_contrib"):
-        return f"{package}.{last}"
-    spelling = last.lower().replace("-", "").replace("_", "")
+    """Turns any spelling of an algorithm into a key of ALGORITHMS, or the import path of the user's subclass."""
+    module, _, class_name = name.replace(":", ".").rpartition(".")
+    package = module.partition(".")[0]
+    if module and class_name and package not in ("stable_baselines3", "sb3_contrib"):
+        return f"{module}.{class_name}"
+    spelling = class_name.lower().replace("-", "").replace("_", "")
     if spelling == "ars":
         raise ConfigError(f"{place}: ARS has no rollouts to checkpoint between, so it is not supported. Try ppo.")
     if spelling not in _SPELLINGS:
@@ -77,71 +79,85 @@ def canonical_algo(name: str, place: str) -> str:
 
 
 def display_name(algo: str) -> str:
+    """The name of the algorithm's class, such as `RecurrentPPO`."""
     return ALGORITHMS.get(algo, algo).rpartition(".")[2]
 
 
+def check_param(algo: str, key: str, value: Any, place: str) -> Any:
+    """Checks an argument of an algorithm, and gives it in canonical form: numbers typed, classes as `{import: path}`.
+
+    Names and types are not checked for a subclass of the user's.
+    """
+    if key in _SET_ELSEWHERE:
+        raise ConfigError(f"{place}: is set by Seedbed. {_SET_ELSEWHERE[key]}")
+    known = _parameter_types(algo) if algo in ALGORITHMS else None
+    if value is None:
+        return None
+    if known is not None and key not in known:
+        hint = suggest(key, set(known) - set(_SET_ELSEWHERE))
+        raise ConfigError(f"{place}: {display_name(algo)} has no such parameter. {hint}")
+    value = _mark_classes(key, value)
+    if isinstance(value, str) and value.startswith("lin_"):
+        return _schedule(key, value, place)
+    if known is None:
+        return value
+    return _typed(value, known[key], place)
+
+
 @cache
-def parameters(algo: str) -> dict[str, Parameter]:
+def _parameter_types(algo: str) -> dict[str, list[str]]:
+    """For each optional parameter of an algorithm, the names of the types in its annotation, without None."""
+    signature = _constructor(algo).args
+    # The arguments with defaults come last.
+    optional = signature.args[-len(signature.defaults) :]
+    types = {}
+    for argument in optional:
+        annotation = ast.unparse(argument.annotation) if argument.annotation else "Any"
+        names = [alternative.partition("[")[0].strip() for alternative in annotation.split("|")]
+        types[argument.arg] = [name for name in names if name != "None"]
+    return types
+
+
+def _constructor(algo: str) -> ast.FunctionDef:
     package, *modules, class_name = ALGORITHMS[algo].split(".")
     found = importlib.util.find_spec(package)
     if found is None or found.origin is None:
         raise ConfigError(f"algo: {algo} needs the package {package}. Install it with pip.")
-    tree = ast.parse(Path(found.origin).parent.joinpath(*modules).with_suffix(".py").read_bytes())
+    source = Path(found.origin).parent.joinpath(*modules).with_suffix(".py")
+    tree = ast.parse(source.read_bytes())
     definition = next(node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == class_name)
-    signature = next(n for n in definition.body if isinstance(n, ast.FunctionDef) and n.name == "__init__").args
-    result = {}
-    for argument, default in zip(signature.args[-len(signature.defaults) :], signature.defaults, strict=True):
-        annotation = ast.unparse(argument.annotation) if argument.annotation else "Any"
-        types = tuple(part.split("[")[0].strip() for part in annotation.split("|") if part.strip() != "None")
-        try:
-            result[argument.arg] = Parameter(types, ast.literal_eval(default))
-        except ValueError:
-            result[argument.arg] = Parameter(types, _NO_DEFAULT)
-    return result
-
-
-def check_params(algo: str, params: dict[str, Any], place: str) -> dict[str, Any]:
-    """The params in canonical form: numbers typed, and classes as `{import: path}`."""
-    known = parameters(algo) if algo in ALGORITHMS else None
-    result = {}
-    for key, value in params.items():
-        if key in _SET_ELSEWHERE:
-            raise ConfigError(f"{place}.{key}: is set by Seedbed. {_SET_ELSEWHERE[key]}")
-        if known is not None and key not in known and value is not None:
-            hint = suggest(key, set(known) - set(_SET_ELSEWHERE))
-            raise ConfigError(f"{place}.{key}: {display_name(algo)} has no such parameter. {hint}")
-        value = _mark_classes(key, value)
-        if isinstance(value, str) and value.startswith("lin_"):
-            value = _schedule(key, value, f"{place}.{key}")
-        elif known is not None and value is not None:
-            value = _typed(value, known[key], f"{place}.{key}")
-        result[key] = value
-    return result
+    return next(node for node in definition.body if isinstance(node, ast.FunctionDef) and node.name == "__init__")
 
 
 def _schedule(key: str, text: str, place: str) -> str:
-    start = parse_scalar(text.removeprefix("lin_"))
     if key not in _SCHEDULED:
         raise ConfigError(f"{place}: cannot follow a schedule; only {', '.join(sorted(_SCHEDULED))} can.")
+    start = parse_scalar(text.removeprefix("lin_"))
     if not isinstance(start, int | float) or not 0 < start < math.inf:
         raise ConfigError(f"{place}: {text} needs a positive number after lin_, such as lin_3e-4.")
     return f"lin_{float(start)!r}"
 
 
-def _typed(value: Any, parameter: Parameter, place: str) -> Any:
-    types = parameter.types
-    if not set(types) <= set(_TYPES):
+def _typed(value: Any, type_names: list[str], place: str) -> Any:
+    """The value as one of the named types. It passes unchecked if one of them is a type that YAML cannot hold."""
+    if any(name not in _ACCEPTED for name in type_names):
         return value
-    if isinstance(value, str) and isinstance(number := parse_scalar(value), int | float):
-        value = number
-    if isinstance(value, float) and value.is_integer() and "float" not in types:
+    if isinstance(value, str):
+        number = parse_scalar(value)
+        if isinstance(number, int | float):
+            value = number
+    if isinstance(value, float) and value.is_integer() and "float" not in type_names:
         value = int(value)
-    if not any(type(value) in _TYPES[name][0] for name in types):
-        raise ConfigError(f"{place}: must be {' or '.join(_TYPES[name][1] for name in types)}, not {value!r}.")
-    return float(value) if type(value) is int and "int" not in types else value
+    if not any(type(value) in _ACCEPTED[name].types for name in type_names):
+        expected = " or ".join(_ACCEPTED[name].description for name in type_names)
+        raise ConfigError(f"{place}: must be {expected}, not {value!r}.")
+    if type(value) is int and "int" not in type_names:
+        return float(value)
+    return value
 
 
 def _mark_classes(key: str, value: Any) -> Any:
+    """Writes each class that the value names, at any depth, as `{import: its full path}`."""
     if isinstance(value, dict):
         if set(value) == {"import"}:
             return {"import": str(value["import"]).replace(":", ".")}

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from seedbed.config.algorithms import canonical_algo, check_params
+from seedbed.config.algorithms import canonical_algo, check_param
 from seedbed.config.defaults import without_defaults
 from seedbed.config.models import AgentSettings, Env
 from seedbed.config.spec import RunSpec
@@ -21,58 +21,77 @@ class Layer(NamedTuple):
 
 
 def merge(base: dict[str, Any], over: dict[str, Any], null_removes: bool = True) -> dict[str, Any]:
-    result = dict(base)
+    """Lays `over` on `base`, merging mappings key by key at any depth. With `null_removes`, a null unsets its key."""
+    merged = dict(base)
     for key, value in over.items():
         if value is None and null_removes:
-            result.pop(key, None)
-        elif isinstance(value, dict) and "import" not in value:
-            inherited = result.get(key)
-            mergeable = isinstance(inherited, dict) and "import" not in inherited
-            result[key] = merge(inherited if mergeable else {}, value, null_removes)  # type: ignore[arg-type]
+            merged.pop(key, None)
+        elif _is_mergeable(value):
+            inherited = merged[key] if _is_mergeable(merged.get(key)) else {}
+            merged[key] = merge(inherited, value, null_removes)
         else:
-            result[key] = value
-    return result
-
-
-def _merge_all(layers: list[Layer]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for _, layer in layers:
-        merged = merge(merged, layer)
+            merged[key] = value
     return merged
 
 
+def _is_mergeable(value: Any) -> bool:
+    """`{import: path}` stands for one object, so it is replaced as a whole."""
+    return isinstance(value, dict) and "import" not in value
+
+
 def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list[str]) -> AgentSettings:
-    """Merges `layers`, the least specific first, over the Zoo's entry if they ask for one."""
-    own = validate(AgentSettings, _merge_all(layers), place)
+    """Merges `layers`, the least specific first, over the Zoo's entry if they ask for one. Adds to `warnings`."""
+    own = _merged_settings(layers, place)
     algo = canonical_algo(own.algo or name, f"{place}.algo")
     if own.zoo:
-        path = zoo_file(own.zoo, algo, place)
-        tuned, warning = zoo_settings(path, env.id or env.entry_point or "", own.zoo_entry, place)
-        validate(AgentSettings, tuned, f"{place}.zoo: {path}")
-        tuned["env_kwargs"] = {k: v for k, v in tuned.get("env_kwargs", {}).items() if k not in env.kwargs}
-        layers = [Layer(f"{place}.zoo: {path}", tuned), *layers]
-        warnings += [warning] if warning else []
+        layers = [_zoo_layer(own, algo, env, place, warnings), *layers]
     elif own.zoo_entry:
         raise ConfigError(f"{place}.zoo_entry: has no effect without `zoo: true`. Add that, or remove it.")
 
-    settings = validate(AgentSettings, _merge_all(layers), place)
-    params: dict[str, Any] = {}
-    for key, value in settings.params.items():
-        origin = next(where for where, layer in reversed(layers) if key in (layer.get("params") or {}))
-        params |= check_params(algo, {key: value}, f"{origin}.params")
-    settings.algo, settings.params = algo, params
-    settings.policy = (settings.policy or ("MlpLstmPolicy" if algo == "recurrent_ppo" else "MlpPolicy")).replace(
-        ":", "."
-    )
+    settings = _merged_settings(layers, place)
+    settings.algo = algo
+    settings.params = {
+        key: check_param(algo, key, value, _place_of_param(key, layers)) for key, value in settings.params.items()
+    }
+    default_policy = "MlpLstmPolicy" if algo == "recurrent_ppo" else "MlpPolicy"
+    settings.policy = (settings.policy or default_policy).replace(":", ".")
     settings.seeds = settings.seeds or DEFAULT_SEEDS
-    settings.zoo, settings.zoo_entry = False, None
+    # The Zoo's settings are now written out.
+    settings.zoo = False
+    settings.zoo_entry = None
     return settings
 
 
+def _merged_settings(layers: list[Layer], place: str) -> AgentSettings:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        merged = merge(merged, layer.settings)
+    return validate(AgentSettings, merged, place)
+
+
+def _zoo_layer(own: AgentSettings, algo: str, env: Env, place: str, warnings: list[str]) -> Layer:
+    path = zoo_file(own.zoo, algo, place)
+    tuned, warning = zoo_settings(path, env.id or env.entry_point or "", own.zoo_entry, place)
+    if warning:
+        warnings.append(warning)
+    zoo_place = f"{place}.zoo: {path}"
+    validate(AgentSettings, tuned, zoo_place)
+    # An agent's arguments for the env replace the env's own, but the Zoo's must not.
+    tuned["env_kwargs"] = {key: value for key, value in tuned.get("env_kwargs", {}).items() if key not in env.kwargs}
+    return Layer(zoo_place, tuned)
+
+
+def _place_of_param(key: str, layers: list[Layer]) -> str:
+    """Where the most specific layer that sets a param has it."""
+    setting_it = [layer for layer in layers if key in (layer.settings.get("params") or {})]
+    return f"{setting_it[-1].place}.params.{key}"
+
+
 def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
-    """The spec for seed 0, before the store adds the hashes of files and code."""
+    """Makes the spec for seed 0, before the store adds the hashes of files and code."""
     assert settings.algo and settings.policy
-    evaluation, stop = settings.evaluation, settings.stop
+    evaluation = settings.evaluation
+    stop = settings.stop
     spec = RunSpec(
         algo=settings.algo,
         steps=settings.steps,

@@ -37,6 +37,10 @@ class Threshold(Section):
         return data if isinstance(data, dict | Threshold) else {"value": data}
 
 
+# The validator changes nothing. It tells the JSON schema that a plain number is allowed.
+ThresholdOrNumber = Annotated[Threshold, BeforeValidator(lambda value: value, json_schema_input_type=Threshold | float)]
+
+
 class EnvTest(Section):
     """One more evaluation of every run on an env. It trains nothing."""
 
@@ -57,6 +61,8 @@ def _score_range(bounds: list[float]) -> list[float]:
 
 
 class OwnCode(Section):
+    """Keys that say when a change to the user's code or data makes a new run."""
+
     depends_on: Texts = []
     """Files or folders whose content decides training, such as data that your env reads."""
     code_version: Text | None = None
@@ -78,9 +84,7 @@ class Env(OwnCode, Budget):
     """The scores that map to 0 and 1 in statistics across envs."""
     info: dict[str, Literal["sum", "mean", "last", "min", "max", "ignore"]] = {}
     """How each `info` key (globs allowed) is reduced per episode."""
-    threshold: Annotated[Threshold, BeforeValidator(lambda v: v, json_schema_input_type=Threshold | float)] | None = (
-        None
-    )
+    threshold: ThresholdOrNumber | None = None
     """See Threshold."""
     tests: dict[str, EnvTest] = {}
     """See EnvTest."""
@@ -123,7 +127,11 @@ class Normalize(Section):
 def _normalize(value: Any) -> Any:
     if not isinstance(value, bool | dict | Normalize | None):
         raise ValueError(f"must be true, false or VecNormalize's arguments, not {value!r}")
-    return {} if value is True else None if value is False else value
+    if value is True:
+        return {}
+    if value is False:
+        return None
+    return value
 
 
 def _device(device: str) -> str:
@@ -192,6 +200,9 @@ class Agent(AgentSettings):
     """Dotted keys with lists of values. Each combination becomes an agent."""
 
 
+FigureFormats = Annotated[list[Literal["png", "pdf", "svg"]], Field(min_length=1), BeforeValidator(as_list)]
+
+
 class Analysis(Section):
     """Tables and figures. No key here trains anything."""
 
@@ -211,10 +222,7 @@ class Analysis(Section):
     """Names to show for agents, envs and tags in figures and typeset tables."""
     order: Texts = []
     """Agents and envs to show first, in this order."""
-    formats: Annotated[list[Literal["png", "pdf", "svg"]], Field(min_length=1), BeforeValidator(as_list)] = [
-        "png",
-        "pdf",
-    ]
+    formats: FigureFormats = ["png", "pdf"]
     """File types of the figures."""
 
 
@@ -255,7 +263,8 @@ class Import(Section):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if sum(source is not None for source in (self.path, self.zoo, self.scores)) != 1:
+        sources = [source for source in (self.path, self.zoo, self.scores) if source is not None]
+        if len(sources) != 1:
             raise ValueError("needs exactly one of path, zoo and scores")
         return self
 
@@ -288,7 +297,9 @@ def _entries(value: Any) -> Any:
         if len(set(value)) < len(value):
             raise ValueError("lists a name twice. Remove the repeat")
         return {name: {} for name in value}
-    return {name: {} if entry is None else entry for name, entry in value.items()} if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return {name: {} if entry is None else entry for name, entry in value.items()}
+    return value
 
 
 class Game(OwnCode):

@@ -4,22 +4,39 @@ import json
 from pathlib import Path
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from seedbed.config import models, sections
 
 _PAGE_ORDER: list[type[BaseModel]] = [
-    *(models.Config, sections.Budget, sections.Evaluation, sections.Checkpoint, sections.Stop),
-    *(models.Env, models.Threshold, models.EnvTest),
-    *(models.Agent, models.AgentSettings, models.Normalize, models.Noise, models.Analysis),
-    *(models.Import, models.Score, models.Game, models.Role, models.Payoff),
+    models.Config,
+    sections.Budget,
+    sections.Evaluation,
+    sections.Checkpoint,
+    sections.Stop,
+    models.Env,
+    models.Threshold,
+    models.EnvTest,
+    models.Agent,
+    models.AgentSettings,
+    models.Normalize,
+    models.Noise,
+    models.Analysis,
+    models.Import,
+    models.Score,
+    models.Game,
+    models.Role,
+    models.Payoff,
 ]
 
 
 def schema_text() -> str:
+    """The text of `config.schema.json`."""
     return json.dumps(models.Config.model_json_schema(), indent=1, sort_keys=True) + "\n"
 
 
 def reference_text() -> str:
+    """The text of `docs/reference.md`, with a table of keys for each model."""
     lines = [
         "# Config reference",
         "",
@@ -27,21 +44,50 @@ def reference_text() -> str:
         "combine. A blank default means that the key is unset or empty.",
     ]
     for model in _PAGE_ORDER:
-        base = next((parent for parent in model.__mro__[1:] if parent in _PAGE_ORDER), None)
-        inherited = base.model_fields if base and issubclass(base, BaseModel) else {}
-        also = f" It also takes the keys of [{base.__name__}](#{base.__name__.lower()})." if base else ""
-        lines += ["", f"## {model.__name__}", "", f"{model.__doc__}{also}", ""]
-        lines += ["| Key | Default | Meaning |", "|---|---|---|"]
-        for name, field in model.model_fields.items():
-            if name in inherited:
-                continue
-            blank = isinstance(field.default, BaseModel) or field.default in (None, {}, [])
-            default = "required" if field.is_required() else "" if blank else f"`{json.dumps(field.default)}`"
-            meaning = field.description or ""
-            for other in _PAGE_ORDER:
-                meaning = meaning.replace(f"ee {other.__name__}.", f"ee [{other.__name__}](#{other.__name__.lower()}).")
-            lines.append(f"| `{name}` | {default} | {meaning} |")
+        lines += _section(model)
     return "\n".join(lines) + "\n"
+
+
+def _section(model: type[BaseModel]) -> list[str]:
+    introduction = str(model.__doc__)
+    own_fields = model.model_fields
+    base = _documented_base(model)
+    if base is not None:
+        introduction += f" It also takes the keys of {_link(base)}."
+        own_fields = {name: field for name, field in own_fields.items() if name not in base.model_fields}
+    lines = ["", f"## {model.__name__}", "", introduction, "", "| Key | Default | Meaning |", "|---|---|---|"]
+    for name, field in own_fields.items():
+        lines.append(f"| `{name}` | {_default(field)} | {_meaning(field)} |")
+    return lines
+
+
+def _documented_base(model: type[BaseModel]) -> type[BaseModel] | None:
+    """The nearest base class that has a section of its own."""
+    for base in model.__mro__[1:]:
+        if issubclass(base, BaseModel) and base in _PAGE_ORDER:
+            return base
+    return None
+
+
+def _link(model: type[BaseModel]) -> str:
+    return f"[{model.__name__}](#{model.__name__.lower()})"
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    if isinstance(field.default, BaseModel) or field.default in (None, {}, []):
+        return ""
+    return f"`{json.dumps(field.default)}`"
+
+
+def _meaning(field: FieldInfo) -> str:
+    """The field's docstring, with a link for each "See Model."."""
+    meaning = field.description or ""
+    for model in _PAGE_ORDER:
+        for see in ("See", "see"):
+            meaning = meaning.replace(f"{see} {model.__name__}.", f"{see} {_link(model)}.")
+    return meaning
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ MAX_RUNS = 100_000
 
 
 class Section(BaseModel):
+    """A mapping in the config. An unknown key is an error, and a null stands for the key's default."""
+
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -25,6 +27,7 @@ def _no_boolean(value: Any) -> Any:
 
 
 def _whole_number(value: Any) -> Any:
+    """Lets text such as "1e5" stand for a count."""
     if isinstance(value, str) and "e" in value.lower():
         try:
             return float(value)
@@ -33,11 +36,16 @@ def _whole_number(value: Any) -> Any:
     return _no_boolean(value)
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def _as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+    return str(value) if _is_number(value) else value
 
 
 def as_list(value: Any) -> Any:
+    """Lets a single value stand for a list of one."""
     return value if isinstance(value, list) else [value]
 
 
@@ -53,19 +61,29 @@ def _call(item: Any) -> Any:
         return _import_path(item)
     if isinstance(item, dict) and len(item) == 1:
         [(path, arguments)] = item.items()
-        if arguments is None or isinstance(arguments, dict):
-            return {_import_path(path): arguments} if arguments else _import_path(path)
+        if arguments is None or arguments == {}:
+            return _import_path(path)
+        if isinstance(arguments, dict):
+            return {_import_path(path): arguments}
     raise ValueError("must be an import path, or {import.path: {argument: value}}")
 
 
 def _seeds(value: Any) -> list[int]:
-    listed = isinstance(value, list)
-    numbers = [int(item) if isinstance(item, str) and item.isdecimal() else item for item in as_list(value)]
-    if not all(isinstance(item, int | float) and not isinstance(item, bool) and item % 1 == 0 for item in numbers):
-        raise ValueError(f"must be a count such as 5, or a list such as [1, 2, 3], not {value!r}")
-    if not listed and numbers[0] > MAX_RUNS:
-        raise ValueError(f"asks for over {MAX_RUNS:,} runs. For one particular seed, write a list: [{value}]")
-    seeds = [int(item) for item in numbers] if listed else list(range(int(numbers[0])))
+    """The seeds that a count or a list stands for."""
+    numbers = []
+    for item in as_list(value):
+        if isinstance(item, str) and item.isdecimal():
+            item = int(item)
+        if not _is_number(item) or item % 1 != 0:
+            raise ValueError(f"must be a count such as 5, or a list such as [1, 2, 3], not {value!r}")
+        numbers.append(int(item))
+    if isinstance(value, list):
+        seeds = numbers
+    else:
+        [count] = numbers
+        if count > MAX_RUNS:
+            raise ValueError(f"asks for over {MAX_RUNS:,} runs. For one particular seed, write a list: [{value}]")
+        seeds = list(range(count))
     if not seeds:
         raise ValueError("needs at least one seed")
     if min(seeds) < 0 or max(seeds) >= 2**32:

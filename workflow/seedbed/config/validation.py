@@ -1,14 +1,18 @@
-"""Turns Pydantic's findings into a few lines that name the key and the fix."""
+"""Turns Pydantic's errors into a few lines that name the key and the fix."""
 
 from collections.abc import Iterable
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from seedbed.errors import UserError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 _MOST_SHOWN = 5
+# Pydantic puts these in an error's path to say which member of a union it tried.
+_UNION_MEMBERS = ("bool", "int", "float", "str")
+# By the first word of Pydantic's type of error.
 _EXPECTED = {
     "int": "a whole number",
     "float": "a number",
@@ -22,68 +26,80 @@ _EXPECTED = {
 
 
 class ConfigError(UserError):
-    """Lines of `place: problem`, which the loader starts with the file's name."""
+    """A mistake in a config, as lines of `place: problem`, which the loader starts with the file's name."""
 
 
 def validate(model: type[Model], data: Any, place: str = "") -> Model:
+    """Makes the model from `data`, which stands at `place` in the config, or raises a ConfigError."""
     try:
         return model.model_validate(data)
-    except ValidationError as error:
-        findings = error.errors(include_url=False)
+    except ValidationError as failure:
+        errors = failure.errors(include_url=False)
     # Unknown keys first: a misspelt key is the usual cause of a missing one.
-    findings.sort(key=lambda finding: finding["type"] != "extra_forbidden")
+    errors.sort(key=lambda error: error["type"] != "extra_forbidden")
     lines: dict[str, str] = {}
-    for finding in findings:
-        keys = [key for key in finding["loc"] if key not in ("bool", "int", "float", "str")]
-        where = ".".join(filter(None, [place, *map(str, keys)])) or "top level"
+    for error in errors:
+        keys = [str(key) for key in error["loc"] if key not in _UNION_MEMBERS]
+        where = ".".join(part for part in [place, *keys] if part) or "top level"
         if len(lines) < _MOST_SHOWN and where not in lines:
-            lines[where] = f"{where}: {_explain(model, keys, finding)}"
+            lines[where] = f"{where}: {_explain(model, keys, error)}"
     raise ConfigError("\n".join(lines.values()))
 
 
-def _explain(model: type[BaseModel], keys: list[Any], finding: Any) -> str:
-    kind, given = finding["type"], finding["input"]
-    shown = repr(given)[:60]
+def _explain(model: type[BaseModel], keys: list[str], error: ErrorDetails) -> str:
+    kind = error["type"]
     if kind == "extra_forbidden":
         known = _keys_at(model, keys[:-1])
-        hint = suggest(str(keys[-1]), known)
+        hint = suggest(keys[-1], known)
         if "params" in known and not hint.startswith("Did"):
             hint = "Arguments of the algorithm go under params."
         return f"unknown key. {hint}"
     if kind == "missing":
         return f"is missing. Add `{keys[-1]}: ...`."
     if kind == "value_error":
-        return f"{finding['ctx']['error']}."
-    if expected := _EXPECTED.get(kind.split("_")[0]):
-        return f"must be {expected}{', and not empty' if given == '' else f', not {shown}'}."
-    return f"{finding['msg'].replace('Input should', 'must')}, not {shown}."
+        return f"{error['ctx']['error']}."
+
+    given = repr(error["input"])[:60]
+    expected = _EXPECTED.get(kind.partition("_")[0])
+    if expected is None:
+        return f"{error['msg'].replace('Input should', 'must')}, not {given}."
+    if error["input"] == "":
+        return f"must be {expected}, and not empty."
+    return f"must be {expected}, not {given}."
 
 
-def _model_in(annotation: Any) -> Any:
-    if isinstance(annotation, type) and get_origin(annotation) is None and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
-
-
-def _keys_at(model: Any, keys: list[Any]) -> list[str]:
-    remaining = iter(keys)
+def _keys_at(model: Any, path: list[str]) -> list[str]:
+    """The keys that may stand at a path below a model."""
+    remaining = iter(path)
     for key in remaining:
         annotation = model.model_fields[key].annotation
         if get_origin(annotation) in (dict, list):
-            next(remaining, None)
+            next(remaining, None)  # Skips the entry's name or index.
         model = _model_in(annotation)
     return list(model.model_fields)
 
 
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    """The model in an annotation such as `dict[str, Env]` or `Noise | None`."""
+    if isinstance(annotation, type) and get_origin(annotation) is None and issubclass(annotation, BaseModel):
+        return annotation
+    for argument in get_args(annotation):
+        if model := _model_in(argument):
+            return model
+    return None
+
+
 def check_names(place: str, names: Iterable[str], reserved: str | None = None) -> None:
-    seen: dict[str, str] = {}
+    """Refuses names that cannot each have a folder of their own, and the `reserved` one."""
+    spellings: dict[str, str] = {}
     for name in names:
         if not name.strip() or name.startswith("."):
             raise ConfigError(f"{place}: the name {name!r} is empty or starts with a dot. Choose another.")
         if name == reserved:
             raise ConfigError(f"{place}: the name {name} stands for all envs in the tables. Choose another.")
-        if seen.setdefault(name.casefold(), name) != name:
+        first_spelling = spellings.setdefault(name.casefold(), name)
+        if first_spelling != name:
             raise ConfigError(
-                f"{place}: {seen[name.casefold()]} and {name} differ only in case, so their folders would "
+                f"{place}: {first_spelling} and {name} differ only in case, so their folders would "
                 "clash on some file systems. Rename one."
             )
