@@ -14,17 +14,24 @@ from seedbed.logs.points import Points
 
 NAME = "events.out.tfevents.1"
 TAGS = [
-    *("rollout/ep_rew_mean", "rollout/ep_len_mean", "train/loss", "train/value_loss", "train/entropy_loss"),
-    *("train/approx_kl", "train/clip_fraction", "train/learning_rate", "eval/mean_reward", "time/fps"),
+    "rollout/ep_rew_mean",
+    "rollout/ep_len_mean",
+    "train/loss",
+    "train/value_loss",
+    "train/entropy_loss",
+    "train/approx_kl",
+    "train/clip_fraction",
+    "train/learning_rate",
+    "eval/mean_reward",
+    "time/fps",
 ]
 
 
 def write_scalars(folder: Path, count: int, seed: int = 0) -> Path:
     index = np.arange(count)
     values = np.random.default_rng(seed).normal(size=count)
-    write_events(
-        folder / NAME, Points.of(TAGS, index % len(TAGS), index // len(TAGS) * 20, 1.7e9 + index / 100, values)
-    )
+    points = Points.of(TAGS, index % len(TAGS), index // len(TAGS) * 20, 1.7e9 + index / 100, values)
+    write_events(folder / NAME, points)
     return folder
 
 
@@ -71,10 +78,10 @@ def write_images(folder: Path, total_bytes: int) -> Path:
     event = Event(wall_time=1.7e9)
     event.summary.value.add(tag="frames").image.encoded_image_string = np.random.default_rng(0).bytes(200_000)
     with (folder / NAME).open("wb") as file:
-        for event.step in range(total_bytes // 200_000):
-            file.write(
-                frame(event.SerializeToString()) + b"".join(scalar_record(1.7e9, event.step, tag, 1.0) for tag in TAGS)
-            )
+        for step in range(total_bytes // 200_000):
+            event.step = step
+            file.write(frame(event.SerializeToString()))
+            file.writelines(scalar_record(1.7e9, step, tag, 1.0) for tag in TAGS)
     return folder
 
 
@@ -88,11 +95,8 @@ if __name__ == "__main__":
             times["Seedbed"].append(in_new_process(seedbed_seconds, small, 500_000).answer)
         print_header("500,000 scalars", "Seconds", "Speed against EventAccumulator")
         for name, seconds in times.items():
-            print_row(
-                name,
-                spread(seconds, ".2f", ""),
-                spread([a / b for a, b in zip(times["EventAccumulator"], seconds, strict=True)], ".0f"),
-            )
+            speeds = [theirs / ours for theirs, ours in zip(times["EventAccumulator"], seconds, strict=True)]
+            print_row(name, spread(seconds, ".2f", ""), spread(speeds, ".0f"))
         print_header("Larger files", "Seconds", "Peak MB")
         read = in_new_process(seedbed_seconds, large, 5_000_000)
         print_row(

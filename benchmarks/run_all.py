@@ -11,6 +11,7 @@ ALL = (
     "checkpoints",
     "monitor",
     "reading",
+    "writing",
     "scale",
     "interval_coverage",
     "chaos",

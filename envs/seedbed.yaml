@@ -8,6 +8,7 @@ dependencies:
   # conda-forge's Stable-Baselines3 is too old. The pins are those of requirements.lock.
   - pip:
       - av==18.1.1
+      - charset-normalizer==3.5.3
       - cloudpickle==3.1.3
       - google-crc32c==1.9.1
       - gymnasium==1.4.0

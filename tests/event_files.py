@@ -26,7 +26,8 @@ def purge(step):
 
 def write(path, events, started=1000.0):
     path = Path(path)
-    path = path if "tfevents" in path.name else path.with_name(f"events.out.tfevents.{path.name}")
+    if "tfevents" not in path.name:
+        path = path.with_name(f"events.out.tfevents.{path.name}")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         writer = RecordWriter(file)
@@ -43,6 +44,9 @@ def merge(*files, on_restart=None):
 
 
 def by_tag(points):
-    return {
-        tag: list(zip(*(column.tolist() for column in points.series(tag)), strict=True)) for tag in points.rows_by_tag()
-    }
+    """Each tag's points, as pairs of step and value."""
+    pairs = {}
+    for tag in points.rows_by_tag():
+        steps, values = points.series(tag)
+        pairs[tag] = list(zip(steps.tolist(), values.tolist(), strict=True))
+    return pairs

@@ -54,12 +54,52 @@ def test_a_csv_as_it_was_saved_gives_the_clean_result(content):
         ("step,a,a\n1,1,1\n", "has a twice"),
         (b"PK\x03\x04\x00\x00\x81", "not a text file"),
         ("", "empty"),
+        ("é", "It starts with: é"),
     ],
 )
 def test_an_unclear_csv_gets_a_message_that_names_the_cause(content, cause):
     with pytest.raises(UserError, match=r"^log\.csv: ") as raised:
         read(content)
     assert cause in str(raised.value)
+
+
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+
+
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+def test_a_tiny_file_keeps_its_letters(encoding):
+    for tag in ("plain", "José", "cost €", "“best”", "it’s", "µ", "Größe – °C", "encoding=cp1252 é"):
+        # One of the two has an even number of bytes, and so is valid as UTF-16 too.
+        for ending in ("", "\n"):
+            assert read(f"step,{tag}\n1,2{ending}".encode(encoding)) == {tag: [(1, 2)]}
+
+
+@pytest.mark.parametrize("encoding", UNICODE)
+def test_unicode_is_never_read_as_windows_1252(encoding):
+    for tag in ("奖励", "награда", "σ²", "🙂", "Ã©"):
+        assert read(f"step,{tag}\n1,2\n".encode(encoding)) == {tag: [(1, 2)]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_at_the_end_of_a_long_file_is_kept(encoding):
+    text = "step,tag,value\n" + "1,r,2\n" * 5000 + "3,é €,4\n"
+    assert read(text.encode(encoding))["é €"] == [(3, 4)]
+
+
+def test_a_title_in_another_code_page_does_not_hide_the_numbers():
+    assert read("Úspešnosť\n".encode("cp1250") + CLEAN.encode()) == EXPECTED
+
+
+def test_our_csvs_have_these_bytes():
+    points = Points.from_rows([(2, np.nan, "b;c", np.nan), (1, 5.5, "=a", 0.1), (1, 6.0, "=a", 1e300)])
+    write_scalars(Path("scalars.csv"), points)
+    write_progress(Path("progress.csv"), points)
+    assert Path("scalars.csv").read_bytes() == (
+        b"step,wall_time,tag,value\n2,,\"b;c\",nan\n1,5.500000,'=a,0.1\n1,6.000000,'=a,1e+300\n"
+    )
+    assert Path("progress.csv").read_bytes() == (
+        b'step,wall_time,\'=a,"b;c"\n1,5.500000,0.1,\n1,6.000000,1e+300,\n2,,,nan\n'
+    )
 
 
 def test_options_settle_what_is_unclear():

@@ -14,7 +14,7 @@ from tensorboard.util.tensor_util import make_tensor_proto
 from event_files import by_tag, scalar, series, write
 from seedbed.logs.events.framing import frame, header
 from seedbed.logs.events.reader import read_events
-from seedbed.logs.events.writer import write_events
+from seedbed.logs.events.writer import scalar_record, summary_record, write_events
 from seedbed.logs.points import Points
 
 ROWS = st.lists(
@@ -40,6 +40,19 @@ def test_reader_and_writer_agree_with_tensorboard(rows, copies):
     events = list(LegacyEventFileLoader("ours").Load())[1:]
     assert [(e.step, e.summary.value[0].tag, e.summary.value[0].simple_value) for e in events] == rows
     assert [event.wall_time for event in events] == [1001.0 + number for number in range(len(rows))]
+
+
+def test_single_records_are_read_by_tensorboard():
+    summary = scalar("long" * 100, 0, 7.0).summary.SerializeToString()
+    Path("ours").write_bytes(
+        scalar_record(5.0, 0, "zero", 0.0) + scalar_record(6.0, -1, "huge", -1e300) + summary_record(7.0, 3, summary)
+    )
+    events = LegacyEventFileLoader("ours").Load()
+    assert [(e.wall_time, e.step, e.summary.value[0].tag, e.summary.value[0].simple_value) for e in events] == [
+        (5.0, 0, "zero", 0.0),
+        (6.0, -1, "huge", -np.inf),
+        (7.0, 3, "long" * 100, 7.0),
+    ]
 
 
 def test_nothing_is_downsampled():
@@ -102,6 +115,16 @@ def test_any_changed_byte_costs_only_its_record():
         log = read_events(path)
         assert log.points.step.tolist() == [step for step in range(1, 101) if step != 50]
         assert [warning.split(": ")[:2] for warning in log.warnings] == [[str(path), f"byte {starts[49]}"]]
+
+
+@pytest.mark.parametrize("filler", [b"\0", b"x"])
+def test_the_record_after_a_gap_is_found_wherever_a_window_ends(filler):
+    before, after = scalar_record(1.0, 1, "r", 1.0), scalar_record(2.0, 2, "r", 2.0)
+    for gap in [*range(4070, 4110), 100_000]:
+        Path("a").write_bytes(before + filler * gap + after)
+        log = read_events(Path("a"))
+        assert log.points.step.tolist() == [1, 2]
+        assert log.warnings[0].endswith(f"; {gap} bytes were skipped.")
 
 
 def test_fuzzed_files_cause_no_crash_no_invented_point_and_no_huge_allocation():

@@ -113,8 +113,9 @@ def test_a_run_cut_and_resumed_at_random_merges_to_the_unbroken_run(data, period
     resumes = sorted(data.draw(st.sets(st.integers(1 if marked else 20, 99), max_size=4)))
     files = []
     for start, end in zip([0, *resumes], [*resumes, 100], strict=True):
-        lost = data.draw(st.sampled_from([0, 2, 5, 30])) * (end < 100)
-        files.append([purge(start)] * marked + logged(start, end) + logged(end, end + lost, sign=-1))
+        lost = data.draw(st.sampled_from([0, 2, 5, 30])) if end < 100 else 0
+        marker = [purge(start)] if marked else []
+        files.append(marker + logged(start, end) + logged(end, end + lost, sign=-1))
     shutil.rmtree("run", ignore_errors=True)
     merged = merge([event for events in files for event in events]) if one_file else merge(*files)
     assert by_tag(merged.points) == by_tag(merge(logged(0, 100)).points)

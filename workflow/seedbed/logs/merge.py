@@ -1,25 +1,24 @@
 """Joins the files of one run that another tool wrote. docs/imports.md gives the rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from seedbed.errors import UserError, some
 from seedbed.logs.events.reader import Attachment, Log
 from seedbed.logs.points import Points
+from seedbed.logs.splitting import Segment, split_log
 
-ON_RESTART = ("offset", "latest", "longest", "resume")
-MAX_SEGMENTS = 10_000
 _MOST_NOTES = 20
 
 
-class TooManySegmentsError(UserError):
-    pass
-
-
-@dataclass
+@dataclass(frozen=True)
 class Merged:
+    """The one history that a run's logs make."""
+
     points: Points
     attachments: list[Attachment]
     # Damage, and all that was dropped or shifted.
@@ -29,185 +28,222 @@ class Merged:
     wall_spans: list[tuple[float, float]]
 
 
-@dataclass
-class _Segment:
-    name: str
-    # `first` numbers its points among those of all files, in the order of writing.
-    first: int
-    points: Points
-    attachments: list[Attachment]
-    purge_step: int
+def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
+    """Merges a run's logs, which must be in the order of writing.
 
-    def describe(self) -> str:
-        steps = self.points.step
-        return f"{self.name}: steps {steps.min()} to {steps.max()}"
+    A step counter that starts again is an error, unless `on_restart` is offset, latest, longest or resume.
+    """
+    notes: list[str] = []
+    attempts = [_Attempt()]
+    points_read = 0
+    for log in logs:
+        for segment in split_log(log, first_row=points_read):
+            notes += _add_segment(attempts, segment, on_restart)
+        points_read += len(log.points)
+
+    if len(attempts) > 1:
+        if on_restart is None:
+            raise UserError(_ambiguity_message(attempts))
+        attempts = _choose_attempts(attempts, on_restart, notes)
+    merged = _join(Points.join([log.points for log in logs]), attempts, notes)
+
+    if len(notes) > _MOST_NOTES:
+        dropped = points_read - len(merged.points)
+        summary = f"And {len(notes) - _MOST_NOTES} more changes; {dropped} points were dropped in all."
+        notes = [*notes[:_MOST_NOTES], summary]
+    damage = [warning for log in logs for warning in log.warnings]
+    return replace(merged, notes=damage + notes)
+
+
+class _Verdict(Enum):
+    """How a tag's points in a new segment follow its earlier ones."""
+
+    CONTINUES = auto()
+    BEGINS_AGAIN = auto()
+    RESUMES = auto()
+    # The tag has fewer than two earlier steps to go by.
+    UNKNOWN = auto()
+
+
+class _Series(NamedTuple):
+    """The points of one tag that stand so far: their rows among all points, and their steps, which never go down."""
+
+    rows: np.ndarray
+    steps: np.ndarray
+
+    def first(self, count: int) -> "_Series":
+        return _Series(self.rows[:count], self.steps[:count])
+
+    def count_before(self, step: int) -> int:
+        return int(np.searchsorted(self.steps, step))
 
 
 @dataclass
 class _Attempt:
-    """What stands so far. Each tag has its points' numbers and their steps, which never go down."""
+    """What stands so far of the segments since the step counter last started."""
 
-    tags: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    series: dict[str, _Series] = field(default_factory=dict)
     attachments: list[Attachment] = field(default_factory=list)
-    segments: list[_Segment] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
 
     def count(self) -> int:
-        return sum(len(rows) for rows, _ in self.tags.values())
+        return sum(len(series.rows) for series in self.series.values())
 
     def highest_step(self) -> int:
-        return max((int(steps[-1]) for _, steps in self.tags.values() if len(steps)), default=0)
+        return max((int(series.steps[-1]) for series in self.series.values() if len(series.steps)), default=0)
 
-    def judge(self, tag: str, again_at: int) -> str | None:
-        steps = self.tags[tag][1] if tag in self.tags else np.zeros(0)
-        if not len(steps) or steps[0] == steps[-1]:
-            return None
-        first, last, second = int(steps[0]), int(steps[-1]), steps[np.searchsorted(steps, steps[0], side="right")]
-        if again_at > last:
-            return "continues"
-        return "begins again" if again_at <= second or 10 * (again_at - first) <= last - first else "resumes"
+    def judge(self, tag: str, next_step: int) -> _Verdict:
+        if tag not in self.series:
+            return _Verdict.UNKNOWN
+        steps = self.series[tag].steps
+        if len(steps) == 0 or steps[0] == steps[-1]:
+            return _Verdict.UNKNOWN
+        first, last = int(steps[0]), int(steps[-1])
+        if next_step > last:
+            return _Verdict.CONTINUES
+        second = steps[np.searchsorted(steps, first, side="right")]
+        in_first_tenth = 10 * (next_step - first) <= last - first
+        if next_step <= second or in_first_tenth:
+            return _Verdict.BEGINS_AGAIN
+        return _Verdict.RESUMES
 
-    def first_replaced(self, starts: dict[str, int]) -> tuple[int, int]:
-        """Number and step of the earliest point that these tags replace."""
-        places = [(self.tags[tag], np.searchsorted(self.tags[tag][1], start)) for tag, start in starts.items()]
-        return min((int(rows[at]), int(steps[at])) for (rows, steps), at in places)
+    def first_replaced(self, next_steps: dict[str, int]) -> tuple[int, int]:
+        """The row and the step of the earliest point that is replaced when these tags go on at these steps."""
+        replaced = []
+        for tag, next_step in next_steps.items():
+            series = self.series[tag]
+            index = series.count_before(next_step)
+            replaced.append((int(series.rows[index]), int(series.steps[index])))
+        return min(replaced)
 
-    def cut(self, step: int, written_from: int = 0) -> int:
-        """Drops the points at or past `step` that were written from that number on. Gives their count."""
-        before = self.count()
-        for tag, (rows, steps) in self.tags.items():
-            keep = max(np.searchsorted(steps, step), np.searchsorted(rows, written_from))
-            self.tags[tag] = rows[:keep], steps[:keep]
+    def cut(self, step: int, from_row: int = 0) -> int:
+        """Drops the points at or past `step` that were written from that row on, and gives their count."""
+        count_before = self.count()
+        for tag, series in self.series.items():
+            written_earlier = int(np.searchsorted(series.rows, from_row))
+            self.series[tag] = series.first(max(series.count_before(step), written_earlier))
         self.attachments = [attachment for attachment in self.attachments if attachment.step < step]
-        return before - self.count()
+        return count_before - self.count()
 
-    def append(self, segment: _Segment, rows_by_tag: dict[str, np.ndarray]) -> Iterator[str]:
+    def append(self, segment: Segment, new_series: dict[str, _Series]) -> list[str]:
+        """Adds a segment, whose tags each replace their own points from their first step on. Gives notes on those."""
         self.segments.append(segment)
         self.attachments += segment.attachments
+        notes = []
         repeats = 0
-        for tag, own in rows_by_tag.items():
-            new_rows, new_steps = own + segment.first, segment.points.step[own]
-            if tag not in self.tags:
-                self.tags[tag] = new_rows, new_steps
+        for tag, new in new_series.items():
+            if tag not in self.series:
+                self.series[tag] = new
                 continue
-            rows, steps = self.tags[tag]
-            keep = np.searchsorted(steps, new_steps[0])
-            if keep < len(steps) and steps[keep] < steps[-1]:
-                yield (
-                    f"{segment.name}: the tag {tag} goes back to step {new_steps[0]}, so its {len(steps) - keep} "
-                    f"points at steps {steps[keep]} to {steps[-1]} were dropped."
+            old = self.series[tag]
+            kept = old.first(old.count_before(new.steps[0]))
+            lost_steps = old.steps[len(kept.steps) :]
+            if len(lost_steps) and lost_steps[0] < lost_steps[-1]:
+                notes.append(
+                    f"{segment.name}: the tag {tag} goes back to step {new.steps[0]}, so its {len(lost_steps)} "
+                    f"points at steps {lost_steps[0]} to {lost_steps[-1]} were dropped."
                 )
             else:
-                repeats += len(steps) - keep
-            self.tags[tag] = np.concatenate([rows[:keep], new_rows]), np.concatenate([steps[:keep], new_steps])
+                repeats += len(lost_steps)
+            self.series[tag] = _Series(np.concatenate([kept.rows, new.rows]), np.concatenate([kept.steps, new.steps]))
         if repeats:
-            yield f"{segment.name}: dropped {repeats} earlier points that it logs again at the same step."
+            notes.append(f"{segment.name}: dropped {repeats} earlier points that it logs again at the same step.")
+        return notes
 
 
-def _segments(log: Log, first: int) -> Iterator[_Segment]:
-    """Splits a file at each purge marker, and wherever a tag's step goes down within a segment."""
-    points = log.points
-    falls: list[tuple[int, int]] = []
-    for rows in points.rows_by_tag().values():
-        at = np.flatnonzero(points.step[rows[1:]] < points.step[rows[:-1]])
-        falls += zip(rows[at + 1].tolist(), rows[at].tolist(), strict=True)
-    marks: list[tuple[int, int, int, int | None]] = [
-        (int(np.searchsorted(log.offsets, offset)), offset, step, None) for offset, step in log.purges if step > 0
-    ]
-    marks += [(row, int(log.offsets[row]), 0, before) for row, before in falls]
-    starts = [(0, 0, 0)]
-    for row, offset, purge_step, before in sorted(marks, key=lambda mark: mark[1]):
-        if before is None or before >= starts[-1][0]:
-            starts.append((row, offset, purge_step))
-        if len(starts) > MAX_SEGMENTS:
-            raise TooManySegmentsError(
-                f"{log.path}: steps go back over {MAX_SEGMENTS:,} times, last in {points.tags[points.tag[row - 1]]}. "
-                "This is no single run. Pick the tags that are one with `seedbed merge --tags`."
-            )
-    attached = np.searchsorted([attachment.offset for attachment in log.attachments], [start[1] for start in starts])
-    ends = zip([*(start[0] for start in starts[1:]), len(points)], [*attached[1:], len(log.attachments)], strict=True)
-    for number, ((row, _, purge_step), at, (end, until)) in enumerate(zip(starts, attached, ends, strict=True), 1):
-        name = f"{log.path} (part {number})" if starts[-1][0] > 0 else str(log.path)
-        yield _Segment(name, first + row, points.take(slice(row, end)), log.attachments[at:until], purge_step)
+def _add_segment(attempts: list[_Attempt], segment: Segment, on_restart: str | None) -> list[str]:
+    """Adds a segment to the last attempt, or begins a new attempt with it. Gives notes on what that dropped."""
+    attempt = attempts[-1]
+    new_series = {}
+    # For each verdict, the tags that get it and their first steps in the segment.
+    judged: dict[_Verdict, dict[str, int]] = {verdict: {} for verdict in _Verdict}
+    for tag, rows in segment.points.rows_by_tag().items():
+        new_series[tag] = _Series(rows + segment.first_row, segment.points.step[rows])
+        first_step = int(new_series[tag].steps[0])
+        judged[attempt.judge(tag, first_step)][tag] = first_step
 
+    restarted = bool(judged[_Verdict.BEGINS_AGAIN]) and not judged[_Verdict.CONTINUES]
+    resuming = judged[_Verdict.RESUMES]
+    if not resuming and restarted and on_restart == "resume":
+        resuming = judged[_Verdict.BEGINS_AGAIN]
 
-def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
-    """`logs` are in the order of writing."""
-    notes: list[str] = []
-    attempts, first = [_Attempt()], 0
-    for log in logs:
-        for segment in _segments(log, first):
-            notes += _add(attempts, segment, on_restart)
-        first += len(log.points)
-    if len(attempts) > 1 and on_restart is None:
-        raise UserError(_ambiguous(attempts))
-    if len(attempts) > 1 and on_restart in ("latest", "longest"):
-        kept = attempts[-1] if on_restart == "latest" else max(reversed(attempts), key=_Attempt.highest_step)
-        notes += [
-            f"on_restart: {on_restart} dropped the attempt of {each.count()} points in {each.segments[0].name}."
-            for each in attempts
-            if each is not kept
-        ]
-        attempts = [kept]
-    merged = _join(Points.join([log.points for log in logs]), attempts, notes)
-    if len(notes) > _MOST_NOTES:
-        notes[_MOST_NOTES:] = [
-            f"And {len(notes) - _MOST_NOTES} more changes; {first - len(merged.points)} points were dropped in all."
-        ]
-    notes[:0] = [warning for log in logs for warning in log.warnings]
-    return merged
-
-
-def _add(attempts: list[_Attempt], segment: _Segment, on_restart: str | None) -> Iterator[str]:
-    attempt, rows_by_tag = attempts[-1], segment.points.rows_by_tag()
-    verdicts: dict[str | None, dict[str, int]] = {}
-    for tag, rows in rows_by_tag.items():
-        start = int(segment.points.step[rows[0]])
-        verdicts.setdefault(attempt.judge(tag, start), {})[tag] = start
-    restarted = "begins again" in verdicts and "continues" not in verdicts
+    notes = []
     if segment.purge_step:
-        if dropped := attempt.cut(segment.purge_step):
-            yield f"{segment.name}: its purge marker at step {segment.purge_step} dropped {dropped} earlier points."
-    elif "resumes" in verdicts or (restarted and on_restart == "resume"):
-        written_from, step = attempt.first_replaced(verdicts.get("resumes") or verdicts["begins again"])
-        dropped = attempt.cut(step, written_from)
-        yield f"{segment.name}: resumes at step {step}, so {dropped} earlier points were dropped."
+        dropped = attempt.cut(segment.purge_step)
+        if dropped:
+            notes.append(
+                f"{segment.name}: its purge marker at step {segment.purge_step} dropped {dropped} earlier points."
+            )
+    elif resuming:
+        row, step = attempt.first_replaced(resuming)
+        dropped = attempt.cut(step, from_row=row)
+        notes.append(f"{segment.name}: resumes at step {step}, so {dropped} earlier points were dropped.")
     elif restarted:
-        attempts.append(attempt := _Attempt())
-    yield from attempt.append(segment, rows_by_tag)
+        attempt = _Attempt()
+        attempts.append(attempt)
+    return notes + attempt.append(segment, new_series)
 
 
-def _ambiguous(attempts: list[_Attempt]) -> str:
+def _ambiguity_message(attempts: list[_Attempt]) -> str:
     lines = ["the step counter starts again, so it is unclear what the run is."]
     for number, attempt in enumerate(attempts[:_MOST_NOTES], 1):
         parts = [segment.describe() for segment in attempt.segments if len(segment.points)]
         lines.append(f"  attempt {number}: {some(parts, 8)}")
-    return "\n".join(
-        [
-            *lines,
-            "Choose with `on_restart:` in the import, or --on-restart: offset (join them, shifting the later steps), "
-            "latest (keep the last attempt), longest (keep the one that got furthest) or resume (the later replaces "
-            "the earlier from its first step on).",
-        ]
+    lines.append(
+        "Choose with `on_restart:` in the import, or --on-restart: offset (join them, shifting the later steps), "
+        "latest (keep the last attempt), longest (keep the one that got furthest) or resume (the later replaces "
+        "the earlier from its first step on)."
     )
+    return "\n".join(lines)
+
+
+def _choose_attempts(attempts: list[_Attempt], on_restart: str, notes: list[str]) -> list[_Attempt]:
+    """The attempts that `on_restart` keeps. Adds a note for each other one."""
+    if on_restart == "latest":
+        kept = attempts[-1]
+    elif on_restart == "longest":
+        # Of attempts that got equally far, the latest wins.
+        kept = max(reversed(attempts), key=_Attempt.highest_step)
+    else:
+        return attempts
+    for attempt in attempts:
+        if attempt is not kept:
+            name = attempt.segments[0].name
+            notes.append(f"on_restart: {on_restart} dropped the attempt of {attempt.count()} points in {name}.")
+    return [kept]
 
 
 def _join(points: Points, attempts: list[_Attempt], notes: list[str]) -> Merged:
+    """Keeps the points that stand, and shifts each attempt past those before it. Adds a note for each shift."""
+    if len(attempts) > 1:
+        points = replace(points, step=points.step.copy())
     kept = np.zeros(len(points), bool)
-    steps = points.step.copy() if len(attempts) > 1 else points.step
-    attachments, spans, shift = [], [], 0
+    attachments: list[Attachment] = []
+    shift = 0
     for attempt in attempts:
-        for rows, _ in attempt.tags.values():
-            kept[rows] = True
-            if shift:
-                steps[rows] += shift
-        attachments += [replace(each, step=each.step + shift) if shift else each for each in attempt.attachments]
+        for series in attempt.series.values():
+            kept[series.rows] = True
         if shift:
+            for series in attempt.series.values():
+                points.step[series.rows] += shift
+            attachments += [replace(attachment, step=attachment.step + shift) for attachment in attempt.attachments]
             notes.append(f"{attempt.segments[0].name}: on_restart: offset shifted this attempt by {shift} steps.")
+        else:
+            attachments += attempt.attachments
         shift += attempt.highest_step()
-        for segment in attempt.segments:
-            times = segment.points.wall_time
-            times = times[kept[segment.first : segment.first + len(times)] & (times > 0)]
-            spans += [(float(times.min()), float(times.max()))] if len(times) else []
-    points = replace(points, step=steps)
-    segments = sum(len(segment.points) > 0 for attempt in attempts for segment in attempt.segments)
-    return Merged(points if kept.all() else points.take(kept), attachments, notes, segments, spans)
+
+    segments = [segment for attempt in attempts for segment in attempt.segments if len(segment.points)]
+    if not kept.all():
+        points = points.take(kept)
+    return Merged(points, attachments, notes, len(segments), _wall_spans(segments, kept))
+
+
+def _wall_spans(segments: list[Segment], kept: np.ndarray) -> list[tuple[float, float]]:
+    spans = []
+    for segment in segments:
+        times = segment.points.wall_time
+        is_kept = kept[segment.first_row : segment.first_row + len(times)]
+        times = times[is_kept & (times > 0)]
+        if len(times):
+            spans.append((float(times.min()), float(times.max())))
+    return spans

@@ -3,55 +3,127 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from seedbed.errors import UserError, some
 from seedbed.logs.discovery import natural_order
 
+# The text that each named wildcard matched.
 Wildcards = dict[str, str]
-# A literal text, or a wildcard's name (None for *) and what it may match.
-Token = str | tuple[str | None, re.Pattern[str]]
-_DEFAULTS = {"env": ".+", "agent": ".+", "seed": r"\d+"}
-_TOKEN = re.compile(r"\{(\w+)\s*(?:,\s*((?:[^{}]|\{\d*,?\d*\})+))?\}|(\*+)|(/)|([^{}*/]+)|(.)", re.DOTALL)
+
+_DEFAULT_REGEXES = {"env": ".+", "agent": ".+", "seed": r"\d+"}
+_TOKEN = re.compile(
+    r"""
+    \{ (?P<name>\w+) \s* (?: , \s* (?P<regex> (?: [^{}] | \{\d*,?\d*\} )+ ) )? \}
+    | (?P<star> \*+ )
+    | (?P<slash> / )
+    | (?P<literal> [^{}*/]+ )
+    | (?P<stray_brace> . )
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
-def parse_pattern(pattern: str) -> list[list[Token]]:
-    """The tokens of each part of the path."""
-    parts: list[list[Token]] = [[]]
-    for name, regex, star, slash, literal, stray in _TOKEN.findall(pattern):
-        if stray or (name and name not in _DEFAULTS):
+class _Wildcard(NamedTuple):
+    # None for `*`.
+    name: str | None
+    regex: re.Pattern[str]
+
+
+class _Progress(NamedTuple):
+    """One way to match the start of a text: where it ends, and the items of its wildcards."""
+
+    end: int
+    bound: tuple[tuple[str, str], ...]
+
+
+# One name of a path, as literal texts and wildcards.
+_Part = list[str | _Wildcard]
+
+
+def match_name(pattern: str, name: str) -> Wildcards | None:
+    """The wildcards with which a name such as `a/b` fits the pattern, or None. Two ways to fit are an error."""
+    parts = _parse(pattern)
+    texts = name.split("/")
+    if len(parts) != len(texts):
+        return None
+    ways: list[Wildcards] = [{}]
+    for part, text in zip(parts, texts, strict=True):
+        ways = _extend_ways(ways, part, text)
+    if not ways:
+        return None
+    return _only_way(name, ways)
+
+
+def match_paths(pattern: str) -> list[tuple[Path, Wildcards]]:
+    """The paths that fit the pattern, in natural order, with their wildcards. It is an error if there is none."""
+    root = Path("/" if pattern.startswith("/") else ".")
+    found: dict[Path, list[Wildcards]] = {root: [{}]}
+    for part in _parse(pattern):
+        deeper: dict[Path, list[Wildcards]] = {}
+        for folder, ways in found.items():
+            for name in _candidate_names(folder, part):
+                if longer_ways := _extend_ways(ways, part, name):
+                    deeper[folder / name] = longer_ways
+        if not deeper:
+            raise _nothing_matches(pattern, next(iter(found)))
+        found = deeper
+    return [(path, _only_way(path, found[path])) for path in sorted(found, key=natural_order)]
+
+
+def _parse(pattern: str) -> list[_Part]:
+    parts: list[_Part] = [[]]
+    for token in _TOKEN.finditer(pattern):
+        if token["slash"]:
+            parts.append([])
+        elif token["literal"]:
+            parts[-1].append(token["literal"])
+        elif token["star"]:
+            parts[-1].append(_Wildcard(None, re.compile(".*", re.DOTALL)))
+        elif token["name"] in _DEFAULT_REGEXES:
+            regex = token["regex"] or _DEFAULT_REGEXES[token["name"]]
+            try:
+                parts[-1].append(_Wildcard(token["name"], re.compile(regex, re.DOTALL)))
+            except re.error as error:
+                raise UserError(f"{pattern}: {regex} is no valid regular expression ({error}).") from None
+        else:
             raise UserError(
                 f"{pattern}: braces must hold env, agent or seed, as in {{env}} or {{env,REGEX}}. Use * for the rest."
             )
-        if slash:
-            parts.append([])
-            continue
-        try:
-            parts[-1].append(
-                literal or (name or None, re.compile(".*" if star else regex or _DEFAULTS[name], re.DOTALL))
-            )
-        except re.error as error:
-            raise UserError(f"{pattern}: {regex} is no valid regular expression ({error}).") from None
     return [part for part in parts if part]
 
 
-def _splits(tokens: list[Token], text: str, known: Wildcards) -> list[Wildcards]:
-    """Every way in which the text fits."""
-    states = {(0, tuple(known.items()))}
-    for token in tokens:
-        if isinstance(token, str):
-            states = {(at + len(token), bound) for at, bound in states if text.startswith(token, at)}
+def _extend_ways(ways: list[Wildcards], part: _Part, text: str) -> list[Wildcards]:
+    """Every way in which `text` fits `part`, given each way in which the names before it fit."""
+    extended = []
+    for known in ways:
+        states = {_Progress(0, tuple(known.items()))}
+        for token in part:
+            states = {after for before in states for after in _advance(before, token, text)}
+        extended += [dict(state.bound) for state in sorted(states) if state.end == len(text)]
+    return extended
+
+
+def _advance(state: _Progress, token: str | _Wildcard, text: str) -> Iterator[_Progress]:
+    """Every way to match one more token."""
+    if isinstance(token, str):
+        if text.startswith(token, state.end):
+            yield _Progress(state.end + len(token), state.bound)
+        return
+    bound = dict(state.bound)
+    for end in range(state.end, len(text) + 1):
+        matched = text[state.end : end]
+        if not token.regex.fullmatch(matched):
             continue
-        name, regex = token
-        states = {
-            (end, tuple((dict(bound) | {name: text[at:end]}).items()) if name else bound)
-            for at, bound in states
-            for end in range(at, len(text) + 1)
-            if regex.fullmatch(text[at:end]) and dict(bound).get(name or "", text[at:end]) == text[at:end]
-        }
-    return [dict(bound) for at, bound in sorted(states) if at == len(text)]
+        if token.name is None:
+            yield _Progress(end, state.bound)
+        elif token.name not in bound:
+            yield _Progress(end, (*state.bound, (token.name, matched)))
+        elif bound[token.name] == matched:
+            yield _Progress(end, state.bound)
 
 
-def _one_way(name: object, ways: list[Wildcards]) -> Wildcards:
+def _only_way(name: str | Path, ways: list[Wildcards]) -> Wildcards:
     if len(ways) > 1:
         first, second = (", ".join(f"{key}={value}" for key, value in way.items()) for way in ways[:2])
         raise UserError(
@@ -60,38 +132,20 @@ def _one_way(name: object, ways: list[Wildcards]) -> Wildcards:
     return ways[0]
 
 
-def match_name(pattern: str, name: str) -> Wildcards | None:
-    parts, texts = parse_pattern(pattern), name.split("/")
-    ways: list[Wildcards] = [{}] if len(parts) == len(texts) else []
-    for tokens, text in zip(parts, texts, strict=False):
-        ways = [way for known in ways for way in _splits(tokens, text, known)]
-    return _one_way(name, ways) if ways else None
+def _candidate_names(folder: Path, part: _Part) -> list[str]:
+    """The names in a folder that are worth matching. As in a shell, only a leading dot matches a hidden name."""
+    first = part[0]
+    if len(part) == 1 and isinstance(first, str):
+        return [first] if (folder / first).exists() else []
+    if not folder.is_dir():
+        return []
+    wants_hidden = isinstance(first, str) and first.startswith(".")
+    return [path.name for path in folder.iterdir() if wants_hidden or not path.name.startswith(".")]
 
 
-def match_paths(pattern: str) -> list[tuple[Path, Wildcards]]:
-    found: dict[Path, list[Wildcards]] = {Path("/" if pattern.startswith("/") else "."): [{}]}
-    for tokens in parse_pattern(pattern):
-        deeper: dict[Path, list[Wildcards]] = {}
-        for folder, ways in found.items():
-            for path in _candidates(folder, tokens):
-                name = tokens[0] if tokens == [".."] or tokens == ["."] else path.name
-                if fits := [way for known in ways for way in _splits(tokens, str(name), known)]:
-                    deeper[path] = fits
-        if not deeper:
-            folder = next(iter(found))
-            there = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
-            raise UserError(
-                f"nothing matches {pattern}. The search ended in {folder.absolute()}, "
-                f"which holds: {some(there, 8) or 'nothing'}."
-            )
-        found = deeper
-    return [(path, _one_way(path, found[path])) for path in sorted(found, key=natural_order)]
-
-
-def _candidates(folder: Path, tokens: list[Token]) -> Iterator[Path]:
-    if len(tokens) == 1 and isinstance(tokens[0], str):
-        yield from filter(Path.exists, [folder / tokens[0]])
-    elif folder.is_dir():
-        yield from (
-            path for path in folder.iterdir() if not path.name.startswith(".") or str(tokens[0]).startswith(".")
-        )
+def _nothing_matches(pattern: str, last_folder: Path) -> UserError:
+    names = sorted(path.name for path in last_folder.iterdir()) if last_folder.is_dir() else []
+    return UserError(
+        f"nothing matches {pattern}. The search ended in {last_folder.absolute()}, "
+        f"which holds: {some(names, 8) or 'nothing'}."
+    )

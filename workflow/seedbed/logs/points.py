@@ -1,14 +1,24 @@
 """Logged scalars, as columns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seedbed.files import replacing
+
+
+class Point(NamedTuple):
+    """One logged scalar."""
+
+    step: int
+    wall_time: float
+    tag: str
+    value: float
 
 
 @dataclass(frozen=True)
@@ -25,59 +35,106 @@ class Points:
         return len(self.step)
 
     @classmethod
-    def of(cls, tags: Sequence[str], tag: Any, step: Any, wall_time: Any, value: Any) -> "Points":
-        floats = np.asarray(wall_time, np.float64), np.asarray(value, np.float64)
-        return cls(list(tags), np.asarray(tag, np.int32), np.asarray(step, np.int64), *floats)
+    def of(
+        cls, tags: Sequence[str], tag: ArrayLike, step: ArrayLike, wall_time: ArrayLike, value: ArrayLike
+    ) -> "Points":
+        """Makes points from columns of any numeric type."""
+        return cls(
+            tags=list(tags),
+            tag=np.asarray(tag, np.int32),
+            step=np.asarray(step, np.int64),
+            wall_time=np.asarray(wall_time, np.float64),
+            value=np.asarray(value, np.float64),
+        )
 
     @classmethod
     def from_rows(cls, rows: Iterable[tuple[int, float, str, float]]) -> "Points":
-        """From (step, wall time, tag, value)."""
-        steps, wall_times, names, values = list(zip(*rows, strict=True)) or [(), (), (), ()]
-        codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
-        return cls.of(list(codes), [codes[name] for name in names], steps, wall_times, values)
+        """Makes points from rows in the form of `Point`."""
+        columns = list(zip(*rows, strict=True))
+        if not columns:
+            return cls.of([], [], [], [], [])
+        steps, wall_times, names, values = columns
+        code_of = _codes(names)
+        return cls.of(list(code_of), [code_of[name] for name in names], steps, wall_times, values)
 
     @classmethod
     def join(cls, parts: Sequence["Points"]) -> "Points":
-        if len(parts) <= 1:
-            return parts[0] if parts else cls.from_rows([])
-        codes: dict[str, int] = {}
-        recoded = [np.array([codes.setdefault(name, len(codes)) for name in p.tags], np.int32)[p.tag] for p in parts]
-        columns = (np.concatenate([getattr(p, name) for p in parts]) for name in ("step", "wall_time", "value"))
-        return cls(list(codes), np.concatenate(recoded), *columns)
+        """Puts the parts one after another."""
+        if not parts:
+            return cls.from_rows([])
+        if len(parts) == 1:
+            return parts[0]
+        code_of = _codes(name for part in parts for name in part.tags)
+        return cls(
+            tags=list(code_of),
+            tag=np.concatenate([_recoded(part.tag, part.tags, code_of) for part in parts]),
+            step=np.concatenate([part.step for part in parts]),
+            wall_time=np.concatenate([part.wall_time for part in parts]),
+            value=np.concatenate([part.value for part in parts]),
+        )
 
-    def take(self, selection: np.ndarray | slice) -> "Points":
-        return Points(self.tags, *(column[selection] for column in (self.tag, self.step, self.wall_time, self.value)))
+    def take(self, rows: np.ndarray | slice) -> "Points":
+        """The points that an array of indices, a mask or a slice selects."""
+        return Points(self.tags, self.tag[rows], self.step[rows], self.wall_time[rows], self.value[rows])
+
+    def blocks(self, size: int) -> Iterator["Points"]:
+        """Yields the points in order, `size` at a time."""
+        for start in range(0, len(self), size):
+            yield self.take(slice(start, start + size))
 
     def rows_by_tag(self) -> dict[str, np.ndarray]:
         """The rows of each tag that has any, in order."""
-        order = np.argsort(self.tag.astype(np.uint16) if len(self.tags) < 2**16 else self.tag, kind="stable")
-        groups = np.split(order, np.cumsum(np.bincount(self.tag, minlength=len(self.tags)))[:-1])
+        # NumPy sorts 16-bit numbers in linear time.
+        keys = self.tag.astype(np.uint16) if len(self.tags) < 2**16 else self.tag
+        order = np.argsort(keys, kind="stable")
+        ends = np.cumsum(np.bincount(self.tag, minlength=len(self.tags)))
+        groups = np.split(order, ends[:-1])
         return {name: rows for name, rows in zip(self.tags, groups, strict=False) if len(rows)}
 
     def series(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Steps and values of one tag."""
-        rows = self.tag == (self.tags.index(name) if name in self.tags else -1)
+        """The steps and the values of one tag. Both are empty if it was never logged."""
+        if name not in self.tags:
+            return self.step[:0], self.value[:0]
+        rows = self.tag == self.tags.index(name)
         return self.step[rows], self.value[rows]
 
+    def has_tag_in(self, globs: Sequence[str]) -> np.ndarray:
+        """Whether each point's tag matches one of the globs."""
+        return np.array([matches(name, globs) for name in self.tags], bool)[self.tag]
+
     def matching(self, globs: Sequence[str]) -> "Points":
-        return self.take(np.array([matches(name, globs) for name in self.tags], bool)[self.tag])
+        """The points whose tag matches one of the globs."""
+        return self.take(self.has_tag_in(globs))
 
     def renamed(self, new_name: Callable[[str], str]) -> "Points":
+        """The points under new tags. Tags that get the same name become one."""
         names = [new_name(name) for name in self.tags]
-        codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
-        tag = np.array([codes[name] for name in names], np.int32)[self.tag]
-        return Points(list(codes), tag, self.step, self.wall_time, self.value)
+        code_of = _codes(names)
+        return Points(list(code_of), _recoded(self.tag, names, code_of), self.step, self.wall_time, self.value)
 
     def save(self, path: Path) -> None:
+        """Writes the points as an `.npz` file."""
+        tags = np.array(self.tags, str)
         with replacing(path) as file:
-            columns: dict[str, Any] = vars(self) | {"tags": np.array(self.tags, str)}
-            np.savez(file, **columns)
+            np.savez(file, tags=tags, tag=self.tag, step=self.step, wall_time=self.wall_time, value=self.value)
 
     @classmethod
     def load(cls, path: Path) -> "Points":
+        """Reads what `save` wrote."""
         with np.load(path) as saved:
             return cls(saved["tags"].tolist(), saved["tag"], saved["step"], saved["wall_time"], saved["value"])
 
 
 def matches(tag: str, globs: Sequence[str]) -> bool:
+    """Whether a tag fits one of the globs, or equals one: tags may hold brackets themselves."""
     return any(tag == glob or fnmatchcase(tag, glob) for glob in globs)
+
+
+def _codes(names: Iterable[str]) -> dict[str, int]:
+    """Numbers the distinct names in the order that they first occur."""
+    return {name: code for code, name in enumerate(dict.fromkeys(names))}
+
+
+def _recoded(tag: np.ndarray, names: list[str], code_of: dict[str, int]) -> np.ndarray:
+    """Turns indices into `names` into the codes of those names."""
+    return np.array([code_of[name] for name in names], np.int32)[tag]

@@ -3,66 +3,88 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from seedbed.logs.discovery import kind_of
+from seedbed.logs.discovery import LogKind, kind_of
 from seedbed.logs.events.reader import Log, read_events
-from seedbed.logs.merge import Merged, TooManySegmentsError, merge_logs
+from seedbed.logs.merge import Merged, merge_logs
 from seedbed.logs.points import matches
+from seedbed.logs.splitting import TooManySegmentsError
 from seedbed.logs.tabular.csv_logs import CsvOptions, read_csv_log
-from seedbed.logs.tabular.monitor_logs import read_monitors
+from seedbed.logs.tabular.monitor_logs import EpisodeRow, read_monitors
 from seedbed.logs.tabular.sheet import NoHeaderError
 
-Evaluations = list[dict[str, Any]]
 
-
-def read_logs(files: Sequence[Path], options: CsvOptions) -> tuple[list[Log], Evaluations]:
-    """The logs in the order of their first wall times, and the episodes of any `evaluations.npz`."""
-    kinds: dict[str, list[Path]] = {"events": [], "tables": [], "monitors": []}
+def read_logs(files: Sequence[Path], options: CsvOptions) -> tuple[list[Log], list[EpisodeRow]]:
+    """Reads a run's files. Gives its logs in the order of writing, and the episodes of any `evaluations.npz`."""
+    by_kind: dict[LogKind, list[Path]] = {kind: [] for kind in LogKind}
     for path in files:
-        kinds[kind_of(path) or ("tables" if path.suffix.lower() == ".txt" else "events")].append(path)
-    events = [read_events(path) for path in kinds["events"]]
-    if any(len(log.points) for log in events):
-        return _by_time(events), []
-    tables, refusals = [], []
-    for path in kinds["tables"]:
+        by_kind[_kind_to_read_as(path)].append(path)
+
+    event_logs = [read_events(path) for path in by_kind[LogKind.EVENTS]]
+    if any(len(log.points) for log in event_logs):
+        return _by_time(event_logs), []
+
+    csv_logs = []
+    refusals = []
+    for path in by_kind[LogKind.TABLES]:
         try:
-            tables.append(read_csv_log(path, options))
+            csv_logs.append(read_csv_log(path, options))
         except NoHeaderError as error:  # A folder may hold CSVs that are no logs.
             refusals.append(error)
-    if tables:
-        tables[0].warnings += [f"Skipped {error}" for error in refusals]
-        return _by_time(tables), []
-    folders = dict.fromkeys(path.parent for path in kinds["monitors"])
-    monitors = [
-        read_monitors([p for p in kinds["monitors"] if p.parent == folder], options.decimal) for folder in folders
-    ]
-    if monitors:
-        # Several folders' steps may get shifted or cut, which a table of episodes would not follow.
-        return _by_time([log for log, _ in monitors]), monitors[0][1] if len(monitors) == 1 else []
-    if refusals and not events:
+    if csv_logs:
+        csv_logs[0].warnings += [f"Skipped {error}" for error in refusals]
+        return _by_time(csv_logs), []
+
+    if by_kind[LogKind.MONITORS]:
+        return _read_monitor_folders(by_kind[LogKind.MONITORS], options.decimal)
+    if refusals and not event_logs:
         raise refusals[0]
-    return _by_time(events), []
-
-
-def _by_time(logs: list[Log]) -> list[Log]:
-    undated = any(log.started is None and len(log.points) for log in logs)
-    return logs if undated else sorted(logs, key=lambda log: log.started or 0.0)
+    return _by_time(event_logs), []
 
 
 def merge_selected(logs: list[Log], on_restart: str | None, globs: Sequence[str]) -> Merged:
-    """All tags take part in the merge, so that a selection has the points that the whole would."""
+    """Merges logs and keeps the tags that match `globs`, or all tags if there is no glob.
+
+    All tags take part in the merge where they can, so that a selection has the points that the whole would.
+    """
     if not globs:
         return merge_logs(logs, on_restart)
     try:
         merged = merge_logs(logs, on_restart)
     except TooManySegmentsError:
-        chosen = [np.array([matches(tag, globs) for tag in log.points.tags], bool)[log.points.tag] for log in logs]
-        narrowed = [
-            replace(log, points=log.points.take(c), offsets=log.offsets[c]) for log, c in zip(logs, chosen, strict=True)
-        ]
-        merged = merge_logs(narrowed, on_restart)
+        merged = merge_logs([_only_tags(log, globs) for log in logs], on_restart)
     attachments = [attachment for attachment in merged.attachments if matches(attachment.tag, globs)]
     return replace(merged, points=merged.points.matching(globs), attachments=attachments)
+
+
+def _kind_to_read_as(path: Path) -> LogKind:
+    """A file that the user names is read even if its name is not a log's."""
+    if kind := kind_of(path):
+        return kind
+    return LogKind.TABLES if path.suffix.lower() == ".txt" else LogKind.EVENTS
+
+
+def _read_monitor_folders(files: list[Path], decimal: str | None) -> tuple[list[Log], list[EpisodeRow]]:
+    by_folder: dict[Path, list[Path]] = {}
+    for path in files:
+        by_folder.setdefault(path.parent, []).append(path)
+    logs = []
+    for folder_files in by_folder.values():
+        log, evaluations = read_monitors(folder_files, decimal)
+        logs.append(log)
+    if len(logs) > 1:
+        # Several folders' steps may get shifted or cut, which a table of episodes would not follow.
+        evaluations = []
+    return _by_time(logs), evaluations
+
+
+def _by_time(logs: list[Log]) -> list[Log]:
+    """The logs in the order of their first wall times, or as they are if one has points and no time."""
+    if any(log.started is None and len(log.points) for log in logs):
+        return logs
+    return sorted(logs, key=lambda log: log.started or 0.0)
+
+
+def _only_tags(log: Log, globs: Sequence[str]) -> Log:
+    chosen = log.points.has_tag_in(globs)
+    return replace(log, points=log.points.take(chosen), offsets=log.offsets[chosen])

@@ -1,8 +1,9 @@
-"""The framing of event files: length, its checksum, payload, its checksum.
+"""The framing of event files. A record is its payload's length, a checksum, the payload, and another checksum.
 
 Records of one length are checked and handed on together, so that NumPy does the work per record.
 """
 
+import re
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,147 +14,203 @@ import numpy as np
 from google_crc32c import value as crc32c
 from numpy.lib.stride_tricks import sliding_window_view
 
-HEADER_BYTES = 12
-FRAME_BYTES = 16
+LENGTH_BYTES = 8
+CHECKSUM_BYTES = 4
+HEADER_BYTES = LENGTH_BYTES + CHECKSUM_BYTES
+FRAME_BYTES = HEADER_BYTES + CHECKSUM_BYTES
 MAX_RECORD_BYTES = 100_000_000
 _WINDOW_BYTES = 1 << 21
+# Damage seldom comes alone, and each place costs a new read of the window.
 _WINDOW_AFTER_DAMAGE = 1 << 12
 _MOST_WARNINGS = 10
-_MASK_DELTA = 0xA282EAD8
-_read_length = struct.Struct("<Q").unpack_from
-_pack_crc = struct.Struct("<I").pack
+# Twelve bytes that begin with a length under 4 GB, and are not all zero.
+_POSSIBLE_HEADER = re.compile(rb"(?=(.{4}\0{4}.{4}))(?!\0{12})", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Group:
-    """Intact records of one length: a row of bytes for each payload, and where in the file each starts."""
+    """Intact records of one length: a row of bytes for each payload, and where in the file each payload starts."""
 
     offsets: np.ndarray
     payloads: np.ndarray
 
 
-def masked(crc: Any) -> Any:
-    return (((crc >> 15) | (crc << 17)) + _MASK_DELTA) & 0xFFFFFFFF
+class _DamageError(Exception):
+    """Says why no record can be read at some offset."""
+
+    def __init__(self, problem: str, bytes_read: int = 0) -> None:
+        super().__init__(problem)
+        self.bytes_read = bytes_read
+
+
+def _masked(crc: Any) -> Any:
+    """The form in which event files store a CRC, for one number or an array of them."""
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _checksum(data: bytes) -> bytes:
+    return _masked(crc32c(data)).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def header(length: int) -> bytes:
-    packed = length.to_bytes(8, "little")
-    return packed + _pack_crc(masked(crc32c(packed)))
+    """The bytes that stand before a payload of this length."""
+    packed = length.to_bytes(LENGTH_BYTES, "little")
+    return packed + _checksum(packed)
 
 
 def frame(payload: bytes) -> bytes:
-    return header(len(payload)) + payload + _pack_crc(masked(crc32c(payload)))
+    """The whole record for a payload."""
+    return header(len(payload)) + payload + _checksum(payload)
+
+
+def frame_rows(payloads: np.ndarray) -> list[bytes]:
+    """The whole record for each row of an array of bytes."""
+    count, length = payloads.shape
+    records = np.empty((count, length + FRAME_BYTES), np.uint8)
+    records[:, :HEADER_BYTES] = np.frombuffer(header(length), np.uint8)
+    records[:, HEADER_BYTES:-CHECKSUM_BYTES] = payloads
+    numbers_at(records, HEADER_BYTES + length, "<I")[:] = _checksums(payloads)
+    return _rows_as_bytes(records)
+
+
+def numbers_at(rows: np.ndarray, start: int, number_format: str) -> np.ndarray:
+    """A view of the number that each row of bytes holds from `start` on, in a format of the `struct` module."""
+    end = start + struct.calcsize(number_format)
+    return rows[:, start:end].view(number_format)[:, 0]
+
+
+def _rows_as_bytes(rows: np.ndarray) -> list[bytes]:
+    count, length = rows.shape
+    if length == 0:
+        return [b""] * count
+    return rows.view(f"V{length}")[:, 0].tolist()
+
+
+def _checksums(payloads: np.ndarray) -> np.ndarray:
+    return _masked(np.fromiter(map(crc32c, _rows_as_bytes(payloads)), np.uint32, len(payloads)))
 
 
 def read_groups(path: Path, warn: Callable[[str], None], limit: int | None = None) -> Iterator[list[Group]]:
-    """Every intact record in the first `limit` bytes, window by window."""
-    size = path.stat().st_size if limit is None else min(limit, path.stat().st_size)
-    position, window, damaged, wasted = 0, _WINDOW_BYTES, 0, 0
+    """Yields every intact record in the first `limit` bytes, window by window. Damage is skipped with a warning."""
+    size = path.stat().st_size
+    if limit is not None:
+        size = min(size, limit)
+    position = 0
+    window = _WINDOW_BYTES
+    damaged_places = 0
+    wasted_bytes = 0
     with path.open("rb") as file:
         while position < size:
             file.seek(position)
             groups, used = _intact_records(file.read(min(window, size - position)), position)
-            if not used:
-                groups, used, problem = _one_record(file, position, size)
-                if problem:
+            window = min(2 * window, _WINDOW_BYTES)
+            if not groups:
+                try:
+                    payload = _read_payload(file, position, size)
+                except _DamageError as damage:
                     # Forged headers could make every few bytes cost a long read.
-                    wasted += used
-                    hopeless = wasted > 4 * size + MAX_RECORD_BYTES
-                    used = (size if hopeless else _next_header(file, position + 1, size)) - position
-                    damaged += 1
-                    if damaged <= _MOST_WARNINGS or hopeless:
-                        warn(f"{path}: byte {position}: {problem}; {used} bytes were skipped.")
-                    window = _WINDOW_AFTER_DAMAGE // 2
+                    wasted_bytes += damage.bytes_read
+                    give_up = wasted_bytes > 4 * size + MAX_RECORD_BYTES
+                    resume_at = size if give_up else _next_header(file, position + 1, size)
+                    damaged_places += 1
+                    if damaged_places <= _MOST_WARNINGS or give_up:
+                        warn(f"{path}: byte {position}: {damage}; {resume_at - position} bytes were skipped.")
+                    position = resume_at
+                    window = _WINDOW_AFTER_DAMAGE
+                    continue
+                groups = [Group(np.array([position + HEADER_BYTES]), np.frombuffer(payload, np.uint8)[np.newaxis])]
+                used = len(payload) + FRAME_BYTES
             yield groups
             position += used
-            window = min(2 * window, _WINDOW_BYTES)
-    if damaged > _MOST_WARNINGS:
-        warn(f"{path}: damaged in {damaged - _MOST_WARNINGS} more places.")
+    if damaged_places > _MOST_WARNINGS:
+        warn(f"{path}: damaged in {damaged_places - _MOST_WARNINGS} more places.")
 
 
-def _intact_records(data: bytes, base: int) -> tuple[list[Group], int]:
+def _intact_records(data: bytes, file_offset: int) -> tuple[list[Group], int]:
     """The records of `data` up to the first that is damaged or not all there, and the bytes that they take."""
-    found, end, size = [], 0, len(data)
-    try:
-        while end <= size:
-            found.append(end)
-            end += _read_length(data, end)[0] + FRAME_BYTES
-    except struct.error:
-        pass
-    bounds = np.array(found)
-    starts, lengths, used = bounds[:-1], np.diff(bounds), found[-1]
+    bounds = _record_bounds(data)
+    used = int(bounds[-1])
     buffer = np.frombuffer(data, np.uint8)
-    order = np.argsort(lengths.astype(np.uint16) if len(starts) and lengths.max() < 2**16 else lengths, kind="stable")
-    framed = []
-    for members in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1) if len(order) else []:
-        offsets = starts[members]
-        rows = sliding_window_view(buffer, lengths[members[0]])[offsets]
-        framed.append((offsets, rows))
-        if (bad := _first_damaged(rows)) is not None:
-            used = min(used, int(offsets[bad]))
-    kept = ((offsets, rows, np.searchsorted(offsets, used)) for offsets, rows in framed)
-    return [Group(offsets[:n] + base + HEADER_BYTES, rows[:n, HEADER_BYTES:-4]) for offsets, rows, n in kept if n], used
+    candidates = []
+    for length, starts in _starts_by_length(bounds):
+        records = sliding_window_view(buffer, length)[starts]
+        candidates.append((starts, records))
+        intact = _are_intact(records)
+        if not intact.all():
+            used = min(used, int(starts[~intact][0]))
+
+    groups = []
+    for starts, records in candidates:
+        count = np.searchsorted(starts, used)
+        if count:
+            offsets = starts[:count] + file_offset + HEADER_BYTES
+            groups.append(Group(offsets, records[:count, HEADER_BYTES:-CHECKSUM_BYTES]))
+    return groups, used
 
 
-def _is_intact(record: bytes) -> bool:
-    return frame(record[HEADER_BYTES:-4]) == record
+def _record_bounds(data: bytes) -> np.ndarray:
+    """Where each whole record starts, and where the last one ends, by lengths that are not yet checked."""
+    # This loop runs once a record, so it is kept as lean as it can be.
+    read_length = struct.Struct("<Q").unpack_from
+    size = len(data)
+    bounds = []
+    position = 0
+    try:
+        while position <= size:
+            bounds.append(position)
+            position += read_length(data, position)[0] + FRAME_BYTES
+    except struct.error:
+        pass  # Too few bytes are left to hold a length.
+    return np.array(bounds)
 
 
-def _first_damaged(rows: np.ndarray) -> int | None:
-    if len(rows) > 4 and _is_intact(rows[0].tobytes()):
-        # A payload followed by its plain CRC moves a running CRC in one way, whatever the payload.
-        # So one pass over all rows, held against as many copies of a good row, checks them all.
-        stored = rows[:, -4:].view("<u4")
-        rotated = stored - np.uint32(_MASK_DELTA)
-        plain = rows.copy()
-        plain[:, -4:].view("<u4")[:] = (rotated >> 17) | (rotated << 15)
-        header_crcs = rows[:, 8:HEADER_BYTES].view("<u4")
-        if (header_crcs == header_crcs[0]).all() and crc32c(plain.tobytes()) == crc32c(plain[0].tobytes() * len(rows)):
-            return None
-    return next((index for index, row in enumerate(rows) if not _is_intact(row.tobytes())), None)
+def _starts_by_length(bounds: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    lengths = np.diff(bounds)
+    if len(lengths) == 0:
+        return
+    # NumPy sorts 16-bit numbers in linear time.
+    keys = lengths.astype(np.uint16) if lengths.max() < 2**16 else lengths
+    order = np.argsort(keys, kind="stable")
+    changes = np.flatnonzero(np.diff(lengths[order])) + 1
+    for members in np.split(order, changes):
+        yield int(lengths[members[0]]), bounds[members]
 
 
-def _one_record(file: BinaryIO, position: int, size: int) -> tuple[list[Group], int, str | None]:
-    """A record too long for the window, or what is wrong here and how many bytes it took to find out."""
+def _are_intact(records: np.ndarray) -> np.ndarray:
+    """Whether each record passes both its checksums. `records` has a row of bytes for each."""
+    payloads = records[:, HEADER_BYTES:-CHECKSUM_BYTES]
+    length = payloads.shape[1]
+    length_checksum = int.from_bytes(header(length)[LENGTH_BYTES:], "little")
+    length_is_intact = numbers_at(records, LENGTH_BYTES, "<I") == length_checksum
+    payload_is_intact = numbers_at(records, HEADER_BYTES + length, "<I") == _checksums(payloads)
+    return length_is_intact & payload_is_intact
+
+
+def _read_payload(file: BinaryIO, position: int, size: int) -> bytes:
+    """Reads one record that a window could not give, because it is too long for it or is damaged."""
     file.seek(position)
-    head = file.read(HEADER_BYTES)
-    length = int.from_bytes(head[:8], "little")
-    if len(head) == HEADER_BYTES and head != header(length):
-        return [], 0, "a record's length fails its checksum"
+    found_header = file.read(HEADER_BYTES)
+    length = int.from_bytes(found_header[:LENGTH_BYTES], "little")
+    if len(found_header) == HEADER_BYTES and found_header != header(length):
+        raise _DamageError("a record's length fails its checksum")
     if position + length + FRAME_BYTES > size:
-        return [], 0, "the file is cut in mid-record"
+        raise _DamageError("the file is cut in mid-record")
     if length > MAX_RECORD_BYTES:
-        return [], 0, f"a record is over {MAX_RECORD_BYTES // 10**6} MB"
+        raise _DamageError(f"a record is over {MAX_RECORD_BYTES // 10**6} MB")
     payload = file.read(length)
-    if file.read(4) != _pack_crc(masked(crc32c(payload))):
-        return [], length, "a record fails its checksum"
-    group = Group(np.array([position + HEADER_BYTES]), np.frombuffer(payload, np.uint8)[None])
-    return [group], length + FRAME_BYTES, None
-
-
-# The CRC of a length is affine in its bits, so four table look-ups give it for every offset at once.
-_LENGTH_CRCS = np.array(
-    [[crc32c((byte << 8 * place).to_bytes(8, "little")) for byte in range(256)] for place in range(4)], np.uint32
-)
+    if file.read(CHECKSUM_BYTES) != _checksum(payload):
+        raise _DamageError("a record fails its checksum", bytes_read=length)
+    return payload
 
 
 def _next_header(file: BinaryIO, position: int, size: int) -> int:
     """The first offset from `position` on that holds a valid record header, else `size`."""
-    window = _WINDOW_AFTER_DAMAGE
-    while position + FRAME_BYTES <= size:
-        file.seek(position)
-        data = np.frombuffer(file.read(min(window, size - position)), np.uint8)
-        if len(data) < HEADER_BYTES:
-            break
-        heads = sliding_window_view(data, HEADER_BYTES)
-        places = np.flatnonzero((heads[:, 4] | heads[:, 5] | heads[:, 6] | heads[:, 7]) == 0)
-        heads = heads[places]
-        crcs = np.full(len(places), _LENGTH_CRCS[0, 0])
-        for place in range(4):
-            crcs ^= _LENGTH_CRCS[place, heads[:, place]]
-        valid = places[masked(crcs) == heads[:, 8:].view("<u4")[:, 0]]
-        if len(valid):
-            return position + int(valid[0])
-        position += len(data) - HEADER_BYTES + 1
-        window = min(2 * window, _WINDOW_BYTES)
+    # The windows overlap, so that none cuts a header in two.
+    stride = _WINDOW_AFTER_DAMAGE - HEADER_BYTES + 1
+    for start in range(position, size - FRAME_BYTES + 1, stride):
+        file.seek(start)
+        for found in _POSSIBLE_HEADER.finditer(file.read(min(_WINDOW_AFTER_DAMAGE, size - start))):
+            candidate = found.group(1)
+            if candidate[LENGTH_BYTES:] == _checksum(candidate[:LENGTH_BYTES]):
+                return start + found.start()
     return size

@@ -1,18 +1,24 @@
-"""Reads event files from any writer, without TensorFlow or torch, and without dropping a point."""
+"""Reads event files from any writer, without TensorFlow or torch, and without dropping a point.
+
+Most records differ from their neighbours only in wall time, step, tag and number. So one is parsed as a template, and
+NumPy takes those parts from all records that have its layout.
+"""
 
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from seedbed.logs.events.framing import Group, read_groups
+from seedbed.logs.events.framing import Group, numbers_at, read_groups
 from seedbed.logs.events.wire import Event, MalformedError, parse_event
 from seedbed.logs.points import Points
 
 # Below this many records of a layout, decoding them one by one is quicker.
 _WORTH_A_TEMPLATE = 8
 _MOST_POOR_TEMPLATES = 12
+# Beyond this many tags of one length, sorting them is quicker than comparing with each.
 _MOST_TAGS_COMPARED = 24
 
 
@@ -28,21 +34,30 @@ class Attachment:
     wall_time: float
 
 
+class PurgeMarker(NamedTuple):
+    """A record which says that what was logged before it, from `step` on, no longer counts."""
+
+    offset: int
+    step: int
+
+
 @dataclass
 class Log:
-    """What one file holds. `offsets` places each point among the attachments and the purge markers."""
+    """What one file holds."""
 
     path: Path
     points: Points
+    # Where each point lies in the file, which places it among the attachments and the purge markers.
     offsets: np.ndarray
     attachments: list[Attachment] = field(default_factory=list)
-    purges: list[tuple[int, int]] = field(default_factory=list)
+    purges: list[PurgeMarker] = field(default_factory=list)
+    # The first wall time in the file.
     started: float | None = None
     warnings: list[str] = field(default_factory=list)
 
 
 def read_events(path: Path, limit: int | None = None) -> Log:
-    """The first `limit` bytes of a file, or all of it."""
+    """Reads the first `limit` bytes of an event file, or all of it."""
     reader = _Reader(path)
     # Foreign bytes may hold signalling NaNs, which warn when they are widened.
     with np.errstate(invalid="ignore"):
@@ -53,125 +68,177 @@ def read_events(path: Path, limit: int | None = None) -> Log:
     return reader.finish()
 
 
+class _Columns(NamedTuple):
+    """Some of a file's scalars."""
+
+    offsets: np.ndarray
+    tag_codes: np.ndarray
+    steps: np.ndarray
+    wall_times: np.ndarray
+    values: np.ndarray
+
+
+_COLUMN_TYPES = (np.int64, np.int32, np.int64, np.float64, np.float64)
+
+
 class _Reader:
+    """Collects a file's contents from its groups of records, and puts them back in the order of writing."""
+
     def __init__(self, path: Path) -> None:
         self.log = Log(path, Points.from_rows([]), np.zeros(0, np.int64))
-        self.codes: dict[str, int] = {}
-        self.first_time: tuple[int, float] | None = None
-        self.malformed: list[int] = []
-        # Each holds offsets, tags, steps, wall times and values.
-        self.single_rows: list[tuple[int, int, int, float, float]] = []
-        self.window: list[tuple[np.ndarray, ...]] = []
-        self.columns: list[list[np.ndarray]] = [[], [], [], [], []]
-
-    def code(self, tag: bytes) -> int:
-        return self.codes.setdefault(tag.decode(errors="replace"), len(self.codes))
+        self.code_of_tag: dict[str, int] = {}
+        self.started_at_offset: int | None = None
+        self.malformed_offsets: list[int] = []
+        # The scalars of the current window: those decoded one by one, as rows of _Columns, and the others.
+        self.window_rows: list[tuple[int, int, int, float, float]] = []
+        self.window_parts: list[_Columns] = []
+        # For each field of _Columns, an array for each window that has ended.
+        self.ended: dict[str, list[np.ndarray]] = {name: [] for name in _Columns._fields}
 
     def decode(self, group: Group) -> None:
-        offsets, payloads, poor = group.offsets, group.payloads, 0
-        while len(offsets) >= _WORTH_A_TEMPLATE and poor < _MOST_POOR_TEMPLATES:
-            template = self.parse(int(offsets[0]), payloads[0])
-            if template and template.values and not template.purges and all(v.code for v in template.values):
-                alike = _same_layout(template, payloads)
-                if alike.all():
-                    return self.add_alike(template, offsets, payloads)
-                self.add_alike(template, offsets[alike], payloads[alike])
-                poor += alike.sum() < _WORTH_A_TEMPLATE
-                offsets, payloads = offsets[~alike], payloads[~alike]
-            else:
-                self.add_one(template, int(offsets[0]), payloads[0])
+        offsets, payloads = group.offsets, group.payloads
+        poor_templates = 0
+        while len(offsets) >= _WORTH_A_TEMPLATE and poor_templates < _MOST_POOR_TEMPLATES:
+            first = self.parse(int(offsets[0]), payloads[0])
+            if first is None or not _can_be_template(first):
+                self.add_one(first, int(offsets[0]), payloads[0])
                 offsets, payloads = offsets[1:], payloads[1:]
+                continue
+            alike = _same_layout(first, payloads)
+            if alike.all():
+                self.add_alike(first, offsets, payloads)
+                return
+            self.add_alike(first, offsets[alike], payloads[alike])
+            if alike.sum() < _WORTH_A_TEMPLATE:
+                poor_templates += 1
+            offsets, payloads = offsets[~alike], payloads[~alike]
         for offset, payload in zip(offsets.tolist(), payloads, strict=True):
             self.add_one(self.parse(offset, payload), offset, payload)
 
     def parse(self, offset: int, payload: np.ndarray) -> Event | None:
+        """Parses a record, and notes whether it is malformed or has the file's first wall time."""
         try:
             event = parse_event(payload.data)
         except MalformedError:
-            self.malformed.append(offset)
+            self.malformed_offsets.append(offset)
             return None
-        if event.wall_time > 0 and (self.first_time is None or offset < self.first_time[0]):
-            self.first_time = offset, event.wall_time
+        is_earliest = self.started_at_offset is None or offset < self.started_at_offset
+        if event.wall_time > 0 and is_earliest:
+            self.started_at_offset = offset
+            self.log.started = event.wall_time
         return event
 
     def add_one(self, event: Event | None, offset: int, payload: np.ndarray) -> None:
         if event is None:
             return
-        if event.purges:
-            self.log.purges.append((offset, event.step))
+        if event.is_purge_marker:
+            self.log.purges.append(PurgeMarker(offset, event.step))
         for value in event.values:
-            tag, (start, end) = payload[slice(*value.tag)].tobytes(), value.span
-            if value.number is not None:
-                self.single_rows.append((offset + start, self.code(tag), event.step, event.wall_time, value.number))
+            tag = _tag_text(payload[value.tag_span])
+            start = offset + value.span.start
+            if value.number is None:
+                length = value.span.stop - value.span.start
+                self.log.attachments.append(Attachment(self.log.path, start, length, tag, event.step, event.wall_time))
             else:
-                name = tag.decode(errors="replace")
-                attachment = Attachment(self.log.path, offset + start, end - start, name, event.step, event.wall_time)
-                self.log.attachments.append(attachment)
+                self.window_rows.append((start, self.tag_code(tag), event.step, event.wall_time, value.number))
 
     def add_alike(self, template: Event, offsets: np.ndarray, payloads: np.ndarray) -> None:
-        steps = np.zeros(len(offsets), np.uint64)
-        for index, column in enumerate(range(*template.step_span)):
-            steps |= (payloads[:, column] & 0x7F).astype(np.uint64) << np.uint64(7 * index)
-        at = template.wall_time_at
-        wall_times = np.zeros(len(offsets)) if at is None else _column(payloads, at, "<d")
+        steps = _varints(payloads[:, template.step_span])
+        if template.wall_time_at is None:
+            wall_times = np.zeros(len(offsets))
+        else:
+            wall_times = numbers_at(payloads, template.wall_time_at, "<d").astype(np.float64)
         for value in template.values:
-            assert value.code
-            tags = self.tag_codes(payloads[:, slice(*value.tag)])
-            numbers = _column(payloads, value.number_at, value.code)
-            self.window.append((offsets + value.span[0], tags, steps.view(np.int64), wall_times, numbers))
+            assert value.number_format
+            tag_codes = self.tag_codes(payloads[:, value.tag_span])
+            numbers = numbers_at(payloads, value.number_at, value.number_format).astype(np.float64)
+            self.window_parts.append(_Columns(offsets + value.span.start, tag_codes, steps, wall_times, numbers))
 
-    def tag_codes(self, texts: np.ndarray) -> np.ndarray:
-        """Compares eight bytes at a time, since a file has few tags of one length."""
-        padded = np.zeros((len(texts), texts.shape[1] // 8 * 8 + 8), np.uint8)
-        padded[:, : texts.shape[1]] = texts
+    def tag_code(self, tag: str) -> int:
+        return self.code_of_tag.setdefault(tag, len(self.code_of_tag))
+
+    def tag_codes(self, tags: np.ndarray) -> np.ndarray:
+        """The code of the tag in each row of bytes."""
+        count, length = tags.shape
+        # Padding lets eight bytes be compared at a time.
+        padded = np.zeros((count, length // 8 * 8 + 8), np.uint8)
+        padded[:, :length] = tags
         words = padded.view(np.uint64).T.copy()
-        codes, first = np.full(len(texts), -1, np.int32), 0
+
+        unknown = -1
+        codes = np.full(count, unknown, np.int32)
+        first_unknown = 0
         for _ in range(_MOST_TAGS_COMPARED):
-            codes[(words == words[:, first, None]).all(axis=0)] = self.code(texts[first].tobytes())
-            if codes[first := int(codes.argmin())] >= 0:
+            is_same = (words == words[:, first_unknown, np.newaxis]).all(axis=0)
+            codes[is_same] = self.tag_code(_tag_text(tags[first_unknown]))
+            first_unknown = int(codes.argmin())
+            if codes[first_unknown] != unknown:
                 return codes
-        _, firsts, inverse = np.unique(padded.view(f"V{padded.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-        return np.array([self.code(texts[first].tobytes()) for first in firsts], np.int32)[inverse]
+
+        whole_tags = padded.view(f"V{padded.shape[1]}")[:, 0]
+        _, first_rows, inverse = np.unique(whole_tags, return_index=True, return_inverse=True)
+        return np.array([self.tag_code(_tag_text(tags[row])) for row in first_rows], np.int32)[inverse]
 
     def end_window(self) -> None:
-        if self.single_rows:
-            types = (np.int64, np.int32, np.int64, np.float64, np.float64)
-            self.window.append(tuple(map(np.array, zip(*self.single_rows, strict=True), types)))
-        if self.window:
-            joined = [np.concatenate(parts) for parts in zip(*self.window, strict=True)]
-            order = np.argsort(joined[0], kind="stable")
-            for column, values in zip(self.columns, joined, strict=True):
-                column.append(values[order])
-        self.single_rows, self.window = [], []
+        if self.window_rows:
+            columns = zip(*self.window_rows, strict=True)
+            arrays = [np.array(column, dtype) for column, dtype in zip(columns, _COLUMN_TYPES, strict=True)]
+            self.window_parts.append(_Columns(*arrays))
+        if self.window_parts:
+            window = _Columns(*(np.concatenate(parts) for parts in zip(*self.window_parts, strict=True)))
+            order = np.argsort(window.offsets, kind="stable")
+            for name, column in window._asdict().items():
+                self.ended[name].append(column[order])
+        self.window_rows = []
+        self.window_parts = []
 
     def finish(self) -> Log:
         log = self.log
-        if self.columns[0]:
-            log.offsets, *columns = (np.concatenate(self.columns.pop(0)) for _ in range(5))
-            log.points = Points.of(list(self.codes), *columns)
+        if self.ended["offsets"]:
+            # Each column's parts are let go as it is joined, which keeps the peak of memory low.
+            whole = _Columns(*(np.concatenate(self.ended.pop(name)) for name in _Columns._fields))
+            log.offsets = whole.offsets
+            log.points = Points.of(list(self.code_of_tag), whole.tag_codes, whole.steps, whole.wall_times, whole.values)
         log.attachments.sort(key=lambda attachment: attachment.offset)
         log.purges.sort()
-        log.started = self.first_time[1] if self.first_time else None
-        if self.malformed:
-            log.warnings.append(
-                f"{log.path}: byte {min(self.malformed)}: {len(self.malformed)} records are no events; skipped."
-            )
+        if self.malformed_offsets:
+            first = min(self.malformed_offsets)
+            count = len(self.malformed_offsets)
+            log.warnings.append(f"{log.path}: byte {first}: {count} records are no events; skipped.")
         return log
 
 
-def _column(payloads: np.ndarray, at: int, code: str) -> np.ndarray:
-    return payloads[:, at : at + struct.calcsize(code)].view(code)[:, 0].astype(np.float64)
+def _tag_text(tag: np.ndarray) -> str:
+    return tag.tobytes().decode(errors="replace")
+
+
+def _varints(rows: np.ndarray) -> np.ndarray:
+    """The signed number that each row of bytes holds, at 7 bits a byte."""
+    numbers = np.zeros(len(rows), np.uint64)
+    for index, column in enumerate(rows.T):
+        numbers |= (column & 0x7F).astype(np.uint64) << np.uint64(7 * index)
+    return numbers.view(np.int64)
+
+
+def _can_be_template(event: Event) -> bool:
+    """Whether the event holds scalars of a fixed width, and nothing else."""
+    if event.is_purge_marker or not event.values:
+        return False
+    return all(value.number_format for value in event.values)
 
 
 def _same_layout(template: Event, payloads: np.ndarray) -> np.ndarray:
-    """Which rows equal the first in all but their wall time, step, tags and numbers."""
-    fixed = np.full(payloads.shape[1], 0xFF, np.uint8)
-    fixed[slice(*template.step_span)] = 0x80
+    """Which rows equal the first, from which `template` was parsed, in all but wall time, step, tags and numbers."""
+    fixed_bits = np.full(payloads.shape[1], 0xFF, np.uint8)
+    # The high bits of a step's bytes give its width.
+    fixed_bits[template.step_span] = 0x80
     if template.wall_time_at is not None:
-        fixed[template.wall_time_at : template.wall_time_at + 8] = 0
+        fixed_bits[template.wall_time_at : template.wall_time_at + 8] = 0
     for value in template.values:
-        fixed[slice(*value.tag)] = 0
-        fixed[value.number_at : value.number_at + struct.calcsize(value.code or "")] = 0
-    columns = np.flatnonzero(fixed)
+        assert value.number_format
+        fixed_bits[value.tag_span] = 0
+        fixed_bits[value.number_at : value.number_at + struct.calcsize(value.number_format)] = 0
+    columns = np.flatnonzero(fixed_bits)
     structure = payloads.T[columns]
-    return ~((structure ^ structure[:, :1]) & fixed[columns, None]).any(axis=0)
+    differences = (structure ^ structure[:, :1]) & fixed_bits[columns, np.newaxis]
+    return ~differences.any(axis=0)

@@ -1,4 +1,8 @@
-"""Writes CSV in which text stays text when a spreadsheet opens it."""
+"""Writes CSV in which text stays text when a spreadsheet opens it.
+
+Text is also quoted for semicolons and tabs, at which some spreadsheets split. Neither the `csv` module nor pandas can
+be told to do that, and benchmarks/writing.py compares the speeds.
+"""
 
 import math
 import re
@@ -13,33 +17,47 @@ from seedbed.logs.points import Points
 
 SCALAR_COLUMNS = ("step", "wall_time", "tag", "value")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_NEGATIVE = re.compile(r"-\d+(\.\d+)?(e[-+]\d+)?")
+_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[-+]\d+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+# These bound how much text is in memory at once.
 _BLOCK_POINTS = 100_000
+_BLOCK_CELLS = 1_000_000
+
+
+def cell(value: Any) -> str:
+    """A value as a CSV cell. None and NaN are empty, and what a spreadsheet would run gets an apostrophe."""
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else repr(float(value))
+    if not isinstance(value, str):
+        return str(value)
+    if _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value):
+        return quoted(f"'{value}")
+    return quoted(value)
 
 
 def restore_text(text: str) -> str:
     """Undoes the apostrophe that `cell` puts before what a spreadsheet would run as a formula."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
-
-
-def cell(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else repr(float(value))
-    if not isinstance(value, str):
-        return "" if value is None else str(value)
-    return quoted(f"'{value}" if _FORMULA.match(value) and not _NEGATIVE.fullmatch(value) else value)
+    if text.startswith("'") and _FORMULA.match(text):
+        return text[1:]
+    return text
 
 
 def quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    """The text, in quotes if it holds a quote, a line break or any usual delimiter."""
+    if _NEEDS_QUOTES.search(text):
+        return '"' + text.replace('"', '""') + '"'
+    return text
 
 
 def line(values: Iterable[Any]) -> str:
+    """One row of CSV, with its line break."""
     return ",".join(map(cell, values)) + "\n"
 
 
 def write_lines(path: Path, columns: Sequence[str], blocks: Iterable[str]) -> None:
+    """Writes a header, and then blocks of text that each hold whole lines."""
     with replacing(path) as file:
         file.write(line(columns).encode())
         for block in blocks:
@@ -47,47 +65,62 @@ def write_lines(path: Path, columns: Sequence[str], blocks: Iterable[str]) -> No
 
 
 def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Writes these columns of each row. A column that a row lacks is empty."""
     write_lines(path, columns, (line(map(row.get, columns)) for row in rows))
 
 
-def _time_texts(wall_times: np.ndarray) -> list[str]:
-    return ["" if time != time else f"{time:.6f}" for time in wall_times.tolist()]
-
-
 def scalar_lines(points: Points, prefix: str = "") -> Iterator[str]:
-    tags = [cell(tag) for tag in points.tags]
-    for start in range(0, len(points), _BLOCK_POINTS):
-        block = points.take(slice(start, start + _BLOCK_POINTS))
-        rows = zip(block.step.tolist(), _time_texts(block.wall_time), block.tag.tolist(), block.value.tolist())  # noqa: B905
-        yield "".join([f"{prefix}{step},{time},{tags[tag]},{value!r}\n" for step, time, tag, value in rows])
+    """Yields blocks of lines, with `prefix` and the SCALAR_COLUMNS of one point on each."""
+    tag_cells = [cell(tag) for tag in points.tags]
+    for block in points.blocks(_BLOCK_POINTS):
+        times = _time_cells(block.wall_time)
+        rows = zip(block.step.tolist(), times, block.tag.tolist(), block.value.tolist(), strict=True)
+        yield "".join([f"{prefix}{step},{time},{tag_cells[tag]},{value!r}\n" for step, time, tag, value in rows])
 
 
 def write_scalars(path: Path, points: Points) -> None:
+    """Writes a row for each point."""
     write_lines(path, SCALAR_COLUMNS, scalar_lines(points))
 
 
 def write_progress(path: Path, points: Points) -> None:
-    """A column per tag and a row per step. A tag logged again at one step gets a further row."""
-    rows_by_tag = dict(sorted(points.rows_by_tag().items()))
-    repeat, column = np.zeros(len(points), np.int64), np.zeros(len(points), np.int64)
-    for index, rows in enumerate(rows_by_tag.values()):
+    """Writes a column for each tag and a row for each step. A tag logged again at one step gets a further row."""
+    rows_by_tag = points.rows_by_tag()
+    tags = sorted(rows_by_tag)
+    # For each point: its tag's place in `tags`, and how many points of that tag came before it at its step.
+    tag_index = np.zeros(len(points), np.int64)
+    repeat = np.zeros(len(points), np.int64)
+    for index, tag in enumerate(tags):
+        rows = rows_by_tag[tag]
         rows = rows[np.argsort(points.step[rows], kind="stable")]
-        repeat[rows] = np.arange(len(rows)) - np.searchsorted(points.step[rows], points.step[rows])
-        column[rows] = index
+        steps = points.step[rows]
+        tag_index[rows] = index
+        repeat[rows] = np.arange(len(rows)) - np.searchsorted(steps, steps)
+
     order = np.lexsort((repeat, points.step))
-    points, repeat, column = points.take(order), repeat[order], column[order]
+    points = points.take(order)
     begins_row = np.ones(len(points), bool)
-    begins_row[1:] = (np.diff(points.step) != 0) | (np.diff(repeat) != 0)
-    starts, row = np.flatnonzero(begins_row), np.cumsum(begins_row) - 1
+    begins_row[1:] = (np.diff(points.step) != 0) | (np.diff(repeat[order]) != 0)
+    write_lines(path, ["step", "wall_time", *tags], _progress_lines(points, begins_row, tag_index[order], len(tags)))
 
-    def blocks() -> Iterator[str]:
-        height = max(1, 10 * _BLOCK_POINTS // (len(rows_by_tag) + 2))
-        for top in range(0, len(starts), height):
-            firsts, inside = starts[top : top + height], slice(*np.searchsorted(row, [top, top + height]))
-            table = np.full((len(firsts), len(rows_by_tag) + 2), "", object)
-            table[:, 0] = list(map(str, points.step[firsts].tolist()))
-            table[:, 1] = _time_texts(points.wall_time[firsts])
-            table[row[inside] - top, column[inside] + 2] = list(map(repr, points.value[inside].tolist()))
-            yield "\n".join(map(",".join, table.tolist())) + "\n"
 
-    write_lines(path, ["step", "wall_time", *rows_by_tag], blocks())
+def _progress_lines(points: Points, begins_row: np.ndarray, tag_index: np.ndarray, tag_count: int) -> Iterator[str]:
+    """Yields blocks of lines for points that are sorted by row. A row takes the step and time of its first point."""
+    first_points = np.flatnonzero(begins_row)
+    row_of_point = np.cumsum(begins_row) - 1
+    width = 2 + tag_count
+    height = max(1, _BLOCK_CELLS // width)
+    for top in range(0, len(first_points), height):
+        firsts = first_points[top : top + height]
+        table = np.full((len(firsts), width), "", object)
+        table[:, 0] = list(map(str, points.step[firsts].tolist()))
+        table[:, 1] = _time_cells(points.wall_time[firsts])
+
+        start, end = np.searchsorted(row_of_point, [top, top + height])
+        value_cells = list(map(repr, points.value[start:end].tolist()))
+        table[row_of_point[start:end] - top, 2 + tag_index[start:end]] = value_cells
+        yield "\n".join(map(",".join, table.tolist())) + "\n"
+
+
+def _time_cells(wall_times: np.ndarray) -> list[str]:
+    return ["" if math.isnan(time) else f"{time:.6f}" for time in wall_times.tolist()]
