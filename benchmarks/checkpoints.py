@@ -2,6 +2,7 @@
 
 import resource
 import time
+from typing import NamedTuple
 
 from common import in_new_process, print_header, print_row, scratch
 
@@ -14,8 +15,37 @@ CASES = {
 }
 
 
-def cost(case: str, saver: str) -> list[float]:
-    """Seconds, growth of the peak memory, and megabytes on disk."""
+class Cost(NamedTuple):
+    seconds: float
+    # As a share of the peak memory before saving.
+    memory_growth: float
+    megabytes: float
+
+
+def peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def fill_buffer(owners, share: float) -> None:
+    buffer = owners.replay_buffer
+    rows = int(share * buffer.buffer_size)
+    buffer.full = share == 1
+    buffer.pos = rows % buffer.buffer_size
+    for array in owners.buffer_arrays.values():
+        array[:rows] = 1
+
+
+def save(trainer, saver: str) -> None:
+    if saver == "seedbed":
+        trainer.checkpointer.write(trainer.evaluation.best_files)
+        return
+    trainer.model.save(trainer.run.checkpoints / "model.zip")
+    if trainer.owners.replay_buffer is not None:
+        trainer.model.save_replay_buffer(trainer.run.checkpoints / "buffer.pkl")
+
+
+def cost(case: str, saver: str) -> Cost:
+    """Trains briefly, fills the replay buffer, and measures one save by `seedbed` or by `sb3`."""
     from seedbed.config.experiment import expand
     from seedbed.pipeline.plan import plan_experiment
     from seedbed.store.run import StoredRun
@@ -25,31 +55,26 @@ def cost(case: str, saver: str) -> list[float]:
     [run] = plan_experiment(
         expand({"name": "b", "seeds": 1, "steps": 128, "envs": ["CartPole-v1"], "agents": {"a": agent}})
     ).runs
-    found = []
 
     class Measuring(Trainer):
         def _finish(self) -> None:
-            if buffer := self.state.buffer:
-                buffer.full, buffer.pos = share == 1, int(share * buffer.buffer_size) % buffer.buffer_size
-                for array in self.state.arrays:
-                    array[: int(share * len(array))] = 1
-            before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
-            if saver == "seedbed":
-                self._checkpoint()
-            else:
-                self.model.save(self.run.checkpoints / "model.zip")
-                if buffer:
-                    self.model.save_replay_buffer(self.run.checkpoints / "buffer.pkl")
-            found.extend(
-                [time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / before - 1]
+            if share:
+                fill_buffer(self.owners, share)
+            memory_before = peak_memory()
+            started = time.perf_counter()
+            save(self, saver)
+            self.cost = Cost(
+                seconds=time.perf_counter() - started,
+                memory_growth=peak_memory() / memory_before - 1,
+                megabytes=sum(path.stat().st_size for path in self.run.checkpoints.iterdir()) / 1e6,
             )
-            found.append(sum(path.stat().st_size for path in self.run.checkpoints.iterdir()) / 1e6)
 
     with scratch() as folder:
         stored = StoredRun.create(folder, run.spec, run.options)
         stored.checkpoints.mkdir()
-        Measuring(stored).train()
-    return found
+        trainer = Measuring(stored)
+        trainer.train()
+    return trainer.cost
 
 
 if __name__ == "__main__":
@@ -57,13 +82,13 @@ if __name__ == "__main__":
         "Checkpoint", "Seconds", "Of the default interval", "Peak memory", "MB", "Time and size against SB3's save"
     )
     for case in CASES:
-        (seconds, growth, size), peer = (in_new_process(cost, case, saver).answer for saver in ("seedbed", "sb3"))
-        against = f"{seconds / peer[0]:.2f}×, {size / peer[2]:.2f}×"
+        ours = in_new_process(cost, case, "seedbed").answer
+        sb3 = in_new_process(cost, case, "sb3").answer
         print_row(
             case,
-            f"{seconds:.2f}",
-            f"{seconds / DEFAULT_INTERVAL_SECONDS:.3%}",
-            f"+{growth:.1%}",
-            f"{size:,.1f}",
-            against,
+            f"{ours.seconds:.2f}",
+            f"{ours.seconds / DEFAULT_INTERVAL_SECONDS:.3%}",
+            f"+{ours.memory_growth:.1%}",
+            f"{ours.megabytes:,.1f}",
+            f"{ours.seconds / sb3.seconds:.2f}×, {ours.megabytes / sb3.megabytes:.2f}×",
         )

@@ -1,7 +1,6 @@
 import errno
 import shutil
 from collections import namedtuple
-from importlib.util import find_spec
 
 import pytest
 
@@ -80,12 +79,13 @@ CASES = {
     "fast sac": (off("sac", engine="fast"), SHORT_SWING),
     "fast td3": (off("td3", engine="fast"), SHORT_SWING),
 }
+NEEDED_PACKAGES = {"hopper": "mujoco", "lunar lander": "Box2D"}
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_an_interrupted_run_ends_where_an_unbroken_one_does(case):
-    if (package := {"hopper": "mujoco", "lunar lander": "Box2D"}.get(case)) and not find_spec(package):
-        pytest.skip(f"needs {package}")
+    if case in NEEDED_PACKAGES:
+        pytest.importorskip(NEEDED_PACKAGES[case])
     run = planned(*CASES[case])
     broken = train(run, "broken", kill_at=[55, 150])
     assert outcome(broken) == outcome(train(run, "whole", every_steps=None))

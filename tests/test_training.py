@@ -66,8 +66,11 @@ def test_a_schedule_stays_at_zero_past_the_budget():
 def test_episodes_that_a_time_limit_wrapper_ends_are_recorded(place):
     wrappers = {"wrappers": [{"gymnasium.wrappers.TimeLimit": {"max_episode_steps": 15}}]}
     agent, env = {"algo": "ppo", "params": ON_POLICY}, {"id": "Pendulum-v1"}
-    run = train(planned(agent | wrappers, env) if place == "agent" else planned(agent, env | wrappers))
-    tables = outcome(run)["episodes"]
+    if place == "agent":
+        agent |= wrappers
+    else:
+        env |= wrappers
+    tables = outcome(train(planned(agent, env)))["episodes"]
     assert [episode["length"] for episode in tables["episodes"]] == [15] * 12
     assert {episode["length"] for episode in tables["evaluations"]} == {15}
 

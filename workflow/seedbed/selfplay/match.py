@@ -12,7 +12,138 @@ from seedbed.errors import UserError, some
 from seedbed.training.importing import call_checked
 
 
-def _make(maker: Any, kwargs: dict[str, Any]) -> Any:
+class Match:
+    """Plays episodes of a game between its two roles, and scores them.
+
+    `roles` are in the config's order, and `win` says how an episode is scored for the first.
+    Checkpoints hold this class's attributes by name.
+    """
+
+    def __init__(
+        self, env: Any, kwargs: dict[str, Any], roles: list[str], win: str | Callable[..., float] | None
+    ) -> None:
+        self.env = _make_env(env, kwargs)
+        self.roles = roles
+        self.win = win
+        if not hasattr(self.env, "possible_agents"):
+            raise UserError(f"env: gave a {type(self.env).__name__}, which is no PettingZoo env with possible_agents.")
+        # PettingZoo's own name for each role, which need not be text.
+        self.agents = {str(agent): agent for agent in self.env.possible_agents}
+        if len(self.agents) != 2:
+            raise UserError(
+                f"the env has {len(self.agents)} players ({some(self.agents)}), and a game needs two. Check kwargs."
+            )
+        for role in roles:
+            if role not in self.agents:
+                raise UserError(f"roles: the env has no player {role}. Its players are {' and '.join(self.agents)}.")
+        self.takes_turns = hasattr(self.env, "agent_iter")
+
+    def observation_space(self, role: str) -> spaces.Space[Any]:
+        """The role's observation space, without any action mask."""
+        space = self.env.observation_space(self.agents[role])
+        return space["observation"] if _holds_mask(space) else space
+
+    def action_space(self, role: str) -> spaces.Space[Any]:
+        return self.env.action_space(self.agents[role])
+
+    def reset(self, seed: int) -> None:
+        self.returns = dict.fromkeys(self.roles, 0.0)
+        # (terminated, truncated) for each role whose episode has ended.
+        self.ended: dict[str, tuple[bool, bool]] = {}
+        self.observations: dict[str, Any] = {}
+        self.infos: dict[str, dict[str, Any]] = {role: {} for role in self.roles}
+        if self.takes_turns:
+            self.env.reset(seed=seed)
+            self._note_turn(rewards={})
+        else:
+            observations, infos = self.env.reset(seed=seed)
+            self._note(observations, rewards={}, terminations={}, truncations={}, infos=infos)
+
+    def to_move(self) -> list[str]:
+        """The roles whose actions the next step needs. There are none once the episode has ended."""
+        playing = [role for role in self.roles if role not in self.ended]
+        if self.takes_turns and playing:
+            return [str(self.env.agent_selection)]
+        return playing
+
+    def observe(self, role: str) -> tuple[Any, np.ndarray | None]:
+        """The role's observation, and the mask of legal actions if the env gives one."""
+        if self.takes_turns and role not in self.ended:
+            observation = self.env.observe(self.agents[role])
+        else:
+            observation = self.observations[role]
+        return split_mask(observation, self.infos[role].get("action_mask"))
+
+    def step(self, actions: dict[str, Any]) -> None:
+        """Takes an action for each role that is to move."""
+        if not self.takes_turns:
+            self._note(*self.env.step({self.agents[role]: action for role, action in actions.items()}))
+            return
+        [action] = actions.values()
+        self.env.step(action)
+        self._note_turn(self.env.rewards)
+        # PettingZoo wants an empty move from a player that has ended, before the other goes on.
+        while len(self.ended) < 2 and str(self.env.agent_selection) in self.ended:
+            self.env.step(None)
+
+    def payoff(self) -> float:
+        """The first role's payoff, for an episode that has ended."""
+        first_return, second_return = (self.returns[role] for role in self.roles)
+        terminated = any(terminated for terminated, _ in self.ended.values())
+        if self.win is None:
+            return first_return
+        if callable(self.win):
+            end = {"returns": self.returns, "infos": self.infos, "terminated": terminated, "truncated": not terminated}
+            return float(self.win(end))
+        if self.win.startswith("info."):
+            return self._last_info(self.win.removeprefix("info."))
+        if self.win == "terminated":
+            return float(terminated)
+        if self.win == "truncated":
+            return float(not terminated)
+        # The higher return wins, and a draw counts as half.
+        return float((np.sign(first_return - second_return) + 1) / 2)
+
+    def _last_info(self, key: str) -> float:
+        first_role = self.roles[0]
+        info = self.infos[first_role]
+        if key not in info:
+            raise UserError(f"payoff.win: {first_role}'s last info has no {key}, only: {some(info) or 'nothing'}.")
+        return float(info[key])
+
+    def _note_turn(self, rewards: Any) -> None:
+        self._note({}, rewards, self.env.terminations, self.env.truncations, self.env.infos)
+
+    def _note(self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any) -> None:
+        for role, agent in self.agents.items():
+            if role in self.ended:
+                continue
+            self.returns[role] += float(rewards.get(agent, 0.0))
+            self.infos[role] = infos.get(agent, {})
+            if agent in observations:
+                self.observations[role] = observations[agent]
+            terminated, truncated = bool(terminations.get(agent)), bool(truncations.get(agent))
+            if terminated or truncated:
+                if self.takes_turns:
+                    self.observations[role] = self.env.observe(agent)
+                self.ended[role] = (terminated, truncated)
+
+
+def split_mask(observation: Any, mask: Any = None) -> tuple[Any, np.ndarray | None]:
+    """An observation and its mask of legal actions. A mask within the observation beats the one given."""
+    if _holds_mask(observation):
+        mask = observation["action_mask"]
+        observation = observation["observation"]
+    if mask is None:
+        return observation, None
+    return observation, np.asarray(mask, bool)
+
+
+def _holds_mask(observation: Any) -> bool:
+    return isinstance(observation, dict | spaces.Dict) and set(observation.keys()) == {"observation", "action_mask"}
+
+
+def _make_env(maker: Any, kwargs: dict[str, Any]) -> Any:
     if not isinstance(maker, ModuleType):
         return call_checked("env", maker, **kwargs)
     if hasattr(maker, "parallel_env"):
@@ -23,113 +154,3 @@ def _make(maker: Any, kwargs: dict[str, Any]) -> Any:
             f"env: the module {maker.__name__} has no parallel_env() or env(). Name the function that makes one."
         )
     return call_checked("env", maker.env, **kwargs)
-
-
-def _holds_mask(observation: Any) -> bool:
-    return isinstance(observation, dict | spaces.Dict) and set(observation.keys()) == {"observation", "action_mask"}
-
-
-class Match:
-    """`roles` are the config's two, in its order. `win` says how an episode is scored for the first."""
-
-    def __init__(
-        self, env: Any, kwargs: dict[str, Any], roles: list[str], win: str | Callable[..., float] | None
-    ) -> None:
-        self.env, self.roles, self.win = _make(env, kwargs), roles, win
-        if not hasattr(self.env, "possible_agents"):
-            raise UserError(f"env: gave a {type(self.env).__name__}, which is no PettingZoo env with possible_agents.")
-        self.agents = {str(agent): agent for agent in self.env.possible_agents}
-        if len(self.agents) != 2:
-            raise UserError(
-                f"the env has {len(self.agents)} players ({some(self.agents)}), and a game needs two. Check kwargs."
-            )
-        if unknown := [role for role in roles if role not in self.agents]:
-            raise UserError(f"roles: the env has no player {unknown[0]}. Its players are {' and '.join(self.agents)}.")
-        self.takes_turns = hasattr(self.env, "agent_iter")
-
-    def observation_space(self, role: str) -> spaces.Space[Any]:
-        space = self.env.observation_space(self.agents[role])
-        return space["observation"] if _holds_mask(space) else space
-
-    def action_space(self, role: str) -> spaces.Space[Any]:
-        return self.env.action_space(self.agents[role])
-
-    def reset(self, seed: int) -> None:
-        self.returns = dict.fromkeys(self.roles, 0.0)
-        self.ended: dict[str, tuple[bool, bool]] = {}
-        self.seen: dict[str, Any] = {}
-        self.infos: dict[str, dict[str, Any]] = {role: {} for role in self.roles}
-        started = self.env.reset(seed=seed)
-        if self.takes_turns:
-            self._take({}, {}, self.env.terminations, self.env.truncations, self.env.infos)
-        else:
-            self._take(started[0], {}, {}, {}, started[1])
-
-    def to_move(self) -> list[str]:
-        playing = [role for role in self.roles if role not in self.ended]
-        return [str(self.env.agent_selection)] if self.takes_turns and playing else playing
-
-    def observe(self, role: str) -> tuple[Any, np.ndarray | None]:
-        """The observation, and the mask of legal actions if the env gives one."""
-        live = self.takes_turns and role not in self.ended
-        return split_mask(
-            self.env.observe(self.agents[role]) if live else self.seen[role], self.infos[role].get("action_mask")
-        )
-
-    def step(self, actions: dict[str, Any]) -> None:
-        env = self.env
-        if not self.takes_turns:
-            return self._take(*env.step({self.agents[role]: action for role, action in actions.items()}))
-        env.step(*actions.values())
-        self._take({}, env.rewards, env.terminations, env.truncations, env.infos)
-        while len(self.ended) < 2 and str(env.agent_selection) in self.ended:
-            env.step(None)
-
-    def _take(self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any) -> None:
-        for role, agent in self.agents.items():
-            if role in self.ended:
-                continue
-            self.returns[role] += float(rewards.get(agent, 0.0))
-            self.infos[role] = infos.get(agent, {})
-            if agent in observations:
-                self.seen[role] = observations[agent]
-            if terminations.get(agent) or truncations.get(agent):
-                if self.takes_turns:
-                    self.seen[role] = self.env.observe(agent)
-                self.ended[role] = bool(terminations.get(agent)), bool(truncations.get(agent))
-
-    def payoff(self) -> float:
-        """The first role's, for an episode that has ended."""
-        first, second = (self.returns[role] for role in self.roles)
-        terminated = any(flags[0] for flags in self.ended.values())
-        if self.win is None:
-            return first
-        if callable(self.win):
-            return float(
-                self.win(
-                    {
-                        "returns": self.returns,
-                        "infos": self.infos,
-                        "terminated": terminated,
-                        "truncated": not terminated,
-                    }
-                )
-            )
-        if self.win.startswith("info."):
-            info, key = self.infos[self.roles[0]], self.win.removeprefix("info.")
-            if key not in info:
-                raise UserError(
-                    f"payoff.win: {self.roles[0]}'s last info has no {key}, only: {some(info) or 'nothing'}."
-                )
-            return float(info[key])
-        return float(
-            {"terminated": terminated, "truncated": not terminated, "return": (np.sign(first - second) + 1) / 2}[
-                self.win
-            ]
-        )
-
-
-def split_mask(observation: Any, mask: Any = None) -> tuple[Any, np.ndarray | None]:
-    if _holds_mask(observation):
-        observation, mask = observation["observation"], observation["action_mask"]
-    return observation, None if mask is None else np.asarray(mask, bool)

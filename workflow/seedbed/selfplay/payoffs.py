@@ -13,26 +13,30 @@ from seedbed.training.randomness import derived_seed, own_generators
 def play_episode(
     match: Match, policies: Sequence[MixturePolicy], seed: int, on_step: Callable[[], bool] = lambda: True
 ) -> None:
-    """Plays to the end, or until `on_step` gives False."""
+    """Plays an episode to its end, or until `on_step` gives False."""
     by_role = dict(zip(match.roles, policies, strict=True))
     with own_generators(seed):
         match.reset(seed)
         for role, policy in by_role.items():
             policy.reset(derived_seed(role, seed))
-        while on_step() and (moving := match.to_move()):
-            match.step({role: by_role[role].act(*match.observe(role)) for role in moving})
+        while on_step() and match.to_move():
+            match.step({role: by_role[role].act(*match.observe(role)) for role in match.to_move()})
 
 
 def play_cell(match: Match, policies: Sequence[MixturePolicy], episodes: int, seed: int) -> dict[str, Any]:
-    """A fixed number of whole episodes, so that short ones weigh no more. All cells share their seeds."""
-    payoffs, totals = [], []
+    """Measures one cell of the payoff matrix, as the store keeps it.
+
+    It plays a fixed number of whole episodes, so that short ones weigh no more. All cells share their seeds.
+    """
+    payoffs = []
+    summed_returns = []
     for episode in range(episodes):
         play_episode(match, policies, derived_seed("payoff", seed, episode))
         payoffs.append(match.payoff())
-        totals.append(sum(match.returns.values()))
+        summed_returns.append(sum(match.returns.values()))
     return {
         "payoff": float(np.mean(payoffs)),
         "stderr": float(np.std(payoffs, ddof=1) / np.sqrt(episodes)),
         "episodes": episodes,
-        "summed_returns": [min(totals), max(totals)],
+        "summed_returns": [min(summed_returns), max(summed_returns)],
     }

@@ -1,8 +1,11 @@
-"""Frozen policies that play a role. All their chance comes from the seed of the episode."""
+"""Frozen policies that play a role. All their chance comes from the seed of the episode.
+
+Checkpoints hold the attributes of these classes by name.
+"""
 
 import copy
 import inspect
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,46 +14,59 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule
-from stable_baselines3.common.vec_env import StackedObservations
+from stable_baselines3.common.vec_env import StackedObservations, VecNormalize
 
 from seedbed.errors import UserError
 from seedbed.selfplay.match import Match, split_mask
-from seedbed.training.agents import load_statistics
+from seedbed.training.agents import load_statistics, uses_masks
 from seedbed.training.randomness import own_generators
 
 # How a member acts, as plain data: {} for random play, {"scripted": ...} or {"model": ..., "normalize": ...}.
 Policy = dict[str, Any]
 
 
+def load_network(policy: Policy) -> tuple[Any, VecNormalize | None]:
+    """The network of a member that is a saved model, and its normalisation."""
+    return _load_once(policy["model"]["path"], policy["model"]["sha256"])
+
+
 @lru_cache(maxsize=256)
-def _load(path: str, _sha256: str) -> tuple[Any, Any]:
-    """The policy network alone, so that a file of any algorithm loads without naming it."""
+def _load_once(path: str, _sha256: str) -> tuple[Any, VecNormalize | None]:
+    """Builds the network alone, so that a file of any algorithm loads without naming it."""
     with own_generators(0):
         try:
             data, parameters, _ = load_from_zip_file(path, device="cpu")
             assert data is not None
-            kind, arguments = data["policy_class"], dict(data["policy_kwargs"])
+            policy_class = data["policy_class"]
+            arguments = dict(data["policy_kwargs"])
         except (ValueError, KeyError, AssertionError):
             raise UserError(f"{path} is no SB3 model. Give a file that `model.save` wrote.") from None
         if data.get("use_sde"):
             arguments["use_sde"] = True
-        policy = kind(data["observation_space"], data["action_space"], ConstantSchedule(0.0), **arguments)
-    policy.load_state_dict(parameters["policy"])
-    policy.set_training_mode(False)
-    return policy, load_statistics(Path(path))
+        network = policy_class(data["observation_space"], data["action_space"], ConstantSchedule(0.0), **arguments)
+    network.load_state_dict(parameters["policy"])
+    network.set_training_mode(False)
+    return network, load_statistics(Path(path))
 
 
-class _RandomPlayer:
-    def __init__(self, actions: spaces.Space[Any], seed: int) -> None:
-        self.actions = copy.deepcopy(actions)
-        self.actions.seed(seed)
+class RandomPlayer:
+    """Plays one episode with random legal actions."""
+
+    def __init__(self, action_space: spaces.Space[Any], seed: int) -> None:
+        self.action_space = copy.deepcopy(action_space)
+        self.action_space.seed(seed)
 
     def act(self, observation: Any, mask: np.ndarray | None) -> Any:
-        return self.actions.sample() if mask is None else self.actions.sample(mask=mask.astype(np.int8))
+        if mask is None:
+            return self.action_space.sample()
+        return self.action_space.sample(mask=mask.astype(np.int8))
 
 
-class _ScriptedPlayer:
-    """A function of the observation, and of the mask if it takes two arguments. A class is made anew each episode."""
+class ScriptedPlayer:
+    """Plays one episode with a function of the observation, and of the mask if it takes two arguments.
+
+    A script that is a class is made anew for the episode.
+    """
 
     def __init__(self, script: Any, seed: int) -> None:
         self.generator = np.random.default_rng(seed)
@@ -60,62 +76,86 @@ class _ScriptedPlayer:
 
     def act(self, observation: Any, mask: np.ndarray | None) -> Any:
         with own_generators(int(self.generator.integers(2**31))):
-            return self.script(observation, mask) if self.takes_mask else self.script(observation)
+            if self.takes_mask:
+                return self.script(observation, mask)
+            return self.script(observation)
 
 
-class _ModelPlayer:
-    def __init__(self, policy: Policy, seen: Any, deterministic: bool, seed: int) -> None:
-        self.network, self.statistics = _load(policy["model"]["path"], policy["model"]["sha256"])
-        self.deterministic, self.started = deterministic, False
-        self.stack = StackedObservations(1, policy["frame_stack"], seen) if "frame_stack" in policy else None
-        self.takes_mask = "action_masks" in inspect.signature(self.network.predict).parameters
+class ModelPlayer:
+    """Plays one episode with a saved model, which sees as it did in training."""
+
+    def __init__(self, policy: Policy, observation_space: Any, deterministic: bool, seed: int) -> None:
+        # The way to the network and not the network itself, which would go into each checkpoint.
+        self.load = partial(load_network, policy)
+        network, _ = self.load()
+        self.takes_mask = uses_masks(network)
+        self.deterministic = deterministic
+        self.stack = _frame_stack(policy, observation_space)
         self.generator_state = torch.Generator().manual_seed(seed).get_state()
+        self.started = False
+        # A recurrent network's hidden state.
         self.memory = None
 
     def act(self, observation: Any, mask: np.ndarray | None) -> Any:
-        batch: Any = (
-            {k: np.asarray(v)[None] for k, v in observation.items()}
-            if isinstance(observation, dict)
-            else np.asarray(observation)[None]
-        )
-        if self.statistics is not None:
-            batch = self.statistics.normalize_obs(batch)
-        if self.stack is not None:
-            batch = self.stack.update(batch, np.array([False]), [{}])[0] if self.started else self.stack.reset(batch)
+        network, statistics = self.load()
+        batch = self._as_in_training(observation, statistics)
         masks = {"action_masks": mask} if self.takes_mask else {}
-        learners_state = torch.get_rng_state()
+        episode_starts = np.array([not self.started])
+
+        learners_generator_state = torch.get_rng_state()
         torch.set_rng_state(self.generator_state)
-        explorer = getattr(self.network, "actor", self.network)
+        explorer = getattr(network, "actor", network)
         if getattr(explorer, "use_sde", False):
             explorer.reset_noise()
-        actions, self.memory = self.network.predict(
-            batch, self.memory, np.array([not self.started]), self.deterministic, **masks
-        )
-        self.generator_state, self.started = torch.get_rng_state(), True
-        torch.set_rng_state(learners_state)
-        return actions[0]
+        [action], self.memory = network.predict(batch, self.memory, episode_starts, self.deterministic, **masks)
+        self.generator_state = torch.get_rng_state()
+        torch.set_rng_state(learners_generator_state)
+
+        self.started = True
+        return action
+
+    def _as_in_training(self, observation: Any, statistics: VecNormalize | None) -> Any:
+        """The observation as a batch of one, normalised and stacked."""
+        batch: Any
+        if isinstance(observation, dict):
+            batch = {key: np.asarray(value)[None] for key, value in observation.items()}
+        else:
+            batch = np.asarray(observation)[None]
+        if statistics is not None:
+            batch = statistics.normalize_obs(batch)
+        if self.stack is None:
+            return batch
+        if not self.started:
+            return self.stack.reset(batch)
+        stacked, _ = self.stack.update(batch, dones=np.array([False]), infos=[{}])
+        return stacked
 
 
 class MixturePolicy:
     """Plays a role with one member for each episode, drawn by weight. Call `reset` as an episode begins."""
 
     def __init__(self, match: Match, role: str, members: list[tuple[Policy, float]], deterministic: bool) -> None:
+        weights = [weight for _, weight in members]
         self._policies = [policy for policy, _ in members]
-        self._weights = np.array([weight for _, weight in members]) / sum(weight for _, weight in members)
-        self._seen, self._actions = match.observation_space(role), match.action_space(role)
+        self._weights = np.array(weights) / sum(weights)
+        self._observation_space = match.observation_space(role)
+        self._action_space = match.action_space(role)
         self._deterministic = deterministic
         self._generator = np.random.default_rng(0)
         self._player: Any = None
 
     def reset(self, seed: int | None = None) -> None:
+        """Draws the member for the next episode."""
         if seed is not None:
             self._generator = np.random.default_rng(seed)
         policy = self._policies[self._generator.choice(len(self._policies), p=self._weights)]
-        seed = int(self._generator.integers(2**31))
+        player_seed = int(self._generator.integers(2**31))
         if "model" in policy:
-            self._player = _ModelPlayer(policy, self._seen, self._deterministic, seed)
+            self._player = ModelPlayer(policy, self._observation_space, self._deterministic, player_seed)
+        elif "scripted" in policy:
+            self._player = ScriptedPlayer(policy["scripted"], player_seed)
         else:
-            self._player = _ScriptedPlayer(policy["scripted"], seed) if policy else _RandomPlayer(self._actions, seed)
+            self._player = RandomPlayer(self._action_space, player_seed)
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The action for one observation, as the PettingZoo env gives it."""
@@ -125,21 +165,27 @@ class MixturePolicy:
 
 
 def check_model(policy: Policy, match: Match, role: str, masked: bool) -> None:
+    """Raises UserError if a saved model cannot play the role. `masked` says that the game has action masks."""
     path = policy["model"]["path"]
-    network, _ = _load(path, policy["model"]["sha256"])
-    seen: Any = match.observation_space(role)
-    seen = (
-        StackedObservations(1, policy["frame_stack"], seen).stacked_observation_space
-        if "frame_stack" in policy
-        else seen
-    )
-    alike = type(seen) is type(network.observation_space) and spaces.flatdim(seen) == spaces.flatdim(
-        network.observation_space
-    )
-    if not alike or network.action_space != match.action_space(role):
+    network, _ = load_network(policy)
+    observation_space, action_space = match.observation_space(role), match.action_space(role)
+    stack = _frame_stack(policy, observation_space)
+    if stack is not None:
+        observation_space = stack.stacked_observation_space
+    if not _alike(observation_space, network.observation_space) or network.action_space != action_space:
         raise UserError(
             f"{path} sees {network.observation_space} and acts in {network.action_space}, but {role} has the spaces "
-            f"{seen} and {match.action_space(role)}. Give a model that was trained in this role."
+            f"{observation_space} and {action_space}. Give a model that was trained in this role."
         )
-    if masked and "action_masks" not in inspect.signature(network.predict).parameters:
+    if masked and not uses_masks(network):
         raise UserError(f"{path} cannot follow the game's action masks. Give a MaskablePPO model.")
+
+
+def _frame_stack(policy: Policy, observation_space: Any) -> StackedObservations[Any] | None:
+    if "frame_stack" not in policy:
+        return None
+    return StackedObservations(1, policy["frame_stack"], observation_space)
+
+
+def _alike(first: spaces.Space[Any], second: spaces.Space[Any]) -> bool:
+    return type(first) is type(second) and spaces.flatdim(first) == spaces.flatdim(second)

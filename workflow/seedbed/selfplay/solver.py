@@ -1,5 +1,7 @@
 """Solves two-player zero-sum matrix games."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import linprog
 
@@ -7,7 +9,23 @@ from scipy.optimize import linprog
 _DECIMALS = 6
 
 
+class Equilibrium(NamedTuple):
+    """The two players' mixtures, and the row player's expected payoff under them."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    value: float
+
+
+def solve(payoff: np.ndarray) -> Equilibrium:
+    """Finds a Nash equilibrium of a payoff matrix. The row player maximises."""
+    rows = _maximin(payoff)
+    columns = _maximin(-payoff.T)
+    return Equilibrium(rows, columns, float(rows @ payoff @ columns))
+
+
 def _maximin(payoff: np.ndarray) -> np.ndarray:
+    """The mixture of rows with the best payoff against its worst column."""
     rows, columns = payoff.shape
     scaled = (payoff - payoff.min()) / (np.ptp(payoff) or 1.0)
     # The variables are the rows' weights, then the value that they guarantee against every column.
@@ -20,9 +38,3 @@ def _maximin(payoff: np.ndarray) -> np.ndarray:
     )
     weights = np.maximum(solution.x[:rows], 0.0).round(_DECIMALS)
     return weights / weights.sum()
-
-
-def solve(payoff: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """An equilibrium's row and column mixtures, and its value. The row player maximises."""
-    rows, columns = _maximin(payoff), _maximin(-payoff.T)
-    return rows, columns, float(rows @ payoff @ columns)

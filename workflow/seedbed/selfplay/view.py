@@ -14,19 +14,22 @@ _MOST_EMPTY_EPISODES = 100
 
 
 class RoleView(gym.Env[Any, Any]):
-    """The opponent is drawn from `opponents` at each episode. With a `win` rule, the last info holds `win`.
+    """A game as one role sees it, against an opponent that is drawn from `opponents` at each episode.
 
-    Stored specs name this class and its arguments, so neither may change.
+    With a `win` rule, the last info holds `win`. Stored specs name this class and its arguments, and checkpoints
+    its attributes, so none of them may change.
     """
 
     def __init__(self, game: dict[str, Any], role: str, opponents: list[dict[str, Any]], deterministic: bool) -> None:
-        self.match, self.role = Match(**game), role
+        self.match = Match(**game)
+        self.role = role
         [self.other] = [name for name in self.match.roles if name != role]
-        members = [(each["policy"], each["weight"]) for each in opponents]
-        self.opponent = MixturePolicy(self.match, self.other, members, deterministic)
+        self.members = [(each["policy"], each["weight"]) for each in opponents]
+        self.opponent = MixturePolicy(self.match, self.other, self.members, deterministic)
         # Copies, since the two players of a PettingZoo env may share one space and its generator.
         self.observation_space = copy.deepcopy(self.match.observation_space(role))
         self.action_space = copy.deepcopy(self.match.action_space(role))
+        # The part of this episode's return that earlier steps gave as rewards.
         self.paid = 0.0
         self.mask: np.ndarray | None = None
 
@@ -44,28 +47,45 @@ class RoleView(gym.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         match = self.match
-        match.step({role: action if role == self.role else self._reply() for role in match.to_move()})
+        actions = {self.role: action}
+        if self.other in match.to_move():
+            actions[self.other] = self._reply()
+        match.step({role: actions[role] for role in match.to_move()})
         self._await_turn()
-        reward, self.paid = match.returns[self.role] - self.paid, match.returns[self.role]
+
+        reward = match.returns[self.role] - self.paid
+        self.paid = match.returns[self.role]
+        terminated, truncated = match.ended.get(self.role, (False, False))
         info = {key: value for key, value in match.infos[self.role].items() if key != "action_mask"}
         if self.role in match.ended and match.win is not None:
-            info["win"] = match.payoff() if self.role == match.roles[0] else 1 - match.payoff()
-        return self._observe(), reward, *match.ended.get(self.role, (False, False)), info
+            is_first_role = self.role == match.roles[0]
+            info["win"] = match.payoff() if is_first_role else 1 - match.payoff()
+        return self._observe(), reward, terminated, truncated, info
+
+    def action_masks(self) -> np.ndarray:
+        """Which actions are legal now, as MaskablePPO asks."""
+        if self.mask is None:
+            return np.ones(gym.spaces.flatdim(self.action_space), bool)
+        return self.mask
+
+    def close(self) -> None:
+        self.match.env.close()
+
+    def seedbed_constants(self) -> dict[str, Any]:
+        """The opponents, which checkpoints only name, since their files may lie elsewhere by the time of a resume."""
+        return {f"opponents.{index}": policy for index, (policy, _) in enumerate(self.members)}
 
     def _reply(self) -> Any:
         return self.opponent.act(*self.match.observe(self.other))
 
     def _await_turn(self) -> None:
-        """Also plays out a game that goes on without this role, since its outcome may not be settled yet."""
+        """Lets the opponent move until this role is to.
+
+        That also plays out a game that goes on without this role, since its outcome may not be settled yet.
+        """
         while self.match.to_move() == [self.other]:
             self.match.step({self.other: self._reply()})
 
     def _observe(self) -> Any:
         observation, self.mask = self.match.observe(self.role)
         return observation
-
-    def action_masks(self) -> np.ndarray:
-        return np.ones(gym.spaces.flatdim(self.action_space), bool) if self.mask is None else self.mask
-
-    def close(self) -> None:
-        self.match.env.close()

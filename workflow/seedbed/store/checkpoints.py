@@ -10,13 +10,16 @@ from typing import Any, BinaryIO
 
 from seedbed.files import replacing, require_format
 
-FORMAT = 1
+# `training/checkpoint/` writes the state of this format, and reads that of each earlier one.
+FORMAT = 2
 _MAGIC = b"seedbed checkpoint\n"
 _DIGEST_BYTES = 32
 _BLOCK_BYTES = 1 << 20
 
 
 class HashingWriter:
+    """Writes to a file, and keeps the SHA-256 of all that it wrote."""
+
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.hash = hashlib.sha256()
@@ -28,12 +31,29 @@ class HashingWriter:
 
 @dataclass(frozen=True)
 class SavedCheckpoint:
+    """A checkpoint file whose checksum is right. The trainer decides what else its header holds."""
+
     path: Path
     header: dict[str, Any]
     state_offset: int
 
+    @property
+    def version(self) -> int:
+        """The version of the format that it was written in."""
+        return self.header["format"]
+
+    @property
+    def step(self) -> int:
+        return self.header["step"]
+
+    @property
+    def logs(self) -> dict[str, int]:
+        """How many bytes of each of the run's log files led to this state."""
+        return self.header["logs"]
+
     @contextmanager
     def open_state(self) -> Iterator[BinaryIO]:
+        """Opens the file at the start of the trainer's state."""
         with self.path.open("rb") as file:
             file.seek(self.state_offset)
             yield file
@@ -41,6 +61,7 @@ class SavedCheckpoint:
 
 @contextmanager
 def writing_checkpoint(folder: Path, header: dict[str, Any]) -> Iterator[HashingWriter]:
+    """Gives a writer for the trainer's state. The checkpoint appears only when the block ends well."""
     with replacing(folder / f"{header['step']:015d}.ckpt", durable=True) as file:
         writer = HashingWriter(file)
         writer.write(_MAGIC + json.dumps(header | {"format": FORMAT}).encode() + b"\n")
@@ -49,33 +70,40 @@ def writing_checkpoint(folder: Path, header: dict[str, Any]) -> Iterator[Hashing
 
 
 def checkpoint_files(folder: Path) -> list[Path]:
-    """Newest first."""
+    """The checkpoints in a folder, newest first."""
     return sorted(folder.glob("*.ckpt"), reverse=True)
 
 
 def prune_checkpoints(folder: Path, keep: int) -> None:
+    """Deletes all but the newest `keep` checkpoints."""
     for path in checkpoint_files(folder)[keep:]:
         path.unlink()
 
 
 def read_checkpoint(path: Path) -> SavedCheckpoint | None:
-    """None if the file is cut or corrupt."""
-    remaining = path.stat().st_size - _DIGEST_BYTES
+    """Checks a checkpoint and reads its header. Gives None if the file is cut or corrupt."""
     with path.open("rb") as file:
-        found = hashlib.sha256()
-        while remaining > 0 and (block := file.read(min(remaining, _BLOCK_BYTES))):
-            found.update(block)
-            remaining -= len(block)
-        if file.read() != found.digest():
+        expected = _digest_of_next(file, path.stat().st_size - _DIGEST_BYTES)
+        if file.read() != expected:
             return None
-        file.seek(len(_MAGIC))
-        header = json.loads(file.readline())
+        header = _read_header(file)
         require_format(path, header.get("format"), FORMAT)
         return SavedCheckpoint(path, header, file.tell())
 
 
 def peek_header(path: Path) -> dict[str, Any]:
-    """Without the cost of checking the file."""
+    """Reads a checkpoint's header, without the cost of checking the file."""
     with path.open("rb") as file:
-        file.seek(len(_MAGIC))
-        return json.loads(file.readline())
+        return _read_header(file)
+
+
+def _read_header(file: BinaryIO) -> dict[str, Any]:
+    file.seek(len(_MAGIC))
+    return json.loads(file.readline())
+
+
+def _digest_of_next(file: BinaryIO, size: int) -> bytes:
+    found = hashlib.sha256()
+    for start in range(0, size, _BLOCK_BYTES):
+        found.update(file.read(min(size - start, _BLOCK_BYTES)))
+    return found.digest()

@@ -10,26 +10,33 @@ from seedbed.store.user_code import use_working_directory
 
 
 def import_object(path: str) -> Any:
+    """The module or object at a path such as `my_code.MyEnv` or `my_code:MyEnv`."""
     use_working_directory()
-    parts = path.replace(":", ".").split(".")
-    found: Any = None
-    for count, part in enumerate(parts, 1):
-        name = ".".join(parts[:count])
-        if count > 1 and hasattr(found, part):
+    first, *rest = path.replace(":", ".").split(".")
+    found = _import_if_there(first)
+    if found is None:
+        raise UserError(f"{path}: found no module {first}. Put {first}.py beside the config, or install it.")
+    found_at = first
+    for part in rest:
+        if hasattr(found, part):
             found = getattr(found, part)
-            continue
-        try:
-            found = pkgutil.resolve_name(f"{name}:")
-        except ModuleNotFoundError as error:
-            if error.name != name:
-                raise  # The module exists, and one of its own imports fails.
-            if count == 1:
-                raise UserError(
-                    f"{path}: found no module {part}. Put {part}.py beside the config, or install it."
-                ) from None
-            names = [each for each in dir(found) if not each.startswith("_")]
-            raise UserError(f"{path}: {'.'.join(parts[: count - 1])} has no {part}. {suggest(part, names)}") from None
+        else:
+            submodule = _import_if_there(f"{found_at}.{part}")
+            if submodule is None:
+                names = [name for name in dir(found) if not name.startswith("_")]
+                raise UserError(f"{path}: {found_at} has no {part}. {suggest(part, names)}")
+            found = submodule
+        found_at += f".{part}"
     return found
+
+
+def _import_if_there(module: str) -> Any:
+    try:
+        return pkgutil.resolve_name(f"{module}:")
+    except ModuleNotFoundError as error:
+        if error.name != module:
+            raise  # The module exists, and one of its own imports fails.
+        return None
 
 
 def materialise(value: Any) -> Any:
@@ -40,10 +47,12 @@ def materialise(value: Any) -> Any:
         return value
     if set(value) == {"import"}:
         return import_object(value["import"])
-    return {key: materialise(item) for key, item in (value[ITEMS] if ITEMS in value else value.items())}
+    items = value[ITEMS] if ITEMS in value else value.items()
+    return {key: materialise(item) for key, item in items}
 
 
 def instantiate(call: Call, *leading: Any) -> Any:
+    """Calls what the config names, with its arguments after the `leading` ones."""
     path, arguments = split_call(call)
     return call_checked(path, import_object(path), *leading, **materialise(arguments))
 
@@ -54,5 +63,5 @@ def call_checked(name: str, function: Any, /, *leading: Any, **arguments: Any) -
         return function(*leading, **arguments)
     except TypeError as error:
         if error.__traceback__ is None or error.__traceback__.tb_next is not None:
-            raise
+            raise  # It came from within the function, not from the call.
         raise UserError(f"{name}: {error}. Correct its arguments in the config.") from None

@@ -8,36 +8,52 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 def slurm_deadline() -> float | None:
     """When SLURM will kill this job. It sends no signal that reaches Python, so the trainer watches the clock."""
     if "SLURM_JOB_ID" not in os.environ:
         return None
+    command = ["squeue", "-h", "-j", os.environ["SLURM_JOB_ID"], "-o", "%L"]
     try:
-        command = ["squeue", "-h", "-j", os.environ["SLURM_JOB_ID"], "-o", "%L"]
-        left = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout.strip()
-        days, _, clock = left.rpartition("-")
-        seconds = sum(int(part) * 60**power for power, part in enumerate(reversed(clock.split(":"))))
-        return time.time() + seconds + 86_400 * int(days or 0)
+        time_left = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout
+        return time.time() + _seconds(time_left.strip())
     except (OSError, ValueError, subprocess.SubprocessError):
-        return float(os.environ["SLURM_JOB_END_TIME"]) if "SLURM_JOB_END_TIME" in os.environ else None
+        if "SLURM_JOB_END_TIME" in os.environ:
+            return float(os.environ["SLURM_JOB_END_TIME"])
+        return None
+
+
+def _seconds(duration: str) -> int:
+    """Reads SLURM's `[days-][hours:]minutes:seconds`."""
+    days, _, clock = duration.rpartition("-")
+    seconds = 0
+    for part in clock.split(":"):
+        seconds = 60 * seconds + int(part)
+    return seconds + 86_400 * int(days or 0)
 
 
 class Interrupts:
+    """Tells the trainer when to checkpoint and leave. `deadline` is the Unix time at which its job is killed."""
+
     def __init__(self, deadline: float | None) -> None:
         self.deadline = deadline
         self.signal: int | None = None
         self.last_asked = time.time()
-        # Time for the job's other processes to end: a tenth of what is left, between 10 s and 2 minutes.
-        self.margin = min(120.0, max(10.0, ((deadline or 0) - self.last_asked) / 10))
         self.longest_wait = 0.0
+        # Time for the job's other processes to end: a tenth of what is left, between 10 s and 2 minutes.
+        seconds_left = 0.0 if deadline is None else deadline - self.last_asked
+        self.margin = min(120.0, max(10.0, seconds_left / 10))
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
+        """Within the block, SIGINT and SIGTERM are only noted."""
+
         def remember(number: int, _frame: FrameType | None) -> None:
             self.signal = number
 
-        before = {number: signal.signal(number, remember) for number in (signal.SIGINT, signal.SIGTERM)}
+        before = {number: signal.signal(number, remember) for number in _SIGNALS}
         try:
             yield
         finally:
@@ -45,11 +61,17 @@ class Interrupts:
                 signal.signal(number, handler)
 
     def reason(self) -> str | None:
-        """Asked between updates. The longest gap between two asks covers an update, an evaluation and a checkpoint."""
+        """Why the trainer should leave now, if it should.
+
+        Ask between updates. The longest gap between two asks then covers an update, an evaluation and a checkpoint.
+        """
         if self.signal is not None:
             return signal.Signals(self.signal).name
         if self.deadline is None:
             return None
         now = time.time()
-        self.longest_wait, self.last_asked = max(self.longest_wait, now - self.last_asked), now
-        return "time limit" if now + self.margin + 2 * self.longest_wait > self.deadline else None
+        self.longest_wait = max(self.longest_wait, now - self.last_asked)
+        self.last_asked = now
+        if now + self.margin + 2 * self.longest_wait > self.deadline:
+            return "time limit"
+        return None

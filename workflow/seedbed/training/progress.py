@@ -3,15 +3,19 @@
 import time
 from dataclasses import dataclass, field
 
+from seedbed.status import StopReason
 from seedbed.store.run import StoredRun
 from seedbed.store.status import duration
 
+# A step that no run reaches.
+NEVER = 2**60
 _SECONDS_BETWEEN_NOTES = 2.0
+_SECONDS_TO_FIRST_LINE = 5.0
 
 
 @dataclass
 class Progress:
-    """The trainer's own part of a checkpoint."""
+    """The trainer's counters, times and warnings. A checkpoint's header holds them under these names."""
 
     rollouts: int = 0
     next_evaluation: int = 0
@@ -19,7 +23,7 @@ class Progress:
     best_return: float | None = None
     best_step: int = 0
     latest_return: float | None = None
-    stop_reason: str | None = None
+    stop_reason: StopReason | None = None
     collect_seconds: float = 0.0
     update_seconds: float = 0.0
     eval_seconds: float = 0.0
@@ -31,32 +35,74 @@ class Progress:
     def train_seconds(self) -> float:
         return self.collect_seconds + self.update_seconds
 
+    def go_on_from(self, saved: "Progress") -> None:
+        """Takes a checkpoint's values, and keeps the warnings that this process has added."""
+        added = [text for text in self.warnings if text not in saved.warnings]
+        vars(self).update(vars(saved))
+        self.warnings = saved.warnings + added
+
+
+def crossed_multiple(before: int, now: int, interval: int) -> bool:
+    """Whether a count reached a multiple of `interval` on its way from `before` to `now`."""
+    return now // interval > before // interval
+
 
 class ProgressLines:
-    """Whole lines, since several jobs share the terminal and it may be a file."""
+    """Reports a run's progress. It prints whole lines, since several jobs share the terminal and it may be a file."""
 
-    def __init__(self, run: StoredRun, budget: int | None, max_seconds: float | None) -> None:
-        self.run, self.label, self.budget, self.max_seconds = run, run.label(), budget, max_seconds
+    def __init__(self, run: StoredRun, progress: Progress) -> None:
+        spec = run.spec()
+        self.run = run
+        self.label = run.label()
+        self.progress = progress
+        self.budget = spec.steps
+        self.max_seconds = spec.max_seconds
         self.start(0)
 
     def start(self, step: int) -> None:
-        self.first_step, self.started = step, time.monotonic()
-        self.next_note, self.next_line = self.started, self.started + 5
+        """Measures the rate from this step and this moment on."""
+        self.first_step = step
+        self.started = time.monotonic()
+        self.next_note = self.started
+        self.next_line = self.started + _SECONDS_TO_FIRST_LINE
 
     def say(self, text: str) -> None:
         print(f"{self.label}: {text}", flush=True)
 
-    def update(self, step: int, progress: Progress) -> None:
+    def warn(self, text: str) -> None:
+        """Prints a warning and keeps it for the run's result, unless the run already has it."""
+        if text not in self.progress.warnings:
+            self.progress.warnings.append(text)
+            self.say(text)
+
+    def update(self, step: int) -> None:
+        """Writes the note that `seedbed status` reads, and now and then prints a line."""
         now = time.monotonic()
         rate = (step - self.first_step) / max(now - self.started, 1e-9)
-        limits = [(self.budget - step) / rate] if self.budget and rate else []
-        limits += [self.max_seconds - progress.train_seconds] if self.max_seconds else []
-        left = max(0.0, min(limits)) if limits else None
-        self.run.write_note("progress", {"steps": step, "rate": rate, "left": left, "return": progress.latest_return})
+        seconds_left = self._seconds_left(step, rate)
+        note = {"steps": step, "rate": rate, "left": seconds_left, "return": self.progress.latest_return}
+        self.run.write_note("progress", note)
         self.next_note = now + _SECONDS_BETWEEN_NOTES
         if now >= self.next_line:
             # Long runs speak less often, so that a night's output stays readable.
             self.next_line = now + min(120.0, max(10.0, (now - self.started) / 10))
-            share = f" of {self.budget:,}" if self.budget else ""
-            score = "" if progress.latest_return is None else f", return {progress.latest_return:.4g}"
-            self.say(f"{step:,}{share} steps, {rate:,.0f}/s, {duration(left)} left{score}")
+            self.say(self._line(step, rate, seconds_left))
+
+    def _seconds_left(self, step: int, rate: float) -> float | None:
+        limits = []
+        if self.budget and rate:
+            limits.append((self.budget - step) / rate)
+        if self.max_seconds:
+            limits.append(self.max_seconds - self.progress.train_seconds)
+        if not limits:
+            return None
+        return max(0.0, min(limits))
+
+    def _line(self, step: int, rate: float, seconds_left: float | None) -> str:
+        line = f"{step:,}"
+        if self.budget:
+            line += f" of {self.budget:,}"
+        line += f" steps, {rate:,.0f}/s, {duration(seconds_left)} left"
+        if self.progress.latest_return is not None:
+            line += f", return {self.progress.latest_return:.4g}"
+        return line

@@ -12,10 +12,12 @@ import torch
 
 def derived_seed(*parts: object) -> int:
     """A seed of its own for each purpose, far above the small numbers that runs are seeded with."""
-    return 2**30 + int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4]) % 2**30
+    digest = hashlib.sha256(repr(parts).encode()).digest()
+    return 2**30 + int.from_bytes(digest[:4]) % 2**30
 
 
 def seed_generators(seed: int) -> None:
+    """Seeds all global generators."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
@@ -24,6 +26,7 @@ def seed_generators(seed: int) -> None:
 
 
 def generator_states() -> dict[str, Any]:
+    """The states of all global generators, as checkpoints hold them."""
     return {
         "python": random.getstate(),
         "numpy": np.random.get_state(),
@@ -33,6 +36,7 @@ def generator_states() -> dict[str, Any]:
 
 
 def set_generator_states(states: dict[str, Any]) -> None:
+    """Puts back what `generator_states` gave."""
     random.setstate(states["python"])
     np.random.set_state(states["numpy"])
     torch.set_rng_state(states["torch"])

@@ -1,12 +1,14 @@
 """Measures each episode: its return, its length and every number in its `info`."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
+
+from seedbed.training.recording.stats import as_number
 
 _COMBINE: dict[str, Callable[[float, float], float]] = {
     "sum": operator.add,
@@ -15,15 +17,6 @@ _COMBINE: dict[str, Callable[[float, float], float]] = {
     "min": min,
     "max": max,
 }
-_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
-
-
-def as_number(value: Any) -> float | None:
-    if isinstance(value, _NUMBERS):
-        return float(value)
-    if isinstance(value, np.ndarray) and value.ndim == 0 and value.dtype.kind in "fiub":
-        return float(value)
-    return None
 
 
 class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
@@ -36,6 +29,7 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gym.Env[Any, Any], info: Mapping[str, str] | None = None) -> None:
         super().__init__(env)
+        # Checkpoints hold these attributes by name.
         self.rules = dict(info or {})
         for key, rule in self.rules.items():
             if rule not in (*_COMBINE, "ignore"):
@@ -46,21 +40,28 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         self._begin_episode()
 
     def _begin_episode(self) -> None:
-        self._return, self._length = 0.0, 0
+        self._return = 0.0
+        self._length = 0
         self._totals: dict[Any, float] = {}
         self._counts: dict[Any, int] = {}
 
     def _rule(self, key: str) -> str:
-        globs = sorted((glob for glob in self.rules if fnmatchcase(key, glob)), key=lambda glob: (len(glob), glob))
-        if key in self.rules or globs:
-            return self.rules[key if key in self.rules else globs[-1]]
-        return "last" if key == "is_success" else "mean" if key.endswith(("count", "amount")) else "sum"
+        if key in self.rules:
+            return self.rules[key]
+        globs = [glob for glob in self.rules if fnmatchcase(key, glob)]
+        if globs:
+            longest = max(globs, key=lambda glob: (len(glob), glob))
+            return self.rules[longest]
+        if key == "is_success":
+            return "last"
+        if key.endswith(("count", "amount")):
+            return "mean"
+        return "sum"
 
     def _end_episode(self) -> dict[str, Any]:
-        info = {
-            str(key): total / self._counts[key] if self._rule_by_key[key] == "mean" else total
-            for key, total in self._totals.items()
-        }
+        info = {}
+        for key, total in self._totals.items():
+            info[str(key)] = total / self._counts[key] if self._rule_by_key[key] == "mean" else total
         episode = {"r": round(self._return, 6), "l": self._length, "info": info}
         self._begin_episode()
         return episode
@@ -75,11 +76,20 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         self._return += float(reward)
         self._length += 1
         for key, value in info.items():
-            rule = self._rule_by_key.get(key) or self._rule_by_key.setdefault(key, self._rule(str(key)))
-            if rule == "ignore" or (number := as_number(value)) is None or number != number:
+            rule = self._rule_by_key.get(key)
+            if rule is None:
+                rule = self._rule_by_key[key] = self._rule(str(key))
+            if rule == "ignore":
                 continue
-            self._totals[key] = _COMBINE[rule](self._totals[key], number) if key in self._totals else number
-            self._counts[key] = self._counts.get(key, 0) + 1
+            number = as_number(value)
+            if number is None or math.isnan(number):
+                continue
+            if key in self._totals:
+                self._totals[key] = _COMBINE[rule](self._totals[key], number)
+                self._counts[key] += 1
+            else:
+                self._totals[key] = number
+                self._counts[key] = 1
         if terminated or truncated:
             info = info | {"episode": self._end_episode()}
         return observation, reward, terminated, truncated, info

@@ -11,7 +11,10 @@ from seedbed.logs.tabular.csv_writer import line, quoted
 
 
 class LiveCsv:
-    """A row for each logging step. Rows wait until one has all `required_fields`; a late key gets a new column."""
+    """Writes a row for each logging step.
+
+    Rows wait until one has all `required_fields`. A key that comes late gets a new column.
+    """
 
     def __init__(self, path: Path, required_fields: Sequence[str] = ()) -> None:
         self.path = path
@@ -21,11 +24,14 @@ class LiveCsv:
         self.waiting: list[dict[str, Any]] = []
 
     def state(self) -> dict[str, Any]:
+        """What a checkpoint needs for `restore`."""
         return {"columns": self.columns, "written": self.written, "waiting": self.waiting}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Drops the rows and columns that came after the checkpoint."""
-        self.columns, self.written, self.waiting = state["columns"], state["written"], state["waiting"]
+        self.columns = state["columns"]
+        self.written = state["written"]
+        self.waiting = state["waiting"]
         self._rewrite()
 
     def write(self, row: dict[str, Any]) -> None:
@@ -34,7 +40,9 @@ class LiveCsv:
             self.flush()
 
     def flush(self) -> None:
-        columns = list(dict.fromkeys([*self.columns, *(key for row in self.waiting for key in row)]))
+        """Writes the waiting rows, whatever fields they have."""
+        waiting_keys = [key for row in self.waiting for key in row]
+        columns = list(dict.fromkeys(self.columns + waiting_keys))
         if columns != self.columns:
             self.columns = columns
             self._rewrite()
@@ -44,10 +52,21 @@ class LiveCsv:
         self.waiting = []
 
     def _rewrite(self) -> None:
-        rows: list[list[str]] = []
-        if self.written and self.path.exists():
-            with self.path.open(encoding="utf-8", errors="replace", newline="") as file:
-                rows = list(islice(csv.reader(file), 1, self.written + 1))
-        self.written, width = len(rows), len(self.columns)
-        kept = (",".join(map(quoted, (row + [""] * width)[:width])) + "\n" for row in rows)
-        write_file(self.path, line(self.columns) + "".join(kept) if width else "")
+        """Writes the file anew, with the rows that count, each cut or padded to the present columns."""
+        rows = self._written_rows()
+        self.written = len(rows)
+        if not self.columns:
+            write_file(self.path, "")
+            return
+        width = len(self.columns)
+        lines = [line(self.columns)]
+        for row in rows:
+            cells = row[:width] + [""] * (width - len(row))
+            lines.append(",".join(map(quoted, cells)) + "\n")
+        write_file(self.path, "".join(lines))
+
+    def _written_rows(self) -> list[list[str]]:
+        if not self.written or not self.path.exists():
+            return []
+        with self.path.open(encoding="utf-8", errors="replace", newline="") as file:
+            return list(islice(csv.reader(file), 1, self.written + 1))

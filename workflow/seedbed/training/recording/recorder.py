@@ -1,95 +1,76 @@
-"""The run's SB3 logger. It sends values to the segment's event file, the live CSV and the user's writers."""
+"""The run's SB3 logger."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
-from torch.utils.tensorboard import SummaryWriter
+from stable_baselines3.common.logger import Logger
 
 from seedbed.logs.segments import SegmentWriter
-from seedbed.training.envs.monitor import as_number
-from seedbed.training.evaluation import Episode, column_means
+from seedbed.store.checkpoints import SavedCheckpoint
+from seedbed.store.run import StoredRun
+from seedbed.training.importing import instantiate
 from seedbed.training.randomness import own_generators
+from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.live_csv import LiveCsv
-from seedbed.training.recording.stats import Entry, Summary
+from seedbed.training.recording.media import MediaFormat
+from seedbed.training.recording.stats import Entry, Summary, as_number
+
+# Gives the seconds that the run has spent so far, by tag.
+Timers = Callable[[], dict[str, float]]
 
 _EPISODE_TAGS = {"return": "episode/return", "length": "episode/length"}
 _EVALUATION_TAGS = {"return": "eval/mean_reward", "length": "eval/mean_ep_length"}
+# Checkpoints hold these attributes by name.
 _SAVED = ("name_to_value", "name_to_count", "name_to_excluded", "pooled", "episodes", "texts", "step", "tags_at_step")
 
 
-def _tag(column: str, section: str, own: dict[str, str]) -> str:
-    if column in own:
-        return own[column]
-    key = column.removeprefix("info/")
-    return f"{section}/info_{key}" if f"{section}/{key}" in own.values() else f"{section}/{key}"
-
-
-class _SegmentSummaryWriter(SummaryWriter):
-    """Lets torch encode images, figures, histograms and text into the segment, with no file of its own."""
-
-    def __init__(self, segment: SegmentWriter) -> None:
-        self.segment = segment
-        self.default_bins = "auto"  # type: ignore[assignment]
-
-    def _get_file_writer(self) -> Any:
-        return self
-
-    @property
-    def file_writer(self) -> Any:  # type: ignore[override]
-        return self
-
-    def add_summary(self, summary: Any, global_step: int | None = None, walltime: float | None = None) -> None:
-        self.segment.summary(global_step or 0, summary.SerializeToString())
-
-    def flush(self) -> None:
-        pass
-
-
-class _MediaFormat(TensorBoardOutputFormat):
-    def __init__(self, segment: SegmentWriter) -> None:
-        self.writer = _SegmentSummaryWriter(segment)
-        self._is_closed = False
-
-
 class Recorder(Logger):
+    """Sends a run's values to the segment's event file, the live CSV and the user's writers."""
+
     def __init__(
-        self,
-        folder: str,
-        segment: SegmentWriter,
-        live_csv: LiveCsv,
-        writers: list[Any],
-        timers: Callable[[], dict[str, float]],
+        self, folder: str, segment: SegmentWriter, live_csv: LiveCsv, writers: list[Any], timers: Timers
     ) -> None:
-        self.media = _MediaFormat(segment)
+        self.media = MediaFormat(segment)
         super().__init__(folder, [self.media])
-        self.segment, self.live_csv, self.writers, self.timers = segment, live_csv, writers, timers
+        self.segment = segment
+        self.live_csv = live_csv
+        self.writers = writers
+        self.timers = timers
+        # What `add_stat` gave, until it is pooled.
         self.pending: list[Entry] = []
+        # What has come since the last logging step.
         self.pooled: dict[str, Summary] = {}
         self.episodes: dict[str, Summary] = {}
         self.texts: dict[str, str] = {}
+        # The last logging step, and what was logged at it.
         self.step = -1
         self.tags_at_step: set[str] = set()
 
     def state(self) -> dict[str, Any]:
+        """The values that wait for a logging step, for a checkpoint."""
         self.pool_pending()
         return {name: getattr(self, name) for name in _SAVED} | {"live_csv": self.live_csv.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.pending.clear()
-        vars(self).update({name: state[name] for name in _SAVED})
+        for name in _SAVED:
+            setattr(self, name, state[name])
         self.live_csv.restore(state["live_csv"])
 
     def pool_pending(self) -> None:
+        """Adds the pending statistics to those of their keys."""
         for key, value in self.pending:
-            if isinstance(value, str):
-                self.texts[key] = f"{self.texts[key]}\n{value}" if key in self.texts else value
-            else:
+            if not isinstance(value, str):
                 self.pooled.setdefault(key, Summary()).add(value)
+            elif key in self.texts:
+                self.texts[key] += f"\n{value}"
+            else:
+                self.texts[key] = value
         self.pending.clear()
 
     def add_episode(self, step: int, episode: Episode) -> None:
+        """Logs an episode of training."""
         self.segment.episode("episodes", {"step": step} | episode)
         for column, value in episode.items():
             tag = _tag(column, "episode", _EPISODE_TAGS)
@@ -97,63 +78,120 @@ class Recorder(Logger):
             self.episodes.setdefault(tag, Summary()).add(value)
 
     def add_evaluation(self, step: int, episodes: list[Episode]) -> dict[str, float]:
-        """Logs at once, and leaves the algorithm's own values waiting for their logging step."""
+        """Logs an evaluation at once, and gives its means by tag. The algorithm's own values go on waiting."""
+        summaries: dict[str, Summary] = {}
         for episode in episodes:
             self.segment.episode("evaluations", {"step": step} | episode)
+            for column, value in episode.items():
+                summaries.setdefault(_tag(column, "eval", _EVALUATION_TAGS), Summary()).add(value)
         means = {_tag(column, "eval", _EVALUATION_TAGS): mean for column, mean in column_means(episodes).items()}
         if "eval/is_success" in means:
             means.setdefault("eval/success_rate", means["eval/is_success"])
-        summaries: dict[str, Summary] = {}
-        for episode in episodes:
-            for column, value in episode.items():
-                summaries.setdefault(_tag(column, "eval", _EVALUATION_TAGS), Summary()).add(value)
         self._write(step, means, {}, summaries)
         return means
 
     def dump(self, step: int = 0) -> None:
+        """Logs all that has come since the last logging step."""
         self.pool_pending()
         values = dict(self.name_to_value) | self.texts
         for key, summary in self.pooled.items():
             values |= {key: summary.mean, f"{key}/std": summary.std, f"{key}/count": summary.count}
         self._write(step, values, self.name_to_excluded, self.episodes | self.pooled)
-        for table in (self.name_to_value, self.name_to_count, self.name_to_excluded):
-            table.clear()
-        self.pooled, self.episodes, self.texts = {}, {}, {}
+        self.name_to_value.clear()
+        self.name_to_count.clear()
+        self.name_to_excluded.clear()
+        self.pooled = {}
+        self.episodes = {}
+        self.texts = {}
 
-    def drop_repeats(self, step: int) -> None:
-        """Before a run's last logging step, forgets what would give a tag a second point at that step."""
-        for tag in self.tags_at_step if step == self.step else ():
-            self.name_to_value.pop(tag, None)
+    def has_logged(self, tag: str, step: int) -> bool:
+        """Whether `step` is the last logging step, and had this tag."""
+        return step == self.step and tag in self.tags_at_step
 
-    def _write(
-        self, step: int, values: dict[str, Any], excluded: dict[str, Any], summaries: dict[str, Summary]
-    ) -> None:
-        if step != self.step:
-            self.step, self.tags_at_step = step, set()
-        values = values | {tag: value for tag, value in self.timers().items() if tag not in self.tags_at_step}
-        self.tags_at_step.update(values)
-        row: dict[str, Any] = {}
-        for tag, value in sorted(values.items()):
-            number = as_number(value.item() if isinstance(value, torch.Tensor) and value.numel() == 1 else value)
-            skipped = excluded.get(tag, ())
-            if "tensorboard" not in skipped:
-                if number is None:
-                    self.media.write({tag: value}, {tag: skipped}, step)
-                else:
-                    self.segment.scalar(step, tag, number)
-            if (number is not None or isinstance(value, str)) and "csv" not in skipped:
-                row[tag] = value if number is None else number
-        self.live_csv.write({"step": step} | {tag: summary.mean for tag, summary in summaries.items()} | row)
-        if self.writers:
-            derived = {f"{key}/{part}" for key in summaries for part in ("std", "count")}
-            singles = {k: v if isinstance(v, str) else Summary(v, 1) for k, v in row.items() if k not in derived}
-            # Writers are no part of the fingerprint, so they must not be able to change the run.
-            with own_generators(step):
-                for writer in self.writers:
-                    writer.write(step, singles | summaries)
+    def dump_without_repeats(self, step: int) -> None:
+        """Like `dump`, but forgets the values that would give a tag a second point at this step."""
+        for tag in list(self.name_to_value):
+            if self.has_logged(tag, step):
+                del self.name_to_value[tag]
+        self.dump(step)
 
     def close(self) -> None:
         self.segment.close()
         for writer in self.writers:
             if hasattr(writer, "close"):
                 writer.close()
+
+    def _write(
+        self, step: int, values: dict[str, Any], excluded: dict[str, Any], summaries: dict[str, Summary]
+    ) -> None:
+        if step != self.step:
+            self.step = step
+            self.tags_at_step = set()
+        timers = {tag: seconds for tag, seconds in self.timers().items() if tag not in self.tags_at_step}
+        values = values | timers
+        self.tags_at_step.update(values)
+
+        row: dict[str, float | str] = {}
+        for tag, value in sorted(values.items()):
+            number = _logged_number(value)
+            skipped_outputs = excluded.get(tag, ())
+            if "tensorboard" not in skipped_outputs:
+                if number is None:
+                    self.media.write({tag: value}, {tag: skipped_outputs}, step)
+                else:
+                    self.segment.scalar(step, tag, number)
+            if "csv" not in skipped_outputs:
+                if number is not None:
+                    row[tag] = number
+                elif isinstance(value, str):
+                    row[tag] = value
+        means = {tag: summary.mean for tag, summary in summaries.items()}
+        self.live_csv.write({"step": step, **means, **row})
+        if self.writers:
+            self._send_to_writers(step, row, summaries)
+
+    def _send_to_writers(self, step: int, row: dict[str, float | str], summaries: dict[str, Summary]) -> None:
+        in_summaries = {f"{key}/{part}" for key in summaries for part in ("std", "count")}
+        singles: dict[str, Summary | str] = {}
+        for tag, value in row.items():
+            if tag not in in_summaries:
+                singles[tag] = value if isinstance(value, str) else Summary(mean=value, count=1)
+        # Writers are no part of the fingerprint, so they must not be able to change the run.
+        with own_generators(step):
+            for writer in self.writers:
+                writer.write(step, singles | summaries)
+
+
+def open_recorder(run: StoredRun, saved: SavedCheckpoint | None, timers: Timers) -> Recorder:
+    """Starts a new segment of the run's logs, after the checkpoint if there is one, and starts the user's writers."""
+    options, seed = run.options(), run.spec().seed
+    if saved is None:
+        step = 0
+        segment = SegmentWriter(run.segments, {}, first_step=0)
+    else:
+        step = saved.step
+        segment = SegmentWriter(run.segments, saved.logs, first_step=step + 1)
+    live_csv = LiveCsv(run.segments / "progress.csv", options.required_fields)
+    about = {"env": options.env, "agent": options.agent, "seed": seed, "fingerprint": run.fingerprint, "step": step}
+    with own_generators(seed):
+        writers = [instantiate(call) for call in options.writers]
+        for writer in writers:
+            if hasattr(writer, "start"):
+                writer.start(about.copy())
+    return Recorder(str(run.segments), segment, live_csv, writers, timers)
+
+
+def _tag(column: str, section: str, fixed_tags: dict[str, str]) -> str:
+    """The tag of an episode's column. A key of `info` gives way to a fixed tag of the same name."""
+    if column in fixed_tags:
+        return fixed_tags[column]
+    key = column.removeprefix("info/")
+    if f"{section}/{key}" in fixed_tags.values():
+        return f"{section}/info_{key}"
+    return f"{section}/{key}"
+
+
+def _logged_number(value: Any) -> float | None:
+    if isinstance(value, torch.Tensor) and value.numel() == 1:
+        return as_number(value.item())
+    return as_number(value)

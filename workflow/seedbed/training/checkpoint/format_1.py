@@ -1,0 +1,146 @@
+"""Reads checkpoints of format 1, into the records of today's format.
+
+Format 1 lists the owners, and refers to live objects, by position. It names Seedbed's classes by their module paths
+of that time, and holds torch objects whole. The orders and tables here describe those files, and must not change.
+"""
+
+import pickle
+from collections.abc import Callable
+from functools import partial
+from typing import Any, BinaryIO
+
+from seedbed.training.checkpoint import stable_names
+from seedbed.training.checkpoint.owners import Attributes, EnvOwners, TrainingOwners
+from seedbed.training.checkpoint.pickling import GLOBAL_GENERATORS
+from seedbed.training.checkpoint.saved import SavedEnv, SavedTraining
+
+_STABLE_NAMES = {
+    "seedbed.errors.UserError": "code/UserError",
+    "seedbed.selfplay.match.Match": "code/Match",
+    "seedbed.selfplay.players.MixturePolicy": "code/MixturePolicy",
+    "seedbed.selfplay.players._ModelPlayer": "code/ModelPlayer",
+    "seedbed.selfplay.players._RandomPlayer": "code/RandomPlayer",
+    "seedbed.selfplay.players._ScriptedPlayer": "code/ScriptedPlayer",
+    "seedbed.training.fast.networks.AdamState": "code/AdamState",
+    "seedbed.training.fast.networks.RmspropState": "code/RmspropState",
+    "seedbed.training.stats.Summary": "code/Summary",
+    "seedbed.training.stats.add_stat": "code/add_stat",
+}
+# For what only the user's objects can have held, such as a bound method of the logger.
+_MOVED_MODULES = {
+    "seedbed.training.env_state": "seedbed.training.checkpoint.episode_log",
+    "seedbed.training.fast.off_policy": "seedbed.engines.fast.off_policy",
+    "seedbed.training.fast.on_policy": "seedbed.engines.fast.on_policy",
+    "seedbed.training.monitor": "seedbed.training.envs.monitor",
+    "seedbed.training.recorder": "seedbed.training.recording.recorder",
+}
+
+
+def read_training(file: BinaryIO, owners: TrainingOwners) -> SavedTraining:
+    """Reads the state of a run, and leaves the file at the replay buffer's rows."""
+    outermost_first = _known_then(owners.vec_wrappers)[::-1]
+    names = ["model", "action_space", *outermost_first, *_known_then(owners.callbacks)]
+    if owners.replay_buffer is not None:
+        names.append("replay_buffer")
+    arrays = owners.buffer_arrays
+    referable = owners.referable()
+    live = [referable[name] for name in ["recorder", "vec_env", *arrays, *names]]
+    saved = _Unpickler(file, [*live, owners.rollout_buffer]).load()
+
+    attributes = dict(zip(names, saved["owners"], strict=True))
+    outermost = outermost_first[0] if outermost_first else "vec_env"
+    if attributes["model"].get("env") is referable[outermost]:
+        del attributes["model"]["env"]  # Today another wrapper may be outermost.
+    object_arrays = [name for name, array in arrays.items() if array.dtype == object]
+    return SavedTraining(
+        owners=attributes,
+        lost=saved["lost"],
+        filled_rows=saved["filled"],
+        object_arrays=dict(zip(object_arrays, saved["object_arrays"], strict=True)),
+        raw_arrays=[name for name in arrays if name not in object_arrays],
+        envs=saved["envs"],
+        recorder=saved["recorder"],
+        generators=saved["generators"],
+        best_files=saved["extra"],
+    )
+
+
+def read_env(file: BinaryIO, owners: EnvOwners) -> SavedEnv:
+    """Reads the state of one env."""
+    wrappers = _known_then(owners.wrappers)[::-1]
+    layers = [*wrappers, "env"]
+    spaces = [f"{layer}.{space}" for layer in layers for space in ("action_space", "observation_space")]
+    referable = owners.layers() | owners.spaces()
+    saved = _Unpickler(file, [referable[name] for name in layers + spaces]).load()
+
+    episode_start, actions, observation = saved["episode"]
+    return SavedEnv(
+        owners=dict(zip(wrappers + spaces, saved["wrappers"] + saved["spaces"], strict=True)),
+        lost=saved["lost"],
+        env=saved["base"],
+        needs_replay=saved["replay"],
+        episode_start=episode_start,
+        actions=actions,
+        observation=observation,
+        generators=saved["generators"],
+        stats=saved["stats"],
+    )
+
+
+def _known_then(owners: dict[str, Any]) -> list[str]:
+    """The names of the wrappers or callbacks that format 1 counted. Of Seedbed's own, that is only the monitor."""
+    return [
+        name
+        for name, owner in owners.items()
+        if not stable_names.is_internal(type(owner)) or name.startswith("env_wrapper/EpisodeMonitor/")
+    ]
+
+
+def _rename(attributes: Attributes, **old_names: str) -> None:
+    for name, old_name in old_names.items():
+        if old_name in attributes:
+            attributes[name] = attributes.pop(old_name)
+
+
+def _upgrade_model_player(attributes: Attributes) -> None:
+    # The player held its network, and not the name of its file.
+    attributes["load"] = partial(tuple, (attributes.pop("network"), attributes.pop("statistics")))
+
+
+_UPGRADES: dict[str, Callable[[Attributes], None]] = {
+    "code/Match": partial(_rename, observations="seen"),
+    "code/MixturePolicy": partial(_rename, _observation_space="_seen", _action_space="_actions"),
+    "code/ModelPlayer": _upgrade_model_player,
+    "code/RandomPlayer": partial(_rename, action_space="actions"),
+}
+
+
+def _upgrading(todays_class: Any, upgrade: Callable[[Attributes], None]) -> type:
+    """A class whose instances turn into today's class as they are unpickled."""
+
+    class Upgrading(todays_class):
+        def __setstate__(self, attributes: Attributes) -> None:
+            upgrade(attributes)
+            self.__dict__.update(attributes)
+            self.__class__ = todays_class
+
+    return Upgrading
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: BinaryIO, live: list[Any]) -> None:
+        super().__init__(file)
+        # The global generators have the positions -2 and -1.
+        self.live = [*live, GLOBAL_GENERATORS["generator/numpy"], GLOBAL_GENERATORS["generator/python"]]
+
+    def persistent_load(self, position: int) -> Any:
+        return self.live[position]
+
+    def find_class(self, module: str, name: str) -> Any:
+        stable_name = _STABLE_NAMES.get(f"{module}.{name}")
+        if stable_name is None:
+            return super().find_class(_MOVED_MODULES.get(module, module), name)
+        found = stable_names.resolve(stable_name)
+        if stable_name in _UPGRADES:
+            return _upgrading(found, _UPGRADES[stable_name])
+        return found

@@ -1,0 +1,40 @@
+"""The names under which checkpoints refer to Seedbed's own classes and functions.
+
+A checkpoint holds these names in place of module paths, so the code may move. The names, and the attributes of the
+classes, are part of the format.
+"""
+
+import pkgutil
+import sys
+from typing import Any
+
+# Paths and not imports, so that a run imports only what it uses.
+_PATHS = {
+    "code/add_stat": "seedbed.training.recording.stats:add_stat",
+    "code/EpisodeMonitor": "seedbed.training.envs.monitor:EpisodeMonitor",
+    "code/Summary": "seedbed.training.recording.stats:Summary",
+    "code/UserError": "seedbed.errors:UserError",
+    "code/AdamState": "seedbed.engines.fast.networks:AdamState",
+    "code/RmspropState": "seedbed.engines.fast.networks:RmspropState",
+    "code/Match": "seedbed.selfplay.match:Match",
+    "code/MixturePolicy": "seedbed.selfplay.players:MixturePolicy",
+    "code/ModelPlayer": "seedbed.selfplay.players:ModelPlayer",
+    "code/RandomPlayer": "seedbed.selfplay.players:RandomPlayer",
+    "code/ScriptedPlayer": "seedbed.selfplay.players:ScriptedPlayer",
+    "code/load_network": "seedbed.selfplay.players:load_network",
+}
+
+
+def resolve(name: str) -> Any:
+    """The class or function of that name. Raises KeyError for an unknown name."""
+    return pkgutil.resolve_name(_PATHS[name])
+
+
+def imported_so_far() -> dict[str, Any]:
+    """The named classes and functions that this process has imported, which are all that its objects can hold."""
+    return {name: resolve(name) for name, path in _PATHS.items() if path.partition(":")[0] in sys.modules}
+
+
+def is_internal(code: Any) -> bool:
+    """Whether a class or function is Seedbed's own."""
+    return str(getattr(code, "__module__", "")).startswith("seedbed.")

@@ -1,0 +1,23 @@
+"""What a run is trained with."""
+
+from dataclasses import dataclass
+
+import torch
+
+from seedbed.store import provenance
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The library versions and the hardware that a run's bits depend on."""
+
+    versions: dict[str, str]
+    hardware: dict[str, str]
+
+
+def this_machine(device: str) -> Machine:
+    """Describes this machine, with its GPU if the run uses one."""
+    hardware = provenance.hardware()
+    if device.startswith("cuda"):
+        hardware["gpu"] = torch.cuda.get_device_name(device)
+    return Machine(provenance.versions(), hardware)

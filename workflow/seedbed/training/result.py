@@ -1,0 +1,47 @@
+"""Sums up a run that has ended."""
+
+import math
+from typing import Any
+
+from seedbed.logs.segments import SegmentWriter
+from seedbed.status import Status, StopReason
+from seedbed.store.result import GitState, RunResult
+from seedbed.training.agents import weights_sha256
+from seedbed.training.machine import Machine
+from seedbed.training.progress import Progress
+
+
+def build_result(
+    model: Any, progress: Progress, segment: SegmentWriter, machine: Machine, git: GitState | None
+) -> RunResult:
+    """The result of a run whose progress has a stop reason. It syncs the logs, so write nothing to them after."""
+    assert progress.stop_reason is not None
+    latest_return = progress.latest_return
+    if latest_return is not None and math.isnan(latest_return):
+        latest_return = None
+    return RunResult(
+        status=Status.DIVERGED if progress.stop_reason == StopReason.DIVERGED else Status.FINISHED,
+        stop_reason=progress.stop_reason,
+        steps=int(model.num_timesteps),
+        seconds=round(progress.train_seconds, 3),
+        checkpoint_seconds=round(progress.checkpoint_seconds, 3),
+        segments=segment.number,
+        exact=progress.exact,
+        weights_sha256=weights_sha256(model.policy.state_dict()),
+        best_step=progress.best_step,
+        warnings=progress.warnings,
+        git=git,
+        versions=machine.versions,
+        hardware=machine.hardware,
+        latest_return=latest_return,
+        logs=segment.sync(),
+    )
+
+
+def closing_line(progress: Progress, steps: int) -> str:
+    """Tells the terminal how a run ended."""
+    if progress.stop_reason == StopReason.DIVERGED:
+        outcome = "diverged"
+    else:
+        outcome = f"finished with return {progress.latest_return:.4g}"
+    return f"{outcome} after {steps:,} steps, in {progress.train_seconds:.1f} s"
