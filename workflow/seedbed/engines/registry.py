@@ -19,8 +19,8 @@ class Implementation:
 # By engine, then by algorithm.
 ENGINES = {
     "fast": {
-        "ppo": Implementation("seedbed.engines.fast.on_policy.FastPPO", cpu_only=True),
-        "a2c": Implementation("seedbed.engines.fast.on_policy.FastA2C", cpu_only=True),
+        "ppo": Implementation("seedbed.engines.fast.ppo.FastPPO", cpu_only=True),
+        "a2c": Implementation("seedbed.engines.fast.a2c.FastA2C", cpu_only=True),
         "dqn": Implementation("seedbed.engines.fast.off_policy.FastDQN"),
         "sac": Implementation("seedbed.engines.fast.off_policy.FastSAC"),
         "td3": Implementation("seedbed.engines.fast.off_policy.FastTD3"),

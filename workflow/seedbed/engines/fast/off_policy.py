@@ -13,7 +13,10 @@ from seedbed.errors import UserError
 
 
 def _fuse(*optimizers: torch.optim.Optimizer | None) -> None:
-    for optimizer in filter(None, optimizers):
+    """Switches the optimisers that exist to torch's fused step."""
+    for optimizer in optimizers:
+        if optimizer is None:
+            continue
         if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW):
             raise UserError(f"engine: fast fuses Adam and AdamW, not {type(optimizer).__name__}. Use `engine: sb3`.")
         for group in optimizer.param_groups:
@@ -22,34 +25,38 @@ def _fuse(*optimizers: torch.optim.Optimizer | None) -> None:
 
 @contextmanager
 def _critic_frozen_for_the_actor(model: Any) -> Iterator[None]:
-    """The actor's loss passes through the critic, whose own gradients from it are thrown away."""
+    """Spares the critic's own gradients from the actor's loss, which passes through it. SB3 throws them away."""
     # A shared features extractor belongs to the actor, and must keep its gradients.
-    weights = [each for group in model.critic.optimizer.param_groups for each in group["params"]]
+    parameters = [parameter for group in model.critic.optimizer.param_groups for parameter in group["params"]]
 
-    def learning(wanted: bool) -> None:
-        for each in weights:
-            each.requires_grad = wanted
+    def set_requires_grad(required: bool) -> None:
+        for parameter in parameters:
+            parameter.requires_grad = required
 
     # Each gradient step begins with the target critic, and turns to the actor after the critic's own step.
     hooks = [
-        model.critic_target.register_forward_pre_hook(lambda *_: learning(True)),
-        model.critic.optimizer.register_step_post_hook(lambda *_: learning(False)),
+        model.critic_target.register_forward_pre_hook(lambda *_: set_requires_grad(True)),
+        model.critic.optimizer.register_step_post_hook(lambda *_: set_requires_grad(False)),
     ]
     try:
         yield
     finally:
-        learning(True)
+        set_requires_grad(True)
         for hook in hooks:
             hook.remove()
 
 
 class FastDQN(DQN):
+    """SB3's DQN with a fused optimiser."""
+
     def _setup_model(self) -> None:
         super()._setup_model()
         _fuse(self.policy.optimizer)
 
 
 class FastSAC(SAC):
+    """SB3's SAC with fused optimisers, and with its update in NumPy where `is_covered` allows."""
+
     # A slot is not in __dict__, so neither `save` nor a checkpoint takes it along.
     __slots__ = ("_update",)
 
@@ -61,33 +68,40 @@ class FastSAC(SAC):
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> Any:
+        """Gives the same as SB3's `predict`, and sooner on a plain batch."""
         if is_plain_batch(observation, self.observation_space) and is_covered(self):
             return sac_actions(self.policy, observation, deterministic), state
         return super().predict(observation, state, episode_start, deterministic)
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        """Takes the gradient steps, and logs their means under SB3's tags."""
         if not is_covered(self):
             with _critic_frozen_for_the_actor(self):
-                return super().train(gradient_steps, batch_size)
+                super().train(gradient_steps, batch_size)
+            return
         optimizers = [self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer]
-        self._update_learning_rate([each for each in optimizers if each is not None])
-        if self._update is None or not self._update.serves(self.policy):
+        self._update_learning_rate([optimizer for optimizer in optimizers if optimizer is not None])
+        if self._update is None or not self._update.is_view_of(self.policy):
             self._update = SacUpdate(self)
-        losses = [
-            self._update.step(self, batch_size, step % self.target_update_interval == 0)
+        metrics_by_step = [
+            self._update.step(self, batch_size, update_targets=step % self.target_update_interval == 0)
             for step in range(gradient_steps)
         ]
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        for name in losses[0]:
-            self.logger.record(f"train/{name}", sum(each[name] for each in losses) / gradient_steps)
+        for name in metrics_by_step[0]:
+            total = sum(metrics[name] for metrics in metrics_by_step)
+            self.logger.record(f"train/{name}", total / gradient_steps)
 
 
 class FastTD3(TD3):
+    """SB3's TD3 with fused optimisers."""
+
     def _setup_model(self) -> None:
         super()._setup_model()
         _fuse(self.actor.optimizer, self.critic.optimizer)
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        """Takes SB3's gradient steps, without the critic's gradients from the actor's loss."""
         with _critic_frozen_for_the_actor(self):
             super().train(gradient_steps, batch_size)
