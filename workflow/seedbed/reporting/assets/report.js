@@ -1,9 +1,12 @@
 "use strict";
 
+// Numbers sort by value, and before text.
 function compareCells(first, second) {
   const [a, b] = [first, second].map((text) => parseFloat(text.replaceAll(",", "")));
-  if (!isNaN(a) && !isNaN(b)) return a - b;
-  return isNaN(a) - isNaN(b) || first.localeCompare(second, "en", { numeric: true });
+  if (isNaN(a) && isNaN(b)) return first.localeCompare(second, "en", { numeric: true });
+  if (isNaN(a)) return 1;
+  if (isNaN(b)) return -1;
+  return a - b;
 }
 
 function sortBy(header) {
@@ -15,6 +18,7 @@ function sortBy(header) {
   body.append(...[...body.rows].sort((a, b) => sign * compareCells(text(a), text(b))));
 }
 
+// A band is three of Plotly's traces: its lower edge, its upper edge with the fill, and its mean.
 function plotlyTraces(trace, index) {
   const shared = { x: trace.x, legendgroup: `agent-${index}`, mode: "lines" };
   const edge = { ...shared, line: { width: 0 }, showlegend: false, hoverinfo: "skip" };
