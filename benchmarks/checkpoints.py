@@ -82,8 +82,8 @@ if __name__ == "__main__":
         "Checkpoint", "Seconds", "Of the default interval", "Peak memory", "MB", "Time and size against SB3's save"
     )
     for case in CASES:
-        ours = in_new_process(cost, case, "seedbed").answer
-        sb3 = in_new_process(cost, case, "sb3").answer
+        ours = Cost(*in_new_process(cost, case, "seedbed").answer)
+        sb3 = Cost(*in_new_process(cost, case, "sb3").answer)
         print_row(
             case,
             f"{ours.seconds:.2f}",
