@@ -4,10 +4,13 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 INSTALL := $(BIN)/python -m pip install --constraint envs/requirements.lock
 
-.PHONY: run test lint bench schema lock
+.PHONY: run quick test lint bench schema lock
 
 run: .venv/.installed
 	snakemake $(ARGS)
+
+quick: .venv/.installed-dev
+	pytest -n 2 --dist worksteal -m "not snakemake" $(ARGS)
 
 test: .venv/.installed-dev
 	pytest -n 2 --dist worksteal $(ARGS)

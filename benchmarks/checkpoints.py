@@ -47,7 +47,7 @@ def save(trainer, saver: str) -> None:
 def cost(case: str, saver: str) -> Cost:
     """Trains briefly, fills the replay buffer, and measures one save by `seedbed` or by `sb3`."""
     from seedbed.config.experiment import expand
-    from seedbed.pipeline.plan import plan_experiment
+    from seedbed.plan.plan import plan_experiment
     from seedbed.store.run import StoredRun
     from seedbed.training.trainer import Trainer
 

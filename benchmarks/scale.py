@@ -13,11 +13,17 @@ from reading import write_scalars
 from seedbed.config.experiment import load_experiment
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.tabular.csv_writer import write_rows
-from seedbed.pipeline.layout import RUN_CSVS, TABLES
-from seedbed.pipeline.plan import plan_experiment
-from seedbed.pipeline.plan_files import write_plan
-from seedbed.pipeline.publish import export_step, merge_step
-from seedbed.pipeline.train import evaluate_step, train_step
+from seedbed.plan.graph import JobGraph
+from seedbed.plan.jobs import PublishingJob
+from seedbed.plan.plan import plan_experiment
+from seedbed.plan.publishing import publishing_jobs
+from seedbed.results.layout import RUN_CSVS, RUN_RECORD, TABLES
+from seedbed.steps.evaluate import evaluate
+from seedbed.steps.export_csv import export_csv
+from seedbed.steps.merge_events import merge_events
+from seedbed.steps.start import write_job_inputs
+from seedbed.steps.train import train
+from seedbed.store.models import MODELS
 from seedbed.store.run import StoredRun
 
 
@@ -73,35 +79,44 @@ def finish_without_training(project: str) -> None:
     """Trains one run, and stores copies of it as all the others."""
     with contextlib.chdir(project):
         plan = plan_experiment(load_experiment([Path("config.yaml")]))
-        write_plan(plan)
-        for run in plan.runs:
-            if run is plan.runs[0]:
-                train_step(StoredRun.create(plan.experiment.store, run.spec, run.options).folder, on_cluster=False)
-            else:
-                shutil.copytree(
-                    plan.runs[0].stored.folder, run.stored.folder, ignore=shutil.ignore_patterns("checkpoints")
-                )
-            work = plan.layout.run_work(run.path)
-            evaluate_step(work / "requests.json")
-            merge_step(work / "source.json")
-            export_step(work / "source.json")
+        first, *others = plan.trained
+        train(StoredRun.create(plan.experiment.store, first.spec, first.options))
+        for run in others:
+            shutil.copytree(first.stored.folder, run.stored.folder, ignore=shutil.ignore_patterns("checkpoints"))
+        for jobs in publishing_jobs(plan).runs:
+            merge_events(jobs.merge)
+            export_csv(jobs.merge.export())
+            evaluate(jobs.evaluate)
 
 
 def lay_out_as_finished(project: str) -> None:
-    """Empty files in place of every output, in the order of the steps. An idle snakemake reads none of them."""
-    with contextlib.chdir(project):
-        plan = plan_experiment(load_experiment([Path("config.yaml")]))
-        write_plan(plan)
-        layout, files = plan.layout, []
-        for run in plan.runs:
-            files += [run.stored.folder / "result.json", run.stored.marker]
-            files += [layout.run_work(run.path) / name for name in ("evaluation.json", "episodes.json", "points.npz")]
-            files += [layout.run(run.path) / name for name in (MERGED_NAME, "run.json", *RUN_CSVS)]
-        files += [layout.folder / f"tables/{name}.csv" for name in TABLES]
-        files += [layout.findings, layout.folder / "plots/a", layout.previews / "a", layout.folder / "report.html"]
-        for path in files:
+    """Empty files in place of every output, each under its job's stamp. An idle snakemake reads only the stamps."""
+
+    def touch(*paths: Path) -> list[Path]:
+        for path in paths:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
+        return list(paths)
+
+    def finish(job: PublishingJob, *paths: Path) -> None:
+        with job.stamping() as files:
+            files += touch(*paths)
+
+    with contextlib.chdir(project):
+        plan = plan_experiment(load_experiment([Path("config.yaml")]))
+        layout, jobs = plan.layout, publishing_jobs(plan)
+        for run, own in zip(plan.trained, jobs.runs, strict=True):
+            key, folder = run.name.key, layout.run(run.name.key)
+            touch(run.stored.folder / "result.json", run.stored.marker)
+            merged = [folder / name for name in (RUN_RECORD, MERGED_NAME, *MODELS)]
+            finish(own.merge, layout.points(key), layout.episodes(key), *merged)
+            finish(own.merge.export(), *(folder / name for name in RUN_CSVS))
+            finish(own.evaluate, layout.scores(key))
+        finish(jobs.config, layout.resolved_config)
+        finish(jobs.aggregate, *map(layout.table, TABLES), *layout.headlines)
+        finish(jobs.plot, layout.plots / "a")
+        finish(jobs.report, layout.report)
+        write_job_inputs(JobGraph(plan))
 
 
 def many_runs(root: Path, runs: int) -> Path:

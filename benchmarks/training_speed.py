@@ -91,7 +91,7 @@ def zoo(algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], se
 
 def seedbed(engine: str, algo: str, env: str, n_envs: int, steps: int, params: dict[str, Any], seed: int) -> None:
     from seedbed.config.experiment import expand
-    from seedbed.pipeline.plan import plan_experiment
+    from seedbed.plan.plan import plan_experiment
     from seedbed.store.run import StoredRun
     from seedbed.training.trainer import Trainer
 

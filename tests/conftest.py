@@ -9,9 +9,16 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", SDL_VIDEODRIVER
 
 
 @pytest.fixture(autouse=True)
-def own_working_directory(tmp_path, monkeypatch):
+def own_working_directory(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    if request.node.get_closest_marker("snakemake"):
+        monkeypatch.setenv("SEEDBED_TEST_IS_MARKED", "1")
+    yield
+    # Another test may have a module of the same name beside its config.
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -16,11 +17,21 @@ import seedbed
 from seedbed.cli.init import init
 from seedbed.config.experiment import expand
 from seedbed.logs.segments import read_episodes, read_segments
-from seedbed.pipeline.aggregate import aggregate_step
-from seedbed.pipeline.plan import plan_experiment
-from seedbed.pipeline.plan_files import write_plan
-from seedbed.pipeline.present import plot_step, report_step
-from seedbed.pipeline.publish import export_step, merge_step
+from seedbed.plan.graph import JobGraph
+from seedbed.plan.plan import plan_experiment
+from seedbed.steps.aggregate import aggregate, load_findings
+from seedbed.steps.decide import decide
+from seedbed.steps.evaluate import evaluate
+from seedbed.steps.export_csv import export_csv
+from seedbed.steps.export_game import export_game
+from seedbed.steps.merge_events import merge_events
+from seedbed.steps.play_payoffs import play_payoffs
+from seedbed.steps.plot import plot
+from seedbed.steps.report import report
+from seedbed.steps.resolve_config import resolve_config
+from seedbed.steps.start import prepare_training, register_runs
+from seedbed.steps.train import train as train_step
+from seedbed.steps.train_slot import train_slot
 from seedbed.store.run import StoredRun
 
 ROOT = Path(__file__).parents[1]
@@ -77,7 +88,7 @@ def train(run, store="store", kill_at=(), finish=True, **options):
 
 
 def points_of(run):
-    return read_segments(run.segments, run.result()["logs"])[0]
+    return read_segments(run.segments, run.result().logs)[0]
 
 
 def outcome(run):
@@ -85,10 +96,10 @@ def outcome(run):
     points, result = points_of(run), run.result()
     rows = zip(points.step.tolist(), points.tag.tolist(), points.value.tolist(), strict=True)
     return {
-        "weights": result["weights_sha256"],
-        "best_step": result["best_step"],
+        "weights": result.weights_sha256,
+        "best_step": result.best_step,
         "scalars": [(s, points.tags[t], repr(v)) for s, t, v in rows if not points.tags[t].startswith("time/")],
-        "episodes": read_episodes(run.segments, result["logs"]),
+        "episodes": read_episodes(run.segments, result.logs),
         "live": timeless(run.segments / "progress.csv"),
     }
 
@@ -127,6 +138,7 @@ class Project:
         return ran.stdout
 
     def snakemake(self, *arguments, **options):
+        assert "SEEDBED_TEST_IS_MARKED" in os.environ, "a test that starts Snakemake needs @pytest.mark.snakemake"
         return self.run("snakemake", *arguments, **options)
 
     def status(self):
@@ -143,15 +155,43 @@ def trained_in(output):
     return sorted(line.partition(":")[0] for line in output.splitlines() if ": finished with return" in line)
 
 
+def files_of(folder):
+    """The bytes and time of each file below a folder, and the target of each link."""
+    return {
+        path: os.readlink(path) if path.is_symlink() else (path.read_bytes(), path.stat().st_mtime_ns)
+        for path in Path(folder).rglob("*")
+        if path.is_symlink() or path.is_file()
+    }
+
+
+STEPS = {
+    "resolve_config": resolve_config,
+    "merge_events": merge_events,
+    "export_csv": export_csv,
+    "evaluate": evaluate,
+    "decide": decide,
+    "train_member": train_slot,
+    "play_payoffs": play_payoffs,
+    "export_game": export_game,
+    "aggregate": aggregate,
+}
+
+
+def carry_out(plan, draw=False):
+    """Does a plan's due jobs in this process. Gives the rule of each."""
+    graph, steps = JobGraph(plan), STEPS | ({"plot": plot, "report": report} if draw else {})
+    register_runs(graph)
+    prepare_training(graph)
+    for run in graph.to_train.values():
+        train_step(run.stored)
+    jobs = [node.job for node in graph.nodes.values() if node.due and node.job.rule in steps]
+    for job in jobs:
+        steps[job.rule](job)
+    return ["train"] * len(graph.to_train) + [job.rule for job in jobs]
+
+
 def report_on(config, draw=False):
-    """Runs an experiment of imports in this process. Gives what `seedbed.load` gives, and the findings."""
+    """Runs an experiment in this process. Gives what `seedbed.load` gives, and the findings."""
     plan = plan_experiment(expand({"name": "imported"} | config))
-    write_plan(plan)
-    for run in plan.runs:
-        for step in (merge_step, export_step):
-            step(plan.layout.run_work(run.path) / "source.json")
-    findings = aggregate_step(plan.layout.plan)
-    if draw:
-        plot_step(plan.layout)
-        report_step(plan.layout, with_videos=False)
-    return seedbed.load(plan.layout.folder), findings
+    carry_out(plan, draw)
+    return seedbed.load(plan.layout.folder), load_findings(plan.layout)

@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from event_files import series, write
 from helpers import ON_POLICY, TINY, Project, stored
 from seedbed.config.experiment import load_experiment
-from seedbed.pipeline.plan import plan_experiment
-from seedbed.pipeline.train import train_step
+from seedbed.plan.plan import plan_experiment
+from seedbed.steps.train import train
+
+pytestmark = pytest.mark.snakemake
 
 REWARD = "eval/mean_reward"
 ENTRY = {"path": "logs/{seed}", "env": "e", "agent": "a"}
@@ -54,19 +57,17 @@ def test_a_run_that_fails_leaves_the_rest_of_its_batch_done(project):
     assert project.table("scores")["score"].tolist() == [15, *(25 + seed / 2 for seed in range(1, 10))]
 
 
-def test_whoever_asks_for_a_single_runs_job_gets_it(project):
-    assert "merge_and_export" in project.snakemake("-n")
-    assert "merge_and_export" not in project.snakemake("-n", "all", "results/many/runs/e/a/seed-3/scalars.csv")
+def test_a_users_rule_on_one_runs_file_waits_for_its_batch(project):
     assert "merge_events" in project.snakemake("-n", "--until", "merge_events")
-    rule = '\nrule mine:\n    input: {}\n    output: "mine.txt"\n    shell: "touch mine.txt"\n'
-    snakefile = Path("Snakefile").read_text()
-    for wanted, batched in (
-        ('"results/many/tables/scores.csv"', True),
-        ('"results/many/runs/e/a/seed-3/scalars.csv"', False),
-        ('lambda wildcards: "results/many/runs/e/a/seed-3/scalars.csv"', False),
-    ):
-        Path("Snakefile").write_text(snakefile + rule.format(wanted))
-        assert ("merge_and_export" in project.snakemake("-n", "all", "mine")) == batched
+    with Path("Snakefile").open("a") as file:
+        file.write(
+            '\nrule mine:\n    input: lambda wildcards: "results/many/runs/e/a/seed-3/scalars.csv"\n'
+            '    output: "mine.csv"\n    shell: "cp {input} {output}"\n'
+        )
+    output = tables(project, "mine", "--cores=2")
+    assert (output.count("(Rule: merge_and_export)"), output.count("(Rule: merge_events)")) == (2, 0)
+    assert pd.read_csv("mine.csv")["value"].tolist() == [10, 20, 33]
+    assert "Nothing to be done" in tables(project, "mine")
 
 
 def test_stored_runs_are_batched_beside_one_that_trains():
@@ -74,9 +75,9 @@ def test_stored_runs_are_batched_beside_one_that_trains():
     project = Project(".", TINY | {"seeds": 9, "steps": 32, "agents": {"ppo": agent}, "precheck": False})
     runs = plan_experiment(load_experiment([Path("config.yaml")])).runs
     for run in runs[:8]:
-        train_step(stored(run, "results/.store").folder, on_cluster=False)
+        train(stored(run, "results/.store"))
     output = tables(project, "--cores=2")
     assert (output.count("(Rule: merge_and_export)"), output.count("(Rule: merge_events)")) == (2, 1)
     assert project.table("scores")["status"].tolist() == ["finished"] * 9
     for run in runs:
-        assert project.record(run.path)["weights_sha256"] == run.stored.result()["weights_sha256"]
+        assert project.record(run.name.key)["weights_sha256"] == run.stored.result().weights_sha256

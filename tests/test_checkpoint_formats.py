@@ -77,7 +77,7 @@ def unbroken_weights(run):
 def assert_ends_with(run, weights, exactly):
     tolerance = 0 if exactly else 1e-5
     torch.testing.assert_close(final_weights(run), weights, rtol=tolerance, atol=tolerance)
-    assert run.result()["exact"] == exactly
+    assert run.result().exact == exactly
 
 
 def kill_at(run, step):
@@ -189,7 +189,7 @@ def test_the_releases_models_load_without_seedbed(study, monkeypatch):
         for name in ("best_model.zip", "model.zip"):
             trained = agents.load_trained(algorithm, run.folder / name)
             assert (trained.statistics is None) == (run.spec().normalize is None)
-        assert agents.weights_sha256(trained.model.policy.state_dict()) == run.result()["weights_sha256"]
+        assert agents.weights_sha256(trained.model.policy.state_dict()) == run.result().weights_sha256
 
 
 def test_a_checkpoint_does_not_hold_the_paths_of_a_members_opponents(study, capsys):
@@ -250,7 +250,7 @@ def test_a_checkpoint_resumes_with_more_internal_layers(case, monkeypatch):
     resumed = train(run)
     assert called == {"env wrapper", "vec wrapper", "callback"}
     assert outcome(resumed) == outcome(whole)
-    assert (resumed.result()["exact"], resumed.result()["segments"]) == (True, 2)
+    assert (resumed.result().exact, resumed.result().segments) == (True, 2)
 
 
 def test_a_users_layer_that_the_checkpoint_lacks_is_named(monkeypatch):
@@ -258,8 +258,8 @@ def test_a_users_layer_that_the_checkpoint_lacks_is_named(monkeypatch):
     train(run, kill_at=[110], finish=False)
     add_layers(monkeypatch, module="my_code")
     result = train(run).result()
-    assert not result["exact"]
-    assert result["warnings"] == [
+    assert not result.exact
+    assert result.warnings == [
         f"The resume at step 96 is not exact: {name} is not in the checkpoint, so it started afresh."
         for name in ("ExtraVecWrapper", "ExtraCallback", "ExtraWrapper")
     ]
@@ -388,11 +388,11 @@ def test_what_a_state_dict_leaves_out_survives_a_resume(case):
     run = planned(TORCH_STATE[case])
     broken = train(run, "broken", kill_at=[70, 140])
     assert outcome(broken) == outcome(train(run, "whole", every_steps=None))
-    assert (broken.result()["exact"], broken.result()["segments"]) == (True, 3)
+    assert (broken.result().exact, broken.result().segments) == (True, 3)
 
 
 def test_a_modules_attribute_that_cannot_be_pickled_costs_no_weights():
     run = planned(operated("attach_a_lock"))
     broken = train(run, "broken", kill_at=[70])
     assert outcome(broken) == outcome(train(run, "whole"))
-    assert "Linear.lock cannot be pickled" in broken.result()["warnings"][0]
+    assert "Linear.lock cannot be pickled" in broken.result().warnings[0]

@@ -9,8 +9,9 @@ from seedbed.config.experiment import expand, load_experiment
 from seedbed.config.reference import reference_text, schema_text
 from seedbed.errors import UserError
 from seedbed.names import folder_name
-from seedbed.pipeline.plan import plan_experiment
-from seedbed.pipeline.plan_files import write_plan
+from seedbed.plan.plan import plan_experiment
+from seedbed.plan.publishing import publishing_jobs
+from seedbed.steps.resolve_config import resolve_config
 
 BASE = "name: demo\nsteps: 1000\nenvs: [CartPole-v1]\n"
 
@@ -21,7 +22,7 @@ def load(text, overrides=None):
 
 
 def fingerprints(experiment):
-    return {run.path: run.stored.fingerprint for run in plan_experiment(experiment).runs}
+    return {run.name.key: run.stored.fingerprint for run in plan_experiment(experiment).runs}
 
 
 @pytest.mark.parametrize(
@@ -177,7 +178,7 @@ def test_the_most_specific_setting_wins():
 
 def test_the_resolved_config_gives_the_same_runs():
     experiment = load(LAYERED)
-    write_plan(plan_experiment(experiment))
+    resolve_config(publishing_jobs(plan_experiment(experiment)).config)
     resolved = Path("results/demo/config.resolved.yaml")
     assert fingerprints(load_experiment([resolved])) == fingerprints(experiment)
     assert yaml.safe_load(resolved.read_text())["agents"]["sac"]["params"]["tau"] == 0.005
@@ -196,7 +197,7 @@ def test_agents_with_one_fingerprint_get_a_warning():
         expand(TINY | {"agents": {"a": {"algo": "ppo"}, "b": {"algo": "PPO", "params": {"gamma": 0.99}}}})
     )
     assert plan.runs[0].source == plan.runs[1].source
-    assert "train once" in plan.warnings[0]
+    assert "train once" in plan.study.warnings[0]
 
 
 def test_a_missing_module_is_named():

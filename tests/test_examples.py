@@ -22,6 +22,7 @@ SMALLER = {
 }
 
 
+@pytest.mark.snakemake
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_runs_on_a_tiny_budget(name, tmp_path):
     project = Project(".", {"name": name})

@@ -1,10 +1,12 @@
+import hashlib
 from pathlib import Path
 
 import pytest
+from stable_baselines3 import PPO
 
-from helpers import QUICK_EVALUATION, planned
+from helpers import ON_POLICY, QUICK_EVALUATION, ROOT, planned, train
 from seedbed.errors import UserError
-from seedbed.store.fingerprint import require_unchanged_inputs
+from seedbed.store.inputs import require_unchanged_inputs
 from seedbed.store.user_code import code_hash
 
 ENV = {"entry_point": "task.Task"}
@@ -36,6 +38,26 @@ def test_released_fingerprints_never_change(own_code):
     """Users' stores depend on these values, on every Python version."""
     assert fingerprint() == "fcd6bcd52ae06b3dc65f"
     assert code_hash(["task.Task"]) == "16679d21c9205c59c044ad657edf51eceb1921ca5f0114f82e925f4316ee10b3"
+
+
+def test_the_table_of_defaults_is_frozen():
+    table = (ROOT / "workflow/seedbed/config/algorithm_defaults.json").read_bytes()
+    assert hashlib.sha256(table).hexdigest()[:16] == "0c1776221b6bcc77"
+
+
+def test_a_default_that_moves_in_sb3_changes_neither_the_fingerprint_nor_the_run(monkeypatch):
+    run = planned({"algo": "ppo", "params": ON_POLICY | {"gamma": 0.99}}, steps=32)
+    before = train(run, "before").result().weights_sha256
+    moved = tuple(0.5 if value == 0.99 else value for value in PPO.__init__.__defaults__)
+    monkeypatch.setattr(PPO.__init__, "__defaults__", moved)
+    assert PPO("MlpPolicy", "CartPole-v1").gamma == 0.5
+    assert planned({"algo": "ppo", "params": ON_POLICY}, steps=32).stored.fingerprint == run.stored.fingerprint
+    assert train(run, "after").result().weights_sha256 == before
+
+
+def test_a_new_version_of_the_stores_files_renames_no_run(monkeypatch):
+    monkeypatch.setattr("seedbed.store.run.FORMAT", 99)
+    assert fingerprint() == "fcd6bcd52ae06b3dc65f"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from event_files import scalar, series, write
 from helpers import TINY, Project, report_on
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
-from seedbed.pipeline.plan import plan_experiment
+from seedbed.plan.plan import plan_experiment
 
 REWARD = "eval/mean_reward"
 
@@ -27,13 +27,15 @@ def test_wildcards_name_the_runs_and_equal_wildcards_are_one_run():
     for folder in ("big_net_env_Pong-v5_seed_1/a", "big_net_env_Pong-v5_seed_1/b", "small_env_Pong-v5_seed_20/a"):
         write(f"old/{folder}/1", series([1]))
     runs = imported({"path": "old/{agent}_env_{env}_seed_{seed}/*"}).runs
-    assert [(run.agent, run.env, run.seed, len(run.source["files"])) for run in runs] == [
+    assert [(run.name.agent, run.name.env, run.name.seed, len(run.source.files)) for run in runs] == [
         ("big_net", "Pong-v5", 1, 2),
         ("small", "Pong-v5", 20, 1),
     ]
     with pytest.raises(UserError, match="can be split in two ways"):
         imported({"path": "old/{agent}_{env}_seed_{seed}"})
-    assert [run.env for run in imported({"path": r"old/{agent}_{env,[^_]{4}-v\d}_seed_{seed}"}).runs] == ["Pong-v5"] * 2
+    assert [run.name.env for run in imported({"path": r"old/{agent}_{env,[^_]{4}-v\d}_seed_{seed}"}).runs] == [
+        "Pong-v5"
+    ] * 2
     with pytest.raises(UserError, match=r"nothing matches old/\{agent\}-run.*which holds: big_net_env"):
         imported({"path": "old/{agent}-run", "env": "a"})
     with pytest.raises(UserError, match="which env"):
@@ -49,11 +51,11 @@ def test_a_zoo_folder_takes_its_seed_from_args():
     arguments += "- - - algo\n    - ppo\n  - - env\n    - ALE/Pong-v5\n  - - seed\n    - 4711\n"
     Path("logs/ppo/ALE-Pong-v5_1/ALE-Pong-v5/args.yml").write_text(arguments)
     plan = imported({"zoo": "logs"})
-    assert [(run.env, run.agent, run.seed) for run in plan.runs] == [
+    assert [(run.name.env, run.name.agent, run.name.seed) for run in plan.runs] == [
         ("ALE/Pong-v5", "ppo", 4711),
         ("Hopper-v5", "a2c", 3),
     ]
-    assert "counter stands in" in plan.warnings[0]
+    assert "counter stands in" in plan.study.warnings[0]
 
 
 def test_repeats_gaps_and_short_seeds_are_aggregated_honestly():
@@ -76,6 +78,7 @@ def test_repeats_gaps_and_short_seeds_are_aggregated_honestly():
     )
 
 
+@pytest.mark.snakemake
 def test_imported_and_trained_agents_share_tables_and_a_growing_source_is_read_again():
     entry = {
         "path": "old/{agent}/{seed}",

@@ -19,9 +19,15 @@ def run(*command, **options):
     return ran.stdout
 
 
+def left_out(folder, names):
+    patterns = [".*", "__pycache__", *(["results", "tests", "docs"] if Path(folder) == ROOT else [])]
+    return shutil.ignore_patterns(*patterns)(folder, names)
+
+
+@pytest.mark.snakemake
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_init_and_snakemake_work_from_an_installed_package(source, tmp_path):
-    shutil.copytree(ROOT, "copy", ignore=shutil.ignore_patterns(".*", "results", "__pycache__", "tests", "docs"))
+    shutil.copytree(ROOT, "copy", ignore=left_out)
     if source == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", "copy")
         [target] = Path("dist").glob("*.whl")

@@ -106,7 +106,7 @@ class Illustrator(BaseCallback):
 
 def test_images_and_histograms_from_a_callback_are_kept():
     run = train(planned(AGENT | {"callbacks": ["test_recording.Illustrator"]}))
-    points, attachments, _ = read_segments(run.segments, run.result()["logs"])
+    points, attachments, _ = read_segments(run.segments, run.result().logs)
     assert {"view", "weights", "_hparams_/experiment"} <= {each.tag for each in attachments}
     assert "hidden" not in points.tags
 

@@ -144,6 +144,7 @@ def test_time_between_segments_is_no_training_time():
     assert results.scores["seconds"].tolist() == [3]
 
 
+@pytest.mark.snakemake
 def test_tests_videos_and_models_train_nothing():
     envs = {"swing": {"id": "Pendulum-v1"}, "walk": {"entry_point": "my_code.MaskedWalk"}}
     agent = {"params": ON_POLICY, "normalize": True, "frame_stack": 2, "per_env": {"walk": {"algo": "maskable_ppo"}}}

@@ -90,8 +90,8 @@ def test_an_interrupted_run_ends_where_an_unbroken_one_does(case):
     broken = train(run, "broken", kill_at=[55, 150])
     assert outcome(broken) == outcome(train(run, "whole", every_steps=None))
     result = broken.result()
-    assert (result["exact"], result["segments"], result["warnings"]) == (True, 3, [])
-    assert len(result["logs"]) == 6, "each segment must have gone on from the one before"
+    assert (result.exact, result.segments, result.warnings) == (True, 3, [])
+    assert len(result.logs) == 6, "each segment must have gone on from the one before"
     request = EvaluationRequest(kwargs={}, episodes=1, model="final", deterministic=True)
     assert final_evaluation(run.spec, broken.folder, request)["length"] >= 1
 
@@ -105,8 +105,8 @@ def test_an_interrupted_run_ends_where_an_unbroken_one_does(case):
 )
 def test_a_resume_that_cannot_be_exact_goes_on_and_says_why(agent, env, reason):
     result = train(planned(agent, env), kill_at=[100]).result()
-    assert (result["status"], result["steps"], result["exact"]) == ("finished", 192, False)
-    assert reason in result["warnings"][0]
+    assert (result.status, result.steps, result.exact) == ("finished", 192, False)
+    assert reason in result.warnings[0]
 
 
 def test_a_resume_under_other_versions_is_not_called_exact(monkeypatch):
@@ -114,8 +114,8 @@ def test_a_resume_under_other_versions_is_not_called_exact(monkeypatch):
     train(run, kill_at=[100], finish=False)
     monkeypatch.setattr(provenance, "versions", lambda before=provenance.versions: before() | {"torch": "99"})
     result = train(run).result()
-    assert not result["exact"]
-    assert "torch changed from" in result["warnings"][0]
+    assert not result.exact
+    assert "torch changed from" in result.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, capsys):
     newest.write_bytes(damage(newest.read_bytes()))
     resumed = train(run)
     assert f"resumed at step {int(older.stem)}" in capsys.readouterr().out
-    assert "step 128 is cut or corrupt" in resumed.result()["warnings"][0]
+    assert "step 128 is cut or corrupt" in resumed.result().warnings[0]
     assert outcome(resumed) == outcome(train(run, "whole"))
 
 
@@ -173,7 +173,7 @@ def test_a_larger_budget_continues_and_equals_a_run_made_at_it(case, capsys):
     shorter = train(planned(*CASES[case], steps=100))
     before, longer = outcome(shorter), planned(*CASES[case], steps=250)
     continued = train(longer)
-    assert f"resumed at step {shorter.result()['steps']}" in capsys.readouterr().out
+    assert f"resumed at step {shorter.result().steps}" in capsys.readouterr().out
     assert outcome(continued) == outcome(train(longer, "whole"))
     assert outcome(shorter) == before
 
@@ -182,5 +182,5 @@ def test_a_larger_budget_continues_and_equals_a_run_made_at_it(case, capsys):
 def test_a_larger_budget_starts_afresh_where_the_budget_matters(case, reason):
     train(planned(*CASES[case], steps=100))
     result = train(planned(*CASES[case], steps=200)).result()
-    assert result["segments"] == 1
-    assert "Started afresh" in result["warnings"][0] and reason in result["warnings"][0]
+    assert result.segments == 1
+    assert "Started afresh" in result.warnings[0] and reason in result.warnings[0]

@@ -1,3 +1,6 @@
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,19 +9,17 @@ from my_games import BIASED
 from stable_baselines3 import PPO
 
 import seedbed
-from helpers import ON_POLICY, QUICK_EVALUATION, TINY, Project, outcome, timeless, train, trained_in
+from helpers import ON_POLICY, QUICK_EVALUATION, TINY, Project, carry_out, outcome, timeless, train, trained_in
 from seedbed.config.experiment import expand
+from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
-from seedbed.pipeline.game_export import export_game_step
-from seedbed.pipeline.game_steps import member_step, payoffs_step
-from seedbed.pipeline.loaded_game import LoadedGame
-from seedbed.pipeline.plan import PlannedRun, plan_experiment
-from seedbed.pipeline.plan_files import write_plan
-from seedbed.selfplay.history import History
+from seedbed.plan.decisions import known_rounds
+from seedbed.plan.graph import JobGraph
+from seedbed.plan.plan import plan_experiment
+from seedbed.selfplay.game import Seat
 from seedbed.selfplay.precheck import check_game
-from seedbed.selfplay.schedule import BATCHES, Slot, members_of_round
 from seedbed.selfplay.solver import solve
-from seedbed.store.run import RunOptions
+from seedbed.store.run import RunOptions, with_model_files
 
 PPO_ROLE = {"algo": "ppo", "params": ON_POLICY}
 MASKED_ROLE = {"algo": "maskable_ppo", "params": ON_POLICY}
@@ -39,24 +40,22 @@ TAG = {
 }
 
 
+def plan_of(game):
+    return plan_experiment(expand({"name": "g", "seeds": 1, "evaluation": QUICK_EVALUATION, "games": {"game": game}}))
+
+
 def planned_game(game):
-    plan = plan_experiment(expand({"name": "g", "seeds": 1, "evaluation": QUICK_EVALUATION, "games": {"game": game}}))
-    write_plan(plan)
-    return plan.games["game/seed-0"], plan.layout
+    return plan_of(game).games[0].game
 
 
 def play(game):
-    """Runs the game's jobs in this process."""
-    described, layout = planned_game(game)
-    check_game(described)
-    work = layout.game_work("game/seed-0")
-    for number in range(game["rounds"] + 1):
-        for slot in members_of_round(described, number):
-            member_step(work / slot.file, on_cluster=False)
-        for batch in range(BATCHES):
-            payoffs_step(work / f"round-{number}/payoffs-{batch}.json", on_cluster=False)
-    export_game_step(work)
-    return LoadedGame(layout.game("game/seed-0")), History(work), layout.game("game/seed-0")
+    """Runs the game's jobs in this process. Gives the loaded game, its history and its folder."""
+    plan = plan_of(game)
+    [planned] = plan.games
+    check_game(planned.game)
+    carry_out(plan)
+    history = planned.history(known_rounds(planned, plan.layout.folder, planned.rounds))
+    return seedbed.load(plan.layout.folder).game("game"), history, plan.layout.game(planned.key)
 
 
 @pytest.mark.parametrize(
@@ -111,22 +110,21 @@ def test_a_fixed_scripted_role_and_a_win_rate_that_ends_the_round():
         ["my_games.rock", "my_games:rock", 0, 0, 20],
         ["round-1", "my_games:rock", 1, 0, 20],
     ]
-    assert history.measures(1) == {"round": 1, "value": 1, "exploitability_estimate": 0.5}
-    assert [(run["stop_reason"], run["steps"] < 500) for run in game._record["runs"]] == [("threshold", True)]
+    assert (history.payoff(*history.mixtures(1)), history.exploitability(1)) == (1, 0.5)
+    assert [(run.stop_reason, run.steps < 500) for run in game._record.runs] == [("threshold", True)]
     assert game.play(game.policy("left"), game.policy("right"), episodes=5) == (1, 0)
     assert game.policy("left").act(0) == 1
 
 
 def test_a_population_goes_on_learning_against_all_of_the_other_role():
     game, history, folder = play(RPS | {"method": "population", "population": 2, "kwargs": {"gift": 0.5}})
-    spec, start = history.assignment(Slot(round=2, side=0, index=1))
-    assert start == history.read("round-1/member-0-1.json")["policy"]
-    assert spec.env_kwargs["opponents"] == [
-        {"policy": history.read(f"round-1/member-1-{n}.json")["policy"], "weight": 0.5} for n in (0, 1)
-    ]
+    seat = Seat(round=2, side=0, index=1)
+    spec = history.spec(seat, history.assign(seat))
+    assert spec.init_from["member"] == history.trained[Seat(1, 0, 1)]["model"]
+    assert spec.env_kwargs["opponents"] == [{"policy": history.trained[Seat(1, 1, n)], "weight": 0.5} for n in (0, 1)]
     assert game.mixtures.query("round == 2 and role == 'left'")["weight"].tolist() == [0, 0, 0, 0, 0.5, 0.5]
     assert pd.read_csv(folder / "roles/left/1/episodes.csv")["step"].tolist() == list(range(1, 193))
-    assert "not zero-sum" in game._record["warnings"][0]
+    assert "not zero-sum" in game._record.warnings[0]
 
 
 def test_a_masked_turn_based_game_trains_without_an_illegal_move():
@@ -139,17 +137,19 @@ def test_a_masked_turn_based_game_trains_without_an_illegal_move():
     for role, lengths in (("player_1", {3, 4, 5}), ("player_2", {2, 3, 4})):
         episodes = pd.read_csv(folder / f"roles/{role}/episodes.csv")
         assert set(episodes["length"]) == lengths and set(episodes["return"]) == {-1, 0, 1}
-    assert len(game.payoff) == 6 and game._record["warnings"] == []
-    assert history.assignment(Slot(1, 0, 0))[1] == history.read("round-0/member-0-0.json")["policy"]
+    assert len(game.payoff) == 6 and game._record.warnings == []
+    assert history.assign(Seat(1, 0, 0)).start == "round-0"
     with pytest.raises(UserError, match="Use `algo: maskable_ppo`"):
-        check_game(planned_game(tictactoe | {"roles": roles | {"player_1": PPO_ROLE}})[0])
+        check_game(planned_game(tictactoe | {"roles": roles | {"player_1": PPO_ROLE}}))
 
 
 def test_a_member_resumes_exactly_against_a_normalised_opponent():
     _, history, _ = play(TAG)
-    run = PlannedRun("tag", "runner", 0, {}, history.assignment(Slot(1, 1, 0))[0], RunOptions(every_steps=32))
+    spec = history.spec(Seat(1, 1, 0), history.assign(Seat(1, 1, 0)))
+    spec = RunSpec(**with_model_files(spec.to_dict(), history.store))
+    run = SimpleNamespace(spec=spec, options=RunOptions(every_steps=32))
     broken = train(run, "broken", kill_at=[55, 150])
-    assert broken.result()["exact"] and outcome(broken) == outcome(train(run, "whole"))
+    assert broken.result().exact and outcome(broken) == outcome(train(run, "whole"))
 
 
 @pytest.mark.parametrize(
@@ -167,9 +167,51 @@ def test_a_member_resumes_exactly_against_a_normalised_opponent():
 def test_a_wrong_game_fails_before_training(changes, cause):
     PPO("MlpPolicy", "CartPole-v1").save("cart.zip")
     with pytest.raises(UserError, match=cause):
-        check_game(planned_game(RPS | changes)[0])
+        check_game(planned_game(RPS | changes))
 
 
+def test_a_decision_is_recorded_once_and_followed_from_then_on(monkeypatch):
+    game = RPS | {"rounds": 1}
+    first, history, _ = play(game)
+    decisions = {path: path.read_bytes() for path in history.store.glob("decisions/*")}
+    assert len(decisions) == 2
+
+    monkeypatch.setattr("seedbed.selfplay.history.History.assign", lambda *_: pytest.fail("decided again"))
+    shutil.rmtree("results/g")
+    assert carry_out(plan_of(game)) == ["resolve_config", "export_game", "aggregate"]
+    assert seedbed.load("results/g").game("game").payoff.equals(first.payoff)
+    assert {path: path.read_bytes() for path in history.store.glob("decisions/*")} == decisions
+
+
+def test_a_slot_waits_for_its_decision_and_a_decision_for_all_that_it_reads():
+    nodes = list(JobGraph(plan_of(RPS | {"rounds": 1})).nodes.values())
+    names = {str(node.job.output): f"{node.job.rule} {getattr(node.job, 'round', '')}" for node in nodes}
+    needs = {names[str(node.job.output)]: sorted(names[need] for need in node.needs) for node in nodes}
+    assert needs["train_member 1"] == ["decide 1"]
+    assert needs["decide 1"] == ["play_payoffs 0"] * 2 + ["train_member 0"] * 2
+    assert needs["play_payoffs 1"] == ["train_member 0"] * 2 + ["train_member 1"] * 2
+
+
+def test_a_published_game_outlives_its_store(capsys):
+    game = RPS | {"rounds": 1}
+    _, history, folder = play(game)
+    member = folder / "members/left/round-1.zip"
+    content = member.read_bytes()
+    member.unlink()
+    assert carry_out(plan_of(game)) == ["export_game"] and member.read_bytes() == content
+
+    for model in history.store.glob("*/model.zip"):
+        model.write_bytes(b"damaged")
+    shutil.rmtree("results/g/.work")
+    assert carry_out(plan_of(game)) == ["resolve_config", "export_game", "aggregate"]
+    assert "is kept, and used" in capsys.readouterr().err and member.read_bytes() == content
+
+    shutil.rmtree(history.store)
+    play(game | {"steps": 32})
+    assert (folder.parents[2] / "replaced/games/game/seed-0-1/members/left/round-1.zip").read_bytes() == content
+
+
+@pytest.mark.snakemake
 def test_a_kill_in_mid_round_changes_nothing_and_more_rounds_build_on_those_done():
     roles = {
         "left": PPO_ROLE | {"callbacks": ["my_games.Assassin"], "warm_start": 0.5},
@@ -189,9 +231,7 @@ def test_a_kill_in_mid_round_changes_nothing_and_more_rounds_build_on_those_done
     for name in ("payoff.csv", "mixtures.csv", "rounds.csv", "roles/left/scalars.csv"):
         assert timeless(project.results / "games/game/seed-0" / name) == timeless(folder / name)
     loaded = seedbed.load(project.results).game("game")
-    assert [run["weights_sha256"] for run in loaded._record["runs"]] == [
-        run["weights_sha256"] for run in unbroken._record["runs"]
-    ]
+    assert [run.weights_sha256 for run in loaded._record.runs] == [run.weights_sha256 for run in unbroken._record.runs]
     assert {path.stem for path in project.results.glob("plots/game/*")} >= {
         "cross-play-seed-0",
         "mixtures-seed-0",

@@ -13,7 +13,10 @@ import pytest
 
 from helpers import ON_POLICY, ROOT, TINY, Project, planned, train
 
-pytestmark = pytest.mark.skipif(not os.environ.get("SEEDBED_TEST_SLURM"), reason="SEEDBED_TEST_SLURM is not set")
+pytestmark = [
+    pytest.mark.snakemake,
+    pytest.mark.skipif(not os.environ.get("SEEDBED_TEST_SLURM"), reason="SEEDBED_TEST_SLURM is not set"),
+]
 
 FREEZER = Path("/sys/fs/cgroup/freezer")
 WIRED = {"id": "CartPole-v1", "wrappers": ["my_code.Tripwire"]}
@@ -99,7 +102,7 @@ def test_runs_outlast_a_time_limit_and_a_cancel_and_a_crash_is_not_retried_for_e
             train(planned(PPO, WIRED, seeds=[seed], steps=steps)),
         )
         assert record["segments"] >= 2 and record["exact"]
-        assert record["weights_sha256"] == local.result()["weights_sha256"]
+        assert record["weights_sha256"] == local.result().weights_sha256
     submitted = jobs(project, inside)
     assert sum(job["MinMemoryNode"] == "999M" for job in submitted) == 3
     limited = [job for job in submitted if job["TimeLimit"] == "00:01:00"]

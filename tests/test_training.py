@@ -31,8 +31,8 @@ def test_the_weights_are_plain_sb3s_bit_for_bit(algo, env, params, n_envs):
     ours = getattr(sb3, algo).load(run.folder / "model.zip")
     for name, weights in plain.policy.state_dict().items():
         assert torch.equal(ours.policy.state_dict()[name], weights), name
-    assert run.result()["steps"] == plain.num_timesteps
-    assert run.result()["weights_sha256"] == weights_sha256(plain.policy.state_dict())
+    assert run.result().steps == plain.num_timesteps
+    assert run.result().weights_sha256 == weights_sha256(plain.policy.state_dict())
 
 
 def test_evaluations_come_at_the_start_at_each_interval_and_at_the_end():
@@ -41,8 +41,8 @@ def test_evaluations_come_at_the_start_at_each_interval_and_at_the_end():
     steps, means = points.series("eval/mean_reward")
     assert steps.tolist() == [0, 40, 80, 120, 160, 176]
     assert means.tolist() == [np.mean([e["return"] for e in episodes["evaluations"] if e["step"] == s]) for s in steps]
-    assert run.result()["best_step"] == steps[means.argmax()]
-    assert sb3.PPO.load(run.folder / "best_model.zip").num_timesteps == run.result()["best_step"]
+    assert run.result().best_step == steps[means.argmax()]
+    assert sb3.PPO.load(run.folder / "best_model.zip").num_timesteps == run.result().best_step
     assert [e["step"] for e in episodes["episodes"]] == np.cumsum([e["length"] for e in episodes["episodes"]]).tolist()
 
 
@@ -80,7 +80,7 @@ def test_the_score_uses_other_seeds_than_the_best_model():
     request = EvaluationRequest(kwargs={}, episodes=2, model="final", deterministic=True)
     score = final_evaluation(run.spec(), run.folder, request)
     assert score == final_evaluation(run.spec(), run.folder, request)
-    assert score["return"] != pytest.approx(run.result()["latest_return"])
+    assert score["return"] != pytest.approx(run.result().latest_return)
     assert score["return"] < -20  # Raw rewards, not normalised ones.
 
 
@@ -88,8 +88,8 @@ def test_the_score_uses_other_seeds_than_the_best_model():
 def test_a_run_whose_weights_turn_nan_ends_as_diverged(algo, params):
     env = {"entry_point": "my_code.NanWalk", "kwargs": {"continuous": True}}
     result = train(planned({"algo": algo, "params": params}, env, seeds=[1], steps=5000)).result()
-    assert (result["status"], result["stop_reason"]) == ("diverged", "diverged")
-    assert result["steps"] < 300
+    assert (result.status, result.stop_reason) == ("diverged", "diverged")
+    assert result.steps < 300
 
 
 def test_a_threshold_stops_the_run_with_the_policy_that_met_it():
@@ -101,7 +101,7 @@ def test_a_threshold_stops_the_run_with_the_policy_that_met_it():
         )
     )
     steps, distances = points_of(run).series("eval/distance")
-    assert (run.result()["stop_reason"], run.result()["steps"]) == ("threshold", steps[-1])
+    assert (run.result().stop_reason, run.result().steps) == ("threshold", steps[-1])
     assert distances[-1] <= 8 < min(distances[:-1])
 
 
@@ -109,14 +109,14 @@ def test_max_seconds_counts_all_segments_and_can_be_repeated():
     run = planned({"algo": "ppo", "params": ON_POLICY}, steps=None, stop={"max_seconds": 1})
     timed = train(run, kill_at=[70])
     result, seconds = timed.result(), points_of(timed).series("time/train_seconds")[1]
-    assert (result["stop_reason"], result["segments"]) == ("max_seconds", 2)
-    assert result["seconds"] >= 1 and (np.diff(seconds) >= 0).all()
-    assert outcome(train(run, "again", stop_at_step=result["steps"])) == outcome(timed)
+    assert (result.stop_reason, result.segments) == ("max_seconds", 2)
+    assert result.seconds >= 1 and (np.diff(seconds) >= 0).all()
+    assert outcome(train(run, "again", stop_at_step=result.steps)) == outcome(timed)
 
 
 def test_a_callback_can_end_a_run():
     result = train(planned({"algo": "ppo", "params": ON_POLICY, "callbacks": ["my_code.StopEarly"]})).result()
-    assert (result["status"], result["stop_reason"], result["steps"]) == ("finished", "callback", 50)
+    assert (result.status, result.stop_reason, result.steps) == ("finished", "callback", 50)
 
 
 def test_init_from_starts_at_the_saved_weights_and_normalisation():
@@ -126,5 +126,5 @@ def test_init_from_starts_at_the_saved_weights_and_normalisation():
     (first.folder / "model.vecnormalize.pkl").rename(first.folder / "start-0.vecnormalize.pkl")
     frozen = agent | {"params": ON_POLICY | {"learning_rate": 0}, "init_from": f"{first.folder}/start-{{seed}}.zip"}
     second = train(planned(frozen))
-    assert saved_weights_sha256(second.folder / "model.zip") == first.result()["weights_sha256"]
+    assert saved_weights_sha256(second.folder / "model.zip") == first.result().weights_sha256
     assert load_statistics(second.folder / "model.zip").obs_rms.count == pytest.approx(2 * 193, abs=0.01)

@@ -16,6 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import seedbed
 from helpers import ON_POLICY, ROOT, TINY, Project, planned, stored, timeless, trained_in
 
+pytestmark = pytest.mark.snakemake
+
 RUN = "CartPole-v1/ppo/seed-0"
 WIRED = TINY | {"envs": {"CartPole-v1": {"wrappers": ["my_code.Tripwire"], "threshold": 15}}}
 TRAIN_SCRIPT = [sys.executable, ROOT / "workflow/scripts/train.py"]
@@ -43,7 +45,7 @@ def test_a_killed_trainer_ends_where_an_unbroken_one_does():
     for path in csvs:
         assert timeless(broken.results / path) == timeless(whole.results / path), path
 
-    scalars = pd.read_csv(broken.results / "runs" / RUN / "scalars.csv", float_precision="round_trip")
+    scalars = pd.read_csv(broken.results / "runs" / RUN / "scalars.csv")
     assert not scalars.duplicated(["tag", "step"]).any()
     for view in ("runs", "live"):
         events = EventAccumulator(str(broken.results / view / RUN), {"scalars": 0}).Reload()
@@ -189,7 +191,7 @@ def test_two_trainers_on_one_run_do_the_work_once():
     ]
     output = "".join(process.communicate()[0] for process in both)
     assert [process.returncode for process in both] == [0, 0]
-    assert (output.count("started"), output.count("waiting for it"), run.result()["segments"]) == (1, 1, 1)
+    assert (output.count("started"), output.count("waiting for it"), run.result().segments) == (1, 1, 1)
 
 
 def test_a_full_disk_gets_a_clear_error():

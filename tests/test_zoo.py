@@ -8,7 +8,7 @@ import yaml
 from helpers import planned
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
-from seedbed.pipeline.plan import plan_experiment
+from seedbed.plan.plan import plan_experiment
 from seedbed.training.precheck import check_agent
 
 pytestmark = pytest.mark.skipif(not find_spec("rl_zoo3"), reason="needs the zoo extra")
@@ -46,7 +46,7 @@ def test_an_entrys_special_keys_become_settings():
 
 
 def test_a_fallback_warns_and_another_version_is_an_error():
-    assert "untuned `default`" in from_zoo("sac", "Unheard-v0").warnings[0]
+    assert "untuned `default`" in from_zoo("sac", "Unheard-v0").study.warnings[0]
     with pytest.raises(UserError, match="add `zoo_entry: Hopper-v4`"):
         from_zoo("sac", "Hopper-v5")
 

@@ -232,3 +232,12 @@ class CuriousPPO(PPO):
         self.guess_optimizer.step()
         self.rollout_buffer.advantages[0] += error.item()
         super().train()
+
+
+class Holder:
+    """A writer that keeps its trainer waiting while the file `hold` exists."""
+
+    def write(self, step, values):
+        while Path("hold").exists():
+            Path("holding").touch()
+            time.sleep(0.05)

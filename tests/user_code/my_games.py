@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
-from pettingzoo.classic import tictactoe_v3
+from pettingzoo.classic.tictactoe import tictactoe
 from pettingzoo.utils import BaseWrapper
 from stable_baselines3.common.callbacks import BaseCallback
 
@@ -48,7 +48,7 @@ class _Referee(BaseWrapper):
 
 
 def refereed_tictactoe():
-    return _Referee(tictactoe_v3.env())
+    return _Referee(tictactoe.env())
 
 
 def rock(observation):

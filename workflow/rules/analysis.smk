@@ -1,34 +1,55 @@
+rule resolve_config:
+    input:
+        SEEDBED.needs("resolve_config"),
+    output:
+        SEEDBED.stamp("resolve_config"),
+    log:
+        SEEDBED.log("resolve_config"),
+    priority: 1
+    retries: 0
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=SEEDBED.command("resolve_config"),
+        job=SEEDBED.job_input("resolve_config"),
+    shell:
+        "{params.command} --log={log:q} -- {params.job:q}"
+
+
 rule aggregate:
     input:
-        SEEDBED.finished_runs,
-        plan=f"{SEEDBED.work}/plan.json",
+        SEEDBED.needs("aggregate"),
+        SEEDBED.writer_of_config,
     output:
-        [report(f"{SEEDBED.out}/tables/{name}.csv", category="Tables") for name in SEEDBED.tables],
-        f"{SEEDBED.work}/findings.pkl",
+        SEEDBED.stamp("aggregate"),
+        [report(table, category="Tables") for table in SEEDBED.tables],
+        SEEDBED.headlines,
     log:
-        f"{SEEDBED.out}/logs/aggregate.log",
+        SEEDBED.log("aggregate"),
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
         command=SEEDBED.command("aggregate"),
+        job=SEEDBED.job_input("aggregate"),
     shell:
-        "{params.command} --log={log:q} -- {input.plan:q}"
+        "{params.command} --log={log:q} -- {params.job:q}"
 
 
 rule plot:
     input:
-        f"{SEEDBED.work}/findings.pkl",
+        SEEDBED.needs("plot"),
     output:
+        SEEDBED.stamp("plot"),
         report(
-            directory(f"{SEEDBED.out}/plots"),
+            directory(SEEDBED.pattern(SEEDBED.layout.plots)),
             patterns=[f"{{place}}/{{figure}}.{SEEDBED.formats[0]}"],
             category="Figures",
         ),
-        directory(f"{SEEDBED.work}/previews"),
     log:
-        f"{SEEDBED.out}/logs/plot.log",
+        SEEDBED.log("plot"),
     retries: 0
     localrule: True
     conda:
@@ -36,45 +57,43 @@ rule plot:
     threads: SEEDBED.plot_threads
     params:
         command=SEEDBED.command("plot"),
-        folder=SEEDBED.folder,
+        job=SEEDBED.job_input("plot"),
     shell:
-        "{params.command} --log={log:q} --processes={threads} -- {params.folder:q}"
+        "{params.command} --log={log:q} --processes={threads} -- {params.job:q}"
 
 
 rule video:
     input:
-        f"{SEEDBED.work}/findings.pkl",
+        SEEDBED.needs("video"),
     output:
-        f"{SEEDBED.work}/videos.json",
+        SEEDBED.stamp("video"),
     log:
-        f"{SEEDBED.out}/logs/video.log",
+        SEEDBED.log("video"),
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
         command=SEEDBED.command("video"),
-        folder=SEEDBED.folder,
+        job=SEEDBED.job_input("video"),
     shell:
-        "{params.command} --log={log:q} -- {params.folder:q}"
+        "{params.command} --log={log:q} -- {params.job:q}"
 
 
 rule report:
     input:
-        f"{SEEDBED.work}/findings.pkl",
-        f"{SEEDBED.out}/plots",
-        f"{SEEDBED.work}/previews",
-        videos=SEEDBED.videos,
+        SEEDBED.needs("report"),
     output:
-        f"{SEEDBED.out}/report.html",
+        SEEDBED.stamp("report"),
+        SEEDBED.pattern(SEEDBED.layout.report),
     log:
-        f"{SEEDBED.out}/logs/report.log",
+        SEEDBED.log("report"),
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
         command=SEEDBED.command("report"),
-        folder=SEEDBED.folder,
+        job=SEEDBED.job_input("report"),
     shell:
-        "{params.command} --log={log:q} -- {params.folder:q} {input.videos:q}"
+        "{params.command} --log={log:q} -- {params.job:q}"

@@ -1,51 +1,58 @@
 rule train_member:
     input:
-        SEEDBED.before_member,
+        SEEDBED.needs("train_member"),
     output:
-        "{game}/round-{round}/member-{side}-{slot}.json",
+        "{job}.train_member",
     log:
-        "{game}/round-{round}/member-{side}-{slot}.log",
+        "{job}.log",
+    wildcard_constraints:
+        job=".+/[0-9a-f]{20}",
     conda:
         SEEDBED.conda
-    threads: SEEDBED.threads
+    threads: SEEDBED.resources.threads("train_member")
     resources:
-        **SEEDBED.resources(),
+        **SEEDBED.resources.of("train_member"),
     params:
-        command=SEEDBED.command("train_member", heavy=True),
+        command=SEEDBED.command("train_slot"),
     shell:
-        "{params.command} --log={log:q} -- {output:q}"
+        "{params.command} --log={log:q} -- {wildcards.job:q}.json"
 
 
 rule play_payoffs:
     input:
-        SEEDBED.before_payoffs,
+        SEEDBED.needs("play_payoffs"),
     output:
-        "{game}/round-{round}/payoffs-{batch}.json",
+        "{job}.play_payoffs",
     log:
-        "{game}/round-{round}/payoffs-{batch}.log",
+        "{job}.log",
+    wildcard_constraints:
+        job=".+/[0-9a-f]{20}",
     conda:
         SEEDBED.conda
-    threads: SEEDBED.threads
+    threads: SEEDBED.resources.threads("play_payoffs")
     resources:
-        **SEEDBED.resources(),
+        **SEEDBED.resources.of("play_payoffs"),
     params:
-        command=SEEDBED.command("play_payoffs", heavy=True),
+        command=SEEDBED.command("play_payoffs"),
     shell:
-        "{params.command} --log={log:q} -- {output:q}"
+        "{params.command} --log={log:q} -- {wildcards.job:q}.json"
 
 
 rule export_game:
     input:
-        SEEDBED.whole_game,
+        SEEDBED.needs("export_game"),
     output:
-        "{game}/exported.json",
+        SEEDBED.stamp("export_game", "game"),
     log:
-        "{game}/export_game.log",
+        SEEDBED.log("export_game", "game"),
+    wildcard_constraints:
+        game="[^/]+/seed-[0-9]+",
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
         command=SEEDBED.command("export_game"),
+        job=SEEDBED.job_input("export_game"),
     shell:
-        "{params.command} --log={log:q} -- {wildcards.game:q}"
+        "{params.command} --log={log:q} -- {params.job:q}"

@@ -1,15 +1,11 @@
-# Here and in evaluate, a changed plan deletes the output. Times would only make a copied folder need its store.
+# Only stamps are declared, because Snakemake deletes a job's outputs, and a run's folder may be the last copy.
 rule merge_events:
     input:
-        ancient(SEEDBED.trained_marker),
-        source=ancient(f"{SEEDBED.work}/runs/{{run}}/source.json"),
+        SEEDBED.needs("merge_events"),
     output:
-        f"{SEEDBED.out}/runs/{{run}}/{SEEDBED.events_file}",
-        f"{SEEDBED.out}/runs/{{run}}/run.json",
-        f"{SEEDBED.work}/runs/{{run}}/points.npz",
-        f"{SEEDBED.work}/runs/{{run}}/episodes.json",
+        SEEDBED.stamp("merge_events", "run"),
     log:
-        f"{SEEDBED.out}/logs/{{run}}/merge_events.log",
+        SEEDBED.log("merge_events", "run"),
     priority: 1
     retries: 0
     localrule: True
@@ -17,19 +13,18 @@ rule merge_events:
         SEEDBED.conda
     params:
         command=SEEDBED.command("merge_events"),
+        job=SEEDBED.job_input("merge_events"),
     shell:
-        "{params.command} --log={log:q} -- {input.source:q}"
+        "{params.command} --log={log:q} -- {params.job:q}"
 
 
 rule export_csv:
     input:
-        f"{SEEDBED.work}/runs/{{run}}/points.npz",
-        f"{SEEDBED.work}/runs/{{run}}/episodes.json",
-        source=f"{SEEDBED.work}/runs/{{run}}/source.json",
+        SEEDBED.needs("export_csv"),
     output:
-        [f"{SEEDBED.out}/runs/{{run}}/{name}" for name in SEEDBED.run_csvs],
+        SEEDBED.stamp("export_csv", "run"),
     log:
-        f"{SEEDBED.out}/logs/{{run}}/export_csv.log",
+        SEEDBED.log("export_csv", "run"),
     priority: 1
     retries: 0
     localrule: True
@@ -37,18 +32,20 @@ rule export_csv:
         SEEDBED.conda
     params:
         command=SEEDBED.command("export_csv"),
+        job=SEEDBED.job_input("export_csv"),
     shell:
-        "{params.command} --log={log:q} -- {input.source:q}"
+        "{params.command} --log={log:q} -- {params.job:q}"
 
 
-# Only a marker is declared, because Snakemake would delete all the runs' files when one run fails.
 rule merge_and_export:
     input:
-        ancient(SEEDBED.batch_sources),
+        SEEDBED.needs("merge_and_export"),
     output:
-        temp(touch(f"{SEEDBED.work}/batches/{{batch}}.done")),
+        "{job}.merge_and_export",
     log:
-        f"{SEEDBED.out}/logs/batches/{{batch}}.log",
+        "{job}.log",
+    wildcard_constraints:
+        job=".+/[0-9a-f]{20}",
     priority: 1
     retries: 0
     localrule: True
@@ -57,4 +54,4 @@ rule merge_and_export:
     params:
         command=SEEDBED.command("merge_and_export"),
     shell:
-        "{params.command} --log={log:q} -- {input:q}"
+        "{params.command} --log={log:q} -- {wildcards.job:q}.json"

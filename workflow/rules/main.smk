@@ -1,24 +1,21 @@
 from snakemake.utils import min_version
 
-from seedbed.pipeline.graph import JobGraph
+from seedbed.snake.rules import Rules as SeedbedRules
 
 min_version("9.20")
 
-SEEDBED = JobGraph(workflow)
+SEEDBED = SeedbedRules(workflow)
 
 
 wildcard_constraints:
     run="[^/]+/[^/]+/seed-[^/]+",
     stored=".*[0-9a-f]{20}",
-    game=".+/games/[^/]+/seed-[0-9]+",
-    round="[0-9]+",
 
 
 rule seedbed:
     input:
-        f"{SEEDBED.out}/report.html",
-        f"{SEEDBED.work}/findings.pkl",
-        expand("{out}/tables/{table}.csv", out=SEEDBED.out, table=SEEDBED.tables),
+        SEEDBED.pattern(SEEDBED.layout.report),
+        SEEDBED.tables,
     localrule: True
 
 
@@ -26,10 +23,7 @@ include: "train.smk"
 include: "logs.smk"
 include: "games.smk"
 include: "analysis.smk"
-
-
-onstart:
-    SEEDBED.start()
+include: "published.smk"
 
 
 onsuccess:

@@ -1,28 +1,47 @@
 # Only a marker is declared, because Snakemake deletes a job's outputs.
 rule train:
     output:
-        "{stored}/done",
+        SEEDBED.trained_marker,
     log:
-        "{stored}/train.log",
+        SEEDBED.train_log,
     conda:
         SEEDBED.conda
-    threads: SEEDBED.threads
+    threads: SEEDBED.resources.threads("train")
     resources:
-        **SEEDBED.resources(),
+        **SEEDBED.resources.of("train"),
     params:
-        command=SEEDBED.command("train", heavy=True),
+        command=SEEDBED.command("train"),
     shell:
         "{params.command} --log={log:q} -- {wildcards.stored:q}"
 
 
+rule decide:
+    input:
+        SEEDBED.needs("decide"),
+    output:
+        "{job}.decide",
+    log:
+        "{job}.log",
+    wildcard_constraints:
+        job=".+/[0-9a-f]{20}",
+    priority: 1
+    retries: 0
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=SEEDBED.command("decide"),
+    shell:
+        "{params.command} --log={log:q} -- {wildcards.job:q}.json"
+
+
 rule evaluate:
     input:
-        ancient(SEEDBED.trained_marker),
-        requests=ancient(f"{SEEDBED.work}/runs/{{run}}/requests.json"),
+        SEEDBED.needs("evaluate"),
     output:
-        f"{SEEDBED.work}/runs/{{run}}/evaluation.json",
+        SEEDBED.stamp("evaluate", "run"),
     log:
-        f"{SEEDBED.out}/logs/{{run}}/evaluate.log",
+        SEEDBED.log("evaluate", "run"),
     priority: 1
     retries: 0
     localrule: True
@@ -30,5 +49,6 @@ rule evaluate:
         SEEDBED.conda
     params:
         command=SEEDBED.command("evaluate"),
+        job=SEEDBED.job_input("evaluate"),
     shell:
-        "{params.command} --log={log:q} -- {input.requests:q}"
+        "{params.command} --log={log:q} -- {params.job:q}"

@@ -1,13 +1,8 @@
-"""Writes a merged run as CSV."""
+"""Writes a run's CSVs."""
 
-from pathlib import Path
-
-from seedbed.pipeline.job import reporting_errors, step_parser
-from seedbed.pipeline.publish import export_step
+from seedbed.plan.jobs import ExportCsv
+from seedbed.steps.export_csv import export_csv
+from seedbed.steps.script import run_script, step_parser
 
 if __name__ == "__main__":
-    parser = step_parser(__doc__)
-    parser.add_argument("source", type=Path, help="results/NAME/.work/runs/ENV/AGENT/seed-N/source.json")
-    arguments = parser.parse_args()
-    with reporting_errors(arguments.log):
-        export_step(arguments.source)
+    run_script(step_parser(__doc__), ExportCsv, export_csv)

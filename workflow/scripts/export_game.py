@@ -1,13 +1,8 @@
-"""Writes a game's payoffs, mixtures, members and curves."""
+"""Writes a game's tables, members and curves."""
 
-from pathlib import Path
-
-from seedbed.pipeline.game_export import export_game_step
-from seedbed.pipeline.job import reporting_errors, step_parser
+from seedbed.plan.jobs import ExportGame
+from seedbed.steps.export_game import export_game
+from seedbed.steps.script import run_script, step_parser
 
 if __name__ == "__main__":
-    parser = step_parser(__doc__)
-    parser.add_argument("game", type=Path, help="results/NAME/.work/games/GAME/seed-N")
-    arguments = parser.parse_args()
-    with reporting_errors(arguments.log):
-        export_game_step(arguments.game)
+    run_script(step_parser(__doc__), ExportGame, export_game)

@@ -1,13 +1,8 @@
-"""Joins a run's log segments, or its imported files, into one event file."""
+"""Joins a run's logs into one event file, beside its record and models."""
 
-from pathlib import Path
-
-from seedbed.pipeline.job import reporting_errors, step_parser
-from seedbed.pipeline.publish import merge_step
+from seedbed.plan.jobs import MergeEvents
+from seedbed.steps.merge_events import merge_events
+from seedbed.steps.script import run_script, step_parser
 
 if __name__ == "__main__":
-    parser = step_parser(__doc__)
-    parser.add_argument("source", type=Path, help="results/NAME/.work/runs/ENV/AGENT/seed-N/source.json")
-    arguments = parser.parse_args()
-    with reporting_errors(arguments.log):
-        merge_step(arguments.source)
+    run_script(step_parser(__doc__), MergeEvents, merge_events)

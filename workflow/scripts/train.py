@@ -1,14 +1,11 @@
 """Trains one stored run, from its newest checkpoint on."""
 
-from pathlib import Path
-
-from seedbed.pipeline.job import reporting_errors, step_parser
-from seedbed.pipeline.train import train_step
+from seedbed.console import reporting_errors
+from seedbed.steps.script import step_parser
+from seedbed.steps.train import train
+from seedbed.store.run import StoredRun
 
 if __name__ == "__main__":
-    parser = step_parser(__doc__)
-    parser.add_argument("run", type=Path, help="results/.store/FINGERPRINT")
-    parser.add_argument("--on-cluster", action="store_true", help="watch the time limit, and bound resubmissions")
-    arguments = parser.parse_args()
+    arguments = step_parser(__doc__, on_cluster=True).parse_args()
     with reporting_errors(arguments.log):
-        train_step(arguments.run, arguments.on_cluster)
+        train(StoredRun(arguments.input), arguments.on_cluster)

@@ -1,14 +1,8 @@
-"""Records each agent's median seed on each env, and each game's final pair."""
+"""Records the videos."""
 
-from pathlib import Path
-
-from seedbed.pipeline.job import reporting_errors, step_parser
-from seedbed.pipeline.layout import Layout
-from seedbed.pipeline.videos import video_step
+from seedbed.plan.jobs import RecordVideos
+from seedbed.steps.script import run_script, step_parser
+from seedbed.steps.video import record_videos
 
 if __name__ == "__main__":
-    parser = step_parser(__doc__)
-    parser.add_argument("folder", type=Path, help="results/NAME")
-    arguments = parser.parse_args()
-    with reporting_errors(arguments.log):
-        video_step(Layout(arguments.folder))
+    run_script(step_parser(__doc__), RecordVideos, record_videos)

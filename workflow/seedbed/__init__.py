@@ -13,7 +13,7 @@ _HOMES = {
     "EpisodeMonitor": "seedbed.training.envs.monitor",
     "UserError": "seedbed.errors",
     "add_stat": "seedbed.training.recording.stats",
-    "load": "seedbed.pipeline.results",
+    "load": "seedbed.results.loading",
     "workflow_file": "seedbed.bundle",
 }
 __all__ = ["EpisodeMonitor", "UserError", "add_stat", "load", "workflow_file"]

@@ -1,9 +1,11 @@
 """Finds the files that ship with Seedbed, in a checkout and in a wheel alike."""
 
+import sys
 from pathlib import Path
 
 
 def bundled(relative: str) -> Path:
+    """The path of a file that ships with Seedbed, from its place in the checkout."""
     package = Path(__file__).resolve().parent
     in_wheel = package / "_bundle"
     return (in_wheel if in_wheel.is_dir() else package.parents[1]) / relative
@@ -12,3 +14,8 @@ def bundled(relative: str) -> Path:
 def workflow_file() -> str:
     """The path that a Snakefile includes to get all of Seedbed's rules."""
     return str(bundled("workflow/rules/main.smk"))
+
+
+def script_command(step: str, python: str = sys.executable) -> list[str]:
+    """The words that run a step's script. With -P, scripts such as `video.py` cannot shadow a user's module."""
+    return [python, "-P", str(bundled(f"workflow/scripts/{step}.py"))]

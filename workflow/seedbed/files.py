@@ -39,12 +39,13 @@ def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
 
 
 def write_file(path: Path, content: str | bytes, durable: bool = False) -> None:
+    """Writes a whole file, text as UTF-8."""
     with replacing(path, durable) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 def write_if_changed(path: Path, text: str) -> bool:
-    """Leaves an equal file untouched, since Snakemake goes by modification times."""
+    """Writes a file unless it holds this text already, and says whether it did."""
     try:
         if path.read_bytes() == text.encode():
             return False
@@ -55,15 +56,18 @@ def write_if_changed(path: Path, text: str) -> bool:
 
 
 def copy_file(source: Path, target: Path, durable: bool = False) -> None:
+    """Copies a file's content."""
     with source.open("rb") as reader, replacing(target, durable) as writer:
         shutil.copyfileobj(reader, writer)
 
 
 def write_json(path: Path, value: Any, durable: bool = False) -> None:
+    """Writes plain data as readable JSON."""
     write_file(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n", durable)
 
 
 def read_json(path: Path) -> Any:
+    """Reads plain data, and names a damaged file."""
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
@@ -71,7 +75,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_json_or(path: Path, default: Any) -> Any:
-    """For notes that can be made again, where a lost or damaged file is no error."""
+    """Reads plain data, or gives `default` for a lost or damaged file. It suits notes that can be made again."""
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -79,5 +83,6 @@ def read_json_or(path: Path, default: Any) -> Any:
 
 
 def require_format(path: Path, found: object, newest: int) -> None:
+    """Refuses a file that a later release wrote."""
     if not isinstance(found, int) or found > newest:
         raise UserError(f"{path}: has format {found}, and this Seedbed reads up to {newest}. Upgrade Seedbed.")

@@ -56,3 +56,8 @@ def read_record_if_intact(path: Path, kind: type[T], newest_version: int | None 
         return read_record(path, kind, newest_version)
     except (FileNotFoundError, NotADirectoryError, DamagedFileError):
         return None
+
+
+def fields_of(record: Record, kind: type[Record]) -> dict[str, Any]:
+    """The record's values of the fields that `kind` has, to build another record from."""
+    return {name: getattr(record, name) for name in kind.__struct_fields__}

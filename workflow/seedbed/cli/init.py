@@ -8,7 +8,7 @@ from seedbed.files import copy_file, write_file
 
 
 def init(arguments: Namespace) -> None:
-    """Adds what is missing, and never overwrites."""
+    """Makes an experiment folder. It adds what is missing, and never overwrites."""
     root, folder = bundled(""), arguments.folder
     profiles = sorted(str(path.relative_to(root)) for path in bundled("profiles").glob("*/*"))
     for name in ["Snakefile", "config.yaml", "config.schema.json", *profiles]:

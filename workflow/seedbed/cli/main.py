@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import seedbed
-from seedbed.pipeline.job import reporting_errors
+from seedbed.console import reporting_errors
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """The parser of all commands. Each sets `function` to MODULE.FUNCTION in this package."""
     parser = argparse.ArgumentParser(
         prog="seedbed", description="Tools around a Seedbed experiment. `snakemake` runs it."
     )
@@ -43,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("clean", "clean.clean", "delete stored runs that no experiment uses", reads_config=True)
     add("--store", type=Path, help="the store; default: the config's")
     add("--checkpoints", action="store_true", help="also drop the checkpoints of runs that have ended")
+    add("--forget", type=Path, action="append", default=[], metavar="DIR", help="let go of a missing experiment's runs")
     add("--yes", "-y", action="store_true", help="delete without asking")
 
     for name, summary, paths, output in (
@@ -64,6 +66,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main() -> None:
+    """Runs the command that the arguments name."""
     arguments = build_parser().parse_args()
     module, _, function = arguments.function.partition(".")
     with reporting_errors():

@@ -5,85 +5,127 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from seedbed.cli.experiment import experiment_of
-from seedbed.files import read_json_or
-from seedbed.pipeline.plan import Plan, PlannedRun, plan_experiment
-from seedbed.selfplay.schedule import live_path, members_of_round
+from seedbed.errors import DamagedFileError
+from seedbed.plan.decisions import known_rounds
+from seedbed.plan.game_rounds import PlannedGame
+from seedbed.plan.plan import Plan, plan_experiment
+from seedbed.plan.runs import ImportedRun, RunName, TrainedRun
+from seedbed.results.record import ImportedRecord, TrainedRecord, published_copy, read_run_record
+from seedbed.status import ENDED, Status
 from seedbed.store.fingerprint import differences
-from seedbed.store.run import StoredRun
-from seedbed.store.status import duration, run_status
+from seedbed.store.status import RunStatus, duration, ended_status, run_status
 
 _SECONDS_BETWEEN_LOOKS = 2
+_UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.PAUSED)
+
+
+@dataclass(frozen=True)
+class _Row:
+    name: RunName
+    status: RunStatus
+    # Why `snakemake` would train the run; None if it would not.
+    reason: str | None = None
+    budget: int | None = None
+    fingerprint: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        fields = asdict(self.name) | asdict(self.status)
+        if self.fingerprint:
+            fields |= {"budget": self.budget, "fingerprint": self.fingerprint}
+        return fields | {"would_train": self.reason is not None, "reason": self.reason}
 
 
 def status(arguments: Namespace) -> None:
+    """Prints a row for each run and each member of a game. It changes no file."""
     plan = plan_experiment(experiment_of(arguments))
     while True:
-        rows = [_run_row(plan, run) for run in plan.runs] + _member_rows(plan)
-        if arguments.watch and sys.stdout.isatty() and not arguments.json:
-            print("\033[H\033[J", end="")
-        print(json.dumps(rows, indent=None if arguments.watch else 1) if arguments.json else _table(rows), flush=True)
-        if not arguments.watch or not any(row["state"] in ("pending", "running", "paused") for row in rows):
+        rows = [_trained_row(plan, run) for run in plan.trained]
+        rows += [_imported_row(plan, run) for run in plan.imported]
+        rows += [row for game in plan.games for row in _member_rows(plan, game)]
+        if arguments.json:
+            print(json.dumps([row.as_json() for row in rows], indent=None if arguments.watch else 1), flush=True)
+        else:
+            if arguments.watch and sys.stdout.isatty():
+                print("\033[H\033[J", end="")
+            print(_table(rows), flush=True)
+        if not arguments.watch or not any(row.status.state in _UNDER_WAY for row in rows):
             return
         time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
-def _run_row(plan: Plan, run: PlannedRun) -> dict[str, Any]:
-    published = read_json_or(plan.layout.run(run.path) / "run.json", {})
-    row: dict[str, Any] = {"env": run.env, "agent": run.agent, "seed": run.seed} | run_status(None)
-    if run.spec is None:
-        return (
-            row | {"state": "imported" if published else "to import", "steps": published.get("steps")} | _training(None)
-        )
-    row |= run_status(run.stored) | {"budget": run.spec.steps, "fingerprint": run.stored.fingerprint}
-    if row["state"] in ("finished", "diverged"):
-        return row | _training(None)
-    if row["state"] != "pending":
-        return row | _training(row["error"] or "not finished")
-    if "spec" in published and published["fingerprint"] != run.stored.fingerprint:
-        return row | _training("; ".join(differences(published["spec"], run.spec.to_dict())))
-    if published:
-        return row | {"state": published["status"], "steps": published["steps"]} | _training(None)
-    return row | _training("new run")
+def _trained_row(plan: Plan, run: TrainedRun) -> _Row:
+    folder, fingerprint = plan.layout.run(run.name.key), run.stored.fingerprint
+    try:
+        found = run_status(run.stored)
+    except DamagedFileError:
+        if published_copy(folder, fingerprint) is None:
+            raise
+        found = RunStatus(Status.PENDING)
+    reason = _reason(found)
+    if reason is not None:
+        published = read_run_record(folder)
+        if isinstance(published, TrainedRecord) and published.fingerprint == fingerprint:
+            found, reason = ended_status(published, None), None
+        elif found.state == Status.PENDING and isinstance(published, TrainedRecord):
+            reason = "; ".join(differences(published.spec, run.spec.to_dict()))
+        elif found.state == Status.PENDING:
+            reason = "new run"
+    return _Row(run.name, found, reason, run.spec.steps, fingerprint)
 
 
-def _training(reason: str | None) -> dict[str, Any]:
-    return {"would_train": reason is not None, "reason": reason}
+def _reason(found: RunStatus) -> str | None:
+    if found.state in ENDED:
+        return None
+    return found.error or "not finished"
 
 
-def _member_rows(plan: Plan) -> list[dict[str, Any]]:
-    rows = []
-    for path, game in plan.games.items():
-        current = read_json_or(plan.layout.game_work(path) / "game.json", None) == json.loads(json.dumps(game))
-        for number in range(plan.experiment.config.games[game["name"]].rounds + 1):
-            for slot in members_of_round(game, number):
-                link = Path(live_path(game, slot))
-                found = run_status(StoredRun(link.resolve().parent) if current and link.is_symlink() else None)
-                agent = f"{game['roles'][slot.side]['name']}/{slot.name(game)}"
-                ended = found["state"] in ("finished", "diverged")
-                rows.append(
-                    {"env": game["name"], "agent": agent, "seed": game["seed"]}
-                    | found
-                    | _training(None if ended else found["error"] or "not finished")
-                )
-    return rows
+def _imported_row(plan: Plan, run: ImportedRun) -> _Row:
+    published = read_run_record(plan.layout.run(run.name.key))
+    if isinstance(published, ImportedRecord):
+        return _Row(run.name, RunStatus(Status.IMPORTED, published.steps))
+    return _Row(run.name, RunStatus(Status.TO_IMPORT, None))
 
 
-def _table(rows: list[dict[str, Any]]) -> str:
-    def shown(value: float | None, form: str) -> str:
-        return "" if value is None else format(value, form)
+def _member_rows(plan: Plan, planned: PlannedGame) -> Iterator[_Row]:
+    game, layout = planned.game, plan.layout
+    record = planned.published_record(layout)
+    if record and record.rounds == planned.rounds:
+        known = {f"{run.role}/{run.member}": ended_status(run, run.latest_return) for run in record.runs}
+    else:
+        rounds = known_rounds(planned, layout.folder, planned.rounds)
+        known = {name: run_status(slot.run) for each in rounds for name, slot in each.filled.items()}
+    for number in range(planned.rounds + 1):
+        for slot in planned.slots(layout.folder, number):
+            found = known.get(slot.name, RunStatus(Status.PENDING))
+            yield _Row(RunName(game.name, slot.name, game.seed), found, _reason(found))
 
+
+def _table(rows: list[_Row]) -> str:
     table = [["env", "agent", "seed", "state", "steps", "steps/s", "left", "return", "would train because"]]
-    for row in rows:
-        steps = shown(row["steps"], ",") + (f" of {row['budget']:,}" if row.get("budget") else "")
-        left = duration(row["seconds_left"]) if row["state"] == "running" else ""
-        numbers = [steps, shown(row["rate"], ",.0f"), left, shown(row["latest_return"], ".4g")]
-        reason = "" if row["state"] == "running" else (row["reason"] or "").partition("\n")[0]
-        table.append([row["env"], row["agent"], str(row["seed"]), row["state"], *numbers, reason])
+    table += [_cells(row) for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip() for row in table]
-    counts = ", ".join(f"{count} {state}" for state, count in Counter(row["state"] for row in rows).items())
+    counts = ", ".join(f"{count} {state}" for state, count in Counter(row.status.state for row in rows).items())
     return "\n".join([*lines, f"{len(rows)} runs: {counts or 'nothing to train or merge'}."])
+
+
+def _cells(row: _Row) -> list[str]:
+    name, found = row.name, row.status
+    steps = _shown(found.steps, ",")
+    if row.budget:
+        steps += f" of {row.budget:,}"
+    if found.state == Status.RUNNING:
+        left, reason = duration(found.seconds_left), ""
+    else:
+        left, reason = "", (row.reason or "").partition("\n")[0]
+    rate, latest_return = _shown(found.rate, ",.0f"), _shown(found.latest_return, ".4g")
+    return [name.env, name.agent, str(name.seed), found.state, steps, rate, left, latest_return, reason]
+
+
+def _shown(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)

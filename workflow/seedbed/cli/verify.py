@@ -2,97 +2,125 @@
 
 import csv
 import subprocess
-import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterable
-from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
-from seedbed.bundle import bundled
+from seedbed.bundle import script_command
 from seedbed.cli.experiment import experiment_of
 from seedbed.errors import UserError
-from seedbed.files import read_json
-from seedbed.logs.segments import read_segments
+from seedbed.logs.points import Points
 from seedbed.logs.tabular.csv_writer import restore_text
-from seedbed.pipeline.plan import Plan, PlannedRun, plan_experiment
-from seedbed.pipeline.train import require_result
+from seedbed.plan.plan import Plan, plan_experiment
+from seedbed.plan.runs import TrainedRun
+from seedbed.results.record import TrainedRecord, read_run_record
+from seedbed.status import StopReason
 from seedbed.store import provenance
 from seedbed.store.fingerprint import differences
+from seedbed.store.reading import RunContent, read_run
 from seedbed.store.run import RunOptions, StoredRun
 
-Point = tuple[int, str, str]
+_NEVER = 2**62
+
+
+class _Point(NamedTuple):
+    step: int
+    tag: str
+    # As text, in which NaN equals NaN.
+    value: str
 
 
 def verify(arguments: Namespace) -> int:
+    """Verifies the chosen runs, and gives the exit code."""
     plan = plan_experiment(experiment_of(arguments))
-    chosen = [
-        run
-        for run in plan.trained
-        if all(
-            wanted is None or str(getattr(run, key)) in wanted
-            for key in ("env", "agent", "seed")
-            for wanted in [getattr(arguments, key)]
-        )
-    ]
-    if not (arguments.all or arguments.seed):
-        chosen = list({(run.env, run.agent): run for run in reversed(chosen)}.values())[::-1]
+    chosen = _chosen_runs(plan, arguments)
     if not chosen:
         raise UserError("No trained run fits that choice. `seedbed status` lists the runs.")
     differing = 0
     for run in chosen:
-        problems = _verify_run(plan, run)
-        differing += bool(problems)
-        print(
-            f"{run.path}: " + (f"DIFFERS. {' '.join(problems)}" if problems else "identical weights and curves."),
-            flush=True,
-        )
+        if problems := _verify_run(plan, run):
+            differing += 1
+            print(f"{run.name.key}: DIFFERS. {' '.join(problems)}", flush=True)
+        else:
+            print(f"{run.name.key}: identical weights and curves.", flush=True)
     print(f"{len(chosen) - differing} of {len(chosen)} runs verified.")
-    return int(differing > 0)
+    return 1 if differing else 0
 
 
-def _verify_run(plan: Plan, run: PlannedRun) -> list[str]:
-    assert run.spec is not None and run.options is not None
-    folder = plan.layout.run(run.path)
-    if not (folder / "scalars.csv").exists():
+def _chosen_runs(plan: Plan, arguments: Namespace) -> list[TrainedRun]:
+    runs = list(plan.trained)
+    for key in ("env", "agent", "seed"):
+        if wanted := getattr(arguments, key):
+            runs = [run for run in runs if str(getattr(run.name, key)) in wanted]
+    if arguments.all or arguments.seed:
+        return runs
+    first_seeds: dict[tuple[str, str], TrainedRun] = {}
+    for run in runs:
+        first_seeds.setdefault((run.name.env, run.name.agent), run)
+    return list(first_seeds.values())
+
+
+def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
+    """What differs, in sentences."""
+    folder = plan.layout.run(run.name.key)
+    record = read_run_record(folder)
+    if not isinstance(record, TrainedRecord) or not (folder / "scalars.csv").exists():
         raise UserError(f"{folder}: has no results to verify. Run snakemake first.")
-    record = read_json(folder / "run.json")
+    again = _train_again(plan, run, record)
+    from seedbed.training.agents import saved_weights_sha256
+
+    problems = _first_difference(_published_points(folder / "scalars.csv"), _as_rows(again.points))
+    if not saved_weights_sha256(folder / "model.zip") == again.result.weights_sha256 == record.weights_sha256:
+        problems.append("The final weights differ.")
+    causes = differences(record.spec, run.spec.to_dict())
+    if not record.exact:
+        causes.append("a resume was not exact")
+    causes += provenance.changes(record.versions, again.result.versions)
+    causes += provenance.changes(record.hardware, again.result.hardware)
+    if problems and causes:
+        problems.append(f"Likely cause: {'; '.join(causes)}.")
+    return problems
+
+
+def _train_again(plan: Plan, run: TrainedRun, record: TrainedRecord) -> RunContent:
     # A run that a clock did not end must not be ended by one now.
-    last_step = record["steps"] if record["stop_reason"] == "max_seconds" else 2**62
-    options = replace(RunOptions(run.env, run.agent), stop_at_step=last_step)
+    last_step = record.steps if record.stop_reason == StopReason.MAX_SECONDS else _NEVER
+    options = RunOptions(run.name.env, run.name.agent, stop_at_step=last_step)
     with tempfile.TemporaryDirectory(dir=plan.layout.folder, prefix=".verify-") as store:
         again = StoredRun.create(Path(store), run.spec, options)
-        subprocess.run([sys.executable, "-P", str(bundled("workflow/scripts/train.py")), "--", str(again.folder)])
-        result = require_result(again)
-        points = read_segments(again.segments, result["logs"])[0]
-        from seedbed.training.agents import saved_weights_sha256
+        subprocess.run([*script_command("train"), "--", str(again.folder)])
+        return read_run(again)
 
-        same_weights = (
-            saved_weights_sha256(folder / "model.zip") == result["weights_sha256"] == record["weights_sha256"]
-        )
-    with (folder / "scalars.csv").open(encoding="utf-8", newline="") as file:
-        before = [
-            (int(row["step"]), restore_text(row["tag"]), repr(float(row["value"]))) for row in csv.DictReader(file)
+
+def _published_points(path: Path) -> list[_Point]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [
+            _Point(int(row["step"]), restore_text(row["tag"]), repr(float(row["value"])))
+            for row in csv.DictReader(file)
         ]
-    now = zip(
-        points.step.tolist(), (points.tags[code] for code in points.tag), map(repr, points.value.tolist()), strict=True
-    )
-    problems = _first_difference(before, now) + ["The final weights differ."] * (not same_weights)
-    causes = differences(record["spec"], run.spec.to_dict()) + ["a resume was not exact"] * (not record["exact"])
-    causes += [text for part in ("versions", "hardware") for text in provenance.changes(record[part], result[part])]
-    return problems + [f"Likely cause: {'; '.join(causes)}."] * bool(problems and causes)
 
 
-def _first_difference(before: Iterable[Point], now: Iterable[Point]) -> list[str]:
-    repeatable = ([point for point in points if not point[1].startswith("time/")] for points in (before, now))
-    for old, new in zip_longest(*repeatable):
+def _as_rows(points: Points) -> list[_Point]:
+    rows = zip(points.step.tolist(), points.tag.tolist(), points.value.tolist(), strict=True)
+    return [_Point(step, points.tags[tag], repr(value)) for step, tag, value in rows]
+
+
+def _first_difference(published: list[_Point], again: list[_Point]) -> list[str]:
+    for old, new in zip_longest(_repeatable(published), _repeatable(again)):
         if old != new:
-            step = min(point[0] for point in (old, new) if point)
-            was, became = (
-                f"{point[1]} = {point[2]} at step {point[0]}" if point else "nothing" for point in (old, new)
-            )
+            step = min(point.step for point in (old, new) if point)
             return [
-                f"The first difference is at step {step}: the results have {was}, and training again gave {became}."
+                f"The first difference is at step {step}: the results have {_describe(old)}, "
+                f"and training again gave {_describe(new)}."
             ]
     return []
+
+
+def _repeatable(points: list[_Point]) -> list[_Point]:
+    return [point for point in points if not point.tag.startswith("time/")]
+
+
+def _describe(point: _Point | None) -> str:
+    return f"{point.tag} = {point.value} at step {point.step}" if point else "nothing"

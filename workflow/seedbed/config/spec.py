@@ -9,8 +9,9 @@ Call = str | dict[str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class RunSpec:
-    """Fields at their defaults are left out of the stored form and the fingerprint.
+    """All that decides one run's training and logs.
 
+    Fields at their defaults are left out of the stored form and the fingerprint.
     So a default here can never change, and a new field's default must mean "as before".
     """
 
@@ -48,12 +49,14 @@ class RunSpec:
     max_seconds: float | None = None
 
     # Files stand in a spec as {"path": ..., "sha256": ...}; the fingerprint takes only the content.
+    # Other runs stand in it as the fields of a RunReference.
     init_from: dict[str, Any] | None = None
     depends_on: list[dict[str, str]] = field(default_factory=list)
     code_hash: str | None = None
     code_version: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
+        """The stored form: the fields that are not at their defaults."""
         return {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
 
     def import_paths(self) -> list[str]:
@@ -82,6 +85,20 @@ _DEFAULTS = {f.name: f.default if f.default_factory is MISSING else f.default_fa
 
 
 @dataclass(frozen=True)
+class RunReference:
+    """The final policy of another run in the same store, as starting weights or as an opponent."""
+
+    fingerprint: str
+    # A run that was trained again elsewhere may have ended with other weights.
+    weights_sha256: str
+
+    @classmethod
+    def in_spec(cls, value: dict[str, Any]) -> "RunReference | None":
+        """The reference that a mapping in a spec stands for, if it is one."""
+        return cls(**value) if set(value) == {"fingerprint", "weights_sha256"} else None
+
+
+@dataclass(frozen=True)
 class EvaluationRequest:
     """One evaluation of a trained run: the final one, or a test. Its fields name the file that stores its result."""
 
@@ -92,14 +109,24 @@ class EvaluationRequest:
     model: str
     deterministic: bool
 
+    @property
+    def model_file(self) -> str:
+        return "best_model.zip" if self.model == "best" else "model.zip"
+
 
 def split_call(call: Call) -> tuple[str, dict[str, Any]]:
-    return (call, {}) if isinstance(call, str) else next(iter(call.items()))
+    """The import path of a call, and its arguments."""
+    if isinstance(call, str):
+        return call, {}
+    [(path, arguments)] = call.items()
+    return path, arguments
 
 
 def _marked_imports(value: Any) -> Iterator[str]:
     if isinstance(value, dict) and set(value) == {"import"}:
         yield str(value["import"]).replace(":", ".")
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _marked_imports(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
             yield from _marked_imports(item)

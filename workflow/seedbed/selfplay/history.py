@@ -2,17 +2,13 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from seedbed.config.spec import RunSpec
-from seedbed.files import read_json
-from seedbed.selfplay.schedule import BATCHES, Slot, members_of_round
-from seedbed.store.fingerprint import digest, with_code_hash
+from seedbed.records import Record, read_record
+from seedbed.selfplay.game import Game, PayoffCell, Policy, Seat
+from seedbed.store.fingerprint import digest
 
-# How a member acts, as plain data: {} for random play, {"scripted": ...} or {"model": ..., "normalize": ...}.
-Policy = dict[str, Any]
+ROWS, COLUMNS = 0, 1
 
 
 @dataclass(frozen=True)
@@ -23,104 +19,151 @@ class Member:
 
 
 Mixture = list[tuple[Member, float]]
+Pair = tuple[Member, Member]
+
+
+class Assignment(Record, frozen=True):
+    """What a new member trains against and starts from, by the names of earlier members."""
+
+    # The chance of meeting each. Empty stands for random play.
+    opponents: dict[str, float]
+    start: str | None
 
 
 class History:
-    """Reads the files that the jobs of earlier rounds wrote. Side 0 is the rows, and side 1 the columns."""
+    """A game's members so far, and the payoffs between them that the store holds."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.game = read_json(folder / "game.json")
-        self._files: dict[str, Any] = {}
-
-    def read(self, name: str) -> Any:
-        if name not in self._files:
-            self._files[name] = read_json(self.folder / name)
-        return self._files[name]
-
-    def slots(self, side: int, number: int) -> list[Slot]:
-        return [slot for slot in members_of_round(self.game, number) if slot.side == side]
+    def __init__(self, game: Game, store: Path) -> None:
+        self.game = game
+        self.store = store
+        # The policy of each member that has been trained.
+        self.trained: dict[Seat, Policy] = {}
+        self._cells: dict[tuple[str, str], PayoffCell] = {}
 
     def _added(self, side: int, number: int) -> list[Member]:
-        initial = [Member(each["name"], 0, each["policy"]) for each in self.game["roles"][side]["initial"]]
-        trained = [
-            Member(slot.name(self.game), number, self.read(slot.file)["policy"]) for slot in self.slots(side, number)
-        ]
-        return trained or initial * (number == 0)
+        """The members that a role gained in a round."""
+        seats = [seat for seat in self.game.seats(number) if seat.side == side]
+        if number == 0 and not seats:
+            return [Member(each.name, 0, each.policy) for each in self.game.roles[side].initial]
+        return [Member(self.game.member_name(seat), number, self.trained[seat]) for seat in seats]
 
     def pool(self, side: int, number: int) -> list[Member]:
+        """All of a role's members after a round."""
         return [member for earlier in range(number + 1) for member in self._added(side, earlier)]
 
     def latest(self, side: int, number: int) -> list[Member]:
+        """The members that a role gained in a round, or those that it keeps if it is fixed."""
         return self._added(side, number) or self._added(side, 0)
 
-    def new_cells(self, number: int) -> list[tuple[Member, Member]]:
-        """A population's matrix grows with the square of its size, so only neighbouring rounds meet there."""
+    def new_pairs(self, number: int) -> list[Pair]:
+        """The rows and columns that first meet after a round."""
+        rows, columns = self._players(ROWS, number), self._players(COLUMNS, number)
+        return [(row, column) for row in rows for column in columns if number in (row.round, column.round)]
 
-        def players(side: int) -> list[Member]:
-            pool = self.pool(side, number)
-            recent = self.game["method"] == "population" and not self.game["roles"][side]["fixed"]
-            return [member for member in pool if member.round >= number - 1] if recent else pool
+    def _players(self, side: int, number: int) -> list[Member]:
+        pool = self.pool(side, number)
+        # A population's matrix grows with the square of its size, so only neighbouring rounds meet there.
+        if self.game.method == "population" and not self.game.roles[side].fixed:
+            return [member for member in pool if member.round >= number - 1]
+        return pool
 
-        return [(row, column) for row in players(0) for column in players(1) if number in (row.round, column.round)]
+    def cell_file(self, row: Member, column: Member) -> Path:
+        """Where the store keeps a pair's payoff, so that each is played once."""
+        game = self.game
+        specs = [role.spec.to_dict() for role in game.roles]
+        code = [[spec.get(key) for key in ("code_hash", "code_version", "depends_on")] for spec in specs]
+        key = digest([[row.policy, column.policy], code, game.match, game.episodes, game.deterministic, game.seed])
+        return self.store / "payoffs" / f"{key}.json"
 
-    def cells(self, number: int) -> dict[tuple[str, str], dict[str, Any]]:
-        files = (f"round-{earlier}/payoffs-{batch}.json" for earlier in range(number + 1) for batch in range(BATCHES))
-        return {(cell["row"], cell["column"]): cell for file in files for cell in self.read(file)}
+    def are_played(self, pairs: list[Pair]) -> bool:
+        """Whether the store has the payoffs of all these pairs."""
+        return all(self.cell_file(row, column).exists() for row, column in pairs)
 
-    def mixtures(self, number: int) -> tuple[Mixture, Mixture]:
-        """Each over its role's whole pool, after that round."""
-        pools = self.pool(0, number), self.pool(1, number)
-        weights: list[Any]
-        if self.game["method"] == "nash":
-            from seedbed.selfplay.solver import solve
+    def cell(self, row: Member, column: Member) -> PayoffCell:
+        """The payoff of a pair that has been played."""
+        if (row.name, column.name) not in self._cells:
+            self._cells[row.name, column.name] = read_record(self.cell_file(row, column), PayoffCell)
+        return self._cells[row.name, column.name]
 
-            cells = self.cells(number)
-            weights = list(solve(np.array([[cells[r.name, c.name]["payoff"] for c in pools[1]] for r in pools[0]]))[:2])
-        else:
-            latest = self.latest(0, number), self.latest(1, number)
-            weights = [[(member in latest[side]) / len(latest[side]) for member in pools[side]] for side in (0, 1)]
-        rows, columns = (list(zip(pools[side], map(float, weights[side]), strict=True)) for side in (0, 1))
-        return rows, columns
+    def mixtures(self, number: int) -> list[Mixture]:
+        """Each role's weights over its whole pool, after a round."""
+        rows, columns = self.pool(ROWS, number), self.pool(COLUMNS, number)
+        if self.game.method != "nash":
+            return [_equally(rows, self.latest(ROWS, number)), _equally(columns, self.latest(COLUMNS, number))]
+        # Imported late, since NumPy reads the limit on its threads once, and SciPy takes a second.
+        import numpy as np
 
-    def measures(self, number: int) -> dict[str, float | None]:
-        """The round's value, and half of what its responses gain against the mixtures of the round before."""
-        cells = self.cells(number)
+        from seedbed.selfplay.solver import solve
 
-        def payoff(rows: Mixture, columns: Mixture) -> float:
-            return sum(p * q * cells[r.name, c.name]["payoff"] for r, p in rows if p for c, q in columns if q)
+        row_weights, column_weights, _ = solve(np.array([[self.cell(r, c).payoff for c in columns] for r in rows]))
+        return [
+            list(zip(rows, row_weights.tolist(), strict=True)),
+            list(zip(columns, column_weights.tolist(), strict=True)),
+        ]
 
-        estimate = None
-        if number > 0:
-            rows, columns = self.mixtures(number - 1)
-            before = payoff(rows, columns)
-            best_row = max(payoff([(member, 1.0)], columns) for member in self.latest(0, number))
-            best_column = min(payoff(rows, [(member, 1.0)]) for member in self.latest(1, number))
-            estimate = (max(best_row - before, 0.0) + max(before - best_column, 0.0)) / 2
-        return {"round": number, "value": payoff(*self.mixtures(number)), "exploitability_estimate": estimate}
+    def payoff(self, rows: Mixture, columns: Mixture) -> float:
+        """The expected payoff between two mixtures."""
+        return sum(p * q * self.cell(row, column).payoff for row, p in rows if p for column, q in columns if q)
 
-    def assignment(self, slot: Slot) -> tuple[RunSpec, Policy]:
-        """The run that trains a member, and the policy that it starts from."""
-        role, other = self.game["roles"][slot.side], 1 - slot.side
-        seed = int(digest([self.game["seed"], slot.round, slot.side, slot.index]), 16) % 2**30
-        start: Policy = {}
-        if slot.round == 0:
-            given = [each["policy"] for each in self.game["roles"][other]["initial"]] or [{}]
-            opponents = [(policy, 1 / len(given)) for policy in given]
-        else:
-            mixtures = self.mixtures(slot.round - 1)
-            opponents = [(member.policy, weight) for member, weight in mixtures[other] if weight]
-            generator, own = np.random.default_rng(seed), self.latest(slot.side, slot.round - 1)
-            if self.game["method"] != "nash":
-                start = own[slot.index % len(own)].policy
-            elif generator.random() < role["warm_start"]:
-                members, weights = zip(*mixtures[slot.side], strict=True)
-                start = members[generator.choice(len(members), p=weights)].policy
-        return with_code_hash(member_spec(RunSpec(**role["spec"]), opponents, start, seed)), start
+    def exploitability(self, number: int) -> float | None:
+        """The mean of what a round's two responses gain against the mixtures of the round before."""
+        if number == 0:
+            return None
+        rows, columns = self.mixtures(number - 1)
+        value = self.payoff(rows, columns)
+        best_row = max(self.payoff([(member, 1.0)], columns) for member in self.latest(ROWS, number))
+        best_column = min(self.payoff(rows, [(member, 1.0)]) for member in self.latest(COLUMNS, number))
+        return (max(best_row - value, 0.0) + max(value - best_column, 0.0)) / 2
+
+    def assign(self, seat: Seat) -> Assignment:
+        """Chooses a new member's opponents and starting weights, from the rounds before its own."""
+        other = 1 - seat.side
+        if seat.round == 0:
+            given = self.game.roles[other].initial
+            return Assignment({member.name: 1 / len(given) for member in given}, start=None)
+        mixtures = self.mixtures(seat.round - 1)
+        opponents = {member.name: weight for member, weight in mixtures[other] if weight}
+        return Assignment(opponents, self._start(seat, mixtures[seat.side]))
+
+    def _start(self, seat: Seat, own_mixture: Mixture) -> str | None:
+        if self.game.method != "nash":
+            latest = self.latest(seat.side, seat.round - 1)
+            return latest[seat.index % len(latest)].name
+        import numpy as np
+
+        generator = np.random.default_rng(self.game.member_seed(seat))
+        if generator.random() >= self.game.roles[seat.side].warm_start:
+            return None
+        members, weights = zip(*own_mixture, strict=True)
+        return members[generator.choice(len(members), p=weights)].name
+
+    def _policies_before(self, side: int, number: int) -> dict[str, Policy]:
+        if number == 0:
+            return {member.name: member.policy for member in self.game.roles[side].initial}
+        return {member.name: member.policy for member in self.pool(side, number - 1)}
+
+    def start_policy(self, seat: Seat, assignment: Assignment) -> Policy:
+        """The policy that a member starts from."""
+        if assignment.start is None:
+            return {}
+        return self._policies_before(seat.side, seat.round)[assignment.start]
+
+    def spec(self, seat: Seat, assignment: Assignment) -> RunSpec:
+        """The run that trains a member."""
+        policies = self._policies_before(1 - seat.side, seat.round)
+        opponents = [(policies[name], weight) for name, weight in assignment.opponents.items()] or [({}, 1.0)]
+        start = self.start_policy(seat, assignment)
+        return member_spec(self.game.roles[seat.side].spec, opponents, start, self.game.member_seed(seat))
+
+
+def _equally(pool: list[Member], chosen: list[Member]) -> Mixture:
+    return [(member, 1 / len(chosen) if member in chosen else 0.0) for member in pool]
 
 
 def member_spec(role_spec: RunSpec, opponents: list[tuple[Policy, float]], start: Policy, seed: int) -> RunSpec:
-    """A member's files stand in the spec by their hashes, so equal histories give equal fingerprints."""
-    facing = {"opponents": [{"policy": policy, "weight": round(weight, 9)} for policy, weight in opponents]}
-    init_from = {"member": start["model"], "member_normalize": start.get("normalize")} if "model" in start else None
-    return replace(role_spec, seed=seed, env_kwargs=role_spec.env_kwargs | facing, init_from=init_from)
+    """A role's spec with a member's own opponents, starting weights and seed."""
+    facing = [{"policy": policy, "weight": round(weight, 9)} for policy, weight in opponents]
+    init_from = None
+    if "model" in start:
+        init_from = {"member": start["model"], "member_normalize": start.get("normalize")}
+    return replace(role_spec, seed=seed, env_kwargs=role_spec.env_kwargs | {"opponents": facing}, init_from=init_from)

@@ -1,10 +1,10 @@
 """Plays two policies against each other."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
+from seedbed.selfplay.game import PayoffCell
 from seedbed.selfplay.match import Match
 from seedbed.selfplay.players import MixturePolicy
 from seedbed.training.randomness import derived_seed, own_generators
@@ -23,7 +23,7 @@ def play_episode(
             match.step({role: by_role[role].act(*match.observe(role)) for role in match.to_move()})
 
 
-def play_cell(match: Match, policies: Sequence[MixturePolicy], episodes: int, seed: int) -> dict[str, Any]:
+def play_cell(match: Match, policies: Sequence[MixturePolicy], episodes: int, seed: int) -> PayoffCell:
     """Measures one cell of the payoff matrix, as the store keeps it.
 
     It plays a fixed number of whole episodes, so that short ones weigh no more. All cells share their seeds.
@@ -34,9 +34,9 @@ def play_cell(match: Match, policies: Sequence[MixturePolicy], episodes: int, se
         play_episode(match, policies, derived_seed("payoff", seed, episode))
         payoffs.append(match.payoff())
         summed_returns.append(sum(match.returns.values()))
-    return {
-        "payoff": float(np.mean(payoffs)),
-        "stderr": float(np.std(payoffs, ddof=1) / np.sqrt(episodes)),
-        "episodes": episodes,
-        "summed_returns": [min(summed_returns), max(summed_returns)],
-    }
+    return PayoffCell(
+        payoff=float(np.mean(payoffs)),
+        stderr=float(np.std(payoffs, ddof=1) / np.sqrt(episodes)),
+        episodes=episodes,
+        summed_returns=[min(summed_returns), max(summed_returns)],
+    )

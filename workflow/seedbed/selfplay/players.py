@@ -17,12 +17,10 @@ from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import StackedObservations, VecNormalize
 
 from seedbed.errors import UserError
+from seedbed.selfplay.game import Policy
 from seedbed.selfplay.match import Match, split_mask
 from seedbed.training.agents import load_statistics, uses_masks
 from seedbed.training.randomness import own_generators
-
-# How a member acts, as plain data: {} for random play, {"scripted": ...} or {"model": ..., "normalize": ...}.
-Policy = dict[str, Any]
 
 
 def load_network(policy: Policy) -> tuple[Any, VecNormalize | None]:

@@ -1,43 +1,38 @@
 """One run's folder in the store."""
 
-import errno
-import fcntl
 import json
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seedbed.config.spec import Call, RunSpec
+from seedbed.config.spec import Call, EvaluationRequest, RunReference, RunSpec
 from seedbed.errors import UserError
-from seedbed.files import (
-    TEMPORARY_SUFFIX,
-    copy_file,
-    read_json,
-    read_json_or,
-    require_format,
-    write_if_changed,
-    write_json,
-)
-from seedbed.records import write_record
+from seedbed.files import TEMPORARY_SUFFIX, copy_file, read_json_or, write_if_changed, write_json
+from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
+from seedbed.store import locks
 from seedbed.store.checkpoints import SavedCheckpoint, checkpoint_files, peek_header, read_checkpoint
-from seedbed.store.fingerprint import digest, family, fingerprint
+from seedbed.store.fingerprint import digest, fingerprint, fingerprint_without_budget, model_digest
 from seedbed.store.result import RunResult
 
-FORMAT = 1
-MODEL_FILES = ("model.zip", "model.vecnormalize.pkl", "best_model.zip", "best_model.vecnormalize.pkl")
+# Version 2 lets a spec name another run by its fingerprint. Files of version 1 are valid as they are.
+FORMAT = 2
 MARKER = "done"
+LOG = "train.log"
 
 
 class PausedError(UserError):
     """The trainer checkpointed and left, because of a signal or a time limit."""
 
 
-@dataclass
+class UnfinishedError(UserError):
+    """A job needs the result of a run that has none."""
+
+
+@dataclass(frozen=True)
 class RunOptions:
     """What a trainer needs that does not decide its result, and so stays out of the fingerprint."""
 
@@ -52,12 +47,18 @@ class RunOptions:
     required_fields: list[str] = field(default_factory=list)
     resources: dict[str, Any] = field(default_factory=dict)
     # Final evaluations that the trainer runs while it has torch loaded.
-    evaluations: list[dict[str, Any]] = field(default_factory=list)
+    evaluations: list[EvaluationRequest] = field(default_factory=list)
     # Lets `verify` repeat a run that a clock ended.
     stop_at_step: int | None = None
 
 
+class _SpecFile(Record, frozen=True):
+    spec: RunSpec
+
+
 class StoredRun:
+    """Reads and writes the files of one run. Its folder is named by its fingerprint, and need not exist yet."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.fingerprint = folder.name
@@ -67,39 +68,53 @@ class StoredRun:
 
     @classmethod
     def create(cls, store: Path, spec: RunSpec, options: RunOptions) -> "StoredRun":
+        """Writes down all that a trainer needs. What the run has trained so far stays."""
         run = cls(store / fingerprint(spec))
         write_if_changed(run.folder / "spec.json", json.dumps({"format": FORMAT, "spec": spec.to_dict()}, indent=1))
-        write_if_changed(run.folder / "options.json", json.dumps(asdict(options), indent=1))
+        write_if_changed(run.folder / "options.json", json.dumps(as_plain(options), indent=1))
         return run
 
     def spec(self) -> RunSpec:
+        """The run's spec, with a file in this store for each run that it names."""
         path = self.folder / "spec.json"
         if not path.exists():
             raise UserError(f"{path}: is missing. Run snakemake from the experiment's folder to plan this run.")
-        stored = read_json(path)
-        require_format(path, stored.get("format"), FORMAT)
-        return RunSpec(**stored["spec"])
+        stored = read_record(path, _SpecFile, FORMAT).spec
+        return RunSpec(**with_model_files(stored.to_dict(), self.folder.parent))
 
     def options(self) -> RunOptions:
-        return RunOptions(**read_json_or(self.folder / "options.json", {}))
+        """The options that the run was last planned with."""
+        return read_record_if_intact(self.folder / "options.json", RunOptions) or RunOptions()
 
     def label(self) -> str:
+        """The run's name in messages."""
         options = self.options()
         return options.label or f"{options.env}/{options.agent}/seed-{self.spec().seed}"
 
-    def result(self) -> dict[str, Any] | None:
+    def has_ended(self) -> bool:
+        """Whether the run has a result, without the cost of reading it."""
+        return (self.folder / "result.json").exists()
+
+    def result(self) -> RunResult | None:
         """What the run came to; None until it has ended."""
-        path = self.folder / "result.json"
-        if not path.exists():
+        if not self.has_ended():
             return None
-        result = read_json(path)
-        require_format(path, result.get("format"), FORMAT)
+        return read_record(self.folder / "result.json", RunResult, FORMAT)
+
+    def require_result(self) -> RunResult:
+        """The run's result, or an error that says why it has none."""
+        result = self.result()
+        if result is None:
+            cause = self.note("failure").get("error", "its jobs were killed before they could checkpoint")
+            label = self.label() if (self.folder / "spec.json").exists() else self.folder
+            raise UnfinishedError(f"{label} did not finish: {cause}. Mend that, then run the same command.")
         return result
 
     def finish(self, result: RunResult) -> None:
-        sibling = self._family_folder() / self.fingerprint
-        sibling.parent.mkdir(parents=True, exist_ok=True)
-        sibling.touch()
+        """Ends the run, and lets runs with a larger budget find it."""
+        entry = self._other_budgets() / self.fingerprint
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        entry.touch()
         write_record(self.folder / "result.json", result, FORMAT, durable=True)
 
     def note(self, name: str) -> dict[str, Any]:
@@ -124,48 +139,39 @@ class StoredRun:
         with suppress(OSError):  # Some file systems have no links, and training does not need them.
             link.symlink_to(target, target_is_directory=True)
 
-    def evaluation_file(self, request: dict[str, Any]) -> Path:
-        return self.folder / "evaluations" / f"{digest(request)}.json"
+    def evaluation_file(self, request: EvaluationRequest) -> Path:
+        """Where the result of an evaluation is kept."""
+        return self.folder / "evaluations" / f"{digest(as_plain(request))}.json"
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """The kernel drops the lock when its holder dies, so none goes stale."""
-        with (self.folder / "lock").open("a") as file:
-            if not self._try_lock(file, fcntl.LOCK_EX):
-                time.sleep(0.1)  # `status` holds it for an instant.
-                if not self._try_lock(file, fcntl.LOCK_EX):
-                    on_wait()
-                    fcntl.flock(file, fcntl.LOCK_EX)
+        """Keeps other processes off the run for a block, waiting for them if need be."""
+        with locks.locked(self.folder / "lock", on_wait):
             for leftover in self.checkpoints.glob(f".*{TEMPORARY_SUFFIX}"):
                 leftover.unlink()
             yield
 
     def is_locked(self) -> bool:
-        try:
-            with (self.folder / "lock").open() as file:
-                return not self._try_lock(file, fcntl.LOCK_SH)
-        except FileNotFoundError:
-            return False
+        """Whether a process works on the run now."""
+        return locks.is_locked(self.folder / "lock")
 
-    def _try_lock(self, file: Any, mode: int) -> bool:
-        try:
-            fcntl.flock(file, mode | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):
-                return False
-            raise UserError(
-                f"{self.folder}: cannot be locked ({error.strerror}). Set store_dir to a file system with flock."
-            ) from None
-        return True
+    def delete(self) -> None:
+        """Deletes the whole run."""
+        # The result goes first, so that a kill cannot leave a finished run without its files.
+        self.marker.unlink(missing_ok=True)
+        (self.folder / "result.json").unlink(missing_ok=True)
+        shutil.rmtree(self.folder)
 
     def checkpoint_step(self) -> int:
-        return next((int(path.stem) for path in checkpoint_files(self.checkpoints)), 0)
+        """The step of the newest checkpoint, or 0."""
+        files = checkpoint_files(self.checkpoints)
+        return int(files[0].stem) if files else 0
 
     def usable_checkpoints(self, warn: Callable[[str], None]) -> Iterator[SavedCheckpoint]:
         """The intact checkpoints whose logs are all there, newest first."""
         for path in checkpoint_files(self.checkpoints):
             saved = read_checkpoint(path)
-            if saved is not None and self._has_logs(saved.header["logs"]):
+            if saved is not None and self.has_logs(saved.logs):
                 yield saved
             else:
                 damaged = "is cut or corrupt" if saved is None else "has lost some of its logs"
@@ -180,26 +186,43 @@ class StoredRun:
                 return peek_header(path)["logs"] | newest
         return newest
 
-    def _has_logs(self, sizes: dict[str, int]) -> bool:
+    def has_logs(self, sizes: dict[str, int]) -> bool:
+        """Whether each of these files in `segments/` has at least so many bytes."""
         files = {self.segments / name: size for name, size in sizes.items()}
         return all(path.exists() and path.stat().st_size >= size for path, size in files.items())
 
-    def _family_folder(self) -> Path:
-        return self.folder.parent / "families" / family(self.spec())
+    def _other_budgets(self) -> Path:
+        """A folder with an empty file for each ended run that differs from this one only in its budget."""
+        return self.folder.parent / "families" / fingerprint_without_budget(self.spec())
 
     def adopt_shorter_run(self) -> str | None:
         """Takes over the last checkpoint of this run at a smaller budget, if it can. Says what it did."""
-        spec, folder = self.spec(), self._family_folder()
-        siblings = [StoredRun(self.folder.parent / path.name) for path in folder.glob("*")]
-        shorter = [run for run in siblings if run.result() and (run.spec().steps or 0) < (spec.steps or 0)]
+        spec = self.spec()
+        others = [StoredRun(self.folder.parent / path.name) for path in self._other_budgets().glob("*")]
+        shorter = [run for run in others if run.has_ended() and run._budget() < self._budget()]
         if not shorter:
             return None
-        reason = spec.why_budget_matters()
-        for run in [] if reason else sorted(shorter, key=lambda run: -(run.spec().steps or 0)):
+        if reason := spec.why_budget_matters():
+            return f"Started afresh, not from the same run with a smaller budget: {reason}."
+        for run in sorted(shorter, key=StoredRun._budget, reverse=True):
             with run.locked():
                 for saved in run.usable_checkpoints(lambda message: None):
                     for path in run.segments.iterdir():
                         copy_file(path, self.segments / path.name, durable=True)
                     copy_file(saved.path, self.checkpoints / saved.path.name, durable=True)
-                    return f"Continued from step {saved.header['step']} of the same run with a smaller budget."
-        return f"Started afresh, not from the same run with a smaller budget: {reason or 'that has no checkpoint'}."
+                    return f"Continued from step {saved.step} of the same run with a smaller budget."
+        return "Started afresh, not from the same run with a smaller budget: that has no checkpoint."
+
+    def _budget(self) -> int:
+        return self.spec().steps or 0
+
+
+def with_model_files(value: Any, store: Path) -> Any:
+    """A copy of plain data in which each reference to a run has become a reference to its model file in `store`."""
+    if isinstance(value, list):
+        return [with_model_files(item, store) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if reference := RunReference.in_spec(value):
+        return {"path": str(store / reference.fingerprint / "model.zip"), "sha256": model_digest(reference)}
+    return {key: with_model_files(item, store) for key, item in value.items()}

@@ -1,42 +1,71 @@
-"""Which experiments use which stored runs."""
+"""The store's register of the experiments that use it, and of the runs that each has planned."""
 
 import json
 import os
 import re
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
-from seedbed.files import read_json_or, write_if_changed
+from seedbed.files import read_json_or, write_file, write_if_changed
 from seedbed.store.fingerprint import digest
 from seedbed.store.run import StoredRun
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{20}")
 
 
-def register_experiment(store: Path, folder: Path) -> None:
-    """Notes both paths, so that the experiment is found again whether the store moves with it or alone."""
-    relative = os.path.relpath(folder.resolve(), store.resolve())
-    write_if_changed(store / "experiments" / f"{digest(relative)}.json", json.dumps([relative, str(folder.resolve())]))
+class Registration:
+    """What the store knows of one experiment. It outlives the experiment's folder, which may be moved or renamed."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._store = file.parents[1]
+        # Files that list fingerprints: one for the plan, and one from each slot, since jobs write them side by side.
+        self._runs = file.with_suffix(".runs")
+
+    @classmethod
+    def of(cls, store: Path, folder: Path) -> "Registration":
+        """The registration of the experiment whose results are in `folder`, whether or not it exists yet."""
+        return cls(store / "experiments" / f"{digest(_relative(folder, store))}.json")
+
+    def register(self, folder: Path, fingerprints: Iterable[str]) -> None:
+        """Notes the experiment's folder, and replaces the list of its runs."""
+        # Both paths, so that the experiment is found again whether the store moves with it or alone.
+        write_if_changed(self._file, json.dumps([_relative(folder, self._store), str(folder.resolve())]))
+        write_if_changed(self._runs / "planned", "\n".join(sorted(fingerprints)))
+        for file in self._runs.iterdir():
+            if _FINGERPRINT.fullmatch(file.name):
+                file.unlink()
+
+    def add(self, fingerprint: str) -> None:
+        """Notes a run that became known while the experiment ran."""
+        write_file(self._runs / fingerprint, fingerprint)
+
+    def fingerprints(self) -> set[str] | None:
+        """The experiment's runs. None if it last ran with version 1 of the store, which did not list them."""
+        if not self._runs.is_dir():
+            return None
+        return {fingerprint for file in self._runs.iterdir() for fingerprint in file.read_text().split()}
+
+    def places(self) -> list[Path]:
+        """Where the experiment's results may be: seen from the store as it lies now, and then as they were noted."""
+        return [(self._store / path).resolve() for path in read_json_or(self._file, [])]
+
+    def forget(self) -> None:
+        """Removes the registration."""
+        shutil.rmtree(self._runs, ignore_errors=True)
+        self._file.unlink(missing_ok=True)
+
+
+def _relative(folder: Path, store: Path) -> str:
+    return os.path.relpath(folder.resolve(), store.resolve())
+
+
+def registrations(store: Path) -> list[Registration]:
+    """One for each experiment that has used the store."""
+    return [Registration(file) for file in sorted(store.glob("experiments/*.json"))]
 
 
 def stored_runs(store: Path) -> list[StoredRun]:
+    """Every run in the store."""
     return [StoredRun(folder) for folder in sorted(store.glob("*")) if _FINGERPRINT.fullmatch(folder.name)]
-
-
-def experiment_folders(store: Path) -> list[Path]:
-    noted = [store / path for note in store.glob("experiments/*.json") for path in read_json_or(note, [])]
-    return sorted(
-        {folder.resolve() for folder in [*noted, *store.resolve().parent.glob("*")] if folder.is_dir()}
-        - {store.resolve()}
-    )
-
-
-def fingerprints_in_use(store: Path) -> set[str]:
-    """Those that any experiment's results hold, or its latest plan asks for."""
-    used = set()
-    for folder in experiment_folders(store):
-        used |= {read_json_or(path, {}).get("fingerprint") for path in folder.glob("runs/*/*/*/run.json")}
-        for pattern in (".work/runs/*/*/*/source.json", ".work/games/*/*/round-*/member-*.json"):
-            used |= {Path(read_json_or(path, {}).get("stored", "")).name for path in folder.glob(pattern)}
-        # A member in training has no file yet, only its link.
-        used |= {link.resolve().parent.name for link in folder.glob("live/games/*/*/*/*")}
-    return used

@@ -22,6 +22,7 @@ def use_working_directory() -> None:
 
 
 def is_installed(package: str) -> bool:
+    """Whether a top-level module can be imported, without importing it."""
     use_working_directory()
     return package in sys.modules or importlib.util.find_spec(package) is not None
 

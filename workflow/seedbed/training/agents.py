@@ -25,7 +25,7 @@ from seedbed.config.defaults import moved_defaults
 from seedbed.config.spec import RunSpec
 from seedbed.engines import registry
 from seedbed.errors import UserError
-from seedbed.store.fingerprint import normalisation_file
+from seedbed.store.models import normalisation_file
 from seedbed.training.envs.building import copy_statistics
 from seedbed.training.importing import call_checked, import_object, instantiate, materialise
 

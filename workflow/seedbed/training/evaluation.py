@@ -65,9 +65,8 @@ def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) ->
 
     Its seeds had no part in choosing the best model.
     """
-    file_name = "best_model.zip" if request.model == "best" else "model.zip"
     with own_generators(spec.seed):
-        trained = load_trained(algorithm_class(spec), folder / file_name)
+        trained = load_trained(algorithm_class(spec), folder / request.model_file)
     changed = replace(spec, env_kwargs=spec.env_kwargs | request.kwargs, eval_deterministic=request.deterministic)
     return column_means(play(changed, trained, request.episodes, "final"))
 

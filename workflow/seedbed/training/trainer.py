@@ -13,11 +13,9 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from seedbed.files import write_file
-from seedbed.records import from_plain
 from seedbed.status import StopReason
 from seedbed.store import provenance
 from seedbed.store.checkpoints import SavedCheckpoint, prune_checkpoints
-from seedbed.store.result import GitState
 from seedbed.store.run import PausedError, StoredRun
 from seedbed.training import agents
 from seedbed.training.checkpoint.checkpointer import Checkpointer, find_checkpoint, require_disk_space
@@ -51,8 +49,7 @@ class Trainer:
         self.timer = Timer(self.progress)
         self.stop_rules = StopRules(self.spec, self.options.stop_at_step, self.progress, self.lines.warn)
         self.interrupts = Interrupts(deadline)
-        git = provenance.git_state()
-        self.git = None if git is None else from_plain(git, GitState)
+        self.git = provenance.git_state()
         self.stopped_in_rollout = False
 
     def train(self) -> None:

@@ -1,0 +1,8 @@
+"""Records which runs fill a round's slots."""
+
+from seedbed.plan.jobs import Decide
+from seedbed.steps.decide import decide
+from seedbed.steps.script import run_script, step_parser
+
+if __name__ == "__main__":
+    run_script(step_parser(__doc__), Decide, decide)

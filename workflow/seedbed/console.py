@@ -1,0 +1,101 @@
+"""What steps and commands print: warnings, errors in words, and a copy of it all in a log."""
+
+import errno
+import gc
+import io
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+from seedbed.errors import UserError
+
+
+class _Tee:
+    def __init__(self, terminal: TextIO, log: TextIO) -> None:
+        self.terminal = terminal
+        self.log = log
+
+    def write(self, text: str) -> int:
+        # A user's logging handler may hold this object after the log has closed.
+        streams = [self.terminal] if self.log.closed else [self.log, self.terminal]
+        for stream in streams:
+            # Neither a full disk nor a closed terminal may end a job by way of its messages.
+            with suppress(OSError):
+                stream.write(text)
+                if "\n" in text:
+                    stream.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        self.write("")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.terminal, name)
+
+
+def warn(text: str) -> None:
+    """Prints a warning."""
+    print(f"Warning: {text}", file=sys.stderr, flush=True)
+
+
+def explain(error: BaseException) -> str | None:
+    """The message for an error that needs no traceback, and None for any other."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"The disk is full ({error.strerror}). Finished work and the last good checkpoint are kept. "
+            "Free some space, then run the same command."
+        )
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+        return f"{error.filename}: {error.strerror}. Check that path and your right to write there."
+    return None
+
+
+def print_error(error: Exception) -> None:
+    """Prints an error in words if it can, and else its traceback."""
+    message = explain(error)
+    if message:
+        print(f"Error: {message}", file=sys.stderr)
+    else:
+        traceback.print_exception(error)
+
+
+@contextmanager
+def copying_output(log: Path) -> Iterator[None]:
+    """Appends all that the block prints to `log` too."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    file = log.open("a", encoding="utf-8")
+    stdout, stderr = sys.stdout, sys.stderr
+    sys.stdout, sys.stderr = _Tee(stdout, file), _Tee(stderr, file)
+    try:
+        yield
+    finally:
+        sys.stdout, sys.stderr = stdout, stderr
+        with suppress(OSError):
+            file.close()
+
+
+@contextmanager
+def reporting_errors(log: Path | None = None) -> Iterator[None]:
+    """Wraps a program's work: an error is printed, and ends the process with a code that tells its kind."""
+    with ExitStack() as stack:
+        try:
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(errors="backslashreplace")  # Batch jobs may have an ASCII locale.
+            if log is not None:
+                stack.enter_context(copying_output(log))
+            gc.freeze()  # Small steps would spend much of their time collecting among imported objects.
+            yield
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            sys.exit(141)
+        except Exception as error:
+            print_error(error)
+            sys.exit(1)

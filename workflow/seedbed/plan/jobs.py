@@ -1,0 +1,194 @@
+"""The input of each job. A job reads no config: it is handed one of these records, in a file named by its digest."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from seedbed.analysis.study import Study
+from seedbed.files import write_file
+from seedbed.plan.game_rounds import PlannedGame
+from seedbed.plan.runs import Requests, RunName, Source, StoredSource
+from seedbed.records import Record, as_json, as_plain, from_plain
+from seedbed.results.layout import Layout
+from seedbed.results.stamps import is_current, write_stamp
+
+# Raise this when work files change their form, or a step its results, so that they are made again.
+_WORK_VERSION = 1
+
+
+class Job(Record, frozen=True, dict=True):
+    """What all jobs have. `rule` names the Snakemake rule that runs it."""
+
+    rule: ClassVar[str]
+    # results/NAME
+    folder: str
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(Path(self.folder))
+
+    @cached_property
+    def digest(self) -> str:
+        # As the job will read itself from its file, where a default of 5 in a field for floats has become 5.0.
+        as_read = from_plain(as_plain(self), type(self))
+        text = f"{_WORK_VERSION} {self.rule} {as_json(as_read)}"
+        return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+    @property
+    def key(self) -> str:
+        """Tells the job from others of its rule: the value of the rule's wildcard."""
+        return str(self.layout.jobs / self.digest)
+
+    @property
+    def input_file(self) -> Path:
+        return self.layout.jobs / f"{self.digest}.json"
+
+    @property
+    def output(self) -> Path:
+        """The file that Snakemake waits for. It is an empty marker, since the job's work goes to the store."""
+        return self.layout.jobs / f"{self.digest}.{self.rule}"
+
+    def write_input(self) -> None:
+        write_file(self.input_file, as_json(self))
+
+
+class PublishingJob(Job, frozen=True):
+    """A job that writes files whose paths never change, and a stamp that says that they are this job's."""
+
+    @property
+    def key(self) -> str:
+        return ""
+
+    @cached_property
+    def output(self) -> Path:
+        return self.layout.stamp(self.rule, self.key)
+
+    def is_done(self) -> bool:
+        """Whether the files that are there now were written by this very job, and none has been deleted."""
+        return is_current(self.layout, self.output, self.digest)
+
+    @contextmanager
+    def stamping(self) -> Iterator[list[Path]]:
+        """Wraps the job's work, which adds the files that it leaves to the list. A failure leaves no stamp."""
+        self.output.unlink(missing_ok=True)
+        files: list[Path] = []
+        yield files
+        write_stamp(self.layout, self.output, self.digest, files)
+
+
+class ResolveConfig(PublishingJob, frozen=True):
+    rule = "resolve_config"
+    text: str
+
+
+class RunJob(PublishingJob, frozen=True):
+    """A job on one run."""
+
+    name: RunName
+
+    @property
+    def key(self) -> str:
+        return self.name.key
+
+
+class MergeEvents(RunJob, frozen=True):
+    rule = "merge_events"
+    source: Source
+    store: str
+
+    def export(self) -> "ExportCsv":
+        """The job that follows this one."""
+        return ExportCsv(self.folder, self.name, self.digest)
+
+
+class ExportCsv(RunJob, frozen=True):
+    rule = "export_csv"
+    # The digest of the job before it. Later jobs have such fields too, so that a change reaches them all.
+    merged: str
+
+
+class MergeAndExport(Job, frozen=True):
+    rule = "merge_and_export"
+    merges: list[MergeEvents]
+
+
+class Evaluate(RunJob, frozen=True):
+    rule = "evaluate"
+    source: StoredSource
+    requests: Requests
+
+
+class Decide(Job, frozen=True):
+    rule = "decide"
+    decider: PlannedGame
+    round: int
+
+
+class TrainSlot(Job, frozen=True):
+    rule = "train_member"
+    decider: PlannedGame
+    round: int
+    slot: str
+
+    def resources(self) -> dict[str, object]:
+        [slot] = [slot for slot in self.decider.slots(self.layout.folder, self.round) if slot.name == self.slot]
+        return slot.options.resources
+
+
+class PlayPayoffs(Job, frozen=True):
+    rule = "play_payoffs"
+    game: PlannedGame
+    round: int
+    share: int
+
+    def resources(self) -> dict[str, object]:
+        return self.game.game.roles[0].options.resources | {"threads": 1}
+
+
+class ExportGame(PublishingJob, frozen=True):
+    rule = "export_game"
+    game: PlannedGame
+
+    @property
+    def key(self) -> str:
+        return self.game.key
+
+
+class RunJobs(Record, frozen=True):
+    """The jobs that publish one run. An imported run has no evaluation."""
+
+    merge: MergeEvents
+    evaluate: Evaluate | None
+
+
+class Aggregate(PublishingJob, frozen=True):
+    rule = "aggregate"
+    store: str
+    study: Study
+    runs: list[RunJobs]
+    games: list[PlannedGame]
+    # Whether to take unfinished runs as far as they have come.
+    partial: bool = False
+
+
+class Plot(PublishingJob, frozen=True):
+    rule = "plot"
+    aggregated: str
+    # The hash of each `matplotlibrc` that Matplotlib may read.
+    styles: list[str]
+    partial: bool = False
+
+
+class RecordVideos(PublishingJob, frozen=True):
+    rule = "video"
+    aggregated: str
+
+
+class Report(PublishingJob, frozen=True):
+    rule = "report"
+    plotted: str
+    with_videos: bool
+    partial: bool = False

@@ -1,0 +1,112 @@
+"""Turns an experiment into its plan: all that is to be trained, imported and played. Planning writes nothing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import seedbed
+from seedbed.analysis.study import AnalysisSettings, EnvSettings, Study, SweepPoint
+from seedbed.config.experiment import Experiment, errors_in, swept_text
+from seedbed.config.models import Config
+from seedbed.config.resolved import resolved_yaml
+from seedbed.config.validation import ConfigError, check_names
+from seedbed.errors import suggest
+from seedbed.plan.game_rounds import PlannedGame
+from seedbed.plan.games import plan_games
+from seedbed.plan.imports import plan_imports
+from seedbed.plan.runs import ImportedRun, PlannedRun, TrainedRun
+from seedbed.plan.trained import plan_trained_runs, twin_warnings
+from seedbed.results.layout import Layout
+from seedbed.results.record import published_copy
+from seedbed.store.fingerprint import digest
+from seedbed.store.user_code import is_installed
+from seedbed.threshold import Threshold
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a config asks for. It says nothing of what has been done."""
+
+    experiment: Experiment
+    trained: tuple[TrainedRun, ...]
+    imported: tuple[ImportedRun, ...]
+    games: tuple[PlannedGame, ...]
+    study: Study
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.experiment.folder)
+
+    @property
+    def runs(self) -> tuple[PlannedRun, ...]:
+        return (*self.trained, *self.imported)
+
+    @cached_property
+    def resolved_config(self) -> str:
+        """The text of `config.resolved.yaml`."""
+        return resolved_yaml(self.experiment)
+
+    def digest(self) -> str:
+        """A name that two commands share if they have the same config and the same code."""
+        fingerprints = [run.stored.fingerprint for run in self.trained]
+        return digest([self.resolved_config, fingerprints, [game.settings_digest() for game in self.games]])
+
+    def needs_training(self, run: TrainedRun) -> bool:
+        """Whether neither the store nor the run's published folder has the ended run."""
+        if run.stored.has_ended():
+            return False
+        return published_copy(self.layout.run(run.name.key), run.stored.fingerprint) is None
+
+
+def plan_experiment(experiment: Experiment) -> Plan:
+    """Reads the code, files and logs that the experiment names, and gives its plan."""
+    config = experiment.config
+    with errors_in(experiment.source):
+        trained = list(plan_trained_runs(experiment))
+        imports = plan_imports(experiment, [run.name for run in trained])
+        names = [*(run.name for run in trained), *(run.name for run in imports.runs)]
+        envs = [*(name.env for name in names), *(score.env for score in imports.scores)]
+        agents = [*(name.agent for name in names), *(score.agent for score in imports.scores)]
+        envs = _in_order(envs, first=[*config.analysis.order, *config.envs])
+        agents = _in_order(agents, first=config.analysis.order)
+        games = list(plan_games(experiment, envs))
+        check_names("envs", [*envs, *config.games], reserved="all")
+        check_names("agents", agents)
+        baseline = config.analysis.baseline
+        if baseline and baseline not in agents:
+            raise ConfigError(f"analysis.baseline: {baseline} is no agent. {suggest(baseline, agents)}")
+    warnings = [*experiment.warnings, *twin_warnings(trained), *imports.warnings]
+    if config.video and not is_installed("av"):
+        warnings.append("video: nothing is recorded without PyAV. Run `pip install av pygame-ce`.")
+    study = Study(
+        name=config.name,
+        seedbed_version=seedbed.__version__,
+        analysis=AnalysisSettings(**config.analysis.model_dump()),
+        envs={env: _env_settings(config, env) for env in envs},
+        agents=agents,
+        sweep_points=_sweep_points(experiment),
+        imported_scores=imports.scores,
+        warnings=warnings,
+    )
+    return Plan(experiment, tuple(trained), tuple(imports.runs), tuple(games), study)
+
+
+def _in_order(names: list[str], first: list[str]) -> list[str]:
+    """Each name once, with those that `first` lists ahead."""
+    present = dict.fromkeys(names)
+    return [name for name in dict.fromkeys([*first, *present]) if name in present]
+
+
+def _env_settings(config: Config, name: str) -> EnvSettings:
+    env = config.envs.get(name)
+    if env is None:
+        return EnvSettings()
+    threshold = Threshold(**env.threshold.model_dump()) if env.threshold else None
+    return EnvSettings(threshold, env.score_range)
+
+
+def _sweep_points(experiment: Experiment) -> dict[str, SweepPoint]:
+    return {
+        pairing.agent_name: SweepPoint(pairing.entry, {key: swept_text(value) for key, value in pairing.swept.items()})
+        for pairing in experiment.pairings
+        if pairing.swept
+    }

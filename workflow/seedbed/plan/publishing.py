@@ -1,0 +1,63 @@
+"""The jobs that turn a plan's runs into its published files. They follow from the plan, whatever has been done."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from seedbed.plan.jobs import (
+    Aggregate,
+    Evaluate,
+    ExportGame,
+    MergeEvents,
+    Plot,
+    RecordVideos,
+    Report,
+    ResolveConfig,
+    RunJobs,
+)
+from seedbed.plan.plan import Plan
+from seedbed.plan.runs import TrainedRun
+from seedbed.store.inputs import content_hash
+
+
+@dataclass(frozen=True)
+class Publishing:
+    config: ResolveConfig
+    # In the order of the plan's runs.
+    runs: list[RunJobs]
+    games: list[ExportGame]
+    aggregate: Aggregate
+    plot: Plot
+    videos: RecordVideos | None
+    report: Report
+
+
+def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
+    """The plan's jobs. A `partial` report has jobs of its own, so that it never passes for the whole one."""
+    folder, store = str(plan.layout.folder), str(plan.experiment.store)
+    runs = []
+    for run in plan.runs:
+        evaluate = Evaluate(folder, run.name, run.source, run.requests) if isinstance(run, TrainedRun) else None
+        runs.append(RunJobs(MergeEvents(folder, run.name, run.source, store), evaluate))
+    aggregate = Aggregate(folder, store, plan.study, runs, list(plan.games), partial)
+    plot = Plot(folder, aggregate.digest, _style_hashes(), partial)
+    with_videos = plan.experiment.config.video and not partial
+    return Publishing(
+        config=ResolveConfig(folder, plan.resolved_config),
+        runs=runs,
+        games=[ExportGame(folder, game) for game in plan.games],
+        aggregate=aggregate,
+        plot=plot,
+        videos=RecordVideos(folder, aggregate.digest) if with_videos else None,
+        report=Report(folder, plot.digest, with_videos, partial),
+    )
+
+
+def _style_hashes() -> list[str]:
+    """Looks where Matplotlib does, without the second that importing it takes."""
+    config_home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    folders = [Path(), Path(os.environ.get("MPLCONFIGDIR") or config_home / "matplotlib")]
+    files = [folder / "matplotlibrc" for folder in folders]
+    if named := os.environ.get("MATPLOTLIBRC"):
+        files += [Path(named), Path(named, "matplotlibrc")]
+    return [content_hash(file) for file in files if file.is_file()]

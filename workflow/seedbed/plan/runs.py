@@ -1,0 +1,101 @@
+"""The runs of a plan, and where each comes from. Every job imports this, so it stays light."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.records import Record
+from seedbed.results.layout import run_key
+from seedbed.store.run import RunOptions, StoredRun
+
+
+class StoredSource(Record, frozen=True, tag=True):
+    """A run that Seedbed trains into the store."""
+
+    folder: str
+
+    @property
+    def run(self) -> StoredRun:
+        return StoredRun(Path(self.folder))
+
+
+class SourceFile(Record, frozen=True):
+    """A log of another tool. Its size and time are here so that a source that grows is imported again."""
+
+    path: str
+    size: int
+    modified_ns: int
+
+
+class ScoreRule(Record, frozen=True):
+    """An imported run's score is the mean of the `last` points of `tag`."""
+
+    tag: str
+    last: int
+
+
+class ImportedSource(Record, frozen=True, tag=True):
+    """A run that another tool logged, and how to read it."""
+
+    # The config's file and entry, for messages.
+    place: str
+    files: list[SourceFile]
+    # In a CSV of many runs, the values of the run column that make up this one.
+    run_names: list[str]
+    renames: dict[str, str]
+    score: ScoreRule | None
+    on_restart: str | None
+    step_column: str | None
+    decimal: str | None
+
+
+Source = StoredSource | ImportedSource
+
+
+class Requests(Record, frozen=True):
+    """The evaluations that a trained run gets when it has ended."""
+
+    final: EvaluationRequest
+    tests: dict[str, EvaluationRequest]
+
+    def all(self) -> list[EvaluationRequest]:
+        return [self.final, *self.tests.values()]
+
+
+@dataclass(frozen=True)
+class RunName:
+    env: str
+    agent: str
+    seed: int | str
+
+    @cached_property
+    def key(self) -> str:
+        """The run's place below `runs/`."""
+        return run_key(self.env, self.agent, self.seed)
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    """One agent on one env with one seed."""
+
+    name: RunName
+    source: StoredSource
+    spec: RunSpec
+    options: RunOptions
+    requests: Requests
+    # The agent's entry in the config, for messages.
+    place: str
+
+    @cached_property
+    def stored(self) -> StoredRun:
+        return self.source.run
+
+
+@dataclass(frozen=True)
+class ImportedRun:
+    name: RunName
+    source: ImportedSource
+
+
+PlannedRun = TrainedRun | ImportedRun

@@ -1,0 +1,89 @@
+"""How agents on envs enter the plan."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.spec import EvaluationRequest, RunSpec, split_call
+from seedbed.config.validation import ConfigError
+from seedbed.plan.runs import Requests, RunName, StoredSource, TrainedRun
+from seedbed.store.fingerprint import fingerprint
+from seedbed.store.inputs import file_reference, model_reference, with_code_hash
+from seedbed.store.run import RunOptions
+from seedbed.store.user_code import is_installed
+
+
+def plan_trained_runs(experiment: Experiment) -> Iterator[TrainedRun]:
+    """A run for each agent, env and seed."""
+    store = experiment.store
+    for pairing in experiment.pairings:
+        shared = sealed_spec(pairing)
+        requests = _requests(pairing)
+        options = run_options(pairing, requests.all())
+        for seed in pairing.settings.seeds or []:
+            spec = replace(shared, seed=seed)
+            if template := pairing.settings.init_from:
+                start = existing_file(template.replace("{seed}", str(seed)), f"{pairing.place}.init_from")
+                spec = replace(spec, init_from=model_reference(start))
+            name = RunName(pairing.env_name, pairing.agent_name, seed)
+            yield TrainedRun(name, StoredSource(str(store / fingerprint(spec))), spec, options, requests, pairing.place)
+
+
+def twin_warnings(runs: list[TrainedRun]) -> list[str]:
+    """A warning for each two agents that have the same fingerprints."""
+    first_with: dict[StoredSource, RunName] = {}
+    warnings = []
+    for run in runs:
+        first = first_with.setdefault(run.source, run.name)
+        if first != run.name:
+            warnings.append(
+                f"{first.agent} on {first.env} and {run.name.agent} on {run.name.env} have the same settings, "
+                "so they train once and share their results."
+            )
+    return list(dict.fromkeys(warnings))
+
+
+def existing_file(text: str, place: str) -> Path:
+    """The path that the config gives at `place`, which must exist."""
+    path = Path(text).expanduser()
+    if not path.exists():
+        raise ConfigError(f"{place}: {text} does not exist. Paths start at the working directory, {Path.cwd()}.")
+    return path
+
+
+def sealed_spec(pairing: Pairing) -> RunSpec:
+    """The pairing's spec with the hashes of the user's code and files."""
+    writers = [path for path, _ in map(split_call, pairing.settings.writers)]
+    for path in [*pairing.spec.import_paths(), *writers]:
+        package = path.partition(".")[0]
+        if not is_installed(package):
+            raise ConfigError(
+                f"{pairing.place}: on {pairing.env_name}, {path} needs the package {package}, which is not installed. "
+                f"Install it, or put {package}.py beside the config."
+            )
+    names = [*pairing.env.depends_on, *pairing.settings.depends_on]
+    files = [file_reference(existing_file(name, f"{pairing.place}: depends_on")) for name in names]
+    return with_code_hash(replace(pairing.spec, depends_on=files))
+
+
+def run_options(pairing: Pairing, evaluations: list[EvaluationRequest]) -> RunOptions:
+    """The pairing's settings that stay out of the fingerprint."""
+    settings = pairing.settings
+    workers = settings.n_envs if settings.vec_env == "subprocess" else 1
+    return RunOptions(
+        env=pairing.env_name,
+        agent=pairing.agent_name,
+        **settings.checkpoint.model_dump(),
+        writers=settings.writers,
+        required_fields=settings.required_fields,
+        resources={"threads": max(settings.torch_threads, workers)} | settings.resources,
+        evaluations=evaluations,
+    )
+
+
+def _requests(pairing: Pairing) -> Requests:
+    evaluation = pairing.settings.evaluation
+    final = EvaluationRequest({}, evaluation.final_episodes, "final", evaluation.deterministic)
+    tests = {name: replace(final, **test.model_dump(exclude_none=True)) for name, test in pairing.env.tests.items()}
+    return Requests(final, tests)

@@ -1,0 +1,1 @@
+"""An experiment's folder: its paths, records and stamps, and `seedbed.load`."""

@@ -1,0 +1,186 @@
+"""Where an experiment's files lie. `.work/` holds what steps hand to each other, and can always be made again."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from seedbed.logs.discovery import MERGED_NAME
+from seedbed.names import folder_name
+from seedbed.store.models import MODEL_FILES
+
+RESULTS_FORMAT = 1
+TABLES = ("scores", "curves", "summary", "comparisons", "tests", "agents", "thresholds")
+RUN_RECORD = "run.json"
+RUN_CSVS = ("scalars.csv", "progress.csv", "episodes.csv", "evaluations.csv")
+RUN_FILES = (RUN_RECORD, MERGED_NAME, *MODEL_FILES, *RUN_CSVS)
+GAME_RECORD = "game.json"
+GAME_FILES = (GAME_RECORD, "payoff.csv", "mixtures.csv", "rounds.csv")
+RESOLVED_CONFIG = "config.resolved.yaml"
+
+
+def run_key(env: str, agent: str, seed: int | str) -> str:
+    """A run's place below `runs/`, `live/` and `logs/`."""
+    return f"{folder_name(env)}/{folder_name(agent)}/seed-{folder_name(str(seed))}"
+
+
+def game_key(name: str, seed: int) -> str:
+    """The place of one seed of a game below `games/`."""
+    return f"{folder_name(name)}/seed-{seed}"
+
+
+def member_file(role: str, member: str) -> str:
+    """A member's model, below its game's folder."""
+    return f"members/{folder_name(role)}/{folder_name(member)}.zip"
+
+
+def role_folder(role: str, index: int, population: int) -> str:
+    """The logs of a role's members, joined over the rounds, below its game's folder."""
+    if population > 1:
+        return f"roles/{folder_name(role)}/{index}"
+    return f"roles/{folder_name(role)}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The paths of `results/NAME`. `run` and `game` arguments are what `run_key` and `game_key` give."""
+
+    folder: Path
+
+    # Published files.
+
+    @property
+    def experiment_record(self) -> Path:
+        return self.folder / "experiment.json"
+
+    @property
+    def resolved_config(self) -> Path:
+        return self.folder / RESOLVED_CONFIG
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def tables(self) -> Path:
+        return self.folder / "tables"
+
+    def table(self, name: str) -> Path:
+        return self.tables / f"{name}.csv"
+
+    @property
+    def headlines(self) -> list[Path]:
+        return [self.tables / "headline.md", self.tables / "headline.tex"]
+
+    @property
+    def plots(self) -> Path:
+        return self.folder / "plots"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.folder / "tensorboard"
+
+    @property
+    def videos(self) -> Path:
+        return self.folder / "videos"
+
+    def video(self, env: str, name: str) -> Path:
+        return self.videos / folder_name(env) / f"{folder_name(name)}.mp4"
+
+    @cached_property
+    def runs(self) -> Path:
+        return self.folder / "runs"
+
+    def run(self, run: str) -> Path:
+        return self.runs / run
+
+    def published_runs(self) -> list[str]:
+        """The key of each folder under `runs/`, whether or not the config still has that run."""
+        return _keys(self.runs, "*/*/seed-*")
+
+    def game(self, game: str) -> Path:
+        return self.folder / "games" / game
+
+    def published_games(self) -> list[str]:
+        """The key of each folder under `games/`."""
+        return _keys(self.folder / "games", "*/seed-*")
+
+    def replaced(self, published: Path, suffix: str) -> Path:
+        """Where the last copy of a run or a game goes when another takes its folder."""
+        return self.folder / "replaced" / f"{published.relative_to(self.folder)}-{suffix}"
+
+    @cached_property
+    def live(self) -> Path:
+        return self.folder / "live"
+
+    def live_member(self, game: str, role: str, member: str) -> Path:
+        return self.live / "games" / game / folder_name(role) / member
+
+    def log(self, rule: str, key: str = "") -> Path:
+        return self.folder / "logs" / key / f"{rule}.log"
+
+    # Work files.
+
+    @cached_property
+    def work(self) -> Path:
+        return self.folder / ".work"
+
+    @property
+    def lock(self) -> Path:
+        return self.work / "lock"
+
+    @property
+    def lock_holder(self) -> Path:
+        return self.work / "lock.json"
+
+    @cached_property
+    def jobs(self) -> Path:
+        """Each job's input, named by its digest, with that job's marker and log where it publishes nothing."""
+        return self.work / "jobs"
+
+    def stamp(self, rule: str, key: str = "") -> Path:
+        return self.work.joinpath("stamps", key, f"{rule}.json")
+
+    def run_work(self, run: str) -> Path:
+        return self.work / "runs" / run
+
+    def points(self, run: str) -> Path:
+        return self.run_work(run) / "points.npz"
+
+    def episodes(self, run: str) -> Path:
+        return self.run_work(run) / "episodes.json"
+
+    def scores(self, run: str) -> Path:
+        return self.run_work(run) / "scores.json"
+
+    def run_leftovers(self, run: str) -> list[Path]:
+        """What goes with a run's folder when the run leaves the config."""
+        return [self.live / run, self.run_work(run), self.work / "stamps" / run]
+
+    def known_runs(self) -> set[str]:
+        """The key of each run that has a folder, a live link or work files."""
+        links = [key for key in _keys(self.live, "*/*/seed-*") if not key.startswith("games/")]
+        return {*self.published_runs(), *links, *_keys(self.work / "runs", "*/*/seed-*")}
+
+    def game_draft(self, game: str) -> Path:
+        """Where a game's folder is put together, before it takes the published one's place."""
+        return self.work / "drafts" / game
+
+    def findings(self, partial: bool) -> Path:
+        """A partial report may be written while `snakemake` runs, so its findings have a file of their own."""
+        return self.work / ("partial-findings.pkl" if partial else "findings.pkl")
+
+    @property
+    def videos_index(self) -> Path:
+        return self.work / "video-index.json"
+
+    @property
+    def video_subjects(self) -> Path:
+        return self.work / "video_sources.json"
+
+    @property
+    def previews(self) -> Path:
+        return self.work / "previews"
+
+
+def _keys(root: Path, pattern: str) -> list[str]:
+    return sorted(path.relative_to(root).as_posix() for path in root.glob(pattern))

@@ -1,0 +1,62 @@
+"""What `seedbed.load(...).game(...)` gives."""
+
+from pathlib import Path
+from typing import Any
+
+from seedbed.errors import UserError, suggest
+from seedbed.records import read_record
+from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT
+from seedbed.results.record import GameRecord, WeightedMember
+from seedbed.results.tables import read_table
+from seedbed.selfplay.game import Policy
+from seedbed.selfplay.match import Match
+from seedbed.selfplay.payoffs import play_cell
+from seedbed.selfplay.players import MixturePolicy
+from seedbed.training.importing import materialise
+
+
+class LoadedGame:
+    """One seed of a game. `payoff`, `mixtures` and `rounds` are its tables, and `roles` its two players."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._record = read_record(folder / GAME_RECORD, GameRecord, RESULTS_FORMAT)
+        self.roles: list[str] = self._record.match["roles"]
+        self.payoff = read_table(folder / "payoff.csv")
+        self.mixtures = read_table(folder / "mixtures.csv")
+        self.rounds = read_table(folder / "rounds.csv")
+
+    def _match(self, **kwargs: Any) -> Match:
+        arguments = materialise(self._record.match)
+        arguments["kwargs"] |= kwargs
+        return Match(**arguments)
+
+    def env(self, **kwargs: Any) -> Any:
+        """A new PettingZoo env of the game, with any further arguments."""
+        return self._match(**kwargs).env
+
+    def policy(self, role: str, member: str | None = None) -> MixturePolicy:
+        """The role's final mixture; or one member by name; or `random`."""
+        if role not in self.roles:
+            raise UserError(f"The game has no role {role}. {suggest(role, self.roles)}")
+        known = {each.name: each for each in [WeightedMember("random", 0.0, {}), *self._record.members[role]]}
+        if member is None:
+            mixture = [(self._playable(each), each.weight) for each in known.values() if each.weight]
+        elif member in known:
+            mixture = [(self._playable(known[member]), 1.0)]
+        else:
+            raise UserError(f"{role} has no member {member}. {suggest(str(member), known)}")
+        return MixturePolicy(self._match(), role, mixture, self._record.deterministic)
+
+    def _playable(self, member: WeightedMember) -> Policy:
+        policy = materialise(member.policy)
+        if "model" in policy:
+            policy["model"]["path"] = str(self._folder.resolve() / policy["model"]["path"])
+        return policy
+
+    def play(
+        self, first: MixturePolicy, second: MixturePolicy, episodes: int = 100, seed: int = 0
+    ) -> tuple[float, float]:
+        """The first role's mean payoff and its standard error, on episodes that no payoff cell used."""
+        cell = play_cell(self._match(), [first, second], episodes, -1 - seed)
+        return cell.payoff, cell.stderr

@@ -1,0 +1,84 @@
+"""`seedbed.load`: an experiment's tables, runs and models in Python."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from seedbed.errors import UserError, some, suggest
+from seedbed.files import read_json
+from seedbed.records import read_record
+from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT, RUN_RECORD, TABLES, Layout, game_key, run_key
+from seedbed.results.record import ExperimentRecord, TrainedRecord
+from seedbed.results.tables import read_table
+
+
+class Results:
+    """An experiment's results.
+
+    Its tables are the attributes `scores`, `curves`, `summary`, `comparisons`, `tests`, `agents` and `thresholds`.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._layout = Layout(folder)
+        self._tables: dict[str, pd.DataFrame] = {}
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in TABLES:
+            raise AttributeError(f"Results has no {name!r}. {suggest(name, TABLES)}")
+        if name not in self._tables:
+            self._tables[name] = read_table(self._layout.table(name))
+        return self._tables[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *TABLES]
+
+    def _run_folder(self, env: str, agent: str, seed: int | str) -> Path:
+        layout = self._layout
+        folder = layout.run(run_key(env, agent, seed))
+        if not (folder / RUN_RECORD).exists():
+            runs = [run for run in layout.published_runs() if (layout.run(run) / RUN_RECORD).exists()]
+            raise UserError(f"{layout.folder} has no seed {seed} of {agent} on {env}. It has: {some(runs)}.")
+        return folder
+
+    def record(self, env: str, agent: str, seed: int | str = 0) -> dict[str, Any]:
+        """The run's `run.json`."""
+        return read_json(self._run_folder(env, agent, seed) / RUN_RECORD)
+
+    def run_table(self, env: str, agent: str, seed: int | str = 0, name: str = "scalars") -> pd.DataFrame:
+        """One of the run's CSVs: scalars, progress, episodes or evaluations."""
+        return read_table(self._run_folder(env, agent, seed) / f"{name}.csv")
+
+    def model(self, env: str, agent: str, seed: int = 0, best: bool = False) -> tuple[Any, Any]:
+        """The SB3 model, and a vector env of one env that is wrapped and normalised as in training."""
+        from seedbed.training.agents import load_trained, plain_class
+        from seedbed.training.envs.building import playing_envs
+        from seedbed.training.randomness import derived_seed, own_generators
+
+        if "spec" not in self.record(env, agent, seed):
+            raise UserError(f"{agent} on {env} was imported, so it has logs and no model.")
+        folder = self._run_folder(env, agent, seed)
+        spec = read_record(folder / RUN_RECORD, TrainedRecord, RESULTS_FORMAT).run_spec()
+        file = "best_model.zip" if best else "model.zip"
+        with own_generators(spec.seed):
+            trained = load_trained(plain_class(spec.algo), folder / file)
+        return trained.model, playing_envs(spec, 1, derived_seed("load", seed), trained.statistics)
+
+    def game(self, name: str, seed: int = 0) -> Any:
+        """The game's tables, its env and each role's final mixture; see docs/python.md."""
+        from seedbed.results.loaded_game import LoadedGame
+
+        folder = self._layout.game(game_key(name, seed))
+        if not (folder / GAME_RECORD).exists():
+            raise UserError(f"{self._layout.folder} has no seed {seed} of a game {name}.")
+        return LoadedGame(folder)
+
+
+def load(folder: str | os.PathLike[str]) -> Results:
+    """Opens `results/NAME`."""
+    layout = Layout(Path(folder))
+    if not layout.experiment_record.exists():
+        raise UserError(f"{folder} holds no results. Give results/NAME, after snakemake or `seedbed report --partial`.")
+    read_record(layout.experiment_record, ExperimentRecord, RESULTS_FORMAT)  # Refuses a newer format.
+    return Results(layout.folder)

@@ -1,0 +1,123 @@
+"""The records that an experiment publishes: `run.json`, `game.json` and `experiment.json`."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import field
+
+from seedbed.config.spec import RunSpec
+from seedbed.records import Record, read_record_if_intact, write_record
+from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT, RUN_RECORD
+from seedbed.status import Status
+from seedbed.store.result import Outcome
+
+
+class TrainedRecord(Outcome, frozen=True):
+    """`run.json` of a run that Seedbed trained."""
+
+    env: str
+    agent: str
+    seed: int
+    fingerprint: str
+    # As `RunSpec.to_dict` gives it.
+    spec: dict[str, Any]
+
+    def run_spec(self) -> RunSpec:
+        return RunSpec(**self.spec)
+
+
+class ImportedRecord(Record, frozen=True):
+    """`run.json` of a run that another tool logged."""
+
+    env: str
+    agent: str
+    seed: int | str
+    status: Status
+    steps: int | None
+    segments: int
+    warnings: list[str]
+    sources: list[str]
+    # First and last wall time of each segment.
+    wall_spans: list[tuple[float, float]]
+    score: float | None = None
+    score_source: str | None = None
+    # The bytes of each file that was read, which tell later whether this folder has become the last copy.
+    source_sizes: dict[str, int] = field(default_factory=dict)
+    # Empty, and here so that every `run.json` has these keys.
+    fingerprint: None = None
+    exact: None = None
+    stop_reason: None = None
+    weights_sha256: None = None
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+RunRecord = TrainedRecord | ImportedRecord
+
+
+class MemberRecord(Outcome, frozen=True):
+    """The run that trained one member of a game."""
+
+    role: str
+    member: str
+    fingerprint: str
+    latest_return: float | None
+
+
+class WeightedMember(Record, frozen=True):
+    """A member of a final mixture. A model's path in `policy` starts at the game's folder."""
+
+    name: str
+    weight: float
+    policy: dict[str, Any]
+
+
+class GameRecord(Record, frozen=True):
+    """`game.json`: one seed of a game, as far as it was played."""
+
+    name: str
+    seed: int
+    match: dict[str, Any]
+    method: str
+    deterministic: bool
+    rounds: int
+    # The final mixtures, by role.
+    members: dict[str, list[WeightedMember]]
+    runs: list[MemberRecord]
+    warnings: list[str]
+    # The digest of the settings that it was played with. The first release did not record it.
+    settings: str | None = None
+
+
+class ExperimentRecord(Record, frozen=True):
+    """`experiment.json`."""
+
+    name: str
+    partial: bool
+
+
+def read_run_record(folder: Path) -> RunRecord | None:
+    """The record in a run's folder, or None if it is missing or damaged."""
+    path = folder / RUN_RECORD
+    trained = read_record_if_intact(path, TrainedRecord, RESULTS_FORMAT)
+    return trained or read_record_if_intact(path, ImportedRecord, RESULTS_FORMAT)
+
+
+def published_copy(folder: Path, fingerprint: str) -> TrainedRecord | None:
+    """The record in a run's folder, if the folder holds the run with that fingerprint."""
+    record = read_run_record(folder)
+    if isinstance(record, TrainedRecord) and record.fingerprint == fingerprint:
+        return record
+    return None
+
+
+def write_run_record(folder: Path, record: RunRecord) -> None:
+    write_record(folder / RUN_RECORD, record, RESULTS_FORMAT)
+
+
+def read_game_record(folder: Path) -> GameRecord | None:
+    """The record in a game's folder, or None if it is missing or damaged."""
+    return read_record_if_intact(folder / GAME_RECORD, GameRecord, RESULTS_FORMAT)
+
+
+def write_game_record(folder: Path, record: GameRecord) -> None:
+    write_record(folder / GAME_RECORD, record, RESULTS_FORMAT)

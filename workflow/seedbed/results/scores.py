@@ -1,0 +1,27 @@
+"""The evaluations of a trained run, as an experiment keeps them beside the store's."""
+
+from seedbed.config.spec import EvaluationRequest
+from seedbed.records import Record
+
+# The mean of each column over an evaluation's episodes: return, length and info/KEY. Empty for a diverged run.
+Means = dict[str, float]
+
+
+class Evaluation(Record, frozen=True):
+    request: EvaluationRequest
+    means: Means
+
+
+class Scores(Record, frozen=True):
+    """Evaluations of the run that has this fingerprint and ended with these weights."""
+
+    fingerprint: str
+    weights_sha256: str
+    evaluations: list[Evaluation]
+
+    def means(self, request: EvaluationRequest) -> Means | None:
+        """The result of a request, or None if it has not been played."""
+        for evaluation in self.evaluations:
+            if evaluation.request == request:
+                return evaluation.means
+        return None

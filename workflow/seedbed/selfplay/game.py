@@ -1,0 +1,87 @@
+"""The settings of one seed of a game, and which members it trains. Planning imports this, so it stays light."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from seedbed.config.spec import RunSpec
+from seedbed.records import Record, as_plain
+from seedbed.store.fingerprint import digest
+from seedbed.store.run import RunOptions
+
+# How a member acts, as it stands in specs: {} for random play, {"scripted": ...} or {"model": ...}.
+Policy = dict[str, Any]
+
+
+class PayoffCell(Record, frozen=True):
+    """How two members did against each other, seen from the first role."""
+
+    payoff: float
+    stderr: float
+    episodes: int
+    # The lowest and the highest sum of both roles' returns, which are equal in a zero-sum game.
+    summed_returns: list[float]
+
+
+class InitialMember(Record, frozen=True):
+    name: str
+    policy: Policy
+
+
+class Role(Record, frozen=True):
+    name: str
+    fixed: bool
+    warm_start: float
+    initial: list[InitialMember]
+    # Each member's spec is this one with its own seed, opponents and starting weights.
+    spec: RunSpec
+    options: RunOptions
+
+
+@dataclass(frozen=True)
+class Seat:
+    """The place of one trained member. Side 0 is the first role, whose members are the payoff's rows."""
+
+    round: int
+    side: int
+    # Its number within a population.
+    index: int
+
+
+class Game(Record, frozen=True):
+    """One seed of a game."""
+
+    name: str
+    seed: int
+    # The arguments of Match, as they stand in the members' specs.
+    match: dict[str, Any]
+    roles: list[Role]
+    method: str
+    population: int
+    episodes: int
+    deterministic: bool
+
+    def settings_digest(self) -> str:
+        """Names all that decides the game's members and payoffs."""
+        roles = [
+            [role.name, role.fixed, role.warm_start, as_plain(role.initial), role.spec.to_dict()] for role in self.roles
+        ]
+        return digest([self.seed, self.match, roles, self.method, self.population, self.episodes, self.deterministic])
+
+    def seats(self, number: int) -> list[Seat]:
+        """The members that a round trains. Round 0 trains the first members of a role that was given none."""
+        return [
+            Seat(number, side, index)
+            for side, role in enumerate(self.roles)
+            if not role.fixed and (number > 0 or not role.initial)
+            for index in range(self.population)
+        ]
+
+    def member_name(self, seat: Seat) -> str:
+        """A trained member's name within its role."""
+        if self.population > 1:
+            return f"round-{seat.round}-{seat.index}"
+        return f"round-{seat.round}"
+
+    def member_seed(self, seat: Seat) -> int:
+        """The seed of the run that trains a member."""
+        return int(digest([self.seed, seat.round, seat.side, seat.index]), 16) % 2**30

@@ -1,0 +1,1 @@
+"""Ties the plan to Snakemake."""

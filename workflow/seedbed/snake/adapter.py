@@ -1,0 +1,132 @@
+"""The only code that touches Snakemake's `workflow` object or its private names."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from snakemake.common.configfile import load_configfile
+from snakemake.utils import update_config
+
+
+class Snakemake:
+    """What Seedbed asks of the Snakemake process that parses its rules."""
+
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        self._at_exit = ExitStack()
+
+    # What kind of process this is.
+
+    @property
+    def is_main_process(self) -> bool:
+        """False in the processes that Snakemake starts for a job, which parse the Snakefile again."""
+        return self._workflow.is_main_process
+
+    @property
+    def is_cluster_job(self) -> bool:
+        return self._workflow.remote_exec
+
+    @property
+    def submits_to_a_cluster(self) -> bool:
+        return self._workflow.resource_settings.nodes is not None
+
+    @property
+    def uses_conda(self) -> bool:
+        return any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method)
+
+    @property
+    def runs_jobs(self) -> bool:
+        """False for `-n`, `--dag`, `--summary` and their like. It is known only from `before_dag` on."""
+        workflow = self._workflow
+        return workflow.executor_plugin is not None and not workflow.dryrun and not workflow.touch
+
+    @property
+    def picks_jobs(self) -> bool:
+        """Whether a flag such as `--until` or `--forcerun` chooses among the jobs."""
+        flags = self._workflow.dag_settings
+        return any([flags.until, flags.omit_from, flags.allowed_rules, flags.batch, flags.forcerun])
+
+    # Where the config comes from.
+
+    @property
+    def main_snakefile(self) -> Path:
+        return Path(self._workflow.main_snakefile)
+
+    @property
+    def command_line_files(self) -> list[Path]:
+        """Those of `--configfile`."""
+        return [Path(file) for file in self._workflow.overwrite_configfiles]
+
+    @property
+    def command_line_values(self) -> dict[str, Any]:
+        """Those of `--config`."""
+        return dict(self._workflow.config_settings.config)
+
+    @property
+    def snakefile_files(self) -> list[Path]:
+        """The files that `configfile:` has named so far."""
+        return [Path(file) for file in self._workflow.configfiles[len(self.command_line_files) :]]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The variable `config` of the Snakefile or module that is being parsed."""
+        return self._workflow.config
+
+    @property
+    def is_module_with_config(self) -> bool:
+        """Whether the rules are being parsed for a `module` that has a `config:`."""
+        return self._workflow.modifier.skip_configfile
+
+    def keys_of(self, file: Path) -> set[str]:
+        """The top-level keys of a config file, as Snakemake reads it."""
+        return set(load_configfile(file))
+
+    def unedited_config(self) -> dict[str, Any]:
+        """What `config` holds if only `configfile:` and the command line have filled it."""
+        config: dict[str, Any] = {}
+        for file in self.snakefile_files:
+            update_config(config, load_configfile(file))
+        update_config(config, self._workflow.config_settings.overwrite_config)
+        return config
+
+    # Resources.
+
+    @property
+    def local_cores(self) -> int:
+        settings = self._workflow.resource_settings
+        return (settings.local_cores if settings.nodes else settings.cores) or 1
+
+    def lift_limit_on_cores(self) -> None:
+        """Stops the default profile's `cores` from capping a cluster job's threads at the login node's cores."""
+        self._workflow.register_resource("_cores", None)
+
+    def has_default_resource(self, name: str) -> bool:
+        return name in self._workflow.resource_settings._parsed_default_resources
+
+    def default_resource(self, name: str, wildcards: Any, **context: Any) -> Any:
+        """The profile's value of a resource for one job."""
+        return self._workflow.resource_settings._parsed_default_resources[name].evaluate(wildcards, **context).value
+
+    # Steering the run.
+
+    def before_dag(self, callback: Callable[[ExitStack], Iterable[str]]) -> None:
+        """Has `callback` called when the Snakefile has been parsed, just before its jobs are looked for.
+
+        It gives the outputs that are out of date although they may exist. What it puts on the stack is held until the
+        last job has ended. `onstart` would not do: it comes too late, and a user's own replaces it.
+        """
+        workflow = self._workflow
+        prepare_dag, execute = workflow._prepare_dag, workflow.execute
+
+        def prepare_dag_and_call(*args: Any, **kwargs: Any) -> None:
+            prepare_dag(*args, **kwargs)
+            # Unlike `--forcerun`, this runs a job only if a target needs it.
+            workflow.dag.forcefiles.update(callback(self._at_exit))
+
+        def execute_and_release(*args: Any, **kwargs: Any) -> Any:
+            with self._at_exit:
+                return execute(*args, **kwargs)
+
+        workflow._prepare_dag = prepare_dag_and_call
+        workflow.execute = execute_and_release

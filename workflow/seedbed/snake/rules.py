@@ -1,0 +1,189 @@
+"""What the rules need to know, so that they hold no logic themselves."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import seedbed
+from seedbed.bundle import bundled, script_command
+from seedbed.console import explain, warn
+from seedbed.errors import UserError
+from seedbed.plan.graph import JobGraph, Node
+from seedbed.plan.jobs import ExportGame, ResolveConfig
+from seedbed.plan.plan import Plan, plan_experiment
+from seedbed.plan.precheck import precheck
+from seedbed.results.layout import GAME_FILES, RUN_FILES, TABLES, Layout
+from seedbed.results.lock import experiment_lock
+from seedbed.snake.adapter import Snakemake
+from seedbed.snake.experiment import config_files, experiment_of, refuse_late_files
+from seedbed.snake.resources import Resources
+from seedbed.steps.start import prepare_training, register_runs, write_job_inputs
+from seedbed.store.run import LOG, MARKER
+
+# Stands for a wildcard while a path's own braces are escaped.
+_WILDCARD = "\0"
+# The conda env gets this package alone, not the other packages that lie beside it.
+_PACKAGE_LINK = Path(".snakemake/seedbed-package/seedbed")
+
+InputFunction = Callable[[Any], list[str]]
+
+
+class Rules:
+    """The `SEEDBED` of the rule files. Each rule has at most one wildcard, whose value is the key of its job.
+
+    A cluster job parses the Snakefile again. It gets no plan, so that edits made while it queued cannot reach it.
+    """
+
+    conda = str(bundled("envs/seedbed.yaml"))
+    plot_threads = min(4, os.cpu_count() or 1)
+    trained_marker = f"{{stored}}/{MARKER}"
+    train_log = f"{{stored}}/{LOG}"
+    run_file_names = "|".join(map(re.escape, RUN_FILES))
+    game_file_names = "|".join(map(re.escape, GAME_FILES))
+
+    def __init__(self, workflow: Any) -> None:
+        self._snakemake = snakemake = Snakemake(workflow)
+        self._plan: Plan | None = None
+        self._graph: JobGraph | None = None
+        if snakemake.is_main_process:
+            with _exiting_on_errors():
+                self._config_files = config_files(snakemake)
+                self._plan = _make_plan(snakemake)
+            snakemake.before_dag(self._look_at_the_results)
+            if snakemake.submits_to_a_cluster:
+                snakemake.lift_limit_on_cores()
+        self.layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
+        self.resources = Resources(snakemake, self._plan, lambda: self._graph)
+        self.formats = self._plan.study.analysis.formats if self._plan else ["png"]
+
+    def _look_at_the_results(self, until_the_end: ExitStack) -> list[str]:
+        """Builds the graph of jobs, and gives the outputs that are due. Only a real command writes anything."""
+        snakemake, plan = self._snakemake, self._plan
+        assert plan is not None
+        with _exiting_on_errors():
+            refuse_late_files(snakemake, self._config_files)
+            if snakemake.runs_jobs:
+                until_the_end.enter_context(experiment_lock(plan.layout, plan.digest()))
+            self._graph = JobGraph(plan, None if snakemake.picks_jobs else snakemake.local_cores)
+            if snakemake.runs_jobs:
+                register_runs(self._graph)
+                prepare_training(self._graph)
+                write_job_inputs(self._graph)
+                if snakemake.uses_conda:
+                    _link_package()
+        return self._graph.due_outputs()
+
+    # Paths, as patterns.
+
+    def pattern(self, path: Path, wildcard: str = "") -> str:
+        """A path in which braces are text, but for the wildcard."""
+        return str(path).replace("{", "{{").replace("}", "}}").replace(_WILDCARD, f"{{{wildcard}}}")
+
+    def stamp(self, rule: str, wildcard: str = "") -> str:
+        return self.pattern(self.layout.stamp(rule, _WILDCARD if wildcard else ""), wildcard)
+
+    def log(self, rule: str, wildcard: str = "") -> str:
+        return self.pattern(self.layout.log(rule, _WILDCARD if wildcard else ""), wildcard)
+
+    @property
+    def tables(self) -> list[str]:
+        return [self.pattern(self.layout.table(name)) for name in TABLES]
+
+    @property
+    def headlines(self) -> list[str]:
+        return [self.pattern(path) for path in self.layout.headlines]
+
+    @property
+    def run_file(self) -> str:
+        return self.pattern(self.layout.run(_WILDCARD), "run") + "/{run_file}"
+
+    @property
+    def game_file(self) -> str:
+        return self.pattern(self.layout.game(_WILDCARD), "game") + "/{game_file}"
+
+    # Inputs.
+
+    def _node(self, rule: str, wildcards: Any) -> Node | None:
+        key = wildcards[0] if len(wildcards) else ""
+        return self._graph.nodes.get((rule, key)) if self._graph else None
+
+    def _unplanned(self, what: object) -> list[str]:
+        """An input that does not exist, so that Snakemake looks for another way to the file or says why it has none."""
+        return [f"{what}, which is not in the config"] if self._plan else []
+
+    def needs(self, rule: str) -> InputFunction:
+        """The outputs of the jobs that a job waits for."""
+
+        def files(wildcards: Any) -> list[str]:
+            node = self._node(rule, wildcards)
+            return node.needs if node else self._unplanned(" ".join([rule, *wildcards]))
+
+        return files
+
+    def writers_of_run(self, wildcards: Any) -> list[str]:
+        """The outputs of the jobs that write a run's folder."""
+        outputs = self._graph.run_outputs if self._graph else {}
+        return outputs.get(wildcards.run) or self._unplanned(wildcards.run)
+
+    def writer_of_game(self, wildcards: Any) -> list[str]:
+        return [str(self.layout.stamp(ExportGame.rule, wildcards.game))]
+
+    @property
+    def writer_of_config(self) -> str:
+        return self.stamp(ResolveConfig.rule)
+
+    # Commands.
+
+    def command(self, script: str) -> Callable[[Any], str]:
+        """The start of a job's shell command. It is a function, since Snakemake would read braces in text."""
+        if self._snakemake.uses_conda:
+            path = shlex.quote(str(_PACKAGE_LINK.absolute().parent))
+            text = f"PYTHONPATH={path}${{PYTHONPATH:+:$PYTHONPATH}} {shlex.join(script_command(script, 'python'))}"
+        else:
+            text = shlex.join(script_command(script))
+        if self._snakemake.is_cluster_job:
+            text += " --on-cluster"
+        return lambda wildcards: text
+
+    def job_input(self, rule: str) -> Callable[[Any], str]:
+        """The file that holds a publishing job's input."""
+
+        def file(wildcards: Any) -> str:
+            node = self._node(rule, wildcards)
+            return str(node.job.input_file) if node else ""
+
+        return file
+
+    def farewell(self) -> str:
+        return f"Done. Open {self.layout.report}" if self.layout.report.exists() else "Done."
+
+
+def _make_plan(snakemake: Snakemake) -> Plan:
+    plan = plan_experiment(experiment_of(snakemake))
+    if plan.experiment.config.precheck:
+        precheck(plan)
+    for warning in plan.study.warnings:
+        warn(warning)
+    return plan
+
+
+@contextmanager
+def _exiting_on_errors() -> Iterator[None]:
+    """Ends the command with an error's message alone. Snakemake would bury an exception under a traceback."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        sys.exit(explain(error) or str(error))
+
+
+def _link_package() -> None:
+    package = Path(seedbed.__file__).resolve().parent
+    if _PACKAGE_LINK.resolve() != package:
+        _PACKAGE_LINK.parent.mkdir(parents=True, exist_ok=True)
+        _PACKAGE_LINK.unlink(missing_ok=True)
+        _PACKAGE_LINK.symlink_to(package)

@@ -1,0 +1,1 @@
+"""What each rule does: one module for each script."""

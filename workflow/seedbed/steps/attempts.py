@@ -1,0 +1,60 @@
+"""Bounds how often a cluster job is submitted again.
+
+Snakemake retries every failure alike. So a job that gives up must end well, and let the next local job fail.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from seedbed.console import print_error
+from seedbed.files import write_file
+from seedbed.records import Record, read_record_if_intact, write_record
+from seedbed.store.run import PausedError, UnfinishedError
+
+_MOST_ATTEMPTS_WITHOUT_PROGRESS = 3
+
+
+class Attempts(Record, frozen=True):
+    """The submissions of one job within one command."""
+
+    started: int = 0
+    # How far the work was when the last one started, and how many in a row started there.
+    progress: int | None = None
+    stalled: int = 0
+
+
+def attempts_file(marker: Path) -> Path:
+    """Where the attempts of the job with this output are counted."""
+    return marker.with_suffix(".attempts")
+
+
+def read_attempts(marker: Path) -> Attempts:
+    return read_record_if_intact(attempts_file(marker), Attempts) or Attempts()
+
+
+def run_heavy_job(marker: Path, on_cluster: bool, work: Callable[[], None], progress: Callable[[], int]) -> None:
+    """Does a job's work, and writes its marker. On a cluster it also writes the marker when it gives up."""
+    try:
+        if on_cluster:
+            _attempt(marker, work, progress())
+        else:
+            work()
+    except UnfinishedError:
+        if not on_cluster:
+            raise
+        # A job before this one has given up, and has said why.
+    write_file(marker, b"")
+
+
+def _attempt(marker: Path, work: Callable[[], None], progress: int) -> None:
+    before = read_attempts(marker)
+    stalled = before.stalled + 1 if before.progress == progress else 1
+    write_record(attempts_file(marker), Attempts(before.started + 1, progress, stalled))
+    if stalled > _MOST_ATTEMPTS_WITHOUT_PROGRESS:
+        return
+    try:
+        work()
+    except Exception as error:
+        if isinstance(error, PausedError) or stalled < _MOST_ATTEMPTS_WITHOUT_PROGRESS:
+            raise
+        print_error(error)

@@ -1,0 +1,93 @@
+"""The evaluate step: a trained run's final evaluation and tests. It plays only what no one has played."""
+
+from pathlib import Path
+
+from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.errors import DamagedFileError, UserError
+from seedbed.files import read_json_or, write_json
+from seedbed.plan.jobs import Evaluate
+from seedbed.records import read_record_if_intact, write_record
+from seedbed.results import first_release
+from seedbed.results.record import published_copy
+from seedbed.results.scores import Evaluation, Means, Scores
+from seedbed.status import Status
+from seedbed.steps.script import limit_math_threads
+from seedbed.store.inputs import require_unchanged_inputs
+from seedbed.store.models import is_whole_model
+from seedbed.store.result import Outcome
+from seedbed.store.run import StoredRun, UnfinishedError
+
+
+def evaluate(job: Evaluate) -> None:
+    """Writes the run's scores, from the store if it has the run, and else from the models in `runs/`."""
+    run, file = job.source.run, job.layout.scores(job.key)
+    with job.stamping() as files:
+        outcome = _outcome(job)
+        earlier = _earlier_scores(job, outcome)
+        evaluations = []
+        for request in job.requests.all():
+            means = {} if outcome.status == Status.DIVERGED else earlier.means(request)
+            if means is None:
+                means = _means(job, outcome, request)
+            evaluations.append(Evaluation(request, means))
+        write_record(file, Scores(run.fingerprint, outcome.weights_sha256, evaluations))
+        files.append(file)
+
+
+def stored_evaluation(run: StoredRun, request: EvaluationRequest) -> Means:
+    """Plays a request with the store's model, once."""
+    file = run.evaluation_file(request)
+    means = read_json_or(file, None)
+    if means is None:
+        means = _play(run.spec(), run.folder, request)
+        write_json(file, means, durable=True)
+    return means
+
+
+def _outcome(job: Evaluate) -> Outcome:
+    run = job.source.run
+    try:
+        return run.require_result()
+    except (UnfinishedError, DamagedFileError):
+        if record := published_copy(job.layout.run(job.key), run.fingerprint):
+            return record
+        raise
+
+
+def _earlier_scores(job: Evaluate, outcome: Outcome) -> Scores:
+    fingerprint = job.source.run.fingerprint
+    scores = read_record_if_intact(job.layout.scores(job.key), Scores)
+    if scores and (scores.fingerprint, scores.weights_sha256) == (fingerprint, outcome.weights_sha256):
+        return scores
+    evaluations = [] if job.source.run.has_ended() else first_release.evaluations(job.layout, job.key, fingerprint)
+    return Scores(fingerprint, outcome.weights_sha256, evaluations)
+
+
+def _means(job: Evaluate, outcome: Outcome, request: EvaluationRequest) -> Means:
+    run, folder = job.source.run, job.layout.run(job.key)
+    if run.has_ended() and (means := read_json_or(run.evaluation_file(request), None)) is not None:
+        return means
+    record = published_copy(folder, run.fingerprint)
+    if record and record.weights_sha256 != outcome.weights_sha256:
+        record = None
+    if record and is_whole_model(folder / request.model_file, record.run_spec()):
+        means = _play(record.run_spec(), folder, request)
+        if run.has_ended():
+            write_json(run.evaluation_file(request), means, durable=True)
+        return means
+    if run.has_ended() and is_whole_model(run.folder / request.model_file, run.spec()):
+        return stored_evaluation(run, request)
+    raise UserError(
+        f"{job.key}: cannot be evaluated, since neither {folder} nor {run.folder} has an intact {request.model_file}. "
+        "Restore it, or delete both folders to train the run again."
+    )
+
+
+def _play(spec: RunSpec, folder: Path, request: EvaluationRequest) -> Means:
+    limit_math_threads(spec.torch_threads)
+    require_unchanged_inputs(spec)
+    from seedbed.training.agents import prepare_torch
+    from seedbed.training.evaluation import final_evaluation
+
+    prepare_torch(spec)
+    return final_evaluation(spec, folder, request)

@@ -1,0 +1,133 @@
+"""Reads, merges, renames and scores one imported run, for the merge_events step."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seedbed.errors import UserError, some, suggest
+from seedbed.logs.events.reader import Attachment
+from seedbed.logs.merge import merge_logs
+from seedbed.logs.points import Points
+from seedbed.logs.sources import read_logs
+from seedbed.logs.tabular.csv_logs import CsvOptions
+from seedbed.plan.runs import ImportedSource, RunName, ScoreRule
+from seedbed.results.record import ImportedRecord
+from seedbed.status import Status
+from seedbed.store.reading import EpisodeTables
+
+_DEFAULT_SCORES = [
+    ScoreRule("eval/mean_reward", 1),
+    ScoreRule("rollout/ep_rew_mean", 1),
+    ScoreRule("episode/return", 100),
+]
+
+
+@dataclass(frozen=True)
+class ImportedContent:
+    record: ImportedRecord
+    points: Points
+    attachments: list[Attachment]
+    episodes: EpisodeTables
+
+
+@dataclass(frozen=True)
+class _Score:
+    value: float | None = None
+    source: str | None = None
+    warning: str | None = None
+
+
+def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
+    """Reads the run's files as one log."""
+    options = CsvOptions(source.step_column, source.decimal, tuple(source.run_names))
+    try:
+        logs, evaluations = read_logs([Path(file.path) for file in source.files], options)
+        merged = merge_logs(logs, source.on_restart)
+        points = _renamed(merged.points, source.renames)
+    except UserError as error:
+        raise UserError(f"{source.place}: {name.agent} on {name.env}, seed {name.seed}: {error}") from None
+    score = _score(points, source.score)
+    record = ImportedRecord(
+        env=name.env,
+        agent=name.agent,
+        seed=name.seed,
+        status=Status.IMPORTED,
+        steps=int(points.step.max()) if len(points) else None,
+        segments=merged.segments,
+        warnings=[*merged.notes, score.warning] if score.warning else merged.notes,
+        sources=[str(log.path) for log in logs],
+        wall_spans=[(first, last) for first, last in merged.wall_spans],
+        score=score.value,
+        score_source=score.source,
+        source_sizes={file.path: file.size for file in source.files},
+    )
+    episodes = {"episodes": _episodes(points), "evaluations": evaluations}
+    return ImportedContent(record, points, merged.attachments, episodes)
+
+
+def _new_name(tag: str, renames: dict[str, str]) -> str:
+    if tag in renames:
+        return renames[tag]
+    for old, new in renames.items():
+        pattern = "(.*)".join(re.escape(text) for text in old.split("*"))
+        if found := re.fullmatch(pattern, tag, re.DOTALL):
+            first, *rest = new.split("*")
+            return first + "".join(filled + text for filled, text in zip(found.groups(), rest, strict=False))
+    return tag
+
+
+def _renamed(points: Points, renames: dict[str, str]) -> Points:
+    if not renames:
+        return points
+    old_names: dict[str, list[str]] = {}
+    for tag in points.rows_by_tag():
+        old_names.setdefault(_new_name(tag, renames), []).append(tag)
+    for new, old in old_names.items():
+        if len(old) > 1:
+            raise UserError(f"tags: {some(old)} would all become {new}, and mix. Rename only one of them to it.")
+    return points.renamed(lambda tag: _new_name(tag, renames))
+
+
+def _score(points: Points, given: ScoreRule | None) -> _Score:
+    tags = list(points.rows_by_tag())
+    rules = [given] if given else _DEFAULT_SCORES
+    for rule in rules:
+        if rule.tag in tags:
+            return _score_by(points, rule)
+    if not tags:
+        return _Score(warning="It has no scalars.")
+    if given:
+        return _Score(warning=f"It has no score, as it never logged {given.tag}. {suggest(given.tag, tags)}")
+    return _Score(warning=f"It has no score. Add `score: {{tag: ...}}` to the import, from: {some(tags)}.")
+
+
+def _score_by(points: Points, rule: ScoreRule) -> _Score:
+    steps, values = points.series(rule.tag)
+    if rule.last == 1:
+        last = values[steps == steps[-1]]  # Several episodes at the last step are all "the last".
+        source = rule.tag
+    else:
+        last = values[-rule.last :]
+        source = f"{rule.tag} (last {rule.last})"
+    finite = last[np.isfinite(last)]
+    warning = None
+    if len(finite) < len(last):
+        warning = f"{len(last) - len(finite)} of the {len(last)} values behind its score are not finite."
+    return _Score(float(finite.mean()) if len(finite) else None, source, warning)
+
+
+def _episodes(points: Points) -> list[dict[str, Any]]:
+    """A row for each `episode/return`, with the other `episode/*` tags that were logged at the same steps."""
+    steps, returns = points.series("episode/return")
+    columns = {"step": steps.tolist(), "return": returns.tolist()}
+    for tag in points.tags:
+        if not tag.startswith("episode/") or tag == "episode/return":
+            continue
+        key = tag.removeprefix("episode/")
+        own_steps, values = points.series(tag)
+        if np.array_equal(own_steps, steps):
+            columns[key if key == "length" else f"info/{key}"] = values.tolist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

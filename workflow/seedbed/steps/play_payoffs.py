@@ -1,0 +1,47 @@
+"""The play_payoffs step: plays a share of the pairs that first meet after a round of a game."""
+
+from pathlib import Path
+
+from seedbed.config.spec import RunSpec
+from seedbed.plan.game_rounds import payoff_share
+from seedbed.plan.jobs import PlayPayoffs
+from seedbed.records import write_record
+from seedbed.selfplay.game import PayoffCell
+from seedbed.selfplay.history import History, Pair
+from seedbed.steps.attempts import run_heavy_job
+from seedbed.steps.decide import require_rounds
+from seedbed.steps.script import limit_math_threads
+from seedbed.store.run import with_model_files
+
+
+def play_payoffs(job: PlayPayoffs, on_cluster: bool = False) -> None:
+    """Plays each pair that the store has no payoff of."""
+    limit_math_threads(1)
+
+    def work() -> None:
+        history = job.game.history(require_rounds(job.game, job.layout.folder, job.round))
+        for pair in payoff_share(history, job.round, job.share):
+            if not history.are_played([pair]):
+                write_record(history.cell_file(*pair), _play(history, pair), durable=True)
+
+    def progress() -> int:
+        return len(list(Path(job.game.store).glob("payoffs/*.json")))
+
+    run_heavy_job(job.output, on_cluster, work, progress)
+
+
+def _play(history: History, pair: Pair) -> PayoffCell:
+    from seedbed.selfplay.match import Match
+    from seedbed.selfplay.payoffs import play_cell
+    from seedbed.selfplay.players import MixturePolicy
+    from seedbed.training.agents import prepare_torch
+    from seedbed.training.importing import materialise
+
+    game = history.game
+    prepare_torch(RunSpec("ppo"))
+    match = Match(**materialise(game.match))
+    players = []
+    for role, member in zip(match.roles, pair, strict=True):
+        policy = materialise(with_model_files(member.policy, history.store))
+        players.append(MixturePolicy(match, role, [(policy, 1.0)], game.deterministic))
+    return play_cell(match, players, game.episodes, game.seed)

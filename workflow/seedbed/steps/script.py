@@ -1,0 +1,48 @@
+"""What the rules' scripts share."""
+
+import argparse
+import gc
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from seedbed.console import reporting_errors
+from seedbed.records import read_record
+
+T = TypeVar("T")
+
+
+def step_parser(description: str | None, on_cluster: bool = False) -> argparse.ArgumentParser:
+    """The arguments of a script. One that may run `on_cluster` gets a flag that says when it does."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("input", type=Path, help="the job's input: a file in .work/jobs/, or a run in the store")
+    parser.add_argument("--log", type=Path, help="a file that gets a copy of the output")
+    if on_cluster:
+        parser.add_argument("--on-cluster", action="store_true", help="watch the time limit, and bound resubmissions")
+    return parser
+
+
+def run_script(parser: argparse.ArgumentParser, kind: type[T], step: Callable[..., object]) -> None:
+    """Reads the job's input, and calls `step` with it and with any further arguments of the parser."""
+    arguments = vars(parser.parse_args())
+    with reporting_errors(arguments.pop("log")):
+        step(read_record(arguments.pop("input"), kind), **arguments)
+
+
+@contextmanager
+def heavy_imports() -> Iterator[None]:
+    """Keeps the garbage collector from walking torch's many objects, during their import and ever after."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def limit_math_threads(count: int) -> None:
+    """Sets the threads of NumPy and torch, if called before their import. Snakemake's would follow the job's cores."""
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ[name] = str(count)

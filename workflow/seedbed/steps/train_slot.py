@@ -1,0 +1,37 @@
+"""The step that trains the run which a decision has put into a slot."""
+
+from seedbed.console import copying_output
+from seedbed.errors import UserError
+from seedbed.plan.decisions import FilledSlot
+from seedbed.plan.jobs import TrainSlot
+from seedbed.steps.attempts import run_heavy_job
+from seedbed.steps.decide import require_rounds
+from seedbed.steps.train import train_to_the_end
+from seedbed.store.run import LOG, StoredRun
+from seedbed.store.usage import Registration
+
+
+def train_slot(job: TrainSlot, on_cluster: bool = False) -> None:
+    """Trains the slot's run. A slot that its decision left empty trains nothing."""
+
+    def work() -> None:
+        if filled := _filled_slot(job):
+            store = filled.run.folder.parent
+            Registration.of(store, job.layout.folder).add(filled.run.fingerprint)
+            run = StoredRun.create(store, filled.spec, filled.slot.options)
+            run.link_logs(filled.slot.live)
+            with copying_output(run.folder / LOG):
+                train_to_the_end(run, on_cluster)
+
+    def progress() -> int:
+        try:
+            filled = _filled_slot(job)
+        except UserError:  # `work` meets it too, and counts as an attempt.
+            return 0
+        return filled.run.checkpoint_step() if filled else 0
+
+    run_heavy_job(job.output, on_cluster, work, progress)
+
+
+def _filled_slot(job: TrainSlot) -> FilledSlot | None:
+    return require_rounds(job.decider, job.layout.folder, job.round)[job.round].filled.get(job.slot)
