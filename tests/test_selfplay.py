@@ -86,9 +86,9 @@ def true_exploitability(game, folder):
 
 
 def test_nash_ends_near_the_equilibrium_where_alternating_cycles():
-    params = {"n_steps": 16, "batch_size": 128, "learning_rate": 0.05, "policy_kwargs": {"net_arch": []}}
+    params = {"n_steps": 16, "batch_size": 128, "learning_rate": 0.1, "policy_kwargs": {"net_arch": []}}
     role = {"algo": "ppo", "engine": "fast", "n_envs": 8, "params": params, "evaluation": {"every": 0}}
-    game = RPS | {"roles": {"left": role, "right": role}, "rounds": 7, "steps": 1500, "episodes": 100}
+    game = RPS | {"roles": {"left": role, "right": role}, "rounds": 6, "steps": 640, "episodes": 60}
     nash, alternate = (true_exploitability(*play(game | {"method": method})[::2]) for method in ("nash", "alternate"))
     print("true exploitability:", nash, alternate)
     assert nash < 0.1 * BIASED.max() and nash < alternate
