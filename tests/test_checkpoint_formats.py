@@ -19,7 +19,7 @@ from helpers import OFF_POLICY, ON_POLICY, ROOT, Killed, outcome, planned, train
 from seedbed.store import provenance
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
 from seedbed.store.run import StoredRun
-from seedbed.training import agents
+from seedbed.training import agents, trainer
 from seedbed.training.checkpoint import stable_names
 from seedbed.training.envs import building
 from seedbed.training.trainer import Trainer
@@ -127,11 +127,11 @@ def add_layers(monkeypatch, module="seedbed.later"):
         outer.is_outermost_in_training = seed == spec.seed
         return outer
 
-    monitor, resumable, build_callbacks = building.EpisodeMonitor, building.Resumable, agents.build_callbacks
+    monitor, resumable, build_callbacks = building.EpisodeMonitor, building.Resumable, trainer.build_callbacks
     monkeypatch.setattr(building, "EpisodeMonitor", lambda env, info: monitor(ExtraWrapper(env), info))
     monkeypatch.setattr(building, "Resumable", lambda env, *rest: resumable(ExtraWrapper(env), *rest))
     monkeypatch.setattr(building, "_with_vec_wrappers", with_vec_wrappers)
-    monkeypatch.setattr(agents, "build_callbacks", lambda spec: [ExtraCallback(), *build_callbacks(spec)])
+    monkeypatch.setattr(trainer, "build_callbacks", lambda *given: [ExtraCallback(), *build_callbacks(*given)])
     return called
 
 
@@ -268,7 +268,7 @@ def test_a_users_layer_that_the_checkpoint_lacks_is_named(monkeypatch):
 def test_a_checkpoint_whose_callback_is_gone_is_refused(monkeypatch):
     run = planned(STOCK["ppo"])
     train(run, kill_at=[110], finish=False)
-    monkeypatch.setattr(agents, "build_callbacks", lambda spec: [])
+    monkeypatch.setattr(trainer, "build_callbacks", lambda *given: [])
     with pytest.raises(seedbed.UserError, match=r"does not fit the present code.*callback/Annealer/0"):
         train(run)
 

@@ -100,6 +100,8 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
         env_kwargs=env.kwargs | settings.env_kwargs,
         env_wrappers=env.wrappers,
         info=dict(env.info),
+        own_process=env.own_process,
+        env_seeds=settings.env_seeds,
         policy=settings.policy,
         params=without_defaults(settings.algo, settings.params),
         n_envs=settings.n_envs,

@@ -80,6 +80,8 @@ class Env(OwnCode, Budget):
     """Arguments of the env."""
     wrappers: Calls = []
     """Gymnasium wrappers that are part of the task: returns are measured outside them."""
+    own_process: bool = False
+    """Gives each copy of the env a process of its own, for a simulator that has one world a process."""
     score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
     """The scores that map to 0 and 1 in statistics across envs."""
     info: dict[str, Literal["sum", "mean", "last", "min", "max", "ignore"]] = {}

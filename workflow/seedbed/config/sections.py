@@ -1,6 +1,6 @@
 """The building blocks of the config: shared types, and the sections that may stand at any level."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -152,6 +152,8 @@ class Budget(Section):
     """A count (5 means 0 to 4) or a list. Default: 5."""
     steps: Count | None = None
     """Env steps per run."""
+    env_seeds: Literal["sb3", "independent"] = "sb3"
+    """With `sb3`, env k of seed s gets the seed s + k, so neighbouring seeds share random streams."""
     evaluation: Evaluation = Evaluation()
     """See Evaluation."""
     checkpoint: Checkpoint = Checkpoint()

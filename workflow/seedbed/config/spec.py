@@ -24,6 +24,8 @@ class RunSpec:
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     env_wrappers: list[Call] = field(default_factory=list)
     info: dict[str, str] = field(default_factory=dict)
+    own_process: bool = False
+    env_seeds: str = "sb3"
 
     policy: str = "MlpPolicy"
     params: dict[str, Any] = field(default_factory=dict)

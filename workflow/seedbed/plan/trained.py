@@ -70,7 +70,7 @@ def sealed_spec(pairing: Pairing) -> RunSpec:
 def run_options(pairing: Pairing, evaluations: list[EvaluationRequest]) -> RunOptions:
     """The pairing's settings that stay out of the fingerprint."""
     settings = pairing.settings
-    workers = settings.n_envs if settings.vec_env == "subprocess" else 1
+    workers = settings.n_envs if settings.vec_env == "subprocess" or pairing.env.own_process else 1
     return RunOptions(
         env=pairing.env_name,
         agent=pairing.agent_name,

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import LinearSchedule
@@ -27,7 +26,7 @@ from seedbed.engines import registry
 from seedbed.errors import UserError
 from seedbed.store.models import normalisation_file
 from seedbed.training.envs.building import copy_statistics
-from seedbed.training.importing import call_checked, import_object, instantiate, materialise
+from seedbed.training.importing import call_checked, import_object, materialise
 
 # The kinds of action space that an algorithm takes, where it does not take all.
 _ACTION_SPACES: dict[str, tuple[type, ...]] = {
@@ -72,11 +71,6 @@ def algorithm_class(spec: RunSpec) -> Any:
     if spec.engine == registry.SB3:
         return plain_class(spec.algo)
     return import_object(registry.class_path(spec.engine, spec.algo))
-
-
-def build_callbacks(spec: RunSpec) -> list[BaseCallback]:
-    """The callbacks that a run trains with, whose state checkpoints hold."""
-    return [instantiate(call) for call in spec.callbacks]
 
 
 def build_model(spec: RunSpec, env: VecEnv, algorithm: Any) -> Any:

@@ -18,6 +18,7 @@ from seedbed.store import provenance
 from seedbed.store.checkpoints import SavedCheckpoint, prune_checkpoints
 from seedbed.store.run import PausedError, StoredRun
 from seedbed.training import agents
+from seedbed.training.callbacks import build_callbacks
 from seedbed.training.checkpoint.checkpointer import Checkpointer, find_checkpoint, require_disk_space
 from seedbed.training.checkpoint.owners import TrainingOwners
 from seedbed.training.envs.building import close_envs, layers, training_envs
@@ -62,7 +63,7 @@ class Trainer:
         seed_generators(spec.seed)
         with self.interrupts.catching_signals():
             env = training_envs(spec)
-            callbacks = agents.build_callbacks(spec)
+            callbacks = build_callbacks(spec, self.options)
             self.model = agents.build_model(spec, env, with_rollout_hooks(agents.algorithm_class(spec), self))
             self.recorder = open_recorder(self.run, self.saved, self.timer.totals)
             with closing(self.recorder):

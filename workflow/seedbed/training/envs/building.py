@@ -3,8 +3,6 @@
 import multiprocessing
 import os
 import signal
-import warnings
-from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -13,15 +11,12 @@ import gymnasium as gym
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecFrameStack, VecNormalize
 
 from seedbed.config.spec import RunSpec
-from seedbed.errors import UserError
-from seedbed.store.user_code import use_working_directory
+from seedbed.training.envs.base import base_env
 from seedbed.training.envs.in_process import InProcessVecEnv
 from seedbed.training.envs.monitor import EpisodeMonitor
 from seedbed.training.envs.resumable import Resumable
-from seedbed.training.importing import call_checked, import_object, instantiate, materialise
+from seedbed.training.importing import instantiate
 from seedbed.training.randomness import seed_generators
-
-_WITH_FRAMES = {"render_mode": "rgb_array"}
 
 
 def training_envs(spec: RunSpec) -> VecEnv:
@@ -55,7 +50,7 @@ def make_env(spec: RunSpec, seed: int, trainer_pid: int | None = None, for_video
         # Ctrl-C reaches the whole process group, and the trainer needs its envs for a last checkpoint.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
-    env = _base_env(spec, for_video)
+    env = base_env(spec, for_video)
     env.observation_space.seed(seed)
     env.action_space.seed(seed)
     for wrapper in spec.env_wrappers:
@@ -102,43 +97,3 @@ def _with_vec_wrappers(spec: RunSpec, vec_env: VecEnv, seed: int) -> VecEnv:
     if spec.frame_stack > 1:
         vec_env = VecFrameStack(vec_env, spec.frame_stack)
     return vec_env
-
-
-def _base_env(spec: RunSpec, for_video: bool) -> gym.Env[Any, Any]:
-    use_working_directory()
-    kwargs = materialise(spec.env_kwargs)
-    if spec.entry_point:
-        make = partial(call_checked, spec.entry_point, import_object(spec.entry_point))
-    else:
-        make = partial(_registered_env, spec.env_id or "")
-    # SB3's make_vec_env also asks registered envs for frames, which wrappers for pixels rely on.
-    if for_video or not spec.entry_point:
-        # An env that takes no render_mode is made without one below.
-        with suppress(TypeError, UserError), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*render_mode.*")
-            if for_video:
-                return make(**(kwargs | _WITH_FRAMES))
-            return make(**(_WITH_FRAMES | kwargs))
-    env = make(**kwargs)
-    if not isinstance(env, gym.Env):
-        raise UserError(f"{spec.entry_point} gave a {type(env).__name__}. It must give a gymnasium.Env.")
-    return env
-
-
-def _registered_env(env_id: str, /, **kwargs: Any) -> gym.Env[Any, Any]:
-    if ":" in env_id:
-        module, _, _ = env_id.partition(":")
-        import_object(module)
-    elif env_id.startswith("ALE/") or "NoFrameskip" in env_id:
-        import_object("ale_py")
-    try:
-        return gym.make(env_id, **kwargs)
-    except gym.error.UnregisteredEnv as error:
-        raise UserError(f"{error} For an env of your own, give `entry_point: my_code.MyEnv`.") from None
-    except gym.error.Error as error:
-        raise UserError(f"{env_id}: {error}") from None
-    except TypeError as error:
-        if "unexpected keyword argument" not in str(error):
-            raise
-        complaint, _, _ = str(error).partition(" was raised")
-        raise UserError(f"{env_id}: {complaint}. Correct `kwargs`.") from None
