@@ -3,11 +3,11 @@
 import math
 import operator
 from collections.abc import Callable, Mapping
-from fnmatch import fnmatchcase
 from typing import Any
 
 import gymnasium as gym
 
+from seedbed.info_keys import info_rule
 from seedbed.training.recording.stats import as_number
 
 _COMBINE: dict[str, Callable[[float, float], float]] = {
@@ -45,19 +45,6 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         self._totals: dict[Any, float] = {}
         self._counts: dict[Any, int] = {}
 
-    def _rule(self, key: str) -> str:
-        if key in self.rules:
-            return self.rules[key]
-        globs = [glob for glob in self.rules if fnmatchcase(key, glob)]
-        if globs:
-            longest = max(globs, key=lambda glob: (len(glob), glob))
-            return self.rules[longest]
-        if key == "is_success":
-            return "last"
-        if key.endswith(("count", "amount")):
-            return "mean"
-        return "sum"
-
     def _end_episode(self) -> dict[str, Any]:
         info = {}
         for key, total in self._totals.items():
@@ -78,7 +65,7 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         for key, value in info.items():
             rule = self._rule_by_key.get(key)
             if rule is None:
-                rule = self._rule_by_key[key] = self._rule(str(key))
+                rule = self._rule_by_key[key] = info_rule(self.rules, str(key))
             if rule == "ignore":
                 continue
             number = as_number(value)
