@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import torch
+from stable_baselines3.common.vec_env import VecEnv
 
+from seedbed.config.spec import RunSpec
 from seedbed.store import provenance
 
 
@@ -15,9 +17,9 @@ class Machine:
     hardware: dict[str, str]
 
 
-def this_machine(device: str) -> Machine:
+def this_machine(spec: RunSpec, env: VecEnv) -> Machine:
     """Describes this machine, with its GPU if the run uses one."""
     hardware = provenance.hardware()
-    if device.startswith("cuda"):
-        hardware["gpu"] = torch.cuda.get_device_name(device)
+    if spec.device.startswith("cuda"):
+        hardware["gpu"] = torch.cuda.get_device_name(spec.device)
     return Machine(provenance.versions(), hardware)

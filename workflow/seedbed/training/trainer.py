@@ -58,11 +58,11 @@ class Trainer:
         spec = self.spec
         agents.prepare_torch(spec)
         agents.require_device(spec.device)
-        self.machine = this_machine(spec.device)
         self.saved = find_checkpoint(self.run, self.lines.warn)
         seed_generators(spec.seed)
         with self.interrupts.catching_signals():
             env = training_envs(spec)
+            self.machine = this_machine(spec, env)
             callbacks = build_callbacks(spec, self.options)
             self.model = agents.build_model(spec, env, with_rollout_hooks(agents.algorithm_class(spec), self))
             self.recorder = open_recorder(self.run, self.saved, self.timer.totals)
