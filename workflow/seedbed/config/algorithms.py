@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from seedbed.config.ancestry import library_classes
 from seedbed.config.validation import ConfigError
 from seedbed.config.yaml_file import parse_scalar
 from seedbed.errors import suggest
@@ -76,6 +77,14 @@ def canonical_algo(name: str, place: str) -> str:
     if spelling not in _SPELLINGS:
         raise ConfigError(f"{place}: {name} is no known algorithm. {suggest(name, ALGORITHMS)}")
     return _SPELLINGS[spelling]
+
+
+def base_algo(algo: str) -> str | None:
+    """The key of ALGORITHMS that an algorithm is or extends, if its source shows one."""
+    if algo in ALGORITHMS:
+        return algo
+    by_class = {display_name(key): key for key in ALGORITHMS}
+    return next((by_class[name] for name in library_classes(algo) if name in by_class), None)
 
 
 def display_name(algo: str) -> str:
