@@ -7,6 +7,7 @@ dependencies:
   - pip
   # conda-forge's Stable-Baselines3 is too old. The pins are those of requirements.lock.
   - pip:
+      - ale-py==0.12.1
       - av==18.1.1
       - charset-normalizer==3.5.3
       - cloudpickle==3.1.3
@@ -17,6 +18,7 @@ dependencies:
       - mpe2==1.2.0
       - msgspec==0.23.0
       - numpy==2.4.6
+      - opencv-python-headless==5.1.0.95
       - pandas==3.1.2
       - pettingzoo==1.28.0
       - plotly==7.3.0
