@@ -1,11 +1,12 @@
 import re
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import yaml
 
-from helpers import planned
+from helpers import planned, train
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
@@ -14,8 +15,8 @@ from seedbed.training.precheck import check_agent
 pytestmark = pytest.mark.skipif(not find_spec("rl_zoo3"), reason="needs the zoo extra")
 
 
-def from_zoo(algo, env, **settings):
-    return plan_experiment(expand({"name": "z", "seeds": 1, "envs": [env], "agents": {algo: {"zoo": True} | settings}}))
+def from_zoo(name, env, **settings):
+    return plan_experiment(expand({"name": "z", "seeds": 1, "envs": [env], "agents": {name: {"zoo": True} | settings}}))
 
 
 def test_every_entry_of_every_current_file_resolves():
@@ -56,3 +57,128 @@ def test_expressions_are_never_run():
     with pytest.raises(UserError, match=r"own\.yml: CartPole-v1\.policy_kwargs: cannot read"):
         planned({"algo": "ppo", "zoo": "own.yml"})
     assert not Path("ran").exists()
+
+
+def own_file(name, text, **settings):
+    Path(name).write_text(text)
+    return from_zoo("ppo", "CartPole-v1", zoo=name, **settings)
+
+
+AS_YAML = """
+CartPole-v1:
+  policy: MlpPolicy
+  n_timesteps: 128
+  n_steps: 64
+  env_wrapper: [gymnasium.wrappers.TimeAwareObservation]
+  policy_kwargs: dict(activation_fn=nn.ReLU, net_arch=[8])
+"""
+AS_PYTHON = """
+import gymnasium, torch
+print("noise")
+hyperparams = {
+    "CartPole-v1": dict(
+        policy="MlpPolicy",
+        n_timesteps=128,
+        n_steps=2**6,
+        env_wrapper=[gymnasium.wrappers.TimeAwareObservation],
+        policy_kwargs=dict(activation_fn=torch.nn.ReLU, net_arch=(8,)),
+    ),
+    "Other-v0": dict(learning_rate=lambda left: left),
+}
+"""
+AS_SAVED = """!!python/object/apply:collections.OrderedDict
+- - - env_wrapper
+    - - gymnasium.wrappers.TimeAwareObservation
+  - - n_steps
+    - 64
+  - - n_timesteps
+    - 128.0
+  - - policy
+    - MlpPolicy
+  - - policy_kwargs
+    - activation_fn: !!python/name:torch.nn.ReLU ''
+      net_arch: !!python/tuple [8]
+"""
+
+
+def test_the_three_forms_of_a_file_give_one_run():
+    forms = {"a.yml": AS_YAML, "ppo_conf.py": AS_PYTHON, "config.yml": AS_SAVED}
+    first, *others = (own_file(name, text).runs[0] for name, text in forms.items())
+    assert [run.spec for run in others] == [first.spec] * 2
+    assert (first.spec.steps, first.spec.params["n_steps"]) == (128, 64)
+    assert "ppo_conf" not in sys.modules
+    with pytest.raises(UserError, match=r"ppo_conf\.py: Other-v0\.learning_rate: an object of type function"):
+        from_zoo("ppo", "Other-v0", zoo="ppo_conf.py")
+
+
+def test_classes_in_a_python_file_are_the_users_code():
+    text = "class Wrap: size = {}\nhyperparams = {{'CartPole-v1': dict(n_timesteps=9, env_wrapper=Wrap)}}"
+    first, edited = (own_file("conf.py", text.format(size)).runs[0].spec for size in (1, 22))
+    assert first.wrappers == ["conf.Wrap"]
+    assert first.code_hash != edited.code_hash
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.py", "x = 1\nhyperparams = y", "line 2: NameError: name 'y' is not defined"),
+        ("a.py", "hyperparams = {", "line 1: '{' was never closed"),
+        ("a.py", "settings = {}", "needs a dict named hyperparams"),
+        ("a.yml", "CartPole-v1: !!python/object/apply:os.mkdir [ran]", "line 1: the tag .* is not supported"),
+        ("a.yml", "!!python/object/apply:collections.OrderedDict [1]", "line 1: the tag .* is not supported"),
+        ("a.yml", "", "must map env ids to settings"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_line(name, text, message):
+    with pytest.raises(UserError, match=f"agents.ppo.zoo: {name}: {message}"):
+        own_file(name, text)
+    assert not Path("ran").exists()
+
+
+def test_a_subclass_takes_the_file_of_the_algorithm_that_it_extends():
+    Path("algos").mkdir()
+    Path("algos/__init__.py").write_text("from .mine import Mine")
+    Path("algos/mine.py").write_text(
+        "import sb3_contrib as contrib\nclass Mixin: pass\n"
+        "class Base(contrib.QRDQN): pass\nclass Mine(Mixin, Base): pass"
+    )
+    spec = from_zoo("mine", "CartPole-v1", algo="algos.Mine").runs[0].spec
+    assert (spec.algo, spec.steps, spec.params["policy_kwargs"]["n_quantiles"]) == ("algos.Mine", 50_000, 10)
+    with pytest.raises(UserError, match=r"cannot tell which algorithm algos\.mine\.Mixin extends"):
+        from_zoo("mine", "CartPole-v1", algo="algos.mine.Mixin")
+
+
+def test_normalize_follows_a_replaced_gamma_unless_that_would_rename_stored_runs():
+    kept = from_zoo("ppo", "MountainCarContinuous-v0", params={"gamma": 0.9})
+    assert kept.runs[0].spec.normalize == {"gamma": 0.9999}
+    assert "add `normalize: {gamma: 0.9}`" in kept.study.warnings[0]
+    mended = from_zoo("ppo", "MountainCarContinuous-v0", params={"gamma": 0.9}, normalize={"gamma": 0.9})
+    assert (mended.runs[0].spec.normalize, mended.study.warnings) == ({"gamma": 0.9}, [])
+    saved = own_file("config.yml", "{n_timesteps: 9, normalize: true, gamma: 0.5}", params={"gamma": 0.9})
+    assert (saved.runs[0].spec.normalize, saved.study.warnings) == ({"gamma": 0.9}, [])
+
+
+@pytest.mark.skipif(not find_spec("minigrid"), reason="needs minigrid")
+@pytest.mark.parametrize("env", ["MiniGrid-DoorKey-5x5-v0", "PongNoFrameskip-v4"])
+def test_evaluating_deterministically_where_the_zoo_samples_is_warned_of(env):
+    plan = from_zoo("ppo", env)
+    [warning] = plan.study.warnings
+    assert plan.runs[0].spec.eval_deterministic and "`evaluation: {deterministic: false}`" in warning
+    for choice in (True, False):
+        assert from_zoo("ppo", env, evaluation={"deterministic": choice}).study.warnings == []
+
+
+def test_every_atari_id_takes_the_atari_entry_unless_that_would_rename_stored_runs():
+    assert from_zoo("a2c", "Breakout-v4").runs[0].spec.policy == "CnnPolicy"
+    if find_spec("ale_py"):
+        released = from_zoo("a2c", "ale_py:Breakout-v4")
+        assert released.runs[0].spec.policy == "MlpPolicy" and "`preset: atari`" in released.study.warnings[0]
+
+
+@pytest.mark.skipif(not find_spec("minigrid"), reason="needs minigrid")
+def test_a_minigrid_entry_trains():
+    run = planned(
+        {"algo": "ppo", "zoo": True, "n_envs": 1, "params": {"n_epochs": 1}}, "MiniGrid-DoorKey-5x5-v0", steps=128
+    )
+    result = train(run).result()
+    assert (result.status, result.steps) == ("finished", 128)

@@ -1,7 +1,8 @@
 """What the tables and figures need to know of an experiment, beside its runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from seedbed.config.atari_protocol import AtariProtocol
 from seedbed.status import Status
 from seedbed.threshold import Threshold
 
@@ -27,6 +28,8 @@ class EnvSettings:
 
     threshold: Threshold | None = None
     score_range: list[float] | None = None
+    # For an Atari game, how each agent plays it.
+    atari: dict[str, AtariProtocol] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

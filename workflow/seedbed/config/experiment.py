@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from seedbed.config import atari_preset
+from seedbed.config.atari_protocol import atari_warnings
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
 from seedbed.config.models import Agent, AgentSettings, Config, Env, Game, Role
 from seedbed.config.sections import MAX_RUNS, Budget
@@ -106,6 +108,8 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         for name, env in config.envs.items():
             if not env.entry_point and not env.id:
                 env.id = name
+            if env.preset:
+                atari_preset.apply_to_env(env, f"envs.{name}")
         warnings: list[str] = []
         pairings: list[Pairing] = []
         for name in config.agents:
@@ -179,6 +183,7 @@ def _pairings(config: Config, raw: dict[str, Any], name: str, warnings: list[str
             ]
             settings = resolve(layers, name, place, env, warnings)
             spec = make_spec(settings, env, place)
+            warnings += atari_warnings(spec, env, env_name, place)
             yield Pairing(env_name, _swept_name(name, swept), place, env, settings, spec, swept, entry=name)
 
 

@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from seedbed.config import atari_preset
 from seedbed.config.algorithms import canonical_algo, check_param
 from seedbed.config.defaults import without_defaults
 from seedbed.config.models import AgentSettings, Env
 from seedbed.config.spec import RunSpec
 from seedbed.config.validation import ConfigError, validate
-from seedbed.config.zoo import zoo_file, zoo_settings
+from seedbed.config.zoo import ZooEntry, follow_gamma, sampling_warnings, zoo_entry
 from seedbed.engines.registry import why_not_covered
 
 DEFAULT_SEEDS = [0, 1, 2, 3, 4]
@@ -40,13 +41,17 @@ def _is_mergeable(value: Any) -> bool:
 
 
 def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list[str]) -> AgentSettings:
-    """Merges `layers`, the least specific first, over the Zoo's entry if they ask for one. Adds to `warnings`."""
+    """Merges `layers`, the least specific first, over the Zoo's entry and the env's preset. Adds to `warnings`."""
     own = _merged_settings(layers, place)
     algo = canonical_algo(own.algo or name, f"{place}.algo")
+    entry = None
     if own.zoo:
-        layers = [_zoo_layer(own, algo, env, place, warnings), *layers]
+        entry = zoo_entry(own, algo, env, place, warnings)
+        layers = [_zoo_layer(entry, env), *layers]
     elif own.zoo_entry:
         raise ConfigError(f"{place}.zoo_entry: has no effect without `zoo: true`. Add that, or remove it.")
+    if env.preset:
+        layers = [Layer(place, atari_preset.agent_defaults(_merged_settings(layers, place), algo, env)), *layers]
 
     settings = _merged_settings(layers, place)
     settings.algo = algo
@@ -56,6 +61,11 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
     default_policy = "MlpLstmPolicy" if algo == "recurrent_ppo" else "MlpPolicy"
     settings.policy = (settings.policy or default_policy).replace(":", ".")
     settings.seeds = settings.seeds or DEFAULT_SEEDS
+    if env.preset:
+        atari_preset.apply_to_agent(settings, env)
+    if entry:
+        follow_gamma(entry, own, settings, place, warnings)
+        warnings += sampling_warnings(settings, env, place)
     # The Zoo's settings are now written out.
     settings.zoo = False
     settings.zoo_entry = None
@@ -69,16 +79,13 @@ def _merged_settings(layers: list[Layer], place: str) -> AgentSettings:
     return validate(AgentSettings, merged, place)
 
 
-def _zoo_layer(own: AgentSettings, algo: str, env: Env, place: str, warnings: list[str]) -> Layer:
-    path = zoo_file(own.zoo, algo, place)
-    tuned, warning = zoo_settings(path, env.id or env.entry_point or "", own.zoo_entry, place)
-    if warning:
-        warnings.append(warning)
-    zoo_place = f"{place}.zoo: {path}"
-    validate(AgentSettings, tuned, zoo_place)
+def _zoo_layer(entry: ZooEntry, env: Env) -> Layer:
+    tuned = dict(entry.settings)
+    validate(AgentSettings, tuned, entry.place)
     # An agent's arguments for the env replace the env's own, but the Zoo's must not.
-    tuned["env_kwargs"] = {key: value for key, value in tuned.get("env_kwargs", {}).items() if key not in env.kwargs}
-    return Layer(zoo_place, tuned)
+    arguments = tuned.get("env_kwargs") or {}
+    tuned["env_kwargs"] = {key: value for key, value in arguments.items() if key not in env.kwargs}
+    return Layer(entry.place, tuned)
 
 
 def _place_of_param(key: str, layers: list[Layer]) -> str:

@@ -76,6 +76,8 @@ class Env(OwnCode, Budget):
     """The Gymnasium id. Default: the entry's name."""
     entry_point: ImportPath | None = None
     """Your own env class or function, in place of `id`."""
+    preset: Literal["atari"] | None = None
+    """`atari` gives each agent the usual preprocessing, policy and evaluation, and the env its `score_range`."""
     kwargs: dict[str, Any] = {}
     """Arguments of the env."""
     wrappers: Calls = []
@@ -182,7 +184,7 @@ class AgentSettings(OwnCode, Budget):
     torch_threads: Count = 1
     """Threads for the networks. The weights depend on it."""
     zoo: bool | str = False
-    """`true` takes RL Zoo's tuned settings; a path takes a file in its format."""
+    """`true` takes RL Zoo's tuned settings; a path, a YAML or Python file in its format, or a saved `config.yml`."""
     zoo_entry: Text | None = None
     """The entry to take, in place of the env's own."""
     init_from: Text | None = None

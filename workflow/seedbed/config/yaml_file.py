@@ -77,9 +77,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def parse_yaml(content: bytes, source: str) -> dict[str, Any]:
     """Parses YAML that holds a mapping. Error messages start with `source`."""
-    if len(content) > MAX_BYTES:
-        raise UserError(f"{source}: is over 1 MB. Use `sweep`, `seeds` and wildcards in place of long lists.")
-    root = _compose(content, source)
+    return build_mapping(compose(content, source), source)
+
+
+def build_mapping(root: yaml.Node | None, source: str) -> dict[str, Any]:
+    """The mapping that a tree of nodes holds."""
     value = None if root is None else _Builder(source).build(root, ())
     if value is None:
         raise UserError(f"{source}: is empty. It needs `name`, and `envs` with `agents` and `steps`.")
@@ -88,8 +90,10 @@ def parse_yaml(content: bytes, source: str) -> dict[str, Any]:
     return value
 
 
-def _compose(content: bytes, source: str) -> yaml.Node | None:
+def compose(content: bytes, source: str) -> yaml.Node | None:
     """The tree of nodes. PyYAML decodes the bytes itself."""
+    if len(content) > MAX_BYTES:
+        raise UserError(f"{source}: is over 1 MB. Use `sweep`, `seeds` and wildcards in place of long lists.")
     try:
         _refuse_deep_nesting(content, source)
         return yaml.compose(content, _Loader)

@@ -3,12 +3,16 @@
 import ast
 import importlib.util
 import re
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from seedbed.config.algorithms import base_algo
+from seedbed.config.atari_games import atari_game
+from seedbed.config.models import AgentSettings, Env
 from seedbed.config.validation import ConfigError
-from seedbed.config.yaml_file import read_yaml
+from seedbed.config.zoo_files import SAVED, Form, read_zoo_file
 from seedbed.errors import suggest
 
 _FILE_NAMES = {"recurrent_ppo": "ppo_lstm", "maskable_ppo": "ppo"}
@@ -26,9 +30,85 @@ _RENAMED = {
 }
 # The Zoo evaluates text under these keys as Python.
 _EXPRESSIONS = {"normalize", "env_kwargs", "policy_kwargs", "replay_buffer_kwargs", "rollout_buffer_kwargs"}
+# Under these keys a class stands as its path alone.
+_PATHS = ("policy", "env_wrapper", "vec_env_wrapper", "callback")
 
 
-def zoo_file(zoo: bool | str, algo: str, place: str) -> Path:
+@dataclass(frozen=True)
+class ZooEntry:
+    """The entry that an agent takes on an env, as agent settings."""
+
+    # The agent's key and the file, for messages.
+    place: str
+    form: Form
+    settings: dict[str, Any]
+
+
+def zoo_entry(own: AgentSettings, algo: str, env: Env, place: str, warnings: list[str]) -> ZooEntry:
+    """The entry that the agent names, else the env's. Adds a warning if it is only the fallback."""
+    path = _zoo_file(own.zoo, algo, place)
+    file = read_zoo_file(path, place)
+    zoo_place = f"{place}.zoo: {path}"
+    if file.form != Form.SAVED:
+        name = _choose(file.entries, path, env, own.zoo_entry, place)
+    elif own.zoo_entry:
+        raise ConfigError(f"{place}.zoo_entry: {path} holds the settings of one run, and no entries. Remove the key.")
+    else:
+        name = SAVED
+    if name in file.problems:
+        raise ConfigError(f"{zoo_place}: {file.problems[name]}")
+    if not isinstance(file.entries[name], dict):
+        raise ConfigError(f"{zoo_place}: the entry {name} must be a mapping of settings.")
+    settings = _translate(file.entries[name], f"{zoo_place}: {name}")
+    if name == "default" and own.zoo_entry is None:
+        warning = f"{place}: {path.name} has no entry for {_env_id(env)}, so its untuned `default` is used."
+        if env.preset:
+            settings.pop("policy", None)  # The fallback's is not meant for screens.
+        elif atari_game(env.id):
+            warning += " Add `preset: atari` to the env."
+        warnings.append(warning)
+    return ZooEntry(zoo_place, file.form, settings)
+
+
+def follow_gamma(entry: ZooEntry, own: AgentSettings, settings: AgentSettings, place: str, warnings: list[str]) -> None:
+    """The Zoo normalises rewards with the algorithm's gamma, even one that replaces the entry's."""
+    gamma = settings.params.get("gamma")
+    normalize = settings.normalize
+    if not isinstance(gamma, int | float) or normalize is None or not normalize.norm_reward or normalize.gamma == gamma:
+        return
+    if own.normalize and "gamma" in own.normalize.model_fields_set:
+        return
+    if entry.form != Form.YAML:
+        normalize.gamma = gamma
+        return
+    # Stored runs were trained with the entry's gamma, and would lose their fingerprints.
+    warnings.append(
+        f"{place}: `normalize` discounts by {normalize.gamma:g}, where RL Zoo would take the agent's gamma. "
+        f"To do as it does, add `normalize: {{gamma: {gamma}}}`."
+    )
+
+
+def sampling_warnings(settings: AgentSettings, env: Env, place: str) -> Iterator[str]:
+    """Warns where the Zoo samples actions in evaluation, unless the config has made its own choice."""
+    if "deterministic" in settings.evaluation.model_fields_set:
+        return
+    if atari_game(env.id):
+        fix = "add `preset: atari` to the env, or `evaluation: {deterministic: false}`"
+    elif _env_id(env).startswith(("MiniGrid-", "BabyAI-", "minigrid.")):
+        fix = "add `evaluation: {deterministic: false}` to the env"
+    else:
+        return
+    yield (
+        f"{place}: on {_env_id(env)}, evaluation takes the most likely action, where RL Zoo samples actions. "
+        f"Scores can be far lower than the Zoo's. To match it, {fix}."
+    )
+
+
+def _env_id(env: Env) -> str:
+    return (env.id or env.entry_point or "").rpartition(":")[2]
+
+
+def _zoo_file(zoo: bool | str, algo: str, place: str) -> Path:
     """The file that an agent's `zoo` stands for: the path that it gives, or RL Zoo's own file for the algorithm."""
     if isinstance(zoo, str):
         if not Path(zoo).is_file():
@@ -37,38 +117,27 @@ def zoo_file(zoo: bool | str, algo: str, place: str) -> Path:
     found = importlib.util.find_spec("rl_zoo3")
     if found is None or found.origin is None:
         raise ConfigError(f"{place}.zoo: needs RL Zoo's files. Run `pip install rl-zoo3`, or give a file's path.")
-    path = Path(found.origin).parent / "hyperparams" / f"{_FILE_NAMES.get(algo, algo)}.yml"
+    base = base_algo(algo)
+    if base is None:
+        raise ConfigError(
+            f"{place}.zoo: cannot tell which algorithm {algo} extends. Check that path, or give the file to use, "
+            f"such as `zoo: {Path(found.origin).parent / 'hyperparams' / 'ppo.yml'}`."
+        )
+    path = Path(found.origin).parent / "hyperparams" / f"{_FILE_NAMES.get(base, base)}.yml"
     if not path.is_file():
         raise ConfigError(f"{place}.zoo: RL Zoo has no file for {algo}. Give the path of the file to use.")
     return path
 
 
-@cache
-def _entries(path: Path, _modified: int) -> dict[str, Any]:
-    """`_modified` only keeps the cache from serving a file that has since changed."""
-    return read_yaml(path)
-
-
-def zoo_settings(path: Path, env_id: str, wanted: str | None, place: str) -> tuple[dict[str, Any], str | None]:
-    """The `wanted` entry, else the env's, as agent settings, and a warning if it is only the fallback."""
-    entries = _entries(path.resolve(), path.stat().st_mtime_ns)
-    name = _choose(entries, path, env_id.rpartition(":")[2], wanted, place)
-    if not isinstance(entries[name], dict):
-        raise ConfigError(f"{place}.zoo: {path}: the entry {name} must be a mapping of settings.")
-    settings = _translate(entries[name], f"{place}.zoo: {path}: {name}")
-    if name == "default" and wanted is None:
-        return settings, f"{place}: {path.name} has no entry for {env_id}, so its untuned `default` is used."
-    return settings, None
-
-
-def _choose(entries: dict[str, Any], path: Path, env_id: str, wanted: str | None, place: str) -> str:
+def _choose(entries: dict[str, Any], path: Path, env: Env, wanted: str | None, place: str) -> str:
+    env_id = _env_id(env)
     if wanted is not None:
         if wanted not in entries:
             raise ConfigError(f"{place}.zoo_entry: {path.name} has no entry {wanted}. {suggest(wanted, entries)}")
         return wanted
     if env_id in entries:
         return env_id
-    if "atari" in entries and (env_id.startswith("ALE/") or re.search(r"(NoFrameskip|Deterministic)-v\d", env_id)):
+    if "atari" in entries and _takes_atari_entry(env, entries):
         return "atari"
     versions = sorted(name for name in entries if _without_version(name) == _without_version(env_id))
     if versions:
@@ -83,6 +152,14 @@ def _choose(entries: dict[str, Any], path: Path, env_id: str, wanted: str | None
     return "default"
 
 
+def _takes_atari_entry(env: Env, entries: dict[str, Any]) -> bool:
+    if env.preset or re.search(r"^ALE/|(NoFrameskip|Deterministic)-v\d", _env_id(env)):
+        return True
+    # Stored runs of an id such as ale_py:Pong-v4 have the `default` entry, and would lose their fingerprints.
+    took_default = ":" in (env.id or "") and "default" in entries
+    return atari_game(env.id) is not None and not took_default
+
+
 def _without_version(env_id: str) -> str:
     return re.sub(r"-v\d+$", "", env_id)
 
@@ -92,6 +169,8 @@ def _translate(entry: dict[str, Any], place: str) -> dict[str, Any]:
     for key, value in entry.items():
         if key in _EXPRESSIONS and isinstance(value, str):
             params[key] = _expression(value, f"{place}.{key}")
+        elif key in _PATHS:
+            params[key] = _as_paths(value)
     settings = {ours: params.pop(theirs) for theirs, ours in _RENAMED.items() if theirs in params}
     params.pop("monitor_kwargs", None)  # Its one use is to record info keys, and all of those are recorded.
     if "noise_type" in params:
@@ -101,6 +180,14 @@ def _translate(entry: dict[str, Any], place: str) -> dict[str, Any]:
         arguments = settings["normalize"] if isinstance(settings["normalize"], dict) else {}
         settings["normalize"] = {"gamma": params["gamma"]} | arguments
     return settings | {"params": params}
+
+
+def _as_paths(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_paths(item) for item in value]
+    if isinstance(value, dict) and set(value) == {"import"}:
+        return value["import"]
+    return value
 
 
 def _expression(text: str, place: str) -> Any:

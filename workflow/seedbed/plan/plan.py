@@ -5,8 +5,8 @@ from functools import cached_property
 
 import seedbed
 from seedbed.analysis.study import AnalysisSettings, EnvSettings, Study, SweepPoint
+from seedbed.config.atari_protocol import atari_protocol
 from seedbed.config.experiment import Experiment, errors_in, swept_text
-from seedbed.config.models import Config
 from seedbed.config.resolved import resolved_yaml
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
@@ -81,7 +81,7 @@ def plan_experiment(experiment: Experiment) -> Plan:
         name=config.name,
         seedbed_version=seedbed.__version__,
         analysis=AnalysisSettings(**config.analysis.model_dump()),
-        envs={env: _env_settings(config, env) for env in envs},
+        envs={env: _env_settings(experiment, env) for env in envs},
         agents=agents,
         sweep_points=_sweep_points(experiment),
         imported_scores=imports.scores,
@@ -96,12 +96,16 @@ def _in_order(names: list[str], first: list[str]) -> list[str]:
     return [name for name in dict.fromkeys([*first, *present]) if name in present]
 
 
-def _env_settings(config: Config, name: str) -> EnvSettings:
-    env = config.envs.get(name)
+def _env_settings(experiment: Experiment, name: str) -> EnvSettings:
+    env = experiment.config.envs.get(name)
     if env is None:
         return EnvSettings()
     threshold = Threshold(**env.threshold.model_dump()) if env.threshold else None
-    return EnvSettings(threshold, env.score_range)
+    atari = {}
+    for pairing in experiment.pairings:
+        if pairing.env_name == name and (protocol := atari_protocol(pairing.spec)):
+            atari[pairing.agent_name] = protocol
+    return EnvSettings(threshold, env.score_range, atari)
 
 
 def _sweep_points(experiment: Experiment) -> dict[str, SweepPoint]:

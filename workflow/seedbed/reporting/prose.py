@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,6 +12,7 @@ from seedbed.analysis.games import GameFindings
 from seedbed.analysis.intervals import is_approximate
 from seedbed.analysis.score_sets import ALL
 from seedbed.analysis.tables import ComparisonRow, holm_family
+from seedbed.config.atari_protocol import AtariProtocol
 from seedbed.errors import some
 from seedbed.reporting.typeset import number, with_interval
 from seedbed.status import Status
@@ -104,10 +106,12 @@ def methods(findings: Findings) -> str:
     )
 
 
-def _on_training(findings: Findings) -> Iterator[str]:
-    def listed(names: Iterable[str]) -> str:
-        return some(map(findings.label, names), _MOST_NAMES)
+def _listed(findings: Findings, names: Iterable[str]) -> str:
+    return some(map(findings.label, dict.fromkeys(names)), _MOST_NAMES)
 
+
+def _on_training(findings: Findings) -> Iterator[str]:
+    listed = partial(_listed, findings)
     trained = findings.scores[findings.scores["fingerprint"].notna()]
     if trained.empty:
         return
@@ -121,10 +125,38 @@ def _on_training(findings: Findings) -> Iterator[str]:
     )
     if provenance.fast_agents:
         yield f"{listed(provenance.fast_agents)} used Seedbed's fast engine."
+    yield from _on_atari(findings, trained)
     yield (
         f"A run's score is the mean return of its final policy over {' or '.join(provenance.final_evaluations)}, "
         "on environment seeds used neither in training nor to choose a model."
     )
+
+
+def _on_atari(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
+    agents_by_wording: dict[str, dict[str, list[str]]] = {}
+    for env, agent in trained[["env", "agent"]].drop_duplicates().itertuples(index=False):
+        if protocol := findings.envs[env].atari.get(agent):
+            agents_by_wording.setdefault(_protocol_text(protocol), {}).setdefault(env, []).append(agent)
+    for wording, agents_by_env in agents_by_wording.items():
+        envs_by_subject: dict[str, list[str]] = {}
+        for env, agents in agents_by_env.items():
+            is_everyone = set(agents) == set(trained.loc[trained["env"] == env, "agent"])
+            subject = "each action" if is_everyone else f"each action of {_listed(findings, agents)}"
+            envs_by_subject.setdefault(subject, []).append(env)
+        for subject, envs in envs_by_subject.items():
+            yield f"On {_listed(findings, envs)}, {subject} lasted {wording}."
+
+
+def _protocol_text(protocol: AtariProtocol) -> str:
+    frames = f"{protocol.frames} emulator frames"
+    if not protocol.is_certain:
+        frames = "a number of emulator frames set by a custom wrapper"
+    elif protocol.frames == "1":
+        frames = "1 emulator frame"
+    if not protocol.sticky_probabilities:
+        return f"{frames}, without sticky actions"
+    probabilities = ", and again ".join(map(str, protocol.sticky_probabilities))
+    return f"{frames}, with sticky actions (probability {probabilities})"
 
 
 def _on_other_runs(findings: Findings) -> Iterator[str]:

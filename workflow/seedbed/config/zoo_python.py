@@ -1,0 +1,82 @@
+"""A script that runs a hyperparameter file in RL Zoo's Python form, and writes its `hyperparams` as JSON.
+
+It imports nothing of Seedbed's, which need not be on its import path.
+"""
+
+import importlib.util
+import json
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+# The module's name where no import path leads to the file.
+_UNREACHABLE = "_zoo_file"
+
+
+def main(file: Path, answer: Path) -> None:
+    sys.path.insert(0, os.getcwd())
+    hyperparams = getattr(_run(file), "hyperparams", None)
+    if not isinstance(hyperparams, dict):
+        sys.exit('needs a dict named hyperparams, such as `hyperparams = {"CartPole-v1": dict(n_steps=64)}`.')
+    entries: dict[str, Any] = {}
+    problems = {}
+    for name, entry in hyperparams.items():
+        try:
+            entries[name] = _plain(entry, name)
+        except ValueError as error:
+            entries[name] = {}
+            problems[name] = str(error)
+    answer.write_text(json.dumps({"entries": entries, "problems": problems}))
+
+
+def _run(file: Path) -> Any:
+    parts = Path(os.path.relpath(file)).with_suffix("").parts
+    name = ".".join(parts) if all(part.isidentifier() for part in parts) else _UNREACHABLE
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # Python's cache of bytecode misses an edit that keeps the size and the second.
+        exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
+    except SyntaxError as error:
+        sys.exit(f"line {error.lineno}: {error.msg}. Fix this Python syntax error.")
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+        sys.exit(f"line {lines[-1]}: {type(error).__name__}: {' '.join(str(error).split())}. Fix this error.")
+    return module
+
+
+def _plain(value: Any, place: str) -> Any:
+    if type(value).__module__ == "numpy":
+        value = value.tolist()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | tuple):
+        return [_plain(item, place) for item in value]
+    if isinstance(value, dict):
+        if all(isinstance(key, str) for key in value):
+            return {key: _plain(item, f"{place}.{key}") for key, item in value.items()}
+        return {"$items": _plain(list(value.items()), place)}  # As yaml_file.ITEMS.
+    return {"import": _import_path(value, place)}
+
+
+def _import_path(value: Any, place: str) -> str:
+    """The shortest path to a class or function: torch.nn.ReLU, as one would write it in YAML."""
+    name = getattr(value, "__name__", "")
+    parts = str(getattr(value, "__module__", "")).split(".")
+    if parts == [_UNREACHABLE]:
+        raise ValueError(f"{place}: jobs cannot import {name} from this file. Move it to a module beside the config.")
+    for length in range(1, len(parts) + 1):
+        module = ".".join(parts[:length])
+        if getattr(sys.modules.get(module), name, None) is value:
+            return f"{module}.{name}"
+    raise ValueError(
+        f"{place}: an object of type {type(value).__name__} cannot be stored. Give a plain value, a class or function "
+        'from the top level of a module, "lin_3e-4" for a schedule, or {"a.Callback": {"argument": 1}} for a callback.'
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))
