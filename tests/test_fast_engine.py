@@ -114,7 +114,13 @@ def test_an_update_matches_sb3s(plain_class, data):
 
     plain, fast = make(plain_class), make(FAST_CLASSES[plain_class.__name__.lower()])
     _, seen = fast._setup_learn(1000, Seen())
+    count = len(list(plain.policy.parameters()))
+    some_frozen = st.sets(st.integers(0, count - 1), max_size=count - 1)
     for _ in range(2):  # The second update starts from an optimiser with a past.
+        frozen = data.draw(st.just(set()) | some_frozen)
+        for model in (plain, fast):
+            for index, parameter in enumerate(model.policy.parameters()):
+                parameter.requires_grad = index not in frozen
         fast.collect_rollouts(fast.env, seen, fast.rollout_buffer, fast.n_steps)
         _fill_as_sb3_would(plain, fast, seen.steps)
         for name in ("values", "log_probs", "rewards", "advantages", "returns"):
@@ -129,7 +135,10 @@ def test_an_update_matches_sb3s(plain_class, data):
         )
         for (name, theirs), ours in zip(plain.policy.named_parameters(), fast.policy.parameters(), strict=True):
             np.testing.assert_allclose(ours.detach(), theirs.detach(), 1e-4, 2e-5, err_msg=name)
-            if params.get("target_kl") is None:  # An early stop leaves the two with the gradients of different batches.
+            their_steps = plain.policy.optimizer.state.get(theirs, {}).get("step", 0)
+            assert fast.policy.optimizer.state[ours]["step"] == their_steps
+            # An early stop leaves the two with the gradients of different batches.
+            if params.get("target_kl") is None and theirs.requires_grad:
                 np.testing.assert_allclose(fast.networks().grads[ours], theirs.grad, 1e-3, 2e-5, err_msg=name)
 
 
@@ -200,6 +209,48 @@ def test_off_policy_training_matches_sb3s(plain_class, params, policy):
     assert fast._n_updates == plain._n_updates >= 15
     assert fast.logger.name_to_value == pytest.approx(dict(plain.logger.name_to_value), rel=1e-3, abs=1e-5)
     torch.testing.assert_close(fast.policy.state_dict(), plain.policy.state_dict(), rtol=1e-4, atol=1e-5)
+
+
+class Freezer(BaseCallback):
+    """Freezes the parameters whose names have a prefix, from one call to another, and keeps their values at both."""
+
+    def __init__(self, prefix, first, last):
+        super().__init__()
+        self.prefix, self.calls, self.values = prefix, (first, last), []
+
+    def _on_step(self):
+        if self.n_calls in self.calls:
+            chosen = [each for name, each in self.model.policy.named_parameters() if name.startswith(self.prefix)]
+            self.values.append(torch.nn.utils.parameters_to_vector(chosen).detach())
+            for parameter in chosen:
+                parameter.requires_grad = self.n_calls != self.calls[0]
+        return True
+
+
+@pytest.mark.parametrize(
+    ("plain_class", "prefix"),
+    [(SAC, "actor.latent_pi.0."), (SAC, "critic.qf0.0."), (SAC, "actor."), (TD3, "critic.qf1."), (TD3, "actor.")],
+)
+def test_off_policy_training_leaves_frozen_layers_as_sb3_does(plain_class, prefix):
+    def trained(kind):
+        freezer = Freezer(prefix, 70, 90)
+        model = kind("MlpPolicy", Random(box(3), box(2)), seed=0, **deepcopy(OFF_POLICY)).learn(108, freezer)
+        assert torch.equal(*freezer.values)
+        return model.policy.state_dict()
+
+    fast, plain = trained(FAST_CLASSES[plain_class.__name__.lower()]), trained(plain_class)
+    torch.testing.assert_close(fast, plain, rtol=1e-4, atol=1e-5)
+
+
+def test_an_optimiser_without_the_frozen_layers_trains_the_rest_and_can_be_saved():
+    model = FAST_CLASSES["ppo"]("MlpPolicy", Random(box(3), box(2)), seed=0, **deepcopy(ON_POLICY))
+    policy = model.policy
+    policy.mlp_extractor.requires_grad_(False)
+    policy.optimizer = type(policy.optimizer)([each for each in policy.parameters() if each.requires_grad])
+    before = deepcopy(policy.state_dict())
+    model.learn(32).save("model.zip")
+    unchanged = {name for name, value in policy.state_dict().items() if torch.equal(value, before[name])}
+    assert unchanged == {name for name in before if name.startswith("mlp_extractor.")}
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)

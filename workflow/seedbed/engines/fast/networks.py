@@ -6,8 +6,9 @@ and `save`, `predict` and checkpoints need no help.
 
 import inspect
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -52,6 +53,17 @@ def linear_layers(sequence: Iterable[nn.Module]) -> list[nn.Linear]:
     return [module for module in sequence if isinstance(module, nn.Linear)]
 
 
+class _Stretch(NamedTuple):
+    """Views of neighbouring parameters that learn, and have taken equally many steps."""
+
+    weights: np.ndarray
+    grad: np.ndarray
+    first_moment: np.ndarray
+    second_moment: np.ndarray
+    scratch: np.ndarray
+    steps: np.ndarray
+
+
 class Networks:
     """The actor, the critic and the optimiser of an `ActorCriticPolicy`, sharing their memory with it."""
 
@@ -73,7 +85,13 @@ class Networks:
         # Views of the flat arrays, by parameter.
         self.weights = _views(self.flat_weights, parameters)
         self.grads = _views(self.flat_grad, parameters)
+        self._parameters = parameters
+        self._requires_grad = [parameter.requires_grad for parameter in parameters]
+        # A callback may have put in an optimiser that leaves the frozen parameters out.
+        self._optimized = {parameter for group in self.optimizer.param_groups for parameter in group["params"]}
         self._share_memory(parameters)
+        self._frozen_grads = [self.grads[parameter] for parameter in parameters if not self._learns(parameter)]
+        self._stretches = list(self._learning_stretches())
         self._optimizer_state = self.optimizer.state
         self._addresses = Addresses(parameters)
 
@@ -90,13 +108,32 @@ class Networks:
             moments = {"square_avg": self._second_moment}
         for name, moment in moments.items():
             for parameter, view in _views(moment, parameters).items():
-                state = self.optimizer.state[parameter]
-                state[name] = _move_into(view, state.get(name))
+                if parameter in self._optimized:
+                    state = self.optimizer.state[parameter]
+                    state[name] = _move_into(view, state.get(name))
         for index, parameter in enumerate(parameters):
             parameter.data = _move_into(self.weights[parameter], parameter.data)
-            state = self.optimizer.state[parameter]
-            # With the ellipsis, NumPy gives a view of the one number and not a copy.
-            state["step"] = _move_into(self._steps[index, ...], state.get("step"))
+            if parameter in self._optimized:
+                state = self.optimizer.state[parameter]
+                # With the ellipsis, NumPy gives a view of the one number and not a copy.
+                state["step"] = _move_into(self._steps[index, ...], state.get("step"))
+
+    def _learns(self, parameter: nn.Parameter) -> bool:
+        return parameter.requires_grad and parameter in self._optimized
+
+    def _learning_stretches(self) -> Iterator[_Stretch]:
+        """A single stretch, unless some parameter is frozen or once was."""
+        parameters = self._parameters
+        offsets = np.cumsum([0, *(parameter.numel() for parameter in parameters)])
+        flat_arrays = (self.flat_weights, self.flat_grad, self._first_moment, self._second_moment, self._scratch)
+        kinds = zip(map(self._learns, parameters), self._steps.tolist(), strict=True)
+        start = 0
+        for (learns, _), alike in groupby(kinds):
+            end = start + len(list(alike))
+            if learns:
+                views = [flat[offsets[start] : offsets[end]] for flat in flat_arrays]
+                yield _Stretch._make([*views, self._steps[start:end]])
+            start = end
 
     def _mlp(self, hidden: nn.Sequential, head: nn.Linear) -> Mlp:
         weights, grads = self.weights, self.grads
@@ -107,7 +144,7 @@ class Networks:
         return Mlp(layers, tanh=self.policy.activation_fn is nn.Tanh)
 
     def is_view_of(self, policy: Any) -> bool:
-        """Whether this still shares its memory with the policy.
+        """Whether this still shares its memory with the policy, and knows which parameters are frozen.
 
         A restore brings a new policy, and `set_parameters` a new optimiser state.
         """
@@ -115,39 +152,47 @@ class Networks:
             policy is self.policy
             and policy.optimizer.state is self._optimizer_state
             and self._addresses.are_unchanged()
+            and [parameter.requires_grad for parameter in self._parameters] == self._requires_grad
         )
 
     def step(self, max_grad_norm: float) -> None:
         """Clips the gradient's norm and takes a step of Adam or RMSprop, as torch defines them."""
+        # In torch a frozen parameter has no gradient, so it adds nothing to the norm.
+        for frozen_grad in self._frozen_grads:
+            frozen_grad.fill(0)
         grad = self.flat_grad
-        scratch = self._scratch
         clip_coef = max_grad_norm / (math.sqrt(grad.dot(grad)) + 1e-6)
         if clip_coef < 1:
             grad *= clip_coef
-        self._steps += 1
+        for stretch in self._stretches:
+            self._step_stretch(stretch)
+
+    def _step_stretch(self, stretch: _Stretch) -> None:
+        weights, grad, first_moment, second_moment, scratch, step_counts = stretch
+        step_counts += 1
         options = self.optimizer.param_groups[0]
         squared_grad = np.square(grad, out=scratch)
         if self.is_adam:
             beta1, beta2 = options["betas"]
-            _update_average(self._second_moment, squared_grad, beta2, scratch)
-            _update_average(self._first_moment, grad, beta1, scratch)
+            _update_average(second_moment, squared_grad, beta2, scratch)
+            _update_average(first_moment, grad, beta1, scratch)
             # Both bias corrections are folded into two numbers, which saves passes over the arrays.
-            steps = float(self._steps[0])
+            steps = float(step_counts[0])
             correction = math.sqrt(1 - beta2**steps)
             step_size = options["lr"] * correction / (1 - beta1**steps)
             epsilon = options["eps"] * correction
-            direction = self._first_moment
+            direction = first_moment
         else:
-            _update_average(self._second_moment, squared_grad, options["alpha"], scratch)
+            _update_average(second_moment, squared_grad, options["alpha"], scratch)
             step_size = options["lr"]
             epsilon = options["eps"]
             direction = grad
         # weights -= step_size * direction / (sqrt(second_moment) + epsilon), without a new array.
-        np.sqrt(self._second_moment, out=scratch)
+        np.sqrt(second_moment, out=scratch)
         scratch += epsilon
         np.divide(direction, scratch, out=scratch)
         scratch *= step_size
-        self.flat_weights -= scratch
+        weights -= scratch
 
 
 def _views(flat: np.ndarray, parameters: list[nn.Parameter]) -> dict[torch.Tensor, np.ndarray]:

@@ -23,11 +23,18 @@ def _fuse(*optimizers: torch.optim.Optimizer | None) -> None:
             group.update(fused=True, foreach=False)
 
 
+def _parameters_of(*optimizers: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [parameter for optimizer in optimizers for group in optimizer.param_groups for parameter in group["params"]]
+
+
 @contextmanager
 def _critic_frozen_for_the_actor(model: Any) -> Iterator[None]:
     """Spares the critic's own gradients from the actor's loss, which passes through it. SB3 throws them away."""
-    # A shared features extractor belongs to the actor, and must keep its gradients.
-    parameters = [parameter for group in model.critic.optimizer.param_groups for parameter in group["params"]]
+    if not any(parameter.requires_grad for parameter in _parameters_of(model.actor.optimizer)):
+        yield  # Torch refuses a loss that reaches no parameter.
+        return
+    # A shared features extractor belongs to the actor, and must keep its gradients. What the user froze stays so.
+    parameters = [parameter for parameter in _parameters_of(model.critic.optimizer) if parameter.requires_grad]
 
     def set_requires_grad(required: bool) -> None:
         for parameter in parameters:
@@ -55,7 +62,7 @@ class FastDQN(DQN):
 
 
 class FastSAC(SAC):
-    """SB3's SAC with fused optimisers, and with its update in NumPy where `is_covered` allows."""
+    """SB3's SAC with fused optimisers, and its update in NumPy where `is_covered` allows and no layer is frozen."""
 
     # A slot is not in __dict__, so neither `save` nor a checkpoint takes it along.
     __slots__ = ("_update",)
@@ -75,12 +82,14 @@ class FastSAC(SAC):
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         """Takes the gradient steps, and logs their means under SB3's tags."""
-        if not is_covered(self):
+        optimizers: list[torch.optim.Optimizer] = [self.actor.optimizer, self.critic.optimizer]
+        if self.ent_coef_optimizer is not None:
+            optimizers.append(self.ent_coef_optimizer)
+        if not is_covered(self) or not all(parameter.requires_grad for parameter in _parameters_of(*optimizers)):
             with _critic_frozen_for_the_actor(self):
                 super().train(gradient_steps, batch_size)
             return
-        optimizers = [self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer]
-        self._update_learning_rate([optimizer for optimizer in optimizers if optimizer is not None])
+        self._update_learning_rate(optimizers)
         if self._update is None or not self._update.is_view_of(self.policy):
             self._update = SacUpdate(self)
         metrics_by_step = [
