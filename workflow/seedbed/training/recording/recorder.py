@@ -1,7 +1,7 @@
 """The run's SB3 logger."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from stable_baselines3.common.logger import Logger
@@ -15,12 +15,12 @@ from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.live_csv import LiveCsv
 from seedbed.training.recording.media import MediaFormat
 from seedbed.training.recording.stats import Entry, Summary, as_number
+from seedbed.training.recording.tags import EvalTags, episode_tag
 
+T = TypeVar("T")
 # Gives the seconds that the run has spent so far, by tag.
 Timers = Callable[[], dict[str, float]]
 
-_EPISODE_TAGS = {"return": "episode/return", "length": "episode/length"}
-_EVALUATION_TAGS = {"return": "eval/mean_reward", "length": "eval/mean_ep_length"}
 # Checkpoints hold these attributes by name.
 _SAVED = ("name_to_value", "name_to_count", "name_to_excluded", "pooled", "episodes", "texts", "step", "tags_at_step")
 
@@ -29,10 +29,14 @@ class Recorder(Logger):
     """Sends a run's values to the segment's event file, the live CSV and the user's writers."""
 
     def __init__(
-        self, folder: str, segment: SegmentWriter, live_csv: LiveCsv, writers: list[Any], timers: Timers
+        self, folder: str, segment: SegmentWriter, live_csv: LiveCsv, writers: list[Any], timers: Timers, resumes: bool
     ) -> None:
-        self.media = MediaFormat(segment)
-        super().__init__(folder, [self.media])
+        super().__init__(folder, [])
+        self.media = MediaFormat(self)
+        self.output_formats.append(self.media)
+        # Callbacks start again before a restore. What they log then is in the first segment already.
+        self.awaits_restore = resumes
+        self.eval_tags = EvalTags()
         self.segment = segment
         self.live_csv = live_csv
         self.writers = writers
@@ -50,13 +54,17 @@ class Recorder(Logger):
     def state(self) -> dict[str, Any]:
         """The values that wait for a logging step, for a checkpoint."""
         self.pool_pending()
-        return {name: getattr(self, name) for name in _SAVED} | {"live_csv": self.live_csv.state()}
+        state = {name: getattr(self, name) for name in _SAVED}
+        return state | {"live_csv": self.live_csv.state(), "eval_tags": self.eval_tags.is_ours}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.pending.clear()
         for name in _SAVED:
             setattr(self, name, state[name])
         self.live_csv.restore(state["live_csv"])
+        # Checkpoints of earlier releases lack it.
+        self.eval_tags.is_ours = state.get("eval_tags", self.eval_tags.is_ours)
+        self.awaits_restore = False
 
     def pool_pending(self) -> None:
         """Adds the pending statistics to those of their keys."""
@@ -73,7 +81,9 @@ class Recorder(Logger):
         """Logs an episode of training."""
         self.segment.episode("episodes", {"step": step} | episode)
         for column, value in episode.items():
-            tag = _tag(column, "episode", _EPISODE_TAGS)
+            tag = episode_tag(column)
+            if tag not in self.episodes:
+                self.eval_tags.claim(column)  # Evaluations may meet this key later.
             self.segment.scalar(step, tag, value)
             self.episodes.setdefault(tag, Summary()).add(value)
 
@@ -83,20 +93,26 @@ class Recorder(Logger):
         for episode in episodes:
             self.segment.episode("evaluations", {"step": step} | episode)
             for column, value in episode.items():
-                summaries.setdefault(_tag(column, "eval", _EVALUATION_TAGS), Summary()).add(value)
-        means = {_tag(column, "eval", _EVALUATION_TAGS): mean for column, mean in column_means(episodes).items()}
-        if "eval/is_success" in means:
-            means.setdefault("eval/success_rate", means["eval/is_success"])
+                tag, *_ = self.eval_tags.claim(column)
+                summaries.setdefault(tag, Summary()).add(value)
+        means: dict[str, float] = {}
+        for column, mean in column_means(episodes).items():
+            tag, *synonyms = self.eval_tags.claim(column)
+            means[tag] = mean
+            for synonym in synonyms:
+                means.setdefault(synonym, mean)
         self._write(step, means, {}, summaries)
         return means
 
     def dump(self, step: int = 0) -> None:
         """Logs all that has come since the last logging step."""
         self.pool_pending()
-        values = dict(self.name_to_value) | self.texts
-        for key, summary in self.pooled.items():
+        values = self._with_users_tags(self.name_to_value | self.texts)
+        pooled = self._with_users_tags(self.pooled)
+        for key, summary in pooled.items():
             values |= {key: summary.mean, f"{key}/std": summary.std, f"{key}/count": summary.count}
-        self._write(step, values, self.name_to_excluded, self.episodes | self.pooled)
+        if not self.awaits_restore:
+            self._write(step, values, self._with_users_tags(self.name_to_excluded), self.episodes | pooled)
         self.name_to_value.clear()
         self.name_to_count.clear()
         self.name_to_excluded.clear()
@@ -111,7 +127,7 @@ class Recorder(Logger):
     def dump_without_repeats(self, step: int) -> None:
         """Like `dump`, but forgets the values that would give a tag a second point at this step."""
         for tag in list(self.name_to_value):
-            if self.has_logged(tag, step):
+            if self.has_logged(self.eval_tags.for_user(tag), step):
                 del self.name_to_value[tag]
         self.dump(step)
 
@@ -120,6 +136,9 @@ class Recorder(Logger):
         for writer in self.writers:
             if hasattr(writer, "close"):
                 writer.close()
+
+    def _with_users_tags(self, by_key: dict[str, T]) -> dict[str, T]:
+        return {self.eval_tags.for_user(key): value for key, value in by_key.items()}
 
     def _write(
         self, step: int, values: dict[str, Any], excluded: dict[str, Any], summaries: dict[str, Summary]
@@ -178,17 +197,7 @@ def open_recorder(run: StoredRun, saved: SavedCheckpoint | None, timers: Timers)
         for writer in writers:
             if hasattr(writer, "start"):
                 writer.start(about.copy())
-    return Recorder(str(run.segments), segment, live_csv, writers, timers)
-
-
-def _tag(column: str, section: str, fixed_tags: dict[str, str]) -> str:
-    """The tag of an episode's column. A key of `info` gives way to a fixed tag of the same name."""
-    if column in fixed_tags:
-        return fixed_tags[column]
-    key = column.removeprefix("info/")
-    if f"{section}/{key}" in fixed_tags.values():
-        return f"{section}/info_{key}"
-    return f"{section}/{key}"
+    return Recorder(str(run.segments), segment, live_csv, writers, timers, resumes=saved is not None)
 
 
 def _logged_number(value: Any) -> float | None:
