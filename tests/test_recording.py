@@ -142,7 +142,6 @@ def test_the_live_csv_waits_widens_and_rewinds():
             },
             'my_code.py", line',
         ),
-        ({"callbacks": [{"my_code.JsonWriter": {"path": "a"}}]}, "must be a subclass of SB3's BaseCallback"),
         ({"algo": "maskable_ppo"}, "needs an env with a method action_masks"),
         ({"policy": "MLPPolicy"}, "Choose from: MlpPolicy"),
         ({"noise": {"std": 0.1}}, "takes no action noise"),

@@ -7,13 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.bundle import script_command
-from seedbed.config.spec import Call, RunSpec
+from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
-from seedbed.files import write_file
 from seedbed.plan.plan import Plan
-from seedbed.records import Record, write_record
+from seedbed.records import Record, read_record, read_record_if_intact, write_record
 from seedbed.selfplay.game import Game
 from seedbed.store.fingerprint import digest
+from seedbed.store.run import RunOptions
+from seedbed.training.envs.cautions import reused_observation_warning, shared_world_warning
+
+# Raise this when the checks grow, so that what passed the earlier ones is tried again.
+_CHECKS_VERSION = 2
+
+
+class Note(Record, frozen=True):
+    """What a check that passed has found."""
+
+    shares_world: bool = False
+    reuses_observation: bool = False
 
 
 class AgentCheck(Record, frozen=True, tag=True):
@@ -22,48 +33,83 @@ class AgentCheck(Record, frozen=True, tag=True):
     env_place: str
     agent_place: str
     spec: RunSpec
-    writers: list[Call]
+    options: RunOptions
     # The env's arguments in each test.
     tests: dict[str, dict[str, Any]]
 
-    def digest(self) -> str:
-        return digest({"spec": self.spec.to_dict(), "writers": self.writers, "tests": self.tests})
+    def note_file(self, store: Path) -> Path:
+        # The names fill the callbacks' placeholders.
+        rest = [self.options.env, self.options.agent, self.options.writers, self.tests]
+        return _notes_folder(store, self.spec) / f"{digest(rest)}.json"
 
 
 class GameCheck(Record, frozen=True, tag=True):
     game: Game
 
-    def digest(self) -> str:
-        return digest([self.game.settings_digest(), [role.options.writers for role in self.game.roles]])
+    def note_file(self, store: Path) -> Path:
+        writers = [role.options.writers for role in self.game.roles]
+        return store / "checked" / f"{digest([_CHECKS_VERSION, self.game.settings_digest(), writers])}.json"
 
 
 class Checks(Record, frozen=True):
     checks: list[AgentCheck | GameCheck]
-    # Gets the message of the first check that fails.
-    failure_file: str
+    # Gets the Results.
+    results_file: str
 
 
-def precheck(plan: Plan) -> None:
-    """Raises at the first mistake. What has passed is noted in the store, and is not tried again."""
-    passed = plan.experiment.store / "checked"
-    checks = {check.digest(): check for check in _checks(plan)}
-    checks = {key: check for key, check in checks.items() if not (passed / key).exists()}
-    if not checks:
-        return
+class Results(Record, frozen=True):
+    """A note for each check up to the first that failed, and that one's message."""
+
+    notes: list[Note]
+    failure: str | None = None
+
+
+def precheck(plan: Plan) -> list[str]:
+    """Raises at the first mistake, and else gives warnings. The store notes what has passed, so it is tried once."""
+    checks = {check.note_file(plan.experiment.store): check for check in _checks(plan)}
+    notes = {file: note for file in checks if (note := read_record_if_intact(file, Note)) is not None}
+    untried = {file: check for file, check in checks.items() if file not in notes}
+    if untried:
+        results = _run_checks(list(untried.values()), plan.experiment.source)
+        for file, note in zip(untried, results.notes, strict=False):
+            notes[file] = note
+            if not file.exists():  # Commands that only look come here too, and change no file.
+                write_record(file, note)
+        if results.failure is not None:
+            raise UserError(f"{plan.experiment.source}: {results.failure}")
+    warnings = []
+    for file, check in checks.items():
+        if isinstance(check, GameCheck):
+            continue
+        if notes[file].shares_world:
+            warnings.append(shared_world_warning(check.options.env))
+        if notes[file].reuses_observation:
+            warnings.append(reused_observation_warning(check.options.env))
+    return list(dict.fromkeys(warnings))
+
+
+def report_warnings(store: Path, spec: RunSpec, env_name: str) -> list[str]:
+    """What the precheck found about a run. The trainer itself keeps the warning of a reused observation."""
+    notes = [read_record_if_intact(file, Note) for file in _notes_folder(store, spec).glob("*.json")]
+    if any(note is not None and note.shares_world for note in notes):
+        return [shared_world_warning(env_name)]
+    return []
+
+
+def _notes_folder(store: Path, spec: RunSpec) -> Path:
+    """One for all seeds and budgets."""
+    return store / "checked" / digest([_CHECKS_VERSION, replace(spec, seed=0, steps=None).to_dict()])
+
+
+def _run_checks(checks: list[AgentCheck | GameCheck], source: str) -> Results:
     with tempfile.TemporaryDirectory() as folder:
-        request, failure = Path(folder, "checks.json"), Path(folder, "failure.txt")
-        write_record(request, Checks(list(checks.values()), str(failure)))
+        request, results = Path(folder, "checks.json"), Path(folder, "results.json")
+        write_record(request, Checks(checks, str(results)))
         command = [*script_command("precheck"), str(request)]
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
-        if failure.exists():
-            raise UserError(f"{plan.experiment.source}: {failure.read_text(encoding='utf-8')}")
-    if ran.returncode:
-        raise UserError(
-            f"{plan.experiment.source}: building the envs and agents ended with code {ran.returncode}.\n"
-            f"{ran.stderr[-2000:]}"
-        )
-    for key in checks:
-        write_file(passed / key, b"")
+        if results.exists():
+            return read_record(results, Results)
+    raise UserError(f"{source}: trying the envs and agents ended with code {ran.returncode}.\n{ran.stderr[-2000:]}")
 
 
 def _checks(plan: Plan) -> list[AgentCheck | GameCheck]:
@@ -79,8 +125,8 @@ def _checks(plan: Plan) -> list[AgentCheck | GameCheck]:
         check = AgentCheck(
             env_place=f"envs.{run.name.env}",
             agent_place=f"{run.place}: on {run.name.env}",
-            spec=replace(run.spec, seed=0, steps=None),
-            writers=run.options.writers,
+            spec=replace(run.spec, steps=None),
+            options=run.options,
             tests={name: test.kwargs for name, test in run.requests.tests.items()},
         )
         checks.append(check)

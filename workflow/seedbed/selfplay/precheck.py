@@ -7,6 +7,7 @@ from seedbed.selfplay.match import Match
 from seedbed.selfplay.payoffs import play_episode
 from seedbed.selfplay.players import MixturePolicy, check_model
 from seedbed.training.agents import plain_class, uses_masks
+from seedbed.training.callbacks import build_callbacks
 from seedbed.training.importing import materialise
 from seedbed.training.precheck import check_agent
 
@@ -48,3 +49,4 @@ def _check_role(game: Game, role: Role, match: Match) -> None:
         starts += models
     for start in starts:
         check_agent(member_spec(role.spec, [({}, 1.0)], start, 0), role.options.writers)
+    build_callbacks(role.spec, role.options)

@@ -166,7 +166,8 @@ class Rules:
 def _make_plan(snakemake: Snakemake) -> Plan:
     plan = plan_experiment(experiment_of(snakemake))
     if plan.experiment.config.precheck:
-        precheck(plan)
+        for warning in precheck(plan):
+            warn(warning)
     for warning in plan.study.warnings:
         warn(warning)
     return plan

@@ -1,38 +1,68 @@
-"""The precheck: builds each env and agent once, before any job starts."""
+"""The precheck: tries each env and agent, before any job starts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from seedbed.errors import UserError
-from seedbed.files import write_file
-from seedbed.plan.precheck import AgentCheck, Checks, GameCheck
+from seedbed.plan.precheck import AgentCheck, Checks, GameCheck, Note, Results
+from seedbed.records import write_record
 from seedbed.steps.script import heavy_imports
 
 
 def run_checks(job: Checks) -> None:
-    """Writes down the first failure, if there is one."""
+    """Writes down what each check found, up to the first failure."""
+    notes = []
+    failure = None
+    tried_envs: dict[str, Note] = {}
     try:
         for check in job.checks:
-            _run_check(check)
+            if isinstance(check, GameCheck):
+                notes.append(_check_game(check))
+            else:
+                notes.append(_check_agent(check, tried_envs))
     except UserError as error:
-        write_file(Path(job.failure_file), str(error))
+        failure = str(error)
+    write_record(Path(job.results_file), Results(notes, failure))
 
 
-def _run_check(check: AgentCheck | GameCheck) -> None:
+def _check_game(check: GameCheck) -> Note:
     with heavy_imports():
-        from seedbed.training.precheck import check_agent, check_env
-
-    if isinstance(check, GameCheck):
         from seedbed.selfplay.precheck import check_game
 
-        with _failing_at(f"games.{check.game.name}"):
-            check_game(check.game)
-        return
-    with _failing_at(check.env_place):
-        check_env(check.spec, check.tests)
+    with _failing_at(f"games.{check.game.name}"):
+        check_game(check.game)
+    return Note()
+
+
+def _check_agent(check: AgentCheck, tried_envs: dict[str, Note]) -> Note:
+    """`tried_envs` spares agents that meet an env in the same way from trying it again."""
+    with heavy_imports():
+        from seedbed.training.callbacks import build_callbacks
+        from seedbed.training.precheck import check_agent, copies_share_a_process
+
+    spec = check.spec
+    key = repr([check.env_place, spec.env_kwargs, spec.env_wrappers, spec.wrappers, copies_share_a_process(spec)])
+    if key not in tried_envs:
+        tried_envs[key] = _check_env(check)
     with _failing_at(check.agent_place):
-        check_agent(check.spec, check.writers)
+        check_agent(spec, check.options.writers)
+        build_callbacks(spec, check.options)
+    return tried_envs[key]
+
+
+def _check_env(check: AgentCheck) -> Note:
+    from seedbed.training.precheck import check_bare_env, check_wrapped_env, copies_share_a_process
+    from seedbed.training.shared_world import shares_world
+
+    spec = check.spec
+    with _failing_at(check.env_place):
+        trial = check_bare_env(spec, check.tests)
+        is_shared = copies_share_a_process(spec) and shares_world(spec)
+    if spec.wrappers:
+        with _failing_at(check.agent_place):
+            trial = check_wrapped_env(spec)
+    return Note(shares_world=is_shared, reuses_observation=trial.reuses_observation)
 
 
 @contextmanager

@@ -1,59 +1,102 @@
-"""Builds a run's env and agent once, to find mistakes before any job starts."""
+"""Tries a run's env and builds its agent, to find mistakes before any job starts."""
 
+import multiprocessing
 import traceback
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from stable_baselines3.common.callbacks import BaseCallback
+import gymnasium as gym
 
 from seedbed.config.spec import Call, RunSpec, split_call
 from seedbed.engines.registry import check_device
 from seedbed.errors import UserError
 from seedbed.training import agents
-from seedbed.training.envs.building import make_env, training_envs
-from seedbed.training.importing import import_object, instantiate
+from seedbed.training.env_trial import MisfitError, Trial, try_env
+from seedbed.training.envs.building import training_envs
+from seedbed.training.importing import import_object
 
 
-def check_env(spec: RunSpec, tests: dict[str, dict[str, object]]) -> None:
-    """Builds the env without the agent's wrappers, and again with the arguments of each of its tests."""
-    task = replace(spec, wrappers=[])
-    make_env(task, 0).close()
+def copies_share_a_process(spec: RunSpec) -> bool:
+    """Whether a run, with its evaluations, ever has two copies of its env in one process."""
+    if spec.own_process:
+        return False
+    return spec.vec_env != "subprocess" or spec.eval_n_envs > 1
+
+
+def check_bare_env(spec: RunSpec, tests: dict[str, dict[str, object]]) -> Trial:
+    """Tries the env without the agent's wrappers, and again with the arguments of each of its tests."""
+    trial = _try_bare(spec)
     for name, kwargs in tests.items():
         try:
-            make_env(replace(task, env_kwargs=spec.env_kwargs | kwargs), 0).close()
+            _try_bare(replace(spec, env_kwargs=spec.env_kwargs | kwargs))
         except UserError as error:
             raise UserError(f"tests.{name}: {error}") from None
+    return trial
+
+
+def _try_bare(spec: RunSpec) -> Trial:
+    try:
+        return check_wrapped_env(replace(spec, wrappers=[]))
+    except MisfitError as misfit:
+        if not spec.wrappers:
+            raise
+        try:
+            return check_wrapped_env(spec)  # The agent's wrappers may mend the observation.
+        except UserError:
+            raise misfit from None
+
+
+def check_wrapped_env(spec: RunSpec) -> Trial:
+    """Tries the env under the agent's wrappers."""
+    if not spec.own_process:
+        return _try_and_explain(spec)
+    # Such a simulator may not start twice in a process, even after it was closed.
+    multiprocessing.set_forkserver_preload([__name__])
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        return process.submit(_try_and_explain, spec).result()
+
+
+def _try_and_explain(spec: RunSpec) -> Trial:
+    try:
+        return try_env(spec)
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(describe_failure(error, "cannot be built, reset and stepped")) from None
 
 
 def check_agent(spec: RunSpec, writers: list[Call]) -> None:
-    """Builds a small copy of the run's model and its callbacks, and imports its writers."""
+    """Builds a small copy of the run's model, and imports its writers."""
     # The machine that plans may lack the GPU and the memory of the one that trains.
-    small = replace(spec, device="cpu", vec_env="dummy", n_envs=min(spec.n_envs, 2))
+    most_envs = 2 if copies_share_a_process(spec) else 1
+    small = replace(spec, device="cpu", vec_env="dummy", n_envs=min(spec.n_envs, most_envs))
     algorithm = agents.algorithm_class(spec)
     if hasattr(algorithm, "load_replay_buffer"):
         small = replace(small, params=spec.params | {"buffer_size": 100})
     check_device(spec.engine, spec.algo, spec.device)
     with closing(training_envs(small)) as env:
         agents.build_model(small, env, algorithm)
-    for call in spec.callbacks:
-        path, _ = split_call(call)
-        if not isinstance(instantiate(call), BaseCallback):
-            raise UserError(f"callbacks: {path} must be a subclass of SB3's BaseCallback.")
     for call in writers:
         path, _ = split_call(call)
         if not hasattr(import_object(path), "write"):
             raise UserError(f"writers: {path} needs a method write(step, values).")
 
 
-def describe_failure(error: Exception) -> str:
+def describe_failure(error: Exception, summary: str = "cannot be built") -> str:
     """Words a check's failure: with a traceback where the user's own code failed, else as the library's complaint."""
     if isinstance(error, UserError):
         return str(error)
     cause = f"{type(error).__name__}: {error}"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users_code(Path(frame.filename))]
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}, " if frames else ""
+        return f"{place}needs the module {error.name}, which is not installed. Install the package that provides it."
+    if isinstance(error, gym.error.DependencyNotInstalled):
+        return f"needs a package that is not installed. {error}"
     if not frames:
-        return f"cannot be built. {cause}"
+        return f"{summary}. {cause}"
     return f"your code failed.\nTraceback (most recent call last):\n{''.join(traceback.format_list(frames))}{cause}"
 
 
