@@ -80,6 +80,7 @@ def aggregate(study: Study, groups: Iterable[list[RunData]], games: list[GameSee
         curves_by_step=curves.by_step,
         curves_by_seconds=curves.by_seconds,
         diagnostics=curves.diagnostics,
+        reductions=curves.reductions,
         iqm_curves=iqm_over_training(curves.returns, sets, interval),
         games=join_seeds(games),
         warnings=list(dict.fromkeys(warnings)),

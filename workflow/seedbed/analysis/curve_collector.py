@@ -30,6 +30,8 @@ class CurveCollector:
         self.by_step: Bands = {}
         self.by_seconds: Bands = {}
         self.diagnostics: Bands = {}
+        # By env and tag.
+        self.reductions: dict[str, dict[str, str]] = {}
         # Of the envs with a `score_range`, for the IQM across envs.
         self.returns: Returns = {}
         self._settings = study.analysis
@@ -44,6 +46,8 @@ class CurveCollector:
         drawn = [run for run in runs if run.status != Status.DIVERGED]
         logged = sorted({tag for run in drawn for tag in run.tags})
         tags = self._chosen_tags(env, logged)
+        for run in drawn:
+            self.reductions.setdefault(env, {}).update(run.reductions)
         for tag in tags:
             self._add_band(self.by_step, runs, tag, "step", may_show_runs=True)
         if self._settings.x == "seconds":

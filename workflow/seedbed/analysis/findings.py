@@ -64,6 +64,8 @@ class Findings:
     # Empty unless `analysis.x` is "seconds".
     curves_by_seconds: Bands
     diagnostics: Bands
+    # By env and tag: how a key of `info` was reduced over an episode.
+    reductions: dict[str, dict[str, str]]
     iqm_curves: IqmCurves
     games: dict[str, GameFindings]
     # The study's warnings, and then those of the analysis.
@@ -87,3 +89,10 @@ class Findings:
     def label(self, name: str) -> str:
         """The text that figures and the report show for an env, an agent or a tag."""
         return self.analysis.labels.get(name, name)
+
+    def with_reduction(self, text: str, env: str, tag: str) -> str:
+        """The text, followed by the tag's reduction if the tag comes from a key of the env's `info`."""
+        rule = self.reductions.get(env, {}).get(tag)
+        if rule is None:
+            return text
+        return f"{text} ({rule} per episode)"

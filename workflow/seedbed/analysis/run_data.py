@@ -47,6 +47,8 @@ class RunData:
     # How the final evaluation is played. An import has none.
     final_episodes: int | None = None
     final_deterministic: bool = True
+    # How each tag that comes from a key of `info` was reduced over an episode: "sum", "mean" and so on.
+    reductions: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def _rows_by_tag(self) -> dict[str, np.ndarray]:

@@ -63,7 +63,7 @@ def _on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
     if scored_agents:
         yield figure("scores", "Final scores", "score_figures.final_scores")
     for tag, name in _file_names(findings.curves.get(env, {})).items():
-        yield figure(f"curve-{name}", tag, "curve_figures.learning_curve", tag)
+        yield figure(f"curve-{name}", findings.with_reduction(tag, env, tag), "curve_figures.learning_curve", tag)
     if len(findings.tables.comparisons_on(env)):
         yield figure("improvement", "Probability of improvement", "score_figures.improvement")
     if len(findings.tables.thresholds_on(env)):

@@ -47,9 +47,10 @@ def charts(findings: Findings) -> list[Chart]:
     found = []
     for env, by_tag in findings.curves.items():
         for tag, bands in by_tag.items():
-            title = f"{findings.label(env)}: {findings.label(tag)}"
+            y_name = findings.with_reduction(findings.label(tag), env, tag)
+            title = f"{findings.label(env)}: {y_name}"
             traces = [_trace(findings, agent, band, most_points) for agent, band in bands.items()]
-            found.append(Chart(title, _plotly_text(findings.label(tag)), traces))
+            found.append(Chart(title, _plotly_text(y_name), traces))
     return found
 
 

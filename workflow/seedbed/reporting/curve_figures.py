@@ -1,5 +1,7 @@
 """Figures of curves with bands: over training, and performance profiles."""
 
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -26,6 +28,12 @@ from seedbed.status import Status
 # A line of more points than this is rasterised, to keep vector files small.
 _DENSE_POINTS = 5000
 _MOST_COLUMNS = 5
+
+
+class _Panel(NamedTuple):
+    title: str
+    # By agent.
+    bands: dict[str, Band]
 
 
 def draw_band(axes: Axes, band: Band, look: Look, shaded: bool = True) -> None:
@@ -115,7 +123,8 @@ def _agents_without_a_line(findings: Findings, env: str, bands: dict[str, Band])
 def learning_curve(findings: Findings, env: str, tag: str) -> Figure:
     """Draws one tag over training, for each agent on one env."""
     bands = findings.curves[env][tag]
-    figure = _bands_figure(findings, bands, x_axis_name(findings), findings.label(tag))
+    y_name = findings.with_reduction(findings.label(tag), env, tag)
+    figure = _bands_figure(findings, bands, x_axis_name(findings), y_name)
     sentences = [_caption(findings, list(bands.values())), *_agents_without_a_line(findings, env, bands)]
     threshold = findings.envs[env].threshold
     if threshold is not None and threshold.tag == tag:
@@ -125,17 +134,17 @@ def learning_curve(findings: Findings, env: str, tag: str) -> Figure:
     return finish(figure, findings, findings.label(env), " ".join(sentences))
 
 
-def _page_of_panels(findings: Findings, title: str, by_panel: dict[str, dict[str, Band]], x_name: str) -> Figure:
-    """Draws a panel for each key of `by_panel`, with a band for each agent in it."""
-    columns = 3 if len(by_panel) < 10 else _MOST_COLUMNS
-    figure, grid = panels(len(by_panel), columns, width=3.0, height=2.2)
-    shaded = all(len(bands) <= MOST_IN_ONE_PANEL for bands in by_panel.values())
+def _page_of_panels(findings: Findings, title: str, page: list[_Panel], x_name: str) -> Figure:
+    """Draws each panel, with a band for each agent in it."""
+    columns = 3 if len(page) < 10 else _MOST_COLUMNS
+    figure, grid = panels(len(page), columns, width=3.0, height=2.2)
+    shaded = all(len(panel.bands) <= MOST_IN_ONE_PANEL for panel in page)
     bands_by_agent: dict[str, list[Band]] = {}
-    for axes, (name, bands) in zip(grid, by_panel.items(), strict=True):
-        for agent, band in bands.items():
+    for axes, panel in zip(grid, page, strict=True):
+        for agent, band in panel.bands.items():
             draw_band(axes, band, look_of(findings, agent), shaded)
             bands_by_agent.setdefault(agent, []).append(band)
-        axes.set_title(wrapped(findings.label(name)), fontsize=9)
+        axes.set_title(wrapped(panel.title), fontsize=9)
         axes.set_xlabel(x_name, fontsize=8)
     notes = {}
     for agent in findings.agents:
@@ -143,19 +152,27 @@ def _page_of_panels(findings: Findings, title: str, by_panel: dict[str, dict[str
             distinct_counts = dict.fromkeys(band.count_text() for band in bands_by_agent[agent])
             notes[agent] = " / ".join(distinct_counts)
     add_legend(figure, findings, notes)
-    all_bands = [band for bands in by_panel.values() for band in bands.values()]
+    all_bands = [band for panel in page for band in panel.bands.values()]
     return finish(figure, findings, title, _caption(findings, all_bands, shaded))
 
 
 def env_grid(findings: Findings, tag: str) -> Figure:
     """Draws one tag over training, with a panel for each env that has it."""
-    by_env = {env: by_tag[tag] for env, by_tag in findings.curves.items() if tag in by_tag}
-    return _page_of_panels(findings, findings.label(tag), by_env, x_axis_name(findings))
+    page = [
+        _Panel(findings.with_reduction(findings.label(env), env, tag), by_tag[tag])
+        for env, by_tag in findings.curves.items()
+        if tag in by_tag
+    ]
+    return _page_of_panels(findings, findings.label(tag), page, x_axis_name(findings))
 
 
 def diagnostics(findings: Findings, env: str) -> Figure:
     """Draws a panel for each of an env's losses and other diagnostic tags."""
-    return _page_of_panels(findings, f"{findings.label(env)}: diagnostics", findings.diagnostics[env], STEPS_AXIS)
+    page = [
+        _Panel(findings.with_reduction(findings.label(tag), env, tag), bands)
+        for tag, bands in findings.diagnostics[env].items()
+    ]
+    return _page_of_panels(findings, f"{findings.label(env)}: diagnostics", page, STEPS_AXIS)
 
 
 def iqm_curve(findings: Findings) -> Figure:

@@ -1,16 +1,20 @@
 """Reads runs and games for the aggregate step."""
 
+import csv
 from dataclasses import replace
+from pathlib import Path
 
 from seedbed.analysis.games import GameSeed
 from seedbed.analysis.run_data import Origin, RunData
 from seedbed.errors import UserError
+from seedbed.info_keys import info_rule
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import read_events
 from seedbed.logs.points import Points
 from seedbed.logs.segments import read_segments
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.jobs import Evaluate, RunJobs
+from seedbed.plan.precheck import report_warnings
 from seedbed.plan.runs import StoredSource
 from seedbed.records import as_plain, read_record
 from seedbed.results.layout import Layout, role_folder
@@ -20,6 +24,7 @@ from seedbed.results.tables import read_table
 from seedbed.status import Status
 from seedbed.store.result import Outcome
 from seedbed.store.status import run_status
+from seedbed.training.recording.tags import episode_tag, evaluation_tags, info_alias
 
 
 def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
@@ -35,6 +40,9 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
         run = _imported(record, Points.load(layout.points(merge.key)))
     else:
         run = _trained(record, Points.load(layout.points(merge.key)))
+        spec = record.run_spec()
+        run.reductions = _reductions(run, layout.run(merge.key), spec.info)
+        run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
     if evaluate is None:
         return run
     final = evaluate.requests.final
@@ -79,6 +87,27 @@ def _trained(record: TrainedRecord, points: Points) -> RunData:
     )
 
 
+def _reductions(run: RunData, folder: Path, rules: dict[str, str]) -> dict[str, str]:
+    """The rule of each tag that comes from `info`. The CSVs tell these from what a callback logs as `episode/x`."""
+    reductions = {}
+    for column in _info_columns(folder):
+        rule = info_rule(rules, column.removeprefix("info/"))
+        reductions[episode_tag(column)] = rule
+        for tag in evaluation_tags(column):
+            alias = info_alias(tag)
+            reductions[alias if run.has_logged(alias) else tag] = rule
+    return reductions
+
+
+def _info_columns(folder: Path) -> list[str]:
+    columns = []
+    for path in (folder / "episodes.csv", folder / "evaluations.csv"):
+        if path.exists():
+            with path.open(encoding="utf-8", errors="replace", newline="") as file:
+                columns += next(csv.reader(file), [])
+    return [column for column in columns if column.startswith("info/")]
+
+
 def _origin(outcome: Outcome) -> Origin:
     git = as_plain(outcome.git) or {}
     return Origin(outcome.versions, outcome.hardware, {name: str(value) for name, value in git.items()})
@@ -119,13 +148,15 @@ def load_game(planned: PlannedGame, layout: Layout) -> GameSeed | None:
     game, folder = planned.game, layout.game(planned.key)
     roles = []
     for role in game.roles:
-        files = [
-            folder / role_folder(role.name, index, game.population) / MERGED_NAME for index in range(game.population)
-        ]
+        folders = [folder / role_folder(role.name, index, game.population) for index in range(game.population)]
+        files = [each / MERGED_NAME for each in folders]
         points = Points.join([read_events(file).points for file in files if file.exists()])
         members = [run for run in record.runs if run.role == role.name]
         origin = _origin(members[0]) if members else None
-        roles.append(RunData(game.name, role.name, game.seed, Status.FINISHED, points, origin=origin))
+        run = RunData(game.name, role.name, game.seed, Status.FINISHED, points, origin=origin)
+        if not role.fixed:
+            run.reductions = _reductions(run, folders[0], role.spec.info)
+        roles.append(run)
     return GameSeed(
         name=game.name,
         seed=game.seed,

@@ -1,0 +1,270 @@
+"""What the precheck refuses, warns of and lets pass."""
+
+import os
+import random
+import re
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from helpers import ON_POLICY, TINY, carry_out, files_of
+from seedbed.config.experiment import expand
+from seedbed.errors import UserError
+from seedbed.plan import precheck as planning
+from seedbed.plan.plan import plan_experiment
+from seedbed.records import read_record
+from seedbed.steps.aggregate import load_findings
+from seedbed.steps.precheck import run_checks
+
+AGENT = {"algo": "ppo", "engine": "fast", "params": ON_POLICY}
+WORLD = {"time": 0}
+GENERATOR = np.random.default_rng()
+
+
+@pytest.fixture(autouse=True)
+def tried(monkeypatch):
+    """Runs the checks in this process, and lists them."""
+    found = []
+
+    def run_here(checks, source):
+        found.extend(checks)
+        run_checks(planning.Checks(checks, "results.json"))
+        return read_record(Path("results.json"), planning.Results)
+
+    monkeypatch.setattr(planning, "_run_checks", run_here)
+    return found
+
+
+def plan_of(env, agent=None, **keys):
+    entry = {"id": env} if "-v" in env else {"entry_point": f"test_precheck.{env}"}
+    config = TINY | {"steps": 16, "envs": {"mine": entry | keys}, "agents": {"ppo": AGENT | (agent or {})}}
+    return plan_experiment(expand(config))
+
+
+def precheck(*arguments, **keys):
+    return planning.precheck(plan_of(*arguments, **keys))
+
+
+class Plain(gym.Env):
+    observation_space = gym.spaces.Box(-100, 100, (2,), np.float32)
+    action_space = gym.spaces.Discrete(3)
+
+    def __init__(self, fault=None):
+        self.fault = fault
+
+    def observe(self):
+        return np.float32([self.time, 0])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe() if self.fault == "bare reset" else (self.observe(), {})
+
+    def step(self, action):
+        self.time += 1
+        observation, done = self.observe(), self.time == 20
+        if self.fault == "import":
+            import no_such_simulator  # noqa: F401
+        if self.fault == "old step":
+            return observation, 1.0, done, {}
+        rewards = {"none": None, "text": "1", "two": np.ones(2), "nan": np.nan, "last": None if done else 1}
+        observations = {"long": np.zeros(3), "unseen": None, "batch": observation[None]}
+        info = None if self.fault == "no info" else {}
+        return observations.get(self.fault, observation), rewards.get(self.fault, 1.0), done, False, info
+
+
+class OldReset(Plain):
+    def reset(self):
+        return np.zeros(2)
+
+
+class Parts(Plain):
+    observation_space = gym.spaces.Dict(position=Plain.observation_space)
+
+    def observe(self):
+        return {"position": np.zeros((2, 1))}
+
+
+@pytest.mark.parametrize(
+    ("env", "fault", "expected"),
+    [
+        ("Plain", "none", r"Plain.step \(.*test_precheck.py, line \d+\) returned the reward None. Return one finite"),
+        ("Plain", "text", "returned the reward '1'"),
+        ("Plain", "two", r"returned the reward array\(\[1., 1.\]\)"),
+        ("Plain", "nan", "returned the reward nan"),
+        ("Plain", "last", "returned the reward None"),
+        ("Plain", "old step", "returned 4 values.*terminated, truncated, info"),
+        ("Plain", "bare reset", "Plain.reset .*return observation, info"),
+        ("OldReset", None, "must take a seed and options"),
+        ("Plain", "no info", "returned None as info"),
+        ("Plain", "long", r"step's observation has the shape \(3,\), and its space has \(2,\)"),
+        ("Plain", "unseen", "step's observation is None"),
+        ("Parts", None, r"reset's observation\['position'\] has the shape \(2, 1\)"),
+        ("Plain", "import", r"test_precheck.py, line \d+, needs the module no_such_simulator"),
+    ],
+)
+def test_a_faulty_env_is_refused_with_the_place_and_the_fix(env, fault, expected):
+    with pytest.raises(UserError, match=f"envs.mine: .*{expected}") as raised:
+        precheck(env, kwargs={"fault": fault})
+    assert "Traceback" not in str(raised.value)
+
+
+def test_the_old_api_is_named_below_wrappers_and_in_tests():
+    with pytest.raises(UserError, match=r"envs\.mine: Plain.step .* returned 4 values"):
+        precheck("Plain", kwargs={"fault": "old step"}, wrappers=["gymnasium.wrappers.FlattenObservation"])
+    with pytest.raises(UserError, match=r"envs\.mine: tests\.odd: .* returned the reward None"):
+        precheck("Plain", tests={"odd": {"kwargs": {"fault": "none"}}})
+
+
+class Forgetful(gym.RewardWrapper):
+    def reward(self, reward):
+        reward *= 2
+
+
+class Summed(gym.RewardWrapper):
+    def reward(self, reward):
+        with open("steps.txt", "a") as file:
+            file.write(".")
+        return np.sum(reward)
+
+
+class Cut(gym.ObservationWrapper):
+    def observation(self, observation):
+        return observation[:2]
+
+
+def test_a_fault_of_an_agents_wrapper_is_placed_there():
+    with pytest.raises(
+        UserError, match=r"agents\.ppo: on mine: Forgetful.step, around Plain, returned the reward None"
+    ):
+        precheck("Plain", {"wrappers": ["test_precheck.Forgetful"]})
+
+
+def test_what_wrappers_mend_or_sb3_takes_passes_in_a_few_steps():
+    assert precheck("Plain", kwargs={"fault": "two"}, wrappers=["test_precheck.Summed"]) == []
+    assert Path("steps.txt").read_text() == "..."
+    assert precheck("Plain", {"wrappers": ["test_precheck.Cut"]}, kwargs={"fault": "long"}) == []
+    assert precheck("Plain", kwargs={"fault": "batch"}) == []
+
+
+class Strict(Plain):
+    def action_masks(self):
+        return np.arange(3) == self.time % 3
+
+    def step(self, action):
+        assert self.action_masks()[action]
+        return super().step(action)
+
+
+def test_only_legal_actions_are_tried():
+    assert precheck("Strict", {"algo": "maskable_ppo", "engine": "sb3"}) == []
+
+
+class Noisy(Plain):
+    def reset(self, *, seed=None, options=None):
+        global GENERATOR
+        if self.fault == "rebound":
+            GENERATOR = np.random.default_rng(seed)
+        if self.fault == "reseeded":
+            np.random.seed(seed)
+            random.seed(seed)
+        self.episodes = getattr(self, "episodes", 0) + 1
+        return super().reset(seed=seed)
+
+    def observe(self):
+        noise = {
+            "unseeded": os.urandom(1)[0] % 2,
+            "reseeded": np.random.random() + random.random(),
+            "levels": self.episodes % 2,
+        }
+        return np.float32([self.time, noise.get(self.fault, GENERATOR.random())])
+
+
+class Junction(Noisy):
+    """Keeps its time where all copies see it."""
+
+    time = property(lambda self: WORLD["time"], lambda self, value: WORLD.update(time=value))
+
+
+class Hidden(Junction):
+    def observe(self):
+        return np.zeros(2, np.float32)
+
+
+@pytest.mark.parametrize("noise", ["module", "rebound", "reseeded", "unseeded", "levels"])
+def test_a_shared_world_is_told_from_noise(noise):
+    assert precheck("Noisy", kwargs={"fault": noise}) == []
+    [warning] = precheck("Junction", kwargs={"fault": noise})
+    assert "Set `own_process: true` in envs.mine" in warning
+
+
+def test_a_shared_world_is_found_by_the_episodes_end_and_only_where_copies_meet():
+    assert len(precheck("Hidden")) == 1
+    assert precheck("Hidden", {"vec_env": "subprocess", "evaluation": {"n_envs": 1}}) == []
+
+
+# Box2D crashes if this warning of its import is made an error.
+@pytest.mark.filterwarnings("ignore:builtin type .* has no __module__")
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "FrozenLake-v1", "Taxi-v4", "LunarLander-v3"])
+def test_stock_envs_pass(env):
+    assert precheck(env) == []
+
+
+class Single(Plain):
+    """Starts once in a process."""
+
+    started = False
+
+    def __init__(self):
+        if Single.started:
+            raise RuntimeError("the connection is already active")
+        Single.started = True
+        super().__init__()
+
+
+def test_a_simulator_that_starts_once_needs_own_process(monkeypatch):
+    monkeypatch.setattr(Single, "started", False)
+    with pytest.raises(UserError, match=re.compile("set `own_process: true`.*already active", re.DOTALL)):
+        precheck("Single")
+    monkeypatch.setattr(Single, "started", False)
+    assert precheck("Single", own_process=True) == []
+
+
+class InPlace(Plain):
+    def __init__(self, fault=None):
+        super().__init__(fault)
+        self.state = np.zeros(2, np.float32)
+
+    def observe(self):
+        if self.time == 0 and self.fault == "new at reset":
+            self.state = np.zeros(2, np.float32)
+        self.state[0] = self.time
+        return self.state
+
+
+def test_an_observation_that_a_reset_overwrites_is_warned_of():
+    [warning] = precheck("InPlace")
+    assert warning.startswith("mine reuses its observation array")
+    assert precheck("InPlace", kwargs={"fault": "new at reset"}) == []
+    assert precheck("InPlace", {"wrappers": ["gymnasium.wrappers.FlattenObservation"]}) == []
+
+
+def test_a_warning_is_repeated_until_the_runs_have_trained_and_then_is_in_the_report(tried):
+    plan = plan_of("Hidden")
+    [warning] = planning.precheck(plan)
+    before = files_of("results")
+    assert planning.precheck(plan) == [warning]
+    assert (len(tried), files_of("results")) == (1, before)
+    carry_out(plan)
+    assert planning.precheck(plan) == []
+    assert f"ppo on mine, seed 0: {warning}" in load_findings(plan.layout).warnings
+
+
+def test_callbacks_are_built_with_a_seed_of_the_config(tried):
+    saver = {"stable_baselines3.common.callbacks.CheckpointCallback": {"save_freq": 1, "save_path": "{seed}"}}
+    assert precheck("Plain", {"seeds": [7, 8], "callbacks": [saver]}) == []
+    assert [check.spec.seed for check in tried] == [7]
+    with pytest.raises(UserError, match=r"agents\.ppo: on mine: callbacks: test_precheck.Plain must be a subclass"):
+        precheck("Plain", {"callbacks": ["test_precheck.Plain"]})
