@@ -18,7 +18,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 
-from helpers import OFF_POLICY, ON_POLICY, planned, points_of, train
+from helpers import OFF_POLICY, ON_POLICY, outcome, planned, points_of, train
 from seedbed.engines.registry import ENGINES, check_device, why_not_covered
 from seedbed.errors import UserError
 from seedbed.training.precheck import check_agent
@@ -240,6 +240,12 @@ def test_off_policy_training_leaves_frozen_layers_as_sb3_does(plain_class, prefi
 
     fast, plain = trained(FAST_CLASSES[plain_class.__name__.lower()]), trained(plain_class)
     torch.testing.assert_close(fast, plain, rtol=1e-4, atol=1e-5)
+
+
+def test_a_run_resumes_exactly_while_a_layer_is_frozen_and_after_it_has_thawed():
+    freezer = {"test_fast_engine.Freezer": {"prefix": "mlp_extractor.policy_net.", "first": 20, "last": 70}}
+    run = planned({"algo": "ppo", "engine": "fast", "params": ON_POLICY, "callbacks": [freezer]}, steps=128)
+    assert outcome(train(run, "resumed", kill_at=[40, 100])) == outcome(train(run))
 
 
 def test_an_optimiser_without_the_frozen_layers_trains_the_rest_and_can_be_saved():
