@@ -165,6 +165,11 @@ def test_a_lost_life_ends_the_agents_episode_and_not_the_scored_one():
     assert len(ends) == 5
 
 
+def test_an_unknown_atari_id_is_shown_the_known_forms():
+    with pytest.raises(UserError, match=r"Did you mean: `Pong`\? Atari ids look like ALE/Pong-v5"):
+        make_env(preset_spec({}, "ALE/Pongg-v5"), 0)
+
+
 def test_the_preset_needs_an_atari_id():
     with pytest.raises(UserError, match=r"envs.CartPole-v1.preset: CartPole-v1 is no Atari id"):
         preset_spec({}, "CartPole-v1")

@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from seedbed.config.atari_games import atari_game
 from seedbed.config.atari_wrappers import effects
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
@@ -60,10 +61,7 @@ def _registered_env(env_id: str, /, **kwargs: Any) -> gym.Env[Any, Any]:
     try:
         return gym.make(env_id, **kwargs)
     except gym.error.UnregisteredEnv as error:
-        raise UserError(
-            f"{error} If it comes from a package, install that. If a module of yours registers it, write "
-            f'`id: "my_code:{env_id.rpartition(":")[2]}"`. For a class of your own, give `entry_point: my_code.MyEnv`.'
-        ) from None
+        raise UserError(f"{error} {_advice_for_unknown(env_id)}") from None
     except gym.error.Error as error:
         raise UserError(f"{env_id}: {error}") from None
     except TypeError as error:
@@ -71,3 +69,12 @@ def _registered_env(env_id: str, /, **kwargs: Any) -> gym.Env[Any, Any]:
             raise
         complaint, _, _ = str(error).partition(" was raised")
         raise UserError(f"{env_id}: {complaint}. Correct `kwargs`.") from None
+
+
+def _advice_for_unknown(env_id: str) -> str:
+    if atari_game(env_id):
+        return "Atari ids look like ALE/Pong-v5 or PongNoFrameskip-v4."
+    return (
+        "If it comes from a package, install that. If a module of yours registers it, write "
+        f'`id: "my_code:{env_id.rpartition(":")[2]}"`. For a class of your own, give `entry_point: my_code.MyEnv`.'
+    )
