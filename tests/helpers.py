@@ -32,7 +32,7 @@ from seedbed.steps.resolve_config import resolve_config
 from seedbed.steps.start import prepare_training, register_runs
 from seedbed.steps.train import train as train_step
 from seedbed.steps.train_slot import train_slot
-from seedbed.store.run import StoredRun
+from seedbed.store.run import StartAfreshError, StoredRun
 
 ROOT = Path(__file__).parents[1]
 SMALL_NET = {"policy_kwargs": {"net_arch": [16]}}
@@ -83,7 +83,10 @@ def train(run, store="store", kill_at=(), finish=True, **options):
             Doomed(folder).train()
         seed_generators(random.SystemRandom().randrange(2**31))
     if finish:
-        Trainer(folder).train()
+        try:
+            Trainer(folder).train()
+        except StartAfreshError:
+            Trainer(folder).train()
     return folder
 
 

@@ -1,11 +1,11 @@
 """Trains one stored run, from its newest checkpoint on."""
 
 from seedbed.console import reporting_errors
-from seedbed.steps.script import step_parser
+from seedbed.steps.script import starting_afresh_on_request, step_parser
 from seedbed.steps.train import train
 from seedbed.store.run import StoredRun
 
 if __name__ == "__main__":
     arguments = step_parser(__doc__, on_cluster=True).parse_args()
-    with reporting_errors(arguments.log):
+    with reporting_errors(arguments.log), starting_afresh_on_request():
         train(StoredRun(arguments.input), arguments.on_cluster)

@@ -18,4 +18,5 @@ def workflow_file() -> str:
 
 def script_command(step: str, python: str = sys.executable) -> list[str]:
     """The words that run a step's script. With -P, scripts such as `video.py` cannot shadow a user's module."""
-    return [python, "-P", str(bundled(f"workflow/scripts/{step}.py"))]
+    # The order of a set of strings follows the hash seed, which Python would draw anew for each process.
+    return ["env", "PYTHONHASHSEED=0", python, "-P", str(bundled(f"workflow/scripts/{step}.py"))]

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,18 @@ def read_segments(folder: Path, counted: dict[str, int]) -> tuple[Points, list[A
     attachments = [attachment for log in logs for attachment in log.attachments]
     warnings = [warning for log in logs for warning in log.warnings]
     return Points.join([log.points for log in logs]), attachments, warnings
+
+
+def episodes_after(folder: Path, counted: dict[str, int]) -> list[dict[str, Any]]:
+    """The episodes of training that the last of the counted segments went on to log."""
+    name = max(name for name in counted if name.startswith(_EPISODES_PREFIX))
+    with (folder / name).open("rb") as file:
+        file.seek(counted[name])
+        rows = []
+        with suppress(ValueError):  # A kill may have cut the last line.
+            for line in file:
+                rows.append(json.loads(line))
+    return [row for table, row in rows if table == "episodes"]
 
 
 def read_episodes(folder: Path, counted: dict[str, int]) -> dict[str, list[dict[str, Any]]]:

@@ -63,7 +63,7 @@ class Results:
         file = "best_model.zip" if best else "model.zip"
         with own_generators(spec.seed):
             trained = load_trained(plain_class(spec.algo), folder / file)
-        return trained.model, playing_envs(spec, 1, derived_seed("load", seed), trained.statistics)
+        return trained.model, playing_envs(spec, 1, derived_seed("load", seed), trained.statistics, trained.learned)
 
     def game(self, name: str, seed: int = 0) -> Any:
         """The game's tables, its env and each role's final mixture; see docs/python.md."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from seedbed.console import print_error
 from seedbed.files import write_file
 from seedbed.records import Record, read_record_if_intact, write_record
-from seedbed.store.run import PausedError, UnfinishedError
+from seedbed.store.run import PausedError, StartAfreshError, UnfinishedError
 
 _MOST_ATTEMPTS_WITHOUT_PROGRESS = 3
 
@@ -55,6 +55,6 @@ def _attempt(marker: Path, work: Callable[[], None], progress: int) -> None:
     try:
         work()
     except Exception as error:
-        if isinstance(error, PausedError) or stalled < _MOST_ATTEMPTS_WITHOUT_PROGRESS:
+        if isinstance(error, PausedError | StartAfreshError) or stalled < _MOST_ATTEMPTS_WITHOUT_PROGRESS:
             raise
         print_error(error)

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TypeVar
 
 from seedbed.console import reporting_errors
 from seedbed.records import read_record
+from seedbed.store.run import StartAfreshError
 
 T = TypeVar("T")
 
@@ -27,8 +29,18 @@ def step_parser(description: str | None, on_cluster: bool = False) -> argparse.A
 def run_script(parser: argparse.ArgumentParser, kind: type[T], step: Callable[..., object]) -> None:
     """Reads the job's input, and calls `step` with it and with any further arguments of the parser."""
     arguments = vars(parser.parse_args())
-    with reporting_errors(arguments.pop("log")):
+    with reporting_errors(arguments.pop("log")), starting_afresh_on_request():
         step(read_record(arguments.pop("input"), kind), **arguments)
+
+
+@contextmanager
+def starting_afresh_on_request() -> Iterator[None]:
+    """Replaces this process with a new one of the same command if a trainer asks for that."""
+    try:
+        yield
+    except StartAfreshError:
+        sys.stdout.flush()
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.evaluate import stored_evaluation
 from seedbed.steps.script import heavy_imports, limit_math_threads
 from seedbed.store.inputs import require_unchanged_inputs
-from seedbed.store.run import PausedError, StoredRun
+from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 
 _STARTED = time.time()
 
@@ -46,6 +46,8 @@ def train_to_the_end(run: StoredRun, on_cluster: bool) -> None:
             Trainer(run, _deadline(run, on_cluster)).train()
         except PausedError as error:
             raise PausedError(f"{label}: {error}") from None
+        except StartAfreshError:
+            raise
         except Exception as error:
             raise _noted_failure(run, label, error) from None
 

@@ -62,7 +62,7 @@ class SavedCheckpoint:
 @contextmanager
 def writing_checkpoint(folder: Path, header: dict[str, Any]) -> Iterator[HashingWriter]:
     """Gives a writer for the trainer's state. The checkpoint appears only when the block ends well."""
-    with replacing(folder / f"{header['step']:015d}.ckpt", durable=True) as file:
+    with replacing(checkpoint_file(folder, header["step"]), durable=True) as file:
         writer = HashingWriter(file)
         writer.write(_MAGIC + json.dumps(header | {"format": FORMAT}).encode() + b"\n")
         yield writer
@@ -77,7 +77,23 @@ def checkpoint_files(folder: Path) -> list[Path]:
 def prune_checkpoints(folder: Path, keep: int) -> None:
     """Deletes all but the newest `keep` checkpoints."""
     for path in checkpoint_files(folder)[keep:]:
-        path.unlink()
+        delete_checkpoint(path)
+
+
+def delete_checkpoint(path: Path) -> None:
+    """Deletes a checkpoint with its witness."""
+    witness_file(path).unlink(missing_ok=True)
+    path.unlink()
+
+
+def checkpoint_file(folder: Path, step: int) -> Path:
+    """Where the checkpoint of a step lies."""
+    return folder / f"{step:015d}.ckpt"
+
+
+def witness_file(checkpoint: Path) -> Path:
+    """Where the process that wrote a checkpoint notes what it saw afterwards."""
+    return checkpoint.with_suffix(".witness")
 
 
 def read_checkpoint(path: Path) -> SavedCheckpoint | None:

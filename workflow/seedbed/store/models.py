@@ -8,12 +8,19 @@ from seedbed.config.spec import RunSpec
 from seedbed.files import copy_file
 
 MODELS = ("model.zip", "best_model.zip")
-MODEL_FILES = ("model.zip", "model.vecnormalize.pkl", "best_model.zip", "best_model.vecnormalize.pkl")
+MODEL_FILES = tuple(
+    f"{stem}.{suffix}" for stem in ("model", "best_model") for suffix in ("zip", "vecnormalize.pkl", "wrappers.pkl")
+)
 
 
 def normalisation_file(model: Path) -> Path:
     """Where a saved model's VecNormalize lies."""
     return model.with_suffix(".vecnormalize.pkl")
+
+
+def learned_file(model: Path) -> Path:
+    """Where the statistics lie that a saved model's wrappers learned, if they learned any."""
+    return model.with_suffix(".wrappers.pkl")
 
 
 def is_whole_model(model: Path, spec: RunSpec) -> bool:
@@ -29,7 +36,8 @@ def is_whole_model(model: Path, spec: RunSpec) -> bool:
 
 
 def copy_model(source: Path, target: Path) -> None:
-    """Copies a model with its normalisation."""
-    if normalisation_file(source).exists():
-        copy_file(normalisation_file(source), normalisation_file(target))
+    """Copies a model with the statistics that go with it."""
+    for beside in (normalisation_file, learned_file):
+        if beside(source).exists():
+            copy_file(beside(source), beside(target))
     copy_file(source, target)

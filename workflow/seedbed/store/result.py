@@ -3,6 +3,12 @@
 from seedbed.records import Record
 from seedbed.status import Status, StopReason
 
+# The revision of the trainer that started a run. It rises when a fault is mended that stored runs may have.
+FIRST_REVISION = 1
+REVISION = 2
+# Among an evaluation's means, the share of its episodes that `max_episode_steps` ended, if any.
+CUT_SHARE = "cut"
+
 
 class GitState(Record, frozen=True):
     commit: str
@@ -10,7 +16,7 @@ class GitState(Record, frozen=True):
     dirty: bool
 
 
-class Outcome(Record, frozen=True):
+class Outcome(Record, frozen=True, kw_only=True):
     """The facts about a trained run that its published record repeats."""
 
     status: Status
@@ -26,6 +32,9 @@ class Outcome(Record, frozen=True):
     git: GitState | None
     versions: dict[str, str]
     hardware: dict[str, str]
+    # How many episodes of the evaluations during training `max_episode_steps` ended.
+    cut_episodes: int = 0
+    revision: int = FIRST_REVISION
 
 
 class RunResult(Outcome, frozen=True):

@@ -14,7 +14,14 @@ from seedbed.errors import UserError
 from seedbed.files import TEMPORARY_SUFFIX, copy_file, read_json_or, write_if_changed, write_json
 from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
 from seedbed.store import locks
-from seedbed.store.checkpoints import SavedCheckpoint, checkpoint_files, peek_header, read_checkpoint
+from seedbed.store.checkpoints import (
+    SavedCheckpoint,
+    checkpoint_files,
+    delete_checkpoint,
+    peek_header,
+    prune_checkpoints,
+    read_checkpoint,
+)
 from seedbed.store.fingerprint import digest, fingerprint, fingerprint_without_budget, model_digest
 from seedbed.store.result import RunResult
 
@@ -22,10 +29,16 @@ from seedbed.store.result import RunResult
 FORMAT = 2
 MARKER = "done"
 LOG = "train.log"
+_ADOPTED = "adopted"
+_AFRESH = "Started afresh, not from the same run with a smaller budget"
 
 
 class PausedError(UserError):
     """The trainer checkpointed and left, because of a signal or a time limit."""
+
+
+class StartAfreshError(Exception):
+    """The run must start from nothing, in a new process: a failed restore may have changed modules' globals."""
 
 
 class UnfinishedError(UserError):
@@ -176,7 +189,7 @@ class StoredRun:
             else:
                 damaged = "is cut or corrupt" if saved is None else "has lost some of its logs"
                 warn(f"The checkpoint at step {int(path.stem)} {damaged}, so training fell back to the state before.")
-                path.unlink()
+                delete_checkpoint(path)
 
     def logs_so_far(self) -> dict[str, int]:
         """The bytes of each log that count in a run that may be training now."""
@@ -198,20 +211,33 @@ class StoredRun:
     def adopt_shorter_run(self) -> str | None:
         """Takes over the last checkpoint of this run at a smaller budget, if it can. Says what it did."""
         spec = self.spec()
+        if reason := self.note(_ADOPTED).get("given_up"):
+            return f"{_AFRESH}: {reason}."
         others = [StoredRun(self.folder.parent / path.name) for path in self._other_budgets().glob("*")]
         shorter = [run for run in others if run.has_ended() and run._budget() < self._budget()]
         if not shorter:
             return None
         if reason := spec.why_budget_matters():
-            return f"Started afresh, not from the same run with a smaller budget: {reason}."
+            return f"{_AFRESH}: {reason}."
         for run in sorted(shorter, key=StoredRun._budget, reverse=True):
             with run.locked():
                 for saved in run.usable_checkpoints(lambda message: None):
+                    self.write_note(_ADOPTED, {"step": saved.step})
                     for path in run.segments.iterdir():
                         copy_file(path, self.segments / path.name, durable=True)
                     copy_file(saved.path, self.checkpoints / saved.path.name, durable=True)
                     return f"Continued from step {saved.step} of the same run with a smaller budget."
-        return "Started afresh, not from the same run with a smaller budget: that has no checkpoint."
+        return f"{_AFRESH}: that has no checkpoint."
+
+    def is_adopted(self, saved: SavedCheckpoint) -> bool:
+        """Whether a checkpoint is the one that the run took over from a smaller budget."""
+        return self.note(_ADOPTED).get("step") == saved.step
+
+    def give_up_adopted(self, reason: str) -> None:
+        """Deletes what the run took over from a smaller budget, and keeps it from taking that over again."""
+        prune_checkpoints(self.checkpoints, keep=0)
+        shutil.rmtree(self.segments)
+        self.write_note(_ADOPTED, {"given_up": reason})
 
     def _budget(self) -> int:
         return self.spec().steps or 0

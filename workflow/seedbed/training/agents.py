@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -24,8 +25,9 @@ from seedbed.config.defaults import moved_defaults
 from seedbed.config.spec import RunSpec
 from seedbed.engines import registry
 from seedbed.errors import UserError
-from seedbed.store.models import normalisation_file
+from seedbed.store.models import learned_file, normalisation_file
 from seedbed.training.envs.building import copy_statistics
+from seedbed.training.envs.learned import Learned
 from seedbed.training.importing import call_checked, import_object, materialise
 
 # The kinds of action space that an algorithm takes, where it does not take all.
@@ -172,14 +174,25 @@ def weights_sha256(state_dict: Mapping[str, torch.Tensor]) -> str:
     return found.hexdigest()
 
 
-def model_files(model: Any, stem: str) -> dict[str, bytes]:
-    """A plain SB3 zip, and the VecNormalize that goes with it, by file name."""
+@dataclass(frozen=True)
+class Trained:
+    """A model, with the normalisation that it was trained under and what its wrappers learned."""
+
+    model: Any
+    statistics: VecNormalize | None
+    learned: Learned
+
+
+def model_files(trained: Trained, stem: str) -> dict[str, bytes]:
+    """A plain SB3 zip and the files that go with it, by name."""
     archive = io.BytesIO()
-    model.save(archive)
-    files = {f"{stem}.zip": archive.getvalue()}
-    normalizer = model.get_vec_normalize_env()
-    if normalizer is not None:
-        files[f"{stem}.vecnormalize.pkl"] = pickle.dumps(normalizer)
+    trained.model.save(archive)
+    path = Path(f"{stem}.zip")
+    files = {path.name: archive.getvalue()}
+    if trained.statistics is not None:
+        files[normalisation_file(path).name] = pickle.dumps(trained.statistics)
+    if trained.learned:
+        files[learned_file(path).name] = cloudpickle.dumps(trained.learned)
     return files
 
 
@@ -191,14 +204,6 @@ def load_statistics(model_file: Path) -> VecNormalize | None:
     return pickle.loads(path.read_bytes())
 
 
-@dataclass(frozen=True)
-class Trained:
-    """A model, with the normalisation that it was trained under."""
-
-    model: Any
-    statistics: VecNormalize | None
-
-
 def load_trained(algorithm: Any, path: Path) -> Trained:
     """Loads a model for playing, on the CPU and with no room set aside for a replay buffer."""
     no_buffer: dict[str, Any] = {
@@ -207,7 +212,8 @@ def load_trained(algorithm: Any, path: Path) -> Trained:
         "replay_buffer_kwargs": {},
         "optimize_memory_usage": False,
     }
-    return Trained(algorithm.load(path, device="cpu", custom_objects=no_buffer), load_statistics(path))
+    learned = pickle.loads(learned_file(path).read_bytes()) if learned_file(path).exists() else {}
+    return Trained(algorithm.load(path, device="cpu", custom_objects=no_buffer), load_statistics(path), learned)
 
 
 def default_log_interval(model: Any) -> int:

@@ -5,19 +5,26 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.store.result import CUT_SHARE
 from seedbed.training.agents import Trained, algorithm_class, load_trained, uses_masks
-from seedbed.training.envs.building import layers, playing_envs
-from seedbed.training.envs.resumable import ended_episodes
+from seedbed.training.envs.building import Use, layers, playing_envs
 from seedbed.training.randomness import derived_seed, own_generators
 from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.stats import ignoring_stats
+
+
+class Played(NamedTuple):
+    episodes: list[Episode]
+    # How many of them `max_episode_steps` ended.
+    cut: int
+    warnings: list[str]
 
 
 def play(
@@ -26,7 +33,7 @@ def play(
     episodes: int,
     purpose: str,
     on_frame: Callable[[VecEnv], bool] | None = None,
-) -> list[Episode]:
+) -> Played:
     """Plays whole episodes, on seeds that follow from the purpose and the run's seed.
 
     Each env plays a fixed share of the episodes, since taking the first to end would favour short ones.
@@ -38,10 +45,13 @@ def play(
     shares = [len(range(index, episodes, n_envs)) for index in range(n_envs)]
     played: list[list[Episode]] = [[] for _ in shares]
     remaining = episodes
+    cut = 0
+    warnings: list[str] = []
+    use = Use.PLAYING if on_frame is None else Use.VIDEO
     masked = uses_masks(model)
     with (
         _leaving_no_trace(model, seed),
-        closing(playing_envs(spec, n_envs, seed, trained.statistics, for_video=on_frame is not None)) as env,
+        closing(playing_envs(spec, n_envs, seed, trained.statistics, trained.learned, use)) as env,
     ):
         innermost = layers(env)[-1]
         observations = env.reset()
@@ -52,12 +62,15 @@ def play(
                 break
             masks = {"action_masks": get_action_masks(env)} if masked else {}
             actions, state = model.predict(observations, state, dones, spec.eval_deterministic, **masks)
-            observations, _, dones, infos = env.step(actions)
-            for index, episode in ended_episodes(innermost, infos, dones):
-                if len(played[index]) < shares[index]:
-                    played[index].append(episode)
-                    remaining -= 1
-    return [episode for share in played for episode in share]
+            observations, _, dones, _ = env.step(actions)
+            for news in innermost.take_news():
+                warnings += news.warnings
+                for ended in news.episodes:
+                    if len(played[ended.env_index]) < shares[ended.env_index]:
+                        played[ended.env_index].append(ended.row)
+                        cut += ended.was_cut
+                        remaining -= 1
+    return Played([episode for share in played for episode in share], cut, warnings)
 
 
 def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) -> dict[str, float]:
@@ -68,7 +81,11 @@ def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) ->
     with own_generators(spec.seed):
         trained = load_trained(algorithm_class(spec), folder / request.model_file)
     changed = replace(spec, env_kwargs=spec.env_kwargs | request.kwargs, eval_deterministic=request.deterministic)
-    return column_means(play(changed, trained, request.episodes, "final"))
+    played = play(changed, trained, request.episodes, "final")
+    means = column_means(played.episodes)
+    if played.cut:
+        means[CUT_SHARE] = played.cut / request.episodes
+    return means
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """Reasons to checkpoint and leave: a signal, or a cluster job's time limit."""
 
+import math
 import os
 import signal
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -34,6 +35,16 @@ def _seconds(duration: str) -> int:
     return seconds + 86_400 * int(days or 0)
 
 
+@contextmanager
+def _handling_signals(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    before = {number: signal.signal(number, handler) for number in _SIGNALS}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
 class Interrupts:
     """Tells the trainer when to checkpoint and leave. `deadline` is the Unix time at which its job is killed."""
 
@@ -46,19 +57,25 @@ class Interrupts:
         seconds_left = 0.0 if deadline is None else deadline - self.last_asked
         self.margin = min(120.0, max(10.0, seconds_left / 10))
 
-    @contextmanager
-    def catching_signals(self) -> Iterator[None]:
+    def catching_signals(self) -> AbstractContextManager[None]:
         """Within the block, SIGINT and SIGTERM are only noted."""
 
         def remember(number: int, _frame: FrameType | None) -> None:
             self.signal = number
 
-        before = {number: signal.signal(number, remember) for number in _SIGNALS}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        return _handling_signals(remember)
+
+    def leaving_on_signals(self) -> AbstractContextManager[None]:
+        """Within the block, which must have no work to lose, SIGINT and SIGTERM raise KeyboardInterrupt."""
+        return _handling_signals(signal.default_int_handler)
+
+    def start_timing(self) -> None:
+        """Keeps the time so far, which a restore may have made long, from counting as that of an update."""
+        self.last_asked = time.time()
+
+    def seconds_left(self) -> float:
+        """Until the job is killed."""
+        return math.inf if self.deadline is None else self.deadline - time.time()
 
     def reason(self) -> str | None:
         """Why the trainer should leave now, if it should.

@@ -1,10 +1,12 @@
 """Evaluates a run as it trains, and keeps its best model."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from seedbed.config.spec import RunSpec
 from seedbed.training.agents import Trained, model_files
+from seedbed.training.envs.building import layers, vector_learners
 from seedbed.training.evaluation import play
 from seedbed.training.progress import NEVER, Progress
 from seedbed.training.recording.recorder import Recorder
@@ -13,12 +15,22 @@ from seedbed.training.recording.recorder import Recorder
 class PeriodicEvaluation:
     """Plays and logs the evaluations during training. `best_files` holds the best model so far, by file name."""
 
-    def __init__(self, spec: RunSpec, model: Any, recorder: Recorder, progress: Progress) -> None:
+    def __init__(
+        self, spec: RunSpec, model: Any, recorder: Recorder, progress: Progress, warn: Callable[[str], None]
+    ) -> None:
         self.spec = spec
         self.model = model
         self.recorder = recorder
         self.progress = progress
+        self.warn = warn
+        self.vector_learners = vector_learners(model.env)
+        self.core = layers(model.env)[-1]
         self.best_files: dict[str, bytes] = {}
+
+    def trained(self) -> Trained:
+        """The model as it is now. Each copy of the env learns statistics of its own, and the first's are taken."""
+        [learned] = self.core.env_method("seedbed_learned", indices=0)
+        return Trained(self.model, self.model.get_vec_normalize_env(), learned | self.vector_learners.learned())
 
     def is_due(self, step: int) -> bool:
         return step >= self.progress.next_evaluation
@@ -26,19 +38,22 @@ class PeriodicEvaluation:
     def evaluate(self) -> dict[str, float]:
         """Evaluates the model as it is now, and gives the means by tag."""
         step = self.model.num_timesteps
-        trained = Trained(self.model, self.model.get_vec_normalize_env())
-        episodes = play(self.spec, trained, self.spec.eval_episodes, "periodic")
-        means = self.recorder.add_evaluation(step, episodes)
+        trained = self.trained()
+        played = play(self.spec, trained, self.spec.eval_episodes, "periodic")
+        for warning in played.warnings:
+            self.warn(warning)
+        means = self.recorder.add_evaluation(step, played.episodes)
         mean_return = means["eval/mean_reward"]
 
         progress = self.progress
         progress.latest_return = mean_return
         progress.evaluated_at = step
+        progress.cut_episodes += played.cut
         progress.next_evaluation = self._next_after(step)
         if self._is_best(mean_return):
             progress.best_return = mean_return
             progress.best_step = step
-            self.best_files = model_files(self.model, "best_model")
+            self.best_files = model_files(trained, "best_model")
         return means
 
     def _next_after(self, step: int) -> int:

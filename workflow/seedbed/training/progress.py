@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from seedbed.status import StopReason
+from seedbed.store.result import FIRST_REVISION
 from seedbed.store.run import StoredRun
 from seedbed.store.status import duration
 
@@ -11,6 +12,19 @@ from seedbed.store.status import duration
 NEVER = 2**60
 _SECONDS_BETWEEN_NOTES = 2.0
 _SECONDS_TO_FIRST_LINE = 5.0
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What a process saw at a step after one of its checkpoints."""
+
+    step: int
+    digest: str
+    # The step of that checkpoint.
+    checkpoint: int
+    is_past_an_episode: bool
+    # Whether the digest is of an episode that ended at the step, and not of the weights and all that the envs gave.
+    of_episode: bool = False
 
 
 @dataclass
@@ -30,6 +44,12 @@ class Progress:
     checkpoint_seconds: float = 0.0
     exact: bool = True
     warnings: list[str] = field(default_factory=list)
+    cut_episodes: int = 0
+    # Of the trainer that started the run. The first release's checkpoints lack it.
+    revision: int = FIRST_REVISION
+    # What earlier processes saw at steps still to come, and the resumes that only those marks can show to be exact.
+    marks: list[Mark] = field(default_factory=list)
+    unchecked_resumes: list[int] = field(default_factory=list)
 
     @property
     def train_seconds(self) -> float:

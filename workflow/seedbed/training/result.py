@@ -30,6 +30,8 @@ def build_result(
         weights_sha256=weights_sha256(model.policy.state_dict()),
         best_step=progress.best_step,
         warnings=progress.warnings,
+        cut_episodes=progress.cut_episodes,
+        revision=progress.revision,
         git=git,
         versions=machine.versions,
         hardware=machine.hardware,

@@ -6,7 +6,7 @@ algorithm's own `learn` runs unchanged, with the whole budget in its schedules.
 
 import time
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -16,19 +16,22 @@ from seedbed.files import write_file
 from seedbed.status import StopReason
 from seedbed.store import provenance
 from seedbed.store.checkpoints import SavedCheckpoint, prune_checkpoints
-from seedbed.store.run import PausedError, StoredRun
+from seedbed.store.result import REVISION
+from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.training import agents
 from seedbed.training.callbacks import build_callbacks
-from seedbed.training.checkpoint.checkpointer import Checkpointer, find_checkpoint, require_disk_space
+from seedbed.training.checkpoint.checkpointer import Checkpointer, find_checkpoint, has_outside_code, require_disk_space
 from seedbed.training.checkpoint.owners import TrainingOwners
+from seedbed.training.checkpoint.state import Restored
+from seedbed.training.checkpoint.witness import WitnessCheck, read_marks
 from seedbed.training.envs.building import close_envs, layers, training_envs
-from seedbed.training.envs.resumable import STATS, ended_episodes
 from seedbed.training.hooks import StepHook, with_rollout_hooks
 from seedbed.training.interrupts import Interrupts
 from seedbed.training.machine import this_machine
 from seedbed.training.periodic_evaluation import PeriodicEvaluation
 from seedbed.training.progress import NEVER, Progress, ProgressLines, crossed_multiple
 from seedbed.training.randomness import seed_generators
+from seedbed.training.recording.episodes import Episode
 from seedbed.training.recording.recorder import open_recorder
 from seedbed.training.recording.stats import collect_stats
 from seedbed.training.result import build_result, closing_line
@@ -36,6 +39,16 @@ from seedbed.training.stopping import StopRules
 from seedbed.training.timing import Phase, Timer
 
 _STEPS_BETWEEN_NAN_CHECKS = 256
+_LINGER_SECONDS = 5.0
+_ALWAYS_TIME_TO_REPLAY_SECONDS = 5.0
+
+
+class _Pause(NamedTuple):
+    """A run has checkpointed at `step`, and leaves by the time `latest`."""
+
+    step: int
+    reason: str
+    latest: float
 
 
 class Trainer:
@@ -45,13 +58,14 @@ class Trainer:
         self.run = run
         self.spec = run.spec()
         self.options = run.options()
-        self.progress = Progress()
+        self.progress = Progress(revision=REVISION)
         self.lines = ProgressLines(run, self.progress)
         self.timer = Timer(self.progress)
         self.stop_rules = StopRules(self.spec, self.options.stop_at_step, self.progress, self.lines.warn)
         self.interrupts = Interrupts(deadline)
         self.git = provenance.git_state()
         self.stopped_in_rollout = False
+        self.pause: _Pause | None = None
 
     def train(self) -> None:
         """Trains, and stores the models and the result. Raises PausedError if it checkpointed and left early."""
@@ -68,7 +82,7 @@ class Trainer:
             self.recorder = open_recorder(self.run, self.saved, self.timer.totals)
             with closing(self.recorder):
                 self.model.set_logger(self.recorder)
-                self.evaluation = PeriodicEvaluation(spec, self.model, self.recorder, self.progress)
+                self.evaluation = PeriodicEvaluation(spec, self.model, self.recorder, self.progress, self.lines.warn)
                 self.owners = TrainingOwners(self.model, self.recorder, layers(self.model.env), callbacks)
                 require_disk_space(self.run.folder, self.owners, spec.steps, self.options.keep)
                 try:
@@ -99,19 +113,40 @@ class Trainer:
     def begin(self) -> None:
         """Restores the checkpoint, if there is one, once `learn` and the callbacks have started."""
         self.checkpointer = Checkpointer(self.run, self.owners, self.progress, self.timer, self.machine)
+        self.witness_check = WitnessCheck(self.progress, self.checkpointer.digest_of_state, self._not_exact)
         if self.saved is not None:
             self._restore(self.saved)
+        self.interrupts.start_timing()
         self.first_step = self.rollout_start = self.model.num_timesteps
         self.timer.start()
         self.lines.start(self.first_step)
         self.lines.say(f"resumed at step {self.first_step:,}" if self.saved else "started")
 
     def _restore(self, saved: SavedCheckpoint) -> None:
-        restored = self.checkpointer.restore(saved)
+        # A job that spent all its time on replaying the envs would be submitted for ever.
+        most_seconds = max(self.interrupts.seconds_left() / 2, _ALWAYS_TIME_TO_REPLAY_SECONDS)
+        with self.interrupts.leaving_on_signals():
+            restored = self.checkpointer.restore(saved, most_seconds, self.lines.say)
         self.evaluation.best_files = restored.best_files
+        if self.run.is_adopted(saved):
+            self._require_exact_continuation(restored)
         for reason in restored.why_not_exact:
-            self.progress.exact = False
-            self.lines.warn(f"The resume at step {saved.step} is not exact: {reason}.")
+            self._not_exact(saved.step, reason)
+        if not restored.why_not_exact:
+            marks = read_marks(saved, self.run.segments, self.spec.n_envs)
+            self.witness_check.expect(saved.step, marks, restored.why_unchecked)
+
+    def _require_exact_continuation(self, restored: Restored) -> None:
+        reasons = restored.why_not_exact + restored.why_unchecked
+        if not self.progress.exact:
+            reasons.append("one of its resumes was not exact")
+        if reasons:
+            self.run.give_up_adopted(f"it could not be continued exactly, as {reasons[0]}")
+            raise StartAfreshError
+
+    def _not_exact(self, step: int, reason: str) -> None:
+        self.progress.exact = False
+        self.lines.warn(f"The resume at step {step} is not exact: {reason}.")
 
     def between_updates(self) -> bool:
         """Evaluates, checkpoints or pauses where that is due, and says whether to go on.
@@ -124,6 +159,9 @@ class Trainer:
         if check_is_due and not agents.weights_are_finite(self.model):
             return False
         self.rollout_start = step
+        if self.pause is not None:
+            self._leave_once_witnessed(self.pause, step)
+            return True
         if self.evaluation.is_due(step):
             self._evaluate()
         self.stop_rules.check_time(step)
@@ -135,20 +173,32 @@ class Trainer:
             self.checkpointer.write(self.evaluation.best_files)
         # A job whose limit is near from the start still makes one update, or it would be submitted for ever.
         if interrupt and (step > self.first_step or self.interrupts.signal):
-            raise PausedError(f"paused at step {step:,} ({interrupt}); the same command carries on.")
+            # A replay cannot check code outside the envs, so such a run first notes how it would have gone on.
+            lingers = step > self.first_step and has_outside_code(self.spec)
+            self.pause = _Pause(step, interrupt, time.monotonic() + (_LINGER_SECONDS if lingers else 0))
+            self._leave_once_witnessed(self.pause, step)
         return True
+
+    def _leave_once_witnessed(self, pause: _Pause, step: int) -> None:
+        is_witnessed = self.checkpointer.witness.is_past_an_episode
+        if is_witnessed or time.monotonic() >= pause.latest or self.evaluation.is_due(step):
+            raise PausedError(f"paused at step {pause.step:,} ({pause.reason}); the same command carries on.")
 
     def after_step(self, infos: Any, dones: Any) -> bool:
         """Records what a step of the envs gave, evaluates if that is due, and says whether to go on."""
         step = self.model.num_timesteps
         recorder = self.recorder
-        for info in infos:
-            if STATS in info:
-                recorder.pending += info.pop(STATS)
+        episodes = self._take_news() if self.owners.vec_env.news else []
         if recorder.pending:
             recorder.pool_pending()
-        for _, episode in ended_episodes(self.owners.vec_env, infos, dones):
+        if episodes or step >= self.checkpointer.witness.next_step:
+            self.checkpointer.witness.after_step(step, len(episodes))
+        if self.progress.marks:
+            self.witness_check.after_step(step, episodes)
+        for episode in episodes:
             recorder.add_episode(step, episode)
+        if self.pause is not None:
+            self._leave_once_witnessed(self.pause, step)
         if time.monotonic() >= self.lines.next_note:
             recorder.segment.flush()
             self.lines.update(step)
@@ -156,6 +206,16 @@ class Trainer:
         if self.evaluation.is_due(step) and not self._ends_rollout(step, dones):
             self._evaluate()
         return self.progress.stop_reason is None
+
+    def _take_news(self) -> list[Episode]:
+        """Passes on what the envs have told, and gives the episodes that ended."""
+        episodes = []
+        for news in self.owners.vec_env.take_news():
+            self.recorder.pending += news.stats
+            episodes += [ended.row for ended in news.episodes]
+            for warning in news.warnings:
+                self.lines.warn(warning)
+        return episodes
 
     def _ends_rollout(self, step: int, dones: Any) -> bool:
         if not self.off_policy:
@@ -183,6 +243,7 @@ class Trainer:
 
     def _finish(self) -> None:
         step = self.model.num_timesteps
+        self.witness_check.finish()
         diverged = not agents.weights_are_finite(self.model)
         can_be_continued = not diverged and self.spec.steps is not None and self.spec.why_budget_matters() is None
         if diverged:
@@ -191,7 +252,8 @@ class Trainer:
         else:
             self._end_training(step, can_be_continued)
         self._write_last_logs(step)
-        for name, content in (self.evaluation.best_files | agents.model_files(self.model, "model")).items():
+        final_files = agents.model_files(self.evaluation.trained(), "model")
+        for name, content in (self.evaluation.best_files | final_files).items():
             write_file(self.run.folder / name, content, durable=True)
         self.run.finish(build_result(self.model, self.progress, self.recorder.segment, self.machine, self.git))
         prune_checkpoints(self.run.checkpoints, keep=1 if can_be_continued else 0)

@@ -5,13 +5,23 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.records import Record, as_plain, from_plain
 from seedbed.store import provenance
-from seedbed.store.checkpoints import SavedCheckpoint, prune_checkpoints, writing_checkpoint
+from seedbed.store.checkpoints import (
+    SavedCheckpoint,
+    checkpoint_file,
+    prune_checkpoints,
+    witness_file,
+    writing_checkpoint,
+)
+from seedbed.store.fingerprint import digest
 from seedbed.store.run import StoredRun
+from seedbed.training.agents import weights_sha256
 from seedbed.training.checkpoint.owners import TrainingOwners
 from seedbed.training.checkpoint.state import Restored, TrainingState
+from seedbed.training.checkpoint.witness import WitnessWriter
 from seedbed.training.machine import Machine
 from seedbed.training.progress import Progress, crossed_multiple
 from seedbed.training.timing import Phase, Timer
@@ -41,7 +51,8 @@ class Checkpointer:
         self.options = run.options()
         self.model = owners.model
         self.segment = owners.recorder.segment
-        self.state = TrainingState(owners)
+        self.state = TrainingState(owners, has_outside_code(run.spec()))
+        self.witness = WitnessWriter(self.digest_of_state)
         self.progress = progress
         self.timer = timer
         self.machine = machine
@@ -69,16 +80,23 @@ class Checkpointer:
                 versions=self.machine.versions,
                 hardware=self.machine.hardware,
             )
+            # The witness of a lost checkpoint of the same step must not pass for this one's.
+            witness_file(checkpoint_file(self.folder, header.step)).unlink(missing_ok=True)
             with writing_checkpoint(self.folder, as_plain(header)) as file:
                 self.state.write(file, best_files)
             prune_checkpoints(self.folder, self.options.keep)
+            self.witness.start(checkpoint_file(self.folder, header.step), header.step)
         self._note_saved()
 
-    def restore(self, saved: SavedCheckpoint) -> Restored:
-        """Overwrites the run's objects and its progress with the checkpoint's."""
+    def digest_of_state(self) -> str:
+        """Stands for the policy's weights, and for all that the envs have given so far."""
+        return digest([weights_sha256(self.model.policy.state_dict()), self.state.envs.checksums()])
+
+    def restore(self, saved: SavedCheckpoint, most_seconds: float, say: Callable[[str], None]) -> Restored:
+        """Overwrites the run's objects and its progress with the checkpoint's. A replay may take `most_seconds`."""
         with saved.open_state() as file:
             try:
-                restored = self.state.read(file, saved.version)
+                restored = self.state.read(file, saved.version, most_seconds, say)
             except (ImportError, AttributeError, LookupError, ValueError) as error:
                 raise UserError(
                     f"{saved.path}: does not fit the present code or libraries ({error!r}). Restore them, or "
@@ -92,11 +110,16 @@ class Checkpointer:
             *provenance.changes(header.versions, self.machine.versions),
             *provenance.changes(header.hardware, self.machine.hardware),
         ]
-        return Restored(restored.best_files, reasons)
+        return restored._replace(why_not_exact=reasons)
 
     def _note_saved(self) -> None:
         self.saved_step: int = self.model.num_timesteps
         self.saved_time = time.monotonic()
+
+
+def has_outside_code(spec: RunSpec) -> bool:
+    """Whether a run has code outside its envs that may change them, or keep state of its own."""
+    return bool(spec.callbacks or spec.vec_wrappers or "." in spec.algo)
 
 
 def find_checkpoint(run: StoredRun, warn: Callable[[str], None]) -> SavedCheckpoint | None:

@@ -1,151 +1,156 @@
-"""Saves and restores one env: by pickling where that is faithful, else by replaying the current episode."""
+"""Saves one env with its wrappers, restores it by a replay, and says how well that was checked."""
 
 import io
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import gymnasium as gym
-import numpy as np
-
-from seedbed.training.checkpoint import format_1
-from seedbed.training.checkpoint.episode_log import MAX_REPLAYED_STEPS, SCALAR_TYPES, EpisodeLog
-from seedbed.training.checkpoint.owners import (
-    EnvOwners,
-    attributes_of,
-    describe_newcomers,
-    drop_unpicklable,
-    restore_attributes,
-)
-from seedbed.training.checkpoint.pickling import LiveObjects, chooses_its_state
+from seedbed.training.checkpoint import format_1_envs
+from seedbed.training.checkpoint.journal import Journal, anchored
+from seedbed.training.checkpoint.outside import OutsideChanges
+from seedbed.training.checkpoint.owners import EnvOwners, describe_newcomers
+from seedbed.training.checkpoint.pickling import LiveObjects
 from seedbed.training.checkpoint.saved import SavedEnv
+from seedbed.training.checkpoint.snapshots import Snapshots
+from seedbed.training.envs.monitor import EpisodeMonitor
 from seedbed.training.randomness import generator_states, set_generator_states
 from seedbed.training.recording.stats import Entry, ignoring_stats
 
-_REBUILT = {"env", "step", "reset", "spec", "_cached_spec", "_saved_kwargs"}
+
+class Surroundings(NamedTuple):
+    """What an env's state must know of the run around it."""
+
+    n_envs: int
+    # Whether the run has code of the user's that may change the env between its steps.
+    has_outside_code: bool
+    # The run's objects that an env in the trainer's process may refer to, by name.
+    objects: Mapping[str, Any]
 
 
-@runtime_checkable
-class HasConstants(Protocol):
-    """An env of Seedbed's own with objects that a resume must take from the spec, such as the paths of files."""
-
-    def seedbed_constants(self) -> dict[str, Any]: ...
-
-
-class RestoredEnv(NamedTuple):
+@dataclass(frozen=True)
+class RestoredEnv:
     """How an env's restore went."""
 
-    episode_goes_on: bool
-    why_not_exact: list[str]
+    episode_goes_on: bool = True
+    why_not_exact: list[str] = field(default_factory=list)
+    # Why the restore needs other evidence, though it may well be exact.
+    why_unchecked: list[str] = field(default_factory=list)
 
 
 class EnvState:
-    """Saves and restores an env with its wrappers. Make it before the env's first reset."""
+    """Make it as training starts. A restore calls `load`, `replay` and `settle`, each for all envs in turn."""
 
-    def __init__(self, env: gym.Env[Any, Any], stats: list[Entry], own_process: bool) -> None:
+    def __init__(
+        self,
+        owners: EnvOwners,
+        monitor: EpisodeMonitor,
+        stats: list[Entry],
+        surroundings: Surroundings,
+        own_process: bool,
+    ) -> None:
         """`stats` is the list in which the env's statistics wait for its next step."""
-        self.owners = EnvOwners(env)
-        self.log = EpisodeLog(env.unwrapped)
+        self.owners = owners
+        self.monitor = monitor
         self.stats = stats
+        self.outside = surroundings.objects
         self.own_process = own_process
+        self.snapshots = Snapshots(owners)
+        changes = OutsideChanges(owners, self.snapshots.live_objects(self.outside), surroundings.has_outside_code)
+        self.journal = Journal(self.snapshots, self.outside, changes, surroundings.n_envs)
 
-    def save(self) -> bytes:
-        env, wrappers = self.owners.env, self.owners.wrappers
-        live = self._live_objects()
-        owners = {name: attributes_of(wrapper, without=_REBUILT) for name, wrapper in wrappers.items()}
-        lost = drop_unpicklable(wrappers, owners, live)
-        owners |= {name: vars(space) for name, space in self.owners.spaces().items()}
+    def checksum(self) -> int:
+        """Of all observations and rewards since training started."""
+        return self.journal.checksum
 
-        attributes = attributes_of(env, without=_REBUILT)
-        needs_replay = chooses_its_state(env) or not live.can_pickle(attributes, faithful_only=True)
-        if needs_replay:
-            attributes = {name: value for name, value in attributes.items() if _is_plain(value)}
+    def reachable(self) -> dict[str, Any]:
+        """The env's objects that other code in its process may hold, by their paths."""
+        return self.owners.reachable(self.outside)
 
+    def save(self, outside: Mapping[str, Any]) -> bytes:
         saved = SavedEnv(
-            owners=owners,
-            lost=lost,
-            env=attributes,
-            needs_replay=needs_replay,
-            episode_start=self.log.start,
-            actions=self.log.actions,
-            observation=self.log.observation,
+            stretches=self.journal.closed_stretches(),
+            is_from_the_start=self.journal.is_from_the_start,
+            snapshot=self.snapshots.take(outside),
             generators=generator_states() if self.own_process else None,
             stats=self.stats,
         )
         file = io.BytesIO()
-        live.dump(vars(saved), file)
+        LiveObjects({}).dump(vars(saved), file)
         return file.getvalue()
 
-    def restore(self, data: bytes, version: int) -> RestoredEnv:
-        """Puts back what `save` gave under that version of the checkpoint format."""
-        env = self.owners.env
-        # Listed now, since restoring the env may give it other spaces.
-        owners = self.owners.wrappers | self.owners.spaces()
-        if version == 1:
-            saved = format_1.read_env(io.BytesIO(data), self.owners)
-        else:
-            saved = SavedEnv(**self._live_objects().load(io.BytesIO(data)))
+    def load(self, data: bytes) -> None:
+        self.saved = SavedEnv(**LiveObjects({}).load(io.BytesIO(data)))
 
-        if saved.needs_replay:
-            episode_goes_on = self._replay(saved)
-            self._restore_plain_data(saved)
-        else:
-            episode_goes_on = True
-            vars(env).update(saved.env)
-            self.log.start = saved.episode_start
-            self.log.actions = saved.actions
-            self.log.observation = saved.observation
-        restore_attributes(owners, saved.owners)
-        if saved.generators:
-            set_generator_states(saved.generators)
-        self.stats[:] = saved.stats
+    def replay_seconds(self) -> float:
+        """How long the longest replay of the loaded env would take."""
+        return sum(stretch.seconds for stretch in self.saved.stretches)
 
-        why_not_exact = saved.lost + describe_newcomers(self.owners.wrappers, saved.owners)
+    def replay(self, most_seconds: float) -> None:
+        """Plays the env up to the checkpoint: from the start if that is possible in time, else from an anchor."""
+        saved, name = self.saved, type(self.owners.env).__name__
+        self.doubt: str | None = None
+        self.from_the_start = saved.is_from_the_start and self.replay_seconds() <= most_seconds
+        self.from_the_start = self.from_the_start and self._plays_the_same(0, with_anchor=False)
+        anchors = anchored(saved.stretches)
+        self.replayed = self.from_the_start or (bool(anchors) and self._plays_the_same(anchors[0], with_anchor=True))
+        if not self.replayed:
+            self.doubt = f"a replay of {name} did not give the recorded observations and rewards"
+        elif not self.from_the_start and len(anchors) < 2:
+            self.doubt = f"the replay of {name} did not reach past the end of an episode"
+        if self.monitor.ended:
+            self.monitor.ended.clear()
+
+    def settle(self, outside: Mapping[str, Any]) -> RestoredEnv:
+        """Puts back what the replay did not."""
+        saved, snapshot, name = self.saved, self.saved.snapshot, type(self.owners.env).__name__
+        if self.replayed:
+            self.snapshots.mend(snapshot, outside)
+        else:
+            self.snapshots.apply(snapshot, outside)
+        why_unchecked = [self.doubt] if self.doubt else []
+        if differing := self.snapshots.differences(snapshot, outside):
+            why_unchecked.append(f"{self.snapshots.describe(differing)} did not come back from pickling unchanged")
+
+        episode_goes_on = self.replayed or not snapshot.lacks_part_of("env")
+        why_not_exact = describe_newcomers(self.owners.wrappers, {layer for layer, _ in snapshot.digests})
         if not episode_goes_on:
-            why_not_exact.append(
-                f"{type(env).__name__} does not pickle faithfully, and a replay did not bring its episode back, "
-                "so the envs were reset"
-            )
-        return RestoredEnv(episode_goes_on, why_not_exact)
+            why_not_exact.append(self._why_reset())
+        elif snapshot.lost_a_memory and not self.from_the_start:
+            why_not_exact.append(f"{name} has a Box2D world, and could not be replayed from the start of training")
+        elif snapshot.lost and not self.replayed:
+            why_not_exact.append(f"{self.snapshots.describe(snapshot.lost)} cannot be pickled, so it started afresh")
 
-    def _live_objects(self) -> LiveObjects:
-        live = {**self.owners.layers(), **self.owners.spaces(), "env_episode_log": self.log}
-        if isinstance(self.owners.env, HasConstants):
-            live |= {f"env.{name}": value for name, value in self.owners.env.seedbed_constants().items()}
-        return LiveObjects(live)
+        self._finish(saved.generators, saved.stats)
+        stretches = saved.stretches if self.replayed else []
+        self.journal.go_on_from(stretches, self.from_the_start, saved.stretches[-1].checksum_after)
+        return RestoredEnv(episode_goes_on, why_not_exact, why_unchecked)
 
-    def _replay(self, saved: SavedEnv) -> bool:
-        """Plays the saved episode again, and says whether it led to the saved observation."""
+    def restore_format_1(self, data: bytes) -> RestoredEnv:
+        """Restores the env from a checkpoint of format 1, which has no journal."""
+        with ignoring_stats():
+            restored = format_1_envs.restore_env(io.BytesIO(data), self.owners)
+        self._finish(restored.generators, restored.stats)
+        self.journal.go_on_from([], is_from_the_start=False, checksum=0)
+        why_unchecked = ["the checkpoint is from a release that kept no evidence for a check"]
+        why_reset = [] if restored.episode_goes_on else [self._why_reset()]
+        return RestoredEnv(restored.episode_goes_on, restored.why_not_exact + why_reset, why_unchecked)
+
+    def _why_reset(self) -> str:
+        name = type(self.owners.env).__name__
+        return f"{name} does not pickle faithfully, and a replay did not bring its episode back, so the envs were reset"
+
+    def _plays_the_same(self, first: int, with_anchor: bool) -> bool:
+        stretches = self.saved.stretches[first:]
         with ignoring_stats():
             try:
-                self.log.replay(saved.episode_start, saved.actions)
-                return len(saved.actions) < MAX_REPLAYED_STEPS and _equal(self.log.observation, saved.observation)
+                if with_anchor:
+                    assert stretches[0].anchor is not None
+                    self.snapshots.apply(stretches[0].anchor, self.outside)
+                return self.journal.replay(stretches)
             except Exception:  # An env that took another course may refuse the recorded actions.
                 return False
 
-    def _restore_plain_data(self, saved: SavedEnv) -> None:
-        # What the replay already got right stays, since an array may be a view of the simulator's memory.
-        attributes = vars(self.owners.env)
-        for name, value in saved.env.items():
-            replayed = attributes.get(name)
-            if value is not None and _is_plain(replayed) and not _equal(replayed, value):
-                attributes[name] = value
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, np.ndarray):
-        return value.dtype != object
-    if type(value) is dict:
-        return all(map(_is_plain, value.items()))
-    if type(value) in (list, tuple, set):
-        return all(map(_is_plain, value))
-    return type(value) in SCALAR_TYPES or isinstance(value, np.generic | np.random.Generator | np.random.RandomState)
-
-
-def _equal(first: Any, second: Any) -> bool:
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(_equal(first[key], second[key]) for key in first)
-    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
-        return len(first) == len(second) and all(map(_equal, first, second))
-    if isinstance(first, np.random.Generator) and isinstance(second, np.random.Generator):
-        return _equal(first.bit_generator.state, second.bit_generator.state)
-    holds_floats = np.asarray(first).dtype.kind == "f"
-    return bool(np.array_equal(first, second, equal_nan=holds_floats))
+    def _finish(self, generators: dict[str, Any] | None, stats: list[Entry]) -> None:
+        if generators:
+            set_generator_states(generators)
+        self.stats[:] = stats

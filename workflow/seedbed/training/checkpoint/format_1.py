@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from seedbed.training.checkpoint import stable_names
 from seedbed.training.checkpoint.owners import Attributes, EnvOwners, TrainingOwners
 from seedbed.training.checkpoint.pickling import GLOBAL_GENERATORS
-from seedbed.training.checkpoint.saved import SavedEnv, SavedTraining
+from seedbed.training.checkpoint.saved import SavedTraining
 
 _STABLE_NAMES = {
     "seedbed.errors.UserError": "code/UserError",
@@ -28,7 +28,6 @@ _STABLE_NAMES = {
 }
 # For what only the user's objects can have held, such as a bound method of the logger.
 _MOVED_MODULES = {
-    "seedbed.training.env_state": "seedbed.training.checkpoint.episode_log",
     "seedbed.training.fast.off_policy": "seedbed.engines.fast.off_policy",
     "seedbed.training.fast.on_policy": "seedbed.engines.fast.on_policy",
     "seedbed.training.monitor": "seedbed.training.envs.monitor",
@@ -36,8 +35,8 @@ _MOVED_MODULES = {
 }
 
 
-def read_training(file: BinaryIO, owners: TrainingOwners) -> SavedTraining:
-    """Reads the state of a run, and leaves the file at the replay buffer's rows."""
+def read_training(file: BinaryIO, owners: TrainingOwners) -> tuple[SavedTraining, list[bytes]]:
+    """Reads the state of a run and of each env, and leaves the file at the replay buffer's rows."""
     outermost_first = _known_then(owners.vec_wrappers)[::-1]
     names = ["model", "action_space", *outermost_first, *_known_then(owners.callbacks)]
     if owners.replay_buffer is not None:
@@ -52,39 +51,27 @@ def read_training(file: BinaryIO, owners: TrainingOwners) -> SavedTraining:
     if attributes["model"].get("env") is referable[outermost]:
         del attributes["model"]["env"]  # Today another wrapper may be outermost.
     object_arrays = [name for name, array in arrays.items() if array.dtype == object]
-    return SavedTraining(
+    training = SavedTraining(
         owners=attributes,
         lost=saved["lost"],
         filled_rows=saved["filled"],
         object_arrays=dict(zip(object_arrays, saved["object_arrays"], strict=True)),
         raw_arrays=[name for name in arrays if name not in object_arrays],
-        envs=saved["envs"],
         recorder=saved["recorder"],
         generators=saved["generators"],
         best_files=saved["extra"],
     )
+    return training, saved["envs"]
 
 
-def read_env(file: BinaryIO, owners: EnvOwners) -> SavedEnv:
-    """Reads the state of one env."""
+def read_env(file: BinaryIO, owners: EnvOwners) -> tuple[dict[str, Attributes], dict[str, Any]]:
+    """Reads the state of one env: the attributes of its wrappers and spaces by name, and all that the file has."""
     wrappers = _known_then(owners.wrappers)[::-1]
     layers = [*wrappers, "env"]
     spaces = [f"{layer}.{space}" for layer in layers for space in ("action_space", "observation_space")]
     referable = owners.layers() | owners.spaces()
     saved = _Unpickler(file, [referable[name] for name in layers + spaces]).load()
-
-    episode_start, actions, observation = saved["episode"]
-    return SavedEnv(
-        owners=dict(zip(wrappers + spaces, saved["wrappers"] + saved["spaces"], strict=True)),
-        lost=saved["lost"],
-        env=saved["base"],
-        needs_replay=saved["replay"],
-        episode_start=episode_start,
-        actions=actions,
-        observation=observation,
-        generators=saved["generators"],
-        stats=saved["stats"],
-    )
+    return dict(zip(wrappers + spaces, saved["wrappers"] + saved["spaces"], strict=True)), saved
 
 
 def _known_then(owners: dict[str, Any]) -> list[str]:

@@ -2,19 +2,25 @@
 
 A name is a role, such as `model` or `replay_buffer`. Where a role has many objects, the class and the occurrence
 follow, as in `callback/Annealer/0`. So one more wrapper or callback changes no other's name. The names within an env
-all start with `env`, and no other does.
+all start with `env`, and no other does. From outside, they have `copy/N/` before them.
 """
 
-from collections import Counter
+import logging
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any
+from enum import Enum
+from itertools import islice
+from operator import itemgetter
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.training.checkpoint.pickling import LiveObjects
+from seedbed.training.checkpoint.pickling import LiveObjects, chooses_its_state, is_immutable
+from seedbed.training.checkpoint.simulators import only_draws, parts_of, simulators_of
 from seedbed.training.checkpoint.stable_names import is_internal
 
 Attributes = dict[str, Any]
@@ -26,18 +32,33 @@ _FILLED_IN_ORDER = {
 }
 
 
+# The attributes of an env or a wrapper that its construction gives.
+ENV_REBUILT = {"env", "spec", "_cached_spec", "_saved_kwargs"}
+_MOST_REACHABLE = 2000
+_MOST_PARTS = 300
+_NO_STATE = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType, Enum, logging.Logger)
+
+
+@runtime_checkable
+class HasConstants(Protocol):
+    """An env of Seedbed's own with objects that a resume must take from the spec, such as the paths of files."""
+
+    def seedbed_constants(self) -> dict[str, Any]: ...
+
+
 class TrainingOwners:
     """The objects of a run outside its envs. List them before training, when every process has the same ones."""
 
     def __init__(self, model: Any, recorder: Any, vec_layers: list[VecEnv], callbacks: list[BaseCallback]) -> None:
         """`vec_layers` go from the outermost wrapper to the vector env itself."""
-        *wrappers, self.vec_env = vec_layers
+        *wrappers, vec_env = vec_layers
+        self.vec_env: Any = vec_env
         self.outermost = vec_layers[0]
         self.model = model
         self.recorder = recorder
         self.action_space = model.action_space
-        self.vec_wrappers = _numbered("vec_wrapper", reversed(wrappers))
-        self.callbacks = _numbered("callback", _with_children(callbacks))
+        self.vec_wrappers = numbered("vec_wrapper", reversed(wrappers))
+        self.callbacks = numbered("callback", _with_children(callbacks))
         self.rollout_buffer = getattr(model, "rollout_buffer", None)
         self.replay_buffer: Any = getattr(model, "replay_buffer", None)
         self.buffer_arrays = _buffer_arrays(self.replay_buffer)
@@ -66,7 +87,7 @@ class EnvOwners:
         while isinstance(self.env, gym.Wrapper):
             wrappers.append(self.env)
             self.env = self.env.env
-        self.wrappers = _numbered("env_wrapper", reversed(wrappers))
+        self.wrappers = numbered("env_wrapper", reversed(wrappers))
 
     def layers(self) -> dict[str, Any]:
         return {"env": self.env, **self.wrappers}
@@ -78,6 +99,50 @@ class EnvOwners:
             found[f"{name}.action_space"] = layer.action_space
             found[f"{name}.observation_space"] = layer.observation_space
         return found
+
+    def simulators(self) -> dict[str, Any]:
+        return simulators_of(self.layers())
+
+    def referable(self) -> dict[str, Any]:
+        """What stays the same object through a restore."""
+        found = self.layers() | self.spaces()
+        for name, simulator in self.simulators().items():
+            found[name] = simulator
+            found |= {f"{name}.{path}": part for path, part in parts_of(simulator).items()}
+        for name, layer in self.layers().items():
+            found |= {f"{name}.{attribute}": value for attribute, value in vars(layer).items() if only_draws(value)}
+        if isinstance(self.env, HasConstants):
+            found |= {f"env.{name}": value for name, value in self.env.seedbed_constants().items()}
+        return found
+
+    def reachable(self, outside: Mapping[str, Any]) -> dict[str, Any]:
+        """Those, and the mutable objects within the layers by each of their paths, the nearest first."""
+        found = self.referable()
+        seen = {id(each) for each in [*found.values(), *outside.values()]}
+        fixed = set(seen)
+        pending = deque(self.layers().items())
+        room = _MOST_REACHABLE
+        while pending and room > 0:
+            name, holder = pending.popleft()
+            for step, value in islice(_parts(holder), _MOST_PARTS):
+                if is_immutable(value) or isinstance(value, _NO_STATE) or id(value) in fixed:
+                    continue
+                found[name + step] = value
+                room -= 1
+                if id(value) not in seen:
+                    seen.add(id(value))
+                    pending.append((name + step, value))
+        return found
+
+
+def _parts(holder: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(holder, list | tuple):
+        yield from ((f"[{index}]", item) for index, item in enumerate(holder))
+    elif type(holder) in (dict, defaultdict, OrderedDict):
+        yield from ((f"[{key!r}]", item) for key, item in holder.items() if isinstance(key, str | int))
+    elif not chooses_its_state(holder) or isinstance(holder, gym.Env):
+        attributes = sorted(getattr(holder, "__dict__", {}).items(), key=itemgetter(0))
+        yield from ((f".{name}", value) for name, value in attributes if name not in ENV_REBUILT)
 
 
 def attributes_of(owner: Any, without: Collection[str] = ()) -> Attributes:
@@ -103,7 +168,7 @@ def restore_attributes(owners: Mapping[str, Any], saved: Mapping[str, Attributes
         vars(owners[name]).update(attributes)
 
 
-def describe_newcomers(owners: Mapping[str, Any], saved: Mapping[str, Attributes]) -> list[str]:
+def describe_newcomers(owners: Mapping[str, Any], saved: Collection[str]) -> list[str]:
     """A sentence for each owner that the checkpoint lacks, except Seedbed's own, which change no result."""
     return [
         f"{type(owner).__name__} is not in the checkpoint, so it started afresh"
@@ -112,7 +177,8 @@ def describe_newcomers(owners: Mapping[str, Any], saved: Mapping[str, Attributes
     ]
 
 
-def _numbered(role: str, objects: Iterable[Any]) -> dict[str, Any]:
+def numbered(role: str, objects: Iterable[Any]) -> dict[str, Any]:
+    """Names each object by its role, its class and its occurrence."""
     named = {}
     occurrences: Counter[str] = Counter()
     for each in objects:

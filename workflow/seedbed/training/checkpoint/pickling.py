@@ -4,17 +4,22 @@ A reference to a live object is stored as its name. So a callback that holds the
 env's action space, still does after a restore.
 """
 
+import hashlib
 import inspect
+import io
 import pickle
 import random
+import sys
+import zlib
 from collections.abc import Hashable, Mapping
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 import torch
 from gymnasium.utils import EzPickle
+from numpy.lib.array_utils import byte_bounds
 
 from seedbed.training.checkpoint import stable_names
 
@@ -29,6 +34,17 @@ _FAITHFUL_PACKAGES = {
     *("array", "itertools", "operator", "types", "dataclasses", "logging", "_thread"),
     *("numpy", "scipy", "pandas", "torch", "torch_geometric", "networkx", "gymnasium"),
 }
+_SCALARS = {bool, int, float, type(None)}
+
+# A pickle, and the memory of its arrays.
+Pickled = tuple[bytes, list[bytes]]
+
+
+class Examined(NamedTuple):
+    digest: bytes
+    # False if the value holds an object that chooses its state.
+    is_faithful: bool
+    has_sets: bool
 
 
 class LiveObjects:
@@ -44,18 +60,65 @@ class LiveObjects:
                 self.tensor_by_memory.setdefault(_memory_of(live), live)
 
     def dump(self, value: Any, file: Any) -> None:
-        _Pickler(file, self, faithful_only=False).dump(value)
+        _Pickler(file, self).dump(value)
 
     def load(self, file: Any) -> Any:
         return _Unpickler(file, self).load()
 
-    def can_pickle(self, value: Any, faithful_only: bool = False) -> bool:
-        """Whether a value pickles. `faithful_only` also refuses one that holds an object which chooses its state."""
+    def pickled(self, value: Any, like: Pickled | None = None) -> Pickled:
+        """A value's pickle. The memory of arrays that have not changed is shared with the pickle that it is `like`."""
+        known = {buffer: buffer for buffer in like[1]} if like else {}
+        buffers = []
+
+        def keep(buffer: pickle.PickleBuffer) -> None:
+            content = bytes(buffer.raw())
+            buffers.append(known.get(content, content))
+
+        file = io.BytesIO()
+        _Pickler(file, self, buffer_callback=keep).dump(value)
+        return file.getvalue(), buffers
+
+    def unpickled(self, pickled: Pickled) -> Any:
+        data, buffers = pickled
+        return _Unpickler(io.BytesIO(data), self, buffers=map(bytearray, buffers)).load()
+
+    def can_pickle(self, value: Any) -> bool:
         try:
-            _Pickler(_Discard(), self, faithful_only).dump(value)
+            _Pickler(_Discard(), self).dump(value)
         except Exception:  # Reducers of other libraries raise what they like.
             return False
         return True
+
+    def examine(self, value: Any) -> Examined | None:
+        """What pickling would make of a value; None if it cannot be pickled."""
+        if type(value) in _SCALARS:
+            return Examined(repr(value).encode(), is_faithful=True, has_sets=False)
+        digest = _Digest()
+        examiner = _Examiner(digest, self)
+        try:
+            examiner.dump(value)
+        except Exception:
+            return None
+        return Examined(digest.hash.digest(), examiner.is_faithful, examiner.has_sets)
+
+    def array_around(self, view: np.ndarray) -> np.ndarray | None:
+        """The array whose memory a view shows, if it is known."""
+        if type(view.base) is np.ndarray:
+            return view.base
+        first, last = byte_bounds(view)
+        for live in self.by_name.values():
+            if type(live) is np.ndarray:
+                start, end = byte_bounds(live)
+                if start <= first and last <= end:
+                    return live
+        return None
+
+
+def is_immutable(value: Any) -> bool:
+    """Whether a value cannot change, so that a copy of it is as good as itself."""
+    if type(value) is tuple:
+        return all(map(is_immutable, value))
+    return type(value) in _SCALARS or isinstance(value, str | bytes | np.number | np.bool_ | np.dtype)
 
 
 def chooses_its_state(obj: Any) -> bool:
@@ -63,24 +126,27 @@ def chooses_its_state(obj: Any) -> bool:
     if isinstance(obj, EzPickle):
         return True
     for base in type(obj).__mro__:
-        package = base.__module__.partition(".")[0]
+        package = getattr(base, "__module__", "").partition(".")[0]  # SWIG's own type has none.
         if package not in _FAITHFUL_PACKAGES and any(hook in vars(base) for hook in _PICKLE_HOOKS):
             return True
     return False
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: Any, live: LiveObjects, faithful_only: bool) -> None:
-        super().__init__(file, protocol=5)
+    def __init__(self, file: Any, live: LiveObjects, buffer_callback: Any = None) -> None:
+        super().__init__(file, protocol=5, buffer_callback=buffer_callback)
         self.live = live
-        self.faithful_only = faithful_only
 
     def persistent_id(self, obj: Any) -> str | None:
         return self.live.name_by_id.get(id(obj))
 
     def reducer_override(self, obj: Any) -> Any:
-        if self.faithful_only and not inspect.isroutine(obj) and chooses_its_state(obj):
-            raise pickle.PicklingError(f"{type(obj).__name__} may leave out part of its state")
+        if type(obj) is np.ndarray and obj.base is not None and obj.size and not obj.dtype.hasobject:
+            # NumPy would pickle a view as a copy.
+            base = self.live.array_around(obj)
+            if base is not None and base.flags.c_contiguous:
+                offset = obj.ctypes.data - base.ctypes.data
+                return np.ndarray, (obj.shape, obj.dtype, base, offset, obj.strides)
         if _is_internal_method(obj):
             return getattr, (obj.__self__, obj.__name__)
         if _has_plain_memory(obj) and not obj.requires_grad:
@@ -91,9 +157,32 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(obj)
 
 
+class _Examiner(_Pickler):
+    """Writes equal values as equal bytes, whether or not equal parts of them are the same object."""
+
+    is_faithful = True
+    has_sets = False
+
+    def persistent_id(self, obj: Any) -> str | None:
+        if name := super().persistent_id(obj):
+            return sys.intern(name)
+        if type(obj) is np.ndarray and not obj.dtype.hasobject:
+            return sys.intern(f"{obj.dtype} {obj.shape} {zlib.crc32(obj.tobytes())}")
+        if type(obj) not in _SCALARS and is_immutable(obj):
+            return sys.intern(repr(obj))
+        if type(obj) is set and len(obj) > 1:
+            self.has_sets = True
+        return None
+
+    def reducer_override(self, obj: Any) -> Any:
+        if not inspect.isroutine(obj) and chooses_its_state(obj):
+            self.is_faithful = False
+        return super().reducer_override(obj)
+
+
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: Any, live: LiveObjects) -> None:
-        super().__init__(file)
+    def __init__(self, file: Any, live: LiveObjects, buffers: Any = None) -> None:
+        super().__init__(file, buffers=buffers)
         self.live = live
 
     def persistent_load(self, name: str) -> Any:
@@ -105,6 +194,14 @@ class _Unpickler(pickle.Unpickler):
 class _Discard:
     def write(self, data: Any) -> None:
         pass
+
+
+class _Digest:
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+
+    def write(self, data: Any) -> None:
+        self.hash.update(data)
 
 
 def _is_internal_method(obj: Any) -> bool:

@@ -12,6 +12,8 @@ from typing import Any
 _PATHS = {
     "code/add_stat": "seedbed.training.recording.stats:add_stat",
     "code/EpisodeMonitor": "seedbed.training.envs.monitor:EpisodeMonitor",
+    "code/Snapshot": "seedbed.training.checkpoint.snapshots:Snapshot",
+    "code/Stretch": "seedbed.training.checkpoint.journal:Stretch",
     "code/Summary": "seedbed.training.recording.stats:Summary",
     "code/UserError": "seedbed.errors:UserError",
     "code/AdamState": "seedbed.engines.fast.networks:AdamState",

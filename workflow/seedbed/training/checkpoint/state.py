@@ -1,16 +1,18 @@
 """Writes and reads the whole state of training between two updates.
 
-It has three parts: a pickle of the networks' weights, a pickle of all else, and the replay buffer's filled rows.
+It has four parts: pickles of the networks' weights, of the envs and of all else, and the replay buffer's filled rows.
 """
 
+from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 
+from seedbed.training.callbacks import after_restore, rebuilt_attributes
 from seedbed.training.checkpoint import format_1
-from seedbed.training.checkpoint.env_state import RestoredEnv
+from seedbed.training.checkpoint.all_envs import AllEnvs
 from seedbed.training.checkpoint.networks import Networks, SavedWeights
 from seedbed.training.checkpoint.owners import (
     Attributes,
@@ -27,7 +29,6 @@ from seedbed.training.randomness import generator_states, set_generator_states
 # The budget is left out so that a longer run can go on from a shorter one's checkpoint.
 _MODEL_REBUILT = {"rollout_buffer", "start_time", "_total_timesteps", "_num_timesteps_at_start"}
 _WRAPPER_REBUILT = {"venv", "class_attributes"}
-_CALLBACK_REBUILT = {"locals", "globals"}
 
 
 class Restored(NamedTuple):
@@ -35,22 +36,29 @@ class Restored(NamedTuple):
 
     best_files: dict[str, bytes]
     why_not_exact: list[str]
+    # Why the restore needs other evidence, though it may well be exact.
+    why_unchecked: list[str]
 
 
 class TrainingState:
     """Saves and restores a run's objects. Make it once the callbacks have started, and before any restore or step."""
 
-    def __init__(self, owners: TrainingOwners) -> None:
+    def __init__(self, owners: TrainingOwners, has_outside_code: bool) -> None:
         self.owners = owners
         self.model = owners.model
         self.fresh_networks = Networks(self.model)
+        self.envs = AllEnvs(owners.vec_env, self._referable(self.fresh_networks), has_outside_code)
 
     def write(self, file: Any, best_files: dict[str, bytes]) -> None:
         networks = Networks(self.model)
         networks.keep_only_what_fits(self.fresh_networks)
         LiveObjects({}).dump(vars(networks.weights()), file)
 
-        live = self._live_objects(networks)
+        referable = self._referable(networks)
+        envs, within_envs = self.envs.save(referable)
+        LiveObjects({}).dump(envs, file)
+
+        live = LiveObjects(referable | within_envs)
         attributes = {name: self._attributes(owner) for name, owner in self.owners.by_name().items()}
         attributes |= networks.attributes()
         lost = drop_unpicklable(live.by_name, attributes, live)
@@ -62,7 +70,6 @@ class TrainingState:
             filled_rows=filled_rows,
             object_arrays={name: array for name, array in rows.items() if array.dtype == object},
             raw_arrays=[name for name, array in rows.items() if array.dtype != object],
-            envs=self.owners.vec_env.env_method("seedbed_save"),
             recorder=self.owners.recorder.state(),
             generators=generator_states(),
             best_files=best_files,
@@ -71,18 +78,21 @@ class TrainingState:
         for name in saved.raw_arrays:
             file.write(_memory(rows[name]))
 
-    def read(self, file: BinaryIO, version: int) -> Restored:
-        """Restores the run from a state of that version of the checkpoint format."""
+    def read(self, file: BinaryIO, version: int, most_seconds: float, say: Callable[[str], None]) -> Restored:
+        """Restores the run from a state of that version of the checkpoint format. A replay may take `most_seconds`."""
         networks = Networks(self.model)
         if version == 1:
-            saved = format_1.read_training(file, self.owners)
+            saved, saved_envs = format_1.read_training(file, self.owners)
+            envs = self.envs.restore_format_1(saved_envs)
         else:
             networks.load_weights(SavedWeights(**LiveObjects({}).load(file)))
-            saved = SavedTraining(**self._live_objects(networks).load(file))
+            referable = self._referable(networks)
+            envs, within_envs = self.envs.restore(LiveObjects({}).load(file), referable, most_seconds, say)
+            saved = SavedTraining(**LiveObjects(referable | within_envs).load(file))
         self._read_buffer(file, saved)
-        envs = [self._restore_env(index, data, version) for index, data in enumerate(saved.envs)]
         restore_attributes(self.owners.by_name() | networks.by_name(), saved.owners)
         self.model._num_timesteps_at_start = self.model.num_timesteps
+        after_restore(self.owners.callbacks.values())
         self.owners.recorder.restore(saved.recorder)
         set_generator_states(saved.generators)
         if not all(env.episode_goes_on for env in envs):
@@ -91,16 +101,16 @@ class TrainingState:
         why_not_exact = saved.lost + describe_newcomers(self.owners.by_name(), saved.owners)
         for env in envs:
             why_not_exact += env.why_not_exact
-        return Restored(saved.best_files, why_not_exact)
+        return Restored(saved.best_files, why_not_exact, [reason for env in envs for reason in env.why_unchecked])
 
-    def _live_objects(self, networks: Networks) -> LiveObjects:
-        return LiveObjects(self.owners.referable() | networks.referable())
+    def _referable(self, networks: Networks) -> dict[str, Any]:
+        return self.owners.referable() | networks.referable()
 
     def _attributes(self, owner: Any) -> Attributes:
         if isinstance(owner, BaseCallback):
             # A callback's own __getstate__ can leave out what it opens again, such as a file.
             state: Any = owner.__getstate__()
-            return {name: value for name, value in state.items() if name not in _CALLBACK_REBUILT}
+            return {name: value for name, value in state.items() if name not in rebuilt_attributes(owner)}
         if owner is not self.model:
             return attributes_of(owner, without=_WRAPPER_REBUILT)
         attributes = attributes_of(owner, without=_MODEL_REBUILT)
@@ -123,10 +133,6 @@ class TrainingState:
             arrays[name][: saved.filled_rows] = rows
         for name in saved.raw_arrays:
             file.readinto(_memory(arrays[name][: saved.filled_rows]))
-
-    def _restore_env(self, index: int, data: bytes, version: int) -> RestoredEnv:
-        [restored] = self.owners.vec_env.env_method("seedbed_restore", data, version, indices=index)
-        return restored
 
     def _start_new_episodes(self) -> None:
         model = self.model

@@ -1,66 +1,94 @@
 """Builds a run's envs, in the order: env, its wrappers, monitor, the agent's wrappers, vector wrappers."""
 
 import multiprocessing
-import os
 import signal
 from copy import deepcopy
+from enum import Enum, auto
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from seedbed.config.spec import RunSpec
+from seedbed.training.checkpoint.owners import numbered
 from seedbed.training.envs.base import base_env
-from seedbed.training.envs.in_process import InProcessVecEnv
+from seedbed.training.envs.learned import Learned, Learners
 from seedbed.training.envs.monitor import EpisodeMonitor
 from seedbed.training.envs.resumable import Resumable
+from seedbed.training.envs.vector import CoreVecEnv, InProcessVecEnv, OwnProcessVecEnv, env_seed
 from seedbed.training.importing import instantiate
 from seedbed.training.randomness import seed_generators
 
 
+class Use(Enum):
+    """What an env is made for."""
+
+    TRAINING = auto()
+    PLAYING = auto()
+    VIDEO = auto()
+
+
 def training_envs(spec: RunSpec) -> VecEnv:
     """The vector env that a run trains on."""
-    # Workers then share one import of torch, where each would take seconds over its own.
-    multiprocessing.set_forkserver_preload([__name__])
-    makers: list[Any] = [partial(make_env, spec, spec.seed + rank, os.getpid()) for rank in range(spec.n_envs)]
-    vec_env_class = SubprocVecEnv if spec.vec_env == "subprocess" else InProcessVecEnv
-    return _with_vec_wrappers(spec, vec_env_class(makers), spec.seed)
+    own_process = spec.own_process or spec.vec_env == "subprocess"
+    core = _core(spec, Use.TRAINING, spec.n_envs, spec.seed, own_process)
+    if own_process:
+        core.env_method("seedbed_collect_stats")
+    return _with_vec_wrappers(spec, core, spec.seed)
 
 
 def playing_envs(
-    spec: RunSpec, count: int, seed: int, statistics: VecNormalize | None, for_video: bool = False
+    spec: RunSpec, count: int, seed: int, statistics: VecNormalize | None, learned: Learned, use: Use = Use.PLAYING
 ) -> VecEnv:
-    """Envs that see as in training, through the frozen `statistics` of a VecNormalize, and give raw rewards."""
-    makers: list[Any] = [partial(make_env, spec, seed + rank, for_video=for_video) for rank in range(count)]
-    vec_env = _with_vec_wrappers(spec, InProcessVecEnv(makers), seed)
+    """Envs that see as in training, through a VecNormalize's `statistics` and what wrappers `learned`, all frozen."""
+    # A video has one env, in a process that the video step starts for it.
+    core = _core(spec, use, count, seed, own_process=spec.own_process and use != Use.VIDEO)
+    vec_env = _with_vec_wrappers(spec, core, seed)
     if statistics is not None:
         normalizer = next(layer for layer in layers(vec_env) if isinstance(layer, VecNormalize))
         copy_statistics(statistics, normalizer)
         normalizer.training = False
         normalizer.norm_reward = False
+    if learned:
+        core.env_method("seedbed_freeze", learned)
+        learners = vector_learners(vec_env)
+        learners.freeze(learned)
+        core.before_step = learners.undo_step
     return vec_env
 
 
-def make_env(spec: RunSpec, seed: int, trainer_pid: int | None = None, for_video: bool = False) -> gym.Env[Any, Any]:
-    """One env, for training if `trainer_pid` is given and else for playing."""
-    own_process = trainer_pid not in (None, os.getpid())
+def make_env(
+    spec: RunSpec, seed: int, use: Use = Use.PLAYING, index: int = 0, own_process: bool = False
+) -> gym.Env[Any, Any]:
+    """One env with its wrappers. `index` is its place in the vector env."""
     if own_process:
         seed_generators(seed)
         # Ctrl-C reaches the whole process group, and the trainer needs its envs for a last checkpoint.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
-    env = base_env(spec, for_video)
+    env = base_env(spec, for_video=use == Use.VIDEO)
     env.observation_space.seed(seed)
     env.action_space.seed(seed)
     for wrapper in spec.env_wrappers:
         env = instantiate(wrapper, env)
-    if trainer_pid is None:
-        env = gym.wrappers.TimeLimit(env, spec.eval_max_episode_steps)
     env = monitor = EpisodeMonitor(env, spec.info)
+    if use != Use.TRAINING:
+        monitor.max_steps = spec.eval_max_episode_steps
     for wrapper in spec.wrappers:
         env = instantiate(wrapper, env)
-    return Resumable(env, monitor, own_process)
+    if any(map(_insists_on_writing_episodes, wrappers_around(monitor, env))):
+        monitor.writes_info = False
+    return Resumable(env, monitor, index, own_process)
+
+
+def wrappers_around(inner: gym.Env[Any, Any], outermost: Any) -> list[Any]:
+    """The wrappers from the outermost down to the one that holds `inner`."""
+    found = []
+    while outermost is not inner and isinstance(outermost, gym.Wrapper):
+        found.append(outermost)
+        outermost = outermost.env
+    return found
 
 
 def layers(vec_env: VecEnv) -> list[Any]:
@@ -70,6 +98,15 @@ def layers(vec_env: VecEnv) -> list[Any]:
         vec_env = vars(vec_env)["venv"]
         found.append(vec_env)
     return found
+
+
+def vector_learners(vec_env: VecEnv) -> Learners:
+    """The vector wrappers, without the outermost VecNormalize, whose statistics have a file of their own."""
+    *wrappers, _ = layers(vec_env)
+    normalizer = next((layer for layer in wrappers if isinstance(layer, VecNormalize)), None)
+    named = numbered("vec_wrapper", reversed(wrappers))
+    others = {name: wrapper for name, wrapper in named.items() if wrapper is not normalizer}
+    return Learners(others, agents_own=others)
 
 
 def copy_statistics(source: VecNormalize, target: VecNormalize) -> None:
@@ -86,6 +123,24 @@ def close_envs(vec_env: Any) -> None:
     except (EOFError, OSError):  # The worker that crashed has shown its own traceback; end the others.
         for process in vec_env.unwrapped.processes:
             process.kill()
+
+
+def _core(spec: RunSpec, use: Use, count: int, seed: int, own_process: bool) -> CoreVecEnv:
+    # The seeds for playing are far apart as they are.
+    independent = use == Use.TRAINING and spec.env_seeds == "independent"
+    makers = [
+        partial(make_env, spec, env_seed(seed, index, independent), use, index, own_process) for index in range(count)
+    ]
+    if not own_process:
+        return InProcessVecEnv(makers, independent)
+    # Workers then share one import of torch, where each would take seconds over its own.
+    multiprocessing.set_forkserver_preload([__name__])
+    return OwnProcessVecEnv(makers, independent)
+
+
+def _insists_on_writing_episodes(wrapper: Any) -> bool:
+    """Gymnasium's own monitor fails if `info` already has its key."""
+    return isinstance(wrapper, gym.wrappers.RecordEpisodeStatistics) and wrapper._stats_key == "episode"
 
 
 def _with_vec_wrappers(spec: RunSpec, vec_env: VecEnv, seed: int) -> VecEnv:

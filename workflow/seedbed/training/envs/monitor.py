@@ -3,11 +3,14 @@
 import math
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from seedbed.info_keys import info_rule
+from seedbed.training.recording.episodes import Episode
 from seedbed.training.recording.stats import as_number
 
 _COMBINE: dict[str, Callable[[float, float], float]] = {
@@ -17,6 +20,16 @@ _COMBINE: dict[str, Callable[[float, float], float]] = {
     "min": min,
     "max": max,
 }
+
+
+class Measured(NamedTuple):
+    """An episode that has ended."""
+
+    row: Episode
+    # Whether the monitor's `max_steps` ended it.
+    was_cut: bool
+    # The keys that are true or false, that no rule names, and that added up to more than 1.
+    summed_flags: list[str]
 
 
 class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
@@ -35,9 +48,17 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
             if rule not in (*_COMBINE, "ignore"):
                 raise ValueError(f"info[{key!r}] must be one of {', '.join(_COMBINE)} or ignore, not {rule!r}")
         self._rule_by_key: dict[Any, str] = {"TimeLimit.truncated": "ignore"}
-        # An episode that a reset ended early, as an outer time limit does.
-        self.cut_episode: dict[str, Any] | None = None
+        self._flags: list[Any] = []
+        # If it is a list, it gets each episode. Wrappers further out can overwrite `info["episode"]`, but not this.
+        self.ended: list[Measured] | None = None
+        self.writes_info = True
+        # Truncates episodes. Gymnasium's TimeLimit would also rewrite `env.spec`, which some wrappers read.
+        self.max_steps: int | None = None
         self._begin_episode()
+
+    @property
+    def is_in_episode(self) -> bool:
+        return self._length > 0
 
     def _begin_episode(self) -> None:
         self._return = 0.0
@@ -45,27 +66,36 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         self._totals: dict[Any, float] = {}
         self._counts: dict[Any, int] = {}
 
-    def _end_episode(self) -> dict[str, Any]:
+    def _end_episode(self, was_cut: bool = False) -> dict[str, Any]:
         info = {}
         for key, total in self._totals.items():
             info[str(key)] = total / self._counts[key] if self._rule_by_key[key] == "mean" else total
-        episode = {"r": round(self._return, 6), "l": self._length, "info": info}
+        episode_return, length = round(self._return, 6), self._length
+        if self.ended is not None:
+            row = {"return": episode_return, "length": length} | {f"info/{key}": value for key, value in info.items()}
+            summed_flags = [str(key) for key in self._flags if self._totals.get(key, 0) > 1]
+            self.ended.append(Measured(row, was_cut, summed_flags))
         self._begin_episode()
-        return episode
+        return {"r": episode_return, "l": length, "info": info}
+
+    def _first_sight(self, key: Any, value: Any) -> str:
+        rule = self._rule_by_key[key] = info_rule(self.rules, str(key))
+        has_own_rule = key in self.rules or any(fnmatchcase(str(key), glob) for glob in self.rules)
+        if rule == "sum" and not has_own_rule and isinstance(value, bool | np.bool_):
+            self._flags.append(key)
+        return rule
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         if self._length:
-            self.cut_episode = self._end_episode()
+            self._end_episode()  # A wrapper further out has ended it, as a time limit does.
         return self.env.reset(**kwargs)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._return += float(reward)
+        self._return += reward.item() if type(reward) is np.ndarray else float(reward)
         self._length += 1
         for key, value in info.items():
-            rule = self._rule_by_key.get(key)
-            if rule is None:
-                rule = self._rule_by_key[key] = info_rule(self.rules, str(key))
+            rule = self._rule_by_key.get(key) or self._first_sight(key, value)
             if rule == "ignore":
                 continue
             number = as_number(value)
@@ -77,6 +107,9 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
             else:
                 self._totals[key] = number
                 self._counts[key] = 1
-        if terminated or truncated:
-            info = info | {"episode": self._end_episode()}
-        return observation, reward, terminated, truncated, info
+        was_cut = self._length == self.max_steps and not (terminated or truncated)
+        if terminated or truncated or was_cut:
+            episode = self._end_episode(was_cut)
+            if self.writes_info:
+                info = info | {"episode": episode}
+        return observation, reward, terminated, truncated or was_cut, info

@@ -1,0 +1,231 @@
+"""Records what an env was asked to do and a checksum of what it gave, so that a restore can be played and checked.
+
+The record comes in stretches. Some start with an anchor: a snapshot from just before a reset. The journal keeps the
+last two anchors, so a replay from the older passes the end of an episode. It keeps all stretches since the start of
+training while a replay of them is cheap, or while snapshots cannot hold all of the env.
+"""
+
+import math
+import pickle
+import struct
+import time
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from seedbed.training.checkpoint import simulators
+from seedbed.training.checkpoint.outside import Change, OutsideChanges
+from seedbed.training.checkpoint.snapshots import Snapshot, Snapshots
+
+RESET = "reset"
+_STEPS_IN_A_STRETCH = 1000
+# An episode that is longer gets an anchor in its middle.
+LONGEST_SPAN = 50_000
+LEAST_SECONDS_BETWEEN_ANCHORS = 0.5
+# Of the time of training.
+SHARE_FOR_ANCHORS = 0.01
+# How long a replay of all of a run's envs from the start may take, if their snapshots are whole and if they are not.
+CHEAP_REPLAY_SECONDS = 5.0
+NEEDED_REPLAY_SECONDS = 600.0
+_MOST_BYTES = 500_000_000
+
+_OUTCOME = struct.Struct("d??")
+
+
+@dataclass
+class Stretch:
+    """Checkpoints hold its fields by name."""
+
+    anchor: Snapshot | None
+    checksum_before: int
+    checksum_after: int
+    # The actions, and the events that came before the action at each position, pickled and compressed.
+    calls: bytes
+    steps: int
+    seconds: float
+
+
+class Journal:
+    """Steps and resets an env, and records that. Make it as training starts."""
+
+    def __init__(self, snapshots: Snapshots, outside: Mapping[str, Any], changes: OutsideChanges, n_envs: int) -> None:
+        self.env = list(snapshots.owners.layers().values())[-1]
+        self.snapshots = snapshots
+        self.outside = outside
+        self.changes = changes
+        self.n_envs = n_envs
+        self.checksum = 0
+        self.stretches: list[Stretch] = []
+        # Whether the stretches reach back to the start of training.
+        self.is_from_the_start = True
+        self.next_anchor_time = 0.0
+        self._open_stretch(None)
+
+    def step(self, action: Any) -> Any:
+        if len(self.actions) >= _STEPS_IN_A_STRETCH:
+            self._go_on_in_a_new_stretch()
+        changes = self.changes
+        if changes.is_active:
+            self._add_events(changes.before_call())
+        # The env may change the array that it is given.
+        recorded = action.copy() if type(action) is np.ndarray else action
+        started = time.perf_counter()
+        result = self.env.step(action)
+        self.seconds += time.perf_counter() - started
+        if changes.is_active:
+            self._add_events(changes.after_call())
+        self.actions.append(recorded)
+        self.checksum = _with_step(self.checksum, result)
+        return result
+
+    def reset(self, **arguments: Any) -> Any:
+        anchor = None
+        if time.perf_counter() >= self.next_anchor_time:
+            anchor, cost = self._take_anchor()
+            frames = simulators.frames_played(self.snapshots.owners.simulators())
+            self.changes.forget_generators()
+        changes = self.changes.before_call() if self.changes.is_active else []
+        started = time.perf_counter()
+        result = self.env.reset(**arguments)
+        self.seconds += time.perf_counter() - started
+        if self.changes.is_active:
+            changes += self.changes.after_call()
+        # An Atari wrapper's reset after a lost life goes on with the game, whose screen no snapshot holds.
+        if anchor is not None and simulators.frames_played(self.snapshots.owners.simulators()) <= frames:
+            self._anchor_at(anchor, cost)
+        self._add_events([*changes, (RESET, arguments)])
+        self.checksum = _with_observation(self.checksum, result[0])
+        return result
+
+    def closed_stretches(self) -> list[Stretch]:
+        """All that is recorded up to now."""
+        self._add_events(self.changes.changed_attributes())
+        self._close_stretch()
+        self._open_stretch(None)
+        return self.stretches
+
+    def replay(self, stretches: list[Stretch]) -> bool:
+        """Repeats the calls on the env as it is, and says whether it gave the same as when they were recorded."""
+        for stretch in stretches:
+            checksum = stretch.checksum_before
+            actions, events = pickle.loads(zlib.decompress(stretch.calls))
+            for position in range(len(actions) + 1):
+                for kind, event in events.get(position, ()):
+                    if kind == RESET:
+                        checksum = _with_observation(checksum, self.env.reset(**event)[0])
+                    else:
+                        self.changes.repeat(kind, event)
+                if position < len(actions):
+                    checksum = _with_step(checksum, self.env.step(actions[position]))
+            if checksum != stretch.checksum_after:
+                return False
+        return True
+
+    def go_on_from(self, stretches: list[Stretch], is_from_the_start: bool, checksum: int) -> None:
+        """Continues a restored record. With no stretches, the record starts here."""
+        self.stretches = stretches
+        self.is_from_the_start = is_from_the_start
+        self.checksum = checksum
+        self.changes.start_anew()
+        self._open_stretch(None if stretches else self._take_anchor()[0])
+
+    def _add_events(self, events: list[Change]) -> None:
+        if events:
+            self.events.setdefault(len(self.actions), []).extend(events)
+
+    def _open_stretch(self, anchor: Snapshot | None) -> None:
+        self.anchor = anchor
+        self.checksum_before = self.checksum
+        self.actions: list[Any] = []
+        self.events: dict[int, list[Change]] = {}
+        self.seconds = 0.0
+
+    def _close_stretch(self) -> None:
+        calls = zlib.compress(cloudpickle.dumps((_stacked(self.actions), self.events)), 1)
+        self.stretches.append(
+            Stretch(self.anchor, self.checksum_before, self.checksum, calls, len(self.actions), self.seconds)
+        )
+        if self.anchor is not None:
+            self._forget_what_is_not_needed(self.anchor)
+
+    def _go_on_in_a_new_stretch(self) -> None:
+        steps = len(self.actions)
+        if self.anchor is None:
+            for stretch in reversed(self.stretches):
+                steps += stretch.steps
+                if stretch.anchor is not None:
+                    break
+        if steps >= LONGEST_SPAN:
+            self.changes.forget_generators()
+            self._anchor_at(*self._take_anchor())
+        else:
+            self._close_stretch()
+            self._open_stretch(None)
+
+    def _take_anchor(self) -> tuple[Snapshot, float]:
+        started = time.perf_counter()
+        return self.snapshots.take(self.outside), time.perf_counter() - started
+
+    def _anchor_at(self, anchor: Snapshot, cost: float) -> None:
+        self._close_stretch()
+        self._open_stretch(anchor)
+        pause = max(LEAST_SECONDS_BETWEEN_ANCHORS, self.n_envs * cost / SHARE_FOR_ANCHORS)
+        # A check needs two anchors, so the second does not wait.
+        self.next_anchor_time = time.perf_counter() + pause if anchored(self.stretches) else 0.0
+
+    def _forget_what_is_not_needed(self, newest: Snapshot) -> None:
+        anchors = anchored(self.stretches)
+        if len(anchors) < 2:
+            return
+        *older, kept, _ = anchors
+        for index in older:
+            self.stretches[index].anchor = None
+        seconds = self.n_envs * sum(stretch.seconds for stretch in self.stretches)
+        size = self.n_envs * sum(len(stretch.calls) for stretch in self.stretches)
+        if not self.is_from_the_start or seconds > _longest_replay(newest) or size > _MOST_BYTES:
+            del self.stretches[:kept]
+            self.is_from_the_start = False
+
+
+def anchored(stretches: list[Stretch]) -> list[int]:
+    """The positions of the stretches that start with an anchor."""
+    return [index for index, stretch in enumerate(stretches) if stretch.anchor is not None]
+
+
+def _longest_replay(snapshot: Snapshot) -> float:
+    if snapshot.lost_a_memory:
+        return math.inf
+    if snapshot.is_whole and not snapshot.has_sets:
+        return CHEAP_REPLAY_SECONDS
+    return NEEDED_REPLAY_SECONDS
+
+
+def _stacked(actions: list[Any]) -> Any:
+    """The actions as one array, which is far smaller, if its rows are of the same type as they were."""
+    forms = {(type(action), getattr(action, "dtype", None), getattr(action, "shape", None)) for action in actions}
+    if len(forms) == 1 and isinstance(actions[0], np.ndarray | np.generic):
+        return np.array(actions)
+    return actions
+
+
+def _with_step(checksum: int, result: Any) -> int:
+    observation, reward, terminated, truncated, _ = result
+    if type(reward) is np.ndarray:
+        reward = reward.item()
+    return zlib.crc32(_OUTCOME.pack(reward, terminated, truncated), _with_observation(checksum, observation))
+
+
+def _with_observation(checksum: int, observation: Any) -> int:
+    if type(observation) is np.ndarray and observation.dtype != object:
+        return zlib.crc32(observation.tobytes(), checksum)
+    if isinstance(observation, dict):
+        observation = tuple(observation.values())
+    if isinstance(observation, tuple):
+        for part in observation:
+            checksum = _with_observation(checksum, part)
+        return checksum
+    return zlib.crc32(repr(np.asarray(observation).tolist()).encode(), checksum)

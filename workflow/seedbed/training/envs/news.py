@@ -1,0 +1,25 @@
+"""What envs tell Seedbed beside their steps. No wrapper, policy or callback sees it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from seedbed.training.recording.episodes import Episode
+from seedbed.training.recording.stats import Entry
+
+# The key of `info` under which News leaves an env, since that is the only way out of an env's own process.
+NEWS = "seedbed/news"
+
+
+class EndedEpisode(NamedTuple):
+    env_index: int
+    row: Episode
+    # Whether `evaluation.max_episode_steps` ended it.
+    was_cut: bool
+
+
+@dataclass
+class News:
+    episodes: list[EndedEpisode] = field(default_factory=list)
+    # What `add_stat` gave in an env's own process.
+    stats: list[Entry] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

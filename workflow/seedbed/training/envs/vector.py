@@ -1,0 +1,93 @@
+"""The vector envs within all vector wrappers. They step as SB3's do, and take the envs' news out of `info`."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
+
+from seedbed.training.envs.news import NEWS, News
+from seedbed.training.randomness import derived_seed
+
+_IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}
+
+
+def env_seed(seed: int, index: int, independent: bool) -> int:
+    """The seed of one copy of the env."""
+    return derived_seed("env", seed, index) if independent else seed + index
+
+
+class CoreVecEnv(VecEnv):
+    """What both vector envs add to SB3's. Whoever steps them empties `news`."""
+
+    def __init__(self, makers: list[Any], independent_seeds: bool) -> None:
+        super().__init__(makers)  # type: ignore[arg-type, call-arg]
+        self.independent_seeds = independent_seeds
+        self.news: list[News] = []
+        self.before_step: Callable[[], None] | None = None
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        if seed is None:
+            return super().seed()
+        self._seeds = [env_seed(seed, index, self.independent_seeds) for index in range(self.num_envs)]
+        return self._seeds
+
+    def reset(self) -> Any:
+        observations = super().reset()  # type: ignore[safe-super]
+        # An episode that a reset of all envs breaks off is no episode of the task.
+        for info in self.reset_infos:
+            info.pop(NEWS, None)
+        return observations
+
+    def take_news(self) -> list[News]:
+        """What the envs have told since the last call."""
+        news, self.news = self.news, []
+        return news
+
+
+class InProcessVecEnv(CoreVecEnv, DummyVecEnv):
+    """Gives what DummyVecEnv gives, without deep copies of what cannot change."""
+
+    def step_wait(self) -> Any:
+        if self.before_step is not None:
+            self.before_step()
+        infos = []
+        for index, env in enumerate(self.envs):
+            observation, reward, terminated, truncated, info = env.step(self.actions[index])
+            if NEWS in info:
+                self.news.append(info.pop(NEWS))
+            done = terminated or truncated
+            self.buf_rews[index] = reward
+            self.buf_dones[index] = done
+            info["TimeLimit.truncated"] = truncated and not terminated
+            if done:
+                info["terminal_observation"] = observation
+                observation, self.reset_infos[index] = env.reset()
+                if NEWS in self.reset_infos[index]:
+                    self.news.append(self.reset_infos[index].pop(NEWS))
+            self._save_obs(index, observation)
+            if _IMMUTABLE.issuperset(map(type, info.values())):
+                infos.append(info.copy())
+            else:
+                infos.append(deepcopy(info))
+        # SB3 keeps observations that are one array under the key None.
+        observations = self.buf_obs[None].copy() if None in self.buf_obs else self._obs_from_buf()  # type: ignore[index]
+        return observations, self.buf_rews.copy(), self.buf_dones.copy(), infos
+
+
+class OwnProcessVecEnv(CoreVecEnv, SubprocVecEnv):
+    """Runs each env in a process of its own."""
+
+    def step_wait(self) -> Any:
+        if self.before_step is not None:
+            self.before_step()
+        observations, rewards, dones, infos = super().step_wait()
+        for info, reset_info, done in zip(infos, self.reset_infos, dones, strict=True):
+            if NEWS in info:
+                self.news.append(info.pop(NEWS))
+            # A worker sends the info of its last reset again with each step.
+            reset_news = reset_info.pop(NEWS, None)
+            if done and reset_news:
+                self.news.append(reset_news)
+        return observations, rewards, dones, infos
