@@ -24,10 +24,9 @@ def needs(*modules):
 
 @pytest.fixture
 def own_registry():
-    before = dict(gym.registry)
     yield
-    gym.registry.clear()
-    gym.registry.update(before)
+    # Real packages register their ids only once, so theirs must stay.
+    gym.registry.pop("Orchard/Pick-v0", None)
 
 
 def install(name, source):
@@ -66,7 +65,7 @@ def test_any_installed_package_that_registers_an_id_is_found(written, own_regist
     assert not Path("imported").exists()
 
 
-def test_an_unknown_id_says_what_to_install_or_write(own_registry):
+def test_an_unknown_id_says_what_to_install_or_write():
     if not find_spec("panda_gym"):
         with pytest.raises(UserError, match="PandaReach-v3 needs the package panda-gym, which is not installed"):
             base_env(planned(PPO, "PandaReach-v3").spec)
