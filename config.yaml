@@ -4,6 +4,7 @@
 name: quickstart  # outputs go to results/quickstart/
 seeds: 5          # seeds 0 to 4. Intervals need at least 5; use 10 or more for a paper.
 steps: 8e4        # env steps per run
+env_seeds: independent  # no two seeds share an env's random numbers, as they would in plain SB3
 
 envs:
   CartPole-v1:

@@ -8,6 +8,8 @@ ALL = (
     "training_speed",
     "end_to_end",
     "agreement",
+    "zoo_agreement",
+    "env_seeds",
     "checkpoints",
     "monitor",
     "reading",
