@@ -1,4 +1,4 @@
-"""Resumes each family of envs, and each kind of user code, from random save points; and what that costs in long runs."""
+"""Resumes each family of envs and each kind of user code from random save points, and times long runs' restores."""
 
 import argparse
 import contextlib

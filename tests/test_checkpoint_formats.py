@@ -77,7 +77,7 @@ def unbroken_weights(run):
 def assert_ends_with(run, weights, exactly):
     tolerance = 0 if exactly else 1e-5
     torch.testing.assert_close(final_weights(run), weights, rtol=tolerance, atol=tolerance)
-    assert run.result().exact == exactly
+    assert run.result().exact == exactly, run.result().warnings
 
 
 def kill_at(run, step):
@@ -143,6 +143,7 @@ def test_a_format_1_checkpoint_resumes_to_the_releases_weights(study, agent, cap
     Trainer(run).train()
     assert "resumed at step 96" in capsys.readouterr().out
     assert_ends_with(run, unbroken_weights(run), exactly)
+    assert run.result().revision == 1
 
 
 @pytest.mark.parametrize("agent", PAUSED)

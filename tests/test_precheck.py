@@ -206,7 +206,6 @@ def test_a_shared_world_is_found_by_the_episodes_end_and_only_where_copies_meet(
 
 
 # Box2D crashes if this warning of its import is made an error.
-@pytest.mark.filterwarnings("ignore:builtin type .* has no __module__")
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "FrozenLake-v1", "Taxi-v4", "LunarLander-v3"])
 def test_stock_envs_pass(env):
     assert precheck(env) == []

@@ -6,6 +6,8 @@ import yaml
 
 from seedbed.config.experiment import Experiment, load_experiment
 from seedbed.errors import UserError
+from seedbed.plan.plan import Plan
+from seedbed.plan.runs import TrainedRun
 
 
 def experiment_of(arguments: Namespace) -> Experiment:
@@ -20,3 +22,12 @@ def experiment_of(arguments: Namespace) -> Experiment:
         except yaml.YAMLError:
             overrides[key] = value
     return load_experiment(arguments.configfile, overrides)
+
+
+def chosen_runs(plan: Plan, arguments: Namespace) -> list[TrainedRun]:
+    """The trained runs that --env, --agent and --seed leave."""
+    runs = list(plan.trained)
+    for key in ("env", "agent", "seed"):
+        if wanted := getattr(arguments, key):
+            runs = [run for run in runs if str(getattr(run.name, key)) in wanted]
+    return runs

@@ -36,9 +36,16 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("report", "report.report", "write tables, plots and the report without training", reads_config=True)
     add("--partial", action="store_true", help="use what exists now, marked as partial")
 
+    def choice_of_runs(add: Any) -> None:
+        for name in ("env", "agent", "seed"):
+            add(f"--{name}", nargs="+", action="extend", help=f"only these {name}s")
+
+    add = command("retrain", "retrain.retrain", "have the next snakemake train ended runs again", reads_config=True)
+    choice_of_runs(add)
+    add("--old", action="store_true", help="only runs that an earlier revision of the trainer started")
+
     add = command("verify", "verify.verify", "train runs again from nothing and compare", reads_config=True)
-    for name in ("env", "agent", "seed"):
-        add(f"--{name}", nargs="+", action="extend", help=f"only these {name}s")
+    choice_of_runs(add)
     add("--all", action="store_true", help="every seed; without it or --seed, each agent's first on each env")
 
     add = command("clean", "clean.clean", "delete stored runs that no experiment uses", reads_config=True)

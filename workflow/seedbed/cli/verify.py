@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seedbed.bundle import script_command
-from seedbed.cli.experiment import experiment_of
+from seedbed.cli.experiment import chosen_runs, experiment_of
 from seedbed.errors import UserError
 from seedbed.logs.points import Points
 from seedbed.logs.tabular.csv_writer import restore_text
@@ -35,7 +35,7 @@ class _Point(NamedTuple):
 def verify(arguments: Namespace) -> int:
     """Verifies the chosen runs, and gives the exit code."""
     plan = plan_experiment(experiment_of(arguments))
-    chosen = _chosen_runs(plan, arguments)
+    chosen = _runs_to_verify(plan, arguments)
     if not chosen:
         raise UserError("No trained run fits that choice. `seedbed status` lists the runs.")
     differing = 0
@@ -49,11 +49,8 @@ def verify(arguments: Namespace) -> int:
     return 1 if differing else 0
 
 
-def _chosen_runs(plan: Plan, arguments: Namespace) -> list[TrainedRun]:
-    runs = list(plan.trained)
-    for key in ("env", "agent", "seed"):
-        if wanted := getattr(arguments, key):
-            runs = [run for run in runs if str(getattr(run.name, key)) in wanted]
+def _runs_to_verify(plan: Plan, arguments: Namespace) -> list[TrainedRun]:
+    runs = chosen_runs(plan, arguments)
     if arguments.all or arguments.seed:
         return runs
     first_seeds: dict[tuple[str, str], TrainedRun] = {}
@@ -77,6 +74,8 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     causes = differences(record.spec, run.spec.to_dict())
     if not record.exact:
         causes.append("a resume was not exact")
+    if record.revision < again.result.revision and record.warnings:
+        causes.append("an earlier release trained it; see the warnings in its run.json")
     causes += provenance.changes(record.versions, again.result.versions)
     causes += provenance.changes(record.hardware, again.result.hardware)
     if problems and causes:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from seedbed.config.spec import EvaluationRequest, RunSpec
-from seedbed.errors import DamagedFileError, UserError
+from seedbed.errors import UserError
 from seedbed.files import read_json_or, write_json
 from seedbed.plan.jobs import Evaluate
 from seedbed.records import read_record_if_intact, write_record
@@ -11,19 +11,21 @@ from seedbed.results import first_release
 from seedbed.results.record import published_copy
 from seedbed.results.scores import Evaluation, Means, Scores
 from seedbed.status import Status
+from seedbed.steps.audit import audit
 from seedbed.steps.script import limit_math_threads
 from seedbed.store.inputs import require_unchanged_inputs
 from seedbed.store.models import is_whole_model
 from seedbed.store.result import Outcome
-from seedbed.store.run import StoredRun, UnfinishedError
+from seedbed.store.run import StoredRun
 
 
 def evaluate(job: Evaluate) -> None:
     """Writes the run's scores, from the store if it has the run, and else from the models in `runs/`."""
     run, file = job.source.run, job.layout.scores(job.key)
     with job.stamping() as files:
-        outcome = _outcome(job)
-        earlier = _earlier_scores(job, outcome)
+        outcome, spec = _outcome(job)
+        found = audit(run, job.layout.run(job.key), spec, outcome)
+        earlier = _earlier_scores(job, outcome, trust_first_release=not found.rescored_because)
         evaluations = []
         for request in job.requests.all():
             means = {} if outcome.status == Status.DIVERGED else earlier.means(request)
@@ -44,22 +46,24 @@ def stored_evaluation(run: StoredRun, request: EvaluationRequest) -> Means:
     return means
 
 
-def _outcome(job: Evaluate) -> Outcome:
+def _outcome(job: Evaluate) -> tuple[Outcome, RunSpec]:
     run = job.source.run
     try:
-        return run.require_result()
-    except (UnfinishedError, DamagedFileError):
+        return run.require_result(), run.spec()
+    except UserError:
         if record := published_copy(job.layout.run(job.key), run.fingerprint):
-            return record
+            return record, record.run_spec()
         raise
 
 
-def _earlier_scores(job: Evaluate, outcome: Outcome) -> Scores:
+def _earlier_scores(job: Evaluate, outcome: Outcome, trust_first_release: bool) -> Scores:
     fingerprint = job.source.run.fingerprint
     scores = read_record_if_intact(job.layout.scores(job.key), Scores)
     if scores and (scores.fingerprint, scores.weights_sha256) == (fingerprint, outcome.weights_sha256):
         return scores
-    evaluations = [] if job.source.run.has_ended() else first_release.evaluations(job.layout, job.key, fingerprint)
+    evaluations = []
+    if trust_first_release and not job.source.run.has_ended():
+        evaluations = first_release.evaluations(job.layout, job.key, fingerprint)
     return Scores(fingerprint, outcome.weights_sha256, evaluations)
 
 

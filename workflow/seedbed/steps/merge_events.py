@@ -16,6 +16,7 @@ from seedbed.records import fields_of
 from seedbed.results.last_copies import vacate
 from seedbed.results.layout import RUN_CSVS, RUN_FILES
 from seedbed.results.record import TrainedRecord, published_copy, write_run_record
+from seedbed.steps.audit import audit, with_findings
 from seedbed.store.models import MODELS, copy_model, is_whole_model
 from seedbed.store.reading import DamagedRunError, EpisodeTables, read_run
 from seedbed.store.result import Outcome
@@ -61,6 +62,9 @@ def _publish_trained(job: MergeEvents, run: StoredRun) -> tuple[Points, EpisodeT
             raise
         if isinstance(error, DamagedRunError):
             warn(f"{run.folder}: this stored run is damaged: {error.cause}. Its copy in {folder} is kept, and used.")
+        found = audit(run, folder, published.run_spec(), published)
+        if (noted := with_findings(published, found, job.name)) != published:
+            write_run_record(folder, noted)
         return _keep_published(folder, published, run), {}
 
     if published is None or published.weights_sha256 != content.result.weights_sha256:
@@ -73,6 +77,7 @@ def _publish_trained(job: MergeEvents, run: StoredRun) -> tuple[Points, EpisodeT
         fingerprint=run.fingerprint,
         spec=content.spec.to_dict(),
     )
+    record = with_findings(record, audit(run, folder, content.spec, content.result), job.name)
     _publish_models(run, folder, record)
     write_events(folder / MERGED_NAME, content.points, content.attachments)
     write_run_record(folder, record)

@@ -22,7 +22,7 @@ from seedbed.results.record import ImportedRecord, TrainedRecord, read_run_recor
 from seedbed.results.scores import Scores
 from seedbed.results.tables import read_table
 from seedbed.status import Status
-from seedbed.store.result import Outcome
+from seedbed.store.result import CUT_SHARE, Outcome
 from seedbed.store.status import run_status
 from seedbed.training.recording.tags import episode_tag, evaluation_tags, info_alias
 
@@ -43,6 +43,8 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
         spec = record.run_spec()
         run.reductions = _reductions(run, layout.run(merge.key), spec.info)
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
+        if record.cut_episodes:
+            run.warnings.append(_cut_warning(f"{record.cut_episodes:,} episodes of the evaluations in training"))
     if evaluate is None:
         return run
     final = evaluate.requests.final
@@ -117,7 +119,19 @@ def _with_scores(run: RunData, evaluate: Evaluate) -> RunData:
     scores = read_record(evaluate.layout.scores(evaluate.key), Scores)
     final = scores.means(evaluate.requests.final) or {}
     tests = {name: scores.means(request) or {} for name, request in evaluate.requests.tests.items()}
-    return replace(run, score=final["return"], score_source="final_evaluation", tests=tests)
+    warnings = list(run.warnings)
+    requests = {"the final evaluation": evaluate.requests.final}
+    requests |= {f"the test {name}": request for name, request in evaluate.requests.tests.items()}
+    for name, request in requests.items():
+        if share := (scores.means(request) or {}).get(CUT_SHARE):
+            warnings.append(
+                _cut_warning(f"{share * request.episodes:.0f} of the {request.episodes} episodes of {name}")
+            )
+    return replace(run, score=final["return"], score_source="final_evaluation", tests=tests, warnings=warnings)
+
+
+def _cut_warning(episodes: str) -> str:
+    return f"{episodes} were cut by evaluation.max_episode_steps, so their returns cover only part of the task."
 
 
 def _unpublished(jobs: RunJobs) -> RunData:

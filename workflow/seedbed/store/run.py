@@ -156,6 +156,9 @@ class StoredRun:
         """Where the result of an evaluation is kept."""
         return self.folder / "evaluations" / f"{digest(as_plain(request))}.json"
 
+    def drop_evaluations(self) -> None:
+        shutil.rmtree(self.folder / "evaluations", ignore_errors=True)
+
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
         """Keeps other processes off the run for a block, waiting for them if need be."""

@@ -1,7 +1,7 @@
 """How far a run has come, and the lines that tell the terminal and `seedbed status`."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from seedbed.status import StopReason
 from seedbed.store.result import FIRST_REVISION
@@ -58,7 +58,8 @@ class Progress:
     def go_on_from(self, saved: "Progress") -> None:
         """Takes a checkpoint's values, and keeps the warnings that this process has added."""
         added = [text for text in self.warnings if text not in saved.warnings]
-        vars(self).update(vars(saved))
+        for each in fields(self):
+            setattr(self, each.name, getattr(saved, each.name))
         self.warnings = saved.warnings + added
 
 

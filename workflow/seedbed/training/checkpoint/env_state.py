@@ -128,10 +128,10 @@ class EnvState:
     def restore_format_1(self, data: bytes) -> RestoredEnv:
         """Restores the env from a checkpoint of format 1, which has no journal."""
         with ignoring_stats():
-            restored = format_1_envs.restore_env(io.BytesIO(data), self.owners)
+            restored = format_1_envs.restore_env(data, self.owners)
         self._finish(restored.generators, restored.stats)
         self.journal.go_on_from([], is_from_the_start=False, checksum=0)
-        why_unchecked = ["the checkpoint is from a release that kept no evidence for a check"]
+        why_unchecked = [] if restored.is_checked else ["an earlier release wrote the checkpoint, with no journal"]
         why_reset = [] if restored.episode_goes_on else [self._why_reset()]
         return RestoredEnv(restored.episode_goes_on, restored.why_not_exact + why_reset, why_unchecked)
 

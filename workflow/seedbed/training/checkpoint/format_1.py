@@ -7,13 +7,16 @@ of that time, and holds torch objects whole. The orders and tables here describe
 import pickle
 from collections.abc import Callable
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
+
+import gymnasium as gym
 
 from seedbed.training.checkpoint import stable_names
 from seedbed.training.checkpoint.owners import Attributes, EnvOwners, TrainingOwners
 from seedbed.training.checkpoint.pickling import GLOBAL_GENERATORS
 from seedbed.training.checkpoint.saved import SavedTraining
 
+_MOST_LIVE_OBJECTS = 1000
 _STABLE_NAMES = {
     "seedbed.errors.UserError": "code/UserError",
     "seedbed.selfplay.match.Match": "code/Match",
@@ -35,7 +38,14 @@ _MOVED_MODULES = {
 }
 
 
-def read_training(file: BinaryIO, owners: TrainingOwners) -> tuple[SavedTraining, list[bytes]]:
+class Read(NamedTuple):
+    training: SavedTraining
+    envs: list[bytes]
+    # Format 1 stored an env that a callback held as a copy, which then no longer is the env that trains.
+    has_copies_of_envs: bool
+
+
+def read_training(file: BinaryIO, owners: TrainingOwners) -> Read:
     """Reads the state of a run and of each env, and leaves the file at the replay buffer's rows."""
     outermost_first = _known_then(owners.vec_wrappers)[::-1]
     names = ["model", "action_space", *outermost_first, *_known_then(owners.callbacks)]
@@ -44,7 +54,8 @@ def read_training(file: BinaryIO, owners: TrainingOwners) -> tuple[SavedTraining
     arrays = owners.buffer_arrays
     referable = owners.referable()
     live = [referable[name] for name in ["recorder", "vec_env", *arrays, *names]]
-    saved = _Unpickler(file, [*live, owners.rollout_buffer]).load()
+    unpickler = _Unpickler(file, [*live, owners.rollout_buffer])
+    saved = unpickler.load()
 
     attributes = dict(zip(names, saved["owners"], strict=True))
     outermost = outermost_first[0] if outermost_first else "vec_env"
@@ -61,7 +72,12 @@ def read_training(file: BinaryIO, owners: TrainingOwners) -> tuple[SavedTraining
         generators=saved["generators"],
         best_files=saved["extra"],
     )
-    return training, saved["envs"]
+    return Read(training, saved["envs"], unpickler.has_met_an_env)
+
+
+def read_first_env(file: BinaryIO) -> bytes:
+    """Reads only the state of a run's first env, for which no model need be built."""
+    return _Unpickler(file, [None] * _MOST_LIVE_OBJECTS).load()["envs"][0]
 
 
 def read_env(file: BinaryIO, owners: EnvOwners) -> tuple[dict[str, Attributes], dict[str, Any]]:
@@ -115,6 +131,8 @@ def _upgrading(todays_class: Any, upgrade: Callable[[Attributes], None]) -> type
 
 
 class _Unpickler(pickle.Unpickler):
+    has_met_an_env = False
+
     def __init__(self, file: BinaryIO, live: list[Any]) -> None:
         super().__init__(file)
         # The global generators have the positions -2 and -1.
@@ -126,7 +144,9 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         stable_name = _STABLE_NAMES.get(f"{module}.{name}")
         if stable_name is None:
-            return super().find_class(_MOVED_MODULES.get(module, module), name)
+            found = super().find_class(_MOVED_MODULES.get(module, module), name)
+            self.has_met_an_env |= isinstance(found, type) and issubclass(found, gym.Env)
+            return found
         found = stable_names.resolve(stable_name)
         if stable_name in _UPGRADES:
             return _upgrading(found, _UPGRADES[stable_name])

@@ -1,6 +1,7 @@
 """Restores an env from a checkpoint of format 1: by its pickle, or else by a replay of its current episode."""
 
-from typing import Any, BinaryIO, NamedTuple
+import io
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -15,26 +16,31 @@ _SCALAR_TYPES = {bool, int, float, str, type(None)}
 
 class Restored(NamedTuple):
     episode_goes_on: bool
+    is_checked: bool
     why_not_exact: list[str]
     generators: dict[str, Any] | None
     stats: list[Entry]
 
 
-def restore_env(file: BinaryIO, owners: EnvOwners) -> Restored:
+def restore_env(data: bytes, owners: EnvOwners) -> Restored:
     """Puts the saved state into the env and its wrappers."""
     env = owners.env
     # Listed now, since restoring the env may give it other spaces.
     wrappers_and_spaces = owners.wrappers | owners.spaces()
-    attributes, saved = format_1.read_env(file, owners)
+    attributes, saved = format_1.read_env(io.BytesIO(data), owners)
     why_not_exact = saved["lost"] + describe_newcomers(owners.wrappers, attributes)
-    episode_goes_on = True
     if saved["replay"]:
-        episode_goes_on = _replay(env, *saved["episode"])
+        # One episode does not show what such an env keeps from those before.
+        episode_goes_on, is_checked = _replay(env, *saved["episode"]), False
         _restore_plain_data(env, saved["base"])
     else:
+        # The pickle is checked by playing from the end of the episode before, and is then read anew.
+        vars(env).update(saved["base"])
+        episode_goes_on, is_checked = True, _replay(env, *saved["episode"])
+        attributes, saved = format_1.read_env(io.BytesIO(data), owners)
         vars(env).update(saved["base"])
     restore_attributes(wrappers_and_spaces, attributes)
-    return Restored(episode_goes_on, why_not_exact, saved["generators"], saved["stats"])
+    return Restored(episode_goes_on, is_checked, why_not_exact, saved["generators"], saved["stats"])
 
 
 def _replay(env: gym.Env[Any, Any], start: dict[str, Any], actions: list[Any], saved_observation: Any) -> bool:

@@ -81,8 +81,11 @@ class TrainingState:
     def read(self, file: BinaryIO, version: int, most_seconds: float, say: Callable[[str], None]) -> Restored:
         """Restores the run from a state of that version of the checkpoint format. A replay may take `most_seconds`."""
         networks = Networks(self.model)
+        why_unchecked = []
         if version == 1:
-            saved, saved_envs = format_1.read_training(file, self.owners)
+            saved, saved_envs, has_copies_of_envs = format_1.read_training(file, self.owners)
+            if has_copies_of_envs:
+                why_unchecked.append("an earlier release stored the envs that a callback held as copies")
             envs = self.envs.restore_format_1(saved_envs)
         else:
             networks.load_weights(SavedWeights(**LiveObjects({}).load(file)))
@@ -101,7 +104,8 @@ class TrainingState:
         why_not_exact = saved.lost + describe_newcomers(self.owners.by_name(), saved.owners)
         for env in envs:
             why_not_exact += env.why_not_exact
-        return Restored(saved.best_files, why_not_exact, [reason for env in envs for reason in env.why_unchecked])
+            why_unchecked += env.why_unchecked
+        return Restored(saved.best_files, why_not_exact, why_unchecked)
 
     def _referable(self, networks: Networks) -> dict[str, Any]:
         return self.owners.referable() | networks.referable()

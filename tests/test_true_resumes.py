@@ -1,0 +1,185 @@
+"""A resume is called exact only if it was checked."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import nullcontext
+
+import pytest
+from stable_baselines3.common.callbacks import BaseCallback
+
+from helpers import ROOT, outcome, stored, train
+from resume_cases import FAMILIES, USER_CODE, Case, Walk
+from resumes import as_in_a_long_run
+from seedbed.bundle import script_command
+from seedbed.config.experiment import expand
+from seedbed.plan.plan import plan_experiment
+from seedbed.store.checkpoints import checkpoint_files, witness_file
+from seedbed.store.run import PausedError
+from seedbed.training.checkpoint import journal
+from seedbed.training.trainer import Trainer
+
+CASES = FAMILIES | USER_CODE
+HIDDEN = {"episodes": 0}
+
+
+def planned(case, **changes):
+    return plan_experiment(expand(case.config() | changes)).runs[0]
+
+
+def here(name):
+    return f"{__name__}.{name}"
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_long_run_resumes_exactly(name):
+    case = CASES[name]
+    run = planned(case)
+    third = run.spec.steps // 3
+    with as_in_a_long_run():
+        broken = train(run, "broken", kill_at=[2 * third + 28 * run.spec.n_envs], every_steps=third)
+    assert (broken.result().exact, broken.result().warnings, broken.result().segments) == (True, [], 2)
+    assert outcome(broken) == outcome(train(run, "whole"))
+
+
+def test_a_checkpoint_is_checked_even_if_the_kill_comes_right_after_it():
+    run = planned(CASES["a callback holds the envs"])
+    with as_in_a_long_run():
+        broken = train(run, "broken", kill_at=[65, 69, 129], every_steps=4)
+    assert broken.result().exact and outcome(broken) == outcome(train(run, "whole"))
+
+
+def test_a_long_runs_checkpoint_does_not_grow_with_its_steps():
+    sizes = []
+    for steps in (400, 4000):
+        run = planned(Case({"entry_point": "resume_cases.Walk"}, steps=steps))
+        with as_in_a_long_run():
+            sizes.append(checkpoint_files(train(run, str(steps)).checkpoints)[0].stat().st_size)
+    assert sizes[1] < 1.1 * sizes[0]
+
+
+class Endless(Walk):
+    def step(self, action):
+        return *super().step(action)[:3], False, {}
+
+
+def test_an_episode_that_never_ends_gets_anchors_in_its_middle(monkeypatch):
+    monkeypatch.setattr(journal, "LONGEST_SPAN", 1000)
+    run = planned(Case({"entry_point": here("Endless")}, steps=3300))
+    with as_in_a_long_run():
+        broken = train(run, "broken", kill_at=[3250], every_steps=3200)
+    assert broken.result().exact and outcome(broken) == outcome(train(run, "whole"))
+
+
+class HiddenCount(Walk):
+    """Keeps a count where no snapshot looks, and shows it only as an episode starts."""
+
+    def reset(self, *, seed=None, options=None):
+        HIDDEN["episodes"] += 1
+        self.goal = HIDDEN["episodes"]
+        return super().reset(seed=seed)
+
+
+class HiddenInCallback(BaseCallback):
+    def _on_step(self):
+        HIDDEN["episodes"] += 1
+        self.model.ent_coef = HIDDEN["episodes"] / 100
+        return True
+
+
+@pytest.mark.parametrize(
+    ("case", "kill_at", "reason"),
+    [
+        (Case({"entry_point": here("HiddenCount")}), 125, "it had left the course of the process before"),
+        (Case({"entry_point": here("HiddenCount")}), 66, "could not be checked, as a replay of HiddenCount did not"),
+        (
+            Case({"entry_point": "resume_cases.Walk"}, {"callbacks": [here("HiddenInCallback")]}),
+            125,
+            "it had left the course of the process before",
+        ),
+    ],
+)
+@pytest.mark.parametrize("regime", [nullcontext, as_in_a_long_run])
+def test_state_that_no_checkpoint_holds_is_found_out(case, kill_at, reason, regime):
+    with regime():
+        result = train(planned(case), kill_at=[kill_at], every_steps=64).result()
+    [warning] = result.warnings
+    assert not result.exact and "The resume at step 64 is not exact" in warning and reason in warning
+
+
+def test_a_check_that_a_second_kill_cuts_short_goes_on_after_it():
+    run = planned(CASES["a callback holds the envs"])
+    folder = train(run, kill_at=[190], finish=False, every_steps=128)
+    witness = witness_file(checkpoint_files(folder.checkpoints)[0])
+    *marks, last = witness.read_text().splitlines()
+    witness.write_text("\n".join([*marks, last.replace('"digest": "', '"digest": "0')]) + '\n{"step": 2')
+    result = train(run, kill_at=[140], every_steps=8).result()
+    assert not result.exact and "The resume at step 128 is not exact" in result.warnings[0]
+
+
+class Interrupting(BaseCallback):
+    def _on_step(self):
+        if self.num_timesteps == 90:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return True
+
+
+def test_a_pause_leaves_evidence_for_what_a_replay_cannot_check():
+    shared = CASES["a callback and the envs share a list"]
+    run = planned(
+        shared._replace(agent=shared.agent | {"callbacks": [*shared.agent["callbacks"], here("Interrupting")]})
+    )
+    with pytest.raises(PausedError, match="paused at step 96"):
+        Trainer(stored(run)).train()
+    result = train(run).result()
+    assert (result.exact, result.warnings) == (True, [])
+    assert result.weights_sha256 == train(planned(shared), "whole").result().weights_sha256
+
+
+def test_a_box2d_run_with_no_time_for_its_replay_is_not_called_exact(monkeypatch):
+    monkeypatch.setattr("seedbed.training.trainer._ALWAYS_TIME_TO_REPLAY_SECONDS", 0)
+    run = planned(CASES["Box2D: BipedalWalker-v3"])
+    folder = train(run, kill_at=[900], finish=False, every_steps=800)
+    with pytest.raises(PausedError):
+        Trainer(folder, deadline=0.0).train()
+    result = train(run).result()
+    assert not result.exact and "BipedalWalker" in result.warnings[0]
+
+
+def test_a_larger_budget_on_box2d_equals_a_run_made_at_it():
+    case = CASES["Box2D: BipedalWalker-v3"]
+    train(planned(case, steps=704))
+    continued = train(planned(case))
+    assert continued.result().exact and "Continued from step 704" in continued.result().warnings[0]
+    assert outcome(continued) == outcome(train(planned(case), "whole"))
+
+
+COUNTING = """
+import itertools
+import resume_cases
+
+COUNT = itertools.count()
+
+class Counting(resume_cases.SetOrder):
+    def step(self, action):
+        self.goal = next(COUNT) / 100
+        return super().step(action)
+"""
+
+
+def test_a_larger_budget_that_cannot_continue_exactly_starts_afresh_in_a_new_process(tmp_path):
+    (tmp_path / "counting.py").write_text(COUNTING)
+    case = Case({"entry_point": "counting.Counting"})
+
+    def trained(run):
+        paths = os.pathsep.join([str(ROOT / "benchmarks"), *sys.path])
+        subprocess.run([*script_command("train"), run.folder], check=True, env=os.environ | {"PYTHONPATH": paths})
+        return run.result()
+
+    trained(stored(planned(case, steps=96)))
+    longer = trained(stored(planned(case)))
+    assert (longer.exact, longer.segments) == (True, 1)
+    assert "Started afresh" in longer.warnings[0] and "could not be continued exactly" in longer.warnings[0]
+    # The two processes also list a set of strings alike.
+    assert longer.weights_sha256 == trained(stored(planned(case), "whole")).weights_sha256
