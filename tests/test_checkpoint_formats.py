@@ -37,6 +37,8 @@ PAUSED = {
     "matcher": "a2693a4603fd2553ebb7",
     "evader": "0e21e7f30c1c2635a1aa",
 }
+# Format 1 holds too little to play their last episode again, as for an env that draws from the global generator.
+UNCHECKED = {"callback", "subprocess", "labelled", "evader"}
 # The one such run in format-1.tar.xz.
 PAUSED_DQN = "3e2fee5b0d6af0e9fa24"
 
@@ -77,7 +79,10 @@ def unbroken_weights(run):
 def assert_ends_with(run, weights, exactly):
     tolerance = 0 if exactly else 1e-5
     torch.testing.assert_close(final_weights(run), weights, rtol=tolerance, atol=tolerance)
-    assert run.result().exact == exactly, run.result().warnings
+    is_unchecked = run.options().agent in UNCHECKED
+    assert run.result().exact == (exactly and not is_unchecked)
+    if exactly and is_unchecked:
+        assert "could not be checked, as an earlier release wrote" in run.result().warnings[0]
 
 
 def kill_at(run, step):
