@@ -11,6 +11,7 @@ ALL = (
     "zoo_agreement",
     "env_seeds",
     "checkpoints",
+    "resumes",
     "monitor",
     "reading",
     "writing",

@@ -220,7 +220,7 @@ def _with_step(checksum: int, result: Any) -> int:
 
 
 def _with_observation(checksum: int, observation: Any) -> int:
-    if type(observation) is np.ndarray and observation.dtype != object:
+    if type(observation) is np.ndarray and not observation.dtype.hasobject:
         return zlib.crc32(observation.tobytes(), checksum)
     if isinstance(observation, dict):
         observation = tuple(observation.values())
