@@ -23,6 +23,7 @@ from seedbed.training.checkpoint.snapshots import Snapshot, Snapshots
 
 RESET = "reset"
 _STEPS_IN_A_STRETCH = 1000
+_STEPS_PER_TIMED_STEP = 25
 # An episode that is longer gets an anchor in its middle.
 LONGEST_SPAN = 50_000
 LEAST_SECONDS_BETWEEN_ANCHORS = 0.5
@@ -66,20 +67,25 @@ class Journal:
         self._open_stretch(None)
 
     def step(self, action: Any) -> Any:
-        if len(self.actions) >= _STEPS_IN_A_STRETCH:
-            self._go_on_in_a_new_stretch()
-        changes = self.changes
-        if changes.is_active:
-            self._add_events(changes.before_call())
         # The env may change the array that it is given.
         recorded = action.copy() if type(action) is np.ndarray else action
-        started = time.perf_counter()
-        result = self.env.step(action)
-        self.seconds += time.perf_counter() - started
-        if changes.is_active:
-            self._add_events(changes.after_call())
+        if len(self.actions) % _STEPS_PER_TIMED_STEP and not self.changes.is_active:
+            result = self.env.step(action)
+        else:
+            result = self._watched_step(action)
         self.actions.append(recorded)
         self.checksum = _with_step(self.checksum, result)
+        return result
+
+    def _watched_step(self, action: Any) -> Any:
+        if len(self.actions) >= _STEPS_IN_A_STRETCH:
+            self._go_on_in_a_new_stretch()
+        self._add_events(self.changes.before_call())
+        started = time.perf_counter()
+        result = self.env.step(action)
+        if len(self.actions) % _STEPS_PER_TIMED_STEP == 0:
+            self.seconds += _STEPS_PER_TIMED_STEP * (time.perf_counter() - started)
+        self._add_events(self.changes.after_call())
         return result
 
     def reset(self, **arguments: Any) -> Any:
@@ -206,17 +212,20 @@ def _longest_replay(snapshot: Snapshot) -> float:
 
 def _stacked(actions: list[Any]) -> Any:
     """The actions as one array, which is far smaller, if its rows are of the same type as they were."""
-    forms = {(type(action), getattr(action, "dtype", None), getattr(action, "shape", None)) for action in actions}
-    if len(forms) == 1 and isinstance(actions[0], np.ndarray | np.generic):
+    if len(set(map(type, actions))) != 1:
+        return actions
+    first = actions[0]
+    if type(first) is np.ndarray and first.ndim and len({(each.dtype, each.shape) for each in actions}) == 1:
         return np.array(actions)
-    return actions
+    return np.array(actions, first.dtype) if isinstance(first, np.number) else actions
 
 
 def _with_step(checksum: int, result: Any) -> int:
     observation, reward, terminated, truncated, _ = result
-    if type(reward) is np.ndarray:
-        reward = reward.item()
-    return zlib.crc32(_OUTCOME.pack(reward, terminated, truncated), _with_observation(checksum, observation))
+    outcome = _OUTCOME.pack(reward.item() if type(reward) is np.ndarray else reward, terminated, truncated)
+    if type(observation) is np.ndarray and not observation.dtype.hasobject:
+        return zlib.crc32(observation.tobytes() + outcome, checksum)  # The usual case, in one call.
+    return zlib.crc32(outcome, _with_observation(checksum, observation))
 
 
 def _with_observation(checksum: int, observation: Any) -> int:
