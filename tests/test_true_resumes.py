@@ -1,16 +1,19 @@
 """A resume is called exact only if it was checked."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
 from contextlib import nullcontext
 
+import pandas as pd
 import pytest
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 from helpers import ROOT, outcome, stored, train
-from resume_cases import FAMILIES, USER_CODE, Case, Walk
+from resume_cases import FAMILIES, USER_CODE, Case, Walk, stock
 from resumes import as_in_a_long_run
 from seedbed.bundle import script_command
 from seedbed.config.experiment import expand
@@ -41,6 +44,71 @@ def test_a_long_run_resumes_exactly(name):
         broken = train(run, "broken", kill_at=[2 * third + 28 * run.spec.n_envs], every_steps=third)
     assert (broken.result().exact, broken.result().warnings, broken.result().segments) == (True, [], 2)
     assert outcome(broken) == outcome(train(run, "whole"))
+
+
+class AnyTypes(Walk):
+    def __init__(self):
+        super().__init__()
+        self.generator = random.Random(1)
+        self.table = pd.DataFrame({"visits": [0.0]})
+        self.network = torch.nn.Linear(1, 1)
+        self.visits = lambda: self.table.at[0, "visits"]
+        self.callback = None
+
+    def noise(self):
+        self.table.at[0, "visits"] += 1
+        calls = self.callback.n_calls if self.callback else 0
+        return self.generator.random() + self.network(torch.ones(1)).item() + (self.visits() + calls) / 100
+
+
+class Unpicklable(Walk):
+    def __init__(self):
+        super().__init__()
+        self.numbers = (number % 7 for number in range(10**6))
+
+    def noise(self):
+        return next(self.numbers)
+
+
+class Introduces(BaseCallback):
+    def _on_training_start(self):
+        self.training_env.envs[0].unwrapped.callback = self
+
+    def _on_step(self):
+        return True
+
+
+class Gravity(BaseCallback):
+    def _on_training_start(self):
+        self.gravity = self.training_env.envs[0].unwrapped.model.opt.gravity
+
+    def _on_step(self):
+        self.gravity[2] = self.n_calls / 100 - 9.8
+        return True
+
+
+SB3 = "stable_baselines3.common"
+FURTHER = {
+    "attributes of any type, and a callback": Case(
+        {"entry_point": here("AnyTypes")}, {"callbacks": [here("Introduces")]}
+    ),
+    "an attribute that cannot be pickled": Case({"entry_point": here("Unpicklable")}),
+    "a callback holds an array of MuJoCo's": Case(stock("Hopper-v5"), {"callbacks": [here("Gravity")]}),
+    "wrappers with a file and a clock": Case(
+        stock("LunarLander-v3", 25),
+        {"wrappers": ["gymnasium.wrappers.RecordEpisodeStatistics", {f"{SB3}.monitor.Monitor": {"filename": "m"}}]},
+    ),
+    "a progress bar": Case(stock("Acrobot-v1"), {"callbacks": [f"{SB3}.callbacks.ProgressBarCallback"]}),
+}
+
+
+@pytest.mark.filterwarnings("ignore:rich is experimental")
+@pytest.mark.parametrize("name", FURTHER)
+def test_further_user_code_resumes_exactly_twice(name):
+    run = planned(FURTHER[name])
+    with as_in_a_long_run():
+        broken = train(run, "broken", kill_at=[126, 190], every_steps=64).result()
+    assert (broken.exact, broken.weights_sha256) == (True, train(run, "whole").result().weights_sha256)
 
 
 def test_a_checkpoint_is_checked_even_if_the_kill_comes_right_after_it():

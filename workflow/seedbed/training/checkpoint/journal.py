@@ -7,6 +7,7 @@ training while a replay of them is cheap, or while snapshots cannot hold all of 
 
 import math
 import pickle
+import statistics
 import struct
 import time
 import zlib
@@ -84,7 +85,7 @@ class Journal:
         started = time.perf_counter()
         result = self.env.step(action)
         if len(self.actions) % _STEPS_PER_TIMED_STEP == 0:
-            self.seconds += _STEPS_PER_TIMED_STEP * (time.perf_counter() - started)
+            self.step_seconds.append(time.perf_counter() - started)
         self._add_events(self.changes.after_call())
         return result
 
@@ -97,7 +98,7 @@ class Journal:
         changes = self.changes.before_call() if self.changes.is_active else []
         started = time.perf_counter()
         result = self.env.reset(**arguments)
-        self.seconds += time.perf_counter() - started
+        self.reset_seconds += time.perf_counter() - started
         if self.changes.is_active:
             changes += self.changes.after_call()
         # An Atari wrapper's reset after a lost life goes on with the game, whose screen no snapshot holds.
@@ -148,12 +149,14 @@ class Journal:
         self.checksum_before = self.checksum
         self.actions: list[Any] = []
         self.events: dict[int, list[Change]] = {}
-        self.seconds = 0.0
+        self.step_seconds: list[float] = []
+        self.reset_seconds = 0.0
 
     def _close_stretch(self) -> None:
         calls = zlib.compress(cloudpickle.dumps((_stacked(self.actions), self.events)), 1)
+        seconds = self.reset_seconds + len(self.actions) * statistics.fmean(self.step_seconds or [0])
         self.stretches.append(
-            Stretch(self.anchor, self.checksum_before, self.checksum, calls, len(self.actions), self.seconds)
+            Stretch(self.anchor, self.checksum_before, self.checksum, calls, len(self.actions), seconds)
         )
         if self.anchor is not None:
             self._forget_what_is_not_needed(self.anchor)
