@@ -267,7 +267,7 @@ def test_cut_episodes_are_counted_and_warned_of(limit, score, warned):
     results, findings = report_on(config | {"evaluation": EVALUATION | {"max_episode_steps": limit}})
     assert results.scores["score"].tolist() == [score]
     assert results.record("ten", "a2c")["cut_episodes"] == (4 if warned else 0)
-    assert any("10 of the 10 episodes of the final evaluation were cut" in text for text in findings.warnings) == warned
+    assert any("4 in the evaluations during training, 10 in the final" in text for text in findings.warnings) == warned
 
 
 class Level(gym.Wrapper):

@@ -1,5 +1,6 @@
 """Finds what a reader should know before trusting the tables and figures."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,6 +23,7 @@ def about_runs(runs: list[RunData], tags: list[str]) -> Iterator[str]:
     """Warnings about the runs of one agent on one env, whose curves show these tags."""
     place = f"{runs[0].agent} on {runs[0].env}"
     yield from _own_warnings(place, runs)
+    yield from _cut_episodes(place, runs)
     diverged = [run.seed for run in runs if run.status == Status.DIVERGED]
     if diverged:
         yield f"{place}: {len(diverged)} of {len(runs)} runs diverged (seed {some(diverged)}). Means leave them out."
@@ -39,6 +41,16 @@ def _own_warnings(place: str, runs: list[RunData]) -> Iterator[str]:
             seeds_by_text.setdefault(text, []).append(run.seed)
     for text, seeds in seeds_by_text.items():
         yield f"{place}, seed {some(seeds)}: {text}"
+
+
+def _cut_episodes(place: str, runs: list[RunData]) -> Iterator[str]:
+    counts = sum((Counter(run.cut_episodes) for run in runs), Counter())
+    if counts:
+        listed = ", ".join(f"{count:,} in {name}" for name, count in counts.items())
+        yield (
+            f"{place}: evaluation.max_episode_steps cut episodes short, so their returns cover only part of the "
+            f"task: {listed}."
+        )
 
 
 def _short_runs(place: str, runs: list[RunData]) -> Iterator[str]:

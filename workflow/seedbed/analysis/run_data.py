@@ -49,6 +49,8 @@ class RunData:
     final_deterministic: bool = True
     # How each tag that comes from a key of `info` was reduced over an episode: "sum", "mean" and so on.
     reductions: dict[str, str] = field(default_factory=dict)
+    # How many episodes `max_episode_steps` ended, by the words for each kind of evaluation.
+    cut_episodes: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def _rows_by_tag(self) -> dict[str, np.ndarray]:

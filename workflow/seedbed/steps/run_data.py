@@ -43,8 +43,6 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
         spec = record.run_spec()
         run.reductions = _reductions(run, layout.run(merge.key), spec.info)
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
-        if record.cut_episodes:
-            run.warnings.append(_cut_warning(f"{record.cut_episodes:,} episodes of the evaluations in training"))
     if evaluate is None:
         return run
     final = evaluate.requests.final
@@ -86,6 +84,7 @@ def _trained(record: TrainedRecord, points: Points) -> RunData:
         warnings=record.warnings,
         origin=_origin(record),
         engine=spec.engine,
+        cut_episodes={"the evaluations during training": record.cut_episodes},
     )
 
 
@@ -119,19 +118,12 @@ def _with_scores(run: RunData, evaluate: Evaluate) -> RunData:
     scores = read_record(evaluate.layout.scores(evaluate.key), Scores)
     final = scores.means(evaluate.requests.final) or {}
     tests = {name: scores.means(request) or {} for name, request in evaluate.requests.tests.items()}
-    warnings = list(run.warnings)
-    requests = {"the final evaluation": evaluate.requests.final}
+    cut = dict(run.cut_episodes)
+    requests = {"the final evaluations": evaluate.requests.final}
     requests |= {f"the test {name}": request for name, request in evaluate.requests.tests.items()}
     for name, request in requests.items():
-        if share := (scores.means(request) or {}).get(CUT_SHARE):
-            warnings.append(
-                _cut_warning(f"{share * request.episodes:.0f} of the {request.episodes} episodes of {name}")
-            )
-    return replace(run, score=final["return"], score_source="final_evaluation", tests=tests, warnings=warnings)
-
-
-def _cut_warning(episodes: str) -> str:
-    return f"{episodes} were cut by evaluation.max_episode_steps, so their returns cover only part of the task."
+        cut[name] = round((scores.means(request) or {}).get(CUT_SHARE, 0) * request.episodes)
+    return replace(run, score=final["return"], score_source="final_evaluation", tests=tests, cut_episodes=cut)
 
 
 def _unpublished(jobs: RunJobs) -> RunData:
