@@ -110,9 +110,9 @@ def cost(name: str, env: dict[str, Any], agent: dict[str, Any], steps: int) -> N
                 seconds["checkpoint"] = self.progress.checkpoint_seconds
             raise PausedError("measured")
 
-        def _restore(self, saved: Any) -> None:
+        def begin(self) -> None:
             started = time.perf_counter()
-            super()._restore(saved)
+            super().begin()
             seconds["restore"] = time.perf_counter() - started
             assert self.progress.exact, self.progress.warnings
 

@@ -206,7 +206,7 @@ def test_a_pause_leaves_evidence_for_what_a_replay_cannot_check():
 
 
 def test_a_box2d_run_with_no_time_for_its_replay_is_not_called_exact(monkeypatch):
-    monkeypatch.setattr("seedbed.training.trainer._ALWAYS_TIME_TO_REPLAY_SECONDS", 0)
+    monkeypatch.setattr("seedbed.training.resuming._ALWAYS_TIME_TO_REPLAY_SECONDS", 0)
     run = planned(CASES["Box2D: BipedalWalker-v3"])
     folder = train(run, kill_at=[900], finish=False, every_steps=800)
     with pytest.raises(PausedError):

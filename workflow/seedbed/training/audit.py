@@ -46,7 +46,7 @@ def audit_run(spec: RunSpec, outcome: Outcome, has_statistics: bool) -> Audit:
             name, source = type(wrapper).__name__, _source(type(wrapper))
             if isinstance(wrapper, _MONITORS) or '["episode"] =' in source.replace("'", '"'):
                 rescored_because.append(f"returns were taken from {name}, and not from the task")
-            elif "spec.max_episode_steps" in source:
+            elif "max_episode_steps" in source and not isinstance(wrapper, gym.wrappers.TimeLimit):
                 rescored_because.append(f"evaluations gave {name} another time limit than training did")
 
         learners = vector_learners(vec_env)

@@ -15,15 +15,13 @@ from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 from seedbed.files import write_file
 from seedbed.status import StopReason
 from seedbed.store import provenance
-from seedbed.store.checkpoints import SavedCheckpoint, prune_checkpoints
+from seedbed.store.checkpoints import prune_checkpoints
 from seedbed.store.result import REVISION
-from seedbed.store.run import PausedError, StartAfreshError, StoredRun
+from seedbed.store.run import PausedError, StoredRun
 from seedbed.training import agents
 from seedbed.training.callbacks import build_callbacks
 from seedbed.training.checkpoint.checkpointer import Checkpointer, find_checkpoint, has_outside_code, require_disk_space
 from seedbed.training.checkpoint.owners import TrainingOwners
-from seedbed.training.checkpoint.state import Restored
-from seedbed.training.checkpoint.witness import WitnessCheck, read_marks
 from seedbed.training.envs.building import close_envs, layers, training_envs
 from seedbed.training.hooks import StepHook, with_rollout_hooks
 from seedbed.training.interrupts import Interrupts
@@ -35,12 +33,12 @@ from seedbed.training.recording.episodes import Episode
 from seedbed.training.recording.recorder import open_recorder
 from seedbed.training.recording.stats import collect_stats
 from seedbed.training.result import build_result, closing_line
+from seedbed.training.resuming import Resuming
 from seedbed.training.stopping import StopRules
 from seedbed.training.timing import Phase, Timer
 
 _STEPS_BETWEEN_NAN_CHECKS = 256
 _LINGER_SECONDS = 5.0
-_ALWAYS_TIME_TO_REPLAY_SECONDS = 5.0
 
 
 class _Pause(NamedTuple):
@@ -113,40 +111,14 @@ class Trainer:
     def begin(self) -> None:
         """Restores the checkpoint, if there is one, once `learn` and the callbacks have started."""
         self.checkpointer = Checkpointer(self.run, self.owners, self.progress, self.timer, self.machine)
-        self.witness_check = WitnessCheck(self.progress, self.checkpointer.digest_of_state, self._not_exact)
+        self.resuming = Resuming(self.run, self.checkpointer, self.lines)
         if self.saved is not None:
-            self._restore(self.saved)
+            self.evaluation.best_files = self.resuming.restore(self.saved, self.interrupts)
         self.interrupts.start_timing()
         self.first_step = self.rollout_start = self.model.num_timesteps
         self.timer.start()
         self.lines.start(self.first_step)
         self.lines.say(f"resumed at step {self.first_step:,}" if self.saved else "started")
-
-    def _restore(self, saved: SavedCheckpoint) -> None:
-        # A job that spent all its time on replaying the envs would be submitted for ever.
-        most_seconds = max(self.interrupts.seconds_left() / 2, _ALWAYS_TIME_TO_REPLAY_SECONDS)
-        with self.interrupts.leaving_on_signals():
-            restored = self.checkpointer.restore(saved, most_seconds, self.lines.say)
-        self.evaluation.best_files = restored.best_files
-        if self.run.is_adopted(saved):
-            self._require_exact_continuation(restored)
-        for reason in restored.why_not_exact:
-            self._not_exact(saved.step, reason)
-        if not restored.why_not_exact:
-            marks = read_marks(saved, self.run.segments, self.spec.n_envs)
-            self.witness_check.expect(saved.step, marks, restored.why_unchecked)
-
-    def _require_exact_continuation(self, restored: Restored) -> None:
-        reasons = restored.why_not_exact + restored.why_unchecked
-        if not self.progress.exact:
-            reasons.append("one of its resumes was not exact")
-        if reasons:
-            self.run.give_up_adopted(f"it could not be continued exactly, as {reasons[0]}")
-            raise StartAfreshError
-
-    def _not_exact(self, step: int, reason: str) -> None:
-        self.progress.exact = False
-        self.lines.warn(f"The resume at step {step} is not exact: {reason}.")
 
     def between_updates(self) -> bool:
         """Evaluates, checkpoints or pauses where that is due, and says whether to go on.
@@ -194,7 +166,7 @@ class Trainer:
         if episodes or step >= self.checkpointer.witness.next_step:
             self.checkpointer.witness.after_step(step, len(episodes))
         if self.progress.marks:
-            self.witness_check.after_step(step, episodes)
+            self.resuming.check.after_step(step, episodes)
         for episode in episodes:
             recorder.add_episode(step, episode)
         if self.pause is not None:
@@ -243,7 +215,7 @@ class Trainer:
 
     def _finish(self) -> None:
         step = self.model.num_timesteps
-        self.witness_check.finish()
+        self.resuming.check.finish()
         diverged = not agents.weights_are_finite(self.model)
         can_be_continued = not diverged and self.spec.steps is not None and self.spec.why_budget_matters() is None
         if diverged:

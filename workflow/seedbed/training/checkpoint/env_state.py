@@ -10,6 +10,7 @@ from seedbed.training.checkpoint.journal import Journal, anchored
 from seedbed.training.checkpoint.outside import OutsideChanges
 from seedbed.training.checkpoint.owners import EnvOwners, describe_newcomers
 from seedbed.training.checkpoint.pickling import LiveObjects
+from seedbed.training.checkpoint.reachable import reachable
 from seedbed.training.checkpoint.saved import SavedEnv
 from seedbed.training.checkpoint.snapshots import Snapshots
 from seedbed.training.envs.monitor import EpisodeMonitor
@@ -64,7 +65,7 @@ class EnvState:
 
     def reachable(self) -> dict[str, Any]:
         """The env's objects that other code in its process may hold, by their paths."""
-        return self.owners.reachable(self.outside)
+        return reachable(self.owners, self.outside)
 
     def save(self, outside: Mapping[str, Any]) -> bytes:
         saved = SavedEnv(

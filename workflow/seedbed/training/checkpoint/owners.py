@@ -5,13 +5,8 @@ follow, as in `callback/Annealer/0`. So one more wrapper or callback changes no 
 all start with `env`, and no other does. From outside, they have `copy/N/` before them.
 """
 
-import logging
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from enum import Enum
-from itertools import islice
-from operator import itemgetter
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
@@ -19,7 +14,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.training.checkpoint.pickling import LiveObjects, chooses_its_state, is_immutable
+from seedbed.training.checkpoint.pickling import LiveObjects
 from seedbed.training.checkpoint.simulators import only_draws, parts_of, simulators_of
 from seedbed.training.checkpoint.stable_names import is_internal
 
@@ -34,9 +29,6 @@ _FILLED_IN_ORDER = {
 
 # The attributes of an env or a wrapper that its construction gives.
 ENV_REBUILT = {"env", "spec", "_cached_spec", "_saved_kwargs"}
-_MOST_REACHABLE = 2000
-_MOST_PARTS = 300
-_NO_STATE = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType, Enum, logging.Logger)
 
 
 @runtime_checkable
@@ -114,35 +106,6 @@ class EnvOwners:
         if isinstance(self.env, HasConstants):
             found |= {f"env.{name}": value for name, value in self.env.seedbed_constants().items()}
         return found
-
-    def reachable(self, outside: Mapping[str, Any]) -> dict[str, Any]:
-        """Those, and the mutable objects within the layers by each of their paths, the nearest first."""
-        found = self.referable()
-        seen = {id(each) for each in [*found.values(), *outside.values()]}
-        fixed = set(seen)
-        pending = deque(self.layers().items())
-        room = _MOST_REACHABLE
-        while pending and room > 0:
-            name, holder = pending.popleft()
-            for step, value in islice(_parts(holder), _MOST_PARTS):
-                if is_immutable(value) or isinstance(value, _NO_STATE) or id(value) in fixed:
-                    continue
-                found[name + step] = value
-                room -= 1
-                if id(value) not in seen:
-                    seen.add(id(value))
-                    pending.append((name + step, value))
-        return found
-
-
-def _parts(holder: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(holder, list | tuple):
-        yield from ((f"[{index}]", item) for index, item in enumerate(holder))
-    elif type(holder) in (dict, defaultdict, OrderedDict):
-        yield from ((f"[{key!r}]", item) for key, item in holder.items() if isinstance(key, str | int))
-    elif not chooses_its_state(holder) or isinstance(holder, gym.Env):
-        attributes = sorted(getattr(holder, "__dict__", {}).items(), key=itemgetter(0))
-        yield from ((f".{name}", value) for name, value in attributes if name not in ENV_REBUILT)
 
 
 def attributes_of(owner: Any, without: Collection[str] = ()) -> Attributes:

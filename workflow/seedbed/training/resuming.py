@@ -1,0 +1,49 @@
+"""Takes a run on from a checkpoint, and judges whether that is exact."""
+
+from seedbed.store.checkpoints import SavedCheckpoint
+from seedbed.store.run import StartAfreshError, StoredRun
+from seedbed.training.checkpoint.checkpointer import Checkpointer
+from seedbed.training.checkpoint.state import Restored
+from seedbed.training.checkpoint.witness import WitnessCheck, read_marks
+from seedbed.training.interrupts import Interrupts
+from seedbed.training.progress import ProgressLines
+
+_ALWAYS_TIME_TO_REPLAY_SECONDS = 5.0
+
+
+class Resuming:
+    """Restores a checkpoint. The trainer then feeds each step to `check`, for as long as the progress has marks."""
+
+    def __init__(self, run: StoredRun, checkpointer: Checkpointer, lines: ProgressLines) -> None:
+        self.run = run
+        self.checkpointer = checkpointer
+        self.progress = checkpointer.progress
+        self.lines = lines
+        self.check = WitnessCheck(self.progress, checkpointer.digest_of_state, self._not_exact)
+
+    def restore(self, saved: SavedCheckpoint, interrupts: Interrupts) -> dict[str, bytes]:
+        """Gives the best model's files. Raises StartAfreshError if a smaller budget's run cannot go on exactly."""
+        # A job that spent all its time on replaying the envs would be submitted for ever.
+        most_seconds = max(interrupts.seconds_left() / 2, _ALWAYS_TIME_TO_REPLAY_SECONDS)
+        with interrupts.leaving_on_signals():
+            restored = self.checkpointer.restore(saved, most_seconds, self.lines.say)
+        if self.run.is_adopted(saved):
+            self._require_exact_continuation(restored)
+        for reason in restored.why_not_exact:
+            self._not_exact(saved.step, reason)
+        if not restored.why_not_exact:
+            marks = read_marks(saved, self.run.segments, self.checkpointer.model.n_envs)
+            self.check.expect(saved.step, marks, restored.why_unchecked)
+        return restored.best_files
+
+    def _require_exact_continuation(self, restored: Restored) -> None:
+        reasons = restored.why_not_exact + restored.why_unchecked
+        if not self.progress.exact:
+            reasons.append("one of its resumes was not exact")
+        if reasons:
+            self.run.give_up_adopted(f"it could not be continued exactly, as {reasons[0]}")
+            raise StartAfreshError
+
+    def _not_exact(self, step: int, reason: str) -> None:
+        self.progress.exact = False
+        self.lines.warn(f"The resume at step {step} is not exact: {reason}.")
