@@ -201,6 +201,34 @@ def test_a_curriculum_reaches_evaluation_only_if_it_asks_to(env_wrappers, wrappe
     assert played.step(np.array([0]))[0].item() == first_observation
 
 
+class Jitter:
+    def __init__(self):
+        self.mean, self.std, self.generator = 0.0, 1.0, np.random.default_rng(0)
+
+
+class NoiseAndTime(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.jitter, self.count = Jitter(), 0
+
+    def step(self, action):
+        self.count += 1
+        result = super().step(action)
+        if result[2]:
+            self.count = 0
+        return result
+
+    def observation(self, observation):
+        return np.float32([self.count + self.jitter.generator.uniform(0, 0.5)])
+
+
+def test_noise_and_the_time_within_an_episode_are_no_statistics():
+    played = played_env(scored(A2C | {"wrappers": [here("NoiseAndTime")]}, "tasks.Ten", steps=65)[0])
+    played.reset()
+    time, noise = np.divmod([played.step(np.array([0]))[0].item() for _ in range(5)], 1)
+    assert time.tolist() == [1, 2, 3, 4, 5] and len(set(noise.round(4))) == 5
+
+
 class Floors(Ten):
     observation_space = gym.spaces.Discrete(3, start=5)
     action_space = gym.spaces.MultiDiscrete([2, 2], start=[-3, 7])

@@ -20,7 +20,7 @@ _NO_STATE = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType, En
 
 
 def reachable(owners: EnvOwners, outside: Mapping[str, Any]) -> dict[str, Any]:
-    """The env's referable objects, and the mutable objects within the layers by each of their paths, the nearest first."""
+    """What is referable, and the mutable objects within the layers by each of their paths, the nearest first."""
     found = owners.referable()
     seen = {id(each) for each in [*found.values(), *outside.values()]}
     fixed = set(seen)

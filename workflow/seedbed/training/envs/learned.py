@@ -15,7 +15,8 @@ from seedbed.errors import UserError
 
 _CENTRES = {"mean", "means", "mu", "avg", "average"}
 _SPREADS = {"var", "variance", "std", "sigma", "m2"}
-_STATISTICS = _CENTRES | _SPREADS | {"count", "n", "min", "max", "low", "high"}
+_COUNTS = {"count", "n", "num"}
+_STATISTICS = _CENTRES | _SPREADS | _COUNTS
 
 
 class LearnedValues(TypedDict):
@@ -68,7 +69,7 @@ class Learners:
         if chosen is not None:
             return LearnedValues(frozen=_chosen_attributes(wrapper, chosen), carried={})
 
-        per_episode = _set_by_reset(wrapper)
+        per_episode = _of_one_episode(wrapper)
         lasting = {key: value for key, value in attributes.items() if key not in per_episode}
         frozen = {key: value for key, value in lasting.items() if _holds_running_statistics(value)}
         untrained = self.untrained[name]
@@ -80,7 +81,7 @@ class Learners:
         shapes_observations = name in self.agents_own and isinstance(wrapper, gym.ObservationWrapper)
         words = {word for key in changed for word in _words(key)}
         scales = isinstance(wrapper, gym.ObservationWrapper | gym.RewardWrapper | VecEnvWrapper)
-        if shapes_observations or (words & _CENTRES and (scales or words & _SPREADS)):
+        if words & _CENTRES and (scales or words & _SPREADS):
             frozen |= {key: value for key, value in changed.items() if _words(key) & _STATISTICS}
         carried = {key: value for key, value in changed.items() if shapes_observations and key not in frozen}
         return LearnedValues(frozen=frozen, carried=carried)
@@ -97,12 +98,25 @@ def _words(name: str) -> set[str]:
     return set(re.split(r"_+", name.lower()))
 
 
-def _set_by_reset(wrapper: Any) -> set[str]:
-    """The attributes that the wrapper's `reset` assigns, and which so belong to an episode."""
-    code = getattr(type(wrapper).reset, "__code__", None)
-    if code is None:
-        return set()
-    return {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR"}
+def _of_one_episode(wrapper: Any) -> set[str]:
+    """The attributes that the wrapper's `reset` assigns without reading them, or its `step` sets to a constant."""
+    found = set()
+    read = set()
+    for instruction in _instructions(type(wrapper), "reset"):
+        if instruction.opname == "LOAD_ATTR":
+            read.add(instruction.argval)
+        elif instruction.opname == "STORE_ATTR" and instruction.argval not in read:
+            found.add(instruction.argval)
+    in_step = _instructions(type(wrapper), "step")
+    for value, store in zip(in_step, in_step[2:], strict=False):
+        if value.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and store.opname == "STORE_ATTR":
+            found.add(store.argval)
+    return found
+
+
+def _instructions(kind: type, method: str) -> list[dis.Instruction]:
+    code = getattr(getattr(kind, method), "__code__", None)
+    return list(dis.get_instructions(code)) if code else []
 
 
 def _holds_running_statistics(value: Any) -> bool:
@@ -115,7 +129,9 @@ def _holds_running_statistics(value: Any) -> bool:
         return False
     fields = [*vars(value), *vars(value).get("_buffers", ())]  # A torch module keeps its tensors apart.
     words = {word for name in fields for word in _words(name)}
-    return bool(words & _CENTRES and words & _SPREADS)
+    # A source of noise has a mean and a spread too.
+    learns = hasattr(value, "update") or bool(words & _COUNTS)
+    return learns and bool(words & _CENTRES and words & _SPREADS)
 
 
 def _numbers_of(wrapper: Any) -> dict[str, Any]:
