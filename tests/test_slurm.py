@@ -110,11 +110,11 @@ def test_runs_outlast_a_time_limit_and_a_cancel_and_a_crash_is_not_retried_for_e
     assert "FAILED" in {job["JobState"] for job in limited}, "the trainer must leave by its own clock, before TIMEOUT"
     assert len(submitted) == 3 + 2 + len(limited), "small steps must not become cluster jobs"
 
-    # The generic profile takes over the run that failed, and plays a game: a member and four batches of cells.
+    # The generic profile takes over the run that failed, and plays a game: a member and three batches of cells.
     roles = {"left": PPO | {"initial": ["my_games.rock"]}, "right": {"initial": ["my_games.rock"], "fixed": True}}
     project.configure(games={"rps": {"env": "my_games.BiasedRps", "roles": roles, "rounds": 1, "episodes": 5}})
     (project.folder / "mended").touch()
     project.run(*inside, "snakemake", "--profile", "profiles/cluster-generic", "--seconds-between-status-checks", "1")
     assert project.table("scores")["status"].tolist() == ["finished"] * 3
-    assert len(jobs(project, inside)) == len(submitted) + 1 + 5
+    assert len(jobs(project, inside)) == len(submitted) + 1 + 4
     assert (project.results / "games/rps/seed-0/members/left/round-1.zip").exists()

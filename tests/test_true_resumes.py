@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import sys
+import time
 from contextlib import nullcontext
 
 import pandas as pd
@@ -203,6 +204,21 @@ def test_a_pause_leaves_evidence_for_what_a_replay_cannot_check():
     result = train(run).result()
     assert (result.exact, result.warnings) == (True, [])
     assert result.weights_sha256 == train(planned(shared), "whole").result().weights_sha256
+
+
+class Slow(Walk):
+    def step(self, action):
+        time.sleep(0.01)
+        return super().step(action)
+
+
+def test_a_job_with_little_time_replays_from_the_last_end_of_an_episode(monkeypatch):
+    monkeypatch.setattr("seedbed.training.resuming._ALWAYS_TIME_TO_REPLAY_SECONDS", 0.2)
+    run = planned(Case({"entry_point": here("Slow")}, steps=32))
+    folder = train(run, kill_at=[25], finish=False, every_steps=24)
+    with pytest.raises(PausedError):
+        Trainer(folder, deadline=0.0).train()
+    assert train(run).result().exact and outcome(folder) == outcome(train(run, "whole"))
 
 
 def test_a_box2d_run_with_no_time_for_its_replay_is_not_called_exact(monkeypatch):

@@ -1,6 +1,5 @@
 """Saves and restores all of a run's envs, with the references between them and the rest of the run."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -33,13 +32,12 @@ class AllEnvs:
         self, saved: list[bytes], objects: Mapping[str, Any], most_seconds: float, say: Callable[[str], None]
     ) -> tuple[list[RestoredEnv], dict[str, Any]]:
         """How each env's restore went, and the objects within the envs by name."""
-        for index, data in enumerate(saved):
-            self._call(index, "load", data)
-        side_by_side = 1 if self.in_process else self.count
-        seconds = sum(self.vec_env.env_method("seedbed_state", "replay_seconds")) / side_by_side
-        if _REPLAY_WORTH_A_WORD_SECONDS < seconds <= most_seconds:
+        in_a_row = self.count if self.in_process else 1
+        each = [self._call(index, "load", data, most_seconds / in_a_row) for index, data in enumerate(saved)]
+        seconds = sum(each) if self.in_process else max(each)
+        if seconds > _REPLAY_WORTH_A_WORD_SECONDS:
             say(f"replaying the envs up to the checkpoint, for about {duration(seconds)}")
-        self.vec_env.env_method("seedbed_state", "replay", math.inf if seconds <= most_seconds else 0.0)
+        self.vec_env.env_method("seedbed_state", "replay")
         return self._in_turn("settle", objects)
 
     def restore_format_1(self, saved: list[bytes]) -> list[RestoredEnv]:

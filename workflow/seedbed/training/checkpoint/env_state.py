@@ -38,6 +38,13 @@ class RestoredEnv:
     why_unchecked: list[str] = field(default_factory=list)
 
 
+class _Start(NamedTuple):
+    """The stretch at which a replay starts: from its anchor, or else from the env as training has just built it."""
+
+    stretch: int
+    has_anchor: bool
+
+
 class EnvState:
     """Make it as training starts. A restore calls `load`, `replay` and `settle`, each for all envs in turn."""
 
@@ -79,24 +86,31 @@ class EnvState:
         LiveObjects({}).dump(vars(saved), file)
         return file.getvalue()
 
-    def load(self, data: bytes) -> None:
-        self.saved = SavedEnv(**LiveObjects({}).load(io.BytesIO(data)))
+    def load(self, data: bytes, most_seconds: float) -> float:
+        """Reads a saved env, chooses the replays that fit in `most_seconds`, and gives the first one's seconds."""
+        saved = self.saved = SavedEnv(**LiveObjects({}).load(io.BytesIO(data)))
+        starts = [_Start(index, has_anchor=True) for index in anchored(saved.stretches)]
+        if saved.is_from_the_start:
+            starts.insert(0, _Start(0, has_anchor=False))
+        seconds = {start: sum(stretch.seconds for stretch in saved.stretches[start.stretch :]) for start in starts}
+        self.starts = [start for start in starts if seconds[start] <= most_seconds]
+        return seconds[self.starts[0]] if self.starts else 0.0
 
-    def replay_seconds(self) -> float:
-        """How long the longest replay of the loaded env would take."""
-        return sum(stretch.seconds for stretch in self.saved.stretches)
-
-    def replay(self, most_seconds: float) -> None:
-        """Plays the env up to the checkpoint: from the start if that is possible in time, else from an anchor."""
-        saved, name = self.saved, type(self.owners.env).__name__
+    def replay(self) -> None:
+        """Plays the env up to the checkpoint, from as far back as there is time for."""
+        name = type(self.owners.env).__name__
+        # The newest anchor proves least, so it does not get to overrule a longer replay that failed.
+        anchors = anchored(self.saved.stretches)
+        tried = self.starts[:1] + [start for start in self.starts[1:2] if start.stretch != anchors[-1]]
+        start = next(filter(self._plays_the_same, tried), None)
+        self.replayed = start is not None
+        self.from_the_start = start is not None and not start.has_anchor
         self.doubt: str | None = None
-        self.from_the_start = saved.is_from_the_start and self.replay_seconds() <= most_seconds
-        self.from_the_start = self.from_the_start and self._plays_the_same(0, with_anchor=False)
-        anchors = anchored(saved.stretches)
-        self.replayed = self.from_the_start or (bool(anchors) and self._plays_the_same(anchors[0], with_anchor=True))
-        if not self.replayed:
+        if not tried:
+            self.doubt = f"the job had too little time for a replay of {name}"
+        elif start is None:
             self.doubt = f"a replay of {name} did not give the recorded observations and rewards"
-        elif not self.from_the_start and len(anchors) < 2:
+        elif start.has_anchor and len(anchors) < 2 and not self.saved.stretches[start.stretch].has_reset:
             self.doubt = f"the replay of {name} did not reach past the end of an episode"
         if self.monitor.ended:
             self.monitor.ended.clear()
@@ -140,11 +154,11 @@ class EnvState:
         name = type(self.owners.env).__name__
         return f"{name} does not pickle faithfully, and a replay did not bring its episode back, so the envs were reset"
 
-    def _plays_the_same(self, first: int, with_anchor: bool) -> bool:
-        stretches = self.saved.stretches[first:]
+    def _plays_the_same(self, start: _Start) -> bool:
+        stretches = self.saved.stretches[start.stretch :]
         with ignoring_stats():
             try:
-                if with_anchor:
+                if start.has_anchor:
                     assert stretches[0].anchor is not None
                     self.snapshots.apply(stretches[0].anchor, self.outside)
                 return self.journal.replay(stretches)

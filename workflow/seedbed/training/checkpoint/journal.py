@@ -48,6 +48,7 @@ class Stretch:
     # The actions, and the events that came before the action at each position, pickled and compressed.
     calls: bytes
     steps: int
+    has_reset: bool
     seconds: float
 
 
@@ -155,8 +156,9 @@ class Journal:
     def _close_stretch(self) -> None:
         calls = zlib.compress(cloudpickle.dumps((_stacked(self.actions), self.events)), 1)
         seconds = self.reset_seconds + len(self.actions) * statistics.fmean(self.step_seconds or [0])
+        has_reset = any(kind == RESET for events in self.events.values() for kind, _ in events)
         self.stretches.append(
-            Stretch(self.anchor, self.checksum_before, self.checksum, calls, len(self.actions), seconds)
+            Stretch(self.anchor, self.checksum_before, self.checksum, calls, len(self.actions), has_reset, seconds)
         )
         if self.anchor is not None:
             self._forget_what_is_not_needed(self.anchor)
