@@ -1,10 +1,9 @@
 """Notices what other code does to an env between two of its steps, so that a replay can do the same."""
 
-import pickle
 import random
 from collections.abc import Callable
 from operator import is_
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -25,6 +24,8 @@ Change = tuple[str, Any]
 
 
 class _Generator(NamedTuple):
+    """Its states are plain values, which compare quickly."""
+
     get_state: Callable[[], Any]
     set_state: Callable[[Any], None]
 
@@ -38,9 +39,9 @@ class OutsideChanges:
         self.generators = _shared_generators(list(self.layers.values())[-1].action_space)
         self.watches_attributes = watches_attributes
         # The generators that the env draws from, with the state in which it left each; None if it is unknown.
-        self.left_at: dict[str, bytes | None] = {}
+        self.left_at: dict[str, Any] = {}
         self.probes = _FIRST_PROBES
-        self.before_probe: dict[str, bytes] = {}
+        self.before_probe: dict[str, Any] = {}
         self.attributes: dict[str, dict[str, Any]] = {}
         # Whether `before_call` and `after_call` have anything to do.
         self.is_active = True
@@ -102,18 +103,36 @@ class OutsideChanges:
         """Makes a change again."""
         if kind == GENERATOR:
             name, state = change
-            self.generators[name].set_state(pickle.loads(state))
+            self.generators[name].set_state(state)
             self.left_at[name] = None
         else:
             layer, name, value = change
             vars(self.layers[layer])[name] = value if kind == ATTRIBUTE else self.live.unpickled(value)
 
-    def _state(self, generator: str) -> bytes:
-        return pickle.dumps(self.generators[generator].get_state())
+    def _state(self, generator: str) -> Any:
+        return self.generators[generator].get_state()
 
     def _note_attributes(self) -> None:
         if self.watches_attributes:
             self.attributes = {name: vars(layer).copy() for name, layer in self.layers.items()}
+
+
+def _numpy_state() -> Any:
+    name, key, *rest = cast(tuple[Any, ...], np.random.get_state())
+    return name, key.tobytes(), *rest
+
+
+def _set_numpy_state(state: Any) -> None:
+    name, key, position, has_gauss, gauss = state
+    np.random.set_state((name, np.frombuffer(key, np.uint32), position, has_gauss, gauss))
+
+
+def _torch_state() -> bytes:
+    return torch.get_rng_state().numpy().tobytes()
+
+
+def _set_torch_state(state: bytes) -> None:
+    torch.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
 
 
 def _shared_generators(action_space: Any) -> dict[str, _Generator]:
@@ -127,10 +146,8 @@ def _shared_generators(action_space: Any) -> dict[str, _Generator]:
 
     return {
         "python": _Generator(random.getstate, random.setstate),
-        "numpy": _Generator(np.random.get_state, np.random.set_state),
-        "torch": _Generator(
-            lambda: torch.get_rng_state().numpy(), lambda state: torch.set_rng_state(torch.from_numpy(state))
-        ),
+        "numpy": _Generator(_numpy_state, _set_numpy_state),
+        "torch": _Generator(_torch_state, _set_torch_state),
         # Off-policy algorithms explore with it.
         "action space": _Generator(space_state, set_space_state),
     }
