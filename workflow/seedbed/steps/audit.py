@@ -4,7 +4,6 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-import cloudpickle
 from msgspec.structs import replace
 
 from seedbed.config.spec import RunSpec
@@ -85,6 +84,8 @@ def _recover_statistics(run: StoredRun, spec: RunSpec, outcome: Outcome) -> None
     if saved is None or saved.version > 1 or saved.step != outcome.steps:
         return
     limit_math_threads(spec.torch_threads)
+    import cloudpickle
+
     from seedbed.training.audit import learned_in
 
     learned = {}

@@ -46,9 +46,10 @@ class AllEnvs:
     def _in_turn(self, method: str, objects: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Calls a method on each env, which may refer to the objects within the envs before it."""
         results = []
+        shared = self._shared(objects)
         within: dict[str, Any] = {}
         for index in range(self.count):
-            results.append(self._call(index, method, {**self._shared(objects), **within}))
+            results.append(self._call(index, method, shared | within))
             if self.in_process:
                 within |= {f"copy/{index}/{path}": each for path, each in self._call(index, "reachable").items()}
         return results, within

@@ -80,12 +80,13 @@ class Checkpointer:
                 versions=self.machine.versions,
                 hardware=self.machine.hardware,
             )
+            path = checkpoint_file(self.folder, header.step)
             # The witness of a lost checkpoint of the same step must not pass for this one's.
-            witness_file(checkpoint_file(self.folder, header.step)).unlink(missing_ok=True)
+            witness_file(path).unlink(missing_ok=True)
             with writing_checkpoint(self.folder, as_plain(header)) as file:
                 self.state.write(file, best_files)
             prune_checkpoints(self.folder, self.options.keep)
-            self.witness.start(checkpoint_file(self.folder, header.step), header.step)
+            self.witness.start(path, header.step)
         self._note_saved()
 
     def digest_of_state(self) -> str:

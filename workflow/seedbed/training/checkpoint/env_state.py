@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from seedbed.training.checkpoint import format_1_envs
@@ -32,10 +32,10 @@ class Surroundings(NamedTuple):
 class RestoredEnv:
     """How an env's restore went."""
 
-    episode_goes_on: bool = True
-    why_not_exact: list[str] = field(default_factory=list)
+    episode_goes_on: bool
+    why_not_exact: list[str]
     # Why the restore needs other evidence, though it may well be exact.
-    why_unchecked: list[str] = field(default_factory=list)
+    why_unchecked: list[str]
 
 
 class _Start(NamedTuple):

@@ -24,6 +24,7 @@ from seedbed.training.checkpoint.snapshots import Snapshot, Snapshots
 
 RESET = "reset"
 _STEPS_IN_A_STRETCH = 1000
+# It divides the above, since only a timed step is sure to look whether its stretch is full.
 _STEPS_PER_TIMED_STEP = 25
 # An episode that is longer gets an anchor in its middle.
 LONGEST_SPAN = 50_000
