@@ -170,6 +170,11 @@ class Layout:
         return self.work / ("partial-findings.pkl" if partial else "findings.pkl")
 
     @property
+    def conclusion(self) -> Path:
+        """The report's answer, headline table and warnings, as text for the terminal."""
+        return self.work / "conclusion.json"
+
+    @property
     def videos_index(self) -> Path:
         return self.work / "video-index.json"
 

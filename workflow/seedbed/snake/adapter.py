@@ -1,12 +1,28 @@
 """The only code that touches Snakemake's `workflow` object or its private names."""
 
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from snakemake.common.configfile import load_configfile
 from snakemake.utils import update_config
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a command's jobs ended."""
+
+    succeeded: bool
+    # By Ctrl-C or SIGTERM.
+    interrupted: bool
+    # The outputs of the jobs that failed, and of all the jobs that the targets needed and that did not succeed.
+    failed: frozenset[str]
+    unmade: frozenset[str]
 
 
 class Snakemake:
@@ -15,6 +31,7 @@ class Snakemake:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
         self._at_exit = ExitStack()
+        self._got_ctrl_c = False
 
     # What kind of process this is.
 
@@ -130,3 +147,57 @@ class Snakemake:
 
         workflow._prepare_dag = prepare_dag_and_call
         workflow.execute = execute_and_release
+
+    def after_jobs(self, callback: Callable[[Outcome], None]) -> None:
+        """Has `callback` called when a real command's last job has ended, or when it had none to run.
+
+        Call this ahead of `before_dag`, whose stack is then still held. `onsuccess` and `onerror` would not do:
+        a user's own replace them, a module has none, and neither is called when there is nothing to be done.
+        """
+        workflow = self._workflow
+        execute = workflow.execute
+
+        def execute_and_call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                with self._noting_ctrl_c():
+                    result = execute(*args, **kwargs)
+            except Exception:
+                if self.runs_jobs and workflow.scheduler is not None:
+                    callback(self._outcome(succeeded=False))
+                raise
+            if self.runs_jobs and workflow.scheduler is not None:
+                callback(self._outcome(succeeded=True))
+            return result
+
+        workflow.execute = execute_and_call
+
+    def _outcome(self, succeeded: bool) -> Outcome:
+        scheduler = self._workflow.scheduler
+        return Outcome(
+            succeeded=succeeded,
+            interrupted=self._got_ctrl_c or scheduler._user_kill is not None,
+            failed=_outputs_of(scheduler.failed),
+            unmade=_outputs_of(self._workflow.dag.needrun_jobs()),
+        )
+
+    @contextmanager
+    def _noting_ctrl_c(self) -> Iterator[None]:
+        """Snakemake catches the KeyboardInterrupt, and then ends just as it does after a failed job."""
+        previous = signal.getsignal(signal.SIGINT)
+        if not callable(previous) or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def note(number: int, frame: FrameType | None) -> None:
+            self._got_ctrl_c = True
+            previous(number, frame)
+
+        signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)
+
+
+def _outputs_of(jobs: Iterable[Any]) -> frozenset[str]:
+    return frozenset(str(file) for job in jobs for file in job.output)

@@ -19,8 +19,9 @@ from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.precheck import precheck
 from seedbed.results.layout import GAME_FILES, RUN_FILES, TABLES, Layout
 from seedbed.results.lock import experiment_lock
-from seedbed.snake.adapter import Snakemake
+from seedbed.snake.adapter import Outcome, Snakemake
 from seedbed.snake.experiment import config_files, experiment_of, refuse_late_files
+from seedbed.snake.partial import report_on_the_rest
 from seedbed.snake.resources import Resources
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs
 from seedbed.store.run import LOG, MARKER
@@ -54,6 +55,7 @@ class Rules:
             with _exiting_on_errors():
                 self._config_files = config_files(snakemake)
                 self._plan = _make_plan(snakemake)
+            snakemake.after_jobs(self._finish)
             snakemake.before_dag(self._look_at_the_results)
             if snakemake.submits_to_a_cluster:
                 snakemake.lift_limit_on_cores()
@@ -77,6 +79,12 @@ class Rules:
                 if snakemake.uses_conda:
                     _link_package()
         return self._graph.due_outputs()
+
+    def _finish(self, outcome: Outcome) -> None:
+        assert self._graph is not None
+        with _exiting_on_errors():
+            if report_on_the_rest(self._graph, outcome):
+                print(f"Some runs failed, so the report is partial. Open {self.layout.report}", flush=True)
 
     # Paths, as patterns.
 

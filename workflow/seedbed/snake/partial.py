@@ -1,0 +1,39 @@
+"""Reports on what exists when some of a command's runs have failed."""
+
+import subprocess
+import sys
+
+from seedbed.bundle import script_command
+from seedbed.plan.graph import JobGraph
+from seedbed.plan.jobs import Aggregate, Report
+from seedbed.snake.adapter import Outcome
+from seedbed.steps.leftovers import partial_report_job, unfinished
+
+
+def report_on_the_rest(started_with: JobGraph, outcome: Outcome) -> bool:
+    """Writes a partial report if failures kept the command from the whole one, and says whether it did.
+
+    It goes by the plan that the command started with, since the config and the code may have been edited since.
+    """
+    plan, layout = started_with.plan, started_with.plan.layout
+    tables, report = str(layout.stamp(Aggregate.rule)), str(layout.stamp(Report.rule))
+    if outcome.interrupted or not outcome.failed or tables in outcome.failed:
+        return False
+    if tables not in outcome.unmade or report not in outcome.unmade:
+        return False
+    graph = JobGraph(plan)
+    if layout.report.exists() and not _has_any_result(graph):
+        # A typo in an env must not cost the last figures.
+        print(f"No run has finished, so {layout.report} is left as an earlier command wrote it.", file=sys.stderr)
+        return False
+    failed = [node.job for node in started_with.nodes.values() if str(node.job.output) in outcome.failed]
+    job = partial_report_job(graph, failed)
+    job.write_input()
+    log = layout.log(job.rule)
+    log.unlink(missing_ok=True)
+    return subprocess.run([*script_command(job.rule), f"--log={log}", "--", str(job.input_file)]).returncode == 0
+
+
+def _has_any_result(graph: JobGraph) -> bool:
+    plan = graph.plan
+    return len(unfinished(graph)) < len(plan.runs) + len(plan.games)

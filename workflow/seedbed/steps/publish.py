@@ -1,0 +1,58 @@
+"""The jobs after training, in one process: for `seedbed report`, and for a command in which some runs failed."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from seedbed.analysis.findings import Findings
+from seedbed.plan.jobs import (
+    Aggregate,
+    Evaluate,
+    ExportCsv,
+    ExportGame,
+    MergeEvents,
+    Plot,
+    PublishingJob,
+    Report,
+    ResolveConfig,
+)
+from seedbed.steps.aggregate import aggregate
+from seedbed.steps.evaluate import evaluate
+from seedbed.steps.export_csv import export_csv
+from seedbed.steps.export_game import export_game
+from seedbed.steps.leftovers import PartialReport
+from seedbed.steps.merge_and_export import succeeds
+from seedbed.steps.merge_events import merge_events
+from seedbed.steps.plot import plot
+from seedbed.steps.report import report
+from seedbed.steps.resolve_config import resolve_config
+
+_STEPS: dict[str, Callable[[Any], object]] = {
+    ResolveConfig.rule: resolve_config,
+    MergeEvents.rule: merge_events,
+    ExportCsv.rule: export_csv,
+    Evaluate.rule: evaluate,
+    ExportGame.rule: export_game,
+}
+
+
+def publish(jobs: Iterable[PublishingJob]) -> set[str]:
+    """Does the jobs in turn, and gives the keys of the runs and games that failed. One that fails stops no other."""
+    failed = set()
+    for job in jobs:
+        if job.key not in failed and not succeeds(_STEPS[job.rule], job):
+            failed.add(job.key)
+    return failed
+
+
+def draw(tables: Aggregate, figures: Plot, page: Report) -> Findings:
+    """Writes the tables, the figures and the report."""
+    findings = aggregate(tables)
+    plot(figures)
+    report(page)
+    return findings
+
+
+def partial_report(job: PartialReport) -> None:
+    """Publishes what is left to publish, and reports on the runs as far as they have come."""
+    publish([*job.configs, *job.merges, *job.exports, *job.evaluations, *job.games])
+    draw(job.aggregate, job.plot, job.report)
