@@ -1,15 +1,34 @@
+import re
 import shutil
+from argparse import Namespace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+import yaml
 from my_games import BIASED
 from stable_baselines3 import PPO
 
 import seedbed
-from helpers import ON_POLICY, QUICK_EVALUATION, TINY, Project, carry_out, outcome, timeless, train, trained_in
+from helpers import (
+    ON_POLICY,
+    QUICK_EVALUATION,
+    ROOT,
+    TINY,
+    Project,
+    carry_out,
+    outcome,
+    points_of,
+    timeless,
+    train,
+    trained_in,
+)
+from seedbed.cli.comparing import first_difference
+from seedbed.cli.members import chosen_members
+from seedbed.cli.verify import verify
 from seedbed.config.experiment import expand
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
@@ -209,6 +228,41 @@ def test_a_published_game_outlives_its_store(capsys):
     shutil.rmtree(history.store)
     play(game | {"steps": 32})
     assert (folder.parents[2] / "replaced/games/game/seed-0-1/members/left/round-1.zip").read_bytes() == content
+
+
+def choice(**flags):
+    defaults = {"configfile": [Path("config.yaml")], "config": [], "env": None, "agent": None, "seed": None}
+    return Namespace(**defaults | {"all": False} | flags)
+
+
+def test_verify_trains_members_again_and_holds_them_against_the_published_game(capsys):
+    game = RPS | {"method": "alternate"}
+    _, history, folder = play(game)
+    shutil.copy(ROOT / "tests/user_code/my_games.py", ".")
+    config = {"name": "g", "seeds": 1, "evaluation": QUICK_EVALUATION, "games": {"game": game}}
+    Path("config.yaml").write_text(yaml.safe_dump(config))
+    scalars = folder / "roles/left/scalars.csv"
+    # Step 64 has the last evaluation of round 0, and then the first of round 1.
+    scalars.write_text(re.sub(r"(?m)^(64,.*,eval/mean_reward),.*$", r"\1,500.0", scalars.read_text(), count=1))
+    capsys.readouterr()
+    assert verify(choice(env=["game"], agent=["left"])) == 1
+    first, last, total = capsys.readouterr().out.splitlines()
+    assert first.startswith("game/seed-0/left/round-0: DIFFERS. The first difference is at step 64: the results have")
+    assert (last, total) == ("game/seed-0/left/round-2: identical weights and curves.", "1 of 2 runs verified.")
+
+    shutil.rmtree(history.store)
+    assert verify(choice(all=True)) == 1
+    assert capsys.readouterr().err.count("cannot be verified, since the store has lost its settings") == 6
+
+
+def test_each_member_of_a_population_is_found_in_the_joined_logs():
+    game = RPS | {"method": "population", "population": 2}
+    play(game)
+    members = chosen_members(plan_of(game), choice(all=True))
+    assert [member.faces_a_trained_opponent() for member in members] == [False, True, True] * 4
+    for member in members:
+        own = points_of(member.stored)
+        assert first_difference(member.points(like=own), own) is None
 
 
 @pytest.mark.snakemake

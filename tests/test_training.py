@@ -5,6 +5,7 @@ import torch
 from stable_baselines3.common.env_util import make_vec_env
 
 from helpers import OFF_POLICY, ON_POLICY, QUICK_EVALUATION, SMALL_NET, outcome, planned, points_of, train
+from seedbed.cli.comparing import first_difference
 from seedbed.config.spec import EvaluationRequest
 from seedbed.training.agents import load_statistics, saved_weights_sha256, weights_sha256
 from seedbed.training.evaluation import final_evaluation
@@ -112,6 +113,14 @@ def test_max_seconds_counts_all_segments_and_can_be_repeated():
     assert (result.stop_reason, result.segments) == ("max_seconds", 2)
     assert result.seconds >= 1 and (np.diff(seconds) >= 0).all()
     assert outcome(train(run, "again", stop_at_step=result.steps)) == outcome(timed)
+
+
+def test_a_run_that_stops_at_a_step_is_the_start_of_the_whole_run():
+    run = planned({"algo": "ppo", "params": ON_POLICY | {"learning_rate": "lin_0.01"}})
+    whole, start = train(run), train(run, "start", stop_at_step=70)
+    assert start.result().steps == 80
+    assert first_difference(points_of(whole), points_of(start), before_step=80) is None
+    assert first_difference(points_of(whole), points_of(start)).step == 80
 
 
 def test_a_callback_can_end_a_run():

@@ -28,6 +28,6 @@ def chosen_runs(plan: Plan, arguments: Namespace) -> list[TrainedRun]:
     """The trained runs that --env, --agent and --seed leave."""
     runs = list(plan.trained)
     for key in ("env", "agent", "seed"):
-        if wanted := getattr(arguments, key):
+        if wanted := getattr(arguments, key, None):
             runs = [run for run in runs if str(getattr(run.name, key)) in wanted]
     return runs

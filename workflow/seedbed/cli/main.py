@@ -32,13 +32,19 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("status", "status.status", "show every run, and which would train again", reads_config=True)
     add("--watch", action="store_true", help="refresh until every run has ended")
     add("--json", action="store_true", help="print JSON")
+    add("--diff", action="store_true", help="show the edits that would train runs again")
 
     add = command("report", "report.report", "write tables, plots and the report without training", reads_config=True)
     add("--partial", action="store_true", help="use what exists now, marked as partial")
 
-    def choice_of_runs(add: Any) -> None:
-        for name in ("env", "agent", "seed"):
+    def choice_of_runs(add: Any, names: tuple[str, ...] = ("env", "agent", "seed")) -> None:
+        for name in names:
             add(f"--{name}", nargs="+", action="extend", help=f"only these {name}s")
+
+    summary = "keep stored runs after an edit to your code that does not change them"
+    add = command("accept", "accept.accept", summary, reads_config=True)
+    choice_of_runs(add, ("env", "agent"))
+    add("--force", action="store_true", help="accept although the runs would differ")
 
     add = command("retrain", "retrain.retrain", "have the next snakemake train ended runs again", reads_config=True)
     choice_of_runs(add)
@@ -46,7 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command("verify", "verify.verify", "train runs again from nothing and compare", reads_config=True)
     choice_of_runs(add)
-    add("--all", action="store_true", help="every seed; without it or --seed, each agent's first on each env")
+    add("--all", action="store_true", help="every seed and member; without it, the first seed and a few members")
 
     add = command("clean", "clean.clean", "delete stored runs that no experiment uses", reads_config=True)
     add("--store", type=Path, help="the store; default: the config's")

@@ -1,52 +1,55 @@
-"""`seedbed verify`: trains runs again from nothing, and holds them against the results."""
+"""`seedbed verify`: trains runs and the members of games again from nothing, and holds them against the results."""
 
-import csv
-import subprocess
-import tempfile
 from argparse import Namespace
-from itertools import zip_longest
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from seedbed.bundle import script_command
+from seedbed.cli.comparing import first_difference, published_points
 from seedbed.cli.experiment import chosen_runs, experiment_of
+from seedbed.cli.members import PublishedMember, chosen_members
+from seedbed.cli.scratch import scratch_store, train_in_scratch
+from seedbed.config.spec import RunSpec
+from seedbed.console import print_error
 from seedbed.errors import UserError
 from seedbed.logs.points import Points
-from seedbed.logs.tabular.csv_writer import restore_text
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import TrainedRun
 from seedbed.results.record import TrainedRecord, read_run_record
-from seedbed.status import StopReason
+from seedbed.status import Status, StopReason
 from seedbed.store import provenance
 from seedbed.store.fingerprint import differences
+from seedbed.store.inputs import with_code_hash
 from seedbed.store.reading import RunContent, read_run
-from seedbed.store.run import RunOptions, StoredRun
+from seedbed.store.result import Outcome
+from seedbed.store.run import RunOptions
 
 _NEVER = 2**62
 
 
-class _Point(NamedTuple):
-    step: int
-    tag: str
-    # As text, in which NaN equals NaN.
-    value: str
-
-
 def verify(arguments: Namespace) -> int:
-    """Verifies the chosen runs, and gives the exit code."""
+    """Verifies the chosen runs and members, and gives the exit code."""
     plan = plan_experiment(experiment_of(arguments))
-    chosen = _runs_to_verify(plan, arguments)
-    if not chosen:
+    checks: list[tuple[str, Callable[[], list[str]]]] = []
+    checks += [(run.name.key, partial(_verify_run, plan, run)) for run in _runs_to_verify(plan, arguments)]
+    checks += [(member.label, partial(_verify_member, plan, member)) for member in chosen_members(plan, arguments)]
+    if not checks:
         raise UserError("No trained run fits that choice. `seedbed status` lists the runs.")
-    differing = 0
-    for run in chosen:
-        if problems := _verify_run(plan, run):
-            differing += 1
-            print(f"{run.name.key}: DIFFERS. {' '.join(problems)}", flush=True)
+    verified = 0
+    for label, check in checks:
+        try:
+            problems = check()
+        except UserError as error:
+            print_error(error)
+            continue
+        if problems:
+            print(f"{label}: DIFFERS. {' '.join(problems)}", flush=True)
         else:
-            print(f"{run.name.key}: identical weights and curves.", flush=True)
-    print(f"{len(chosen) - differing} of {len(chosen)} runs verified.")
-    return 1 if differing else 0
+            verified += 1
+            print(f"{label}: identical weights and curves.", flush=True)
+    print(f"{verified} of {len(checks)} runs verified.")
+    return 0 if verified == len(checks) else 1
 
 
 def _runs_to_verify(plan: Plan, arguments: Namespace) -> list[TrainedRun]:
@@ -65,61 +68,54 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     record = read_run_record(folder)
     if not isinstance(record, TrainedRecord) or not (folder / "scalars.csv").exists():
         raise UserError(f"{folder}: has no results to verify. Run snakemake first.")
-    again = _train_again(plan, run, record)
+    again = _train_again(plan, run.spec, RunOptions(run.name.env, run.name.agent), record)
+    problems = _problems(record, published_points(folder / "scalars.csv"), folder / "model.zip", again)
+    return _with_causes(problems, differences(record.spec, run.spec.to_dict()), record, again)
+
+
+def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:
+    """What differs, in sentences."""
+    record, stored_spec = member.record, member.spec()
+    spec = with_code_hash(stored_spec)
+    again = _train_again(plan, spec, RunOptions(member.game.name, record.role, member.label), record)
+    # In place of a member that diverged, the game publishes the policy that it started from.
+    model = None if record.status == Status.DIVERGED else member.model_file
+    problems = _problems(record, member.points(like=again.points), model, again)
+    return _with_causes(problems, differences(stored_spec.to_dict(), spec.to_dict()), record, again)
+
+
+def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome) -> RunContent:
+    # A run that a clock did not end must not be ended by one now.
+    last_step = record.steps if record.stop_reason == StopReason.MAX_SECONDS else _NEVER
+    # A whole run's checkpoints may not fit into the system's temporary folder.
+    with scratch_store(plan.layout.folder) as store:
+        return read_run(train_in_scratch(store, spec, replace(options, stop_at_step=last_step)))
+
+
+def _problems(record: Outcome, points: Points, model: Path | None, again: RunContent) -> list[str]:
     from seedbed.training.agents import saved_weights_sha256
 
-    problems = _first_difference(_published_points(folder / "scalars.csv"), _as_rows(again.points))
-    if not saved_weights_sha256(folder / "model.zip") == again.result.weights_sha256 == record.weights_sha256:
+    problems = []
+    if difference := first_difference(points, again.points):
+        problems.append(difference.sentence())
+    weights = {record.weights_sha256, again.result.weights_sha256}
+    if model is not None:
+        if not model.exists():
+            raise UserError(f"{model}: is missing. Run snakemake first.")
+        weights.add(saved_weights_sha256(model))
+    if len(weights) > 1:
         problems.append("The final weights differ.")
-    causes = differences(record.spec, run.spec.to_dict())
-    if not record.exact:
-        causes.append("a resume was not exact")
-    if record.revision < again.result.revision and record.warnings:
-        causes.append("an earlier release trained it; see the warnings in its run.json")
-    causes += provenance.changes(record.versions, again.result.versions)
-    causes += provenance.changes(record.hardware, again.result.hardware)
-    if problems and causes:
-        problems.append(f"Likely cause: {'; '.join(causes)}.")
     return problems
 
 
-def _train_again(plan: Plan, run: TrainedRun, record: TrainedRecord) -> RunContent:
-    # A run that a clock did not end must not be ended by one now.
-    last_step = record.steps if record.stop_reason == StopReason.MAX_SECONDS else _NEVER
-    options = RunOptions(run.name.env, run.name.agent, stop_at_step=last_step)
-    with tempfile.TemporaryDirectory(dir=plan.layout.folder, prefix=".verify-") as store:
-        again = StoredRun.create(Path(store), run.spec, options)
-        subprocess.run([*script_command("train"), "--", str(again.folder)])
-        return read_run(again)
-
-
-def _published_points(path: Path) -> list[_Point]:
-    with path.open(encoding="utf-8", newline="") as file:
-        return [
-            _Point(int(row["step"]), restore_text(row["tag"]), repr(float(row["value"])))
-            for row in csv.DictReader(file)
-        ]
-
-
-def _as_rows(points: Points) -> list[_Point]:
-    rows = zip(points.step.tolist(), points.tag.tolist(), points.value.tolist(), strict=True)
-    return [_Point(step, points.tags[tag], repr(value)) for step, tag, value in rows]
-
-
-def _first_difference(published: list[_Point], again: list[_Point]) -> list[str]:
-    for old, new in zip_longest(_repeatable(published), _repeatable(again)):
-        if old != new:
-            step = min(point.step for point in (old, new) if point)
-            return [
-                f"The first difference is at step {step}: the results have {_describe(old)}, "
-                f"and training again gave {_describe(new)}."
-            ]
-    return []
-
-
-def _repeatable(points: list[_Point]) -> list[_Point]:
-    return [point for point in points if not point.tag.startswith("time/")]
-
-
-def _describe(point: _Point | None) -> str:
-    return f"{point.tag} = {point.value} at step {point.step}" if point else "nothing"
+def _with_causes(problems: list[str], changed_settings: list[str], record: Outcome, again: RunContent) -> list[str]:
+    causes = list(changed_settings)
+    if not record.exact:
+        causes.append("a resume was not exact")
+    if record.revision < again.result.revision and record.warnings:
+        causes.append("an earlier release trained it; see the warnings in its record")
+    causes += provenance.changes(record.versions, again.result.versions)
+    causes += provenance.changes(record.hardware, again.result.hardware)
+    if problems and causes:
+        return [*problems, f"Likely cause: {'; '.join(causes)}."]
+    return problems

@@ -14,7 +14,10 @@ class StopRules:
     def __init__(
         self, spec: RunSpec, stop_at_step: int | None, progress: Progress, warn: Callable[[str], None]
     ) -> None:
-        """`stop_at_step` stands in for the clock, to repeat a run that `max_seconds` ended."""
+        """`stop_at_step` ends the run before its first rollout from that step on, and no clock ends it then.
+
+        It repeats a run that `max_seconds` ended, or trains only a run's start, with the whole budget in its schedules.
+        """
         self.max_seconds = spec.max_seconds
         self.threshold = Threshold(**spec.stop_threshold) if spec.stop_threshold else None
         self.stop_at_step = stop_at_step
@@ -27,13 +30,11 @@ class StopRules:
             self.progress.stop_reason = reason
 
     def check_time(self, step: int) -> None:
-        if not self.max_seconds:
-            return
-        if self.stop_at_step is None:
-            time_is_up = self.progress.train_seconds >= self.max_seconds
-        else:
-            time_is_up = step >= self.stop_at_step
-        if time_is_up:
+        """Holds the step or the clock against the run's limit. Call it between updates."""
+        if self.stop_at_step is not None:
+            if step >= self.stop_at_step:
+                self.stop(StopReason.MAX_SECONDS if self.max_seconds else StopReason.STEPS)
+        elif self.max_seconds and self.progress.train_seconds >= self.max_seconds:
             self.stop(StopReason.MAX_SECONDS)
 
     def check_threshold(self, means: dict[str, float]) -> None:
