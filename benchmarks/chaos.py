@@ -67,7 +67,8 @@ class Chaos:
             self.started |= set(snakemake.children(recursive=True) if snakemake.poll() is None else ())
         found = {}
         self.started = {process for process in self.started if process.is_running()}
-        for process in sorted(self.started, key=lambda each: -each.pid):
+        # A job is a supervisor and the trainer that it forks. The last one found for a run is its victim.
+        for process in sorted(self.started, key=lambda each: (is_forked(each), -each.pid)):
             with suppress(psutil.Error):
                 words = process.cmdline()
                 if len(words) > 2 and words[2].endswith("train.py"):
@@ -112,6 +113,13 @@ class Chaos:
                 return
             if not disturbed:
                 raise RuntimeError(f"snakemake did not recover:\n{(self.project / 'output.log').read_text()}")
+
+
+def is_forked(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        parent = process.parent()
+        return parent is not None and parent.cmdline() == process.cmdline()
+    return False
 
 
 def is_training(process: psutil.Process) -> bool:

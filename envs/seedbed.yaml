@@ -22,6 +22,7 @@ dependencies:
       - pandas==3.1.2
       - pettingzoo==1.28.0
       - plotly==7.3.0
+      - psutil==7.2.2
       - pydantic==2.14.4
       - pygame-ce==2.5.8
       - PyYAML==6.0.5

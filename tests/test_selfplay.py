@@ -276,7 +276,7 @@ def test_a_kill_in_mid_round_changes_nothing_and_more_rounds_build_on_those_done
     project = Project("project", config | {"games": {"game": game}})
     (project.folder / "armed").touch()
     project.snakemake(ok=False)
-    assert [row["state"] for row in project.status()] == ["finished", "paused", "finished"]
+    assert [row["state"] for row in project.status()] == ["finished", "failed", "finished"]
     assert "left/round-1: resumed at step 96" in project.snakemake()
     output = project.configure(games={"game": game | {"rounds": 2}}).snakemake()
     assert trained_in(output) == ["game/seed-0/left/round-2", "game/seed-0/right/round-2"]

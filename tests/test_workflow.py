@@ -30,7 +30,7 @@ def test_a_killed_trainer_ends_where_an_unbroken_one_does():
         (broken.folder / wire).touch()
     broken.snakemake(ok=False)
     [status] = broken.status()
-    assert (status["state"], status["steps"], status["would_train"]) == ("paused", 32, True)
+    assert (status["state"], status["steps"], status["would_train"]) == ("failed", 32, True)
     assert "paused at step 112 (SIGTERM)" in broken.snakemake(ok=False)
     assert "resumed at step 112" in broken.snakemake(ok=False)
     assert "resumed at step 128" in broken.snakemake()

@@ -8,4 +8,4 @@ from seedbed.store.run import StoredRun
 if __name__ == "__main__":
     arguments = step_parser(__doc__, on_cluster=True).parse_args()
     with reporting_errors(arguments.log), starting_afresh_on_request():
-        train(StoredRun(arguments.input), arguments.on_cluster)
+        train(StoredRun(arguments.input), arguments.on_cluster, supervised=True)

@@ -1,8 +1,10 @@
 """Trains the run that a decision has put into a slot."""
 
+from functools import partial
+
 from seedbed.plan.jobs import TrainSlot
 from seedbed.steps.script import run_script, step_parser
 from seedbed.steps.train_slot import train_slot
 
 if __name__ == "__main__":
-    run_script(step_parser(__doc__, on_cluster=True), TrainSlot, train_slot)
+    run_script(step_parser(__doc__, on_cluster=True), TrainSlot, partial(train_slot, supervised=True))

@@ -6,6 +6,8 @@ from enum import StrEnum
 class Status(StrEnum):
     PENDING = "pending"
     RUNNING = "running"
+    # A process works on it, but its steps have stopped.
+    STALLED = "stalled"
     PAUSED = "paused"
     FAILED = "failed"
     # Trained to its end, and not yet given its final evaluation.

@@ -4,13 +4,13 @@ import json
 import sys
 import time
 from argparse import Namespace
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from seedbed.cli.experiment import experiment_of
-from seedbed.errors import DamagedFileError
+from seedbed.errors import DamagedFileError, some
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.plan import Plan, plan_experiment
@@ -21,7 +21,7 @@ from seedbed.store.fingerprint import differences
 from seedbed.store.status import RunStatus, duration, ended_status, run_status
 
 _SECONDS_BETWEEN_LOOKS = 2
-_UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.PAUSED)
+_UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.STALLED, Status.PAUSED)
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,16 @@ def status(arguments: Namespace) -> None:
         rows = [_trained_row(plan, run) for run in plan.trained]
         rows += [_imported_row(plan, run) for run in plan.imported]
         rows += [row for game in plan.games for row in _member_rows(plan, game)]
+        is_last_look = not arguments.watch or not any(row.status.state in _UNDER_WAY for row in rows)
         if arguments.json:
             print(json.dumps([row.as_json() for row in rows], indent=None if arguments.watch else 1), flush=True)
         else:
             if arguments.watch and sys.stdout.isatty():
                 print("\033[H\033[J", end="")
             print(_table(rows), flush=True)
-        if not arguments.watch or not any(row.status.state in _UNDER_WAY for row in rows):
+            if is_last_look:  # Stacks would push a table that is watched off the screen.
+                _print_stacks(rows)
+        if is_last_look:
             return
         time.sleep(_SECONDS_BETWEEN_LOOKS)
 
@@ -114,17 +117,31 @@ def _table(rows: list[_Row]) -> str:
     return "\n".join([*lines, f"{len(rows)} runs: {counts or 'nothing to train or merge'}."])
 
 
+def _print_stacks(rows: list[_Row]) -> None:
+    """Prints the stack of each failure once, with the runs that have it."""
+    runs_by_stack = defaultdict(list)
+    for row in rows:
+        if row.status.state == Status.FAILED and row.status.stack:
+            runs_by_stack[row.status.stack].append(row.name.key)
+    for stack, runs in runs_by_stack.items():
+        print(f"\n{some(runs)} failed:\n{stack}")
+
+
 def _cells(row: _Row) -> list[str]:
     name, found = row.name, row.status
     steps = _shown(found.steps, ",")
     if row.budget:
         steps += f" of {row.budget:,}"
+    state = str(found.state)
     if found.state == Status.RUNNING:
         left, reason = duration(found.seconds_left), ""
+    elif found.state == Status.STALLED:
+        state = f"stalled for {duration(found.stalled_seconds)}"
+        left, reason = "", ""
     else:
         left, reason = "", (row.reason or "").partition("\n")[0]
     rate, latest_return = _shown(found.rate, ",.0f"), _shown(found.latest_return, ".4g")
-    return [name.env, name.agent, str(name.seed), found.state, steps, rate, left, latest_return, reason]
+    return [name.env, name.agent, str(name.seed), state, steps, rate, left, latest_return, reason]
 
 
 def _shown(value: float | None, form: str) -> str:

@@ -1,6 +1,7 @@
 """What the rules' scripts share."""
 
 import argparse
+import faulthandler
 import gc
 import os
 import sys
@@ -28,6 +29,7 @@ def step_parser(description: str | None, on_cluster: bool = False) -> argparse.A
 
 def run_script(parser: argparse.ArgumentParser, kind: type[T], step: Callable[..., object]) -> None:
     """Reads the job's input, and calls `step` with it and with any further arguments of the parser."""
+    faulthandler.enable(2)  # An env that crashes in C code then shows the Python stack.
     arguments = vars(parser.parse_args())
     with reporting_errors(arguments.pop("log")), starting_afresh_on_request():
         step(read_record(arguments.pop("input"), kind), **arguments)

@@ -1,55 +1,73 @@
 """The train step. It imports no torch when the store already has the result."""
 
 import time
-import traceback
 from contextlib import suppress
 
-from seedbed.console import explain
+from seedbed.console import warn
 from seedbed.errors import UserError
+from seedbed.failures import FailedError, failure_of
 from seedbed.status import Status
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.evaluate import stored_evaluation
 from seedbed.steps.script import heavy_imports, limit_math_threads
+from seedbed.steps.supervisor import supervise
 from seedbed.store.inputs import require_unchanged_inputs
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
+from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE
 
 _STARTED = time.time()
 
 
-def train(run: StoredRun, on_cluster: bool = False) -> None:
+def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False) -> None:
     """Trains a run, and plays its final evaluations while torch is loaded."""
+    run_heavy_job(run.marker, on_cluster, lambda: train_to_the_end(run, on_cluster, supervised), run.checkpoint_step)
+
+
+def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool) -> None:
+    """Trains a run from its newest checkpoint on, unless another process has ended it or does so meanwhile.
+
+    If `supervised`, which only a script may ask for, the work is done in a child process.
+    """
+    label = run.label()
 
     def work() -> None:
-        train_to_the_end(run, on_cluster)
-        if run.require_result().status == Status.DIVERGED:
-            return
-        with suppress(Exception):  # The training is good. The evaluate step tries again, and reports the error.
-            for request in run.options().evaluations:
-                stored_evaluation(run, request)
+        if not run.has_ended():
+            _train(run, on_cluster)
+        _evaluate(run)
 
-    run_heavy_job(run.marker, on_cluster, work, run.checkpoint_step)
-
-
-def train_to_the_end(run: StoredRun, on_cluster: bool) -> None:
-    """Trains a run from its newest checkpoint on, unless another process has ended it or does so meanwhile."""
-    spec, label = run.spec(), run.label()
     with run.locked(on_wait=lambda: print(f"{label}: another process works on this run; waiting for it", flush=True)):
-        if run.has_ended():
-            return
-        run.drop_note("failure")
-        limit_math_threads(spec.torch_threads)
+        for note in (FAILURE_NOTE, HANG_NOTE, STALL_NOTE):
+            run.drop_note(note)
         try:
-            require_unchanged_inputs(spec)
-            with heavy_imports():
-                from seedbed.training.trainer import Trainer
-
-            Trainer(run, _deadline(run, on_cluster)).train()
+            if supervised:
+                supervise(run, work)
+            else:
+                work()
         except PausedError as error:
             raise PausedError(f"{label}: {error}") from None
         except StartAfreshError:
             raise
         except Exception as error:
-            raise _noted_failure(run, label, error) from None
+            if not run.has_ended():
+                raise _noted_failure(run, label, failure_of(error)) from None
+            warn(f"{label} is trained, but failed afterwards: {failure_of(error)}")
+
+
+def _train(run: StoredRun, on_cluster: bool) -> None:
+    spec = run.spec()
+    limit_math_threads(spec.torch_threads)
+    require_unchanged_inputs(spec)
+    with heavy_imports():
+        from seedbed.training.trainer import Trainer
+
+    Trainer(run, _deadline(run, on_cluster)).train()
+
+
+def _evaluate(run: StoredRun) -> None:
+    with suppress(Exception):  # The training is good. The evaluate step tries again, and reports the error.
+        if run.require_result().status != Status.DIVERGED:
+            for request in run.options().evaluations:
+                stored_evaluation(run, request)
 
 
 def _deadline(run: StoredRun, on_cluster: bool) -> float | None:
@@ -62,11 +80,10 @@ def _deadline(run: StoredRun, on_cluster: bool) -> float | None:
     return deadline
 
 
-def _noted_failure(run: StoredRun, label: str, error: Exception) -> UserError:
+def _noted_failure(run: StoredRun, label: str, failure: FailedError) -> UserError:
     """Notes the cause for `seedbed status`, and gives the error to show."""
-    message = explain(error)
     with suppress(OSError):  # The failure may be a full disk.
-        run.write_note("failure", {"error": message or f"{type(error).__name__}: {error}"})
-    if message:
-        return UserError(f"{label}: {message}")
-    return UserError(f"{label} crashed.\n{traceback.format_exc().rstrip()}")
+        run.write_note(FAILURE_NOTE, {"error": failure.cause, "stack": failure.stack})
+    if failure.stack and failure.cause in failure.stack:
+        return UserError(f"{label} crashed.\n{failure.stack}")
+    return UserError(f"{label}: {failure}")

@@ -7,6 +7,11 @@ from seedbed.status import Status
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun
 
+# The notes in a run's folder on why it failed, where a second Ctrl-C ended it, and how long it has been stalled.
+FAILURE_NOTE = "failure"
+HANG_NOTE = "hang"
+STALL_NOTE = "stall"
+
 
 @dataclass(frozen=True)
 class RunStatus:
@@ -17,6 +22,9 @@ class RunStatus:
     seconds_left: float | None = None
     latest_return: float | None = None
     error: str | None = None
+    # The Python stack of a failure, or of the place where a second Ctrl-C ended the run.
+    stack: str | None = None
+    stalled_seconds: float | None = None
 
 
 def duration(seconds: float | None) -> str:
@@ -39,21 +47,30 @@ def ended_status(outcome: Outcome, latest_return: float | None) -> RunStatus:
 
 def run_status(run: StoredRun) -> RunStatus:
     """Looks at a run without changing it."""
+    stalled_seconds = run.note(STALL_NOTE).get("seconds")
+    is_stalled = stalled_seconds is not None and run.is_locked()
     if result := run.result():
+        if is_stalled:  # In its final evaluation.
+            return RunStatus(Status.STALLED, result.steps, stalled_seconds=stalled_seconds)
         return ended_status(result, result.latest_return)
     progress = run.note("progress")
     latest_return = progress.get("return")
     if latest_return is not None and math.isnan(latest_return):
         latest_return = None
+    if is_stalled:
+        steps = progress.get("steps", 0)
+        return RunStatus(Status.STALLED, steps, latest_return=latest_return, stalled_seconds=stalled_seconds)
     if run.is_locked():
         return RunStatus(
             Status.RUNNING, progress.get("steps", 0), progress.get("rate"), progress.get("left"), latest_return
         )
-    error = run.note("failure").get("error")
+    failure, hang = run.note(FAILURE_NOTE), run.note(HANG_NOTE)
+    error = failure.get("error")
     if error:
         state = Status.FAILED
-    elif run.segments.exists():
+    elif hang or run.segments.exists():
         state = Status.PAUSED
     else:
         state = Status.PENDING
-    return RunStatus(state, run.checkpoint_step(), latest_return=latest_return, error=error)
+    stack = failure.get("stack") or hang.get("stack")
+    return RunStatus(state, run.checkpoint_step(), latest_return=latest_return, error=error, stack=stack)

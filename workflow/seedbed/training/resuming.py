@@ -1,5 +1,6 @@
 """Takes a run on from a checkpoint, and judges whether that is exact."""
 
+from seedbed.pulse import Activity, beat
 from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.run import StartAfreshError, StoredRun
 from seedbed.training.checkpoint.checkpointer import Checkpointer
@@ -25,6 +26,7 @@ class Resuming:
         """Gives the best model's files. Raises StartAfreshError if a smaller budget's run cannot go on exactly."""
         # A job that spent all its time on replaying the envs would be submitted for ever.
         most_seconds = max(interrupts.seconds_left() / 2, _ALWAYS_TIME_TO_REPLAY_SECONDS)
+        beat(Activity.RESTORING)
         with interrupts.leaving_on_signals():
             restored = self.checkpointer.restore(saved, most_seconds, self.lines.say)
         if self.run.is_adopted(saved):

@@ -5,9 +5,11 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from seedbed.pulse import Activity, beat
 from seedbed.training.envs.news import NEWS, News
+from seedbed.training.envs.workers import WorkerVecEnv
 from seedbed.training.randomness import derived_seed
 
 _IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}
@@ -22,7 +24,9 @@ class CoreVecEnv(VecEnv):
     """What both vector envs add to SB3's. Whoever steps them empties `news`."""
 
     def __init__(self, makers: list[Any], independent_seeds: bool) -> None:
+        beat(Activity.BUILDING_ENVS)
         super().__init__(makers)  # type: ignore[arg-type, call-arg]
+        beat(Activity.OTHER)
         self.independent_seeds = independent_seeds
         self.news: list[News] = []
         self.before_step: Callable[[], None] | None = None
@@ -34,7 +38,9 @@ class CoreVecEnv(VecEnv):
         return self._seeds
 
     def reset(self) -> Any:
+        beat(Activity.STEPPING_ENVS)
         observations = super().reset()  # type: ignore[safe-super]
+        beat(Activity.OTHER)
         # An episode that a reset of all envs breaks off is no episode of the task.
         for info in self.reset_infos:
             info.pop(NEWS, None)
@@ -52,6 +58,7 @@ class InProcessVecEnv(CoreVecEnv, DummyVecEnv):
     def step_wait(self) -> Any:
         if self.before_step is not None:
             self.before_step()
+        beat(Activity.STEPPING_ENVS)
         infos = []
         for index, env in enumerate(self.envs):
             observation, reward, terminated, truncated, info = env.step(self.actions[index])
@@ -71,18 +78,21 @@ class InProcessVecEnv(CoreVecEnv, DummyVecEnv):
                 infos.append(info.copy())
             else:
                 infos.append(deepcopy(info))
+        beat(Activity.OTHER)
         # SB3 keeps observations that are one array under the key None.
         observations = self.buf_obs[None].copy() if None in self.buf_obs else self._obs_from_buf()  # type: ignore[index]
         return observations, self.buf_rews.copy(), self.buf_dones.copy(), infos
 
 
-class OwnProcessVecEnv(CoreVecEnv, SubprocVecEnv):
+class OwnProcessVecEnv(CoreVecEnv, WorkerVecEnv):
     """Runs each env in a process of its own."""
 
     def step_wait(self) -> Any:
         if self.before_step is not None:
             self.before_step()
+        beat(Activity.STEPPING_ENVS)
         observations, rewards, dones, infos = super().step_wait()
+        beat(Activity.OTHER)
         for info, reset_info, done in zip(infos, self.reset_infos, dones, strict=True):
             if NEWS in info:
                 self.news.append(info.pop(NEWS))

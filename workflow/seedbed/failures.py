@@ -1,0 +1,73 @@
+"""Puts into words why a trainer or one of its workers failed."""
+
+import signal
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from seedbed.console import explain
+from seedbed.errors import UserError
+
+
+class FailedError(UserError):
+    """A failure as plain text, which can go from one process to another."""
+
+    def __init__(self, cause: str, stack: str | None = None) -> None:
+        super().__init__(cause, stack)
+        self.cause = cause
+        self.stack = stack
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.stack}" if self.stack else self.cause
+
+
+def failure_of(error: BaseException) -> FailedError:
+    """The failure that an exception stands for. An error in words gets no stack."""
+    if isinstance(error, FailedError):
+        return error
+    if message := explain(error):
+        return FailedError(message)
+    stack = "".join(traceback.format_exception(error)).rstrip()
+    if isinstance(error, SystemExit):
+        return FailedError(f"sys.exit({error.code!r}) was called", stack)
+    return FailedError(f"{type(error).__name__}: {error}", stack)
+
+
+def how_it_died(exit_code: int, memory_kills_before: int | None) -> str:
+    """The end of a sentence about a process. A negative code is a signal's number.
+
+    `memory_kills_before` is what `memory_kills` gave as the process started.
+    """
+    if exit_code >= 0:
+        return f"exited with code {exit_code} before its work was done, as by os._exit() or exit() in C code"
+    if exit_code != -signal.SIGKILL:
+        return f"died of signal {-exit_code} ({signal.strsignal(-exit_code)})"
+    advice = "Give the run more memory, or lower buffer_size, n_envs or the number of jobs at once"
+    kills = memory_kills()
+    if kills is None or memory_kills_before is None:
+        return f"was killed (SIGKILL), most likely for lack of memory. {advice}"
+    if kills > memory_kills_before:
+        return f"was killed for lack of memory (SIGKILL, counted by its cgroup). {advice}"
+    return "was killed (SIGKILL). That often means a lack of memory, but its cgroup counts no such kill"
+
+
+def memory_kills(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """How many processes of this one's cgroup the kernel has killed for memory; None where that cannot be read."""
+    try:
+        lines = membership.read_text().splitlines()
+    except OSError:
+        return None
+    files = []
+    for line in lines:
+        _, controllers, group = line.split(":", 2)
+        if controllers == "memory":  # Version 1 of cgroups.
+            files.append(root / "memory" / group.lstrip("/") / "memory.oom_control")
+        elif not controllers:
+            files.append(root / group.lstrip("/") / "memory.events")
+    for file in files:
+        with suppress(OSError):
+            for line in file.read_text().splitlines():
+                name, _, count = line.partition(" ")
+                if name == "oom_kill":
+                    return int(count)
+    return None

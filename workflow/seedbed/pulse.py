@@ -1,0 +1,28 @@
+"""A trainer's signs of life, in memory that it shares with the supervisor that forked it."""
+
+import mmap
+from enum import IntEnum
+
+
+class Activity(IntEnum):
+    """What a trainer is busy with. Each has its own time after which the run counts as stalled."""
+
+    OTHER = 0
+    BUILDING_ENVS = 1
+    STEPPING_ENVS = 2
+    RESTORING = 3
+
+
+# The number of beats so far, and the activity that the last one began.
+_shared = memoryview(mmap.mmap(-1, 16)).cast("Q")
+
+
+def beat(activity: Activity) -> None:
+    """Tells that one activity has ended and another begins. It is cheap enough for every step."""
+    _shared[0] += 1
+    _shared[1] = activity
+
+
+def last_beat() -> tuple[int, Activity]:
+    """The number of beats so far, and the activity since the last."""
+    return _shared[0], Activity(_shared[1])
