@@ -2,12 +2,21 @@
 
 import argparse
 import sys
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import seedbed
 from seedbed.console import reporting_errors
+
+
+def _count(text: str) -> int:
+    """A whole number of 1 or more, which may be written as in a config: 1e4 or 10_000."""
+    with suppress(ValueError):
+        if float(text).is_integer() and float(text) >= 1:
+            return int(float(text))
+    raise argparse.ArgumentTypeError(f"{text} is not a whole number of 1 or more")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -40,6 +49,12 @@ def build_parser() -> argparse.ArgumentParser:
     def choice_of_runs(add: Any, names: tuple[str, ...] = ("env", "agent", "seed")) -> None:
         for name in names:
             add(f"--{name}", nargs="+", action="extend", help=f"only these {name}s")
+
+    add = command(
+        "try", "trying.try_runs", "run each agent on each env briefly, and estimate the cost", reads_config=True
+    )
+    choice_of_runs(add, ("env", "agent"))
+    add("--steps", type=_count, metavar="N", help="train this many steps; default: a few seconds' worth")
 
     summary = "keep stored runs after an edit to your code that does not change them"
     add = command("accept", "accept.accept", summary, reads_config=True)

@@ -1,0 +1,44 @@
+"""The step behind `seedbed try`: a brief run through every stage, measured."""
+
+import faulthandler
+import warnings
+
+from seedbed.errors import UserError
+from seedbed.records import write_record
+from seedbed.status import Status
+from seedbed.steps.script import heavy_imports, limit_math_threads
+from seedbed.store.run import StoredRun
+from seedbed.training.costs import COSTS_FILE, Costs
+from seedbed.training.meters import PeakMemory, unhindered_seconds
+
+
+def try_run(run: StoredRun) -> None:
+    """Trains the run briefly, plays its final evaluation and its tests, and writes its `Costs` into its folder."""
+    faulthandler.enable()
+    try:
+        costs = _measure(run)
+    except SystemExit as error:
+        raise RuntimeError("sys.exit() was called during the run") from error
+    write_record(run.folder / COSTS_FILE, costs)
+
+
+def _measure(run: StoredRun) -> Costs:
+    started = unhindered_seconds()
+    limit_math_threads(run.spec().torch_threads)
+    with heavy_imports():
+        from seedbed.training.brief_trainer import BriefTrainer
+        from seedbed.training.evaluation import final_evaluation
+
+    with PeakMemory() as memory, warnings.catch_warnings(record=True) as raised:
+        trainer = BriefTrainer(run, memory)
+        trainer.train()
+        result = run.require_result()
+        if result.status == Status.DIVERGED:
+            raise UserError(
+                f"The weights were no longer finite at step {result.steps}. "
+                "Look for NaN in the env's rewards and observations, or lower the learning rate."
+            )
+        for request in run.options().evaluations:
+            final_evaluation(trainer.evaluation.spec, run.folder, request)
+    texts = [*result.warnings, *(f"{each.category.__name__}: {each.message}" for each in raised)]
+    return trainer.costs(started, list(dict.fromkeys(texts)))
