@@ -9,7 +9,7 @@ SOURCE = ROOT / "workflow"
 # Lowest first. Modules at the top of the package lie below them all.
 LAYERS = [
     *("engines", "logs", "config", "store", "training", "selfplay", "analysis", "reporting"),
-    *("results", "plan", "steps", "snake", "cli"),
+    *("results", "plan", "steps", "terminal", "snake", "cli"),
 ]
 
 

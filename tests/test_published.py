@@ -81,8 +81,9 @@ def test_deleted_files_and_a_new_matplotlibrc_are_made_up_for_without_training()
     assert {path: path.read_bytes() for path in before} == before
 
     Path("matplotlibrc").write_text("font.family: serif\n")
-    output = project.snakemake()
-    assert figure.read_bytes() != before[figure] and "(Rule: aggregate)" not in output
+    project.snakemake()
+    log = max(project.folder.glob(".snakemake/log/*")).read_text()
+    assert figure.read_bytes() != before[figure] and "(Rule: plot)" in log and "(Rule: aggregate)" not in log
     assert "Nothing to be done" in project.snakemake()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from helpers import ON_POLICY, ROOT, TINY, Project, planned, train
+from helpers import ON_POLICY, ROOT, TINY, Project, planned, train, trained_in
 
 pytestmark = [
     pytest.mark.snakemake,
@@ -95,7 +95,11 @@ def test_runs_outlast_a_time_limit_and_a_cancel_and_a_crash_is_not_retried_for_e
 
     assert snakemake.wait(600) != 0
     (project.folder / "config.yaml").write_text(good_config)
-    assert "did not finish: RuntimeError: the simulator fell over" in Path(log.name).read_text()
+    output = Path(log.name).read_text()
+    assert "did not finish: RuntimeError: the simulator fell over" in output
+    assert output.count('my_code.py", line') >= 1 and "limited/seed-0: resumed at step" in output
+    assert trained_in(output) == ["wired/cancelled/seed-5", "wired/limited/seed-0"]
+    assert "Partial results: 1 of 3 runs" in (project.results / "report.html").read_text()
     for name, seed, steps in (("limited", 0, 192), ("cancelled", 5, 96)):
         record, local = (
             project.record(f"wired/{name}/seed-{seed}"),

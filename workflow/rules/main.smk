@@ -24,11 +24,3 @@ include: "logs.smk"
 include: "games.smk"
 include: "analysis.smk"
 include: "published.smk"
-
-
-onsuccess:
-    print(SEEDBED.farewell())
-
-
-onerror:
-    print("`seedbed status` shows each run, and `seedbed report --partial` reports on what exists.")

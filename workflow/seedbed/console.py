@@ -13,6 +13,9 @@ from typing import Any, TextIO
 
 from seedbed.errors import UserError
 
+# Set for the jobs of a `snakemake` command that shows their progress and their warnings itself.
+CALM_VARIABLE = "SEEDBED_CALM"
+
 
 class _Tee:
     def __init__(self, terminal: TextIO, log: TextIO) -> None:
@@ -20,9 +23,7 @@ class _Tee:
         self.log = log
 
     def write(self, text: str) -> int:
-        # A user's logging handler may hold this object after the log has closed.
-        streams = [self.terminal] if self.log.closed else [self.log, self.terminal]
-        for stream in streams:
+        for stream in self._streams():
             # Neither a full disk nor a closed terminal may end a job by way of its messages.
             with suppress(OSError):
                 stream.write(text)
@@ -31,7 +32,20 @@ class _Tee:
         return len(text)
 
     def flush(self) -> None:
-        self.write("")
+        for stream in self._streams():
+            with suppress(OSError):
+                stream.flush()
+
+    def write_to_logs(self, text: str) -> None:
+        with suppress(OSError):
+            self.log.write(text)
+            self.log.flush()
+        if isinstance(self.terminal, _Tee):
+            self.terminal.write_to_logs(text)
+
+    def _streams(self) -> list[TextIO]:
+        # A user's logging handler may hold this object after the log has closed.
+        return [self.terminal] if self.log.closed else [self.log, self.terminal]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.terminal, name)
@@ -40,6 +54,14 @@ class _Tee:
 def warn(text: str) -> None:
     """Prints a warning."""
     print(f"Warning: {text}", file=sys.stderr, flush=True)
+
+
+def aside(line: str, stream: TextIO) -> None:
+    """Prints a line that a calm terminal shows in its own way. There, only the job's log gets it."""
+    if CALM_VARIABLE in os.environ and isinstance(stream, _Tee):
+        stream.write_to_logs(f"{line}\n")
+    else:
+        print(line, file=stream, flush=True)
 
 
 def explain(error: BaseException) -> str | None:

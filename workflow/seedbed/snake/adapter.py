@@ -1,15 +1,18 @@
 """The only code that touches Snakemake's `workflow` object or its private names."""
 
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from snakemake.common.configfile import load_configfile
+from snakemake.logging import logger
+from snakemake.settings.enums import Quietness
 from snakemake.utils import update_config
 
 
@@ -20,9 +23,14 @@ class Outcome:
     succeeded: bool
     # By Ctrl-C or SIGTERM.
     interrupted: bool
-    # The outputs of the jobs that failed, and of all the jobs that the targets needed and that did not succeed.
-    failed: frozenset[str]
+    # The outputs of all the jobs that the targets lead to, of those among them that are still due, and that failed.
+    wanted: frozenset[str]
     unmade: frozenset[str]
+    failed: frozenset[str]
+
+    def has(self, output: Path) -> bool:
+        """Whether the targets lead to this file, and it is up to date now."""
+        return str(output) in self.wanted and str(output) not in self.unmade
 
 
 class Snakemake:
@@ -125,6 +133,33 @@ class Snakemake:
         """The profile's value of a resource for one job."""
         return self._workflow.resource_settings._parsed_default_resources[name].evaluate(wildcards, **context).value
 
+    # What is printed.
+
+    @property
+    def output_settings(self) -> Any:
+        return self._workflow.output_settings
+
+    @property
+    def output_is_chosen(self) -> bool:
+        """Whether a flag such as `--verbose`, `-p` or `--quiet` asks for more or less than the profiles do."""
+        settings = self.output_settings
+        is_quiet = bool({Quietness.ALL, Quietness.PROGRESS} & set(settings.quiet or ()))
+        return is_quiet or settings.verbose or settings.printshellcmds or settings.debug_dag
+
+    @property
+    def terminal_handler(self) -> logging.Handler | None:
+        """Snakemake's own handler for the terminal. There is none if a `--logger` writes there."""
+        return next((handler for handler in logger.handlers if handler.name == "DefaultStreamHandler"), None)
+
+    def replace_handler(self, old: logging.Handler, new: logging.Handler) -> None:
+        """A plugin would need `--logger` in the profile, which the folders that users have made do not have."""
+        logger.removeHandler(old)
+        logger.addHandler(new)
+
+    def outputs_to_make(self) -> frozenset[str]:
+        """Those of the jobs that the targets need, and that have not succeeded yet."""
+        return _outputs_of(self._workflow.dag.needrun_jobs())
+
     # Steering the run.
 
     def before_dag(self, callback: Callable[[ExitStack], Iterable[str]]) -> None:
@@ -148,8 +183,10 @@ class Snakemake:
         workflow._prepare_dag = prepare_dag_and_call
         workflow.execute = execute_and_release
 
-    def after_jobs(self, callback: Callable[[Outcome], None]) -> None:
-        """Has `callback` called when a real command's last job has ended, or when it had none to run.
+    def around_jobs(
+        self, running: Callable[[], AbstractContextManager[None]], finish: Callable[[Outcome], None]
+    ) -> None:
+        """Has a real command run within `running`, and call `finish` after its last job, or if it has none to run.
 
         Call this ahead of `before_dag`, whose stack is then still held. `onsuccess` and `onerror` would not do:
         a user's own replace them, a module has none, and neither is called when there is nothing to be done.
@@ -157,27 +194,32 @@ class Snakemake:
         workflow = self._workflow
         execute = workflow.execute
 
-        def execute_and_call(*args: Any, **kwargs: Any) -> Any:
-            try:
-                with self._noting_ctrl_c():
-                    result = execute(*args, **kwargs)
-            except Exception:
-                if self.runs_jobs and workflow.scheduler is not None:
-                    callback(self._outcome(succeeded=False))
-                raise
-            if self.runs_jobs and workflow.scheduler is not None:
-                callback(self._outcome(succeeded=True))
-            return result
+        def execute_and_finish(executor_plugin: Any, *args: Any, **kwargs: Any) -> Any:
+            executor = executor_plugin.common_settings
+            if executor.dryrun_exec or executor.touch_exec:
+                return execute(executor_plugin, *args, **kwargs)
+            with running():
+                try:
+                    with self._noting_ctrl_c():
+                        result = execute(executor_plugin, *args, **kwargs)
+                except Exception:
+                    if workflow.scheduler is not None:
+                        finish(self._outcome(succeeded=False))
+                    raise
+                if workflow.scheduler is not None:
+                    finish(self._outcome(succeeded=True))
+                return result
 
-        workflow.execute = execute_and_call
+        workflow.execute = execute_and_finish
 
     def _outcome(self, succeeded: bool) -> Outcome:
         scheduler = self._workflow.scheduler
         return Outcome(
             succeeded=succeeded,
             interrupted=self._got_ctrl_c or scheduler._user_kill is not None,
+            wanted=_outputs_of(self._workflow.dag.jobs),
+            unmade=self.outputs_to_make(),
             failed=_outputs_of(scheduler.failed),
-            unmade=_outputs_of(self._workflow.dag.needrun_jobs()),
         )
 
     @contextmanager

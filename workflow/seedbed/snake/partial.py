@@ -29,6 +29,7 @@ def report_on_the_rest(started_with: JobGraph, outcome: Outcome) -> bool:
     failed = [node.job for node in started_with.nodes.values() if str(node.job.output) in outcome.failed]
     job = partial_report_job(graph, failed)
     job.write_input()
+    print("Writing a report on the other runs.", file=sys.stderr, flush=True)
     log = layout.log(job.rule)
     log.unlink(missing_ok=True)
     return subprocess.run([*script_command(job.rule), f"--log={log}", "--", str(job.input_file)]).returncode == 0

@@ -11,7 +11,7 @@ from typing import Any
 
 import seedbed
 from seedbed.bundle import bundled, script_command
-from seedbed.console import explain, warn
+from seedbed.console import CALM_VARIABLE, explain, warn
 from seedbed.errors import UserError
 from seedbed.plan.graph import JobGraph, Node
 from seedbed.plan.jobs import ExportGame, ResolveConfig
@@ -21,8 +21,8 @@ from seedbed.results.layout import GAME_FILES, RUN_FILES, TABLES, Layout
 from seedbed.results.lock import experiment_lock
 from seedbed.snake.adapter import Outcome, Snakemake
 from seedbed.snake.experiment import config_files, experiment_of, refuse_late_files
-from seedbed.snake.partial import report_on_the_rest
 from seedbed.snake.resources import Resources
+from seedbed.snake.session import Session
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs
 from seedbed.store.run import LOG, MARKER
 
@@ -54,11 +54,14 @@ class Rules:
         if snakemake.is_main_process:
             with _exiting_on_errors():
                 self._config_files = config_files(snakemake)
-                self._plan = _make_plan(snakemake)
-            snakemake.after_jobs(self._finish)
+                self._plan = plan_experiment(experiment_of(snakemake))
+                self._session = Session(snakemake, _warn_about(self._plan))
+            snakemake.around_jobs(self._session.running, self._finish)
             snakemake.before_dag(self._look_at_the_results)
             if snakemake.submits_to_a_cluster:
                 snakemake.lift_limit_on_cores()
+        elif snakemake.is_cluster_job:
+            os.environ.pop(CALM_VARIABLE, None)  # The scheduler's log has no view, so it gets every line.
         self.layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
         self.resources = Resources(snakemake, self._plan, lambda: self._graph)
         self.formats = self._plan.study.analysis.formats if self._plan else ["png"]
@@ -76,15 +79,14 @@ class Rules:
                 register_runs(self._graph)
                 prepare_training(self._graph)
                 write_job_inputs(self._graph)
+                self._session.follow(self._graph)
                 if snakemake.uses_conda:
                     _link_package()
         return self._graph.due_outputs()
 
     def _finish(self, outcome: Outcome) -> None:
-        assert self._graph is not None
         with _exiting_on_errors():
-            if report_on_the_rest(self._graph, outcome):
-                print(f"Some runs failed, so the report is partial. Open {self.layout.report}", flush=True)
+            self._session.finish(outcome)
 
     # Paths, as patterns.
 
@@ -167,18 +169,15 @@ class Rules:
 
         return file
 
-    def farewell(self) -> str:
-        return f"Done. Open {self.layout.report}" if self.layout.report.exists() else "Done."
 
-
-def _make_plan(snakemake: Snakemake) -> Plan:
-    plan = plan_experiment(experiment_of(snakemake))
+def _warn_about(plan: Plan) -> list[str]:
+    """Prints the warnings that are known before any training, and gives them."""
+    warnings = list(plan.study.warnings)
     if plan.experiment.config.precheck:
-        for warning in precheck(plan):
-            warn(warning)
-    for warning in plan.study.warnings:
+        warnings = [*precheck(plan), *warnings]
+    for warning in warnings:
         warn(warning)
-    return plan
+    return warnings
 
 
 @contextmanager

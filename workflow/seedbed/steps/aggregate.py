@@ -9,12 +9,15 @@ from pathlib import Path
 from seedbed.analysis import aggregation
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.run_data import RunData
-from seedbed.console import warn
+from seedbed.console import aside
 from seedbed.files import replacing
 from seedbed.plan.jobs import Aggregate, RunJobs
 from seedbed.records import write_record
+from seedbed.reporting.prose import answers
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.tensorboard import write_bands
+from seedbed.reporting.typeset import headline
+from seedbed.results.conclusion import Conclusion
 from seedbed.results.last_copies import remove_unplanned_runs
 from seedbed.results.layout import RESULTS_FORMAT, Layout
 from seedbed.results.record import ExperimentRecord
@@ -37,7 +40,8 @@ def aggregate(job: Aggregate) -> Findings:
         write_record(layout.experiment_record, ExperimentRecord(study.name, bool(findings.partial)), RESULTS_FORMAT)
         with replacing(layout.findings(job.partial)) as file:
             pickle.dump(findings, file)
-        files += [layout.experiment_record, layout.findings(job.partial)]
+        write_record(layout.conclusion, _conclusion(findings))
+        files += [layout.experiment_record, layout.findings(job.partial), layout.conclusion]
         files += [*layout.tables.iterdir(), *layout.tensorboard.glob("*/*/*/*")]
     _print_warnings([text for text in findings.warnings if text not in job.study.warnings])
     return findings
@@ -59,8 +63,14 @@ def _groups(job: Aggregate) -> Iterator[list[RunData]]:
                 yield [load_run(run, job.layout, job.partial) for run in groups[env, agent]]
 
 
+def _conclusion(findings: Findings) -> Conclusion:
+    table = headline(findings)
+    sentences = [f"{answer.place}: {answer.verdict}" for answer in answers(findings)]
+    return Conclusion(sentences, table.header, table.rows, table.caption, findings.warnings)
+
+
 def _print_warnings(warnings: list[str]) -> None:
     for text in warnings[:_MOST_WARNINGS_PRINTED]:
-        warn(text)
+        aside(f"Warning: {text}", sys.stderr)
     if len(warnings) > _MOST_WARNINGS_PRINTED:
-        print(f"The report lists {len(warnings) - _MOST_WARNINGS_PRINTED} more warnings.", file=sys.stderr)
+        aside(f"The report lists {len(warnings) - _MOST_WARNINGS_PRINTED} more warnings.", sys.stderr)

@@ -1,8 +1,11 @@
 """How far a run has come, and the lines that tell the terminal and `seedbed status`."""
 
+import re
+import sys
 import time
 from dataclasses import dataclass, field, fields
 
+from seedbed.console import aside
 from seedbed.status import StopReason
 from seedbed.store.result import FIRST_REVISION
 from seedbed.store.run import StoredRun
@@ -12,6 +15,7 @@ from seedbed.store.status import duration
 NEVER = 2**60
 _SECONDS_BETWEEN_NOTES = 2.0
 _SECONDS_TO_FIRST_LINE = 5.0
+_ROUTINE = re.compile(r"started$|[\d,]+( of [\d,]+)? steps, ")
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,11 @@ def crossed_multiple(before: int, now: int, interval: int) -> bool:
     return now // interval > before // interval
 
 
+def is_routine(text: str) -> bool:
+    """Whether a trainer's line says only that it has started or how far it is, which the live view shows too."""
+    return _ROUTINE.match(text) is not None
+
+
 class ProgressLines:
     """Reports a run's progress. It prints whole lines, since several jobs share the terminal and it may be a file."""
 
@@ -88,7 +97,11 @@ class ProgressLines:
         self.next_line = self.started + _SECONDS_TO_FIRST_LINE
 
     def say(self, text: str) -> None:
-        print(f"{self.label}: {text}", flush=True)
+        if is_routine(text):
+            aside(f"{self.label}: {text}", sys.stdout)
+        else:
+            # In one piece, so that another job's line cannot come between it and its end.
+            print(f"{self.label}: {text}\n", end="", flush=True)
 
     def warn(self, text: str) -> None:
         """Prints a warning and keeps it for the run's result, unless the run already has it."""

@@ -1,0 +1,160 @@
+"""Takes the place of Snakemake's handler for the terminal. The log file and other loggers still get every record."""
+
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from snakemake_interface_logger_plugins.base import LogHandlerBase
+from snakemake_interface_logger_plugins.common import LogEvent
+
+from seedbed.bundle import bundled
+from seedbed.status import Status
+from seedbed.terminal.cluster_logs import news_in
+from seedbed.terminal.heartbeat import Heartbeat
+from seedbed.terminal.output import say
+from seedbed.terminal.screen import Screen, can_show_a_view
+from seedbed.terminal.tasks import Task, Tasks
+from seedbed.terminal.tracker import ActiveJob, Tracker
+
+# Only what is known to be bookkeeping is held back, so that a message of a newer Snakemake or a plugin is seen.
+_BOOKKEEPING_EVENTS = (LogEvent.WORKFLOW_STARTED, LogEvent.RESOURCES_INFO, LogEvent.JOB_STARTED, LogEvent.PROGRESS)
+_BOOKKEEPING = re.compile(
+    r"Building DAG of jobs|Using shell: |Conda environments: ignored|Select jobs to execute|Processed \d+ potential"
+    r"|Complete log\(s\): |Elapsed time: |Job rate limit reached|Activating conda environment"
+    r"|SLURM run ID: |Cleaning up SLURM log files|Job \d+ has been submitted with SLURM|Submitted job \d+ with external"
+)
+# The command's own last lines say this.
+_LAST_WORDS = "WorkflowError:\nAt least one job did not complete successfully."
+# A script of Seedbed's ends with these codes after it has said why.
+_EXPLAINED_EXIT = re.compile(r"returned non-zero exit status (1|130)\.")
+_SCRIPTS = str(bundled("workflow/scripts"))
+_ADVICE = "For further error details see the cluster/cloud log and the log files of the involved rule(s)."
+
+
+class CalmHandler(LogHandlerBase):
+    """Follows Seedbed's jobs in a view, and hands all that is not bookkeeping to Snakemake's `usual` handler."""
+
+    writes_to_stream = True
+    writes_to_file = False
+    has_filter = True
+    has_formatter = True
+    needs_rulegraph = False
+
+    def __init__(self, settings: Any, usual: logging.Handler, outputs_to_make: Callable[[], Iterable[str]]) -> None:
+        super().__init__(settings, None)
+        self._usual = usual
+        self._outputs_to_make = outputs_to_make
+        # Set once the graph of jobs is built.
+        self.tasks: Tasks | None = None
+        # The causes of the failures that have been shown.
+        self.causes: set[str] = set()
+        self._tracker = Tracker([])
+        self._view: Screen | Heartbeat | None = None
+        # Of Seedbed's jobs, by their ids.
+        self._logs: dict[int, Path] = {}
+        # Snakemake's messages on these are passed on.
+        self._users_jobs: set[int] = set()
+        self._cluster_errors: set[str] = set()
+
+    def close_view(self) -> None:
+        view, self._view = self._view, None
+        if view is not None:
+            view.close()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._dispatch(record)
+        except Exception:  # Snakemake would cancel every job.
+            self.handleError(record)
+
+    def _dispatch(self, record: logging.LogRecord) -> None:
+        event = getattr(record, "event", None)
+        if event == LogEvent.RUN_INFO:
+            self._open_view()
+        elif event == LogEvent.JOB_INFO:
+            self._on_start(record)
+        elif event == LogEvent.JOB_FINISHED:
+            self._on_success(record)
+        elif event == LogEvent.JOB_ERROR:
+            self._on_failure(record)
+        elif event == LogEvent.GROUP_ERROR:
+            self._usual.emit(record)
+        elif event not in _BOOKKEEPING_EVENTS and not _says_nothing_new(record):
+            self._usual.handle(record)
+
+    def _task(self, output: str) -> Task | None:
+        return self.tasks.of(output) if self.tasks else None
+
+    def _open_view(self) -> None:
+        if self._view is not None:
+            return
+        self._tracker = Tracker(task for output in self._outputs_to_make() if (task := self._task(output)))
+        if can_show_a_view():
+            try:
+                self._view = Screen(self._tracker.look)
+                return
+            except OSError:
+                pass  # Some containers have no pseudo-terminals.
+        if total := self._tracker.total:
+            say(f"Training {total:,} runs." if total > 1 else "Training 1 run.")
+        self._view = Heartbeat(self._tracker.look)
+
+    def _on_start(self, record: Any) -> None:
+        task = self._task(record.output[0]) if record.output else None
+        if task is not None:
+            self._logs[record.jobid] = Path(record.log[0])
+        elif record.output or record.shellcmd or record.rule_msg:
+            self._users_jobs.add(record.jobid)
+            self._usual.handle(record)
+        self._tracker.start(record.jobid, task or Task(record.rule_name), record.local)
+
+    def _end(self, job_id: int, succeeded: bool) -> tuple[ActiveJob | None, Path | None]:
+        """The job, and its log if it is one of Seedbed's."""
+        job = self._tracker.end(job_id, succeeded)
+        if job and job.status.error:
+            self.causes.add(job.status.error)
+        return job, self._logs.pop(job_id, None)
+
+    def _on_success(self, record: Any) -> None:
+        job, log = self._end(record.job_id, succeeded=True)
+        if record.job_id in self._users_jobs:
+            self._usual.handle(record)
+        elif job and log and not job.is_local:
+            self._relay(job, log)
+
+    def _on_failure(self, record: Any) -> None:
+        job, log = self._end(record.jobid, succeeded=False)
+        if job is None or log is None or self.common_settings.show_failed_logs:
+            # The profiles' `quiet: rules` would hide this, and with it what sbatch has said.
+            self._usual.emit(record)
+            return
+        if job.is_local:
+            if job.status.state != Status.PAUSED:
+                say(f"{job.task.label}: failed. Its log is {log}", sys.stderr)
+            return
+        self._relay(job, log)
+        message = (record.rule_msg or "").replace(_ADVICE, "").strip()
+        say(f"{job.task.label}: its cluster job failed. {message}".strip(), sys.stderr)
+        if logs := [file for file in record.log if Path(file).exists()]:
+            say(f"  Logs: {', '.join(logs)}", sys.stderr)
+
+    def _relay(self, job: ActiveJob, log: Path) -> None:
+        """Prints what a cluster job has told its log. A job that is submitted again and fails alike says it once."""
+        news, error = news_in(log, job.task.label)
+        if news:
+            say("\n".join(news))
+        if error and error not in self._cluster_errors:
+            self._cluster_errors.add(error)
+            say(error, sys.stderr)
+
+
+def _says_nothing_new(record: logging.LogRecord) -> bool:
+    message = str(record.msg)
+    if record.levelno <= logging.INFO:
+        return _BOOKKEEPING.match(message) is not None
+    if message.strip() == _LAST_WORDS:
+        return True
+    return _SCRIPTS in message and _EXPLAINED_EXIT.search(message) is not None

@@ -1,0 +1,86 @@
+"""What a real command shows from its first job to its last line."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from seedbed.console import CALM_VARIABLE
+from seedbed.errors import some
+from seedbed.plan.graph import JobGraph
+from seedbed.plan.jobs import Aggregate, Report
+from seedbed.records import read_record_if_intact
+from seedbed.results.conclusion import Conclusion
+from seedbed.snake.adapter import Outcome, Snakemake
+from seedbed.snake.calm import CalmHandler
+from seedbed.snake.partial import report_on_the_rest
+from seedbed.terminal.ending import conclusion_text
+from seedbed.terminal.output import say
+from seedbed.terminal.tasks import Tasks
+
+
+class Session:
+    """Makes the terminal calm, unless a flag asks for Snakemake's own output. `warned` were printed while planning."""
+
+    def __init__(self, snakemake: Snakemake, warned: list[str]) -> None:
+        self._snakemake = snakemake
+        self._warned = warned
+        self._handler: CalmHandler | None = None
+        self._graph: JobGraph | None = None
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Wraps all of a real command. The handler stays, since Snakemake logs its last error later."""
+        snakemake = self._snakemake
+        usual = snakemake.terminal_handler
+        if usual is None or snakemake.output_is_chosen:
+            yield
+            return
+        self._handler = CalmHandler(snakemake.output_settings, usual, snakemake.outputs_to_make)
+        snakemake.replace_handler(usual, self._handler)
+        os.environ[CALM_VARIABLE] = "1"
+        try:
+            yield
+        finally:
+            os.environ.pop(CALM_VARIABLE, None)
+            self._handler.close_view()
+
+    def follow(self, graph: JobGraph) -> None:
+        self._graph = graph
+        if self._handler:
+            self._handler.tasks = Tasks(graph)
+
+    def finish(self, outcome: Outcome) -> None:
+        """Writes a partial report if one is called for, and says how the command ended."""
+        assert self._graph is not None
+        layout = self._graph.plan.layout
+        if self._handler:
+            self._handler.close_view()
+        if outcome.interrupted and not outcome.succeeded:
+            say("Stopped. The same command carries on.", sys.stderr)
+            return
+        is_partial = report_on_the_rest(self._graph, outcome)
+        if is_partial or outcome.has(layout.stamp(Aggregate.rule)):
+            self._say_conclusion(self._graph)
+        if not outcome.succeeded:
+            say(self._failures(self._graph, outcome), sys.stderr)
+        if is_partial:
+            say(f"The report is partial. Open {layout.report}")
+        elif outcome.has(layout.stamp(Report.rule)) and layout.report.exists():
+            say(f"Done. Open {layout.report}" if outcome.succeeded else f"The report is whole. Open {layout.report}")
+        elif outcome.succeeded:
+            say("Done.")
+
+    def _say_conclusion(self, graph: JobGraph) -> None:
+        conclusion = read_record_if_intact(graph.plan.layout.conclusion, Conclusion)
+        causes = self._handler.causes if self._handler else set()
+        # Otherwise the aggregate job has printed its warnings itself.
+        if conclusion and CALM_VARIABLE in os.environ:
+            say(conclusion_text(conclusion, [*self._warned, *causes]) + "\n")
+
+    def _failures(self, graph: JobGraph, outcome: Outcome) -> str:
+        tasks = Tasks(graph)
+        labels = sorted(task.label for output in outcome.failed if (task := tasks.of(output)))
+        if not labels:
+            return "Error: at least one job did not complete successfully, as said above."
+        return f"Error: {some(labels)} did not finish, as said above. `seedbed status` shows each run."

@@ -1,0 +1,1 @@
+"""What a `snakemake` command shows while its jobs run, and when they have ended."""

@@ -1,0 +1,74 @@
+"""What a command says last: the answer, the headline table and the warnings."""
+
+import shutil
+import sys
+from collections.abc import Collection
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from seedbed.results.conclusion import Conclusion
+
+_MOST_ANSWERS = 10
+_MOST_ROWS = 20
+_MOST_WARNINGS = 20
+# In a file, no line is broken, so that it can be searched for.
+_UNLIMITED_WIDTH = 100_000
+
+
+def conclusion_text(conclusion: Conclusion, already_said: Collection[str]) -> str:
+    """Leaves out the warnings that only repeat what the command has said."""
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNLIMITED_WIDTH
+    console = Console(width=width, force_terminal=sys.stdout.isatty(), highlight=False)
+    said = tuple(already_said)
+    warnings = [f"Warning: {text}" for text in dict.fromkeys(conclusion.warnings) if not text.endswith(said)]
+    with console.capture() as capture:
+        _print_some(console, conclusion.answers, _MOST_ANSWERS, "answers")
+        if conclusion.rows:
+            console.print()
+            for table in _tables(conclusion, width):
+                console.print(table)
+            console.print(Text(conclusion.caption + _more(conclusion.rows, _MOST_ROWS, "rows"), "dim"))
+        _print_some(console, warnings, _MOST_WARNINGS, "warnings", "yellow")
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
+
+
+def _print_some(console: Console, texts: list[str], most: int, kind: str, style: str = "") -> None:
+    if texts:
+        console.print()
+    for text in texts[:most]:
+        console.print(Text(text, style))
+    if more := _more(texts, most, kind):
+        console.print(Text(more.strip()))
+
+
+def _more(items: Collection[object], most: int, kind: str) -> str:
+    return f" The report has {len(items) - most:,} more {kind}." if len(items) > most else ""
+
+
+def _tables(conclusion: Conclusion, width: int) -> list[Table]:
+    """The headline table, in as many parts as it takes to keep each number on one line."""
+    names, *columns = zip(conclusion.header, *conclusion.rows[:_MOST_ROWS], strict=True)
+    room = width - min(width // 2, max(map(len, names)))
+    parts: list[list[tuple[str, ...]]] = []
+    used = room
+    for column in columns:
+        needed = max(map(len, column)) + 2
+        if used + needed > room:
+            parts.append([])
+            used = 0
+        parts[-1].append(column)
+        used += needed
+    return [_table(names, part) for part in parts]
+
+
+def _table(names: tuple[str, ...], columns: list[tuple[str, ...]]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    header, *rows = zip(names, *columns, strict=True)
+    table.add_column(Text(header[0]), overflow="fold")
+    for name in header[1:]:
+        table.add_column(Text(name), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table

@@ -1,0 +1,54 @@
+"""Seedbed's jobs, under the names that people know them by."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from seedbed.plan.graph import JobGraph
+from seedbed.plan.jobs import Job, PlayPayoffs, PublishingJob, TrainSlot
+from seedbed.store.run import StoredRun
+
+
+@dataclass(frozen=True)
+class Task:
+    """One job. It trains a run if it has a `group`."""
+
+    label: str
+    # Runs of one group take about as long as each other: an agent on an env, or a role in a game.
+    group: tuple[str, str] | None = None
+    stored: StoredRun | None = None
+    # A member's run is known only once its job has started, and has made this link to its logs.
+    link: Path | None = None
+
+    def run(self) -> StoredRun | None:
+        """The run that the job trains, if it is known by now."""
+        if self.link is not None and self.link.is_symlink():
+            return StoredRun(self.link.resolve().parent)
+        return self.stored
+
+
+class Tasks:
+    """Finds a graph's job by its output, which is the same under any name that a `module` gives the rule."""
+
+    def __init__(self, graph: JobGraph) -> None:
+        self._jobs = {str(node.job.output): node.job for node in graph.nodes.values()}
+        self._runs = {str(run.stored.marker): run for run in graph.to_train.values()}
+
+    def of(self, output: str) -> Task | None:
+        """None for the output of any other rule."""
+        if run := self._runs.get(output):
+            name = run.name
+            return Task(f"{name.env}/{name.agent}/seed-{name.seed}", (name.env, name.agent), stored=run.stored)
+        if job := self._jobs.get(output):
+            return _task(job)
+        return None
+
+
+def _task(job: Job) -> Task:
+    if isinstance(job, TrainSlot):
+        [slot] = [slot for slot in job.decider.slots(job.layout.folder, job.round) if slot.name == job.slot]
+        return Task(slot.options.label or slot.name, (job.decider.game.name, slot.options.agent), link=slot.live)
+    if isinstance(job, PlayPayoffs):
+        return Task(f"{job.rule} {job.game.key}/round-{job.round}")
+    if isinstance(job, PublishingJob):
+        return Task(f"{job.rule} {job.key}".strip())
+    return Task(job.rule)
