@@ -8,6 +8,7 @@ import io
 import os
 import re
 import select
+import signal
 import subprocess
 import sys
 import termios
@@ -16,6 +17,7 @@ import time
 import tty
 from collections.abc import Callable
 from contextlib import suppress
+from types import FrameType
 
 from rich.console import Console
 
@@ -23,7 +25,7 @@ from seedbed.terminal.tracker import Overview
 from seedbed.terminal.view import frame
 
 _SECONDS_BETWEEN_FRAMES = 0.5
-# The cursor rests on an empty line above the view. So this never erases output, even after Ctrl-Z or a resize.
+# The cursor rests on an empty line above the view. So this never erases output, even after a resize.
 _ERASE = b"\r\x1b[J"
 _CURSOR_UP = b"\x1b[%dA"
 _ESCAPE_CODE = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -66,6 +68,9 @@ class Screen:
         os.dup2(inlet, 1)
         os.dup2(inlet, 2)
         os.close(inlet)
+        self._writing = threading.RLock()
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL:
+            signal.signal(signal.SIGTSTP, self._suspend)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -73,6 +78,8 @@ class Screen:
     def close(self) -> None:
         """Erases the view, and gives the terminal back once all output has reached it."""
         _flush()
+        if signal.getsignal(signal.SIGTSTP) == self._suspend:
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         self._closing.set()
         self._thread.join()
         os.dup2(self._terminal, 1)
@@ -81,6 +88,15 @@ class Screen:
             self._stand_in.wait(2)
         os.close(self._output)
         os.close(self._terminal)
+
+    def _suspend(self, number: int, _frame: FrameType | None) -> None:
+        """Erases the view before Ctrl-Z takes effect, or the shell would write into it."""
+        with self._writing:
+            self._frame = b""
+            self._write(b"")
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+            signal.signal(number, self._suspend)
 
     def _run(self) -> None:
         try:
@@ -107,14 +123,15 @@ class Screen:
 
     def _write(self, output: bytes) -> None:
         """Puts output where the view was, and the view below it, unless the output ends in mid-line."""
-        if self._is_shown and self._is_in_the_foreground():
-            output = _ERASE + output
-        self._is_shown = bool(self._frame) and not self._is_in_a_line and self._is_in_the_foreground()
-        if self._is_shown:
-            output += self._frame
-        with suppress(OSError):  # The terminal may be gone, and the jobs go on.
-            while output:
-                output = output[os.write(self._terminal, output) :]
+        with self._writing:
+            if self._is_shown and self._is_in_the_foreground():
+                output = _ERASE + output
+            self._is_shown = bool(self._frame) and not self._is_in_a_line and self._is_in_the_foreground()
+            if self._is_shown:
+                output += self._frame
+            with suppress(OSError):  # The terminal may be gone, and the jobs go on.
+                while output:
+                    output = output[os.write(self._terminal, output) :]
 
     def _is_in_the_foreground(self) -> bool:
         try:

@@ -60,7 +60,8 @@ def _overall(overview: Overview, width: int) -> RenderableType:
     runs, times = _runs_done(overview), _times(overview)
     bar_width = min(40, width - len(runs) - len(times) - 2 * _GAP)
     if bar_width < 5:
-        return _cell(f"{runs}; {times}", "bold")
+        left = "" if overview.seconds_left is None else f"; {duration(overview.seconds_left)} left"
+        return _cell(runs + left, "bold")
     line = Table.grid(padding=(0, _GAP))
     line.add_column()
     line.add_column(width=bar_width)
