@@ -144,6 +144,10 @@ class Project:
         assert "SEEDBED_TEST_IS_MARKED" in os.environ, "a test that starts Snakemake needs @pytest.mark.snakemake"
         return self.run("snakemake", *arguments, **options)
 
+    def jobs_of(self, rule):
+        """How many jobs of a rule the last command finished."""
+        return max(self.folder.glob(".snakemake/log/*")).read_text().count(f"(Rule: {rule})")
+
     def status(self):
         return json.loads(self.run("seedbed", "status", "--json"))
 

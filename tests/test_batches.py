@@ -33,13 +33,14 @@ def run_files(project):
 
 
 def test_batches_write_what_single_jobs_write(project):
-    output = tables(project, "--cores=2")
-    assert (output.count("(Rule: merge_and_export)"), output.count("(Rule: merge_events)")) == (2, 0)
+    tables(project, "--cores=2")
+    assert (project.jobs_of("merge_and_export"), project.jobs_of("merge_events")) == (2, 0)
     assert project.table("scores")["score"].tolist() == list(range(30, 40))
     batched = run_files(project)
     assert len(batched) == 60
     assert "Nothing to be done" in tables(project)
-    assert tables(project, "--forcerun", "merge_events").count("(Rule: export_csv)") == 10
+    tables(project, "--forcerun", "merge_events")
+    assert project.jobs_of("export_csv") == 10
     assert run_files(project) == batched
 
 
@@ -64,8 +65,8 @@ def test_a_users_rule_on_one_runs_file_waits_for_its_batch(project):
             '\nrule mine:\n    input: lambda wildcards: "results/many/runs/e/a/seed-3/scalars.csv"\n'
             '    output: "mine.csv"\n    shell: "cp {input} {output}"\n'
         )
-    output = tables(project, "mine", "--cores=2")
-    assert (output.count("(Rule: merge_and_export)"), output.count("(Rule: merge_events)")) == (2, 0)
+    tables(project, "mine", "--cores=2")
+    assert (project.jobs_of("merge_and_export"), project.jobs_of("merge_events")) == (2, 0)
     assert pd.read_csv("mine.csv")["value"].tolist() == [10, 20, 33]
     assert "Nothing to be done" in tables(project, "mine")
 
@@ -76,8 +77,8 @@ def test_stored_runs_are_batched_beside_one_that_trains():
     runs = plan_experiment(load_experiment([Path("config.yaml")])).runs
     for run in runs[:8]:
         train(stored(run, "results/.store"))
-    output = tables(project, "--cores=2")
-    assert (output.count("(Rule: merge_and_export)"), output.count("(Rule: merge_events)")) == (2, 1)
+    tables(project, "--cores=2")
+    assert (project.jobs_of("merge_and_export"), project.jobs_of("merge_events")) == (2, 1)
     assert project.table("scores")["status"].tolist() == ["finished"] * 9
     for run in runs:
         assert project.record(run.name.key)["weights_sha256"] == run.stored.result().weights_sha256

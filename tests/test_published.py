@@ -82,8 +82,7 @@ def test_deleted_files_and_a_new_matplotlibrc_are_made_up_for_without_training()
 
     Path("matplotlibrc").write_text("font.family: serif\n")
     project.snakemake()
-    log = max(project.folder.glob(".snakemake/log/*")).read_text()
-    assert figure.read_bytes() != before[figure] and "(Rule: plot)" in log and "(Rule: aggregate)" not in log
+    assert figure.read_bytes() != before[figure] and (project.jobs_of("plot"), project.jobs_of("aggregate")) == (1, 0)
     assert "Nothing to be done" in project.snakemake()
 
 

@@ -106,8 +106,7 @@ def test_the_piped_quick_start_is_short_and_ends_with_its_answer(tmp_path):
         agent, score = (cell.strip() for cell in row.strip("|").replace("\\", "").split("|"))
         assert re.search(rf"^{agent} +{re.escape(score)}$", ending, re.MULTILINE)
     assert ending.endswith("Done. Open results/quickstart/report.html\n")
-    [log] = project.folder.glob(".snakemake/log/*")
-    assert log.read_text().count("(Rule: train)") == 10
+    assert project.jobs_of("train") == 10
     assert all(": started" in path.read_text() for path in project.folder.glob("results/.store/*/train.log"))
 
     again = project.snakemake()
@@ -223,7 +222,9 @@ def test_time_left_goes_by_each_agents_own_speed(capsys):
     with training(run, steps=96, seconds_left=100):
         clock.now = 110
         assert tracker.look().seconds_left == 100 + 200 + 2 * 10
-        assert progress_line(tracker.look()) == "1 of 5 runs done, 1 running; 30% after 110 s, about 5 min left"
+        assert progress_line(tracker.look()) == (
+            "1 of 5 runs done, 1 running; 30% after 110 s, about 5 min left; slow is at 96 of 192 steps"
+        )
         for clock.now in range(110, 36_000, 60):
             heartbeat.beat()
         run.write_note(STALL_NOTE, {"seconds": 600})

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pandas as pd
 import pytest
@@ -58,7 +59,9 @@ def test_ctrl_c_checkpoints_a_run_with_subprocess_envs():
     project = Project("project", TINY | {"steps": 1e8, "checkpoint": {}, "agents": {"ppo": agent}, "precheck": False})
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
     with subprocess.Popen(["snakemake"], cwd=project.folder, **options) as snakemake:
-        next(line for line in snakemake.stdout if " of 100,000,000 steps" in line)
+        while not any("00,000 steps" in log.read_text() for log in project.folder.glob("results/.store/*/train.log")):
+            assert snakemake.poll() is None, snakemake.stdout.read()
+            time.sleep(0.1)
         os.killpg(snakemake.pid, signal.SIGINT)
         output = snakemake.stdout.read()
     [status] = project.status()

@@ -135,20 +135,23 @@ class CalmHandler(LogHandlerBase):
             if job.status.state != Status.PAUSED:
                 say(f"{job.task.label}: failed. Its log is {log}", sys.stderr)
             return
-        self._relay(job, log)
+        if self._relay(job, log) and job.status.state == Status.PAUSED:
+            return  # The trainer has left ahead of its time limit, and has said so.
         message = (record.rule_msg or "").replace(_ADVICE, "").strip()
         say(f"{job.task.label}: its cluster job failed. {message}".strip(), sys.stderr)
         if logs := [file for file in record.log if Path(file).exists()]:
             say(f"  Logs: {', '.join(logs)}", sys.stderr)
 
-    def _relay(self, job: ActiveJob, log: Path) -> None:
-        """Prints what a cluster job has told its log. A job that is submitted again and fails alike says it once."""
+    def _relay(self, job: ActiveJob, log: Path) -> bool:
+        """Prints what a cluster job has told its log, and says whether that was an error not yet shown."""
         news, error = news_in(log, job.task.label)
         if news:
             say("\n".join(news))
-        if error and error not in self._cluster_errors:
-            self._cluster_errors.add(error)
-            say(error, sys.stderr)
+        if not error or error in self._cluster_errors:
+            return False
+        self._cluster_errors.add(error)
+        say(error, sys.stderr)
+        return True
 
 
 def _says_nothing_new(record: logging.LogRecord) -> bool:

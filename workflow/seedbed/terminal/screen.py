@@ -51,6 +51,8 @@ class Screen:
         self._frame = b""
         self._is_shown = False
         self._is_in_a_line = False
+        # The end of the output, since a prompt or an escape code may come a byte at a time.
+        self._tail = b""
         self._was_prompted = False
         # The steps of the jobs that may be waiting at a prompt, by the job's id.
         self._suspects: dict[int, int | None] = {}
@@ -114,7 +116,8 @@ class Screen:
             os.close(self._release)
 
     def _pass_on(self, output: bytes) -> None:
-        if text := _ESCAPE_CODE.sub(b"", output):
+        self._tail = (self._tail + output)[-200:]
+        if text := _ESCAPE_CODE.sub(b"", self._tail):
             self._is_in_a_line = not text.endswith(b"\n")
             if _PROMPT.search(text):
                 self._was_prompted = True

@@ -18,10 +18,14 @@ _GAP = 2
 
 
 def progress_line(overview: Overview) -> str:
-    """Such as "3 of 10 runs done, 2 running; 41% after 20 s, about 30 s left"."""
+    """Such as "3 of 10 runs done, 2 running; 41% after 20 s, about 30 s left", and how far the oldest run is."""
     counts = Counter(_state(job) for job in overview.jobs.values() if job.task.group)
     parts = [_runs_done(overview), *(f"{count:,} {state}" for state, count in sorted(counts.items()))]
-    return f"{', '.join(parts)}; {_times(overview)}"
+    line = f"{', '.join(parts)}; {_times(overview)}"
+    if training := [job for job in overview.jobs.values() if job.is_training and job.budget]:
+        oldest = min(training, key=_urgency)
+        line += f"; {oldest.task.label} is at {oldest.status.steps or 0:,} of {oldest.budget:,} steps"
+    return line
 
 
 def frame(overview: Overview, width: int, height: int) -> RenderableType:
