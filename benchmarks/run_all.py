@@ -16,6 +16,7 @@ ALL = (
     "reading",
     "writing",
     "scale",
+    "snapshots",
     "interval_coverage",
     "chaos",
 )

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from loaded_modules import forget_modules_in
+
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")
 
@@ -16,9 +18,7 @@ def own_working_directory(request, tmp_path, monkeypatch):
         monkeypatch.setenv("SEEDBED_TEST_IS_MARKED", "1")
     yield
     # Another test may have a module of the same name beside its config.
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
-            del sys.modules[name]
+    forget_modules_in(tmp_path)
 
 
 @pytest.fixture(scope="session")

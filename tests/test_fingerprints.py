@@ -7,7 +7,6 @@ from stable_baselines3 import PPO
 from helpers import ON_POLICY, QUICK_EVALUATION, ROOT, planned, train
 from seedbed.errors import UserError
 from seedbed.store.inputs import require_unchanged_inputs
-from seedbed.store.user_code import code_hash
 
 ENV = {"entry_point": "task.Task"}
 CODE = '''
@@ -37,7 +36,10 @@ def own_code():
 def test_released_fingerprints_never_change(own_code):
     """Users' stores depend on these values, on every Python version."""
     assert fingerprint() == "fcd6bcd52ae06b3dc65f"
-    assert code_hash(["task.Task"]) == "16679d21c9205c59c044ad657edf51eceb1921ca5f0114f82e925f4316ee10b3"
+    assert (
+        planned({"algo": "ppo"}, ENV).spec.code_hash
+        == "16679d21c9205c59c044ad657edf51eceb1921ca5f0114f82e925f4316ee10b3"
+    )
 
 
 def test_the_table_of_defaults_is_frozen():
@@ -113,9 +115,10 @@ def test_depends_on_goes_by_content():
     assert a == b != c
 
 
-def test_a_queued_run_refuses_code_that_changed(own_code):
-    spec = planned({"algo": "ppo"}, ENV).spec
+def test_a_queued_run_refuses_data_that_changed():
+    Path("a.txt").write_text("1")
+    spec = planned({"algo": "ppo", "depends_on": ["a.txt"]}).spec
     require_unchanged_inputs(spec)
-    Path("parts/rules.py").write_text("LIMIT = 22\n")
-    with pytest.raises(UserError, match="your code changed after this run was planned"):
+    Path("a.txt").write_text("22")
+    with pytest.raises(UserError, match=r"a\.txt changed after this run was planned"):
         require_unchanged_inputs(spec)

@@ -92,9 +92,13 @@ def test_runs_outlast_a_time_limit_and_a_cancel_and_a_crash_is_not_retried_for_e
     # Queued and resubmitted jobs must not read the config again.
     good_config = (project.folder / "config.yaml").read_text()
     (project.folder / "config.yaml").write_text("half: [edited")
+    # Nor the code.
+    good_code = (project.folder / "my_code.py").read_text()
+    (project.folder / "my_code.py").write_text("half = [edited")
 
     assert snakemake.wait(600) != 0
     (project.folder / "config.yaml").write_text(good_config)
+    (project.folder / "my_code.py").write_text(good_code)
     output = Path(log.name).read_text()
     assert "did not finish: RuntimeError: the simulator fell over" in output
     assert output.count('my_code.py", line') >= 1 and "limited/seed-0: resumed at step" in output

@@ -1,7 +1,7 @@
 """Stores an experiment with the installed Seedbed, for later releases: `python make_archive.py study OUT.tar.xz`.
 
 The archive of `study/` holds the experiments `finished` and `paused`, and under `unbroken/` the weights that each
-paused run ends with when nothing kills it. That of `faults/` holds one finished experiment.
+paused run ends with when nothing kills it. Those of `faults/` and `routes/` hold one finished experiment.
 """
 
 import os
@@ -37,10 +37,14 @@ def run_faults(project):
     subprocess.run(["snakemake"], cwd=project, check=True)
 
 
+def run_routes(project):
+    subprocess.run(["snakemake"], cwd=project, check=True)
+
+
 def main(name, archive):
     with tempfile.TemporaryDirectory() as scratch:
         project = new_project(name, Path(scratch, name))
-        {"study": run_study, "faults": run_faults}[name](project)
+        {"study": run_study, "faults": run_faults, "routes": run_routes}[name](project)
         with tarfile.open(archive, "w:xz") as packed:
             for path in sorted(project.iterdir()):
                 packed.add(path, path.name, filter=lambda entry: None if Path(entry.name).name in LEFT_OUT else entry)

@@ -12,7 +12,6 @@ from seedbed.plan.plan import Plan
 from seedbed.plan.runs import TrainedRun
 from seedbed.selfplay.game import Policy, Seat
 from seedbed.selfplay.history import member_spec
-from seedbed.store.inputs import with_code_hash
 from seedbed.store.run import RunOptions, StoredRun
 
 
@@ -97,7 +96,7 @@ def _roles(plan: Plan) -> Iterator[Candidate]:
             # The empty policy plays at random.
             policies: list[Policy] = [member.policy for member in game.roles[1 - side].initial] or [{}]
             opponents = [(policy, 1 / len(policies)) for policy in policies]
-            spec = with_code_hash(member_spec(role.spec, opponents, {}, game.seed))
+            spec = member_spec(role.spec, opponents, {}, game.seed)
             yield Candidate(name, role.name, spec, role.options, seeds[0], shares_left)
 
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from seedbed.logs.points import Point, Points
 from seedbed.logs.tabular.csv_writer import restore_text
+from seedbed.store import provenance
+from seedbed.store.result import Outcome
 
 
 class Scalar(NamedTuple):
@@ -44,6 +46,17 @@ def first_difference(old: Points, new: Points, before_step: int | None = None) -
         if one != other:
             return Difference(min(scalar.step for scalar in (one, other) if scalar), one, other)
     return None
+
+
+def other_causes(stored: Outcome, again: Outcome) -> list[str]:
+    """Why two runs of the same settings and code may differ."""
+    causes = []
+    if not stored.exact:
+        causes.append("a resume was not exact")
+    if stored.revision < again.revision and stored.warnings:
+        causes.append("an earlier release trained it; see the warnings in its record")
+    causes += provenance.changes(stored.versions, again.versions)
+    return causes + provenance.changes(stored.hardware, again.hardware)
 
 
 def published_points(path: Path) -> Points:

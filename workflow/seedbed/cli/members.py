@@ -121,7 +121,7 @@ def _published_members(plan: Plan, planned: PlannedGame) -> list[PublishedMember
     if game is None:
         raise UserError(f"{folder}: has no results to verify. Run snakemake first.")
     if planned.published_record(plan.layout) is None:
-        warn(f"{folder}: the config or your code has changed since. Its members train with the settings that they had.")
+        warn(f"{folder}: the config or your code has changed since. Its members train with what they had.")
     return [PublishedMember(folder, game, run, StoredRun(Path(planned.store, run.fingerprint))) for run in game.runs]
 
 

@@ -2,10 +2,12 @@
 
 from argparse import Namespace
 
+from seedbed.cli.earlier_code import plan_as_trained
 from seedbed.cli.experiment import experiment_of
+from seedbed.console import warn
 from seedbed.errors import UserError, some
 from seedbed.plan.graph import JobGraph
-from seedbed.plan.plan import Plan, plan_experiment
+from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import publishing_jobs
 from seedbed.results.lock import current_holder, experiment_lock
 from seedbed.steps.leftovers import due_jobs, unfinished
@@ -15,7 +17,9 @@ from seedbed.steps.start import register_runs
 
 def report(arguments: Namespace) -> None:
     """Writes tables, plots and the report. With --partial, runs that have not finished count as far as they are."""
-    plan = plan_experiment(experiment_of(arguments))
+    plan = plan_as_trained(experiment_of(arguments), arguments.partial)
+    for warning in plan.study.warnings:
+        warn(warning)
     holder = current_holder(plan.layout)
     if arguments.partial and holder and holder.plan == plan.digest():
         # That command is working on this very plan, and publishes each run as it ends.

@@ -19,11 +19,11 @@ def retrain(arguments: Namespace) -> None:
         raise UserError("Say which runs to train again, with --env, --agent, --seed or --old.")
     plan = plan_experiment(experiment_of(arguments))
     with experiment_lock(plan.layout, plan.digest()):
-        chosen = {run.source for run in chosen_runs(plan, arguments) if _is_wanted(plan, run, arguments.old)}
+        chosen = {run.source.folder for run in chosen_runs(plan, arguments) if _is_wanted(plan, run, arguments.old)}
         if not chosen:
             raise UserError("No run that has ended fits that choice. `seedbed status` lists the runs.")
         # Agents with the same settings share a stored run.
-        runs = [run for run in plan.trained if run.source in chosen]
+        runs = [run for run in plan.trained if run.source.folder in chosen]
         for run in runs:
             folder = plan.layout.run(run.name.key)
             if published_copy(folder, run.stored.fingerprint):

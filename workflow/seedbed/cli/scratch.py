@@ -32,12 +32,14 @@ def scratch_store(parent: Path | None = None) -> Iterator[Path]:
         yield Path(folder)
 
 
-def train_in_scratch(store: Path, spec: RunSpec, options: RunOptions, script: str = "train") -> StoredRun:
+def train_in_scratch(
+    store: Path, spec: RunSpec, options: RunOptions, snapshot: str | None = None, script: str = "train"
+) -> StoredRun:
     """Trains a run in a process of its own, and gives it once it has ended. It prints nothing.
 
     Runs of one spec share a folder in a store, so a run that is to start from nothing needs a store of its own.
     """
-    run = StoredRun.create(store, spec, options)
+    run = StoredRun.create(store, spec, options, snapshot)
     ended = subprocess.run(
         [*script_command(script), "--", str(run.folder)],
         # A `breakpoint()` would otherwise wait for ever behind a prompt that no one sees.

@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from seedbed.cli.edits import as_diff, edits_behind_game, edits_behind_run, in_words
 from seedbed.cli.experiment import experiment_of
 from seedbed.errors import DamagedFileError, some
+from seedbed.plan.code import Edit
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.plan import Plan, plan_experiment
@@ -32,11 +34,14 @@ class _Row:
     reason: str | None = None
     budget: int | None = None
     fingerprint: str | None = None
+    # To the user's code, if they are why it would train.
+    edits: list[Edit] | None = None
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self.name) | asdict(self.status)
         if self.fingerprint:
             fields |= {"budget": self.budget, "fingerprint": self.fingerprint}
+        fields["changed_files"] = [edit.path for edit in self.edits or []]
         return fields | {"would_train": self.reason is not None, "reason": self.reason}
 
 
@@ -56,6 +61,7 @@ def status(arguments: Namespace) -> None:
             print(_table(rows), flush=True)
             if is_last_look:  # Stacks would push a table that is watched off the screen.
                 _print_stacks(rows)
+                _print_edits(plan, rows, arguments.diff)
         if is_last_look:
             return
         time.sleep(_SECONDS_BETWEEN_LOOKS)
@@ -69,16 +75,18 @@ def _trained_row(plan: Plan, run: TrainedRun) -> _Row:
         if published_copy(folder, fingerprint) is None:
             raise
         found = RunStatus(Status.PENDING)
-    reason = _reason(found)
+    reason, edits = _reason(found), None
     if reason is not None:
         published = read_run_record(folder)
         if isinstance(published, TrainedRecord) and published.fingerprint == fingerprint:
             found, reason = ended_status(published, None), None
+        elif found.state == Status.PENDING and (edits := edits_behind_run(plan, run)) is not None:
+            reason = in_words(edits)
         elif found.state == Status.PENDING and isinstance(published, TrainedRecord):
             reason = "; ".join(differences(published.spec, run.spec.to_dict()))
         elif found.state == Status.PENDING:
             reason = "new run"
-    return _Row(run.name, found, reason, run.spec.steps, fingerprint)
+    return _Row(run.name, found, reason, run.spec.steps, fingerprint, edits)
 
 
 def _reason(found: RunStatus) -> str | None:
@@ -102,10 +110,15 @@ def _member_rows(plan: Plan, planned: PlannedGame) -> Iterator[_Row]:
     else:
         rounds = known_rounds(planned, layout.folder, planned.rounds)
         known = {name: run_status(slot.run) for each in rounds for name, slot in each.filled.items()}
+    edits = edits_behind_game(plan, planned)
     for number in range(planned.rounds + 1):
         for slot in planned.slots(layout.folder, number):
             found = known.get(slot.name, RunStatus(Status.PENDING))
-            yield _Row(RunName(game.name, slot.name, game.seed), found, _reason(found))
+            name = RunName(game.name, slot.name, game.seed)
+            if edits and found.state == Status.PENDING:
+                yield _Row(name, found, in_words(edits), edits=edits)
+            else:
+                yield _Row(name, found, _reason(found))
 
 
 def _table(rows: list[_Row]) -> str:
@@ -125,6 +138,17 @@ def _print_stacks(rows: list[_Row]) -> None:
             runs_by_stack[row.status.stack].append(row.name.key)
     for stack, runs in runs_by_stack.items():
         print(f"\n{some(runs)} failed:\n{stack}")
+
+
+def _print_edits(plan: Plan, rows: list[_Row], as_diffs: bool) -> None:
+    edits = dict.fromkeys(edit for row in rows for edit in row.edits or [])
+    if as_diffs:
+        print("", *(as_diff(plan, edit) for edit in edits), sep="\n")
+    if any(row.edits is not None for row in rows):
+        shown = "" if as_diffs or not edits else " `seedbed status --diff` shows it."
+        print(f"Your code has been edited.{shown} If the edit changes no run, `seedbed accept` keeps them.")
+    elif as_diffs:
+        print("No edit to your code would train a run again.")
 
 
 def _cells(row: _Row) -> list[str]:

@@ -144,5 +144,11 @@ def _with_own_names(value: Any, options: RunOptions) -> Any:
 def _brief_options(candidate: Candidate, steps: int | None) -> RunOptions:
     requests = [replace(each, episodes=min(each.episodes, _FINAL_EPISODES)) for each in candidate.options.evaluations]
     return replace(
-        candidate.options, label=candidate.label, writers=[], every_steps=None, evaluations=requests, stop_at_step=steps
+        candidate.options,
+        label=candidate.label,
+        writers=[],
+        every_steps=None,
+        evaluations=requests,
+        stop_at_step=steps,
+        code=None,
     )

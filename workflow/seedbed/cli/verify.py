@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from seedbed.cli.comparing import first_difference, published_points
+from seedbed.cli.comparing import first_difference, other_causes, published_points
 from seedbed.cli.experiment import chosen_runs, experiment_of
 from seedbed.cli.members import PublishedMember, chosen_members
 from seedbed.cli.scratch import scratch_store, train_in_scratch
@@ -18,9 +18,8 @@ from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import TrainedRun
 from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.status import Status, StopReason
-from seedbed.store import provenance
+from seedbed.store.code.copies import Copies
 from seedbed.store.fingerprint import differences
-from seedbed.store.inputs import with_code_hash
 from seedbed.store.reading import RunContent, read_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions
@@ -68,28 +67,32 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     record = read_run_record(folder)
     if not isinstance(record, TrainedRecord) or not (folder / "scalars.csv").exists():
         raise UserError(f"{folder}: has no results to verify. Run snakemake first.")
-    again = _train_again(plan, run.spec, RunOptions(run.name.env, run.name.agent), record)
+    spec = replace(run.spec, code_hash=record.run_spec().code_hash) if record.code else run.spec
+    again = _train_again(plan, spec, RunOptions(run.name.env, run.name.agent), record, record.code)
     problems = _problems(record, published_points(folder / "scalars.csv"), folder / "model.zip", again)
-    return _with_causes(problems, differences(record.spec, run.spec.to_dict()), record, again)
+    return _with_causes(problems, differences(record.spec, spec.to_dict()), record, again)
 
 
 def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:
     """What differs, in sentences."""
-    record, stored_spec = member.record, member.spec()
-    spec = with_code_hash(stored_spec)
-    again = _train_again(plan, spec, RunOptions(member.game.name, record.role, member.label), record)
+    record, spec = member.record, member.spec()
+    code = record.code or member.game.code
+    again = _train_again(plan, spec, RunOptions(member.game.name, record.role, member.label), record, code)
     # In place of a member that diverged, the game publishes the policy that it started from.
     model = None if record.status == Status.DIVERGED else member.model_file
     problems = _problems(record, member.points(like=again.points), model, again)
-    return _with_causes(problems, differences(stored_spec.to_dict(), spec.to_dict()), record, again)
+    may_be_edited = ["your code may have changed"] if spec.code_hash and code is None else []
+    return _with_causes(problems, may_be_edited, record, again)
 
 
-def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome) -> RunContent:
+def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome, code: str | None) -> RunContent:
+    """Trains with the snapshot `code`, or with the present code for a run of a release that kept none."""
     # A run that a clock did not end must not be ended by one now.
     last_step = record.steps if record.stop_reason == StopReason.MAX_SECONDS else _NEVER
     # A whole run's checkpoints may not fit into the system's temporary folder.
     with scratch_store(plan.layout.folder) as store:
-        return read_run(train_in_scratch(store, spec, replace(options, stop_at_step=last_step)))
+        Copies(store).take_snapshot(plan.code.copies, code)
+        return read_run(train_in_scratch(store, spec, replace(options, stop_at_step=last_step), code))
 
 
 def _problems(record: Outcome, points: Points, model: Path | None, again: RunContent) -> list[str]:
@@ -109,13 +112,7 @@ def _problems(record: Outcome, points: Points, model: Path | None, again: RunCon
 
 
 def _with_causes(problems: list[str], changed_settings: list[str], record: Outcome, again: RunContent) -> list[str]:
-    causes = list(changed_settings)
-    if not record.exact:
-        causes.append("a resume was not exact")
-    if record.revision < again.result.revision and record.warnings:
-        causes.append("an earlier release trained it; see the warnings in its record")
-    causes += provenance.changes(record.versions, again.result.versions)
-    causes += provenance.changes(record.hardware, again.result.hardware)
+    causes = changed_settings + other_causes(record, again.result)
     if problems and causes:
         return [*problems, f"Likely cause: {'; '.join(causes)}."]
     return problems

@@ -110,10 +110,15 @@ class EvaluationRequest:
     # "final" or "best".
     model: str
     deterministic: bool
+    # Of the user's modules that only this evaluation reaches.
+    code_hash: str | None = None
 
     @property
     def model_file(self) -> str:
         return "best_model.zip" if self.model == "best" else "model.zip"
+
+    def import_paths(self) -> list[str]:
+        return sorted(set(_marked_imports(self.kwargs)))
 
 
 def split_call(call: Call) -> tuple[str, dict[str, Any]]:

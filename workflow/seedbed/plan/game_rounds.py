@@ -13,7 +13,6 @@ from seedbed.results.record import GameRecord, read_game_record
 from seedbed.selfplay.game import Game, Seat
 from seedbed.selfplay.history import Assignment, History, Pair
 from seedbed.status import Status
-from seedbed.store.inputs import with_code_hash
 
 # A round's new payoff cells are split over this many jobs.
 PAYOFF_SHARES = 2
@@ -67,7 +66,7 @@ class PlannedGame(Record, frozen=True):
     def fill(self, earlier: list[Round], choice: Any) -> dict[str, RunSpec]:
         history = self.history(earlier)
         return {
-            self.slot_name(seat): with_code_hash(history.spec(seat, self._assignment(choice, seat)))
+            self.slot_name(seat): history.spec(seat, self._assignment(choice, seat))
             for seat in self.game.seats(len(earlier))
         }
 

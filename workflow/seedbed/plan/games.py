@@ -8,8 +8,9 @@ from typing import Any
 from seedbed.config import models
 from seedbed.config.experiment import Experiment, Pairing
 from seedbed.config.validation import ConfigError
+from seedbed.plan.code import CodePlanner
 from seedbed.plan.game_rounds import PlannedGame
-from seedbed.plan.trained import existing_file, run_options, sealed_spec
+from seedbed.plan.trained import existing_file, planned_code, run_options
 from seedbed.records import as_plain
 from seedbed.selfplay.game import Game, InitialMember, Role
 from seedbed.store.inputs import model_reference
@@ -19,7 +20,7 @@ _VIEW = "seedbed.selfplay.view.RoleView"
 _WIN_RULES = ("terminated", "truncated", "return")
 
 
-def plan_games(experiment: Experiment, envs: list[str]) -> Iterator[PlannedGame]:
+def plan_games(experiment: Experiment, envs: list[str], planner: CodePlanner) -> Iterator[PlannedGame]:
     """One for each game and seed. No game may have the name of one of `envs`."""
     for name, entry in experiment.config.games.items():
         if name in envs:
@@ -33,7 +34,10 @@ def plan_games(experiment: Experiment, envs: list[str]) -> Iterator[PlannedGame]
         first, second = [pairing for pairing in experiment.roles if pairing.env_name == name]
         for seed in entry.seeds or []:
             rows, columns = _initial_members(first, entry, seed), _initial_members(second, entry, seed)
-            roles = [_role(first, entry, match, rows, columns), _role(second, entry, match, columns, rows)]
+            roles = [
+                _role(first, entry, match, rows, columns, planner),
+                _role(second, entry, match, columns, rows, planner),
+            ]
             game = Game(
                 name, seed, match, roles, entry.method, entry.population or 1, entry.episodes, entry.deterministic
             )
@@ -77,7 +81,12 @@ def _initial_member(text: str, role: models.Role, place: str, seed: int) -> Init
 
 
 def _role(
-    pairing: Pairing, entry: models.Game, match: dict[str, Any], own: list[InitialMember], others: list[InitialMember]
+    pairing: Pairing,
+    entry: models.Game,
+    match: dict[str, Any],
+    own: list[InitialMember],
+    others: list[InitialMember],
+    planner: CodePlanner,
 ) -> Role:
     role = entry.roles[pairing.agent_name]
     threshold = None
@@ -91,11 +100,13 @@ def _role(
         "opponents": as_plain([*own, *others]),
     }
     spec = replace(pairing.spec, env_id=None, entry_point=_VIEW, env_kwargs=view, stop_threshold=threshold)
+    code = planned_code(replace(pairing, spec=spec), planner)
     return Role(
         name=pairing.agent_name,
         fixed=role.fixed,
         warm_start=role.warm_start,
         initial=own,
-        spec=sealed_spec(replace(pairing, spec=spec)),
-        options=run_options(pairing, []),
+        spec=code.spec,
+        options=run_options(pairing, [], code),
+        reach=code.version.reach if code.version else {},
     )

@@ -10,11 +10,13 @@ from seedbed.config.experiment import Experiment, errors_in, swept_text
 from seedbed.config.resolved import resolved_yaml
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
+from seedbed.plan.code import CodePlanner
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.games import plan_games
 from seedbed.plan.imports import plan_imports
 from seedbed.plan.runs import ImportedRun, PlannedRun, TrainedRun
 from seedbed.plan.trained import plan_trained_runs, twin_warnings
+from seedbed.results.commands import CommandCode
 from seedbed.results.layout import Layout
 from seedbed.results.record import published_copy
 from seedbed.store.fingerprint import digest
@@ -31,6 +33,7 @@ class Plan:
     imported: tuple[ImportedRun, ...]
     games: tuple[PlannedGame, ...]
     study: Study
+    code: CodePlanner
 
     @cached_property
     def layout(self) -> Layout:
@@ -57,23 +60,28 @@ class Plan:
         return published_copy(self.layout.run(run.name.key), run.stored.fingerprint) is None
 
 
-def plan_experiment(experiment: Experiment) -> Plan:
-    """Reads the code, files and logs that the experiment names, and gives its plan."""
+def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) -> Plan:
+    """Reads the code, files and logs that the experiment names, and gives its plan.
+
+    With `as_of`, its runs are those of the code that an earlier command had.
+    """
     config = experiment.config
+    code = CodePlanner(experiment, as_of)
     with errors_in(experiment.source):
-        trained = list(plan_trained_runs(experiment))
+        trained = list(plan_trained_runs(experiment, code))
         imports = plan_imports(experiment, [run.name for run in trained])
         names = [*(run.name for run in trained), *(run.name for run in imports.runs)]
         envs = [*(name.env for name in names), *(score.env for score in imports.scores)]
         agents = [*(name.agent for name in names), *(score.agent for score in imports.scores)]
         envs = _in_order(envs, first=[*config.analysis.order, *config.envs])
         agents = _in_order(agents, first=config.analysis.order)
-        games = list(plan_games(experiment, envs))
+        games = list(plan_games(experiment, envs, code))
         check_names("envs", [*envs, *config.games], reserved="all")
         check_names("agents", agents)
         baseline = config.analysis.baseline
         if baseline and baseline not in agents:
             raise ConfigError(f"analysis.baseline: {baseline} is no agent. {suggest(baseline, agents)}")
+    code.read_the_rest()
     warnings = [*experiment.warnings, *twin_warnings(trained), *imports.warnings]
     if config.video and not is_installed("av"):
         warnings.append("video: nothing is recorded without PyAV. Run `pip install av pygame-ce`.")
@@ -87,7 +95,7 @@ def plan_experiment(experiment: Experiment) -> Plan:
         imported_scores=imports.scores,
         warnings=warnings,
     )
-    return Plan(experiment, tuple(trained), tuple(imports.runs), tuple(games), study)
+    return Plan(experiment, tuple(trained), tuple(imports.runs), tuple(games), study, code)
 
 
 def _in_order(names: list[str], first: list[str]) -> list[str]:

@@ -6,12 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import field
+
 from seedbed.bundle import script_command
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.plan.plan import Plan
 from seedbed.records import Record, read_record, read_record_if_intact, write_record
 from seedbed.selfplay.game import Game
+from seedbed.store.code.sources import SourceFile
 from seedbed.store.fingerprint import digest
 from seedbed.store.run import RunOptions
 from seedbed.training.envs.cautions import reused_observation_warning, shared_world_warning
@@ -25,6 +28,8 @@ class Note(Record, frozen=True):
 
     shares_world: bool = False
     reuses_observation: bool = False
+    # The user's modules outside the working directory that the checks have imported, for the snapshot.
+    outside_modules: list[SourceFile] = field(default_factory=list)
 
 
 class AgentCheck(Record, frozen=True, tag=True):
@@ -86,6 +91,14 @@ def precheck(plan: Plan) -> list[str]:
         if notes[file].reuses_observation:
             warnings.append(reused_observation_warning(check.options.env))
     return list(dict.fromkeys(warnings))
+
+
+def imported_in_precheck(plan: Plan) -> set[SourceFile]:
+    """Modules of the runs to train that neither their source nor a search of the project leads to."""
+    if not plan.code.present.files:
+        return set()
+    notes = [read_record_if_intact(check.note_file(plan.experiment.store), Note) for check in _checks(plan)]
+    return {file for note in notes if note is not None for file in note.outside_modules}
 
 
 def report_warnings(store: Path, spec: RunSpec, env_name: str) -> list[str]:

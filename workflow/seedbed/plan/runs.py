@@ -7,6 +7,7 @@ from pathlib import Path
 from seedbed.config.spec import EvaluationRequest, RunSpec
 from seedbed.records import Record
 from seedbed.results.layout import run_key
+from seedbed.store.code.versions import CodeUse
 from seedbed.store.run import RunOptions, StoredRun
 
 
@@ -14,6 +15,7 @@ class StoredSource(Record, frozen=True, tag=True):
     """A run that Seedbed trains into the store."""
 
     folder: str
+    code: CodeUse | None = None
 
     @property
     def run(self) -> StoredRun:

@@ -5,37 +5,39 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedbed.config.experiment import Experiment, Pairing
-from seedbed.config.spec import EvaluationRequest, RunSpec, split_call
+from seedbed.config.spec import EvaluationRequest, split_call
 from seedbed.config.validation import ConfigError
+from seedbed.plan.code import CodePlanner, PlannedCode
 from seedbed.plan.runs import Requests, RunName, StoredSource, TrainedRun
 from seedbed.store.fingerprint import fingerprint
-from seedbed.store.inputs import file_reference, model_reference, with_code_hash
+from seedbed.store.inputs import file_reference, model_reference
 from seedbed.store.run import RunOptions
 from seedbed.store.user_code import is_installed
 
 
-def plan_trained_runs(experiment: Experiment) -> Iterator[TrainedRun]:
+def plan_trained_runs(experiment: Experiment, planner: CodePlanner) -> Iterator[TrainedRun]:
     """A run for each agent, env and seed."""
     store = experiment.store
     for pairing in experiment.pairings:
-        shared = sealed_spec(pairing)
-        requests = _requests(pairing)
-        options = run_options(pairing, requests.all())
+        code = planned_code(pairing, planner)
+        requests = _requests(pairing, planner, code)
+        options = run_options(pairing, requests.all(), code)
         for seed in pairing.settings.seeds or []:
-            spec = replace(shared, seed=seed)
+            spec = replace(code.spec, seed=seed)
             if template := pairing.settings.init_from:
                 start = existing_file(template.replace("{seed}", str(seed)), f"{pairing.place}.init_from")
                 spec = replace(spec, init_from=model_reference(start))
             name = RunName(pairing.env_name, pairing.agent_name, seed)
-            yield TrainedRun(name, StoredSource(str(store / fingerprint(spec))), spec, options, requests, pairing.place)
+            source = StoredSource(str(store / fingerprint(spec)), code.use)
+            yield TrainedRun(name, source, spec, options, requests, pairing.place)
 
 
 def twin_warnings(runs: list[TrainedRun]) -> list[str]:
     """A warning for each two agents that have the same fingerprints."""
-    first_with: dict[StoredSource, RunName] = {}
+    first_with: dict[str, RunName] = {}
     warnings = []
     for run in runs:
-        first = first_with.setdefault(run.source, run.name)
+        first = first_with.setdefault(run.source.folder, run.name)
         if first != run.name:
             warnings.append(
                 f"{first.agent} on {first.env} and {run.name.agent} on {run.name.env} have the same settings, "
@@ -52,8 +54,8 @@ def existing_file(text: str, place: str) -> Path:
     return path
 
 
-def sealed_spec(pairing: Pairing) -> RunSpec:
-    """The pairing's spec with the hashes of the user's code and files."""
+def planned_code(pairing: Pairing, planner: CodePlanner) -> PlannedCode:
+    """The pairing's version of the user's code, and its spec with the hashes of that code and of the user's files."""
     writers = [path for path, _ in map(split_call, pairing.settings.writers)]
     for path in [*pairing.spec.import_paths(), *writers]:
         package = path.partition(".")[0]
@@ -64,10 +66,10 @@ def sealed_spec(pairing: Pairing) -> RunSpec:
             )
     names = [*pairing.env.depends_on, *pairing.settings.depends_on]
     files = [file_reference(existing_file(name, f"{pairing.place}: depends_on")) for name in names]
-    return with_code_hash(replace(pairing.spec, depends_on=files))
+    return planner.for_pairing(pairing, replace(pairing.spec, depends_on=files))
 
 
-def run_options(pairing: Pairing, evaluations: list[EvaluationRequest]) -> RunOptions:
+def run_options(pairing: Pairing, evaluations: list[EvaluationRequest], code: PlannedCode) -> RunOptions:
     """The pairing's settings that stay out of the fingerprint."""
     settings = pairing.settings
     workers = settings.n_envs if settings.vec_env == "subprocess" or pairing.env.own_process else 1
@@ -79,11 +81,12 @@ def run_options(pairing: Pairing, evaluations: list[EvaluationRequest]) -> RunOp
         required_fields=settings.required_fields,
         resources={"threads": max(settings.torch_threads, workers)} | settings.resources,
         evaluations=evaluations,
+        code=code.use,
     )
 
 
-def _requests(pairing: Pairing) -> Requests:
+def _requests(pairing: Pairing, planner: CodePlanner, code: PlannedCode) -> Requests:
     evaluation = pairing.settings.evaluation
     final = EvaluationRequest({}, evaluation.final_episodes, "final", evaluation.deterministic)
     tests = {name: replace(final, **test.model_dump(exclude_none=True)) for name, test in pairing.env.tests.items()}
-    return Requests(final, tests)
+    return Requests(final, {name: planner.for_test(code, request) for name, request in tests.items()})

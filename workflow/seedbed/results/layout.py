@@ -115,6 +115,10 @@ class Layout:
     def live_member(self, game: str, role: str, member: str) -> Path:
         return self.live / "games" / game / folder_name(role) / member
 
+    @property
+    def commands(self) -> Path:
+        return self.folder / "code" / "commands.json"
+
     def log(self, rule: str, key: str = "") -> Path:
         return self.folder / "logs" / key / f"{rule}.log"
 
@@ -168,6 +172,11 @@ class Layout:
     def findings(self, partial: bool) -> Path:
         """A partial report may be written while `snakemake` runs, so its findings have a file of their own."""
         return self.work / ("partial-findings.pkl" if partial else "findings.pkl")
+
+    @property
+    def snapshot(self) -> Path:
+        """Names the code that the command which holds the lock was started with."""
+        return self.work / "snapshot.json"
 
     @property
     def conclusion(self) -> Path:

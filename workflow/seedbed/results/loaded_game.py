@@ -6,6 +6,7 @@ from typing import Any
 from seedbed.errors import UserError, suggest
 from seedbed.records import read_record
 from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT
+from seedbed.results.own_code import OwnCode
 from seedbed.results.record import GameRecord, WeightedMember
 from seedbed.results.tables import read_table
 from seedbed.selfplay.game import Policy
@@ -18,18 +19,22 @@ from seedbed.training.importing import materialise
 class LoadedGame:
     """One seed of a game. `payoff`, `mixtures` and `rounds` are its tables, and `roles` its two players."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, results: Path, folder: Path) -> None:
         self._folder = folder
         self._record = read_record(folder / GAME_RECORD, GameRecord, RESULTS_FORMAT)
+        self._code = OwnCode(results, self._record.code)
         self.roles: list[str] = self._record.match["roles"]
         self.payoff = read_table(folder / "payoff.csv")
         self.mixtures = read_table(folder / "mixtures.csv")
         self.rounds = read_table(folder / "rounds.csv")
 
     def _match(self, **kwargs: Any) -> Match:
-        arguments = materialise(self._record.match)
-        arguments["kwargs"] |= kwargs
-        return Match(**arguments)
+        with self._code.in_use():
+            arguments = materialise(self._record.match)
+            arguments["kwargs"] |= kwargs
+            match = Match(**arguments)
+        self._code.keep_in_use_for(match.env, "reset", "step")
+        return match
 
     def env(self, **kwargs: Any) -> Any:
         """A new PettingZoo env of the game, with any further arguments."""
@@ -46,10 +51,13 @@ class LoadedGame:
             mixture = [(self._playable(known[member]), 1.0)]
         else:
             raise UserError(f"{role} has no member {member}. {suggest(str(member), known)}")
-        return MixturePolicy(self._match(), role, mixture, self._record.deterministic)
+        policy = MixturePolicy(self._match(), role, mixture, self._record.deterministic)
+        self._code.keep_in_use_for(policy, "reset", "act")
+        return policy
 
     def _playable(self, member: WeightedMember) -> Policy:
-        policy = materialise(member.policy)
+        with self._code.in_use():
+            policy = materialise(member.policy)
         if "model" in policy:
             policy["model"]["path"] = str(self._folder.resolve() / policy["model"]["path"])
         return policy
@@ -58,5 +66,6 @@ class LoadedGame:
         self, first: MixturePolicy, second: MixturePolicy, episodes: int = 100, seed: int = 0
     ) -> tuple[float, float]:
         """The first role's mean payoff and its standard error, on episodes that no payoff cell used."""
-        cell = play_cell(self._match(), [first, second], episodes, -1 - seed)
+        with self._code.in_use():
+            cell = play_cell(self._match(), [first, second], episodes, -1 - seed)
         return cell.payoff, cell.stderr

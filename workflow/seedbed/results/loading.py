@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from seedbed.console import warn
 from seedbed.errors import UserError, some, suggest
 from seedbed.files import read_json
 from seedbed.records import read_record
@@ -51,19 +52,32 @@ class Results:
         return read_table(self._run_folder(env, agent, seed) / f"{name}.csv")
 
     def model(self, env: str, agent: str, seed: int = 0, best: bool = False) -> tuple[Any, Any]:
-        """The SB3 model, and a vector env of one env that is wrapped and normalised as in training."""
+        """The SB3 model, and a vector env of one env that is wrapped and normalised as in training.
+
+        Both are made of the code that the run was trained with.
+        """
+        from seedbed.results.own_code import OwnCode, is_as_hashed
         from seedbed.training.agents import load_trained, plain_class
-        from seedbed.training.envs.building import playing_envs
+        from seedbed.training.envs.building import layers, playing_envs
         from seedbed.training.randomness import derived_seed, own_generators
 
         if "spec" not in self.record(env, agent, seed):
             raise UserError(f"{agent} on {env} was imported, so it has logs and no model.")
         folder = self._run_folder(env, agent, seed)
-        spec = read_record(folder / RUN_RECORD, TrainedRecord, RESULTS_FORMAT).run_spec()
+        record = read_record(folder / RUN_RECORD, TrainedRecord, RESULTS_FORMAT)
+        spec, code = record.run_spec(), OwnCode(self._layout.folder, record.code)
+        if record.code is None and spec.code_hash and not is_as_hashed(spec):
+            warn(
+                f"{folder}: an earlier release trained this run and kept no copy of your code, which has been edited "
+                "since. The model and its env use the present code, and may not play as recorded."
+            )
         file = "best_model.zip" if best else "model.zip"
-        with own_generators(spec.seed):
-            trained = load_trained(plain_class(spec.algo), folder / file)
-        return trained.model, playing_envs(spec, 1, derived_seed("load", seed), trained.statistics, trained.learned)
+        with code.in_use():
+            with own_generators(spec.seed):
+                trained = load_trained(plain_class(spec.algo), folder / file)
+            vec_env = playing_envs(spec, 1, derived_seed("load", seed), trained.statistics, trained.learned)
+        code.keep_in_use_for(layers(vec_env)[-1], "reset", "step_wait", "get_images")
+        return trained.model, vec_env
 
     def game(self, name: str, seed: int = 0) -> Any:
         """The game's tables, its env and each role's final mixture; see docs/python.md."""
@@ -72,7 +86,7 @@ class Results:
         folder = self._layout.game(game_key(name, seed))
         if not (folder / GAME_RECORD).exists():
             raise UserError(f"{self._layout.folder} has no seed {seed} of a game {name}.")
-        return LoadedGame(folder)
+        return LoadedGame(self._layout.folder, folder)
 
 
 def load(folder: str | os.PathLike[str]) -> Results:

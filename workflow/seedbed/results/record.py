@@ -9,6 +9,7 @@ from seedbed.config.spec import RunSpec
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT, RUN_RECORD
 from seedbed.status import Status
+from seedbed.store.code.versions import AcceptedEdit
 from seedbed.store.result import Outcome
 
 
@@ -21,6 +22,7 @@ class TrainedRecord(Outcome, frozen=True):
     fingerprint: str
     # As `RunSpec.to_dict` gives it.
     spec: dict[str, Any]
+    accepted_edits: list[AcceptedEdit] = field(default_factory=list)
 
     def run_spec(self) -> RunSpec:
         return RunSpec(**self.spec)
@@ -86,6 +88,9 @@ class GameRecord(Record, frozen=True):
     warnings: list[str]
     # The digest of the settings that it was played with. The first release did not record it.
     settings: str | None = None
+    # The snapshot of the user's files that its members and payoffs imported.
+    code: str | None = None
+    accepted_edits: list[AcceptedEdit] = field(default_factory=list)
 
 
 class ExperimentRecord(Record, frozen=True):

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import field
+
 from seedbed.config.spec import RunSpec
 from seedbed.records import Record, as_plain
+from seedbed.store.code.present import hash_of_modules
 from seedbed.store.fingerprint import digest
 from seedbed.store.run import RunOptions
 
@@ -35,6 +38,14 @@ class Role(Record, frozen=True):
     # Each member's spec is this one with its own seed, opponents and starting weights.
     spec: RunSpec
     options: RunOptions
+    # The hash of each module that each import path leads to, where a member's hash leaves out opponents it never meets.
+    reach: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def code_hash_of(self, member: RunSpec) -> str | None:
+        if not self.reach:
+            return self.spec.code_hash
+        modules = [self.reach.get(path, {}) for path in member.import_paths()]
+        return hash_of_modules({name: found for each in modules for name, found in each.items()})
 
 
 @dataclass(frozen=True)

@@ -153,7 +153,9 @@ class History:
         policies = self._policies_before(1 - seat.side, seat.round)
         opponents = [(policies[name], weight) for name, weight in assignment.opponents.items()] or [({}, 1.0)]
         start = self.start_policy(seat, assignment)
-        return member_spec(self.game.roles[seat.side].spec, opponents, start, self.game.member_seed(seat))
+        role = self.game.roles[seat.side]
+        spec = member_spec(role.spec, opponents, start, self.game.member_seed(seat))
+        return replace(spec, code_hash=role.code_hash_of(spec))
 
 
 def _equally(pool: list[Member], chosen: list[Member]) -> Mixture:

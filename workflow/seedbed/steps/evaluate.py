@@ -8,12 +8,14 @@ from seedbed.files import read_json_or, write_json
 from seedbed.plan.jobs import Evaluate
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.results import first_release
+from seedbed.results.commands import commands_snapshot
 from seedbed.results.record import published_copy
 from seedbed.results.scores import Evaluation, Means, Scores
 from seedbed.status import Status
 from seedbed.steps.audit import audit
+from seedbed.steps.own_code import EndedRunCode
 from seedbed.steps.script import limit_math_threads
-from seedbed.store.inputs import require_unchanged_inputs
+from seedbed.store.code.versions import Versions
 from seedbed.store.models import is_whole_model
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun
@@ -32,6 +34,8 @@ def evaluate(job: Evaluate) -> None:
             if means is None:
                 means = _means(job, outcome, request)
             evaluations.append(Evaluation(request, means))
+            if test := job.source.code and job.source.code.for_test(request):
+                Versions(run.folder.parent).publish(test.lineage, job.layout.folder)
         write_record(file, Scores(run.fingerprint, outcome.weights_sha256, evaluations))
         files.append(file)
 
@@ -41,7 +45,7 @@ def stored_evaluation(run: StoredRun, request: EvaluationRequest) -> Means:
     file = run.evaluation_file(request)
     means = read_json_or(file, None)
     if means is None:
-        means = _play(run.spec(), run.folder, request)
+        means = _play(run.spec(), run.folder, request, EndedRunCode.in_store(run))
         write_json(file, means, durable=True)
     return means
 
@@ -74,24 +78,26 @@ def _means(job: Evaluate, outcome: Outcome, request: EvaluationRequest) -> Means
     record = published_copy(folder, run.fingerprint)
     if record and record.weights_sha256 != outcome.weights_sha256:
         record = None
+    code = EndedRunCode(run.folder.parent, job.layout.folder, job.source.code, outcome, commands_snapshot(job.layout))
     if record and is_whole_model(folder / request.model_file, record.run_spec()):
-        means = _play(record.run_spec(), folder, request)
-        if run.has_ended():
-            write_json(run.evaluation_file(request), means, durable=True)
-        return means
-    if run.has_ended() and is_whole_model(run.folder / request.model_file, run.spec()):
-        return stored_evaluation(run, request)
-    raise UserError(
-        f"{job.key}: cannot be evaluated, since neither {folder} nor {run.folder} has an intact {request.model_file}. "
-        "Restore it, or delete both folders to train the run again."
-    )
+        means = _play(record.run_spec(), folder, request, code)
+    elif run.has_ended() and is_whole_model(run.folder / request.model_file, run.spec()):
+        means = _play(run.spec(), run.folder, request, code)
+    else:
+        raise UserError(
+            f"{job.key}: cannot be evaluated, since neither {folder} nor {run.folder} has an intact "
+            f"{request.model_file}. Restore it, or delete both folders to train the run again."
+        )
+    if run.has_ended():
+        write_json(run.evaluation_file(request), means, durable=True)
+    return means
 
 
-def _play(spec: RunSpec, folder: Path, request: EvaluationRequest) -> Means:
+def _play(spec: RunSpec, folder: Path, request: EvaluationRequest, code: EndedRunCode) -> Means:
     limit_math_threads(spec.torch_threads)
-    require_unchanged_inputs(spec)
-    from seedbed.training.agents import prepare_torch
-    from seedbed.training.evaluation import final_evaluation
+    with code.playing(spec, request):
+        from seedbed.training.agents import prepare_torch
+        from seedbed.training.evaluation import final_evaluation
 
-    prepare_torch(spec)
-    return final_evaluation(spec, folder, request)
+        prepare_torch(spec)
+        return final_evaluation(spec, folder, request)

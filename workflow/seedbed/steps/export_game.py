@@ -26,6 +26,8 @@ from seedbed.selfplay.history import COLUMNS, ROWS, History, Member
 from seedbed.status import Status
 from seedbed.steps.decide import unfinished_round
 from seedbed.steps.export_csv import write_csvs
+from seedbed.store.code.copies import Copies
+from seedbed.store.code.versions import Versions, adoption_warning
 from seedbed.store.models import copy_model, is_whole_model
 from seedbed.store.reading import DamagedRunError, EpisodeTables, RunContent, holds_whole_run, read_run
 from seedbed.store.result import Outcome
@@ -54,7 +56,7 @@ def _refresh(job: ExportGame) -> None:
         if any(StoredRun(Path(job.game.store, run.fingerprint)).has_ended() for run in record.runs):
             cause = error.cause if isinstance(error, DamagedRunError) else "it lacks a member or a payoff"
             warn(f"{job.game.store}: cannot give this game whole: {cause}. Its copy in {folder} is kept, and used.")
-        write_game_record(folder, replace_fields(record, settings=job.game.settings_digest()))
+        write_game_record(folder, _with_code(replace_fields(record, settings=job.game.settings_digest()), job))
 
 
 def _export(job: ExportGame, allow_fewer: bool) -> None:
@@ -65,7 +67,7 @@ def _export(job: ExportGame, allow_fewer: bool) -> None:
     if rounds and (is_whole or allow_fewer):
         draft = layout.game_draft(job.key)
         shutil.rmtree(draft, ignore_errors=True)
-        _write_game(game, rounds, draft)
+        write_game_record(draft, _with_code(_write_game(game, rounds, draft), job))
         _replace_published(job, draft)
     if not is_whole:
         raise unfinished_round(game, layout.folder, known[len(rounds)])
@@ -81,7 +83,7 @@ def _replace_published(job: ExportGame, draft: Path) -> None:
     draft.rename(folder)
 
 
-def _write_game(planned: PlannedGame, rounds: list[Round], folder: Path) -> None:
+def _write_game(planned: PlannedGame, rounds: list[Round], folder: Path) -> GameRecord:
     game, history, last = planned.game, planned.history(rounds), len(rounds) - 1
     _write_tables(history, last, folder)
     runs = []
@@ -103,7 +105,7 @@ def _write_game(planned: PlannedGame, rounds: list[Round], folder: Path) -> None
         ]
     warnings = _zero_sum_warnings(history, last)
     warnings += [f"{run.role}, {run.member}: {text}" for run in runs for text in run.warnings]
-    record = GameRecord(
+    return GameRecord(
         name=game.name,
         seed=game.seed,
         match=game.match,
@@ -115,7 +117,29 @@ def _write_game(planned: PlannedGame, rounds: list[Round], folder: Path) -> None
         warnings=warnings,
         settings=game.settings_digest(),
     )
-    write_game_record(folder, record)
+
+
+def _with_code(record: GameRecord, job: ExportGame) -> GameRecord:
+    """Copies the game's code to the results, and gives the record with what the store knows of that code."""
+    store, results = Path(job.game.store), job.layout.folder
+    copies, stored = Copies(store, results), Versions(store)
+    uses = [role.options.code for role in job.game.game.roles if role.options.code]
+    versions = [version for use in uses if (version := stored.named(use))]
+    files = {file.path: file for version in versions for file in version.states[0].files}
+    for member in record.runs:
+        files |= {file.path: file for file in copies.snapshot(member.code)}
+    code = copies.add_snapshot(files.values())
+    for name in {code, *(member.code for member in record.runs)}:
+        Copies(results).take_snapshot(copies, name)
+    for use in uses:
+        stored.publish(use.lineage, results)
+    warnings = list(record.warnings)
+    if any(member.code is None for member in record.runs):
+        warnings += [adoption_warning(version) for version in versions if version.adopted]
+    edits = {edit.sentence(): edit for version in versions for edit in version.edits}
+    return replace_fields(
+        record, code=code, accepted_edits=list(edits.values()), warnings=list(dict.fromkeys(warnings))
+    )
 
 
 def _read_member(run: StoredRun) -> RunContent:

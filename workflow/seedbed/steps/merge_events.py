@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.files import write_json
@@ -17,6 +19,8 @@ from seedbed.results.last_copies import vacate
 from seedbed.results.layout import RUN_CSVS, RUN_FILES
 from seedbed.results.record import TrainedRecord, published_copy, write_run_record
 from seedbed.steps.audit import audit, with_findings
+from seedbed.steps.own_code import EndedRunCode
+from seedbed.store.code.versions import adoption_warning
 from seedbed.store.models import MODELS, copy_model, is_whole_model
 from seedbed.store.reading import DamagedRunError, EpisodeTables, read_run
 from seedbed.store.result import Outcome
@@ -29,7 +33,7 @@ def merge_events(job: MergeEvents) -> None:
     with job.stamping() as files:
         job.export().output.unlink(missing_ok=True)
         if isinstance(job.source, StoredSource):
-            points, episodes = _publish_trained(job, job.source.run)
+            points, episodes = _publish_trained(job, job.source)
         else:
             points, episodes = _publish_imported(job, job.source)
         write_json(layout.episodes(job.key), episodes)
@@ -52,8 +56,8 @@ def _publish_imported(job: MergeEvents, source: ImportedSource) -> tuple[Points,
     return imported.points, imported.episodes
 
 
-def _publish_trained(job: MergeEvents, run: StoredRun) -> tuple[Points, EpisodeTables]:
-    folder = job.layout.run(job.key)
+def _publish_trained(job: MergeEvents, source: StoredSource) -> tuple[Points, EpisodeTables]:
+    run, folder = source.run, job.layout.run(job.key)
     published = published_copy(folder, run.fingerprint)
     try:
         content = read_run(run)
@@ -63,7 +67,8 @@ def _publish_trained(job: MergeEvents, run: StoredRun) -> tuple[Points, EpisodeT
         if isinstance(error, DamagedRunError):
             warn(f"{run.folder}: this stored run is damaged: {error.cause}. Its copy in {folder} is kept, and used.")
         found = audit(run, folder, published.run_spec(), published)
-        if (noted := with_findings(published, found, job.name)) != published:
+        noted = _with_code(with_findings(published, found, job.name), job, source)
+        if noted != published:
             write_run_record(folder, noted)
         return _keep_published(folder, published, run), {}
 
@@ -78,10 +83,20 @@ def _publish_trained(job: MergeEvents, run: StoredRun) -> tuple[Points, EpisodeT
         spec=content.spec.to_dict(),
     )
     record = with_findings(record, audit(run, folder, content.spec, content.result), job.name)
+    record = _with_code(record, job, source)
     _publish_models(run, folder, record)
     write_events(folder / MERGED_NAME, content.points, content.attachments)
     write_run_record(folder, record)
     return content.points, content.episodes
+
+
+def _with_code(record: TrainedRecord, job: MergeEvents, source: StoredSource) -> TrainedRecord:
+    """Copies the run's code to the results, and gives the record with what the store knows of that code."""
+    code = EndedRunCode(Path(job.store), job.layout.folder, source.code, record, None)
+    warnings, version = record.warnings, code.version()
+    if version and version.adopted and record.code is None:
+        warnings = [*warnings, adoption_warning(version)]
+    return replace(record, code=code.publish(), accepted_edits=version.edits if version else [], warnings=warnings)
 
 
 def _publish_models(run: StoredRun, folder: Path, record: TrainedRecord) -> None:

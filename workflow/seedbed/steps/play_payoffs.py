@@ -6,11 +6,15 @@ from seedbed.config.spec import RunSpec
 from seedbed.plan.game_rounds import payoff_share
 from seedbed.plan.jobs import PlayPayoffs
 from seedbed.records import write_record
+from seedbed.results.commands import commands_snapshot
 from seedbed.selfplay.game import PayoffCell
 from seedbed.selfplay.history import History, Pair
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.decide import require_rounds
 from seedbed.steps.script import limit_math_threads
+from seedbed.store.code.copies import Copies
+from seedbed.store.code.watch import watching
+from seedbed.store.guard import InputGuard
 from seedbed.store.run import with_model_files
 
 
@@ -20,9 +24,14 @@ def play_payoffs(job: PlayPayoffs, on_cluster: bool = False) -> None:
 
     def work() -> None:
         history = job.game.history(require_rounds(job.game, job.layout.folder, job.round))
-        for pair in payoff_share(history, job.round, job.share):
-            if not history.are_played([pair]):
-                write_record(history.cell_file(*pair), _play(history, pair), durable=True)
+        copies, role = Copies(history.store), history.game.roles[0]
+        with watching(copies, copies.snapshot(commands_snapshot(job.layout))) as watch:
+            guard = InputGuard(watch, history.store, role.spec, role.options.code)
+            for pair in payoff_share(history, job.round, job.share):
+                if not history.are_played([pair]):
+                    cell = _play(history, pair)
+                    guard.confirm()
+                    write_record(history.cell_file(*pair), cell, durable=True)
 
     def progress() -> int:
         return len(list(Path(job.game.store).glob("payoffs/*.json")))

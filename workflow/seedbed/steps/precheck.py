@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from seedbed.errors import UserError
 from seedbed.plan.precheck import AgentCheck, Checks, GameCheck, Note, Results
 from seedbed.records import write_record
 from seedbed.steps.script import heavy_imports
+from seedbed.store.code.copies import Copies
+from seedbed.store.code.watch import watching
 
 
 def run_checks(job: Checks) -> None:
@@ -16,11 +20,11 @@ def run_checks(job: Checks) -> None:
     failure = None
     tried_envs: dict[str, Note] = {}
     try:
-        for check in job.checks:
-            if isinstance(check, GameCheck):
-                notes.append(_check_game(check))
-            else:
-                notes.append(_check_agent(check, tried_envs))
+        with watching(Copies(Path(job.results_file).parent), []) as watch:
+            for check in job.checks:
+                note = _check_game(check) if isinstance(check, GameCheck) else _check_agent(check, tried_envs)
+                outside = [each.file for each in watch.seen().imports if each.file.absolute]
+                notes.append(replace(note, outside_modules=outside))
     except UserError as error:
         failure = str(error)
     write_record(Path(job.results_file), Results(notes, failure))

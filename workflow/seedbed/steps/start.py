@@ -2,13 +2,16 @@
 
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import MergeEvents
+from seedbed.results.commands import commands_snapshot
 from seedbed.steps.attempts import attempts_file
+from seedbed.steps.keep_code import keep_code
 from seedbed.store.run import StoredRun
 from seedbed.store.usage import Registration
 
 
 def register_runs(graph: JobGraph) -> None:
-    """Tells the store which runs the experiment uses."""
+    """Tells the store which runs the experiment uses, and gives it their code."""
+    keep_code(graph)
     plan = graph.plan
     layout, store = plan.layout, plan.experiment.store
     fingerprints = {run.stored.fingerprint for run in plan.trained}
@@ -23,8 +26,9 @@ def register_runs(graph: JobGraph) -> None:
 def prepare_training(graph: JobGraph) -> None:
     """Writes the specs of the runs that have yet to train, and the links by which TensorBoard finds new runs."""
     plan = graph.plan
+    snapshot = commands_snapshot(plan.layout)
     for run in graph.to_train.values():
-        StoredRun.create(plan.experiment.store, run.spec, run.options)
+        StoredRun.create(plan.experiment.store, run.spec, run.options, snapshot)
         attempts_file(run.stored.marker).unlink(missing_ok=True)
     for run in plan.trained:
         if graph.nodes[MergeEvents.rule, run.name.key].due:

@@ -9,9 +9,9 @@ from seedbed.failures import FailedError, failure_of
 from seedbed.status import Status
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.evaluate import stored_evaluation
+from seedbed.steps.own_code import training_code
 from seedbed.steps.script import heavy_imports, limit_math_threads
 from seedbed.steps.supervisor import supervise
-from seedbed.store.inputs import require_unchanged_inputs
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE
 
@@ -54,13 +54,13 @@ def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool) -> None
 
 
 def _train(run: StoredRun, on_cluster: bool) -> None:
-    spec = run.spec()
-    limit_math_threads(spec.torch_threads)
-    require_unchanged_inputs(spec)
-    with heavy_imports():
-        from seedbed.training.trainer import Trainer
+    limit_math_threads(run.spec().torch_threads)
+    # SB3 itself may be a checkout that the user edits.
+    with training_code(run) as guard:
+        with heavy_imports():
+            from seedbed.training.trainer import Trainer
 
-    Trainer(run, _deadline(run, on_cluster)).train()
+        Trainer(run, _deadline(run, on_cluster), guard).train()
 
 
 def _evaluate(run: StoredRun) -> None:

@@ -6,6 +6,7 @@ from seedbed.console import copying_output
 from seedbed.errors import UserError
 from seedbed.plan.decisions import FilledSlot
 from seedbed.plan.jobs import TrainSlot
+from seedbed.results.commands import commands_snapshot
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.decide import require_rounds
 from seedbed.steps.train import train_to_the_end
@@ -20,7 +21,7 @@ def train_slot(job: TrainSlot, on_cluster: bool = False, supervised: bool = Fals
         if filled := _filled_slot(job):
             store = filled.run.folder.parent
             Registration.of(store, job.layout.folder).add(filled.run.fingerprint)
-            run = StoredRun.create(store, filled.spec, filled.slot.options)
+            run = StoredRun.create(store, filled.spec, filled.slot.options, commands_snapshot(job.layout))
             run.link_logs(filled.slot.live)
             _train_with_log(run, on_cluster, supervised)
 

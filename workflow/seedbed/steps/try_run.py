@@ -6,6 +6,7 @@ import warnings
 from seedbed.errors import UserError
 from seedbed.records import write_record
 from seedbed.status import Status
+from seedbed.steps.own_code import training_code
 from seedbed.steps.script import heavy_imports, limit_math_threads
 from seedbed.store.run import StoredRun
 from seedbed.training.costs import COSTS_FILE, Costs
@@ -29,8 +30,8 @@ def _measure(run: StoredRun) -> Costs:
         from seedbed.training.brief_trainer import BriefTrainer
         from seedbed.training.evaluation import final_evaluation
 
-    with PeakMemory() as memory, warnings.catch_warnings(record=True) as raised:
-        trainer = BriefTrainer(run, memory)
+    with training_code(run) as guard, PeakMemory() as memory, warnings.catch_warnings(record=True) as raised:
+        trainer = BriefTrainer(run, memory, guard)
         trainer.train()
         result = run.require_result()
         if result.status == Status.DIVERGED:

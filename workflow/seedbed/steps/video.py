@@ -30,8 +30,8 @@ class _Shot:
 
     title: str
     target: Path
-    # Takes the folder of a run or a game, and the target.
-    record: Callable[[Path, Path], None]
+    # Takes the experiment's results, the folder of a run or a game, and the target.
+    record: Callable[[Path, Path, Path], None]
     folder: Path
     # Changes when the video would.
     subject: str
@@ -50,7 +50,7 @@ def record_videos(job: RecordVideos) -> None:
             file = shot.target.relative_to(layout.folder).as_posix()
             try:
                 if subjects.get(file) != shot.subject or not shot.target.exists():
-                    worker.submit(shot.record, shot.folder, shot.target).result()
+                    worker.submit(shot.record, layout.folder, shot.folder, shot.target).result()
                     subjects[file] = shot.subject
                 videos.append(Video(shot.title, file))
                 files.append(shot.target)
@@ -95,29 +95,32 @@ def _shots(layout: Layout) -> Iterator[_Shot]:
         yield _Shot(title, layout.video(name, "final-pair"), _record_game, folder, digest(as_plain(members)))
 
 
-def _record_run(folder: Path, target: Path) -> None:
+def _record_run(results: Path, folder: Path, target: Path) -> None:
+    from seedbed.results.own_code import OwnCode
     from seedbed.training.agents import algorithm_class, load_trained
     from seedbed.training.envs.building import layers
     from seedbed.training.evaluation import play
     from seedbed.training.video import Film
 
-    spec = read_record(folder / RUN_RECORD, TrainedRecord).run_spec()
-    trained = load_trained(algorithm_class(spec), folder / "model.zip")
-    film = Film()
-    play(spec, trained, 1, "video", lambda env: film.add(layers(env)[-1].envs[0]))
+    record = read_record(folder / RUN_RECORD, TrainedRecord)
+    spec, film = record.run_spec(), Film()
+    with OwnCode(results, record.code).in_use():
+        trained = load_trained(algorithm_class(spec), folder / "model.zip")
+        play(spec, trained, 1, "video", lambda env: film.add(layers(env)[-1].envs[0]))
     film.save(target)
 
 
-def _record_game(folder: Path, target: Path) -> None:
+def _record_game(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.loaded_game import LoadedGame
     from seedbed.selfplay.payoffs import play_episode
     from seedbed.training.video import MAX_FRAMES, Film
 
-    game = LoadedGame(folder)
+    game = LoadedGame(results, folder)
     match = game._match(render_mode="rgb_array")
     policies = [game.policy(role) for role in game.roles]
     film = Film()
-    for episode in range(_GAME_EPISODES):
-        if len(film.frames) < MAX_FRAMES:
-            play_episode(match, policies, episode, lambda: film.add(match.env))
+    with game._code.in_use():
+        for episode in range(_GAME_EPISODES):
+            if len(film.frames) < MAX_FRAMES:
+                play_episode(match, policies, episode, lambda: film.add(match.env))
     film.save(target)

@@ -9,6 +9,7 @@ from seedbed.config.spec import RunReference, RunSpec
 
 # Part of every digest. Changing it would rename every stored run, so it is not the version of any file.
 _SALT = 1
+CODE_CHANGED = "your code changed"
 
 
 def _canonical(value: Any) -> Any:
@@ -56,7 +57,7 @@ def differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> l
         if before == after:
             continue
         if key == "code_hash":
-            found.append("your code changed")
+            found.append(CODE_CHANGED)
         elif key in ("depends_on", "init_from"):
             found.append(f"the content of {key} changed")
         elif isinstance(before or {}, dict) and isinstance(after or {}, dict) and (before or after):

@@ -1,7 +1,6 @@
-"""The user's files and code, as they stand in a spec: by the hash of their content."""
+"""The user's data and models, as they stand in a spec: by the hash of their content."""
 
 import hashlib
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.store.fingerprint import digest
 from seedbed.store.models import normalisation_file
-from seedbed.store.user_code import code_hash
 
 
 @cache
@@ -19,11 +17,17 @@ def _file_hash(path: Path, _modified: int, _size: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def files_at(path: Path) -> list[Path]:
+    """The files in a folder at any depth, or else the path itself."""
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
+
+
 def content_hash(path: Path) -> str:
     """The hash of a file, or of all the files in a folder."""
     if path.is_dir():
-        files = sorted(file for file in path.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
-        return digest([[file.relative_to(path).as_posix(), content_hash(file)] for file in files])
+        return digest([[file.relative_to(path).as_posix(), content_hash(file)] for file in files_at(path)])
     status = path.stat()
     return _file_hash(path.resolve(), status.st_mtime_ns, status.st_size)
 
@@ -41,21 +45,11 @@ def model_reference(path: Path) -> dict[str, Any]:
     return reference
 
 
-def with_code_hash(spec: RunSpec) -> RunSpec:
-    """The spec with the hash of the code that it names, unless a `code_version` stands in for that."""
-    if spec.code_version:
-        return replace(spec, code_hash=None)
-    return replace(spec, code_hash=code_hash(spec.import_paths()))
-
-
 def require_unchanged_inputs(spec: RunSpec) -> None:
-    """Refuses code or files that changed after planning, whose work would be stored under the old fingerprint."""
-    changed = []
-    if with_code_hash(spec).code_hash != spec.code_hash:
-        changed.append("your code")
+    """Refuses files that changed after planning, whose work would be stored under the old fingerprint."""
     start = spec.init_from or {}
-    files = [*spec.depends_on, *(start[key] for key in ("model", "normalize") if key in start)]
-    for file in files:
+    changed = []
+    for file in [*spec.depends_on, *(start[key] for key in ("model", "normalize") if key in start)]:
         path = Path(file["path"])
         if not path.exists() or content_hash(path) != file["sha256"]:
             changed.append(file["path"])

@@ -35,6 +35,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     # How many episodes of the evaluations during training `max_episode_steps` ended.
     cut_episodes: int = 0
     revision: int = FIRST_REVISION
+    # The snapshot of the user's files that it imported, if it imported any and its release recorded them.
+    code: str | None = None
 
 
 class RunResult(Outcome, frozen=True):

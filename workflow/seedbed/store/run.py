@@ -22,6 +22,7 @@ from seedbed.store.checkpoints import (
     prune_checkpoints,
     read_checkpoint,
 )
+from seedbed.store.code.versions import CodeUse
 from seedbed.store.fingerprint import digest, fingerprint, fingerprint_without_budget, model_digest
 from seedbed.store.result import RunResult
 
@@ -30,6 +31,7 @@ FORMAT = 2
 MARKER = "done"
 LOG = "train.log"
 _ADOPTED = "adopted"
+_IMPORTED = "imported"
 _AFRESH = "Started afresh, not from the same run with a smaller budget"
 
 
@@ -63,6 +65,8 @@ class RunOptions:
     evaluations: list[EvaluationRequest] = field(default_factory=list)
     # Lets `verify` repeat a run that a clock ended.
     stop_at_step: int | None = None
+    # None for a run outside the experiment's store.
+    code: CodeUse | None = None
 
 
 class _SpecFile(Record, frozen=True):
@@ -80,12 +84,25 @@ class StoredRun:
         self.checkpoints = folder / "checkpoints"
 
     @classmethod
-    def create(cls, store: Path, spec: RunSpec, options: RunOptions) -> "StoredRun":
-        """Writes down all that a trainer needs. What the run has trained so far stays."""
+    def create(cls, store: Path, spec: RunSpec, options: RunOptions, snapshot: str | None = None) -> "StoredRun":
+        """Writes down all that a trainer needs, with the code to train. What the run has trained so far stays."""
         run = cls(store / fingerprint(spec))
         write_if_changed(run.folder / "spec.json", json.dumps({"format": FORMAT, "spec": spec.to_dict()}, indent=1))
         write_if_changed(run.folder / "options.json", json.dumps(as_plain(options), indent=1))
+        write_if_changed(run.folder / "snapshot.json", json.dumps({"name": snapshot}))
         return run
+
+    def planned_snapshot(self) -> str | None:
+        """The user's code as it was when the run was last planned."""
+        return self.note("snapshot").get("name")
+
+    def imported_so_far(self) -> str | None:
+        """The snapshot of the user's files that have led to the newest checkpoint."""
+        return self.note(_IMPORTED).get("name")
+
+    def note_imported(self, snapshot: str | None) -> None:
+        if snapshot != self.imported_so_far():
+            self.write_note(_IMPORTED, {"name": snapshot})
 
     def spec(self) -> RunSpec:
         """The run's spec, with a file in this store for each run that it names."""
@@ -154,7 +171,8 @@ class StoredRun:
 
     def evaluation_file(self, request: EvaluationRequest) -> Path:
         """Where the result of an evaluation is kept."""
-        return self.folder / "evaluations" / f"{digest(as_plain(request))}.json"
+        given = {name: value for name, value in as_plain(request).items() if value is not None}
+        return self.folder / "evaluations" / f"{digest(given)}.json"
 
     def drop_evaluations(self) -> None:
         shutil.rmtree(self.folder / "evaluations", ignore_errors=True)
@@ -226,6 +244,7 @@ class StoredRun:
             with run.locked():
                 for saved in run.usable_checkpoints(lambda message: None):
                     self.write_note(_ADOPTED, {"step": saved.step})
+                    self.note_imported(run.imported_so_far())
                     for path in run.segments.iterdir():
                         copy_file(path, self.segments / path.name, durable=True)
                     copy_file(saved.path, self.checkpoints / saved.path.name, durable=True)

@@ -9,6 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from seedbed.errors import UserError
+from seedbed.store.guard import InputGuard
 from seedbed.store.run import StoredRun
 from seedbed.training.costs import Costs
 from seedbed.training.meters import PeakMemory, unhindered_seconds
@@ -37,8 +38,8 @@ class _Tally:
 class BriefTrainer(Trainer):
     """Trains through at least one update: up to the options' `stop_at_step`, or without one for a few seconds."""
 
-    def __init__(self, run: StoredRun, memory: PeakMemory) -> None:
-        super().__init__(run)
+    def __init__(self, run: StoredRun, memory: PeakMemory, guard: InputGuard) -> None:
+        super().__init__(run, guard=guard)
         self.memory = memory
         self.whole_spec = self.spec
         # Without a budget, the trainer asks for no room on the disk for a replay buffer that this run never fills.
@@ -56,7 +57,7 @@ class BriefTrainer(Trainer):
         self._count_rollout()
         self.memory.sample()
         if self.checkpoint_seconds is None:  # The budget or a callback has ended the run.
-            self._checkpoint()
+            self._time_a_checkpoint()
         episodes = min(self.spec.eval_episodes, self.spec.eval_n_envs)
         most_steps = self._affordable_episode_steps(episodes)
         self.evaluation.spec = replace(self.spec, eval_episodes=episodes, eval_max_episode_steps=most_steps)
@@ -71,7 +72,7 @@ class BriefTrainer(Trainer):
         if self.off_policy and self._can_sample():
             self.model.learning_starts = min(self.learning_starts, self._warm_up_steps())
         if self._has_seen_enough():
-            self._checkpoint()
+            self._time_a_checkpoint()
             self.stop_rules.stop_at_step = self.model.num_timesteps
         goes_on = super().between_updates()
         if goes_on:
@@ -124,7 +125,7 @@ class BriefTrainer(Trainer):
         steps = min(max(affordable, _FEWEST_EPISODE_STEPS), _MOST_EPISODE_STEPS)
         return min(steps, self.spec.eval_max_episode_steps)
 
-    def _checkpoint(self) -> None:
+    def _time_a_checkpoint(self) -> None:
         began = unhindered_seconds()
         self.checkpointer.write(self.evaluation.best_files)
         self.checkpoint_seconds = unhindered_seconds() - began

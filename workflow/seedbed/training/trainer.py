@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
@@ -16,6 +17,7 @@ from seedbed.files import write_file
 from seedbed.status import StopReason
 from seedbed.store import provenance
 from seedbed.store.checkpoints import prune_checkpoints
+from seedbed.store.guard import InputGuard
 from seedbed.store.result import REVISION
 from seedbed.store.run import PausedError, StoredRun
 from seedbed.training import agents
@@ -52,8 +54,9 @@ class _Pause(NamedTuple):
 class Trainer:
     """Trains a stored run to its end, or until a signal or the deadline pauses it. The caller holds the run's lock."""
 
-    def __init__(self, run: StoredRun, deadline: float | None = None) -> None:
+    def __init__(self, run: StoredRun, deadline: float | None = None, guard: InputGuard | None = None) -> None:
         self.run = run
+        self.guard = guard
         self.spec = run.spec()
         self.options = run.options()
         self.progress = Progress(revision=REVISION)
@@ -114,6 +117,7 @@ class Trainer:
         self.resuming = Resuming(self.run, self.checkpointer, self.lines)
         if self.saved is not None:
             self.evaluation.best_files = self.resuming.restore(self.saved, self.interrupts)
+        self._confirm_inputs()
         self.interrupts.start_timing()
         self.first_step = self.rollout_start = self.model.num_timesteps
         self.timer.start()
@@ -142,7 +146,7 @@ class Trainer:
 
         interrupt = self.interrupts.reason()
         if self.checkpointer.has_unsaved_steps() and (interrupt or self.checkpointer.is_due()):
-            self.checkpointer.write(self.evaluation.best_files)
+            self._checkpoint()
         # A job whose limit is near from the start still makes one update, or it would be submitted for ever.
         if interrupt and (step > self.first_step or self.interrupts.signal):
             # A replay cannot check code outside the envs, so such a run first notes how it would have gone on.
@@ -150,6 +154,17 @@ class Trainer:
             self.pause = _Pause(step, interrupt, time.monotonic() + (_LINGER_SECONDS if lingers else 0))
             self._leave_once_witnessed(self.pause, step)
         return True
+
+    def _checkpoint(self) -> None:
+        self._confirm_inputs()
+        self.checkpointer.write(self.evaluation.best_files)
+
+    def _confirm_inputs(self) -> None:
+        """Nothing is stored before this has shown that the run used the code and files that its name stands for."""
+        if self.guard is not None:
+            for warning in self.guard.confirm():
+                self.lines.warn(warning)
+            self.run.note_imported(self.guard.snapshot)
 
     def _leave_once_witnessed(self, pause: _Pause, step: int) -> None:
         is_witnessed = self.checkpointer.witness.is_past_an_episode
@@ -224,10 +239,12 @@ class Trainer:
         else:
             self._end_training(step, can_be_continued)
         self._write_last_logs(step)
+        self._confirm_inputs()
         final_files = agents.model_files(self.evaluation.trained(), "model")
         for name, content in (self.evaluation.best_files | final_files).items():
             write_file(self.run.folder / name, content, durable=True)
-        self.run.finish(build_result(self.model, self.progress, self.recorder.segment, self.machine, self.git))
+        result = build_result(self.model, self.progress, self.recorder.segment, self.machine, self.git)
+        self.run.finish(replace(result, code=self.run.imported_so_far()))
         prune_checkpoints(self.run.checkpoints, keep=1 if can_be_continued else 0)
         self.lines.say(closing_line(self.progress, step))
 
@@ -236,7 +253,7 @@ class Trainer:
             self._evaluate()
         # What follows this checkpoint is what a longer run would not have logged.
         if can_be_continued and not self.stopped_in_rollout and self.checkpointer.has_unsaved_steps():
-            self.checkpointer.write(self.evaluation.best_files)
+            self._checkpoint()
         self.stop_rules.stop(StopReason.CALLBACK if self.stopped_in_rollout else StopReason.STEPS)
         if self.progress.evaluated_at != step:
             self._evaluate()

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+from collections.abc import Callable
 from copy import deepcopy
 from enum import Enum, auto
 from functools import partial
@@ -11,6 +12,7 @@ import gymnasium as gym
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from seedbed.config.spec import RunSpec
+from seedbed.store.code.importer import Importer, install_for_life, installed_importer
 from seedbed.training.checkpoint.owners import numbered
 from seedbed.training.envs.base import base_env
 from seedbed.training.envs.learned import Learned, Learners
@@ -135,7 +137,12 @@ def _core(spec: RunSpec, use: Use, count: int, seed: int, own_process: bool) -> 
         return InProcessVecEnv(makers, independent)
     # Workers then share one import of torch, where each would take seconds over its own.
     multiprocessing.set_forkserver_preload([__name__])
-    return OwnProcessVecEnv(makers, independent)
+    return OwnProcessVecEnv([partial(_in_worker, installed_importer(), make) for make in makers], independent)
+
+
+def _in_worker(importer: Importer | None, make: Callable[[], gym.Env[Any, Any]]) -> gym.Env[Any, Any]:
+    install_for_life(importer)
+    return make()
 
 
 def _insists_on_writing_episodes(wrapper: Any) -> bool:

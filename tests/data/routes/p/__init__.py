@@ -1,0 +1,3 @@
+import gymnasium
+
+gymnasium.register("Four-v0", "p.e:Four")

@@ -1,0 +1,171 @@
+"""`seedbed accept`: keeps the stored runs that differ from the config only in the user's code."""
+
+import os
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from seedbed.cli.comparing import published_points
+from seedbed.cli.earlier_code import runs_of_earlier_code
+from seedbed.cli.experiment import chosen_runs, experiment_of
+from seedbed.cli.rehearsal import FinalScore, Rehearsal, Sample, rehearse
+from seedbed.errors import UserError, some
+from seedbed.files import read_json_or
+from seedbed.logs.segments import read_segments
+from seedbed.plan.code import PlannedCode
+from seedbed.plan.decisions import known_rounds
+from seedbed.plan.plan import Plan, plan_experiment
+from seedbed.plan.runs import TrainedRun
+from seedbed.records import read_record_if_intact
+from seedbed.results.record import published_copy
+from seedbed.results.scores import Scores
+from seedbed.steps.keep_code import store_snapshot, store_versions
+from seedbed.store.code.versions import AcceptedEdit, State, Version, Versions
+from seedbed.store.reading import read_run
+from seedbed.store.run import StoredRun
+
+# It may run on a login node.
+_MOST_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """An agent on an env, or a role, whose runs have an earlier version of the code."""
+
+    label: str
+    code: PlannedCode
+    earlier_hash: str | None
+    samples: list[Sample]
+
+
+def accept(arguments: Namespace) -> None:
+    """Accepts the edit for all the chosen runs or for none, since a part of them could seem to win by it."""
+    plan = plan_experiment(experiment_of(arguments))
+    candidates = [*_agents(plan, arguments), *_roles(plan, arguments)]
+    if not candidates:
+        print("Nothing to accept: no stored run of that choice differs from the config in your code alone.")
+        return
+    planner = plan.code
+    snapshot = store_snapshot(planner)
+
+    def rehearse_all(candidate: _Candidate) -> list[Rehearsal]:
+        return [rehearse(sample, candidate.code, planner.copies, snapshot) for sample in candidate.samples]
+
+    rehearsals = []
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
+        for candidate, found in zip(candidates, pool.map(rehearse_all, candidates), strict=True):
+            rehearsals.append(found)
+            for sample, rehearsal in zip(candidate.samples, found, strict=True):
+                verdict = f"DIFFERS. {rehearsal.difference}" if rehearsal.difference else _agreement(sample, rehearsal)
+                print(f"{sample.label}: {verdict}", flush=True)
+    if any(each.difference for found in rehearsals for each in found) and not arguments.force:
+        raise UserError(
+            "The edit changes these runs, so nothing was accepted. Run snakemake to train them again, or undo it. "
+            "--force keeps them all the same, and the report then says so."
+        )
+    store_versions(planner, plan.experiment.store, new={})
+    for candidate, found in zip(candidates, rehearsals, strict=True):
+        _record(plan, candidate, found)
+    print(f"Accepted for {some(each.label for each in candidates)}. The next snakemake keeps their runs.")
+
+
+def _agreement(sample: Sample, rehearsal: Rehearsal) -> str:
+    return f"the same for {rehearsal.steps:,} steps{', and in its final score' if sample.final else ''}."
+
+
+def _agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
+    by_lineage: dict[str, list[TrainedRun]] = {}
+    for run in chosen_runs(plan, arguments):
+        if run.options.code and plan.needs_training(run):
+            by_lineage.setdefault(run.options.code.lineage, []).append(run)
+    for runs in by_lineage.values():
+        code = plan.code.of(runs[0].options.code)
+        earlier = [each for run in runs for each in runs_of_earlier_code(plan, run)]
+        names = plan.code.earlier_names(code)
+        # The latest code first, and of its runs one that has ended without an inexact resume.
+        earlier.sort(key=lambda run: (names.index(run.spec.code_hash), not _is_exact(run.stored)))
+        if sample := next(filter(None, (_sample_of_run(plan, run) for run in earlier)), None):
+            yield _Candidate(f"{runs[0].name.env}/{runs[0].name.agent}", code, sample.spec.code_hash, [sample])
+
+
+def _is_exact(run: StoredRun) -> bool:
+    result = run.result()
+    return result is not None and result.exact
+
+
+def _sample_of_run(plan: Plan, run: TrainedRun) -> Sample | None:
+    stored, request, key = run.stored, run.requests.final, run.name.key
+    if sample := _stored_sample(key, stored):
+        means = read_json_or(stored.evaluation_file(request), None)
+        final = FinalScore(stored.folder / request.model_file, request, means) if means else None
+        return Sample(key, run.spec, sample.points, sample.steps, sample.outcome, final)
+    folder = plan.layout.run(key)
+    record = published_copy(folder, stored.fingerprint)
+    if record is None or not (folder / "scalars.csv").exists():
+        return None
+    scores = read_record_if_intact(plan.layout.scores(key), Scores)
+    means = scores.means(request) if scores and scores.fingerprint == stored.fingerprint else None
+    final = FinalScore(folder / request.model_file, request, means) if means else None
+    return Sample(key, run.spec, published_points(folder / "scalars.csv"), record.steps, record, final)
+
+
+def _stored_sample(label: str, run: StoredRun) -> Sample | None:
+    """None for a run that has nothing to keep."""
+    if run.has_ended():
+        content = read_run(run)
+        return Sample(label, content.spec, content.points, content.result.steps, content.result)
+    if not run.checkpoint_step():
+        return None
+    points, _, _ = read_segments(run.segments, run.logs_so_far())
+    return Sample(label, run.spec(), points, run.checkpoint_step(), None)
+
+
+def _roles(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
+    """Both roles of a game go together, since each is the other's opponent."""
+    games = {each.game.name: each for each in reversed(plan.games) if not each.is_published(plan.layout)}
+    for name, game in games.items():
+        is_chosen = not arguments.agent or any(role.name in arguments.agent for role in game.game.roles)
+        if not is_chosen or (arguments.env and name not in arguments.env):
+            continue
+        for command in plan.code.commands:
+            earlier = next(each for each in plan_experiment(plan.experiment, command).games if each.key == game.key)
+            rounds = known_rounds(earlier, plan.layout.folder, earlier.rounds)
+            slots = [filled for each in rounds for filled in each.filled.values()]
+            samples = [sample for each in slots if (sample := _stored_sample(each.slot.options.label or "", each.run))]
+            if earlier.settings_digest() == game.settings_digest() or not samples:
+                continue
+            for role, earlier_role in zip(game.game.roles, earlier.game.roles, strict=True):
+                if role.spec.code_hash != earlier_role.spec.code_hash:
+                    # A role that trains nothing shows in the other's members.
+                    own = [sample for sample in samples if sample.spec.env_kwargs["role"] == role.name] or samples
+                    first_and_last = [own[0], *own[1:][-1:]]
+                    code = plan.code.of(role.options.code)
+                    yield _Candidate(f"{name}/{role.name}", code, earlier_role.spec.code_hash, first_and_last)
+            break
+
+
+def _record(plan: Plan, candidate: _Candidate, rehearsals: list[Rehearsal]) -> None:
+    """Adds the present code to the earlier version, as one more of its states."""
+    planner, code, name = plan.code, candidate.code, candidate.earlier_hash
+    forced = any(each.difference for each in rehearsals)
+    edit = AcceptedEdit(
+        date=time.strftime("%Y-%m-%d"),
+        files=[each.path for each in planner.edits_since(code, name)],
+        forced=forced,
+        same_until_step=None if forced else min(each.steps for each in rehearsals),
+    )
+    stored = Versions(plan.experiment.store)
+    with stored.editing(code.use.lineage) as versions:
+        # An earlier release stored no versions.
+        version = versions.get(name) or Version(name, time.time(), [State(name, [])])
+        imported = [now for file in version.states[-1].imported if (now := planner.present.find(file))]
+        imported += [file for each in rehearsals for file in each.imported]
+        found = {file.path for file in code.present.found}
+        others = {file.path: file for file in imported if file.path not in found}
+        state = replace(code.present, imported=list(others.values()), edit=edit)
+        versions[name] = replace(version, states=[*version.states, state])
+    stored.publish(code.use.lineage, plan.layout.folder)

@@ -1,0 +1,49 @@
+"""Names and shows the edits to the user's code that would train runs again."""
+
+import difflib
+from importlib.util import decode_source
+
+from seedbed.cli.earlier_code import runs_of_earlier_code
+from seedbed.errors import some
+from seedbed.plan.code import Edit
+from seedbed.plan.game_rounds import PlannedGame
+from seedbed.plan.plan import Plan
+from seedbed.plan.runs import TrainedRun
+from seedbed.store.code.sources import SourceFile
+from seedbed.store.fingerprint import CODE_CHANGED
+
+
+def edits_behind_run(plan: Plan, run: TrainedRun) -> list[Edit] | None:
+    """None if the run has never begun with other code. Empty if an earlier release kept no copy of that."""
+    earlier = next(runs_of_earlier_code(plan, run), None)
+    if earlier is None:
+        return None
+    return plan.code.edits_since(plan.code.of(run.options.code), earlier.spec.code_hash)
+
+
+def edits_behind_game(plan: Plan, game: PlannedGame) -> list[Edit]:
+    edits = []
+    for role in game.game.roles:
+        planned = plan.code.of(role.options.code)
+        if planned.new and planned.known:
+            edits += plan.code.edits_since(planned, plan.code.earlier_names(planned)[0])
+    return list(dict.fromkeys(edits))
+
+
+def in_words(edits: list[Edit]) -> str:
+    return f"{CODE_CHANGED}: {some(edit.path for edit in edits)}" if edits else CODE_CHANGED
+
+
+def as_diff(plan: Plan, edit: Edit) -> str:
+    """The edit as a unified diff."""
+    before, after = _lines(plan, edit.before), _lines(plan, edit.after)
+    if before is None or after is None:
+        return f"{edit.path} has changed, and there is no earlier text to show."
+    return "\n".join(difflib.unified_diff(before, after, f"stored/{edit.path}", edit.path, lineterm=""))
+
+
+def _lines(plan: Plan, file: SourceFile | None) -> list[str] | None:
+    if file is None:
+        return []
+    content = plan.code.copies.content(file) if file.is_python else None
+    return None if content is None else decode_source(content).splitlines()

@@ -1,0 +1,113 @@
+"""Tries whether the present code repeats a stored run: its first steps, and its final evaluation."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from seedbed.cli.comparing import first_difference, other_causes
+from seedbed.cli.scratch import scratch_store, train_in_scratch
+from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.errors import UserError
+from seedbed.files import read_json_or
+from seedbed.logs.points import Points
+from seedbed.plan.code import PlannedCode
+from seedbed.results.scores import Means
+from seedbed.store.code.copies import Copies
+from seedbed.store.code.sources import SourceFile
+from seedbed.store.code.versions import Version, Versions
+from seedbed.store.models import copy_model
+from seedbed.store.reading import read_run
+from seedbed.store.result import Outcome
+from seedbed.store.run import RunOptions, StoredRun
+
+
+@dataclass(frozen=True)
+class FinalScore:
+    model: Path
+    request: EvaluationRequest
+    means: Means
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A run that earlier code made."""
+
+    label: str
+    spec: RunSpec
+    points: Points
+    # How far its logs go.
+    steps: int
+    # None if it has not ended.
+    outcome: Outcome | None
+    final: FinalScore | None = None
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    steps: int
+    # In sentences. None if the run was repeated.
+    difference: str | None
+    # The files that count and that reading the source does not find.
+    imported: list[SourceFile]
+
+
+def rehearse(sample: Sample, code: PlannedCode, copies: Copies, snapshot: str | None) -> Rehearsal:
+    """Trains the sample's start with the code of `snapshot`, whose files `copies` has."""
+    last_step = min(_past_an_update_and_an_episode(sample.points) or sample.steps, sample.steps)
+    options = RunOptions(label=sample.label, stop_at_step=last_step, code=code.use)
+    with scratch_store() as store:
+        Copies(store).take_snapshot(copies, snapshot)
+        Versions(store).write(code.use.lineage, [Version(code.use.code_hash, 0.0, [code.present])])
+        try:
+            run = train_in_scratch(store, sample.spec, options, snapshot)
+            steps = run.require_result().steps
+            difference = _difference_in_training(sample, run) or _difference_in_score(sample, run, options)
+        except UserError as error:
+            steps, difference = 0, f"The new code failed. {error}"
+        [version] = Versions(store).of(code.use.lineage)
+        copies.take_files(Copies(store), version.files)
+    return Rehearsal(steps, difference, version.states[0].imported)
+
+
+def _past_an_update_and_an_episode(points: Points) -> int | None:
+    """The step after the first episode that ended after a logged update, if there is one."""
+    updates = points.matching(["train/*"]).step
+    episodes, _ = points.series("episode/return")
+    later = episodes[episodes >= updates.min()] if len(updates) else []
+    return int(later[0]) + 1 if len(later) else None
+
+
+def _difference_in_training(sample: Sample, run: StoredRun) -> str | None:
+    again = read_run(run)
+    # What the edit has added to the logs changes no run.
+    points = again.points.take(np.isin(again.points.tags, list(sample.points.rows_by_tag()))[again.points.tag])
+    is_whole = sample.outcome is not None and again.result.steps == sample.steps
+    difference = first_difference(sample.points, points, None if is_whole else min(again.result.steps, sample.steps))
+    if difference:
+        sentence = difference.sentence("the stored run has", "the new code gave")
+    elif sample.outcome and is_whole and sample.outcome.weights_sha256 != again.result.weights_sha256:
+        sentence = f"The weights differ at step {sample.steps}."
+    else:
+        return None
+    if sample.outcome and (causes := other_causes(sample.outcome, again.result)):
+        sentence += f" The cause may also be that {'; '.join(causes)}."
+    return sentence
+
+
+def _difference_in_score(sample: Sample, run: StoredRun, options: RunOptions) -> str | None:
+    """A trained policy reaches what the first steps do not, such as the reward at a goal."""
+    final = sample.final
+    if final is None:
+        return None
+    copy_model(final.model, run.folder / final.model.name)
+    options = replace(options, evaluations=[final.request])
+    train_in_scratch(run.folder.parent, sample.spec, options, run.planned_snapshot())
+    means = read_json_or(run.evaluation_file(final.request), {})
+    for key, stored in final.means.items():
+        if repr(means.get(key)) != repr(stored):
+            return (
+                f"The first steps are the same, but the final model, of step {sample.steps}, had the {key} {stored}, "
+                f"and with the new code it has {means.get(key)}."
+            )
+    return None

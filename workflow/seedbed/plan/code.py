@@ -1,0 +1,214 @@
+"""How the user's code enters the plan: which version of it each agent on each env has, or begins."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+
+from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.spec import EvaluationRequest, RunSpec, split_call
+from seedbed.results.commands import CommandCode, earlier_commands
+from seedbed.results.layout import Layout
+from seedbed.store.code.copies import Copies
+from seedbed.store.code.present import Module, PresentCode, hash_of_modules
+from seedbed.store.code.sources import SourceFile
+from seedbed.store.code.versions import CodeUse, Side, State, Version, Versions, lineage_of
+from seedbed.store.fingerprint import digest
+
+
+@dataclass(frozen=True)
+class PlannedCode:
+    """The version of the code that an agent on an env, a role or a test is planned with."""
+
+    use: CodeUse
+    # With its `code_hash`. A test's has the test's arguments.
+    spec: RunSpec
+    # The files that reading the source finds now.
+    present: State
+    # Those of the lineage that the store or the results have.
+    known: list[Version]
+    # The version to store, if none of those fits.
+    new: Version | None
+    # Whether the config names any code of the user's for it that may lead to files which count.
+    may_import: bool
+
+    @property
+    def version(self) -> Version | None:
+        return self.new or self.named(self.use.code_hash)
+
+    def named(self, code_hash: str | None) -> Version | None:
+        return next((version for version in self.known if version.code_hash == code_hash), None)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A file that differs between a version and the present. One that was added or deleted lacks a side."""
+
+    path: str
+    before: SourceFile | None
+    after: SourceFile | None
+
+
+class CodePlanner:
+    """Finds the versions of one plan. `as_of` takes those of an earlier command, whatever has been edited since."""
+
+    def __init__(self, experiment: Experiment, as_of: CommandCode | None = None) -> None:
+        self.as_of = as_of
+        self.present = PresentCode()
+        self.copies = Copies(experiment.store, experiment.folder)
+        self._by_lineage: dict[str, PlannedCode] = {}
+        self._experiment = experiment
+
+    @property
+    def planned(self) -> list[PlannedCode]:
+        return list(self._by_lineage.values())
+
+    def for_pairing(self, pairing: Pairing, spec: RunSpec) -> PlannedCode:
+        """`spec` is the pairing's, with all but its `code_hash`."""
+        reach = self.present.reach
+        everything = reach(spec.import_paths())
+        writers = reach(path for path, _ in map(split_call, pairing.settings.writers))
+        sides = dict.fromkeys(writers, Side.WRITERS) | dict.fromkeys(everything, Side.AGENT)
+        sides |= dict.fromkeys(reach(_env_paths(spec, pairing)), Side.ENV)
+        labels = {Side.ENV: pairing.env.code_version, Side.AGENT: pairing.settings.code_version}
+        counted = [side for side, label in labels.items() if not label]
+        modules = everything | writers
+        by_path = {}
+        if spec.code_version or Side.WRITERS in sides.values():
+            by_path = {modules[name].file.path: side for name, side in sides.items()}
+
+        present = _state({name: module for name, module in everything.items() if sides[name] in counted})
+        # The first release hashed nothing beside a label, and its runs keep their names.
+        first_name = None if spec.code_version else present.hash
+        return self._plan(
+            CodeUse(lineage_of(spec), first_name, counted, by_path), spec, present, bool(everything and counted)
+        )
+
+    def for_test(self, run: PlannedCode, request: EvaluationRequest) -> EvaluationRequest:
+        """The request with the hash of the code that it reaches and training does not."""
+        use = run.use.for_test(request)
+        if use is None:
+            return request
+        of_training = {file.path for file in run.present.found}
+        reached = self.present.reach(request.import_paths())
+        present = _state({name: module for name, module in reached.items() if module.file.path not in of_training})
+        # An accepted edit is known to leave training as it was, and no more.
+        first_name = digest([present.hash, use.edits]) if use.edits else present.hash
+        spec = replace(run.spec, env_kwargs=run.spec.env_kwargs | request.kwargs)
+        planned = self._plan(use.named(first_name, 0), spec, present, run.may_import or bool(reached), is_test=True)
+        return replace(request, code_hash=planned.use.code_hash)
+
+    def of(self, use: CodeUse | None) -> PlannedCode:
+        assert use is not None
+        return self._by_lineage[use.lineage]
+
+    def _plan(self, use: CodeUse, spec: RunSpec, present: State, has_code: bool, is_test: bool = False) -> PlannedCode:
+        """`use` has the name that a new version takes if that is free."""
+        known, new = self._known(use.lineage), None
+        if self.as_of is not None:
+            name = self._name_as_of(self.as_of, use, has_code, is_test)
+        elif fitting := self._newest_that_fits(known, present):
+            name = fitting.code_hash
+        else:
+            name = self._free_name(use.code_hash, known, present)
+            new = Version(name, time.time(), [present], reach=self._reach(spec, known))
+        edits = max((len(version.edits) for version in known if version.code_hash == name), default=0)
+        if not is_test:
+            spec = replace(spec, code_hash=name)
+        planned = PlannedCode(use.named(name, edits), spec, present, known, new, has_code)
+        self._by_lineage.setdefault(use.lineage, planned)
+        return planned
+
+    def _known(self, lineage: str) -> list[Version]:
+        stored = Versions(self._experiment.store).of(lineage)
+        published = Versions(self._experiment.folder).of(lineage)
+        in_store = {version.created_at for version in stored}
+        return stored + [version for version in published if version.created_at not in in_store]
+
+    def _name_as_of(self, command: CommandCode, use: CodeUse, has_code: bool, is_test: bool) -> str | None:
+        if use.lineage in command.code_hashes:
+            return command.code_hashes[use.lineage]
+        if not has_code or (is_test and command.snapshot is None):
+            return None
+        # Runs of the present code must not come into one table with that command's.
+        return digest(["unplanned", command.snapshot])
+
+    def _newest_that_fits(self, known: list[Version], present: State) -> Version | None:
+        outdated = {each.code_hash for each in known if not any(self._fits(state, present) for state in each.states)}
+        fitting = [version for version in known if version.code_hash not in outdated]
+        # Runs that the user has just asked to keep come before those that the edit began.
+        return max(reversed(fitting), key=lambda version: len(version.edits) > 0, default=None)
+
+    def _fits(self, state: State, present: State) -> bool:
+        return state.hash == present.hash and not list(self._edits(state.imported, []))
+
+    def _free_name(self, first_name: str | None, known: list[Version], present: State) -> str | None:
+        taken = {version.code_hash for version in known}
+        if first_name not in taken:
+            return first_name
+        return next(name for number in count(1) if (name := digest([present.hash, number])) not in taken)
+
+    def _reach(self, spec: RunSpec, known: list[Version]) -> dict[str, dict[str, str]]:
+        """The first release left out of a member's hash the scripted opponents that it never met."""
+        opponents = replace(spec, env_kwargs={"opponents": spec.env_kwargs.get("opponents")}).import_paths()
+        if known or spec.code_version or opponents == replace(spec, env_kwargs={}).import_paths():
+            return {}
+        return {path: _syntax_hashes(self.present.reach([path])) for path in spec.import_paths()}
+
+    def read_the_rest(self, also: Iterable[SourceFile] = ()) -> None:
+        """Reads all that the plan's runs might import, so that edits from now on cannot reach them."""
+        versions = [version for planned in self.planned for version in planned.known]
+        for file in {*also, *(file for version in versions for file in version.states[-1].imported)}:
+            self.present.find(file)
+        self.present.read_all_nearby(skipped=[self._experiment.folder.parent, self._experiment.store])
+
+    # What has changed.
+
+    @cached_property
+    def commands(self) -> list[CommandCode]:
+        return earlier_commands(Layout(self._experiment.folder))
+
+    def earlier_names(self, planned: PlannedCode) -> list[str | None]:
+        """The other versions that runs of this lineage may have, the experiment's latest first."""
+        lineage = planned.use.lineage
+        names = [command.code_hashes[lineage] for command in self.commands if lineage in command.code_hashes]
+        names += [version.code_hash for version in reversed(planned.known)]
+        return [name for name in dict.fromkeys(names) if name != planned.use.code_hash]
+
+    def edits_since(self, planned: PlannedCode, code_hash: str | None) -> list[Edit]:
+        """Empty for a version of which the store has no record."""
+        version = planned.named(code_hash)
+        if version is None or not version.states[-1].files:
+            return []
+        state = version.states[-1]
+        return sorted(self._edits(state.files, planned.present.found), key=lambda edit: edit.path)
+
+    def _edits(self, before: list[SourceFile], found_now: list[SourceFile]) -> Iterable[Edit]:
+        unmatched = {file.path: file for file in found_now}
+        for file in before:
+            now = self.present.find(file)
+            if now is None:
+                yield Edit(file.path, file, None)
+                continue
+            unmatched.pop(now.path, None)
+            if not self.copies.are_alike(file, now, self.present.contents[now.sha256]):
+                yield Edit(now.path, file, now)
+        for file in unmatched.values():
+            yield Edit(file.path, None, file)
+
+
+def _env_paths(spec: RunSpec, pairing: Pairing) -> list[str]:
+    """What the env's own keys name."""
+    kwargs = {key: value for key, value in spec.env_kwargs.items() if key not in pairing.settings.env_kwargs}
+    env = RunSpec("", env_id=spec.env_id, entry_point=spec.entry_point, env_wrappers=spec.env_wrappers)
+    return replace(env, env_kwargs=kwargs).import_paths()
+
+
+def _syntax_hashes(modules: dict[str, Module]) -> dict[str, str]:
+    return {name: module.syntax_hash for name, module in modules.items()}
+
+
+def _state(modules: dict[str, Module]) -> State:
+    files = sorted({module.file for module in modules.values()}, key=lambda file: file.path)
+    return State(hash_of_modules(_syntax_hashes(modules)), files)

@@ -1,0 +1,54 @@
+"""Copies the user's code into the store as a command starts."""
+
+from pathlib import Path
+
+from seedbed.plan.code import CodePlanner
+from seedbed.plan.graph import JobGraph
+from seedbed.plan.precheck import imported_in_precheck
+from seedbed.results.commands import CommandCode, note_command, set_snapshot
+from seedbed.steps.adopt import adopted_versions
+from seedbed.store.code.versions import Version, Versions
+
+
+def keep_code(graph: JobGraph) -> None:
+    """Stores the plan's snapshot and versions, and tells the command's jobs of them."""
+    plan = graph.plan
+    planner = plan.code
+    if planner.as_of is not None:
+        set_snapshot(plan.layout, planner.as_of.snapshot)
+        return
+    planner.read_the_rest(also=imported_in_precheck(plan))
+    snapshot = store_snapshot(planner)
+    adopted = adopted_versions(graph, snapshot)
+    new = {each.use.lineage: each.new for each in planner.planned if each.new}
+    store_versions(planner, plan.experiment.store, new | adopted)
+    if snapshot is not None:
+        for lineage in adopted:
+            Versions(plan.experiment.store).publish(lineage, plan.layout.folder)
+        note_command(
+            plan.layout, CommandCode(snapshot, {each.use.lineage: each.use.code_hash for each in planner.planned})
+        )
+    set_snapshot(plan.layout, snapshot)
+
+
+def store_snapshot(planner: CodePlanner) -> str | None:
+    """Stores all that the planner has read, and gives the snapshot's name."""
+    present = planner.present
+    for file in present.files.values():
+        planner.copies.add(file, present.contents[file.sha256])
+    return planner.copies.add_snapshot(present.files.values())
+
+
+def store_versions(planner: CodePlanner, store: Path, new: dict[str, Version]) -> None:
+    """Adds the `new` version of each lineage to the store, and those that only the results still have."""
+    versions = Versions(store)
+    for planned in planner.planned:
+        lineage = planned.use.lineage
+        wanted = [*planned.known, *filter(None, [new.get(lineage)])]
+        if wanted == versions.of(lineage):
+            continue
+        with versions.editing(lineage) as stored:
+            for version in wanted:
+                if version.code_hash not in stored:
+                    stored[version.code_hash] = version
+                    planner.copies.take_files(planner.copies, version.files)

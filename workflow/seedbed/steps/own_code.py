@@ -1,0 +1,85 @@
+"""Puts the steps that run the user's code on the right copies of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.errors import UserError
+from seedbed.store.code.copies import Copies
+from seedbed.store.code.versions import CodeUse, Version, Versions
+from seedbed.store.code.watch import watching
+from seedbed.store.guard import InputGuard
+from seedbed.store.result import Outcome
+from seedbed.store.run import StoredRun
+
+
+@contextmanager
+def training_code(run: StoredRun) -> Iterator[InputGuard]:
+    """The code that the run was last planned with. The plan has found it to be the run's own, or as good."""
+    store = run.folder.parent
+    copies = Copies(store)
+    earlier = copies.snapshot(run.imported_so_far()) if run.checkpoint_step() else []
+    with watching(copies, copies.snapshot(run.planned_snapshot())) as watch:
+        yield InputGuard(watch, store, run.spec(), run.options().code, earlier)
+
+
+@dataclass(frozen=True)
+class EndedRunCode:
+    """The code of a run that has ended, for a job that plays or publishes it."""
+
+    store: Path
+    # The experiment's results, which may be all that is left of it.
+    results: Path | None
+    use: CodeUse | None
+    outcome: Outcome
+    # The snapshot of the command that the job belongs to.
+    commands: str | None
+
+    @classmethod
+    def in_store(cls, run: StoredRun) -> "EndedRunCode":
+        return cls(run.folder.parent, None, run.options().code, run.require_result(), run.planned_snapshot())
+
+    @property
+    def copies(self) -> Copies:
+        return Copies(self.store, *filter(None, [self.results]))
+
+    def version(self) -> Version | None:
+        return Versions(self.store).named(self.use) if self.use else None
+
+    def own_snapshot(self) -> str | None:
+        """A run of an earlier release has the files that its version had when it was adopted."""
+        if self.outcome.code is None and (version := self.version()):
+            return self.copies.add_snapshot(version.states[0].files)
+        return self.outcome.code
+
+    def publish(self) -> str | None:
+        """Copies the run's code and its lineage to the results, and gives the name of its snapshot."""
+        assert self.results is not None
+        own = self.own_snapshot()
+        Copies(self.results).take_snapshot(self.copies, own)
+        if self.use:
+            Versions(self.store).publish(self.use.lineage, self.results)
+        return own
+
+    @contextmanager
+    def playing(self, spec: RunSpec, request: EvaluationRequest) -> Iterator[None]:
+        """Runs an evaluation on the run's own code.
+
+        A test with arguments of its own gets the command's instead, to which an accepted edit may have added them.
+        """
+        own = self.copies.snapshot(self.own_snapshot())
+        files = self.copies.snapshot(self.commands)
+        if spec.code_hash and self.results and not own and not files:
+            raise UserError(
+                "An earlier release trained this run with code that has been edited since, so it cannot be evaluated. "
+                "Undo the edit, or run `seedbed accept`."
+            )
+        if not request.kwargs:
+            files += own
+        use = self.use.for_test(request) if self.use else None
+        with watching(self.copies, files) as watch:
+            guard = InputGuard(watch, self.store, spec, use, own)
+            yield
+            guard.confirm()

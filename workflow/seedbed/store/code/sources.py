@@ -1,0 +1,67 @@
+"""A file of the user's code, and what tells it from a library's."""
+
+import hashlib
+import os
+import sysconfig
+from pathlib import Path
+
+import seedbed
+from seedbed.bundle import bundled
+from seedbed.records import Record
+
+LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages"})
+_NOT_THE_USERS = tuple(
+    f"{folder.resolve()}{os.sep}"
+    for folder in (Path(sysconfig.get_path("stdlib")), Path(seedbed.__file__).parent, bundled("workflow/scripts"))
+)
+
+
+class SourceFile(Record, frozen=True, omit_defaults=True):
+    """One file with the content that it had."""
+
+    # From the working directory.
+    path: str
+    sha256: str
+    # The name that it was imported by, if that is known.
+    module: str | None = None
+    # Where a file outside the working directory lay, since the two may move together or apart.
+    absolute: str | None = None
+
+    @classmethod
+    def of(cls, file: Path, content: bytes, module: str | None, working_directory: Path) -> "SourceFile":
+        """`file` must be a resolved path."""
+        absolute = None if file.is_relative_to(working_directory) else str(file)
+        return cls(os.path.relpath(file, working_directory), sha256_of(content), module, absolute)
+
+    @property
+    def is_python(self) -> bool:
+        """False for a compiled module, of which no copy is kept."""
+        return self.path.endswith(".py")
+
+    def places(self, working_directory: Path) -> list[Path]:
+        """Where the file may lie now."""
+        relative = Path(os.path.normpath(working_directory / self.path))
+        return [relative, Path(self.absolute)] if self.absolute else [relative]
+
+
+def sha256_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def is_library_file(path: str) -> bool:
+    """Whether a file is Python's, Seedbed's or an installed package's."""
+    return not LIBRARY_FOLDERS.isdisjoint(path.split(os.sep)) or path.startswith(_NOT_THE_USERS)
+
+
+def users_file(path: str, working_directory: Path) -> Path | None:
+    """The resolved path of a file of the user's, and None for any other."""
+    if path.startswith("<") or is_library_file(path):
+        return None
+    file = Path(path).resolve()
+    if is_library_file(str(file)):
+        return None
+    # Compilers keep the modules that they generate in such folders.
+    own_parts = Path(os.path.relpath(file, working_directory)).parts[:-1]
+    if any(part != ".." and part.startswith((".", "torchinductor_")) for part in own_parts):
+        return None
+    return file

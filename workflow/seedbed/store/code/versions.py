@@ -1,0 +1,193 @@
+"""Versions of the user's code: what each `code_hash` in the store stands for.
+
+Reading the source finds only some of the modules that a run imports. So runs add the others to their version as they
+meet them, and a version is out of date once any of its files has changed. The versions that the same settings have had
+form a **lineage**.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from enum import IntEnum
+from pathlib import Path
+
+from msgspec import field
+from msgspec.structs import replace as replace_fields
+
+from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.errors import UserError, some
+from seedbed.records import Record, read_record, write_record
+from seedbed.store import locks
+from seedbed.store.code.copies import FORMAT, Copies
+from seedbed.store.code.sources import SourceFile
+from seedbed.store.fingerprint import digest, fingerprint
+
+
+class AcceptedEdit(Record, frozen=True):
+    """An edit that `seedbed accept` let the stored runs outlive."""
+
+    date: str
+    files: list[str]
+    forced: bool
+    # Up to this step the new code repeated a stored run. None if it did not.
+    same_until_step: int | None
+
+    def sentence(self) -> str:
+        edit = f"An edit to {some(self.files) or 'the code'} was accepted on {self.date}"
+        if self.forced:
+            return f"{edit} by force, so runs of different code may be mixed."
+        return f"{edit}. The new code repeated a run's first {self.same_until_step:,} steps."
+
+
+class State(Record, frozen=True):
+    """The files that count for some runs, as they were at one time. Those under a `code_version` do not count."""
+
+    # Of the files that reading the source finds.
+    hash: str | None
+    found: list[SourceFile]
+    # The others.
+    imported: list[SourceFile] = field(default_factory=list)
+    # The edit that led here from an earlier state.
+    edit: AcceptedEdit | None = None
+
+    @property
+    def files(self) -> list[SourceFile]:
+        return [*self.found, *self.imported]
+
+
+class Version(Record, frozen=True):
+    # As it stands in the specs of its runs.
+    code_hash: str | None
+    # Tells it from a version of the same name in a store that was deleted.
+    created_at: float
+    # The first, and one for each accepted edit.
+    states: list[State]
+    # Files that it was taken to have, although runs that an earlier release stored did not record them.
+    adopted: list[str] = field(default_factory=list)
+    # For a role with scripted opponents: the hash of each module that each import path leads to.
+    reach: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def files(self) -> list[SourceFile]:
+        return [file for state in self.states for file in state.files]
+
+    @property
+    def edits(self) -> list[AcceptedEdit]:
+        return [state.edit for state in self.states if state.edit]
+
+
+def adoption_warning(version: Version) -> str:
+    return (
+        f"An earlier release stored this without recording {some(version.adopted)}. It is kept, on the assumption that "
+        "it was made with that code as it was when this release first saw it. `seedbed verify` tells. Edits count now."
+    )
+
+
+class Side(IntEnum):
+    """Whose keys reach a file. One that several reach belongs to the first."""
+
+    ENV = 0
+    AGENT = 1
+    WRITERS = 2
+
+
+class CodeUse(Record, frozen=True):
+    """Names the version that a run adds its imports to, and says which of them count."""
+
+    lineage: str
+    code_hash: str | None
+    # The sides that have no `code_version`.
+    counted: list[Side]
+    # For each path that reading the source finds. Empty if they all count.
+    sides: dict[str, Side]
+    # How many edits have been accepted.
+    edits: int = 0
+
+    def named(self, code_hash: str | None, edits: int) -> "CodeUse":
+        return replace_fields(self, code_hash=code_hash, edits=edits)
+
+    def for_test(self, request: EvaluationRequest) -> "CodeUse | None":
+        """A test with arguments of its own may reach other modules, so it has a lineage of its own."""
+        if not request.kwargs or Side.ENV not in self.counted:
+            return None
+        lineage = digest([self.lineage, self.code_hash, self.edits, request.kwargs])
+        return replace_fields(self, lineage=lineage, code_hash=request.code_hash)
+
+
+class _Lineage(Record, frozen=True):
+    versions: list[Version]
+
+
+def lineage_of(spec: RunSpec) -> str:
+    """A name that the runs of one agent on one env share, whatever their seeds, budgets and code."""
+    return fingerprint(replace(spec, seed=0, steps=None, init_from=None, code_hash=None))
+
+
+class Versions:
+    """The lineages in the `code/` folder of a store, or of an experiment's results."""
+
+    def __init__(self, parent: Path) -> None:
+        self._copies = Copies(parent)
+        self._folder = self._copies.folders[0] / "versions"
+
+    def of(self, lineage: str) -> list[Version]:
+        """The oldest first."""
+        file = self._folder / f"{lineage}.json"
+        return read_record(file, _Lineage, FORMAT).versions if file.exists() else []
+
+    def named(self, use: CodeUse) -> Version | None:
+        return next((version for version in self.of(use.lineage) if version.code_hash == use.code_hash), None)
+
+    def write(self, lineage: str, versions: list[Version]) -> None:
+        if versions != self.of(lineage):
+            is_about_code = any(version.files for version in versions)
+            write_record(self._folder / f"{lineage}.json", _Lineage(versions), FORMAT, durable=is_about_code)
+
+    @contextmanager
+    def editing(self, lineage: str) -> Iterator[dict[str | None, Version]]:
+        """Gives the versions by their `code_hash`, and stores what the block makes of them."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with locks.locked(self._folder / "lock"):
+            versions = {version.code_hash: version for version in self.of(lineage)}
+            yield versions
+            self.write(lineage, list(versions.values()))
+
+    def add_imports(self, use: CodeUse, files: list[SourceFile]) -> None:
+        """Notes files that a run has imported. Refuses one that the version's other runs had with other content."""
+        if not files:
+            return
+        with self.editing(use.lineage) as versions:
+            version = versions.get(use.code_hash)
+            if version is None:
+                return
+            known: dict[str, list[SourceFile]] = {}
+            for each in version.files:
+                for name in filter(None, (each.path, each.module)):
+                    known.setdefault(name, []).append(each)
+            new, changed = [], []
+            for file in files:
+                earlier = known.get(file.path) or known.get(file.module or "")
+                if earlier is None:
+                    new.append(file)
+                elif not any(self._is_alike(each, file) for each in earlier):
+                    changed.append(file.path)
+            if changed:
+                raise UserError(
+                    f"{some(changed)} changed after this run was planned. Run snakemake again to train the new "
+                    "version, or undo the edit to go on with the old one."
+                )
+            states = [replace_fields(state, imported=[*state.imported, *new]) for state in version.states]
+            versions[use.code_hash] = replace_fields(version, states=states)
+
+    def _is_alike(self, earlier: SourceFile, later: SourceFile) -> bool:
+        if earlier.sha256 == later.sha256:
+            return True
+        return later.is_python and self._copies.are_alike(earlier, later, self._copies.require_content(later))
+
+    def publish(self, lineage: str, results: Path) -> None:
+        """Copies a lineage with its files to an experiment's results, which then need no store to notice an edit."""
+        versions = self.of(lineage)
+        files = [file for version in versions for file in version.files]
+        if files:
+            Copies(results).take_files(self._copies, files)
+            Versions(results).write(lineage, versions)
