@@ -40,7 +40,7 @@ def test_a_harmless_edit_is_accepted_and_recorded(capsys):
     assert results.tests["score"].tolist() == [40, 40], "the check says nothing of tests, so they are played again"
     [accepted] = results.record("four", "ppo", 1)["accepted_edits"]
     assert (accepted["files"], accepted["forced"]) == (["task.py"], False)
-    assert "An edit to task.py was accepted" in " ".join(load_findings(plan().layout).warnings)
+    assert "An edit to task.py was accepted" in " ".join(load_findings(plan().layout).provenance.accepted_edits)
     command("accept")
     assert "Nothing to accept" in capsys.readouterr().out
     edit("task.py", "return 7", "return 8")
@@ -95,4 +95,4 @@ def test_a_game_is_kept():
     edit("bots.py", "return 1", "return 1 - 1")
     command("accept")
     assert not {"train_member", "play_payoffs"} & set(carry_out(plan()))
-    assert "An edit to bots.py was accepted" in " ".join(load_findings(plan().layout).warnings)
+    assert "An edit to bots.py was accepted" in " ".join(load_findings(plan().layout).provenance.accepted_edits)

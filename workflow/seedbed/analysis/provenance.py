@@ -17,9 +17,13 @@ class Provenance:
     fast_agents: list[str] = field(default_factory=list)
     # Such as "20 deterministic episodes".
     final_evaluations: list[str] = field(default_factory=list)
+    # A sentence for each, and the agents on envs whose runs outlived it.
+    accepted_edits: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, run: RunData) -> None:
         """Takes note of what is new in a run."""
+        for edit in run.accepted_edits:
+            _add_once(self.accepted_edits.setdefault(edit, []), f"{run.agent} on {run.env}")
         if run.origin is not None:
             _add_each(self.versions, run.origin.versions)
             _add_each(self.hardware, run.origin.hardware)

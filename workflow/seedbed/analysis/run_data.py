@@ -43,6 +43,8 @@ class RunData:
     # The wall times at which each segment of an import began and ended.
     wall_spans: list[tuple[float, float]] = field(default_factory=list)
     origin: Origin | None = None
+    # In sentences.
+    accepted_edits: list[str] = field(default_factory=list)
     engine: str | None = None
     # How the final evaluation is played. An import has none.
     final_episodes: int | None = None

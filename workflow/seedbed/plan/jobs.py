@@ -16,7 +16,7 @@ from seedbed.results.layout import Layout
 from seedbed.results.stamps import is_current, write_stamp
 
 # Raise this when work files change their form, or a step its results, so that they are made again.
-_WORK_VERSION = 2
+_WORK_VERSION = 3
 
 
 class Job(Record, frozen=True, dict=True):

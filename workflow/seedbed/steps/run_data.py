@@ -81,7 +81,8 @@ def _trained(record: TrainedRecord, points: Points) -> RunData:
         seconds=record.seconds,
         stop_reason=record.stop_reason,
         fingerprint=record.fingerprint,
-        warnings=[*record.warnings, *(edit.sentence() for edit in record.accepted_edits)],
+        warnings=[*record.warnings, *(edit.sentence() for edit in record.accepted_edits if edit.forced)],
+        accepted_edits=[edit.sentence() for edit in record.accepted_edits],
         origin=_origin(record),
         engine=spec.engine,
         cut_episodes={"the evaluations during training": record.cut_episodes},
@@ -160,6 +161,7 @@ def load_game(planned: PlannedGame, layout: Layout) -> GameSeed | None:
         members = [run for run in record.runs if run.role == role.name]
         origin = _origin(members[0]) if members else None
         run = RunData(game.name, role.name, game.seed, Status.FINISHED, points, origin=origin)
+        run.accepted_edits = [edit.sentence() for edit in record.accepted_edits]
         if not role.fixed:
             run.reductions = _reductions(run, folders[0], role.spec.info)
         roles.append(run)
@@ -169,7 +171,7 @@ def load_game(planned: PlannedGame, layout: Layout) -> GameSeed | None:
         method=game.method,
         measure="return" if game.match["win"] is None else "win rate",
         finished=record.rounds == planned.rounds,
-        warnings=[*record.warnings, *(edit.sentence() for edit in record.accepted_edits)],
+        warnings=[*record.warnings, *(edit.sentence() for edit in record.accepted_edits if edit.forced)],
         payoff=read_table(folder / "payoff.csv"),
         mixtures=read_table(folder / "mixtures.csv"),
         rounds=read_table(folder / "rounds.csv"),
