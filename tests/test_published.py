@@ -203,7 +203,7 @@ def test_clean_spares_the_runs_of_a_project_that_was_renamed(tmp_path, monkeypat
     monkeypatch.chdir(theirs.folder)
     plan = plan_experiment(expand(theirs.config))
     register_runs(JobGraph(plan))
-    theirs.results.mkdir(parents=True)
+    theirs.results.mkdir(parents=True, exist_ok=True)
     paused = train(plan.trained[0], tmp_path / "store", kill_at=[40], finish=False)
     monkeypatch.chdir(tmp_path)
     theirs.folder.rename("renamed")
