@@ -68,8 +68,8 @@ def _agents(plan: Plan) -> list[Candidate]:
         env, agent = run.name.env, run.name.agent
         candidate = candidates.setdefault((env, agent), Candidate(env, agent, run.spec, run.options, run, []))
         # Agents with the same settings share a stored run.
-        if run.source not in counted:
-            counted.add(run.source)
+        if run.source.folder not in counted:
+            counted.add(run.source.folder)
             candidate.shares_left.append(_share_left(run.stored, run.spec) if plan.needs_training(run) else 0.0)
     return list(candidates.values())
 
