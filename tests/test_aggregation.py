@@ -30,6 +30,7 @@ STUDY = Study(
         smooth=1,
         x="step",
         interval="t",
+        diverged="floor",
         baseline=None,
         show_runs=False,
         labels={},

@@ -108,10 +108,10 @@ def test_preprocessing_happens_once_whatever_wrappers_the_agent_has():
 
 
 def test_the_preset_gives_a_score_range_where_the_config_has_none():
-    assert plan({}, "Pong-v4", preset="atari").study.envs["Pong-v4"].score_range == [-20.7, 14.6]
-    assert plan({}, "Pong-v4", preset="atari", score_range=[0, 1]).study.envs["Pong-v4"].score_range == [0, 1]
-    assert plan({}, "ALE/Tetris-v5", preset="atari").study.envs["ALE/Tetris-v5"].score_range is None
-    assert plan({}, "Pong-v4").study.envs["Pong-v4"].score_range is None
+    assert plan({}, "Pong-v4", preset="atari").study.envs["Pong-v4"].score.scale.range == (-20.7, 14.6)
+    assert plan({}, "Pong-v4", preset="atari", score_range=[0, 1]).study.envs["Pong-v4"].score.scale.range == (0, 1)
+    assert plan({}, "ALE/Tetris-v5", preset="atari").study.envs["ALE/Tetris-v5"].score.scale.range is None
+    assert plan({}, "Pong-v4").study.envs["Pong-v4"].score.scale.range is None
 
 
 def test_the_resolved_config_gives_the_same_runs():

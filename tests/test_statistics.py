@@ -9,6 +9,7 @@ from seedbed.analysis.intervals import estimate, share_above
 from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.survival import median_time, share_reached
 from seedbed.analysis.tables import comparison_table, summary_table, threshold_table
+from seedbed.metrics import Scale
 
 # rliable 1.2.0's results for these scores are the expected values below.
 X = list(np.array([[0.1, 0.5, 1.2], [0.4, 0.7, 0.9], [0.2, 0.6, 1.5], [0.9, 0.3, 1.0], [0, 0.8, 1.1]]).T)
@@ -80,7 +81,9 @@ def test_tables_across_envs_name_what_they_leave_out():
         y=[np.append(Y[0], np.nan) * 10, Y[1] * 10, Y[2] * 10, [3.0, 5.0]],
         z=[*Y, [0.0]],
     )
-    sets = ScoreSets.of(scores, {name: [0, 10] for name in ("e0", "e1", "e2", "e4")}, ["x", "y", "z"])
+    sets = ScoreSets.of(
+        scores, {name: Scale(range=(0, 10)) for name in ("e0", "e1", "e2", "e4")} | {"e3": Scale()}, ["x", "y", "z"]
+    )
     across = summary_table(sets, "t").query("env == 'all' and statistic == 'iqm'").set_index("agent")
     assert (across.at["x", "value"], across.at["x", "n"]) == pytest.approx((0.677778, 15))
     assert "e3 (no score_range), e4 (not scored by every agent)" in across.at["x", "note"]

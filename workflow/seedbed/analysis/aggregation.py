@@ -9,12 +9,12 @@ from seedbed.analysis.curve_collector import CurveCollector
 from seedbed.analysis.findings import Findings, Tables
 from seedbed.analysis.games import GameSeed, join_seeds, runs_by_role
 from seedbed.analysis.iqm_curves import iqm_over_training
+from seedbed.analysis.metric_collector import MetricCollector
 from seedbed.analysis.provenance import Provenance
 from seedbed.analysis.run_data import RunData
-from seedbed.analysis.run_tables import agent_table, rows_of_tests, score_row, score_table, table_of_tests
-from seedbed.analysis.score_sets import ScoreSets
+from seedbed.analysis.run_tables import agent_table, rows_of_tests, table_of_tests
 from seedbed.analysis.study import EnvSettings, Study
-from seedbed.analysis.tables import comparison_table, summary_table, threshold_table
+from seedbed.analysis.tables import threshold_table
 from seedbed.status import ENDED
 
 _MOST_AGENTS_IN_PAIRS = 50
@@ -30,13 +30,13 @@ def aggregate(study: Study, groups: Iterable[list[RunData]], games: list[GameSee
     warnings = list(study.warnings)
     curves = CurveCollector(study, warnings)
     provenance = Provenance(study.seedbed_version)
-    score_rows = []
+    metrics = MetricCollector(study, warnings)
     test_rows = []
     for runs in groups:
         for run in runs:
-            score_rows.append(score_row(run, study.envs[run.env].threshold))
             test_rows += rows_of_tests(run)
             provenance.add(run)
+        metrics.add(runs)
         tags = curves.add(runs)
         warnings += about_runs(runs, tags)
 
@@ -46,24 +46,22 @@ def aggregate(study: Study, groups: Iterable[list[RunData]], games: list[GameSee
         curves.add(runs)
         provenance.add(runs[0])
 
-    scores = score_table(study, score_rows)
-    ranges = {env: settings.score_range for env, settings in study.envs.items() if settings.score_range}
-    sets = ScoreSets.of(scores, ranges, study.agents)
-    warnings += about_scores(scores, sets)
-    curves.warn_of_unmatched_tags()
-    warnings += about_thresholds(scores, study.envs)
-
     baseline = study.analysis.baseline
     if baseline is None and len(study.agents) > _MOST_AGENTS_IN_PAIRS:
         baseline = study.agents[0]
         warnings.append(
             f"There are too many pairs of agents, so each is compared with {baseline}. Set analysis.baseline."
         )
-    interval = study.analysis.interval
+    headline = metrics.tables(None, baseline)
+    others = {name: metrics.tables(name, baseline) for name in study.metric_names()}
+    scores, sets, interval = headline.scores, headline.sets, study.analysis.interval
+    warnings += about_scores(scores, sets)
+    curves.warn_of_unmatched_tags()
+    warnings += about_thresholds(scores, study.envs)
     tables = Tables(
         scores=scores,
-        summary=summary_table(sets, interval),
-        comparisons=comparison_table(sets, interval, baseline),
+        summary=headline.summary,
+        comparisons=headline.comparisons,
         thresholds=threshold_table(scores),
         tests=table_of_tests(test_rows),
         agents=agent_table(study),
@@ -86,6 +84,7 @@ def aggregate(study: Study, groups: Iterable[list[RunData]], games: list[GameSee
         warnings=list(dict.fromkeys(warnings)),
         provenance=provenance,
         partial=_partial_notice(scores, games, planned_games),
+        metrics=others,
     )
 
 

@@ -93,7 +93,7 @@ def about_scores(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
 
 
 def _unlike_scores(env: str, rows: pd.DataFrame) -> Iterator[str]:
-    sources = rows["score_source"].unique()
+    sources = rows.loc[rows["status"] != Status.DIVERGED, "score_source"].unique()
     if len(sources) > 1:
         yield f"{env}: scores come from unlike sources ({some(sources)}), so they may not compare."
     budgets = rows.groupby("agent", sort=False)["budget"].max().dropna()

@@ -7,6 +7,7 @@ from seedbed.analysis.score_sets import count_note
 from seedbed.analysis.study import Study
 from seedbed.errors import some
 from seedbed.logs.points import matches
+from seedbed.metrics import RETURN_TAG
 from seedbed.status import Status
 
 _DEFAULT_GLOBS = ["eval/mean_reward", "episode/*"]
@@ -32,10 +33,10 @@ class CurveCollector:
         self.diagnostics: Bands = {}
         # By env and tag.
         self.reductions: dict[str, dict[str, str]] = {}
-        # Of the envs with a `score_range`, for the IQM across envs.
+        # Of the score's tag on the envs that have a range for it, for the IQM across envs.
         self.returns: Returns = {}
         self._settings = study.analysis
-        self._envs_with_range = {env for env, settings in study.envs.items() if settings.score_range}
+        self._envs = study.envs
         self._warnings = warnings
         self._matched_globs: set[str] = set()
 
@@ -60,8 +61,8 @@ class CurveCollector:
         diagnostic_tags = [tag for tag in logged if matches(tag, _DIAGNOSTIC_GLOBS)]
         for tag in diagnostic_tags[:_MOST_UNASKED_TAGS]:
             self._add_band(self.diagnostics, runs, tag, "step", may_show_runs=False)
-        if env in self._envs_with_range:
-            curves = [run.curve("eval/mean_reward", "step", self._settings.smooth) for run in drawn]
+        if env in self._envs and (score := self._envs[env].score).scale.range:
+            curves = [run.curve(score.measure.tag or RETURN_TAG, "step", self._settings.smooth) for run in drawn]
             self.returns.setdefault(env, {})[agent] = [curve for curve in curves if curve is not None]
         return tags
 
@@ -81,6 +82,10 @@ class CurveCollector:
             if matching:
                 self._matched_globs.add(glob)
             chosen += matching
+        if self._settings.tags == _DEFAULT_GLOBS and chosen and env in self._envs:
+            metrics = [self._envs[env].score, *self._envs[env].metrics.values()]
+            first, *others = [metric.measure.tag for metric in metrics]
+            chosen = [tag for tag in (first, *chosen, *others) if tag and tag in logged]
         if chosen or self._settings.tags != _DEFAULT_GLOBS:
             return list(dict.fromkeys(chosen))
         # Another tool's logs may have none of the default tags, and should still get curves.

@@ -1,15 +1,17 @@
 """All that the tables, the figures and the report are drawn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from seedbed.analysis.bands import Bands
+from seedbed.analysis.decisions import Decisions
 from seedbed.analysis.games import GameFindings
 from seedbed.analysis.iqm_curves import IqmCurves
 from seedbed.analysis.provenance import Provenance
 from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.study import AnalysisSettings, EnvSettings, SweepPoint
+from seedbed.metrics import Metric
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,18 @@ class Tables:
 
 
 @dataclass(frozen=True)
+class MetricTables:
+    """What each metric has of its own."""
+
+    scores: pd.DataFrame
+    summary: pd.DataFrame
+    comparisons: pd.DataFrame
+    sets: ScoreSets
+
+
+@dataclass(frozen=True)
 class Findings:
-    """What the analysis found in an experiment's runs."""
+    """What the analysis found in an experiment's runs. `tables` and `sets` are of the metric that `metric` names."""
 
     name: str
     analysis: AnalysisSettings
@@ -73,6 +85,22 @@ class Findings:
     provenance: Provenance
     # A sentence that says how many runs have not finished. Empty if all have.
     partial: str
+    # The metrics beside the score, by name.
+    metrics: dict[str, MetricTables] = field(default_factory=dict)
+    # None for the score.
+    metric: str | None = None
+    # None without `decide`.
+    decisions: Decisions | None = None
+
+    def for_metric(self, name: str) -> "Findings":
+        """The findings with another metric in the score's place, so that it gets the same tables and figures."""
+        own = self.metrics[name]
+        tables = replace(self.tables, scores=own.scores, summary=own.summary, comparisons=own.comparisons)
+        return replace(self, metric=name, tables=tables, sets=own.sets, decisions=None)
+
+    def metric_on(self, env: str) -> Metric:
+        """How the present metric is taken and judged on an env."""
+        return self.envs[env].metric(self.metric)
 
     @property
     def scores(self) -> pd.DataFrame:

@@ -35,8 +35,12 @@ class RunData:
     seconds: float | None = None
     stop_reason: StopReason | None = None
     fingerprint: str | None = None
+    # An import's score. A trained run's follows from its evaluations and its points.
     score: float | None = None
     score_source: str | None = None
+    # The mean of each column of the episodes that the final model played, and the best model if a metric asks for it.
+    final: dict[str, float] | None = None
+    best: dict[str, float] | None = None
     # For each test, the mean of each column of its episodes, "return" among them.
     tests: dict[str, dict[str, float]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)

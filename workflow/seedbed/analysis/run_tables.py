@@ -1,10 +1,12 @@
 """The tables that list runs and agents one by one: scores, tests and agents."""
 
+from dataclasses import astuple, fields
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from seedbed.analysis.decisions import Decisions, PairDecision
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.study import ImportedScore, Study
 from seedbed.status import ENDED
@@ -69,7 +71,7 @@ def _first_crossing(run: RunData, threshold: Threshold | None) -> _Crossing:
 
 
 def score_row(run: RunData, threshold: Threshold | None) -> ScoreRow:
-    """The row of a run, on an env with this threshold."""
+    """The row of a run, on an env with this threshold, with its score yet to be filled in."""
     seconds = run.seconds
     if seconds is None and run.clock is not None:
         seconds = round(float(run.clock.values[-1]), 3)
@@ -78,8 +80,8 @@ def score_row(run: RunData, threshold: Threshold | None) -> ScoreRow:
         env=run.env,
         agent=run.agent,
         seed=run.seed,
-        score=run.score,
-        score_source=run.score_source,
+        score=None,
+        score_source=None,
         status=str(run.status),
         stop_reason=None if run.stop_reason is None else str(run.stop_reason),
         steps=run.steps,
@@ -92,16 +94,15 @@ def score_row(run: RunData, threshold: Threshold | None) -> ScoreRow:
     )
 
 
-def _imported_score_row(run: ImportedScore) -> ScoreRow:
+def imported_score_row(run: ImportedScore) -> ScoreRow:
     return ScoreRow(run.env, run.agent, run.seed, run.score, run.score_source, str(run.status))
 
 
-def score_table(study: Study, run_rows: list[ScoreRow]) -> pd.DataFrame:
-    """The study's imported scores and the runs' rows, in the order of its envs and agents."""
+def score_table(study: Study, rows: list[ScoreRow]) -> pd.DataFrame:
+    """The rows in the order of the study's envs and agents."""
     env_order = {env: index for index, env in enumerate(study.envs)}
     agent_order = {agent: index for index, agent in enumerate(study.agents)}
-    rows = [_imported_score_row(run) for run in study.imported_scores] + run_rows
-    rows.sort(key=lambda row: (env_order[row.env], agent_order[row.agent]))
+    rows = sorted(rows, key=lambda row: (env_order[row.env], agent_order[row.agent]))
     return pd.DataFrame(rows, columns=ScoreRow._fields).astype(_SCORE_TYPES)
 
 
@@ -120,6 +121,13 @@ def table_of_tests(rows: list[TestRow]) -> pd.DataFrame:
     """The tests' scores, and a column for each `info/KEY` that any test has."""
     info_columns = sorted({column for row in rows for column in row if "/" in column})
     return pd.DataFrame(rows, columns=["env", "agent", "seed", "test", "score", *info_columns])
+
+
+def decision_table(decisions: Decisions) -> pd.DataFrame:
+    """A row for each pair that `decide` compares."""
+    columns = [column.name for column in fields(PairDecision)]
+    table = pd.DataFrame([astuple(pair) for pair in decisions.pairs], columns=columns)
+    return table.assign(verdict=[str(pair.verdict) for pair in decisions.pairs])
 
 
 def agent_table(study: Study) -> pd.DataFrame:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from seedbed.metrics import Scale
 from seedbed.status import Status
 
 # Stands in an `env` column for the results across envs.
@@ -47,19 +48,26 @@ class ScoreSets:
     by_env: dict[str, dict[str, np.ndarray]]
     # The status of each run without a score, by env and agent.
     left_out: dict[tuple[str, str], list[Status]]
-    # The `score_range` of each env that has one.
-    ranges: Mapping[str, Sequence[float]]
+    # By env.
+    scales: Mapping[str, Scale]
     agents: list[str]
+    # The entry of `agents` that each agent of a sweep comes from.
+    sweeps: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The range of each env that has one."""
+        return {env: scale.range for env, scale in self.scales.items() if scale.range}
 
     @classmethod
-    def of(cls, scores: pd.DataFrame, ranges: Mapping[str, Sequence[float]], agents: Sequence[str]) -> "ScoreSets":
+    def of(cls, scores: pd.DataFrame, scales: Mapping[str, Scale], agents: Sequence[str]) -> "ScoreSets":
         """Groups a table with the columns `env`, `agent`, `score` and `status`."""
         values = scores["score"].to_numpy(float)
         statuses = scores["status"].to_numpy()
         rows_by_group: dict[tuple[str, str], list[int]] = {}
         for row, group in enumerate(zip(scores["env"], scores["agent"], strict=True)):
             rows_by_group.setdefault(group, []).append(row)
-        sets = cls(by_env={}, left_out={}, ranges=ranges, agents=list(agents))
+        sets = cls(by_env={}, left_out={}, scales=scales, agents=list(agents))
         for (env, agent), rows in rows_by_group.items():
             finite = np.isfinite(values[rows])
             sets.by_env.setdefault(env, {})[agent] = values[rows][finite]
@@ -112,8 +120,7 @@ class ScoreSets:
 
     def normalise(self, env: str, values: np.ndarray) -> np.ndarray:
         """Maps values linearly so that the env's `score_range` becomes 0 to 1."""
-        low, high = self.ranges[env]
-        return (values - low) / (high - low)
+        return self.scales[env].normalise(values)
 
     def across_envs(self) -> dict[str, list[np.ndarray]]:
         """Each scored agent's normalised scores on each of the shared envs."""

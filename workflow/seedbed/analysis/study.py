@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from seedbed.config.atari_protocol import AtariProtocol
+from seedbed.metrics import RETURN_TAGS, Metric, Scale
 from seedbed.status import Status
 from seedbed.threshold import Threshold
 
@@ -15,6 +16,7 @@ class AnalysisSettings:
     smooth: int
     x: str
     interval: str
+    diverged: str
     baseline: str | None
     show_runs: bool
     labels: dict[str, str]
@@ -27,9 +29,24 @@ class EnvSettings:
     """What the config says about judging runs on an env."""
 
     threshold: Threshold | None = None
-    score_range: list[float] | None = None
+    score: Metric = field(default_factory=Metric)
+    # The other metrics that the env has, by name.
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    # Only its bounds are set.
+    returns: Scale = field(default_factory=Scale)
     # For an Atari game, how each agent plays it.
     atari: dict[str, AtariProtocol] = field(default_factory=dict)
+
+    def metric(self, name: str | None) -> Metric:
+        """The name None is the score's."""
+        return self.score if name is None else self.metrics[name]
+
+    def bounds_of(self, tag: str) -> Scale:
+        """What is known to bound a tag's curve."""
+        for metric in (self.score, *self.metrics.values()):
+            if metric.measure.tag == tag and metric.scale != metric.scale.without_bounds():
+                return metric.scale
+        return self.returns if tag in RETURN_TAGS else Scale()
 
 
 @dataclass(frozen=True)
@@ -67,3 +84,7 @@ class Study:
     sweep_points: dict[str, SweepPoint]
     imported_scores: list[ImportedScore]
     warnings: list[str]
+
+    def metric_names(self) -> list[str]:
+        """Of the metrics beside the score."""
+        return list(dict.fromkeys(name for env in self.envs.values() for name in env.metrics))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from seedbed.config.metrics import Bounds, Decide, MetricOrTag
 from seedbed.config.sections import (
     Budget,
     Calls,
@@ -85,13 +86,28 @@ class Env(OwnCode, Budget):
     own_process: bool = False
     """Gives each copy of the env a process of its own, for a simulator that has one world a process."""
     score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
-    """The scores that map to 0 and 1 in statistics across envs."""
+    """The scores that map to 0 and 1 in statistics across envs. It is only a scale."""
+    bounds: Bounds | None = None
+    """What a return cannot pass, such as `[0, 500]` or `[null, 0]`. Intervals and bands stay inside."""
+    score: MetricOrTag | None = None
+    """The headline metric on this env; see Metric. Default: the top level's."""
+    margin: Positive | None = None
+    """The `margin` of `decide` on this env."""
     info: dict[str, Literal["sum", "mean", "last", "min", "max", "ignore"]] = {}
     """How each `info` key (globs allowed) is reduced per episode."""
     threshold: ThresholdOrNumber | None = None
     """See Threshold."""
     tests: dict[str, EnvTest] = {}
     """See EnvTest."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _margin_as_at_the_top(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or "decide" not in data:
+            return data
+        if not isinstance(data["decide"], dict) or set(data["decide"]) != {"margin"}:
+            raise ValueError("`decide` goes at the top level. An env takes only its `margin`")
+        return {key: value for key, value in data.items() if key != "decide"} | data["decide"]
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -216,8 +232,10 @@ class Analysis(Section):
     """Window of a trailing mean, in a run's logged points."""
     x: Literal["step", "seconds"] = "step"
     """What curves are drawn against. `seconds` is training time."""
-    interval: Literal["t", "percentile"] = "t"
-    """How 95% intervals are made. `percentile` is rliable's method, and too narrow with few seeds."""
+    interval: Literal["t", "percentile", "bounded"] = "t"
+    """How 95% intervals are made. `bounded` always holds, and is wide. `percentile` is rliable's, and too narrow."""
+    diverged: Literal["floor", "drop"] = "floor"
+    """Whether a diverged run counts at the worst score, or is left out of the statistics."""
     baseline: Text | None = None
     """Compares every agent with this one, in place of all pairs."""
     show_runs: bool = False
@@ -228,15 +246,6 @@ class Analysis(Section):
     """Agents and envs to show first, in this order."""
     formats: FigureFormats = ["png", "pdf"]
     """File types of the figures."""
-
-
-class Score(Section):
-    """Where an imported run's score comes from."""
-
-    tag: Text
-    """The tag, after renames."""
-    last: Count = 1
-    """The score is the mean of this many last points."""
 
 
 class Import(Section):
@@ -256,8 +265,8 @@ class Import(Section):
     """The agent's name, where the source does not give it."""
     tags: dict[str, Text] = {}
     """Renames, from old to new. A `*` in the new name repeats what the old one's matched."""
-    score: Score | None = None
-    """See Score."""
+    score: MetricOrTag | None = None
+    """Where its runs' score comes from; see Metric. Default: the env's."""
     on_restart: Literal["offset", "latest", "longest", "resume"] | None = None
     """What to do where a run's step counter starts again."""
     step_column: Text | None = None
@@ -350,6 +359,12 @@ class Config(Budget):
         dict[str, Agent], BeforeValidator(_entries, json_schema_input_type=dict[str, Agent | None] | list[str])
     ] = {}
     """See Agent."""
+    score: MetricOrTag | None = None
+    """The headline metric; see Metric. Default: the return in the final evaluation."""
+    metrics: dict[str, MetricOrTag] = {}
+    """More metrics, each with tables and figures of its own; see Metric."""
+    decide: Decide | None = None
+    """See Decide."""
     analysis: Analysis = Analysis()
     """See Analysis."""
     video: bool = False

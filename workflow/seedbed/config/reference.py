@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from seedbed.config import models, sections
+from seedbed.config import metrics, models, sections
 
 _PAGE_ORDER: list[type[BaseModel]] = [
     models.Config,
@@ -21,9 +21,10 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     models.AgentSettings,
     models.Normalize,
     models.Noise,
+    metrics.Metric,
+    metrics.Decide,
     models.Analysis,
     models.Import,
-    models.Score,
     models.Game,
     models.Role,
     models.Payoff,

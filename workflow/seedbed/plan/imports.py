@@ -8,12 +8,14 @@ from pathlib import Path
 
 from seedbed.analysis.study import ImportedScore
 from seedbed.config.experiment import Experiment
+from seedbed.config.metrics import Metric
 from seedbed.config.models import Import
 from seedbed.config.validation import ConfigError
 from seedbed.errors import UserError, some
 from seedbed.logs.discovery import kind_of, natural_order, run_files
 from seedbed.logs.patterns import match_name, match_paths
-from seedbed.plan.runs import ImportedRun, ImportedSource, RunName, ScoreRule, SourceFile
+from seedbed.plan.metrics import headline_keys, measure_of
+from seedbed.plan.runs import ImportedRun, ImportedSource, RunName, SourceFile
 from seedbed.plan.trained import existing_file
 
 
@@ -24,6 +26,8 @@ class Imports:
     runs: list[ImportedRun] = field(default_factory=list)
     scores: list[ImportedScore] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Each entry's own `score`, by env and then by the entry's place.
+    score_keys: dict[str, dict[str, Metric]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ def plan_imports(experiment: Experiment, trained: list[RunName]) -> Imports:
         except UserError as error:
             raise ConfigError(f"{place}: {error}") from None
         for name in names:
+            if entry.score:
+                found.score_keys.setdefault(name.env, {})[place] = entry.score
             if owners.setdefault(name, place) != place:
                 raise ConfigError(
                     f"{place}: seed {name.seed} of {name.agent} on {name.env} also comes from {owners[name]}. "
@@ -90,7 +96,7 @@ def _add_runs(found: Imports, experiment: Experiment, entry: Import, place: str)
             files=[_source_file(file) for file in dict.fromkeys(runs[name].files)],
             run_names=runs[name].run_names,
             renames=entry.tags,
-            score=ScoreRule(entry.score.tag, entry.score.last) if entry.score else None,
+            score=measure_of(entry.score or headline_keys(experiment.config, name.env) or Metric()),
             on_restart=entry.on_restart,
             step_column=entry.step_column,
             decimal=entry.decimal,

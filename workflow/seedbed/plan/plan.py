@@ -7,13 +7,16 @@ import seedbed
 from seedbed.analysis.study import AnalysisSettings, EnvSettings, Study, SweepPoint
 from seedbed.config.atari_protocol import atari_protocol
 from seedbed.config.experiment import Experiment, errors_in, swept_text
+from seedbed.config.models import Env
 from seedbed.config.resolved import resolved_yaml
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
+from seedbed.metrics import Scale
 from seedbed.plan.code import CodePlanner
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.games import plan_games
-from seedbed.plan.imports import plan_imports
+from seedbed.plan.imports import Imports, plan_imports
+from seedbed.plan.metrics import check_metrics, headline_metric, other_metrics
 from seedbed.plan.runs import ImportedRun, PlannedRun, TrainedRun
 from seedbed.plan.trained import plan_trained_runs, twin_warnings
 from seedbed.results.commands import CommandCode
@@ -78,6 +81,8 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         games = list(plan_games(experiment, envs, code))
         check_names("envs", [*envs, *config.games], reserved="all")
         check_names("agents", agents)
+        check_metrics(config)
+        settings = {env: _env_settings(experiment, env, imports) for env in envs}
         baseline = config.analysis.baseline
         if baseline and baseline not in agents:
             raise ConfigError(f"analysis.baseline: {baseline} is no agent. {suggest(baseline, agents)}")
@@ -89,7 +94,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         name=config.name,
         seedbed_version=seedbed.__version__,
         analysis=AnalysisSettings(**config.analysis.model_dump()),
-        envs={env: _env_settings(experiment, env) for env in envs},
+        envs=settings,
         agents=agents,
         sweep_points=_sweep_points(experiment),
         imported_scores=imports.scores,
@@ -104,16 +109,18 @@ def _in_order(names: list[str], first: list[str]) -> list[str]:
     return [name for name in dict.fromkeys([*first, *present]) if name in present]
 
 
-def _env_settings(experiment: Experiment, name: str) -> EnvSettings:
-    env = experiment.config.envs.get(name)
-    if env is None:
-        return EnvSettings()
+def _env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSettings:
+    config = experiment.config
+    env = config.envs.get(name) or Env()
+    is_trained = any(pairing.env_name == name for pairing in experiment.pairings)
+    score = headline_metric(config, name, imports.score_keys.get(name, {}), is_trained)
     threshold = Threshold(**env.threshold.model_dump()) if env.threshold else None
+    low, high = env.bounds or (None, None)
     atari = {}
     for pairing in experiment.pairings:
         if pairing.env_name == name and (protocol := atari_protocol(pairing.spec)):
             atari[pairing.agent_name] = protocol
-    return EnvSettings(threshold, env.score_range, atari)
+    return EnvSettings(threshold, score, other_metrics(config, name, score), Scale(low=low, high=high), atari)
 
 
 def _sweep_points(experiment: Experiment) -> dict[str, SweepPoint]:

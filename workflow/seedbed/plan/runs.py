@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.metrics import Measure
 from seedbed.records import Record
 from seedbed.results.layout import run_key
 from seedbed.store.code.versions import CodeUse
@@ -30,13 +31,6 @@ class SourceFile(Record, frozen=True):
     modified_ns: int
 
 
-class ScoreRule(Record, frozen=True):
-    """An imported run's score is the mean of the `last` points of `tag`."""
-
-    tag: str
-    last: int
-
-
 class ImportedSource(Record, frozen=True, tag=True):
     """A run that another tool logged, and how to read it."""
 
@@ -46,7 +40,7 @@ class ImportedSource(Record, frozen=True, tag=True):
     # In a CSV of many runs, the values of the run column that make up this one.
     run_names: list[str]
     renames: dict[str, str]
-    score: ScoreRule | None
+    score: Measure
     on_restart: str | None
     step_column: str | None
     decimal: str | None
@@ -60,9 +54,11 @@ class Requests(Record, frozen=True):
 
     final: EvaluationRequest
     tests: dict[str, EvaluationRequest]
+    # Of the best model, if a metric asks for it.
+    best: EvaluationRequest | None = None
 
     def all(self) -> list[EvaluationRequest]:
-        return [self.final, *self.tests.values()]
+        return [self.final, *self.tests.values(), *filter(None, [self.best])]
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.models import Config
 from seedbed.config.spec import EvaluationRequest, split_call
 from seedbed.config.validation import ConfigError
 from seedbed.plan.code import CodePlanner, PlannedCode
+from seedbed.plan.metrics import headline_keys
 from seedbed.plan.runs import Requests, RunName, StoredSource, TrainedRun
 from seedbed.store.fingerprint import fingerprint
 from seedbed.store.inputs import file_reference, model_reference
@@ -20,7 +22,7 @@ def plan_trained_runs(experiment: Experiment, planner: CodePlanner) -> Iterator[
     store = experiment.store
     for pairing in experiment.pairings:
         code = planned_code(pairing, planner)
-        requests = _requests(pairing, planner, code)
+        requests = _requests(experiment.config, pairing, planner, code)
         options = run_options(pairing, requests.all(), code)
         for seed in pairing.settings.seeds or []:
             spec = replace(code.spec, seed=seed)
@@ -85,8 +87,11 @@ def run_options(pairing: Pairing, evaluations: list[EvaluationRequest], code: Pl
     )
 
 
-def _requests(pairing: Pairing, planner: CodePlanner, code: PlannedCode) -> Requests:
+def _requests(config: Config, pairing: Pairing, planner: CodePlanner, code: PlannedCode) -> Requests:
     evaluation = pairing.settings.evaluation
     final = EvaluationRequest({}, evaluation.final_episodes, "final", evaluation.deterministic)
     tests = {name: replace(final, **test.model_dump(exclude_none=True)) for name, test in pairing.env.tests.items()}
-    return Requests(final, {name: planner.for_test(code, request) for name, request in tests.items()})
+    tests = {name: planner.for_test(code, request) for name, request in tests.items()}
+    metrics = [headline_keys(config, pairing.env_name), *config.metrics.values()]
+    wants_best = any(metric.model == "best" for metric in metrics if metric)
+    return Requests(final, tests, replace(final, model="best") if wants_best else None)

@@ -1,31 +1,47 @@
 """Writes the folder `tables/`."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from seedbed.analysis.bands import Bands, each_band
 from seedbed.analysis.findings import Findings
+from seedbed.analysis.run_tables import decision_table
 from seedbed.files import write_file
 from seedbed.logs.tabular.csv_writer import cell, line, write_lines
+from seedbed.names import folder_name
 from seedbed.reporting import typeset
 
+_METRIC_TABLES = ("scores", "summary", "comparisons")
 _CURVE_STATISTICS = ("n", "mean", "std", "median", "iqm", "low", "high")
 
 
 def write_tables(folder: Path, findings: Findings) -> None:
     """Writes each table and the curves as CSV, and the headline table as Markdown and LaTeX."""
-    for name, table in findings.tables.published().items():
-        if findings.partial and "note" in table:
-            table = _marked_as_partial(table)
-        _write_table(folder / f"{name}.csv", table)
+    _write_published(folder, findings, findings.tables.published())
+    shutil.rmtree(folder / "metrics", ignore_errors=True)
+    for metric in findings.metrics:
+        _write_published(folder / "metrics" / folder_name(metric), findings.for_metric(metric), _METRIC_TABLES)
+    (folder / "decisions.csv").unlink(missing_ok=True)
+    if findings.decisions is not None:
+        _write_table(folder / "decisions.csv", decision_table(findings.decisions))
     _write_curves(folder / "curves.csv", "step", findings.curves_by_step)
     by_seconds = folder / "curves_by_seconds.csv"
     if findings.curves_by_seconds:
         _write_curves(by_seconds, "seconds", findings.curves_by_seconds)
     else:
         by_seconds.unlink(missing_ok=True)
+
+
+def _write_published(folder: Path, findings: Findings, names: Iterable[str]) -> None:
+    tables = findings.tables.published()
+    for name in names:
+        table = tables[name]
+        if findings.partial and "note" in table:
+            table = _marked_as_partial(table)
+        _write_table(folder / f"{name}.csv", table)
     headline = typeset.headline(findings)
     write_file(folder / "headline.md", typeset.markdown(headline))
     write_file(folder / "headline.tex", typeset.latex(headline))

@@ -67,6 +67,9 @@ class Layout:
     def table(self, name: str) -> Path:
         return self.tables / f"{name}.csv"
 
+    def metric_table(self, metric: str, name: str) -> Path:
+        return self.tables / "metrics" / folder_name(metric) / f"{name}.csv"
+
     @property
     def headlines(self) -> list[Path]:
         return [self.tables / "headline.md", self.tables / "headline.tex"]

@@ -42,7 +42,7 @@ def aggregate(job: Aggregate) -> Findings:
             pickle.dump(findings, file)
         write_record(layout.conclusion, _conclusion(findings))
         files += [layout.experiment_record, layout.findings(job.partial), layout.conclusion]
-        files += [*layout.tables.iterdir(), *layout.tensorboard.glob("*/*/*/*")]
+        files += [*layout.tables.glob("*.*"), *layout.tables.glob("metrics/*/*"), *layout.tensorboard.glob("*/*/*/*")]
     _print_warnings([text for text in findings.warnings if text not in job.study.warnings])
     return findings
 

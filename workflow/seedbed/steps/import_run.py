@@ -7,22 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from seedbed.errors import UserError, some, suggest
+from seedbed.analysis.measuring import measure
+from seedbed.analysis.run_data import RunData
+from seedbed.errors import UserError, some
 from seedbed.logs.events.reader import Attachment
 from seedbed.logs.merge import merge_logs
 from seedbed.logs.points import Points
 from seedbed.logs.sources import read_logs
 from seedbed.logs.tabular.csv_logs import CsvOptions
-from seedbed.plan.runs import ImportedSource, RunName, ScoreRule
+from seedbed.plan.runs import ImportedSource, RunName
 from seedbed.results.record import ImportedRecord
 from seedbed.status import Status
 from seedbed.store.reading import EpisodeTables
-
-_DEFAULT_SCORES = [
-    ScoreRule("eval/mean_reward", 1),
-    ScoreRule("rollout/ep_rew_mean", 1),
-    ScoreRule("episode/return", 100),
-]
 
 
 @dataclass(frozen=True)
@@ -31,13 +27,6 @@ class ImportedContent:
     points: Points
     attachments: list[Attachment]
     episodes: EpisodeTables
-
-
-@dataclass(frozen=True)
-class _Score:
-    value: float | None = None
-    source: str | None = None
-    warning: str | None = None
 
 
 def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
@@ -49,7 +38,7 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         points = _renamed(merged.points, source.renames)
     except UserError as error:
         raise UserError(f"{source.place}: {name.agent} on {name.env}, seed {name.seed}: {error}") from None
-    score = _score(points, source.score)
+    score = measure(RunData(name.env, name.agent, name.seed, Status.IMPORTED, points), source.score)
     record = ImportedRecord(
         env=name.env,
         agent=name.agent,
@@ -89,34 +78,6 @@ def _renamed(points: Points, renames: dict[str, str]) -> Points:
         if len(old) > 1:
             raise UserError(f"tags: {some(old)} would all become {new}, and mix. Rename only one of them to it.")
     return points.renamed(lambda tag: _new_name(tag, renames))
-
-
-def _score(points: Points, given: ScoreRule | None) -> _Score:
-    tags = list(points.rows_by_tag())
-    rules = [given] if given else _DEFAULT_SCORES
-    for rule in rules:
-        if rule.tag in tags:
-            return _score_by(points, rule)
-    if not tags:
-        return _Score(warning="It has no scalars.")
-    if given:
-        return _Score(warning=f"It has no score, as it never logged {given.tag}. {suggest(given.tag, tags)}")
-    return _Score(warning=f"It has no score. Add `score: {{tag: ...}}` to the import, from: {some(tags)}.")
-
-
-def _score_by(points: Points, rule: ScoreRule) -> _Score:
-    steps, values = points.series(rule.tag)
-    if rule.last == 1:
-        last = values[steps == steps[-1]]  # Several episodes at the last step are all "the last".
-        source = rule.tag
-    else:
-        last = values[-rule.last :]
-        source = f"{rule.tag} (last {rule.last})"
-    finite = last[np.isfinite(last)]
-    warning = None
-    if len(finite) < len(last):
-        warning = f"{len(last) - len(finite)} of the {len(last)} values behind its score are not finite."
-    return _Score(float(finite.mean()) if len(finite) else None, source, warning)
 
 
 def _episodes(points: Points) -> list[dict[str, Any]]:

@@ -119,12 +119,13 @@ def _with_scores(run: RunData, evaluate: Evaluate) -> RunData:
     scores = read_record(evaluate.layout.scores(evaluate.key), Scores)
     final = scores.means(evaluate.requests.final) or {}
     tests = {name: scores.means(request) or {} for name, request in evaluate.requests.tests.items()}
+    best = scores.means(evaluate.requests.best) if evaluate.requests.best else None
     cut = dict(run.cut_episodes)
     requests = {"the final evaluations": evaluate.requests.final}
     requests |= {f"the test {name}": request for name, request in evaluate.requests.tests.items()}
     for name, request in requests.items():
         cut[name] = round((scores.means(request) or {}).get(CUT_SHARE, 0) * request.episodes)
-    return replace(run, score=final["return"], score_source="final_evaluation", tests=tests, cut_episodes=cut)
+    return replace(run, final=final, best=best, tests=tests, cut_episodes=cut)
 
 
 def _unpublished(jobs: RunJobs) -> RunData:

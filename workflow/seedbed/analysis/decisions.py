@@ -1,0 +1,39 @@
+"""What `decide` has concluded about each pair of agents. Planning reads this, so it stays light."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    """Of `agent` against `other`."""
+
+    BETTER = "better"
+    WORSE = "worse"
+    EQUIVALENT = "equivalent"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class PairDecision:
+    """A row of `decisions.csv`: a pair at the look that settled it, or else at the latest."""
+
+    env: str
+    agent: str
+    other: str
+    verdict: Verdict
+    # The seeds of each agent at that look. 0 before the first.
+    n: int
+    # Agent minus other, with its repeated interval.
+    difference: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Decisions:
+    pairs: list[PairDecision]
+    # By env: the numbers of seeds after which it looks, the last being `max_seeds`.
+    looks: dict[str, list[int]]
+    margins: dict[str, float | None]
+    # The envs on which a floor guards against rare failures.
+    guarded: list[str]

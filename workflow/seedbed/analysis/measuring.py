@@ -1,0 +1,124 @@
+"""Takes a metric's value from one run."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from seedbed.analysis.run_data import RunData
+from seedbed.errors import some, suggest
+from seedbed.metrics import RETURN_TAG, RETURN_TAGS, Measure, Metric
+from seedbed.status import Status
+from seedbed.training.recording.tags import evaluation_tags, info_alias
+
+FINAL_EVALUATION = "final_evaluation"
+# The start of the source of a diverged run's value.
+FLOOR = "floor"
+_EPISODES_IN_A_SCORE = 100
+
+
+@dataclass(frozen=True)
+class Measured:
+    value: float | None = None
+    source: str | None = None
+    warning: str | None = None
+
+
+def measure(run: RunData, how: Measure) -> Measured:
+    """The value of a run that has finished, or was imported. Any other run has none."""
+    if run.status not in (Status.FINISHED, Status.IMPORTED):
+        return Measured()
+    if how.test or how.model == "best":
+        return _from_other_evaluation(run, how)
+    tag = how.tag or RETURN_TAG
+    if not how.area and not how.last and (value := _mean_of(run, run.final, tag)) is not None:
+        return _finite(value, FINAL_EVALUATION if tag == RETURN_TAG else f"{FINAL_EVALUATION}: {tag}")
+    return _from_logs(run, how)
+
+
+def at_the_floor(run: RunData, metric: Metric) -> Measured:
+    """What a diverged run counts as."""
+    if metric.scale.floor is not None:
+        return Measured(metric.scale.floor, FLOOR)
+    tag = metric.measure.tag or RETURN_TAG
+    # An untrained policy's evaluation also stands for its episodes in training.
+    for name in (RETURN_TAG if tag in RETURN_TAGS else tag.replace("episode/", "eval/", 1), tag):
+        if run.has_logged(name):
+            steps, values = run.series(name)
+            if steps[0] == 0 and np.isfinite(values[0]):
+                return Measured(float(values[0]), f"{FLOOR}: {name} at step 0")
+    return Measured()
+
+
+def _from_other_evaluation(run: RunData, how: Measure) -> Measured:
+    source = f"test {how.test}" if how.test else "best_model"
+    means = run.tests.get(how.test) if how.test else run.best
+    if means is None:
+        return Measured(warning="Only a run that Seedbed trained has a model to play.")
+    tag = how.tag or RETURN_TAG
+    value = _mean_of(run, means, tag)
+    if value is None:
+        tags = [tag for column in means for tag in evaluation_tags(column)]
+        return Measured(warning=f"Its episodes gave no {tag}. {suggest(tag, tags)}")
+    return _finite(value, source if tag == RETURN_TAG else f"{source}: {tag}")
+
+
+def _mean_of(run: RunData, means: dict[str, float] | None, tag: str) -> float | None:
+    """An evaluation's mean of the column that is logged under this tag."""
+    for column, mean in (means or {}).items():
+        if column in ("return", "length") or column.startswith("info/"):
+            for usual in evaluation_tags(column):
+                # The user's own code may have taken the usual tag first.
+                is_taken = column.startswith("info/") and run.has_logged(info_alias(usual))
+                if tag == (info_alias(usual) if is_taken else usual):
+                    return mean
+    return None
+
+
+def _finite(value: float, source: str) -> Measured:
+    if np.isfinite(value):
+        return Measured(value, source)
+    return Measured(None, source, "Its value is not finite.")
+
+
+def _from_logs(run: RunData, how: Measure) -> Measured:
+    tag = how.tag or next(filter(run.has_logged, RETURN_TAGS), None)
+    if not run.tags:
+        return Measured(warning="It has no scalars.")
+    if tag is None:
+        return Measured(warning=f"It has no score. Add `score: {{tag: ...}}` to the import, from: {some(run.tags)}.")
+    if not run.has_logged(tag):
+        return Measured(warning=f"It has no score, as it never logged {tag}. {suggest(tag, run.tags)}")
+    if how.area:
+        return _area(run, tag)
+    if how.tag is None and how.last is None and tag == "episode/return":
+        how = replace(how, last=_EPISODES_IN_A_SCORE)
+    return _last_points(run, tag, how.last or 1)
+
+
+def _area(run: RunData, tag: str) -> Measured:
+    curve = run.curve(tag)
+    assert curve is not None
+    finite = np.isfinite(curve.values)
+    steps, values = curve.x[finite], curve.values[finite]
+    source, warning = f"{tag} (area)", _not_finite(len(values), len(finite))
+    if len(steps) < 2:
+        return Measured(float(values[0]) if len(values) else None, source, warning)
+    return Measured(float(np.trapezoid(values, steps) / (steps[-1] - steps[0])), source, warning)
+
+
+def _last_points(run: RunData, tag: str, count: int) -> Measured:
+    steps, values = run.series(tag)
+    if count == 1:
+        last = values[steps == steps[-1]]  # Several episodes at the last step are all "the last".
+        source = tag
+    else:
+        last = values[-count:]
+        source = f"{tag} (last {count})"
+    finite = last[np.isfinite(last)]
+    return Measured(float(finite.mean()) if len(finite) else None, source, _not_finite(len(finite), len(last)))
+
+
+def _not_finite(finite: int, total: int) -> str | None:
+    if finite == total:
+        return None
+    return f"{total - finite} of the {total} values behind its score are not finite."

@@ -1,0 +1,84 @@
+"""Takes every metric from each run, and works out each metric's tables."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from seedbed.analysis.findings import MetricTables
+from seedbed.analysis.measuring import FLOOR, Measured, at_the_floor, measure
+from seedbed.analysis.run_data import RunData
+from seedbed.analysis.run_tables import ScoreRow, imported_score_row, score_row, score_table
+from seedbed.analysis.score_sets import ScoreSets
+from seedbed.analysis.study import Study
+from seedbed.analysis.tables import comparison_table, summary_table
+from seedbed.errors import some
+from seedbed.metrics import Metric, Scale
+from seedbed.status import Status
+
+
+def value_of(run: RunData, metric: Metric, is_headline: bool, floors_diverged: bool) -> Measured:
+    """What a run counts as in a metric's tables."""
+    if run.status == Status.DIVERGED:
+        return at_the_floor(run, metric) if floors_diverged else Measured()
+    if is_headline and run.status == Status.IMPORTED:
+        return Measured(run.score, run.score_source)  # Its import may have a `score` of its own.
+    return measure(run, metric.measure)
+
+
+class MetricCollector:
+    """Takes one agent's runs on one env at a time. The name None is the score's. It adds to the given `warnings`."""
+
+    def __init__(self, study: Study, warnings: list[str]) -> None:
+        self._study = study
+        self._warnings = warnings
+        self._floors_diverged = study.analysis.diverged == "floor"
+        self._rows: dict[str | None, list[ScoreRow]] = {name: [] for name in [None, *study.metric_names()]}
+        for each in study.imported_scores:
+            row = imported_score_row(each)
+            floor = study.envs[each.env].score.scale.floor
+            if each.status == Status.DIVERGED and self._floors_diverged and floor is not None:
+                row = row._replace(score=floor, score_source=FLOOR)
+            self._rows[None].append(row)
+
+    def add(self, runs: list[RunData]) -> None:
+        env = self._study.envs[runs[0].env]
+        rows = [score_row(run, env.threshold) for run in runs]
+        metrics: dict[str | None, Metric] = {None: env.score, **env.metrics}  # type: ignore[dict-item]
+        for name, metric in metrics.items():
+            seeds_by_warning = defaultdict(list)
+            for run, row in zip(runs, rows, strict=True):
+                found = value_of(run, metric, name is None, self._floors_diverged)
+                self._rows[name].append(row._replace(score=found.value, score_source=found.source))
+                if found.warning:
+                    seeds_by_warning[found.warning].append(run.seed)
+            for text, seeds in seeds_by_warning.items():
+                self._warnings.append(f"{_about(name)}{runs[0].agent} on {runs[0].env}, seed {some(seeds)}: {text}")
+
+    def tables(self, name: str | None, baseline: str | None) -> MetricTables:
+        study = self._study
+        scores = score_table(study, self._rows[name])
+        sets = ScoreSets.of(scores, dict(self._scales(name, scores)), study.agents)
+        interval = study.analysis.interval
+        sweeps = {agent: point.entry for agent, point in study.sweep_points.items()}
+        sets = replace(sets, sweeps=sweeps)
+        return MetricTables(scores, summary_table(sets, interval), comparison_table(sets, interval, baseline), sets)
+
+    def _scales(self, name: str | None, scores: pd.DataFrame) -> Iterator[tuple[str, Scale]]:
+        for env, rows in scores.groupby("env", sort=False):
+            scale = self._study.envs[env].metric(name).scale
+            values = rows["score"].to_numpy(float)
+            values = values[np.isfinite(values)]
+            if len(values) and scale.is_passed_by(values.min(), values.max()):
+                self._warnings.append(
+                    f"{_about(name)}{env}: values from {values.min():.6g} to {values.max():.6g} pass the bounds, "
+                    "so intervals ignore them. Correct `bounds`."
+                )
+                scale = scale.without_bounds()
+            yield env, scale
+
+
+def _about(name: str | None) -> str:
+    return "" if name is None else f"The metric {name}: "

@@ -1,0 +1,74 @@
+"""The config's keys for metrics and for adding seeds."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from seedbed.config.sections import Count, Number, Positive, Section, Text
+
+
+def _bounds(bounds: list[float | None]) -> list[float | None]:
+    low, high = bounds if len(bounds) == 2 else (0.0, 0.0)
+    if low is not None and high is not None and low >= high:
+        raise ValueError("must be two numbers, the lower first, such as [0, 500]; null stands for no bound")
+    return bounds
+
+
+def _range(ends: list[float]) -> list[float]:
+    if len(ends) != 2 or ends[0] == ends[1]:
+        raise ValueError("must be two different numbers, the worse first, such as [0, 500]")
+    return ends
+
+
+Bounds = Annotated[list[Number | None], AfterValidator(_bounds)]
+
+
+class Metric(Section):
+    """One number for each run. It trains nothing. A plain text stands for `{tag: text}`."""
+
+    tag: Text | None = None
+    """The logged series; an import's after renames. Default: `eval/mean_reward`."""
+    area: bool = False
+    """Takes the curve's mean over the steps, by the trapezoid rule."""
+    last: Count | None = None
+    """Takes the mean of this many last points."""
+    model: Literal["final", "best"] = "final"
+    """Which model plays the final evaluation that an `eval/*` tag is taken from."""
+    test: Text | None = None
+    """Takes an `eval/*` tag from this one of the env's `tests`."""
+    better: Literal["higher", "lower"] | None = None
+    """Default: `higher`."""
+    bounds: Bounds | None = None
+    """What no value can pass. Default: the env's for a return, and `[0, 1]` for a success rate."""
+    range: Annotated[list[Number], AfterValidator(_range)] | None = None
+    """The values that map to 0 and 1 across envs, the worse first."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, data: Any) -> Any:
+        return {"tag": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        ways = {"area": self.area, "last": self.last, "test": self.test, "model: best": self.model == "best"}
+        chosen = [name for name, is_set in ways.items() if is_set]
+        if len(chosen) > 1:
+            raise ValueError(f"has both {chosen[0]} and {chosen[1]}. Keep one, or make two metrics")
+        if (self.test or self.model == "best") and not (self.tag or "eval/").startswith("eval/"):
+            raise ValueError(f"{chosen[0]} plays episodes, and so needs a tag under eval/, not {self.tag}")
+        if self.range and self.range[0] > self.range[1] and self.better != "lower":
+            raise ValueError("has a range that falls. Add `better: lower`, or put the lower number first")
+        return self
+
+
+# The validator changes nothing. It tells the JSON schema that a plain text is allowed.
+MetricOrTag = Annotated[Metric, BeforeValidator(lambda value: value, json_schema_input_type=Metric | str)]
+
+
+class Decide(Section):
+    """Adds `seeds` more seeds at a time, until each comparison of the score is settled."""
+
+    max_seeds: Annotated[Count, Field(ge=2, le=1000)]
+    """The most seeds of an agent on an env. Choose it before you look at results."""
+    margin: Positive | None = None
+    """Agents whose scores differ by less are equivalent. An env's `margin` replaces it."""

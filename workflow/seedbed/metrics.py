@@ -1,0 +1,78 @@
+"""A metric: how one number is taken from a run, and how such numbers are judged."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+RETURN_TAG = "eval/mean_reward"
+# An env's `bounds` are those of these tags.
+RETURN_TAGS = (RETURN_TAG, "rollout/ep_rew_mean", "episode/return")
+SUCCESS_TAGS = ("eval/is_success", "eval/success_rate", "episode/is_success", "rollout/success_rate")
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Where a run's value comes from."""
+
+    # None stands for the return, under whichever of its tags the run has.
+    tag: str | None = None
+    area: bool = False
+    last: int | None = None
+    # "final" or "best".
+    model: str = "final"
+    test: str | None = None
+
+    @property
+    def is_of_returns(self) -> bool:
+        return self.tag is None or self.tag in RETURN_TAGS
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What is known of a metric's values on one env."""
+
+    lower_is_better: bool = False
+    # What no value can pass.
+    low: float | None = None
+    high: float | None = None
+    # The values that map to 0 and 1, the worse first.
+    range: tuple[float, float] | None = None
+
+    @property
+    def sign(self) -> int:
+        """Times this, a larger value is a better one."""
+        return -1 if self.lower_is_better else 1
+
+    @property
+    def floor(self) -> float | None:
+        """What a run that has failed outright is worth: the worse bound, else the 0 of the range."""
+        worse = self.high if self.lower_is_better else self.low
+        if worse is None and self.range is not None:
+            return self.range[0]
+        return worse
+
+    def normalise(self, values: Any) -> Any:
+        """Maps values linearly so that the range becomes 0 to 1. Higher is then better."""
+        assert self.range is not None
+        worse, better = self.range
+        return (values - worse) / (better - worse)
+
+    def normalised(self) -> "Scale":
+        """The scale of what `normalise` gives."""
+        ends = [None if end is None else self.normalise(end) for end in (self.low, self.high)]
+        low, high = ends[:: self.sign]
+        return Scale(low=low, high=high, range=(0.0, 1.0))
+
+    def is_passed_by(self, smallest: float, largest: float) -> bool:
+        """Whether values lie outside the bounds by more than the rounding of event files."""
+        slack = 1e-6 * max(abs(smallest), abs(largest))
+        is_below = self.low is not None and smallest < self.low - slack
+        return is_below or (self.high is not None and largest > self.high + slack)
+
+    def without_bounds(self) -> "Scale":
+        return replace(self, low=None, high=None)
+
+
+@dataclass(frozen=True)
+class Metric:
+    measure: Measure = Measure()
+    scale: Scale = Scale()

@@ -1,0 +1,94 @@
+"""How `score`, `metrics` and `tests` enter the plan: each is resolved for each env."""
+
+from seedbed.config import metrics as keys
+from seedbed.config.models import Config, Env
+from seedbed.config.validation import ConfigError, check_names
+from seedbed.errors import suggest
+from seedbed.metrics import SUCCESS_TAGS, Measure, Metric, Scale
+
+
+def measure_of(given: keys.Metric) -> Measure:
+    return Measure(given.tag, given.area, given.last, given.model, given.test)
+
+
+def headline_keys(config: Config, env: str) -> keys.Metric | None:
+    """The env's `score`, else the top level's."""
+    entry = config.envs.get(env)
+    return (entry.score if entry else None) or config.score
+
+
+def headline_metric(config: Config, name: str, of_imports: dict[str, keys.Metric], is_trained: bool) -> Metric:
+    """The score on an env. `of_imports` has the `score` of each import that has runs on it, by its place.
+
+    An import's `score` says where its own values come from. How values are judged is the same for all on an env.
+    """
+    env = config.envs.get(name) or Env()
+    given = headline_keys(config, name)
+    if given and given.test and given.test not in env.tests and is_trained:
+        raise ConfigError(f"score.test: {name} has no test {given.test}. {suggest(given.test, env.tests)}".strip())
+    judged_by, origin = given or keys.Metric(), "its score"
+    if given is None and not is_trained and of_imports:
+        origin, judged_by = next(iter(of_imports.items()))
+        given = judged_by
+    for place, other in of_imports.items():
+        for key in ("better", "bounds", "range"):
+            own, shared = getattr(other, key), getattr(judged_by, key)
+            if key == "better" and (is_trained or origin == "its score"):
+                shared = shared or "higher"
+            if own is not None and shared is not None and own != shared:
+                raise ConfigError(
+                    f"{place}.score.{key}: is {own}, but on {name} {origin} has {shared}. "
+                    "One table cannot have both. Set the same `score` on the env."
+                )
+            if own is not None:
+                judged_by = judged_by.model_copy(update={key: own})
+    measure = measure_of(given) if given else Measure()
+    # Another tool has its own name for the return.
+    is_return = measure.is_of_returns or (headline_keys(config, name) is None and not _is_other_than_return(judged_by))
+    return Metric(measure, _scale(judged_by, env, is_return, env.score_range))
+
+
+def _is_other_than_return(given: keys.Metric) -> bool:
+    return given.better == "lower" or given.tag in SUCCESS_TAGS
+
+
+def other_metrics(config: Config, name: str, headline: Metric) -> dict[str, Metric]:
+    """Those of `metrics` that the env can have, and one for each of its tests."""
+    env = config.envs.get(name) or Env()
+    wanted = {key: given for key, given in config.metrics.items() if not given.test or given.test in env.tests}
+    for test in env.tests:
+        if wanted.setdefault(test, keys.Metric(test=test)).test != test:
+            raise ConfigError(f"metrics.{test}: a test of {name} has this name, and is a metric too. Rename one.")
+    metrics = {}
+    for key, given in wanted.items():
+        measure = measure_of(given)
+        # `score_range` is the score's, and so also that of another metric of the same quantity.
+        is_like_the_score = measure.tag == headline.measure.tag or (
+            measure.is_of_returns and headline.measure.is_of_returns
+        )
+        is_free = headline.measure.tag in SUCCESS_TAGS and measure.is_of_returns and env.score_range != [0, 1]
+        score_range = env.score_range if is_like_the_score or is_free else None
+        metrics[key] = Metric(measure, _scale(given, env, measure.is_of_returns, score_range))
+    return metrics
+
+
+def check_metrics(config: Config) -> None:
+    check_names("metrics", config.metrics)
+    tests = [test for env in config.envs.values() for test in env.tests]
+    for name, given in config.metrics.items():
+        if given.test and given.test not in tests:
+            raise ConfigError(
+                f"metrics.{name}.test: no env has a test {given.test}. {suggest(given.test, tests)}".strip()
+            )
+
+
+def _scale(given: keys.Metric, env: Env, is_return: bool, score_range: list[float] | None) -> Scale:
+    bounds: list[float | None] | None = env.bounds if is_return else None
+    if given.tag in SUCCESS_TAGS:
+        bounds, score_range = [0.0, 1.0], [0.0, 1.0]
+    low, high = given.bounds or bounds or (None, None)
+    lower_is_better = given.better == "lower"
+    if ends := given.range or score_range:
+        worse, better = sorted(ends, reverse=lower_is_better)
+        return Scale(lower_is_better, low, high, (worse, better))
+    return Scale(lower_is_better, low, high)
