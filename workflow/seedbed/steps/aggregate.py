@@ -13,14 +13,12 @@ from seedbed.console import aside
 from seedbed.files import replacing
 from seedbed.plan.jobs import Aggregate, RunJobs
 from seedbed.records import write_record
-from seedbed.reporting.prose import answers
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.tensorboard import write_bands
-from seedbed.reporting.typeset import headline
-from seedbed.results.conclusion import Conclusion
 from seedbed.results.last_copies import remove_unplanned_runs
 from seedbed.results.layout import RESULTS_FORMAT, Layout
 from seedbed.results.record import ExperimentRecord
+from seedbed.steps.conclusion import conclusion_of
 from seedbed.steps.run_data import load_game, load_run
 
 _MOST_WARNINGS_PRINTED = 20
@@ -40,7 +38,7 @@ def aggregate(job: Aggregate) -> Findings:
         write_record(layout.experiment_record, ExperimentRecord(study.name, bool(findings.partial)), RESULTS_FORMAT)
         with replacing(layout.findings(job.partial)) as file:
             pickle.dump(findings, file)
-        write_record(layout.conclusion, _conclusion(findings))
+        write_record(layout.conclusion, conclusion_of(findings))
         files += [layout.experiment_record, layout.findings(job.partial), layout.conclusion]
         files += [*layout.tables.glob("*.*"), *layout.tables.glob("metrics/*/*"), *layout.tensorboard.glob("*/*/*/*")]
     _print_warnings([text for text in findings.warnings if text not in job.study.warnings])
@@ -61,12 +59,6 @@ def _groups(job: Aggregate) -> Iterator[list[RunData]]:
         for agent in job.study.agents:
             if (env, agent) in groups:
                 yield [load_run(run, job.layout, job.partial) for run in groups[env, agent]]
-
-
-def _conclusion(findings: Findings) -> Conclusion:
-    table = headline(findings)
-    sentences = [f"{answer.place}: {answer.verdict}" for answer in answers(findings)]
-    return Conclusion(sentences, table.header, table.rows, table.caption, findings.warnings)
 
 
 def _print_warnings(warnings: list[str]) -> None:
