@@ -1,0 +1,173 @@
+"""The statistics of `decide`: repeated Welch intervals, which hold at all the looks together."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from scipy import optimize, special
+
+from seedbed.analysis.decisions import PairDecision, Verdict
+from seedbed.metrics import Scale
+
+# The normal quantiles of a two-sided test at 5% and of 80% power, added.
+_QUANTILES_FOR_POWER = 2.80
+
+
+def nominal_levels(looks: Sequence[int], alpha: float) -> list[float]:
+    """The two-sided level of each look, by Lan and DeMets: `alpha`·t² is spent at the share t of the last look."""
+    return list(_nominal_levels(tuple(looks), alpha))
+
+
+@cache
+def _nominal_levels(looks: tuple[int, ...], alpha: float) -> tuple[float, ...]:
+    """For equal agents, z·√t is a Brownian motion. This follows the paths that have crossed no boundary yet."""
+    times = np.array(looks) / looks[-1]
+    step_sds = np.sqrt(np.diff(times, prepend=0.0))
+    shares = np.diff(alpha * times**2, prepend=0.0)
+    positions, masses = np.zeros(1), np.ones(1)
+    levels = []
+    for index, step_sd in enumerate(step_sds):
+        boundary = _boundary(positions, masses, step_sd, shares[index])
+        levels.append(float(2 * special.ndtr(-boundary / math.sqrt(times[index]))))
+
+        # The grid has to resolve both this step and the next.
+        finest = step_sds[index : index + 2].min()
+        nodes, weights = special.roots_legendre(32 + math.ceil(4 * boundary / finest))
+        steps = (boundary * nodes[:, None] - positions) / step_sd
+        density = np.exp(-(steps**2) / 2) @ masses / (step_sd * math.sqrt(2 * math.pi))
+        positions, masses = boundary * nodes, boundary * weights * density
+    return tuple(levels)
+
+
+def _boundary(positions: np.ndarray, masses: np.ndarray, step_sd: float, share: float) -> float:
+    """The distance from 0 that paths at `positions` pass in one more step with probability `share`."""
+
+    def excess(boundary: float) -> float:
+        above = special.ndtr((positions - boundary) / step_sd) @ masses
+        return float(2 * above - share)
+
+    return optimize.brentq(excess, 0.0, 40.0)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """An agent's scores at one look."""
+
+    n: int
+    mean: float
+    standard_error: float
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "_Sample":
+        values = scores.tolist()
+        n = len(values)
+        if min(values) == max(values):  # Rounding would give equal scores a little spread.
+            return cls(n, float(values[0]), 0.0)
+        mean = math.fsum(values) / n
+        variance = math.fsum((value - mean) ** 2 for value in values) / (n - 1)
+        return cls(n, mean, math.sqrt(variance / n))
+
+    def guarded(self, floor: float) -> "_Sample":
+        """With at least the standard error that one failed run would give."""
+        return _Sample(self.n, self.mean, max(self.standard_error, abs(self.mean - floor) / self.n))
+
+
+def judge_look(
+    env: str,
+    pairs: list[PairDecision],
+    scores: Mapping[str, np.ndarray],
+    looks: Sequence[int],
+    index: int,
+    alpha: float,
+    scale: Scale,
+    margin: float | None,
+) -> list[PairDecision]:
+    """The pairs of `env` after look number `index`, from those that the look before has left.
+
+    `alpha` is one pair's share. `scores` has each agent's scores in seed order, and the look takes the first
+    `looks[index]`, or all if there are fewer. A pair without any spread gets no interval.
+    """
+    n = looks[index]
+    level = _nominal_levels(tuple(looks), alpha)[index]
+    look = _Look(n, level, index == len(looks) - 1, scale, margin)
+    samples = {agent: _Sample.of(values[:n]) for agent, values in scores.items() if len(values[:n]) >= 2}
+    judged = []
+    for pair in pairs:
+        if pair.env != env or pair.verdict != Verdict.UNDECIDED:
+            judged.append(pair)
+        elif pair.agent in samples and pair.other in samples:
+            judged.append(look.judge(pair, samples[pair.agent], samples[pair.other]))
+        else:
+            judged.append(replace(pair, n=n, difference=None, low=None, high=None))
+    return judged
+
+
+@dataclass(frozen=True)
+class _Look:
+    n: int
+    level: float
+    is_last: bool
+    scale: Scale
+    margin: float | None
+
+    def judge(self, pair: PairDecision, agent: _Sample, other: _Sample) -> PairDecision:
+        difference = agent.mean - other.mean
+        half_width = self._half_width(agent, other)
+        if half_width == 0:
+            verdict = self._verdict_without_spread(agent, other)
+            return PairDecision(pair.env, pair.agent, pair.other, verdict, self.n, difference, None, None)
+
+        if self._is_within_margin(abs(difference) + half_width):
+            verdict = Verdict.EQUIVALENT
+        elif abs(difference) > half_width:
+            verdict = self._winner(difference)
+        else:
+            verdict = Verdict.UNDECIDED
+        low, high = difference - half_width, difference + half_width
+        return PairDecision(pair.env, pair.agent, pair.other, verdict, self.n, difference, low, high)
+
+    def _half_width(self, agent: _Sample, other: _Sample) -> float:
+        plain = _welch_half_width(agent, other, self.level)
+        floor = self.scale.floor
+        if self.is_last or floor is None:
+            return plain
+        # An agent may lead only because it has not shown its rare failures yet.
+        lead = self.scale.sign * (agent.mean - other.mean)
+        if lead >= 0:
+            agent = agent.guarded(floor)
+        if lead <= 0:
+            other = other.guarded(floor)
+        # A larger standard error can raise the degrees of freedom by enough to narrow the interval.
+        return max(plain, _welch_half_width(agent, other, self.level))
+
+    def _verdict_without_spread(self, agent: _Sample, other: _Sample) -> Verdict:
+        difference = agent.mean - other.mean
+        if self._is_within_margin(abs(difference)):
+            return Verdict.EQUIVALENT if self.is_last else Verdict.UNDECIDED
+        # Of all the ways to deal the runs to the two agents, one is this extreme in each direction.
+        permutation_p = 2 / math.comb(agent.n + other.n, agent.n)
+        if difference != 0 and permutation_p < self.level:
+            return self._winner(difference)
+        return Verdict.UNDECIDED
+
+    def _is_within_margin(self, distance: float) -> bool:
+        return self.margin is not None and distance <= self.margin
+
+    def _winner(self, difference: float) -> Verdict:
+        return Verdict.BETTER if self.scale.sign * difference > 0 else Verdict.WORSE
+
+
+def _welch_half_width(first: _Sample, second: _Sample, level: float) -> float:
+    standard_error = math.hypot(first.standard_error, second.standard_error)
+    if standard_error == 0:
+        return 0.0
+    share = (first.standard_error / standard_error) ** 2
+    degrees_of_freedom = 1 / (share**2 / (first.n - 1) + (1 - share) ** 2 / (second.n - 1))
+    return -float(special.stdtrit(degrees_of_freedom, level / 2)) * standard_error
+
+
+def seeds_for_margin(sd: float, margin: float) -> int:
+    """About how many seeds each of two agents needs to show a gap of `margin` four times in five."""
+    return max(2, math.ceil(2 * (_QUANTILES_FOR_POWER * sd / margin) ** 2 + 1))
