@@ -10,6 +10,7 @@ envs:
   CartPole-v1:
     threshold: 475         # what counts as solved
     score_range: [0, 500]  # lets scores be pooled with other envs'
+    bounds: [0, 500]       # what a return cannot pass, so no interval does either
 
 agents:
   # The fast engine is the same algorithm with less overhead. Without that line you get plain SB3, bit for bit.

@@ -27,6 +27,7 @@ from seedbed.steps.export_game import export_game
 from seedbed.steps.merge_events import merge_events
 from seedbed.steps.play_payoffs import play_payoffs
 from seedbed.steps.plot import plot
+from seedbed.steps.publish_slot import publish_slot
 from seedbed.steps.report import report
 from seedbed.steps.resolve_config import resolve_config
 from seedbed.steps.start import prepare_training, register_runs
@@ -178,6 +179,8 @@ STEPS = {
     "evaluate": evaluate,
     "decide": decide,
     "train_member": train_slot,
+    "train_slot": train_slot,
+    "publish_slot": publish_slot,
     "play_payoffs": play_payoffs,
     "export_game": export_game,
     "aggregate": aggregate,
@@ -192,9 +195,12 @@ def carry_out(plan, draw=False):
     for run in graph.to_train.values():
         train_step(run.stored)
     jobs = [node.job for node in graph.nodes.values() if node.due and node.job.rule in steps]
+    done = ["train"] * len(graph.to_train)
     for job in jobs:
-        steps[job.rule](job)
-    return ["train"] * len(graph.to_train) + [job.rule for job in jobs]
+        if not graph.is_idle(str(job.output)):
+            steps[job.rule](job)
+            done.append(job.rule)
+    return done
 
 
 def report_on(config, draw=False):

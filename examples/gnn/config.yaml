@@ -7,7 +7,11 @@ envs:
   job-shop:
     entry_point: jobshop.JobShop
     info: {makespan: last}
+    bounds: [null, 0]
     tests: {fresh-shops: {}}  # puts each run's final makespan in tables/tests.csv
+
+metrics:
+  makespan: {tag: eval/makespan, better: lower, bounds: [0, null]}
 
 agents:
   ppo:

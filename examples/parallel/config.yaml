@@ -3,7 +3,8 @@ name: parallel
 seeds: 3
 stop: {max_seconds: 3}  # the only budget
 
-envs: [CartPole-v1]
+envs:
+  CartPole-v1: {bounds: [0, 500]}
 
 agents:
   ppo:

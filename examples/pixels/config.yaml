@@ -4,7 +4,7 @@ seeds: 3
 steps: 20_000
 
 envs:
-  catch: {entry_point: catch.Catch}
+  catch: {entry_point: catch.Catch, bounds: [0, 1]}
 
 agents:
   vector: &ppo

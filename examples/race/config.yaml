@@ -7,6 +7,7 @@ stop: {at_threshold: true, max_seconds: 10}
 envs:
   CartPole-v1:
     wrappers: [balance.WinsByLasting]
+    bounds: [0, 500]
     threshold: {tag: eval/is_success, value: 0.9}
 
 agents:  # with the fast engine, where there is one

@@ -25,6 +25,7 @@ rule aggregate:
         SEEDBED.stamp("aggregate"),
         [report(table, category="Tables") for table in SEEDBED.tables],
         SEEDBED.headlines,
+        SEEDBED.further_tables,
     log:
         SEEDBED.log("aggregate"),
     retries: 0

@@ -21,6 +21,7 @@ rule seedbed:
 
 include: "train.smk"
 include: "logs.smk"
+include: "decisions.smk"
 include: "games.smk"
 include: "analysis.smk"
 include: "published.smk"

@@ -15,26 +15,6 @@ rule train:
         "{params.command} --log={log:q} -- {wildcards.stored:q}"
 
 
-rule decide:
-    input:
-        SEEDBED.needs("decide"),
-    output:
-        "{job}.decide",
-    log:
-        "{job}.log",
-    wildcard_constraints:
-        job=".+/[0-9a-f]{20}",
-    priority: 1
-    retries: 0
-    localrule: True
-    conda:
-        SEEDBED.conda
-    params:
-        command=SEEDBED.command("decide"),
-    shell:
-        "{params.command} --log={log:q} -- {wildcards.job:q}.json"
-
-
 rule evaluate:
     input:
         SEEDBED.needs("evaluate"),

@@ -6,6 +6,7 @@ import pandas as pd
 
 from seedbed.analysis.cautions import about_runs, about_scores, about_thresholds
 from seedbed.analysis.curve_collector import CurveCollector
+from seedbed.analysis.decisions import Decisions
 from seedbed.analysis.findings import Findings, Tables
 from seedbed.analysis.games import GameSeed, join_seeds, runs_by_role
 from seedbed.analysis.iqm_curves import iqm_over_training
@@ -13,14 +14,22 @@ from seedbed.analysis.metric_collector import MetricCollector
 from seedbed.analysis.provenance import Provenance
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.run_tables import agent_table, rows_of_tests, table_of_tests
+from seedbed.analysis.score_sets import ALL
 from seedbed.analysis.study import EnvSettings, Study
 from seedbed.analysis.tables import threshold_table
+from seedbed.errors import some
 from seedbed.status import ENDED
 
 _MOST_AGENTS_IN_PAIRS = 50
 
 
-def aggregate(study: Study, groups: Iterable[list[RunData]], games: list[GameSeed], planned_games: int) -> Findings:
+def aggregate(
+    study: Study,
+    groups: Iterable[list[RunData]],
+    games: list[GameSeed],
+    planned_games: int,
+    decisions: Decisions | None = None,
+) -> Findings:
     """Works out an experiment's tables, curves and warnings.
 
     Each group is one agent's runs on one env, and groups come in the order in which they are shown. No group is kept,
@@ -61,7 +70,7 @@ def aggregate(study: Study, groups: Iterable[list[RunData]], games: list[GameSee
     tables = Tables(
         scores=scores,
         summary=headline.summary,
-        comparisons=headline.comparisons,
+        comparisons=_after_looks(headline.comparisons, decisions),
         thresholds=threshold_table(scores),
         tests=table_of_tests(test_rows),
         agents=agent_table(study),
@@ -83,9 +92,28 @@ def aggregate(study: Study, groups: Iterable[list[RunData]], games: list[GameSee
         games=join_seeds(games),
         warnings=list(dict.fromkeys(warnings)),
         provenance=provenance,
-        partial=_partial_notice(scores, games, planned_games),
+        partial=_partial_notice(scores, games, planned_games) or _pending_notice(decisions),
+        decisions=decisions,
         metrics=others,
     )
+
+
+def _after_looks(comparisons: pd.DataFrame, decisions: Decisions | None) -> pd.DataFrame:
+    """Notes that an ordinary p is too small where the results have chosen the number of seeds."""
+    if decisions is None:
+        return comparisons
+    caveat = "seeds were added until decided: quote decisions.csv"
+    notes = [
+        "; ".join(filter(None, [note, caveat])) if env == ALL or env in decisions.looks else note
+        for env, note in zip(comparisons["env"], comparisons["note"], strict=True)
+    ]
+    return comparisons.assign(note=notes)
+
+
+def _pending_notice(decisions: Decisions | None) -> str:
+    if decisions is None or not decisions.pending:
+        return ""
+    return f"Partial results: decide has yet to look at {some(decisions.pending)}."
 
 
 def _partial_notice(scores: pd.DataFrame, games: list[GameSeed], planned_games: int) -> str:

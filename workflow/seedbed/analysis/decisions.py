@@ -1,6 +1,6 @@
 """What `decide` has concluded about each pair of agents. Planning reads this, so it stays light."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -37,3 +37,5 @@ class Decisions:
     margins: dict[str, float | None]
     # The envs on which a floor guards against rare failures.
     guarded: list[str]
+    # The envs on which a look is still to come, in a partial report.
+    pending: list[str] = field(default_factory=list)

@@ -12,7 +12,7 @@ from seedbed.analysis.measuring import FLOOR, Measured, at_the_floor, measure
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.run_tables import ScoreRow, imported_score_row, score_row, score_table
 from seedbed.analysis.score_sets import ScoreSets
-from seedbed.analysis.study import Study
+from seedbed.analysis.study import ImportedScore, Study
 from seedbed.analysis.tables import comparison_table, summary_table
 from seedbed.errors import some
 from seedbed.metrics import Metric, Scale
@@ -28,6 +28,13 @@ def value_of(run: RunData, metric: Metric, is_headline: bool, floors_diverged: b
     return measure(run, metric.measure)
 
 
+def imported_value(run: ImportedScore, metric: Metric, floors_diverged: bool) -> Measured:
+    """What a row of a table of scores counts as."""
+    if run.status == Status.DIVERGED and floors_diverged and metric.scale.floor is not None:
+        return Measured(metric.scale.floor, FLOOR)
+    return Measured(run.score, run.score_source)
+
+
 class MetricCollector:
     """Takes one agent's runs on one env at a time. The name None is the score's. It adds to the given `warnings`."""
 
@@ -37,11 +44,8 @@ class MetricCollector:
         self._floors_diverged = study.analysis.diverged == "floor"
         self._rows: dict[str | None, list[ScoreRow]] = {name: [] for name in [None, *study.metric_names()]}
         for each in study.imported_scores:
-            row = imported_score_row(each)
-            floor = study.envs[each.env].score.scale.floor
-            if each.status == Status.DIVERGED and self._floors_diverged and floor is not None:
-                row = row._replace(score=floor, score_source=FLOOR)
-            self._rows[None].append(row)
+            found = imported_value(each, study.envs[each.env].score, self._floors_diverged)
+            self._rows[None].append(imported_score_row(each)._replace(score=found.value, score_source=found.source))
 
     def add(self, runs: list[RunData]) -> None:
         env = self._study.envs[runs[0].env]

@@ -55,7 +55,7 @@ def clean(arguments: Namespace) -> None:
 
 
 def _planned_fingerprints(plan: Plan) -> set[str]:
-    found = {run.stored.fingerprint for run in plan.trained}
+    found = {run.stored.fingerprint for run in plan.trained_so_far()}
     for game in plan.games:
         for each in known_rounds(game, plan.layout.folder, game.rounds):
             found.update(slot.run.fingerprint for slot in each.filled.values())

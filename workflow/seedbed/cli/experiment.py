@@ -26,7 +26,7 @@ def experiment_of(arguments: Namespace) -> Experiment:
 
 def chosen_runs(plan: Plan, arguments: Namespace) -> list[TrainedRun]:
     """The trained runs that --env, --agent and --seed leave."""
-    runs = list(plan.trained)
+    runs = plan.trained_so_far()
     for key in ("env", "agent", "seed"):
         if wanted := getattr(arguments, key, None):
             runs = [run for run in runs if str(getattr(run.name, key)) in wanted]

@@ -23,7 +23,7 @@ def retrain(arguments: Namespace) -> None:
         if not chosen:
             raise UserError("No run that has ended fits that choice. `seedbed status` lists the runs.")
         # Agents with the same settings share a stored run.
-        runs = [run for run in plan.trained if run.source.folder in chosen]
+        runs = [run for run in plan.trained_so_far() if run.source.folder in chosen]
         for run in runs:
             folder = plan.layout.run(run.name.key)
             if published_copy(folder, run.stored.fingerprint):

@@ -13,10 +13,12 @@ from seedbed.cli.edits import as_diff, edits_behind_game, edits_behind_run, in_w
 from seedbed.cli.experiment import experiment_of
 from seedbed.errors import DamagedFileError, some
 from seedbed.plan.code import Edit
-from seedbed.plan.decisions import known_rounds
+from seedbed.plan.decisions import is_settled, known_rounds
 from seedbed.plan.game_rounds import PlannedGame
+from seedbed.plan.looks import SeedLooks
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import ImportedRun, RunName, TrainedRun
+from seedbed.results.lock import current_holder
 from seedbed.results.record import ImportedRecord, TrainedRecord, published_copy, read_run_record
 from seedbed.status import ENDED, Status
 from seedbed.store.fingerprint import differences
@@ -49,16 +51,20 @@ def status(arguments: Namespace) -> None:
     """Prints a row for each run and each member of a game. It changes no file."""
     plan = plan_experiment(experiment_of(arguments))
     while True:
-        rows = [_trained_row(plan, run) for run in plan.trained]
+        rows = [_trained_row(plan, run) for run in plan.trained_so_far()]
         rows += [_imported_row(plan, run) for run in plan.imported]
         rows += [row for game in plan.games for row in _member_rows(plan, game)]
-        is_last_look = not arguments.watch or not any(row.status.state in _UNDER_WAY for row in rows)
+        # Between two rounds of a decision, no run is under way.
+        is_under_way = any(row.status.state in _UNDER_WAY for row in rows) or (
+            plan.looks and current_holder(plan.layout)
+        )
+        is_last_look = not arguments.watch or not is_under_way
         if arguments.json:
             print(json.dumps([row.as_json() for row in rows], indent=None if arguments.watch else 1), flush=True)
         else:
             if arguments.watch and sys.stdout.isatty():
                 print("\033[H\033[J", end="")
-            print(_table(rows), flush=True)
+            print(_table(rows), *(_decide_line(plan, looks) for looks in plan.looks), sep="\n", flush=True)
             if is_last_look:  # Stacks would push a table that is watched off the screen.
                 _print_stacks(rows)
                 _print_edits(plan, rows, arguments.diff)
@@ -128,6 +134,15 @@ def _table(rows: list[_Row]) -> str:
     lines = ["  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip() for row in table]
     counts = ", ".join(f"{count} {state}" for state, count in Counter(row.status.state for row in rows).items())
     return "\n".join([*lines, f"{len(rows)} runs: {counts or 'nothing to train or merge'}."])
+
+
+def _decide_line(plan: Plan, looks: SeedLooks) -> str:
+    rounds = known_rounds(looks, plan.layout.folder)
+    verdicts = Counter(pair.verdict for pair in looks.pairs_after(rounds))
+    line = f"{looks.title}: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.items())}"
+    if is_settled(looks, rounds):
+        return f"{line}; done after {looks.looks[len(rounds) - 1]} seeds."
+    return f"{line}; the next look is after {looks.looks[len(rounds)]} seeds, of at most {looks.looks[-1]}."
 
 
 def _print_stacks(rows: list[_Row]) -> None:

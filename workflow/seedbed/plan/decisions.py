@@ -5,16 +5,30 @@ round's slots with runs. The store records each decision under a digest of all t
 and depends on neither the order in which jobs ended nor what else the store holds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from seedbed.config.spec import RunReference, RunSpec
+from seedbed.plan.runs import Requests, RunName, StoredSource, TrainedRun
 from seedbed.records import Record, as_plain, read_record, write_record
+from seedbed.results.layout import Layout
+from seedbed.results.record import published_copy
 from seedbed.store.fingerprint import digest, fingerprint
-from seedbed.store.result import RunResult
+from seedbed.store.result import Outcome
 from seedbed.store.run import FORMAT, RunOptions, StoredRun
+
+
+@dataclass(frozen=True)
+class Publication:
+    """What makes a slot's run one of the experiment's own, with a folder under `runs/` and rows in the tables."""
+
+    name: RunName
+    requests: Requests
+    # The agent's entry in the config, for messages.
+    place: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,14 @@ class Slot:
     options: RunOptions
     # The link by which TensorBoard finds the run.
     live: Path
+    publication: Publication | None = None
+
+
+def outcome_of(run: StoredRun, published: Path | None) -> Outcome | None:
+    """How a run ended, by the store or else by its folder in the results."""
+    if run.has_ended() or published is None:
+        return run.result()
+    return published_copy(published, run.fingerprint)
 
 
 @dataclass(frozen=True)
@@ -33,14 +55,27 @@ class FilledSlot:
     slot: Slot
     spec: RunSpec
     run: StoredRun
+    # Its folder in the results, if the slot has a publication.
+    published: Path | None = None
+
+    def has_ended(self) -> bool:
+        return self.run.has_ended() or outcome_of(self.run, self.published) is not None
 
     @cached_property
-    def result(self) -> RunResult:
-        return self.run.require_result()
+    def result(self) -> Outcome:
+        return outcome_of(self.run, self.published) or self.run.require_result()
 
     def reference(self) -> RunReference:
         """How later runs name this one, once it has ended."""
         return RunReference(self.run.fingerprint, self.result.weights_sha256)
+
+    def as_trained_run(self) -> TrainedRun | None:
+        """None for a slot without a publication."""
+        publication, options = self.slot.publication, self.slot.options
+        if publication is None:
+            return None
+        source = StoredSource(str(self.run.folder), options.code)
+        return TrainedRun(publication.name, source, self.spec, options, publication.requests, publication.place)
 
 
 class _DecisionFile(Record, frozen=True):
@@ -54,64 +89,96 @@ class Round:
     number: int
     # What was decided, as plain data that only its decider understands.
     choice: Any
-    # Where the store records the choice.
+    # Where the store records the choice, and where the results keep a copy.
     file: Path
+    copy: Path
     # By the slots' names. A slot that the decision left empty is not among them.
     filled: dict[str, FilledSlot]
 
     def has_ended(self) -> bool:
         """Whether all of the round's runs have a result."""
-        return all(each.run.has_ended() for each in self.filled.values())
+        return all(each.has_ended() for each in self.filled.values())
 
     def record(self) -> None:
         """Stores the decision, unless it is there."""
         if not self.file.exists():
             write_record(self.file, _DecisionFile(self.choice), FORMAT, durable=True)
 
+    def publish(self) -> None:
+        """Lets the results stand without the store."""
+        if not self.copy.exists():
+            write_record(self.copy, _DecisionFile(self.choice), FORMAT)
+
 
 class Decider(Protocol):
-    """What a game, or any other source of runs in rounds, tells the mechanism. Each method is a pure function."""
+    """What a game, or any other source of runs in rounds, tells the mechanism. Each method is a pure function.
+
+    `folder` is that of the experiment's results.
+    """
 
     @property
     def store(self) -> str: ...
+
+    @property
+    def title(self) -> str:
+        """Its name in messages."""
+
+    @property
+    def last_round(self) -> int: ...
 
     def settings_digest(self) -> str:
         """Names every setting that the decisions depend on."""
 
     def slots(self, folder: Path, number: int) -> list[Slot]:
-        """The slots of a round, for the experiment whose results are in `folder`."""
+        """The slots of a round."""
+
+    def premises(self, folder: Path) -> list[Any] | None:
+        """What the first decision reads of runs outside its rounds, as plain data; None until they have ended."""
 
     def measurements(self, rounds: list[Round]) -> Any | None:
         """What else the next decision reads of the last of these rounds, as plain data; None until it is all there."""
 
-    def decide(self, earlier: list[Round]) -> Any:
-        """The choice for the round after these, as plain data."""
+    def decide(self, earlier: list[Round]) -> Any | None:
+        """The choice for the round after these, as plain data; None if only a `decide` job may work it out."""
 
-    def fill(self, earlier: list[Round], choice: Any) -> dict[str, RunSpec]:
+    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, RunSpec]:
         """The spec that a choice gives each slot, by the slot's name."""
 
+    def is_over(self, rounds: list[Round]) -> bool:
+        """Whether these rounds leave nothing to decide, so that any later slots stay empty."""
 
-def known_rounds(decider: Decider, folder: Path, last: int) -> list[Round]:
-    """The rounds up to `last` that the store's runs settle by now. It writes nothing."""
-    store = Path(decider.store)
+
+def known_rounds(
+    decider: Decider, folder: Path, last: int | None = None, decide: Callable[[list[Round]], Any] | None = None
+) -> list[Round]:
+    """The rounds up to `last` that are settled by now. It writes nothing. A job passes its own `decide`."""
+    store, layout = Path(decider.store), Layout(folder)
     rounds: list[Round] = []
     key = decider.settings_digest()
-    for number in range(last + 1):
-        if rounds:
-            evidence = _evidence(decider, rounds)
-            if evidence is None:
-                break
+    for number in range((decider.last_round if last is None else last) + 1):
+        if rounds and decider.is_over(rounds):
+            break
+        evidence = _evidence(decider, rounds) if rounds else decider.premises(folder)
+        if evidence is None:
+            break
+        if evidence:
             key = digest([key, evidence])
-        file = store / "decisions" / f"{key}.json"
-        choice = read_record(file, _DecisionFile, FORMAT).choice if file.exists() else decider.decide(rounds)
-        specs = decider.fill(rounds, choice)
-        filled = {
-            slot.name: FilledSlot(slot, specs[slot.name], StoredRun(store / fingerprint(specs[slot.name])))
-            for slot in decider.slots(folder, number)
-            if slot.name in specs
-        }
-        rounds.append(Round(number, choice, file, filled))
+        file, copy = store / "decisions" / f"{key}.json", layout.decision(key)
+        if recorded := next((path for path in (file, copy) if path.exists()), None):
+            choice = read_record(recorded, _DecisionFile, FORMAT).choice
+        elif (choice := (decide or decider.decide)(rounds)) is None:
+            break
+        specs = decider.fill(folder, rounds, choice)
+        slots = [slot for slot in decider.slots(folder, number) if slot.name in specs]
+        rounds.append(
+            Round(number, choice, file, copy, {s.name: _filled(s, specs[s.name], store, layout) for s in slots})
+        )
     return rounds
+
+
+def _filled(slot: Slot, spec: RunSpec, store: Path, layout: Layout) -> FilledSlot:
+    published = layout.run(slot.publication.name.key) if slot.publication else None
+    return FilledSlot(slot, spec, StoredRun(store / fingerprint(spec)), published)
 
 
 def _evidence(decider: Decider, rounds: list[Round]) -> Any | None:
@@ -123,3 +190,13 @@ def _evidence(decider: Decider, rounds: list[Round]) -> Any | None:
         return None
     runs = [[as_plain(each.reference()), each.result.status] for each in rounds[-1].filled.values()]
     return [runs, measurements]
+
+
+def is_settled(decider: Decider, rounds: list[Round]) -> bool:
+    """Whether these are all the rounds that there will be."""
+    return len(rounds) > decider.last_round or (bool(rounds) and decider.is_over(rounds))
+
+
+def published_runs(rounds: list[Round]) -> list[TrainedRun]:
+    """The runs of these rounds that belong in the experiment's tables."""
+    return [run for each in rounds for filled in each.filled.values() if (run := filled.as_trained_run())]

@@ -18,7 +18,7 @@ from seedbed.status import Status
 PAYOFF_SHARES = 2
 
 
-class PlannedGame(Record, frozen=True):
+class PlannedGame(Record, frozen=True, tag=True):
     """One seed of a game, and the Decider of its members."""
 
     game: Game
@@ -30,6 +30,20 @@ class PlannedGame(Record, frozen=True):
     def key(self) -> str:
         """The game's place below `games/`."""
         return game_key(self.game.name, self.game.seed)
+
+    @property
+    def title(self) -> str:
+        return f"{self.game.name}, seed {self.game.seed}"
+
+    @property
+    def last_round(self) -> int:
+        return self.rounds
+
+    def premises(self, folder: Path) -> list[Any]:
+        return []
+
+    def is_over(self, rounds: list[Round]) -> bool:
+        return False
 
     def settings_digest(self) -> str:
         return self.game.settings_digest()
@@ -63,7 +77,7 @@ class PlannedGame(Record, frozen=True):
         history = self.history(earlier)
         return {self.slot_name(seat): as_plain(history.assign(seat)) for seat in self.game.seats(len(earlier))}
 
-    def fill(self, earlier: list[Round], choice: Any) -> dict[str, RunSpec]:
+    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, RunSpec]:
         history = self.history(earlier)
         return {
             self.slot_name(seat): history.spec(seat, self._assignment(choice, seat))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from seedbed.plan.decisions import Round, known_rounds
+from seedbed.plan.decisions import Round, is_settled, known_rounds, published_runs
 from seedbed.plan.game_rounds import PAYOFF_SHARES, PlannedGame, payoff_share
 from seedbed.plan.jobs import (
     Decide,
@@ -13,9 +13,13 @@ from seedbed.plan.jobs import (
     MergeEvents,
     PlayPayoffs,
     PublishingJob,
+    PublishSlot,
     RunJobs,
+    SlotJob,
+    TrainMember,
     TrainSlot,
 )
+from seedbed.plan.looks import SeedLooks
 from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import publishing_jobs
 from seedbed.plan.runs import PlannedRun, TrainedRun
@@ -48,9 +52,22 @@ class JobGraph:
         # The rounds that are known by now, by the game's key.
         self.rounds: dict[str, list[Round]] = {}
 
+        # With those that decisions have added by now.
+        self.trained = plan.trained_so_far()
+        # The titles of the deciders, other than games, that have decisions to come.
+        self.undecided: list[str] = []
+        # The outputs after which a run has its scores, by the run's key.
+        self._scored: dict[str, list[str]] = {}
+        # The jobs that may turn out to have no work, by their outputs.
+        self._may_be_idle: dict[str, Decide | SlotJob] = {}
+        self._rounds_seen: dict[str, list[Round]] = {}
+
         jobs = publishing_jobs(plan)
         self._add_publishing(jobs.config, [])
-        results = self._add_runs(jobs.runs, batch_cores)
+        added = self.trained[len(plan.trained) :]
+        run_jobs = jobs.runs + [RunJobs.of(self._folder, jobs.aggregate.store, run) for run in added]
+        results = self._add_runs([*plan.runs, *added], run_jobs, batch_cores)
+        results += [output for looks in plan.looks for output in self._add_looks(looks)]
         results += [self._add_game(export) for export in jobs.games]
         tables = self._add_publishing(jobs.aggregate, results)
         pictures = [self._add_publishing(jobs.plot, [tables])]
@@ -70,11 +87,11 @@ class JobGraph:
     def _add_publishing(self, job: PublishingJob, needs: list[str]) -> str:
         return self._add(job, needs, due=not job.is_done())
 
-    def _add_runs(self, all_jobs: list[RunJobs], batch_cores: int | None) -> list[str]:
+    def _add_runs(self, runs: list[PlannedRun], all_jobs: list[RunJobs], batch_cores: int | None) -> list[str]:
         """Adds each run's jobs, and gives the outputs that the tables wait for."""
         outputs = []
         waiting = []
-        for run, jobs in zip(self.plan.runs, all_jobs, strict=True):
+        for run, jobs in zip(runs, all_jobs, strict=True):
             markers = self._add_training(run)
             trains = isinstance(run, TrainedRun) and run.source.folder in self.to_train
             merge_is_due = trains or not jobs.merge.is_done()
@@ -83,6 +100,7 @@ class JobGraph:
             self.run_outputs[run.name.key] = [self._add(export, [merged], merge_is_due or not export.is_done())]
             if jobs.evaluate:
                 outputs.append(self._add(jobs.evaluate, markers, merge_is_due or not jobs.evaluate.is_done()))
+                self._scored[run.name.key] = outputs[-1:]
             if merge_is_due and not trains:
                 waiting.append(jobs.merge)
         if batch_cores and len(waiting) >= _FEWEST_BATCHED_RUNS:
@@ -107,6 +125,45 @@ class JobGraph:
             output = self._add(batch, [])
             for merge in batch.merges:
                 self.run_outputs[merge.key] = [output]
+
+    def _add_looks(self, looks: SeedLooks) -> list[str]:
+        """Adds the looks still to come and their slots, and gives the outputs that the tables wait for."""
+        folder = self.plan.layout.folder
+        known = known_rounds(looks, folder)
+        if is_settled(looks, known):
+            return []
+        self.undecided.append(looks.title)
+        keys = [recipe.name(seed).key for recipe in looks.recipes for seed in recipe.seeds]
+        keys += [run.name.key for run in looks.imported_runs] + [run.name.key for run in published_runs(known)]
+        evidence = [output for key in keys for output in (*self.run_outputs[key], *self._scored.get(key, []))]
+        for number in range(len(known), looks.last_round + 1):
+            decided = self._add_unless_idle(Decide(self._folder, looks, number), list(dict.fromkeys(evidence)))
+            evidence = [decided]
+            for slot in looks.slots(folder, number):
+                trained = self._add_unless_idle(TrainSlot(self._folder, looks, number, slot.name), [decided])
+                evidence.append(self._add_unless_idle(PublishSlot(self._folder, looks, number, slot.name), [trained]))
+        return evidence
+
+    def _add_unless_idle(self, job: Decide | SlotJob, needs: list[str]) -> str:
+        output = self._add(job, needs)
+        self._may_be_idle[output] = job
+        return output
+
+    def is_idle(self, output: str) -> bool:
+        """Whether a job that is ready to start has no work, as the decisions before it have turned out."""
+        job = self._may_be_idle.get(output)
+        if job is None:
+            return False
+        decider = job.decider
+        rounds = self._rounds_seen.get(decider.title, [])
+        if job.round >= len(rounds) and not is_settled(decider, rounds):
+            rounds = self._rounds_seen[decider.title] = known_rounds(decider, self.plan.layout.folder)
+        if job.round >= len(rounds):
+            return is_settled(decider, rounds)
+        if isinstance(job, Decide):
+            return False
+        filled = rounds[job.round].filled.get(job.slot)
+        return filled is None or (isinstance(job, TrainSlot) and filled.has_ended())
 
     def _add_game(self, export: ExportGame) -> str:
         game = export.game
@@ -133,7 +190,7 @@ class JobGraph:
         decided = []
         if slots and not is_recorded:
             decided.append(self._add(Decide(self._folder, decider, number), evidence))
-        return [self._add(TrainSlot(self._folder, decider, number, slot.name), decided) for slot in slots]
+        return [self._add(TrainMember(self._folder, decider, number, slot.name), decided) for slot in slots]
 
 
 def _unplayed_shares(game: PlannedGame, known: list[Round], number: int) -> list[int]:

@@ -9,14 +9,18 @@ from typing import ClassVar
 
 from seedbed.analysis.study import Study
 from seedbed.files import write_file
+from seedbed.plan.decisions import Slot
 from seedbed.plan.game_rounds import PlannedGame
-from seedbed.plan.runs import Requests, RunName, Source, StoredSource
+from seedbed.plan.looks import SeedLooks
+from seedbed.plan.runs import PlannedRun, Requests, RunName, Source, StoredSource, TrainedRun
 from seedbed.records import Record, as_json, as_plain, from_plain
 from seedbed.results.layout import Layout
 from seedbed.results.stamps import is_current, write_stamp
 
 # Raise this when work files change their form, or a step its results, so that they are made again.
-_WORK_VERSION = 3
+_WORK_VERSION = 4
+
+AnyDecider = PlannedGame | SeedLooks
 
 
 class Job(Record, frozen=True, dict=True):
@@ -123,19 +127,37 @@ class Evaluate(RunJob, frozen=True):
 
 class Decide(Job, frozen=True):
     rule = "decide"
-    decider: PlannedGame
+    decider: AnyDecider
     round: int
 
 
-class TrainSlot(Job, frozen=True):
-    rule = "train_member"
-    decider: PlannedGame
+class SlotJob(Job, frozen=True):
+    """A job on whichever run a decision puts into a slot."""
+
+    decider: AnyDecider
     round: int
     slot: str
 
-    def resources(self) -> dict[str, object]:
+    def planned_slot(self) -> Slot:
         [slot] = [slot for slot in self.decider.slots(self.layout.folder, self.round) if slot.name == self.slot]
-        return slot.options.resources
+        return slot
+
+
+class TrainSlot(SlotJob, frozen=True):
+    rule = "train_slot"
+
+    def resources(self) -> dict[str, object]:
+        return self.planned_slot().options.resources
+
+
+class TrainMember(TrainSlot, frozen=True):
+    """A game's slots have a rule of their own, which users' `--set-resources` may name."""
+
+    rule = "train_member"
+
+
+class PublishSlot(SlotJob, frozen=True):
+    rule = "publish_slot"
 
 
 class PlayPayoffs(Job, frozen=True):
@@ -163,6 +185,11 @@ class RunJobs(Record, frozen=True):
     merge: MergeEvents
     evaluate: Evaluate | None
 
+    @classmethod
+    def of(cls, folder: str, store: str, run: PlannedRun) -> "RunJobs":
+        evaluate = Evaluate(folder, run.name, run.source, run.requests) if isinstance(run, TrainedRun) else None
+        return cls(MergeEvents(folder, run.name, run.source, store), evaluate)
+
 
 class Aggregate(PublishingJob, frozen=True):
     rule = "aggregate"
@@ -170,6 +197,8 @@ class Aggregate(PublishingJob, frozen=True):
     study: Study
     runs: list[RunJobs]
     games: list[PlannedGame]
+    # The runs that these add are not among `runs`, so the job is the same before and after they are known.
+    looks: list[SeedLooks]
     # Whether to take unfinished runs as far as they have come.
     partial: bool = False
 

@@ -1,6 +1,6 @@
 """Turns an experiment into its plan: all that is to be trained, imported and played. Planning writes nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import seedbed
@@ -13,12 +13,15 @@ from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
 from seedbed.metrics import Scale
 from seedbed.plan.code import CodePlanner
+from seedbed.plan.decide import plan_looks, warnings_about
+from seedbed.plan.decisions import known_rounds, published_runs
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.games import plan_games
 from seedbed.plan.imports import Imports, plan_imports
+from seedbed.plan.looks import SeedLooks
 from seedbed.plan.metrics import check_metrics, headline_metric, other_metrics
 from seedbed.plan.runs import ImportedRun, PlannedRun, TrainedRun
-from seedbed.plan.trained import plan_trained_runs, twin_warnings
+from seedbed.plan.trained import plan_recipes, twin_warnings
 from seedbed.results.commands import CommandCode
 from seedbed.results.layout import Layout
 from seedbed.results.record import published_copy
@@ -35,6 +38,7 @@ class Plan:
     trained: tuple[TrainedRun, ...]
     imported: tuple[ImportedRun, ...]
     games: tuple[PlannedGame, ...]
+    looks: tuple[SeedLooks, ...]
     study: Study
     code: CodePlanner
 
@@ -56,6 +60,11 @@ class Plan:
         fingerprints = [run.stored.fingerprint for run in self.trained]
         return digest([self.resolved_config, fingerprints, [game.settings_digest() for game in self.games]])
 
+    def trained_so_far(self) -> list[TrainedRun]:
+        """The runs that train in any case, and those that decisions have added by now."""
+        added = [run for looks in self.looks for run in published_runs(known_rounds(looks, self.layout.folder))]
+        return [*self.trained, *added]
+
     def needs_training(self, run: TrainedRun) -> bool:
         """Whether neither the store nor the run's published folder has the ended run."""
         if run.stored.has_ended():
@@ -71,7 +80,8 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
     config = experiment.config
     code = CodePlanner(experiment, as_of)
     with errors_in(experiment.source):
-        trained = list(plan_trained_runs(experiment, code))
+        recipes = list(plan_recipes(experiment, code))
+        trained = [recipe.run(seed) for recipe in recipes for seed in recipe.seeds]
         imports = plan_imports(experiment, [run.name for run in trained])
         names = [*(run.name for run in trained), *(run.name for run in imports.runs)]
         envs = [*(name.env for name in names), *(score.env for score in imports.scores)]
@@ -100,7 +110,10 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         imported_scores=imports.scores,
         warnings=warnings,
     )
-    return Plan(experiment, tuple(trained), tuple(imports.runs), tuple(games), study, code)
+    with errors_in(experiment.source):
+        looks = plan_looks(experiment, study, recipes, imports.runs)
+    study = replace(study, warnings=[*warnings, *warnings_about(looks, Layout(experiment.folder))])
+    return Plan(experiment, tuple(trained), tuple(imports.runs), tuple(games), tuple(looks), study, code)
 
 
 def _in_order(names: list[str], first: list[str]) -> list[str]:

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from seedbed.plan.jobs import (
     Aggregate,
-    Evaluate,
     ExportGame,
-    MergeEvents,
     Plot,
     RecordVideos,
     Report,
@@ -16,7 +14,6 @@ from seedbed.plan.jobs import (
     RunJobs,
 )
 from seedbed.plan.plan import Plan
-from seedbed.plan.runs import TrainedRun
 from seedbed.store.inputs import content_hash
 
 
@@ -35,11 +32,8 @@ class Publishing:
 def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
     """The plan's jobs. A `partial` report has jobs of its own, so that it never passes for the whole one."""
     folder, store = str(plan.layout.folder), str(plan.experiment.store)
-    runs = []
-    for run in plan.runs:
-        evaluate = Evaluate(folder, run.name, run.source, run.requests) if isinstance(run, TrainedRun) else None
-        runs.append(RunJobs(MergeEvents(folder, run.name, run.source, store), evaluate))
-    aggregate = Aggregate(folder, store, plan.study, runs, list(plan.games), partial)
+    runs = [RunJobs.of(folder, store, run) for run in plan.runs]
+    aggregate = Aggregate(folder, store, plan.study, runs, list(plan.games), list(plan.looks), partial)
     plot = Plot(folder, aggregate.digest, _style_hashes(), partial)
     with_videos = plan.experiment.config.video and not partial
     return Publishing(

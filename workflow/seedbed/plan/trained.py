@@ -10,28 +10,27 @@ from seedbed.config.spec import EvaluationRequest, split_call
 from seedbed.config.validation import ConfigError
 from seedbed.plan.code import CodePlanner, PlannedCode
 from seedbed.plan.metrics import headline_keys
-from seedbed.plan.runs import Requests, RunName, StoredSource, TrainedRun
-from seedbed.store.fingerprint import fingerprint
+from seedbed.plan.recipes import Recipe, first_seeds
+from seedbed.plan.runs import Requests, RunName, TrainedRun
 from seedbed.store.inputs import file_reference, model_reference
 from seedbed.store.run import RunOptions
 from seedbed.store.user_code import is_installed
 
 
-def plan_trained_runs(experiment: Experiment, planner: CodePlanner) -> Iterator[TrainedRun]:
-    """A run for each agent, env and seed."""
-    store = experiment.store
+def plan_recipes(experiment: Experiment, planner: CodePlanner) -> Iterator[Recipe]:
+    """One for each agent on each env."""
+    decide = experiment.config.decide
     for pairing in experiment.pairings:
         code = planned_code(pairing, planner)
         requests = _requests(experiment.config, pairing, planner, code)
         options = run_options(pairing, requests.all(), code)
-        for seed in pairing.settings.seeds or []:
-            spec = replace(code.spec, seed=seed)
-            if template := pairing.settings.init_from:
+        seeds = pairing.settings.seeds or []
+        starts = {}
+        if template := pairing.settings.init_from:
+            for seed in first_seeds(seeds, max(len(seeds), decide.max_seeds if decide else 0)):
                 start = existing_file(template.replace("{seed}", str(seed)), f"{pairing.place}.init_from")
-                spec = replace(spec, init_from=model_reference(start))
-            name = RunName(pairing.env_name, pairing.agent_name, seed)
-            source = StoredSource(str(store / fingerprint(spec)), code.use)
-            yield TrainedRun(name, source, spec, options, requests, pairing.place)
+                starts[seed] = model_reference(start)
+        yield Recipe(code.spec, options, requests, pairing.place, str(experiment.store), seeds, starts)
 
 
 def twin_warnings(runs: list[TrainedRun]) -> list[str]:

@@ -10,6 +10,8 @@ from seedbed.store.models import MODEL_FILES
 
 RESULTS_FORMAT = 1
 TABLES = ("scores", "curves", "summary", "comparisons", "tests", "agents", "thresholds")
+METRIC_TABLES = ("scores", "summary", "comparisons")
+DECISIONS = "decisions"
 RUN_RECORD = "run.json"
 RUN_CSVS = ("scalars.csv", "progress.csv", "episodes.csv", "evaluations.csv")
 RUN_FILES = (RUN_RECORD, MERGED_NAME, *MODEL_FILES, *RUN_CSVS)
@@ -117,6 +119,13 @@ class Layout:
 
     def live_member(self, game: str, role: str, member: str) -> Path:
         return self.live / "games" / game / folder_name(role) / member
+
+    def decision(self, key: str) -> Path:
+        """A copy of a decision that the store has recorded."""
+        return self.folder / "decisions" / f"{key}.json"
+
+    def designs(self, env: str) -> Path:
+        return self.folder / "decisions" / "settings" / f"{folder_name(env)}.json"
 
     @property
     def commands(self) -> Path:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -10,15 +10,34 @@ from seedbed.console import warn
 from seedbed.errors import UserError, some, suggest
 from seedbed.files import read_json
 from seedbed.records import read_record
-from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT, RUN_RECORD, TABLES, Layout, game_key, run_key
+from seedbed.results.layout import (
+    DECISIONS,
+    GAME_RECORD,
+    METRIC_TABLES,
+    RESULTS_FORMAT,
+    RUN_RECORD,
+    TABLES,
+    Layout,
+    game_key,
+    run_key,
+)
 from seedbed.results.record import ExperimentRecord, TrainedRecord
 from seedbed.results.tables import read_table
+
+_TABLES = (*TABLES, DECISIONS)
+
+
+class MetricResults(NamedTuple):
+    scores: pd.DataFrame
+    summary: pd.DataFrame
+    comparisons: pd.DataFrame
 
 
 class Results:
     """An experiment's results.
 
-    Its tables are the attributes `scores`, `curves`, `summary`, `comparisons`, `tests`, `agents` and `thresholds`.
+    Its tables are the attributes `scores`, `curves`, `summary`, `comparisons`, `tests`, `agents` and `thresholds`,
+    and with `decide` also `decisions`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -26,14 +45,24 @@ class Results:
         self._tables: dict[str, pd.DataFrame] = {}
 
     def __getattr__(self, name: str) -> pd.DataFrame:
-        if name not in TABLES:
-            raise AttributeError(f"Results has no {name!r}. {suggest(name, TABLES)}")
+        if name not in _TABLES:
+            raise AttributeError(f"Results has no {name!r}. {suggest(name, _TABLES)}")
+        if name == DECISIONS and not self._layout.table(name).exists():
+            raise AttributeError(f"{self._layout.folder} has no decisions, as its config has no `decide`.")
         if name not in self._tables:
             self._tables[name] = read_table(self._layout.table(name))
         return self._tables[name]
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *TABLES]
+
+    def metric(self, name: str) -> MetricResults:
+        """The tables of one of `metrics`, or of a test."""
+        paths = [self._layout.metric_table(name, table) for table in METRIC_TABLES]
+        if not paths[0].exists():
+            known = [path.name for path in self._layout.tables.glob("metrics/*")]
+            raise UserError(f"{self._layout.folder} has no metric {name}. {suggest(name, known)}".strip())
+        return MetricResults(*map(read_table, paths))
 
     def _run_folder(self, env: str, agent: str, seed: int | str) -> Path:
         layout = self._layout

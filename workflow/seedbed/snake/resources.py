@@ -6,7 +6,7 @@ from typing import Any
 
 from seedbed.errors import UserError
 from seedbed.plan.graph import JobGraph
-from seedbed.plan.jobs import PlayPayoffs, TrainSlot
+from seedbed.plan.jobs import PlayPayoffs, TrainMember, TrainSlot
 from seedbed.plan.plan import Plan
 from seedbed.records import read_record
 from seedbed.snake.adapter import Snakemake
@@ -18,7 +18,9 @@ _MOST_FAILED_SUBMISSIONS = 5
 _JOB_STEP_RESOURCES = ("cpus_per_task", "cpus_per_gpu", "gpu", "gres")
 # Snakemake cannot leave a size unset for some of a rule's jobs.
 _FALLBACK_MB = 1000
-_JOB_KINDS: dict[str, type[TrainSlot] | type[PlayPayoffs]] = {TrainSlot.rule: TrainSlot, PlayPayoffs.rule: PlayPayoffs}
+_JOB_KINDS: dict[str, type[TrainSlot] | type[PlayPayoffs]] = {
+    kind.rule: kind for kind in (TrainSlot, TrainMember, PlayPayoffs)
+}
 
 
 class Resources:

@@ -17,7 +17,7 @@ from seedbed.plan.graph import JobGraph, Node
 from seedbed.plan.jobs import ExportGame, ResolveConfig
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.precheck import precheck
-from seedbed.results.layout import GAME_FILES, RUN_FILES, TABLES, Layout
+from seedbed.results.layout import DECISIONS, GAME_FILES, METRIC_TABLES, RUN_FILES, TABLES, Layout
 from seedbed.results.lock import experiment_lock
 from seedbed.snake.adapter import Outcome, Snakemake
 from seedbed.snake.experiment import config_files, experiment_of, refuse_late_files
@@ -103,6 +103,17 @@ class Rules:
     @property
     def tables(self) -> list[str]:
         return [self.pattern(self.layout.table(name)) for name in TABLES]
+
+    @property
+    def further_tables(self) -> list[str]:
+        """Those that only some configs have."""
+        if self._plan is None:
+            return []
+        metrics = self._plan.study.metric_names()
+        paths = [self.layout.metric_table(metric, name) for metric in metrics for name in METRIC_TABLES]
+        if self._plan.looks:
+            paths.append(self.layout.table(DECISIONS))
+        return [self.pattern(path) for path in paths]
 
     @property
     def headlines(self) -> list[str]:

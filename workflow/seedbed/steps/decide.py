@@ -1,39 +1,57 @@
 """The decide step: records which runs fill a round's slots."""
 
+from functools import partial
 from pathlib import Path
 
 from seedbed.files import write_file
-from seedbed.plan.decisions import Round, known_rounds
+from seedbed.plan.decisions import Decider, FilledSlot, Round, known_rounds
 from seedbed.plan.game_rounds import PlannedGame
-from seedbed.plan.jobs import Decide
+from seedbed.plan.jobs import Decide, SlotJob
+from seedbed.plan.looks import SeedLooks
 from seedbed.results.layout import Layout
-from seedbed.store.inputs import require_unchanged_inputs
 from seedbed.store.run import UnfinishedError
 
 
 def decide(job: Decide) -> None:
     """Records the round's decision, and any before it that the store lacks."""
-    for each in require_rounds(job.decider, job.layout.folder, job.round):
+    decider, folder = job.decider, job.layout.folder
+    if isinstance(decider, SeedLooks):
+        from seedbed.steps.looks import keep_looks, take_look
+
+        rounds = known_rounds(decider, folder, job.round, partial(take_look, decider, folder))
+        keep_looks(decider, job.layout, rounds)
+    else:
+        rounds = known_rounds(decider, folder, job.round)
+    for each in rounds:
         each.record()
+    require_rounds(decider, folder, job.round)
     write_file(job.output, b"")
 
 
-def require_rounds(decider: PlannedGame, folder: Path, last: int) -> list[Round]:
-    """The rounds up to `last`, or an error that says what they still wait for."""
-    for role in decider.game.roles:
-        require_unchanged_inputs(role.spec)
+def require_rounds(decider: Decider, folder: Path, last: int) -> list[Round]:
+    """The rounds up to `last`, or fewer if that is all. An error says what they still wait for."""
     rounds = known_rounds(decider, folder, last)
-    if len(rounds) <= last:
-        raise unfinished_round(decider, folder, rounds[-1])
-    return rounds
+    if len(rounds) > last or (rounds and decider.is_over(rounds)):
+        return rounds
+    if not rounds:
+        raise UnfinishedError(f"{decider.title}: waits for runs that have not finished. `seedbed status` lists them.")
+    raise unfinished_round(decider, folder, rounds[-1])
 
 
-def unfinished_round(decider: PlannedGame, folder: Path, unfinished: Round) -> UnfinishedError:
-    """The error for a round that lacks a member or a payoff."""
-    place = f"{decider.game.name}, seed {decider.game.seed}: round {unfinished.number} is not finished."
+def filled_slot(job: SlotJob) -> FilledSlot | None:
+    """None for a slot that its decision left empty."""
+    rounds = require_rounds(job.decider, job.layout.folder, job.round)
+    return rounds[job.round].filled.get(job.slot) if job.round < len(rounds) else None
+
+
+def unfinished_round(decider: Decider, folder: Path, unfinished: Round) -> UnfinishedError:
+    """The error for a round that lacks a run, a payoff or the decision after it."""
+    place = f"{decider.title}: round {unfinished.number} is not finished."
     try:
         for each in unfinished.filled.values():
-            each.run.require_result()
+            if not each.has_ended():
+                each.run.require_result()
     except UnfinishedError as error:
         return UnfinishedError(f"{place} {error}")
-    return UnfinishedError(f"{place} Its payoffs have not all been played; see the logs in {Layout(folder).jobs}.")
+    lacking = "Its payoffs have not all been played" if isinstance(decider, PlannedGame) else "Nothing was decided"
+    return UnfinishedError(f"{place} {lacking}; see the logs in {Layout(folder).jobs}.")

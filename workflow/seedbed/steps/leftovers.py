@@ -35,9 +35,9 @@ class PartialReport(Job, frozen=True):
 
 
 def unfinished(graph: JobGraph) -> list[str]:
-    """The keys of the runs and games that have yet to train."""
+    """The keys of the runs and games that have yet to train, and what has yet to be decided."""
     games = [game.key for game in graph.plan.games if graph.nodes[ExportGame.rule, game.key].needs]
-    return _untrained_runs(graph) + games
+    return _untrained_runs(graph) + games + graph.undecided
 
 
 def due_jobs(graph: JobGraph) -> list[PublishingJob]:
@@ -73,4 +73,4 @@ def partial_report_job(graph: JobGraph, failed: Collection[Job]) -> PartialRepor
 
 
 def _untrained_runs(graph: JobGraph) -> list[str]:
-    return [run.name.key for run in graph.plan.trained if run.source.folder in graph.to_train]
+    return [run.name.key for run in graph.trained if run.source.folder in graph.to_train]

@@ -14,7 +14,7 @@ def register_runs(graph: JobGraph) -> None:
     keep_code(graph)
     plan = graph.plan
     layout, store = plan.layout, plan.experiment.store
-    fingerprints = {run.stored.fingerprint for run in plan.trained}
+    fingerprints = {run.stored.fingerprint for run in graph.trained}
     for rounds in graph.rounds.values():
         fingerprints.update(slot.run.fingerprint for each in rounds for slot in each.filled.values())
     for game in plan.games:
@@ -30,7 +30,7 @@ def prepare_training(graph: JobGraph) -> None:
     for run in graph.to_train.values():
         StoredRun.create(plan.experiment.store, run.spec, run.options, snapshot)
         attempts_file(run.stored.marker).unlink(missing_ok=True)
-    for run in plan.trained:
+    for run in graph.trained:
         if graph.nodes[MergeEvents.rule, run.name.key].due:
             run.stored.link_logs(plan.layout.live / run.name.key)
 

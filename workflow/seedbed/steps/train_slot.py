@@ -4,11 +4,10 @@ from contextlib import suppress
 
 from seedbed.console import copying_output
 from seedbed.errors import UserError
-from seedbed.plan.decisions import FilledSlot
 from seedbed.plan.jobs import TrainSlot
 from seedbed.results.commands import commands_snapshot
 from seedbed.steps.attempts import run_heavy_job
-from seedbed.steps.decide import require_rounds
+from seedbed.steps.decide import filled_slot
 from seedbed.steps.train import train_to_the_end
 from seedbed.store.run import LOG, StoredRun
 from seedbed.store.usage import Registration
@@ -18,7 +17,8 @@ def train_slot(job: TrainSlot, on_cluster: bool = False, supervised: bool = Fals
     """Trains the slot's run. A slot that its decision left empty trains nothing."""
 
     def work() -> None:
-        if filled := _filled_slot(job):
+        filled = filled_slot(job)
+        if filled and not filled.has_ended():
             store = filled.run.folder.parent
             Registration.of(store, job.layout.folder).add(filled.run.fingerprint)
             run = StoredRun.create(store, filled.spec, filled.slot.options, commands_snapshot(job.layout))
@@ -27,7 +27,7 @@ def train_slot(job: TrainSlot, on_cluster: bool = False, supervised: bool = Fals
 
     def progress() -> int:
         try:
-            filled = _filled_slot(job)
+            filled = filled_slot(job)
         except UserError:  # `work` meets it too, and counts as an attempt.
             return 0
         return filled.run.checkpoint_step() if filled else 0
@@ -45,7 +45,3 @@ def _train_with_log(run: StoredRun, on_cluster: bool, supervised: bool) -> None:
         with suppress(OSError), log.open("a", encoding="utf-8") as file:
             print(f"Error: {error}", file=file)
         raise
-
-
-def _filled_slot(job: TrainSlot) -> FilledSlot | None:
-    return require_rounds(job.decider, job.layout.folder, job.round)[job.round].filled.get(job.slot)

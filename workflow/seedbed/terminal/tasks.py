@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seedbed.plan.graph import JobGraph
-from seedbed.plan.jobs import Job, PlayPayoffs, PublishingJob, TrainSlot
+from seedbed.plan.jobs import Decide, Job, PlayPayoffs, PublishingJob, PublishSlot, TrainSlot
 from seedbed.store.run import StoredRun
 
 
@@ -45,8 +45,12 @@ class Tasks:
 
 def _task(job: Job) -> Task:
     if isinstance(job, TrainSlot):
-        [slot] = [slot for slot in job.decider.slots(job.layout.folder, job.round) if slot.name == job.slot]
-        return Task(slot.options.label or slot.name, (job.decider.game.name, slot.options.agent), link=slot.live)
+        slot = job.planned_slot()
+        return Task(slot.options.label or slot.name, (slot.options.env, slot.options.agent), link=slot.live)
+    if isinstance(job, PublishSlot):
+        return Task(f"publishing {job.slot}")
+    if isinstance(job, Decide):
+        return Task(f"{job.decider.title}, round {job.round}")
     if isinstance(job, PlayPayoffs):
         return Task(f"{job.rule} {job.game.key}/round-{job.round}")
     if isinstance(job, PublishingJob):

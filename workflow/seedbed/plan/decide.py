@@ -1,0 +1,109 @@
+"""How `decide:` enters the plan."""
+
+import itertools
+from collections.abc import Iterator
+
+from seedbed.analysis.study import Study
+from seedbed.config.experiment import Experiment
+from seedbed.config.validation import ConfigError
+from seedbed.errors import some
+from seedbed.plan.looks import SeedLooks
+from seedbed.plan.recipes import Recipe
+from seedbed.plan.runs import ImportedRun
+from seedbed.results.designs import Design, earlier_designs
+from seedbed.results.layout import Layout
+
+_ALPHA = 0.05
+
+
+def plan_looks(
+    experiment: Experiment, study: Study, recipes: list[Recipe], imported: list[ImportedRun]
+) -> list[SeedLooks]:
+    """One for each env on which an agent that trains has another to be compared with."""
+    config = experiment.config
+    if config.decide is None:
+        for name, env in config.envs.items():
+            if env.margin:
+                raise ConfigError(f"envs.{name}.margin: has no effect without `decide: {{max_seeds: N}}`. Add that.")
+        return []
+    pairs = {env: _pairs(study, env, recipes, imported) for env in study.envs}
+    count = sum(map(len, pairs.values()))
+    if count == 0:
+        raise ConfigError("decide: has nothing to compare. It needs an agent that trains, and another on its env.")
+    planned = []
+    for name in filter(pairs.get, pairs):
+        compared = {agent for pair in pairs[name] for agent in pair}
+        own = [recipe for recipe in recipes if recipe.options.env == name and recipe.agent in compared]
+        looks = SeedLooks(
+            env=name,
+            store=str(experiment.store),
+            recipes=own,
+            imported_runs=[run for run in imported if run.name.env == name and run.name.agent in compared],
+            imported_scores=[each for each in study.imported_scores if each.env == name and each.agent in compared],
+            pairs=pairs[name],
+            looks=_looks(name, own, config.decide.max_seeds),
+            alpha=_ALPHA / count,
+            margin=config.envs[name].margin or config.decide.margin,
+            metric=study.envs[name].score,
+            floors_diverged=study.analysis.diverged == "floor",
+        )
+        planned.append(looks)
+    return planned
+
+
+def _pairs(study: Study, env: str, recipes: list[Recipe], imported: list[ImportedRun]) -> list[tuple[str, str]]:
+    """Those of `comparisons.csv` that more seeds can settle."""
+    trained = {recipe.agent for recipe in recipes if recipe.options.env == env}
+    others = {run.name.agent for run in imported if run.name.env == env}
+    others |= {each.agent for each in study.imported_scores if each.env == env}
+    if trained & others:
+        raise ConfigError(
+            f"decide: {some(sorted(trained & others))} on {env} has imported runs beside those that train, and added "
+            "seeds could clash with them. Give the import another agent name."
+        )
+    agents = [agent for agent in study.agents if agent in trained | others]
+    baseline = study.analysis.baseline
+    pairs = list(itertools.combinations(agents, 2))
+    if baseline is not None:
+        pairs = [(agent, baseline) for agent in agents if agent != baseline and baseline in agents]
+    return [pair for pair in pairs if trained.intersection(pair)]
+
+
+def _looks(env: str, recipes: list[Recipe], max_seeds: int) -> list[int]:
+    counts = {recipe.agent: len(recipe.seeds) for recipe in recipes}
+    [first, *others] = set(counts.values())
+    if others:
+        listed = some(f"{agent}: {count}" for agent, count in counts.items())
+        raise ConfigError(
+            f"decide: the agents on {env} start with unlike numbers of seeds ({listed}). Give all the same."
+        )
+    if first < 2:
+        raise ConfigError(f"decide: its first look on {env} has one seed, which gives no interval. Set `seeds: 5`.")
+    if first > max_seeds:
+        raise ConfigError(f"decide.max_seeds: is {max_seeds}, and {env} starts with {first} seeds. Raise it.")
+    return [*range(first, max_seeds, first), max_seeds]
+
+
+def design_of(looks: SeedLooks) -> Design:
+    runs = [recipe.run(recipe.seeds[0]).stored.fingerprint for recipe in looks.recipes]
+    return Design(looks.looks[0], looks.looks[-1], looks.margin, runs)
+
+
+def warnings_about(planned: list[SeedLooks], layout: Layout) -> Iterator[str]:
+    unguarded = [looks.env for looks in planned if looks.metric.scale.floor is None]
+    if unguarded:
+        yield (
+            f"decide: the score has no floor on {some(unguarded)}, so the guard against rare failures is off, and an "
+            "agent that seldom fails may be called better too soon. Give the env `bounds` or a `score_range`."
+        )
+    envs_by_change: dict[str, list[str]] = {}
+    for looks in planned:
+        design = design_of(looks)
+        for earlier in earlier_designs(layout, looks.env):
+            if change := design.change_from(earlier):
+                envs_by_change.setdefault(change, []).append(looks.env)
+    for change, envs in envs_by_change.items():
+        yield (
+            f"decide: {change} after runs on {some(dict.fromkeys(envs))} had been looked at. The verdicts take the "
+            "present settings as fixed from the start, so false claims are likelier than 5%. Say so in your paper."
+        )

@@ -1,0 +1,98 @@
+"""`decide` on one env, as rounds. Each decision looks at the seeds so far, and its round has the next seeds."""
+
+from pathlib import Path
+from typing import Any
+
+from seedbed.analysis.decisions import PairDecision, Verdict
+from seedbed.analysis.study import ImportedScore
+from seedbed.config.spec import RunSpec
+from seedbed.metrics import Metric
+from seedbed.plan.decisions import Round, Slot, outcome_of
+from seedbed.plan.recipes import Recipe, first_seeds
+from seedbed.plan.runs import ImportedRun
+from seedbed.records import Record, as_plain, from_plain
+from seedbed.results.layout import Layout
+from seedbed.store.fingerprint import digest
+
+
+class SeedLooks(Record, frozen=True, tag=True):
+    """The Decider of an env's added seeds."""
+
+    env: str
+    store: str
+    recipes: list[Recipe]
+    # Agents that only came with so many runs.
+    imported_runs: list[ImportedRun]
+    imported_scores: list[ImportedScore]
+    # Each is an agent and the other.
+    pairs: list[tuple[str, str]]
+    # How many seeds each look takes.
+    looks: list[int]
+    # One pair's share of the chance of a false claim.
+    alpha: float
+    margin: float | None
+    metric: Metric
+    floors_diverged: bool
+
+    @property
+    def title(self) -> str:
+        return f"decide on {self.env}"
+
+    @property
+    def last_round(self) -> int:
+        return len(self.looks) - 1
+
+    def settings_digest(self) -> str:
+        # Of each run, only its evaluations are not in its fingerprint.
+        agents = [[recipe.agent, recipe.requests] for recipe in self.recipes]
+        imported = [[[run.name, run.source] for run in self.imported_runs], self.imported_scores]
+        design = [self.env, self.pairs, self.looks, self.alpha, self.margin, self.metric, self.floors_diverged]
+        return digest(as_plain(["looks", agents, imported, design]))
+
+    def seeds(self, recipe: Recipe, look: int) -> list[int]:
+        """All of an agent's seeds at a look."""
+        return first_seeds(recipe.seeds, self.looks[look])
+
+    def _added_seeds(self, recipe: Recipe, number: int) -> list[int]:
+        if number == self.last_round:
+            return []
+        return self.seeds(recipe, number + 1)[self.looks[number] :]
+
+    def slots(self, folder: Path, number: int) -> list[Slot]:
+        return [recipe.slot(folder, seed) for recipe in self.recipes for seed in self._added_seeds(recipe, number)]
+
+    def premises(self, folder: Path) -> list[Any] | None:
+        found = []
+        for recipe in self.recipes:
+            for run in map(recipe.run, recipe.seeds):
+                outcome = outcome_of(run.stored, Layout(folder).run(run.name.key))
+                if outcome is None:
+                    return None
+                found.append([run.stored.fingerprint, outcome.weights_sha256])
+        return found
+
+    def measurements(self, rounds: list[Round]) -> Any | None:
+        return []
+
+    def decide(self, earlier: list[Round]) -> None:
+        """A look needs the runs' scores, which are published only as a command goes."""
+        return None
+
+    def pairs_after(self, rounds: list[Round]) -> list[PairDecision]:
+        if not rounds:
+            return [PairDecision(self.env, *pair, Verdict.UNDECIDED, 0, None, None, None) for pair in self.pairs]
+        return from_plain(rounds[-1].choice, list[PairDecision])
+
+    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, RunSpec]:
+        wanted = open_agents(from_plain(choice, list[PairDecision]))
+        recipes = [recipe for recipe in self.recipes if recipe.agent in wanted]
+        runs = [recipe.run(seed) for recipe in recipes for seed in self._added_seeds(recipe, len(earlier))]
+        return {run.name.key: run.spec for run in runs}
+
+    def is_over(self, rounds: list[Round]) -> bool:
+        return not open_agents(self.pairs_after(rounds))
+
+
+def open_agents(pairs: list[PairDecision]) -> set[str]:
+    """The agents of the pairs that are undecided."""
+    return {agent for pair in pairs if pair.verdict == Verdict.UNDECIDED for agent in (pair.agent, pair.other)}
