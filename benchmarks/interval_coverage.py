@@ -9,8 +9,9 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 from common import print_header, print_row
+from seedbed.analysis.aggregates import ACROSS_ENVS, WITHIN_ENV
 from seedbed.analysis.comparisons import difference, improvement
-from seedbed.analysis.intervals import ACROSS_ENVS, WITHIN_ENV, Estimate, estimate, share_above
+from seedbed.analysis.intervals import Estimate, estimate, share_above
 
 SEEDS = (3, 5, 10, 20)
 SHAPES = ("normal", "skewed", "unequally noisy", "at a ceiling", "heavily skewed")

@@ -78,8 +78,8 @@ def test_the_threshold_figure_and_table_give_the_same_counts():
     findings = aggregate(STUDY, [runs], [], 0)
     write_tables(Path("tables"), findings)
     assert Path("tables/thresholds.csv").read_text().splitlines() == [
-        "env,agent,n,reached,censored,median_steps,median_seconds,note",
-        'e,a,3,1,2,,,"partial; 1 diverged; fewer than half got there"',
+        "env,agent,n,reached,censored,median_steps,median_seconds,note,still_there",
+        'e,a,3,1,2,,,"partial; 1 diverged; fewer than half got there",1',
     ]
     [legend] = time_to_threshold(findings, "e").legends
     assert [text.get_text() for text in legend.get_texts()] == ["a (1 of 3 got there, 1 diverged)"]

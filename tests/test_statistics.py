@@ -101,6 +101,7 @@ def test_runs_that_never_got_there_are_censored_not_dropped():
     assert median_time(times, reached) == 30
     runs = {"env": "e", "agent": "a", "reached": [True, False, False], "status": ["finished", "finished", "diverged"]}
     runs |= {"steps": [99, 99, 1], "seconds": 1.0, "steps_to_threshold": [5, None, None], "seconds_to_threshold": 0.5}
+    runs["still_there"] = False
     row = threshold_table(pd.DataFrame(runs)).iloc[0]
     assert (row["reached"], row["censored"]) == (1, 2) and np.isnan(row["median_steps"])
 

@@ -13,10 +13,12 @@ _HOMES = {
     "EpisodeMonitor": "seedbed.training.envs.monitor",
     "UserError": "seedbed.errors",
     "add_stat": "seedbed.training.recording.stats",
+    "compare": "seedbed.analysis.own_scores",
     "load": "seedbed.results.loading",
+    "summarize": "seedbed.analysis.own_scores",
     "workflow_file": "seedbed.bundle",
 }
-__all__ = ["EpisodeMonitor", "UserError", "add_stat", "load", "workflow_file"]
+__all__ = ["EpisodeMonitor", "UserError", "add_stat", "compare", "load", "summarize", "workflow_file"]
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seedbed.analysis.bounds import crowd_a_bound, ends, has_both_bounds
 from seedbed.analysis.curves import Curve, align, describe, shared_range
+from seedbed.metrics import Scale
 
 
 class Shown(NamedTuple):
@@ -33,14 +35,32 @@ class Band:
     count_note: str = ""
     single_runs: list[Curve] = field(default_factory=list)
     start: float = -np.inf
+    # Whether runs crowd a bound somewhere, or the band had to be clipped at one.
+    is_approximate: bool = False
 
     @classmethod
-    def of(cls, curves: list[Curve], interval: str, count_note: str = "", keep_runs: bool = False) -> "Band":
-        """Joins a curve of each run. `keep_runs` keeps the curves too, for figures that draw them."""
+    def of(
+        cls,
+        curves: list[Curve],
+        interval: str,
+        count_note: str = "",
+        keep_runs: bool = False,
+        scale: Scale | None = None,
+    ) -> "Band":
+        """Joins a curve of each run. `keep_runs` keeps the curves too, for figures that draw them.
+
+        No curve may pass the bounds of `scale`.
+        """
+        scale = scale or Scale()
         aligned = align(curves)
         start, end = shared_range(curves)
-        statistics = describe(aligned.values, interval)
+        statistics = describe(aligned.values, interval, scale)
         band = cls(aligned.x, statistics, end, len(curves), aligned.interpolated, count_note)
+        if interval != "bounded" or not has_both_bounds(scale):
+            lowest, highest = ends(scale)
+            is_clipped = (statistics["low"] <= lowest) | (statistics["high"] >= highest)
+            is_skewed = is_clipped | crowd_a_bound(aligned.values, scale)
+            band.is_approximate = bool((is_skewed & (statistics["std"] > 0)).any())
         if keep_runs:
             band.single_runs = list(curves)
         # Runs end their first episodes at unlike steps, and until the last has, the mean is of a biased few.

@@ -24,9 +24,6 @@ def about_runs(runs: list[RunData], tags: list[str]) -> Iterator[str]:
     place = f"{runs[0].agent} on {runs[0].env}"
     yield from _own_warnings(place, runs)
     yield from _cut_episodes(place, runs)
-    diverged = [run.seed for run in runs if run.status == Status.DIVERGED]
-    if diverged:
-        yield f"{place}: {len(diverged)} of {len(runs)} runs diverged (seed {some(diverged)}). Means leave them out."
     drawn = [run for run in runs if len(run.points) and run.status != Status.DIVERGED]
     yield from _short_runs(place, drawn)
     for tag in tags:
@@ -77,6 +74,7 @@ def _gaps_in_tag(place: str, runs: list[RunData], tag: str) -> Iterator[str]:
 
 def about_scores(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
     """Warnings about scores that are too few, or that may not compare."""
+    yield from _diverged_runs(scores, sets)
     few = []
     for env, by_agent in sets.by_env.items():
         for agent, values in by_agent.items():
@@ -90,6 +88,23 @@ def about_scores(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
     scored = scores[scores["score"].notna()]
     for env, rows in scored.groupby("env", sort=False):
         yield from _unlike_scores(env, rows)
+
+
+def _diverged_runs(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
+    diverged = scores[scores["status"] == Status.DIVERGED]
+    for (env, agent), runs in diverged.groupby(["env", "agent"], sort=False):
+        total = len(sets.by_env[env][agent]) + len(sets.left_out[env, agent])
+        sentences = [f"{agent} on {env}: {len(runs)} of {total} runs diverged (seed {some(runs['seed'])})."]
+        counted = runs["score"].dropna()
+        if len(counted):
+            floors = some(dict.fromkeys(f"{floor:.6g}" for floor in counted))
+            sentences.append(f"Scores count {len(counted)} at the floor ({floors}), and such a run loses every pair.")
+        if len(counted) < len(runs):
+            sentences.append(
+                f"Scores leave {len(runs) - len(counted)} out, which flatters the agent. To count, a diverged run "
+                "needs `analysis.diverged: floor`, and `bounds` or a `score_range`."
+            )
+        yield " ".join([*sentences, "Curves leave diverged runs out."])
 
 
 def _unlike_scores(env: str, rows: pd.DataFrame) -> Iterator[str]:

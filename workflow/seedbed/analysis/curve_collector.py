@@ -1,13 +1,17 @@
 """Chooses the tags that get curves, and joins each agent's runs into bands."""
 
+import numpy as np
+
 from seedbed.analysis.bands import Band, Bands
+from seedbed.analysis.bounds import unless_passed
+from seedbed.analysis.curves import Curve
 from seedbed.analysis.iqm_curves import Returns
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.score_sets import count_note
 from seedbed.analysis.study import Study
 from seedbed.errors import some
 from seedbed.logs.points import matches
-from seedbed.metrics import RETURN_TAG
+from seedbed.metrics import RETURN_TAG, Scale
 from seedbed.status import Status
 
 _DEFAULT_GLOBS = ["eval/mean_reward", "episode/*"]
@@ -109,5 +113,16 @@ class CurveCollector:
             return
         note = count_note(len(curves), left_out, lacking="this tag")
         keep_runs = may_show_runs and settings.show_runs and x == settings.x
+        scale = self._bounds(runs[0].env, runs[0].agent, tag, curves)
         by_agent = bands.setdefault(runs[0].env, {}).setdefault(tag, {})
-        by_agent[runs[0].agent] = Band.of(curves, settings.interval, note, keep_runs)
+        by_agent[runs[0].agent] = Band.of(curves, settings.interval, note, keep_runs, scale)
+
+    def _bounds(self, env: str, agent: str, tag: str, curves: list[Curve]) -> Scale:
+        """The tag's bounds, unless the curves pass them."""
+        given = self._envs[env].bounds_of(tag) if env in self._envs else Scale()
+        if given == given.without_bounds():
+            return given
+        scale = unless_passed(given, np.concatenate([curve.values for curve in curves]))
+        if scale != given:
+            self._warnings.append(f"{agent} on {env}: {tag} passes the bounds, so its band ignores them.")
+        return scale

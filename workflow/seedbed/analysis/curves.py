@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seedbed.analysis import gaffke
+from seedbed.analysis.bounds import ends, has_both_bounds
 from seedbed.analysis.intervals import PERCENTILES, bootstrap_weights, t_quantile
+from seedbed.metrics import Scale
 
 GRID_POINTS = 500
 # The bootstrap takes this many columns at a time, to bound its memory.
@@ -84,18 +87,20 @@ def interpolate(curves: Sequence[Curve], grid: np.ndarray) -> np.ndarray:
     return np.array([np.interp(grid, x, values, left=np.nan, right=np.nan) for x, values in curves])
 
 
-def describe(values: np.ndarray, interval: str = "t") -> dict[str, np.ndarray]:
+def describe(values: np.ndarray, interval: str = "t", scale: Scale | None = None) -> dict[str, np.ndarray]:
     """Statistics over the runs (rows) at each x (column), skipping NaN, by the names of their columns in `curves.csv`.
 
-    `low` and `high` bound the mean. They are NaN where all runs have the same value.
+    `low` and `high` bound the mean, and stay within the scale's bounds. Where all runs have the same value they are
+    Gaffke's, or NaN if a bound is not known.
     """
+    scale = scale or Scale()
     known = ~np.isnan(values)
     n = known.sum(axis=0)
     filled = np.where(known, values, 0.0)
     mean = _divide(filled.sum(axis=0), n)
     deviations = np.where(known, values - mean, 0.0)
     std = np.sqrt(_divide((deviations**2).sum(axis=0), n - 1))
-    if interval == "t":
+    if interval != "percentile":
         # One quantile for each count of runs costs far less than one for each column.
         quantile_by_count = t_quantile(np.arange(len(values) + 1) - 1.0)
         half_width = quantile_by_count[n] * _divide(std, np.sqrt(n))
@@ -106,6 +111,16 @@ def describe(values: np.ndarray, interval: str = "t") -> dict[str, np.ndarray]:
     # NaN sorts last, so each column begins with its n known values.
     ordered = np.sort(values, axis=0)
     varies = _at_rank(ordered, n - 1) > ordered[0]
+    lowest, highest = ends(scale)
+    low = np.where(varies, np.maximum(low, np.minimum(lowest, mean)), np.nan)
+    high = np.where(varies, np.minimum(high, np.maximum(highest, mean)), np.nan)
+    if has_both_bounds(scale):
+        is_gaffkes = n > 0 if interval == "bounded" else (n > 1) & ~varies
+        for count in np.unique(n[is_gaffkes]):
+            columns = is_gaffkes & (n == count)
+            lower, upper = gaffke.mean_interval(ordered[:count, columns], lowest, highest)
+            low[columns] = np.minimum(lower, mean[columns])
+            high[columns] = np.maximum(upper, mean[columns])
     ranks = np.arange(len(values))[:, None]
     in_middle_half = (ranks >= n // 4) & (ranks < n - n // 4)
     return {
@@ -114,8 +129,8 @@ def describe(values: np.ndarray, interval: str = "t") -> dict[str, np.ndarray]:
         "std": std,
         "median": (_at_rank(ordered, (n - 1) // 2) + _at_rank(ordered, n // 2)) / 2,
         "iqm": _divide(np.where(in_middle_half, ordered, 0.0).sum(axis=0), in_middle_half.sum(axis=0)),
-        "low": np.where(varies, low, np.nan),
-        "high": np.where(varies, high, np.nan),
+        "low": low,
+        "high": high,
     }
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seedbed.analysis.bands import Band
+from seedbed.analysis.bounds import unless_passed
 from seedbed.analysis.curves import Curve, interpolate, shared_range
 from seedbed.analysis.intervals import Estimate, estimate
+from seedbed.analysis.notes import is_approximate
 from seedbed.analysis.score_sets import ScoreSets
 
 # Budgets of steps count as alike when the largest is at most this many times the smallest.
@@ -61,13 +63,17 @@ def _iqm_band(curves_by_env: dict[str, list[Curve]], sets: ScoreSets, interval: 
         return None
     grid = np.linspace(start, end, _GRID_POINTS if start < end else 1)
     normalised = [sets.normalise(env, interpolate(curves, grid)) for env, curves in curves_by_env.items()]
+    scales = [
+        unless_passed(sets.scales[env].normalised(), values)
+        for env, values in zip(curves_by_env, normalised, strict=True)
+    ]
     counts = []
     estimates = []
     for column in range(len(grid)):
         scores = [values[np.isfinite(values[:, column]), column] for values in normalised]
         counts.append(sum(len(env) for env in scores))
         if all(len(env) for env in scores):
-            estimates.append(estimate(scores, "iqm", interval))
+            estimates.append(estimate(scores, "iqm", interval, scales=scales))
         else:
             estimates.append(Estimate(np.nan))
     statistics = {
@@ -76,4 +82,5 @@ def _iqm_band(curves_by_env: dict[str, list[Curve]], sets: ScoreSets, interval: 
         "low": np.array([found.low for found in estimates]),
         "high": np.array([found.high for found in estimates]),
     }
-    return Band(grid, statistics, end, len(all_curves), interpolated=True)
+    approximate = any(is_approximate(found.note) for found in estimates)
+    return Band(grid, statistics, end, len(all_curves), interpolated=True, is_approximate=approximate)

@@ -9,7 +9,7 @@ import pandas as pd
 from seedbed.analysis.decisions import Decisions, PairDecision
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.study import ImportedScore, Study
-from seedbed.status import ENDED
+from seedbed.status import ENDED, Status
 from seedbed.threshold import Threshold
 
 
@@ -30,6 +30,7 @@ class ScoreRow(NamedTuple):
     fingerprint: str | None = None
     seconds_to_threshold: float | None = None
     budget: int | None = None
+    still_there: bool | None = None
 
 
 # Types that can hold a missing value.
@@ -41,6 +42,7 @@ _SCORE_TYPES = {
     "steps_to_threshold": "Int64",
     "seconds_to_threshold": float,
     "budget": float,
+    "still_there": "boolean",
 }
 # A test's columns depend on the env's info keys.
 TestRow = dict[str, str | float]
@@ -50,6 +52,8 @@ class _Crossing(NamedTuple):
     """Whether and when a run first met its threshold. All is None where the question does not arise."""
 
     reached: bool | None = None
+    # Whether its last point meets the threshold, and it did not diverge.
+    still_there: bool | None = None
     steps: int | None = None
     seconds: float | None = None
 
@@ -61,13 +65,15 @@ def _first_crossing(run: RunData, threshold: Threshold | None) -> _Crossing:
     if curve is None:
         return _Crossing()
     # Event files hold 32 bits, in which a win rate of 0.9 lies below 0.9.
-    steps_met = curve.x[threshold.is_met_by(curve.values.astype(np.float32))]
-    if len(steps_met) == 0:
-        return _Crossing(reached=False)
-    step = int(steps_met[0])
-    if run.clock is None:
-        return _Crossing(reached=True, steps=step)
-    return _Crossing(reached=True, steps=step, seconds=round(float(np.interp(step, *run.clock)), 3))
+    is_met = threshold.is_met_by(curve.values.astype(np.float32))
+    if not is_met.any():
+        return _Crossing(reached=False, still_there=False)
+    still_there = bool(is_met[-1]) and run.status != Status.DIVERGED
+    step = int(curve.x[is_met][0])
+    seconds = None
+    if run.clock is not None:
+        seconds = round(float(np.interp(step, *run.clock)), 3)
+    return _Crossing(reached=True, still_there=still_there, steps=step, seconds=seconds)
 
 
 def score_row(run: RunData, threshold: Threshold | None) -> ScoreRow:
@@ -91,6 +97,7 @@ def score_row(run: RunData, threshold: Threshold | None) -> ScoreRow:
         fingerprint=run.fingerprint,
         seconds_to_threshold=crossing.seconds,
         budget=run.budget,
+        still_there=crossing.still_there,
     )
 
 

@@ -1,4 +1,4 @@
-"""Final scores by env and agent, and the count of the runs that have none."""
+"""Final scores by env and agent, and the counts of the runs that diverged or have none."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -35,10 +35,23 @@ def _why_left_out(status: Status, lacking: str) -> str:
 
 
 class RunCount(NamedTuple):
-    """How many runs have a score, and the `count_note` on those that do not."""
+    """How many runs have a score, and what a label says in place of that number.
+
+    `note` is "10, 7 diverged" or "9 of 10, 1 failed". It is empty if every run counts and none diverged.
+    """
 
     n: int
     note: str
+    # Of the n, those that count at the floor.
+    diverged: int = 0
+    left_out: int = 0
+
+    @property
+    def remark(self) -> str:
+        """The note as a table gives it."""
+        if self.diverged and not self.left_out:
+            return f"n = {self.note}"
+        return self.note
 
 
 @dataclass
@@ -53,6 +66,8 @@ class ScoreSets:
     agents: list[str]
     # The entry of `agents` that each agent of a sweep comes from.
     sweeps: Mapping[str, str] = field(default_factory=dict)
+    # By env and agent: which of the scores in `by_env` stand for a diverged run.
+    diverged: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def ranges(self) -> dict[str, tuple[float, float]]:
@@ -71,6 +86,7 @@ class ScoreSets:
         for (env, agent), rows in rows_by_group.items():
             finite = np.isfinite(values[rows])
             sets.by_env.setdefault(env, {})[agent] = values[rows][finite]
+            sets.diverged[env, agent] = statuses[rows][finite] == Status.DIVERGED
             sets.left_out[env, agent] = [Status(status) for status in statuses[rows][~finite]]
         return sets
 
@@ -91,18 +107,58 @@ class ScoreSets:
         with_range = [env for env in self.by_env if env in self.ranges]
         return [env for env in with_range if all(self.has_scores(env, agent) for agent in agents)]
 
+    def envs_of(self, env: str) -> list[str]:
+        """The envs behind a row of a table."""
+        return self.shared_envs if env == ALL else [env]
+
+    def scores_of(self, env: str, agent: str) -> list[np.ndarray]:
+        """An agent's scores on each of `envs_of(env)`. They are normalised for `ALL`."""
+        if env == ALL:
+            return [self.normalise(name, self.by_env[name][agent]) for name in self.shared_envs]
+        return [self.by_env[env][agent]]
+
+    def scales_of(self, env: str) -> list[Scale]:
+        """The scales of what `scores_of` gives."""
+        if env == ALL:
+            return [self.scales[name].normalised() for name in self.shared_envs]
+        return [self.scales[env]]
+
+    def survivors_of(self, env: str, agent: str) -> list[np.ndarray]:
+        """Like `scores_of`, without the diverged runs."""
+        scores = zip(self.envs_of(env), self.scores_of(env, agent), strict=True)
+        return [values[~self.diverged[name, agent]] for name, values in scores]
+
+    def merits_of(self, env: str, agent: str) -> list[np.ndarray]:
+        """Like `scores_of`, for ranking runs: the larger is the better, and a diverged run is below all others."""
+        return [
+            np.where(self.diverged[name, agent], -np.inf, self.scales[name].sign * self.by_env[name][agent])
+            for name in self.envs_of(env)
+        ]
+
+    def agents_on(self, env: str) -> list[str]:
+        """The agents that have scores on an env, or across envs for `ALL`."""
+        if env == ALL:
+            return self.scored_agents() if self.shared_envs else []
+        return [agent for agent in self.by_env[env] if self.has_scores(env, agent)]
+
     def count(self, env: str, agent: str) -> RunCount:
         """Counts an agent's runs on an env, or across envs for `ALL`."""
-        envs = self.shared_envs if env == ALL else [env]
         n = 0
+        diverged = 0
         left_out = []
-        for name in envs:
+        for name in self.envs_of(env):
             n += len(self.by_env[name][agent])
+            diverged += int(self.diverged[name, agent].sum())
             left_out += self.left_out[name, agent]
-        return RunCount(n, count_note(n, left_out))
+        note = count_note(n, left_out)
+        if diverged and left_out:
+            note = f"{note}; {diverged} of the {n} diverged"
+        elif diverged:
+            note = f"{n}, {diverged} diverged"
+        return RunCount(n, note, diverged, len(left_out))
 
     def count_text(self, env: str, agent: str) -> str:
-        """The count as a label shows it: "n = 10", or "n = 9 of 10, 1 diverged"."""
+        """The count as a label shows it: "n = 10", "n = 10, 7 diverged", or "n = 9 of 10, 1 failed"."""
         count = self.count(env, agent)
         return f"n = {count.note or count.n}"
 
@@ -124,9 +180,4 @@ class ScoreSets:
 
     def across_envs(self) -> dict[str, list[np.ndarray]]:
         """Each scored agent's normalised scores on each of the shared envs."""
-        if not self.shared_envs:
-            return {}
-        return {
-            agent: [self.normalise(env, self.by_env[env][agent]) for env in self.shared_envs]
-            for agent in self.scored_agents()
-        }
+        return {agent: self.scores_of(ALL, agent) for agent in self.agents_on(ALL)}

@@ -7,11 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from seedbed.analysis import notes
+from seedbed.analysis.aggregates import ACROSS_ENVS, has_equal_counts
 from seedbed.analysis.comparisons import difference, holm, improvement
-from seedbed.analysis.intervals import ACROSS_ENVS, Estimate, estimate
+from seedbed.analysis.intervals import Estimate, estimate
+from seedbed.analysis.notes import join_notes
 from seedbed.analysis.score_sets import ALL, ScoreSets
 from seedbed.analysis.survival import median_time
 from seedbed.status import Status
+
+SURVIVORS_MEAN = "survivors_mean"
 
 
 class SummaryRow(NamedTuple):
@@ -56,48 +61,76 @@ class ThresholdRow(NamedTuple):
     median_seconds: float
     note: str
     diverged: int
-
-
-def _join_notes(*notes: str) -> str:
-    return "; ".join(note for note in notes if note)
+    # The runs whose last point meets the threshold.
+    still_there: int
 
 
 def summary_table(sets: ScoreSets, interval: str) -> pd.DataFrame:
     """Each statistic of each agent: on each env, and then across envs."""
     rows: list[SummaryRow] = []
-    for env, by_agent in sets.by_env.items():
-        for agent in by_agent:
-            rows += _summary_on_env(sets, env, agent, interval)
-    envs_note = sets.envs_left_out()
-    for agent, scores in sets.across_envs().items():
-        count = sets.count(ALL, agent)
-        for statistic in ACROSS_ENVS:
-            found = estimate(scores, statistic, interval)
-            note = _join_notes(count.note, found.note, envs_note)
-            rows.append(SummaryRow(ALL, agent, statistic, found.value, found.low, found.high, count.n, note))
+    for env in [*sets.by_env, ALL]:
+        winners = sweep_winners(sets, env)
+        agents = sets.agents_on(ALL) if env == ALL else list(sets.by_env[env])
+        envs_note = sets.envs_left_out() if env == ALL else ""
+        for agent in agents:
+            for row in _summary_rows(sets, env, agent, interval):
+                rows.append(row._replace(note=join_notes(row.note, winners.get(agent, ""), envs_note)))
     return pd.DataFrame(rows, columns=SummaryRow._fields)
 
 
-def _summary_on_env(sets: ScoreSets, env: str, agent: str, interval: str) -> Iterator[SummaryRow]:
+def _summary_rows(sets: ScoreSets, env: str, agent: str, interval: str) -> Iterator[SummaryRow]:
     count = sets.count(env, agent)
     for statistic in ACROSS_ENVS:
-        values = sets.by_env[env][agent]
-        if statistic == "optimality_gap":
+        scores, scales = sets.scores_of(env, agent), sets.scales_of(env)
+        if statistic == "optimality_gap" and env != ALL:
             if env not in sets.ranges:
                 continue
-            values = sets.normalise(env, values)
-        found = estimate([values], statistic, interval, across_envs=False) if count.n else Estimate(np.nan)
-        note = _join_notes(count.note, found.note)
+            scores, scales = [sets.normalise(env, scores[0])], [scales[0].normalised()]
+        found = Estimate(np.nan)
+        if count.n:
+            found = estimate(scores, statistic, interval, across_envs=env == ALL, scales=scales)
+        note = join_notes(count.remark, found.note)
+        if statistic in ("iqm", "optimality_gap") and not has_equal_counts(scores):
+            note = join_notes(note, notes.UNEQUAL_COUNTS)
         yield SummaryRow(env, agent, statistic, found.value, found.low, found.high, count.n, note)
+        if statistic == "mean" and count.diverged:
+            yield _survivors_row(sets, env, agent, interval)
+
+
+def _survivors_row(sets: ScoreSets, env: str, agent: str, interval: str) -> SummaryRow:
+    survivors = sets.survivors_of(env, agent)
+    sizes = [len(values) for values in survivors]
+    if min(sizes) > 0:
+        found = estimate(survivors, "mean", interval, scales=sets.scales_of(env))
+    else:
+        found = Estimate(np.nan, note=f"none is left on {sets.envs_of(env)[sizes.index(0)]}")
+    note = join_notes(notes.SURVIVORS, found.note)
+    return SummaryRow(env, agent, SURVIVORS_MEAN, found.value, found.low, found.high, sum(sizes), note)
+
+
+def sweep_winners(sets: ScoreSets, env: str) -> dict[str, str]:
+    """A note for each agent that has the best mean of its sweep on an env. Across envs, the best IQM counts too."""
+    agents_by_sweep: dict[str, list[str]] = {}
+    for agent in sets.agents_on(env):
+        if agent in sets.sweeps:
+            agents_by_sweep.setdefault(sets.sweeps[agent], []).append(agent)
+    sign = 1 if env == ALL else sets.scales[env].sign
+    statistics = ["mean", "iqm"] if env == ALL else ["mean"]
+    winners = {}
+    for agents, statistic in itertools.product(agents_by_sweep.values(), statistics):
+        merits = {agent: sign * float(ACROSS_ENVS[statistic](sets.scores_of(env, agent))) for agent in agents}
+        best = max(merits.values())
+        for agent in agents:
+            if len(agents) > 1 and merits[agent] == best:
+                winners[agent] = notes.best_of_sweep(len(agents))
+    return winners
 
 
 def comparison_table(sets: ScoreSets, interval: str, baseline: str | None) -> pd.DataFrame:
     """Each agent against the baseline, or every pair if there is none: on each env, and then across envs."""
     rows: list[ComparisonRow] = []
-    for env, by_agent in sets.by_env.items():
-        scores = {agent: [values] for agent, values in by_agent.items() if len(values)}
-        rows += _comparisons(sets, env, scores, interval, baseline)
-    rows += _comparisons(sets, ALL, sets.across_envs(), interval, baseline)
+    for env in [*sets.by_env, ALL]:
+        rows += _comparisons(sets, env, interval, baseline)
     table = pd.DataFrame(rows, columns=ComparisonRow._fields)
     for family in (holm_family(table, across_envs=True), holm_family(table, across_envs=False)):
         table.loc[family, "p_adjusted"] = holm(table.loc[family, "p_value"].to_numpy(float))
@@ -122,17 +155,18 @@ def _pairs(agents: Collection[str], baseline: str | None) -> list[tuple[str, str
     return [(agent, baseline) for agent in agents if agent != baseline]
 
 
-def _comparisons(
-    sets: ScoreSets, env: str, scores: dict[str, list[np.ndarray]], interval: str, baseline: str | None
-) -> Iterator[ComparisonRow]:
+def _comparisons(sets: ScoreSets, env: str, interval: str, baseline: str | None) -> Iterator[ComparisonRow]:
     """Rows whose `p_adjusted` is yet to be filled in."""
-    for agent, other in _pairs(scores, baseline):
-        gap, p_value = difference(scores[agent], scores[other], interval)
-        probability = improvement(scores[agent], scores[other], interval)
-        count_notes = []
-        for name in (agent, other):
-            if note := sets.count(env, name).note:
-                count_notes.append(f"{name}: {note}")
+    agents = sets.agents_on(env)
+    scores = {agent: sets.scores_of(env, agent) for agent in agents}
+    merits = {agent: sets.merits_of(env, agent) for agent in agents}
+    scales = sets.scales_of(env)
+    winners = sweep_winners(sets, env)
+    remarks = {agent: [sets.count(env, agent).remark, winners.get(agent)] for agent in agents}
+    for agent, other in _pairs(agents, baseline):
+        gap, p_value = difference(scores[agent], scores[other], interval, scales)
+        probability = improvement(merits[agent], merits[other], interval)
+        agent_notes = [f"{name}: {remark}" for name in (agent, other) for remark in remarks[name] if remark]
         yield ComparisonRow(
             env=env,
             agent=agent,
@@ -145,7 +179,7 @@ def _comparisons(
             p_adjusted=np.nan,
             p_improvement_low=probability.low,
             p_improvement_high=probability.high,
-            note=_join_notes(*count_notes, gap.note),
+            note=join_notes(*agent_notes, gap.note),
         )
 
 
@@ -167,11 +201,11 @@ def threshold_table(scores: pd.DataFrame) -> pd.DataFrame:
         reached = int(runs["reached"].sum())
         diverged = int((runs["status"] == Status.DIVERGED).sum())
         median_steps = median_time(*threshold_times(runs, "steps"))
-        notes = []
+        remarks = []
         if diverged:
-            notes.append(f"{diverged} diverged")
+            remarks.append(f"{diverged} diverged")
         if np.isnan(median_steps):
-            notes.append("fewer than half got there")
+            remarks.append("fewer than half got there")
         row = ThresholdRow(
             env=env,
             agent=agent,
@@ -180,8 +214,9 @@ def threshold_table(scores: pd.DataFrame) -> pd.DataFrame:
             censored=len(runs) - reached,
             median_steps=median_steps,
             median_seconds=median_time(*threshold_times(runs, "seconds")),
-            note=_join_notes(*notes),
+            note=join_notes(*remarks),
             diverged=diverged,
+            still_there=int(runs["still_there"].sum()),
         )
         rows.append(row)
     return pd.DataFrame(rows, columns=ThresholdRow._fields)
