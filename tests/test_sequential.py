@@ -113,6 +113,19 @@ def test_the_favoured_agent_has_at_least_the_error_of_one_failed_run(sign, scale
     assert judge(leader, other, 1, Scale(scale.lower_is_better)).verdict == Verdict.BETTER
 
 
+def test_the_guard_counts_one_failure_more_than_were_seen():
+    leader, other = [0.0, 3.0, *[10.0] * 18], scores_with(7, 0.2, 20)
+    mean = np.mean(leader)
+    pair = judge(leader, other, 3, FLOORED)
+    assert (pair.low, pair.high) == welch(scores_with(mean, 3**0.5 * mean / 20**0.5, 20), other, LEVELS[3])
+
+
+def test_the_guard_holds_equivalence_back_too():
+    a, b = scores_with(10, 0.1, 10), scores_with(10.1, 0.1, 10)
+    assert judge(a, b, 1, margin=1).verdict == Verdict.EQUIVALENT
+    assert judge(a, b, 1, FLOORED, margin=1).verdict == Verdict.UNDECIDED
+
+
 def test_the_last_look_has_no_guard():
     a, b = scores_with(10, 0.1, 30), scores_with(9.9, 0.1, 30)
     pair = judge(a, b, LAST, FLOORED)

@@ -58,20 +58,27 @@ class _Sample:
     n: int
     mean: float
     standard_error: float
+    # About the standard error that failures alone would give, had one more run failed. 0 if there is no floor.
+    guard: float
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> "_Sample":
-        values = scores.tolist()
+    def of(cls, scores: np.ndarray, floor: float | None) -> "_Sample":
+        values = scores.tolist()  # NumPy is slower on so few.
         n = len(values)
         if min(values) == max(values):  # Rounding would give equal scores a little spread.
-            return cls(n, float(values[0]), 0.0)
-        mean = math.fsum(values) / n
-        variance = math.fsum((value - mean) ** 2 for value in values) / (n - 1)
-        return cls(n, mean, math.sqrt(variance / n))
+            mean, variance = float(values[0]), 0.0
+        else:
+            mean = math.fsum(values) / n
+            variance = math.fsum((value - mean) ** 2 for value in values) / (n - 1)
+        guard = 0.0
+        if floor is not None:
+            # A run counts as failed if it is nearer to the floor than to the mean.
+            failures = sum(abs(value - floor) < abs(value - mean) for value in values)
+            guard = math.sqrt(failures + 1) * abs(mean - floor) / n
+        return cls(n, mean, math.sqrt(variance / n), guard)
 
-    def guarded(self, floor: float) -> "_Sample":
-        """With at least the standard error that one failed run would give."""
-        return _Sample(self.n, self.mean, max(self.standard_error, abs(self.mean - floor) / self.n))
+    def guarded(self) -> "_Sample":
+        return _Sample(self.n, self.mean, max(self.standard_error, self.guard), self.guard)
 
 
 def judge_look(
@@ -92,7 +99,7 @@ def judge_look(
     n = looks[index]
     level = _nominal_levels(tuple(looks), alpha)[index]
     look = _Look(n, level, index == len(looks) - 1, scale, margin)
-    samples = {agent: _Sample.of(values[:n]) for agent, values in scores.items() if len(values[:n]) >= 2}
+    samples = {agent: _Sample.of(values[:n], scale.floor) for agent, values in scores.items() if len(values[:n]) >= 2}
     judged = []
     for pair in pairs:
         if pair.env != env or pair.verdict != Verdict.UNDECIDED:
@@ -130,15 +137,14 @@ class _Look:
 
     def _half_width(self, agent: _Sample, other: _Sample) -> float:
         plain = _welch_half_width(agent, other, self.level)
-        floor = self.scale.floor
-        if self.is_last or floor is None:
+        if self.is_last:
             return plain
         # An agent may lead only because it has not shown its rare failures yet.
         lead = self.scale.sign * (agent.mean - other.mean)
         if lead >= 0:
-            agent = agent.guarded(floor)
+            agent = agent.guarded()
         if lead <= 0:
-            other = other.guarded(floor)
+            other = other.guarded()
         # A larger standard error can raise the degrees of freedom by enough to narrow the interval.
         return max(plain, _welch_half_width(agent, other, self.level))
 
