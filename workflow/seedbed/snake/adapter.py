@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -14,6 +15,13 @@ from snakemake.common.configfile import load_configfile
 from snakemake.logging import logger
 from snakemake.settings.enums import Quietness
 from snakemake.utils import update_config
+from snakemake_interface_common.exceptions import WorkflowError
+from snakemake_interface_logger_plugins.common import LogEvent
+
+from seedbed.errors import UserError
+
+# The `event` of the log record that comes ahead of a skipped job's usual ones. It has `jobid` and `output`.
+JOB_SKIPPED = "job_skipped"
 
 
 @dataclass(frozen=True)
@@ -212,6 +220,36 @@ class Snakemake:
 
         workflow.execute = execute_and_finish
 
+    def skip_idle_jobs(self, is_idle: Callable[[str], bool]) -> None:
+        """Has a real command finish the jobs that have no work by itself, with no process and no submission.
+
+        `is_idle` gets the output of each job that has just one, once, when the job's inputs are ready. If it says
+        True, that output is written empty. Call this while the Snakefile is being parsed.
+        """
+        workflow = self._workflow
+        execute = workflow.execute
+        # Importing it first would meet a cycle among Snakemake's modules.
+        workflow_module: Any = sys.modules[type(workflow).__module__]
+
+        def execute_and_skip(*args: Any, **kwargs: Any) -> Any:
+            make_scheduler = workflow_module.JobScheduler
+
+            def make_skipping_scheduler(*args: Any, **kwargs: Any) -> Any:
+                scheduler = make_scheduler(*args, **kwargs)
+                # With `--immediate-submit`, a job counts as ready before its inputs exist.
+                if self.runs_jobs and not workflow.remote_execution_settings.immediate_submit:
+                    scheduler.job_selector = _SkippingSelector(scheduler, is_idle)
+                return scheduler
+
+            # `execute` makes its scheduler and starts it, with no hook in between that is always called.
+            workflow_module.JobScheduler = make_skipping_scheduler
+            try:
+                return execute(*args, **kwargs)
+            finally:
+                workflow_module.JobScheduler = make_scheduler
+
+        workflow.execute = execute_and_skip
+
     def _outcome(self, succeeded: bool) -> Outcome:
         scheduler = self._workflow.scheduler
         return Outcome(
@@ -239,6 +277,61 @@ class Snakemake:
             yield
         finally:
             signal.signal(signal.SIGINT, previous)
+
+
+class _SkippingSelector:
+    """Finishes the idle ones among the ready jobs, before the scheduler's own selector weighs cores and rates."""
+
+    def __init__(self, scheduler: Any, is_idle: Callable[[str], bool]) -> None:
+        self._scheduler = scheduler
+        self._workflow = scheduler.workflow
+        self._select = scheduler.job_selector
+        self._is_idle = is_idle
+        self._asked: set[Any] = set()
+
+    def __call__(self, ready: set[Any]) -> Any:
+        new = ready - self._asked
+        self._asked |= new
+        idle = [job for job in new if self._has_no_work(job)]
+        if not idle:
+            return self._select(ready)
+        self._workflow.async_run(self._skip(idle))
+        # Other jobs are ready now. The scheduler's next turn sees them, and selects from them all.
+        self._scheduler._open_jobs.release()
+        return []
+
+    def _has_no_work(self, job: Any) -> bool:
+        if job.is_group() or len(job.output) != 1:
+            return False
+        try:
+            return self._is_idle(str(job.output[0]))
+        except (OSError, UserError):  # The job meets that too, and says so. Here it would cancel every other job.
+            return False
+
+    async def _skip(self, jobs: list[Any]) -> None:
+        dag = self._workflow.dag
+        for job in sorted(jobs, key=dag.jobid):
+            try:
+                await job.prepare()
+                job.register()
+                Path(job.output[0]).write_bytes(b"")
+                await job.postprocess()
+            except (OSError, WorkflowError):  # It stays ready, and so runs as any other job.
+                continue
+            self._scheduler.finished_jobs += 1
+            self._log(job)
+            dag.register_running({job})
+            await dag.finish(job)
+
+    def _log(self, job: Any) -> None:
+        """Says why nothing ran, and then what loggers expect of every job."""
+        skipped = {"event": JOB_SKIPPED, "jobid": job.jobid, "output": str(job.output[0])}
+        logger.info(f"Job {job.jobid} has no work, so it is finished without being run.", extra=skipped)
+        job.log_info()
+        if self._scheduler.print_progress:
+            finished = {"event": LogEvent.JOB_FINISHED, "job_id": job.jobid}
+            logger.info(f"Finished jobid: {job.jobid} (Rule: {job.rule.name})", extra=finished)
+            self._scheduler.progress()
 
 
 def _outputs_of(jobs: Iterable[Any]) -> frozenset[str]:

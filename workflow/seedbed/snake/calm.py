@@ -11,6 +11,7 @@ from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
 from seedbed.bundle import bundled
+from seedbed.snake.adapter import JOB_SKIPPED
 from seedbed.status import Status
 from seedbed.terminal.cluster_logs import news_in
 from seedbed.terminal.heartbeat import Heartbeat
@@ -57,6 +58,7 @@ class CalmHandler(LogHandlerBase):
         self._logs: dict[int, Path] = {}
         # Snakemake's messages on these are passed on.
         self._users_jobs: set[int] = set()
+        self._skipped_jobs: set[int] = set()
         self._cluster_errors: set[str] = set()
 
     def close_view(self) -> None:
@@ -74,6 +76,8 @@ class CalmHandler(LogHandlerBase):
         event = getattr(record, "event", None)
         if event == LogEvent.RUN_INFO:
             self._open_view()
+        elif event == JOB_SKIPPED:
+            self._on_skip(record)
         elif event == LogEvent.JOB_INFO:
             self._on_start(record)
         elif event == LogEvent.JOB_FINISHED:
@@ -99,10 +103,18 @@ class CalmHandler(LogHandlerBase):
             except OSError:
                 pass  # Some containers have no pseudo-terminals.
         if total := self._tracker.total:
-            say(f"Training {total:,} runs." if total > 1 else "Training 1 run.")
+            up_to = "up to " if self._tracker.may_skip_runs else ""
+            say(f"Training {up_to}{total:,} runs." if total > 1 else f"Training {up_to}1 run.")
         self._view = Heartbeat(self._tracker.look)
 
+    def _on_skip(self, record: Any) -> None:
+        self._skipped_jobs.add(record.jobid)
+        if task := self._task(record.output):
+            self._tracker.skip(task)
+
     def _on_start(self, record: Any) -> None:
+        if record.jobid in self._skipped_jobs:
+            return
         task = self._task(record.output[0]) if record.output else None
         if task is not None:
             self._logs[record.jobid] = Path(record.log[0])

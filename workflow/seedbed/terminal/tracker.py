@@ -59,6 +59,8 @@ class Overview:
     seconds_left: float | None
     # By Snakemake's ids.
     jobs: dict[int, ActiveJob]
+    # Whether a decision may yet leave out some of the runs that `total` and `seconds_left` count.
+    may_skip_runs: bool = False
 
 
 @dataclass
@@ -78,7 +80,9 @@ class Tracker:
         self._clock = clock
         self._started = clock()
         self._lock = threading.Lock()
+        tasks = list(tasks)
         self._waiting = Counter(task.group for task in tasks if task.group)
+        self._waiting_slots = sum(_is_slot(task) for task in tasks)
         self.total = self._waiting.total()
         self._ended = 0
         self._failed: set[int] = set()
@@ -86,14 +90,32 @@ class Tracker:
         self._run_seconds: dict[tuple[str, str], _Mean] = {}
         self._runs_at_a_time: deque[int] = deque(maxlen=_LOOKS_REMEMBERED)
 
+    @property
+    def may_skip_runs(self) -> bool:
+        """Whether some runs still to come are slots, which a decision may leave empty."""
+        return self._waiting_slots > 0
+
+    def skip(self, task: Task) -> None:
+        """Notes that a job had no work. It counts as if it had never been planned."""
+        with self._lock:
+            if task.group:
+                self._stop_waiting_for(task)
+                self.total -= 1
+
     def start(self, job_id: int, task: Task, is_local: bool) -> None:
         """Notes a job's start, or its submission. A job that has failed may start again."""
         with self._lock:
             if job_id in self._failed:
                 self._failed.remove(job_id)
             elif task.group and job_id not in self._active:
-                self._waiting[task.group] -= 1
+                self._stop_waiting_for(task)
             self._active[job_id] = ActiveJob(task, is_local, self._clock())
+
+    def _stop_waiting_for(self, task: Task) -> None:
+        assert task.group is not None
+        self._waiting[task.group] -= 1
+        if _is_slot(task):
+            self._waiting_slots -= 1
 
     def end(self, job_id: int, succeeded: bool) -> ActiveJob | None:
         """Notes a job's end, and gives the job with its run's last state."""
@@ -129,6 +151,7 @@ class Tracker:
                 seconds=self._clock() - self._started,
                 seconds_left=self._seconds_left(runs),
                 jobs={job_id: replace(job) for job_id, job in self._active.items()},
+                may_skip_runs=self.may_skip_runs,
             )
 
     def _look_at(self, job: ActiveJob) -> None:
@@ -168,3 +191,7 @@ class Tracker:
         work = sum(lefts) + sum(count * seconds.get(group, usual) for group, count in waiting.items())
         longest = max([*lefts, *(seconds.get(group, usual) for group in waiting)])
         return max(work / at_a_time, longest)
+
+
+def _is_slot(task: Task) -> bool:
+    return task.link is not None

@@ -45,7 +45,8 @@ def frame(overview: Overview, width: int, height: int) -> RenderableType:
 
 
 def _runs_done(overview: Overview) -> str:
-    text = f"{overview.ended:,} of {overview.total:,} runs done"
+    up_to = "up to " if overview.may_skip_runs else ""
+    text = f"{overview.ended:,} of {up_to}{overview.total:,} runs done"
     if overview.failed:
         text += f", {overview.failed:,} failed"
     return text
@@ -54,7 +55,8 @@ def _runs_done(overview: Overview) -> str:
 def _times(overview: Overview) -> str:
     text = f"{int(100 * overview.share)}% after {duration(overview.seconds)}"
     if overview.seconds_left is not None:
-        text += f", about {duration(overview.seconds_left)} left"
+        qualifier = "up to" if overview.may_skip_runs else "about"
+        text += f", {qualifier} {duration(overview.seconds_left)} left"
     return text
 
 
