@@ -18,6 +18,7 @@ ALL = (
     "scale",
     "snapshots",
     "interval_coverage",
+    "decide",
     "chaos",
 )
 

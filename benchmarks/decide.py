@@ -1,0 +1,156 @@
+"""How often `decide` is wrong and how many seeds it takes, beside a plain test at every look, and at the last alone."""
+
+import argparse
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
+from scipy import stats
+
+from common import print_header, print_row
+from seedbed.analysis.decisions import PairDecision, Verdict
+from seedbed.analysis.sequential import judge_look
+from seedbed.metrics import Scale
+
+LOOKS = (5, 10, 15, 20, 25, 30)
+ALPHA = 0.05
+FLOORED = Scale(low=0.0)
+CLAIMS = (Verdict.BETTER, Verdict.WORSE)
+
+
+@dataclass(frozen=True)
+class Agent:
+    """Scores with this overall mean. A failed run scores 0, and the others are normal."""
+
+    mean: float = 0.6
+    sd: float = 0.15
+    failures: float = 0.0
+
+    def draw(self, generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        scores = generator.normal(self.mean / (1 - self.failures), self.sd, shape)
+        return np.where(generator.random(shape) < self.failures, 0.0, scores)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A trial counts if any pair on any env ends with one of the `counted` verdicts."""
+
+    name: str
+    agents: tuple[Agent, ...]
+    counted: tuple[Verdict, ...] = CLAIMS
+    envs: int = 1
+    margin: float | None = None
+    scale: Scale = FLOORED
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(combinations(range(len(self.agents)), 2))
+
+    @property
+    def alpha(self) -> float:
+        """One pair's share."""
+        return ALPHA / (len(self.pairs) * self.envs)
+
+
+def false_equivalence(name: str, first: Agent, second: Agent) -> Case:
+    """The margin is the true gap."""
+    return Case(name, (first, second), (Verdict.EQUIVALENT,), margin=abs(first.mean - second.mean))
+
+
+# A small spread is the hard case: a few seeds without a failure then look like a clear lead.
+STEADY = Agent(sd=0.04)
+FLAKY = Agent(sd=0.04, failures=0.15)
+
+FALSE_CLAIMS = (
+    Case("2 equal agents", (Agent(),) * 2),
+    Case("5 equal agents", (Agent(),) * 5),
+    Case("2 equal agents on 3 envs", (Agent(),) * 2, envs=3),
+    Case("5 equal agents on 3 envs", (Agent(),) * 5, envs=3),
+    Case("Equal means, one agent fails 15% of runs", (STEADY, FLAKY)),
+    Case("… with no floor", (STEADY, FLAKY), scale=Scale()),
+    Case("… with an SD of 0.15", (Agent(), Agent(failures=0.15))),
+    Case("Equal means, one agent fails 5% of runs", (STEADY, replace(FLAKY, failures=0.05))),
+    false_equivalence("`equivalent`, at a gap of 1 SD", Agent(0.75), Agent()),
+    false_equivalence("`equivalent`, where 15% of failed runs make the gap", STEADY, replace(FLAKY, mean=0.51)),
+    false_equivalence("… and that agent leads without them", replace(STEADY, mean=0.57), replace(FLAKY, mean=0.51)),
+    false_equivalence("… and it trails a noisy agent without them", Agent(0.66, 0.1), replace(FLAKY, mean=0.51)),
+    false_equivalence("`equivalent`, where 5% of failed runs make the gap", STEADY, Agent(0.57, STEADY.sd, 0.05)),
+)
+TRUE_CLAIMS = (
+    Case("Gap of 1 SD", (Agent(0.75), Agent()), (Verdict.BETTER,)),
+    Case("Gap of 2 SD", (Agent(0.9), Agent()), (Verdict.BETTER,)),
+    Case("Equal agents, margin of 1 SD", (Agent(),) * 2, (Verdict.EQUIVALENT,), margin=0.15),
+)
+
+
+@dataclass(frozen=True)
+class Endings:
+    """Of each pair, with shape (trials, envs, pairs): whether its verdict is a counted one, and its seeds."""
+
+    counted: np.ndarray
+    seeds: np.ndarray
+
+    @classmethod
+    def empty(cls, case: Case, trials: int) -> "Endings":
+        shape = (trials, case.envs, len(case.pairs))
+        return cls(np.zeros(shape, dtype=bool), np.zeros(shape, dtype=int))
+
+    @property
+    def rate(self) -> float:
+        return float(self.counted.any(axis=(1, 2)).mean())
+
+
+def decide(case: Case, scores: np.ndarray) -> Endings:
+    """`scores` has the shape (agents, trials, envs, seeds)."""
+    trials = scores.shape[1]
+    endings = Endings.empty(case, trials)
+    fresh = [PairDecision("env", str(a), str(b), Verdict.UNDECIDED, 0, None, None, None) for a, b in case.pairs]
+    for trial, env in np.ndindex(trials, case.envs):
+        by_agent = {str(agent): values for agent, values in enumerate(scores[:, trial, env])}
+        pairs = fresh
+        for index in range(len(LOOKS)):
+            pairs = judge_look("env", pairs, by_agent, LOOKS, index, case.alpha, case.scale, case.margin)
+            if all(pair.verdict != Verdict.UNDECIDED for pair in pairs):
+                break
+        endings.counted[trial, env] = [pair.verdict in case.counted for pair in pairs]
+        endings.seeds[trial, env] = [pair.n for pair in pairs]
+    return endings
+
+
+def plain_test(case: Case, scores: np.ndarray, looks: tuple[int, ...]) -> Endings:
+    """SciPy's Welch interval at the pair's whole share of alpha, until it gives a verdict."""
+    endings = Endings.empty(case, scores.shape[1])
+    for place, (agent, other) in enumerate(case.pairs):
+        verdicts = np.full(scores.shape[1:3], Verdict.UNDECIDED, dtype=object)
+        for n in looks:
+            test = stats.ttest_ind(scores[agent, ..., :n], scores[other, ..., :n], axis=-1, equal_var=False)
+            low, high = test.confidence_interval(1 - case.alpha)
+            is_open = verdicts == Verdict.UNDECIDED
+            endings.seeds[is_open, place] = n
+            verdicts[is_open & (low > 0)] = Verdict.BETTER
+            verdicts[is_open & (high < 0)] = Verdict.WORSE
+            if case.margin is not None:
+                verdicts[is_open & (low >= -case.margin) & (high <= case.margin)] = Verdict.EQUIVALENT
+        endings.counted[..., place] = np.isin(verdicts, case.counted)
+    return endings
+
+
+def print_table(title: str, cases: tuple[Case, ...], trials: int, cell: Callable[[Endings], str]) -> None:
+    print_header(title, "`decide`", "Plain test at each look", "Always 30 seeds")
+    for case in cases:
+        generator = np.random.default_rng(0)
+        scores = np.array([agent.draw(generator, (trials, case.envs, LOOKS[-1])) for agent in case.agents])
+        methods = [decide(case, scores), plain_test(case, scores, LOOKS), plain_test(case, scores, LOOKS[-1:])]
+        print_row(case.name, *map(cell, methods))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=20_000)
+    trials = parser.parse_args().trials
+    print_table("False claims", FALSE_CLAIMS, trials, lambda endings: f"{endings.rate:.1%}")
+    print_table("Found, and mean seeds", TRUE_CLAIMS, trials, lambda each: f"{each.rate:.1%}, {each.seeds.mean():.1f}")
