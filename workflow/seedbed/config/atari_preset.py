@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from seedbed.config.agents import AgentSettings
 from seedbed.config.algorithms import base_algo
 from seedbed.config.atari_games import atari_game
 from seedbed.config.atari_wrappers import ATARI_WRAPPER, effects
-from seedbed.config.models import AgentSettings, Env
+from seedbed.config.envs import Env
 from seedbed.config.spec import Call, split_call
 from seedbed.config.validation import ConfigError
 

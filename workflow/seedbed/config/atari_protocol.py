@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from seedbed.config.atari_games import atari_game
 from seedbed.config.atari_wrappers import effects
-from seedbed.config.models import Env
+from seedbed.config.envs import Env
 from seedbed.config.spec import RunSpec
 
 

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.config import atari_preset
+from seedbed.config.agents import Agent, AgentSettings
 from seedbed.config.atari_protocol import atari_warnings
+from seedbed.config.envs import Env
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
-from seedbed.config.models import Agent, AgentSettings, Config, Env, Game, Role
+from seedbed.config.models import Config, Game, Role
 from seedbed.config.sections import MAX_RUNS, Budget
 from seedbed.config.spec import RunSpec
 from seedbed.config.validation import ConfigError, check_names, validate

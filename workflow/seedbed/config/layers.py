@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from seedbed.config import atari_preset
+from seedbed.config.agents import AgentSettings
 from seedbed.config.algorithms import canonical_algo, check_param
 from seedbed.config.defaults import without_defaults
-from seedbed.config.models import AgentSettings, Env
+from seedbed.config.envs import Env
 from seedbed.config.spec import RunSpec
 from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo import ZooEntry, follow_gamma, sampling_warnings, zoo_entry

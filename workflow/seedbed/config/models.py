@@ -1,18 +1,16 @@
 """The config's keys. The JSON schema and the reference page are generated from these models."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from seedbed.config.metrics import Bounds, Decide, MetricOrTag
+from seedbed.config.agents import Agent, AgentSettings
+from seedbed.config.envs import Env
+from seedbed.config.metrics import Decide, MetricOrTag
 from seedbed.config.sections import (
     Budget,
-    Calls,
     Count,
-    ImportPath,
-    Number,
-    Positive,
+    OwnCode,
     Section,
     Seeds,
     Share,
@@ -20,205 +18,6 @@ from seedbed.config.sections import (
     Texts,
     as_list,
 )
-
-
-class Threshold(Section):
-    """What counts as solving an env. A plain number stands for `{value: number}`."""
-
-    tag: Text = "eval/mean_reward"
-    """The logged series to watch; `eval/KEY` for an info key, such as a win rate."""
-    value: Number
-    """The value to reach."""
-    below: bool = False
-    """Whether lower is better."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_number(cls, data: Any) -> Any:
-        return data if isinstance(data, dict | Threshold) else {"value": data}
-
-
-# The validator changes nothing. It tells the JSON schema that a plain number is allowed.
-ThresholdOrNumber = Annotated[Threshold, BeforeValidator(lambda value: value, json_schema_input_type=Threshold | float)]
-
-
-class EnvTest(Section):
-    """One more evaluation of every run on an env. It trains nothing."""
-
-    kwargs: dict[str, Any] = {}
-    """Replaces these arguments of the env."""
-    episodes: Count | None = None
-    """Default: `evaluation.final_episodes`."""
-    model: Literal["final", "best"] = "final"
-    """Which of the run's models plays."""
-    deterministic: bool | None = None
-    """Default: `evaluation.deterministic`."""
-
-
-def _score_range(bounds: list[float]) -> list[float]:
-    if len(bounds) != 2 or bounds[0] >= bounds[1]:
-        raise ValueError("must be two numbers, the lower first, such as [0, 500]")
-    return bounds
-
-
-class OwnCode(Section):
-    """Keys that say when a change to the user's code or data makes a new run."""
-
-    depends_on: Texts = []
-    """Files or folders whose content decides training, such as data that your env reads."""
-    code_version: Text | None = None
-    """A label that stands in for the hash of your code, so that edits train nothing until you change it."""
-
-
-class Env(OwnCode, Budget):
-    """An entry of `envs`."""
-
-    id: Text | None = None
-    """The Gymnasium id. Default: the entry's name."""
-    entry_point: ImportPath | None = None
-    """Your own env class or function, in place of `id`."""
-    preset: Literal["atari"] | None = None
-    """`atari` gives each agent the usual preprocessing, policy and evaluation, and the env its `score_range`."""
-    kwargs: dict[str, Any] = {}
-    """Arguments of the env."""
-    wrappers: Calls = []
-    """Gymnasium wrappers that are part of the task: returns are measured outside them."""
-    own_process: bool = False
-    """Gives each copy of the env a process of its own, for a simulator that has one world a process."""
-    score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
-    """The scores that map to 0 and 1 in statistics across envs. It is only a scale."""
-    bounds: Bounds | None = None
-    """What a return cannot pass, such as `[0, 500]` or `[null, 0]`. Intervals and bands stay inside."""
-    score: MetricOrTag | None = None
-    """The headline metric on this env; see Metric. Default: the top level's."""
-    margin: Positive | None = None
-    """The `margin` of `decide` on this env."""
-    info: dict[str, Literal["sum", "mean", "last", "min", "max", "ignore"]] = {}
-    """How each `info` key (globs allowed) is reduced per episode."""
-    threshold: ThresholdOrNumber | None = None
-    """See Threshold."""
-    tests: dict[str, EnvTest] = {}
-    """See EnvTest."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _margin_as_at_the_top(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or "decide" not in data:
-            return data
-        if not isinstance(data["decide"], dict) or set(data["decide"]) != {"margin"}:
-            raise ValueError("`decide` goes at the top level. An env takes only its `margin`")
-        return {key: value for key, value in data.items() if key != "decide"} | data["decide"]
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.id and self.entry_point:
-            raise ValueError("has both id and entry_point. Keep one")
-        return self
-
-
-class Noise(Section):
-    """Action noise for DDPG, TD3, SAC and their kin."""
-
-    type: Literal["normal", "ornstein-uhlenbeck"] = "normal"
-    """The kind of noise."""
-    std: Positive = 0.1
-    """Its standard deviation, on actions scaled to -1..1."""
-
-
-class Normalize(Section):
-    """The arguments of SB3's `VecNormalize`. `normalize: true` takes these defaults."""
-
-    norm_obs: bool = True
-    """Normalises observations."""
-    norm_reward: bool = True
-    """Normalises the rewards that the agent learns from; logged returns stay raw."""
-    clip_obs: Positive = 10.0
-    """Largest normalised observation."""
-    clip_reward: Positive = 10.0
-    """Largest normalised reward."""
-    gamma: Share = 0.99
-    """Discount of the running return."""
-    epsilon: Positive = 1e-8
-    """Keeps the division safe."""
-    norm_obs_keys: list[str] | None = None
-    """Keys of a dict observation to normalise. Default: all."""
-
-
-def _normalize(value: Any) -> Any:
-    if not isinstance(value, bool | dict | Normalize | None):
-        raise ValueError(f"must be true, false or VecNormalize's arguments, not {value!r}")
-    if value is True:
-        return {}
-    if value is False:
-        return None
-    return value
-
-
-def _device(device: str) -> str:
-    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", device.lower()):
-        raise ValueError(f"must be cpu, cuda, cuda:N or mps, not {device!r}: the device is part of what a run is")
-    return device.lower()
-
-
-class AgentSettings(OwnCode, Budget):
-    """The keys of an agent. Each may also stand under `per_env` and in `sweep`."""
-
-    algo: Text | None = None
-    """An SB3 or sb3-contrib algorithm (not ARS), or the import path of a subclass. Default: the entry's name."""
-    policy: Text | None = None
-    """An SB3 policy name or an import path. Default: `MlpPolicy`, or `MlpLstmPolicy` for RecurrentPPO."""
-    params: dict[str, Any] = {}
-    """Arguments of the algorithm. `lin_X` falls from X to 0 over the budget."""
-    n_envs: Count = 1
-    """Env copies that collect experience."""
-    vec_env: Literal["dummy", "subprocess"] = "dummy"
-    """Whether the copies share the trainer's process or each have their own."""
-    normalize: Annotated[Normalize | None, BeforeValidator(_normalize, json_schema_input_type=Normalize | bool)] = None
-    """`true`, or see Normalize."""
-    env_kwargs: dict[str, Any] = {}
-    """Arguments of the env for this agent alone, such as the kind of observation."""
-    wrappers: Calls = []
-    """Gymnasium wrappers that are part of the agent: returns are measured inside them."""
-    vec_wrappers: Calls = []
-    """SB3 vector wrappers, applied before `normalize`."""
-    frame_stack: Count = 1
-    """Observations stacked into one."""
-    noise: Noise | None = None
-    """See Noise."""
-    callbacks: Calls = []
-    """SB3 callbacks. Their attributes are checkpointed."""
-    writers: Calls = []
-    """Your own writers of statistics, beside TensorBoard and the live CSV."""
-    required_fields: Texts = []
-    """The live CSV writes no row until one has all these keys."""
-    log_interval: Count | None = None
-    """Rollouts (on-policy) or episodes (off-policy) between logging steps. Default: the algorithm's."""
-    engine: Literal["sb3", "fast"] = "sb3"
-    """`sb3` is bit-identical to plain SB3; `fast` is the same algorithm with less overhead."""
-    device: Annotated[str, AfterValidator(_device)] = "cpu"
-    """`cpu`, `cuda`, `cuda:N` or `mps`."""
-    torch_threads: Count = 1
-    """Threads for the networks. The weights depend on it."""
-    zoo: bool | str = False
-    """`true` takes RL Zoo's tuned settings; a path, a YAML or Python file in its format, or a saved `config.yml`."""
-    zoo_entry: Text | None = None
-    """The entry to take, in place of the env's own."""
-    init_from: Text | None = None
-    """A `model.zip` to start from. It may hold `{seed}`."""
-    resources: dict[str, int | float | str | None] = {}
-    """Snakemake resources of the training job, such as `mem_mb`, `runtime`, `gpu` or `slurm_partition`."""
-
-
-class Agent(AgentSettings):
-    """An entry of `agents`."""
-
-    only: Texts | None = None
-    """The envs that this agent trains on. Default: all."""
-    per_env: dict[str, AgentSettings] = {}
-    """Settings for one env."""
-    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
-    """Dotted keys with lists of values. Each combination becomes an agent."""
-
 
 FigureFormats = Annotated[list[Literal["png", "pdf", "svg"]], Field(min_length=1), BeforeValidator(as_list)]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from seedbed.config import metrics, models, sections
+from seedbed.config import agents, envs, metrics, models, sections
 
 _PAGE_ORDER: list[type[BaseModel]] = [
     models.Config,
@@ -14,13 +14,13 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     sections.Evaluation,
     sections.Checkpoint,
     sections.Stop,
-    models.Env,
-    models.Threshold,
-    models.EnvTest,
-    models.Agent,
-    models.AgentSettings,
-    models.Normalize,
-    models.Noise,
+    envs.Env,
+    envs.Threshold,
+    envs.EnvTest,
+    agents.Agent,
+    agents.AgentSettings,
+    agents.Normalize,
+    agents.Noise,
     metrics.Metric,
     metrics.Decide,
     models.Analysis,

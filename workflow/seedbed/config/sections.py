@@ -160,3 +160,12 @@ class Budget(Section):
     """See Checkpoint."""
     stop: Stop = Stop()
     """See Stop."""
+
+
+class OwnCode(Section):
+    """Keys that say when a change to the user's code or data makes a new run."""
+
+    depends_on: Texts = []
+    """Files or folders whose content decides training, such as data that your env reads."""
+    code_version: Text | None = None
+    """A label that stands in for the hash of your code, so that edits train nothing until you change it."""

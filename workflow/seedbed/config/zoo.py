@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from seedbed.config.agents import AgentSettings
 from seedbed.config.algorithms import base_algo
 from seedbed.config.atari_games import atari_game
-from seedbed.config.models import AgentSettings, Env
+from seedbed.config.envs import Env
 from seedbed.config.validation import ConfigError
 from seedbed.config.zoo_files import SAVED, Form, read_zoo_file
 from seedbed.errors import suggest

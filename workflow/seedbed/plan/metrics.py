@@ -1,7 +1,8 @@
 """How `score`, `metrics` and `tests` enter the plan: each is resolved for each env."""
 
 from seedbed.config import metrics as keys
-from seedbed.config.models import Config, Env
+from seedbed.config.envs import Env
+from seedbed.config.models import Config
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
 from seedbed.metrics import SUCCESS_TAGS, Measure, Metric, Scale

@@ -6,8 +6,8 @@ from functools import cached_property
 import seedbed
 from seedbed.analysis.study import AnalysisSettings, EnvSettings, Study, SweepPoint
 from seedbed.config.atari_protocol import atari_protocol
+from seedbed.config.envs import Env
 from seedbed.config.experiment import Experiment, errors_in, swept_text
-from seedbed.config.models import Env
 from seedbed.config.resolved import resolved_yaml
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest

@@ -1,0 +1,103 @@
+"""The keys of an entry of `envs`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from seedbed.config.metrics import Bounds, MetricOrTag
+from seedbed.config.sections import (
+    Budget,
+    Calls,
+    Count,
+    ImportPath,
+    Number,
+    OwnCode,
+    Positive,
+    Section,
+    Text,
+)
+
+
+class Threshold(Section):
+    """What counts as solving an env. A plain number stands for `{value: number}`."""
+
+    tag: Text = "eval/mean_reward"
+    """The logged series to watch; `eval/KEY` for an info key, such as a win rate."""
+    value: Number
+    """The value to reach."""
+    below: bool = False
+    """Whether lower is better."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_number(cls, data: Any) -> Any:
+        return data if isinstance(data, dict | Threshold) else {"value": data}
+
+
+# The validator changes nothing. It tells the JSON schema that a plain number is allowed.
+ThresholdOrNumber = Annotated[Threshold, BeforeValidator(lambda value: value, json_schema_input_type=Threshold | float)]
+
+
+class EnvTest(Section):
+    """One more evaluation of every run on an env. It trains nothing."""
+
+    kwargs: dict[str, Any] = {}
+    """Replaces these arguments of the env."""
+    episodes: Count | None = None
+    """Default: `evaluation.final_episodes`."""
+    model: Literal["final", "best"] = "final"
+    """Which of the run's models plays."""
+    deterministic: bool | None = None
+    """Default: `evaluation.deterministic`."""
+
+
+def _score_range(bounds: list[float]) -> list[float]:
+    if len(bounds) != 2 or bounds[0] >= bounds[1]:
+        raise ValueError("must be two numbers, the lower first, such as [0, 500]")
+    return bounds
+
+
+class Env(OwnCode, Budget):
+    """An entry of `envs`."""
+
+    id: Text | None = None
+    """The Gymnasium id. Default: the entry's name."""
+    entry_point: ImportPath | None = None
+    """Your own env class or function, in place of `id`."""
+    preset: Literal["atari"] | None = None
+    """`atari` gives each agent the usual preprocessing, policy and evaluation, and the env its `score_range`."""
+    kwargs: dict[str, Any] = {}
+    """Arguments of the env."""
+    wrappers: Calls = []
+    """Gymnasium wrappers that are part of the task: returns are measured outside them."""
+    own_process: bool = False
+    """Gives each copy of the env a process of its own, for a simulator that has one world a process."""
+    score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
+    """The scores that map to 0 and 1 in statistics across envs. It is only a scale."""
+    bounds: Bounds | None = None
+    """What a return cannot pass, such as `[0, 500]` or `[null, 0]`. Intervals and bands stay inside."""
+    score: MetricOrTag | None = None
+    """The headline metric on this env; see Metric. Default: the top level's."""
+    margin: Positive | None = None
+    """The `margin` of `decide` on this env."""
+    info: dict[str, Literal["sum", "mean", "last", "min", "max", "ignore"]] = {}
+    """How each `info` key (globs allowed) is reduced per episode."""
+    threshold: ThresholdOrNumber | None = None
+    """See Threshold."""
+    tests: dict[str, EnvTest] = {}
+    """See EnvTest."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _margin_as_at_the_top(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or "decide" not in data:
+            return data
+        if not isinstance(data["decide"], dict) or set(data["decide"]) != {"margin"}:
+            raise ValueError("`decide` goes at the top level. An env takes only its `margin`")
+        return {key: value for key, value in data.items() if key != "decide"} | data["decide"]
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.id and self.entry_point:
+            raise ValueError("has both id and entry_point. Keep one")
+        return self
