@@ -58,6 +58,7 @@ class Rules:
                 self._session = Session(snakemake, _warn_about(self._plan))
             snakemake.around_jobs(self._session.running, self._finish)
             snakemake.before_dag(self._look_at_the_results)
+            snakemake.skip_idle_jobs(lambda output: self._graph is not None and self._graph.is_idle(output))
             if snakemake.submits_to_a_cluster:
                 snakemake.lift_limit_on_cores()
         elif snakemake.is_cluster_job:
