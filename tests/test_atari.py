@@ -12,7 +12,7 @@ from seedbed.config.atari_wrappers import ATARI_WRAPPER
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.reporting.prose import methods
+from seedbed.reporting.methods import methods
 from seedbed.training.envs.building import make_env
 
 pytestmark = pytest.mark.skipif(

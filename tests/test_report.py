@@ -2,6 +2,7 @@ import csv
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,12 +19,18 @@ import seedbed
 from event_files import scalar, write
 from helpers import ON_POLICY, TINY, Project, report_on, trained_in
 from seedbed.analysis.bands import Band
+from seedbed.analysis.study import SweepPoint
+from seedbed.names import folder_name
+from seedbed.reporting.answer import answers
+from seedbed.reporting.catalogue import catalogue
 from seedbed.reporting.curve_figures import draw_band
 from seedbed.reporting.palette import Look
-from seedbed.reporting.prose import answers
+from seedbed.reporting.score_figures import scores, scores_on_each_env
+from seedbed.reporting.sweep_figure import score_by_key
 
 ODD = ["<script>", "=1+1", "$x_{$", "50% & more", "a'; b"]
 REWARD = "eval/mean_reward"
+METRICS = {"$x_{$": {"area": True}, "50% & more": {"tag": "cost", "better": "lower"}}
 
 
 def need(program):
@@ -39,7 +46,7 @@ def odd(tmp_path_factory):
     for env in ("e1", "e2"):
         for rank, agent in enumerate(ODD):
             for seed in range(5):
-                tags = [REWARD, *ODD] if env == "e1" else [REWARD]
+                tags = [REWARD, "cost", *ODD] if env == "e1" else [REWARD]
                 write(
                     folder / f"logs/{env}/{agent}/{seed}/1",
                     [scalar(tag, step, step * rank + generator.normal()) for step in range(5) for tag in tags],
@@ -47,6 +54,7 @@ def odd(tmp_path_factory):
     config = {
         "results_dir": str(folder),
         "envs": {env: {"score_range": [0, 16], "threshold": 6} for env in ("e1", "e2")},
+        "metrics": METRICS,
         "imports": [{"path": f"{folder}/logs/{{env}}/{{agent}}/{{seed}}"}],
         "analysis": {"tags": ["*"], "formats": ["svg"], "order": ODD},
     }
@@ -62,7 +70,10 @@ def test_the_report_works_offline_in_a_browser(odd):
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: request.url.startswith(("data:", "blob:")) or requests.append(request.url))
         page.goto((odd / "report.html").as_uri())
-        assert "a'; b has the highest mean normalised score" in page.inner_text("section >> nth=0")
+        assert "a'; b has the highest IQM normalised score" in page.inner_text("section >> nth=0")
+        assert page.locator(".metric summary").all_text_contents() == list(METRICS)
+        assert "<script> has the lowest mean 50% & more" in page.inner_text(".metric >> nth=1")
+        assert page.locator(f"[id='table-metrics/{folder_name('$x_{$')}/scores'] tbody tr").count() == 50
         assert [text.removesuffix(" (n = 5)") for text in page.locator(".legendtext").all_text_contents()] == ODD
         assert {f"e1: {tag}" for tag in ODD} < set(page.locator("#chart-choice option").all_text_contents())
         assert page.locator("#chart .scatterlayer .trace").count() == 15
@@ -89,11 +100,18 @@ def test_names_stay_text_in_figures(odd):
         "improvement",
         "iqm",
         "grid-eval-mean_reward",
+        *(f"{name}-{folder_name('$x_{$')}" for name in ("aggregates", "profiles", "improvement")),
     }
+    cost = folder_name("50% & more")
+    assert "50% & more (lower is better)" in texts(odd / f"plots/e1/scores-{cost}.svg")
+    assert "Lower is better." in " ".join(texts(odd / f"plots/e1/improvement-{cost}.svg"))
+    assert "Normalised $x_{$" in texts(odd / f"plots/all/aggregates-{folder_name('$x_{$')}.svg")
+    assert not list(odd.glob(f"plots/e2/*{cost}*"))
 
 
 def test_names_stay_text_in_latex(odd):
-    shutil.copy(odd / "tables/headline.tex", ".")
+    tables = [odd / "tables/headline.tex", *odd.glob("tables/metrics/*/headline.tex")]
+    Path("headline.tex").write_text("".join(path.read_text() for path in tables))
     Path("paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{headline}\end{document}"
     )
@@ -101,6 +119,7 @@ def test_names_stay_text_in_latex(odd):
     typeset = subprocess.check_output([need("pdftotext"), "-layout", "paper.pdf", "-"], text=True)
     # TeX draws its underscore as a rule, which is no text to pdftotext.
     assert all(name.replace("_", " ") in typeset for name in ODD), typeset
+    assert "Mean 50% & more (lower is better)" in typeset
 
 
 def test_names_are_no_formulas_in_csv_and_come_back_unchanged(odd):
@@ -115,7 +134,7 @@ def test_names_are_no_formulas_in_csv_and_come_back_unchanged(odd):
     assert (
         set(results.curves["tag"])
         == set(results.run_table("e1", "=1+1", name="progress").columns[2:])
-        == {REWARD, *ODD}
+        == {REWARD, "cost", *ODD}
     )
     again, _ = report_on({"imports": [{"scores": str(odd / "tables/scores.csv")}]})
     pd.testing.assert_frame_equal(again.scores.iloc[:, :4], results.scores.iloc[:, :4])
@@ -165,7 +184,10 @@ def test_tests_videos_and_models_train_nothing():
     with av.open(project.results / "videos/swing/ppo.mp4") as video:
         frames = [frame.to_ndarray() for frame in video.decode(video=0)]
     assert len(frames) == 25 and (frames[0] != frames[-1]).any()
-    assert "data:video/mp4" in (project.results / "report.html").read_text()
+    report = (project.results / "report.html").read_text()
+    assert "data:video/mp4" in report and "ppo has a mean generous of" in report
+    assert "is its mean return in the test generous." in report and "the periodic evaluations" in report
+    assert (project.results / "plots/walk/scores-generous.png").exists()
 
     model, env = results.model("swing", "ppo", seed=0)
     assert env.reset().shape == (1, 6) and env.obs_rms.count == pytest.approx(193, abs=0.01)
@@ -182,3 +204,41 @@ def test_the_answer_across_envs_counts_the_runs_that_it_leaves_out():
     _, findings = report_on({"envs": envs, "imports": [{"path": "logs/{env}/{seed}", "agent": "a"}]})
     assert "n = 5 of 6, 1 without a score" in answers(findings)[0][1]
     assert findings.curves["e2"][REWARD]["a"].count_text() == "n = 2 of 3, 1 without this tag"
+
+
+def test_a_diverged_run_is_a_cross_at_the_floor():
+    rows = ["e,a,0,4,", "e,a,1,,diverged", "e,a,2,6,", "e,b,0,1,", "e,b,1,2,"]
+    Path("s.csv").write_text("\n".join(["env,agent,seed,score,status", *rows]))
+    score = {"better": "lower", "bounds": [0, 9]}
+    _, findings = report_on({"score": score, "imports": [{"scores": "s.csv"}]})
+    findings = replace(findings, sweep_points={agent: SweepPoint("x", {"k": agent}) for agent in "ab"})
+    for figure, axis in ((scores(findings, "e"), 0), (score_by_key(findings, "e", "x", "k"), 1)):
+        [axes] = figure.axes
+        assert [line.get_data()[axis].tolist() for line in axes.lines if line.get_marker() == "x"] == [[9]]
+        assert (axes.get_xlabel(), axes.get_ylabel())[axis] == "Final score (lower is better)"
+        assert "counted at the floor" in figure.get_supxlabel().replace("\n", " ")
+
+
+def logs_with_metrics(envs, metrics):
+    for env in range(envs):
+        for agent in "ab":
+            write(f"logs/e{env}/{agent}/1", [scalar(REWARD, 1, env)])
+    config = {"imports": [{"path": "logs/{env}/{agent}"}], "metrics": dict.fromkeys(metrics, REWARD)}
+    return report_on(config)[1]
+
+
+def test_no_two_figures_share_a_file():
+    findings = logs_with_metrics(1, ["end", "a/b", "A-b", "m" * 100])
+    point = SweepPoint("x", {"lr": "1", "lr-End": "2", "k" * 100: "3"})
+    stems = [figure.stem for figure in catalogue(replace(findings, sweep_points={"a": point}))]
+    assert len({stem.casefold() for stem in stems}) == len(stems) == 1 + 5 * 5
+    assert {"e0/scores", "e0/sweep-x-lr-End", "e0/scores-end", "e0/improvement-end"} < set(stems)
+    long_point = replace(point, entry="x" * 100)
+    assert max(len(figure.stem) for figure in catalogue(replace(findings, sweep_points={"a": long_point}))) < 250
+
+
+def test_many_metrics_on_many_envs_get_a_page_each():
+    findings = logs_with_metrics(8, "mnopqrst")
+    assert [figure.stem for figure in catalogue(findings) if figure.metric] == [f"all/scores-{m}" for m in "mnopqrst"]
+    panels = scores_on_each_env(findings.for_metric("m")).axes
+    assert [(axes.get_title(), axes.lines[1].get_xdata()[0]) for axes in panels] == [(f"e{n}", n) for n in range(8)]

@@ -3,11 +3,17 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
 from seedbed.names import folder_name
+from seedbed.reporting.wording import is_final_score, metric_name
+
+# When the metrics beside the score have more envs than this between them, each gets one page for all its envs.
+_MOST_ENVS_OF_METRICS = 60
+# File systems allow 255 bytes, for the suffix too.
+_LONGEST_STEM = 220
 
 
 @dataclass(frozen=True)
@@ -23,56 +29,113 @@ class PlannedFigure:
     drawer: str
     # What that function takes after the findings.
     arguments: tuple[str | int, ...] = ()
+    # The metric that takes the score's place in the findings.
+    metric: str | None = None
 
 
 def catalogue(findings: Findings) -> list[PlannedFigure]:
-    """The figures across envs, and then those of each env and game."""
-    figures = list(_across_envs(findings))
+    """The figures across envs, and then those of each env and game. In each, the other metrics follow the score."""
+    figures = [*_scores_across_envs(findings), *_curves_across_envs(findings)]
     for env in findings.envs:
         figures += _on_env(findings, env)
-    return figures
+    figures += _of_other_metrics(findings)
+    sections = {section: index for index, section in enumerate([ALL, *findings.envs])}
+    return sorted(_with_distinct_stems(figures), key=lambda figure: sections[figure.section])
 
 
-def _across_envs(findings: Findings) -> Iterator[PlannedFigure]:
-    def figure(name: str, title: str, drawer: str, *arguments: str) -> PlannedFigure:
-        return PlannedFigure(ALL, f"{ALL}/{name}", title, drawer, arguments)
+def _figure(section: str, name: str, title: str, drawer: str, *arguments: str | int) -> PlannedFigure:
+    return PlannedFigure(section, f"{folder_name(section)}/{name}", title, drawer, arguments)
 
+
+def _scores_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
     if len(findings.sets.shared_envs) > 1:
-        yield figure("aggregates", "Aggregate scores", "score_figures.aggregates")
-        yield figure("profiles", "Performance profiles", "curve_figures.performance_profile")
+        yield _figure(ALL, "aggregates", "Aggregate scores", "score_figures.aggregates")
+        yield _figure(ALL, "profiles", "Performance profiles", "curve_figures.performance_profile")
         if len(findings.tables.comparisons_on(ALL)):
-            yield figure("improvement", "Probability of improvement", "score_figures.improvement", ALL)
+            yield _figure(ALL, "improvement", "Probability of improvement", "score_figures.improvement", ALL)
+
+
+def _curves_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
     if findings.iqm_curves.bands:
-        yield figure("iqm", "IQM over training", "curve_figures.iqm_curve")
+        yield _figure(ALL, "iqm", "IQM over training", "curve_figures.iqm_curve")
     envs_with_tag = Counter(tag for by_tag in findings.curves.values() for tag in by_tag)
     shared_tags = [tag for tag, count in envs_with_tag.items() if count > 1]
     for tag, name in _file_names(shared_tags).items():
-        yield figure(f"grid-{name}", f"{tag} on each env", "curve_figures.env_grid", tag)
+        yield _figure(ALL, f"grid-{name}", f"{tag} on each env", "curve_figures.env_grid", tag)
 
 
 def _on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
     def figure(name: str, title: str, drawer: str, *arguments: str | int) -> PlannedFigure:
-        return PlannedFigure(env, f"{folder_name(env)}/{name}", title, drawer, (env, *arguments))
+        return _figure(env, name, title, drawer, env, *arguments)
 
     if env in findings.games:
         yield figure("value", "Value and exploitability", "game_figures.value_over_rounds")
         for seed in findings.games[env].rounds["seed"].unique().tolist():
             yield figure(f"cross-play-seed-{seed}", f"Cross-play, seed {seed}", "game_figures.cross_play", seed)
             yield figure(f"mixtures-seed-{seed}", f"Mixtures, seed {seed}", "game_figures.mixture_weights", seed)
-    scored_agents = [agent for agent in findings.agents if findings.sets.has_scores(env, agent)]
-    if scored_agents:
-        yield figure("scores", "Final scores", "score_figures.final_scores")
+    yield from _scores_on_env(findings, env)
     for tag, name in _file_names(findings.curves.get(env, {})).items():
         yield figure(f"curve-{name}", findings.with_reduction(tag, env, tag), "curve_figures.learning_curve", tag)
-    if len(findings.tables.comparisons_on(env)):
-        yield figure("improvement", "Probability of improvement", "score_figures.improvement")
+    yield from _comparisons_on_env(findings, env)
     if len(findings.tables.thresholds_on(env)):
         yield figure("threshold", "Time to threshold", "threshold_figure.time_to_threshold")
-    for entry, key in _swept_keys(findings, scored_agents):
-        name = f"sweep-{folder_name(entry)}-{folder_name(key)}"
-        yield figure(name, f"Score by {key}", "sweep_figure.score_by_key", entry, key)
     if findings.diagnostics.get(env):
         yield figure("diagnostics", "Diagnostics", "curve_figures.diagnostics")
+
+
+def _scores_on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
+    if env not in scored_envs(findings):
+        return
+    if findings.metric is not None:
+        title = "Each run"
+    elif is_final_score(findings, env):
+        title = "Final scores"
+    else:
+        title = f"Scores: {metric_name(findings, env)}"
+    yield _figure(env, "scores", title, "score_figures.scores", env)
+
+
+def _comparisons_on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
+    if len(findings.tables.comparisons_on(env)):
+        yield _figure(env, "improvement", "Probability of improvement", "score_figures.improvement", env)
+    scored_agents = [agent for agent in findings.agents if findings.sets.has_scores(env, agent)]
+    for entry, key in _swept_keys(findings, scored_agents):
+        name = f"sweep-{folder_name(entry)}-{folder_name(key)}"
+        yield _figure(env, name, f"Score by {key}", "sweep_figure.score_by_key", env, entry, key)
+
+
+def _of_other_metrics(findings: Findings) -> Iterator[PlannedFigure]:
+    views = {metric: findings.for_metric(metric) for metric in findings.metrics}
+    are_many = sum(len(scored_envs(view)) for view in views.values()) > _MOST_ENVS_OF_METRICS
+    for metric, name in _file_names(views).items():
+        view = views[metric]
+        envs = scored_envs(view)
+        figures = list(_scores_across_envs(view))
+        if are_many and len(envs) > 1:
+            figures.append(_figure(ALL, "scores", "Each run, on each env", "score_figures.scores_on_each_env"))
+        else:
+            for env in envs:
+                figures += [*_scores_on_env(view, env), *_comparisons_on_env(view, env)]
+        for figure in figures:
+            title = f"{figure.title}: {findings.label(metric)}"
+            yield replace(figure, stem=f"{figure.stem}-{name}", title=title, metric=metric)
+
+
+def scored_envs(findings: Findings) -> list[str]:
+    """The envs on which some run has a value of the present metric."""
+    return [env for env, by_agent in findings.sets.by_env.items() if any(map(len, by_agent.values()))]
+
+
+def _with_distinct_stems(figures: list[PlannedFigure]) -> Iterator[PlannedFigure]:
+    """Joined names can meet, as a sweep of `lr` under the metric `end` meets one of `lr-end`. The first keeps it."""
+    taken = set()
+    for figure in figures:
+        folder, _, name = figure.stem.partition("/")
+        stem = figure.stem
+        if stem.casefold() in taken or len(name) > _LONGEST_STEM:
+            stem = f"{folder}/{name[:_LONGEST_STEM]}+{_short_hash(repr((figure.metric, figure.arguments)))}"
+        taken.add(stem.casefold())
+        yield replace(figure, stem=stem)
 
 
 def _swept_keys(findings: Findings, agents: list[str]) -> list[tuple[str, str]]:
@@ -82,10 +145,14 @@ def _swept_keys(findings: Findings, agents: list[str]) -> list[tuple[str, str]]:
 
 
 def _file_names(tags: Iterable[str]) -> dict[str, str]:
-    """A name for each tag, which differs from the others even on a file system that ignores case."""
+    """A name for each tag or metric, which differs from the others even on a file system that ignores case."""
     names = {tag: folder_name(tag.replace("/", "-")) for tag in tags}
     uses = Counter(name.casefold() for name in names.values())
     for tag, name in names.items():
         if uses[name.casefold()] > 1:
-            names[tag] = f"{name}+{hashlib.sha256(tag.encode()).hexdigest()[:8]}"
+            names[tag] = f"{name}+{_short_hash(tag)}"
     return names
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -8,6 +8,7 @@ from seedbed.analysis.bands import Band, each_band
 from seedbed.analysis.findings import Findings
 from seedbed.records import Record
 from seedbed.reporting.palette import look_of
+from seedbed.reporting.wording import curve_name
 
 # Long curves are thinned to about this many points in all, so that a report stays small enough to mail.
 _POINTS_IN_ALL = 110_000
@@ -47,7 +48,7 @@ def charts(findings: Findings) -> list[Chart]:
     found = []
     for env, by_tag in findings.curves.items():
         for tag, bands in by_tag.items():
-            y_name = findings.with_reduction(findings.label(tag), env, tag)
+            y_name = curve_name(findings, env, tag)
             title = f"{findings.label(env)}: {y_name}"
             traces = [_trace(findings, agent, band, most_points) for agent, band in bands.items()]
             found.append(Chart(title, _plotly_text(y_name), traces))

@@ -10,7 +10,9 @@ from seedbed.analysis.bands import Band
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.intervals import share_above
 from seedbed.analysis.score_sets import ALL
+from seedbed.metrics import RETURN_TAG
 from seedbed.reporting.palette import Look, colour_of, look_of
+from seedbed.reporting.score_figures import floor_caption
 from seedbed.reporting.style import (
     GREY,
     MOST_IN_ONE_PANEL,
@@ -23,6 +25,7 @@ from seedbed.reporting.style import (
     wrapped,
 )
 from seedbed.reporting.typeset import STEPS_AXIS, x_axis_name
+from seedbed.reporting.wording import curve_name, is_lower_better, joined, metric_name, normalised_name, with_direction
 from seedbed.status import Status
 
 # A line of more points than this is rasterised, to keep vector files small.
@@ -66,10 +69,19 @@ def _lone_points(values: np.ndarray) -> np.ndarray:
     return finite & ~previous_finite & ~next_finite
 
 
+def _has_interval_of_ties(band: Band) -> bool:
+    statistics = band.statistics
+    return bool(((statistics["std"] == 0) & (statistics["high"] > statistics["low"])).any())
+
+
 def _caption(findings: Findings, bands: list[Band], shaded: bool = True) -> str:
     sentences = ["Line: mean over n runs."]
     if shaded:
         sentences.append(f"Band: {interval_name(findings)}.")
+        if findings.analysis.interval != "bounded" and any(map(_has_interval_of_ties, bands)):
+            sentences.append("Where all runs tie, it is Gaffke's.")
+        if any(band.is_approximate for band in bands):
+            sentences.append("It is clipped at the bounds, and approximate near them.")
     else:
         sentences.append("There are too many agents to show intervals here.")
     if findings.analysis.smooth > 1:
@@ -114,17 +126,18 @@ def _panel_for_each_agent(findings: Findings, bands: dict[str, Band], x_name: st
 
 def _agents_without_a_line(findings: Findings, env: str, bands: dict[str, Band]) -> list[str]:
     """A sentence for each agent that has no line because its runs diverged."""
-    scores = findings.scores
-    diverged = scores[(scores["env"] == env) & (scores["status"] == Status.DIVERGED)]
-    counts = diverged["agent"].value_counts(sort=False)
-    return [f"{findings.label(agent)}: 0 of {n}, {n} diverged." for agent, n in counts.items() if agent not in bands]
+    sentences = []
+    for agent, statuses in findings.scores[findings.scores["env"] == env].groupby("agent", sort=False)["status"]:
+        diverged = (statuses == Status.DIVERGED).sum()
+        if diverged and agent not in bands:
+            sentences.append(f"{findings.label(agent)}: 0 of {len(statuses)}, {diverged} diverged.")
+    return sentences
 
 
 def learning_curve(findings: Findings, env: str, tag: str) -> Figure:
     """Draws one tag over training, for each agent on one env."""
     bands = findings.curves[env][tag]
-    y_name = findings.with_reduction(findings.label(tag), env, tag)
-    figure = _bands_figure(findings, bands, x_axis_name(findings), y_name)
+    figure = _bands_figure(findings, bands, x_axis_name(findings), curve_name(findings, env, tag))
     sentences = [_caption(findings, list(bands.values())), *_agents_without_a_line(findings, env, bands)]
     threshold = findings.envs[env].threshold
     if threshold is not None and threshold.tag == tag:
@@ -163,7 +176,10 @@ def env_grid(findings: Findings, tag: str) -> Figure:
         for env, by_tag in findings.curves.items()
         if tag in by_tag
     ]
-    return _page_of_panels(findings, findings.label(tag), page, x_axis_name(findings))
+    title = findings.label(tag)
+    if all(is_lower_better(findings, env, tag) for env, by_tag in findings.curves.items() if tag in by_tag):
+        title += " (lower is better)"
+    return _page_of_panels(findings, title, page, x_axis_name(findings))
 
 
 def diagnostics(findings: Findings, env: str) -> Figure:
@@ -178,8 +194,14 @@ def diagnostics(findings: Findings, env: str) -> Figure:
 def iqm_curve(findings: Findings) -> Figure:
     """Draws each agent's IQM across envs over training."""
     x_name = "Share of each env's training" if findings.iqm_curves.by_share else STEPS_AXIS
-    figure = _bands_figure(findings, findings.iqm_curves.bands, x_name, "IQM of normalised eval/mean_reward")
+    tags = dict.fromkeys(findings.metric_on(env).measure.tag or RETURN_TAG for env in findings.sets.shared_envs)
+    y_name = with_direction(findings, ALL, f"IQM of normalised {joined(map(findings.label, tags), 2)}")
+    figure = _bands_figure(findings, findings.iqm_curves.bands, x_name, y_name)
     caption = f"Line: IQM over the n runs of all envs, interpolated. Band: {interval_name(findings, of_a_mean=False)}."
+    if any(band.is_approximate for band in findings.iqm_curves.bands.values()):
+        caption += " It is approximate in places."
+    if (findings.scores["env"].isin(findings.sets.shared_envs) & (findings.scores["status"] == Status.DIVERGED)).any():
+        caption += " Diverged runs are left out."
     return finish(figure, findings, f"IQM across {len(findings.sets.shared_envs)} envs", caption)
 
 
@@ -202,6 +224,6 @@ def performance_profile(findings: Findings) -> Figure:
             "high": profile.high,
         }
         bands[agent] = Band(levels, statistics, end=levels[-1], runs=count.n, interpolated=False, count_note=count.note)
-    figure = _bands_figure(findings, bands, "Normalised score τ", "Share of runs above τ")
-    caption = "Each env weighs the same. Band: 95% Wilson interval at each τ."
-    return finish(figure, findings, "Performance profiles", caption)
+    figure = _bands_figure(findings, bands, f"τ: {normalised_name(findings)}", "Share of runs above τ")
+    caption = "Each env weighs the same. Band: 95% Wilson interval at each τ." + floor_caption(findings)
+    return finish(figure, findings, f"Performance profiles: {metric_name(findings, ALL)}", caption)

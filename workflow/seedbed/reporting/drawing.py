@@ -20,7 +20,8 @@ class _Painter:
 
     def draw(self, planned: PlannedFigure) -> None:
         drawer = resolve_name(f"seedbed.reporting.{planned.drawer}")
-        figure = drawer(self.findings, *planned.arguments)
+        findings = self.findings if planned.metric is None else self.findings.for_metric(planned.metric)
+        figure = drawer(findings, *planned.arguments)
         formats = self.findings.analysis.formats
         save(figure, self.plots / planned.stem, formats)
         if "png" in formats:

@@ -2,6 +2,7 @@
 
 import base64
 from collections import Counter
+from collections.abc import Iterator
 from importlib import resources, util
 from pathlib import Path
 from typing import NamedTuple
@@ -10,18 +11,34 @@ import jinja2
 import pandas as pd
 
 from seedbed.analysis.findings import Findings
+from seedbed.analysis.run_tables import decision_table
 from seedbed.analysis.score_sets import ALL
+from seedbed.names import folder_name
 from seedbed.records import as_plain
-from seedbed.reporting import prose
+from seedbed.reporting import advice
+from seedbed.reporting.answer import Answer, answers
 from seedbed.reporting.catalogue import PlannedFigure, catalogue
 from seedbed.reporting.charts import charts
-from seedbed.reporting.typeset import headline, number, x_axis_name
+from seedbed.reporting.methods import methods
+from seedbed.reporting.typeset import Headline, headline, number, x_axis_name
 from seedbed.reporting.video import Video
 
 # What does not fit these budgets is linked, so that a report stays small enough to mail.
 _FIGURE_BYTES = 7_000_000
 _VIDEO_BYTES = 4_000_000
 _TABLE_ROWS = 1500
+_METRIC_TABLES = ("summary", "comparisons", "scores")
+
+
+class _Result(NamedTuple):
+    """A metric's answers, and the table under them."""
+
+    answers: list[Answer]
+    headline: Headline
+
+    @classmethod
+    def of(cls, findings: Findings) -> "_Result":
+        return cls(answers(findings), headline(findings))
 
 
 class _Media(NamedTuple):
@@ -63,14 +80,15 @@ def render_report(findings: Findings, folder: Path, previews: Path, videos: list
     chart_data = as_plain(charts(findings))
     return template.render(
         findings=findings,
-        answers=prose.answers(findings),
-        headline=headline(findings),
-        methods=prose.methods(findings),
+        score=_Result.of(findings),
+        notes=[note for note in (advice.on_seeds(findings), advice.on_failures(findings)) if note],
+        metrics={name: _Result.of(findings.for_metric(name)) for name in findings.metrics},
+        methods=methods(findings),
         warnings=findings.warnings + [video.warning for video in videos if video.warning is not None],
         sections=_figures_by_section(findings, previews),
         charts=chart_data,
         x_name=x_axis_name(findings),
-        tables=[_table(name, table) for name, table in findings.tables.published().items() if len(table)],
+        tables=[table for table in _tables(findings) if table.total],
         videos=_recorded_videos(folder, videos),
         style=_asset("report.css"),
         script=_asset("report.js"),
@@ -112,8 +130,20 @@ def _recorded_videos(folder: Path, videos: list[Video]) -> list[_Media]:
     return recorded
 
 
-def _table(name: str, table: pd.DataFrame) -> _Table:
-    rows = [[_cell_text(value) for value in row] for row in table.head(_TABLE_ROWS).itertuples(index=False)]
+def _tables(findings: Findings) -> Iterator[_Table]:
+    """Each is named by its path under `tables/`."""
+    if findings.decisions is not None:
+        yield _table("decisions", decision_table(findings.decisions))
+    for name, table in findings.tables.published().items():
+        yield _table(name, table)
+    for metric in findings.metrics:
+        tables = findings.for_metric(metric).tables.published()
+        for name in _METRIC_TABLES:
+            yield _table(f"metrics/{folder_name(metric)}/{name}", tables[name], _TABLE_ROWS // len(findings.metrics))
+
+
+def _table(name: str, table: pd.DataFrame, most_rows: int = _TABLE_ROWS) -> _Table:
+    rows = [[_cell_text(value) for value in row] for row in table.head(most_rows).itertuples(index=False)]
     return _Table(name, list(table.columns), rows, total=len(table))
 
 

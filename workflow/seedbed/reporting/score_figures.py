@@ -1,4 +1,4 @@
-"""Figures of final scores, and of comparisons between agents."""
+"""Figures of a metric's values, and of comparisons between agents."""
 
 import numpy as np
 import pandas as pd
@@ -6,8 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.intervals import Estimate, is_approximate
+from seedbed.analysis.intervals import Estimate
+from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
 from seedbed.analysis.score_sets import ALL
+from seedbed.reporting.catalogue import scored_envs
 from seedbed.reporting.palette import colour_of
 from seedbed.reporting.style import (
     GREY,
@@ -19,6 +21,16 @@ from seedbed.reporting.style import (
     panels,
     rows_height,
     with_note,
+    wrapped,
+)
+from seedbed.reporting.wording import (
+    axis_name,
+    capitalised,
+    is_final_score,
+    listed,
+    metric_name,
+    normalised_name,
+    sign_on,
 )
 
 _STATISTIC_TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "Optimality gap"}
@@ -40,21 +52,72 @@ def label_with_count(findings: Findings, env: str, agent: str) -> str:
     return with_note(findings.label(agent), findings.sets.count_text(env, agent), 44)
 
 
-def final_scores(findings: Findings, env: str) -> Figure:
-    """Draws a row for each agent on one env, with its runs' scores and their mean."""
-    means = findings.tables.summary_of(env, "mean")
-    labels = [label_with_count(findings, env, agent) for agent in means["agent"]]
-    figure, axes = one_panel(width=7.5, height=rows_height(labels) + 1.0)
-    for y, row in enumerate(means.itertuples()):
+def draw_runs(axes: Axes, x: np.ndarray, y: np.ndarray, diverged: np.ndarray, colour: str) -> None:
+    """Draws a dot for each run, and a cross for each that diverged and counts at the floor."""
+    axes.plot(x[~diverged], y[~diverged], "o", color=colour, markersize=4, markeredgecolor="white", markeredgewidth=0.4)
+    if diverged.any():
+        axes.plot(x[diverged], y[diverged], "x", color=colour, markersize=5)
+
+
+def runs_caption(findings: Findings, envs: list[str]) -> str:
+    """Says what the marks of `draw_runs` are."""
+    if any(findings.sets.count(env, agent).diverged for env in envs for agent in findings.sets.by_env[env]):
+        return "Dots: single runs. Crosses: diverged runs, counted at the floor."
+    return "Dots: single runs."
+
+
+def sweep_caption(findings: Findings, rows: pd.DataFrame) -> str:
+    """A sentence, after a space, on the agents that these rows of the summary mark as the best of a sweep."""
+    chosen = [row.agent for row in rows.itertuples() if is_chosen_after_the_fact(row.note)]
+    if not chosen:
+        return ""
+    return f" Chosen after the fact as the best of a sweep: {listed(findings, chosen)}."
+
+
+def _row_labels(findings: Findings, env: str) -> list[str]:
+    return [label_with_count(findings, env, agent) for agent in findings.sets.by_env[env]]
+
+
+def _draw_scores(axes: Axes, findings: Findings, env: str) -> None:
+    for y, row in enumerate(findings.tables.summary_of(env, "mean").itertuples()):
         colour = colour_of(findings, row.agent)
         _draw_estimate(axes, y, Estimate(row.value, row.low, row.high, row.note), colour)
-        scores = findings.sets.by_env[env][row.agent]
-        heights = y + offsets(len(scores), 0.3)
-        axes.plot(scores, heights, "o", color=colour, markersize=4, markeredgecolor="white", markeredgewidth=0.4)
-    label_rows(axes, labels)
-    axes.set_xlabel("Final score")
-    caption = f"Dots: single runs. Line: mean. Bar: {interval_name(findings)}, hatched where it is approximate."
-    return finish(figure, findings, f"{findings.label(env)}: final scores", caption)
+        values = findings.sets.by_env[env][row.agent]
+        draw_runs(axes, values, y + offsets(len(values), 0.3), findings.sets.diverged[env, row.agent], colour)
+    label_rows(axes, _row_labels(findings, env))
+    axes.set_xlabel(wrapped(axis_name(findings, env), 60))
+
+
+def _scores_caption(findings: Findings, envs: list[str]) -> str:
+    means = pd.concat([findings.tables.summary_of(env, "mean") for env in envs])
+    bar = f"Bar: {interval_name(findings, means['note'])}, hatched where it is approximate."
+    return f"{runs_caption(findings, envs)} Line: mean. {bar}{sweep_caption(findings, means)}"
+
+
+def scores(findings: Findings, env: str) -> Figure:
+    """Draws a row for each agent on one env, with its runs' values and their mean."""
+    figure, axes = one_panel(width=7.5, height=rows_height(_row_labels(findings, env)) + 1.0)
+    _draw_scores(axes, findings, env)
+    name = "final scores" if is_final_score(findings, env) else metric_name(findings, env)
+    return finish(figure, findings, f"{findings.label(env)}: {name}", _scores_caption(findings, [env]))
+
+
+def scores_on_each_env(findings: Findings) -> Figure:
+    """Draws what `scores` does, with a panel for each env."""
+    envs = scored_envs(findings)
+    height = max(rows_height(_row_labels(findings, env)) for env in envs) + 0.9
+    figure, grid = panels(len(envs), 4, width=4.5, height=height)
+    for axes, env in zip(grid, envs, strict=True):
+        _draw_scores(axes, findings, env)
+        axes.set_title(wrapped(findings.label(env)))
+    return finish(figure, findings, f"{metric_name(findings, ALL)} on each env", _scores_caption(findings, envs))
+
+
+def floor_caption(findings: Findings) -> str:
+    """A sentence, after a space, for a figure across envs in which diverged runs count."""
+    if any(findings.sets.count(ALL, agent).diverged for agent in findings.sets.scored_agents()):
+        return " Diverged runs count at the floor."
+    return ""
 
 
 def aggregates(findings: Findings) -> Figure:
@@ -65,27 +128,38 @@ def aggregates(findings: Findings) -> Figure:
         for y, row in enumerate(findings.tables.summary_of(ALL, statistic).itertuples()):
             _draw_estimate(axes, y, Estimate(row.value, row.low, row.high, row.note), colour_of(findings, row.agent))
         label_rows(axes, labels, visible=axes is grid[0])
-        x_name = "Lower is better" if statistic == "optimality_gap" else "Normalised score"
-        axes.set(title=title, xlabel=x_name)
-    caption = f"Bar: {interval_name(findings, of_a_mean=False)}, hatched where it is approximate."
+        x_name = "Lower is better" if statistic == "optimality_gap" else capitalised(normalised_name(findings))
+        axes.set(title=title, xlabel=wrapped(x_name, 32))
+    notes = findings.tables.summary.loc[findings.tables.summary["env"] == ALL, "note"]
+    caption = f"Bar: {interval_name(findings, notes, of_a_mean=False)}, hatched where it is approximate."
+    caption += floor_caption(findings) + sweep_caption(findings, findings.tables.summary_of(ALL, "mean"))
     if left_out := findings.sets.envs_left_out():
         caption += f" This {left_out}."
-    return finish(figure, findings, f"Across {len(findings.sets.shared_envs)} envs", caption)
+    title = f"Across {len(findings.sets.shared_envs)} envs: {metric_name(findings, ALL)}"
+    return finish(figure, findings, title, caption)
 
 
 def improvement(findings: Findings, env: str) -> Figure:
     """Draws the probability of improvement of each pair that was compared on an env, or across envs for `ALL`."""
     pairs = findings.tables.comparisons_on(env)
     place = "Across envs" if env == ALL else findings.label(env)
-    title = f"{place}: probability of improvement"
+    title = f"{place}: probability of improvement in {metric_name(findings, env)}"
+    rules = "Ties count half."
+    if sign_on(findings, env) < 0:
+        rules = f"Lower is better. {rules}"
+    if any(findings.sets.count(env, agent).diverged for agent in {*pairs["agent"], *pairs["other"]}):
+        rules += " A diverged run loses to every run that did not diverge."
     against_one_baseline = pairs["other"].nunique() == 1
     if len(pairs) > _MOST_PAIRS and not against_one_baseline:
-        return finish(_improvement_matrix(findings, env, pairs), findings, title, "Intervals are in comparisons.csv.")
+        caption = f"{rules} Intervals are in comparisons.csv."
+        return finish(_improvement_matrix(findings, env, pairs), findings, title, caption)
     if findings.analysis.interval == "t":
         interval = "95% interval that inverts the Mann-Whitney test"
+    elif findings.analysis.interval == "bounded":
+        interval = "95% Gaffke's interval"
     else:
         interval = interval_name(findings)
-    return finish(_improvement_rows(findings, env, pairs), findings, title, f"Ties count half. Bar: {interval}.")
+    return finish(_improvement_rows(findings, env, pairs), findings, title, f"{rules} Bar: {interval}.")
 
 
 def _improvement_rows(findings: Findings, env: str, pairs: pd.DataFrame) -> Figure:

@@ -3,7 +3,7 @@
 import math
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import matplotlib
@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
 from seedbed.analysis.findings import Findings
+from seedbed.analysis.notes import is_gaffkes_for_ties, lacks_bounds
 from seedbed.reporting.palette import look_of
 
 matplotlib.rcParams.update(
@@ -136,13 +137,18 @@ def finish(figure: Figure, findings: Findings, title: str, caption: str) -> Figu
     return figure
 
 
-def interval_name(findings: Findings, of_a_mean: bool = True) -> str:
-    """What a caption calls the experiment's kind of interval."""
+def interval_name(findings: Findings, notes: Collection[str] | None = None, of_a_mean: bool = True) -> str:
+    """What a caption calls the experiment's kind of interval. `notes` are the summary's, where it shows those rows."""
+    usual = "Student's t interval" if of_a_mean else "interval (t × stratified bootstrap error)"
+    if findings.analysis.interval == "bounded":
+        if notes is None or any(map(lacks_bounds, notes)):
+            return f"95% Gaffke's interval, or without both bounds the {usual}"
+        return "95% Gaffke's interval"
     if findings.analysis.interval == "percentile":
-        return "95% percentile bootstrap interval (too narrow with few seeds)"
-    if of_a_mean:
-        return "95% Student's t interval"
-    return "95% interval (t × stratified bootstrap error)"
+        usual = "percentile bootstrap interval (too narrow with few seeds)"
+    if notes is not None and any(map(is_gaffkes_for_ties, notes)):
+        return f"95% {usual}, or Gaffke's where all runs tie"
+    return f"95% {usual}"
 
 
 def save(figure: Figure, stem: Path, formats: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""The figure of final scores against a swept key."""
+"""The figure of a metric against a swept key."""
 
 from collections.abc import Collection
 
@@ -8,8 +8,9 @@ from matplotlib.lines import Line2D
 
 from seedbed.analysis.findings import Findings
 from seedbed.reporting.palette import DASHES, colour_of
-from seedbed.reporting.score_figures import label_with_count
+from seedbed.reporting.score_figures import draw_runs, label_with_count, runs_caption, sweep_caption
 from seedbed.reporting.style import finish, interval_name, offsets, one_panel, wrapped
+from seedbed.reporting.wording import axis_name
 
 _MARKERS = "osD^vP*X"
 
@@ -44,9 +45,9 @@ def score_by_key(findings: Findings, env: str, entry: str, key: str) -> Figure:
             scores = findings.sets.by_env[env][agent]
             axes.plot([x, x], [mean["low"], mean["high"]], color=colour, linewidth=1.5)
             axes.plot(x, mean["value"], marker, color=colour, markersize=7)
-            axes.plot(np.full(len(scores), x + 0.04), scores, ".", color=colour, alpha=0.45)
+            draw_runs(axes, np.full(len(scores), x + 0.06), scores, findings.sets.diverged[env, agent], colour)
     axes.set_xticks(range(len(ticks)), [wrapped(value, 11) for value in ticks])
-    axes.set(xlabel=key, ylabel="Final score", xlim=(-0.5, len(ticks) - 0.5))
+    axes.set(xlabel=key, ylabel=wrapped(axis_name(findings, env), 45), xlim=(-0.5, len(ticks) - 0.5))
     if len(series) > 1:
         figure.set_figwidth(figure.get_figwidth() + 2.2)
         figure.legend(lines, [wrapped(combination) for combination in series], loc="outside right center")
@@ -58,8 +59,11 @@ def score_by_key(findings: Findings, env: str, entry: str, key: str) -> Figure:
 def _caption(findings: Findings, env: str, agents: list[str]) -> str:
     distinct_counts = sorted({findings.sets.count(env, agent).n for agent in agents})
     counts = " or ".join(map(str, distinct_counts))
-    caption = f"Marker: mean of {counts} runs, with its {interval_name(findings)}. Dots: single runs."
+    means = findings.tables.summary_of(env, "mean")
+    means = means[means["agent"].isin(agents)]
+    caption = f"Marker: mean of {counts} runs, with its {interval_name(findings, means['note'])}."
+    caption += f" {runs_caption(findings, [env])}"
     for agent in agents:
-        if findings.sets.left_out[env, agent]:
+        if findings.sets.count(env, agent).note:
             caption += f" {label_with_count(findings, env, agent)}."
-    return caption
+    return caption + sweep_caption(findings, means)

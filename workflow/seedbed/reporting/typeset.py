@@ -5,13 +5,18 @@ import math
 import re
 from dataclasses import dataclass
 
+import pandas as pd
+
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.intervals import is_approximate
+from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
 from seedbed.analysis.score_sets import ALL
+from seedbed.analysis.tables import SURVIVORS_MEAN, SummaryRow
+from seedbed.reporting.wording import is_final_score, joined, metric_name, pools_a_cost, with_direction
 
 STEPS_AXIS = "Env steps"
 SECONDS_AXIS = "Training time (s)"
 _ALL_ENVS = "All envs (normalised IQM)"
+_BEST_OF_SWEEP = "best of a sweep"
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -65,19 +70,25 @@ class Headline:
     caption: str
 
 
+def shown_statistic(env: str) -> str:
+    """What the headline table and the answer give on an env, or across envs for `ALL`."""
+    return "iqm" if env == ALL else "mean"
+
+
+def survivors_mean(findings: Findings, env: str, agent: str) -> str:
+    """The mean of the runs that did not diverge. Empty if that is all of them, or none."""
+    rows = findings.tables.summary_of(env, SURVIVORS_MEAN)
+    rows = rows[(rows["agent"] == agent) & rows["value"].notna()]
+    return number(rows["value"].iloc[0]) if len(rows) else ""
+
+
 def headline(findings: Findings) -> Headline:
     """Builds the table of means on each env, and of IQMs across envs. The rows are the envs, unless agents are more."""
     summary = findings.tables.summary
-    is_shown = (summary["env"] != ALL) & (summary["statistic"] == "mean")
-    if len(findings.sets.shared_envs) > 1:
-        is_shown |= (summary["env"] == ALL) & (summary["statistic"] == "iqm")
-    shown = summary[is_shown]
-    cells = {}
-    for row in shown.itertuples():
-        text = with_interval(row.value, row.low, row.high)
-        if is_approximate(row.note):
-            text += "*"
-        cells[row.env, row.agent] = f"{text} ({findings.sets.count_text(row.env, row.agent)})"
+    shown = summary[summary["statistic"] == summary["env"].map(shown_statistic)]
+    if len(findings.sets.shared_envs) < 2:
+        shown = shown[shown["env"] != ALL]
+    cells = {(row.env, row.agent): _cell(findings, row) for row in shown.itertuples()}
 
     envs = list(shown["env"].unique())
     shown_agents = set(shown["agent"])
@@ -89,13 +100,50 @@ def headline(findings: Findings) -> Headline:
     if len(agents) > len(envs):
         grid = [list(column) for column in zip(*grid, strict=True)]
     header, *rows = grid
+    return Headline(header, rows, _caption(findings, shown))
 
-    caption = "Mean final score with its 95% interval."
+
+def _cell(findings: Findings, row: SummaryRow) -> str:
+    text = with_interval(row.value, row.low, row.high)
+    if is_approximate(row.note):
+        text += "*"
+    remarks = [findings.sets.count_text(row.env, row.agent)]
+    if findings.sets.count(row.env, row.agent).diverged and (survivors := survivors_mean(findings, row.env, row.agent)):
+        remarks.append(f"survivors' mean {survivors}")
+    if is_chosen_after_the_fact(row.note):
+        remarks.append(_BEST_OF_SWEEP)
+    return f"{text} ({'; '.join(remarks)})"
+
+
+def _caption(findings: Findings, shown: pd.DataFrame) -> str:
+    sentences = [f"Mean {_what_is_shown(findings)} with its 95% interval."]
+    if ALL in set(shown["env"]):
+        if pools_a_cost(findings):
+            sentences.append("Across envs, it is the IQM of normalised values, where higher is better.")
+        else:
+            sentences.append("Across envs, it is the IQM of normalised values.")
     if any(is_approximate(note) for note in shown["note"]):
-        caption += " * The interval is approximate."
+        sentences.append("* The interval is approximate.")
+    if any(mask.any() for mask in findings.sets.diverged.values()):
+        sentences.append("Diverged runs count at the floor.")
+    if any(is_chosen_after_the_fact(note) for note in shown["note"]):
+        sentences.append(f"The {_BEST_OF_SWEEP} is chosen after the fact, which flatters it.")
+    if findings.decisions is not None:
+        sentences.append("These intervals do not allow for the looks of decide.")
     if findings.partial:
-        caption += f" {findings.partial}"
-    return Headline(header, rows, caption)
+        sentences.append(findings.partial)
+    return " ".join(sentences)
+
+
+def _what_is_shown(findings: Findings) -> str:
+    """The metric's name, with the envs that it is of if they have unlike scores."""
+    envs_by_name: dict[str, list[str]] = {}
+    for env in findings.sets.by_env:
+        name = "final score" if is_final_score(findings, env) else metric_name(findings, env)
+        envs_by_name.setdefault(with_direction(findings, env, name), []).append(findings.label(env))
+    if len(envs_by_name) < 2:
+        return next(iter(envs_by_name), "score")
+    return "; ".join(f"{name} on {joined(envs)}" for name, envs in envs_by_name.items()) + ";"
 
 
 def markdown(table: Headline) -> str:

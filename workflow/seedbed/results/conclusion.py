@@ -4,10 +4,12 @@ from seedbed.records import Record
 
 
 class Conclusion(Record, frozen=True):
-    # A sentence or two for each env and game.
+    # A few sentences for each env and game.
     answers: list[str]
     # The headline table.
     header: list[str]
     rows: list[list[str]]
     caption: str
     warnings: list[str]
+    # What holds for the whole experiment.
+    notes: tuple[str, ...] = ()

@@ -1,13 +1,20 @@
 """Puts the findings into the few lines with which a command ends."""
 
 from seedbed.analysis.findings import Findings
-from seedbed.reporting.prose import answers
+from seedbed.reporting.advice import on_seeds
+from seedbed.reporting.answer import answers
 from seedbed.reporting.typeset import headline
+from seedbed.reporting.wording import listed
 from seedbed.results.conclusion import Conclusion
 
 
 def conclusion_of(findings: Findings) -> Conclusion:
-    """The score's answers and headline table, and the warnings."""
+    """The score's answers and headline table, and the warnings. The other metrics are left to the report."""
     table = headline(findings)
     sentences = [f"{answer.place}: {answer.verdict}" for answer in answers(findings)]
-    return Conclusion(sentences, table.header, table.rows, table.caption, findings.warnings)
+    notes = []
+    if advice := on_seeds(findings):
+        notes.append(advice)
+    if findings.metrics:
+        notes.append(f"The report also has the answers for {listed(findings, findings.metrics)}.")
+    return Conclusion(sentences, table.header, table.rows, table.caption, findings.warnings, tuple(notes))

@@ -14,6 +14,7 @@ from seedbed.files import read_json_or, write_json
 from seedbed.plan.jobs import RecordVideos
 from seedbed.records import as_plain, read_record, write_record
 from seedbed.reporting.video import Video
+from seedbed.reporting.wording import metric_name, sign_on
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key
 from seedbed.results.record import GameRecord, TrainedRecord
 from seedbed.status import Status
@@ -81,10 +82,15 @@ def _new_worker() -> ProcessPoolExecutor:
 def _shots(layout: Layout) -> Iterator[_Shot]:
     findings = load_findings(layout)
     scores = findings.scores
+    # A diverged run can have a score, the floor, but no model to play.
     scored = scores[(scores["status"] == Status.FINISHED) & scores["score"].notna()]
     for (env, agent), runs in scored.groupby(["env", "agent"], sort=False):
-        median = runs.sort_values("score", kind="stable").iloc[(len(runs) - 1) // 2]
-        title = f"{findings.label(agent)} on {findings.label(env)}, seed {median['seed']} (the median score)"
+        worst_first = runs.sort_values("score", ascending=sign_on(findings, env) > 0, kind="stable")
+        median = worst_first.iloc[(len(runs) - 1) // 2]
+        which = f"the median {metric_name(findings, env)}"
+        if ((scores["env"] == env) & (scores["agent"] == agent) & (scores["status"] == Status.DIVERGED)).any():
+            which += " of the runs that did not diverge"
+        title = f"{findings.label(agent)} on {findings.label(env)}, seed {median['seed']} ({which})"
         folder = layout.run(run_key(env, agent, median["seed"]))
         yield _Shot(title, layout.video(env, agent), _record_run, folder, digest(median["fingerprint"]))
     for name, game in findings.games.items():

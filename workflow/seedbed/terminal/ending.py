@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -30,11 +30,12 @@ def conclusion_text(conclusion: Conclusion, already_said: Collection[str]) -> st
             for table in _tables(conclusion, width):
                 console.print(table)
             console.print(Text(conclusion.caption + _more(conclusion.rows, _MOST_ROWS, "rows"), "dim"))
+        _print_some(console, conclusion.notes, len(conclusion.notes), "notes")
         _print_some(console, warnings, _MOST_WARNINGS, "warnings", "yellow")
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
-def _print_some(console: Console, texts: list[str], most: int, kind: str, style: str = "") -> None:
+def _print_some(console: Console, texts: Sequence[str], most: int, kind: str, style: str = "") -> None:
     if texts:
         console.print()
     for text in texts[:most]:

@@ -1,0 +1,114 @@
+"""What sentences, captions and axes call a metric, and how they list names."""
+
+from collections.abc import Iterable
+
+from seedbed.analysis.findings import Findings
+from seedbed.analysis.score_sets import ALL
+from seedbed.metrics import RETURN_TAG, SUCCESS_TAGS, Measure
+
+_PLAIN_SCORE = "score"
+_MOST_NAMES = 12
+
+
+def joined(texts: Iterable[str], most: int = _MOST_NAMES) -> str:
+    """Such as "a, b and c", or "a, b and 7 more"."""
+    shown = list(texts)
+    if len(shown) > most + 1:
+        shown = [*shown[:most], f"{len(shown) - most} more"]
+    if len(shown) < 2:
+        return "".join(shown)
+    return f"{', '.join(shown[:-1])} and {shown[-1]}"
+
+
+def listed(findings: Findings, names: Iterable[str]) -> str:
+    """The labels of these agents, envs or metrics."""
+    return joined(map(findings.label, dict.fromkeys(names)))
+
+
+def sign_on(findings: Findings, env: str) -> int:
+    """Times this, a larger value is a better one. Across envs it always is, since values are normalised."""
+    if env == ALL:
+        return 1
+    return findings.metric_on(env).scale.sign
+
+
+def pools_a_cost(findings: Findings) -> bool:
+    """Whether the results across envs turn round the values of an env on which lower is better."""
+    return any(sign_on(findings, env) < 0 for env in findings.sets.shared_envs)
+
+
+def metric_name(findings: Findings, env: str) -> str:
+    """What a sentence calls the present metric on an env, or across envs: "score", "success rate" or "cost"."""
+    if findings.metric is not None:
+        return findings.label(findings.metric)
+    if env != ALL:
+        return _score_name(findings, findings.metric_on(env).measure)
+    names = {metric_name(findings, shared) for shared in findings.sets.shared_envs}
+    return names.pop() if len(names) == 1 else _PLAIN_SCORE
+
+
+def _score_name(findings: Findings, measure: Measure) -> str:
+    if measure == Measure():
+        return _PLAIN_SCORE
+    quantity = _quantity(findings, measure.tag or RETURN_TAG)
+    if measure.area:
+        return f"area under the {quantity} curve"
+    if measure.last and measure.last > 1:
+        return f"{quantity} over the last {measure.last} points"
+    if measure.test:
+        return f"{quantity} in the test {findings.label(measure.test)}"
+    if measure.model == "best":
+        return f"{quantity} of the best model"
+    return quantity
+
+
+def _quantity(findings: Findings, tag: str) -> str:
+    if tag in findings.analysis.labels:
+        return findings.label(tag)
+    if tag in SUCCESS_TAGS:
+        return "success rate"
+    if tag == RETURN_TAG:
+        return "return"
+    return tag
+
+
+def is_final_score(findings: Findings, env: str) -> bool:
+    """Whether the present metric is the score, and the config leaves it as the final return."""
+    return findings.metric is None and findings.metric_on(env).measure == Measure()
+
+
+def axis_name(findings: Findings, env: str) -> str:
+    """The label of an axis that shows the present metric on an env."""
+    name = "Final score" if is_final_score(findings, env) else metric_name(findings, env)
+    return with_direction(findings, env, name)
+
+
+def with_direction(findings: Findings, env: str, text: str) -> str:
+    """The text, followed by which way is better wherever a reader could take it wrongly."""
+    if env != ALL:
+        return f"{text} (lower is better)" if sign_on(findings, env) < 0 else text
+    if pools_a_cost(findings):
+        return f"{text} (higher is better)"
+    return text
+
+
+def is_lower_better(findings: Findings, env: str, tag: str) -> bool:
+    """Whether a metric that is taken from the tag says so."""
+    metrics = [findings.envs[env].score, *findings.envs[env].metrics.values()]
+    return any(metric.scale.lower_is_better for metric in metrics if (metric.measure.tag or RETURN_TAG) == tag)
+
+
+def curve_name(findings: Findings, env: str, tag: str) -> str:
+    """The label of an axis that shows a tag's curve on an env."""
+    name = findings.with_reduction(findings.label(tag), env, tag)
+    return f"{name} (lower is better)" if is_lower_better(findings, env, tag) else name
+
+
+def normalised_name(findings: Findings) -> str:
+    """What a sentence calls the present metric across envs."""
+    return with_direction(findings, ALL, f"normalised {metric_name(findings, ALL)}")
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the user's names after the first letter as they are."""
+    return text[:1].upper() + text[1:]
