@@ -169,6 +169,7 @@ def test_with_decide_its_verdicts_overrule_the_ordinary_p():
     assert "p-values are too small" in on_seeds(findings)
     for fact in ("after 5 and 10 seeds", "α·t²", "over the 4 planned", "On f the score has no floor", "±15 on e"):
         assert fact in methods(findings)
+    assert "at least √(k + 1)·|mean − floor|/n" in methods(findings)
     assert 'id="table-decisions"' in render_report(findings, Path(), Path(), [])
 
 

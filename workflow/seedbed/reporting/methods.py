@@ -135,7 +135,7 @@ def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
     if decisions.guarded:
         yield (
             "As a guard against rare failures, before the last look the favoured agent's standard error was at least "
-            "the distance of its mean from the floor, divided by its number of seeds."
+            "√(k + 1)·|mean − floor|/n, where k of its n runs were nearer to the floor than to its mean."
         )
     if unguarded := [env for env in decisions.looks if env not in decisions.guarded]:
         yield f"On {listed(findings, unguarded)} the score has no floor, so there was no guard against rare failures."
