@@ -103,7 +103,7 @@ def test_a_dry_run_skips_nothing_and_a_job_in_doubt_runs():
 
 
 def slot(name):
-    return Task(name, ("env", "agent"), link=Path(name))
+    return Task(name, ("env", "agent"), link=Path(name), is_optional=True)
 
 
 def test_a_skipped_run_leaves_the_counts_and_the_time_left():

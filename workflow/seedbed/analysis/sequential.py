@@ -133,6 +133,9 @@ class _Look:
         else:
             verdict = Verdict.UNDECIDED
         low, high = difference - half_width, difference + half_width
+        if self.scale.low is not None and self.scale.high is not None:
+            widest = max(self.scale.high - self.scale.low, abs(difference))
+            low, high = max(low, -widest), min(high, widest)
         return PairDecision(pair.env, pair.agent, pair.other, verdict, self.n, difference, low, high)
 
     def _half_width(self, agent: _Sample, other: _Sample) -> float:

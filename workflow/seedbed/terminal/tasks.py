@@ -5,6 +5,7 @@ from pathlib import Path
 
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import Decide, Job, PlayPayoffs, PublishingJob, PublishSlot, TrainSlot
+from seedbed.plan.looks import SeedLooks
 from seedbed.store.run import StoredRun
 
 
@@ -18,6 +19,8 @@ class Task:
     stored: StoredRun | None = None
     # A member's run is known only once its job has started, and has made this link to its logs.
     link: Path | None = None
+    # Whether a decision may leave the job without a run.
+    is_optional: bool = False
 
     def run(self) -> StoredRun | None:
         """The run that the job trains, if it is known by now."""
@@ -46,7 +49,10 @@ class Tasks:
 def _task(job: Job) -> Task:
     if isinstance(job, TrainSlot):
         slot = job.planned_slot()
-        return Task(slot.options.label or slot.name, (slot.options.env, slot.options.agent), link=slot.live)
+        group = slot.options.env, slot.options.agent
+        return Task(
+            slot.options.label or slot.name, group, link=slot.live, is_optional=isinstance(job.decider, SeedLooks)
+        )
     if isinstance(job, PublishSlot):
         return Task(f"publishing {job.slot}")
     if isinstance(job, Decide):

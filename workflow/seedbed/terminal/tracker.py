@@ -82,7 +82,7 @@ class Tracker:
         self._lock = threading.Lock()
         tasks = list(tasks)
         self._waiting = Counter(task.group for task in tasks if task.group)
-        self._waiting_slots = sum(_is_slot(task) for task in tasks)
+        self._waiting_slots = sum(task.is_optional for task in tasks)
         self.total = self._waiting.total()
         self._ended = 0
         self._failed: set[int] = set()
@@ -114,7 +114,7 @@ class Tracker:
     def _stop_waiting_for(self, task: Task) -> None:
         assert task.group is not None
         self._waiting[task.group] -= 1
-        if _is_slot(task):
+        if task.is_optional:
             self._waiting_slots -= 1
 
     def end(self, job_id: int, succeeded: bool) -> ActiveJob | None:
@@ -191,7 +191,3 @@ class Tracker:
         work = sum(lefts) + sum(count * seconds.get(group, usual) for group, count in waiting.items())
         longest = max([*lefts, *(seconds.get(group, usual) for group in waiting)])
         return max(work / at_a_time, longest)
-
-
-def _is_slot(task: Task) -> bool:
-    return task.link is not None
