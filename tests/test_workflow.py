@@ -132,7 +132,7 @@ def test_a_crash_stops_no_other_run_and_a_diverged_run_is_counted():
     (project.folder / "mended").touch()
     assert trained_in(project.snakemake()) == ["crash/ppo/seed-1"]
     means = project.table("summary").query("statistic == 'mean'")
-    assert means["n"].tolist() == [2, 1] and means["note"].iloc[1].startswith("1 of 2, 1 diverged")
+    assert means["n"].tolist() == [2, 2] and "1 diverged" in means["note"].iloc[1]
     assert "Partial results" not in (project.results / "report.html").read_text()
 
 

@@ -33,7 +33,7 @@ class Tables:
             "thresholds": self.thresholds.drop(columns=["diverged"]),
             "tests": self.tests,
             "agents": self.agents,
-            "scores": self.scores.drop(columns=["seconds_to_threshold", "budget"]),
+            "scores": self.scores.drop(columns=["seconds_to_threshold", "budget", "still_there"]),
         }
 
     def summary_of(self, env: str, statistic: str) -> pd.DataFrame:

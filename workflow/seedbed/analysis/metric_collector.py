@@ -30,7 +30,9 @@ def value_of(run: RunData, metric: Metric, is_headline: bool, floors_diverged: b
 
 def imported_value(run: ImportedScore, metric: Metric, floors_diverged: bool) -> Measured:
     """What a row of a table of scores counts as."""
-    if run.status == Status.DIVERGED and floors_diverged and metric.scale.floor is not None:
+    if run.status == Status.DIVERGED and not floors_diverged:
+        return Measured()
+    if run.status == Status.DIVERGED and metric.scale.floor is not None:
         return Measured(metric.scale.floor, FLOOR)
     return Measured(run.score, run.score_source)
 
