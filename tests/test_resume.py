@@ -5,7 +5,7 @@ from collections import namedtuple
 import pytest
 
 from helpers import OFF_POLICY, ON_POLICY, SMALL_NET, outcome, planned, stored, train
-from seedbed.config.spec import EvaluationRequest
+from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.store import checkpoints, provenance
 from seedbed.store.checkpoints import checkpoint_files

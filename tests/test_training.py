@@ -6,7 +6,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from helpers import OFF_POLICY, ON_POLICY, QUICK_EVALUATION, SMALL_NET, outcome, planned, points_of, train
 from seedbed.cli.comparing import first_difference
-from seedbed.config.spec import EvaluationRequest
+from seedbed.config.requests import EvaluationRequest
 from seedbed.training.agents import load_statistics, saved_weights_sha256, weights_sha256
 from seedbed.training.evaluation import final_evaluation
 

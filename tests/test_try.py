@@ -10,7 +10,8 @@ from helpers import OFF_POLICY, ON_POLICY, QUICK_EVALUATION, TINY, Project, carr
 from seedbed.cli.candidates import all_candidates, chosen_candidates
 from seedbed.cli.estimate import Tried, summary
 from seedbed.config.experiment import expand, load_experiment
-from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.lock import experiment_lock

@@ -12,6 +12,7 @@ from seedbed.analysis.provenance import Provenance
 from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.study import AnalysisSettings, EnvSettings, SweepPoint
 from seedbed.metrics import Metric
+from seedbed.tuning.state import SearchFindings
 
 
 @dataclass(frozen=True)
@@ -91,12 +92,13 @@ class Findings:
     metric: str | None = None
     # None without `decide`.
     decisions: Decisions | None = None
+    searches: list[SearchFindings] = field(default_factory=list)
 
     def for_metric(self, name: str) -> "Findings":
         """The findings with another metric in the score's place, so that it gets the same tables and figures."""
         own = self.metrics[name]
         tables = replace(self.tables, scores=own.scores, summary=own.summary, comparisons=own.comparisons)
-        return replace(self, metric=name, tables=tables, sets=own.sets, decisions=None)
+        return replace(self, metric=name, tables=tables, sets=own.sets, decisions=None, searches=[])
 
     def metric_on(self, env: str) -> Metric:
         """How the present metric is taken and judged on an env."""

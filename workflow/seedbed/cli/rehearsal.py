@@ -7,7 +7,8 @@ import numpy as np
 
 from seedbed.cli.comparing import first_difference, other_causes
 from seedbed.cli.scratch import scratch_store, train_in_scratch
-from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.files import read_json_or
 from seedbed.logs.points import Points

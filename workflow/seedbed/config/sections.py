@@ -1,6 +1,6 @@
 """The building blocks of the config: shared types, and the sections that may stand at any level."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -11,13 +11,16 @@ class Section(BaseModel):
     """A mapping in the config. An unknown key is an error, and a null stands for the key's default."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+    # Keys for which a null says something else than the default.
+    keeps_nulls: ClassVar[frozenset[str]] = frozenset()
 
     @model_validator(mode="before")
     @classmethod
     def _null_means_unset(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        unset = cls.model_fields.keys() - cls.keeps_nulls
+        return {key: value for key, value in data.items() if value is not None or key not in unset}
 
 
 def _no_boolean(value: Any) -> Any:

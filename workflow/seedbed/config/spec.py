@@ -69,7 +69,7 @@ class RunSpec:
             paths.append(self.env_id.partition(":")[0])
         calls = [*self.env_wrappers, *self.wrappers, *self.vec_wrappers, *self.callbacks]
         paths += [split_call(call)[0] for call in calls]
-        return sorted({*paths, *_marked_imports([self.env_kwargs, self.params, calls])})
+        return sorted({*paths, *marked_imports([self.env_kwargs, self.params, calls])})
 
     def why_budget_matters(self) -> str | None:
         """Why the first steps of this run would differ under another budget, if they would."""
@@ -100,27 +100,6 @@ class RunReference:
         return cls(**value) if set(value) == {"fingerprint", "weights_sha256"} else None
 
 
-@dataclass(frozen=True)
-class EvaluationRequest:
-    """One evaluation of a trained run: the final one, or a test. Its fields name the file that stores its result."""
-
-    # Replace these arguments of the env.
-    kwargs: dict[str, Any]
-    episodes: int
-    # "final" or "best".
-    model: str
-    deterministic: bool
-    # Of the user's modules that only this evaluation reaches.
-    code_hash: str | None = None
-
-    @property
-    def model_file(self) -> str:
-        return "best_model.zip" if self.model == "best" else "model.zip"
-
-    def import_paths(self) -> list[str]:
-        return sorted(set(_marked_imports(self.kwargs)))
-
-
 def split_call(call: Call) -> tuple[str, dict[str, Any]]:
     """The import path of a call, and its arguments."""
     if isinstance(call, str):
@@ -129,11 +108,11 @@ def split_call(call: Call) -> tuple[str, dict[str, Any]]:
     return path, arguments
 
 
-def _marked_imports(value: Any) -> Iterator[str]:
+def marked_imports(value: Any) -> Iterator[str]:
     if isinstance(value, dict) and set(value) == {"import"}:
         yield str(value["import"]).replace(":", ".")
     elif isinstance(value, dict):
-        yield from _marked_imports(list(value.values()))
+        yield from marked_imports(list(value.values()))
     elif isinstance(value, list):
         for item in value:
-            yield from _marked_imports(item)
+            yield from marked_imports(item)

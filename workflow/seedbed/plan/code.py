@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import count
 
 from seedbed.config.experiment import Experiment, Pairing
-from seedbed.config.spec import EvaluationRequest, RunSpec, split_call
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RunSpec, split_call
 from seedbed.results.commands import CommandCode, earlier_commands
 from seedbed.results.layout import Layout
 from seedbed.store.code.copies import Copies

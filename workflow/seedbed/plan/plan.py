@@ -4,30 +4,27 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import seedbed
-from seedbed.analysis.study import AnalysisSettings, EnvSettings, Study, SweepPoint
-from seedbed.config.atari_protocol import atari_protocol
-from seedbed.config.envs import Env
-from seedbed.config.experiment import Experiment, errors_in, swept_text
+from seedbed.analysis.study import AnalysisSettings, Study
+from seedbed.config.experiment import Experiment, errors_in
 from seedbed.config.resolved import resolved_yaml
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
-from seedbed.metrics import Scale
 from seedbed.plan.code import CodePlanner
 from seedbed.plan.decide import plan_looks, warnings_about
 from seedbed.plan.decisions import known_rounds, published_runs
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.games import plan_games
-from seedbed.plan.imports import Imports, plan_imports
+from seedbed.plan.imports import plan_imports
 from seedbed.plan.looks import SeedLooks
-from seedbed.plan.metrics import check_metrics, headline_metric, other_metrics
+from seedbed.plan.metrics import check_metrics
 from seedbed.plan.runs import ImportedRun, PlannedRun, TrainedRun
+from seedbed.plan.study import env_settings, sweep_points
 from seedbed.plan.trained import plan_recipes, twin_warnings
 from seedbed.results.commands import CommandCode
 from seedbed.results.layout import Layout
 from seedbed.results.record import published_copy
 from seedbed.store.fingerprint import digest
 from seedbed.store.user_code import is_installed
-from seedbed.threshold import Threshold
 
 
 @dataclass(frozen=True)
@@ -92,7 +89,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         check_names("envs", [*envs, *config.games], reserved="all")
         check_names("agents", agents)
         check_metrics(config)
-        settings = {env: _env_settings(experiment, env, imports) for env in envs}
+        settings = {env: env_settings(experiment, env, imports) for env in envs}
         baseline = config.analysis.baseline
         if baseline and baseline not in agents:
             raise ConfigError(f"analysis.baseline: {baseline} is no agent. {suggest(baseline, agents)}")
@@ -106,7 +103,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         analysis=AnalysisSettings(**config.analysis.model_dump()),
         envs=settings,
         agents=agents,
-        sweep_points=_sweep_points(experiment),
+        sweep_points=sweep_points(experiment),
         imported_scores=imports.scores,
         warnings=warnings,
     )
@@ -120,25 +117,3 @@ def _in_order(names: list[str], first: list[str]) -> list[str]:
     """Each name once, with those that `first` lists ahead."""
     present = dict.fromkeys(names)
     return [name for name in dict.fromkeys([*first, *present]) if name in present]
-
-
-def _env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSettings:
-    config = experiment.config
-    env = config.envs.get(name) or Env()
-    is_trained = any(pairing.env_name == name for pairing in experiment.pairings)
-    score = headline_metric(config, name, imports.score_keys.get(name, {}), is_trained)
-    threshold = Threshold(**env.threshold.model_dump()) if env.threshold else None
-    low, high = env.bounds or (None, None)
-    atari = {}
-    for pairing in experiment.pairings:
-        if pairing.env_name == name and (protocol := atari_protocol(pairing.spec)):
-            atari[pairing.agent_name] = protocol
-    return EnvSettings(threshold, score, other_metrics(config, name, score), Scale(low=low, high=high), atari)
-
-
-def _sweep_points(experiment: Experiment) -> dict[str, SweepPoint]:
-    return {
-        pairing.agent_name: SweepPoint(pairing.entry, {key: swept_text(value) for key, value in pairing.swept.items()})
-        for pairing in experiment.pairings
-        if pairing.swept
-    }

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RunSpec
 from seedbed.metrics import Measure
 from seedbed.records import Record
 from seedbed.results.layout import run_key

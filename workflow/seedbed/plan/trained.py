@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedbed.config.experiment import Experiment, Pairing
-from seedbed.config.models import Config
-from seedbed.config.spec import EvaluationRequest, split_call
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import split_call
 from seedbed.config.validation import ConfigError
 from seedbed.plan.code import CodePlanner, PlannedCode
-from seedbed.plan.metrics import headline_keys
 from seedbed.plan.recipes import Recipe, first_seeds
-from seedbed.plan.runs import Requests, RunName, TrainedRun
+from seedbed.plan.requests import plan_requests
+from seedbed.plan.runs import RunName, TrainedRun
 from seedbed.store.inputs import file_reference, model_reference
 from seedbed.store.run import RunOptions
 from seedbed.store.user_code import is_installed
@@ -22,7 +22,7 @@ def plan_recipes(experiment: Experiment, planner: CodePlanner) -> Iterator[Recip
     decide = experiment.config.decide
     for pairing in experiment.pairings:
         code = planned_code(pairing, planner)
-        requests = _requests(experiment.config, pairing, planner, code)
+        requests = plan_requests(experiment.config, pairing, planner, code)
         options = run_options(pairing, requests.all(), code)
         seeds = pairing.settings.seeds or []
         starts = {}
@@ -84,13 +84,3 @@ def run_options(pairing: Pairing, evaluations: list[EvaluationRequest], code: Pl
         evaluations=evaluations,
         code=code.use,
     )
-
-
-def _requests(config: Config, pairing: Pairing, planner: CodePlanner, code: PlannedCode) -> Requests:
-    evaluation = pairing.settings.evaluation
-    final = EvaluationRequest({}, evaluation.final_episodes, "final", evaluation.deterministic)
-    tests = {name: replace(final, **test.model_dump(exclude_none=True)) for name, test in pairing.env.tests.items()}
-    tests = {name: planner.for_test(code, request) for name, request in tests.items()}
-    metrics = [headline_keys(config, pairing.env_name), *config.metrics.values()]
-    wants_best = any(metric.model == "best" for metric in metrics if metric)
-    return Requests(final, tests, replace(final, model="best") if wants_best else None)

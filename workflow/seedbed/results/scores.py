@@ -1,6 +1,6 @@
 """The evaluations of a trained run, as an experiment keeps them beside the store's."""
 
-from seedbed.config.spec import EvaluationRequest
+from seedbed.config.requests import EvaluationRequest
 from seedbed.records import Record
 
 # The mean of each column over an evaluation's episodes: return, length and info/KEY. Empty for a diverged run.

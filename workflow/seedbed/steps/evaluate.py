@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.files import read_json_or, write_json
 from seedbed.plan.jobs import Evaluate

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.store.code.copies import Copies
 from seedbed.store.code.versions import CodeUse, Version, Versions

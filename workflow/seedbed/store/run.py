@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seedbed.config.spec import Call, EvaluationRequest, RunReference, RunSpec
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import Call, RunReference, RunSpec
 from seedbed.errors import UserError
 from seedbed.files import TEMPORARY_SUFFIX, copy_file, read_json_or, write_if_changed, write_json
 from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record

@@ -11,7 +11,8 @@ import numpy as np
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RunSpec
 from seedbed.store.result import CUT_SHARE
 from seedbed.training.agents import Trained, algorithm_class, load_trained, uses_masks
 from seedbed.training.envs.building import Use, layers, playing_envs

@@ -54,8 +54,12 @@ class _Pause(NamedTuple):
 class Trainer:
     """Trains a stored run to its end, or until a signal or the deadline pauses it. The caller holds the run's lock."""
 
-    def __init__(self, run: StoredRun, deadline: float | None = None, guard: InputGuard | None = None) -> None:
+    def __init__(
+        self, run: StoredRun, deadline: float | None = None, guard: InputGuard | None = None, cut_at: int | None = None
+    ) -> None:
+        """With `cut_at`, it pauses at the first update from that step on."""
         self.run = run
+        self.cut_at = cut_at
         self.guard = guard
         self.spec = run.spec()
         self.options = run.options()
@@ -145,6 +149,8 @@ class Trainer:
             return False
 
         interrupt = self.interrupts.reason()
+        if interrupt is None and self.cut_at is not None and step >= self.cut_at:
+            interrupt = "the search's cut"
         if self.checkpointer.has_unsaved_steps() and (interrupt or self.checkpointer.is_due()):
             self._checkpoint()
         # A job whose limit is near from the start still makes one update, or it would be submitted for ever.

@@ -14,7 +14,8 @@ from pathlib import Path
 from msgspec import field
 from msgspec.structs import replace as replace_fields
 
-from seedbed.config.spec import EvaluationRequest, RunSpec
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError, some
 from seedbed.records import Record, read_record, write_record
 from seedbed.store import locks
