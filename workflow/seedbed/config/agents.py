@@ -16,6 +16,7 @@ from seedbed.config.sections import (
     Text,
     Texts,
 )
+from seedbed.config.tuning import InitFrom, Tune
 
 
 class Noise(Section):
@@ -105,8 +106,8 @@ class AgentSettings(OwnCode, Budget):
     """`true` takes RL Zoo's tuned settings; a path, a YAML or Python file in its format, or a saved `config.yml`."""
     zoo_entry: Text | None = None
     """The entry to take, in place of the env's own."""
-    init_from: Text | None = None
-    """A `model.zip` to start from. It may hold `{seed}`."""
+    init_from: InitFrom | None = None
+    """A `model.zip` to start from, which may hold `{seed}`; or another agent, see Stage."""
     resources: dict[str, int | float | str | None] = {}
     """Snakemake resources of the training job, such as `mem_mb`, `runtime`, `gpu` or `slurm_partition`."""
 
@@ -120,3 +121,5 @@ class Agent(AgentSettings):
     """Settings for one env."""
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     """Dotted keys with lists of values. Each combination becomes an agent."""
+    tune: Tune | None = None
+    """See Tune."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from seedbed.config import agents, envs, metrics, models, sections
+from seedbed.config import agents, envs, metrics, models, sections, tuning
 
 _PAGE_ORDER: list[type[BaseModel]] = [
     models.Config,
@@ -21,6 +21,8 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     agents.AgentSettings,
     agents.Normalize,
     agents.Noise,
+    tuning.Tune,
+    tuning.Stage,
     metrics.Metric,
     metrics.Decide,
     models.Analysis,

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WrapValidator
 
 from seedbed.config.sections import Count, Number, Section, Text
 
@@ -74,3 +74,13 @@ class Stage(Section):
     """The env that it trained on. Default: the same."""
     model: Literal["final", "best"] = "final"
     """Which of its models."""
+
+
+def _file_or_stage(given: Any, _handler: Any) -> Any:
+    """Validates only the form that was meant, so that an error speaks of that one."""
+    if isinstance(given, dict | Stage):
+        return Stage.model_validate(given)
+    return TypeAdapter(Text).validate_python(given)
+
+
+InitFrom = Annotated[Text | Stage, WrapValidator(_file_or_stage)]

@@ -26,7 +26,7 @@ def plan_recipes(experiment: Experiment, planner: CodePlanner) -> Iterator[Recip
         options = run_options(pairing, requests.all(), code)
         seeds = pairing.settings.seeds or []
         starts = {}
-        if template := pairing.settings.init_from:
+        if isinstance(template := pairing.settings.init_from, str):
             for seed in first_seeds(seeds, max(len(seeds), decide.max_seeds if decide else 0)):
                 start = existing_file(template.replace("{seed}", str(seed)), f"{pairing.place}.init_from")
                 starts[seed] = model_reference(start)
