@@ -108,6 +108,8 @@ class AgentSettings(OwnCode, Budget):
     """The entry to take, in place of the env's own."""
     init_from: InitFrom | None = None
     """A `model.zip` to start from, which may hold `{seed}`; or another agent, see Stage."""
+    save_every: Count | None = None
+    """Steps between the policies that are kept in `models/`. It changes no result."""
     resources: dict[str, int | float | str | None] = {}
     """Snakemake resources of the training job, such as `mem_mb`, `runtime`, `gpu` or `slurm_partition`."""
 

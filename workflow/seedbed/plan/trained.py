@@ -78,6 +78,7 @@ def run_options(pairing: Pairing, evaluations: list[EvaluationRequest], code: Pl
         env=pairing.env_name,
         agent=pairing.agent_name,
         **settings.checkpoint.model_dump(),
+        save_every=settings.save_every,
         writers=settings.writers,
         required_fields=settings.required_fields,
         resources={"threads": max(settings.torch_threads, workers)} | settings.resources,

@@ -59,6 +59,7 @@ class RunOptions:
     every_minutes: float = 5
     every_steps: int | None = None
     keep: int = 2
+    save_every: int | None = None
     writers: list[Call] = field(default_factory=list)
     required_fields: list[str] = field(default_factory=list)
     resources: dict[str, Any] = field(default_factory=dict)
