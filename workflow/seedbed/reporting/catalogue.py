@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
 from seedbed.names import folder_name
+from seedbed.reporting.search_catalogue import search_figures
 from seedbed.reporting.wording import is_final_score, metric_name
 
 # When the metrics beside the score have more envs than this between them, each gets one page for all its envs.
@@ -39,8 +40,10 @@ def catalogue(findings: Findings) -> list[PlannedFigure]:
     for env in findings.envs:
         figures += _on_env(findings, env)
     figures += _of_other_metrics(findings)
+    for section, name, title, drawer, arguments in search_figures(findings):
+        figures.append(_figure(section, name, title, drawer, *arguments))
     sections = {section: index for index, section in enumerate([ALL, *findings.envs])}
-    return sorted(_with_distinct_stems(figures), key=lambda figure: sections[figure.section])
+    return sorted(_with_distinct_stems(figures), key=lambda figure: sections.get(figure.section, len(sections)))
 
 
 def _figure(section: str, name: str, title: str, drawer: str, *arguments: str | int) -> PlannedFigure:
