@@ -19,6 +19,7 @@ dependencies:
       - msgspec==0.23.0
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95
+      - optuna==5.1.0
       - pandas==3.1.2
       - pettingzoo==1.28.0
       - plotly==7.3.0
