@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from seedbed.config.metrics import Bounds, MetricOrTag
 from seedbed.config.sections import (
@@ -86,6 +86,8 @@ class Env(OwnCode, Budget):
     """See Threshold."""
     tests: dict[str, EnvTest] = {}
     """See EnvTest."""
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """Dotted keys with lists of values, such as `kwargs.g: [2, 10]`. Each combination becomes an env."""
 
     @model_validator(mode="before")
     @classmethod

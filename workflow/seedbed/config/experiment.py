@@ -1,8 +1,5 @@
 """Loads a config and expands it into agents on envs."""
 
-import itertools
-import json
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,11 +9,13 @@ from typing import Any
 from seedbed.config import atari_preset
 from seedbed.config.agents import Agent, AgentSettings
 from seedbed.config.atari_protocol import atari_warnings
+from seedbed.config.env_sweeps import SweptEnv, overridden_sweeps, swept_envs, written_out
 from seedbed.config.envs import Env
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
 from seedbed.config.models import Config, Game, Role
 from seedbed.config.sections import MAX_RUNS, Budget
 from seedbed.config.spec import RunSpec
+from seedbed.config.sweeps import combinations, count_combinations, nest, swept_name
 from seedbed.config.validation import ConfigError, check_names, validate
 from seedbed.config.yaml_file import parse_overrides, read_yaml
 from seedbed.errors import UserError, suggest
@@ -50,6 +49,8 @@ class Experiment:
     pairings: list[Pairing]
     roles: list[Pairing]
     warnings: list[str]
+    # The envs of `config` that a sweep made, by name.
+    swept_envs: dict[str, SweptEnv] = field(default_factory=dict)
 
     @property
     def folder(self) -> Path:
@@ -107,6 +108,12 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         config = validate(Config, raw)
         _check_top_level(config)
         _refuse_too_many_runs(config)
+        swept = swept_envs(config)
+        if swept:
+            raw = written_out(raw, config, swept)
+            config = validate(Config, raw)
+            _check_top_level(config)
+            _refuse_too_many_runs(config)
         for name, env in config.envs.items():
             if not env.entry_point and not env.id:
                 env.id = name
@@ -115,12 +122,12 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         warnings: list[str] = []
         pairings: list[Pairing] = []
         for name in config.agents:
-            pairings += _pairings(config, raw, name, warnings)
+            pairings += _pairings(config, raw, name, swept, warnings)
         _check_agent_names(pairings)
         roles: list[Pairing] = []
         for name in config.games:
             roles += _roles(config, raw, name, warnings)
-    return Experiment(source, config, pairings, roles, list(dict.fromkeys(warnings)))
+    return Experiment(source, config, pairings, roles, list(dict.fromkeys(warnings)), swept)
 
 
 def _entry(raw: dict[str, Any], section: str, name: str) -> dict[str, Any]:
@@ -149,11 +156,11 @@ def _refuse_too_many_runs(config: Config) -> None:
     """Counts before expanding, so that a huge sweep is refused at once."""
     total = 0
     for agent in config.agents.values():
-        combinations = math.prod(len(values) for values in agent.sweep.values())
         for name in agent.only or config.envs:
-            levels = [agent.per_env.get(name), agent, config.envs.get(name), config]
+            env = config.envs.get(name) or Env()
+            levels = [agent.per_env.get(name), agent, env, config]
             seeds = next((level.seeds for level in levels if level and level.seeds), DEFAULT_SEEDS)
-            total += combinations * len(seeds)
+            total += count_combinations(agent.sweep) * count_combinations(env.sweep) * len(seeds)
             if total > MAX_RUNS:
                 raise ConfigError(f"agents: asks for over {MAX_RUNS:,} runs. Use fewer seeds or a smaller sweep.")
     for name, game in config.games.items():
@@ -163,15 +170,16 @@ def _refuse_too_many_runs(config: Config) -> None:
             raise ConfigError(f"games.{name}: asks for over {MAX_RUNS:,} runs. Use fewer seeds or rounds.")
 
 
-def _pairings(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) -> Iterator[Pairing]:
+def _pairings(
+    config: Config, raw: dict[str, Any], name: str, env_points: dict[str, SweptEnv], warnings: list[str]
+) -> Iterator[Pairing]:
     """Expands an entry of `agents`: each combination of its sweep on each of its envs."""
     agent = config.agents[name]
     raw_agent = _entry(raw, "agents", name)
     place = f"agents.{name}"
     _check_named_envs(agent, config.envs, place)
-    for values in itertools.product(*agent.sweep.values()):
-        swept = dict(zip(agent.sweep, values, strict=True))
-        swept_settings = _nest(swept)
+    for swept in combinations(agent.sweep):
+        swept_settings = nest(swept)
         validate(AgentSettings, swept_settings, f"{place}.sweep")
         for env_name, env in config.envs.items():
             if agent.only is not None and env_name not in agent.only:
@@ -183,10 +191,12 @@ def _pairings(config: Config, raw: dict[str, Any], name: str, warnings: list[str
                 Layer(f"{place}.per_env.{env_name}", _entry(raw_agent, "per_env", env_name)),
                 Layer(f"{place}.sweep", swept_settings),
             ]
+            if env_name in env_points:
+                warnings += overridden_sweeps(env_points[env_name], agents_layers=layers[2:])
             settings = resolve(layers, name, place, env, warnings)
             spec = make_spec(settings, env, place)
             warnings += atari_warnings(spec, env, env_name, place)
-            yield Pairing(env_name, _swept_name(name, swept), place, env, settings, spec, swept, entry=name)
+            yield Pairing(env_name, swept_name(name, swept), place, env, settings, spec, swept, entry=name)
 
 
 def _check_named_envs(agent: Agent, envs: dict[str, Env], place: str) -> None:
@@ -196,32 +206,6 @@ def _check_named_envs(agent: Agent, envs: dict[str, Env], place: str) -> None:
                 raise ConfigError(f"{place}.{key}: {env_name} is not in envs. {suggest(env_name, envs)}")
     if agent.only == []:
         raise ConfigError(f"{place}.only: names no env. Name one, or remove the key.")
-
-
-def _nest(dotted: dict[str, Any]) -> dict[str, Any]:
-    """Turns `{"params.gamma": 0.9}` into `{"params": {"gamma": 0.9}}`."""
-    nested: dict[str, Any] = {}
-    for key, value in dotted.items():
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        nested = merge(nested, value, null_removes=False)
-    return nested
-
-
-def swept_text(value: Any) -> str:
-    """A swept value as it is written in an agent's name."""
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-
-
-def _swept_name(name: str, swept: dict[str, Any]) -> str:
-    """A name such as `ppo-gamma=0.9`. A key is written in full only where its last part is ambiguous."""
-    short_keys = [key.rpartition(".")[2] for key in swept]
-    for (key, value), short_key in zip(swept.items(), short_keys, strict=True):
-        label = short_key if short_keys.count(short_key) == 1 else key
-        name += f"-{label}={swept_text(value)}"
-    return name
 
 
 def _check_agent_names(pairings: list[Pairing]) -> None:

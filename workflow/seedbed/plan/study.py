@@ -3,7 +3,8 @@
 from seedbed.analysis.study import EnvSettings, SweepPoint
 from seedbed.config.atari_protocol import atari_protocol
 from seedbed.config.envs import Env
-from seedbed.config.experiment import Experiment, swept_text
+from seedbed.config.experiment import Experiment
+from seedbed.config.sweeps import swept_text
 from seedbed.metrics import Scale
 from seedbed.plan.imports import Imports
 from seedbed.plan.metrics import headline_metric, other_metrics

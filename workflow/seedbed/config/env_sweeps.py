@@ -1,0 +1,126 @@
+"""Writes each env's `sweep` out as ordinary entries of `envs`, before anything else reads the config."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from seedbed.config.envs import Env
+from seedbed.config.layers import Layer, merge
+from seedbed.config.models import Config
+from seedbed.config.sections import MAX_RUNS
+from seedbed.config.sweeps import combinations, count_combinations, nest, swept_name
+from seedbed.config.validation import ConfigError, validate
+
+
+@dataclass(frozen=True)
+class SweptEnv:
+    """Where an env lies in a sweep."""
+
+    # The entry of `envs` that has the sweep.
+    entry: str
+    values: dict[str, Any]
+
+
+def swept_envs(config: Config) -> dict[str, SweptEnv]:
+    """The envs that sweeps make, by name."""
+    found: dict[str, SweptEnv] = {}
+    for entry, env in config.envs.items():
+        if not env.sweep:
+            continue
+        place = f"envs.{entry}.sweep"
+        if len(found) + count_combinations(env.sweep) > MAX_RUNS:
+            raise ConfigError(f"{place}: makes over {MAX_RUNS:,} envs. Use a smaller sweep.")
+        if "sweep" in nest(dict.fromkeys(env.sweep)):
+            raise ConfigError(f"{place}: cannot sweep `sweep`. List each key with its values.")
+        for values in combinations(env.sweep):
+            name = swept_name(entry, values)
+            if name in found or name in config.envs:
+                raise ConfigError(f"{place}: makes {name} twice. Remove the repeated value or name.")
+            found[name] = SweptEnv(entry, values)
+    return found
+
+
+def written_out(raw: dict[str, Any], config: Config, swept: dict[str, SweptEnv]) -> dict[str, Any]:
+    """The config as if the user had listed the `swept` envs, wherever it names their entries."""
+    members: dict[str, list[str]] = {}
+    for name, point in swept.items():
+        members.setdefault(point.entry, []).append(name)
+    envs: dict[str, Any] = {}
+    for entry, keys in raw["envs"].items():
+        if entry in members:
+            envs |= {name: _env_keys(keys, swept[name]) for name in members[entry]}
+        else:
+            envs[entry] = keys
+    analysis = dict(raw.get("analysis") or {})
+    analysis["order"] = _with_members(config.analysis.order, members, also=list(config.agents))
+    analysis["labels"] = _labels(config, swept) | analysis.get("labels", {})
+    result = raw | {"envs": envs, "analysis": analysis}
+    if isinstance(raw.get("agents"), dict):
+        result["agents"] = {
+            name: _agent_keys(keys or {}, config.agents[name].only, members) for name, keys in raw["agents"].items()
+        }
+    return result
+
+
+def _env_keys(of_entry: dict[str, Any], point: SweptEnv) -> dict[str, Any]:
+    keys = merge(of_entry, nest(point.values), null_removes=False)
+    del keys["sweep"]
+    if not keys.get("id") and not keys.get("entry_point"):
+        keys["id"] = point.entry
+    validate(Env, keys, f"envs.{point.entry}.sweep")
+    return keys
+
+
+def _with_members(names: list[str], members: dict[str, list[str]], also: list[str]) -> list[str]:
+    """Each entry gives way to those of its envs that the list does not name. The names in `also` stay beside them."""
+    result = []
+    for name in names:
+        if name not in members or name in also:
+            result.append(name)
+        result += [member for member in members.get(name, []) if member not in names]
+    return result
+
+
+def _labels(config: Config, swept: dict[str, SweptEnv]) -> dict[str, str]:
+    """An entry's label starts those of its envs."""
+    labels = {}
+    for name, point in swept.items():
+        label = config.analysis.labels.get(point.entry)
+        if isinstance(label, str):
+            labels[name] = swept_name(label, point.values, separator=", ")
+    return labels
+
+
+def _agent_keys(keys: dict[str, Any], only: list[str] | None, members: dict[str, list[str]]) -> dict[str, Any]:
+    given = keys.get("per_env") or {}
+    per_env = {name: settings for name, settings in given.items() if name not in members}
+    for entry, names in members.items():
+        if entry in given:
+            per_env |= {name: merge(given[entry], given.get(name, {}), null_removes=False) for name in names}
+    if only is not None:
+        only = _with_members(only, members, also=[])
+    return keys | {"only": only, "per_env": per_env}
+
+
+def overridden_sweeps(point: SweptEnv, agents_layers: list[Layer]) -> Iterator[str]:
+    """Warns where an agent's own key takes the place of a swept one, so that the env's name misstates its runs."""
+    for key in point.values:
+        first, *rest = key.split(".")
+        path = ["env_kwargs" if first == "kwargs" else first, *rest]
+        # An agent's wrappers and code come on top of the env's.
+        if first in ("wrappers", "code_version", "depends_on"):
+            continue
+        for layer in agents_layers:
+            if _sets(layer.settings, path):
+                yield (
+                    f"{layer.place}.{'.'.join(path)}: replaces what envs.{point.entry}.sweep gives {key}, so these "
+                    "runs do not have the value in their env's name. Remove one of the two."
+                )
+
+
+def _sets(settings: Any, path: list[str]) -> bool:
+    for key in path:
+        if not isinstance(settings, dict) or key not in settings:
+            return False
+        settings = settings[key]
+    return True
