@@ -1,0 +1,104 @@
+import csv
+import math
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from msgspec.structs import replace as changed
+
+from seedbed.analysis.search_cautions import about_searches
+from seedbed.config.yaml_file import read_yaml
+from seedbed.reporting.search_files import write_search
+from seedbed.tuning.search import advance
+from seedbed.tuning.state import Assignment, Design, Dimension, Observation, SearchFindings, SearchState, Trial
+
+SPACE = {
+    "params.learning_rate": Dimension("log", [1e-5, 1e-2]),
+    "params.policy_kwargs.net_arch": Dimension("choice", [[16], [8, 8]]),
+    "env_kwargs.mode": Dimension("choice", ["3e-4", "=<b>$x_{$", True]),
+}
+OWN = {"params.learning_rate": 3e-4, "params.policy_kwargs.net_arch": None, "env_kwargs.mode": "own"}
+DESIGN = Design(budget=4, space=SPACE, own_values=OWN, cut=3, lower_is_better=False, by_area=False)
+
+
+def search_of(state, design=DESIGN, agent="ppo", steps=1000):
+    return SearchFindings("env", ["env"], agent, design, state, seeds=list(range(900, 910)), steps=[steps])
+
+
+def searched(design=DESIGN, rounds=math.inf):
+    """A search of a function whose best learning rate is 1e-3. Trial 1 crashes."""
+    state = advance(design, SearchState(), [])
+    while state.winner is None and state.rounds < rounds:
+        observations = []
+        for asked in state.assignments:
+            height = 100 - 10 * abs(math.log10(state.trials[asked.trial].values["params.learning_rate"]) + 3)
+            curve = [height * tenth / 10 - asked.seed_index for tenth in range(1, asked.tenths + 1)]
+            observations.append(Observation(asked, curve, 100 * asked.tenths))
+            if asked.trial == 1:
+                observations[-1] = Observation(asked, [], 0, "crashed", "ValueError: <i>no</i>")
+        state = advance(design, state, observations)
+    return search_of(state, design)
+
+
+def won_by(values, **more):
+    observation = Observation(Assignment(0, 0, 10), [1.0] * 10, 1000)
+    return search_of(SearchState([Trial(0, 0, OWN | values)], [observation], winner=0), **more)
+
+
+def test_the_files_hold_each_trial_and_the_winner():
+    search = searched()
+    files = write_search(Path("out"), search)
+    assert set(files) == set(Path("out").iterdir())
+    rows = list(csv.DictReader(Path("out/trials.csv").read_text().splitlines()))
+    assert list(rows[0]) == ["trial", "wave", "seed", "steps", "score", "status", *SPACE]
+    assert [int(row["trial"]) for row in rows] == list(range(len(search.state.trials)))
+    assert [rows[0][key] for key in SPACE] == ["0.0003", "", "own"]
+    assert [rows[1][key] for key in ("seed", "steps", "score", "status")] == ["900", "0", "", "crashed"]
+    assert {row["params.policy_kwargs.net_arch"] for row in rows[1:]} == {"[16]", "[8,8]"}
+    assert {(row["status"], row["steps"]) for row in rows[2:]} == {("cut", "300"), ("finished", "1000")}
+    winner = rows[search.state.winner]
+    rate = read_yaml(Path("out/best.yaml"))["params"]["learning_rate"]
+    assert float(winner["params.learning_rate"]) == rate
+    assert float(winner["score"]) == pytest.approx(0.9 * (100 - 10 * abs(math.log10(rate) + 3)))
+
+
+def test_an_unfinished_search_leaves_no_earlier_winner():
+    write_search(Path("out"), searched())
+    files = write_search(Path("out"), searched(rounds=0))
+    assert set(files) == set(Path("out").iterdir())
+    assert not Path("out/best.yaml").exists()
+    assert len(Path("out/trials.csv").read_text().splitlines()) == 1
+
+
+@pytest.mark.parametrize("mode", ["3e-4", "=<b>$x_{$", "no", True, 1e-5, None, {"a": [1, 2.5]}])
+def test_the_winner_reads_back(mode):
+    write_search(Path("out"), won_by({"env_kwargs.mode": mode}))
+    params = {"learning_rate": 3e-4, "policy_kwargs": {"net_arch": None}}
+    assert read_yaml(Path("out/best.yaml")) == {"params": params, "env_kwargs": {"mode": mode}}
+
+
+def cautions(*searches, **steps_of_others):
+    steps = {search.agent: 1000 for search in searches} | steps_of_others
+    scores = pd.DataFrame({"env": "env", "agent": list(steps), "steps": list(steps.values()), "fingerprint": "f"})
+    return list(about_searches(list(searches), scores))
+
+
+def test_unlike_tuning_budgets_get_a_warning():
+    assert cautions(won_by({}), won_by({}, agent="a2c"), dice=0) == []
+    assert cautions(won_by({}), dqn=1000) == ["env: dqn had no tuning budget, unlike ppo."]
+    [by_steps] = cautions(won_by({}), won_by({}, agent="a2c", steps=2000))
+    assert "ppo: 4 runs, 4,000 steps in all; a2c: 4 runs, 8,000 steps in all" in by_steps
+    [by_runs] = cautions(won_by({}), won_by({}, agent="a2c", steps=500, design=changed(DESIGN, budget=8)))
+    assert "a2c: 8 runs, 4,000 steps in all" in by_runs
+
+
+@pytest.mark.parametrize(("rate", "warns"), [(1.1e-5, True), (1e-2, True), (2e-5, False), (1, False), ("lin_1", False)])
+def test_a_winner_at_an_edge_gets_a_warning(rate, warns):
+    found = cautions(won_by({"params.learning_rate": rate}))
+    assert [f"params.learning_rate = {rate} in [1e-05, 0.01]" in text for text in found] == [True] * warns
+
+
+def test_many_failed_trials_get_a_warning():
+    [warning] = cautions(searched(rounds=1))
+    assert warning.startswith("ppo on env: 1 of 3 trials failed (1 crashed)")
+    assert not any("failed" in text for text in cautions(searched()))

@@ -1,0 +1,57 @@
+"""Writes the folder of a search under `tuning/`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from seedbed.config.resolved import _Dumper
+from seedbed.config.sweeps import nest, swept_text
+from seedbed.files import write_file
+from seedbed.logs.tabular.csv_writer import line, write_lines
+from seedbed.tuning.schedule import score_of, status_of
+from seedbed.tuning.state import SearchFindings, Trial
+
+_COLUMNS = ("trial", "wave", "seed", "steps", "score", "status")
+
+
+def write_search(folder: Path, search: SearchFindings) -> list[Path]:
+    """Writes the trials so far, and the winner once there is one. Gives the files that it leaves."""
+    trials = folder / "trials.csv"
+    write_lines(trials, [*_COLUMNS, *search.design.space], map(line, _rows(search)))
+    files = [trials]
+
+    best = folder / "best.yaml"
+    best.unlink(missing_ok=True)
+    if search.state.winner is not None:
+        write_file(best, _as_agent_keys(search.state.trials[search.state.winner]))
+        files.append(best)
+    return files
+
+
+def _rows(search: SearchFindings) -> Iterator[list[Any]]:
+    design, state = search.design, search.state
+    for observation in sorted(state.observations, key=lambda seen: (seen.assignment.trial, seen.assignment.seed_index)):
+        trial = state.trials[observation.assignment.trial]
+        yield [
+            trial.number,
+            trial.wave,
+            search.seeds[observation.assignment.seed_index],
+            observation.steps,
+            score_of(design, observation),
+            status_of(design, state, observation),
+            *(_cell_value(trial.values[key]) for key in design.space),
+        ]
+
+
+def _cell_value(value: Any) -> Any:
+    if isinstance(value, list | dict | bool):
+        return swept_text(value)
+    return value
+
+
+def _as_agent_keys(trial: Trial) -> str:
+    """A null stays, since it unsets a key that the agent would inherit."""
+    comment = f"# Trial {trial.number} won. To keep its settings, merge these keys into the agent and remove `tune`.\n"
+    return comment + yaml.dump(nest(trial.values), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
