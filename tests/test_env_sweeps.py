@@ -54,6 +54,13 @@ def test_an_agent_that_replaces_the_swept_value_is_warned_of():
     assert warning.startswith("agents.ppo.env_kwargs.g: replaces what envs.swing.sweep gives kwargs.g")
 
 
+def test_a_sweep_that_outweighs_other_envs_is_warned_of():
+    envs = {"swing": SWING | {"score_range": [-1600, 0]}, "Acrobot-v1": {}}
+    assert expand(config(envs=envs)).warnings == []
+    [warning] = expand(config(envs=envs | {"Acrobot-v1": {"score_range": [-500, 0]}})).warnings
+    assert "swing is 2 of the 3 envs in the results across envs" in warning
+
+
 @pytest.mark.parametrize(
     ("sweep", "message"),
     [

@@ -1,5 +1,6 @@
 """Writes each env's `sweep` out as ordinary entries of `envs`, before anything else reads the config."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -100,6 +101,18 @@ def _agent_keys(keys: dict[str, Any], only: list[str] | None, members: dict[str,
     if only is not None:
         only = _with_members(only, members, also=[])
     return keys | {"only": only, "per_env": per_env}
+
+
+def pooling_warnings(config: Config, swept: dict[str, SweptEnv]) -> Iterator[str]:
+    """Warns where variants of one task outweigh the other tasks in the results across envs."""
+    pooled = [name for name, env in config.envs.items() if env.score_range]
+    weights = Counter(swept[name].entry if name in swept else name for name in pooled)
+    for entry, weight in weights.items():
+        if weight > min(weights.values()):
+            yield (
+                f"envs.{entry}.sweep: each of its envs counts as a task, so {entry} is {weight} of the {len(pooled)} "
+                "envs in the results across envs. To leave it out of them, remove its score_range."
+            )
 
 
 def overridden_sweeps(point: SweptEnv, agents_layers: list[Layer]) -> Iterator[str]:

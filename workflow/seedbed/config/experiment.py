@@ -9,7 +9,7 @@ from typing import Any
 from seedbed.config import atari_preset
 from seedbed.config.agents import Agent, AgentSettings
 from seedbed.config.atari_protocol import atari_warnings
-from seedbed.config.env_sweeps import SweptEnv, overridden_sweeps, swept_envs, written_out
+from seedbed.config.env_sweeps import SweptEnv, overridden_sweeps, pooling_warnings, swept_envs, written_out
 from seedbed.config.envs import Env
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
 from seedbed.config.models import Config, Game, Role
@@ -119,7 +119,7 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
                 env.id = name
             if env.preset:
                 atari_preset.apply_to_env(env, f"envs.{name}")
-        warnings: list[str] = []
+        warnings = list(pooling_warnings(config, swept))
         pairings: list[Pairing] = []
         for name in config.agents:
             pairings += _pairings(config, raw, name, swept, warnings)
