@@ -69,7 +69,7 @@ def _propose(design: Design, state: SearchState, round_: Round) -> list[Trial]:
     tried = {point_of(design, values) for values in known}
     generator = random.Random(round_.wave)
     with quiet_optuna():
-        study = _study_so_far(design, state, seed=round_.wave)
+        study = ranked_study(design, state, seed=round_.wave)
         while len(settings) < round_.trials:
             proposal = study.ask(_distributions(design)).params
             point: Point | None = tuple(_rounded(design.space[key], proposal[key]) for key in design.space)
@@ -82,8 +82,8 @@ def _propose(design: Design, state: SearchState, round_: Round) -> list[Trial]:
     return [Trial(number, round_.wave, values) for number, values in enumerate(settings, start=len(state.trials))]
 
 
-def _study_so_far(design: Design, state: SearchState, seed: int) -> optuna.Study:
-    """A fresh study of the earlier trials, in order. TPE needs only their ranks, which also place cuts and failures."""
+def ranked_study(design: Design, state: SearchState, seed: int = 0) -> optuna.Study:
+    """A fresh study of the observed trials, in order. Its values are ranks, which also place cuts and failures."""
     # The constant liar keeps the proposals of one wave apart.
     sampler = optuna.samplers.TPESampler(
         seed=seed, n_startup_trials=_STARTUP_TRIALS, multivariate=True, constant_liar=True
@@ -93,7 +93,7 @@ def _study_so_far(design: Design, state: SearchState, seed: int) -> optuna.Study
     distributions = _distributions(design)
     for trial in state.trials:
         point = point_of(design, trial.values)
-        if point is not None:
+        if point is not None and trial.number in ranks:
             params = dict(zip(design.space, point, strict=True))
             study.add_trial(optuna.create_trial(params=params, distributions=distributions, value=ranks[trial.number]))
     return study
