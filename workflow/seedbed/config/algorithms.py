@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seedbed.config.ancestry import library_classes
+from seedbed.config.spec import is_import
 from seedbed.config.validation import ConfigError
 from seedbed.config.yaml_file import parse_scalar
 from seedbed.errors import suggest
@@ -110,6 +111,11 @@ def check_param(algo: str, key: str, value: Any, place: str) -> Any:
         return _schedule(key, value, place)
     if known is None:
         return value
+    if key in _SCHEDULED and isinstance(value, dict) and not is_import(value):
+        raise ConfigError(
+            f"{place}: has the keys {', '.join(value) or 'none'}, but a schedule of your own is written as "
+            "{import: my_code.cosine, with: {peak: 3e-4}}."
+        )
     return _typed(value, known[key], place)
 
 
@@ -168,8 +174,11 @@ def _typed(value: Any, type_names: list[str], place: str) -> Any:
 def _mark_classes(key: str, value: Any) -> Any:
     """Writes each class that the value names, at any depth, as `{import: its full path}`."""
     if isinstance(value, dict):
-        if set(value) == {"import"}:
-            return {"import": str(value["import"]).replace(":", ".")}
+        if is_import(value):
+            marked = {"import": str(value["import"]).replace(":", ".")}
+            if value.get("with") is not None:
+                marked["with"] = _mark_classes("with", value["with"])
+            return marked
         return {name: _mark_classes(name, item) for name, item in value.items()}
     if isinstance(value, str) and (key.endswith("_class") or key == "activation_fn"):
         if value.startswith("nn."):

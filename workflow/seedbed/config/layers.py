@@ -7,7 +7,7 @@ from seedbed.config.agents import AgentSettings
 from seedbed.config.algorithms import canonical_algo, check_param
 from seedbed.config.defaults import without_defaults
 from seedbed.config.envs import Env
-from seedbed.config.spec import RunSpec
+from seedbed.config.spec import RunSpec, is_import
 from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo import ZooEntry, follow_gamma, sampling_warnings, zoo_entry
 from seedbed.engines.registry import why_not_covered
@@ -28,12 +28,21 @@ def merge(base: dict[str, Any], over: dict[str, Any], null_removes: bool = True)
     for key, value in over.items():
         if value is None and null_removes:
             merged.pop(key, None)
+        elif _are_parts_of_one_call(merged.get(key), value):
+            merged[key] = merge(merged[key], value, null_removes)
         elif _is_mergeable(value):
             inherited = merged[key] if _is_mergeable(merged.get(key)) else {}
             merged[key] = merge(inherited, value, null_removes)
         else:
             merged[key] = value
     return merged
+
+
+def _are_parts_of_one_call(base: Any, over: Any) -> bool:
+    """Whether one names an object and the other has only a `with`, as a sweep over one argument does."""
+    if is_import(base):
+        return isinstance(over, dict) and set(over) == {"with"}
+    return is_import(over) and isinstance(base, dict) and set(base) == {"with"}
 
 
 def _is_mergeable(value: Any) -> bool:

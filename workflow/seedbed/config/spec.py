@@ -108,9 +108,15 @@ def split_call(call: Call) -> tuple[str, dict[str, Any]]:
     return path, arguments
 
 
+def is_import(value: Any) -> bool:
+    """Whether a value is `{import: path}`, or `{import: path, with: arguments}`, which calls what it names."""
+    return isinstance(value, dict) and set(value) - {"with"} == {"import"}
+
+
 def marked_imports(value: Any) -> Iterator[str]:
-    if isinstance(value, dict) and set(value) == {"import"}:
+    if is_import(value):
         yield str(value["import"]).replace(":", ".")
+        yield from marked_imports(value.get("with"))
     elif isinstance(value, dict):
         yield from marked_imports(list(value.values()))
     elif isinstance(value, list):

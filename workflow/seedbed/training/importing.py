@@ -3,7 +3,7 @@
 import pkgutil
 from typing import Any
 
-from seedbed.config.spec import Call, split_call
+from seedbed.config.spec import Call, is_import, split_call
 from seedbed.config.yaml_file import ITEMS
 from seedbed.errors import UserError, suggest
 from seedbed.store.user_code import use_working_directory
@@ -40,15 +40,26 @@ def _import_if_there(module: str) -> Any:
 
 
 def materialise(value: Any) -> Any:
-    """A copy of plain data with each `{import: path}` replaced by its object."""
+    """A copy of plain data with each `{import: path}` replaced by its object, called if it has a `with`."""
     if isinstance(value, list):
         return [materialise(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if set(value) == {"import"}:
-        return import_object(value["import"])
+    if is_import(value):
+        return _imported(str(value["import"]), value.get("with"))
     items = value[ITEMS] if ITEMS in value else value.items()
     return {key: materialise(item) for key, item in items}
+
+
+def _imported(path: str, arguments: Any) -> Any:
+    if arguments is None:
+        return import_object(path)
+    if not isinstance(arguments, dict):
+        raise UserError(
+            f"{path}: `with` must name its arguments, as in `with: {{peak: 3e-4}}`, and not be {arguments!r}."
+        )
+    named = {name: materialise(argument) for name, argument in arguments.items()}
+    return call_checked(path, import_object(path), **named)
 
 
 def instantiate(call: Call, *leading: Any) -> Any:
