@@ -148,6 +148,7 @@ def _brief_options(candidate: Candidate, steps: int | None) -> RunOptions:
         label=candidate.label,
         writers=[],
         every_steps=None,
+        save_every=None,
         evaluations=requests,
         stop_at_step=steps,
         code=None,

@@ -10,6 +10,7 @@ from pathlib import Path
 from seedbed.console import warn
 from seedbed.results.layout import RUN_FILES, Layout
 from seedbed.results.record import ImportedRecord, RunRecord, read_run_record
+from seedbed.store.models import delete_step_models
 from seedbed.store.reading import holds_whole_run
 from seedbed.store.run import StoredRun
 
@@ -54,6 +55,7 @@ def vacate(layout: Layout, run: str, store: Path, new_sources: Collection[Path] 
     # The record goes first, so that a kill cannot leave it beside another run's files.
     for name in RUN_FILES:
         (folder / name).unlink(missing_ok=True)
+    delete_step_models(folder)
 
 
 def remove_unplanned_runs(layout: Layout, store: Path, planned: Collection[str]) -> list[str]:

@@ -23,6 +23,7 @@ from seedbed.results.layout import (
 )
 from seedbed.results.record import ExperimentRecord, TrainedRecord
 from seedbed.results.tables import read_table
+from seedbed.store.models import retrain_command, saved_steps, step_model
 
 _TABLES = (*TABLES, DECISIONS)
 
@@ -80,10 +81,31 @@ class Results:
         """One of the run's CSVs: scalars, progress, episodes or evaluations."""
         return read_table(self._run_folder(env, agent, seed) / f"{name}.csv")
 
-    def model(self, env: str, agent: str, seed: int = 0, best: bool = False) -> tuple[Any, Any]:
+    def saved_steps(self, env: str, agent: str, seed: int = 0) -> list[int]:
+        """The steps at which `save_every` has kept the run's policy."""
+        return saved_steps(self._run_folder(env, agent, seed))
+
+    def _model_file(self, env: str, agent: str, seed: int, best: bool, step: int | None) -> Path:
+        folder = self._run_folder(env, agent, seed)
+        if step is None:
+            return folder / ("best_model.zip" if best else "model.zip")
+        if best:
+            raise UserError("Give either best=True or a step, not both.")
+        steps = saved_steps(folder)
+        if step not in steps:
+            has = f"has policies at step {some(steps)}" if steps else "has kept no policies during training"
+            raise UserError(
+                f"Seed {seed} of {agent} on {env} {has}, so none at step {step!r}. To get others, set `save_every` on "
+                f"the agent, run `{retrain_command(env, agent)}` and then snakemake."
+            )
+        return step_model(folder, int(step))
+
+    def model(
+        self, env: str, agent: str, seed: int = 0, best: bool = False, step: int | None = None
+    ) -> tuple[Any, Any]:
         """The SB3 model, and a vector env of one env that is wrapped and normalised as in training.
 
-        Both are made of the code that the run was trained with.
+        Both are made of the code that the run was trained with. `step` is one of `saved_steps`.
         """
         from seedbed.results.own_code import OwnCode, is_as_hashed
         from seedbed.training.agents import load_trained, plain_class
@@ -100,10 +122,10 @@ class Results:
                 f"{folder}: an earlier release trained this run and kept no copy of your code, which has been edited "
                 "since. The model and its env use the present code, and may not play as recorded."
             )
-        file = "best_model.zip" if best else "model.zip"
+        file = self._model_file(env, agent, seed, best, step)
         with code.in_use():
             with own_generators(spec.seed):
-                trained = load_trained(plain_class(spec.algo), folder / file)
+                trained = load_trained(plain_class(spec.algo), file)
             vec_env = playing_envs(spec, 1, derived_seed("load", seed), trained.statistics, trained.learned)
         code.keep_in_use_for(layers(vec_env)[-1], "reset", "step_wait", "get_images")
         return trained.model, vec_env

@@ -21,7 +21,7 @@ from seedbed.results.record import TrainedRecord, published_copy, write_run_reco
 from seedbed.steps.audit import audit, with_findings
 from seedbed.steps.own_code import EndedRunCode
 from seedbed.store.code.versions import adoption_warning
-from seedbed.store.models import MODELS, copy_model, is_whole_model
+from seedbed.store.models import MODELS, copy_model, is_whole_model, saved_steps, step_model, step_model_files
 from seedbed.store.reading import DamagedRunError, EpisodeTables, read_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun, UnfinishedError
@@ -41,6 +41,7 @@ def merge_events(job: MergeEvents) -> None:
         points.save(layout.points(job.key))
         files += [layout.episodes(job.key), layout.points(job.key)]
         files += [folder / name for name in RUN_FILES if name not in RUN_CSVS and (folder / name).exists()]
+        files += list(step_model_files(folder))
 
 
 def _publish_imported(job: MergeEvents, source: ImportedSource) -> tuple[Points, EpisodeTables]:
@@ -102,7 +103,8 @@ def _with_code(record: TrainedRecord, job: MergeEvents, source: StoredSource) ->
 def _publish_models(run: StoredRun, folder: Path, record: TrainedRecord) -> None:
     """Copies each model that the run's folder lacks, so that a damaged one in the store replaces no good one."""
     spec = record.run_spec()
-    for name in MODELS:
+    kept = [step_model(Path(), step) for step in saved_steps(run.folder)]
+    for name in [*map(Path, MODELS), *kept]:
         in_store, in_results = is_whole_model(run.folder / name, spec), is_whole_model(folder / name, spec)
         if in_store and not in_results:
             copy_model(run.folder / name, folder / name)

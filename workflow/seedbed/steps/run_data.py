@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seedbed.analysis.games import GameSeed
 from seedbed.analysis.run_data import Origin, RunData
-from seedbed.errors import UserError
+from seedbed.errors import UserError, some
 from seedbed.info_keys import info_rule
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import read_events
@@ -22,6 +22,7 @@ from seedbed.results.record import ImportedRecord, TrainedRecord, read_run_recor
 from seedbed.results.scores import Scores
 from seedbed.results.tables import read_table
 from seedbed.status import Status
+from seedbed.store.models import missing_steps, retrain_command
 from seedbed.store.result import CUT_SHARE, Outcome
 from seedbed.store.status import run_status
 from seedbed.training.recording.tags import episode_tag, evaluation_tags, info_alias
@@ -43,6 +44,8 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
         spec = record.run_spec()
         run.reductions = _reductions(run, layout.run(merge.key), spec.info)
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
+        if isinstance(merge.source, StoredSource):
+            run.warnings += _missing_policies(record, layout.run(merge.key), merge.source.run.options().save_every)
     if evaluate is None:
         return run
     final = evaluate.requests.final
@@ -87,6 +90,17 @@ def _trained(record: TrainedRecord, points: Points) -> RunData:
         engine=spec.engine,
         cut_episodes={"the evaluations during training": record.cut_episodes},
     )
+
+
+def _missing_policies(record: TrainedRecord, folder: Path, save_every: int | None) -> list[str]:
+    """A warning if the run trained, wholly or in part, before it had this `save_every`."""
+    missing = missing_steps(folder, save_every, record.run_spec().n_envs, record.steps)
+    if not missing or record.status == Status.DIVERGED:
+        return []
+    return [
+        f"It has no saved policy at step {some(missing)}, as it trained that far without `save_every: {save_every}`. "
+        f"To get them, run `{retrain_command(record.env, record.agent)}` and then snakemake."
+    ]
 
 
 def _reductions(run: RunData, folder: Path, rules: dict[str, str]) -> dict[str, str]:

@@ -25,6 +25,7 @@ from seedbed.store.checkpoints import (
 )
 from seedbed.store.code.versions import CodeUse
 from seedbed.store.fingerprint import digest, fingerprint, fingerprint_without_budget, model_digest
+from seedbed.store.models import copy_model, missing_steps, saved_steps, step_model
 from seedbed.store.result import RunResult
 
 # Version 2 lets a spec name another run by its fingerprint. Files of version 1 are valid as they are.
@@ -242,16 +243,22 @@ class StoredRun:
             return None
         if reason := spec.why_budget_matters():
             return f"{_AFRESH}: {reason}."
+        reason = "that has no checkpoint"
         for run in sorted(shorter, key=StoredRun._budget, reverse=True):
             with run.locked():
                 for saved in run.usable_checkpoints(lambda message: None):
+                    if missing_steps(run.folder, self.options().save_every, spec.n_envs, saved.step):
+                        reason = "that lacks the policies that save_every asks for"
+                        continue
                     self.write_note(_ADOPTED, {"step": saved.step})
                     self.note_imported(run.imported_so_far())
                     for path in run.segments.iterdir():
                         copy_file(path, self.segments / path.name, durable=True)
+                    for step in saved_steps(run.folder):
+                        copy_model(step_model(run.folder, step), step_model(self.folder, step), durable=True)
                     copy_file(saved.path, self.checkpoints / saved.path.name, durable=True)
                     return f"Continued from step {saved.step} of the same run with a smaller budget."
-        return f"{_AFRESH}: that has no checkpoint."
+        return f"{_AFRESH}: {reason}."
 
     def is_adopted(self, saved: SavedCheckpoint) -> bool:
         """Whether a checkpoint is the one that the run took over from a smaller budget."""

@@ -18,6 +18,7 @@ from seedbed.status import StopReason
 from seedbed.store import provenance
 from seedbed.store.checkpoints import prune_checkpoints
 from seedbed.store.guard import InputGuard
+from seedbed.store.models import delete_step_models, step_model
 from seedbed.store.result import REVISION
 from seedbed.store.run import PausedError, StoredRun
 from seedbed.training import agents
@@ -121,6 +122,8 @@ class Trainer:
         self.resuming = Resuming(self.run, self.checkpointer, self.lines)
         if self.saved is not None:
             self.evaluation.best_files = self.resuming.restore(self.saved, self.interrupts)
+        # Like its logs, the policies that a killed process kept past its checkpoint do not count.
+        delete_step_models(self.run.folder, after=self.model.num_timesteps)
         self._confirm_inputs()
         self.interrupts.start_timing()
         self.first_step = self.rollout_start = self.model.num_timesteps
@@ -144,6 +147,8 @@ class Trainer:
             return True
         if self.evaluation.is_due(step):
             self._evaluate()
+        if self._policy_is_due(step):
+            self._keep_policy(step)
         self.stop_rules.check_time(step)
         if self.progress.stop_reason is not None:
             return False
@@ -160,6 +165,21 @@ class Trainer:
             self.pause = _Pause(step, interrupt, time.monotonic() + (_LINGER_SECONDS if lingers else 0))
             self._leave_once_witnessed(self.pause, step)
         return True
+
+    def _policy_is_due(self, step: int) -> bool:
+        every = self.options.save_every
+        return every is not None and step > 0 and crossed_multiple(step - self.spec.n_envs, step, every)
+
+    def _keep_policy(self, step: int) -> None:
+        """Saves the model as it is now, unless it is there already or has diverged."""
+        path = step_model(self.run.folder, step)
+        if path.exists() or not agents.weights_are_finite(self.model):
+            return
+        with self.timer.during(Phase.CHECKPOINT):
+            files = agents.model_files(self.evaluation.trained(), path.stem)
+            # The zip comes last, so that it is never there without its statistics.
+            for name in sorted(files, key=lambda name: name == path.name):
+                write_file(path.with_name(name), files[name], durable=True)
 
     def _checkpoint(self) -> None:
         self._confirm_inputs()
@@ -198,6 +218,8 @@ class Trainer:
         # At a rollout's last step the evaluation waits for the update, so that each step has one policy.
         if self.evaluation.is_due(step) and not self._ends_rollout(step, dones):
             self._evaluate()
+        if self._policy_is_due(step) and not self._ends_rollout(step, dones):
+            self._keep_policy(step)
         return self.progress.stop_reason is None
 
     def _take_news(self) -> list[Episode]:
@@ -257,6 +279,8 @@ class Trainer:
     def _end_training(self, step: int, can_be_continued: bool) -> None:
         if self.evaluation.is_due(step):
             self._evaluate()
+        if self._policy_is_due(step):
+            self._keep_policy(step)
         # What follows this checkpoint is what a longer run would not have logged.
         if can_be_continued and not self.stopped_in_rollout and self.checkpointer.has_unsaved_steps():
             self._checkpoint()
