@@ -1,14 +1,23 @@
 import csv
 import math
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from msgspec.structs import replace as changed
 
+from helpers import ON_POLICY, TINY, report_on
 from seedbed.analysis.search_cautions import about_searches
 from seedbed.config.yaml_file import read_yaml
+from seedbed.reporting.catalogue import catalogue
+from seedbed.reporting.html import render_report
+from seedbed.reporting.methods import methods
+from seedbed.reporting.search_figures import importance, score_by_keys, trial_curves
 from seedbed.reporting.search_files import write_search
+from seedbed.reporting.search_summary import summarise
+from seedbed.reporting.style import save
 from seedbed.tuning.search import advance
 from seedbed.tuning.state import Assignment, Design, Dimension, Observation, SearchFindings, SearchState, Trial
 
@@ -49,6 +58,7 @@ def test_the_files_hold_each_trial_and_the_winner():
     search = searched()
     files = write_search(Path("out"), search)
     assert set(files) == set(Path("out").iterdir())
+    assert [file.name for file in files] == ["trials.csv", "best.yaml", "optuna.db"]
     rows = list(csv.DictReader(Path("out/trials.csv").read_text().splitlines()))
     assert list(rows[0]) == ["trial", "wave", "seed", "steps", "score", "status", *SPACE]
     assert [int(row["trial"]) for row in rows] == list(range(len(search.state.trials)))
@@ -102,3 +112,95 @@ def test_many_failed_trials_get_a_warning():
     [warning] = cautions(searched(rounds=1))
     assert warning.startswith("ppo on env: 1 of 3 trials failed (1 crashed)")
     assert not any("failed" in text for text in cautions(searched()))
+
+
+@pytest.fixture(scope="module")
+def findings(tmp_path_factory):
+    """Two runs, whose every episode has a return of -25."""
+    folder = tmp_path_factory.mktemp("final")
+    config = {
+        "results_dir": str(folder),
+        "seeds": 2,
+        "steps": 16,
+        "envs": {"env": {"id": "MountainCar-v0", "score_range": [-100, 0]}},
+        "agents": {"ppo": {"params": ON_POLICY, "engine": "fast"}},
+    }
+    return report_on(TINY | config)[1]
+
+
+@pytest.fixture(scope="module")
+def tuned(findings):
+    return replace(findings, searches=[searched(changed(DESIGN, budget=24))])
+
+
+def tuning_figures(findings):
+    return [figure.stem for figure in catalogue(findings) if "tuning" in figure.stem]
+
+
+def test_the_tuning_score_stands_beside_the_final_one(tuned):
+    [search] = tuned.searches
+    winner = search.state.trials[search.state.winner]
+    seeds = sum(seen.assignment.trial == winner.number for seen in search.state.observations)
+    score = 0.9 * (100 - 10 * abs(math.log10(winner.values["params.learning_rate"]) + 3)) - (seeds - 1) / 2
+    summary = summarise(tuned, search)
+    assert summary.scores.rows[0] == [f"Winner (trial {winner.number})", f"{score:.4g} (n = {seeds})", "-25 (n = 2)"]
+    assert summary.settings.rows[1][:3] == ["params.policy_kwargs.net_arch", "one of [16], [8,8]", "not set"]
+    assert "Trials: 11 finished, 21 cut and 1 crashed." in summary.progress
+    assert summarise(tuned, changed(search, env="all")).scores.rows[0][2] == "0.75 (n = 2)"
+
+
+def test_the_page_keeps_the_users_text_as_text(tuned):
+    page = render_report(tuned, Path(), Path(), [])
+    section = page.partition('<section id="tuning">')[2].partition("</section>")[0]
+    assert "Trial 1 crashed: ValueError: &lt;i&gt;no&lt;/i&gt;" in section
+    assert "one of 3e-4, =&lt;b&gt;$x_{$, true" in section
+    assert tuning_figures(tuned) == [f"env/tuning-ppo-{kind}" for kind in ("curves", "keys", "importance")]
+    assert page.count("plots/env/tuning-ppo-") == section.count("plots/env/tuning-ppo-") == 3
+
+
+def test_the_figures_show_the_trials(tuned):
+    [search] = tuned.searches
+    winner = search.state.trials[search.state.winner]
+    curve = next(seen.curve for seen in search.state.observations if seen.assignment.trial == winner.number)
+    [axes] = trial_curves(tuned, "env", "ppo").axes
+    assert axes.lines[0].get_xydata().tolist() == [[100 * tenth, value] for tenth, value in enumerate(curve, 1)]
+    assert list(axes.lines[-1].get_xdata()) == [300, 300]
+
+    figure = score_by_keys(tuned, "env", "ppo")
+    save(figure, Path("keys"), ["svg"])
+    assert "=&lt;b&gt;$x_{$" in Path("keys.svg").read_text()
+    rates = {line.get_marker(): list(line.get_xdata()) for line in figure.axes[0].lines}
+    assert figure.axes[0].get_xscale() == "log"
+    assert (rates["*"], rates["D"]) == ([winner.values["params.learning_rate"]], [3e-4])
+    assert [len(rates[marker]) for marker in "ovx"] == [11, 21, 1]
+
+    [axes] = importance(tuned, "env", "ppo").axes
+    assert axes.get_yticklabels()[0].get_text() == "params.learning_rate"
+
+
+def test_a_search_without_scores_or_optuna_is_reported(findings, tuned, monkeypatch):
+    begun = replace(findings, searches=[searched(rounds=0)])
+    assert "unfinished, after 0 of" in render_report(begun, Path(), Path(), [])
+    assert tuning_figures(begun) == []
+    monkeypatch.setitem(sys.modules, "optuna", None)
+    assert tuning_figures(tuned) == ["env/tuning-ppo-curves", "env/tuning-ppo-keys"]
+    assert [file.name for file in write_search(Path("out"), tuned.searches[0])] == ["trials.csv", "best.yaml"]
+
+
+def test_the_methods_give_space_budget_and_seeds(findings, tuned):
+    text = methods(tuned)
+    assert "We tuned ppo on env with a budget of 24 full runs" in text
+    assert "params.learning_rate (1e-05 to 0.01, log-uniform)" in text
+    assert "After 30% of the steps" in text
+    assert "The tuning seeds were 900, 901 and 902." in text
+    assert "fresh seeds" in text
+    assert "tuned" not in methods(findings)
+
+
+def test_the_methods_do_not_say_that_a_fixed_policy_was_trained(findings):
+    dice = findings.scores.assign(agent="dice", steps=0)
+    waiting = findings.scores.assign(agent="late", steps=0, status="pending")
+    scores = pd.concat([findings.scores, dice, waiting])
+    text = methods(replace(findings, tables=replace(findings.tables, scores=scores)))
+    assert text.startswith("We trained ppo and late on env")
+    assert "dice is a fixed policy" in text

@@ -20,6 +20,8 @@ from seedbed.reporting.answer import Answer, answers
 from seedbed.reporting.catalogue import PlannedFigure, catalogue
 from seedbed.reporting.charts import charts
 from seedbed.reporting.methods import methods
+from seedbed.reporting.search_catalogue import SEARCH_DRAWERS
+from seedbed.reporting.search_summary import SearchSummary, summarise
 from seedbed.reporting.typeset import Headline, headline, number, x_axis_name
 from seedbed.reporting.video import Video
 
@@ -50,6 +52,13 @@ class _Media(NamedTuple):
     source: str | None
 
 
+class _Search(NamedTuple):
+    """A search on the page."""
+
+    summary: SearchSummary
+    figures: list[_Media]
+
+
 class _Table(NamedTuple):
     """A table on the page: the first of its `total` rows, as text."""
 
@@ -78,6 +87,7 @@ def render_report(findings: Findings, folder: Path, previews: Path, videos: list
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(_asset("report.html.jinja"))
     chart_data = as_plain(charts(findings))
+    figures = _figures(findings, previews)
     return template.render(
         findings=findings,
         score=_Result.of(findings),
@@ -85,7 +95,8 @@ def render_report(findings: Findings, folder: Path, previews: Path, videos: list
         metrics={name: _Result.of(findings.for_metric(name)) for name in findings.metrics},
         methods=methods(findings),
         warnings=findings.warnings + [video.warning for video in videos if video.warning is not None],
-        sections=_figures_by_section(findings, previews),
+        sections=_figures_by_section(findings, figures),
+        searches=list(_searches(findings, figures)),
         charts=chart_data,
         x_name=x_axis_name(findings),
         tables=[table for table in _tables(findings) if table.total],
@@ -96,17 +107,28 @@ def render_report(findings: Findings, folder: Path, previews: Path, videos: list
     )
 
 
-def _figures_by_section(findings: Findings, previews: Path) -> dict[str, list[_Media]]:
+def _figures(findings: Findings, previews: Path) -> dict[PlannedFigure, _Media]:
     figures = catalogue(findings)
     embedder = _Embedder(_FIGURE_BYTES, "image/png")
     sources = {figure: embedder.source(previews / f"{figure.stem}.png") for figure in _by_priority(figures)}
     linked_format = findings.analysis.formats[0]
+    return {figure: _Media(figure.title, f"plots/{figure.stem}.{linked_format}", sources[figure]) for figure in figures}
+
+
+def _figures_by_section(findings: Findings, figures: dict[PlannedFigure, _Media]) -> dict[str, list[_Media]]:
     sections: dict[str, list[_Media]] = {}
-    for figure in figures:
-        heading = "Across envs" if figure.section == ALL else findings.label(figure.section)
-        link = f"plots/{figure.stem}.{linked_format}"
-        sections.setdefault(heading, []).append(_Media(figure.title, link, sources[figure]))
+    for figure, media in figures.items():
+        if not figure.drawer.startswith(SEARCH_DRAWERS):
+            heading = "Across envs" if figure.section == ALL else findings.label(figure.section)
+            sections.setdefault(heading, []).append(media)
     return sections
+
+
+def _searches(findings: Findings, figures: dict[PlannedFigure, _Media]) -> Iterator[_Search]:
+    of_searches = [figure for figure in figures if figure.drawer.startswith(SEARCH_DRAWERS)]
+    for search in findings.searches:
+        own = [figures[figure] for figure in of_searches if figure.arguments == (search.env, search.agent)]
+        yield _Search(summarise(findings, search), own)
 
 
 def _by_priority(figures: list[PlannedFigure]) -> list[PlannedFigure]:

@@ -10,22 +10,41 @@ from seedbed.analysis.findings import Findings
 from seedbed.analysis.notes import is_chosen_after_the_fact, is_from_permutation, is_gaffkes_for_ties, lacks_bounds
 from seedbed.config.atari_protocol import AtariProtocol
 from seedbed.reporting.metric_methods import each_metric, on_metrics
+from seedbed.reporting.search_methods import on_tuning
 from seedbed.reporting.typeset import number
 from seedbed.reporting.wording import joined, listed
+from seedbed.status import Status, StopReason
 
 _MOST_LOOKS_LISTED = 8
 
 
 def methods(findings: Findings) -> str:
     """A paragraph for a paper, on how the results were made."""
-    parts = (_on_training, on_metrics, _on_intervals, _on_comparisons, _on_curves, _on_games)
+    parts = (_on_training, on_tuning, on_metrics, _on_intervals, _on_comparisons, _on_curves, _on_games)
     return " ".join(chain.from_iterable(part(findings) for part in parts))
 
 
 def _on_training(findings: Findings) -> Iterator[str]:
-    trained = findings.scores[findings.scores["fingerprint"].notna()]
-    if trained.empty:
-        return
+    own = findings.scores[findings.scores["fingerprint"].notna()]
+    fixed = [str(agent) for agent, runs in own.groupby("agent", sort=False) if _is_fixed(runs)]
+    trained = own[~own["agent"].isin(fixed)]
+    if not trained.empty:
+        yield from _on_trained_runs(findings, trained)
+    if len(fixed) == 1:
+        yield f"{listed(findings, fixed)} is a fixed policy, which was evaluated without training."
+    elif fixed:
+        yield f"{listed(findings, fixed)} are fixed policies, which were evaluated without training."
+    yield from _on_atari(findings, own)
+
+
+def _is_fixed(runs: pd.DataFrame) -> bool:
+    """A run that has yet to start has no steps either, nor has one that met its threshold at once."""
+    has_finished = (runs["status"] == Status.FINISHED).any()
+    has_stopped = (runs["stop_reason"] == StopReason.THRESHOLD).any()
+    return bool(has_finished and not has_stopped and runs["steps"].sum() == 0)
+
+
+def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
     provenance = findings.provenance
     sb3_versions = " / ".join(provenance.versions.get("stable-baselines3", []))
     agents, envs = listed(findings, trained["agent"]), listed(findings, trained["env"])
@@ -37,7 +56,6 @@ def _on_training(findings: Findings) -> Iterator[str]:
     )
     if provenance.fast_agents:
         yield f"{listed(findings, provenance.fast_agents)} used Seedbed's fast engine."
-    yield from _on_atari(findings, trained)
 
 
 def _on_atari(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:

@@ -10,6 +10,7 @@ from seedbed.config.resolved import _Dumper
 from seedbed.config.sweeps import nest, swept_text
 from seedbed.files import write_file
 from seedbed.logs.tabular.csv_writer import line, write_lines
+from seedbed.reporting.search_trials import has_optuna
 from seedbed.tuning.schedule import score_of, status_of
 from seedbed.tuning.state import SearchFindings, Trial
 
@@ -17,7 +18,7 @@ _COLUMNS = ("trial", "wave", "seed", "steps", "score", "status")
 
 
 def write_search(folder: Path, search: SearchFindings) -> list[Path]:
-    """Writes the trials so far, and the winner once there is one. Gives the files that it leaves."""
+    """Writes the trials so far, the winner once there is one, and Optuna's study. Gives the files that it leaves."""
     trials = folder / "trials.csv"
     write_lines(trials, [*_COLUMNS, *search.design.space], map(line, _rows(search)))
     files = [trials]
@@ -27,6 +28,14 @@ def write_search(folder: Path, search: SearchFindings) -> list[Path]:
     if search.state.winner is not None:
         write_file(best, _as_agent_keys(search.state.trials[search.state.winner]))
         files.append(best)
+
+    study = folder / "optuna.db"
+    study.unlink(missing_ok=True)
+    if has_optuna():
+        from seedbed.tuning.export import write_study
+
+        write_study(study, search)
+        files.append(study)
     return files
 
 

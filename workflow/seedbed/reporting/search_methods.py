@@ -1,0 +1,94 @@
+"""The methods paragraph's sentences on tuning."""
+
+from collections.abc import Callable, Iterator
+
+from seedbed.analysis.findings import Findings
+from seedbed.analysis.score_sets import ALL
+from seedbed.reporting.search_trials import range_text, score_rule
+from seedbed.reporting.wording import capitalised, joined, listed
+from seedbed.tuning.schedule import Phase, rounds_of, seed_count
+from seedbed.tuning.state import TENTHS, SearchFindings
+
+
+def on_tuning(findings: Findings) -> Iterator[str]:
+    """What several searches share is said once."""
+    if not findings.searches:
+        return
+    for subject, budget in _grouped(findings, _budget):
+        yield f"We tuned {subject} {budget}."
+    for subject, space in _grouped(findings, _space):
+        yield f"For {subject}, the search space was {space}."
+    yield "The first trial had the agent's own settings, and Optuna's TPE sampler proposed the others in waves."
+    for describe in (lambda search: _scoring(findings, search), _cut, _race, _seeds):
+        for subject, sentence in _grouped(findings, describe):
+            if {describe(search) for search in findings.searches} == {sentence}:
+                yield f"{capitalised(sentence)}."
+            else:
+                yield f"For {subject}, {sentence}."
+    yield (
+        "Failed trials ranked last. The winning settings were then trained on fresh seeds that the search never "
+        "used, and only those runs are reported."
+    )
+    if undecided := [search for search in findings.searches if search.state.winner is None]:
+        yield f"The tuning of {_subject(findings, undecided)} has no winner so far."
+
+
+def _grouped(findings: Findings, describe: Callable[[SearchFindings], str]) -> Iterator[tuple[str, str]]:
+    """Each distinct description that is not empty, after the names of the searches that have it."""
+    searches_by_text: dict[str, list[SearchFindings]] = {}
+    for search in findings.searches:
+        if text := describe(search):
+            searches_by_text.setdefault(text, []).append(search)
+    for text, searches in searches_by_text.items():
+        yield _subject(findings, searches), text
+
+
+def _subject(findings: Findings, searches: list[SearchFindings]) -> str:
+    """Such as "ppo and a2c on Acrobot-v1"."""
+    envs_by_agent: dict[str, list[str]] = {}
+    for search in searches:
+        envs_by_agent.setdefault(search.agent, []).extend(search.envs)
+    agents_by_envs: dict[tuple[str, ...], list[str]] = {}
+    for agent, envs in envs_by_agent.items():
+        agents_by_envs.setdefault(tuple(envs), []).append(agent)
+    parts = [f"{listed(findings, agents)} on {listed(findings, envs)}" for envs, agents in agents_by_envs.items()]
+    return ", and ".join(parts)
+
+
+def _budget(search: SearchFindings) -> str:
+    budget = f"with a budget of {search.design.budget} full runs per agent and environment"
+    if search.env == ALL:
+        return f"{budget}, seeking one setting for all environments"
+    return budget
+
+
+def _space(search: SearchFindings) -> str:
+    return ", ".join(f"{key} ({range_text(dimension)})" for key, dimension in search.design.space.items())
+
+
+def _scoring(findings: Findings, search: SearchFindings) -> str:
+    return f"a trial was evaluated at each tenth of its steps, and scored by {score_rule(findings, search)}"
+
+
+def _cut(search: SearchFindings) -> str:
+    if search.design.cut is None:
+        return "no trial was stopped early"
+    return f"after {search.design.cut / TENTHS:.0%} of the steps, only the best third of the trials went on"
+
+
+def _race(search: SearchFindings) -> str:
+    races = [round_ for round_ in rounds_of(search.design) if round_.phase is Phase.RACE]
+    if not races:
+        return ""
+    first, last = races[0], races[-1]
+    return (
+        f"up to {first.trials} of the best trials got a second seed, and the best {last.trials} of those "
+        f"{len(last.seed_indices)} more, over which their scores were averaged"
+    )
+
+
+def _seeds(search: SearchFindings) -> str:
+    first, *others = search.seeds[: seed_count(search.design)]
+    if not others:
+        return f"the tuning seed was {first}"
+    return f"the tuning seeds were {joined(map(str, [first, *others]), most=len(others))}"
