@@ -37,6 +37,8 @@ class Band:
     start: float = -np.inf
     # Whether runs crowd a bound somewhere, or the band had to be clipped at one.
     is_approximate: bool = False
+    # Whether its one point is a fixed policy's, which holds at every x.
+    is_level: bool = False
 
     @classmethod
     def of(

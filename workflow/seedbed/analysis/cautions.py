@@ -111,7 +111,8 @@ def _unlike_scores(env: str, rows: pd.DataFrame) -> Iterator[str]:
     sources = rows.loc[rows["status"] != Status.DIVERGED, "score_source"].unique()
     if len(sources) > 1:
         yield f"{env}: scores come from unlike sources ({some(sources)}), so they may not compare."
-    budgets = rows.groupby("agent", sort=False)["budget"].max().dropna()
+    budgets = rows.groupby("agent", sort=False)["budget"].max()
+    budgets = budgets[budgets > 0]  # A fixed policy has none.
     if len(budgets) and budgets.max() > ALIKE_BUDGETS * budgets.min():
         listed = some(f"{agent}: {budget:,.0f}" for agent, budget in budgets.items())
         yield f"{env}: agents had unlike budgets of steps ({listed})."

@@ -115,7 +115,9 @@ class CurveCollector:
         keep_runs = may_show_runs and settings.show_runs and x == settings.x
         scale = self._bounds(runs[0].env, runs[0].agent, tag, curves)
         by_agent = bands.setdefault(runs[0].env, {}).setdefault(tag, {})
-        by_agent[runs[0].agent] = Band.of(curves, settings.interval, note, keep_runs, scale)
+        band = Band.of(curves, settings.interval, note, keep_runs, scale)
+        band.is_level = all(run.is_fixed for run in runs if len(run.points))
+        by_agent[runs[0].agent] = band
 
     def _bounds(self, env: str, agent: str, tag: str, curves: list[Curve]) -> Scale:
         """The tag's bounds, unless the curves pass them."""

@@ -41,7 +41,7 @@ def iqm_over_training(returns: Returns, sets: ScoreSets, interval: str) -> IqmCu
     for agent in agents:
         curves_by_env = {}
         for env in envs:
-            unit = budgets[env] if by_share else 1.0
+            unit = (budgets[env] or 1.0) if by_share else 1.0
             curves_by_env[env] = [Curve(x / unit, values) for x, values in returns[env][agent]]
         band = _iqm_band(curves_by_env, sets, interval)
         if band is not None:
@@ -83,4 +83,7 @@ def _iqm_band(curves_by_env: dict[str, list[Curve]], sets: ScoreSets, interval: 
         "high": np.array([found.high for found in estimates]),
     }
     approximate = any(is_approximate(found.note) for found in estimates)
-    return Band(grid, statistics, end, len(all_curves), interpolated=True, is_approximate=approximate)
+    is_level = all(curve.x[-1] == 0 for curve in all_curves)
+    return Band(
+        grid, statistics, end, len(all_curves), interpolated=True, is_approximate=approximate, is_level=is_level
+    )

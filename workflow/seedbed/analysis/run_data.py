@@ -58,6 +58,11 @@ class RunData:
     # How many episodes `max_episode_steps` ended, by the words for each kind of evaluation.
     cut_episodes: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is a policy that was only evaluated, at step 0."""
+        return self.budget == 0 and self.fingerprint is not None
+
     @cached_property
     def _rows_by_tag(self) -> dict[str, np.ndarray]:
         return self.points.rows_by_tag()
@@ -100,7 +105,7 @@ class RunData:
         if not self.has_logged(tag):
             return None
         by_step = run_curve(*self.series(tag), smooth)
-        if x == "step":
+        if x == "step" or self.is_fixed:
             return by_step
         if self.clock is None:
             return None

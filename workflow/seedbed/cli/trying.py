@@ -82,11 +82,11 @@ def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> Costs:
         if not (run.folder / COSTS_FILE).exists():
             raise UserError(f"{candidate.label}: its process ended in the final evaluation, without an error.")
         costs = read_record(run.folder / COSTS_FILE, Costs)
-    print(f"ok after {costs.steps:,} steps", flush=True)
+    print("ok" if spec.is_fixed else f"ok after {costs.steps:,} steps", flush=True)
     warnings = [*warnings, *costs.warnings]
     if spec.params != candidate.spec.params:
         warnings.append(f"It was tried with n_steps: {spec.params['n_steps']}. Its own rollouts need more memory.")
-    if costs.whole_steps(candidate.spec) <= costs.learning_starts:
+    if not spec.is_fixed and costs.whole_steps(candidate.spec) <= costs.learning_starts:
         warnings.append(f"Its budget ends before learning_starts, {costs.learning_starts:,}, so it would never learn.")
     for warning in dict.fromkeys(warnings):
         warn(f"{candidate.label}: {warning}")

@@ -67,9 +67,9 @@ class AgentSettings(OwnCode, Budget):
     """The keys of an agent. Each may also stand under `per_env` and in `sweep`."""
 
     algo: Text | None = None
-    """An SB3 or sb3-contrib algorithm (not ARS), or the import path of a subclass. Default: the entry's name."""
+    """An SB3 or sb3-contrib algorithm (not ARS), a subclass's import path, or `fixed`. Default: the entry's name."""
     policy: Text | None = None
-    """An SB3 policy name or an import path. Default: `MlpPolicy`, or `MlpLstmPolicy` for RecurrentPPO."""
+    """An SB3 policy name or an import path; for `fixed` also `random` or a `model.zip`. Default: the MLP policy."""
     params: dict[str, Any] = {}
     """Arguments of the algorithm. `lin_X` falls from X to 0 over the budget."""
     n_envs: Count = 1

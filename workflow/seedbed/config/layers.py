@@ -1,13 +1,14 @@
 """Resolves an agent's settings on one env from every level that sets them."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from seedbed.config import atari_preset
+from seedbed.config import atari_preset, fixed
 from seedbed.config.agents import AgentSettings
 from seedbed.config.algorithms import canonical_algo, check_param
 from seedbed.config.defaults import without_defaults
 from seedbed.config.envs import Env
-from seedbed.config.spec import RunSpec, is_import
+from seedbed.config.spec import FIXED, RunSpec, is_import
 from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo import ZooEntry, follow_gamma, sampling_warnings, zoo_entry
 from seedbed.engines.registry import why_not_covered
@@ -54,6 +55,8 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
     """Merges `layers`, the least specific first, over the Zoo's entry and the env's preset. Adds to `warnings`."""
     own = _merged_settings(layers, place)
     algo = canonical_algo(own.algo or name, f"{place}.algo")
+    if algo == FIXED:
+        return _resolve_fixed(layers, own, place, env)
     entry = None
     if own.zoo:
         entry = zoo_entry(own, algo, env, place, warnings)
@@ -79,6 +82,23 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
     # The Zoo's settings are now written out.
     settings.zoo = False
     settings.zoo_entry = None
+    return settings
+
+
+def _resolve_fixed(layers: list[Layer], given: AgentSettings, place: str, env: Env) -> AgentSettings:
+    if place.startswith("games."):
+        raise ConfigError(f"{place}.algo: a role that trains nothing has `fixed: true`, and its members in `initial`.")
+    # The top level and the env may give a budget, which is meant for the other agents.
+    agents_own = [layer for layer in layers if layer.place.startswith(place)]
+    fixed.refuse_training_keys(_merged_settings(agents_own, place), place)
+    if env.preset:
+        layers = [Layer(place, atari_preset.agent_defaults(given, FIXED, env)), *layers]
+    settings = _merged_settings(layers, place)
+    settings.algo = FIXED
+    settings.seeds = settings.seeds or DEFAULT_SEEDS
+    fixed.settle(settings, given.policy, place)
+    if env.preset:
+        atari_preset.apply_to_agent(settings, env)
     return settings
 
 
@@ -142,6 +162,8 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
         max_seconds=stop.max_seconds,
         code_version=[label for label in (env.code_version, settings.code_version) if label],
     )
+    if spec.is_fixed:
+        return replace(spec, steps=0, policy=fixed.policy_in_spec(settings))
     _check_budget(spec, place)
     if reason := why_not_covered(spec.engine, spec.algo):
         raise ConfigError(f"{place}.engine: {reason}")

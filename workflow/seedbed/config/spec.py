@@ -5,6 +5,10 @@ from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
 Call = str | dict[str, dict[str, Any]]
+# The `algo` that trains nothing, and its two kinds of `policy` that are no import path.
+FIXED = "fixed"
+RANDOM_POLICY = "random"
+SAVED_POLICY = "saved"
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,11 @@ class RunSpec:
     depends_on: list[dict[str, str]] = field(default_factory=list)
     code_hash: str | None = None
     code_version: list[str] = field(default_factory=list)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the run only evaluates a policy. It has 0 `steps`, and a saved policy's file is its `init_from`."""
+        return self.algo == FIXED
 
     def to_dict(self) -> dict[str, Any]:
         """The stored form: the fields that are not at their defaults."""

@@ -4,7 +4,7 @@ import html
 
 import numpy as np
 
-from seedbed.analysis.bands import Band, each_band
+from seedbed.analysis.bands import Band, Shown, each_band
 from seedbed.analysis.findings import Findings
 from seedbed.records import Record
 from seedbed.reporting.palette import look_of
@@ -50,13 +50,17 @@ def charts(findings: Findings) -> list[Chart]:
         for tag, bands in by_tag.items():
             y_name = curve_name(findings, env, tag)
             title = f"{findings.label(env)}: {y_name}"
-            traces = [_trace(findings, agent, band, most_points) for agent, band in bands.items()]
+            last_x = max(band.end for band in bands.values())
+            traces = [_trace(findings, agent, band, most_points, last_x) for agent, band in bands.items()]
             found.append(Chart(title, _plotly_text(y_name), traces))
     return found
 
 
-def _trace(findings: Findings, agent: str, band: Band, most_points: int) -> Trace:
+def _trace(findings: Findings, agent: str, band: Band, most_points: int, last_x: float) -> Trace:
+    """A level band is drawn from 0 to `last_x`."""
     shown = band.shown()
+    if band.is_level and last_x > 0:
+        shown = Shown(*(np.repeat(column, 2) for column in shown))._replace(x=np.array([0, last_x]))
     length = len(shown.x)
     kept = np.unique(np.linspace(0, length - 1, min(length, most_points)).round().astype(int))
     look = look_of(findings, agent)

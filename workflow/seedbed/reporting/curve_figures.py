@@ -41,6 +41,9 @@ class _Panel(NamedTuple):
 
 def draw_band(axes: Axes, band: Band, look: Look, shaded: bool = True) -> None:
     """Draws a band's mean, its interval if `shaded`, and any single runs that it has kept."""
+    if band.is_level:
+        _draw_level(axes, band, look, shaded)
+        return
     shown = band.shown()
     x, mean = shown.x, shown.mean
     dense = len(x) > _DENSE_POINTS
@@ -57,6 +60,17 @@ def draw_band(axes: Axes, band: Band, look: Look, shaded: bool = True) -> None:
     if lone.any():
         errors = np.abs([mean - low, high - mean])[:, lone]
         axes.errorbar(x[lone], mean[lone], errors, fmt="o", markersize=4, color=look.colour, linewidth=1)
+    short_ticks(axes)
+
+
+def _draw_level(axes: Axes, band: Band, look: Look, shaded: bool) -> None:
+    """Draws a fixed policy's one point across the panel."""
+    _, _, [mean], [low], [high] = band.shown()
+    for _, [value] in band.single_runs:
+        axes.axhline(value, color=look.colour, alpha=0.25, linewidth=0.5)
+    if shaded and np.isfinite([low, high]).all():
+        axes.axhspan(low, high, color=look.colour, alpha=0.17, linewidth=0)
+    axes.axhline(mean, linewidth=1.5, color=look.colour, linestyle=look.dash)
     short_ticks(axes)
 
 
@@ -90,6 +104,8 @@ def _caption(findings: Findings, bands: list[Band], shaded: bool = True) -> str:
         sentences.append("Runs are interpolated onto a common grid.")
     if any(len(band.shown().x) < len(band.x) for band in bands):
         sentences.append("A line spans what all its runs cover.")
+    if any(band.is_level for band in bands):
+        sentences.append("A fixed policy is evaluated once, and drawn as a level line.")
     if any(band.single_runs for band in bands):
         sentences.append("Faint lines: single runs.")
     return " ".join(sentences)

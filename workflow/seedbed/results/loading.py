@@ -89,6 +89,8 @@ class Results:
         folder = self._run_folder(env, agent, seed)
         if step is None:
             return folder / ("best_model.zip" if best else "model.zip")
+        if self.record(env, agent, seed)["steps"] == 0:
+            raise UserError(f"{agent} on {env} took no steps, so it has only one policy. Leave `step` out.")
         if best:
             raise UserError("Give either best=True or a step, not both.")
         steps = saved_steps(folder)

@@ -3,24 +3,19 @@
 Checkpoints hold the attributes of these classes by name.
 """
 
-import copy
-import inspect
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
-from stable_baselines3.common.save_util import load_from_zip_file
-from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import StackedObservations, VecNormalize
 
 from seedbed.errors import UserError
 from seedbed.selfplay.game import Policy
 from seedbed.selfplay.match import Match, split_mask
 from seedbed.training.agents import load_statistics, uses_masks
-from seedbed.training.randomness import own_generators
+from seedbed.training.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 
 
 def load_network(policy: Policy) -> tuple[Any, VecNormalize | None]:
@@ -30,53 +25,8 @@ def load_network(policy: Policy) -> tuple[Any, VecNormalize | None]:
 
 @lru_cache(maxsize=256)
 def _load_once(path: str, _sha256: str) -> tuple[Any, VecNormalize | None]:
-    """Builds the network alone, so that a file of any algorithm loads without naming it."""
-    with own_generators(0):
-        try:
-            data, parameters, _ = load_from_zip_file(path, device="cpu")
-            assert data is not None
-            policy_class = data["policy_class"]
-            arguments = dict(data["policy_kwargs"])
-        except (ValueError, KeyError, AssertionError):
-            raise UserError(f"{path} is no SB3 model. Give a file that `model.save` wrote.") from None
-        if data.get("use_sde"):
-            arguments["use_sde"] = True
-        network = policy_class(data["observation_space"], data["action_space"], ConstantSchedule(0.0), **arguments)
-    network.load_state_dict(parameters["policy"])
-    network.set_training_mode(False)
+    network, _ = saved_network(path)
     return network, load_statistics(Path(path))
-
-
-class RandomPlayer:
-    """Plays one episode with random legal actions."""
-
-    def __init__(self, action_space: spaces.Space[Any], seed: int) -> None:
-        self.action_space = copy.deepcopy(action_space)
-        self.action_space.seed(seed)
-
-    def act(self, observation: Any, mask: np.ndarray | None) -> Any:
-        if mask is None:
-            return self.action_space.sample()
-        return self.action_space.sample(mask=mask.astype(np.int8))
-
-
-class ScriptedPlayer:
-    """Plays one episode with a function of the observation, and of the mask if it takes two arguments.
-
-    A script that is a class is made anew for the episode.
-    """
-
-    def __init__(self, script: Any, seed: int) -> None:
-        self.generator = np.random.default_rng(seed)
-        with own_generators(seed):
-            self.script = script() if isinstance(script, type) else script
-        self.takes_mask = len(inspect.signature(self.script).parameters) > 1
-
-    def act(self, observation: Any, mask: np.ndarray | None) -> Any:
-        with own_generators(int(self.generator.integers(2**31))):
-            if self.takes_mask:
-                return self.script(observation, mask)
-            return self.script(observation)
 
 
 class ModelPlayer:
@@ -170,7 +120,7 @@ def check_model(policy: Policy, match: Match, role: str, masked: bool) -> None:
     stack = _frame_stack(policy, observation_space)
     if stack is not None:
         observation_space = stack.stacked_observation_space
-    if not _alike(observation_space, network.observation_space) or network.action_space != action_space:
+    if not are_alike(observation_space, network.observation_space) or network.action_space != action_space:
         raise UserError(
             f"{path} sees {network.observation_space} and acts in {network.action_space}, but {role} has the spaces "
             f"{observation_space} and {action_space}. Give a model that was trained in this role."
@@ -183,7 +133,3 @@ def _frame_stack(policy: Policy, observation_space: Any) -> StackedObservations[
     if "frame_stack" not in policy:
         return None
     return StackedObservations(1, policy["frame_stack"], observation_space)
-
-
-def _alike(first: spaces.Space[Any], second: spaces.Space[Any]) -> bool:
-    return type(first) is type(second) and spaces.flatdim(first) == spaces.flatdim(second)

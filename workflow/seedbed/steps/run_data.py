@@ -149,6 +149,9 @@ def _unpublished(jobs: RunJobs) -> RunData:
     stored = source.run
     status = run_status(stored)
     points, _, _ = read_segments(stored.segments, stored.logs_so_far())
+    budget = status.steps
+    if budget == 0 and not stored.has_ended():
+        budget = None  # A budget of 0 marks a fixed policy.
     return RunData(
         name.env,
         name.agent,
@@ -156,7 +159,7 @@ def _unpublished(jobs: RunJobs) -> RunData:
         Status.UNSCORED if status.state == Status.FINISHED else status.state,
         points,
         steps=status.steps,
-        budget=status.steps,
+        budget=budget,
         fingerprint=stored.fingerprint,
         warnings=[status.error] if status.error else [],
     )

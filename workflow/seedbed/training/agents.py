@@ -22,7 +22,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from seedbed.config.algorithms import ALGORITHMS, display_name
 from seedbed.config.defaults import moved_defaults
-from seedbed.config.spec import RunSpec
+from seedbed.config.spec import FIXED, RunSpec
 from seedbed.engines import registry
 from seedbed.errors import UserError
 from seedbed.store.models import learned_file, normalisation_file
@@ -62,6 +62,8 @@ def require_device(device: str) -> None:
 
 def plain_class(algo: str) -> Any:
     """The algorithm of this name or import path, on no engine but SB3's."""
+    if algo == FIXED:
+        return import_object("seedbed.training.fixed.FixedAgent")
     found = import_object(ALGORITHMS.get(algo, algo))
     if not (isinstance(found, type) and issubclass(found, BaseAlgorithm) and hasattr(found, "collect_rollouts")):
         raise UserError(f"algo: {algo} must be a subclass of an on-policy or off-policy SB3 algorithm.")
@@ -77,6 +79,8 @@ def algorithm_class(spec: RunSpec) -> Any:
 
 def build_model(spec: RunSpec, env: VecEnv, algorithm: Any) -> Any:
     """The run's model before training. Raises UserError for settings that do not fit the env or the algorithm."""
+    if spec.is_fixed:
+        return algorithm.for_run(spec, env)
     name = display_name(spec.algo)
     _require_action_space(spec.algo, env.action_space)
     params = _params(spec, algorithm)
@@ -204,6 +208,12 @@ def load_statistics(model_file: Path) -> VecNormalize | None:
     return pickle.loads(path.read_bytes())
 
 
+def load_learned(model_file: Path) -> Learned:
+    """What the wrappers of a saved model had learned."""
+    path = learned_file(model_file)
+    return pickle.loads(path.read_bytes()) if path.exists() else {}
+
+
 def load_trained(algorithm: Any, path: Path) -> Trained:
     """Loads a model for playing, on the CPU and with no room set aside for a replay buffer."""
     no_buffer: dict[str, Any] = {
@@ -212,8 +222,8 @@ def load_trained(algorithm: Any, path: Path) -> Trained:
         "replay_buffer_kwargs": {},
         "optimize_memory_usage": False,
     }
-    learned = pickle.loads(learned_file(path).read_bytes()) if learned_file(path).exists() else {}
-    return Trained(algorithm.load(path, device="cpu", custom_objects=no_buffer), load_statistics(path), learned)
+    model = algorithm.load(path, device="cpu", custom_objects=no_buffer)
+    return Trained(model, load_statistics(path), load_learned(path))
 
 
 def default_log_interval(model: Any) -> int:

@@ -50,6 +50,18 @@ class BriefTrainer(Trainer):
         self.warm_up, self.learning = _Tally(), _Tally()
         self.rollout_began: tuple[int, float] | None = None
         self.checkpoint_seconds: float | None = None
+        self.learning_starts = 0
+
+    def _play_fixed_policy(self) -> None:
+        self.began = unhindered_seconds()
+        episodes = min(self.spec.eval_episodes, self.spec.eval_n_envs)
+        most_steps = min(self.spec.eval_max_episode_steps, _MOST_EPISODE_STEPS)
+        self.evaluation.spec = replace(self.spec, eval_episodes=episodes, eval_max_episode_steps=most_steps)
+        super()._play_fixed_policy()
+        self.memory.sample()
+        # Its speed is that of its evaluation.
+        steps = sum(episode["length"] for episode in self.evaluation.latest_episodes)
+        self.warm_up = _Tally(steps=int(steps), seconds=self.episodes_seconds)
 
     def _learn(self, callbacks: list[BaseCallback]) -> None:
         self.spec = self.whole_spec
@@ -147,7 +159,7 @@ class BriefTrainer(Trainer):
                 f"Evaluation episodes were cut after {cut_at:,} steps. The estimate takes {length:,} steps for each, "
                 f"but evaluation.max_episode_steps lets them run to {self.spec.eval_max_episode_steps:,}."
             )
-        if not self.learning.rollouts:
+        if not self.learning.rollouts and not self.spec.is_fixed:
             warnings.append("The run ended before its first update, so no update was tried or timed.")
         buffer_steps = 0
         if self.owners.replay_buffer is not None:

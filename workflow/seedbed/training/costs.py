@@ -31,6 +31,8 @@ class Costs(Record, frozen=True, kw_only=True):
 
     def whole_steps(self, spec: RunSpec) -> float:
         """The steps after which the budget or the clock ends a whole run."""
+        if spec.is_fixed:
+            return 0
         limits: list[float] = []
         if spec.steps:
             limits.append(math.ceil(spec.steps / self.rollout_steps) * self.rollout_steps)
@@ -51,6 +53,8 @@ class Costs(Record, frozen=True, kw_only=True):
 
         # Every run is evaluated at its first and its last step.
         evaluations = 1 + math.ceil(steps / spec.eval_every) if spec.eval_every else 2
+        if spec.is_fixed:
+            evaluations = 1
         seconds += evaluations * self._evaluation_seconds(spec, spec.eval_episodes)
         seconds += sum(self._evaluation_seconds(spec, request.episodes) for request in options.evaluations)
 

@@ -9,6 +9,7 @@ from seedbed.training.agents import Trained, model_files
 from seedbed.training.envs.building import layers, vector_learners
 from seedbed.training.evaluation import play
 from seedbed.training.progress import NEVER, Progress
+from seedbed.training.recording.episodes import Episode
 from seedbed.training.recording.recorder import Recorder
 
 
@@ -26,9 +27,12 @@ class PeriodicEvaluation:
         self.vector_learners = vector_learners(model.env)
         self.core = layers(model.env)[-1]
         self.best_files: dict[str, bytes] = {}
+        self.latest_episodes: list[Episode] = []
 
     def trained(self) -> Trained:
         """The model as it is now. Each copy of the env learns statistics of its own, and the first's are taken."""
+        if self.spec.is_fixed:
+            return self.model.with_statistics()
         [learned] = self.core.env_method("seedbed_learned", indices=0)
         return Trained(self.model, self.model.get_vec_normalize_env(), learned | self.vector_learners.learned())
 
@@ -42,6 +46,7 @@ class PeriodicEvaluation:
         played = play(self.spec, trained, self.spec.eval_episodes, "periodic")
         for warning in played.warnings:
             self.warn(warning)
+        self.latest_episodes = played.episodes
         means = self.recorder.add_evaluation(step, played.episodes)
         mean_return = means["eval/mean_reward"]
 

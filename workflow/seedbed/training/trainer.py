@@ -32,7 +32,7 @@ from seedbed.training.machine import this_machine
 from seedbed.training.periodic_evaluation import PeriodicEvaluation
 from seedbed.training.progress import NEVER, Progress, ProgressLines, crossed_multiple
 from seedbed.training.randomness import seed_generators
-from seedbed.training.recording.episodes import Episode
+from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.recorder import open_recorder
 from seedbed.training.recording.stats import collect_stats
 from seedbed.training.result import build_result, closing_line
@@ -87,18 +87,40 @@ class Trainer:
             self.model = agents.build_model(spec, env, with_rollout_hooks(agents.algorithm_class(spec), self))
             self.recorder = open_recorder(self.run, self.saved, self.timer.totals)
             with closing(self.recorder):
-                self.model.set_logger(self.recorder)
                 self.evaluation = PeriodicEvaluation(spec, self.model, self.recorder, self.progress, self.lines.warn)
                 self.owners = TrainingOwners(self.model, self.recorder, layers(self.model.env), callbacks)
                 require_disk_space(self.run.folder, self.owners, spec.steps, self.options.keep)
                 try:
-                    self._learn(callbacks)
-                    self._finish()
+                    if spec.is_fixed:
+                        self._play_fixed_policy()
+                    else:
+                        self._learn(callbacks)
+                        self._finish()
                 finally:
                     collect_stats(None)
                     close_envs(env)
 
+    def _play_fixed_policy(self) -> None:
+        """Ends the run with one evaluation at step 0."""
+        for warning in self.model.warnings():
+            self.lines.warn(warning)
+        self.timer.start()
+        self._evaluate()
+        self.stop_rules.stop(StopReason.STEPS)
+        # These stand for episodes of training too, so that a metric or a curve of those has a value for this agent.
+        episodes = self.evaluation.latest_episodes
+        for episode in episodes:
+            self.recorder.add_episode(0, episode)
+        if episodes:
+            means = column_means(episodes)
+            self.recorder.record("rollout/ep_rew_mean", means["return"])
+            self.recorder.record("rollout/ep_len_mean", means["length"])
+        self.recorder.dump(0)
+        self.recorder.live_csv.flush()
+        self._store_result(keeps_checkpoint=False)
+
     def _learn(self, callbacks: list[BaseCallback]) -> None:
+        self.model.set_logger(self.recorder)
         self.off_policy = isinstance(self.model, OffPolicyAlgorithm)
         self.log_interval = self.spec.log_interval or agents.default_log_interval(self.model)
         collect_stats(self.recorder.pending)
@@ -267,14 +289,17 @@ class Trainer:
         else:
             self._end_training(step, can_be_continued)
         self._write_last_logs(step)
+        self._store_result(keeps_checkpoint=can_be_continued)
+
+    def _store_result(self, keeps_checkpoint: bool) -> None:
         self._confirm_inputs()
         final_files = agents.model_files(self.evaluation.trained(), "model")
         for name, content in (self.evaluation.best_files | final_files).items():
             write_file(self.run.folder / name, content, durable=True)
         result = build_result(self.model, self.progress, self.recorder.segment, self.machine, self.git)
         self.run.finish(replace(result, code=self.run.imported_so_far()))
-        prune_checkpoints(self.run.checkpoints, keep=1 if can_be_continued else 0)
-        self.lines.say(closing_line(self.progress, step))
+        prune_checkpoints(self.run.checkpoints, keep=1 if keeps_checkpoint else 0)
+        self.lines.say(closing_line(self.progress, self.model.num_timesteps))
 
     def _end_training(self, step: int, can_be_continued: bool) -> None:
         if self.evaluation.is_due(step):

@@ -21,8 +21,8 @@ _PATHS = {
     "code/Match": "seedbed.selfplay.match:Match",
     "code/MixturePolicy": "seedbed.selfplay.players:MixturePolicy",
     "code/ModelPlayer": "seedbed.selfplay.players:ModelPlayer",
-    "code/RandomPlayer": "seedbed.selfplay.players:RandomPlayer",
-    "code/ScriptedPlayer": "seedbed.selfplay.players:ScriptedPlayer",
+    "code/RandomPlayer": "seedbed.training.players:RandomPlayer",
+    "code/ScriptedPlayer": "seedbed.training.players:ScriptedPlayer",
     "code/load_network": "seedbed.selfplay.players:load_network",
 }
 

@@ -4,6 +4,7 @@ import multiprocessing
 import signal
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
 from typing import Any
@@ -44,6 +45,10 @@ def playing_envs(
     spec: RunSpec, count: int, seed: int, statistics: VecNormalize | None, learned: Learned, use: Use = Use.PLAYING
 ) -> VecEnv:
     """Envs that see as in training, through a VecNormalize's `statistics` and what wrappers `learned`, all frozen."""
+    if spec.is_fixed and statistics is not None:
+        # A saved policy brings its normalisation along.
+        arguments = ("norm_obs", "clip_obs", "epsilon", "norm_obs_keys")
+        spec = replace(spec, normalize={name: vars(statistics)[name] for name in arguments if name in vars(statistics)})
     # A video has one env, in a process that the video step starts for it.
     core = _core(spec, use, count, seed, own_process=spec.own_process and use != Use.VIDEO)
     vec_env = _with_vec_wrappers(spec, core, seed)
