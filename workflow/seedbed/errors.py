@@ -8,6 +8,10 @@ class UserError(Exception):
     """Bad input or a bad situation. The message names the file, the place and the fix."""
 
 
+class PassingError(UserError):
+    """A run has failed for a reason that lies outside its settings and code, and may not come again."""
+
+
 class DamagedFileError(UserError):
     """A file that Seedbed wrote no longer holds what it should."""
 

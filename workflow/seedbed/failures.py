@@ -6,14 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from seedbed.console import explain
-from seedbed.errors import UserError
+from seedbed.errors import PassingError, UserError
 
 
 class FailedError(UserError):
     """A failure as plain text, which can go from one process to another."""
 
-    def __init__(self, cause: str, stack: str | None = None) -> None:
-        super().__init__(cause, stack)
+    def __init__(self, cause: str, stack: str | None = None, is_passing: bool = False) -> None:
+        super().__init__(cause, stack, is_passing)
+        # Whether the cause lies with the machine, as a kill or a full disk does.
+        self.is_passing = is_passing
         self.cause = cause
         self.stack = stack
 
@@ -25,12 +27,13 @@ def failure_of(error: BaseException) -> FailedError:
     """The failure that an exception stands for. An error in words gets no stack."""
     if isinstance(error, FailedError):
         return error
+    is_passing = isinstance(error, PassingError | OSError | MemoryError)
     if message := explain(error):
-        return FailedError(message)
+        return FailedError(message, None, is_passing)
     stack = "".join(traceback.format_exception(error)).rstrip()
     if isinstance(error, SystemExit):
         return FailedError(f"sys.exit({error.code!r}) was called", stack)
-    return FailedError(f"{type(error).__name__}: {error}", stack)
+    return FailedError(f"{type(error).__name__}: {error}", stack, is_passing)
 
 
 def how_it_died(exit_code: int, memory_kills_before: int | None) -> str:

@@ -93,6 +93,8 @@ class Findings:
     # None without `decide`.
     decisions: Decisions | None = None
     searches: list[SearchFindings] = field(default_factory=list)
+    # By env and agent: the env and agent that it starts from, and whether from the "final" or the "best" model.
+    stages: dict[tuple[str, str], tuple[str, str, str]] = field(default_factory=dict)
 
     def for_metric(self, name: str) -> "Findings":
         """The findings with another metric in the score's place, so that it gets the same tables and figures."""

@@ -19,6 +19,7 @@ from seedbed.logs.segments import read_segments
 from seedbed.plan.code import PlannedCode
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import Plan, plan_experiment
+from seedbed.plan.recipes import Recipe, known_runs
 from seedbed.plan.runs import TrainedRun
 from seedbed.records import read_record_if_intact
 from seedbed.results.record import published_copy
@@ -45,7 +46,7 @@ class _Candidate:
 def accept(arguments: Namespace) -> None:
     """Accepts the edit for all the chosen runs or for none, since a part of them could seem to win by it."""
     plan = plan_experiment(experiment_of(arguments))
-    candidates = [*_agents(plan, arguments), *_roles(plan, arguments)]
+    candidates = [*_agents(plan, arguments), *_late_agents(plan, arguments), *_roles(plan, arguments)]
     if not candidates:
         print("Nothing to accept: no stored run of that choice differs from the config in your code alone.")
         return
@@ -78,9 +79,10 @@ def _agreement(sample: Sample, rehearsal: Rehearsal) -> str:
 
 
 def _agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
+    late = {(recipe.options.env, recipe.agent) for recipe in plan.late}
     by_lineage: dict[str, list[TrainedRun]] = {}
     for run in chosen_runs(plan, arguments):
-        if run.options.code and plan.needs_training(run):
+        if run.options.code and plan.needs_training(run) and (run.name.env, run.name.agent) not in late:
             by_lineage.setdefault(run.options.code.lineage, []).append(run)
     for runs in by_lineage.values():
         code = plan.code.of(runs[0].options.code)
@@ -90,6 +92,40 @@ def _agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
         earlier.sort(key=lambda run: (names.index(run.spec.code_hash), not _is_exact(run.stored)))
         if sample := next(filter(None, (_sample_of_run(plan, run) for run in earlier)), None):
             yield _Candidate(f"{runs[0].name.env}/{runs[0].name.agent}", code, sample.spec.code_hash, [sample])
+
+
+def _late_agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
+    """The runs of tuned agents and stages follow from earlier ones, so only an earlier command's plan leads to them."""
+    folder = plan.layout.folder
+    waiting = {}
+    for index, recipe in enumerate(plan.late):
+        env, agent = recipe.options.env, recipe.agent
+        is_chosen = env in (arguments.env or [env]) and agent in (arguments.agent or [agent])
+        runs = [recipe.run(folder, seed) for seed in recipe.seeds]
+        if is_chosen and any(run is None or plan.needs_training(run) for run in runs):
+            waiting[index] = recipe
+    for command in plan.code.commands if waiting else []:
+        earlier = plan_experiment(plan.experiment, command)
+        for index, recipe in list(waiting.items()):
+            before = earlier.late[index]
+            if before.spec.code_hash != recipe.spec.code_hash and (sample := _sample_of_recipe(earlier, before)):
+                code = plan.code.of(recipe.options.code)
+                yield _Candidate(f"{recipe.options.env}/{recipe.agent}", code, before.spec.code_hash, [sample])
+                del waiting[index]
+
+
+def _sample_of_recipe(plan: Plan, recipe: Recipe) -> Sample | None:
+    """One of its runs, or else of its search's trials."""
+    for run in known_runs([recipe], plan.layout.folder):
+        if sample := _sample_of_run(plan, run):
+            return sample
+    for search in plan.searches:
+        rounds = known_rounds(search, plan.layout.folder) if search.agent == recipe.agent else []
+        for filled in (filled for each in rounds for filled in each.filled.values()):
+            is_its_own = filled.options.env == recipe.options.env
+            if is_its_own and (sample := _stored_sample(filled.options.label or "", filled.run)):
+                return sample
+    return None
 
 
 def _is_exact(run: StoredRun) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from seedbed.cli.experiment import experiment_of
 from seedbed.errors import UserError
-from seedbed.plan.decisions import known_rounds
+from seedbed.plan.decisions import Decider, known_rounds
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.results.usage import store_usage
 from seedbed.store.run import StoredRun
@@ -56,8 +56,9 @@ def clean(arguments: Namespace) -> None:
 
 def _planned_fingerprints(plan: Plan) -> set[str]:
     found = {run.stored.fingerprint for run in plan.trained_so_far()}
-    for game in plan.games:
-        for each in known_rounds(game, plan.layout.folder, game.rounds):
+    deciders: list[Decider] = [*plan.games, *plan.searches]
+    for decider in deciders:
+        for each in known_rounds(decider, plan.layout.folder):
             found.update(slot.run.fingerprint for slot in each.filled.values())
     return found
 

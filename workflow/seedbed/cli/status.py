@@ -11,6 +11,7 @@ from typing import Any
 
 from seedbed.cli.edits import as_diff, edits_behind_game, edits_behind_run, in_words
 from seedbed.cli.experiment import experiment_of
+from seedbed.config.sweeps import swept_text
 from seedbed.errors import DamagedFileError, some
 from seedbed.plan.code import Edit
 from seedbed.plan.decisions import is_settled, known_rounds
@@ -18,11 +19,13 @@ from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.looks import SeedLooks
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import ImportedRun, RunName, TrainedRun
+from seedbed.plan.search_rounds import Search
 from seedbed.results.lock import current_holder
 from seedbed.results.record import ImportedRecord, TrainedRecord, published_copy, read_run_record
 from seedbed.status import ENDED, Status
 from seedbed.store.fingerprint import differences
 from seedbed.store.status import RunStatus, duration, ended_status, run_status
+from seedbed.tuning.schedule import leader, tuning_score
 
 _SECONDS_BETWEEN_LOOKS = 2
 _UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.STALLED, Status.PAUSED)
@@ -52,11 +55,12 @@ def status(arguments: Namespace) -> None:
     plan = plan_experiment(experiment_of(arguments))
     while True:
         rows = [_trained_row(plan, run) for run in plan.trained_so_far()]
+        rows += _late_rows(plan)
         rows += [_imported_row(plan, run) for run in plan.imported]
         rows += [row for game in plan.games for row in _member_rows(plan, game)]
         # Between two rounds of a decision, no run is under way.
         is_under_way = any(row.status.state in _UNDER_WAY for row in rows) or (
-            plan.looks and current_holder(plan.layout)
+            (plan.looks or plan.late) and current_holder(plan.layout)
         )
         is_last_look = not arguments.watch or not is_under_way
         if arguments.json:
@@ -64,7 +68,9 @@ def status(arguments: Namespace) -> None:
         else:
             if arguments.watch and sys.stdout.isatty():
                 print("\033[H\033[J", end="")
-            print(_table(rows), *(_decide_line(plan, looks) for looks in plan.looks), sep="\n", flush=True)
+            lines = [_search_line(plan, search) for search in plan.searches]
+            lines += [_decide_line(plan, looks) for looks in plan.looks]
+            print(_table(rows), *lines, sep="\n", flush=True)
             if is_last_look:  # Stacks would push a table that is watched off the screen.
                 _print_stacks(rows)
                 _print_edits(plan, rows, arguments.diff)
@@ -99,6 +105,33 @@ def _reason(found: RunStatus) -> str | None:
     if found.state in ENDED:
         return None
     return found.error or "not finished"
+
+
+def _late_rows(plan: Plan) -> Iterator[_Row]:
+    """The trials of each search's present round, and the runs that wait for a search or for another stage."""
+    folder = plan.layout.folder
+    for search in plan.searches:
+        rounds = known_rounds(search, folder) if search.last_choice(folder) is None else []
+        for filled in rounds[-1].filled.values() if rounds else []:
+            found = run_status(filled.run)
+            name = RunName(filled.options.env, filled.options.agent, filled.spec.seed)
+            yield _Row(name, found, _reason(found) if filled.needs_training() else None, filled.spec.steps)
+    for recipe in plan.late:
+        for seed in recipe.seeds:
+            if recipe.run(folder, seed) is None:
+                awaited = f"starts from {recipe.upstream.agent}" if recipe.upstream else "waits for its search"
+                yield _Row(recipe.name(seed), RunStatus(Status.PENDING), awaited, recipe.spec.steps)
+
+
+def _search_line(plan: Plan, search: Search) -> str:
+    design, state = search.design, search.findings(plan.layout.folder).state
+    line = f"{search.title}: {state.rounds} of {search.last_round} rounds, {len(state.trials)} trials"
+    best = leader(design, state)
+    if best is None:
+        return f"{line}."
+    values = ", ".join(f"{key}={swept_text(value)}" for key, value in state.trials[best].values.items())
+    standing = "leads" if state.winner is None else "has won"
+    return f"{line}; trial {best} {standing}, with {_shown(tuning_score(design, state, best), '.4g')} ({values})."
 
 
 def _imported_row(plan: Plan, run: ImportedRun) -> _Row:

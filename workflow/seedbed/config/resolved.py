@@ -8,6 +8,19 @@ from seedbed.config.defaults import with_defaults
 from seedbed.config.experiment import Experiment, Pairing
 from seedbed.config.sections import Budget
 
+# Keys that a stored search may have had otherwise, since they decide none of its trials.
+_NOT_OF_A_SEARCH = (
+    "seeds",
+    "evaluation",
+    "checkpoint",
+    "resources",
+    "writers",
+    "required_fields",
+    "init_from",
+    "depends_on",
+    "save_every",
+)
+
 
 def resolved_config(experiment: Experiment) -> dict[str, Any]:
     """The config with sweeps, Zoo entries and every default written out."""
@@ -19,7 +32,12 @@ def resolved_config(experiment: Experiment) -> dict[str, Any]:
     by_agent: dict[str, list[Pairing]] = {}
     for pairing in experiment.pairings:
         by_agent.setdefault(pairing.agent_name, []).append(pairing)
-    resolved["agents"] = {name: _agent_entry(pairings) for name, pairings in by_agent.items()}
+    entries = resolved["agents"]
+    resolved["agents"] = {}
+    for name, pairings in by_agent.items():
+        resolved["agents"][name] = _agent_entry({pairing.env_name: _all_settings(pairing) for pairing in pairings})
+        if tune := entries[pairings[0].entry]["tune"]:
+            resolved["agents"][name]["tune"] = tune | {"space": tune["space"] or "default"}
 
     for role in experiment.roles:
         game = resolved["games"][role.env_name]
@@ -29,17 +47,35 @@ def resolved_config(experiment: Experiment) -> dict[str, Any]:
 
 def resolved_yaml(experiment: Experiment) -> str:
     """The text of `config.resolved.yaml`."""
-    return yaml.dump(resolved_config(experiment), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return _as_yaml(resolved_config(experiment))
+
+
+def with_winners(text: str, winners: dict[tuple[str, str], dict[str, Any]]) -> str:
+    """That text with a tuned agent's settings, by env and agent, in place of its search once all its envs have some."""
+    resolved = yaml.safe_load(text)
+    for name, entry in resolved["agents"].items():
+        if all((env, name) in winners for env in entry["only"]):
+            # The experiment's seeds may have changed since the search.
+            own = {env: entry | entry["per_env"].get(env, {}) for env in entry["only"]}
+            by_env = {env: winners[env, name] | {key: own[env][key] for key in _NOT_OF_A_SEARCH} for env in own}
+            resolved["agents"][name] = _agent_entry({env: _with_all_params(each) for env, each in by_env.items()})
+    return _as_yaml(resolved)
+
+
+def _as_yaml(resolved: dict[str, Any]) -> str:
+    return yaml.dump(resolved, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def _all_settings(pairing: Pairing) -> dict[str, Any]:
-    settings = pairing.settings.model_dump()
-    return settings | {"params": with_defaults(pairing.spec.algo, settings["params"])}
+    return _with_all_params(pairing.settings.model_dump())
 
 
-def _agent_entry(pairings: list[Pairing]) -> dict[str, Any]:
+def _with_all_params(settings: dict[str, Any]) -> dict[str, Any]:
+    return settings | {"params": with_defaults(settings["algo"], settings["params"])}
+
+
+def _agent_entry(by_env: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """One agent's entry: the settings that all its envs share, and the others under `per_env`."""
-    by_env = {pairing.env_name: _all_settings(pairing) for pairing in pairings}
     first, *others = by_env.values()
     differing = [key for key in first if any(settings[key] != first[key] for settings in others)]
     shared = {key: value for key, value in first.items() if key not in differing}

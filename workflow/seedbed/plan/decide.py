@@ -8,7 +8,7 @@ from seedbed.config.experiment import Experiment
 from seedbed.config.validation import ConfigError
 from seedbed.errors import some
 from seedbed.plan.looks import SeedLooks
-from seedbed.plan.recipes import Recipe
+from seedbed.plan.recipes import Recipe, first_seeds
 from seedbed.plan.runs import ImportedRun
 from seedbed.results.designs import Design, earlier_designs
 from seedbed.results.layout import Layout
@@ -30,10 +30,16 @@ def plan_looks(
     count = sum(map(len, pairs.values()))
     if count == 0:
         raise ConfigError("decide: has nothing to compare. It needs an agent that trains, and another on its env.")
-    planned = []
+    planned, cap = [], config.decide.max_seeds
     for name in filter(pairs.get, pairs):
         compared = {agent for pair in pairs[name] for agent in pair}
         own = [recipe for recipe in recipes if recipe.options.env == name and recipe.agent in compared]
+        for recipe in own:
+            if recipe.upstream and (lacking := set(first_seeds(recipe.seeds, cap)) - set(recipe.upstream.seeds)):
+                raise ConfigError(
+                    f"{recipe.place}.init_from: `decide` may add seed {min(lacking)}, which {recipe.upstream.agent} "
+                    f"does not have. Give that agent `seeds: {cap}` on an env of its own, or remove `decide`."
+                )
         looks = SeedLooks(
             env=name,
             store=str(experiment.store),
@@ -41,7 +47,7 @@ def plan_looks(
             imported_runs=[run for run in imported if run.name.env == name and run.name.agent in compared],
             imported_scores=[each for each in study.imported_scores if each.env == name and each.agent in compared],
             pairs=pairs[name],
-            looks=_looks(name, own, config.decide.max_seeds),
+            looks=_looks(name, own, cap),
             alpha=_ALPHA / count,
             margin=config.envs[name].margin or config.decide.margin,
             metric=study.envs[name].score,
@@ -85,7 +91,7 @@ def _looks(env: str, recipes: list[Recipe], max_seeds: int) -> list[int]:
 
 
 def design_of(looks: SeedLooks) -> Design:
-    runs = [recipe.run(recipe.seeds[0]).stored.fingerprint for recipe in looks.recipes]
+    runs = [recipe.identity(recipe.seeds[0]) for recipe in looks.recipes]
     return Design(looks.looks[0], looks.looks[-1], looks.margin, runs)
 
 

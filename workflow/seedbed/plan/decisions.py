@@ -6,7 +6,7 @@ and depends on neither the order in which jobs ended nor what else the store hol
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,6 +19,7 @@ from seedbed.results.record import published_copy
 from seedbed.store.fingerprint import digest, fingerprint
 from seedbed.store.result import Outcome
 from seedbed.store.run import FORMAT, RunOptions, StoredRun
+from seedbed.store.status import FAILURE_NOTE
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,19 @@ class Slot:
     publication: Publication | None = None
 
 
+@dataclass(frozen=True)
+class Filling:
+    """What a decision puts into a slot."""
+
+    spec: RunSpec
+    # Takes the agent's place in messages and in callbacks' paths.
+    name: str | None = None
+    # The run pauses once it has passed this step.
+    cut_at: int | None = None
+    # Whether a crash is an answer, and no failure of the command.
+    may_crash: bool = False
+
+
 def outcome_of(run: StoredRun, published: Path | None) -> Outcome | None:
     """How a run ended, by the store or else by its folder in the results."""
     if run.has_ended() or published is None:
@@ -53,10 +67,37 @@ def outcome_of(run: StoredRun, published: Path | None) -> Outcome | None:
 @dataclass(frozen=True)
 class FilledSlot:
     slot: Slot
-    spec: RunSpec
+    filling: Filling
     run: StoredRun
     # Its folder in the results, if the slot has a publication.
     published: Path | None = None
+
+    @property
+    def spec(self) -> RunSpec:
+        return self.filling.spec
+
+    @property
+    def options(self) -> RunOptions:
+        options, name = self.slot.options, self.filling.name
+        if name is None:
+            return options
+        return replace(options, agent=name, label=f"{options.env}/{name}/seed-{self.spec.seed}")
+
+    def has_reached_its_end(self) -> bool:
+        """Whether the run has ended, or has come as far as the slot asks."""
+        cut_at = self.filling.cut_at
+        return self.has_ended() or (cut_at is not None and self.run.checkpoint_step() >= cut_at)
+
+    def crash(self) -> str | None:
+        """Why the run failed, if that would happen again and the slot takes it for an answer."""
+        failure = self.run.note(FAILURE_NOTE)
+        return failure.get("error") if self.filling.may_crash and not failure.get("is_passing") else None
+
+    def forget_crash(self) -> None:
+        self.run.drop_note(FAILURE_NOTE)
+
+    def needs_training(self) -> bool:
+        return not self.has_reached_its_end() and not self.crash()
 
     def has_ended(self) -> bool:
         return self.run.has_ended() or outcome_of(self.run, self.published) is not None
@@ -99,6 +140,10 @@ class Round:
         """Whether all of the round's runs have a result."""
         return all(each.has_ended() for each in self.filled.values())
 
+    def outcomes(self) -> list[Any]:
+        """What tells this round's ended runs from any others, as plain data."""
+        return [[as_plain(each.reference()), each.result.status] for each in self.filled.values()]
+
     def record(self) -> None:
         """Stores the decision, unless it is there."""
         if not self.file.exists():
@@ -132,17 +177,14 @@ class Decider(Protocol):
     def slots(self, folder: Path, number: int) -> list[Slot]:
         """The slots of a round."""
 
-    def premises(self, folder: Path) -> list[Any] | None:
-        """What the first decision reads of runs outside its rounds, as plain data; None until they have ended."""
-
-    def measurements(self, rounds: list[Round]) -> Any | None:
-        """What else the next decision reads of the last of these rounds, as plain data; None until it is all there."""
+    def evidence(self, folder: Path, rounds: list[Round]) -> list[Any] | None:
+        """What the decision after these rounds reads that no earlier one did, as plain data; None until it is there."""
 
     def decide(self, earlier: list[Round]) -> Any | None:
         """The choice for the round after these, as plain data; None if only a `decide` job may work it out."""
 
-    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, RunSpec]:
-        """The spec that a choice gives each slot, by the slot's name."""
+    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, Filling]:
+        """The run that a choice gives each slot, by the slot's name."""
 
     def is_over(self, rounds: list[Round]) -> bool:
         """Whether these rounds leave nothing to decide, so that any later slots stay empty."""
@@ -158,38 +200,40 @@ def known_rounds(
     for number in range((decider.last_round if last is None else last) + 1):
         if rounds and decider.is_over(rounds):
             break
-        evidence = _evidence(decider, rounds) if rounds else decider.premises(folder)
+        evidence = decider.evidence(folder, rounds)
         if evidence is None:
             break
-        if evidence:
-            key = digest([key, evidence])
-        file, copy = store / "decisions" / f"{key}.json", layout.decision(key)
-        if recorded := next((path for path in (file, copy) if path.exists()), None):
-            choice = read_record(recorded, _DecisionFile, FORMAT).choice
-        elif (choice := (decide or decider.decide)(rounds)) is None:
+        key = next_key(key, evidence)
+        choice = recorded_choice(store, folder, key)
+        if choice is None and (choice := (decide or decider.decide)(rounds)) is None:
             break
-        specs = decider.fill(folder, rounds, choice)
-        slots = [slot for slot in decider.slots(folder, number) if slot.name in specs]
-        rounds.append(
-            Round(number, choice, file, copy, {s.name: _filled(s, specs[s.name], store, layout) for s in slots})
-        )
+        fillings = decider.fill(folder, rounds, choice)
+        slots = [slot for slot in decider.slots(folder, number) if slot.name in fillings]
+        filled = {slot.name: _filled(slot, fillings[slot.name], store, layout) for slot in slots}
+        rounds.append(Round(number, choice, _decision_file(store, key), layout.decision(key), filled))
     return rounds
 
 
-def _filled(slot: Slot, spec: RunSpec, store: Path, layout: Layout) -> FilledSlot:
+def next_key(key: str, evidence: list[Any]) -> str:
+    """The name of a decision, from that of the one before or of the settings."""
+    return digest([key, evidence]) if evidence else key
+
+
+def _decision_file(store: Path, key: str) -> Path:
+    return store / "decisions" / f"{key}.json"
+
+
+def recorded_choice(store: Path, folder: Path, key: str) -> Any | None:
+    """From the store, or else from the experiment's results."""
+    for file in (_decision_file(store, key), Layout(folder).decision(key)):
+        if file.exists():
+            return read_record(file, _DecisionFile, FORMAT).choice
+    return None
+
+
+def _filled(slot: Slot, filling: Filling, store: Path, layout: Layout) -> FilledSlot:
     published = layout.run(slot.publication.name.key) if slot.publication else None
-    return FilledSlot(slot, spec, StoredRun(store / fingerprint(spec)), published)
-
-
-def _evidence(decider: Decider, rounds: list[Round]) -> Any | None:
-    """What the last of these rounds came to, or None until it is over."""
-    if not rounds[-1].has_ended():
-        return None
-    measurements = decider.measurements(rounds)
-    if measurements is None:
-        return None
-    runs = [[as_plain(each.reference()), each.result.status] for each in rounds[-1].filled.values()]
-    return [runs, measurements]
+    return FilledSlot(slot, filling, StoredRun(store / fingerprint(filling.spec)), published)
 
 
 def is_settled(decider: Decider, rounds: list[Round]) -> bool:

@@ -4,8 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from seedbed.config.spec import RunSpec
-from seedbed.plan.decisions import Round, Slot
+from seedbed.plan.decisions import Filling, Round, Slot
 from seedbed.records import Record, as_plain, from_plain
 from seedbed.results import first_release
 from seedbed.results.layout import Layout, game_key
@@ -39,9 +38,6 @@ class PlannedGame(Record, frozen=True, tag=True):
     def last_round(self) -> int:
         return self.rounds
 
-    def premises(self, folder: Path) -> list[Any]:
-        return []
-
     def is_over(self, rounds: list[Round]) -> bool:
         return False
 
@@ -64,23 +60,27 @@ class PlannedGame(Record, frozen=True, tag=True):
     def decides_by_payoffs(self) -> bool:
         return self.game.method == "nash"
 
-    def measurements(self, rounds: list[Round]) -> Any | None:
-        if not self.decides_by_payoffs:
+    def evidence(self, folder: Path, rounds: list[Round]) -> list[Any] | None:
+        if not rounds:
             return []
+        if not rounds[-1].has_ended():
+            return None
+        if not self.decides_by_payoffs:
+            return [rounds[-1].outcomes(), []]
         history = self.history(rounds)
         pairs = history.new_pairs(rounds[-1].number)
         if not history.are_played(pairs):
             return None
-        return [history.cell(row, column).payoff for row, column in pairs]
+        return [rounds[-1].outcomes(), [history.cell(row, column).payoff for row, column in pairs]]
 
     def decide(self, earlier: list[Round]) -> Any:
         history = self.history(earlier)
         return {self.slot_name(seat): as_plain(history.assign(seat)) for seat in self.game.seats(len(earlier))}
 
-    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, RunSpec]:
+    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, Filling]:
         history = self.history(earlier)
         return {
-            self.slot_name(seat): history.spec(seat, self._assignment(choice, seat))
+            self.slot_name(seat): Filling(history.spec(seat, self._assignment(choice, seat)))
             for seat in self.game.seats(len(earlier))
         }
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from seedbed.plan.decisions import Round, is_settled, known_rounds, published_runs
+from seedbed.plan.decisions import Round, known_rounds
 from seedbed.plan.game_rounds import PAYOFF_SHARES, PlannedGame, payoff_share
 from seedbed.plan.jobs import (
     Decide,
@@ -13,13 +13,10 @@ from seedbed.plan.jobs import (
     MergeEvents,
     PlayPayoffs,
     PublishingJob,
-    PublishSlot,
     RunJobs,
-    SlotJob,
     TrainMember,
-    TrainSlot,
 )
-from seedbed.plan.looks import SeedLooks
+from seedbed.plan.late_jobs import LateJobs
 from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import publishing_jobs
 from seedbed.plan.runs import PlannedRun, TrainedRun
@@ -54,20 +51,17 @@ class JobGraph:
 
         # With those that decisions have added by now.
         self.trained = plan.trained_so_far()
-        # The titles of the deciders, other than games, that have decisions to come.
-        self.undecided: list[str] = []
-        # The outputs after which a run has its scores, by the run's key.
+        # The output of each trained run's evaluation, by the run's key.
         self._scored: dict[str, list[str]] = {}
-        # The jobs that may turn out to have no work, by their outputs.
-        self._may_be_idle: dict[str, Decide | SlotJob] = {}
-        self._rounds_seen: dict[str, list[Round]] = {}
 
         jobs = publishing_jobs(plan)
-        self._add_publishing(jobs.config, [])
         added = self.trained[len(plan.trained) :]
         run_jobs = jobs.runs + [RunJobs.of(self._folder, jobs.aggregate.store, run) for run in added]
         results = self._add_runs([*plan.runs, *added], run_jobs, batch_cores)
-        results += [output for looks in plan.looks for output in self._add_looks(looks)]
+        published = {key: outputs + self._scored.get(key, []) for key, outputs in self.run_outputs.items()}
+        self.late = LateJobs(plan, self._add, published)
+        results += self.late.outputs
+        self._add_publishing(jobs.config, self.late.after_searches)
         results += [self._add_game(export) for export in jobs.games]
         tables = self._add_publishing(jobs.aggregate, results)
         pictures = [self._add_publishing(jobs.plot, [tables])]
@@ -79,6 +73,9 @@ class JobGraph:
         """The outputs that must be made even if a file is there."""
         outputs = [str(node.job.output) for node in self.nodes.values() if node.due]
         return outputs + [str(run.stored.marker) for run in self.to_train.values()]
+
+    def is_idle(self, output: str) -> bool:
+        return self.late.is_idle(output)
 
     def _add(self, job: Job, needs: list[str], due: bool = True) -> str:
         self.nodes[job.rule, job.key] = Node(job, needs, due)
@@ -125,45 +122,6 @@ class JobGraph:
             output = self._add(batch, [])
             for merge in batch.merges:
                 self.run_outputs[merge.key] = [output]
-
-    def _add_looks(self, looks: SeedLooks) -> list[str]:
-        """Adds the looks still to come and their slots, and gives the outputs that the tables wait for."""
-        folder = self.plan.layout.folder
-        known = known_rounds(looks, folder)
-        if is_settled(looks, known):
-            return []
-        self.undecided.append(looks.title)
-        keys = [recipe.name(seed).key for recipe in looks.recipes for seed in recipe.seeds]
-        keys += [run.name.key for run in looks.imported_runs] + [run.name.key for run in published_runs(known)]
-        evidence = [output for key in keys for output in (*self.run_outputs[key], *self._scored.get(key, []))]
-        for number in range(len(known), looks.last_round + 1):
-            decided = self._add_unless_idle(Decide(self._folder, looks, number), list(dict.fromkeys(evidence)))
-            evidence = [decided]
-            for slot in looks.slots(folder, number):
-                trained = self._add_unless_idle(TrainSlot(self._folder, looks, number, slot.name), [decided])
-                evidence.append(self._add_unless_idle(PublishSlot(self._folder, looks, number, slot.name), [trained]))
-        return evidence
-
-    def _add_unless_idle(self, job: Decide | SlotJob, needs: list[str]) -> str:
-        output = self._add(job, needs)
-        self._may_be_idle[output] = job
-        return output
-
-    def is_idle(self, output: str) -> bool:
-        """Whether a job that is ready to start has no work, as the decisions before it have turned out."""
-        job = self._may_be_idle.get(output)
-        if job is None:
-            return False
-        decider = job.decider
-        rounds = self._rounds_seen.get(decider.title, [])
-        if job.round >= len(rounds) and not is_settled(decider, rounds):
-            rounds = self._rounds_seen[decider.title] = known_rounds(decider, self.plan.layout.folder)
-        if job.round >= len(rounds):
-            return is_settled(decider, rounds)
-        if isinstance(job, Decide):
-            return False
-        filled = rounds[job.round].filled.get(job.slot)
-        return filled is None or (isinstance(job, TrainSlot) and filled.has_ended())
 
     def _add_game(self, export: ExportGame) -> str:
         game = export.game

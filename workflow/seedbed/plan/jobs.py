@@ -12,7 +12,9 @@ from seedbed.files import write_file
 from seedbed.plan.decisions import Slot
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.looks import SeedLooks
+from seedbed.plan.recipes import LateRun, Recipe
 from seedbed.plan.runs import PlannedRun, Requests, RunName, Source, StoredSource, TrainedRun
+from seedbed.plan.search_rounds import Search
 from seedbed.records import Record, as_json, as_plain, from_plain
 from seedbed.results.layout import Layout
 from seedbed.results.stamps import is_current, write_stamp
@@ -20,7 +22,7 @@ from seedbed.results.stamps import is_current, write_stamp
 # Raise this when work files change their form, or a step its results, so that they are made again.
 _WORK_VERSION = 4
 
-AnyDecider = PlannedGame | SeedLooks
+AnyDecider = PlannedGame | SeedLooks | Search | LateRun
 
 
 class Job(Record, frozen=True, dict=True):
@@ -86,6 +88,8 @@ class PublishingJob(Job, frozen=True):
 class ResolveConfig(PublishingJob, frozen=True):
     rule = "resolve_config"
     text: str
+    # Their winners replace their agents' settings.
+    searches: list[Search]
 
 
 class RunJob(PublishingJob, frozen=True):
@@ -199,6 +203,8 @@ class Aggregate(PublishingJob, frozen=True):
     games: list[PlannedGame]
     # The runs that these add are not among `runs`, so the job is the same before and after they are known.
     looks: list[SeedLooks]
+    late: list[Recipe]
+    searches: list[Search]
     # Whether to take unfinished runs as far as they have come.
     partial: bool = False
 

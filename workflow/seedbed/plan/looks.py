@@ -5,9 +5,8 @@ from typing import Any
 
 from seedbed.analysis.decisions import PairDecision, Verdict
 from seedbed.analysis.study import ImportedScore
-from seedbed.config.spec import RunSpec
 from seedbed.metrics import Metric
-from seedbed.plan.decisions import Round, Slot, outcome_of
+from seedbed.plan.decisions import Filling, Round, Slot, outcome_of
 from seedbed.plan.recipes import Recipe, first_seeds
 from seedbed.plan.runs import ImportedRun
 from seedbed.records import Record, as_plain, from_plain
@@ -61,18 +60,16 @@ class SeedLooks(Record, frozen=True, tag=True):
     def slots(self, folder: Path, number: int) -> list[Slot]:
         return [recipe.slot(folder, seed) for recipe in self.recipes for seed in self._added_seeds(recipe, number)]
 
-    def premises(self, folder: Path) -> list[Any] | None:
+    def evidence(self, folder: Path, rounds: list[Round]) -> list[Any] | None:
+        if rounds:
+            return [rounds[-1].outcomes()] if rounds[-1].has_ended() else None
         found = []
-        for recipe in self.recipes:
-            for run in map(recipe.run, recipe.seeds):
-                outcome = outcome_of(run.stored, Layout(folder).run(run.name.key))
-                if outcome is None:
-                    return None
-                found.append([run.stored.fingerprint, outcome.weights_sha256])
+        for run in (recipe.run(folder, seed) for recipe in self.recipes for seed in recipe.seeds):
+            outcome = run and outcome_of(run.stored, Layout(folder).run(run.name.key))
+            if not run or not outcome:
+                return None
+            found.append([run.stored.fingerprint, outcome.weights_sha256])
         return found
-
-    def measurements(self, rounds: list[Round]) -> Any | None:
-        return []
 
     def decide(self, earlier: list[Round]) -> None:
         """A look needs the runs' scores, which are published only as a command goes."""
@@ -83,11 +80,11 @@ class SeedLooks(Record, frozen=True, tag=True):
             return [PairDecision(self.env, *pair, Verdict.UNDECIDED, 0, None, None, None) for pair in self.pairs]
         return from_plain(rounds[-1].choice, list[PairDecision])
 
-    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, RunSpec]:
+    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, Filling]:
         wanted = open_agents(from_plain(choice, list[PairDecision]))
         recipes = [recipe for recipe in self.recipes if recipe.agent in wanted]
-        runs = [recipe.run(seed) for recipe in recipes for seed in self._added_seeds(recipe, len(earlier))]
-        return {run.name.key: run.spec for run in runs}
+        runs = [recipe.run(folder, seed) for recipe in recipes for seed in self._added_seeds(recipe, len(earlier))]
+        return {run.name.key: Filling(run.spec) for run in runs if run}
 
     def is_over(self, rounds: list[Round]) -> bool:
         return not open_agents(self.pairs_after(rounds))

@@ -8,7 +8,8 @@ from seedbed.analysis.study import AnalysisSettings, Study
 from seedbed.config.experiment import Experiment, errors_in
 from seedbed.config.resolved import resolved_yaml
 from seedbed.config.validation import ConfigError, check_names
-from seedbed.errors import suggest
+from seedbed.errors import UserError, suggest
+from seedbed.plan.agents import AgentPlanner
 from seedbed.plan.code import CodePlanner
 from seedbed.plan.decide import plan_looks, warnings_about
 from seedbed.plan.decisions import known_rounds, published_runs
@@ -17,9 +18,11 @@ from seedbed.plan.games import plan_games
 from seedbed.plan.imports import plan_imports
 from seedbed.plan.looks import SeedLooks
 from seedbed.plan.metrics import check_metrics
+from seedbed.plan.recipes import Recipe, known_runs
 from seedbed.plan.runs import ImportedRun, PlannedRun, TrainedRun
+from seedbed.plan.search_rounds import Search
 from seedbed.plan.study import env_settings, sweep_points
-from seedbed.plan.trained import plan_recipes, twin_warnings
+from seedbed.plan.trained import twin_warnings
 from seedbed.results.commands import CommandCode
 from seedbed.results.layout import Layout
 from seedbed.results.record import published_copy
@@ -36,6 +39,9 @@ class Plan:
     imported: tuple[ImportedRun, ...]
     games: tuple[PlannedGame, ...]
     looks: tuple[SeedLooks, ...]
+    # Tuned agents and stages, whose runs are not among `trained`.
+    late: tuple[Recipe, ...]
+    searches: tuple[Search, ...]
     study: Study
     code: CodePlanner
 
@@ -55,12 +61,23 @@ class Plan:
     def digest(self) -> str:
         """A name that two commands share if they have the same config and the same code."""
         fingerprints = [run.stored.fingerprint for run in self.trained]
+        fingerprints += [recipe.identity(recipe.seeds[0]) for recipe in self.late]
         return digest([self.resolved_config, fingerprints, [game.settings_digest() for game in self.games]])
 
     def trained_so_far(self) -> list[TrainedRun]:
         """The runs that train in any case, and those that decisions have added by now."""
         added = [run for looks in self.looks for run in published_runs(known_rounds(looks, self.layout.folder))]
-        return [*self.trained, *added]
+        return [*self.trained, *known_runs(list(self.late), self.layout.folder), *added]
+
+    def runs_to_try(self) -> list[TrainedRun]:
+        """The runs known from the start, and stand-ins by their agents' own settings for the late ones to come."""
+        stand_ins = []
+        for recipe in self.late:
+            for seed in recipe.seeds:
+                run = recipe.run(self.layout.folder, seed)
+                if run is None or self.needs_training(run):
+                    stand_ins.append(run or recipe.own_run(seed))
+        return [*self.trained, *stand_ins]
 
     def needs_training(self, run: TrainedRun) -> bool:
         """Whether neither the store nor the run's published folder has the ended run."""
@@ -77,10 +94,12 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
     config = experiment.config
     code = CodePlanner(experiment, as_of)
     with errors_in(experiment.source):
-        recipes = list(plan_recipes(experiment, code))
-        trained = [recipe.run(seed) for recipe in recipes for seed in recipe.seeds]
-        imports = plan_imports(experiment, [run.name for run in trained])
-        names = [*(run.name for run in trained), *(run.name for run in imports.runs)]
+        planner = AgentPlanner(experiment, code)
+        recipes = planner.recipes
+        trained = [recipe.own_run(seed) for recipe in recipes if not recipe.is_late for seed in recipe.seeds]
+        names = [recipe.name(seed) for recipe in recipes for seed in recipe.seeds]
+        imports = plan_imports(experiment, names)
+        names += [run.name for run in imports.runs]
         envs = [*(name.env for name in names), *(score.env for score in imports.scores)]
         agents = [*(name.agent for name in names), *(score.agent for score in imports.scores)]
         envs = _in_order(envs, first=[*config.analysis.order, *config.envs])
@@ -94,7 +113,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         if baseline and baseline not in agents:
             raise ConfigError(f"analysis.baseline: {baseline} is no agent. {suggest(baseline, agents)}")
     code.read_the_rest()
-    warnings = [*experiment.warnings, *twin_warnings(trained), *imports.warnings]
+    warnings = [*experiment.warnings, *planner.warnings, *twin_warnings(trained), *imports.warnings]
     if config.video and not is_installed("av"):
         warnings.append("video: nothing is recorded without PyAV. Run `pip install av pygame-ce`.")
     study = Study(
@@ -110,7 +129,14 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
     with errors_in(experiment.source):
         looks = plan_looks(experiment, study, recipes, imports.runs)
     study = replace(study, warnings=[*warnings, *warnings_about(looks, Layout(experiment.folder))])
-    return Plan(experiment, tuple(trained), tuple(imports.runs), tuple(games), tuple(looks), study, code)
+    late, searches = tuple(recipe for recipe in recipes if recipe.is_late), tuple(planner.searches)
+    plan = Plan(
+        experiment, tuple(trained), tuple(imports.runs), tuple(games), tuple(looks), late, searches, study, code
+    )
+    for search in searches:
+        if not is_installed("optuna") and search.last_choice(plan.layout.folder) is None:
+            raise UserError(f"{experiment.source}: {search.title} needs Optuna. Run `pip install optuna`.")
+    return plan
 
 
 def _in_order(names: list[str], first: list[str]) -> list[str]:

@@ -33,11 +33,12 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
     """The plan's jobs. A `partial` report has jobs of its own, so that it never passes for the whole one."""
     folder, store = str(plan.layout.folder), str(plan.experiment.store)
     runs = [RunJobs.of(folder, store, run) for run in plan.runs]
-    aggregate = Aggregate(folder, store, plan.study, runs, list(plan.games), list(plan.looks), partial)
+    games, looks, late, searches = list(plan.games), list(plan.looks), list(plan.late), list(plan.searches)
+    aggregate = Aggregate(folder, store, plan.study, runs, games, looks, late, searches, partial)
     plot = Plot(folder, aggregate.digest, _style_hashes(), partial)
     with_videos = plan.experiment.config.video and not partial
     return Publishing(
-        config=ResolveConfig(folder, plan.resolved_config),
+        config=ResolveConfig(folder, plan.resolved_config, searches),
         runs=runs,
         games=[ExportGame(folder, game) for game in plan.games],
         aggregate=aggregate,

@@ -1,36 +1,17 @@
 """How agents on envs enter the plan."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.experiment import Pairing
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import split_call
 from seedbed.config.validation import ConfigError
 from seedbed.plan.code import CodePlanner, PlannedCode
-from seedbed.plan.recipes import Recipe, first_seeds
-from seedbed.plan.requests import plan_requests
 from seedbed.plan.runs import RunName, TrainedRun
-from seedbed.store.inputs import file_reference, model_reference
+from seedbed.store.inputs import file_reference
 from seedbed.store.run import RunOptions
 from seedbed.store.user_code import is_installed
-
-
-def plan_recipes(experiment: Experiment, planner: CodePlanner) -> Iterator[Recipe]:
-    """One for each agent on each env."""
-    decide = experiment.config.decide
-    for pairing in experiment.pairings:
-        code = planned_code(pairing, planner)
-        requests = plan_requests(experiment.config, pairing, planner, code)
-        options = run_options(pairing, requests.all(), code)
-        seeds = pairing.settings.seeds or []
-        starts = {}
-        if isinstance(template := pairing.settings.init_from, str):
-            for seed in first_seeds(seeds, max(len(seeds), decide.max_seeds if decide else 0)):
-                start = existing_file(template.replace("{seed}", str(seed)), f"{pairing.place}.init_from")
-                starts[seed] = model_reference(start)
-        yield Recipe(code.spec, options, requests, pairing.place, str(experiment.store), seeds, starts)
 
 
 def twin_warnings(runs: list[TrainedRun]) -> list[str]:

@@ -131,6 +131,16 @@ class Layout:
     def commands(self) -> Path:
         return self.folder / "code" / "commands.json"
 
+    def live_trials(self, env: str, agent: str) -> Path:
+        return self.live / "tuning" / folder_name(env) / folder_name(agent)
+
+    @property
+    def tuning(self) -> Path:
+        return self.folder / "tuning"
+
+    def search(self, env: str, agent: str) -> Path:
+        return self.tuning / folder_name(env) / folder_name(agent)
+
     def log(self, rule: str, key: str = "") -> Path:
         return self.folder / "logs" / key / f"{rule}.log"
 

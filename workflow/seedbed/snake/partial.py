@@ -37,5 +37,5 @@ def report_on_the_rest(started_with: JobGraph, outcome: Outcome) -> bool:
 
 def _has_any_result(graph: JobGraph) -> bool:
     plan = graph.plan
-    total = len(graph.trained) + len(plan.imported) + len(plan.games) + len(graph.undecided)
+    total = len(graph.trained) + len(plan.imported) + len(plan.games) + len(graph.late.unsettled)
     return len(unfinished(graph)) < total

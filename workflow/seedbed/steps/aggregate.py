@@ -12,17 +12,22 @@ from seedbed.analysis.run_data import RunData
 from seedbed.console import aside
 from seedbed.errors import UserError
 from seedbed.files import replacing
+from seedbed.logs.points import Points
 from seedbed.plan.decisions import is_settled, known_rounds, published_runs
 from seedbed.plan.jobs import Aggregate, RunJobs
+from seedbed.plan.recipes import known_runs
+from seedbed.plan.runs import RunName
 from seedbed.records import write_record
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.tensorboard import write_bands
 from seedbed.results.last_copies import remove_unplanned_runs
 from seedbed.results.layout import RESULTS_FORMAT, Layout
 from seedbed.results.record import ExperimentRecord
+from seedbed.status import Status
 from seedbed.steps.conclusion import conclusion_of
 from seedbed.steps.looks import decisions_so_far, keep_looks
 from seedbed.steps.run_data import load_game, load_run
+from seedbed.steps.searches import with_searches, write_searches
 
 _MOST_WARNINGS_PRINTED = 20
 
@@ -33,6 +38,11 @@ def aggregate(job: Aggregate) -> Findings:
     with job.stamping() as files:
         rounds_of = [(looks, known_rounds(looks, layout.folder)) for looks in job.looks]
         runs = list(job.runs)
+        late = {run.name: run for run in known_runs(job.late, layout.folder)}
+        runs += [RunJobs.of(job.folder, job.store, run) for run in late.values()]
+        unknown = [recipe.name(seed) for recipe in job.late for seed in recipe.seeds if recipe.name(seed) not in late]
+        if unknown and not job.partial:
+            raise UserError(f"{unknown[0].key}: is not as this command left it. Run the command again.")
         for looks, rounds in rounds_of:
             if not job.partial and not is_settled(looks, rounds):
                 raise UserError(f"{looks.title}: is not as this command left it. Run the command again.")
@@ -41,9 +51,13 @@ def aggregate(job: Aggregate) -> Findings:
         kept = remove_unplanned_runs(layout, Path(job.store), {run.merge.key for run in runs})
         study = replace(job.study, warnings=[*job.study.warnings, *kept])
         games = [seed for game in job.games if (seed := load_game(game, layout))]
-        findings = aggregation.aggregate(study, _groups(job, runs), games, len(job.games), decisions_so_far(rounds_of))
+        findings = aggregation.aggregate(
+            study, _groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
+        )
+        findings = with_searches(findings, job)
         layout.report.unlink(missing_ok=True)  # It must not outlive its tables, should a later step fail.
         write_tables(layout.tables, findings)
+        files += write_searches(job, findings)
         write_bands(layout.tensorboard, findings)
         write_record(layout.experiment_record, ExperimentRecord(study.name, bool(findings.partial)), RESULTS_FORMAT)
         with replacing(layout.findings(job.partial)) as file:
@@ -60,15 +74,19 @@ def load_findings(layout: Layout, partial: bool = False) -> Findings:
     return pickle.loads(layout.findings(partial).read_bytes())
 
 
-def _groups(job: Aggregate, runs: list[RunJobs]) -> Iterator[list[RunData]]:
+def _groups(job: Aggregate, runs: list[RunJobs], unknown: list[RunName]) -> Iterator[list[RunData]]:
     """One agent's runs on one env at a time, so that memory does not grow with the experiment."""
     groups: dict[tuple[str, str], list[RunJobs]] = {}
     for run in runs:
         groups.setdefault((run.merge.name.env, run.merge.name.agent), []).append(run)
     for env in job.study.envs:
         for agent in job.study.agents:
-            if (env, agent) in groups:
-                yield [load_run(run, job.layout, job.partial) for run in groups[env, agent]]
+            group = [load_run(run, job.layout, job.partial) for run in groups.get((env, agent), [])]
+            for name in unknown:
+                if (name.env, name.agent) == (env, agent):
+                    group.append(RunData(env, agent, name.seed, Status.PENDING, Points.from_rows([])))
+            if group:
+                yield group
 
 
 def _print_warnings(warnings: list[str]) -> None:

@@ -8,6 +8,7 @@ from seedbed.plan.decisions import Decider, FilledSlot, Round, known_rounds
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.jobs import Decide, SlotJob
 from seedbed.plan.looks import SeedLooks
+from seedbed.plan.search_rounds import Search
 from seedbed.results.layout import Layout
 from seedbed.store.run import UnfinishedError
 
@@ -20,6 +21,10 @@ def decide(job: Decide) -> None:
 
         rounds = known_rounds(decider, folder, job.round, partial(take_look, decider, folder))
         keep_looks(decider, job.layout, rounds)
+    elif isinstance(decider, Search):
+        from seedbed.steps.trials import next_choice
+
+        rounds = known_rounds(decider, folder, job.round, partial(next_choice, decider, folder))
     else:
         rounds = known_rounds(decider, folder, job.round)
     for each in rounds:
@@ -49,7 +54,7 @@ def unfinished_round(decider: Decider, folder: Path, unfinished: Round) -> Unfin
     place = f"{decider.title}: round {unfinished.number} is not finished."
     try:
         for each in unfinished.filled.values():
-            if not each.has_ended():
+            if each.needs_training():
                 each.run.require_result()
     except UnfinishedError as error:
         return UnfinishedError(f"{place} {error}")

@@ -37,7 +37,7 @@ class PartialReport(Job, frozen=True):
 def unfinished(graph: JobGraph) -> list[str]:
     """The keys of the runs and games that have yet to train, and what has yet to be decided."""
     games = [game.key for game in graph.plan.games if graph.nodes[ExportGame.rule, game.key].needs]
-    return _untrained_runs(graph) + games + graph.undecided
+    return _untrained_runs(graph) + games + graph.late.unsettled
 
 
 def due_jobs(graph: JobGraph) -> list[PublishingJob]:

@@ -35,7 +35,7 @@ def _scores(looks: SeedLooks, folder: Path, agent: str, look: int) -> np.ndarray
     runs: list[PlannedRun] = [run for run in looks.imported_runs if run.name.agent == agent]
     for recipe in looks.recipes:
         if recipe.agent == agent:
-            runs += map(recipe.run, looks.seeds(recipe, look))
+            runs += filter(None, (recipe.run(folder, seed) for seed in looks.seeds(recipe, look)))
     values = []
     for run in runs[:count]:
         data = load_run(RunJobs.of(str(folder), looks.store, run), Layout(folder), partial=False)

@@ -17,6 +17,7 @@ def register_runs(graph: JobGraph) -> None:
     fingerprints = {run.stored.fingerprint for run in graph.trained}
     for rounds in graph.rounds.values():
         fingerprints.update(slot.run.fingerprint for each in rounds for slot in each.filled.values())
+    fingerprints.update(slot.run.fingerprint for each in graph.late.trial_rounds for slot in each.filled.values())
     for game in plan.games:
         if record := game.published_record(layout):
             fingerprints.update(run.fingerprint for run in record.runs)

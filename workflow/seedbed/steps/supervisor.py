@@ -152,7 +152,7 @@ class _Supervisor:
         if exit_code == -signal.SIGKILL:
             time.sleep(_SECONDS_TO_BE_KILLED_TOO)
         cause = f"the trainer {how_it_died(exit_code, self.memory_kills_before)}"
-        return FailedError(cause, stacks.stack_of(self.child))
+        return FailedError(cause, stacks.stack_of(self.child), is_passing=exit_code == -signal.SIGKILL)
 
     def _exit_code(self) -> int | None:
         """The child's, once it has ended. Adopted orphans are reaped on the way."""

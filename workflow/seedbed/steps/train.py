@@ -23,7 +23,7 @@ def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False) ->
     run_heavy_job(run.marker, on_cluster, lambda: train_to_the_end(run, on_cluster, supervised), run.checkpoint_step)
 
 
-def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool) -> None:
+def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool, cut_at: int | None = None) -> None:
     """Trains a run from its newest checkpoint on, unless another process has ended it or does so meanwhile.
 
     If `supervised`, which only a script may ask for, the work is done in a child process.
@@ -32,7 +32,7 @@ def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool) -> None
 
     def work() -> None:
         if not run.has_ended():
-            _train(run, on_cluster)
+            _train(run, on_cluster, cut_at)
         _evaluate(run)
 
     with run.locked(on_wait=lambda: print(f"{label}: another process works on this run; waiting for it", flush=True)):
@@ -53,14 +53,14 @@ def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool) -> None
             warn(f"{label} is trained, but failed afterwards: {failure_of(error)}")
 
 
-def _train(run: StoredRun, on_cluster: bool) -> None:
+def _train(run: StoredRun, on_cluster: bool, cut_at: int | None) -> None:
     limit_math_threads(run.spec().torch_threads)
     # SB3 itself may be a checkout that the user edits.
     with training_code(run) as guard:
         with heavy_imports():
             from seedbed.training.trainer import Trainer
 
-        Trainer(run, _deadline(run, on_cluster), guard).train()
+        Trainer(run, _deadline(run, on_cluster), guard, cut_at).train()
 
 
 def _evaluate(run: StoredRun) -> None:
@@ -83,7 +83,7 @@ def _deadline(run: StoredRun, on_cluster: bool) -> float | None:
 def _noted_failure(run: StoredRun, label: str, failure: FailedError) -> UserError:
     """Notes the cause for `seedbed status`, and gives the error to show."""
     with suppress(OSError):  # The failure may be a full disk.
-        run.write_note(FAILURE_NOTE, {"error": failure.cause, "stack": failure.stack})
+        run.write_note(FAILURE_NOTE, {"error": failure.cause, "stack": failure.stack, "is_passing": failure.is_passing})
     if failure.stack and failure.cause in failure.stack:
         return UserError(f"{label} crashed.\n{failure.stack}")
     return UserError(f"{label}: {failure}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.config.spec import RunSpec
-from seedbed.errors import UserError, some
+from seedbed.errors import PassingError, some
 from seedbed.store.code.sides import counted_files
 from seedbed.store.code.sources import SourceFile
 from seedbed.store.code.versions import CodeUse, Versions
@@ -74,7 +74,7 @@ class InputGuard:
         now = self._data_now()
         touched = sorted({path for path, _ in now.items() ^ self._data.items()} - own_writes)
         if touched:
-            raise UserError(
+            raise PassingError(
                 f"{some(touched)} of depends_on was written to while the run used it, so nothing since the last "
                 "checkpoint is stored. Run snakemake again: it goes on if the content is as it was."
             )

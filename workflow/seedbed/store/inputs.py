@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.config.spec import RunSpec
-from seedbed.errors import UserError
+from seedbed.errors import PassingError
 from seedbed.store.fingerprint import digest
 from seedbed.store.models import normalisation_file
 
@@ -54,7 +54,7 @@ def require_unchanged_inputs(spec: RunSpec) -> None:
         if not path.exists() or content_hash(path) != file["sha256"]:
             changed.append(file["path"])
     if changed:
-        raise UserError(
+        raise PassingError(
             f"{' and '.join(changed)} changed after this run was planned. Run snakemake again to train the new "
             "version, or undo the edit to go on with the old one."
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import Decide, Job, PlayPayoffs, PublishingJob, PublishSlot, TrainSlot
 from seedbed.plan.looks import SeedLooks
+from seedbed.plan.search_rounds import Search
 from seedbed.store.run import StoredRun
 
 
@@ -51,7 +52,10 @@ def _task(job: Job) -> Task:
         slot = job.planned_slot()
         group = slot.options.env, slot.options.agent
         return Task(
-            slot.options.label or slot.name, group, link=slot.live, is_optional=isinstance(job.decider, SeedLooks)
+            slot.options.label or slot.name,
+            group,
+            link=slot.live,
+            is_optional=isinstance(job.decider, SeedLooks | Search),
         )
     if isinstance(job, PublishSlot):
         return Task(f"publishing {job.slot}")

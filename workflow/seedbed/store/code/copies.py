@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from seedbed.errors import UserError
+from seedbed.errors import PassingError
 from seedbed.files import write_file
 from seedbed.records import Record, as_plain, read_record_if_intact, write_record
 from seedbed.store.code.sources import SourceFile, sha256_of
@@ -38,7 +38,7 @@ class Copies:
     def require_content(self, file: SourceFile) -> bytes:
         content = self.content(file)
         if content is None:
-            raise UserError(
+            raise PassingError(
                 f"{self.folders[0]}: has lost its copy of {file.path}, which has been edited since. "
                 "Restore that folder, or undo the edit."
             )
@@ -80,7 +80,7 @@ class Copies:
         for folder in self.folders:
             if found := read_record_if_intact(folder / "snapshots" / f"{name}.json", _Snapshot, FORMAT):
                 return found.files
-        raise UserError(
+        raise PassingError(
             f"{self.folders[0]}: has lost the snapshot {name}, which lists the code of a run. "
             "Restore that folder, or train the run again with `seedbed retrain`."
         )

@@ -16,7 +16,7 @@ from msgspec.structs import replace as replace_fields
 
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
-from seedbed.errors import UserError, some
+from seedbed.errors import PassingError, some
 from seedbed.records import Record, read_record, write_record
 from seedbed.store import locks
 from seedbed.store.code.copies import FORMAT, Copies
@@ -173,7 +173,7 @@ class Versions:
                 elif not any(self._is_alike(each, file) for each in earlier):
                     changed.append(file.path)
             if changed:
-                raise UserError(
+                raise PassingError(
                     f"{some(changed)} changed after this run was planned. Run snakemake again to train the new "
                     "version, or undo the edit to go on with the old one."
                 )
