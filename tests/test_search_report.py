@@ -204,3 +204,10 @@ def test_the_methods_do_not_say_that_a_fixed_policy_was_trained(findings):
     text = methods(replace(findings, tables=replace(findings.tables, scores=scores)))
     assert text.startswith("We trained ppo and late on env")
     assert "dice is a fixed policy" in text
+
+
+def test_the_methods_say_where_a_stage_starts(findings):
+    stages = {(env, "fine"): (env, "pre", "final") for env in "ab"} | {("b", "last"): ("a", "fine", "best")}
+    text = methods(replace(findings, stages=stages))
+    assert "On a and b, each run of fine started from the final model of the run of pre on the same environment" in text
+    assert "On b, each run of last started from the best model of the run of fine on a with the same seed." in text

@@ -20,7 +20,7 @@ _MOST_LOOKS_LISTED = 8
 
 def methods(findings: Findings) -> str:
     """A paragraph for a paper, on how the results were made."""
-    parts = (_on_training, on_tuning, on_metrics, _on_intervals, _on_comparisons, _on_curves, _on_games)
+    parts = (_on_training, _on_stages, on_tuning, on_metrics, _on_intervals, _on_comparisons, _on_curves, _on_games)
     return " ".join(chain.from_iterable(part(findings) for part in parts))
 
 
@@ -56,6 +56,19 @@ def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]
     )
     if provenance.fast_agents:
         yield f"{listed(findings, provenance.fast_agents)} used Seedbed's fast engine."
+
+
+def _on_stages(findings: Findings) -> Iterator[str]:
+    envs_by_start: dict[tuple[str, str], list[str]] = {}
+    for (env, agent), (earlier_env, earlier_agent, model) in findings.stages.items():
+        where = "the same environment" if earlier_env == env else findings.label(earlier_env)
+        start = f"the {model} model of the run of {findings.label(earlier_agent)} on {where}"
+        envs_by_start.setdefault((agent, start), []).append(env)
+    for (agent, start), envs in envs_by_start.items():
+        subject = f"On {listed(findings, envs)}, each run of {findings.label(agent)}"
+        yield f"{subject} started from {start} with the same seed."
+    if envs_by_start:
+        yield "The steps of an earlier stage do not count towards those of a later one."
 
 
 def _on_atari(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
