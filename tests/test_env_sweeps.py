@@ -1,9 +1,14 @@
+from pathlib import Path
+
 import pytest
 import yaml
 
+from helpers import report_on
 from seedbed.config.experiment import expand
 from seedbed.config.resolved import resolved_yaml
 from seedbed.errors import UserError
+from seedbed.reporting.catalogue import catalogue
+from seedbed.reporting.env_sweep_figure import score_by_env_key
 
 SWING = {"id": "Pendulum-v1", "sweep": {"kwargs.g": [2, 10]}}
 
@@ -74,3 +79,22 @@ def test_a_sweep_that_outweighs_other_envs_is_warned_of():
 def test_a_wrong_sweep_is_refused(sweep, message):
     with pytest.raises(UserError, match=message):
         expand(config(envs={"swing": SWING | {"sweep": sweep}}))
+
+
+@pytest.mark.parametrize(
+    ("values", "positions", "means", "scale"),
+    [
+        ([10, 2, 3], [2, 3, 10], [11, 21, 1], "linear"),
+        ([0.001, 0.1, 1], [0.001, 0.1, 1], [1, 11, 21], "log"),
+        (["ice", "mud", 3], [0, 1, 2], [1, 11, 21], "linear"),
+    ],
+)
+def test_the_figure_has_the_mean_at_each_value(values, positions, means, scale):
+    rows = [f"swing-g={g},ppo,{seed},{10 * index + 2 * seed}" for index, g in enumerate(values) for seed in (0, 1)]
+    Path("scores.csv").write_text("\n".join(["env,agent,seed,score", *rows]))
+    _, findings = report_on({"envs": {"swing": {"sweep": {"kwargs.g": values}}}, "imports": [{"scores": "scores.csv"}]})
+    assert "all/sweep-swing-kwargs.g" in [figure.stem for figure in catalogue(findings)]
+    [axes] = score_by_env_key(findings, "swing", "kwargs.g").axes
+    [line] = [line for line in axes.lines if line.get_marker() == "D"]
+    assert list(line.get_xdata()) == pytest.approx(positions)
+    assert (list(line.get_ydata()), axes.get_xscale()) == (means, scale)

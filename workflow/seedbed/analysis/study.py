@@ -25,6 +25,16 @@ class AnalysisSettings:
 
 
 @dataclass(frozen=True)
+class SweepPoint:
+    """Where an agent or an env lies in a sweep."""
+
+    # The entry of `agents` or `envs` that has the sweep.
+    entry: str
+    # Each swept key's value, as text.
+    values: dict[str, str]
+
+
+@dataclass(frozen=True)
 class EnvSettings:
     """What the config says about judging runs on an env."""
 
@@ -36,6 +46,13 @@ class EnvSettings:
     returns: Scale = field(default_factory=Scale)
     # For an Atari game, how each agent plays it.
     atari: dict[str, AtariProtocol] = field(default_factory=dict)
+    sweep: SweepPoint | None = None
+    # The tests on another id or entry point, whose returns may have another scale.
+    tests_elsewhere: list[str] = field(default_factory=list)
+
+    def tests(self) -> list[str]:
+        """The names of the env's tests, each of which is also that of a metric."""
+        return [name for name, metric in self.metrics.items() if metric.measure.test == name]
 
     def metric(self, name: str | None) -> Metric:
         """The name None is the score's."""
@@ -47,16 +64,6 @@ class EnvSettings:
             if metric.measure.tag == tag and metric.scale != metric.scale.without_bounds():
                 return metric.scale
         return self.returns if tag in RETURN_TAGS else Scale()
-
-
-@dataclass(frozen=True)
-class SweepPoint:
-    """Where an agent lies in a sweep."""
-
-    # The entry of `agents` that has the sweep.
-    entry: str
-    # Each swept key's value, as text.
-    values: dict[str, str]
 
 
 @dataclass(frozen=True)

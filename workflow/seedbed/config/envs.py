@@ -41,14 +41,30 @@ ThresholdOrNumber = Annotated[Threshold, BeforeValidator(lambda value: value, js
 class EnvTest(Section):
     """One more evaluation of every run on an env. It trains nothing."""
 
+    id: Text | None = None
+    """Another Gymnasium id to play on. It gets the env's `wrappers`, but not its `kwargs`."""
+    entry_point: ImportPath | None = None
+    """Another env class or function of yours, in place of `id`."""
     kwargs: dict[str, Any] = {}
     """Replaces these arguments of the env."""
+    wrappers: Calls = []
+    """More wrappers, outside the env's own and inside the agent's."""
     episodes: Count | None = None
     """Default: `evaluation.final_episodes`."""
     model: Literal["final", "best"] = "final"
     """Which of the run's models plays."""
     deterministic: bool | None = None
     """Default: `evaluation.deterministic`."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.id and self.entry_point:
+            raise ValueError("has both id and entry_point. Keep one")
+        return self
+
+    @property
+    def is_on_another_env(self) -> bool:
+        return bool(self.id or self.entry_point)
 
 
 def _score_range(bounds: list[float]) -> list[float]:

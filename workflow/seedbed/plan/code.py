@@ -23,7 +23,7 @@ class PlannedCode:
     """The version of the code that an agent on an env, a role or a test is planned with."""
 
     use: CodeUse
-    # With its `code_hash`. A test's has the test's arguments.
+    # With its `code_hash`. A test's has the test's env.
     spec: RunSpec
     # The files that reading the source finds now.
     present: State
@@ -96,7 +96,7 @@ class CodePlanner:
         present = _state({name: module for name, module in reached.items() if module.file.path not in of_training})
         # An accepted edit is known to leave training as it was, and no more.
         first_name = digest([present.hash, use.edits]) if use.edits else present.hash
-        spec = replace(run.spec, env_kwargs=run.spec.env_kwargs | request.kwargs)
+        spec = request.applied_to(run.spec)
         planned = self._plan(use.named(first_name, 0), spec, present, run.may_import or bool(reached), is_test=True)
         return replace(request, code_hash=planned.use.code_hash)
 

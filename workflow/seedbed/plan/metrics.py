@@ -85,6 +85,8 @@ def check_metrics(config: Config) -> None:
 
 def _scale(given: keys.Metric, env: Env, is_return: bool, score_range: list[float] | None) -> Scale:
     bounds: list[float | None] | None = env.bounds if is_return else None
+    if given.test and given.test in env.tests and env.tests[given.test].is_on_another_env:
+        bounds, score_range = None, None
     if given.tag in SUCCESS_TAGS:
         bounds, score_range = [0.0, 1.0], [0.0, 1.0]
     low, high = given.bounds or bounds or (None, None)

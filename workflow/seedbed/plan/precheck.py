@@ -4,15 +4,15 @@ import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from msgspec import field
 
 from seedbed.bundle import script_command
+from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.plan.plan import Plan
-from seedbed.records import Record, read_record, read_record_if_intact, write_record
+from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
 from seedbed.selfplay.game import Game
 from seedbed.store.code.sources import SourceFile
 from seedbed.store.fingerprint import digest
@@ -39,12 +39,12 @@ class AgentCheck(Record, frozen=True, tag=True):
     agent_place: str
     spec: RunSpec
     options: RunOptions
-    # The env's arguments in each test.
-    tests: dict[str, dict[str, Any]]
+    # Those that change the env.
+    tests: dict[str, EvaluationRequest]
 
     def note_file(self, store: Path) -> Path:
         # The names fill the callbacks' placeholders.
-        rest = [self.options.env, self.options.agent, self.options.writers, self.tests]
+        rest = [self.options.env, self.options.agent, self.options.writers, as_plain(self.tests)]
         return _notes_folder(store, self.spec) / f"{digest(rest)}.json"
 
 
@@ -140,7 +140,7 @@ def _checks(plan: Plan) -> list[AgentCheck | GameCheck]:
             agent_place=f"{run.place}: on {run.name.env}",
             spec=replace(run.spec, steps=None),
             options=run.options,
-            tests={name: test.kwargs for name, test in run.requests.tests.items()},
+            tests={name: test for name, test in run.requests.tests.items() if test.env_keys()},
         )
         checks.append(check)
     one_seed_each = {each.game.name: each.game for each in plan.games if not each.is_published(plan.layout)}

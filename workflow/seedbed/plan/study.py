@@ -1,5 +1,7 @@
 """What the config says to the analysis of each env and agent."""
 
+from typing import Any
+
 from seedbed.analysis.study import EnvSettings, SweepPoint
 from seedbed.config.atari_protocol import atari_protocol
 from seedbed.config.envs import Env
@@ -22,12 +24,23 @@ def env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSett
     for pairing in experiment.pairings:
         if pairing.env_name == name and (protocol := atari_protocol(pairing.spec)):
             atari[pairing.agent_name] = protocol
-    return EnvSettings(threshold, score, other_metrics(config, name, score), Scale(low=low, high=high), atari)
+    swept = experiment.swept_envs.get(name)
+    return EnvSettings(
+        threshold=threshold,
+        score=score,
+        metrics=other_metrics(config, name, score),
+        returns=Scale(low=low, high=high),
+        atari=atari,
+        sweep=_point(swept.entry, swept.values) if swept else None,
+        tests_elsewhere=[key for key, test in env.tests.items() if test.is_on_another_env],
+    )
 
 
 def sweep_points(experiment: Experiment) -> dict[str, SweepPoint]:
     return {
-        pairing.agent_name: SweepPoint(pairing.entry, {key: swept_text(value) for key, value in pairing.swept.items()})
-        for pairing in experiment.pairings
-        if pairing.swept
+        pairing.agent_name: _point(pairing.entry, pairing.swept) for pairing in experiment.pairings if pairing.swept
     }
+
+
+def _point(entry: str, swept: dict[str, Any]) -> SweepPoint:
+    return SweepPoint(entry, {key: swept_text(value) for key, value in swept.items()})

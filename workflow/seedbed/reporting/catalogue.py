@@ -36,7 +36,9 @@ class PlannedFigure:
 
 def catalogue(findings: Findings) -> list[PlannedFigure]:
     """The figures across envs, and then those of each env and game. In each, the other metrics follow the score."""
-    figures = [*_scores_across_envs(findings), *_curves_across_envs(findings)]
+    figures = [*_scores_across_envs(findings), *_curves_across_envs(findings), *_env_sweeps(findings)]
+    if tested_envs(findings):
+        figures.append(_figure(ALL, "transfer", "Train by test", "transfer_figure.train_by_test"))
     for env in findings.envs:
         figures += _on_env(findings, env)
     figures += _of_other_metrics(findings)
@@ -65,6 +67,13 @@ def _curves_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
     shared_tags = [tag for tag, count in envs_with_tag.items() if count > 1]
     for tag, name in _file_names(shared_tags).items():
         yield _figure(ALL, f"grid-{name}", f"{tag} on each env", "curve_figures.env_grid", tag)
+
+
+def _env_sweeps(findings: Findings) -> Iterator[PlannedFigure]:
+    points = [point for env in scored_envs(findings) if (point := findings.envs[env].sweep)]
+    for entry, key in dict.fromkeys((point.entry, key) for point in points for key in point.values):
+        name = f"sweep-{folder_name(entry)}-{folder_name(key)}"
+        yield _figure(ALL, name, f"{findings.label(entry)} by {key}", "env_sweep_figure.score_by_env_key", entry, key)
 
 
 def _on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
@@ -113,7 +122,7 @@ def _of_other_metrics(findings: Findings) -> Iterator[PlannedFigure]:
     for metric, name in _file_names(views).items():
         view = views[metric]
         envs = scored_envs(view)
-        figures = list(_scores_across_envs(view))
+        figures = [*_scores_across_envs(view), *_env_sweeps(view)]
         if are_many and len(envs) > 1:
             figures.append(_figure(ALL, "scores", "Each run, on each env", "score_figures.scores_on_each_env"))
         else:
@@ -127,6 +136,16 @@ def _of_other_metrics(findings: Findings) -> Iterator[PlannedFigure]:
 def scored_envs(findings: Findings) -> list[str]:
     """The envs on which some run has a value of the present metric."""
     return [env for env, by_agent in findings.sets.by_env.items() if any(map(len, by_agent.values()))]
+
+
+def tested_envs(findings: Findings) -> list[str]:
+    """The envs on which some run has a score in a test."""
+    agents = findings.agents
+    return [
+        env
+        for env, settings in findings.envs.items()
+        if any(findings.metrics[test].sets.has_scores(env, agent) for test in settings.tests() for agent in agents)
+    ]
 
 
 def _with_distinct_stems(figures: list[PlannedFigure]) -> Iterator[PlannedFigure]:

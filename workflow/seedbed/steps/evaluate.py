@@ -1,5 +1,7 @@
 """The evaluate step: a trained run's final evaluation and tests. It plays only what no one has played."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from seedbed.config.requests import EvaluationRequest
@@ -33,7 +35,8 @@ def evaluate(job: Evaluate) -> None:
         for request in job.requests.all():
             means = {} if outcome.status == Status.DIVERGED else earlier.means(request)
             if means is None:
-                means = _means(job, outcome, request)
+                with _naming_the_test(job, request):
+                    means = _means(job, outcome, request)
             evaluations.append(Evaluation(request, means))
             if test := job.source.code and job.source.code.for_test(request):
                 Versions(run.folder.parent).publish(test.lineage, job.layout.folder)
@@ -49,6 +52,18 @@ def stored_evaluation(run: StoredRun, request: EvaluationRequest) -> Means:
         means = _play(run.spec(), run.folder, request, EndedRunCode.in_store(run))
         write_json(file, means, durable=True)
     return means
+
+
+@contextmanager
+def _naming_the_test(job: Evaluate, request: EvaluationRequest) -> Iterator[None]:
+    """A test that is added to finished runs meets no precheck."""
+    try:
+        yield
+    except UserError as error:
+        name = next((name for name, test in job.requests.tests.items() if test == request), None)
+        if name is None or not request.env_keys():
+            raise
+        raise UserError(f"{job.key}: tests.{name}: {error}") from None
 
 
 def _outcome(job: Evaluate) -> tuple[Outcome, RunSpec]:

@@ -68,7 +68,7 @@ class EndedRunCode:
     def playing(self, spec: RunSpec, request: EvaluationRequest) -> Iterator[None]:
         """Runs an evaluation on the run's own code.
 
-        A test with arguments of its own gets the command's instead, to which an accepted edit may have added them.
+        A test with an env of its own gets the command's instead, to which an accepted edit may have added that.
         """
         own = self.copies.snapshot(self.own_snapshot())
         files = self.copies.snapshot(self.commands)
@@ -77,7 +77,7 @@ class EndedRunCode:
                 "An earlier release trained this run with code that has been edited since, so it cannot be evaluated. "
                 "Undo the edit, or run `seedbed accept`."
             )
-        if not request.kwargs:
+        if not request.env_keys():
             files += own
         use = self.use.for_test(request) if self.use else None
         with watching(self.copies, files) as watch:

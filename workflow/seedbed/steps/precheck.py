@@ -43,7 +43,7 @@ def _check_agent(check: AgentCheck, tried_envs: dict[str, Note]) -> Note:
     """`tried_envs` spares agents that meet an env in the same way from trying it again."""
     with heavy_imports():
         from seedbed.training.callbacks import build_callbacks
-        from seedbed.training.precheck import check_agent, copies_share_a_process
+        from seedbed.training.precheck import check_agent, check_spaces_of_tests, copies_share_a_process
 
     spec = check.spec
     key = repr([check.env_place, spec.env_kwargs, spec.env_wrappers, spec.wrappers, copies_share_a_process(spec)])
@@ -52,6 +52,8 @@ def _check_agent(check: AgentCheck, tried_envs: dict[str, Note]) -> Note:
     with _failing_at(check.agent_place):
         check_agent(spec, check.options.writers)
         build_callbacks(spec, check.options)
+    with _failing_at(check.env_place):
+        check_spaces_of_tests(spec, check.tests)
     return tried_envs[key]
 
 

@@ -19,6 +19,7 @@ from seedbed.training.envs.building import Use, layers, playing_envs
 from seedbed.training.randomness import derived_seed, own_generators
 from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.stats import ignoring_stats
+from seedbed.training.transfer import carried_over, outline, require_playable
 
 
 class Played(NamedTuple):
@@ -81,7 +82,12 @@ def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) ->
     """
     with own_generators(spec.seed):
         trained = load_trained(algorithm_class(spec), folder / request.model_file)
-    changed = replace(spec, env_kwargs=spec.env_kwargs | request.kwargs, eval_deterministic=request.deterministic)
+        if request.is_other_task:
+            with ignoring_stats():
+                own, tested = outline(spec), outline(spec, request)
+            require_playable(own, tested, request)
+            trained = replace(trained, learned=carried_over(trained.learned, own, tested))
+    changed = replace(request.applied_to(spec), eval_deterministic=request.deterministic)
     played = play(changed, trained, request.episodes, "final")
     means = column_means(played.episodes)
     if played.cut:

@@ -2,14 +2,16 @@
 
 import multiprocessing
 import traceback
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import Call, RunSpec, split_call
 from seedbed.engines.registry import check_device
 from seedbed.errors import UserError
@@ -19,6 +21,7 @@ from seedbed.training.callbacks import build_callbacks
 from seedbed.training.env_trial import MisfitError, Trial, try_env
 from seedbed.training.envs.building import training_envs
 from seedbed.training.importing import import_object
+from seedbed.training.transfer import outline, require_playable
 
 
 def copies_share_a_process(spec: RunSpec) -> bool:
@@ -28,15 +31,31 @@ def copies_share_a_process(spec: RunSpec) -> bool:
     return spec.vec_env != "subprocess" or spec.eval_n_envs > 1
 
 
-def check_bare_env(spec: RunSpec, tests: dict[str, dict[str, object]]) -> Trial:
-    """Tries the env without the agent's wrappers, and again with the arguments of each of its tests."""
+def check_bare_env(spec: RunSpec, tests: dict[str, EvaluationRequest]) -> Trial:
+    """Tries the env without the agent's wrappers, and then that of each of its tests."""
     trial = _try_bare(spec)
-    for name, kwargs in tests.items():
-        try:
-            _try_bare(replace(spec, env_kwargs=spec.env_kwargs | kwargs))
-        except UserError as error:
-            raise UserError(f"tests.{name}: {error}") from None
+    for name, request in tests.items():
+        with _in_test(name):
+            _try_bare(request.applied_to(spec))
     return trial
+
+
+def check_spaces_of_tests(spec: RunSpec, tests: dict[str, EvaluationRequest]) -> None:
+    """Refuses a test that the policy cannot play, as it sees the test through all its wrappers."""
+    if not tests:
+        return
+    own = outline(spec)
+    for name, request in tests.items():
+        with _in_test(name):
+            require_playable(own, outline(spec, request), request)
+
+
+@contextmanager
+def _in_test(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise UserError(f"tests.{name}: {describe_failure(error)}") from None
 
 
 def _try_bare(spec: RunSpec) -> Trial:

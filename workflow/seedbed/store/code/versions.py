@@ -108,11 +108,13 @@ class CodeUse(Record, frozen=True):
         return replace_fields(self, code_hash=code_hash, edits=edits)
 
     def for_test(self, request: EvaluationRequest) -> "CodeUse | None":
-        """A test with arguments of its own may reach other modules, so it has a lineage of its own."""
-        if not request.kwargs or Side.ENV not in self.counted:
+        """A test with an env of its own may reach other modules, so it has a lineage of its own."""
+        parts: list[object] = [self.lineage, self.code_hash, self.edits, request.kwargs]
+        if request.is_other_task:
+            parts += [request.id, request.entry_point, request.wrappers]
+        elif not request.kwargs or Side.ENV not in self.counted:
             return None
-        lineage = digest([self.lineage, self.code_hash, self.edits, request.kwargs])
-        return replace_fields(self, lineage=lineage, code_hash=request.code_hash)
+        return replace_fields(self, lineage=digest(parts), code_hash=request.code_hash)
 
 
 class _Lineage(Record, frozen=True):
