@@ -19,6 +19,7 @@ ALL = (
     "snapshots",
     "interval_coverage",
     "decide",
+    "tuning",
     "chaos",
 )
 
