@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import shutil
 import subprocess
 import time
 from contextlib import suppress
@@ -11,7 +12,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from helpers import ON_POLICY, ROOT, TINY, Project, planned, train, trained_in
+from helpers import ON_POLICY, ROOT, TINY, Project, carry_out, planned, train, trained_in
+from seedbed.config.experiment import expand
+from seedbed.plan.plan import plan_experiment
+from test_tuning import CONFIG as SEARCH
+from test_tuning import HILL, TUNE
 
 pytestmark = [
     pytest.mark.snakemake,
@@ -126,3 +131,19 @@ def test_runs_outlast_a_time_limit_and_a_cancel_and_a_crash_is_not_retried_for_e
     assert project.table("scores")["status"].tolist() == ["finished"] * 3
     assert len(jobs(project, inside)) == len(submitted) + 1 + 4
     assert (project.results / "games/rps/seed-0/members/left/round-1.zip").exists()
+
+
+def test_a_search_finds_what_it_finds_in_one_process(on_cluster):
+    Path("hill.py").write_text(HILL)
+    config = SEARCH | {"seeds": 1, "precheck": False}
+    config["agents"] = {"tuned": config["agents"]["tuned"] | {"tune": TUNE | {"budget": 2}}}
+    carry_out(plan_experiment(expand(config)))
+    project = Project("project", config)
+    shutil.copy("hill.py", project.folder)
+    inside = on_cluster(project.folder)
+    quickly = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
+    project.run(*inside, "snakemake", "results/tiny/tables/scores.csv", "--profile", "profiles/slurm", *quickly)
+    for name in ("trials.csv", "best.yaml"):
+        file = Path("results/tiny/tuning/hill/tuned", name)
+        assert (project.folder / file).read_text() == file.read_text()
+    assert {job["JobState"] for job in jobs(project, inside)} <= {"COMPLETED", "COMPLETING"}
