@@ -64,7 +64,7 @@ def chosen_candidates(candidates: list[Candidate], arguments: Namespace) -> list
 def _agents(plan: Plan) -> list[Candidate]:
     candidates: dict[tuple[str, str], Candidate] = {}
     counted = set()
-    for run in plan.trained:
+    for run in plan.runs_to_try():
         env, agent = run.name.env, run.name.agent
         candidate = candidates.setdefault((env, agent), Candidate(env, agent, run.spec, run.options, run, []))
         # Agents with the same settings share a stored run.

@@ -47,7 +47,7 @@ def resolved_config(experiment: Experiment) -> dict[str, Any]:
 
 def resolved_yaml(experiment: Experiment) -> str:
     """The text of `config.resolved.yaml`."""
-    return _as_yaml(resolved_config(experiment))
+    return as_yaml(resolved_config(experiment))
 
 
 def with_winners(text: str, winners: dict[tuple[str, str], dict[str, Any]]) -> str:
@@ -59,11 +59,12 @@ def with_winners(text: str, winners: dict[tuple[str, str], dict[str, Any]]) -> s
             own = {env: entry | entry["per_env"].get(env, {}) for env in entry["only"]}
             by_env = {env: winners[env, name] | {key: own[env][key] for key in _NOT_OF_A_SEARCH} for env in own}
             resolved["agents"][name] = _agent_entry({env: _with_all_params(each) for env, each in by_env.items()})
-    return _as_yaml(resolved)
+    return as_yaml(resolved)
 
 
-def _as_yaml(resolved: dict[str, Any]) -> str:
-    return yaml.dump(resolved, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+def as_yaml(config: dict[str, Any]) -> str:
+    """Keys of a config as text that reads back to the same values."""
+    return yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def _all_settings(pairing: Pairing) -> dict[str, Any]:

@@ -129,7 +129,7 @@ def _checks(plan: Plan) -> list[AgentCheck | GameCheck]:
     """Only what is still to train, so that finished results can be drawn on a machine that lacks their envs."""
     checks: list[AgentCheck | GameCheck] = []
     seen = set()
-    for run in plan.trained:
+    for run in plan.runs_to_try():
         pairing = run.name.env, run.name.agent
         # Each seed may start from a file of its own.
         if (pairing in seen and run.spec.init_from is None) or not plan.needs_training(run):

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from seedbed.config.resolved import _Dumper
+from seedbed.config.resolved import as_yaml
 from seedbed.config.sweeps import nest, swept_text
 from seedbed.files import write_file
 from seedbed.logs.tabular.csv_writer import line, write_lines
@@ -63,4 +61,4 @@ def _cell_value(value: Any) -> Any:
 def _as_agent_keys(trial: Trial) -> str:
     """A null stays, since it unsets a key that the agent would inherit."""
     comment = f"# Trial {trial.number} won. To keep its settings, merge these keys into the agent and remove `tune`.\n"
-    return comment + yaml.dump(nest(trial.values), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return comment + as_yaml(nest(trial.values))

@@ -22,6 +22,8 @@ class Task:
     link: Path | None = None
     # Whether a decision may leave the job without a run.
     is_optional: bool = False
+    # A trial has done its job when it pauses at the cut, and when it crashes.
+    is_trial: bool = False
 
     def run(self) -> StoredRun | None:
         """The run that the job trains, if it is known by now."""
@@ -50,12 +52,13 @@ class Tasks:
 def _task(job: Job) -> Task:
     if isinstance(job, TrainSlot):
         slot = job.planned_slot()
-        group = slot.options.env, slot.options.agent
+        is_trial = isinstance(job.decider, Search)
         return Task(
-            slot.options.label or slot.name,
-            group,
+            label=slot.options.label or slot.name,
+            group=(slot.options.env, f"{slot.options.agent}/trials" if is_trial else slot.options.agent),
             link=slot.live,
-            is_optional=isinstance(job.decider, SeedLooks | Search),
+            is_optional=is_trial or isinstance(job.decider, SeedLooks),
+            is_trial=is_trial,
         )
     if isinstance(job, PublishSlot):
         return Task(f"publishing {job.slot}")

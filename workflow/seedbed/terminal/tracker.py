@@ -125,7 +125,8 @@ class Tracker:
                 return job
             self._look_at(job)
             # A cluster job that gives its run up ends well.
-            if not succeeded or job.status.state in (Status.FAILED, Status.PAUSED):
+            gave_up = job.status.state in (Status.FAILED, Status.PAUSED) and not job.task.is_trial
+            if not succeeded or gave_up:
                 self._failed.add(job_id)
                 return job
             self._ended += 1

@@ -24,7 +24,7 @@ from seedbed.config.algorithms import ALGORITHMS, display_name
 from seedbed.config.defaults import moved_defaults
 from seedbed.config.spec import FIXED, RunSpec
 from seedbed.engines import registry
-from seedbed.errors import UserError
+from seedbed.errors import PassingError, UserError
 from seedbed.store.models import learned_file, normalisation_file
 from seedbed.training.envs.building import copy_statistics
 from seedbed.training.envs.learned import Learned
@@ -57,7 +57,7 @@ def require_device(device: str) -> None:
     SB3 would fall back to the CPU without a word, and the run would be stored as a GPU run.
     """
     if device.startswith("cuda") and not torch.cuda.is_available():
-        raise UserError("device: cuda, but torch finds no GPU here. Ask for one in `resources`, or use cpu.")
+        raise PassingError("device: cuda, but torch finds no GPU here. Ask for one in `resources`, or use cpu.")
 
 
 def plain_class(algo: str) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from seedbed.config.spec import RunSpec
-from seedbed.errors import UserError
+from seedbed.errors import PassingError
 from seedbed.records import Record, as_plain, from_plain
 from seedbed.store import provenance
 from seedbed.store.checkpoints import (
@@ -99,7 +99,7 @@ class Checkpointer:
             try:
                 restored = self.state.read(file, saved.version, most_seconds, say)
             except (ImportError, AttributeError, LookupError, ValueError) as error:
-                raise UserError(
+                raise PassingError(
                     f"{saved.path}: does not fit the present code or libraries ({error!r}). Restore them, or "
                     "delete the run's checkpoints folder to start it afresh."
                 ) from None
@@ -144,7 +144,7 @@ def require_disk_space(folder: Path, owners: TrainingOwners, steps: int | None, 
     needed = (keep + 1) * size
     free = shutil.disk_usage(folder).free + sum(path.stat().st_size for path in folder.glob("checkpoints/*"))
     if needed > free:
-        raise UserError(
+        raise PassingError(
             f"{folder}: checkpoints will need {needed / 1e6:,.0f} MB and the disk has {free / 1e6:,.0f} MB free. "
             "Free some space (`seedbed clean`), move store_dir, or lower checkpoint.keep or buffer_size."
         )

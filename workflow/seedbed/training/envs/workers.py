@@ -1,6 +1,7 @@
 """SB3's subprocess envs, with workers whose death is an error that gives the cause and the stack."""
 
 import multiprocessing
+import signal
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -53,7 +54,7 @@ class _Worker:
         except (EOFError, OSError):
             self._fail(self._death())
         if isinstance(answer, FailedError):
-            self._fail(FailedError(f"{self.name}: {answer.cause}", answer.stack))
+            self._fail(FailedError(f"{self.name}: {answer.cause}", answer.stack, answer.is_passing))
         return answer
 
     def close(self) -> None:
@@ -68,7 +69,8 @@ class _Worker:
         exit_code, pid = self.process.exitcode, self.process.pid
         if exit_code is None or pid is None:
             return FailedError(f"{self.name} has closed its pipe to the trainer")
-        return FailedError(f"{self.name} {how_it_died(exit_code, self.memory_kills_before)}", stacks.stack_of(pid))
+        cause = f"{self.name} {how_it_died(exit_code, self.memory_kills_before)}"
+        return FailedError(cause, stacks.stack_of(pid), is_passing=exit_code == -signal.SIGKILL)
 
 
 class WorkerVecEnv(SubprocVecEnv):
