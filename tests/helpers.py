@@ -108,9 +108,10 @@ def outcome(run):
     }
 
 
-def timeless(path):
+def timeless(path, without=()):
     """A CSV's text without what depends on the clock."""
     table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    table = table.drop(columns=list(without), errors="ignore")
     if "tag" in table:
         table = table[~table["tag"].str.startswith("time/")]
     return table[[name for name in table if "time" not in name and "seconds" not in name]].to_csv(index=False)

@@ -25,9 +25,10 @@ def plan(**overrides):
 
 
 def published(folder):
-    """All numbers of an experiment that do not depend on the clock, and the bytes of its models."""
+    """The numbers that the first release gave and that do not depend on the clock, and the bytes of the models."""
     files = [path for part in ("tables", "runs", "games") for path in Path(folder, part).rglob("*")]
-    tables = {path: timeless(path) for path in files if path.suffix == ".csv"}
+    files = [path for path in files if "metrics" not in path.parts]
+    tables = {path: timeless(path, without=["still_there"]) for path in files if path.suffix == ".csv"}
     return tables | {path: path.read_bytes() for path in files if path.suffix in (".zip", ".pkl")}
 
 

@@ -54,9 +54,11 @@ class MetricCollector:
         rows = [score_row(run, env.threshold) for run in runs]
         metrics: dict[str | None, Metric] = {None: env.score, **env.metrics}  # type: ignore[dict-item]
         for name, metric in metrics.items():
+            # A run's own start says nothing of a test on another env.
+            has_a_floor = metric.scale.floor is not None or metric.measure.test not in env.tests_elsewhere
             seeds_by_warning = defaultdict(list)
             for run, row in zip(runs, rows, strict=True):
-                found = value_of(run, metric, name is None, self._floors_diverged)
+                found = value_of(run, metric, name is None, self._floors_diverged and has_a_floor)
                 self._rows[name].append(row._replace(score=found.value, score_source=found.source))
                 if found.warning:
                     seeds_by_warning[found.warning].append(run.seed)
