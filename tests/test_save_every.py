@@ -78,3 +78,10 @@ def test_the_report_says_which_policies_a_resumed_run_lacks():
     [warning] = [text for text in findings.warnings if "save_every" in text]
     assert "no saved policy at step 20," in warning
     assert "seedbed retrain --env=CartPole-v1 --agent=ppo" in warning
+
+
+def test_the_report_says_that_a_finished_run_lacks_its_policies():
+    report_on(experiment())
+    results, findings = report_on(experiment(save_every=32))
+    assert results.saved_steps("CartPole-v1", "ppo") == []
+    assert any("no saved policy at step 32" in text for text in findings.warnings)

@@ -188,11 +188,15 @@ class RunJobs(Record, frozen=True):
 
     merge: MergeEvents
     evaluate: Evaluate | None
+    # The report names the runs that lack the policies which this asks for.
+    save_every: int | None = None
 
     @classmethod
     def of(cls, folder: str, store: str, run: PlannedRun) -> "RunJobs":
-        evaluate = Evaluate(folder, run.name, run.source, run.requests) if isinstance(run, TrainedRun) else None
-        return cls(MergeEvents(folder, run.name, run.source, store), evaluate)
+        merge = MergeEvents(folder, run.name, run.source, store)
+        if not isinstance(run, TrainedRun):
+            return cls(merge, None)
+        return cls(merge, Evaluate(folder, run.name, run.source, run.requests), run.options.save_every)
 
 
 class Aggregate(PublishingJob, frozen=True):
