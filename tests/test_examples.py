@@ -18,6 +18,7 @@ TINY_BUDGET = {
 SMALLER = {
     "gnn": {"agents": {"ppo": {"n_envs": 2}}},
     "parallel": {"agents": {"ppo": {"sweep": {"n_envs": [1, 4]}}}},
+    "tuning": {"agents": {"ppo-tuned": {"tune": {"budget": 2}}, "a2c-tuned": None}},
     "selfplay": {"games": {"tag": {"rounds": 1, "steps": 128, "episodes": 4}}},
 }
 
