@@ -1,20 +1,20 @@
 # PPO and A2C, each tuned with the same budget, against their defaults and a random policy.
 name: tuning
 seeds: 5
-steps: 8000
+steps: 40_000
 env_seeds: independent
 
 envs:
-  CartPole-v1: {bounds: [0, 500]}
+  Pendulum-v1: {bounds: [-3255, 0]}
 
 agents:
   ppo-tuned:
     algo: ppo
     engine: fast
-    tune: &search {budget: 10, space: default}
+    tune: &search {budget: 12, space: default}
   a2c-tuned: {algo: a2c, engine: fast, n_envs: 8, tune: *search}
   ppo: {engine: fast}
   a2c: {engine: fast, n_envs: 8}
   random: {algo: fixed, policy: random}
 
-evaluation: {every: 800, episodes: 5, final_episodes: 20}
+evaluation: {every: 4000, episodes: 3, final_episodes: 20}
