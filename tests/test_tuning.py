@@ -10,6 +10,7 @@ import yaml
 
 import seedbed
 from helpers import TINY, Killed, carry_out, train
+from seedbed.cli.candidates import all_candidates
 from seedbed.config.experiment import expand, load_experiment
 from seedbed.errors import UserError
 from seedbed.plan.decisions import known_rounds
@@ -72,6 +73,7 @@ def tuned(**changes):
 def test_the_winner_trains_on_the_experiments_seeds_and_all_is_kept(capsys):
     graph = JobGraph(plan())
     counted = sum(rule == "train_slot" for rule, _ in graph.nodes)
+    assert [each.shares_left for each in all_candidates(plan())] == [[1] * (2 + 6)]
     assert 12 < carry_out(plan()).count("train_slot") <= counted
     trials, results = pd.read_csv(TRIALS), seedbed.load("results/tiny")
     assert ",".join(trials.columns) == "trial,wave,seed,steps,score,status,env_kwargs.level,params.gamma"

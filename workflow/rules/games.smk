@@ -13,7 +13,7 @@ rule train_member:
     resources:
         **SEEDBED.resources.of("train_member"),
     params:
-        command=SEEDBED.command("train_slot"),
+        command=SEEDBED.command("train_member"),
     shell:
         "{params.command} --log={log:q} -- {wildcards.job:q}.json"
 

@@ -70,14 +70,10 @@ class Plan:
         return [*self.trained, *known_runs(list(self.late), self.layout.folder), *added]
 
     def runs_to_try(self) -> list[TrainedRun]:
-        """The runs known from the start, and stand-ins by their agents' own settings for the late ones to come."""
-        stand_ins = []
-        for recipe in self.late:
-            for seed in recipe.seeds:
-                run = recipe.run(self.layout.folder, seed)
-                if run is None or self.needs_training(run):
-                    stand_ins.append(run or recipe.own_run(seed))
-        return [*self.trained, *stand_ins]
+        """A run for each agent's own seeds. One that is not known yet has a stand-in, by the agent's own settings."""
+        folder = self.layout.folder
+        late = [recipe.run(folder, seed) or recipe.own_run(seed) for recipe in self.late for seed in recipe.seeds]
+        return [*self.trained, *late]
 
     def needs_training(self, run: TrainedRun) -> bool:
         """Whether neither the store nor the run's published folder has the ended run."""

@@ -20,7 +20,18 @@ from seedbed.tuning.state import TENTHS, Design, Dimension
 _FIRST_SEED = 1_000_000
 # With `env_seeds: sb3`, a run's envs take the seeds that follow its own.
 _SEED_SPACING = 1000
-_NOT_FOR_TUNING = ("seeds", "steps", "stop", "init_from", "depends_on", "code_version", "zoo", "zoo_entry", "algo")
+_NOT_FOR_TUNING = (
+    "seeds",
+    "steps",
+    "stop",
+    "evaluation",
+    "init_from",
+    "depends_on",
+    "code_version",
+    "zoo",
+    "zoo_entry",
+    "algo",
+)
 
 
 def tune_of(experiment: Experiment, pairing: Pairing) -> Tune | None:
@@ -56,7 +67,7 @@ def check_space(space: dict[str, Dimension], pairing: Pairing) -> list[str]:
     paths: set[str] = set()
     for key, dimension in space.items():
         place = f"{pairing.place}.tune.space.{key}"
-        if key.partition(".")[0] in _NOT_FOR_TUNING or key in ("evaluation.every", "evaluation.final_episodes"):
+        if key.partition(".")[0] in _NOT_FOR_TUNING:
             raise ConfigError(f"{place}: must be the same in all trials. Set it in the agent, or sweep it.")
         if key in pairing.swept:
             raise ConfigError(f"{place}: is also in `sweep`. Keep one.")

@@ -1,0 +1,10 @@
+"""Trains the member of a game that a decision has put into a slot."""
+
+from functools import partial
+
+from seedbed.plan.jobs import TrainMember
+from seedbed.steps.script import run_script, step_parser
+from seedbed.steps.train_slot import train_slot
+
+if __name__ == "__main__":
+    run_script(step_parser(__doc__, on_cluster=True), TrainMember, partial(train_slot, supervised=True))
