@@ -13,6 +13,7 @@ quick: .venv/.installed-dev
 	pytest -n 2 --dist worksteal -m "not snakemake" $(ARGS)
 
 test: .venv/.installed-dev
+	python -m compileall -q workflow/seedbed  # each job is a new process, and Python may be set to write no bytecode
 	pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.installed-dev
