@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from seedbed.analysis.curves import Curve, run_curve
+from seedbed.config.spec import RunSpec
 from seedbed.logs.points import Points
 from seedbed.status import Status, StopReason
 
@@ -50,6 +51,8 @@ class RunData:
     # In sentences.
     accepted_edits: list[str] = field(default_factory=list)
     engine: str | None = None
+    # None for an import, and for a run that is not published yet.
+    spec: RunSpec | None = None
     # How the final evaluation is played. An import has none.
     final_episodes: int | None = None
     final_deterministic: bool = True

@@ -20,7 +20,7 @@ from seedbed.results.layout import Layout
 from seedbed.results.stamps import is_current, write_stamp
 
 # Raise this when work files change their form, or a step its results, so that they are made again.
-_WORK_VERSION = 4
+_WORK_VERSION = 5
 
 AnyDecider = PlannedGame | SeedLooks | Search | LateRun
 

@@ -87,6 +87,7 @@ def _trained(record: TrainedRecord, points: Points) -> RunData:
         accepted_edits=[edit.sentence() for edit in record.accepted_edits],
         origin=_origin(record),
         engine=spec.engine,
+        spec=spec,
         cut_episodes={"the evaluations during training": record.cut_episodes},
     )
 
@@ -180,6 +181,7 @@ def load_game(planned: PlannedGame, layout: Layout) -> GameSeed | None:
         run = RunData(game.name, role.name, game.seed, Status.FINISHED, points, origin=origin)
         run.accepted_edits = [edit.sentence() for edit in record.accepted_edits]
         if not role.fixed:
+            run.spec = role.spec
             run.reductions = _reductions(run, folders[0], role.spec.info)
         roles.append(run)
     return GameSeed(
