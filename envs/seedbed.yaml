@@ -32,3 +32,4 @@ dependencies:
       - stable_baselines3==2.9.2
       - tensorboard==2.22.0
       - torch==2.13.0
+      - tueplots==0.2.6

@@ -19,12 +19,14 @@ from seedbed.config.experiment import expand
 from seedbed.logs.segments import read_episodes, read_segments
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
-from seedbed.steps.aggregate import aggregate, load_findings
+from seedbed.results.findings import load_findings
+from seedbed.steps.aggregate import aggregate
 from seedbed.steps.decide import decide
 from seedbed.steps.evaluate import evaluate
 from seedbed.steps.export_csv import export_csv
 from seedbed.steps.export_game import export_game
 from seedbed.steps.merge_events import merge_events
+from seedbed.steps.paper import paper_parts
 from seedbed.steps.play_payoffs import play_payoffs
 from seedbed.steps.plot import plot
 from seedbed.steps.publish_slot import publish_slot
@@ -190,7 +192,10 @@ STEPS = {
 
 def carry_out(plan, draw=False):
     """Does a plan's due jobs in this process. Gives the rule of each."""
-    graph, steps = JobGraph(plan), STEPS | ({"plot": plot, "report": report} if draw else {})
+    graph, steps = (
+        JobGraph(plan),
+        STEPS | ({"plot": plot, "paper_parts": paper_parts, "report": report} if draw else {}),
+    )
     register_runs(graph)
     prepare_training(graph)
     for run in graph.to_train.values():

@@ -9,7 +9,7 @@ import yaml
 import seedbed
 from helpers import ROOT, carry_out
 from seedbed.errors import UserError
-from seedbed.steps.aggregate import load_findings
+from seedbed.results.findings import load_findings
 from tasks_to_edit import PPO, SMALL, command, edit, plan, scores, task, write
 
 HELPER = "def plot(): return 1"

@@ -14,7 +14,7 @@ from helpers import TINY, Project, carry_out, trained_in
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.steps.aggregate import load_findings
+from seedbed.results.findings import load_findings
 from tasks_to_edit import command
 
 # A run's score is its agent's `level`, give or take 1 by its seed.

@@ -51,7 +51,8 @@ def test_other_keys_name_the_entry_or_one_of_its_envs():
         ("swing-g=10", "a2c"): {},
     }
     assert experiment.config.analysis.order == ["swing-g=10", "swing-g=2"]
-    assert experiment.config.analysis.labels == {"swing": "Swing", "swing-g=2": "Swing, g=2", "swing-g=10": "Earth"}
+    labels = experiment.config.analysis.model_dump()["labels"]
+    assert labels == {"swing": "Swing", "swing-g=2": "Swing, g=2", "swing-g=10": "Earth"}
 
 
 def test_an_agent_that_replaces_the_swept_value_is_warned_of():

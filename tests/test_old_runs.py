@@ -13,7 +13,7 @@ from seedbed.cli.main import build_parser
 from seedbed.cli.retrain import retrain
 from seedbed.config.experiment import load_experiment
 from seedbed.plan.plan import plan_experiment
-from seedbed.steps.aggregate import load_findings
+from seedbed.results.findings import load_findings
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ from seedbed.errors import UserError
 from seedbed.plan import precheck as planning
 from seedbed.plan.plan import plan_experiment
 from seedbed.records import read_record
-from seedbed.steps.aggregate import load_findings
+from seedbed.results.findings import load_findings
 from seedbed.steps.precheck import run_checks
 
 AGENT = {"algo": "ppo", "engine": "fast", "params": ON_POLICY}

@@ -20,7 +20,6 @@ rule resolve_config:
 rule aggregate:
     input:
         SEEDBED.needs("aggregate"),
-        SEEDBED.writer_of_config,
     output:
         SEEDBED.stamp("aggregate"),
         [report(table, category="Tables") for table in SEEDBED.tables],
@@ -63,6 +62,24 @@ rule plot:
         "{params.command} --log={log:q} --processes={threads} -- {params.job:q}"
 
 
+rule paper_parts:
+    input:
+        SEEDBED.needs("paper_parts"),
+    output:
+        SEEDBED.stamp("paper_parts"),
+    log:
+        SEEDBED.log("paper_parts"),
+    retries: 0
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=SEEDBED.command("paper_parts"),
+        job=SEEDBED.job_input("paper_parts"),
+    shell:
+        "{params.command} --log={log:q} -- {params.job:q}"
+
+
 rule video:
     input:
         SEEDBED.needs("video"),
@@ -84,6 +101,7 @@ rule video:
 rule report:
     input:
         SEEDBED.needs("report"),
+        SEEDBED.writer_of_config,
     output:
         SEEDBED.stamp("report"),
         SEEDBED.pattern(SEEDBED.layout.report),

@@ -26,3 +26,13 @@ rule resolved_config_file:
     output:
         update(SEEDBED.pattern(SEEDBED.layout.resolved_config)),
     localrule: True
+
+
+rule paper_part_file:
+    input:
+        SEEDBED.stamp("paper_parts"),
+    output:
+        update(SEEDBED.pattern(SEEDBED.layout.paper) + "/{paper_file}"),
+    wildcard_constraints:
+        paper_file=SEEDBED.paper_file_names,
+    localrule: True

@@ -11,6 +11,7 @@ from seedbed.analysis.findings import Findings, Tables
 from seedbed.analysis.games import GameSeed, join_seeds, runs_by_role
 from seedbed.analysis.iqm_curves import iqm_over_training
 from seedbed.analysis.metric_collector import MetricCollector
+from seedbed.analysis.notes import join_notes
 from seedbed.analysis.provenance import Provenance
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.run_tables import agent_table, rows_of_tests, table_of_tests
@@ -37,11 +38,13 @@ def aggregate(
     all games, whether or not `games` has them yet.
     """
     warnings = list(study.warnings)
-    curves = CurveCollector(study, warnings)
+    curves = CurveCollector(study.analysis, study.envs, warnings)
     provenance = Provenance(study.seedbed_version)
     metrics = MetricCollector(study, warnings)
     test_rows = []
+    outlines = {}
     for runs in groups:
+        outlines[runs[0].env, runs[0].agent] = [run.outline() for run in runs]
         for run in runs:
             test_rows += rows_of_tests(run)
             provenance.add(run)
@@ -86,6 +89,7 @@ def aggregate(
         sets=sets,
         curves_by_step=curves.by_step,
         curves_by_seconds=curves.by_seconds,
+        curves=curves.shown,
         diagnostics=curves.diagnostics,
         reductions=curves.reductions,
         iqm_curves=iqm_over_training(curves.returns, sets, interval),
@@ -95,6 +99,7 @@ def aggregate(
         partial=_partial_notice(scores, games, planned_games) or _pending_notice(decisions),
         decisions=decisions,
         metrics=others,
+        outlines=outlines,
     )
 
 
@@ -104,7 +109,7 @@ def _after_looks(comparisons: pd.DataFrame, decisions: Decisions | None) -> pd.D
         return comparisons
     caveat = "seeds were added until decided: quote decisions.csv"
     notes = [
-        "; ".join(filter(None, [note, caveat])) if env == ALL or env in decisions.looks else note
+        join_notes(note, caveat) if env == ALL or env in decisions.looks else note
         for env, note in zip(comparisons["env"], comparisons["note"], strict=True)
     ]
     return comparisons.assign(note=notes)

@@ -39,6 +39,8 @@ class Band:
     is_approximate: bool = False
     # Whether its one point is a fixed policy's, which holds at every x.
     is_level: bool = False
+    # The width in x over which each run's points were averaged, if they were.
+    window: float | None = None
 
     @classmethod
     def of(

@@ -4,11 +4,11 @@ import numpy as np
 
 from seedbed.analysis.bands import Band, Bands
 from seedbed.analysis.bounds import unless_passed
-from seedbed.analysis.curves import Curve
+from seedbed.analysis.curves import Curve, averaged
 from seedbed.analysis.iqm_curves import Returns
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.score_sets import count_note
-from seedbed.analysis.study import Study
+from seedbed.analysis.study import AnalysisSettings, EnvSettings
 from seedbed.errors import some
 from seedbed.logs.points import matches
 from seedbed.metrics import RETURN_TAG, Scale
@@ -26,21 +26,25 @@ _DIAGNOSTIC_GLOBS = [
 ]
 # Of the tags that the config does not ask for by name.
 _MOST_UNASKED_TAGS = 20
+# Figures average a tag that is logged for each episode in so many windows of the shortest run.
+WINDOWS = 50
 
 
 class CurveCollector:
     """Takes one agent's runs on one env at a time, and keeps only their bands. It adds to the given `warnings`."""
 
-    def __init__(self, study: Study, warnings: list[str]) -> None:
+    def __init__(self, settings: AnalysisSettings, envs: dict[str, EnvSettings], warnings: list[str]) -> None:
         self.by_step: Bands = {}
         self.by_seconds: Bands = {}
+        # What figures show of those.
+        self.shown: Bands = {}
         self.diagnostics: Bands = {}
         # By env and tag.
         self.reductions: dict[str, dict[str, str]] = {}
         # Of the score's tag on the envs that have a range for it, for the IQM across envs.
         self.returns: Returns = {}
-        self._settings = study.analysis
-        self._envs = study.envs
+        self._settings = settings
+        self._envs = envs
         self._warnings = warnings
         self._matched_globs: set[str] = set()
 
@@ -54,17 +58,17 @@ class CurveCollector:
         for run in drawn:
             self.reductions.setdefault(env, {}).update(run.reductions)
         for tag in tags:
-            self._add_band(self.by_step, runs, tag, "step", may_show_runs=True)
+            self._add_curves(runs, tag, "step", self.by_step)
         if self._settings.x == "seconds":
             for tag in tags:
-                self._add_band(self.by_seconds, runs, tag, "seconds", may_show_runs=True)
+                self._add_curves(runs, tag, "seconds", self.by_seconds)
             if any(len(run.points) and run.clock is None for run in drawn):
                 self._warnings.append(
                     f"{agent} on {env}: runs whose logs have no times are left out of curves by seconds."
                 )
         diagnostic_tags = [tag for tag in logged if matches(tag, _DIAGNOSTIC_GLOBS)]
         for tag in diagnostic_tags[:_MOST_UNASKED_TAGS]:
-            self._add_band(self.diagnostics, runs, tag, "step", may_show_runs=False)
+            _put(self.diagnostics, runs, tag, self._band(runs, tag, "step"))
         if env in self._envs and (score := self._envs[env].score).scale.range:
             curves = [run.curve(score.measure.tag or RETURN_TAG, "step", self._settings.smooth) for run in drawn]
             self.returns.setdefault(env, {})[agent] = [curve for curve in curves if curve is not None]
@@ -99,7 +103,23 @@ class CurveCollector:
             )
         return logged[:_MOST_UNASKED_TAGS]
 
-    def _add_band(self, bands: Bands, runs: list[RunData], tag: str, x: str, may_show_runs: bool) -> None:
+    def _add_curves(self, runs: list[RunData], tag: str, x: str, published: Bands) -> None:
+        is_shown = x == self._settings.x
+        keep_runs = is_shown and self._settings.show_runs
+        band = self._band(runs, tag, x, keep_runs)
+        _put(published, runs, tag, band)
+        if band is None or not is_shown:
+            return
+        # Runs that log at steps of their own log each episode.
+        is_per_episode = tag.startswith("episode/") or (band.interpolated and x == "step")
+        has_many_points = any(len(run.series(tag).x) > WINDOWS for run in runs if run.has_logged(tag))
+        if is_per_episode and has_many_points and band.end > 0:
+            band = self._band(runs, tag, x, keep_runs, window=float(band.end) / WINDOWS)
+        _put(self.shown, runs, tag, band)
+
+    def _band(
+        self, runs: list[RunData], tag: str, x: str, keep_runs: bool = False, window: float | None = None
+    ) -> Band | None:
         settings = self._settings
         curves = []
         left_out = []
@@ -108,16 +128,15 @@ class CurveCollector:
             if curve is None:
                 left_out.append(run.status)
             else:
-                curves.append(curve)
+                curves.append(averaged(curve, window))
         if not curves:
-            return
+            return None
         note = count_note(len(curves), left_out, lacking="this tag")
-        keep_runs = may_show_runs and settings.show_runs and x == settings.x
         scale = self._bounds(runs[0].env, runs[0].agent, tag, curves)
-        by_agent = bands.setdefault(runs[0].env, {}).setdefault(tag, {})
         band = Band.of(curves, settings.interval, note, keep_runs, scale)
         band.is_level = all(run.is_fixed for run in runs if len(run.points))
-        by_agent[runs[0].agent] = band
+        band.window = window
+        return band
 
     def _bounds(self, env: str, agent: str, tag: str, curves: list[Curve]) -> Scale:
         """The tag's bounds, unless the curves pass them."""
@@ -128,3 +147,8 @@ class CurveCollector:
         if scale != given:
             self._warnings.append(f"{agent} on {env}: {tag} passes the bounds, so its band ignores them.")
         return scale
+
+
+def _put(bands: Bands, runs: list[RunData], tag: str, band: Band | None) -> None:
+    if band is not None:
+        bands.setdefault(runs[0].env, {}).setdefault(tag, {})[runs[0].agent] = band

@@ -54,6 +54,17 @@ def _trailing_mean(values: np.ndarray, width: int) -> np.ndarray:
     return np.where(known, _divide(sums, counts), np.nan)
 
 
+def averaged(curve: Curve, window: float | None) -> Curve:
+    """The mean of the points in each `window` of x, at its middle. Without a window, the curve as it is."""
+    if window is None:
+        return curve
+    # A point on an edge counts in the window that it ends.
+    numbers, position = np.unique(np.ceil(curve.x / window).clip(min=1), return_inverse=True)
+    known = ~np.isnan(curve.values)
+    means = _divide(np.bincount(position, np.where(known, curve.values, 0.0)), np.bincount(position, known))
+    return Curve(np.minimum((numbers - 0.5) * window, curve.x[-1]), means)
+
+
 def shared_range(curves: Sequence[Curve]) -> tuple[float, float]:
     """Where the last of the curves starts, and where the first of them ends."""
     return max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)

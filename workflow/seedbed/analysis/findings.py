@@ -9,6 +9,7 @@ from seedbed.analysis.decisions import Decisions
 from seedbed.analysis.games import GameFindings
 from seedbed.analysis.iqm_curves import IqmCurves
 from seedbed.analysis.provenance import Provenance
+from seedbed.analysis.run_data import RunOutline
 from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.study import AnalysisSettings, EnvSettings, SweepPoint
 from seedbed.metrics import Metric
@@ -76,6 +77,8 @@ class Findings:
     curves_by_step: Bands
     # Empty unless `analysis.x` is "seconds".
     curves_by_seconds: Bands
+    # As figures show them: by `analysis.x`, and with tags that are logged for each episode averaged.
+    curves: Bands
     diagnostics: Bands
     # By env and tag: how a key of `info` was reduced over an episode.
     reductions: dict[str, dict[str, str]]
@@ -95,6 +98,10 @@ class Findings:
     searches: list[SearchFindings] = field(default_factory=list)
     # By env and agent: the env and agent that it starts from, and whether from the "final" or the "best" model.
     stages: dict[tuple[str, str], tuple[str, str, str]] = field(default_factory=dict)
+    # All the experiment's agents in order, where `agents` is a selection. An agent's colour goes by its place here.
+    all_agents: list[str] | None = None
+    # By env and agent: what `results.shown_runs` needs beside a run's points.
+    outlines: dict[tuple[str, str], list[RunOutline]] = field(default_factory=dict)
 
     def for_metric(self, name: str) -> "Findings":
         """The findings with another metric in the score's place, so that it gets the same tables and figures."""
@@ -110,13 +117,6 @@ class Findings:
     def scores(self) -> pd.DataFrame:
         """The table with a row for each run."""
         return self.tables.scores
-
-    @property
-    def curves(self) -> Bands:
-        """The curves that figures show, as `analysis.x` chooses."""
-        if self.analysis.x == "seconds":
-            return self.curves_by_seconds
-        return self.curves_by_step
 
     def label(self, name: str) -> str:
         """The text that figures and the report show for an env, an agent or a tag."""

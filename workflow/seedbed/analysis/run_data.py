@@ -21,6 +21,18 @@ class Origin:
     git: dict[str, str]
 
 
+@dataclass(frozen=True)
+class RunOutline:
+    """What a run's curves need beside its points."""
+
+    seed: int | str
+    status: Status
+    budget: int | None
+    fingerprint: str | None
+    wall_spans: list[tuple[float, float]]
+    reductions: dict[str, str]
+
+
 @dataclass
 class RunData:
     """A run as it stands: trained, imported, or only as far as it has got."""
@@ -60,6 +72,9 @@ class RunData:
     reductions: dict[str, str] = field(default_factory=dict)
     # How many episodes `max_episode_steps` ended, by the words for each kind of evaluation.
     cut_episodes: dict[str, int] = field(default_factory=dict)
+
+    def outline(self) -> RunOutline:
+        return RunOutline(self.seed, self.status, self.budget, self.fingerprint, self.wall_spans, self.reductions)
 
     @property
     def is_fixed(self) -> bool:

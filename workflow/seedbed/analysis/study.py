@@ -22,6 +22,10 @@ class AnalysisSettings:
     labels: dict[str, str]
     order: list[str]
     formats: list[str]
+    # The labels that are given as TeX, for figures and LaTeX.
+    tex_labels: dict[str, str] = field(default_factory=dict)
+    # By agent, as `#rrggbb`.
+    colors: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -65,10 +65,10 @@ class ThresholdRow(NamedTuple):
     still_there: int
 
 
-def summary_table(sets: ScoreSets, interval: str) -> pd.DataFrame:
-    """Each statistic of each agent: on each env, and then across envs."""
+def summary_table(sets: ScoreSets, interval: str, envs: list[str] | None = None) -> pd.DataFrame:
+    """Each statistic of each agent: on each env, and then across envs. `envs` asks for only some of those."""
     rows: list[SummaryRow] = []
-    for env in [*sets.by_env, ALL]:
+    for env in envs or [*sets.by_env, ALL]:
         winners = sweep_winners(sets, env)
         agents = sets.agents_on(ALL) if env == ALL else list(sets.by_env[env])
         envs_note = sets.envs_left_out() if env == ALL else ""
@@ -126,10 +126,12 @@ def sweep_winners(sets: ScoreSets, env: str) -> dict[str, str]:
     return winners
 
 
-def comparison_table(sets: ScoreSets, interval: str, baseline: str | None) -> pd.DataFrame:
+def comparison_table(
+    sets: ScoreSets, interval: str, baseline: str | None, envs: list[str] | None = None
+) -> pd.DataFrame:
     """Each agent against the baseline, or every pair if there is none: on each env, and then across envs."""
     rows: list[ComparisonRow] = []
-    for env in [*sets.by_env, ALL]:
+    for env in envs or [*sets.by_env, ALL]:
         rows += _comparisons(sets, env, interval, baseline)
     table = pd.DataFrame(rows, columns=ComparisonRow._fields)
     for family in (holm_family(table, across_envs=True), holm_family(table, across_envs=False)):

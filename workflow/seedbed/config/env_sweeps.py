@@ -82,13 +82,14 @@ def _with_members(names: list[str], members: dict[str, list[str]], also: list[st
     return result
 
 
-def _labels(config: Config, swept: dict[str, SweptEnv]) -> dict[str, str]:
+def _labels(config: Config, swept: dict[str, SweptEnv]) -> dict[str, dict[str, str]]:
     """An entry's label starts those of its envs."""
     labels = {}
     for name, point in swept.items():
         label = config.analysis.labels.get(point.entry)
-        if isinstance(label, str):
-            labels[name] = swept_name(label, point.values, separator=", ")
+        if label is not None:
+            forms = label.model_dump(exclude_none=True)
+            labels[name] = {form: swept_name(text, point.values, separator=", ") for form, text in forms.items()}
     return labels
 
 

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from seedbed.config.agents import Agent, AgentSettings
+from seedbed.config.analysis import Analysis
 from seedbed.config.envs import Env
 from seedbed.config.metrics import Decide, MetricOrTag
+from seedbed.config.paper import Paper
 from seedbed.config.sections import (
     Budget,
     Count,
@@ -18,33 +20,6 @@ from seedbed.config.sections import (
     Texts,
     as_list,
 )
-
-FigureFormats = Annotated[list[Literal["png", "pdf", "svg"]], Field(min_length=1), BeforeValidator(as_list)]
-
-
-class Analysis(Section):
-    """Tables and figures. No key here trains anything."""
-
-    tags: Texts = ["eval/mean_reward", "episode/*"]
-    """The tags (globs allowed) that get curves. If none of the defaults was logged, all tags are taken."""
-    smooth: Count = 1
-    """Window of a trailing mean, in a run's logged points."""
-    x: Literal["step", "seconds"] = "step"
-    """What curves are drawn against. `seconds` is training time."""
-    interval: Literal["t", "percentile", "bounded"] = "t"
-    """How 95% intervals are made. `bounded` always holds, and is wide. `percentile` is rliable's, and too narrow."""
-    diverged: Literal["floor", "drop"] = "floor"
-    """Whether a diverged run counts at the worst score, or is left out of the statistics."""
-    baseline: Text | None = None
-    """Compares every agent with this one, in place of all pairs."""
-    show_runs: bool = False
-    """Draws each run faintly behind its mean."""
-    labels: dict[str, Text] = {}
-    """Names to show for agents, envs and tags in figures and typeset tables."""
-    order: Texts = []
-    """Agents and envs to show first, in this order."""
-    formats: FigureFormats = ["png", "pdf"]
-    """File types of the figures."""
 
 
 class Import(Section):
@@ -166,6 +141,8 @@ class Config(Budget):
     """See Decide."""
     analysis: Analysis = Analysis()
     """See Analysis."""
+    paper: Paper = Paper()
+    """See Paper."""
     video: bool = False
     """Records each agent's median seed on each env. Needs the `video` extra."""
     precheck: bool = True

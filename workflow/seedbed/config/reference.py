@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from seedbed.config import agents, envs, metrics, models, sections, tuning
+from seedbed.config import agents, analysis, envs, metrics, models, paper, paper_parts, paper_tables, sections, tuning
 
 _PAGE_ORDER: list[type[BaseModel]] = [
     models.Config,
@@ -25,7 +25,12 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     tuning.Stage,
     metrics.Metric,
     metrics.Decide,
-    models.Analysis,
+    analysis.Analysis,
+    analysis.Label,
+    paper.Paper,
+    paper_parts.PaperPart,
+    paper.PaperFigure,
+    paper_tables.PaperTable,
     models.Import,
     models.Game,
     models.Role,

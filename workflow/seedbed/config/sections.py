@@ -52,7 +52,7 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def _import_path(path: str) -> str:
+def import_path(path: str) -> str:
     parts = path.replace(":", ".", 1).split(".")
     if len(parts) < 2 or not all(part.isidentifier() for part in parts):
         raise ValueError(f"{path!r} is no import path. Write module.Name, such as my_code.MyClass")
@@ -61,13 +61,13 @@ def _import_path(path: str) -> str:
 
 def _call(item: Any) -> Any:
     if isinstance(item, str):
-        return _import_path(item)
+        return import_path(item)
     if isinstance(item, dict) and len(item) == 1:
         [(path, arguments)] = item.items()
         if arguments is None or arguments == {}:
-            return _import_path(path)
+            return import_path(path)
         if isinstance(arguments, dict):
-            return {_import_path(path): arguments}
+            return {import_path(path): arguments}
     raise ValueError("must be an import path, or {import.path: {argument: value}}")
 
 
@@ -103,7 +103,7 @@ Positive = Annotated[float, Field(gt=0), BeforeValidator(_no_boolean)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_no_boolean)]
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_as_text, json_schema_input_type=str | float)]
 Texts = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[str | float] | str)]
-ImportPath = Annotated[str, AfterValidator(_import_path)]
+ImportPath = Annotated[str, AfterValidator(import_path)]
 Calls = Annotated[
     list[Annotated[Any, AfterValidator(_call)]],
     BeforeValidator(as_list, json_schema_input_type=list[str | dict[str, Any]] | str),

@@ -65,8 +65,7 @@ class JobGraph:
         results += [self._add_game(export) for export in jobs.games]
         tables = self._add_publishing(jobs.aggregate, results)
         pictures = [self._add_publishing(jobs.plot, [tables])]
-        if jobs.videos:
-            pictures.append(self._add_publishing(jobs.videos, [tables]))
+        pictures += [self._add_publishing(job, [tables]) for job in (jobs.paper, jobs.videos) if job]
         self._add_publishing(jobs.report, pictures)
 
     def due_outputs(self) -> list[str]:

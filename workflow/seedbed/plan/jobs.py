@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from seedbed.analysis.study import Study
 from seedbed.files import write_file
@@ -16,11 +16,8 @@ from seedbed.plan.recipes import LateRun, Recipe
 from seedbed.plan.runs import PlannedRun, Requests, RunName, Source, StoredSource, TrainedRun
 from seedbed.plan.search_rounds import Search
 from seedbed.records import Record, as_json, as_plain, from_plain
-from seedbed.results.layout import Layout
+from seedbed.results.layout import WORK_VERSION, Layout
 from seedbed.results.stamps import is_current, write_stamp
-
-# Raise this when work files change their form, or a step its results, so that they are made again.
-_WORK_VERSION = 5
 
 AnyDecider = PlannedGame | SeedLooks | Search | LateRun
 
@@ -40,7 +37,7 @@ class Job(Record, frozen=True, dict=True):
     def digest(self) -> str:
         # As the job will read itself from its file, where a default of 5 in a field for floats has become 5.0.
         as_read = from_plain(as_plain(self), type(self))
-        text = f"{_WORK_VERSION} {self.rule} {as_json(as_read)}"
+        text = f"{WORK_VERSION} {self.rule} {as_json(as_read)}"
         return hashlib.sha256(text.encode()).hexdigest()[:20]
 
     @property
@@ -221,6 +218,54 @@ class Plot(PublishingJob, frozen=True):
     partial: bool = False
 
 
+class PaperPartJob(PublishingJob, frozen=True):
+    """One figure or table. It has a stamp of its own, so that a change to another leaves it alone."""
+
+    rule = "paper_part"
+    section: ClassVar[str]
+    name: str
+    # The config's `paper`, without the other figures and tables.
+    paper: dict[str, Any]
+    aggregated: str
+
+    @property
+    def place(self) -> str:
+        return f"paper.{self.section}.{self.name}"
+
+    @property
+    def key(self) -> str:
+        return self.place
+
+    def files(self) -> list[Path]:
+        raise NotImplementedError
+
+
+class PaperFigureJob(PaperPartJob, frozen=True):
+    section = "figures"
+    formats: list[str]
+    # The hash of each `matplotlibrc`, and of each module behind a function of the user's.
+    styles: list[str]
+
+    def files(self) -> list[Path]:
+        return [self.layout.paper / f"{self.name}.{suffix}" for suffix in (*self.formats, "caption.tex")]
+
+
+class PaperTableJob(PaperPartJob, frozen=True):
+    section = "tables"
+
+    def files(self) -> list[Path]:
+        return [self.layout.paper / f"{self.name}.tex"]
+
+
+class PaperParts(PublishingJob, frozen=True):
+    rule = "paper_parts"
+    # The config's name, for messages.
+    source: str
+    figures: list[PaperFigureJob]
+    tables: list[PaperTableJob]
+    partial: bool = False
+
+
 class RecordVideos(PublishingJob, frozen=True):
     rule = "video"
     aggregated: str
@@ -229,5 +274,7 @@ class RecordVideos(PublishingJob, frozen=True):
 class Report(PublishingJob, frozen=True):
     rule = "report"
     plotted: str
+    # The digests of the paper's figures and tables.
+    paper: list[str]
     with_videos: bool
     partial: bool = False

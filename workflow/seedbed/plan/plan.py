@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import seedbed
-from seedbed.analysis.study import AnalysisSettings, Study
+from seedbed.analysis.study import Study
 from seedbed.config.experiment import Experiment, errors_in
 from seedbed.config.resolved import resolved_yaml
 from seedbed.config.validation import ConfigError, check_names
@@ -18,10 +18,11 @@ from seedbed.plan.games import plan_games
 from seedbed.plan.imports import plan_imports
 from seedbed.plan.looks import SeedLooks
 from seedbed.plan.metrics import check_metrics
+from seedbed.plan.paper import check_paper
 from seedbed.plan.recipes import Recipe, known_runs
 from seedbed.plan.runs import ImportedRun, PlannedRun, TrainedRun
 from seedbed.plan.search_rounds import Search
-from seedbed.plan.study import env_settings, sweep_points
+from seedbed.plan.study import analysis_settings, env_settings, sweep_points
 from seedbed.plan.trained import twin_warnings
 from seedbed.results.commands import CommandCode
 from seedbed.results.layout import Layout
@@ -115,7 +116,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
     study = Study(
         name=config.name,
         seedbed_version=seedbed.__version__,
-        analysis=AnalysisSettings(**config.analysis.model_dump()),
+        analysis=analysis_settings(config.analysis),
         envs=settings,
         agents=agents,
         sweep_points=sweep_points(experiment),
@@ -123,6 +124,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         warnings=warnings,
     )
     with errors_in(experiment.source):
+        check_paper(config, study)
         looks = plan_looks(experiment, study, recipes, imports.runs)
     study = replace(study, warnings=[*warnings, *warnings_about(looks, Layout(experiment.folder))])
     late, searches = tuple(recipe for recipe in recipes if recipe.is_late), tuple(planner.searches)

@@ -7,6 +7,9 @@ from pathlib import Path
 from seedbed.plan.jobs import (
     Aggregate,
     ExportGame,
+    PaperFigureJob,
+    PaperParts,
+    PaperTableJob,
     Plot,
     RecordVideos,
     Report,
@@ -25,6 +28,7 @@ class Publishing:
     games: list[ExportGame]
     aggregate: Aggregate
     plot: Plot
+    paper: PaperParts | None
     videos: RecordVideos | None
     report: Report
 
@@ -36,6 +40,8 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
     games, looks, late, searches = list(plan.games), list(plan.looks), list(plan.late), list(plan.searches)
     aggregate = Aggregate(folder, store, plan.study, runs, games, looks, late, searches, partial)
     plot = Plot(folder, aggregate.digest, _style_hashes(), partial)
+    paper = _paper(plan, plot)
+    parts = [*paper.figures, *paper.tables]
     with_videos = plan.experiment.config.video and not partial
     return Publishing(
         config=ResolveConfig(folder, plan.resolved_config, searches),
@@ -43,9 +49,27 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
         games=[ExportGame(folder, game) for game in plan.games],
         aggregate=aggregate,
         plot=plot,
+        paper=paper if parts or plan.layout.paper_stamps() else None,
         videos=RecordVideos(folder, aggregate.digest) if with_videos else None,
-        report=Report(folder, plot.digest, with_videos, partial),
+        report=Report(folder, plot.digest, [part.digest for part in parts], with_videos, partial),
     )
+
+
+def _paper(plan: Plan, plot: Plot) -> PaperParts:
+    paper = plan.experiment.config.paper
+    page = paper.model_dump(mode="json", exclude={"figures", "tables"})
+    formats = list(dict.fromkeys(["pdf", *plan.study.analysis.formats]))
+    figures = []
+    for name, figure in paper.figures.items():
+        modules = plan.code.present.reach([figure.kind] if figure.is_users else [])
+        styles = [*plot.styles, *sorted(module.syntax_hash for module in modules.values())]
+        alone = page | {"figures": {name: figure.model_dump(mode="json")}}
+        figures.append(PaperFigureJob(plot.folder, name, alone, plot.aggregated, formats, styles))
+    tables = [
+        PaperTableJob(plot.folder, name, page | {"tables": {name: table.model_dump(mode="json")}}, plot.aggregated)
+        for name, table in paper.tables.items()
+    ]
+    return PaperParts(plot.folder, plan.experiment.source, figures, tables, plot.partial)
 
 
 def _style_hashes() -> list[str]:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from seedbed.analysis.study import EnvSettings, SweepPoint
+from seedbed.analysis.study import AnalysisSettings, EnvSettings, SweepPoint
+from seedbed.config.analysis import Analysis
 from seedbed.config.atari_protocol import atari_protocol
 from seedbed.config.envs import Env
 from seedbed.config.experiment import Experiment
@@ -11,6 +12,14 @@ from seedbed.metrics import Scale
 from seedbed.plan.imports import Imports
 from seedbed.plan.metrics import headline_metric, other_metrics
 from seedbed.threshold import Threshold
+
+
+def analysis_settings(analysis: Analysis) -> AnalysisSettings:
+    return AnalysisSettings(
+        **analysis.model_dump(exclude={"labels"}),
+        labels={name: label.text for name, label in analysis.labels.items() if label.text},
+        tex_labels={name: label.tex for name, label in analysis.labels.items() if label.tex},
+    )
 
 
 def env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSettings:

@@ -11,27 +11,13 @@ from seedbed.analysis.findings import Findings
 from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
 from seedbed.analysis.score_sets import ALL
 from seedbed.analysis.tables import SURVIVORS_MEAN, SummaryRow
+from seedbed.reporting.latex import latex_text
 from seedbed.reporting.wording import is_final_score, joined, metric_name, pools_a_cost, with_direction
 
 STEPS_AXIS = "Env steps"
 SECONDS_AXIS = "Training time (s)"
 _ALL_ENVS = "All envs (normalised IQM)"
 _BEST_OF_SWEEP = "best of a sweep"
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "'": r"\textquotesingle{}",
-    "`": r"\textasciigrave{}",
-    '"': r'\texttt{"}',
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "\n": " ",
-}
 # The characters that Markdown gives a meaning, and a bracket that would make a link of what it closes.
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_|$~]|\](?=[(\[]))")
 _MOST_DECIMALS = 8
@@ -172,26 +158,20 @@ def latex(table: Headline) -> str:
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",
         r"\centering",
-        r"\caption{" + _latex_text(table.caption) + "}",
+        r"\caption{" + latex_text(table.caption) + "}",
         r"\begin{tabular}{" + alignment + "}",
         r"\toprule",
-        _latex_row([_latex_text(name) for name in table.header]),
+        _latex_row([latex_text(name) for name in table.header]),
         r"\midrule",
     ]
     for name, *scores in table.rows:
-        lines.append(_latex_row([_latex_text(name), *map(_with_minus_signs, scores)]))
+        lines.append(_latex_row([latex_text(name), *map(_with_minus_signs, scores)]))
     lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
     return "\n".join(lines)
 
 
 def _latex_row(cells: list[str]) -> str:
     return " & ".join(cells) + r" \\"
-
-
-def _latex_text(text: str) -> str:
-    escaped = "".join(_LATEX.get(character, character) for character in text)
-    # TeX would join two hyphens into a dash.
-    return re.sub(r"-(?=-)", "-{}", escaped)
 
 
 def _with_minus_signs(numbers: str) -> str:

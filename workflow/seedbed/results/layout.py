@@ -9,6 +9,8 @@ from seedbed.names import folder_name
 from seedbed.store.models import MODEL_FILES
 
 RESULTS_FORMAT = 1
+# Raise this when work files change their form, or a step its results, so that they are made again.
+WORK_VERSION = 6
 TABLES = ("scores", "curves", "summary", "comparisons", "tests", "agents", "thresholds")
 METRIC_TABLES = ("scores", "summary", "comparisons")
 DECISIONS = "decisions"
@@ -79,6 +81,10 @@ class Layout:
     @property
     def plots(self) -> Path:
         return self.folder / "plots"
+
+    @property
+    def paper(self) -> Path:
+        return self.folder / "paper"
 
     @property
     def tensorboard(self) -> Path:
@@ -165,6 +171,10 @@ class Layout:
 
     def stamp(self, rule: str, key: str = "") -> Path:
         return self.work.joinpath("stamps", key, f"{rule}.json")
+
+    def paper_stamps(self) -> list[Path]:
+        """Of each figure and table that `paper/` has."""
+        return sorted(self.work.glob("stamps/paper.*/*.json"))
 
     def run_work(self, run: str) -> Path:
         return self.work / "runs" / run

@@ -30,3 +30,11 @@ def is_current(layout: Layout, path: Path, job: str) -> bool:
     if stamp is None or stamp.job != job:
         return False
     return all(os.path.exists(os.path.join(layout.folder, name)) for name in stamp.files)
+
+
+def remove_stamped(layout: Layout, path: Path) -> None:
+    """Deletes a stamp, after the files that it lists."""
+    stamp = read_record_if_intact(path, Stamp)
+    for name in stamp.files if stamp else []:
+        (layout.folder / name).unlink(missing_ok=True)
+    path.unlink()

@@ -11,6 +11,7 @@ from typing import Any
 
 import seedbed
 from seedbed.bundle import bundled, script_command
+from seedbed.config.paper import Paper
 from seedbed.console import CALM_VARIABLE, explain, warn
 from seedbed.errors import UserError
 from seedbed.plan.graph import JobGraph, Node
@@ -127,6 +128,14 @@ class Rules:
     @property
     def game_file(self) -> str:
         return self.pattern(self.layout.game(_WILDCARD), "game") + "/{game_file}"
+
+    @property
+    def paper_file_names(self) -> str:
+        """Only those of the config, since a user's rule may write others into that folder."""
+        paper = self._plan.experiment.config.paper if self._plan else Paper()
+        names = [rf"{name}\.(?:pdf|png|svg|caption\.tex)" for name in paper.figures]
+        names += [rf"{name}\.tex" for name in paper.tables]
+        return "|".join(names) or "(?!)"
 
     # Inputs.
 

@@ -1,6 +1,5 @@
 """The aggregate step: from single runs to tables, and to the findings that figures are drawn from."""
 
-import pickle
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +10,6 @@ from seedbed.analysis.findings import Findings
 from seedbed.analysis.run_data import RunData
 from seedbed.console import aside
 from seedbed.errors import UserError
-from seedbed.files import replacing
 from seedbed.logs.points import Points
 from seedbed.plan.decisions import is_settled, known_rounds, published_runs
 from seedbed.plan.jobs import Aggregate, RunJobs
@@ -20,8 +18,9 @@ from seedbed.plan.runs import RunName
 from seedbed.records import write_record
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.tensorboard import write_bands
+from seedbed.results.findings import save_findings
 from seedbed.results.last_copies import remove_unplanned_runs
-from seedbed.results.layout import RESULTS_FORMAT, Layout
+from seedbed.results.layout import RESULTS_FORMAT
 from seedbed.results.record import ExperimentRecord
 from seedbed.status import Status
 from seedbed.steps.conclusion import conclusion_of
@@ -60,18 +59,12 @@ def aggregate(job: Aggregate) -> Findings:
         files += write_searches(job, findings)
         write_bands(layout.tensorboard, findings)
         write_record(layout.experiment_record, ExperimentRecord(study.name, bool(findings.partial)), RESULTS_FORMAT)
-        with replacing(layout.findings(job.partial)) as file:
-            pickle.dump(findings, file)
+        save_findings(layout, findings, job.partial)
         write_record(layout.conclusion, conclusion_of(findings))
         files += [layout.experiment_record, layout.findings(job.partial), layout.conclusion]
         files += [*layout.tables.glob("*.*"), *layout.tables.glob("metrics/*/*"), *layout.tensorboard.glob("*/*/*/*")]
     _print_warnings([text for text in findings.warnings if text not in job.study.warnings])
     return findings
-
-
-def load_findings(layout: Layout, partial: bool = False) -> Findings:
-    """What the aggregate step found."""
-    return pickle.loads(layout.findings(partial).read_bytes())
 
 
 def _groups(job: Aggregate, runs: list[RunJobs], unknown: list[RunName]) -> Iterator[list[RunData]]:

@@ -11,6 +11,7 @@ from seedbed.plan.jobs import (
     Job,
     MergeAndExport,
     MergeEvents,
+    PaperParts,
     Plot,
     PublishingJob,
     Report,
@@ -31,6 +32,7 @@ class PartialReport(Job, frozen=True):
     games: list[ExportGame]
     aggregate: Aggregate
     plot: Plot
+    paper: PaperParts | None
     report: Report
 
 
@@ -68,6 +70,7 @@ def partial_report_job(graph: JobGraph, failed: Collection[Job]) -> PartialRepor
         games=[job for job in jobs if isinstance(job, ExportGame)],
         aggregate=last.aggregate,
         plot=last.plot,
+        paper=last.paper,
         report=last.report,
     )
 

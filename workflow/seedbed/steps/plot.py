@@ -2,7 +2,7 @@
 
 from seedbed.plan.jobs import Plot
 from seedbed.reporting.drawing import draw_figures
-from seedbed.steps.aggregate import load_findings
+from seedbed.results.findings import load_findings
 
 
 def plot(job: Plot, processes: int = 1) -> None:

@@ -10,6 +10,7 @@ from seedbed.plan.jobs import (
     ExportCsv,
     ExportGame,
     MergeEvents,
+    PaperParts,
     Plot,
     PublishingJob,
     Report,
@@ -22,6 +23,7 @@ from seedbed.steps.export_game import export_game
 from seedbed.steps.leftovers import PartialReport
 from seedbed.steps.merge_and_export import succeeds
 from seedbed.steps.merge_events import merge_events
+from seedbed.steps.paper import paper_parts
 from seedbed.steps.plot import plot
 from seedbed.steps.report import report
 from seedbed.steps.resolve_config import resolve_config
@@ -44,10 +46,12 @@ def publish(jobs: Iterable[PublishingJob]) -> set[str]:
     return failed
 
 
-def draw(tables: Aggregate, figures: Plot, page: Report) -> Findings:
+def draw(tables: Aggregate, figures: Plot, paper: PaperParts | None, page: Report) -> Findings:
     """Writes the tables, the figures and the report."""
     findings = aggregate(tables)
     plot(figures)
+    if paper:
+        paper_parts(paper)
     report(page)
     return findings
 
@@ -55,4 +59,4 @@ def draw(tables: Aggregate, figures: Plot, page: Report) -> Findings:
 def partial_report(job: PartialReport) -> None:
     """Publishes what is left to publish, and reports on the runs as far as they have come."""
     publish([*job.configs, *job.merges, *job.exports, *job.evaluations, *job.games])
-    draw(job.aggregate, job.plot, job.report)
+    draw(job.aggregate, job.plot, job.paper, job.report)

@@ -5,7 +5,7 @@ from seedbed.plan.jobs import Report
 from seedbed.records import read_record_if_intact
 from seedbed.reporting.html import render_report
 from seedbed.reporting.video import Video
-from seedbed.steps.aggregate import load_findings
+from seedbed.results.findings import load_findings
 
 
 def report(job: Report) -> None:

@@ -15,10 +15,10 @@ from seedbed.plan.jobs import RecordVideos
 from seedbed.records import as_plain, read_record, write_record
 from seedbed.reporting.video import Video
 from seedbed.reporting.wording import metric_name, sign_on
+from seedbed.results.findings import load_findings
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key
 from seedbed.results.record import GameRecord, TrainedRecord
 from seedbed.status import Status
-from seedbed.steps.aggregate import load_findings
 from seedbed.store.fingerprint import digest
 from seedbed.store.user_code import is_installed
 

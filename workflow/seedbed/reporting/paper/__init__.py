@@ -1,0 +1,1 @@
+"""Figures and tables at the size at which a paper prints them."""

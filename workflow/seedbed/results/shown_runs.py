@@ -1,0 +1,17 @@
+"""Reads single runs again, for curves that the findings do not hold."""
+
+from seedbed.analysis.findings import Findings
+from seedbed.analysis.run_data import RunData
+from seedbed.logs.points import Points
+from seedbed.results.layout import Layout, run_key
+from seedbed.status import ENDED
+
+
+def load_runs(findings: Findings, layout: Layout, env: str, agent: str) -> list[RunData]:
+    """An agent's runs on an env, with all that their curves need. One that has not ended has no points."""
+    runs = []
+    for run in findings.outlines.get((env, agent), []):
+        file = layout.points(run_key(env, agent, run.seed))
+        points = Points.load(file) if run.status in ENDED else Points.from_rows([])
+        runs.append(RunData(env, agent, points=points, **vars(run)))
+    return runs

@@ -1,0 +1,55 @@
+"""The step that writes `paper/`."""
+
+from pathlib import Path
+
+from seedbed.analysis.findings import Findings
+from seedbed.config.paper import Paper
+from seedbed.console import warn
+from seedbed.errors import UserError
+from seedbed.files import write_file
+from seedbed.plan.jobs import PaperFigureJob, PaperPartJob, PaperParts
+from seedbed.reporting.paper.table import table_text
+from seedbed.results.findings import load_findings
+from seedbed.results.stamps import remove_stamped
+
+
+def paper_parts(job: PaperParts) -> None:
+    """Makes the figures and tables that have changed, and removes those that have left the config."""
+    layout = job.layout
+    parts: list[PaperPartJob] = [*job.figures, *job.tables]
+    due = [part for part in parts if not part.is_done()]
+    current = {part.output for part in parts} - {part.output for part in due}
+    errors = []
+    with job.stamping() as files:
+        for stamp in layout.paper_stamps():
+            if stamp not in current:
+                remove_stamped(layout, stamp)
+        if due:
+            findings = load_findings(layout, job.partial)
+        for part in due:
+            try:
+                with part.stamping() as own_files:
+                    own_files += _make(part, findings)
+            except UserError as error:
+                errors.append(f"{job.source}: {part.place}{'.' if _names_a_key(error) else ': '}{error}")
+        # A partial report may well lack what a figure shows.
+        if errors and not job.partial:
+            raise UserError("\n".join(errors))
+        files += [path for part in parts for path in part.files() if path.exists()]
+    for text in errors:
+        warn(text)
+
+
+def _names_a_key(error: UserError) -> bool:
+    return str(error).partition(": ")[0].isidentifier()
+
+
+def _make(part: PaperPartJob, findings: Findings) -> list[Path]:
+    paper = Paper.model_validate(part.paper)
+    if isinstance(part, PaperFigureJob):
+        from seedbed.results.figures import write_figure  # Tables need no Matplotlib.
+
+        write_figure(part.layout, findings, paper, part.name)
+    else:
+        write_file(part.files()[0], table_text(findings, part.name, paper.tables[part.name], paper.page()))
+    return part.files()
