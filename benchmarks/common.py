@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+FIRST_RELEASE = "b8cf7bc"
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 ONE_THREAD = ENVIRONMENT | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
@@ -22,6 +23,7 @@ class Measured:
     seconds: float
     peak_mb: float
     output: str
+    cpu_seconds: float
 
     @property
     def answer(self) -> Any:
@@ -33,15 +35,17 @@ def measure(*command: object, folder: Path | None = None, environment: dict[str,
     """Runs a command under a small parent, since a child's peak memory starts at its parent's."""
     parent = (
         "import resource, subprocess, sys; code = subprocess.call(sys.argv[2:]); "
-        "open(sys.argv[1], 'w').write(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)); sys.exit(code)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); "
+        "open(sys.argv[1], 'w').write(f'{used.ru_maxrss} {used.ru_utime + used.ru_stime}'); sys.exit(code)"
     )
-    with tempfile.NamedTemporaryFile("r") as peak:
+    with tempfile.NamedTemporaryFile("r") as usage:
         started = time.perf_counter()
-        words = [sys.executable, "-S", "-c", parent, peak.name, *map(str, command)]
+        words = [sys.executable, "-S", "-c", parent, usage.name, *map(str, command)]
         ran = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
         if ran.returncode:
             raise RuntimeError(f"{command} failed:\n{ran.stdout[-2000:]}{ran.stderr[-4000:]}")
-        return Measured(time.perf_counter() - started, int(peak.read()) / 1024, ran.stdout)
+        peak_kb, cpu_seconds = map(float, usage.read().split())
+        return Measured(time.perf_counter() - started, peak_kb / 1024, ran.stdout, cpu_seconds)
 
 
 def in_new_process(function: Any, *arguments: object) -> Measured:
@@ -58,8 +62,17 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def make_project(folder: Path, config: dict[str, Any]) -> Path:
-    measure("seedbed", "init", folder)
+def first_release(folder: Path) -> dict[str, str]:
+    """Unpacks the first release from this repository's history, and gives the environment that runs it."""
+    folder.mkdir()
+    packed = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parents[1])
+    subprocess.run(["tar", "x"], input=packed, cwd=folder, check=True)
+    measure(sys.executable, "-m", "compileall", "-q", folder / "workflow")
+    return ONE_THREAD | {"PYTHONPATH": str(folder / "workflow")}
+
+
+def make_project(folder: Path, config: dict[str, Any], environment: dict[str, str] = ONE_THREAD) -> Path:
+    measure(sys.executable, "-m", "seedbed", "init", folder, environment=environment)
     (folder / "config.yaml").write_text(json.dumps(config))
     return folder
 

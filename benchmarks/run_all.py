@@ -16,6 +16,7 @@ ALL = (
     "reading",
     "writing",
     "scale",
+    "figures",
     "snapshots",
     "interval_coverage",
     "decide",

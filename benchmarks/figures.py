@@ -1,0 +1,75 @@
+"""The CPU time of all figures and the report of a large study, beside the first release."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from common import FIRST_RELEASE, ONE_THREAD, first_release, make_project, measure, print_header, print_row, scratch
+from seedbed.logs.events.writer import write_events
+from seedbed.logs.points import Points
+
+STEPS = 1_000_000
+SEEDS = 3
+LOSSES = ["train/value_loss", "train/entropy_loss"]
+
+
+def write_run(folder: Path, skill: float, generator: np.random.Generator) -> None:
+    """21 evaluations, 300 episodes, and two losses at 100 updates."""
+    evaluations = np.linspace(0, STEPS, 21)
+    episodes = np.sort(generator.choice(STEPS, 300, replace=False))
+    updates = np.linspace(STEPS / 100, STEPS, 100)
+    ceiling = 1000 * skill * generator.uniform(0.8, 1.2)
+
+    def returns(steps: np.ndarray, noise: float) -> np.ndarray:
+        return ceiling * (1 - np.exp(-4 * steps / STEPS)) + generator.normal(0, noise, len(steps))
+
+    series = {
+        "eval/mean_reward": (evaluations, returns(evaluations, 20)),
+        "episode/return": (episodes, returns(episodes, 120)),
+        **{tag: (updates, generator.gamma(9, size=100) / np.sqrt(updates)) for tag in LOSSES},
+    }
+    tags = np.concatenate([np.full(len(steps), index) for index, (steps, _) in enumerate(series.values())])
+    steps, values = map(np.concatenate, zip(*series.values(), strict=True))
+    order = np.argsort(steps, kind="stable")
+    points = Points.of(list(series), tags[order], steps[order].astype(int), 1.7e9 + steps[order] / 1e3, values[order])
+    write_events(folder / "events.out.tfevents.1", points)
+
+
+def write_study(logs: Path, envs: int, agents: int) -> dict[str, Any]:
+    """Writes the logs, and gives the config that imports them."""
+    generator = np.random.default_rng(0)
+    for env in range(envs):
+        for agent in range(agents):
+            skill = generator.uniform(0.3, 0.7) + 0.03 * agent
+            for seed in range(SEEDS):
+                write_run(logs / f"env-{env}/agent-{agent}/{seed}", skill, generator)
+    return {
+        "name": "b",
+        "envs": {f"env-{env}": {"score_range": [0, 1000]} for env in range(envs)},
+        "imports": [{"path": f"{logs}/{{env}}/{{agent}}/{{seed}}"}],
+    }
+
+
+def cpu_seconds(project: Path, config: dict[str, Any], environment: dict[str, str]) -> tuple[float, int]:
+    """Of the plot and report steps, without Snakemake's own. Also gives the number of figures."""
+    make_project(project, config, environment)
+    measure("snakemake", "results/b/tables/summary.csv", folder=project, environment=environment)
+    drawing = measure("snakemake", folder=project, environment=environment)
+    idle = measure("snakemake", folder=project, environment=environment)
+    return drawing.cpu_seconds - idle.cpu_seconds, len(list(project.glob("results/b/plots/*/*.pdf")))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--envs", type=int, default=50)
+    parser.add_argument("--agents", type=int, default=10)
+    arguments = parser.parse_args()
+    with scratch() as root:
+        study = write_study(root / "logs", arguments.envs, arguments.agents)
+        before, figures_before = cpu_seconds(root / "before", study, first_release(root / "release"))
+        now, figures_now = cpu_seconds(root / "now", study, ONE_THREAD)
+    print_header("Seedbed", "Figures", "CPU seconds", "Ratio")
+    print_row(FIRST_RELEASE, figures_before, f"{before:.0f}", "1")
+    print_row("now", figures_now, f"{now:.0f}", f"{now / before:.2f}")
