@@ -13,6 +13,7 @@ from seedbed.analysis.games import GameSeed
 from seedbed.analysis.run_data import Origin, RunData
 from seedbed.analysis.study import AnalysisSettings, EnvSettings, Study, SweepPoint
 from seedbed.logs.points import Points
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.drawing import draw_figures
 from seedbed.reporting.html import render_report
 from seedbed.reporting.tables import write_tables
@@ -81,7 +82,7 @@ def test_the_threshold_figure_and_table_give_the_same_counts():
         "env,agent,n,reached,censored,median_steps,median_seconds,note,still_there",
         'e,a,3,1,2,,,"partial; 1 diverged; fewer than half got there",1',
     ]
-    [legend] = time_to_threshold(findings, "e").legends
+    [legend] = Canvas(findings).draw(time_to_threshold, "e").legends
     assert [text.get_text() for text in legend.get_texts()] == ["a (1 of 3 got there, 1 diverged)"]
 
 

@@ -17,6 +17,7 @@ from helpers import ON_POLICY, TINY, outcome, planned, points_of, report_on, tra
 from seedbed.errors import UserError
 from seedbed.logs.segments import read_segments
 from seedbed.names import folder_name
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import catalogue
 from seedbed.reporting.charts import charts
 from seedbed.reporting.curve_figures import env_grid, learning_curve
@@ -213,12 +214,12 @@ def test_info_figures_name_their_reduction():
         "episode/height (max per episode)",
         "eval/height (max per episode)",
         "episode/enemy_count (mean per episode)",
-        "eval/success_rate (last per episode)",
-        *("episode/return", "eval/mean_reward", "episode/mine", "eval/mine"),
+        "Evaluation success rate (last per episode)",
+        *("Training return", "Evaluation return", "episode/mine", "eval/mine"),
     }
     assert expected <= {figure.title for figure in catalogue(findings) if figure.section == "peak"}
     assert expected <= {chart.y for chart in charts(findings)}
-    [axes] = learning_curve(findings, "plain", "episode/height").axes
+    [axes] = Canvas(findings).draw(learning_curve, "plain", "episode/height").axes
     assert axes.get_ylabel() == "episode/height (sum per episode)"
-    titles = [axes.get_title() for axes in env_grid(findings, "episode/height").axes[:2]]
+    titles = [axes.get_title() for axes in Canvas(findings).draw(env_grid, "episode/height").axes[:2]]
     assert titles == ["peak (max per episode)", "plain (sum per episode)"]

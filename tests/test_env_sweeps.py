@@ -7,6 +7,7 @@ from helpers import report_on
 from seedbed.config.experiment import expand
 from seedbed.config.resolved import resolved_yaml
 from seedbed.errors import UserError
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import catalogue
 from seedbed.reporting.env_sweep_figure import score_by_env_key
 
@@ -95,7 +96,7 @@ def test_the_figure_has_the_mean_at_each_value(values, positions, means, scale):
     Path("scores.csv").write_text("\n".join(["env,agent,seed,score", *rows]))
     _, findings = report_on({"envs": {"swing": {"sweep": {"kwargs.g": values}}}, "imports": [{"scores": "scores.csv"}]})
     assert "all/sweep-swing-kwargs.g" in [figure.stem for figure in catalogue(findings)]
-    [axes] = score_by_env_key(findings, "swing", "kwargs.g").axes
+    [axes] = Canvas(findings).draw(score_by_env_key, "swing", "kwargs.g").axes
     [line] = [line for line in axes.lines if line.get_marker() == "D"]
     assert list(line.get_xdata()) == pytest.approx(positions)
     assert (list(line.get_ydata()), axes.get_xscale()) == (means, scale)

@@ -12,6 +12,7 @@ from seedbed.config.resolved import resolved_yaml
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.records import read_record
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.charts import charts
 from seedbed.reporting.curve_figures import learning_curve
 from seedbed.steps.try_run import try_run
@@ -90,7 +91,7 @@ def test_fixed_policies_are_in_the_tables_and_level_in_the_curves():
     assert results.scores.set_index("agent").loc["dice", "steps"].tolist() == [0, 0]
     assert [text for text in findings.warnings if not text.startswith("Few seeds")] == []
 
-    [axes] = learning_curve(findings, "pay", "eval/mean_reward").axes
+    [axes] = Canvas(findings).draw(learning_curve, "pay", "eval/mean_reward").axes
     assert ([0, 1], [10, 10]) in [(list(line.get_xdata()), list(line.get_ydata())) for line in axes.lines]
     trace = charts(findings)[0].traces[-1]
     assert (trace.x, trace.mean) == ([0, 64], [10, 10])

@@ -21,8 +21,9 @@ from seedbed.analysis.bands import Band
 from seedbed.analysis.study import SweepPoint
 from seedbed.names import folder_name
 from seedbed.reporting.answer import answers
+from seedbed.reporting.bands import draw_band
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import catalogue
-from seedbed.reporting.curve_figures import draw_band
 from seedbed.reporting.palette import Look
 from seedbed.reporting.score_figures import scores, scores_on_each_env
 from seedbed.reporting.sweep_figure import score_by_key
@@ -185,7 +186,10 @@ def test_a_diverged_run_is_a_cross_at_the_floor():
     score = {"better": "lower", "bounds": [0, 9]}
     _, findings = report_on({"score": score, "imports": [{"scores": "s.csv"}]})
     findings = replace(findings, sweep_points={agent: SweepPoint("x", {"k": agent}) for agent in "ab"})
-    for figure, axis in ((scores(findings, "e"), 0), (score_by_key(findings, "e", "x", "k"), 1)):
+    for figure, axis in (
+        (Canvas(findings).draw(scores, "e"), 0),
+        (Canvas(findings).draw(score_by_key, "e", "x", "k"), 1),
+    ):
         [axes] = figure.axes
         assert [line.get_data()[axis].tolist() for line in axes.lines if line.get_marker() == "x"] == [[9]]
         assert (axes.get_xlabel(), axes.get_ylabel())[axis] == "Final score (lower is better)"
@@ -213,5 +217,5 @@ def test_no_two_figures_share_a_file():
 def test_many_metrics_on_many_envs_get_a_page_each():
     findings = logs_with_metrics(8, "mnopqrst")
     assert [figure.stem for figure in catalogue(findings) if figure.metric] == [f"all/scores-{m}" for m in "mnopqrst"]
-    panels = scores_on_each_env(findings.for_metric("m")).axes
+    panels = Canvas(findings.for_metric("m")).draw(scores_on_each_env).axes
     assert [(axes.get_title(), axes.lines[1].get_xdata()[0]) for axes in panels] == [(f"e{n}", n) for n in range(8)]

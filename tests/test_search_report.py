@@ -11,6 +11,7 @@ from msgspec.structs import replace as changed
 from helpers import ON_POLICY, TINY, report_on
 from seedbed.analysis.search_cautions import about_searches
 from seedbed.config.yaml_file import read_yaml
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import catalogue
 from seedbed.reporting.html import render_report
 from seedbed.reporting.methods import methods
@@ -162,11 +163,11 @@ def test_the_figures_show_the_trials(tuned):
     [search] = tuned.searches
     winner = search.state.trials[search.state.winner]
     curve = next(seen.curve for seen in search.state.observations if seen.assignment.trial == winner.number)
-    [axes] = trial_curves(tuned, "env", "ppo").axes
+    [axes] = Canvas(tuned).draw(trial_curves, "env", "ppo").axes
     assert axes.lines[0].get_xydata().tolist() == [[100 * tenth, value] for tenth, value in enumerate(curve, 1)]
     assert list(axes.lines[-1].get_xdata()) == [300, 300]
 
-    figure = score_by_keys(tuned, "env", "ppo")
+    figure = Canvas(tuned).draw(score_by_keys, "env", "ppo")
     save(figure, Path("keys"), ["svg"])
     assert "=&lt;b&gt;$x_{$" in Path("keys.svg").read_text()
     rates = {line.get_marker(): list(line.get_xdata()) for line in figure.axes[0].lines}
@@ -174,7 +175,7 @@ def test_the_figures_show_the_trials(tuned):
     assert (rates["*"], rates["D"]) == ([winner.values["params.learning_rate"]], [3e-4])
     assert [len(rates[marker]) for marker in "ovx"] == [11, 21, 1]
 
-    [axes] = importance(tuned, "env", "ppo").axes
+    [axes] = Canvas(tuned).draw(importance, "env", "ppo").axes
     assert axes.get_yticklabels()[0].get_text() == "params.learning_rate"
 
 

@@ -10,6 +10,7 @@ from seedbed.config.experiment import expand
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import catalogue
 from seedbed.reporting.transfer_figure import train_by_test
 from seedbed.store.fingerprint import digest
@@ -99,7 +100,7 @@ def test_tests_play_other_envs_and_an_edit_to_their_code_trains_nothing():
     assert scales == {"scaled": (90, (0, 8)), "other": (None, None), "both": (None, None)}
 
     assert "all/transfer" in [figure.stem for figure in catalogue(findings)]
-    axes = train_by_test(findings).axes[0]
+    axes = Canvas(findings).draw(train_by_test).axes[0]
     assert [label.get_text() for label in axes.get_xticklabels()] == ["itself", "scaled", "other", "both"]
     assert [text.get_text() for text in axes.texts] == [f"{value}\nn = 1" for value in (8, 80, 400, 120)]
     assert axes.images[0].get_array().tolist() == [[8, 80, None, None]]

@@ -41,6 +41,8 @@ class Band:
     is_level: bool = False
     # The width in x over which each run's points were averaged, if they were.
     window: float | None = None
+    # The lowest and the highest value of any run, up to `end`.
+    reach: tuple[float, float] | None = None
 
     @classmethod
     def of(
@@ -65,6 +67,7 @@ class Band:
             is_clipped = (statistics["low"] <= lowest) | (statistics["high"] >= highest)
             is_skewed = is_clipped | crowd_a_bound(aligned.values, scale)
             band.is_approximate = bool((is_skewed & (statistics["std"] > 0)).any())
+        band.reach = reach_of(aligned.values[:, aligned.x <= end])
         if keep_runs:
             band.single_runs = list(curves)
         # Runs end their first episodes at unlike steps, and until the last has, the mean is of a biased few.
@@ -92,6 +95,11 @@ class Band:
         if self.count_note:
             return f"n = {self.count_note}; {fewest} in places"
         return f"n = {fewest} to {self.runs}"
+
+
+def reach_of(values: np.ndarray) -> tuple[float, float] | None:
+    finite = values[np.isfinite(values)]
+    return (float(finite.min()), float(finite.max())) if len(finite) else None
 
 
 # By env, then tag, then agent.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from seedbed.analysis.bands import Band
+from seedbed.analysis.bands import Band, reach_of
 from seedbed.analysis.bounds import unless_passed
 from seedbed.analysis.curves import Curve, interpolate, shared_range
 from seedbed.analysis.intervals import Estimate, estimate
@@ -84,6 +84,6 @@ def _iqm_band(curves_by_env: dict[str, list[Curve]], sets: ScoreSets, interval: 
     }
     approximate = any(is_approximate(found.note) for found in estimates)
     is_level = all(curve.x[-1] == 0 for curve in all_curves)
-    return Band(
-        grid, statistics, end, len(all_curves), interpolated=True, is_approximate=approximate, is_level=is_level
-    )
+    band = Band(grid, statistics, end, len(all_curves), True, is_approximate=approximate, is_level=is_level)
+    band.reach = reach_of(np.concatenate(normalised))
+    return band

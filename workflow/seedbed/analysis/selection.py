@@ -29,7 +29,6 @@ def select(findings: Findings, metric: str | None, envs: Sequence[str], agents: 
         envs={env: findings.envs[env] for env in envs},
         agents=agents,
         all_agents=findings.all_agents or findings.agents,
-        sweep_points={agent: point for agent in agents if (point := findings.sweep_points.get(agent))},
         tables=replace(
             tables,
             scores=headline.scores,

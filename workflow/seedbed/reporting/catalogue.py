@@ -9,12 +9,33 @@ from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
 from seedbed.names import folder_name
 from seedbed.reporting.search_catalogue import search_figures
-from seedbed.reporting.wording import is_final_score, metric_name
+from seedbed.reporting.wording import is_final_score, metric_name, tag_name
 
 # When the metrics beside the score have more envs than this between them, each gets one page for all its envs.
 _MOST_ENVS_OF_METRICS = 60
 # File systems allow 255 bytes, for the suffix too.
 _LONGEST_STEM = 220
+_KINDS = {
+    "curve_figures.learning_curve": "curves",
+    "curve_figures.env_grid": "curves",
+    "curve_figures.diagnostics": "diagnostics",
+    "curve_figures.iqm_curve": "iqm",
+    "curve_figures.performance_profile": "profiles",
+    "score_figures.scores": "scores",
+    "score_figures.scores_on_each_env": "scores",
+    "score_figures.aggregates": "aggregates",
+    "score_figures.improvement": "improvement",
+    "sweep_figure.score_by_key": "sweep",
+    "env_sweep_figure.score_by_env_key": "sweep",
+    "threshold_figure.time_to_threshold": "threshold",
+    "transfer_figure.train_by_test": "transfer",
+    "search_figures.trial_curves": "tuning-curves",
+    "search_figures.score_by_keys": "tuning-keys",
+    "search_figures.importance": "tuning-importance",
+    "game_figures.value_over_rounds": "value",
+    "game_figures.cross_play": "cross-play",
+    "game_figures.mixture_weights": "mixtures",
+}
 
 
 @dataclass(frozen=True)
@@ -26,12 +47,18 @@ class PlannedFigure:
     # Its path under `plots/`, without the format's suffix.
     stem: str
     title: str
+    # What `paper.figures` calls it.
+    kind: str
     # Its function in this package, by name, so that listing figures needs no Matplotlib.
     drawer: str
-    # What that function takes after the findings.
+    # What that function takes after the canvas.
     arguments: tuple[str | int, ...] = ()
     # The metric that takes the score's place in the findings.
     metric: str | None = None
+
+    @property
+    def drawer_path(self) -> str:
+        return f"seedbed.reporting.{self.drawer}"
 
 
 def catalogue(findings: Findings) -> list[PlannedFigure]:
@@ -49,7 +76,7 @@ def catalogue(findings: Findings) -> list[PlannedFigure]:
 
 
 def _figure(section: str, name: str, title: str, drawer: str, *arguments: str | int) -> PlannedFigure:
-    return PlannedFigure(section, f"{folder_name(section)}/{name}", title, drawer, arguments)
+    return PlannedFigure(section, f"{folder_name(section)}/{name}", title, _KINDS[drawer], drawer, arguments)
 
 
 def _scores_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
@@ -66,7 +93,7 @@ def _curves_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
     envs_with_tag = Counter(tag for by_tag in findings.curves.values() for tag in by_tag)
     shared_tags = [tag for tag, count in envs_with_tag.items() if count > 1]
     for tag, name in _file_names(shared_tags).items():
-        yield _figure(ALL, f"grid-{name}", f"{tag} on each env", "curve_figures.env_grid", tag)
+        yield _figure(ALL, f"grid-{name}", f"{tag_name(findings, tag)} on each env", "curve_figures.env_grid", tag)
 
 
 def _env_sweeps(findings: Findings) -> Iterator[PlannedFigure]:
@@ -87,7 +114,8 @@ def _on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
             yield figure(f"mixtures-seed-{seed}", f"Mixtures, seed {seed}", "game_figures.mixture_weights", seed)
     yield from _scores_on_env(findings, env)
     for tag, name in _file_names(findings.curves.get(env, {})).items():
-        yield figure(f"curve-{name}", findings.with_reduction(tag, env, tag), "curve_figures.learning_curve", tag)
+        title = findings.with_reduction(tag_name(findings, tag), env, tag)
+        yield figure(f"curve-{name}", title, "curve_figures.learning_curve", tag)
     yield from _comparisons_on_env(findings, env)
     if len(findings.tables.thresholds_on(env)):
         yield figure("threshold", "Time to threshold", "threshold_figure.time_to_threshold")

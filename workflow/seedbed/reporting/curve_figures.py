@@ -4,32 +4,31 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from seedbed.analysis.bands import Band
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.intervals import share_above
 from seedbed.analysis.score_sets import ALL
 from seedbed.metrics import RETURN_TAG
-from seedbed.reporting.palette import Look, colour_of, look_of
-from seedbed.reporting.score_figures import floor_caption
-from seedbed.reporting.style import (
-    GREY,
-    MOST_IN_ONE_PANEL,
-    add_legend,
-    finish,
-    interval_name,
-    one_panel,
-    panels,
-    short_ticks,
-    wrapped,
-)
+from seedbed.reporting.bands import DENSE_POINTS, bands_caption, cut_caption, draw_band, limit_to_runs
+from seedbed.reporting.canvas import MOST_IN_ONE_PANEL, Canvas
+from seedbed.reporting.palette import Look
+from seedbed.reporting.score_figures import floor_caption, left_out_caption
+from seedbed.reporting.style import GREY
 from seedbed.reporting.typeset import STEPS_AXIS, x_axis_name
-from seedbed.reporting.wording import curve_name, is_lower_better, joined, metric_name, normalised_name, with_direction
+from seedbed.reporting.wording import (
+    curve_name,
+    in_a_sentence,
+    interval_name,
+    is_lower_better,
+    joined,
+    metric_name,
+    normalised_name,
+    tag_name,
+    with_direction,
+)
 from seedbed.status import Status
 
-# A line of more points than this is rasterised, to keep vector files small.
-_DENSE_POINTS = 5000
 _MOST_COLUMNS = 5
 
 
@@ -39,190 +38,142 @@ class _Panel(NamedTuple):
     bands: dict[str, Band]
 
 
-def draw_band(axes: Axes, band: Band, look: Look, shaded: bool = True) -> None:
-    """Draws a band's mean, its interval if `shaded`, and any single runs that it has kept."""
-    if band.is_level:
-        _draw_level(axes, band, look, shaded)
-        return
-    shown = band.shown()
-    x, mean = shown.x, shown.mean
-    dense = len(x) > _DENSE_POINTS
-    for run_x, run_values in band.single_runs:
-        axes.plot(run_x, run_values, color=look.colour, alpha=0.25, linewidth=0.5, rasterized=dense)
-    # Where all runs agree the band closes on the line, and does not tear.
-    low = np.where(np.isnan(shown.low), mean, shown.low)
-    high = np.where(np.isnan(shown.high), mean, shown.high)
-    if shaded:
-        axes.fill_between(x, low, high, color=look.colour, alpha=0.17, linewidth=0, rasterized=dense)
-    linewidth = 1.5 if len(x) < 300 else 1.0
-    axes.plot(x, mean, linewidth=linewidth, rasterized=dense, color=look.colour, linestyle=look.dash)
-    lone = _lone_points(mean)
-    if lone.any():
-        errors = np.abs([mean - low, high - mean])[:, lone]
-        axes.errorbar(x[lone], mean[lone], errors, fmt="o", markersize=4, color=look.colour, linewidth=1)
-    short_ticks(axes)
+def _unit(findings: Findings) -> str:
+    return "seconds" if findings.analysis.x == "seconds" else "steps"
 
 
-def _draw_level(axes: Axes, band: Band, look: Look, shaded: bool) -> None:
-    """Draws a fixed policy's one point across the panel."""
-    _, _, [mean], [low], [high] = band.shown()
-    for _, [value] in band.single_runs:
-        axes.axhline(value, color=look.colour, alpha=0.25, linewidth=0.5)
-    if shaded and np.isfinite([low, high]).all():
-        axes.axhspan(low, high, color=look.colour, alpha=0.17, linewidth=0)
-    axes.axhline(mean, linewidth=1.5, color=look.colour, linestyle=look.dash)
-    short_ticks(axes)
+def _is_shaded(canvas: Canvas, bands: dict[str, Band]) -> bool:
+    return len(bands) <= MOST_IN_ONE_PANEL or canvas.splits_many_agents
 
 
-def _lone_points(values: np.ndarray) -> np.ndarray:
-    """Marks the finite values that have no finite neighbour, and so would not show in a line."""
-    finite = np.isfinite(values)
-    padded = np.pad(finite, 1)
-    previous_finite = padded[:-2]
-    next_finite = padded[2:]
-    return finite & ~previous_finite & ~next_finite
-
-
-def _has_interval_of_ties(band: Band) -> bool:
-    statistics = band.statistics
-    return bool(((statistics["std"] == 0) & (statistics["high"] > statistics["low"])).any())
-
-
-def _caption(findings: Findings, bands: list[Band], shaded: bool = True) -> str:
-    sentences = ["Line: mean over n runs."]
-    if shaded:
-        sentences.append(f"Band: {interval_name(findings)}.")
-        if findings.analysis.interval != "bounded" and any(map(_has_interval_of_ties, bands)):
-            sentences.append("Where all runs tie, it is Gaffke's.")
-        if any(band.is_approximate for band in bands):
-            sentences.append("It is clipped at the bounds, and approximate near them.")
-    else:
-        sentences.append("There are too many agents to show intervals here.")
-    if findings.analysis.smooth > 1:
-        sentences.append(f"Each run is a trailing mean of {findings.analysis.smooth} points.")
-    if any(band.interpolated for band in bands):
-        sentences.append("Runs are interpolated onto a common grid.")
-    if any(len(band.shown().x) < len(band.x) for band in bands):
-        sentences.append("A line spans what all its runs cover.")
-    if any(band.is_level for band in bands):
-        sentences.append("A fixed policy is evaluated once, and drawn as a level line.")
-    if any(band.single_runs for band in bands):
-        sentences.append("Faint lines: single runs.")
-    return " ".join(sentences)
-
-
-def _bands_figure(findings: Findings, bands: dict[str, Band], x_name: str, y_name: str) -> Figure:
+def _draw_bands(canvas: Canvas, bands: dict[str, Band], x_name: str, y_name: str) -> list[Axes]:
     """Draws a band for each agent: in one panel if they are few."""
-    if len(bands) > MOST_IN_ONE_PANEL:
-        return _panel_for_each_agent(findings, bands, x_name, y_name)
-    figure, axes = one_panel(width=6.0, height=3.4)
+    if len(bands) > MOST_IN_ONE_PANEL and canvas.splits_many_agents:
+        return _panel_for_each_agent(canvas, bands, x_name, y_name)
+    axes = canvas.one_panel(width=6.0, height=3.3)
     for agent, band in bands.items():
-        draw_band(axes, band, look_of(findings, agent))
-    axes.set(xlabel=x_name, ylabel=wrapped(y_name, 45))
-    add_legend(figure, findings, {agent: band.count_text() for agent, band in bands.items()})
-    return figure
+        draw_band(axes, band, canvas.looks[agent], _is_shaded(canvas, bands))
+        canvas.record_count(canvas.findings.label(agent), band.count_text())
+    axes.set(xlabel=x_name, ylabel=y_name)
+    canvas.legend_of_agents({agent: band.count_text() for agent, band in bands.items()})
+    return [axes]
 
 
-def _panel_for_each_agent(findings: Findings, bands: dict[str, Band], x_name: str, y_name: str) -> Figure:
-    """Each panel has all agents' means in grey behind its own."""
-    figure, grid = panels(len(bands), _MOST_COLUMNS, width=2.5, height=2.1, share=True)
+def _panel_for_each_agent(canvas: Canvas, bands: dict[str, Band], x_name: str, y_name: str) -> list[Axes]:
+    """Each panel has all agents' means in grey behind its own, and so the same x axis."""
+    grid = canvas.panels(len(bands), _MOST_COLUMNS, width=1.9, height=1.7)
     # One line, broken by NaN between agents, draws far faster than a line for each.
     all_shown = [band.shown() for band in bands.values()]
     grey_x = np.concatenate([np.append(shown.x, np.nan) for shown in all_shown])
     grey_means = np.concatenate([np.append(shown.mean, np.nan) for shown in all_shown])
     for axes, (agent, band) in zip(grid, bands.items(), strict=True):
-        axes.plot(grey_x, grey_means, color="#d5d5d5", linewidth=0.5, rasterized=len(grey_x) > _DENSE_POINTS)
-        draw_band(axes, band, Look(colour_of(findings, agent)))
-        axes.set_title(f"{wrapped(findings.label(agent), 30)}\n({band.count_text()})", fontsize=8)
-    for axes in grid[-_MOST_COLUMNS:]:
-        axes.set_xlabel(x_name)
-    figure.supylabel(y_name, fontsize=9)
-    return figure
+        axes.plot(grey_x, grey_means, color="#d5d5d5", linewidth=0.5, rasterized=len(grey_x) > DENSE_POINTS)
+        draw_band(axes, band, Look(canvas.looks[agent].colour))
+        title = canvas.panel_title(canvas.findings.label(agent), band.count_text())
+        axes.set(title=title, xlabel=x_name, ylabel=y_name)
+    canvas.share_axes()
+    return grid
 
 
-def _agents_without_a_line(findings: Findings, env: str, bands: dict[str, Band]) -> list[str]:
+def _agents_without_a_line(findings: Findings, env: str, bands: dict[str, Band], place: str = "") -> list[str]:
     """A sentence for each agent that has no line because its runs diverged."""
     sentences = []
     for agent, statuses in findings.scores[findings.scores["env"] == env].groupby("agent", sort=False)["status"]:
         diverged = (statuses == Status.DIVERGED).sum()
         if diverged and agent not in bands:
-            sentences.append(f"{findings.label(agent)}: 0 of {len(statuses)}, {diverged} diverged.")
+            sentences.append(f"{findings.label(agent)}{place}: 0 of {len(statuses)}, {diverged} diverged.")
     return sentences
 
 
-def learning_curve(findings: Findings, env: str, tag: str) -> Figure:
+def learning_curve(canvas: Canvas, env: str, tag: str) -> None:
     """Draws one tag over training, for each agent on one env."""
+    findings = canvas.findings
     bands = findings.curves[env][tag]
-    figure = _bands_figure(findings, bands, x_axis_name(findings), curve_name(findings, env, tag))
-    sentences = [_caption(findings, list(bands.values())), *_agents_without_a_line(findings, env, bands)]
+    shaded = _is_shaded(canvas, bands)
+    grid = _draw_bands(canvas, bands, x_axis_name(findings), curve_name(findings, env, tag))
     threshold = findings.envs[env].threshold
-    if threshold is not None and threshold.tag == tag:
+    levels = [threshold.value] if threshold is not None and threshold.tag == tag else []
+    caption = bands_caption(findings, list(bands.values()), shaded, _unit(findings))
+    caption += cut_caption(limit_to_runs(grid, bands.values(), shaded, levels))
+    sentences = [caption, *_agents_without_a_line(findings, env, bands)]
+    for level in levels:
         sentences.append("Dotted line: the threshold.")
-        for axes in figure.axes:
-            axes.axhline(threshold.value, color=GREY, linestyle=":", linewidth=0.8)
-    return finish(figure, findings, findings.label(env), " ".join(sentences))
+        for axes in grid:
+            axes.axhline(level, color=GREY, linestyle=":", linewidth=0.8)
+    canvas.finish(f"{tag_name(findings, tag)} on {findings.label(env)}", " ".join(sentences))
 
 
-def _page_of_panels(findings: Findings, title: str, page: list[_Panel], x_name: str) -> Figure:
-    """Draws each panel, with a band for each agent in it."""
-    columns = 3 if len(page) < 10 else _MOST_COLUMNS
-    figure, grid = panels(len(page), columns, width=3.0, height=2.2)
+def _page_of_panels(canvas: Canvas, page: list[_Panel], x_name: str, y_name: str = "", unit: str = "steps") -> str:
+    """Draws each panel, with a band for each agent in it, and gives the caption."""
+    findings = canvas.findings
+    most_columns = 3 if len(page) in (3, 4, 6, 9) else 4 if len(page) < 13 else _MOST_COLUMNS
+    grid = canvas.panels(len(page), most_columns, width=2.8, height=2.1)
     shaded = all(len(panel.bands) <= MOST_IN_ONE_PANEL for panel in page)
-    bands_by_agent: dict[str, list[Band]] = {}
+    counts: dict[str, list[str]] = {agent: [] for agent in findings.agents}
+    is_cut = False
     for axes, panel in zip(grid, page, strict=True):
         for agent, band in panel.bands.items():
-            draw_band(axes, band, look_of(findings, agent), shaded)
-            bands_by_agent.setdefault(agent, []).append(band)
-        axes.set_title(wrapped(panel.title), fontsize=9)
-        axes.set_xlabel(x_name, fontsize=8)
-    notes = {}
-    for agent in findings.agents:
-        if agent in bands_by_agent:
-            distinct_counts = dict.fromkeys(band.count_text() for band in bands_by_agent[agent])
-            notes[agent] = " / ".join(distinct_counts)
-    add_legend(figure, findings, notes)
+            draw_band(axes, band, canvas.looks[agent], shaded)
+            counts[agent].append(band.count_text())
+            canvas.record_count(f"{findings.label(agent)} on {panel.title}", band.count_text())
+        is_cut |= limit_to_runs([axes], panel.bands.values(), shaded)
+        axes.set(title=panel.title, xlabel=x_name, ylabel=y_name)
+    canvas.legend_of_agents({agent: " / ".join(dict.fromkeys(texts)) for agent, texts in counts.items() if texts})
     all_bands = [band for panel in page for band in panel.bands.values()]
-    return finish(figure, findings, title, _caption(findings, all_bands, shaded))
+    return bands_caption(findings, all_bands, shaded, unit) + cut_caption(is_cut)
 
 
-def env_grid(findings: Findings, tag: str) -> Figure:
+def env_grid(canvas: Canvas, tag: str) -> None:
     """Draws one tag over training, with a panel for each env that has it."""
-    page = [
-        _Panel(findings.with_reduction(findings.label(env), env, tag), by_tag[tag])
-        for env, by_tag in findings.curves.items()
-        if tag in by_tag
-    ]
-    title = findings.label(tag)
-    if all(is_lower_better(findings, env, tag) for env, by_tag in findings.curves.items() if tag in by_tag):
-        title += " (lower is better)"
-    return _page_of_panels(findings, title, page, x_axis_name(findings))
+    findings = canvas.findings
+    by_env = {env: by_tag[tag] for env, by_tag in findings.curves.items() if tag in by_tag}
+    page = [_Panel(findings.with_reduction(findings.label(env), env, tag), bands) for env, bands in by_env.items()]
+    name = tag_name(findings, tag)
+    if all(is_lower_better(findings, env, tag) for env in by_env):
+        name += " (lower is better)"
+    sentences = [_page_of_panels(canvas, page, x_axis_name(findings), name, _unit(findings))]
+    for env in findings.envs:
+        sentences += _agents_without_a_line(findings, env, by_env.get(env, {}), f" on {findings.label(env)}")
+    canvas.finish(f"{name} on each env", " ".join(sentences))
 
 
-def diagnostics(findings: Findings, env: str) -> Figure:
+def diagnostics(canvas: Canvas, env: str) -> None:
     """Draws a panel for each of an env's losses and other diagnostic tags."""
+    findings = canvas.findings
     page = [
-        _Panel(findings.with_reduction(findings.label(tag), env, tag), bands)
+        _Panel(findings.with_reduction(tag_name(findings, tag), env, tag), bands)
         for tag, bands in findings.diagnostics[env].items()
     ]
-    return _page_of_panels(findings, f"{findings.label(env)}: diagnostics", page, STEPS_AXIS)
+    canvas.finish(f"{findings.label(env)}: diagnostics", _page_of_panels(canvas, page, STEPS_AXIS))
 
 
-def iqm_curve(findings: Findings) -> Figure:
+def _band_sentence(canvas: Canvas, bands: dict[str, Band], interval: str) -> str:
+    return f"Band: {interval}." if _is_shaded(canvas, bands) else "There are too many agents to show intervals here."
+
+
+def iqm_curve(canvas: Canvas) -> None:
     """Draws each agent's IQM across envs over training."""
+    findings = canvas.findings
+    bands = findings.iqm_curves.bands
     x_name = "Share of each env's training" if findings.iqm_curves.by_share else STEPS_AXIS
     tags = dict.fromkeys(findings.metric_on(env).measure.tag or RETURN_TAG for env in findings.sets.shared_envs)
-    y_name = with_direction(findings, ALL, f"IQM of normalised {joined(map(findings.label, tags), 2)}")
-    figure = _bands_figure(findings, findings.iqm_curves.bands, x_name, y_name)
-    caption = f"Line: IQM over the n runs of all envs, interpolated. Band: {interval_name(findings, of_a_mean=False)}."
-    if any(band.is_approximate for band in findings.iqm_curves.bands.values()):
+    quantity = joined((in_a_sentence(findings, tag) for tag in tags), 2)
+    grid = _draw_bands(canvas, bands, x_name, with_direction(findings, ALL, f"IQM of normalised {quantity}"))
+    caption = "Line: IQM over the n runs of all envs, interpolated. "
+    caption += _band_sentence(canvas, bands, interval_name(findings, of_a_mean=False))
+    if any(band.is_approximate for band in bands.values()) and _is_shaded(canvas, bands):
         caption += " It is approximate in places."
+    caption += cut_caption(limit_to_runs(grid, bands.values(), _is_shaded(canvas, bands)))
+    if findings.analysis.smooth > 1:
+        caption += f" Each run is a trailing mean of {findings.analysis.smooth} points."
     if (findings.scores["env"].isin(findings.sets.shared_envs) & (findings.scores["status"] == Status.DIVERGED)).any():
         caption += " Diverged runs are left out."
-    return finish(figure, findings, f"IQM across {len(findings.sets.shared_envs)} envs", caption)
+    canvas.finish(f"IQM across {len(findings.sets.shared_envs)} envs", caption + left_out_caption(findings))
 
 
-def performance_profile(findings: Findings) -> Figure:
+def performance_profile(canvas: Canvas) -> None:
     """Draws each agent's share of runs above each normalised score."""
+    findings = canvas.findings
     by_agent = findings.sets.across_envs()
     pooled = np.concatenate([env for scores in by_agent.values() for env in scores])
     lowest = min(pooled.min(), 0.0)
@@ -240,6 +191,8 @@ def performance_profile(findings: Findings) -> Figure:
             "high": profile.high,
         }
         bands[agent] = Band(levels, statistics, end=levels[-1], runs=count.n, interpolated=False, count_note=count.note)
-    figure = _bands_figure(findings, bands, f"τ: {normalised_name(findings)}", "Share of runs above τ")
-    caption = "Each env weighs the same. Band: 95% Wilson interval at each τ." + floor_caption(findings)
-    return finish(figure, findings, f"Performance profiles: {metric_name(findings, ALL)}", caption)
+    for axes in _draw_bands(canvas, bands, f"τ: {normalised_name(findings)}", "Share of runs above τ"):
+        axes.set_ylim(-0.04, 1.04)
+    caption = f"Each env weighs the same. {_band_sentence(canvas, bands, '95% Wilson interval at each τ')}"
+    caption += floor_caption(findings) + left_out_caption(findings)
+    canvas.finish(f"Performance profiles: {metric_name(findings, ALL)}", caption)

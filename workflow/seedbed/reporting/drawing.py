@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 
 from seedbed.analysis.findings import Findings
 from seedbed.files import copy_file
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import PlannedFigure, catalogue
 from seedbed.reporting.style import save
 
@@ -19,9 +20,8 @@ class _Painter:
     previews: Path
 
     def draw(self, planned: PlannedFigure) -> None:
-        drawer = resolve_name(f"seedbed.reporting.{planned.drawer}")
         findings = self.findings if planned.metric is None else self.findings.for_metric(planned.metric)
-        figure = drawer(findings, *planned.arguments)
+        figure = Canvas(findings).draw(resolve_name(planned.drawer_path), *planned.arguments)
         formats = self.findings.analysis.formats
         save(figure, self.plots / planned.stem, formats)
         if "png" in formats:

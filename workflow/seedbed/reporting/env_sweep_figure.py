@@ -5,14 +5,13 @@ import math
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from seedbed.analysis.findings import Findings
+from seedbed.reporting.axes import offsets, wrapped
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import scored_envs
-from seedbed.reporting.palette import look_of
 from seedbed.reporting.score_figures import draw_runs, runs_caption, sweep_caption
-from seedbed.reporting.style import add_legend, finish, interval_name, offsets, panels, wrapped
-from seedbed.reporting.wording import axis_name, joined
+from seedbed.reporting.wording import axis_name, interval_name, joined
 
 # Positive values that span this factor get a log axis.
 _LOG_SPAN = 100
@@ -20,22 +19,29 @@ _LOG_SPAN = 100
 _MOST_TICKS = 8
 
 
-def score_by_env_key(findings: Findings, entry: str, key: str) -> Figure:
+def score_by_env_key(canvas: Canvas, entry: str, key: str) -> None:
     """Draws each agent's score against one swept key of an entry of `envs`, in a panel for each setting of others."""
+    findings = canvas.findings
     groups = _groups(findings, entry, key)
     envs = [env for value_by_env in groups.values() for env in value_by_env]
     agents = [agent for agent in findings.agents if any(findings.sets.has_scores(env, agent) for env in envs)]
     values = list(dict.fromkeys(value for value_by_env in groups.values() for value in value_by_env.values()))
-    figure, grid = panels(len(groups), 3, width=6.0 if len(groups) == 1 else 4.0, height=3.4, share=True)
+    grid = canvas.panels(len(groups), 3, width=6.0 if len(groups) == 1 else 4.0, height=3.4)
     for axes, (others, value_by_env) in zip(grid, groups.items(), strict=True):
         positions = _lay_out_axis(axes, values)
         position_by_env = {env: positions[value] for env, value in value_by_env.items()}
         for agent, shift in zip(agents, offsets(len(agents), 0.025), strict=True):
-            _draw_agent(axes, findings, agent, position_by_env, shift)
+            _draw_agent(axes, canvas, agent, position_by_env, shift)
         quantities = dict.fromkeys(axis_name(findings, env) for env in value_by_env)
-        axes.set(xlabel=key, ylabel=wrapped(" or ".join(quantities), 45), title=wrapped(others))
-    add_legend(figure, findings, {agent: _count(findings, envs, agent) for agent in agents})
-    return finish(figure, findings, f"{findings.label(entry)} by {key}", _caption(findings, envs, agents))
+        axes.set(xlabel=key, ylabel=" or ".join(quantities), title=others)
+    for axes in grid[1:]:
+        axes.sharey(grid[0])
+    grid[0].autoscale(axis="y")
+    counts = {agent: _count(findings, envs, agent) for agent in agents}
+    for agent, count in counts.items():
+        canvas.record_count(findings.label(agent), count)
+    canvas.legend_of_agents(counts)
+    canvas.finish(f"{findings.label(entry)} by {key}", _caption(findings, envs, agents))
 
 
 def _groups(findings: Findings, entry: str, key: str) -> dict[str, dict[str, str]]:
@@ -85,8 +91,8 @@ def _shifted(axes: Axes, position: float, share: float) -> float:
     return position + (high - low) * share
 
 
-def _draw_agent(axes: Axes, findings: Findings, agent: str, position_by_env: dict[str, float], shift: float) -> None:
-    look = look_of(findings, agent)
+def _draw_agent(axes: Axes, canvas: Canvas, agent: str, position_by_env: dict[str, float], shift: float) -> None:
+    findings, look = canvas.findings, canvas.looks[agent]
     xs, heights = [], []
     for env in sorted(position_by_env, key=position_by_env.__getitem__):
         x = _shifted(axes, position_by_env[env], shift)
@@ -99,7 +105,9 @@ def _draw_agent(axes: Axes, findings: Findings, agent: str, position_by_env: dic
         axes.plot([x, x], [mean["low"], mean["high"]], color=look.colour, linewidth=1.2, alpha=0.6)
         scores = findings.sets.by_env[env][agent]
         draw_runs(axes, np.full(len(scores), x), scores, findings.sets.diverged[env, agent], look.colour)
-    axes.plot(xs, heights, color=look.colour, linestyle=look.dash, marker="D", markersize=6)
+    axes.plot(
+        xs, heights, color=look.colour, linestyle=look.dash, marker=look.marker or "D", markersize=6 * canvas.scale
+    )
 
 
 def _count(findings: Findings, envs: list[str], agent: str) -> str:
@@ -111,7 +119,7 @@ def _count(findings: Findings, envs: list[str], agent: str) -> str:
 
 def _caption(findings: Findings, envs: list[str], agents: list[str]) -> str:
     means = pd.concat([findings.tables.summary_of(env, "mean") for env in envs])
-    caption = f"Each point is trained on its own env. Diamond: mean, with its {interval_name(findings, means['note'])}."
+    caption = f"Each point is trained on its own env. Line: mean, with its {interval_name(findings, means['note'])}."
     caption += f" {runs_caption(findings, envs)}"
     if len(agents) > 1:
         caption += " Agents are drawn slightly apart."

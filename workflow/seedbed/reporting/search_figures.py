@@ -4,13 +4,15 @@ import math
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from matplotlib import rcParams, rcParamsDefault
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
+from seedbed.reporting.axes import label_rows, offsets, short_ticks, wrapped
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.search_trials import (
     FAILURES,
     TrialOutcome,
@@ -23,22 +25,11 @@ from seedbed.reporting.search_trials import (
     search_title,
     value_text,
 )
-from seedbed.reporting.style import (
-    GREY,
-    finish,
-    label_rows,
-    offsets,
-    one_panel,
-    panels,
-    rows_height,
-    short_ticks,
-    wrapped,
-)
+from seedbed.reporting.style import GREY
 from seedbed.reporting.typeset import STEPS_AXIS
 from seedbed.reporting.wording import capitalised
 from seedbed.tuning.state import TENTHS, Dimension, SearchFindings
 
-_LEGEND_WIDTH = 2.0
 # The height of the strip of failed trials, as a share of a panel.
 _STRIP = 0.09
 # So many characters of tick labels fit under a panel. More are slanted.
@@ -64,6 +55,11 @@ _LOOKS = {
 }
 
 
+def _size(look: _Look) -> float:
+    """The marker's size in the present style."""
+    return look.marker_size * math.sqrt(rcParams["lines.markersize"] / rcParamsDefault["lines.markersize"])
+
+
 def _search_of(findings: Findings, env: str, agent: str) -> SearchFindings:
     return next(search for search in findings.searches if (search.env, search.agent) == (env, agent))
 
@@ -80,7 +76,7 @@ def _trials_by_kind(search: SearchFindings) -> dict[str, list[TrialOutcome]]:
     return {kind: trials for kind, trials in by_kind.items() if trials}
 
 
-def _add_legend(figure: Figure, search: SearchFindings, handles: dict[str, Line2D]) -> None:
+def _add_legend(canvas: Canvas, search: SearchFindings, handles: dict[str, Line2D]) -> None:
     labels = []
     for kind, trials in _trials_by_kind(search).items():
         if kind == "best":
@@ -88,9 +84,9 @@ def _add_legend(figure: Figure, search: SearchFindings, handles: dict[str, Line2
         elif kind == "own":
             labels.append("Own settings (trial 0)")
         else:
-            labels.append(f"{capitalised(kind)} ({len(trials)})")
-    figure.set_figwidth(figure.get_figwidth() + _LEGEND_WIDTH)
-    figure.legend(list(handles.values()), labels, loc="outside right center")
+            canvas.record_count(f"{kind} trials", f"n = {len(trials)}")
+            labels.append(canvas.with_count(capitalised(kind), str(len(trials))))
+    canvas.legend(list(handles.values()), labels)
 
 
 def _axis_name(search: SearchFindings, name: str) -> str:
@@ -102,12 +98,13 @@ def _key_label(key: str) -> str:
     return wrapped(key.replace(".", ". "), 36).replace(". ", ".")
 
 
-def trial_curves(findings: Findings, env: str, agent: str) -> Figure:
+def trial_curves(canvas: Canvas, env: str, agent: str) -> None:
     """Draws each trial's evaluations on the search's first seed."""
+    findings = canvas.findings
     search = _search_of(findings, env, agent)
     # Envs may have unlike budgets.
     tenth = 100 / TENTHS if env == ALL else search.steps[0] / TENTHS
-    figure, axes = one_panel(width=6.5, height=3.6)
+    axes = canvas.one_panel(width=6.5, height=3.6)
     handles = {}
     for kind, trials in _trials_by_kind(search).items():
         look = _LOOKS[kind]
@@ -115,7 +112,7 @@ def trial_curves(findings: Findings, env: str, agent: str) -> Figure:
         if kind == "own":
             line |= {"linestyle": "dashed", "zorder": _LOOKS["best"].layer + 1}
         else:
-            line |= {"marker": look.marker, "markersize": look.marker_size, "markevery": [-1]}
+            line |= {"marker": look.marker, "markersize": _size(look), "markevery": [-1]}
         handles[kind] = Line2D([], [], **line)
         for trial in trials:
             curve = list(takewhile(math.isfinite, trial.observations[0].curve))
@@ -133,20 +130,20 @@ def trial_curves(findings: Findings, env: str, agent: str) -> Figure:
     axes.set(
         xlim=(0, 1.03 * tenth * TENTHS),
         xlabel="Share of each env's steps (%)" if env == ALL else STEPS_AXIS,
-        ylabel=_axis_name(search, wrapped(capitalised(evaluated_quantity(findings, search)), 45)),
+        ylabel=_axis_name(search, capitalised(evaluated_quantity(findings, search))),
     )
-    _add_legend(figure, search, handles)
-    return finish(figure, findings, search_title(findings, search), caption)
+    _add_legend(canvas, search, handles)
+    canvas.finish(search_title(findings, search), caption)
 
 
-def score_by_keys(findings: Findings, env: str, agent: str) -> Figure:
+def score_by_keys(canvas: Canvas, env: str, agent: str) -> None:
     """Draws a panel for each key, with each trial's score against its value."""
+    findings = canvas.findings
     search = _search_of(findings, env, agent)
     space = search.design.space
     trials = outcomes(search)
     by_kind = _trials_by_kind(search)
-    columns = 2 if len(space) == 4 else 3
-    figure, grid = panels(len(space), columns, width=3.1, height=2.5)
+    grid = canvas.panels(len(space), 3, width=3.1, height=2.5)
     for axes, (key, dimension) in zip(grid, space.items(), strict=True):
         values = {trial.number: trial.values[key] for trial in trials}
         if dimension.kind == "choice":
@@ -156,9 +153,8 @@ def score_by_keys(findings: Findings, env: str, agent: str) -> Figure:
         _draw_scores(axes, by_kind, places)
         axes.set_xlabel(_key_label(key))
         _set_score_axis(axes, trials)
-    for axes in grid[::columns]:
         axes.set_ylabel(_axis_name(search, "Tuning score"))
-    _add_legend(figure, search, {kind: Line2D([], [], **_marker(kind)) for kind in by_kind})
+    _add_legend(canvas, search, {kind: Line2D([], [], **_marker(kind)) for kind in by_kind})
     caption = f"Each point is a trial. Its score is {score_rule(findings, search)}, averaged over its seeds."
     if by_kind.keys() & {"cut", "running"}:
         caption += " A trial that did not finish has its score at the cut, after less training."
@@ -167,12 +163,12 @@ def score_by_keys(findings: Findings, env: str, agent: str) -> Figure:
     if any(dimension.kind == "choice" for dimension in space.values()):
         caption += " Within a choice, trials are spread in their order."
     caption += " Trial 0 is left out where its value has no place on the axis."
-    return finish(figure, findings, search_title(findings, search), caption)
+    canvas.finish(search_title(findings, search), caption)
 
 
 def _marker(kind: str) -> dict[str, Any]:
     look = _LOOKS[kind]
-    marker = {"color": look.colour, "marker": look.marker, "markersize": look.marker_size, "zorder": look.layer}
+    marker = {"color": look.colour, "marker": look.marker, "markersize": _size(look), "zorder": look.layer}
     if kind == "own":
         marker["markerfacecolor"] = "none"
     return marker | {"linestyle": "none"}
@@ -187,7 +183,7 @@ def _lay_out_choices(axes: Axes, dimension: Dimension, values: dict[int, Any]) -
         trials = [trial for trial, value in values.items() if value == choice]
         places |= dict(zip(trials, position + offsets(len(trials), 0.3), strict=True))
     texts = [value_text(choice) for choice in choices]
-    axes.set_xticks(range(len(choices)), [wrapped(text, 28) for text in texts], fontsize=8)
+    axes.set_xticks(range(len(choices)), [wrapped(text, 28) for text in texts])
     if len(texts) * max(map(len, texts)) > _TICK_CHARACTERS:
         for label in axes.get_xticklabels():
             label.set(rotation=30, horizontalalignment="right", rotation_mode="anchor")
@@ -239,18 +235,19 @@ def _set_score_axis(axes: Axes, trials: list[TrialOutcome]) -> None:
         axes.axhspan(axes.get_ylim()[0], bottom, color="#f1f1f1", linewidth=0)
 
 
-def importance(findings: Findings, env: str, agent: str) -> Figure:
+def importance(canvas: Canvas, env: str, agent: str) -> None:
     """Draws how much each key sets the best trials apart."""
+    findings = canvas.findings
     search = _search_of(findings, env, agent)
     shares = key_importances(search)
     labels = [_key_label(key) for key in shares]
-    figure, axes = one_panel(width=7.0, height=rows_height(labels) + 0.9)
+    axes = canvas.one_panel(width=7.0, height=canvas.rows_height(labels), is_text=True)
     bars = axes.barh(range(len(shares)), list(shares.values()), height=0.65, color=_LOOKS["finished"].colour)
-    axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=8)
+    axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=canvas.small)
     label_rows(axes, labels)
     axes.set(xlim=(0, 1.08), xlabel="Share of importance")
     caption = (
         f"How much each key sets the best quarter of the {len(outcomes(search))} trials apart, by Optuna's PED-ANOVA. "
         "It is a rough guide, and holds only for these ranges."
     )
-    return finish(figure, findings, search_title(findings, search), caption)
+    canvas.finish(search_title(findings, search), caption)

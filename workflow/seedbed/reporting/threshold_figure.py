@@ -3,30 +3,22 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.survival import share_reached
 from seedbed.analysis.tables import threshold_times
-from seedbed.reporting.palette import Look, colour_of, look_of
-from seedbed.reporting.style import (
-    MOST_IN_ONE_PANEL,
-    add_legend,
-    finish,
-    label_rows,
-    offsets,
-    panels,
-    rows_height,
-    short_ticks,
-    with_note,
-)
+from seedbed.reporting.axes import label_rows, offsets, short_ticks
+from seedbed.reporting.canvas import MOST_IN_ONE_PANEL, Canvas
+from seedbed.reporting.palette import Look
 from seedbed.reporting.typeset import SECONDS_AXIS, STEPS_AXIS
+from seedbed.reporting.wording import in_a_sentence
 
 _AXIS_NAMES = {"steps": STEPS_AXIS, "seconds": SECONDS_AXIS}
 
 
-def time_to_threshold(findings: Findings, env: str) -> Figure:
+def time_to_threshold(canvas: Canvas, env: str) -> None:
     """Draws when runs reached the threshold: as a curve for each of a few agents, or as a row for each of many."""
+    findings = canvas.findings
     scores = findings.scores
     judged = scores[(scores["env"] == env) & scores["reached"].notna()]
     runs_by_agent = {agent: judged[judged["agent"] == agent] for agent in judged["agent"].unique()}
@@ -35,16 +27,16 @@ def time_to_threshold(findings: Findings, env: str) -> Figure:
         units.append("seconds")
     counts = _count_texts(findings, env)
     if len(runs_by_agent) > MOST_IN_ONE_PANEL:
-        figure = _rows_figure(findings, runs_by_agent, units, counts)
+        _rows_figure(canvas, runs_by_agent, units, counts)
         caption = "Dots: runs as they got there. Triangles: runs that ended without getting there."
     else:
-        figure = _curves_figure(findings, runs_by_agent, units, counts)
+        _curves_figure(canvas, runs_by_agent, units, counts)
         caption = "Kaplan-Meier estimate. A tick marks a run that ended without getting there."
     threshold = findings.envs[env].threshold
     assert threshold is not None
     sign = "≤" if threshold.below else "≥"
-    title = f"{findings.label(env)}: time to {findings.label(threshold.tag)} {sign} {threshold.value:g}"
-    return finish(figure, findings, title, caption)
+    title = f"{findings.label(env)}: time to {in_a_sentence(findings, threshold.tag)} {sign} {threshold.value:g}"
+    canvas.finish(title, caption)
 
 
 def _count_texts(findings: Findings, env: str) -> dict[str, str]:
@@ -57,17 +49,19 @@ def _count_texts(findings: Findings, env: str) -> dict[str, str]:
 
 
 def _curves_figure(
-    findings: Findings, runs_by_agent: dict[str, pd.DataFrame], units: list[str], counts: dict[str, str]
-) -> Figure:
-    figure, grid = panels(len(units), 2, width=3.3, height=2.8)
+    canvas: Canvas, runs_by_agent: dict[str, pd.DataFrame], units: list[str], counts: dict[str, str]
+) -> None:
+    findings = canvas.findings
+    grid = canvas.panels(len(units), 2, width=3.3, height=2.8)
     for axes, unit in zip(grid, units, strict=True):
         for agent, runs in runs_by_agent.items():
-            _draw_curve(axes, look_of(findings, agent), *threshold_times(runs, unit))
+            _draw_curve(axes, canvas.looks[agent], *threshold_times(runs, unit))
         axes.set_xlabel(_AXIS_NAMES[unit])
         short_ticks(axes)
-    grid[0].set_ylabel("Share of runs that got there")
-    add_legend(figure, findings, counts)
-    return figure
+        axes.set_ylabel("Share of runs that got there")
+    for agent, count in counts.items():
+        canvas.record_count(findings.label(agent), count)
+    canvas.legend_of_agents(counts)
 
 
 def _draw_curve(axes: Axes, look: Look, times: np.ndarray, reached: np.ndarray) -> None:
@@ -75,7 +69,7 @@ def _draw_curve(axes: Axes, look: Look, times: np.ndarray, reached: np.ndarray) 
     last_time = times[np.isfinite(times)].max(initial=0.0)
     x = np.array([0.0, *event_times, last_time])
     y = np.array([0.0, *share, share.max(initial=0.0)])
-    axes.step(x, y, where="post", color=look.colour, linestyle=look.dash)
+    axes.step(x, y, where="post", color=look.colour, linestyle=look.dash, marker=look.marker)
     censored_times = times[~reached & np.isfinite(times)]
     share_by_then = y[np.searchsorted(x, censored_times, side="right") - 1]
     axes.plot(censored_times, share_by_then, "|", color=look.colour, markersize=8)
@@ -83,17 +77,17 @@ def _draw_curve(axes: Axes, look: Look, times: np.ndarray, reached: np.ndarray) 
 
 
 def _rows_figure(
-    findings: Findings, runs_by_agent: dict[str, pd.DataFrame], units: list[str], counts: dict[str, str]
-) -> Figure:
-    labels = [with_note(findings.label(agent), counts[agent], 44) for agent in runs_by_agent]
-    figure, grid = panels(len(units), 2, width=4.8, height=rows_height(labels) + 0.8)
+    canvas: Canvas, runs_by_agent: dict[str, pd.DataFrame], units: list[str], counts: dict[str, str]
+) -> None:
+    findings = canvas.findings
+    labels = [canvas.counted(findings.label(agent), counts[agent]) for agent in runs_by_agent]
+    grid = canvas.panels(len(units), 2, width=4.8, height=canvas.rows_height(labels), is_text=True)
     for axes, unit in zip(grid, units, strict=True):
         for y, (agent, runs) in enumerate(runs_by_agent.items()):
-            _draw_row(axes, y, colour_of(findings, agent), *threshold_times(runs, unit))
-        label_rows(axes, labels, visible=axes is grid[0])
+            _draw_row(axes, y, canvas.looks[agent].colour, *threshold_times(runs, unit))
+        label_rows(axes, labels, visible=axes in canvas.first_column)
         axes.set_xlabel(_AXIS_NAMES[unit])
         short_ticks(axes)
-    return figure
 
 
 def _draw_row(axes: Axes, y: int, colour: str, times: np.ndarray, reached: np.ndarray) -> None:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.notes import is_approximate
+from seedbed.reporting.axes import wrapped
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import tested_envs
-from seedbed.reporting.style import finish, interval_name, panels, wrapped
-from seedbed.reporting.wording import axis_name, with_direction
+from seedbed.reporting.wording import axis_name, interval_name, with_direction
 
 _ITSELF = "itself"
 
@@ -26,8 +26,9 @@ class _Cell:
     note: str = ""
 
 
-def train_by_test(findings: Findings) -> Figure:
+def train_by_test(canvas: Canvas) -> None:
     """Draws a panel for each agent, with a row for each env that has tests, and a column for itself and each test."""
+    findings = canvas.findings
     envs = tested_envs(findings)
     tests = list(dict.fromkeys(test for env in envs for test in findings.envs[env].tests()))
     views = [findings, *map(findings.for_metric, tests)]
@@ -36,42 +37,44 @@ def train_by_test(findings: Findings) -> Figure:
         for agent in findings.agents
         if any(view.sets.has_scores(env, agent) for view in views[1:] for env in envs)
     ]
-    tables = {agent: [[_cell(view, env, agent) for view in views] for env in envs] for agent in agents}
+    tables = {agent: [[_cell(canvas, view, env, agent) for view in views] for env in envs] for agent in agents}
     cells = [cell for table in tables.values() for row in table for cell in row]
     shades = [cell.shade for cell in cells if math.isfinite(cell.shade)]
     scale = Normalize(min(shades, default=0), max(shades, default=1))
 
     width = 1.35 * len(views) + 1.6
-    height = (0.17 * max(cell.text.count("\n") for cell in cells) + 0.35) * len(envs) + 1.0
-    figure, grid = panels(len(agents), max(1, int(13 / width)), width, height)
+    height = (0.17 * max(cell.text.count("\n") for cell in cells) + 0.35) * len(envs) + 0.8
+    grid = canvas.panels(len(agents), max(1, int(13 / width)), width, height, is_text=True)
     for axes, agent in zip(grid, agents, strict=True):
-        image = _draw_table(axes, tables[agent], scale)
+        image = _draw_table(axes, tables[agent], scale, canvas.small)
         axes.set_xticks(range(len(views)), [_ITSELF, *(wrapped(findings.label(test), 16) for test in tests)])
         axes.set_yticks(range(len(envs)), [wrapped(findings.label(env), 20) for env in envs])
         axes.set(title=wrapped(findings.label(agent)), xlabel="Tested on", ylabel="Trained on")
     if shades:
-        figure.colorbar(image, ax=grid, label="Mean return", fraction=0.03)
+        canvas.figure.colorbar(image, ax=grid, label="Mean return", fraction=0.03)
     interval = interval_name(findings, [cell.note for cell in cells])
     caption = (
-        f"Each cell: the mean over runs, its {interval} (after ~ where approximate), and the number of runs. "
+        f"Each cell: the mean over n runs, and its {interval} (after ~ where approximate). "
         "Tests on another id, and quantities other than the return, have no colour."
     )
-    return finish(figure, findings, "Train by test", caption)
+    canvas.finish("Train by test", caption)
 
 
-def _cell(view: Findings, env: str, agent: str) -> _Cell:
+def _cell(canvas: Canvas, view: Findings, env: str, agent: str) -> _Cell:
     """`view` has the column's metric."""
     if agent not in view.sets.by_env.get(env, {}):
         return _Cell("")
-    count = wrapped(view.sets.count_text(env, agent), 22)
+    count = view.sets.count_text(env, agent)
+    canvas.record_count(f"{view.label(agent)} on {view.label(env)} ({view.label(view.metric or _ITSELF)})", count)
+    counts = [wrapped(count, 22)] if canvas.shows_counts else []
     if not view.sets.has_scores(env, agent):
-        return _Cell(count)
+        return _Cell("".join(counts))
     mean = view.tables.summary_of(env, "mean").set_index("agent").loc[agent]
     lines = [_number(mean["value"])]
     if math.isfinite(mean["low"]) and math.isfinite(mean["high"]):
         mark = "~" if is_approximate(mean["note"]) else ""
         lines.append(f"{mark}[{_number(mean['low'])}, {_number(mean['high'])}]")
-    lines.append(count)
+    lines += counts
     if quantity := _other_quantity(view, env):
         return _Cell("\n".join([wrapped(quantity, 22), *lines]), note=mean["note"])
     if view.metric in view.envs[env].tests_elsewhere:
@@ -95,13 +98,13 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
-def _draw_table(axes: Axes, table: list[list[_Cell]], scale: Normalize) -> AxesImage:
+def _draw_table(axes: Axes, table: list[list[_Cell]], scale: Normalize, size: float) -> AxesImage:
     shades = np.array([[cell.shade for cell in row] for row in table])
     image = axes.imshow(shades, cmap="Blues", norm=scale, aspect="auto")
     for y, row in enumerate(table):
         for x, cell in enumerate(row):
             is_dark = math.isfinite(cell.shade) and scale(cell.shade) > 0.6
-            axes.text(x, y, cell.text, ha="center", va="center", fontsize=8, color="white" if is_dark else "black")
+            axes.text(x, y, cell.text, ha="center", va="center", fontsize=size, color="white" if is_dark else "black")
     axes.grid(visible=False)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

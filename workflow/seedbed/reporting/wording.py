@@ -1,13 +1,37 @@
 """What sentences, captions and axes call a metric, and how they list names."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from seedbed.analysis.findings import Findings
+from seedbed.analysis.notes import is_gaffkes_for_ties, lacks_bounds
 from seedbed.analysis.score_sets import ALL
 from seedbed.metrics import RETURN_TAG, SUCCESS_TAGS, Measure
 
 _PLAIN_SCORE = "score"
 _MOST_NAMES = 12
+_TAG_NAMES = {
+    "eval/mean_reward": "evaluation return",
+    "eval/mean_ep_length": "evaluation episode length",
+    "eval/success_rate": "evaluation success rate",
+    "episode/return": "training return",
+    "episode/length": "training episode length",
+    "rollout/ep_rew_mean": "mean return of recent episodes",
+    "rollout/ep_len_mean": "mean length of recent episodes",
+    "rollout/success_rate": "success rate of recent episodes",
+    "rollout/exploration_rate": "exploration rate",
+    "train/loss": "loss",
+    "train/value_loss": "value loss",
+    "train/policy_loss": "policy loss",
+    "train/policy_gradient_loss": "policy gradient loss",
+    "train/entropy_loss": "entropy loss",
+    "train/actor_loss": "actor loss",
+    "train/critic_loss": "critic loss",
+    "train/ent_coef": "entropy coefficient",
+    "train/ent_coef_loss": "entropy coefficient loss",
+    "train/approx_kl": "approximate KL",
+    "train/explained_variance": "explained variance",
+    "time/fps": "steps per second",
+}
 
 
 def joined(texts: Iterable[str], most: int = _MOST_NAMES) -> str:
@@ -98,15 +122,39 @@ def is_lower_better(findings: Findings, env: str, tag: str) -> bool:
     return any(metric.scale.lower_is_better for metric in metrics if (metric.measure.tag or RETURN_TAG) == tag)
 
 
+def in_a_sentence(findings: Findings, tag: str) -> str:
+    """A tag's label, or plain words for one of SB3's."""
+    return findings.analysis.labels.get(tag) or _TAG_NAMES.get(tag, tag)
+
+
+def tag_name(findings: Findings, tag: str) -> str:
+    """The same, on an axis."""
+    return findings.analysis.labels.get(tag) or capitalised(_TAG_NAMES.get(tag, "")) or tag
+
+
 def curve_name(findings: Findings, env: str, tag: str) -> str:
     """The label of an axis that shows a tag's curve on an env."""
-    name = findings.with_reduction(findings.label(tag), env, tag)
+    name = findings.with_reduction(tag_name(findings, tag), env, tag)
     return f"{name} (lower is better)" if is_lower_better(findings, env, tag) else name
 
 
 def normalised_name(findings: Findings) -> str:
     """What a sentence calls the present metric across envs."""
     return with_direction(findings, ALL, f"normalised {metric_name(findings, ALL)}")
+
+
+def interval_name(findings: Findings, notes: Collection[str] | None = None, of_a_mean: bool = True) -> str:
+    """What a caption calls the experiment's kind of interval. `notes` are the summary's, where it shows those rows."""
+    usual = "Student's t interval" if of_a_mean else "interval (t × stratified bootstrap error)"
+    if findings.analysis.interval == "bounded":
+        if notes is None or any(map(lacks_bounds, notes)):
+            return f"95% Gaffke's interval, or without both bounds the {usual}"
+        return "95% Gaffke's interval"
+    if findings.analysis.interval == "percentile":
+        usual = "percentile bootstrap interval (too narrow with few seeds)"
+    if notes is not None and any(map(is_gaffkes_for_ties, notes)):
+        return f"95% {usual}, or Gaffke's where all runs tie"
+    return f"95% {usual}"
 
 
 def capitalised(text: str) -> str:

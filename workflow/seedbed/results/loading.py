@@ -132,6 +132,16 @@ class Results:
         code.keep_in_use_for(layers(vec_env)[-1], "reset", "step_wait", "get_images")
         return trained.model, vec_env
 
+    def figure(self, name: str | None = None, /, **keys: Any) -> Any:
+        """A Matplotlib figure, as `paper.figures` draws it: the config's of that name, changed by `keys`.
+
+        `keys` are those of a figure, and those of `paper` for the page, such as `venue`. The figure's attribute
+        `caption` holds its caption as LaTeX.
+        """
+        from seedbed.results.figures import figure_on_request
+
+        return figure_on_request(self._layout, name, keys)
+
     def game(self, name: str, seed: int = 0) -> Any:
         """The game's tables, its env and each role's final mixture; see docs/python.md."""
         from seedbed.results.loaded_game import LoadedGame

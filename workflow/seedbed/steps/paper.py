@@ -49,7 +49,7 @@ def _make(part: PaperPartJob, findings: Findings) -> list[Path]:
     if isinstance(part, PaperFigureJob):
         from seedbed.results.figures import write_figure  # Tables need no Matplotlib.
 
-        write_figure(part.layout, findings, paper, part.name)
+        write_figure(part.layout, findings, paper, part.name, part.formats)
     else:
         write_file(part.files()[0], table_text(findings, part.name, paper.tables[part.name], paper.page()))
     return part.files()
