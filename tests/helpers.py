@@ -58,6 +58,12 @@ class Killed(BaseException):
     pass
 
 
+def need(program):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {program}")
+    return shutil.which(program)
+
+
 def planned(agent, env="CartPole-v1", **top):
     """The one run of an agent on an env, which is an id, an import path or a mapping."""
     entry = env if isinstance(env, dict) else {"entry_point": env} if "." in env else {"id": env}

@@ -1,6 +1,4 @@
 import csv
-import os
-import shutil
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import seedbed
 from event_files import scalar, write
-from helpers import ON_POLICY, TINY, Project, report_on, trained_in
+from helpers import ON_POLICY, TINY, Project, need, report_on, trained_in
 from seedbed.analysis.bands import Band
 from seedbed.analysis.study import SweepPoint
 from seedbed.names import folder_name
@@ -31,12 +29,6 @@ from seedbed.reporting.sweep_figure import score_by_key
 ODD = ["<script>", "=1+1", "$x_{$", "50% & more", "a'; b"]
 REWARD = "eval/mean_reward"
 METRICS = {"$x_{$": {"area": True}, "50% & more": {"tag": "cost", "better": "lower"}}
-
-
-def need(program):
-    if not shutil.which(program):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {program}")
-    return shutil.which(program)
 
 
 @pytest.fixture(scope="module")

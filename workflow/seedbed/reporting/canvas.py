@@ -268,8 +268,11 @@ class Canvas:
 
 
 def balanced_columns(count: int, most: int) -> int:
-    """Of the grids with the fewest rows, the one with the fewest gaps. So four panels lie as two and two."""
-    return math.ceil(count / math.ceil(count / most))
+    """The fullest of the grids with the fewest rows, or a full one with one row more, such as 3 by 3."""
+    rows = math.ceil(count / most)
+    if count % rows and count % (rows + 1) == 0 and count >= (rows + 1) ** 2:
+        rows += 1
+    return math.ceil(count / rows)
 
 
 def _letters_beside(axes: Axes) -> int:

@@ -106,7 +106,7 @@ def learning_curve(canvas: Canvas, env: str, tag: str) -> None:
 def _page_of_panels(canvas: Canvas, page: list[_Panel], x_name: str, y_name: str = "", unit: str = "steps") -> str:
     """Draws each panel, with a band for each agent in it, and gives the caption."""
     findings = canvas.findings
-    most_columns = 3 if len(page) in (3, 4, 6, 9) else 4 if len(page) < 13 else _MOST_COLUMNS
+    most_columns = 3 if len(page) <= 6 else _MOST_COLUMNS
     grid = canvas.panels(len(page), most_columns, width=2.8, height=2.1)
     shaded = all(len(panel.bands) <= MOST_IN_ONE_PANEL for panel in page)
     counts: dict[str, list[str]] = {agent: [] for agent in findings.agents}

@@ -14,7 +14,7 @@ from seedbed.analysis.findings import Findings
 from seedbed.config.paper import Paper, PaperFigure
 from seedbed.errors import UserError, suggest
 from seedbed.reporting import style
-from seedbed.reporting.axes import short_number, wrapped
+from seedbed.reporting.axes import short_number
 from seedbed.reporting.canvas import GAP, Canvas, balanced_columns
 from seedbed.reporting.figure_labels import with_tex
 from seedbed.reporting.latex import latex_text
