@@ -1,6 +1,7 @@
 """The experiment that a command is about."""
 
 from argparse import Namespace
+from typing import Any
 
 import yaml
 
@@ -12,6 +13,11 @@ from seedbed.plan.runs import TrainedRun
 
 def experiment_of(arguments: Namespace) -> Experiment:
     """Loads the config that `--configfile` and `--config` give, as Snakemake would take them."""
+    return load_experiment(arguments.configfile, overrides_of(arguments))
+
+
+def overrides_of(arguments: Namespace) -> dict[str, Any]:
+    """The values of `--config`, still as text."""
     overrides = {}
     for entry in arguments.config:
         key, equals, value = entry.partition("=")
@@ -21,7 +27,7 @@ def experiment_of(arguments: Namespace) -> Experiment:
             overrides[key] = yaml.load(value, yaml.BaseLoader)
         except yaml.YAMLError:
             overrides[key] = value
-    return load_experiment(arguments.configfile, overrides)
+    return overrides
 
 
 def chosen_runs(plan: Plan, arguments: Namespace) -> list[TrainedRun]:

@@ -69,6 +69,11 @@ def build_parser() -> argparse.ArgumentParser:
     choice_of_runs(add)
     add("--all", action="store_true", help="every seed and member; without it, the first seed and a few members")
 
+    add = command("archive", "archive.archive", "pack a finished experiment for its readers", reads_config=True)
+    add("-o", "--output", type=Path, required=True, metavar="FILE.zip")
+    add("--models", action="store_true", help="also pack every trained model")
+    add("--include", type=Path, nargs="+", action="extend", default=[], metavar="PATH", help="also pack these")
+
     add = command("clean", "clean.clean", "delete stored runs that no experiment uses", reads_config=True)
     add("--store", type=Path, help="the store; default: the config's")
     add("--checkpoints", action="store_true", help="also drop the checkpoints of runs that have ended")

@@ -36,10 +36,16 @@ class PublishedMember:
         return self.folder / member_file(self.record.role, self.record.member)
 
     def spec(self) -> RunSpec:
-        """The member's spec. Only the store has it, and the models that it names."""
+        """The member's spec. Only the store has it. The models that it names may be the game's own copies."""
         if not (self.stored.folder / "spec.json").exists():
             raise self._lost("its settings and opponents", self.stored.folder)
         spec = self.stored.spec()
+        copies = {run.fingerprint: self.folder / member_file(run.role, run.member) for run in self.game.runs}
+        starts = [spec.init_from["member"]] if spec.init_from else []
+        for model in [*_opponent_references(spec), *starts]:
+            path = Path(model["path"])
+            if not path.exists() and (copy := copies.get(path.parent.name)) and copy.exists():
+                model["path"] = str(copy)
         for path in _opponent_models(spec):
             if not path.exists():
                 raise self._lost("the model of an opponent", path)
@@ -132,9 +138,13 @@ def _a_few(members: list[PublishedMember]) -> list[PublishedMember]:
     return first + (facing or later)[-1:]
 
 
-def _opponent_models(spec: RunSpec) -> list[Path]:
+def _opponent_references(spec: RunSpec) -> list[dict[str, str]]:
     policies = [opponent["policy"] for opponent in spec.env_kwargs["opponents"]]
-    return [Path(policy["model"]["path"]) for policy in policies if "model" in policy]
+    return [policy["model"] for policy in policies if "model" in policy]
+
+
+def _opponent_models(spec: RunSpec) -> list[Path]:
+    return [Path(model["path"]) for model in _opponent_references(spec)]
 
 
 def _population_index(record: MemberRecord) -> int | None:

@@ -69,7 +69,7 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
         raise UserError(f"{folder}: has no results to verify. Run snakemake first.")
     spec = replace(run.spec, code_hash=record.run_spec().code_hash) if record.code else run.spec
     again = _train_again(plan, spec, RunOptions(run.name.env, run.name.agent), record, record.code)
-    problems = _problems(record, published_points(folder / "scalars.csv"), folder / "model.zip", again)
+    problems = _problems(record, published_points(folder / "scalars.csv"), _model(plan, folder / "model.zip"), again)
     return _with_causes(problems, differences(record.spec, spec.to_dict()), record, again)
 
 
@@ -79,10 +79,15 @@ def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:
     code = record.code or member.game.code
     again = _train_again(plan, spec, RunOptions(member.game.name, record.role, member.label), record, code)
     # In place of a member that diverged, the game publishes the policy that it started from.
-    model = None if record.status == Status.DIVERGED else member.model_file
+    model = None if record.status == Status.DIVERGED else _model(plan, member.model_file)
     problems = _problems(record, member.points(like=again.points), model, again)
     may_be_edited = ["your code may have changed"] if spec.code_hash and code is None else []
     return _with_causes(problems, may_be_edited, record, again)
+
+
+def _model(plan: Plan, file: Path) -> Path | None:
+    """None for a model that an archive has left out. Its record still has the hash of its weights."""
+    return None if plan.layout.without_models.exists() and not file.exists() else file
 
 
 def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome, code: str | None) -> RunContent:

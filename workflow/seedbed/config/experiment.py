@@ -75,13 +75,19 @@ def errors_in(source: str) -> Iterator[None]:
 
 
 def load_experiment(paths: Sequence[Path], overrides: dict[str, Any] | None = None) -> Experiment:
-    """Reads config files, lays each over those before it and the `--config` values over all, and expands the result."""
-    layers = [read_yaml(path) for path in paths]
+    """Expands what `read_configs` gives."""
     sources = [str(path) for path in paths]
     if overrides:
-        layers.append(parse_overrides(overrides))
         sources.append("--config")
-    return expand(merge_configs(layers), " + ".join(sources))
+    return expand(read_configs(paths, overrides), " + ".join(sources))
+
+
+def read_configs(paths: Sequence[Path], overrides: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Reads config files, and lays each over those before it and the `--config` values over all."""
+    layers = [read_yaml(path) for path in paths]
+    if overrides:
+        layers.append(parse_overrides(overrides))
+    return merge_configs(layers)
 
 
 def merge_configs(layers: list[dict[str, Any]]) -> dict[str, Any]:

@@ -166,11 +166,11 @@ def _zoo_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_Part
         if not named or not folder.is_dir():
             continue
         arguments = "".join(path.read_text(errors="replace") for path in folder.glob("*/args.yml"))
-        seed = _zoo_argument(arguments, "seed")
+        seed = zoo_argument(arguments, "seed")
         if seed is None or not seed.isdecimal():
             seed = named["counter"]
             unseeded.append(folder)
-        env = entry.env or _zoo_argument(arguments, "env") or named["env"]
+        env = entry.env or zoo_argument(arguments, "env") or named["env"]
         name = RunName(env, entry.agent or folder.resolve().parent.name, int(seed))
         if name in seen:
             warnings.append(
@@ -185,7 +185,7 @@ def _zoo_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_Part
         )
 
 
-def _zoo_argument(text: str, name: str) -> str | None:
+def zoo_argument(text: str, name: str) -> str | None:
     """args.yml is a pickled OrderedDict in YAML's clothes, so it is searched, never loaded."""
     found = re.search(rf"^(?:[ -]*- {name}\s+- |{name}: )['\"]?([^\s'\"]+)", text, re.MULTILINE)
     return found[1] if found else None

@@ -39,7 +39,7 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
     runs = [RunJobs.of(folder, store, run) for run in plan.runs]
     games, looks, late, searches = list(plan.games), list(plan.looks), list(plan.late), list(plan.searches)
     aggregate = Aggregate(folder, store, plan.study, runs, games, looks, late, searches, partial)
-    plot = Plot(folder, aggregate.digest, _style_hashes(), partial)
+    plot = Plot(folder, aggregate.digest, [content_hash(file) for file in style_files()], partial)
     paper = _paper(plan, plot)
     parts = [*paper.figures, *paper.tables]
     with_videos = plan.experiment.config.video and not partial
@@ -72,11 +72,11 @@ def _paper(plan: Plan, plot: Plot) -> PaperParts:
     return PaperParts(plot.folder, plan.experiment.source, figures, tables, plot.partial)
 
 
-def _style_hashes() -> list[str]:
-    """Looks where Matplotlib does, without the second that importing it takes."""
+def style_files() -> list[Path]:
+    """Each `matplotlibrc` in Matplotlib's order, found without the second that importing it takes."""
     config_home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    folders = [Path(), Path(os.environ.get("MPLCONFIGDIR") or config_home / "matplotlib")]
-    files = [folder / "matplotlibrc" for folder in folders]
+    files = [Path("matplotlibrc")]
     if named := os.environ.get("MATPLOTLIBRC"):
         files += [Path(named), Path(named, "matplotlibrc")]
-    return [content_hash(file) for file in files if file.is_file()]
+    files.append(Path(os.environ.get("MPLCONFIGDIR") or config_home / "matplotlib", "matplotlibrc"))
+    return [file for file in files if file.is_file()]

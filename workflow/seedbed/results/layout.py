@@ -57,6 +57,11 @@ class Layout:
         return self.folder / "experiment.json"
 
     @property
+    def without_models(self) -> Path:
+        """Is there in an archive that left the models out."""
+        return self.folder / "without-models.txt"
+
+    @property
     def resolved_config(self) -> Path:
         return self.folder / RESOLVED_CONFIG
 

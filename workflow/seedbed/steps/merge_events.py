@@ -71,7 +71,9 @@ def _publish_trained(job: MergeEvents, source: StoredSource) -> tuple[Points, Ep
         noted = _with_code(with_findings(published, found, job.name), job, source)
         if noted != published:
             write_run_record(folder, noted)
-        return _keep_published(folder, published, run), {}
+        if run.has_ended() or not job.layout.without_models.exists():
+            _publish_models(run, folder, published)
+        return _published_points(folder, run), {}
 
     if published is None or published.weights_sha256 != content.result.weights_sha256:
         vacate(job.layout, job.key, Path(job.store))
@@ -114,9 +116,8 @@ def _publish_models(run: StoredRun, folder: Path, record: TrainedRecord) -> None
             warn(f"{folder / name}: is missing or damaged, and the store has no intact copy of it.")
 
 
-def _keep_published(folder: Path, record: TrainedRecord, run: StoredRun) -> Points:
+def _published_points(folder: Path, run: StoredRun) -> Points:
     """Reads the points back from a run's folder, which has become the only copy."""
-    _publish_models(run, folder, record)
     if (folder / MERGED_NAME).exists():
         log = read_events(folder / MERGED_NAME)
         if len(log.points) and not log.warnings:

@@ -44,7 +44,8 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
         spec = record.run_spec()
         run.reductions = _reductions(run, layout.run(merge.key), spec.info)
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
-        run.warnings += _missing_policies(record, layout.run(merge.key), jobs.save_every)
+        if not layout.without_models.exists():
+            run.warnings += _missing_policies(record, layout.run(merge.key), jobs.save_every)
     if evaluate is None:
         return run
     final = evaluate.requests.final

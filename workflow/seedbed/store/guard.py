@@ -1,6 +1,7 @@
 """Keeps a job from storing work that other code or data made than its name stands for."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from seedbed.store.code.sides import counted_files
 from seedbed.store.code.sources import SourceFile
 from seedbed.store.code.versions import CodeUse, Versions
 from seedbed.store.code.watch import Seen, Watch
-from seedbed.store.inputs import files_at, require_unchanged_inputs
+from seedbed.store.inputs import files_at, hashed_paths, require_unchanged_inputs
 
 # Libraries read these as the user's code imports them.
 _SETTINGS_OF_LIBRARIES = ("matplotlibrc", ".egg-info", ".dist-info")
@@ -83,7 +84,7 @@ class InputGuard:
         spec = self._spec
         # A simulator's own library opens a file unseen, such as MuJoCo's `xml_file`.
         named = [os.path.relpath(os.path.realpath(text)) for text in _texts(spec.env_kwargs) if os.path.isfile(text)]
-        hashed = [Path(path).resolve() for path in _hashed_paths(spec.to_dict())]
+        hashed = [Path(path).resolve() for path in hashed_paths(spec.to_dict())]
         unlisted = []
         for path in dict.fromkeys([*named, *seen.read]):
             if path in seen.written or path in self._files:
@@ -94,6 +95,12 @@ class InputGuard:
             if file.is_relative_to(Path.cwd()) and not is_covered and not is_ours:
                 unlisted.append(path)
         return unlisted
+
+
+def unlisted_file(warning: str) -> str | None:
+    """The path in a warning that `InputGuard.confirm` gave, and None for any other."""
+    found = re.match(r"The run reads (.+), which depends_on does not list", warning)
+    return found[1] if found else None
 
 
 def _lies_beside(file: Path, model: Path) -> bool:
@@ -107,12 +114,3 @@ def _texts(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
-
-
-def _hashed_paths(value: Any) -> Iterator[str]:
-    """The files and folders whose content is in a spec."""
-    if isinstance(value, dict) and set(value) == {"path", "sha256"}:
-        yield value["path"]
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _hashed_paths(item)

@@ -1,6 +1,7 @@
 """The user's data and models, as they stand in a spec: by the hash of their content."""
 
 import hashlib
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,19 @@ def content_hash(path: Path) -> str:
 def file_reference(path: Path) -> dict[str, str]:
     """A file as it stands in a spec."""
     return {"path": str(path), "sha256": content_hash(path)}
+
+
+def is_file_reference(value: Any) -> bool:
+    return isinstance(value, dict) and set(value) == {"path", "sha256"}
+
+
+def hashed_paths(value: Any) -> Iterator[str]:
+    """The files and folders whose content is in a spec, or in other plain data."""
+    if is_file_reference(value):
+        yield value["path"]
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from hashed_paths(item)
 
 
 def model_reference(path: Path) -> dict[str, Any]:

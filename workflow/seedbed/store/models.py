@@ -72,6 +72,11 @@ def learned_file(model: Path) -> Path:
     return model.with_suffix(".wrappers.pkl")
 
 
+def model_files(model: Path) -> list[Path]:
+    """A saved model, and the statistics that it has."""
+    return [model, *(file for file in (normalisation_file(model), learned_file(model)) if file.exists())]
+
+
 def is_whole_model(model: Path, spec: RunSpec) -> bool:
     """Whether a model's zip passes its checksums, and has the normalisation beside it that the spec calls for."""
     statistics = normalisation_file(model)

@@ -1,0 +1,1 @@
+"""Packs a finished experiment for its readers."""

@@ -1,0 +1,121 @@
+"""Packs the user's modules: where Python finds them, and in `code/` as each run had them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from seedbed.archive.draft import Draft
+from seedbed.archive.places import absolute, is_inside
+from seedbed.errors import UserError, some
+from seedbed.plan.plan import Plan
+from seedbed.store.code.copies import Copies
+from seedbed.store.code.sources import SourceFile
+from seedbed.store.code.versions import Versions
+from seedbed.store.user_code import own_modules
+
+
+class CodePacker:
+    """`snapshots` are those of the runs and members. It must see them before any data is given a place."""
+
+    def __init__(self, plan: Plan, draft: Draft, snapshots: Iterable[str | None]) -> None:
+        self._planner = planner = plan.code
+        self._draft = draft
+        self._copies = Copies(draft.layout.folder)
+        self._snapshots = {name: planner.copies.snapshot(name) for name in snapshots}
+        self._of_runs = [file for files in self._snapshots.values() for file in files]
+        self._versions = {each.use.lineage: each.version for each in planner.planned if each.version}
+        for file in [*self._of_runs, *(file for version in self._versions.values() for file in version.files)]:
+            self._find_place(file)
+        # What the command that trained the runs started with, if the code has been edited since.
+        earlier = planner.copies.snapshot(planner.as_of.snapshot) if planner.as_of else []
+        self._earlier = {file.path: file for file in earlier}
+
+    def _find_place(self, file: SourceFile) -> None:
+        """A module that the author's own Python path led to moves to the top, where the reader's leads."""
+        path = _location(file)
+        root = _import_root(path, file.module)
+        if root is None:
+            if not is_inside(path):
+                raise UserError(
+                    f"{path}: the runs load this file by its path, which no reader has. Move it into the experiment's "
+                    "folder, mend the path, and run `seedbed accept`."
+                )
+            return
+        is_installed = file.module in dict(own_modules(file.module or ""))
+        if is_installed or not is_inside(root):
+            self._draft.places.move(root, Path())
+
+    def _moved(self, file: SourceFile) -> SourceFile:
+        return SourceFile(self._draft.places.of(_location(file)).as_posix(), file.sha256, file.module)
+
+    def _copied(self, files: list[SourceFile]) -> list[SourceFile]:
+        for file in files:
+            if file.is_python:
+                self._copies.add(file, self._planner.copies.require_content(file))
+        return [self._moved(file) for file in files]
+
+    def pack_snapshot(self, name: str | None) -> str | None:
+        """Gives the snapshot's name in the archive, which follows from its paths."""
+        return self._copies.add_snapshot(self._copied(self._snapshots[name]))
+
+    def pack_modules(self) -> None:
+        """Packs the code that gives the runs their fingerprints, and no other version of it."""
+        files = list(self._of_runs)
+        for lineage, version in self._versions.items():
+            if version.files:
+                states = [
+                    replace(state, found=self._copied(state.found), imported=self._copied(state.imported))
+                    for state in version.states
+                ]
+                Versions(self._draft.layout.folder).write(lineage, [replace(version, states=states)])
+                files += version.states[-1].files
+        for file in {file.path: file for file in files}.values():
+            self._pack(self._as_planned(file))
+        # Planning reads these also where a `code_version` keeps them from counting.
+        self.pack_reach(path for planned in self._planner.planned for path in planned.spec.import_paths())
+        self._note_edits()
+
+    def pack_reach(self, import_paths: Iterable[str]) -> None:
+        """Packs the present form of the modules that these paths lead to, unless the runs have theirs there."""
+        for module in self._planner.present.reach(import_paths).values():
+            self._find_place(module.file)
+            if Path(self._moved(module.file).path) not in self._draft.files:
+                self._pack(module.file)
+
+    def _as_planned(self, file: SourceFile) -> SourceFile:
+        if self._planner.as_of:
+            return replace(file, sha256=self._earlier.get(file.path, file).sha256)
+        present = self._planner.present.find(file)
+        return replace(file, sha256=present.sha256) if present else file
+
+    def _pack(self, file: SourceFile) -> None:
+        content = self._planner.present.contents.get(file.sha256) or self._planner.copies.require_content(file)
+        self._draft.write(Path(self._moved(file).path), content, _location(file))
+
+    def _note_edits(self) -> None:
+        edited = set()
+        for file in set(self._of_runs):
+            packed = self._as_planned(file)
+            content = (self._draft.folder / self._moved(file).path).read_bytes()
+            if not self._planner.copies.are_alike(file, packed, content):
+                edited.add(self._moved(file).path)
+        if edited:
+            self._draft.notes.append(
+                f"{some(sorted(edited))} changed after some runs had trained, and the runs were kept. "
+                f"{self._draft.places.results / 'code'} has each run's own code, which `seedbed verify` uses."
+            )
+
+
+def _location(file: SourceFile) -> Path:
+    return absolute(file.absolute or file.path)
+
+
+def _import_root(path: Path, module: str | None) -> Path | None:
+    """The folder on Python's path from which this name leads to the file, if there is one."""
+    if module is None:
+        return None
+    names = tuple(module.split("."))
+    stem = path.name.partition(".")[0]
+    parts = path.parent.parts if stem == "__init__" else (*path.parent.parts, stem)
+    return Path(*parts[: -len(names)]) if parts[-len(names) :] == names else None

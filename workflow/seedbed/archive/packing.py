@@ -1,0 +1,60 @@
+"""Fills a draft with all that a reader of an experiment needs."""
+
+import platform
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+import seedbed
+from seedbed.archive.code import CodePacker
+from seedbed.archive.draft import Draft
+from seedbed.archive.own_files import RulePacker, pack_included, pack_profiles_and_style
+from seedbed.archive.redraw import check_own_rules, redraw
+from seedbed.archive.requirements import recorded_versions, requirements_text
+from seedbed.archive.runs import RunPacker
+from seedbed.archive.settings import CONFIG, config_text, pack_imports, pack_inputs, zoo_files
+from seedbed.plan.plan import Plan
+from seedbed.store.result import Outcome
+
+
+def pack(plan: Plan, raw_config: dict[str, Any], draft: Draft, with_models: bool, included: list[Path]) -> None:
+    """The plan's runs must all be published. `raw_config` is its config as it was written."""
+    runs = RunPacker(plan, draft, with_models)
+    code = CodePacker(plan, draft, runs.snapshots())
+    code.pack_modules()
+    draft.write(CONFIG, config_text(raw_config, draft.places))
+    pack_inputs(plan, draft)
+    pack_imports(plan, draft)
+    runs.pack(code)
+
+    has_own_rules = RulePacker(plan, draft, code, with_models).pack()
+    for file in zoo_files(raw_config):
+        draft.copy(file)
+    code.pack_reach(figure.kind for figure in plan.experiment.config.paper.figures.values() if figure.is_users)
+    pack_profiles_and_style(draft)
+    pack_included(included, draft)
+
+    redraw(draft, plan.layout)
+    if has_own_rules:
+        check_own_rules(draft)
+    versions = recorded_versions(runs.outcomes)
+    draft.write(Path("requirements.txt"), requirements_text(plan, draft, versions))
+    draft.write(Path("README.md"), _readme(plan, draft, runs.outcomes, versions, with_models))
+
+
+def _readme(
+    plan: Plan, draft: Draft, outcomes: list[Outcome], versions: dict[str, list[str]], with_models: bool
+) -> str:
+    source = Path(__file__).with_name("README.md.jinja").read_text(encoding="utf-8")
+    template = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
+    return template.render(
+        name=plan.study.name,
+        seedbed=seedbed.__version__,
+        python=versions.get("python", [platform.python_version()])[0],
+        results=draft.places.results.as_posix(),
+        with_models=with_models,
+        trains=bool(outcomes),
+        hardware=list(dict.fromkeys(", ".join(outcome.hardware.values()) for outcome in outcomes)),
+        notes=list(dict.fromkeys(draft.notes)),
+    )

@@ -1,0 +1,98 @@
+"""Makes the tables and figures again in a draft, as its reader will, and so proves that the draft is whole."""
+
+import filecmp
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from seedbed.archive.draft import Draft
+from seedbed.archive.settings import CONFIG
+from seedbed.bundle import script_command
+from seedbed.config.experiment import load_experiment
+from seedbed.errors import UserError, some
+from seedbed.logs.discovery import MERGED_NAME
+from seedbed.plan.decisions import is_settled, known_rounds
+from seedbed.plan.graph import JobGraph
+from seedbed.plan.jobs import Decide
+from seedbed.plan.plan import Plan, plan_experiment
+from seedbed.plan.publishing import publishing_jobs
+from seedbed.results.layout import Layout
+from seedbed.steps.decide import decide
+from seedbed.steps.leftovers import due_jobs, unfinished
+from seedbed.steps.publish import draw, publish
+from seedbed.steps.start import register_runs
+
+_MOST_LINES_SHOWN = 25
+# A line of the table of jobs that a dry run prints. A module puts its name before its rules'.
+_TRAINING_JOBS = re.compile(r"^(\w+_)?train(_slot|_member)? +\d+$", re.MULTILINE)
+_ADVICE = "If it lacks a file, add `--include PATH`, and if it lacks a model, `--models`."
+
+
+def redraw_here() -> None:
+    """The work of the script, whose working directory is the draft."""
+    plan = plan_experiment(load_experiment([CONFIG]))
+    register_runs(JobGraph(plan))
+    graph = _publish(plan)
+    for looks in plan.looks:
+        while not is_settled(looks, rounds := known_rounds(looks, plan.layout.folder)):
+            decide(Decide(str(plan.layout.folder), looks, len(rounds)))
+            graph = _publish(plan)
+    if waiting := unfinished(graph):
+        raise UserError(f"{some(waiting)} would train again.")
+    jobs = publishing_jobs(plan)
+    draw(jobs.aggregate, jobs.plot, jobs.paper, jobs.report)
+
+
+def _publish(plan: Plan) -> JobGraph:
+    graph = JobGraph(plan)
+    if graph.to_train:
+        raise UserError(f"{some(run.name.key for run in graph.to_train.values())} would train again.")
+    if failed := publish(due_jobs(graph)):
+        raise UserError(f"{some(sorted(failed))} failed, as said above.")
+    return graph
+
+
+def redraw(draft: Draft, original: Layout) -> None:
+    """Adds what that publishes to the draft. Unlike the original's, it names none of the author's paths."""
+    _run(script_command("redraw_archive"), draft, "its tables and figures cannot be made")
+    tables = {path.relative_to(each.tables) for each in (original, draft.layout) for path in each.tables.rglob("*.csv")}
+    _, *others = filecmp.cmpfiles(original.tables, draft.layout.tables, sorted(tables), shallow=False)
+    if differing := [name for names in others for name in names]:
+        raise UserError(
+            f"{original.tables}: the config and the runs do not give {some(differing)} as it is there. "
+            "Run `seedbed report`, look at the results, and try again."
+        )
+    layout = draft.layout
+    left_out = {layout.work, layout.live, layout.tensorboard, layout.folder / "logs"}
+    for path in layout.folder.rglob("*"):
+        is_run_events = path.name == MERGED_NAME and path.is_relative_to(layout.runs)
+        if left_out.isdisjoint(path.parents) and not is_run_events and path != layout.commands:
+            draft.adopt([path])
+
+
+def check_own_rules(draft: Draft) -> None:
+    """A dry run shows that the user's Snakefile has its inputs, and means the packed config."""
+    command = [sys.executable, "-m", "snakemake", "--dry-run", "--cores", "1", "--quiet", "rules"]
+    output = _run(command, draft, "`snakemake --dry-run` fails")
+    if _TRAINING_JOBS.search(output):
+        raise UserError(
+            "No archive was written, since its Snakefile would train runs. If the Snakefile changes the config, "
+            "move those changes into config.yaml."
+        )
+
+
+def _run(command: list[str], draft: Draft, failure: str) -> str:
+    ended = subprocess.run(
+        command,
+        cwd=draft.folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+    if ended.returncode != 0:
+        lines = ended.stdout.replace(str(Path(draft.folder).resolve()), "ARCHIVE").splitlines()[-_MOST_LINES_SHOWN:]
+        raise UserError("\n".join([f"No archive was written, since {failure} in it. {_ADVICE}", *lines]))
+    return ended.stdout

@@ -1,0 +1,158 @@
+"""Packs the trained runs, the games and the decisions, so that they count as finished without the store."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from seedbed.archive.code import CodePacker
+from seedbed.archive.draft import Draft, is_private
+from seedbed.archive.settings import relocate_settings
+from seedbed.errors import UserError, some
+from seedbed.files import read_json, write_json
+from seedbed.plan.decisions import Round, known_rounds
+from seedbed.plan.plan import Plan
+from seedbed.plan.precheck import report_warnings
+from seedbed.results.layout import GAME_RECORD, RUN_CSVS, member_file
+from seedbed.results.record import GameRecord, TrainedRecord, published_copy, write_game_record, write_run_record
+from seedbed.store.audit import needs_audit
+from seedbed.store.guard import unlisted_file
+from seedbed.store.models import MODEL_FILES, learned_file, model_files, step_model_files
+
+_WITHOUT_MODELS = (
+    "These results were archived without --models. This file tells Seedbed that the models are not lost.\n"
+)
+
+
+class RunPacker:
+    """Without `with_models`, it packs only the models that other runs start from or play against."""
+
+    def __init__(self, plan: Plan, draft: Draft, with_models: bool) -> None:
+        self._plan = plan
+        self._draft = draft
+        self._with_models = with_models
+        self.runs: dict[str, TrainedRecord] = {}
+        for run in plan.trained_so_far():
+            folder = plan.layout.run(run.name.key)
+            record = published_copy(folder, run.stored.fingerprint)
+            if record is None:
+                raise UserError(f"{folder}: its run.json is damaged. Delete that file, and run snakemake.")
+            self.runs[run.name.key] = record
+        self.games = {game.key: played for game in plan.games if (played := game.published_record(plan.layout))}
+        self.outcomes = [*self.runs.values(), *(member for game in self.games.values() for member in game.runs)]
+
+    def snapshots(self) -> list[str | None]:
+        return [each.code for each in self.outcomes] + [game.code for game in self.games.values()]
+
+    def pack(self, code: CodePacker) -> None:
+        for key, record in self.runs.items():
+            self._pack_run(key, record, code)
+        for key, game in self.games.items():
+            self._pack_game(key, game, code)
+        self._pack_starting_models()
+        self._pack_decisions()
+        self._pack_unlisted_data()
+        layout = self._plan.layout
+        if self._plan.experiment.config.video:
+            self._copy_those_there([*layout.videos.glob("*/*"), layout.videos_index, layout.video_subjects])
+        if not self._with_models:
+            self._draft.write(self._draft.places.of(layout.without_models), _WITHOUT_MODELS)
+
+    def _copy_those_there(self, files: Iterable[Path]) -> None:
+        for file in files:
+            if file.is_file():
+                self._draft.copy(file)
+
+    def _warnings(self, warnings: list[str]) -> list[str]:
+        return [text.replace(f"{Path.cwd()}{os.sep}", "") for text in warnings]
+
+    def _pack_run(self, key: str, record: TrainedRecord, code: CodePacker) -> None:
+        layout, draft = self._plan.layout, self._draft
+        folder, spec = layout.run(key), record.run_spec()
+        # The event file is made again from scalars.csv. With the scores, no evaluation needs a model.
+        self._copy_those_there([*(folder / name for name in RUN_CSVS), layout.scores(key)])
+        if self._with_models:
+            self._copy_those_there([*(folder / name for name in MODEL_FILES), *step_model_files(folder)])
+        elif needs_audit(spec, record):
+            self._copy_those_there([learned_file(folder / "model.zip")])
+        # Only the store knows what the precheck found.
+        warnings = [*record.warnings, *report_warnings(self._plan.experiment.store, spec, record.env)]
+        moved = replace(
+            record,
+            spec=draft.places.in_spec(record.spec),
+            code=code.pack_snapshot(record.code),
+            warnings=self._warnings(warnings),
+        )
+        write_run_record(draft.layout.run(key), moved)
+        draft.adopt(draft.layout.run(key).iterdir())
+
+    def _pack_starting_models(self) -> None:
+        recipes = {(recipe.options.env, recipe.agent): recipe for recipe in self._plan.late}
+        for record in self.runs.values():
+            recipe = recipes.get((record.env, record.agent))
+            if recipe and recipe.upstream:
+                folder = self._plan.layout.run(recipe.upstream.name(record.seed).key)
+                self._copy_those_there(model_files(folder / recipe.upstream_model))
+
+    def _pack_game(self, key: str, game: GameRecord, code: CodePacker) -> None:
+        folder, draft = self._plan.layout.game(key), self._draft
+        self._copy_those_there([*folder.glob("*.csv"), *folder.glob("roles/**/*")])
+        specs = self._pack_member_specs(key, game)
+        if self._with_models:
+            self._copy_those_there(folder.glob("members/*/*"))
+        for member in game.runs:
+            if member.fingerprint in specs:
+                self._copy_those_there(model_files(folder / member_file(member.role, member.member)))
+        members = [
+            replace(member, code=code.pack_snapshot(member.code), warnings=self._warnings(member.warnings))
+            for member in game.runs
+        ]
+        moved = replace(game, runs=members, code=code.pack_snapshot(game.code), warnings=self._warnings(game.warnings))
+        write_game_record(draft.layout.game(key), moved)
+        draft.adopt([draft.layout.game(key) / GAME_RECORD])
+
+    def _pack_member_specs(self, key: str, game: GameRecord) -> str:
+        """Packs what `seedbed verify` trains. Gives it as text, which has the fingerprint of each member it needs."""
+        texts = []
+        for member in game.runs:
+            file = self._plan.experiment.store / member.fingerprint / "spec.json"
+            if not file.exists():
+                self._draft.notes.append(f"The game {key} cannot be verified, as the store had lost its settings.")
+                break
+            texts.append(file.read_text())
+            self._write_json(self._draft.places.of(file), self._draft.places.in_spec(read_json(file)))
+        return "".join(texts)
+
+    def _pack_decisions(self) -> None:
+        layout = self._plan.layout
+        for looks in self._plan.looks:
+            self._copy_those_there([layout.designs(looks.env)])
+            # A look that read imported runs is named by their files' times, and is taken again wherever they land.
+            if not looks.imported_runs:
+                for each in known_rounds(looks, layout.folder):
+                    self._pack_decision(each)
+        for search in self._plan.searches:
+            for each in known_rounds(search, layout.folder):
+                self._pack_decision(each)
+
+    def _pack_decision(self, decided: Round) -> None:
+        content = self._draft.places.in_spec(read_json(decided.file if decided.file.exists() else decided.copy))
+        if isinstance(content["choice"], dict):
+            for settings in content["choice"]["winner_settings"]:
+                relocate_settings(settings, self._draft.places)
+        self._write_json(self._draft.places.of(decided.copy), content)
+
+    def _write_json(self, place: Path, content: object) -> None:
+        write_json(self._draft.folder / place, content)
+        self._draft.adopt([self._draft.folder / place])
+
+    def _pack_unlisted_data(self) -> None:
+        named = {path for each in self.outcomes for text in each.warnings if (path := unlisted_file(text))}
+        files = sorted(path for path in map(Path, named) if not is_private(path) and path.is_file())
+        self._copy_those_there(files)
+        if files:
+            self._draft.notes.append(
+                f"The runs read {some(files)}, which `depends_on` does not list. It is packed as it is now, and may "
+                "have changed since. The runs may have read more such files."
+            )

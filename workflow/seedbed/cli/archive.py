@@ -1,0 +1,56 @@
+"""`seedbed archive`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from seedbed.archive.draft import Draft
+from seedbed.archive.packing import pack
+from seedbed.archive.places import Places
+from seedbed.archive.review import review
+from seedbed.cli.earlier_code import plan_as_trained
+from seedbed.cli.experiment import experiment_of, overrides_of
+from seedbed.cli.scratch import scratch_store
+from seedbed.config.experiment import read_configs
+from seedbed.console import warn
+from seedbed.errors import UserError, some
+from seedbed.plan.graph import JobGraph
+from seedbed.plan.jobs import ResolveConfig
+from seedbed.plan.plan import Plan
+from seedbed.results.lock import experiment_lock
+from seedbed.steps.leftovers import due_jobs, unfinished
+
+
+def archive(arguments: Namespace) -> None:
+    """Packs a finished experiment into a zip that works wherever it is unpacked."""
+    target: Path = arguments.output
+    if target.suffix.lower() != ".zip" or target.is_dir():
+        raise UserError(f"-o {target}: must name a .zip file, such as supplement.zip.")
+    experiment = experiment_of(arguments)
+    plan = plan_as_trained(experiment, partial=False)
+    _require_finished(plan)
+    raw_config = read_configs(arguments.configfile, overrides_of(arguments))
+    # Models and logs may not fit into the system's temporary folder.
+    with experiment_lock(plan.layout, plan.digest()), scratch_store(plan.layout.work) as folder:
+        draft = Draft(folder.resolve(), Places(experiment))
+        pack(plan, raw_config, draft, arguments.models, arguments.include)
+        warnings = [*dict.fromkeys(draft.notes), *review(draft, experiment)]
+        draft.write_zip(target)
+    if plan.code.as_of:
+        warn(
+            "Your code has been edited since the runs. The archive has theirs; `seedbed status --diff` shows the edit."
+        )
+    for warning in warnings:
+        warn(warning)
+    models = "with" if arguments.models else "without"
+    print(f"Wrote {target}: {len(draft.files):,} files, {target.stat().st_size / 1e6:,.1f} MB, {models} the models.")
+
+
+def _require_finished(plan: Plan) -> None:
+    graph = JobGraph(plan)
+    if waiting := unfinished(graph):
+        raise UserError(
+            f"Only a finished experiment can be archived. Not finished: {some(waiting)}. "
+            "`seedbed status` says why, and snakemake trains them."
+        )
+    if stale := [job.key for job in due_jobs(graph) if not isinstance(job, ResolveConfig)]:
+        raise UserError(f"{plan.layout.folder}: is out of date for {some(dict.fromkeys(stale))}. Run snakemake first.")
