@@ -1,30 +1,239 @@
-from playwright.sync_api import sync_playwright
+"""The report as someone sees it who was sent only that file: in two browsers, on a laptop and on a phone."""
 
-from seedbed.names import folder_name
-from test_report import METRICS, ODD, need, odd  # noqa: F401
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from selenium.webdriver import ActionChains, Keys
+
+from browsers import Browser, chromium, firefox
+from event_files import scalar, write
+from helpers import ON_POLICY, TINY, report_on
+from seedbed.reporting.page import files, runs
+
+ODD = ["<b>a</b>", "$x_{$", "50% & more"]
+LONG = "an_agent_with_a_name_that_is_far_too_long_for_the_screen_of_a_phone"
+REWARD = "eval/mean_reward"
+LISTED_RUNS = 1600
+PAPER_TABLE = "\\toprule 50\\% é\n"
 
 
-def test_the_report_works_offline_in_a_browser(odd):  # noqa: F811
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=need("chromium")).new_page()
-        errors, requests = [], []
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: request.url.startswith(("data:", "blob:")) or requests.append(request.url))
-        page.goto((odd / "report.html").as_uri())
-        assert "a'; b has the highest IQM normalised score" in page.inner_text("section >> nth=0")
-        assert page.locator(".metric summary").all_text_contents() == list(METRICS)
-        assert "<script> has the lowest mean 50% & more" in page.inner_text(".metric >> nth=1")
-        assert page.locator(f"[id='table-metrics/{folder_name('$x_{$')}/scores'] tbody tr").count() == 50
-        assert [text.removesuffix(" (n = 5)") for text in page.locator(".legendtext").all_text_contents()] == ODD
-        assert {f"e1: {tag}" for tag in ODD} < set(page.locator("#chart-choice option").all_text_contents())
-        assert page.locator("#chart .scatterlayer .trace").count() == 15
-        page.locator(".legendtoggle").first.click()
-        page.wait_for_function("document.querySelectorAll('#chart .scatterlayer .trace').length === 12")
-        page.click("#table-summary th:text('value')")
-        values = [float(text) for text in page.locator("#table-summary td:nth-child(4)").all_text_contents()]
-        assert values == sorted(values)
-        assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == len(
-            list(odd.glob("plots/*/*.svg"))
-        )
-    assert (errors, requests) == ([], [(odd / "report.html").as_uri()])
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """Logs on two envs, two trained agents on a third, and more scores than a table shows at once on a fourth.
+
+    In the logs, an agent's value is 100 × its env's number + 10 × its own + the step + the seed.
+    """
+    folder = tmp_path_factory.mktemp("report")
+    for env in (1, 2):
+        for rank, agent in enumerate(["a", *ODD[1:], LONG]):
+            for seed in range(3):
+                points = [scalar(REWARD, step, 100 * env + 10 * rank + step + seed) for step in range(5)]
+                write(
+                    folder / f"logs/e{env}/{agent}/{seed}/1", [*points, scalar(ODD[0], 0, seed), scalar(ODD[0], 4, 9)]
+                )
+    scores = [f"many,a,{seed},{seed + 1000}," for seed in range(LISTED_RUNS)]
+    # The two worst differ only past the digits that are shown, and come last.
+    scores += ["many,a,blank,,diverged", "many,a,bad,-5.00001,", "many,a,worst,-5.00002,"]
+    (folder / "scores.csv").write_text("\n".join(["env,agent,seed,score,status", *scores]))
+    (folder / "sent/paper").mkdir(parents=True)
+    config = TINY | {
+        "name": "sent",
+        "results_dir": str(folder),
+        "steps": 64,
+        "agents": {"ppo": {"params": ON_POLICY}, "eager": {"algo": "ppo", "params": ON_POLICY | {"gamma": 0.9}}},
+        "imports": [{"path": f"{folder}/logs/{{env}}/{{agent}}/{{seed}}"}, {"scores": str(folder / "scores.csv")}],
+        "analysis": {
+            "tags": [REWARD, ODD[0]],
+            "formats": ["pdf"],
+            "labels": {"a": ODD[0], "eager": ODD[2], "e2": ODD[1]},
+            "order": ["a", *ODD[1:], LONG],
+        },
+    }
+    (folder / "sent/paper/main.tex").write_text(PAPER_TABLE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        # So that some files find no room, as in a large experiment.
+        patch.setattr(files, "_PICTURE_BYTES", 300_000)
+        patch.setattr(runs, "_CSV_BYTES", 6000)
+        report_on(config, draw=True)
+    return folder / "sent"
+
+
+@pytest.fixture(scope="module")
+def alone(results, tmp_path_factory):
+    return Path(shutil.copy(results / "report.html", tmp_path_factory.mktemp("inbox")))
+
+
+@pytest.fixture(scope="module", params=[chromium, firefox])
+def browser(request, tmp_path_factory):
+    started = Browser(request.param, tmp_path_factory.mktemp("downloads"))
+    yield started
+    started.driver.quit()
+
+
+def lines(page, chart="chart"):
+    """The values of each line that a chart has drawn."""
+    return page.js(f"(document.getElementById('{chart}').data ?? []).filter(trace => trace.text).map(trace => trace.y)")
+
+
+def wait_for_starts(page, starts, chart="chart"):
+    page.until(lambda: [values[0] for values in lines(page, chart)] == starts)
+
+
+def assert_fits(page, width):
+    assert page.js("[innerWidth, document.documentElement.scrollWidth <= innerWidth]") == [width, True]
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_a_reader_finds_their_way_through_the_file_alone(browser, alone, results, width):
+    """One visit, since loading the page takes longer than any of its parts."""
+    browser.resize(width)
+    browser.open(alone)
+    check_the_chart(browser, width)
+    check_the_tables(browser)
+    check_a_run(browser, results)
+    check_the_settings(browser)
+    check_the_files(browser, results)
+    check_the_layout(browser, width)
+    assert browser.js("faults") == []
+    assert browser.js("performance.getEntriesByType('resource').filter(({name}) => name.startsWith('http'))") == []
+    check_back(browser)
+
+
+def check_the_chart(page, width):
+    page.choose("#chart-env", "e1")
+    wait_for_starts(page, [101, 111, 121, 131])
+    assert page.texts("#legend label") == [f"{name} (n = 3)" for name in [*ODD, LONG]]
+    assert ODD[1] in page.texts("#chart-env option") and ODD[0] in page.texts("#chart-tag option")
+    area = page.find("#chart .nsewdrag")
+    assert area.rect["width"] > 0.7 * min(width, 1100)
+
+    # At step 2 the runs of an agent have 102, 103 and 104, for a t interval of ± 2.484.
+    ActionChains(page.driver, duration=0).move_to_element(area).move_by_offset(1, 1).perform()
+    hover = page.until(lambda: page.texts("#chart .hoverlayer .legendtext"))
+    assert {"<b>a</b>: 103 [100.5, 105.5]", "$x_{$: 113 [110.5, 115.5]", "50% & more: 123 [120.5, 125.5]"} < set(hover)
+
+    page.find("#legend input").send_keys(Keys.SPACE)
+    wait_for_starts(page, [111, 121, 131])
+    page.choose("#chart-tag", ODD[0])
+    wait_for_starts(page, [1, 1, 1])
+    page.until(lambda: page.texts("#chart .ytitle") == [ODD[0]])
+    page.choose("#chart-tag", REWARD)
+    page.choose("#chart-env", "e2")
+    wait_for_starts(page, [211, 221, 231])
+    page.click("#chart-runs")
+    wait_for_starts(page, [210, 211, 212, 220, 221, 222, 230, 231, 232, 211, 221, 231])
+    page.click("#chart-runs")
+
+
+def check_the_tables(page):
+    def first_seeds():
+        return page.texts("#table-scores td:nth-child(3)")[:2]
+
+    # From the filter, past "Show more", to the fourth header.
+    page.find("#table-scores input").send_keys("")
+    while page.driver.switch_to.active_element.text != "score":
+        ActionChains(page.driver).send_keys(Keys.TAB).perform()
+        assert page.js("document.activeElement.closest('#table-scores') !== null")
+    ActionChains(page.driver).send_keys(Keys.ENTER).perform()
+    assert first_seeds() == ["worst", "bad"]
+    ActionChains(page.driver).send_keys(Keys.ENTER).perform()
+    assert first_seeds() == ["1599", "1598"]
+    assert page.texts("#table-scores [aria-sort=descending]") == ["score"]
+    page.click("#table-scores .more")
+    assert page.texts("#table-scores output") == ["Showing 200 of 1,629"]
+
+    page.find("#table-scores input").send_keys("many b")
+    assert first_seeds() == ["bad", "blank"]
+    page.click("#table-scores th:nth-child(4) button")
+    assert first_seeds() == ["bad", "blank"]
+
+
+def check_a_run(page, results):
+    page.click("#table-scores .open-run")
+    page.until(lambda: page.find("#run-no-folder").is_displayed())
+    ActionChains(page.driver).send_keys(Keys.ESCAPE).perform()
+
+    page.find("#table-scores input").send_keys(Keys.BACKSPACE * len("many b"), "e2 50%")
+    page.click("#table-scores tr:last-child .open-run")
+    page.until(lambda: lines(page, "run-chart") == [[221, 222, 223, 224, 225], [222, 223, 224, 225, 226]])
+    assert page.texts("#run-title") == ["50% & more on $x_{$, seed 2"]
+    record = json.loads(page.texts("#run-record")[0])
+    assert (record["env"], record["agent"], str(record["seed"])) == ("e2", "50% & more", "2")
+    assert page.js("document.getElementById('run').scrollWidth <= document.getElementById('run').clientWidth")
+    page.click("#run header button")
+
+    page.find("#table-scores input").send_keys(Keys.BACKSPACE * len("e2 50%"), "eager")
+    page.click("#table-scores .open-run")
+    folder = "runs/CartPole-v1/eager/seed-0"
+    saved = page.saved(f"#run [data-path='{folder}/evaluations.csv']", "CartPole-v1-eager-seed-0-evaluations.csv")
+    assert saved == (results / folder / "evaluations.csv").read_bytes()
+    assert f"{folder}/model.zip" in page.texts("#run code.path") and page.texts("#run a[href]") == []
+    page.click("#run header button")
+
+
+def check_the_settings(page):
+    assert page.texts("#settings thead th") == ["Setting", "ppo", "50% & more"]
+    assert page.texts("#settings .differs > *") == ["≠\xa0params.gamma", "0.99", "0.9"]
+    assert "params.clip_range0.20.2" in page.texts("#settings tr")
+
+
+def check_the_files(page, results):
+    for path, name in [
+        ("plots/e1/scores.pdf", "e1-scores.pdf"),
+        ("tables/scores.csv", "scores.csv"),
+        ("tables/headline.tex", "headline.tex"),
+        ("paper/main.tex", "main.tex"),
+    ]:
+        page.js(f"document.querySelector(`[data-path='{path}']`).closest('details').open = true")
+        assert page.saved(f"[data-path='{path}']", name) == (results / path).read_bytes()
+    links = page.js("[...document.links].map(link => link.getAttribute('href'))")
+    assert links and set(links) <= {
+        f"#{name}" for name in page.js("[...document.querySelectorAll('section')].map(s => s.id)")
+    }
+    widths = page.js("[...document.images].map(image => image.naturalWidth)")
+    assert 0 < len(widths) < len(page.texts("figure")) and all(widths)
+
+
+def check_the_layout(page, width):
+    assert page.js("[...document.querySelectorAll('section')].slice(0, 2).map(s => s.id)") == ["answer", "curves"]
+    page.js("document.querySelectorAll('details').forEach(details => details.open = true)")
+    page.find("#table-summary td")
+    assert_fits(page, width)
+    page.click("nav [href='#settings']")
+    navigation, heading = (
+        page.js(f"document.querySelector('{part}').getBoundingClientRect().toJSON()")
+        for part in ("nav", "#settings h2")
+    )
+    assert navigation["top"] == 0 and navigation["bottom"] <= heading["top"] < 150
+
+
+def check_back(page):
+    page.driver.get("about:blank")
+    page.driver.back()
+    wait_for_starts(page, [211, 221, 231])
+    assert page.texts("#chart-env option:checked") == [ODD[1]]
+    assert page.js("[...document.querySelectorAll('#legend input')].map(box => box.checked)") == [
+        False,
+        True,
+        True,
+        True,
+    ]
+
+
+def test_in_its_folder_the_report_links_to_what_it_does_not_hold(browser, results):
+    browser.resize(1280)
+    browser.open(results / "report.html")
+    browser.choose("#chart-env", "e1")
+    browser.click("#chart-runs")
+    browser.until(lambda: len(lines(browser)) == 16)
+    # The highest line is that of the last agent's last seed. The middle of it is at step 2.
+    top_line = browser.find("#chart .scatterlayer .trace:nth-child(12) .js-line")
+    ActionChains(browser.driver, duration=0).move_to_element(top_line).perform()
+    browser.until(lambda: browser.texts("#chart .hovertext"))
+    ActionChains(browser.driver, duration=0).click().perform()
+    link = browser.find("#run-files a").get_attribute("href")
+    assert browser.texts("#run-title") == [f"{LONG} on e1, seed 2"]
+    assert link in {path.as_uri() for path in (results / f"runs/e1/{LONG}/seed-2").iterdir()}

@@ -156,7 +156,7 @@ def test_the_page_keeps_the_users_text_as_text(tuned):
     assert "Trial 1 crashed: ValueError: &lt;i&gt;no&lt;/i&gt;" in section
     assert "one of 3e-4, =&lt;b&gt;$x_{$, true" in section
     assert tuning_figures(tuned) == [f"env/tuning-ppo-{kind}" for kind in ("curves", "keys", "importance")]
-    assert page.count("plots/env/tuning-ppo-") == section.count("plots/env/tuning-ppo-") == 3
+    assert section.count("<figure>") == page.count("<figure>") - len(catalogue(replace(tuned, searches=[]))) == 3
 
 
 def test_the_figures_show_the_trials(tuned):

@@ -1,85 +1,96 @@
-"""The data of the report's interactive charts, which `assets/report.js` draws with Plotly."""
+"""The data of the report's interactive charts, which `assets/charts.js` draws with Plotly."""
 
-import html
+from typing import NamedTuple
 
 import numpy as np
 
 from seedbed.analysis.bands import Band, Shown, each_band
 from seedbed.analysis.findings import Findings
 from seedbed.records import Record
-from seedbed.reporting.palette import look_of
 from seedbed.reporting.wording import curve_name
 
 # Long curves are thinned to about this many points in all, so that a report stays small enough to mail.
 _POINTS_IN_ALL = 110_000
-_FEWEST_POINTS_IN_A_TRACE = 10
-_MOST_POINTS_IN_A_TRACE = 2000
-_PLOTLY_DASHES = {"solid": "solid", "dashed": "dash", "dotted": "dot", "dashdot": "dashdot"}
+_FEWEST_POINTS_IN_A_CURVE = 10
+_MOST_POINTS_IN_A_CURVE = 2000
+
+
+class Thinning(NamedTuple):
+    """How many points of a curve the page holds."""
+
+    most_points: int
+
+    @classmethod
+    def sharing(cls, points: int, curves: int) -> "Thinning":
+        """For so many curves to have about so many points between them."""
+        fair_share = points // max(1, curves)
+        return cls(max(_FEWEST_POINTS_IN_A_CURVE, min(_MOST_POINTS_IN_A_CURVE, fair_share)))
+
+    def kept(self, length: int) -> np.ndarray:
+        """Evenly spaced positions in a curve, its first and its last among them."""
+        if length <= self.most_points:
+            return np.arange(length)
+        return np.linspace(0, length - 1, self.most_points).round().astype(int)
 
 
 class Trace(Record, frozen=True):
-    """One agent's band in a chart. None stands for a value that is not finite, which JSON cannot hold."""
+    """One agent's band in a chart."""
 
-    name: str
-    colour: str
-    dash: str
-    x: list[float | None]
-    mean: list[float | None]
-    low: list[float | None]
-    high: list[float | None]
+    agent: str
+    # Such as "n = 5".
+    count: str
+    x: list[float]
+    mean: list[float]
+    low: list[float]
+    high: list[float]
+    window: float | None
     thinned: bool
 
 
 class Chart(Record, frozen=True):
     """The curves of one tag on one env. `y` is the name of the y axis."""
 
-    title: str
+    env: str
+    tag: str
     y: str
     traces: list[Trace]
 
 
 def charts(findings: Findings) -> list[Chart]:
     """A chart for each env and tag that has curves."""
-    trace_count = len(list(each_band(findings.curves)))
-    if trace_count == 0:
-        return []
-    fair_share = _POINTS_IN_ALL // trace_count
-    most_points = max(_FEWEST_POINTS_IN_A_TRACE, min(_MOST_POINTS_IN_A_TRACE, fair_share))
+    thinning = Thinning.sharing(_POINTS_IN_ALL, len(list(each_band(findings.curves))))
     found = []
     for env, by_tag in findings.curves.items():
         for tag, bands in by_tag.items():
-            y_name = curve_name(findings, env, tag)
-            title = f"{findings.label(env)}: {y_name}"
             last_x = max(band.end for band in bands.values())
-            traces = [_trace(findings, agent, band, most_points, last_x) for agent, band in bands.items()]
-            found.append(Chart(title, _plotly_text(y_name), traces))
+            traces = [_trace(agent, band, thinning, last_x) for agent, band in bands.items()]
+            found.append(Chart(env, tag, curve_name(findings, env, tag), traces))
     return found
 
 
-def _trace(findings: Findings, agent: str, band: Band, most_points: int, last_x: float) -> Trace:
+def _trace(agent: str, band: Band, thinning: Thinning, last_x: float) -> Trace:
     """A level band is drawn from 0 to `last_x`."""
     shown = band.shown()
     if band.is_level and last_x > 0:
         shown = Shown(*(np.repeat(column, 2) for column in shown))._replace(x=np.array([0, last_x]))
-    length = len(shown.x)
-    kept = np.unique(np.linspace(0, length - 1, min(length, most_points)).round().astype(int))
-    look = look_of(findings, agent)
+    kept = thinning.kept(len(shown.x))
     return Trace(
-        name=_plotly_text(f"{findings.label(agent)} ({band.count_text()})"),
-        colour=look.colour,
-        dash=_PLOTLY_DASHES[look.dash],
-        x=_short_numbers(shown.x[kept]),
-        mean=_short_numbers(shown.mean[kept]),
-        low=_short_numbers(shown.low[kept]),
-        high=_short_numbers(shown.high[kept]),
-        thinned=len(kept) < length,
+        agent=agent,
+        count=band.count_text(),
+        x=short_x(shown.x[kept]),
+        mean=short_numbers(shown.mean[kept]),
+        low=short_numbers(shown.low[kept]),
+        high=short_numbers(shown.high[kept]),
+        window=band.window,
+        thinned=len(kept) < len(shown.x),
     )
 
 
-def _short_numbers(values: np.ndarray) -> list[float | None]:
-    return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values]
+def short_numbers(values: np.ndarray) -> list[float]:
+    """To six significant digits, which take half the room."""
+    return [float(f"{value:.6g}") for value in values.tolist()]
 
 
-def _plotly_text(text: str) -> str:
-    """Plotly reads its labels as a kind of HTML."""
-    return html.escape(text, quote=False)
+def short_x(x: np.ndarray) -> list[float]:
+    """Steps stay exact, and seconds go to the millisecond."""
+    return x.round(3).tolist()

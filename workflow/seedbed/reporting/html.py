@@ -1,35 +1,35 @@
-"""Builds `report.html`: one file that needs no network."""
+"""Builds `report.html`: one file that needs no network, and no other file."""
 
-import base64
-from collections import Counter
+import os
 from collections.abc import Iterator
+from datetime import UTC, date, datetime
 from importlib import resources, util
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
-import pandas as pd
 
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.run_tables import decision_table
 from seedbed.analysis.score_sets import ALL
-from seedbed.names import folder_name
-from seedbed.records import as_plain
+from seedbed.records import Record, as_plain
 from seedbed.reporting import advice
 from seedbed.reporting.answer import Answer, answers
 from seedbed.reporting.catalogue import PlannedFigure, catalogue
-from seedbed.reporting.charts import charts
+from seedbed.reporting.charts import Chart, charts
 from seedbed.reporting.methods import methods
+from seedbed.reporting.page.files import Media, pack_files, pack_videos
+from seedbed.reporting.page.parcels import Parcels
+from seedbed.reporting.page.runs import RunLoader, pack_runs
+from seedbed.reporting.page.tables import pack_tables
+from seedbed.reporting.palette import looks
 from seedbed.reporting.search_catalogue import SEARCH_DRAWERS
 from seedbed.reporting.search_summary import SearchSummary, summarise
-from seedbed.reporting.typeset import Headline, headline, number, x_axis_name
+from seedbed.reporting.settings import settings_tables
+from seedbed.reporting.typeset import Headline, headline, x_axis_name
 from seedbed.reporting.video import Video
 
-# What does not fit these budgets is linked, so that a report stays small enough to mail.
-_FIGURE_BYTES = 7_000_000
-_VIDEO_BYTES = 4_000_000
-_TABLE_ROWS = 1500
-_METRIC_TABLES = ("summary", "comparisons", "scores")
+# Each uses those before it.
+_SCRIPTS = ("page.js", "parcels.js", "plotting.js", "runs.js", "charts.js", "tables.js")
 
 
 class _Result(NamedTuple):
@@ -43,80 +43,94 @@ class _Result(NamedTuple):
         return cls(answers(findings), headline(findings))
 
 
-class _Media(NamedTuple):
-    """A figure or a video on the page."""
-
-    title: str
-    link: str
-    # The file itself as a data URL, or None if there was no room for it.
-    source: str | None
-
-
 class _Search(NamedTuple):
     """A search on the page."""
 
     summary: SearchSummary
-    figures: list[_Media]
+    figures: list[Media]
 
 
-class _Table(NamedTuple):
-    """A table on the page: the first of its `total` rows, as text."""
-
+class _Agent(Record, frozen=True):
     name: str
-    columns: list[str]
-    rows: list[list[str]]
-    total: int
+    label: str
+    colour: str
+    dash: str
 
 
-class _Embedder:
-    """Turns files into data URLs, as long as they fit a budget of bytes."""
-
-    def __init__(self, budget: int, media_type: str) -> None:
-        self.bytes_left = budget
-        self.media_type = media_type
-
-    def source(self, path: Path) -> str | None:
-        if not path.exists() or path.stat().st_size > self.bytes_left:
-            return None
-        self.bytes_left -= path.stat().st_size
-        return f"data:{self.media_type};base64,{base64.b64encode(path.read_bytes()).decode()}"
+class _Env(Record, frozen=True):
+    name: str
+    label: str
+    # The ids of the parcels of its charts and of its runs, if it has any.
+    charts: str | None
+    runs: str | None
 
 
-def render_report(findings: Findings, folder: Path, previews: Path, videos: list[Video]) -> str:
+class _Index(Record, frozen=True):
+    """What the page's scripts start from."""
+
+    envs: list[_Env]
+    agents: list[_Agent]
+    x_name: str
+    show_runs: bool
+    # The id of the parcel of Plotly's script, if there is anything to plot.
+    plotly: str | None
+    # A picture in the results folder. If the browser finds it, the report still lies in that folder.
+    landmark: str | None
+
+
+def render_report(
+    findings: Findings, folder: Path, previews: Path, videos: list[Video], load_runs: RunLoader = lambda env, agent: []
+) -> str:
     """The text of the report, for the experiment in `folder`. `previews` holds a PNG of each figure."""
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    template = environment.from_string(_asset("report.html.jinja"))
-    chart_data = as_plain(charts(findings))
-    figures = _figures(findings, previews)
-    return template.render(
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    parcels = Parcels(folder)
+    figures = catalogue(findings)
+    files = pack_files(findings, figures, previews, parcels)
+    landmark = None
+    if figures:
+        landmark = Path(os.path.relpath(previews / f"{figures[0].stem}.png", folder)).as_posix()
+    return environment.get_template("report.html.jinja").render(
         findings=findings,
         score=_Result.of(findings),
+        has_charts=any(findings.curves.values()),
         notes=[note for note in (advice.on_seeds(findings), advice.on_failures(findings)) if note],
         metrics={name: _Result.of(findings.for_metric(name)) for name in findings.metrics},
-        methods=methods(findings),
+        methods=methods(findings).split("\n\n"),
         warnings=findings.warnings + [video.warning for video in videos if video.warning is not None],
-        sections=_figures_by_section(findings, figures),
-        searches=list(_searches(findings, figures)),
-        charts=chart_data,
-        x_name=x_axis_name(findings),
-        tables=[table for table in _tables(findings) if table.total],
-        videos=_recorded_videos(folder, videos),
+        sections=_figures_by_section(findings, files.figures),
+        searches=list(_searches(findings, files.figures)),
+        settings=settings_tables(findings),
+        tables=pack_tables(findings, parcels),
+        files=files.groups,
+        videos=pack_videos(folder, videos),
+        dates=_dates(findings),
+        index=as_plain(_index(findings, load_runs, parcels, landmark)),
+        parcels=parcels.by_id,
         style=_asset("report.css"),
-        script=_asset("report.js"),
-        plotly=_plotly_source() if chart_data else "",
+        script="\n".join(map(_asset, _SCRIPTS)),
     )
 
 
-def _figures(findings: Findings, previews: Path) -> dict[PlannedFigure, _Media]:
-    figures = catalogue(findings)
-    embedder = _Embedder(_FIGURE_BYTES, "image/png")
-    sources = {figure: embedder.source(previews / f"{figure.stem}.png") for figure in _by_priority(figures)}
-    linked_format = findings.analysis.formats[0]
-    return {figure: _Media(figure.title, f"plots/{figure.stem}.{linked_format}", sources[figure]) for figure in figures}
+def _index(findings: Findings, load_runs: RunLoader, parcels: Parcels, landmark: str | None) -> _Index:
+    charts_by_env: dict[str, list[Chart]] = {}
+    for chart in charts(findings):
+        charts_by_env.setdefault(chart.env, []).append(chart)
+    chart_parcels = {env: parcels.add_json(own) for env, own in charts_by_env.items()}
+    run_parcels = pack_runs(findings, load_runs, parcels)
+    envs = [_Env(env, findings.label(env), chart_parcels.get(env), run_parcels.get(env)) for env in findings.envs]
+    agents = [
+        _Agent(agent, findings.label(agent), look.colour, look.plotly_dash) for agent, look in looks(findings).items()
+    ]
+    # Runs that all diverged have curves, but no chart.
+    has_curves = bool(charts_by_env) or findings.scores["steps"].notna().any()
+    plotly = parcels.add(_plotly_source()) if has_curves else None
+    return _Index(envs, agents, x_axis_name(findings), findings.analysis.show_runs, plotly, landmark)
 
 
-def _figures_by_section(findings: Findings, figures: dict[PlannedFigure, _Media]) -> dict[str, list[_Media]]:
-    sections: dict[str, list[_Media]] = {}
+def _figures_by_section(findings: Findings, figures: dict[PlannedFigure, Media]) -> dict[str, list[Media]]:
+    sections: dict[str, list[Media]] = {}
     for figure, media in figures.items():
         if not figure.drawer.startswith(SEARCH_DRAWERS):
             heading = "Across envs" if figure.section == ALL else findings.label(figure.section)
@@ -124,65 +138,35 @@ def _figures_by_section(findings: Findings, figures: dict[PlannedFigure, _Media]
     return sections
 
 
-def _searches(findings: Findings, figures: dict[PlannedFigure, _Media]) -> Iterator[_Search]:
+def _searches(findings: Findings, figures: dict[PlannedFigure, Media]) -> Iterator[_Search]:
     of_searches = [figure for figure in figures if figure.drawer.startswith(SEARCH_DRAWERS)]
     for search in findings.searches:
         own = [figures[figure] for figure in of_searches if figure.arguments == (search.env, search.agent)]
         yield _Search(summarise(findings, search), own)
 
 
-def _by_priority(figures: list[PlannedFigure]) -> list[PlannedFigure]:
-    """The order in which figures get room: those across envs, and then each env's first before any env's second."""
-    across_envs = [figure for figure in figures if figure.section == ALL]
-    on_envs = [figure for figure in figures if figure.section != ALL]
-    counted: Counter[str] = Counter()
-    position_in_section = {}
-    for figure in on_envs:
-        position_in_section[figure] = counted[figure.section]
-        counted[figure.section] += 1
-    return across_envs + sorted(on_envs, key=lambda figure: position_in_section[figure])
+def _dates(findings: Findings) -> dict[str, str]:
+    """The rows of the provenance that give days."""
+    days_by_title = {
+        "Runs trained": findings.provenance.trained_on,
+        "Imported runs logged": findings.provenance.imports_logged_on,
+        "Report written": {datetime.now(UTC).date()},
+    }
+    return {title: _period(days) for title, days in days_by_title.items() if days}
 
 
-def _recorded_videos(folder: Path, videos: list[Video]) -> list[_Media]:
-    embedder = _Embedder(_VIDEO_BYTES, "video/mp4")
-    recorded = []
-    for video in videos:
-        if video.file is not None:
-            recorded.append(_Media(video.title, video.file, embedder.source(folder / video.file)))
-    return recorded
-
-
-def _tables(findings: Findings) -> Iterator[_Table]:
-    """Each is named by its path under `tables/`."""
-    if findings.decisions is not None:
-        yield _table("decisions", decision_table(findings.decisions))
-    for name, table in findings.tables.published().items():
-        yield _table(name, table)
-    for metric in findings.metrics:
-        tables = findings.for_metric(metric).tables.published()
-        for name in _METRIC_TABLES:
-            yield _table(f"metrics/{folder_name(metric)}/{name}", tables[name], _TABLE_ROWS // len(findings.metrics))
-
-
-def _table(name: str, table: pd.DataFrame, most_rows: int = _TABLE_ROWS) -> _Table:
-    rows = [[_cell_text(value) for value in row] for row in table.head(most_rows).itertuples(index=False)]
-    return _Table(name, list(table.columns), rows, total=len(table))
-
-
-def _cell_text(value: object) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
-        return number(value)
-    return str(value)
+def _period(days: set[date]) -> str:
+    if len(days) == 1:
+        return f"{min(days)} (UTC)"
+    return f"{min(days)} to {max(days)} (UTC)"
 
 
 def _asset(name: str) -> str:
     return (resources.files("seedbed.reporting") / "assets" / name).read_text(encoding="utf-8")
 
 
-def _plotly_source() -> str:
+def _plotly_source() -> bytes:
     """Plotly's script, read without the time that importing Plotly takes."""
     found = util.find_spec("plotly")
     assert found is not None and found.origin is not None
-    return (Path(found.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+    return (Path(found.origin).parent / "package_data" / "plotly.min.js").read_bytes()

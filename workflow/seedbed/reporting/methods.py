@@ -1,27 +1,31 @@
-"""The report's methods paragraph."""
+"""The report's methods, worded for a paper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import pandas as pd
 
-from seedbed.analysis.decisions import Decisions
+from seedbed.analysis.bands import each_band
+from seedbed.analysis.curve_collector import WINDOWS
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.notes import is_chosen_after_the_fact, is_from_permutation, is_gaffkes_for_ties, lacks_bounds
 from seedbed.config.atari_protocol import AtariProtocol
-from seedbed.reporting.metric_methods import each_metric, on_metrics
+from seedbed.reporting.metric_methods import on_metrics
 from seedbed.reporting.search_methods import on_tuning
-from seedbed.reporting.typeset import number
+from seedbed.reporting.setting_methods import on_settings
+from seedbed.reporting.statistic_methods import on_comparisons, on_intervals, on_normalisation
 from seedbed.reporting.wording import joined, listed
 from seedbed.status import Status, StopReason
 
-_MOST_LOOKS_LISTED = 8
-
 
 def methods(findings: Findings) -> str:
-    """A paragraph for a paper, on how the results were made."""
-    parts = (_on_training, _on_stages, on_tuning, on_metrics, _on_intervals, _on_comparisons, _on_curves, _on_games)
-    return " ".join(chain.from_iterable(part(findings) for part in parts))
+    """Text for a paper on how the results were made: a paragraph each on training, scores and statistics."""
+    outline = (
+        (_on_training, on_settings, _on_stages, on_tuning, _on_games),
+        (_on_evaluations, on_metrics, _on_curves),
+        (on_normalisation, on_intervals, on_comparisons),
+    )
+    paragraphs = [" ".join(chain.from_iterable(part(findings) for part in parts)) for parts in outline]
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _on_training(findings: Findings) -> Iterator[str]:
@@ -47,15 +51,31 @@ def _is_fixed(runs: pd.DataFrame) -> bool:
 def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
     provenance = findings.provenance
     sb3_versions = " / ".join(provenance.versions.get("stable-baselines3", []))
-    agents, envs = listed(findings, trained["agent"]), listed(findings, trained["env"])
+    seedbed_versions = " / ".join(provenance.versions.get("seedbed", [provenance.seedbed_version]))
+    agents, envs = _trained_agents(findings, trained), listed(findings, trained["env"])
     seeds = trained.groupby(["env", "agent"]).size()
     yield (
-        f"We trained {agents} on {envs} with Stable-Baselines3 "
-        f"{sb3_versions} and Seedbed {provenance.seedbed_version}, using {_span(seeds)} seeds "
-        f"per agent and environment and {_span(trained['steps'].dropna())} environment steps per run."
+        f"We trained {agents} on {envs} for {_counted(trained['steps'].dropna(), 'environment step')} per run, with "
+        f"{_counted(seeds, 'seed')} per agent and environment, using Stable-Baselines3 {sb3_versions} and Seedbed "
+        f"{seedbed_versions}."
     )
     if provenance.fast_agents:
         yield f"{listed(findings, provenance.fast_agents)} used Seedbed's fast engine."
+
+
+def _trained_agents(findings: Findings, trained: pd.DataFrame) -> str:
+    """Such as "sac and 6 variants of ppo"."""
+    agents_by_entry: dict[str, list[str]] = {}
+    for agent in trained["agent"].unique():
+        entry = findings.sweep_points[agent].entry if agent in findings.sweep_points else agent
+        agents_by_entry.setdefault(entry, []).append(agent)
+    names = []
+    for entry, agents in agents_by_entry.items():
+        if len(agents) > 1:
+            names.append(f"{len(agents)} variants of {findings.label(entry)}")
+        else:
+            names.append(findings.label(agents[0]))
+    return joined(names)
 
 
 def _on_stages(findings: Findings) -> Iterator[str]:
@@ -98,96 +118,25 @@ def _protocol_text(protocol: AtariProtocol) -> str:
     return f"{frames}, with sticky actions (probability {probabilities})"
 
 
-def _on_intervals(findings: Findings) -> Iterator[str]:
-    views = each_metric(findings)
-    notes = {note for view in views for note in view.tables.summary["note"]}
-    across_envs = any(len(view.sets.shared_envs) > 1 for view in views)
-    if across_envs:
-        yield (
-            "Across environments, scores were mapped linearly to each environment's reference range, and we report "
-            "the mean, median, interquartile mean (IQM) and optimality gap as the rliable library defines them, with "
-            "the same weight for each environment."
-        )
-    interval = findings.analysis.interval
-    if interval == "percentile":
-        yield "Intervals are 95% percentile intervals from a stratified bootstrap with 2,000 resamples."
-    elif interval == "bounded":
-        yield "Where a metric has both bounds, intervals are Gaffke's 95% intervals, which assume only those bounds."
-        if any(map(lacks_bounds, notes)):
-            yield "Without them, intervals for a mean over runs are 95% Student's t intervals."
-    else:
-        yield "Intervals for a mean over runs are 95% Student's t intervals."
-    if interval != "percentile":
-        yield "The median on one environment has an interval from order statistics."
-    if interval == "t" or any(map(lacks_bounds, notes)):
-        yield (
-            "Other intervals are the estimate ± t times the stratified bootstrap's standard error "
-            "(2,000 resamples, corrected for small samples), with Welch–Satterthwaite degrees of freedom."
-        )
-    scales = [scale for view in views for scale in view.sets.scales.values()]
-    if interval != "bounded" and any(scale != scale.without_bounds() for scale in scales):
-        yield "Intervals are clipped at known bounds."
-    if any(map(is_gaffkes_for_ties, notes)):
-        yield "Runs that all tie have Gaffke's interval, which follows from the bounds."
-    if any(map(is_chosen_after_the_fact, notes)):
-        yield "The best agent of a sweep was chosen after the fact, on the runs that it is reported with."
-
-
-def _on_comparisons(findings: Findings) -> Iterator[str]:
-    notes = {note for view in each_metric(findings) for note in view.tables.comparisons["note"]}
-    test = "Welch's test"
-    if findings.analysis.interval == "bounded":
-        test = "the test that inverts Gaffke's interval"
-        if any(map(lacks_bounds, notes)):
-            test += " (Welch's without both bounds)"
-    if findings.decisions is not None:
-        yield from _on_decisions(findings, findings.decisions)
-        yield f"All other comparisons, by {test} with Holm's correction, do not allow for the looks."
-    elif notes:
-        yield f"Agents' means were compared by {test} with Holm's correction."
-    if any(map(is_from_permutation, notes)):
-        yield "Where neither agent's runs varied, p is from a permutation test."
-
-
-def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
-    envs_by_looks: dict[tuple[int, ...], list[str]] = {}
-    for env, looks in decisions.looks.items():
-        envs_by_looks.setdefault(tuple(looks), []).append(env)
-    for counts, envs in envs_by_looks.items():
-        where = "" if len(envs_by_looks) == 1 else f" on {listed(findings, envs)}"
-        yield f"Seeds were added sequentially{where}, with a look at the score after {_looks_text(counts)} seeds."
-    pairs = len(decisions.pairs)
-    split = f", split equally over the {pairs} planned comparisons" if pairs > 1 else ""
-    yield (
-        "An agent got more seeds only while one of its comparisons on that environment was open. Each look used "
-        "repeated Welch intervals with the Lan–DeMets spending function α·t², where t is the share of the most seeds, "
-        f"and a two-sided α of 0.05{split}."
-    )
-    if decisions.guarded:
-        yield (
-            "As a guard against rare failures, before the last look the favoured agent's standard error was at least "
-            "√(k + 1)·|mean − floor|/n, where k of its n runs were nearer to the floor than to its mean."
-        )
-    if unguarded := [env for env in decisions.looks if env not in decisions.guarded]:
-        yield f"On {listed(findings, unguarded)} the score has no floor, so there was no guard against rare failures."
-    envs_by_margin: dict[float, list[str]] = {}
-    for env, margin in decisions.margins.items():
-        if margin is not None:
-            envs_by_margin.setdefault(margin, []).append(env)
-    if envs_by_margin:
-        margins = joined(f"±{number(margin)} on {listed(findings, envs)}" for margin, envs in envs_by_margin.items())
-        yield f"Two agents were equivalent once their interval lay within {margins}."
-
-
-def _looks_text(counts: tuple[int, ...]) -> str:
-    if len(counts) > _MOST_LOOKS_LISTED:
-        return f"{counts[0]}, {counts[1]}, … and {counts[-1]}"
-    return joined(map(str, counts))
+def _on_evaluations(findings: Findings) -> Iterator[str]:
+    specs = [
+        spec
+        for (env, _), own in findings.provenance.specs.items()
+        for spec in own
+        if env not in findings.games and not spec.is_fixed and spec.eval_every
+    ]
+    if specs:
+        kinds = sorted({"deterministic" if spec.eval_deterministic else "stochastic" for spec in specs})
+        episodes = _counted([spec.eval_episodes for spec in specs], f"{' or '.join(kinds)} episode")
+        every = _counted([spec.eval_every for spec in specs], "step")
+        yield f"During training, the policy was evaluated every {every} for {episodes}."
 
 
 def _on_curves(findings: Findings) -> Iterator[str]:
     if findings.analysis.smooth > 1:
         yield f"Each run's curves were smoothed by a trailing mean of {findings.analysis.smooth} logged points."
+    if any(band.window is not None for *_, band in each_band(findings.curves)):
+        yield f"Curves of training episodes show each run's mean in windows of 1/{WINDOWS} of its agent's shortest run."
 
 
 def _on_games(findings: Findings) -> Iterator[str]:
@@ -198,10 +147,12 @@ def _on_games(findings: Findings) -> Iterator[str]:
         )
 
 
-def _span(values: pd.Series) -> str:
-    """Such as "5", or "3 to 5"."""
-    lowest = min(values, default=0)
-    highest = max(values, default=0)
-    if lowest == highest:
-        return f"{lowest:,.0f}"
-    return f"{lowest:,.0f} to {highest:,.0f}"
+def _counted(counts: Iterable[float], noun: str) -> str:
+    """Such as "1 seed", "5 seeds" or "3 to 5 seeds"."""
+    ordered = sorted(counts) or [0]
+    lowest, highest = ordered[0], ordered[-1]
+    if lowest != highest:
+        return f"{lowest:,.0f} to {highest:,.0f} {noun}s"
+    if lowest == 1:
+        return f"1 {noun}"
+    return f"{lowest:,.0f} {noun}s"

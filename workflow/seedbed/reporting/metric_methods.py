@@ -1,4 +1,4 @@
-"""The methods paragraph's sentences on how the score and each metric were taken from a run."""
+"""The methods' sentences on how the score and each metric were taken from a run."""
 
 from collections.abc import Iterator
 
@@ -82,9 +82,10 @@ def _on_imported_runs(findings: Findings) -> Iterator[str]:
         return
     sources = some(imported["score_source"].dropna().unique())
     if findings.metric is None:
-        yield f"{len(imported)} runs were imported from existing results and scored by: {sources or 'nothing'}."
+        runs = "1 run" if len(imported) == 1 else f"{len(imported):,} runs"
+        yield f"We imported {runs} from existing results, with scores from {sources or 'none of the logs'}."
     elif sources:
-        yield f"For imported runs, {_title(findings)} is taken from: {sources}."
+        yield f"For imported runs, {_title(findings)} is taken from {sources}."
     is_area = imported["score_source"].dropna().str.endswith("(area)").any()
     if is_area:
         yield "That area is the curve's mean over the steps, by the trapezoid rule."

@@ -1,4 +1,4 @@
-"""The methods paragraph's sentences on tuning."""
+"""The methods' sentences on tuning."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,11 +1,18 @@
 """The report step."""
 
+from functools import partial
+
+from seedbed.analysis.findings import Findings
 from seedbed.files import write_file
 from seedbed.plan.jobs import Report
 from seedbed.records import read_record_if_intact
 from seedbed.reporting.html import render_report
+from seedbed.reporting.page.runs import PublishedRun
 from seedbed.reporting.video import Video
 from seedbed.results.findings import load_findings
+from seedbed.results.layout import Layout, run_key
+from seedbed.results.shown_runs import load_runs
+from seedbed.status import ENDED
 
 
 def report(job: Report) -> None:
@@ -14,5 +21,12 @@ def report(job: Report) -> None:
     with job.stamping() as files:
         videos = read_record_if_intact(layout.videos_index, list[Video]) if job.with_videos else None
         findings = load_findings(layout, job.partial)
-        write_file(layout.report, render_report(findings, layout.folder, layout.previews, videos or []))
+        load = partial(_published_runs, findings, layout)
+        write_file(layout.report, render_report(findings, layout.folder, layout.previews, videos or [], load))
         files.append(layout.report)
+
+
+def _published_runs(findings: Findings, layout: Layout, env: str, agent: str) -> list[PublishedRun]:
+    """The folder of a run that has not ended may still hold the run that it replaces."""
+    ended = [run for run in load_runs(findings, layout, env, agent) if run.status in ENDED]
+    return [PublishedRun(run, layout.run(run_key(env, agent, run.seed))) for run in ended]

@@ -1,0 +1,55 @@
+// The dialog that shows one run: its curves beside its agent's band, its record and its files.
+
+const BAND_BEHIND_A_RUN = "#767676";
+
+const chartsOn = (env) => (envs.get(env).charts ? unpackJson(envs.get(env).charts) : []);
+const runsOn = (env) => (envs.get(env).runs ? unpackJson(envs.get(env).runs) : []);
+
+function fileItem(run, file) {
+  const name = file.path.split("/").pop();
+  if (file.holder) {
+    const button = element("button", { className: "download" }, name);
+    Object.assign(button.dataset, file);
+    return element("li", {}, button);
+  }
+  if (name === "run.json") {
+    const onclick = () => save(file.path, run.record);
+    return element("li", {}, element("button", { className: "download", onclick }, name));
+  }
+  return element("li", { className: "left-out" }, element("code", { className: "path" }, file.path));
+}
+
+function drawRun(env, run, curve, charts) {
+  const band = charts.find((chart) => chart.tag === curve.tag)?.traces.find((trace) => trace.agent === run.agent);
+  const behind = band ? bandTraces(band, { colour: BAND_BEHIND_A_RUN, dash: "dot", label: "All seeds" }) : [];
+  const traces = [...behind, runTrace(run, curve, { width: 2.5, opacity: 1 })];
+  const subject = JSON.stringify([env, run.agent, run.seed, curve.tag]);
+  const aboutBand = band ? `In grey, its agent's mean and 95% band (${band.count}). ` : "";
+  byId("run-note").textContent = aboutBand + pointsNote([curve], "scalars.csv");
+  return plot(byId("run-chart"), traces, { subject, yName: curve.y, hoverAll: true });
+}
+
+async function openRun(env, agent, seed, tag) {
+  const [runs, charts] = await Promise.all([runsOn(env), chartsOn(env)]);
+  const run = runs.find((each) => each.agent === agent && each.seed === seed);
+  if (run.curves.length) await loadPlotly();
+
+  byId("run-title").textContent = run.title;
+  byId("run-outcome").textContent = run.outcome;
+  byId("run-record").textContent = run.record;
+  byId("run-files").replaceChildren(...run.files.map((file) => fileItem(run, file)));
+  byId("run-curves").hidden = run.curves.length === 0;
+  byId("run-folder").hidden = run.files.length === 0;
+  byId("run-no-folder").hidden = run.files.length > 0;
+  linkPaths(byId("run-files"));
+  if (!byId("run").open) byId("run").showModal();
+  byId("run").scrollTop = 0;
+  if (run.curves.length === 0) return;
+
+  const choice = byId("run-tag");
+  choice.replaceChildren(...run.curves.map((curve) => new Option(curve.y, curve.tag, false, curve.tag === tag)));
+  choice.onchange = () => drawRun(env, run, run.curves[choice.selectedIndex], charts);
+  // The window may have changed its size while the dialog was closed.
+  Plotly.purge(byId("run-chart"));
+  await choice.onchange();
+}

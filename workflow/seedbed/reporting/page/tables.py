@@ -1,0 +1,72 @@
+"""The result tables on the page. Each is there whole or not at all, since a part would sort to a wrong worst run."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from seedbed.analysis.findings import Findings
+from seedbed.analysis.run_tables import decision_table
+from seedbed.names import folder_name
+from seedbed.records import Record
+from seedbed.reporting.page.parcels import Budget, Parcels
+
+_TABLE_BYTES = 2_000_000
+_METRIC_TABLES = ("summary", "comparisons", "scores")
+
+
+class Column(Record, frozen=True):
+    """A column as `assets/tables.js` takes it. None is a blank."""
+
+    name: str
+    # Whether its values are rounded for showing. They sort by their full precision.
+    is_float: bool
+    values: list[float | str | None]
+
+
+class Table(NamedTuple):
+    """A table on the page."""
+
+    # Its path under `tables/`, without the suffix.
+    name: str
+    rows: int
+    # The id of its columns, or None if there was no room for them.
+    parcel: str | None
+
+
+def pack_tables(findings: Findings, parcels: Parcels) -> list[Table]:
+    """The tables that have rows. The scores get room first, as they lead to the runs, and then the smaller tables."""
+    tables = {name: table for name, table in _tables(findings) if len(table)}
+    budget = Budget(_TABLE_BYTES)
+    packed = {}
+    for name in sorted(tables, key=lambda name: (name != "scores", len(tables[name]))):
+        columns = [_column(str(title), values) for title, values in tables[name].items()]
+        packed[name] = parcels.add_json(columns, budget)
+    return [Table(name, len(table), packed[name]) for name, table in tables.items()]
+
+
+def _tables(findings: Findings) -> Iterator[tuple[str, pd.DataFrame]]:
+    published = findings.tables.published()
+    yield "scores", published.pop("scores")
+    if findings.decisions is not None:
+        yield "decisions", decision_table(findings.decisions)
+    yield from published.items()
+    for metric in findings.metrics:
+        of_metric = findings.for_metric(metric).tables.published()
+        for name in _METRIC_TABLES:
+            yield f"metrics/{folder_name(metric)}/{name}", of_metric[name]
+
+
+def _column(name: str, values: pd.Series) -> Column:
+    is_float = pd.api.types.is_float_dtype(values)
+    cell = _float_cell if is_float else str
+    pairs = zip(values.tolist(), values.isna().tolist(), strict=True)
+    return Column(name, is_float, [None if is_blank else cell(value) for value, is_blank in pairs])
+
+
+def _float_cell(value: float) -> float | str:
+    """JSON has no infinity, so that goes as the text which JavaScript reads as one."""
+    if math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
+    return value
