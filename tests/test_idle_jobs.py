@@ -123,7 +123,8 @@ def test_a_skipped_run_leaves_the_counts_and_the_time_left():
 
 def test_the_terminal_says_nothing_of_a_skipped_job(capsys):
     tasks = {name: slot(name) for name in ("a", "b")}
-    handler = CalmHandler(OutputSettings(), logging.StreamHandler(), lambda: tasks)
+    snakemake = SimpleNamespace(output_settings=OutputSettings(), outputs_to_make=lambda: tasks)
+    handler = CalmHandler(snakemake, logging.StreamHandler())
     handler.tasks = SimpleNamespace(of=tasks.get)
     for fields in (
         {"event": LogEvent.RUN_INFO},

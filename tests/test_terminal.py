@@ -54,6 +54,19 @@ class Curious(CartPoleEnv):
         return super().step(action)
 """
 
+# As `sitecustomize`, it presses Ctrl-C while a job's script imports its libraries.
+EARLY_CTRL_C = """
+import os, signal, sys, time
+
+def press(event, arguments):
+    if event == "import" and arguments[0] == "pydantic":
+        os.killpg(os.getsid(0), signal.SIGINT)
+        time.sleep(60)
+
+if any(word.endswith("resolve_config.py") for word in sys.orig_argv):
+    sys.addaudithook(press)
+"""
+
 
 def project_with(tmp_path, **envs):
     project = Project(tmp_path, TINY | {"precheck": False, "envs": envs})
@@ -91,6 +104,17 @@ def test_ctrl_c_leaves_no_partial_report(tmp_path):
     assert "The same command carries on." in project.snakemake(ok=False, start_new_session=True)
     assert (project.folder / "interrupted").exists()
     assert not (project.results / "report.html").exists()
+
+
+@pytest.mark.snakemake
+def test_ctrl_c_as_a_job_starts_is_no_failure(tmp_path, monkeypatch):
+    project = project_with(tmp_path, good={"id": "CartPole-v1"})
+    (tmp_path / "hooks").mkdir()
+    (tmp_path / "hooks/sitecustomize.py").write_text(EARLY_CTRL_C)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "hooks"), prepend=os.pathsep)
+    output = project.snakemake("results/tiny/config.resolved.yaml", ok=False, start_new_session=True)
+    assert output.endswith("Stopped. The same command carries on.\n")
+    assert not re.search("Traceback|Exception|failed", output), output
 
 
 @pytest.mark.snakemake

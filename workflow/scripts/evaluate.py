@@ -1,5 +1,6 @@
 """Gives a trained run its final evaluation and its tests."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import Evaluate
 from seedbed.steps.evaluate import evaluate
 from seedbed.steps.script import run_script, step_parser

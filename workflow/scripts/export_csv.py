@@ -1,5 +1,6 @@
 """Writes a run's CSVs."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import ExportCsv
 from seedbed.steps.export_csv import export_csv
 from seedbed.steps.script import run_script, step_parser

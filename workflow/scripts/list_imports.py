@@ -1,5 +1,6 @@
 """Finds the modules that the runs of an earlier release import."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.steps.adopt import Probes, list_imports
 from seedbed.steps.script import run_script, step_parser
 

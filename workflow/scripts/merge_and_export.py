@@ -1,5 +1,6 @@
 """Does the work of merge_events and export_csv for several runs."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import MergeAndExport
 from seedbed.steps.merge_and_export import merge_and_export
 from seedbed.steps.script import run_script, step_parser

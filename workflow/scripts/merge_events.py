@@ -1,5 +1,6 @@
 """Joins a run's logs into one event file, beside its record and models."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import MergeEvents
 from seedbed.steps.merge_events import merge_events
 from seedbed.steps.script import run_script, step_parser

@@ -1,5 +1,6 @@
 """Writes tables, plots and a report that are marked as partial, after some runs have failed."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.steps.leftovers import PartialReport
 from seedbed.steps.publish import partial_report
 from seedbed.steps.script import run_script, step_parser

@@ -1,5 +1,6 @@
 """Plays a share of the pairs that first meet after a round of a game."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import PlayPayoffs
 from seedbed.steps.play_payoffs import play_payoffs
 from seedbed.steps.script import run_script, step_parser

@@ -1,5 +1,6 @@
 """Draws the figures."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import Plot
 from seedbed.steps.plot import plot
 from seedbed.steps.script import run_script, step_parser

@@ -1,5 +1,6 @@
 """Builds each env and agent once, and writes down the first failure."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.precheck import Checks
 from seedbed.steps.precheck import run_checks
 from seedbed.steps.script import run_script, step_parser

@@ -1,5 +1,6 @@
 """Publishes the run that a decision has put into a slot."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import PublishSlot
 from seedbed.steps.publish_slot import publish_slot
 from seedbed.steps.script import run_script, step_parser

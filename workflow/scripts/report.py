@@ -1,5 +1,6 @@
 """Writes report.html."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import Report
 from seedbed.steps.report import report
 from seedbed.steps.script import run_script, step_parser

@@ -1,5 +1,6 @@
 """Writes config.resolved.yaml."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import ResolveConfig
 from seedbed.steps.resolve_config import resolve_config
 from seedbed.steps.script import run_script, step_parser

@@ -1,5 +1,6 @@
 """Trains one stored run, from its newest checkpoint on."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.console import reporting_errors
 from seedbed.steps.script import starting_afresh_on_request, step_parser
 from seedbed.steps.train import train

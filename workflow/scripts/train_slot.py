@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import TrainSlot
 from seedbed.steps.script import run_script, step_parser
 from seedbed.steps.train_slot import train_slot

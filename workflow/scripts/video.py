@@ -1,5 +1,6 @@
 """Records the videos."""
 
+import seedbed.steps.quiet_start  # noqa: F401
 from seedbed.plan.jobs import RecordVideos
 from seedbed.steps.script import run_script, step_parser
 from seedbed.steps.video import record_videos

@@ -47,7 +47,7 @@ class Snakemake:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
         self._at_exit = ExitStack()
-        self._got_ctrl_c = False
+        self.got_ctrl_c = False
 
     # What kind of process this is.
 
@@ -254,7 +254,7 @@ class Snakemake:
         scheduler = self._workflow.scheduler
         return Outcome(
             succeeded=succeeded,
-            interrupted=self._got_ctrl_c or scheduler._user_kill is not None,
+            interrupted=self.got_ctrl_c or scheduler._user_kill is not None,
             wanted=_outputs_of(self._workflow.dag.jobs),
             unmade=self.outputs_to_make(),
             failed=_outputs_of(scheduler.failed),
@@ -269,7 +269,7 @@ class Snakemake:
             return
 
         def note(number: int, frame: FrameType | None) -> None:
-            self._got_ctrl_c = True
+            self.got_ctrl_c = True
             previous(number, frame)
 
         signal.signal(signal.SIGINT, note)

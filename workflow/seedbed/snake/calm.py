@@ -3,7 +3,6 @@
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
 from seedbed.bundle import bundled
-from seedbed.snake.adapter import JOB_SKIPPED
+from seedbed.snake.adapter import JOB_SKIPPED, Snakemake
 from seedbed.status import Status
 from seedbed.terminal.cluster_logs import news_in
 from seedbed.terminal.heartbeat import Heartbeat
@@ -29,8 +28,8 @@ _BOOKKEEPING = re.compile(
 )
 # The command's own last lines say this.
 _LAST_WORDS = "WorkflowError:\nAt least one job did not complete successfully."
-# A script of Seedbed's ends with these codes after it has said why.
-_EXPLAINED_EXIT = re.compile(r"returned non-zero exit status (1|130)\.")
+# A script of Seedbed's ends with these codes after it has said why. Ctrl-C during its imports ends it by the signal.
+_EXPLAINED_EXIT = re.compile(r"returned non-zero exit status (1|130)\.|died with <Signals\.SIGINT")
 _SCRIPTS = str(bundled("workflow/scripts"))
 _ADVICE = "For further error details see the cluster/cloud log and the log files of the involved rule(s)."
 
@@ -44,10 +43,10 @@ class CalmHandler(LogHandlerBase):
     has_formatter = True
     needs_rulegraph = False
 
-    def __init__(self, settings: Any, usual: logging.Handler, outputs_to_make: Callable[[], Iterable[str]]) -> None:
-        super().__init__(settings, None)
+    def __init__(self, snakemake: Snakemake, usual: logging.Handler) -> None:
+        super().__init__(snakemake.output_settings, None)
         self._usual = usual
-        self._outputs_to_make = outputs_to_make
+        self._snakemake = snakemake
         # Set once the graph of jobs is built.
         self.tasks: Tasks | None = None
         # The causes of the failures that have been shown.
@@ -95,7 +94,8 @@ class CalmHandler(LogHandlerBase):
     def _open_view(self) -> None:
         if self._view is not None:
             return
-        self._tracker = Tracker(task for output in self._outputs_to_make() if (task := self._task(output)))
+        outputs = self._snakemake.outputs_to_make()
+        self._tracker = Tracker(task for output in outputs if (task := self._task(output)))
         if can_show_a_view():
             try:
                 self._view = Screen(self._tracker.look)
@@ -144,7 +144,7 @@ class CalmHandler(LogHandlerBase):
             self._usual.emit(record)
             return
         if job.is_local:
-            if job.status.state != Status.PAUSED:
+            if job.status.state != Status.PAUSED and not self._snakemake.got_ctrl_c:
                 say(f"{job.task.label}: failed. Its log is {log}", sys.stderr)
             return
         if self._relay(job, log) and job.status.state == Status.PAUSED:

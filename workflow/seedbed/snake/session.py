@@ -36,7 +36,7 @@ class Session:
         if usual is None or snakemake.output_is_chosen:
             yield
             return
-        self._handler = CalmHandler(snakemake.output_settings, usual, snakemake.outputs_to_make)
+        self._handler = CalmHandler(snakemake, usual)
         snakemake.replace_handler(usual, self._handler)
         os.environ[CALM_VARIABLE] = "1"
         try:
