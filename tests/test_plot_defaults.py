@@ -10,6 +10,7 @@ from helpers import report_on
 from seedbed.analysis.study import SweepPoint
 from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.curve_figures import learning_curve
+from seedbed.reporting.score_figures import scores
 from seedbed.reporting.style import save
 
 REWARD = "eval/mean_reward"
@@ -23,11 +24,14 @@ def footnote(figure):
 def test_the_runs_set_the_limits_and_not_a_wide_band():
     for seed in range(2):
         write(f"logs/a/{seed}/1", [scalar(REWARD, step, 10 * step * (1 + seed)) for step in range(6)])
-    figure = Canvas(report_on(LOGS)[1]).draw(learning_curve, "e", REWARD)
+    _, findings = report_on(LOGS)
+    figure = Canvas(findings).draw(learning_curve, "e", REWARD)
     [axes] = figure.axes
     low, high = axes.get_ylim()
     assert -25 < low < 0 and 100 < high < 125 and axes.collections[0].get_paths()[0].vertices[:, 1].max() > 300
     assert axes.get_ylabel() == "Evaluation return" and "cuts off wider bands" in footnote(figure)
+    figure = Canvas(findings).draw(scores, "e")
+    assert figure.axes[0].get_xlim() == (0, 150) and "cuts off intervals" in footnote(figure)
 
 
 def test_episodes_are_averaged_in_figures_and_not_in_the_table():

@@ -3,10 +3,24 @@
 from typing import Literal
 
 from seedbed.config.paper_parts import PaperPart
+from seedbed.config.sections import Section, Text
+
+
+class Latex(Section):
+    """A table's `caption` that is not plain text."""
+
+    tex: Text
+    """Passed to LaTeX as it is."""
 
 
 class PaperTable(PaperPart):
     """An entry of `paper.tables`."""
 
     style: Literal["interval", "plus_minus"] = "interval"
-    """How a mean's uncertainty is written."""
+    """`12.3 [10.1, 14.5]`, or `12.3 ± 2.2`. Both give the 95% interval."""
+    rows: Literal["envs", "agents"] | None = None
+    """What the rows are. Default: what fits best."""
+    bold: bool = True
+    """Marks the best on each env, and those that cannot be told from it."""
+    caption: Text | Latex | None = None
+    """Goes before Seedbed's own caption. Plain text, or LaTeX as `{tex: 'Results of \\cref{sec:main}.'}`."""

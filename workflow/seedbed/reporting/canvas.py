@@ -18,8 +18,9 @@ from matplotlib.ticker import AutoLocator, FixedLocator
 from seedbed.analysis.findings import Findings
 from seedbed.reporting import style
 from seedbed.reporting.axes import with_note, wrapped
-from seedbed.reporting.figure_labels import show_tex, with_figure_labels
+from seedbed.reporting.figure_maths import show_tex
 from seedbed.reporting.palette import COLOURS, Look, looks
+from seedbed.reporting.printed_labels import with_printed_labels
 from seedbed.reporting.style import GREY, Settings, StyledFigure
 
 # More agents than this cannot be told apart in one panel.
@@ -43,7 +44,7 @@ class Canvas:
     shows_counts = True
 
     def __init__(self, findings: Findings) -> None:
-        self.findings = with_figure_labels(findings)
+        self.findings = with_printed_labels(findings)
         self.settings = self._settings()
         self.looks = self._looks()
         self._legend: list[tuple[Artist, str]] = []

@@ -10,7 +10,7 @@ from seedbed.analysis.findings import Findings
 from seedbed.reporting.axes import offsets, wrapped
 from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import scored_envs
-from seedbed.reporting.score_figures import draw_runs, runs_caption, sweep_caption
+from seedbed.reporting.score_figures import draw_runs, keep_runs_apart, runs_caption, sweep_caption
 from seedbed.reporting.wording import axis_name, interval_name, joined
 
 # Positive values that span this factor get a log axis.
@@ -37,11 +37,12 @@ def score_by_env_key(canvas: Canvas, entry: str, key: str) -> None:
     for axes in grid[1:]:
         axes.sharey(grid[0])
     grid[0].autoscale(axis="y")
+    cut = max(keep_runs_apart(axes, "y", findings, envs, agents) for axes in grid)
     counts = {agent: _count(findings, envs, agent) for agent in agents}
     for agent, count in counts.items():
         canvas.record_count(findings.label(agent), count)
     canvas.legend_of_agents(counts)
-    canvas.finish(f"{findings.label(entry)} by {key}", _caption(findings, envs, agents))
+    canvas.finish(f"{findings.label(entry)} by {key}", _caption(findings, envs, agents) + cut)
 
 
 def _groups(findings: Findings, entry: str, key: str) -> dict[str, dict[str, str]]:

@@ -92,7 +92,7 @@ def value_over_rounds(canvas: Canvas, name: str) -> None:
         by_seed = game.rounds.groupby("seed")
         curves = [Curve(rows["round"].to_numpy(), rows[column].to_numpy(float)) for _, rows in by_seed]
         draw_band(axes, Band.of(curves, findings.analysis.interval, keep_runs=True), _BLACK)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set(title=title, xlabel="Round")
 
     draw(value_axes, "value", f"Value: {game.first_role}'s {game.measure}")

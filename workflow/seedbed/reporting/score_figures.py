@@ -1,5 +1,7 @@
 """Figures of a metric's values, and of comparisons between agents."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 from matplotlib import rcParams
@@ -55,6 +57,21 @@ def draw_runs(axes: Axes, x: np.ndarray, y: np.ndarray, diverged: np.ndarray, co
         axes.plot(x[diverged], y[diverged], "x", color=colour, markersize=size + 1)
 
 
+def keep_runs_apart(axes: Axes, axis: str, findings: Findings, envs: list[str], agents: Collection[str]) -> str:
+    """Keeps wide intervals from squeezing the runs together. Gives a sentence, after a space, if that cuts one off."""
+    by_env = findings.sets.by_env
+    values = np.concatenate([[], *(own for env in envs for agent, own in by_env[env].items() if agent in agents)])
+    if len(set(values)) < 2:
+        return ""
+    room = np.ptp(values)
+    drawn = axes.dataLim.intervalx if axis == "x" else axes.dataLim.intervaly
+    low, high = getattr(axes, f"get_{axis}lim")()
+    if drawn[0] >= values.min() - room and drawn[1] <= values.max() + room:
+        return ""
+    axes.set(**{f"{axis}lim": (max(low, values.min() - room), min(high, values.max() + room))})
+    return " The axis cuts off intervals that reach far beyond the runs."
+
+
 def runs_caption(findings: Findings, envs: list[str]) -> str:
     """Says what the marks of `draw_runs` are."""
     if any(findings.sets.count(env, agent).diverged for env in envs for agent in findings.sets.by_env[env]):
@@ -96,8 +113,9 @@ def scores(canvas: Canvas, env: str) -> None:
     findings = canvas.findings
     axes = canvas.one_panel(width=7.0, height=canvas.rows_height(_row_labels(canvas, env)), is_text=True)
     _draw_scores(axes, canvas, env)
+    cut = keep_runs_apart(axes, "x", findings, [env], findings.agents)
     name = "final scores" if is_final_score(findings, env) else metric_name(findings, env)
-    canvas.finish(f"{findings.label(env)}: {name}", _scores_caption(findings, [env]))
+    canvas.finish(f"{findings.label(env)}: {name}", _scores_caption(findings, [env]) + cut)
 
 
 def scores_on_each_env(canvas: Canvas) -> None:
@@ -108,10 +126,12 @@ def scores_on_each_env(canvas: Canvas) -> None:
     are_alike = all(own == labels[0] for own in labels)
     height = max(map(canvas.rows_height, labels)) + 0.2
     grid = canvas.panels(len(envs), 4, width=3.4 if are_alike else 4.5, height=height, is_text=True)
+    cut = ""
     for axes, env in zip(grid, envs, strict=True):
         _draw_scores(axes, canvas, env, has_labels=not are_alike or axes in canvas.first_column)
         axes.set_title(findings.label(env))
-    canvas.finish(f"Each env: {metric_name(findings, ALL)}", _scores_caption(findings, envs))
+        cut = keep_runs_apart(axes, "x", findings, [env], findings.agents) or cut
+    canvas.finish(f"Each env: {metric_name(findings, ALL)}", _scores_caption(findings, envs) + cut)
 
 
 def floor_caption(findings: Findings) -> str:

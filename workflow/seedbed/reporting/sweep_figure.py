@@ -9,7 +9,7 @@ from seedbed.analysis.findings import Findings
 from seedbed.reporting.axes import offsets, wrapped
 from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.palette import DASHES, MARKERS
-from seedbed.reporting.score_figures import draw_runs, runs_caption, sweep_caption
+from seedbed.reporting.score_figures import draw_runs, keep_runs_apart, runs_caption, sweep_caption
 from seedbed.reporting.wording import axis_name, interval_name
 
 
@@ -51,7 +51,7 @@ def score_by_key(canvas: Canvas, env: str, entry: str, key: str) -> None:
         canvas.legend(lines, [wrapped(combination) for combination in series])
     agents = [agent for value_by_agent in series.values() for agent in value_by_agent]
     title = f"{findings.label(env)}: {findings.label(entry)} by {key}"
-    canvas.finish(title, _caption(findings, env, agents))
+    canvas.finish(title, _caption(findings, env, agents) + keep_runs_apart(axes, "y", findings, [env], agents))
 
 
 def _caption(findings: Findings, env: str, agents: list[str]) -> str:

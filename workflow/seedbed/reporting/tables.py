@@ -13,6 +13,7 @@ from seedbed.files import write_file
 from seedbed.logs.tabular.csv_writer import cell, line, write_lines
 from seedbed.names import folder_name
 from seedbed.reporting import typeset
+from seedbed.reporting.paper.table import headline_latex
 
 _METRIC_TABLES = ("scores", "summary", "comparisons")
 _CURVE_STATISTICS = ("n", "mean", "std", "median", "iqm", "low", "high")
@@ -42,9 +43,8 @@ def _write_published(folder: Path, findings: Findings, names: Iterable[str]) -> 
         if findings.partial and "note" in table:
             table = _marked_as_partial(table)
         _write_table(folder / f"{name}.csv", table)
-    headline = typeset.headline(findings)
-    write_file(folder / "headline.md", typeset.markdown(headline))
-    write_file(folder / "headline.tex", typeset.latex(headline))
+    write_file(folder / "headline.md", typeset.markdown(typeset.headline(findings)))
+    write_file(folder / "headline.tex", headline_latex(findings))
 
 
 def _marked_as_partial(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Numbers and axis names as text, and the headline table as Markdown and LaTeX."""
+"""Numbers and axis names as text, and the headline table as text and Markdown."""
 
 import html
 import math
@@ -11,7 +11,6 @@ from seedbed.analysis.findings import Findings
 from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
 from seedbed.analysis.score_sets import ALL
 from seedbed.analysis.tables import SURVIVORS_MEAN, SummaryRow
-from seedbed.reporting.latex import latex_text
 from seedbed.reporting.wording import is_final_score, joined, metric_name, pools_a_cost, with_direction
 
 STEPS_AXIS = "Env steps"
@@ -37,13 +36,18 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits}g}"
 
 
+def decimals_for(half_width: float, digits: int = 2) -> int:
+    """How many decimals show so many digits of an interval's half width."""
+    magnitude = math.floor(math.log10(half_width))
+    return min(_MOST_DECIMALS, max(0, digits - 1 - magnitude))
+
+
 def with_interval(value: float, low: float, high: float) -> str:
     """The value and its interval, as "12.3 [10.1, 14.5]", rounded to two digits of the interval's half width."""
     has_interval = high > low
     if not has_interval:
         return number(value)
-    magnitude = math.floor(math.log10((high - low) / 2))
-    decimals = min(_MOST_DECIMALS, max(0, 1 - magnitude))
+    decimals = decimals_for((high - low) / 2)
     return f"{value:z,.{decimals}f} [{low:z,.{decimals}f}, {high:z,.{decimals}f}]"
 
 
@@ -68,12 +72,18 @@ def survivors_mean(findings: Findings, env: str, agent: str) -> str:
     return number(rows["value"].iloc[0]) if len(rows) else ""
 
 
-def headline(findings: Findings) -> Headline:
-    """Builds the table of means on each env, and of IQMs across envs. The rows are the envs, unless agents are more."""
+def headline_rows(findings: Findings) -> pd.DataFrame:
+    """The summary's means on each env, and its IQMs across envs if those are several."""
     summary = findings.tables.summary
     shown = summary[summary["statistic"] == summary["env"].map(shown_statistic)]
     if len(findings.sets.shared_envs) < 2:
-        shown = shown[shown["env"] != ALL]
+        return shown[shown["env"] != ALL]
+    return shown
+
+
+def headline(findings: Findings) -> Headline:
+    """Builds the table of means on each env, and of IQMs across envs. The rows are the envs, unless agents are more."""
+    shown = headline_rows(findings)
     cells = {(row.env, row.agent): _cell(findings, row) for row in shown.itertuples()}
 
     envs = list(shown["env"].unique())
@@ -102,7 +112,12 @@ def _cell(findings: Findings, row: SummaryRow) -> str:
 
 
 def _caption(findings: Findings, shown: pd.DataFrame) -> str:
-    sentences = [f"Mean {_what_is_shown(findings)} with its 95% interval."]
+    return " ".join([f"Mean {what_is_shown(findings)} with its 95% interval.", *caption_notes(findings, shown)])
+
+
+def caption_notes(findings: Findings, shown: pd.DataFrame, diverged_mark: str = "", sweep_mark: str = "") -> list[str]:
+    """What a reader must know of these rows of the summary."""
+    sentences = []
     if ALL in set(shown["env"]):
         if pools_a_cost(findings):
             sentences.append("Across envs, it is the IQM of normalised values, where higher is better.")
@@ -110,18 +125,18 @@ def _caption(findings: Findings, shown: pd.DataFrame) -> str:
             sentences.append("Across envs, it is the IQM of normalised values.")
     if any(is_approximate(note) for note in shown["note"]):
         sentences.append("* The interval is approximate.")
-    if any(mask.any() for mask in findings.sets.diverged.values()):
-        sentences.append("Diverged runs count at the floor.")
+    if any(findings.sets.count(row.env, row.agent).diverged for row in shown.itertuples()):
+        sentences.append(f"{diverged_mark}Diverged runs count at the floor.")
     if any(is_chosen_after_the_fact(note) for note in shown["note"]):
-        sentences.append(f"The {_BEST_OF_SWEEP} is chosen after the fact, which flatters it.")
+        sentences.append(f"{sweep_mark}The {_BEST_OF_SWEEP} is chosen after the fact, which flatters it.")
     if findings.decisions is not None:
         sentences.append("These intervals do not allow for the looks of decide.")
     if findings.partial:
         sentences.append(findings.partial)
-    return " ".join(sentences)
+    return sentences
 
 
-def _what_is_shown(findings: Findings) -> str:
+def what_is_shown(findings: Findings) -> str:
     """The metric's name, with the envs that it is of if they have unlike scores."""
     envs_by_name: dict[str, list[str]] = {}
     for env in findings.sets.by_env:
@@ -148,31 +163,3 @@ def _markdown_row(cells: list[str]) -> str:
 def _markdown_text(text: str) -> str:
     escaped = _MARKDOWN_SYNTAX.sub(r"\\\1", text.replace("\n", " "))
     return html.escape(escaped, quote=False)
-
-
-def latex(table: Headline) -> str:
-    """The table as a LaTeX float, which needs the package booktabs."""
-    number_columns = len(table.header) - 1
-    alignment = "l" + "r" * number_columns
-    lines = [
-        r"% Needs \usepackage{booktabs}.",
-        r"\begin{table}",
-        r"\centering",
-        r"\caption{" + latex_text(table.caption) + "}",
-        r"\begin{tabular}{" + alignment + "}",
-        r"\toprule",
-        _latex_row([latex_text(name) for name in table.header]),
-        r"\midrule",
-    ]
-    for name, *scores in table.rows:
-        lines.append(_latex_row([latex_text(name), *map(_with_minus_signs, scores)]))
-    lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-    return "\n".join(lines)
-
-
-def _latex_row(cells: list[str]) -> str:
-    return " & ".join(cells) + r" \\"
-
-
-def _with_minus_signs(numbers: str) -> str:
-    return re.sub(r"-(?=\d)", "$-$", numbers)

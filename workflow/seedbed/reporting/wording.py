@@ -1,6 +1,7 @@
 """What sentences, captions and axes call a metric, and how they list names."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.notes import is_gaffkes_for_ties, lacks_bounds
@@ -47,6 +48,23 @@ def joined(texts: Iterable[str], most: int = _MOST_NAMES) -> str:
 def listed(findings: Findings, names: Iterable[str]) -> str:
     """The labels of these agents, envs or metrics."""
     return joined(map(findings.label, dict.fromkeys(names)))
+
+
+def counts_sentence(counts: Mapping[str, str]) -> str:
+    """Gives the usual count of runs once, and then those that differ. `counts` has one for each line, panel or cell."""
+    if not counts:
+        return ""
+    [(usual, times)] = Counter(counts.values()).most_common(1)
+    if times == len(counts):
+        return f"In each case, {usual}."
+    subjects_by_count: dict[str, list[str]] = {}
+    for subject, count in counts.items():
+        if count != usual or times == 1:
+            subjects_by_count.setdefault(count, []).append(subject)
+    parts = [f"for {joined(subjects)}, {count}" for count, subjects in subjects_by_count.items()]
+    if times > 1:
+        parts.append(f"for the others, {usual}")
+    return f"{capitalised('; '.join(parts))}."
 
 
 def sign_on(findings: Findings, env: str) -> int:

@@ -25,7 +25,6 @@ from seedbed.reporting.paper.kinds import figure_of_kind
 from seedbed.reporting.style import StyledFigure, save
 from seedbed.results.findings import load_findings
 from seedbed.results.layout import Layout
-from seedbed.results.loading import Results
 from seedbed.results.record import ExperimentRecord
 from seedbed.results.shown_runs import load_runs
 from seedbed.training.importing import import_object
@@ -36,9 +35,8 @@ _HEIGHT_TO_WIDTH = 0.62
 _SMALLEST_PANEL = 0.3
 
 
-def write_figure(layout: Layout, findings: Findings, paper: Paper, name: str, formats: list[str]) -> None:
+def write_figure(figure: StyledFigure, layout: Layout, name: str, formats: list[str]) -> None:
     """Saves the figure in each format, and its caption beside it."""
-    figure = paper_figure(layout, findings, paper, paper.figures[name])
     try:
         has_all_letters = save(figure, layout.paper / name, formats)
     except ValueError as error:  # Such as maths that a user's function has mistyped.
@@ -50,7 +48,7 @@ def write_figure(layout: Layout, findings: Findings, paper: Paper, name: str, fo
     write_file(layout.paper / f"{name}.caption.tex", figure.caption)
 
 
-def figure_on_request(layout: Layout, name: str | None, keys: dict[str, Any]) -> StyledFigure:
+def figure_on_request(results: object, layout: Layout, name: str | None, keys: dict[str, Any]) -> StyledFigure:
     """What `Results.figure` gives."""
     paper = (read_yaml(layout.resolved_config).get("paper") or {}) if layout.resolved_config.exists() else {}
     figures = paper.get("figures", {})
@@ -62,14 +60,15 @@ def figure_on_request(layout: Layout, name: str | None, keys: dict[str, Any]) ->
     with errors_in("figure()"):
         page, figure_keys = validate(Paper, paper | of_page), validate(PaperFigure, given | own)
     is_partial = read_record(layout.experiment_record, ExperimentRecord).partial
-    return paper_figure(layout, load_findings(layout, is_partial), page, figure_keys)
+    return paper_figure(results, layout, load_findings(layout, is_partial), page, figure_keys)
 
 
-def paper_figure(layout: Layout, findings: Findings, paper: Paper, keys: PaperFigure) -> StyledFigure:
+def paper_figure(results: object, layout: Layout, findings: Findings, paper: Paper, keys: PaperFigure) -> StyledFigure:
+    """`results` is what `seedbed.load` gives, for a function of the user's."""
     if keys.is_users:
         canvas = PaperCanvas(findings, paper, keys)
         canvas.use_for_own_drawing()
-        return canvas.draw(_draw_users, keys.kind, Results(layout.folder))
+        return canvas.draw(_draw_users, keys.kind, results)
     findings = select(findings, keys.metric, keys.envs, keys.agents)
     if keys.kind == "curves":
         findings = _with_one_tag(layout, findings, keys)
@@ -80,7 +79,7 @@ def paper_figure(layout: Layout, findings: Findings, paper: Paper, keys: PaperFi
     return canvas.draw(resolve_name(planned.drawer_path), *planned.arguments)
 
 
-def _draw_users(canvas: PaperCanvas, path: str, results: Results) -> None:
+def _draw_users(canvas: PaperCanvas, path: str, results: object) -> None:
     """Calls `draw(results, figure)`. A text that it returns is the caption."""
     width = canvas.width()
     canvas.figure.set_size_inches(width, _HEIGHT_TO_WIDTH * width)

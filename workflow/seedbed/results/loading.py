@@ -140,7 +140,7 @@ class Results:
         """
         from seedbed.results.figures import figure_on_request
 
-        return figure_on_request(self._layout, name, keys)
+        return figure_on_request(self, self._layout, name, keys)
 
     def game(self, name: str, seed: int = 0) -> Any:
         """The game's tables, its env and each role's final mixture; see docs/python.md."""

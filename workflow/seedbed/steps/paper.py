@@ -8,8 +8,9 @@ from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.files import write_file
 from seedbed.plan.jobs import PaperFigureJob, PaperPartJob, PaperParts
-from seedbed.reporting.paper.table import table_text
+from seedbed.reporting.paper.table import paper_table
 from seedbed.results.findings import load_findings
+from seedbed.results.loading import Results
 from seedbed.results.stamps import remove_stamped
 
 
@@ -47,9 +48,13 @@ def _names_a_key(error: UserError) -> bool:
 def _make(part: PaperPartJob, findings: Findings) -> list[Path]:
     paper = Paper.model_validate(part.paper)
     if isinstance(part, PaperFigureJob):
-        from seedbed.results.figures import write_figure  # Tables need no Matplotlib.
+        from seedbed.results.figures import paper_figure, write_figure  # Tables need no Matplotlib.
 
-        write_figure(part.layout, findings, paper, part.name, part.formats)
+        figure = paper_figure(Results(part.layout.folder), part.layout, findings, paper, paper.figures[part.name])
+        write_figure(figure, part.layout, part.name, part.formats)
     else:
-        write_file(part.files()[0], table_text(findings, part.name, paper.tables[part.name], paper.page()))
+        table = paper_table(findings, part.name, paper.tables[part.name], paper.page())
+        if not table.fits:
+            warn(f"{part.place}: even one column of numbers is wider than `width`. Raise it, or shorten the labels.")
+        write_file(part.files()[0], table.latex)
     return part.files()

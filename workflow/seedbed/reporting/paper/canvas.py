@@ -1,7 +1,6 @@
 """A canvas of exactly the size at which a paper prints it. Its caption is a text of its own."""
 
 import math
-from collections import Counter
 
 import numpy as np
 from cycler import cycler
@@ -16,11 +15,10 @@ from seedbed.errors import UserError, suggest
 from seedbed.reporting import style
 from seedbed.reporting.axes import short_number
 from seedbed.reporting.canvas import GAP, Canvas, balanced_columns
-from seedbed.reporting.figure_labels import with_tex
-from seedbed.reporting.latex import latex_text
 from seedbed.reporting.palette import COLOURS, DASHES, MARKERS, Look
+from seedbed.reporting.printed_labels import as_latex
 from seedbed.reporting.style import Settings
-from seedbed.reporting.wording import capitalised, joined
+from seedbed.reporting.wording import counts_sentence
 
 _PRINT: Settings = {
     "axes.linewidth": 0.5,
@@ -47,7 +45,6 @@ _SANS = "DejaVu Sans"
 # A panel may be this share of its width in `plots/`.
 _NARROWEST_SHARE = 0.45
 _TALLEST_PANEL = 2.1
-_MOST_EXCEPTIONS = 8
 
 
 class PaperCanvas(Canvas):
@@ -125,9 +122,9 @@ class PaperCanvas(Canvas):
 
     def finish(self, title: str, caption: str) -> None:
         findings, keys = self.findings, self._keys
-        sentences = [f"{title}." if title else "", caption, self._counts_sentence(), *self._apply_axis_keys()]
+        sentences = [f"{title}." if title else "", caption, counts_sentence(self._counts), *self._apply_axis_keys()]
         sentences.append(findings.partial)
-        self.figure.caption = with_tex(latex_text(" ".join(filter(None, sentences))), findings) + "\n"
+        self.figure.caption = as_latex(" ".join(filter(None, sentences)), findings) + "\n"
         self._tidy_panels()
         shown_title = " ".join(filter(None, ["PARTIAL" if findings.partial else "", keys.title]))
         above: list[Artist] = [self._title(shown_title)] if shown_title else []
@@ -141,22 +138,6 @@ class PaperCanvas(Canvas):
         elif self._legend and keys.legend == "inside":
             self._add_legend(1, self._grid[0], loc="best", borderaxespad=0.4).set_in_layout(False)
         self._stack(above, below, keys.height, right)
-
-    def _counts_sentence(self) -> str:
-        """Gives the usual count once, and then those that differ."""
-        if not self._counts:
-            return ""
-        [(usual, times)] = Counter(self._counts.values()).most_common(1)
-        if times == len(self._counts):
-            return f"In each case, {usual}."
-        subjects_by_count: dict[str, list[str]] = {}
-        for subject, count in self._counts.items():
-            if count != usual or times == 1:
-                subjects_by_count.setdefault(count, []).append(subject)
-        parts = [f"for {joined(subjects, _MOST_EXCEPTIONS)}, {count}" for count, subjects in subjects_by_count.items()]
-        if times > 1:
-            parts.append(f"for the others, {usual}")
-        return f"{capitalised('; '.join(parts))}."
 
     def _apply_axis_keys(self) -> list[str]:
         """Sets what the config says of the axes, and gives sentences on the data that this hides."""

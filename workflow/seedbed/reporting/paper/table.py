@@ -1,12 +1,145 @@
-"""A table of `paper.tables`."""
+"""The cells and the caption of a LaTeX table of scores."""
+
+import math
+import statistics
+from collections import Counter
+from dataclasses import replace
+
+import pandas as pd
 
 from seedbed.analysis.findings import Findings
+from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
+from seedbed.analysis.score_sets import ALL
 from seedbed.analysis.selection import select
-from seedbed.config.paper_tables import PaperTable
+from seedbed.analysis.tables import SummaryRow
+from seedbed.config.paper_tables import Latex, PaperTable
 from seedbed.config.venues import Page
-from seedbed.reporting import typeset
+from seedbed.errors import UserError
+from seedbed.reporting.paper.leaders import bold_sentence, leading_cells
+from seedbed.reporting.paper.table_fitting import Cell, Grid, best_fit
+from seedbed.reporting.paper.table_latex import Typeset, typeset_table
+from seedbed.reporting.printed_labels import as_latex, with_printed_labels
+from seedbed.reporting.typeset import caption_notes, decimals_for, headline_rows, number, survivors_mean, what_is_shown
+from seedbed.reporting.wording import counts_sentence, interval_name
+
+# `headline.tex` knows no venue. LaTeX's own article class has about the least room of any.
+_SMALL_PAGE = Page(column_width=3.15, text_width=4.75, text_height=7.4)
+# With more cells than this whose count differs from the usual, each gives its own.
+_MOST_COUNTS_IN_CAPTION = 6
 
 
-def table_text(findings: Findings, name: str, table: PaperTable, page: Page) -> str:
-    """The text of `paper/NAME.tex`."""
-    return typeset.latex(typeset.headline(select(findings, table.metric, table.envs, table.agents)))
+def headline_latex(findings: Findings) -> str:
+    """The text of `tables/headline.tex`."""
+    return _table(findings, "", PaperTable(), _SMALL_PAGE).latex
+
+
+def paper_table(findings: Findings, name: str, keys: PaperTable, page: Page) -> Typeset:
+    """What `paper/NAME.tex` holds."""
+    findings = select(findings, keys.metric, keys.envs, keys.agents)
+    if headline_rows(findings).empty:
+        raise UserError("these agents have no runs on these envs. Choose others with `envs` and `agents`.")
+    return _table(findings, f"tab:{name}", keys, page)
+
+
+def _table(findings: Findings, label: str, keys: PaperTable, page: Page) -> Typeset:
+    findings = with_printed_labels(findings)
+    shown = headline_rows(findings)
+    bold = leading_cells(findings, shown) if keys.bold else set()
+    said_counts, own_counts = _counts(findings, shown)
+    cells = {}
+    for env, rows in shown.groupby("env", sort=False):
+        decimals = _decimals(rows)
+        for row in rows.itertuples():
+            cell = _cell(findings, row, decimals, keys.style)
+            place = env, row.agent
+            cells[place] = replace(cell, is_bold=place in bold, count=own_counts.get(place, ""))
+
+    envs = list(shown["env"].unique())
+    agents = [agent for agent in findings.agents if agent in set(shown["agent"])]
+    grid = Grid(
+        row_names=["Normalised IQM" if env == ALL else findings.label(env) for env in envs],
+        column_names=[findings.label(agent) for agent in agents],
+        cells=[[cells.get((env, agent), Cell("–")) for agent in agents] for env in envs],
+        ends_with_total=ALL in envs,
+    )
+    sentences = [_opening(findings, shown, keys.style), said_counts]
+    if bold:
+        sentences.append(bold_sentence(findings, shown))
+    caption = as_latex(" ".join(filter(None, [*sentences, *_notes(findings, shown)])), findings)
+    if isinstance(keys.caption, Latex):
+        caption = f"{keys.caption.tex} {caption}"
+    elif keys.caption:
+        caption = f"{as_latex(keys.caption, findings)} {caption}"
+    return typeset_table(best_fit(grid, len(caption), keys, page), caption, label, findings)
+
+
+def _decimals(rows: pd.DataFrame) -> int | None:
+    """An env's numbers share their decimals: enough for two digits of a usual interval, and one of the narrowest."""
+    half_widths = [(row.high - row.low) / 2 for row in rows.itertuples() if row.high > row.low]
+    if not half_widths:
+        return None
+    usual = decimals_for(statistics.median(half_widths))
+    return max(usual, min(decimals_for(min(half_widths), digits=1), usual + 2))
+
+
+def _cell(findings: Findings, row: SummaryRow, decimals: int | None, style: str) -> Cell:
+    def text(value: float) -> str:
+        if decimals is None or math.isnan(value):
+            return number(value).replace("-", "−")
+        return f"{value:z,.{decimals}f}".replace("-", "−")
+
+    spread = ""
+    if row.high > row.low and style == "plus_minus":
+        spread = f"± {text(max(row.high - row.value, row.value - row.low))}"
+    elif row.high > row.low:
+        spread = f"[{text(row.low)}, {text(row.high)}]"
+    marks = ""
+    if is_approximate(row.note):
+        marks += "*"
+    if findings.sets.count(row.env, row.agent).diverged:
+        marks += "†"
+    if is_chosen_after_the_fact(row.note):
+        marks += "‡"
+    return Cell(text(row.value), spread + marks)
+
+
+def _counts(findings: Findings, shown: pd.DataFrame) -> tuple[str, dict[tuple[str, str], str]]:
+    """The caption's sentence on n, and the counts that cells give themselves, by env and agent."""
+    counts = {(row.env, row.agent): _count(findings, row) for row in shown[shown["env"] != ALL].itertuples()}
+    for side in (1, 0):
+        by_name = {findings.label(place[side]): count for place, count in counts.items()}
+        if all(by_name[findings.label(place[side])] == count for place, count in counts.items()):
+            return counts_sentence(by_name), {}
+    [(usual, _)] = Counter(counts.values()).most_common(1)
+    unusual = {place: count for place, count in counts.items() if count != usual}
+    if len(unusual) > _MOST_COUNTS_IN_CAPTION:
+        return f"Unless a cell says otherwise, {usual}.", unusual
+    by_cell = {f"{findings.label(agent)} on {findings.label(env)}": count for (env, agent), count in counts.items()}
+    return counts_sentence(by_cell), {}
+
+
+def _count(findings: Findings, row: SummaryRow) -> str:
+    count = findings.sets.count_text(row.env, row.agent)
+    if findings.sets.count(row.env, row.agent).diverged and (mean := survivors_mean(findings, row.env, row.agent)):
+        return f"{count}, survivors' mean {mean}"
+    return count
+
+
+def _opening(findings: Findings, shown: pd.DataFrame, style: str) -> str:
+    interval = interval_name(findings, shown.loc[shown["env"] != ALL, "note"].tolist())
+    if style == "interval":
+        return f"Mean {what_is_shown(findings)} with its {interval}."
+    sentence = f"Mean {what_is_shown(findings)} ± half of its {interval}."
+    with_intervals = shown[shown["high"] > shown["low"]].itertuples()
+    if any(not math.isclose(row.high - row.value, row.value - row.low, rel_tol=1e-6) for row in with_intervals):
+        sentence += " Where an interval is uneven, ± gives its longer side."
+    return sentence
+
+
+def _notes(findings: Findings, shown: pd.DataFrame) -> list[str]:
+    sentences = caption_notes(findings, shown, diverged_mark="† ", sweep_mark="‡ ")
+    if ALL in set(shown["env"]) and len(findings.sets.shared_envs) < len(findings.sets.by_env):
+        sentences.append(f"The IQM covers {len(findings.sets.shared_envs)} of the {len(findings.sets.by_env)} envs.")
+    if (shown["value"].notna() & ~(shown["high"] > shown["low"])).any():
+        sentences.append("A value has no interval where it is of one run, or all runs tie.")
+    return sentences

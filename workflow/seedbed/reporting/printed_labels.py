@@ -1,13 +1,11 @@
-"""What figures call agents: short names for those of a sweep, and maths where a label asks for it."""
+"""What figures and LaTeX tables call agents: short names for those of a sweep, and maths where a label asks for it."""
 
 import re
 from dataclasses import replace
 
-from matplotlib.figure import Figure
-from matplotlib.text import Text
-
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.study import SweepPoint
+from seedbed.reporting.latex import latex_text
 
 _SHORT_KEYS = {
     "learning_rate": "lr",
@@ -29,8 +27,8 @@ def _stand_in(index: int) -> str:
     return chr(ord(_BLANK) + 1 + index)
 
 
-def with_figure_labels(findings: Findings) -> Findings:
-    """The findings with the labels that a figure is drawn with."""
+def with_printed_labels(findings: Findings) -> Findings:
+    """The findings with the labels that a figure or a LaTeX table shows."""
     settings = findings.analysis
     labels = dict(settings.labels)
     for index, (name, tex) in enumerate(settings.tex_labels.items()):
@@ -55,19 +53,6 @@ def with_tex(text: str, findings: Findings) -> str:
     return text.translate(labels | {ord(_BLANK): ""})
 
 
-def show_tex(figure: Figure, findings: Findings) -> None:
-    """Has Matplotlib draw the figure's TeX labels as maths. All other text stays text."""
-    if not findings.analysis.tex_labels:
-        return
-    for axes in figure.axes:
-        for axis in (axes.xaxis, axes.yaxis):
-            texts = [label.get_text() for label in axis.get_ticklabels()]
-            if any(with_tex(text, findings) != text for text in texts):
-                axis.set_ticklabels([_as_maths(text, findings) for text in texts], parse_math=True)
-    for text in figure.findobj(Text):
-        if with_tex(text.get_text(), findings) != text.get_text():
-            text.set(text=_as_maths(text.get_text(), findings), parse_math=True)
-
-
-def _as_maths(text: str, findings: Findings) -> str:
-    return with_tex(text.replace("$", r"\$"), findings)
+def as_latex(text: str, findings: Findings) -> str:
+    """LaTeX that prints the text as it is, but for its TeX labels."""
+    return with_tex(latex_text(text), findings)
