@@ -16,14 +16,12 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
     "–": r"\textendash{}",
     "\n": " ",
 }
 # pdfLaTeX has no text form of these.
 _MATHS = {"≤": "leq", "≥": "geq", "≈": "approx", "≠": "neq", "∞": "infty", "→": "to", "←": "gets", "√": "surd"}
-_MATHS |= {"±": "pm"}
+_MATHS |= {"±": "pm", "†": "dagger", "‡": "ddagger"}
 _MATHS |= {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"}
 _MATHS |= {letter: unicodedata.name(letter).split()[-1].title() for letter in "ΓΔΘΞΠΣΥΦΨΩ"}
 _MATHS |= {"λ": "lambda", "Λ": "Lambda"}  # Unicode spells them otherwise.

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from seedbed.config.paper_tables import PaperTable
 from seedbed.config.venues import Page
 
-COLUMN_GAP = 8
+COLUMN_GAP = 7
 LINE_HEIGHT = 1.2
 # In ems, between rows that take several lines.
 ROW_GAP = 0.35
 _POINTS_PER_INCH = 72.27
 _SMALLEST_TYPE = 6
 # The rules of booktabs with the room around them, and the gap between two blocks.
-_RULES = 26
+_RULES = 29
 _CAPTION_LINE = 12
 _CAPTION_LETTER = 5
 _LETTERS_OF_A_HEADING = 15
@@ -88,7 +88,7 @@ class Shape:
 def best_fit(grid: Grid, caption_letters: int, keys: PaperTable, page: Page) -> Shape:
     """The shape that is split least. Among those: the narrow one, then one line a cell, then the larger type."""
     widths = [page.inches(keys.width)] if keys.width else sorted({page.column_width, page.text_width})
-    sizes = sorted({int(page.font_size), max(int(page.font_size) - 1, _SMALLEST_TYPE)}, reverse=True)
+    sizes = [max(int(page.font_size) - smaller, _SMALLEST_TYPE) for smaller in (0, 1, 2)]
     grids = {"envs": [grid], "agents": [grid.turned()], None: [grid, grid.turned()]}[keys.rows]
     shapes = []
     for inches, is_stacked, size, each in itertools.product(widths, (False, True), sizes, grids):
@@ -98,15 +98,21 @@ def best_fit(grid: Grid, caption_letters: int, keys: PaperTable, page: Page) -> 
         blocks, fits = _side_by_side(each, is_stacked, size, width)
         floats = _in_floats(blocks, size, max(height - caption_height, height / 4))
         shapes.append(Shape(floats, size, spans_columns=inches > page.column_width, fits=fits))
-    return min(shapes, key=lambda shape: (not shape.fits, len(shape.floats), sum(map(len, shape.floats))))
+
+    def faults(shape: Shape) -> tuple[int, ...]:
+        """The worst first. The smallest type serves only to spare a split."""
+        return not shape.fits, len(shape.floats), sum(map(len, shape.floats)), shape.font_size < sizes[1]
+
+    return min(shapes, key=faults)
 
 
 def _side_by_side(grid: Grid, is_stacked: bool, size: int, width: float) -> tuple[list[Block], bool]:
     """Deals the columns evenly to the fewest blocks that are no wider than `width`, and says if there are such."""
     name_letters = min(_LETTERS_OF_A_NAME, int(0.7 * width / size))
     names = [_wrapped(name, name_letters, name_letters) for name in grid.row_names]
-    headings = [_wrapped(name, _LETTERS_OF_A_HEADING, name_letters) for name in grid.column_names]
     cells = [[_lines(cell, is_stacked) for cell in row] for row in grid.cells]
+    letters = max((len(line.bold + line.plain) for row in cells for lines in row for line in lines), default=0)
+    headings = [_wrapped(name, max(letters - 2, _LETTERS_OF_A_HEADING), name_letters) for name in grid.column_names]
     room = width - _width(names, size)
     widths = [COLUMN_GAP + _width(list(column), size) for column in zip(headings, *cells, strict=True)]
     parts, fits = [slice(None)], room >= 0

@@ -22,7 +22,7 @@ def typeset_table(shape: Shape, caption: str, label: str, findings: Findings) ->
         lines.append(r"\caption{The table before, continued.}" if index else rf"\caption{{{caption}}}")
         if label and not index:
             lines.append(rf"\label{{{label}}}")
-        lines.append(rf"\fontsize{{{shape.font_size}}}{{{shape.font_size * LINE_HEIGHT:g}}}\selectfont")
+        lines.append(rf"\smallskip\fontsize{{{shape.font_size}}}{{{shape.font_size * LINE_HEIGHT:g}}}\selectfont")
         lines.append(rf"\setlength{{\tabcolsep}}{{{COLUMN_GAP / 2:g}pt}}")
         lines.append("\n\\par\\medskip\n".join(_tabular(block, findings) for block in blocks))
         lines.append(rf"\end{{{environment}}}")
