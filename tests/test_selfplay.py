@@ -213,7 +213,9 @@ def test_a_slot_waits_for_its_decision_and_a_decision_for_all_that_it_reads():
 
 def test_a_published_game_outlives_its_store(capsys):
     game = RPS | {"rounds": 1}
-    _, history, folder = play(game)
+    loaded, history, folder = play(game)
+    [cross_play] = seedbed.load("results/g").figure("cross-play").axes[0].images
+    assert sorted(cross_play.get_array().compressed()) == pytest.approx(sorted(loaded.payoff["payoff"]))
     member = folder / "members/left/round-1.zip"
     content = member.read_bytes()
     member.unlink()

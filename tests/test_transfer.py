@@ -104,6 +104,7 @@ def test_tests_play_other_envs_and_an_edit_to_their_code_trains_nothing():
     assert [label.get_text() for label in axes.get_xticklabels()] == ["itself", "scaled", "other", "both"]
     assert [text.get_text() for text in axes.texts] == [f"{value}\nn = 1" for value in (8, 80, 400, 120)]
     assert axes.images[0].get_array().tolist() == [[8, 80, None, None]]
+    assert [text.get_text() for text in results.figure("transfer").axes[0].texts] == ["8", "80", "400", "120"]
 
     Path("scaling.py").write_text(SCALING.format(0.5))
     forget_user_code()
