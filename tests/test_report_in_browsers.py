@@ -16,7 +16,6 @@ ODD = ["<b>a</b>", "$x_{$", "50% & more"]
 LONG = "an_agent_with_a_name_that_is_far_too_long_for_the_screen_of_a_phone"
 REWARD = "eval/mean_reward"
 LISTED_RUNS = 1600
-PAPER_TABLE = "\\toprule 50\\% é\n"
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +36,6 @@ def results(tmp_path_factory):
     # The two worst differ only past the digits that are shown, and come last.
     scores += ["many,a,blank,,diverged", "many,a,bad,-5.00001,", "many,a,worst,-5.00002,"]
     (folder / "scores.csv").write_text("\n".join(["env,agent,seed,score,status", *scores]))
-    (folder / "sent/paper").mkdir(parents=True)
     config = TINY | {
         "name": "sent",
         "results_dir": str(folder),
@@ -50,8 +48,8 @@ def results(tmp_path_factory):
             "labels": {"a": ODD[0], "eager": ODD[2], "e2": ODD[1]},
             "order": ["a", *ODD[1:], LONG],
         },
+        "paper": {"figures": {"curves": {"kind": "curves", "envs": ["e1"]}}, "tables": {"main": {"envs": ["e1"]}}},
     }
-    (folder / "sent/paper/main.tex").write_text(PAPER_TABLE)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         # So that some files find no room, as in a large experiment.
@@ -107,6 +105,8 @@ def check_the_chart(page, width):
     wait_for_starts(page, [101, 111, 121, 131])
     assert page.texts("#legend label") == [f"{name} (n = 3)" for name in [*ODD, LONG]]
     assert ODD[1] in page.texts("#chart-env option") and ODD[0] in page.texts("#chart-tag option")
+    opacities = page.js("[...document.querySelectorAll('#chart .js-fill')].map(band => +band.style.fillOpacity)")
+    assert opacities == pytest.approx([0.15] * 4, abs=0.01)
     area = page.find("#chart .nsewdrag")
     assert area.rect["width"] > 0.7 * min(width, 1100)
 
@@ -178,14 +178,15 @@ def check_the_settings(page):
     assert page.texts("#settings thead th") == ["Setting", "ppo", "50% & more"]
     assert page.texts("#settings .differs > *") == ["≠\xa0params.gamma", "0.99", "0.9"]
     assert "params.clip_range0.20.2" in page.texts("#settings tr")
+    assert page.js("document.querySelector('#settings thead').getBoundingClientRect().right <= innerWidth")
 
 
 def check_the_files(page, results):
     for path, name in [
         ("plots/e1/scores.pdf", "e1-scores.pdf"),
         ("tables/scores.csv", "scores.csv"),
-        ("tables/headline.tex", "headline.tex"),
         ("paper/main.tex", "main.tex"),
+        ("paper/curves.pdf", "curves.pdf"),
     ]:
         page.js(f"document.querySelector(`[data-path='{path}']`).closest('details').open = true")
         assert page.saved(f"[data-path='{path}']", name) == (results / path).read_bytes()
@@ -215,12 +216,7 @@ def check_back(page):
     page.driver.back()
     wait_for_starts(page, [211, 221, 231])
     assert page.texts("#chart-env option:checked") == [ODD[1]]
-    assert page.js("[...document.querySelectorAll('#legend input')].map(box => box.checked)") == [
-        False,
-        True,
-        True,
-        True,
-    ]
+    assert page.texts("#legend label:has(:checked)") == [f"{name} (n = 3)" for name in [*ODD[1:], LONG]]
 
 
 def test_in_its_folder_the_report_links_to_what_it_does_not_hold(browser, results):

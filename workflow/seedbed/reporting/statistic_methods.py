@@ -35,6 +35,8 @@ def _ranges_text(findings: Findings) -> str:
     envs_by_range: dict[tuple[float, float], list[str]] = {}
     for env in findings.sets.shared_envs:
         envs_by_range.setdefault(findings.sets.ranges[env], []).append(findings.label(env))
+    if len(envs_by_range) == 1:
+        envs_by_range = {bounds: ["every pooled environment"] for bounds in envs_by_range}
     return "; ".join(
         f"{setting_text(worse)} to {setting_text(better)} on {joined(envs, most=len(envs))}"
         for (worse, better), envs in envs_by_range.items()

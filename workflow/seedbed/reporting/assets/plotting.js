@@ -1,5 +1,8 @@
 // Draws bands and single runs with Plotly, for the page's chart and for a run's.
 
+// The last two digits of "#rrggbbaa". A trace's own opacity does not reach its fill.
+const BAND_ALPHA = "26";
+
 let plotlyLoaded;
 
 function loadPlotly() {
@@ -32,7 +35,7 @@ function bandTraces(band, { colour, dash, label }) {
   const name = hoverName(label);
   return [
     { ...edge, y: closed(band.low) },
-    { ...edge, y: closed(band.high), fill: "tonexty", fillcolor: colour, opacity: 0.15 },
+    { ...edge, y: closed(band.high), fill: "tonexty", fillcolor: colour + BAND_ALPHA },
     {
       x: band.x,
       y: band.mean,

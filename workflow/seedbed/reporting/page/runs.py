@@ -10,6 +10,7 @@ from seedbed.analysis.curves import averaged
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.run_tables import ScoreRow
+from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.points import matches
 from seedbed.records import Record
 from seedbed.reporting.charts import Thinning, short_numbers, short_x
@@ -19,7 +20,8 @@ from seedbed.reporting.wording import curve_name
 
 _POINTS_IN_ALL = 250_000
 _CSV_BYTES = 1_500_000
-# In the order in which they get room. Models and event files stay in the folder.
+# In the order in which they get room. Models stay in the folder. The event file is not even named, as an archive
+# leaves it out.
 _PACKED_FILES = ("evaluations.csv", "episodes.csv", "progress.csv", "scalars.csv")
 _RECORD = "run.json"
 
@@ -128,5 +130,5 @@ def _add_files(runs: list[tuple[Run, Path]], parcels: Parcels) -> None:
             if name in names_by_folder[folder]:
                 run.files.append(parcels.offer(folder / name, budget))
     for run, folder in runs:
-        others = [name for name in names_by_folder[folder] if name not in _PACKED_FILES]
+        others = [name for name in names_by_folder[folder] if name not in (*_PACKED_FILES, MERGED_NAME)]
         run.files.extend(parcels.name_only(folder / name) for name in others)
