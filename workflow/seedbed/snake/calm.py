@@ -26,6 +26,9 @@ _BOOKKEEPING = re.compile(
     r"|Complete log\(s\): |Elapsed time: |Job rate limit reached|Activating conda environment"
     r"|SLURM run ID: |Cleaning up SLURM log files|Job \d+ has been submitted with SLURM|Submitted job \d+ with external"
 )
+# The rules of published.smk, which a `module` may give a prefix. They run nothing: an earlier job makes their files.
+_LEADING_RULES = ("run_file", "game_file", "resolved_config_file", "paper_part_file")
+_MADE_EARLIER = re.compile(rf"output files of rule \w*({'|'.join(_LEADING_RULES)}) were not present when the DAG")
 # The command's own last lines say this.
 _LAST_WORDS = "WorkflowError:\nAt least one job did not complete successfully."
 # A script of Seedbed's ends with these codes after it has said why. Ctrl-C during its imports ends it by the signal.
@@ -118,7 +121,7 @@ class CalmHandler(LogHandlerBase):
         task = self._task(record.output[0]) if record.output else None
         if task is not None:
             self._logs[record.jobid] = Path(record.log[0])
-        elif record.output or record.shellcmd or record.rule_msg:
+        elif _is_worth_showing(record):
             self._users_jobs.add(record.jobid)
             self._usual.handle(record)
         self._tracker.start(record.jobid, task or Task(record.rule_name), record.local)
@@ -166,10 +169,16 @@ class CalmHandler(LogHandlerBase):
         return True
 
 
+def _is_worth_showing(job_info: Any) -> bool:
+    if job_info.shellcmd or job_info.rule_msg:
+        return True
+    return bool(job_info.output) and not job_info.rule_name.endswith(_LEADING_RULES)
+
+
 def _says_nothing_new(record: logging.LogRecord) -> bool:
     message = str(record.msg)
     if record.levelno <= logging.INFO:
         return _BOOKKEEPING.match(message) is not None
-    if message.strip() == _LAST_WORDS:
+    if message.strip() == _LAST_WORDS or _MADE_EARLIER.search(message):
         return True
     return _SCRIPTS in message and _EXPLAINED_EXIT.search(message) is not None
