@@ -1,0 +1,130 @@
+"""Follows docs/tutorial.md on a tiny budget. Its files, edits and commands are read from the page."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+import seedbed
+from helpers import ROOT, carry_out, need, trained_in
+from seedbed.config.experiment import load_experiment
+from seedbed.plan.plan import plan_experiment
+
+PAGE = (ROOT / "docs/tutorial.md").read_text()
+REPLACEMENTS = {
+    # The seed of the run that the page interrupts and verifies.
+    "seeds: 5": "seeds: [4]",
+    "steps: 20_000": "steps: 6144",
+    "{every: 2000}": "{every: 2000, episodes: 2, final_episodes: 10}",
+    "budget: 6": "budget: 2",
+    # Fewer figures from the start. The page's own `analysis` then continues this one.
+    "env_seeds:": "analysis:\n  tags: [eval/mean_reward]\n  formats: [pdf]\nenv_seeds:",
+    "+analysis:": "   formats: [pdf]",
+    # A writer is no part of a run, so it can stand in for the reader's Ctrl-C.
+    "ppo: {engine: fast}": "ppo: {engine: fast, writers: [reader.PressesCtrlC]}",
+}
+READER = """
+import os, signal
+
+class PressesCtrlC:
+    def write(self, step, values):
+        if step == 2048 and "PRESS_CTRL_C" in os.environ:
+            os.killpg(os.getsid(0), signal.SIGINT)
+"""
+
+
+def blocks_of(step):
+    """Each code block of a numbered step: the text above it, its language and its content."""
+    section = PAGE.split(f"\n## {step}. ")[1].split("\n## ")[0]
+    for original, replacement in REPLACEMENTS.items():
+        section = section.replace(original, replacement)
+    return re.findall(r"(.*?)```(\w+)\n(.*?)```", section, re.DOTALL)
+
+
+def follow(blocks):
+    """Does what the blocks say, and gives what each command printed."""
+    outputs = []
+    for prose, language, text in blocks:
+        if language == "console":
+            outputs += [enter(*entry.splitlines()) for entry in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
+        else:
+            file = Path(re.findall(r"`(\w+\.\w+|Snakefile)`", prose)[-1])
+            file.write_text(patched(file.read_text(), text) if language == "diff" else text)
+    return outputs
+
+
+def patched(content, diff):
+    """A diff's added lines go after its lines of context, or with none at the end."""
+    lines = diff.splitlines(keepends=True)
+    context = "".join(line[1:] for line in lines if line.startswith(" "))
+    added = "".join(line[1:] for line in lines if line.startswith("+"))
+    if not context:
+        return content + added
+    assert content.count(context) == 1
+    return content.replace(context, context + added)
+
+
+def enter(command, *shown):
+    """Runs a command, and interrupts it if the page shows that."""
+    if command.startswith("cd "):
+        os.chdir(command.removeprefix("cd "))
+        return ""
+    is_interrupted = "^C" in shown
+    environment = os.environ | ({"PRESS_CTRL_C": "1"} if is_interrupted else {})
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 900}
+    ran = subprocess.run(command.split(), env=environment, start_new_session=True, **options)
+    assert (ran.returncode != 0) == is_interrupted, ran.stdout
+    # Lines with numbers or columns depend on the budget.
+    if shown and not re.search(r"\d|  |^\.\.\.$", shown[-1]):
+        assert ran.stdout.splitlines()[-1] == shown[-1]
+    return ran.stdout
+
+
+@pytest.mark.snakemake
+def test_the_tutorial_leads_to_a_page_and_an_archive(tmp_path):
+    need("pdflatex")
+    pdftotext = need("pdftotext")
+    assert re.findall(r"^## (\d+)\. ", PAGE, re.MULTILINE) == list("12345678")
+    assert all(original in PAGE for original in REPLACEMENTS)
+    study = tmp_path / "dock-study"
+
+    follow(blocks_of(1))
+    (study / "reader.py").write_text(READER)
+    (tried,) = follow(blocks_of(2))
+    assert "river/ppo: ok after 6,144 steps" in tried and not (study / "results/dock").exists()
+
+    _, status, resumed = follow(blocks_of(3))
+    paused_at = re.search(r"ppo +4 +paused +(2,048|4,096) of 6,144", status)[1]
+    assert f"river/ppo/seed-4: resumed at step {paused_at}\n" in resumed
+
+    edit, commands = blocks_of(4)
+    follow([edit])
+    # In this process, the trials import torch once and not once each.
+    jobs = carry_out(plan_experiment(load_experiment([Path("config.yaml")])), draw=True)
+    assert "train_slot" in jobs and "train" not in jobs
+    tuning, best = follow([commands])
+    assert "Warning: river: ppo had no tuning budget, unlike tuned." in tuning
+    results = seedbed.load("results/dock")
+    trained_with = results.record("river", "tuned", seed=4)["spec"].get("params", {})
+    assert trained_with == yaml.safe_load(best).get("params", {})
+    scores = results.scores.set_index("agent")["score"]
+
+    status, _ = follow(blocks_of(5))
+    assert status.count("your code changed: dock.py") == 2
+
+    follow(blocks_of(6))
+    (compiled,) = follow(blocks_of(7))
+    assert trained_in(compiled) == []
+    assert "(Rule: compile_paper)" in compiled and "paper_part_file" not in compiled
+    log = (study / "paper.log").read_text()
+    assert "Overfull" not in log and "(1 page" in log
+    page = subprocess.check_output([pdftotext, "-layout", "paper.pdf", "-"], text=True)
+    row = [float(cell) for cell in re.search(r"River +([\d.]+) +([\d.]+) +([\d.]+)", page).groups()]
+    assert row == pytest.approx(scores[["random", "ppo", "tuned"]].tolist(), abs=0.05)
+
+    *_, verified = follow(blocks_of(8))
+    assert Path.cwd() == tmp_path / "reader/dock" and "river/ppo/seed-4: identical weights and curves" in verified
+    assert Path("paper.tex").read_text() == (study / "paper.tex").read_text()
