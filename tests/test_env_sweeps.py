@@ -94,7 +94,9 @@ def test_a_wrong_sweep_is_refused(sweep, message):
 def test_the_figure_has_the_mean_at_each_value(values, positions, means, scale):
     rows = [f"swing-g={g},ppo,{seed},{10 * index + 2 * seed}" for index, g in enumerate(values) for seed in (0, 1)]
     Path("scores.csv").write_text("\n".join(["env,agent,seed,score", *rows]))
-    results, findings = report_on({"envs": {"swing": {"sweep": {"kwargs.g": values}}}, "imports": [{"scores": "scores.csv"}]})
+    results, findings = report_on(
+        {"envs": {"swing": {"sweep": {"kwargs.g": values}}}, "imports": [{"scores": "scores.csv"}]}
+    )
     assert "all/sweep-swing-kwargs.g" in [figure.stem for figure in catalogue(findings)]
     [axes] = Canvas(findings).draw(score_by_env_key, "swing", "kwargs.g").axes
     [line] = [line for line in axes.lines if line.get_marker() == "D"]
