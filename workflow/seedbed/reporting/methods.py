@@ -141,9 +141,12 @@ def _on_curves(findings: Findings) -> Iterator[str]:
 
 def _on_games(findings: Findings) -> Iterator[str]:
     for name, game in findings.games.items():
+        rounds = _counted([game.rounds["round"].max()], "round")
+        seeds = _counted([game.rounds["seed"].nunique()], "seed")
+        episodes = _counted([game.payoff["episodes"].max()], "episode")
         yield (
-            f"{findings.label(name)} was trained by self-play (method: {game.method}) for {game.rounds['round'].max()} "
-            f"rounds on {game.rounds['seed'].nunique()} seeds, with {game.payoff['episodes'].max()} episodes a payoff."
+            f"{findings.label(name)} was trained by self-play (method: {game.method}) for {rounds} on {seeds}, "
+            f"with {episodes} a payoff."
         )
 
 
