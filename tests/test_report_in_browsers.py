@@ -84,9 +84,9 @@ def assert_fits(page, width):
     assert page.js("[innerWidth, document.documentElement.scrollWidth <= innerWidth]") == [width, True]
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_a_reader_finds_their_way_through_the_file_alone(browser, alone, results, width):
-    """One visit, since loading the page takes longer than any of its parts."""
+def test_a_reader_finds_their_way_through_the_file_alone(browser, alone, results):
+    """One visit, since loading the page takes long. Each browser starts at one width, and ends at the other."""
+    width, other_width = (360, 1280) if browser.driver.name == "firefox" else (1280, 360)
     browser.resize(width)
     browser.open(alone)
     check_the_chart(browser, width)
@@ -97,7 +97,11 @@ def test_a_reader_finds_their_way_through_the_file_alone(browser, alone, results
     check_the_layout(browser, width)
     assert browser.js("faults") == []
     assert browser.js("performance.getEntriesByType('resource').filter(({name}) => name.startsWith('http'))") == []
+    browser.resize(other_width)
     check_back(browser)
+    assert browser.find("#chart .nsewdrag").rect["width"] > 0.7 * min(other_width, 1100)
+    check_the_settings(browser)
+    check_the_layout(browser, other_width)
 
 
 def check_the_chart(page, width):
