@@ -14,7 +14,7 @@ quick: .venv/.installed-dev
 
 test: .venv/.installed-dev
 	python -m compileall -q workflow/seedbed  # each job is a new process, and Python may be set to write no bytecode
-	pytest -n 2 --dist worksteal $(ARGS)
+	pytest -n 3 --dist worksteal $(ARGS)  # one more than two cores, since some tests wait for a scheduler
 
 lint: .venv/.installed-dev
 	ruff check .

@@ -70,11 +70,15 @@ def test_an_edit_that_shows_only_in_the_final_score_is_refused(capsys):
     assert "had the return 8.0, and with the new code it has 8.33" in capsys.readouterr().out
 
 
-def test_a_run_of_the_first_release_is_kept_through_an_edit_made_before_the_upgrade():
+def test_a_run_of_the_first_release_is_kept_through_an_edit_made_before_the_upgrade(capsys):
     shutil.unpack_archive(ROOT / "tests/data/format-1-routes.tar.xz", filter="data")
     shutil.rmtree("results/.store")
     edit("p/__init__.py", "import gymnasium", "import gymnasium, os")
-    command("accept")
+    try:
+        command("accept")
+    except UserError:  # Another kind of processor than the archive's rounds otherwise.
+        assert "cpu changed from AMD EPYC" in capsys.readouterr().out
+        command("accept", "--force")
     assert "train" not in carry_out(plan())
     edit("p/e.py", "PAY = 2", "PAY = 3")
     carry_out(plan())

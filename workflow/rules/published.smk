@@ -32,7 +32,7 @@ rule paper_part_file:
     input:
         SEEDBED.stamp("paper_parts"),
     output:
-        update(SEEDBED.pattern(SEEDBED.layout.paper) + "/{paper_file}"),
+        update(SEEDBED.paper_file),
     wildcard_constraints:
         paper_file=SEEDBED.paper_file_names,
     localrule: True

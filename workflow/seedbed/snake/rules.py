@@ -130,6 +130,10 @@ class Rules:
         return self.pattern(self.layout.game(_WILDCARD), "game") + "/{game_file}"
 
     @property
+    def paper_file(self) -> str:
+        return self.pattern(self.layout.paper) + "/{paper_file}"
+
+    @property
     def paper_file_names(self) -> str:
         """Only those of the config, since a user's rule may write others into that folder."""
         paper = self._plan.experiment.config.paper if self._plan else Paper()
