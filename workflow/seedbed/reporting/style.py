@@ -48,8 +48,13 @@ DEFAULTS: Settings = {
 }
 # No `matplotlibrc` may change these, since labels are text.
 PLAIN_TEXT: Settings = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
-# Without a date, the same results give the same file.
-_METADATA: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_OPTIONS_BY_FORMAT: dict[str, dict[str, Any]] = {
+    # Without a date, the same results give the same file.
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+    # Plots come out as small as at the default level, in less time.
+    "png": {"pil_kwargs": {"compress_level": 3}},
+}
 _DEFAULT_FONT = "DejaVu Sans"
 _COMMON_LETTERS = [*range(0x20, 0x100), *range(0x391, 0x3CA), *map(ord, "−≤≥–")]
 
@@ -124,7 +129,7 @@ def save(figure: StyledFigure, stem: Path, formats: Sequence[str]) -> bool:
             layout.execute(figure)
             figure.set_layout_engine(None)
         for suffix in formats:
-            figure.savefig(f"{stem}.{suffix}", metadata=_METADATA.get(suffix))
+            figure.savefig(f"{stem}.{suffix}", **_OPTIONS_BY_FORMAT.get(suffix, {}))
     others = [each for each in caught if "missing from font" not in str(each.message)]
     for each in others:
         warnings.warn(each.message, stacklevel=1)
