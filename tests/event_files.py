@@ -6,8 +6,8 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from seedbed.logs.merge import merge_logs
+from seedbed.logs.options import ReadOptions
 from seedbed.logs.sources import read_logs
-from seedbed.logs.tabular.csv_logs import CsvOptions
 
 
 def scalar(tag, step, value=None):
@@ -40,7 +40,7 @@ def write(path, events, started=1000.0):
 def merge(*files, on_restart=None):
     """Each of `files` is a list of events, written after the one before."""
     paths = [write(f"run/{number}", events, 1e6 * (number + 1)) for number, events in enumerate(files)]
-    return merge_logs(read_logs(paths, CsvOptions())[0], on_restart)
+    return merge_logs(read_logs(paths, ReadOptions())[0], on_restart)
 
 
 def by_tag(points):

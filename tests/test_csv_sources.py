@@ -6,12 +6,10 @@ import pytest
 from event_files import by_tag
 from seedbed.errors import UserError
 from seedbed.logs.discovery import find_runs, run_files
+from seedbed.logs.options import ReadOptions
 from seedbed.logs.points import Points
 from seedbed.logs.sources import read_logs
-from seedbed.logs.tabular.csv_logs import CsvOptions
 from seedbed.logs.tabular.csv_writer import write_progress, write_scalars
-from seedbed.logs.tabular.scores import ScoreRow, read_scores
-from seedbed.status import Status
 
 CLEAN = "step,reward,loss\n1000,1.5,\n2000,-2.25,0.125\n"
 EXPECTED = {"reward": [(1000, 1.5), (2000, -2.25)], "loss": [(2000, 0.125)]}
@@ -19,7 +17,7 @@ EXPECTED = {"reward": [(1000, 1.5), (2000, -2.25)], "loss": [(2000, 0.125)]}
 
 def read(content, name="log.csv", **options):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return by_tag(read_logs([Path(name)], CsvOptions(**options))[0][0].points)
+    return by_tag(read_logs([Path(name)], ReadOptions(**options))[0][0].points)
 
 
 @pytest.mark.parametrize(
@@ -37,6 +35,8 @@ def read(content, name="log.csv", **options):
         CLEAN.replace("1000", '"1,000"').replace("-", "−"),
         ",step,reward,loss\n0,1000.0,1.5,\n1,2e3,-2.25,0.125\n",
         "step,reward,loss\n2000,-2.25,0.125\n1000,1.5,\n",
+        CLEAN.replace("\n2000", "\n# resumed\nstep,reward,loss\n2000"),
+        CLEAN.replace("5\n", "5,,,\n"),
     ],
 )
 def test_a_csv_as_it_was_saved_gives_the_clean_result(content):
@@ -47,10 +47,13 @@ def test_a_csv_as_it_was_saved_gives_the_clean_result(content):
     ("content", "cause"),
     [
         ("step;reward\n1;1,234\n", "line 2, column reward: 1,234 may be a fraction or a thousand"),
-        ("step,reward\n1,1\n2,#DIV/0!\n", "line 3, column reward: '#DIV/0!' is not a number"),
+        ("step,reward\n1,1 %\n2,3 %\n", "line 2, column reward: '1 %' is not a number"),
         ("step,reward\n1,1,5\n", "line 2: has 3 cells under a header of 2"),
-        ("step,reward\n0.5,1\n", "not a whole number"),
-        ("tick,reward\n1,1\n", "step_column"),
+        ("step,reward\n0.5,1\n", "not whole numbers"),
+        ("tick,reward\n1,1\n2,0\n", "These columns rise: tick. Name the right one with `step_column:`"),
+        ("reward,steps\n1,200\n2,200\n1,200\n", "The column steps never rises"),
+        ("a/step,b/step,r\n10,20,1\n20,40,1\n", "unclear which column holds the env steps: a/step, b/step"),
+        ("step," + ",".join(f"c{n}" for n in range(10_001)), "over 10,000 columns"),
         ("step,a,a\n1,1,1\n", "has a twice"),
         (b"PK\x03\x04\x00\x00\x81", "not a text file"),
         ("", "empty"),
@@ -61,6 +64,37 @@ def test_an_unclear_csv_gets_a_message_that_names_the_cause(content, cause):
     with pytest.raises(UserError, match=r"^log\.csv: ") as raised:
         read(content)
     assert cause in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1500,#DIV/0!,1", "line 3, column reward: '#DIV/0!' is not a number"),
+        ("Total,1,1", "line 3, column step: 'Total' is not a number"),
+        ("1500,1,2,3", "line 3 has 4 cells under a header of 3"),
+        ('1500,"1,2', "line 3 has a quote that is not closed"),
+        ("\0\0\0" * 400, "line 3 has a quote that is not closed, or bytes that are no text"),
+        (",1,1", "1 rows have no step"),
+    ],
+)
+def test_a_broken_row_costs_that_row(row, cause):
+    Path("log.csv").write_text(CLEAN.replace("\n2000", f"\n{row}\n2000").replace("loss", "loss" + " " * 1000))
+    [log], _ = read_logs([Path("log.csv")], ReadOptions())
+    assert by_tag(log.points) == EXPECTED
+    assert len(log.warnings) == 1 and cause in log.warnings[0]
+
+
+def test_text_dates_addresses_and_lists_are_left_out():
+    header = "step,reward,loss,ip,day,returns,pair\n"
+    rows = (
+        '1000,1.5,,192.168.100.200,2024-01-05,"[1.0,\n 2.0]",1 2\n2000,-2.25,0.125,10.0.0.1,2024-01-06,[],3 4\n3000,1'
+    )
+    assert read(header + rows) == EXPECTED
+
+
+def test_an_empty_cell_is_no_point_and_nan_is_one():
+    found = read("step,a,b\n1,nan,\n2,,inf\n3,0.1234567890123456789,-1e-320\n")
+    assert str(found) == str({"a": [(1, np.nan), (3, 0.1234567890123456789)], "b": [(2, np.inf), (3, -1e-320)]})
 
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
@@ -130,7 +164,7 @@ def test_monitor_files_are_interleaved_by_time_and_joined_with_evaluations():
     np.savez(
         "evaluations.npz", timesteps=[50], results=[[[1.0], [2.0]]], ep_lengths=[[4, 6]], successes=[[True, False]]
     )
-    [log], evaluations = read_logs(run_files(Path()), CsvOptions())
+    [log], evaluations = read_logs(run_files(Path()), ReadOptions())
     assert by_tag(log.points) == {
         "episode/return": [(10, 1), (30, 2), (60, 3)],
         "episode/length": [(10, 10), (30, 20), (60, 30)],
@@ -151,25 +185,8 @@ class Trap:
 def test_nothing_imported_is_unpickled():
     np.savez("evaluations.npz", timesteps=[1], results=np.array([Trap()], object))
     with pytest.raises(UserError, match="Pickled data is never loaded"):
-        read_logs([Path("evaluations.npz")], CsvOptions())
+        read_logs([Path("evaluations.npz")], ReadOptions())
     assert not Path("unpickled").exists()
-
-
-def test_a_table_of_scores():
-    path = Path("scores.csv")
-    path.write_text("Table 3\nAgent;ENV;Seed;Score\nNA;Pong;1;-20,5\n'=x;Pong;2,0;\n", "utf-16")
-    rows, warnings = read_scores(path, {}, None)
-    assert rows == [ScoreRow("Pong", "NA", 1, -20.5, Status.IMPORTED), ScoreRow("Pong", "=x", 2, None, Status.IMPORTED)]
-    assert "line 4 has no finite score" in warnings[0]
-    path.write_text("env,agent,seed,score\na,b,1,2\na,b,1,3\n")
-    with pytest.raises(UserError, match=r"line 3.*also on line 2"):
-        read_scores(path, {}, None)
-
-
-def test_a_table_of_scores_takes_given_names_and_keeps_diverged_runs():
-    path = Path("scores.csv")
-    path.write_text("env,seed,score,status\nPong,a,nan,diverged\n")
-    assert read_scores(path, {"agent": "ppo"}, None) == ([ScoreRow("Pong", "ppo", "a", None, Status.DIVERGED)], [])
 
 
 def test_the_folders_that_seedbed_derives_hold_no_runs():

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from event_files import by_tag, merge, purge, scalar, series, write
 from seedbed.errors import UserError
 from seedbed.logs.merge import merge_logs
+from seedbed.logs.options import ReadOptions
 from seedbed.logs.sources import read_logs
-from seedbed.logs.tabular.csv_logs import CsvOptions
 
 A, B = 1.0, 2.0
 
@@ -65,10 +65,26 @@ def test_a_restart_is_ambiguous_and_offset_moves_every_tag_alike():
     assert "shifted this attempt by 100" in merged.notes[0]
 
 
-def test_a_tag_that_goes_back_beside_one_that_continues_is_named():
-    merged = merge(series(range(5), ("on", "back"), A), series([5, 6], ["on"], B) + series([0, 1], ["back"], B))
-    assert by_tag(merged.points) == {"on": points(range(5), A) + points([5, 6], B), "back": points([0, 1], B)}
-    assert "the tag back goes back to step 0" in merged.notes[0]
+@pytest.mark.parametrize("mode", [None, "offset", "latest"])
+def test_a_tag_that_restarts_while_others_go_on_keeps_its_points(mode):
+    def part(number):
+        steps = range(0, 1000, 100)
+        return [each for step in steps for each in (scalar("on", step + 1000 * number), scalar("loss", step, number))]
+
+    merged = merge(part(0), part(1), part(2), on_restart=mode)
+    found = by_tag(merged.points)
+    assert [step for step, _ in found["on"]] == list(range(0, 3000, 100))
+    if mode == "latest":
+        assert found["loss"] == points(range(0, 1000, 100), 2)
+    else:
+        assert found["loss"] == [(900 * part + step, part) for part in range(3) for step in range(0, 1000, 100)]
+    assert "the tag loss goes back to step 0" in merged.notes[0]
+
+
+def test_a_rare_tag_that_logs_its_last_step_again_has_not_restarted():
+    first = series(range(0, 101, 10), ["on"]) + series([0, 100], ["eval"], A)
+    merged = merge(first, series([110], ["on"]) + series([100, 200], ["eval"], B))
+    assert by_tag(merged.points)["eval"] == [(0, A), (100, B), (200, B)]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +109,7 @@ def test_equal_steps_in_a_row_are_all_kept():
 def test_the_contents_decide_the_order_not_names_or_modification_times():
     later, earlier = write("run/1", series([3, 4]), started=2000), write("run/2", series([1, 2]), started=1000)
     os.utime(later, (1, 1))
-    merged = merge_logs(read_logs([later, earlier], CsvOptions())[0])
+    merged = merge_logs(read_logs([later, earlier], ReadOptions())[0])
     assert (merged.points.step.tolist(), merged.notes) == ([1, 2, 3, 4], [])
     assert merged.wall_spans == [(1001, 1002), (2001, 2002)]
 

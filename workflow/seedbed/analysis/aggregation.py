@@ -43,11 +43,14 @@ def aggregate(
     metrics = MetricCollector(study, warnings)
     test_rows = []
     outlines = {}
+    step_columns: dict[str, dict[str, None]] = {}
     for runs in groups:
         outlines[runs[0].env, runs[0].agent] = [run.outline() for run in runs]
         for run in runs:
             test_rows += rows_of_tests(run)
             provenance.add(run)
+            if run.steps_from:
+                step_columns.setdefault(run.steps_from, {})[run.agent] = None
         metrics.add(runs)
         tags = curves.add(runs)
         warnings += about_runs(runs, tags)
@@ -68,6 +71,7 @@ def aggregate(
     others = {name: metrics.tables(name, baseline) for name in study.metric_names()}
     scores, sets, interval = headline.scores, headline.sets, study.analysis.interval
     warnings += about_scores(scores, sets)
+    curves.separate_axes()
     curves.warn_of_unmatched_tags()
     warnings += about_thresholds(scores, study.envs)
     tables = Tables(
@@ -100,6 +104,7 @@ def aggregate(
         decisions=decisions,
         metrics=others,
         outlines=outlines,
+        step_columns=[f"The steps of {some(agents)} are from {text}." for text, agents in step_columns.items()],
     )
 
 

@@ -43,6 +43,8 @@ class Band:
     window: float | None = None
     # The lowest and the highest value of any run, up to `end`.
     reach: tuple[float, float] | None = None
+    # What x counts, such as "Epoch", if it is neither env steps nor seconds.
+    counter: str | None = None
 
     @classmethod
     def of(

@@ -125,4 +125,4 @@ def about_thresholds(scores: pd.DataFrame, envs: dict[str, EnvSettings]) -> Iter
     """Warnings about thresholds by which no run can be judged."""
     for env, settings in envs.items():
         if settings.threshold is not None and scores.loc[scores["env"] == env, "reached"].isna().all():
-            yield f"{env}: no run that has ended logged {settings.threshold.tag}, its threshold's tag."
+            yield f"{env}: no run that has ended logged {settings.threshold.tag}, its threshold's tag, over env steps."

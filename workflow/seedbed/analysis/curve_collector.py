@@ -6,10 +6,12 @@ from seedbed.analysis.bands import Band, Bands
 from seedbed.analysis.bounds import unless_passed
 from seedbed.analysis.curves import Curve, averaged
 from seedbed.analysis.iqm_curves import Returns
+from seedbed.analysis.measuring import return_tag
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.score_sets import count_note
+from seedbed.analysis.step_axes import separate_axes
 from seedbed.analysis.study import AnalysisSettings, EnvSettings
-from seedbed.errors import some
+from seedbed.errors import UserError, some
 from seedbed.logs.points import matches
 from seedbed.metrics import RETURN_TAG, Scale
 from seedbed.status import Status
@@ -53,8 +55,14 @@ class CurveCollector:
         env = runs[0].env
         agent = runs[0].agent
         drawn = [run for run in runs if run.status != Status.DIVERGED]
+        if len({run.counter for run in drawn if len(run.points)}) > 1:
+            listed = some(f"seed {run.seed}: {run.steps_from or 'env steps'}" for run in drawn)
+            raise UserError(
+                f"The runs of {agent} on {env} count unlike things ({listed}). "
+                "Give the import a `step_column` or `steps_per`."
+            )
         logged = sorted({tag for run in drawn for tag in run.tags})
-        tags = self._chosen_tags(env, logged)
+        tags = self._chosen_tags(env, logged, drawn)
         for run in drawn:
             self.reductions.setdefault(env, {}).update(run.reductions)
         for tag in tags:
@@ -70,9 +78,19 @@ class CurveCollector:
         for tag in diagnostic_tags[:_MOST_UNASKED_TAGS]:
             _put(self.diagnostics, runs, tag, self._band(runs, tag, "step"))
         if env in self._envs and (score := self._envs[env].score).scale.range:
-            curves = [run.curve(score.measure.tag or RETURN_TAG, "step", self._settings.smooth) for run in drawn]
+            tag = score.measure.tag or RETURN_TAG
+            curves = [run.curve(tag, "step", self._settings.smooth) for run in drawn if not run.counter]
             self.returns.setdefault(env, {})[agent] = [curve for curve in curves if curve is not None]
         return tags
+
+    def separate_axes(self) -> None:
+        """To be called when all runs are added."""
+        moved = [each for bands in (self.by_step, self.shown, self.diagnostics) for each in separate_axes(bands)]
+        for env, agent, counter in dict.fromkeys(moved):
+            self._warnings.append(
+                f"{agent} on {env} counts {counter.lower()}s, so its curves are drawn apart from the others. "
+                f"To join them, give its import `steps_per`: the env steps in one {counter.lower()}."
+            )
 
     def warn_of_unmatched_tags(self) -> None:
         """Warns of the entries of `analysis.tags` that matched nothing in the runs added so far."""
@@ -83,7 +101,7 @@ class CurveCollector:
                 f"analysis.tags: no run logged {some(unmatched)}. A run's scalars.csv lists its tags."
             )
 
-    def _chosen_tags(self, env: str, logged: list[str]) -> list[str]:
+    def _chosen_tags(self, env: str, logged: list[str], runs: list[RunData]) -> list[str]:
         chosen = []
         for glob in self._settings.tags:
             matching = [tag for tag in logged if matches(tag, [glob])]
@@ -94,14 +112,16 @@ class CurveCollector:
             metrics = [self._envs[env].score, *self._envs[env].metrics.values()]
             first, *others = [metric.measure.tag for metric in metrics]
             chosen = [tag for tag in (first, *chosen, *others) if tag and tag in logged]
-        if chosen or self._settings.tags != _DEFAULT_GLOBS:
+        if self._settings.tags != _DEFAULT_GLOBS or (chosen and not _have_names_of_their_own(runs)):
             return list(dict.fromkeys(chosen))
         # Another tool's logs may have none of the default tags, and should still get curves.
-        if len(logged) > _MOST_UNASKED_TAGS:
+        chosen += filter(None, map(return_tag, runs))
+        own = [tag for tag in logged if not any(tag in run.stand_ins for run in runs)]
+        if len(own) > _MOST_UNASKED_TAGS:
             self._warnings.append(
-                f"{env}: only {_MOST_UNASKED_TAGS} of {len(logged)} tags get curves. Choose with analysis.tags."
+                f"{env}: only {_MOST_UNASKED_TAGS} of {len(own)} tags get curves. Choose with analysis.tags."
             )
-        return logged[:_MOST_UNASKED_TAGS]
+        return list(dict.fromkeys(chosen + own[:_MOST_UNASKED_TAGS]))
 
     def _add_curves(self, runs: list[RunData], tag: str, x: str, published: Bands) -> None:
         is_shown = x == self._settings.x
@@ -136,6 +156,8 @@ class CurveCollector:
         band = Band.of(curves, settings.interval, note, keep_runs, scale)
         band.is_level = all(run.is_fixed for run in runs if len(run.points))
         band.window = window
+        if x == "step":
+            band.counter = next((run.counter for run in runs if run.counter), None)
         return band
 
     def _bounds(self, env: str, agent: str, tag: str, curves: list[Curve]) -> Scale:
@@ -147,6 +169,12 @@ class CurveCollector:
         if scale != given:
             self._warnings.append(f"{agent} on {env}: {tag} passes the bounds, so its band ignores them.")
         return scale
+
+
+def _have_names_of_their_own(runs: list[RunData]) -> bool:
+    """Whether any default tags among them came from a stand-in or a monitor file, and not from their library's log."""
+    is_logged = any(run.has_logged(RETURN_TAG) and RETURN_TAG not in run.stand_ins for run in runs)
+    return not is_logged and any(run.steps_from or set(run.stand_ins) & {RETURN_TAG, "episode/return"} for run in runs)
 
 
 def _put(bands: Bands, runs: list[RunData], tag: str, band: Band | None) -> None:

@@ -102,6 +102,8 @@ class Findings:
     all_agents: list[str] | None = None
     # By env and agent: what `results.shown_runs` needs beside a run's points.
     outlines: dict[tuple[str, str], list[RunOutline]] = field(default_factory=dict)
+    # A sentence for each column that gave imported runs their steps.
+    step_columns: list[str] = field(default_factory=list)
 
     def for_metric(self, name: str) -> "Findings":
         """The findings with another metric in the score's place, so that it gets the same tables and figures."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from seedbed.analysis.run_data import RunData
 from seedbed.errors import some, suggest
+from seedbed.logs.column_names import PLAIN_RETURNS, first_named
 from seedbed.metrics import RETURN_TAG, RETURN_TAGS, Measure, Metric
 from seedbed.status import Status
 from seedbed.training.recording.tags import evaluation_tags, info_alias
@@ -80,18 +81,27 @@ def _finite(value: float, source: str) -> Measured:
     return Measured(None, source, "Its value is not finite.")
 
 
+def return_tag(run: RunData) -> str | None:
+    """The tag that holds a run's return. One of ours goes before another library's."""
+    logged = list(filter(run.has_logged, RETURN_TAGS))
+    own = [tag for tag in logged if tag not in run.stand_ins]
+    plain = first_named(PLAIN_RETURNS, run.tags) if run.status == Status.IMPORTED else None
+    return next(iter(own + logged), plain)
+
+
 def _from_logs(run: RunData, how: Measure) -> Measured:
-    tag = how.tag or next(filter(run.has_logged, RETURN_TAGS), None)
+    tag = how.tag or return_tag(run)
     if not run.tags:
         return Measured(warning="It has no scalars.")
     if tag is None:
         return Measured(warning=f"It has no score. Add `score: {{tag: ...}}` to the import, from: {some(run.tags)}.")
     if not run.has_logged(tag):
         return Measured(warning=f"It has no score, as it never logged {tag}. {suggest(tag, run.tags)}")
-    if how.area:
-        return _area(run, tag)
     if how.tag is None and how.last is None and tag == "episode/return":
         how = replace(how, last=_EPISODES_IN_A_SCORE)
+    tag = run.stand_ins.get(tag, tag)
+    if how.area:
+        return _area(run, tag)
     return _last_points(run, tag, how.last or 1)
 
 

@@ -1,12 +1,13 @@
 """One run's numbers, as the analysis takes them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 import numpy as np
 
 from seedbed.analysis.curves import Curve, run_curve
 from seedbed.config.spec import RunSpec
+from seedbed.logs.column_names import RETURNS, first_named
 from seedbed.logs.points import Points
 from seedbed.status import Status, StopReason
 
@@ -31,6 +32,7 @@ class RunOutline:
     fingerprint: str | None
     wall_spans: list[tuple[float, float]]
     reductions: dict[str, str]
+    counter: str | None
 
 
 @dataclass
@@ -72,9 +74,12 @@ class RunData:
     reductions: dict[str, str] = field(default_factory=dict)
     # How many episodes `max_episode_steps` ended, by the words for each kind of evaluation.
     cut_episodes: dict[str, int] = field(default_factory=dict)
+    # Of an imported table: where its steps come from, in words, and what they count if that is not env steps.
+    steps_from: str | None = None
+    counter: str | None = None
 
     def outline(self) -> RunOutline:
-        return RunOutline(self.seed, self.status, self.budget, self.fingerprint, self.wall_spans, self.reductions)
+        return RunOutline(**{each.name: getattr(self, each.name) for each in fields(RunOutline)})
 
     @property
     def is_fixed(self) -> bool:
@@ -82,8 +87,21 @@ class RunData:
         return self.budget == 0 and self.fingerprint is not None
 
     @cached_property
-    def _rows_by_tag(self) -> dict[str, np.ndarray]:
+    def _own_rows_by_tag(self) -> dict[str, np.ndarray]:
         return self.points.rows_by_tag()
+
+    @cached_property
+    def stand_ins(self) -> dict[str, str]:
+        """For each tag of the return that an import lacks, its library's name for the same."""
+        if self.status != Status.IMPORTED:
+            return {}
+        own = self._own_rows_by_tag
+        return {tag: found for tag, names in RETURNS.items() if tag not in own and (found := first_named(names, own))}
+
+    @cached_property
+    def _rows_by_tag(self) -> dict[str, np.ndarray]:
+        own = self._own_rows_by_tag
+        return own | {tag: own[name] for tag, name in self.stand_ins.items()}
 
     @property
     def tags(self) -> list[str]:

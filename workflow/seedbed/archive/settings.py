@@ -11,9 +11,11 @@ from seedbed.archive.places import Places, is_inside
 from seedbed.config.resolved import as_yaml
 from seedbed.config.yaml_file import read_yaml
 from seedbed.errors import UserError
-from seedbed.plan.imports import zoo_argument
+from seedbed.plan.imports import score_files
 from seedbed.plan.plan import Plan
+from seedbed.plan.zoo_imports import trained_agent, zoo_argument
 from seedbed.records import as_plain
+from seedbed.results.layout import RUN_RECORD, Layout
 from seedbed.store.inputs import files_at, hashed_paths
 from seedbed.store.models import model_files
 
@@ -29,7 +31,7 @@ def config_text(raw: dict[str, Any], places: Places) -> str:
     for entry in _entries(config):
         relocate_settings(entry, places)
     for entry in _as_list(config.get("imports")):
-        for key in ("path", "zoo", "scores"):
+        for key in ("path", "zoo", "scores", "results"):
             if entry.get(key):
                 entry[key] = _relocated(entry[key], places)
     text = as_yaml(config)
@@ -112,11 +114,22 @@ def pack_imports(plan: Plan, draft: Draft) -> None:
     for run in plan.imported:
         for file in run.source.files:
             draft.copy(Path(file.path))
+        if run.source.published:
+            draft.copy(Path(run.source.files[0].path).with_name(RUN_RECORD))
+            _pack_scores_of(Layout(Path(run.source.published.table).parents[1]), draft)
     for entry in plan.experiment.config.imports:
         if entry.scores:
-            draft.copy(Path(entry.scores).expanduser())
+            for path, _ in score_files(entry.scores, "imports"):
+                draft.copy(path)
+        if entry.results:
+            _pack_scores_of(Layout(Path(entry.results).expanduser()), draft)
         if entry.zoo:
             _pack_zoo_arguments(Path(entry.zoo).expanduser(), draft)
+
+
+def _pack_scores_of(other: Layout, draft: Draft) -> None:
+    draft.copy(other.experiment_record)
+    draft.copy(other.table("scores"))
 
 
 def _pack_zoo_arguments(root: Path, draft: Draft) -> None:
@@ -124,4 +137,6 @@ def _pack_zoo_arguments(root: Path, draft: Draft) -> None:
     for file in [*root.glob("*/*_*/*/args.yml"), *root.glob("*_*/*/args.yml")]:
         text = file.read_text(errors="replace")
         lines = [f"{name}: {value}\n" for name in ("env", "seed") if (value := zoo_argument(text, name))]
+        if start := trained_agent(text):
+            lines.append(f"trained_agent: {'/'.join(start)}\n")
         draft.write(draft.places.of(file), "".join(lines), file)

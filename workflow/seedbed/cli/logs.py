@@ -8,13 +8,13 @@ from pathlib import Path
 
 from seedbed.errors import UserError, some
 from seedbed.files import write_json
-from seedbed.logs.discovery import MERGE_REPORT, MERGED_NAME, find_runs, run_files
-from seedbed.logs.events.reader import Log
+from seedbed.logs.discovery import MERGE_REPORT, MERGED_NAME, find_runs, run_files, sole_table
 from seedbed.logs.events.writer import write_events
+from seedbed.logs.options import ReadOptions
+from seedbed.logs.points import StepColumn
 from seedbed.logs.sources import merge_selected, read_logs
-from seedbed.logs.tabular.csv_logs import CsvOptions
 from seedbed.logs.tabular.csv_writer import SCALAR_COLUMNS, cell, line, scalar_lines, write_lines
-from seedbed.logs.tabular.sheet import NoHeaderError
+from seedbed.logs.tabular.text_files import WrongKindError
 
 _EXPORT_COLUMNS = ["run", *SCALAR_COLUMNS]
 
@@ -22,33 +22,60 @@ _EXPORT_COLUMNS = ["run", *SCALAR_COLUMNS]
 def export(arguments: Namespace) -> int:
     """Writes the scalars of every run under a path to one CSV. Gives the exit code, which is 1 if some run failed."""
     output = arguments.output
-    runs = _runs_to_export(arguments.path, output)
+    options = ReadOptions(
+        arguments.step_column, arguments.decimal, arguments.steps_per, tuple(arguments.split), arguments.columns
+    )
+    sources = _runs_to_export(arguments.path, output)
     point_counts: dict[str, int] = {}
     failed: list[str] = []
+    said: set[str] = set()
+    runs_by_column: dict[StepColumn, list[str]] = {}
+
+    def report(name: str, error: UserError) -> None:
+        if isinstance(error, WrongKindError) and len(sources) > 1:
+            _say(f"Skipped {error}")  # It is some other table among the logs.
+        else:
+            _say(f"Error: {name}: {error}")
+            failed.append(name)
+
+    def runs() -> Iterator[tuple[str, list[Path], list[str]]]:
+        for name, files in sources.items():
+            try:
+                labels = _labels_in(files, options, is_alone=len(sources) == 1)
+            except UserError as error:
+                report(name, error)
+                continue
+            if len(labels) < 2:
+                yield name, files, []
+            else:
+                yield from ((f"{name}/{label}".removeprefix("./"), files, [label]) for label in labels)
 
     def lines() -> Iterator[str]:
-        for name, files in runs.items():
+        for name, files, labels in runs():
             try:
-                merged = merge_selected(_read(files, arguments), arguments.on_restart, arguments.tags)
+                merged = merge_selected(read_logs(files, options, labels)[0], arguments.on_restart, arguments.tags)
             except UserError as error:
-                if isinstance(error, NoHeaderError) and len(runs) > 1:
-                    _say(f"Skipped {error}")  # It is some other CSV among the logs.
-                else:
-                    _say(f"Error: {name}: {error}")
-                    failed.append(name)
+                report(name, error)
                 continue
             for note in merged.notes:
-                _say(f"Warning: {name}: {note}")
+                if note not in said:  # The runs of one table share its warnings.
+                    _say(f"Warning: {name}: {note}")
+            said.update(merged.notes if labels else [])
+            if merged.step_column:
+                runs_by_column.setdefault(merged.step_column, []).append(name)
             point_counts[name] = len(merged.points)
             yield from scalar_lines(merged.points, prefix=f"{cell(name)},")
         if not point_counts:
             raise UserError(f"No run could be read, so {output} was not written.")
+        if not any(point_counts.values()):
+            raise UserError(f"{arguments.path}: holds no {_wanted(arguments)}, so {output} was not written.")
 
     write_lines(output, _EXPORT_COLUMNS, lines())
+    for column, names in runs_by_column.items():
+        print(f"The steps of {some(names, 3)} are from {column.describe()}.")
     empty = [name for name, count in point_counts.items() if count == 0]
     if empty:
-        wanted = "scalars with those tags" if arguments.tags else "scalars"
-        _say(f"Warning: no {wanted} in {len(empty)} runs: {some(empty)}.")
+        _say(f"Warning: no {_wanted(arguments)} in {len(empty)} runs: {some(empty)}.")
     print(f"Wrote {sum(point_counts.values()):,} points of {len(point_counts)} runs to {output}.")
     if failed:
         _say(f"{len(failed)} runs failed and are missing from it: {some(failed, 20)}.")
@@ -56,9 +83,29 @@ def export(arguments: Namespace) -> int:
     return 0
 
 
+def _wanted(arguments: Namespace) -> str:
+    return "scalars with those tags" if arguments.tags else "scalars"
+
+
+def _labels_in(files: list[Path], options: ReadOptions, is_alone: bool) -> list[str]:
+    """The runs of the one table that the files come to, if they do."""
+    table = sole_table(files)
+    if table is None:
+        return []
+    if not is_alone and table.is_file() and _is_export(table):
+        raise WrongKindError(f"{table}: is an earlier export.")
+    from seedbed.logs.tabular.table_logs import read_table_log
+
+    try:
+        return list(dict.fromkeys(run.label for run in read_table_log(table, options).runs))
+    except WrongKindError:
+        return []  # Another of the files may be a log.
+
+
 def merge(arguments: Namespace) -> None:
     """Writes the logs at the given paths, in that order, as one run in one event file."""
     target = arguments.output / MERGED_NAME
+    options = ReadOptions(arguments.step_column, arguments.decimal, arguments.steps_per)
     logs = []
     sources = []
     for path in arguments.path:
@@ -68,11 +115,15 @@ def merge(arguments: Namespace) -> None:
             raise _no_logs_in(path)
         if _is_among(target, files):
             raise UserError(f"{target}: is one of the logs to read. Give -o another folder.")
-        logs += _read(files, arguments)
+        logs += read_logs(files, options)[0]
         sources += [os.path.relpath(file.resolve(), arguments.output.resolve()) for file in files]
     merged = merge_selected(logs, arguments.on_restart, arguments.tags)
     for note in merged.notes:
         _say(f"Warning: {note}")
+    if not len(merged.points) and not merged.attachments:
+        raise UserError(f"{some(arguments.path)}: holds no {_wanted(arguments)}, so {target} was not written.")
+    if merged.step_column:
+        print(f"The steps are from {merged.step_column.describe()}.")
     write_json(arguments.output / MERGE_REPORT, {"format": 1, "sources": sources, "notes": merged.notes})
     write_events(target, merged.points, merged.attachments)
     print(f"Wrote {len(merged.points):,} points and {len(merged.attachments):,} other values to {target}.")
@@ -96,11 +147,6 @@ def _runs_to_export(root: Path, output: Path) -> dict[str, list[Path]]:
     return runs
 
 
-def _read(files: list[Path], arguments: Namespace) -> list[Log]:
-    logs, _ = read_logs(files, CsvOptions(arguments.step_column, arguments.decimal))
-    return logs
-
-
 def _is_among(path: Path, files: list[Path]) -> bool:
     return path.exists() and any(file.samefile(path) for file in files)
 
@@ -117,7 +163,7 @@ def _require_existing(path: Path) -> None:
 
 def _no_logs_in(folder: Path) -> UserError:
     names = some(sorted(path.name for path in folder.iterdir())) or "nothing"
-    return UserError(f"{folder}: holds no event file, CSV log or monitor file. It holds: {names}.")
+    return UserError(f"{folder}: holds no log of a usual name. It holds: {names}. To read one of these, name the file.")
 
 
 def _say(text: str) -> None:

@@ -19,6 +19,20 @@ def _count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text} is not a whole number of 1 or more")
 
 
+def _positive(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1e12:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text} is not a number above 0")
+
+
+def _split(text: str) -> tuple[str, str | None]:
+    role, equals, column = text.partition("=")
+    if role not in ("env", "agent", "seed") or not equals:
+        raise argparse.ArgumentTypeError(f"{text} is none of env=COLUMN, agent=COLUMN and seed=COLUMN")
+    return role, column or None
+
+
 def build_parser() -> argparse.ArgumentParser:
     """The parser of all commands. Each sets `function` to MODULE.FUNCTION in this package."""
     parser = argparse.ArgumentParser(
@@ -74,6 +88,10 @@ def build_parser() -> argparse.ArgumentParser:
     add("--models", action="store_true", help="also pack every trained model")
     add("--include", type=Path, nargs="+", action="extend", default=[], metavar="PATH", help="also pack these")
 
+    add = command("push", "push.push", "send runs that have ended to the config's writers", reads_config=True)
+    choice_of_runs(add)
+    add("--again", action="store_true", help="also send the runs that a writer already has")
+
     add = command("clean", "clean.clean", "delete stored runs that no experiment uses", reads_config=True)
     add("--store", type=Path, help="the store; default: the config's")
     add("--checkpoints", action="store_true", help="also drop the checkpoints of runs that have ended")
@@ -93,8 +111,13 @@ def build_parser() -> argparse.ArgumentParser:
             help="where the step counter starts again",
         )
         add("--tags", action="append", default=[], metavar="GLOB", help="keep only these tags; may be repeated")
-        add("--step-column", help="the step column of a CSV, if it has no usual name")
-        add("--decimal", choices=[".", ","], help="the decimal mark of a CSV")
+        add("--step-column", metavar="COLUMN", help="the step column of a table; default: chosen by its name")
+        add("--steps-per", type=_positive, metavar="N", help="the env steps in one unit of the step, such as an epoch")
+        add("--decimal", choices=[".", ","], help="the decimal mark of a table")
+        if name == "export":
+            add("--columns", metavar="PATTERN", help='for a column a run, such as "{agent}_seed{seed} - {tag}"')
+            summary = "the column that names each row's env, agent or seed; may be repeated"
+            add("--split", type=_split, action="append", default=[], metavar="NAME=COLUMN", help=summary)
     return parser
 
 

@@ -1,12 +1,13 @@
 """The config's keys. The JSON schema and the reference page are generated from these models."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from seedbed.config.agents import Agent, AgentSettings
 from seedbed.config.analysis import Analysis
 from seedbed.config.envs import Env
+from seedbed.config.imports import Import
 from seedbed.config.metrics import Decide, MetricOrTag
 from seedbed.config.paper import Paper
 from seedbed.config.sections import (
@@ -20,40 +21,6 @@ from seedbed.config.sections import (
     Texts,
     as_list,
 )
-
-
-class Import(Section):
-    """An entry of `imports`: one of `path`, `zoo` and `scores`."""
-
-    path: Text | None = None
-    """A pattern of folders or files, with `*`, `{env}`, `{agent}`, `{seed}` and `{name,REGEX}`."""
-    run: Text | None = None
-    """A pattern for the `run` column, where `path` is a CSV of many runs, as `seedbed export` writes."""
-    zoo: Text | None = None
-    """RL Zoo's log folder."""
-    scores: Text | None = None
-    """A CSV with the columns env, agent, seed and score."""
-    env: Text | None = None
-    """The env's name, where the source does not give it."""
-    agent: Text | None = None
-    """The agent's name, where the source does not give it."""
-    tags: dict[str, Text] = {}
-    """Renames, from old to new. A `*` in the new name repeats what the old one's matched."""
-    score: MetricOrTag | None = None
-    """Where its runs' score comes from; see Metric. Default: the env's."""
-    on_restart: Literal["offset", "latest", "longest", "resume"] | None = None
-    """What to do where a run's step counter starts again."""
-    step_column: Text | None = None
-    """The step column of a CSV, if it has no usual name."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark of a CSV whose numbers can be read in two ways."""
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        sources = [source for source in (self.path, self.zoo, self.scores) if source is not None]
-        if len(sources) != 1:
-            raise ValueError("needs exactly one of path, zoo and scores")
-        return self
 
 
 class Role(AgentSettings):

@@ -1,6 +1,6 @@
 """Joins the files of one run that another tool wrote. docs/imports.md gives the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from seedbed.errors import UserError, some
 from seedbed.logs.events.reader import Attachment, Log
-from seedbed.logs.points import Points
+from seedbed.logs.points import Points, StepColumn
 from seedbed.logs.splitting import Segment, split_log
 
 _MOST_NOTES = 20
@@ -26,6 +26,8 @@ class Merged:
     segments: int
     # First and last wall time of what each segment contributes.
     wall_spans: list[tuple[float, float]]
+    # If the logs are tables.
+    step_column: StepColumn | None = None
 
 
 def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
@@ -33,10 +35,31 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
 
     A step counter that starts again is an error, unless `on_restart` is offset, latest, longest or resume.
     """
+    columns = [log.step_column for log in logs if log.step_column and len(log.points)]
+    if len({column.counter for column in columns}) > 1:
+        listed = some(f"{log.path} has {log.step_column.name}" for log in logs if log.step_column)
+        raise UserError(f"its tables count unlike things: {listed}. Import one of them, or set `step_column`.")
+    streams: dict[str, list[Log]] = {}
+    for log in logs:
+        streams.setdefault(log.stream, []).append(log)
+    first, *others = [_merge_stream(own, on_restart) for own in streams.values() or [[]]]
+    return replace(
+        first,
+        points=Points.join([each.points for each in (first, *others)]),
+        notes=[note for each in (first, *others) for note in each.notes],
+        segments=max(each.segments for each in (first, *others)),
+        wall_spans=first.wall_spans or next((each.wall_spans for each in others if each.wall_spans), []),
+        step_column=next(iter(columns), None),
+    )
+
+
+def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
     notes: list[str] = []
     attempts = [_Attempt()]
     points_read = 0
     for log in logs:
+        if log.counts_from_zero and len(log.points) and attempts[-1].series and on_restart != "resume":
+            attempts.append(_Attempt())
         for segment in split_log(log, first_row=points_read):
             notes += _add_segment(attempts, segment, on_restart)
         points_read += len(log.points)
@@ -85,12 +108,23 @@ class _Attempt:
     series: dict[str, _Series] = field(default_factory=dict)
     attachments: list[Attachment] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
+    # What a tag had logged each time that its own counter began again, while the others went on.
+    earlier: dict[str, list[_Series]] = field(default_factory=dict)
+
+    def shifted_series(self) -> Iterator[tuple[_Series, int]]:
+        """Each series, and the steps that its tag had counted before it."""
+        for tag, last in self.series.items():
+            shift = 0
+            for series in (*self.earlier.get(tag, []), last):
+                if len(series.steps):
+                    yield series, shift
+                    shift += int(series.steps[-1])
 
     def count(self) -> int:
-        return sum(len(series.rows) for series in self.series.values())
+        return sum(len(series.rows) for series, _ in self.shifted_series())
 
     def highest_step(self) -> int:
-        return max((int(series.steps[-1]) for series in self.series.values() if len(series.steps)), default=0)
+        return max((int(series.steps[-1]) + shift for series, shift in self.shifted_series()), default=0)
 
     def judge(self, tag: str, next_step: int) -> _Verdict:
         if tag not in self.series:
@@ -124,6 +158,20 @@ class _Attempt:
             self.series[tag] = series.first(max(series.count_before(step), written_earlier))
         self.attachments = [attachment for attachment in self.attachments if attachment.step < step]
         return count_before - self.count()
+
+    def count_on(self, segment: Segment, next_steps: dict[str, int]) -> list[str]:
+        """Keeps the points of tags that begin again at these steps, and has their new ones follow. Gives notes."""
+        notes = []
+        for tag, next_step in next_steps.items():
+            old = self.series[tag]
+            # A tag that only logs its last step again has not begun anew.
+            if old.steps[old.count_before(next_step)] < old.steps[-1]:
+                self.earlier.setdefault(tag, []).append(self.series.pop(tag))
+                notes.append(
+                    f"{segment.name}: the tag {tag} goes back to step {next_step} while others go on, so its later "
+                    f"points were shifted by {old.steps[-1]} steps. `on_restart: latest` keeps only those."
+                )
+        return notes
 
     def append(self, segment: Segment, new_series: dict[str, _Series]) -> list[str]:
         """Adds a segment, whose tags each replace their own points from their first step on. Gives notes on those."""
@@ -181,6 +229,8 @@ def _add_segment(attempts: list[_Attempt], segment: Segment, on_restart: str | N
     elif restarted:
         attempt = _Attempt()
         attempts.append(attempt)
+    elif on_restart not in ("latest", "resume"):
+        notes += attempt.count_on(segment, judged[_Verdict.BEGINS_AGAIN])
     return notes + attempt.append(segment, new_series)
 
 
@@ -192,7 +242,7 @@ def _ambiguity_message(attempts: list[_Attempt]) -> str:
     lines.append(
         "Choose with `on_restart:` in the import, or --on-restart: offset (join them, shifting the later steps), "
         "latest (keep the last attempt), longest (keep the one that got furthest) or resume (the later replaces "
-        "the earlier from its first step on)."
+        "the earlier from its first step on). If a table holds several runs, name their columns with `split:`."
     )
     return "\n".join(lines)
 
@@ -215,17 +265,17 @@ def _choose_attempts(attempts: list[_Attempt], on_restart: str, notes: list[str]
 
 def _join(points: Points, attempts: list[_Attempt], notes: list[str]) -> Merged:
     """Keeps the points that stand, and shifts each attempt past those before it. Adds a note for each shift."""
-    if len(attempts) > 1:
+    if len(attempts) > 1 or attempts[0].earlier:
         points = replace(points, step=points.step.copy())
     kept = np.zeros(len(points), bool)
     attachments: list[Attachment] = []
     shift = 0
     for attempt in attempts:
-        for series in attempt.series.values():
+        for series, own_shift in attempt.shifted_series():
             kept[series.rows] = True
+            if shift + own_shift:
+                points.step[series.rows] += shift + own_shift
         if shift:
-            for series in attempt.series.values():
-                points.step[series.rows] += shift
             attachments += [replace(attachment, step=attachment.step + shift) for attachment in attempt.attachments]
             notes.append(f"{attempt.segments[0].name}: on_restart: offset shifted this attempt by {shift} steps.")
         else:

@@ -12,6 +12,7 @@ from seedbed.logs.discovery import natural_order
 Wildcards = dict[str, str]
 
 _DEFAULT_REGEXES = {"env": ".+", "agent": ".+", "seed": r"\d+"}
+_COLUMN_REGEXES = _DEFAULT_REGEXES | {"tag": ".+"}
 _TOKEN = re.compile(
     r"""
     \{ (?P<name>\w+) \s* (?: , \s* (?P<regex> (?: [^{}] | \{\d*,?\d*\} )+ ) )? \}
@@ -55,6 +56,12 @@ def match_name(pattern: str, name: str) -> Wildcards | None:
     return _only_way(name, ways)
 
 
+def match_column(pattern: str, name: str) -> Wildcards | None:
+    """Like `match_name`, for the name of a column. There a slash is a letter like any other, and `{tag}` is known."""
+    ways = _extend_ways([{}], list(_tokens(pattern, _COLUMN_REGEXES)), name)
+    return _only_way(name, ways) if ways else None
+
+
 def match_paths(pattern: str) -> list[tuple[Path, Wildcards]]:
     """The paths that fit the pattern, in natural order, with their wildcards. It is an error if there is none."""
     root = Path("/" if pattern.startswith("/") else ".")
@@ -73,24 +80,33 @@ def match_paths(pattern: str) -> list[tuple[Path, Wildcards]]:
 
 def _parse(pattern: str) -> list[_Part]:
     parts: list[_Part] = [[]]
-    for token in _TOKEN.finditer(pattern):
-        if token["slash"]:
+    for token in _tokens(pattern, _DEFAULT_REGEXES):
+        if token == "/":
             parts.append([])
-        elif token["literal"]:
-            parts[-1].append(token["literal"])
+        else:
+            parts[-1].append(token)
+    return [part for part in parts if part]
+
+
+def _tokens(pattern: str, regexes: dict[str, str]) -> Iterator[str | _Wildcard]:
+    """`regexes` has the default of each wildcard that may be used."""
+    for token in _TOKEN.finditer(pattern):
+        if token["slash"] or token["literal"]:
+            yield token[0]
         elif token["star"]:
-            parts[-1].append(_Wildcard(None, re.compile(".*", re.DOTALL)))
-        elif token["name"] in _DEFAULT_REGEXES:
-            regex = token["regex"] or _DEFAULT_REGEXES[token["name"]]
+            yield _Wildcard(None, re.compile(".*", re.DOTALL))
+        elif token["name"] in regexes:
+            regex = token["regex"] or regexes[token["name"]]
             try:
-                parts[-1].append(_Wildcard(token["name"], re.compile(regex, re.DOTALL)))
+                yield _Wildcard(token["name"], re.compile(regex, re.DOTALL))
             except re.error as error:
                 raise UserError(f"{pattern}: {regex} is no valid regular expression ({error}).") from None
         else:
+            *first, last = regexes
             raise UserError(
-                f"{pattern}: braces must hold env, agent or seed, as in {{env}} or {{env,REGEX}}. Use * for the rest."
+                f"{pattern}: braces must hold {', '.join(first)} or {last}, as in {{env}} or {{env,REGEX}}. "
+                "Use * for the rest."
             )
-    return [part for part in parts if part]
 
 
 def _extend_ways(ways: list[Wildcards], part: _Part, text: str) -> list[Wildcards]:

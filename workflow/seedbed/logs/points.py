@@ -9,7 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from seedbed.errors import some
 from seedbed.files import replacing
+
+# A row of `evaluations.csv`, by column.
+EpisodeRow = dict[str, float]
 
 
 class Point(NamedTuple):
@@ -19,6 +23,28 @@ class Point(NamedTuple):
     wall_time: float
     tag: str
     value: float
+
+
+class StepColumn(NamedTuple):
+    """Which column of a table gave the steps."""
+
+    name: str
+    # What it counts, such as "Epoch". None for env steps.
+    counter: str | None
+    # What its values were multiplied by.
+    factor: float = 1
+    # The other columns that have the name of a step or a counter.
+    passed_over: tuple[str, ...] = ()
+
+    def describe(self) -> str:
+        text = f"the column {self.name}"
+        if self.factor != 1:
+            text += f" × {self.factor:,.10g}"
+        if self.passed_over:
+            text += f" (not {some(self.passed_over, 3)})"
+        if self.counter:
+            text += f", which counts {self.counter.lower()}s and not env steps; steps_per converts it"
+        return text
 
 
 @dataclass(frozen=True)
@@ -109,6 +135,8 @@ class Points:
     def renamed(self, new_name: Callable[[str], str]) -> "Points":
         """The points under new tags. Tags that get the same name become one."""
         names = [new_name(name) for name in self.tags]
+        if names == self.tags and len(set(names)) == len(names):
+            return self
         code_of = _codes(names)
         return Points(list(code_of), _recoded(self.tag, names, code_of), self.step, self.wall_time, self.value)
 

@@ -1,45 +1,46 @@
-"""Reads one run from its best source: event files, else CSV logs, else monitor files."""
+"""Reads one run from its best source: event files, else tables and monitor files."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from seedbed.logs.discovery import LogKind, kind_of
-from seedbed.logs.events.reader import Log, read_events
+import numpy as np
+
+from seedbed.logs.discovery import LogKind, kind_to_read_as, tables_to_try
+from seedbed.logs.events.reader import Log, PurgeMarker, read_events
 from seedbed.logs.merge import Merged, merge_logs
-from seedbed.logs.points import matches
+from seedbed.logs.options import ReadOptions
+from seedbed.logs.points import EpisodeRow, matches
 from seedbed.logs.splitting import TooManySegmentsError
-from seedbed.logs.tabular.csv_logs import CsvOptions, read_csv_log
-from seedbed.logs.tabular.monitor_logs import EpisodeRow, read_monitors
-from seedbed.logs.tabular.sheet import NoHeaderError
+from seedbed.logs.tabular.text_files import WrongKindError, plain_path, read_start
+
+# Tables of these names are logs that one run wrote side by side.
+_PHASES = ("train", "eval", "test")
 
 
-def read_logs(files: Sequence[Path], options: CsvOptions) -> tuple[list[Log], list[EpisodeRow]]:
-    """Reads a run's files. Gives its logs in the order of writing, and the episodes of any `evaluations.npz`."""
-    by_kind: dict[LogKind, list[Path]] = {kind: [] for kind in LogKind}
-    for path in files:
-        by_kind[_kind_to_read_as(path)].append(path)
+def read_logs(
+    files: Sequence[Path], options: ReadOptions, labels: Collection[str] = ()
+) -> tuple[list[Log], list[EpisodeRow]]:
+    """Reads a run's files. Gives its logs in the order of writing, and the episodes of any `evaluations.npz`.
 
-    event_logs = [read_events(path) for path in by_kind[LogKind.EVENTS]]
+    In tables of several runs, `labels` picks those to read.
+    """
+    kinds = {path: kind_to_read_as(path) for path in files}
+    event_logs = [_read_event_file(path, options) for path in files if kinds[path] == LogKind.EVENTS]
     if any(len(log.points) for log in event_logs):
         return _by_time(event_logs), []
 
-    csv_logs = []
-    refusals = []
-    for path in by_kind[LogKind.TABLES]:
-        try:
-            csv_logs.append(read_csv_log(path, options))
-        except NoHeaderError as error:  # A folder may hold CSVs that are no logs.
-            refusals.append(error)
-    if csv_logs:
-        csv_logs[0].warnings += [f"Skipped {error}" for error in refusals]
-        return _by_time(csv_logs), []
-
-    if by_kind[LogKind.MONITORS]:
-        return _read_monitor_folders(by_kind[LogKind.MONITORS], options.decimal)
-    if refusals and not event_logs:
+    refusals: list[WrongKindError] = []
+    table_logs = _read_tables(files, options, labels, refusals)
+    monitor_files = [path for path in files if kinds[path] == LogKind.MONITORS]
+    if any(len(log.points) for log in table_logs):
+        table_logs[0].warnings += [f"Skipped {error}" for error in refusals]
+        return _beside_monitors(table_logs, monitor_files, options) if monitor_files else (table_logs, [])
+    if monitor_files:
+        return _read_monitor_folders(monitor_files, options.decimal)
+    if refusals and not event_logs and not table_logs:
         raise refusals[0]
-    return _by_time(event_logs), []
+    return _by_time(event_logs + table_logs), []
 
 
 def merge_selected(logs: list[Log], on_restart: str | None, globs: Sequence[str]) -> Merged:
@@ -52,30 +53,84 @@ def merge_selected(logs: list[Log], on_restart: str | None, globs: Sequence[str]
     try:
         merged = merge_logs(logs, on_restart)
     except TooManySegmentsError:
-        merged = merge_logs([_only_tags(log, globs) for log in logs], on_restart)
+        merged = merge_logs([_only(log, log.points.has_tag_in(globs)) for log in logs], on_restart)
     attachments = [attachment for attachment in merged.attachments if matches(attachment.tag, globs)]
     return replace(merged, points=merged.points.matching(globs), attachments=attachments)
 
 
-def _kind_to_read_as(path: Path) -> LogKind:
-    """A file that the user names is read even if its name is not a log's."""
-    if kind := kind_of(path):
-        return kind
-    return LogKind.TABLES if path.suffix.lower() == ".txt" else LogKind.EVENTS
+def _read_event_file(path: Path, options: ReadOptions) -> Log:
+    log = read_events(path)
+    has_no_record = log.started is None and not len(log.points) and not log.attachments
+    if has_no_record and log.warnings and (start := read_start(path, 60).strip()).replace("\n", "").isprintable():
+        log.warnings = [f"{path}: is no event file, though it has the name of one. It starts with {start!r}."]
+    if factor := options.steps_per:
+        log.points = replace(log.points, step=np.round(log.points.step * factor).astype(np.int64))
+        log.attachments = [replace(each, step=round(each.step * factor)) for each in log.attachments]
+        log.purges = [PurgeMarker(each.offset, round(each.step * factor)) for each in log.purges]
+    return log
+
+
+def _read_tables(
+    files: Sequence[Path], options: ReadOptions, labels: Collection[str], refusals: list[WrongKindError]
+) -> list[Log]:
+    """The logs of the first group of tables that has any. A folder may hold tables that are no logs."""
+    for tables in tables_to_try(files):
+        from seedbed.logs.tabular.table_logs import read_table_log  # Event files need no pandas.
+
+        logs = []
+        for path in tables:
+            try:
+                logs.append(read_table_log(path, options).log_of(labels))
+            except WrongKindError as error:
+                refusals.append(error)
+        if logs:
+            return _by_time(_by_phase(logs))
+    return []
+
+
+def _by_phase(logs: list[Log]) -> list[Log]:
+    """Keeps train.csv and eval.csv apart. If they have a tag in common, each tag gets its file's name before it."""
+    phases = [plain_path(log.path).stem.lower() for log in logs]
+    if len(set(phases)) < 2 or not set(phases) <= set(_PHASES):
+        return logs
+    tags = {(phase, tag) for phase, log in zip(phases, logs, strict=True) for tag in log.points.tags}
+    is_mixed = len({tag for _, tag in tags}) < len(tags)
+    for phase, log in zip(phases, logs, strict=True):
+        log.stream = phase
+        if is_mixed:
+            log.points = log.points.renamed(f"{phase}/".__add__)
+    return logs
+
+
+def _beside_monitors(tables: list[Log], files: list[Path], options: ReadOptions) -> tuple[list[Log], list[EpisodeRow]]:
+    """Adds the tags of the monitor files in the tables' own folders, unless the tables have those tags."""
+    folders = {log.path.parent for log in tables}
+    files = [path for path in files if path.parent in folders]
+    if any(log.step_column and log.step_column.counter for log in tables):
+        tables[0].warnings.append("Left out the monitor files, which count env steps. `steps_per` joins the two.")
+        return tables, []
+    try:
+        monitors, evaluations = _read_monitor_folders(files, options.decimal)
+    except WrongKindError as error:
+        tables[0].warnings.append(f"Skipped {error}")
+        return tables, []
+    taken = {tag for log in tables for tag in log.points.rows_by_tag()}
+    for log in monitors:
+        is_new = np.array([tag not in taken for tag in log.points.tags], bool)[log.points.tag]
+        tables = [*tables, replace(_only(log, is_new), stream="monitors")]
+    return tables, evaluations
 
 
 def _read_monitor_folders(files: list[Path], decimal: str | None) -> tuple[list[Log], list[EpisodeRow]]:
+    from seedbed.logs.tabular.monitor_logs import read_monitors
+
     by_folder: dict[Path, list[Path]] = {}
     for path in files:
         by_folder.setdefault(path.parent, []).append(path)
-    logs = []
-    for folder_files in by_folder.values():
-        log, evaluations = read_monitors(folder_files, decimal)
-        logs.append(log)
-    if len(logs) > 1:
-        # Several folders' steps may get shifted or cut, which a table of episodes would not follow.
-        evaluations = []
-    return _by_time(logs), evaluations
+    read = [read_monitors(folder_files, decimal) for folder_files in by_folder.values()]
+    # Several folders' steps may get shifted or cut, which a table of episodes would not follow.
+    evaluations = read[0][1] if len(read) == 1 else []
+    return _by_time([log for log, _ in read]), evaluations
 
 
 def _by_time(logs: list[Log]) -> list[Log]:
@@ -85,6 +140,5 @@ def _by_time(logs: list[Log]) -> list[Log]:
     return sorted(logs, key=lambda log: log.started or 0.0)
 
 
-def _only_tags(log: Log, globs: Sequence[str]) -> Log:
-    chosen = log.points.has_tag_in(globs)
+def _only(log: Log, chosen: np.ndarray) -> Log:
     return replace(log, points=log.points.take(chosen), offsets=log.offsets[chosen])

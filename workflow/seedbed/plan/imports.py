@@ -1,22 +1,27 @@
 """How `imports:` enters the plan."""
 
 import os
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from seedbed.analysis.study import ImportedScore
 from seedbed.config.experiment import Experiment
+from seedbed.config.imports import Import
 from seedbed.config.metrics import Metric
-from seedbed.config.models import Import
 from seedbed.config.validation import ConfigError
 from seedbed.errors import UserError, some
-from seedbed.logs.discovery import kind_of, natural_order, run_files
-from seedbed.logs.patterns import match_name, match_paths
+from seedbed.logs.discovery import kind_of, natural_order, run_files, sole_table
+from seedbed.logs.options import ReadOptions
+from seedbed.logs.patterns import Wildcards, match_paths
+from seedbed.names import folder_name
 from seedbed.plan.metrics import headline_keys, measure_of
-from seedbed.plan.runs import ImportedRun, ImportedSource, RunName, SourceFile
+from seedbed.plan.result_imports import published_run_at, published_runs
+from seedbed.plan.runs import ImportedRun, ImportedSource, PublishedScore, RunName, SourceFile
+from seedbed.plan.table_imports import runs_of_table
 from seedbed.plan.trained import existing_file
+from seedbed.plan.zoo_imports import zoo_runs
+from seedbed.status import Status
 
 
 @dataclass
@@ -32,11 +37,14 @@ class Imports:
 
 @dataclass(frozen=True)
 class _Part:
-    """Files of one run. In a CSV of many runs, `run_names` picks its rows."""
+    """Files of one run. In a table of several runs, `labels` picks its own."""
 
     name: RunName
     files: list[Path]
-    run_names: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    published: PublishedScore | None = None
+    # Whether each of its folders is known to go on from the one before.
+    is_continued: bool = False
 
 
 def plan_imports(experiment: Experiment, trained: list[RunName]) -> Imports:
@@ -46,7 +54,13 @@ def plan_imports(experiment: Experiment, trained: list[RunName]) -> Imports:
     for index, entry in enumerate(experiment.config.imports):
         place = f"imports.{index}"
         try:
-            names = _add_scores(found, entry, place) if entry.scores else _add_runs(found, experiment, entry, place)
+            if entry.scores:
+                names = _add_scores(found, entry, place)
+            elif entry.results:
+                names = _add_results(found, experiment, entry, place)
+            else:
+                find_parts = _zoo_parts if entry.zoo else _pattern_parts
+                names = _add_runs(found, experiment, entry, place, list(find_parts(entry, place, found.warnings)))
         except ConfigError:
             raise
         except UserError as error:
@@ -66,40 +80,83 @@ def _given_names(entry: Import) -> dict[str, str]:
     return entry.model_dump(include={"env", "agent"}, exclude_none=True)
 
 
+def _options(entry: Import) -> ReadOptions:
+    return ReadOptions(entry.step_column, entry.decimal, entry.steps_per, tuple(entry.split.items()), entry.columns)
+
+
+def score_files(pattern: str, place: str) -> list[tuple[Path, Wildcards]]:
+    """The files that `scores` names."""
+    if Path(pattern).expanduser().is_file() or not set("*{") & set(pattern):
+        return [(existing_file(pattern, f"{place}.scores"), {})]
+    return match_paths(os.path.expanduser(pattern))
+
+
 def _add_scores(found: Imports, entry: Import, place: str) -> list[RunName]:
     from seedbed.logs.tabular.scores import read_scores
 
-    path = existing_file(entry.scores or "", f"{place}.scores")
-    rows, warnings = read_scores(path, _given_names(entry), entry.decimal)
-    found.scores += [ImportedScore(row.env, row.agent, row.seed, row.score, row.status, path.name) for row in rows]
-    found.warnings += warnings
-    return [RunName(row.env, row.agent, row.seed) for row in rows]
+    files: dict[RunName, Path] = {}
+    for path, wildcards in score_files(entry.scores or "", place):
+        if path.is_dir():
+            raise UserError(f"{path}: is a folder. Give `scores` a file, or a pattern such as {path}/{{agent}}.json.")
+        rows, warnings = read_scores(path, _given_names(entry) | wildcards, _options(entry))
+        found.warnings += warnings
+        # The files of one pattern are one source.
+        source = Path(entry.scores or "").name
+        for row in rows:
+            if (other := files.setdefault(RunName(row.env, row.agent, row.seed), path)) != path:
+                raise UserError(f"{other} and {path} both have seed {row.seed} of {row.agent} on {row.env}. Keep one.")
+            found.scores.append(ImportedScore(row.env, row.agent, row.seed, row.score, row.status, source))
+    return list(files)
 
 
-def _add_runs(found: Imports, experiment: Experiment, entry: Import, place: str) -> list[RunName]:
+def _add_results(found: Imports, experiment: Experiment, entry: Import, place: str) -> list[RunName]:
+    folder = existing_file(entry.results or "", f"{place}.results")
+    if folder.resolve() == experiment.folder.resolve():
+        raise UserError(f"{folder} is this experiment's own folder. Give the experiment another name.")
+    runs = published_runs(folder, entry.envs, entry.agents)
+    given = _given_names(entry)
+    for role in given:
+        if len(names := dict.fromkeys(getattr(run.name, role) for run in runs)) > 1:
+            raise UserError(f"`{role}` would give one name to {some(names)}. Pick one with `{role}s`.")
+    parts = []
+    run_names = []
+    for run in runs:
+        name = replace(run.name, **given)  # type: ignore[arg-type]
+        run_names.append(name)
+        if run.log is not None and run.status != Status.DIVERGED:
+            parts.append(_Part(name, [run.log], published=run.score))
+        else:
+            source = run.score.source or folder.name
+            found.scores.append(ImportedScore(name.env, name.agent, name.seed, run.score.value, run.status, source))
+    if parts:
+        _add_runs(found, experiment, entry, place, parts)
+    return run_names
+
+
+def _add_runs(found: Imports, experiment: Experiment, entry: Import, place: str, parts: list[_Part]) -> list[RunName]:
     for old, new in entry.tags.items():
         if new.count("*") > old.count("*"):
             raise ConfigError(f"{place}.tags: {new} has a * that {old} does not fill. Remove it.")
-    find_parts = _zoo_parts if entry.zoo else _pattern_parts
     own_output = experiment.folder.resolve()
     runs: dict[RunName, _Part] = {}
-    for part in find_parts(entry, place, found.warnings):
+    for part in parts:
         if files := [file for file in part.files if not file.resolve().is_relative_to(own_output)]:
-            whole = runs.setdefault(part.name, _Part(part.name, []))
+            whole = runs.setdefault(part.name, replace(part, files=[], labels=[]))
             whole.files.extend(files)
-            whole.run_names.extend(part.run_names)
+            whole.labels.extend(part.labels)
     if not runs:
-        raise ConfigError(f"{place}: {entry.path or entry.zoo} holds no event file, CSV or monitor file to import.")
+        raise ConfigError(f"{place}: {entry.path or entry.zoo} holds no event file, table or monitor file to import.")
     for name in sorted(runs, key=lambda name: natural_order(Path(name.env, name.agent, str(name.seed)))):
+        asked = entry.score or (None if entry.results else headline_keys(experiment.config, name.env))
         source = ImportedSource(
             place=f"{experiment.source}: {place}",
             files=[_source_file(file) for file in dict.fromkeys(runs[name].files)],
-            run_names=runs[name].run_names,
+            labels=runs[name].labels,
             renames=entry.tags,
-            score=measure_of(entry.score or headline_keys(experiment.config, name.env) or Metric()),
-            on_restart=entry.on_restart,
-            step_column=entry.step_column,
-            decimal=entry.decimal,
+            score=measure_of(asked or Metric()),
+            on_restart=entry.on_restart or ("offset" if runs[name].is_continued else None),
+            options=_options(entry),
+            published=None if asked else runs[name].published,
         )
         found.runs.append(ImportedRun(name, source))
     return list(runs)
@@ -110,28 +167,38 @@ def _source_file(path: Path) -> SourceFile:
     return SourceFile(str(path), status.st_size, status.st_mtime_ns)
 
 
-def _run_name(entry: Import, wildcards: dict[str, str], place: str) -> RunName:
-    named = _given_names(entry) | wildcards
+def _run_name(names: Wildcards, place: str) -> RunName:
     for key in ("env", "agent"):
-        if key not in named:
+        if key not in names:
             raise ConfigError(
                 f"{place}: does not say which {key} its runs are of. Add {{{key}}} to the path, or `{key}: NAME`."
             )
-    seed = named.get("seed", "0")
-    return RunName(named["env"], named["agent"], int(seed) if seed.isdecimal() else seed)
+    seed = names.get("seed", "0")
+    return RunName(names["env"], names["agent"], int(seed) if seed.isdecimal() else seed)
 
 
 def _pattern_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_Part]:
     pattern = entry.path or ""
     empty = []
     for path, wildcards in match_paths(os.path.expanduser(pattern)):
-        if entry.run:
-            yield from _parts_of_table(entry, path, wildcards, place)
-        elif _may_be_a_run(path, pattern):
-            files = run_files(path)
-            if not files:
-                empty.append(path)
-            yield _Part(_run_name(entry, wildcards, place), files)
+        if not _may_be_a_run(path, pattern):
+            continue
+        names = _given_names(entry) | wildcards
+        files = run_files(path)
+        table = sole_table(files)
+        if not files:
+            empty.append(path)
+        elif published := published_run_at(path):
+            # A folder's name is not always the env's or the agent's.
+            own = {folder_name(text): text for text in (published.name.env, published.name.agent)}
+            names |= {role: own.get(text, text) for role, text in wildcards.items()}
+            yield _Part(_run_name(names, place), files, published=published.score)
+        elif table and (runs := runs_of_table(table, names, entry.run, _options(entry))):
+            yield from (_Part(_run_name(own_names, place), files, [label]) for own_names, label in runs)
+        elif entry.run:
+            raise ConfigError(f"{place}.run: {path} is no single table of runs. Remove `run:` from the import.")
+        else:
+            yield _Part(_run_name(names, place), files)
     if empty:
         warnings.append(f"{place}: {some(empty)} match the path but hold no logs.")
 
@@ -144,48 +211,10 @@ def _may_be_a_run(path: Path, pattern: str) -> bool:
     return path.is_dir() or kind_of(path) is not None or not pattern.endswith(("*", "}"))
 
 
-def _parts_of_table(entry: Import, path: Path, wildcards: dict[str, str], place: str) -> list[_Part]:
-    from seedbed.logs.tabular.csv_logs import CsvOptions, runs_in
-
-    run_names = runs_in(path, CsvOptions(entry.step_column, entry.decimal))
-    parts = []
-    for run_name in run_names:
-        if (more := match_name(entry.run or "", run_name)) is not None:
-            parts.append(_Part(_run_name(entry, wildcards | more, place), [path], [run_name]))
-    if not parts:
-        raise ConfigError(f"{place}.run: nothing matches {entry.run}. {path} holds the runs: {some(run_names)}.")
-    return parts
-
-
 def _zoo_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_Part]:
     root = existing_file(entry.zoo or "", f"{place}.zoo")
-    seen = set()
-    unseeded = []
-    for folder in sorted([*root.glob("*/*_*"), *root.glob("*_*")], key=natural_order):
-        named = re.fullmatch(r"(?P<env>.+)_(?P<counter>\d+)(?P<uuid>(_[0-9a-f-]{36})?)", folder.name)
-        if not named or not folder.is_dir():
-            continue
-        arguments = "".join(path.read_text(errors="replace") for path in folder.glob("*/args.yml"))
-        seed = zoo_argument(arguments, "seed")
-        if seed is None or not seed.isdecimal():
-            seed = named["counter"]
-            unseeded.append(folder)
-        env = entry.env or zoo_argument(arguments, "env") or named["env"]
-        name = RunName(env, entry.agent or folder.resolve().parent.name, int(seed))
-        if name in seen:
-            warnings.append(
-                f"{place}: {folder} repeats seed {seed}. It counts as another run, which may be no independent one."
-            )
-            name = RunName(name.env, name.agent, f"{seed}-{named['counter']}{named['uuid']}")
-        seen.add(name)
-        yield _Part(name, run_files(folder))
-    if unseeded:
-        warnings.append(
-            f"{place}: no args.yml gives a seed for {some(unseeded, 3)}, so the folder's counter stands in."
-        )
-
-
-def zoo_argument(text: str, name: str) -> str | None:
-    """args.yml is a pickled OrderedDict in YAML's clothes, so it is searched, never loaded."""
-    found = re.search(rf"^(?:[ -]*- {name}\s+- |{name}: )['\"]?([^\s'\"]+)", text, re.MULTILINE)
-    return found[1] if found else None
+    own_warnings: list[str] = []
+    for name, folders in zoo_runs(root, entry.env, entry.agent, own_warnings):
+        files = [file for folder in folders for file in run_files(folder)]
+        yield _Part(name, files, is_continued=len(folders) > 1)
+    warnings += [f"{place}: {text}" for text in own_warnings]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
+from seedbed.logs.options import ReadOptions
 from seedbed.metrics import Measure
 from seedbed.records import Record
 from seedbed.results.layout import run_key
@@ -32,19 +33,29 @@ class SourceFile(Record, frozen=True):
     modified_ns: int
 
 
+class PublishedScore(Record, frozen=True):
+    """A run's score in the tables of another Seedbed experiment."""
+
+    value: float | None
+    source: str | None
+    # The path of that `scores.csv`.
+    table: str
+
+
 class ImportedSource(Record, frozen=True, tag=True):
     """A run that another tool logged, and how to read it."""
 
     # The config's file and entry, for messages.
     place: str
     files: list[SourceFile]
-    # In a CSV of many runs, the values of the run column that make up this one.
-    run_names: list[str]
+    # In a table of several runs, the labels of those that make up this one.
+    labels: list[str]
     renames: dict[str, str]
     score: Measure
     on_restart: str | None
-    step_column: str | None
-    decimal: str | None
+    options: ReadOptions
+    # Stands in for `score`.
+    published: PublishedScore | None = None
 
 
 Source = StoredSource | ImportedSource

@@ -7,6 +7,7 @@ import numpy as np
 from seedbed.analysis.bands import Band, Shown, each_band
 from seedbed.analysis.findings import Findings
 from seedbed.records import Record
+from seedbed.reporting.typeset import x_axis_name
 from seedbed.reporting.wording import curve_name
 
 # Long curves are thinned to about this many points in all, so that a report stays small enough to mail.
@@ -48,10 +49,11 @@ class Trace(Record, frozen=True):
 
 
 class Chart(Record, frozen=True):
-    """The curves of one tag on one env. `y` is the name of the y axis."""
+    """The curves of one tag on one env. `x_name` and `y` are the names of the axes."""
 
     env: str
     tag: str
+    x_name: str
     y: str
     traces: list[Trace]
 
@@ -64,7 +66,8 @@ def charts(findings: Findings) -> list[Chart]:
         for tag, bands in by_tag.items():
             last_x = max(band.end for band in bands.values())
             traces = [_trace(agent, band, thinning, last_x) for agent, band in bands.items()]
-            found.append(Chart(env, tag, curve_name(findings, env, tag), traces))
+            x_name = x_axis_name(findings.analysis.x, next(iter(bands.values())).counter)
+            found.append(Chart(env, tag, x_name, curve_name(findings, env, tag), traces))
     return found
 
 

@@ -1,5 +1,6 @@
 """Figures of curves with bands: over training, and performance profiles."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,8 +39,14 @@ class _Panel(NamedTuple):
     bands: dict[str, Band]
 
 
-def _unit(findings: Findings) -> str:
-    return "seconds" if findings.analysis.x == "seconds" else "steps"
+def _x_name(x: str, bands: dict[str, Band]) -> str:
+    return x_axis_name(x, next(iter(bands.values())).counter)
+
+
+def _unit(x: str, bands: Iterable[Band]) -> str:
+    if x == "seconds":
+        return x
+    return " or ".join(dict.fromkeys(f"{(band.counter or 'step').lower()}s" for band in bands))
 
 
 def _is_shaded(canvas: Canvas, bands: dict[str, Band]) -> bool:
@@ -90,10 +97,10 @@ def learning_curve(canvas: Canvas, env: str, tag: str) -> None:
     findings = canvas.findings
     bands = findings.curves[env][tag]
     shaded = _is_shaded(canvas, bands)
-    grid = _draw_bands(canvas, bands, x_axis_name(findings), curve_name(findings, env, tag))
+    grid = _draw_bands(canvas, bands, _x_name(findings.analysis.x, bands), curve_name(findings, env, tag))
     threshold = findings.envs[env].threshold
     levels = [threshold.value] if threshold is not None and threshold.tag == tag else []
-    caption = bands_caption(findings, list(bands.values()), shaded, _unit(findings))
+    caption = bands_caption(findings, list(bands.values()), shaded, _unit(findings.analysis.x, bands.values()))
     caption += cut_caption(limit_to_runs(grid, bands.values(), shaded, levels))
     sentences = [caption, *_agents_without_a_line(findings, env, bands)]
     for level in levels:
@@ -103,7 +110,7 @@ def learning_curve(canvas: Canvas, env: str, tag: str) -> None:
     canvas.finish(f"{tag_name(findings, tag)} on {findings.label(env)}", " ".join(sentences))
 
 
-def _page_of_panels(canvas: Canvas, page: list[_Panel], x_name: str, y_name: str = "", unit: str = "steps") -> str:
+def _page_of_panels(canvas: Canvas, page: list[_Panel], x: str, y_name: str = "") -> str:
     """Draws each panel, with a band for each agent in it, and gives the caption."""
     findings = canvas.findings
     most_columns = 3 if len(page) <= 6 else _MOST_COLUMNS
@@ -117,10 +124,10 @@ def _page_of_panels(canvas: Canvas, page: list[_Panel], x_name: str, y_name: str
             counts[agent].append(band.count_text())
             canvas.record_count(f"{findings.label(agent)} on {panel.title}", band.count_text())
         is_cut |= limit_to_runs([axes], panel.bands.values(), shaded)
-        axes.set(title=panel.title, xlabel=x_name, ylabel=y_name)
+        axes.set(title=panel.title, xlabel=_x_name(x, panel.bands), ylabel=y_name)
     canvas.legend_of_agents({agent: " / ".join(dict.fromkeys(texts)) for agent, texts in counts.items() if texts})
     all_bands = [band for panel in page for band in panel.bands.values()]
-    return bands_caption(findings, all_bands, shaded, unit) + cut_caption(is_cut)
+    return bands_caption(findings, all_bands, shaded, _unit(x, all_bands)) + cut_caption(is_cut)
 
 
 def env_grid(canvas: Canvas, tag: str) -> None:
@@ -131,7 +138,7 @@ def env_grid(canvas: Canvas, tag: str) -> None:
     name = tag_name(findings, tag)
     if all(is_lower_better(findings, env, tag) for env in by_env):
         name += " (lower is better)"
-    sentences = [_page_of_panels(canvas, page, x_axis_name(findings), name, _unit(findings))]
+    sentences = [_page_of_panels(canvas, page, findings.analysis.x, name)]
     for env in findings.envs:
         sentences += _agents_without_a_line(findings, env, by_env.get(env, {}), f" on {findings.label(env)}")
     canvas.finish(f"{name} on each env", " ".join(sentences))
@@ -144,7 +151,7 @@ def diagnostics(canvas: Canvas, env: str) -> None:
         _Panel(findings.with_reduction(tag_name(findings, tag), env, tag), bands)
         for tag, bands in findings.diagnostics[env].items()
     ]
-    canvas.finish(f"{findings.label(env)}: diagnostics", _page_of_panels(canvas, page, STEPS_AXIS))
+    canvas.finish(f"{findings.label(env)}: diagnostics", _page_of_panels(canvas, page, "step"))
 
 
 def _band_sentence(canvas: Canvas, bands: dict[str, Band], interval: str) -> str:

@@ -25,7 +25,7 @@ from seedbed.reporting.palette import looks
 from seedbed.reporting.search_catalogue import SEARCH_DRAWERS
 from seedbed.reporting.search_summary import SearchSummary, summarise
 from seedbed.reporting.settings import settings_tables
-from seedbed.reporting.typeset import Headline, headline, x_axis_name
+from seedbed.reporting.typeset import Headline, headline
 from seedbed.reporting.video import Video
 
 # Each uses those before it.
@@ -70,7 +70,6 @@ class _Index(Record, frozen=True):
 
     envs: list[_Env]
     agents: list[_Agent]
-    x_name: str
     show_runs: bool
     # The id of the parcel of Plotly's script, if there is anything to plot.
     plotly: str | None
@@ -95,7 +94,9 @@ def render_report(
         findings=findings,
         score=_Result.of(findings),
         has_charts=any(findings.curves.values()),
-        notes=[note for note in (advice.on_seeds(findings), advice.on_failures(findings)) if note],
+        notes=[
+            note for note in (advice.on_seeds(findings), advice.on_failures(findings), *findings.step_columns) if note
+        ],
         metrics={name: _Result.of(findings.for_metric(name)) for name in findings.metrics},
         methods=methods(findings).split("\n\n"),
         warnings=findings.warnings + [video.warning for video in videos if video.warning is not None],
@@ -126,7 +127,7 @@ def _index(findings: Findings, load_runs: RunLoader, parcels: Parcels, landmark:
     # Runs that all diverged have curves, but no chart.
     has_curves = bool(charts_by_env) or findings.scores["steps"].notna().any()
     plotly = parcels.add(_plotly_source()) if has_curves else None
-    return _Index(envs, agents, x_axis_name(findings), findings.analysis.show_runs, plotly, landmark)
+    return _Index(envs, agents, findings.analysis.show_runs, plotly, landmark)
 
 
 def _figures_by_section(findings: Findings, figures: dict[PlannedFigure, Media]) -> dict[str, list[Media]]:

@@ -22,9 +22,9 @@ _MARKDOWN_SYNTAX = re.compile(r"([\\`*_|$~]|\](?=[(\[]))")
 _MOST_DECIMALS = 8
 
 
-def x_axis_name(findings: Findings) -> str:
-    """What the x of `findings.curves` is called."""
-    return SECONDS_AXIS if findings.analysis.x == "seconds" else STEPS_AXIS
+def x_axis_name(x: str, counter: str | None) -> str:
+    """What the axis of a curve by "step" or by "seconds" is called."""
+    return SECONDS_AXIS if x == "seconds" else counter or STEPS_AXIS
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -130,6 +130,7 @@ def _with_curves_of_runs(layout: Layout, findings: Findings, tags: list[str], sm
         for agent in findings.agents:
             if runs := load_runs(findings, layout, env, agent):
                 collector.add(runs)
+    collector.separate_axes()
     return replace(
         findings,
         analysis=settings,

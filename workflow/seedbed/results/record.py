@@ -45,6 +45,11 @@ class ImportedRecord(Record, frozen=True):
     score_source: str | None = None
     # The bytes of each file that was read, which tell later whether this folder has become the last copy.
     source_sizes: dict[str, int] = field(default_factory=dict)
+    # Of a table: the column that gave the steps, and the same in words, with its factor and the other candidates.
+    step_column: str | None = None
+    steps_from: str | None = None
+    # What its steps count, such as "Epoch". None for env steps.
+    counter: str | None = None
     # Empty, and here so that every `run.json` has these keys.
     fingerprint: None = None
     exact: None = None

@@ -5,16 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from packaging.version import Version
 
+from seedbed.logs.tabular.csv_table import EXACT_FLOATS
 from seedbed.logs.tabular.csv_writer import restore_text
 
 _TEXT_COLUMNS = [
     *("env", "agent", "other", "tag", "test", "note", "fingerprint", "score_source", "stop_reason"),
     *("row", "column", "role", "member"),
 ]
-# From 3.1 on, pandas always reads floats exactly, and warns of this argument.
-_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if Version(pd.__version__) < Version("3.1") else {}
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -22,7 +20,7 @@ def read_table(path: Path) -> pd.DataFrame:
     converters: dict[str, Callable[[str], Any]] = {}
     if path.name != "progress.csv":  # Its columns are tags, which may have any name.
         converters = dict.fromkeys(_TEXT_COLUMNS, restore_text)
-    frame = pd.read_csv(path, converters=converters, **_EXACT_FLOATS)
+    frame = pd.read_csv(path, converters=converters, **EXACT_FLOATS)
     for column in frame.columns.difference(_TEXT_COLUMNS):
         if pd.api.types.is_string_dtype(frame[column]):
             frame[column] = frame[column].map(restore_text, na_action="ignore")

@@ -9,19 +9,19 @@ from seedbed.analysis import aggregation
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.run_data import RunData
 from seedbed.console import aside
-from seedbed.errors import UserError
+from seedbed.errors import UserError, some
 from seedbed.logs.points import Points
 from seedbed.plan.decisions import is_settled, known_rounds, published_runs
 from seedbed.plan.jobs import Aggregate, RunJobs
 from seedbed.plan.recipes import known_runs
-from seedbed.plan.runs import RunName
+from seedbed.plan.runs import ImportedSource, RunName
 from seedbed.records import write_record
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.tensorboard import write_bands
 from seedbed.results.findings import save_findings
 from seedbed.results.last_copies import remove_unplanned_runs
 from seedbed.results.layout import RESULTS_FORMAT
-from seedbed.results.record import ExperimentRecord
+from seedbed.results.record import ExperimentRecord, ImportedRecord, read_run_record
 from seedbed.status import Status
 from seedbed.steps.conclusion import conclusion_of
 from seedbed.steps.looks import decisions_so_far, keep_looks
@@ -35,6 +35,7 @@ def aggregate(job: Aggregate) -> Findings:
     """Writes `tables/` and `tensorboard/`, and removes the runs that have left the experiment."""
     layout = job.layout
     with job.stamping() as files:
+        _require_imported_points(job)
         rounds_of = [(looks, known_rounds(looks, layout.folder)) for looks in job.looks]
         runs = list(job.runs)
         late = {run.name: run for run in known_runs(job.late, layout.folder)}
@@ -80,6 +81,21 @@ def _groups(job: Aggregate, runs: list[RunJobs], unknown: list[RunName]) -> Iter
                     group.append(RunData(env, agent, name.seed, Status.PENDING, Points.from_rows([])))
             if group:
                 yield group
+
+
+def _require_imported_points(job: Aggregate) -> None:
+    """An empty run among others gets a warning. An import that has only such runs is a mistake."""
+    keys_by_import: dict[str, list[str]] = {}
+    for run in job.runs:
+        if isinstance(run.merge.source, ImportedSource):
+            keys_by_import.setdefault(run.merge.source.place, []).append(run.merge.key)
+    for place, keys in keys_by_import.items():
+        records = (read_run_record(job.layout.run(key)) for key in keys)
+        if all(isinstance(each, ImportedRecord) and not each.segments for each in records):
+            first = read_run_record(job.layout.run(keys[0]))
+            assert isinstance(first, ImportedRecord)
+            sentences = [f"{place}: found no points in {some(first.sources, 3)}.", *first.warnings[:-1]]
+            raise UserError(" ".join([*sentences, "Correct the import, or remove it."]))
 
 
 def _print_warnings(warnings: list[str]) -> None:

@@ -12,7 +12,7 @@ def conclusion_of(findings: Findings) -> Conclusion:
     """The score's answers and headline table, and the warnings. The other metrics are left to the report."""
     table = headline(findings)
     sentences = [f"{answer.place}: {answer.verdict}" for answer in answers(findings)]
-    notes = []
+    notes = list(findings.step_columns)
     if advice := on_seeds(findings):
         notes.append(advice)
     if findings.metrics:

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from seedbed.analysis.measuring import measure
+from seedbed.analysis.measuring import Measured, measure
 from seedbed.analysis.run_data import RunData
 from seedbed.errors import UserError, some
 from seedbed.logs.events.reader import Attachment
 from seedbed.logs.merge import merge_logs
 from seedbed.logs.points import Points
 from seedbed.logs.sources import read_logs
-from seedbed.logs.tabular.csv_logs import CsvOptions
+from seedbed.metrics import Measure
 from seedbed.plan.runs import ImportedSource, RunName
-from seedbed.results.record import ImportedRecord
+from seedbed.results.layout import RUN_FILES
+from seedbed.results.record import ImportedRecord, RunRecord, TrainedRecord, read_run_record
 from seedbed.status import Status
 from seedbed.store.reading import EpisodeTables
 
@@ -31,30 +32,49 @@ class ImportedContent:
 
 def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
     """Reads the run's files as one log."""
-    options = CsvOptions(source.step_column, source.decimal, tuple(source.run_names))
     try:
-        logs, evaluations = read_logs([Path(file.path) for file in source.files], options)
+        logs, evaluations = read_logs([Path(file.path) for file in source.files], source.options, source.labels)
         merged = merge_logs(logs, source.on_restart)
         points = _renamed(merged.points, source.renames)
     except UserError as error:
         raise UserError(f"{source.place}: {name.agent} on {name.env}, seed {name.seed}: {error}") from None
-    score = measure(RunData(name.env, name.agent, name.seed, Status.IMPORTED, points), source.score)
+    column, notes = merged.step_column, merged.notes
+    counter = column.counter if column else None
+    if source.published is None:
+        score = measure(RunData(name.env, name.agent, name.seed, Status.IMPORTED, points), source.score)
+    else:
+        score = Measured(source.published.value, source.published.source)
+    if original := _original_record(source):
+        column, notes = None, [*original.warnings, *notes]
+        if isinstance(original, ImportedRecord) and not source.options.steps_per:
+            counter = original.counter
+        elif source.published is None and source.score == Measure() and isinstance(original, TrainedRecord):
+            notes.append("Its score is from its logs, and not its final evaluation. Import it with `results:`.")
     record = ImportedRecord(
         env=name.env,
         agent=name.agent,
         seed=name.seed,
         status=Status.IMPORTED,
-        steps=int(points.step.max()) if len(points) else None,
+        steps=int(points.step.max()) if len(points) and not counter else None,
         segments=merged.segments,
-        warnings=[*merged.notes, score.warning] if score.warning else merged.notes,
+        warnings=[*notes, score.warning] if score.warning else notes,
         sources=[str(log.path) for log in logs],
         wall_spans=[(first, last) for first, last in merged.wall_spans],
         score=score.value,
         score_source=score.source,
         source_sizes={file.path: file.size for file in source.files},
+        step_column=column.name if column else None,
+        steps_from=column.describe() if column else None,
+        counter=counter,
     )
     episodes = {"episodes": _episodes(points), "evaluations": evaluations}
     return ImportedContent(record, points, merged.attachments, episodes)
+
+
+def _original_record(source: ImportedSource) -> RunRecord | None:
+    """The `run.json` beside the logs, if Seedbed wrote them."""
+    first = Path(source.files[0].path)
+    return read_run_record(first.parent) if first.name in RUN_FILES else None
 
 
 def _new_name(tag: str, renames: dict[str, str]) -> str:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from seedbed.console import warn
+from seedbed.console import aside, warn
 from seedbed.errors import UserError
 from seedbed.files import write_json
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import read_events
 from seedbed.logs.events.writer import write_events
+from seedbed.logs.options import ReadOptions
 from seedbed.logs.points import Points
 from seedbed.plan.jobs import MergeEvents
 from seedbed.plan.runs import ImportedSource, StoredSource
@@ -48,6 +49,8 @@ def _publish_imported(job: MergeEvents, source: ImportedSource) -> tuple[Points,
     from seedbed.steps.import_run import read_imported
 
     imported = read_imported(job.name, source)
+    if imported.record.steps_from:
+        aside(f"{job.key}: steps are from {imported.record.steps_from}.", sys.stderr)
     for warning in imported.record.warnings:
         print(f"{job.key}: {warning}", file=sys.stderr)
     folder = job.layout.run(job.key)
@@ -127,8 +130,8 @@ def _published_points(folder: Path, run: StoredRun) -> Points:
             f"{folder}: has lost its logs, and the store has no intact copy of them. "
             f"Restore them, or delete this folder and {run.folder} to train the run again."
         )
-    from seedbed.logs.tabular.csv_logs import CsvOptions, read_csv_log
+    from seedbed.logs.tabular.table_logs import read_table_log
 
-    points = read_csv_log(folder / "scalars.csv", CsvOptions()).points
+    points = read_table_log(folder / "scalars.csv", ReadOptions()).log_of().points
     write_events(folder / MERGED_NAME, points)
     return points

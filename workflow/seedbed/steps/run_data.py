@@ -68,6 +68,8 @@ def _imported(record: ImportedRecord, points: Points) -> RunData:
         score_source=record.score_source,
         warnings=record.warnings,
         wall_spans=record.wall_spans,
+        steps_from=record.steps_from,
+        counter=record.counter,
     )
 
 

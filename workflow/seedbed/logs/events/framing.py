@@ -52,6 +52,13 @@ def _checksum(data: bytes) -> bytes:
     return _masked(crc32c(data)).to_bytes(CHECKSUM_BYTES, "little")
 
 
+def begins_with_a_record(path: Path) -> bool:
+    """Whether a file begins as event files do."""
+    with path.open("rb") as file:
+        start = file.read(HEADER_BYTES)
+    return start[LENGTH_BYTES:] == _checksum(start[:LENGTH_BYTES])
+
+
 def header(length: int) -> bytes:
     """The bytes that stand before a payload of this length."""
     packed = length.to_bytes(LENGTH_BYTES, "little")

@@ -13,7 +13,7 @@ import numpy as np
 
 from seedbed.logs.events.framing import Group, numbers_at, read_groups
 from seedbed.logs.events.wire import Event, MalformedError, parse_event
-from seedbed.logs.points import Points
+from seedbed.logs.points import Points, StepColumn
 
 # Below this many records of a layout, decoding them one by one is quicker.
 _WORTH_A_TEMPLATE = 8
@@ -54,6 +54,12 @@ class Log:
     # The first wall time in the file.
     started: float | None = None
     warnings: list[str] = field(default_factory=list)
+    # Of a table.
+    step_column: StepColumn | None = None
+    # Logs that a run wrote side by side, such as train.csv and eval.csv, have unlike streams and no tag in common.
+    stream: str = ""
+    # Whether its steps are known to leave out those of any earlier log.
+    counts_from_zero: bool = False
 
 
 def read_events(path: Path, limit: int | None = None) -> Log:

@@ -1,1 +1,1 @@
-"""CSV logs, monitor files and tables of scores."""
+"""Logs and scores that come as tables: CSV, JSON, monitor files and MLflow's folders."""

@@ -9,18 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seedbed.errors import UserError
+from seedbed.errors import UserError, some
 from seedbed.logs.events.reader import Log
-from seedbed.logs.points import Point
-from seedbed.logs.tabular.csv_logs import as_log
-from seedbed.logs.tabular.sheet import Sheet, read_sheet
-
-# A row of `evaluations.csv`, by column.
-EpisodeRow = dict[str, float]
+from seedbed.logs.points import EpisodeRow, Point, Points
+from seedbed.logs.tabular.csv_table import CsvKind, read_csv_table
+from seedbed.logs.tabular.table import Table
+from seedbed.logs.tabular.table_logs import as_log
+from seedbed.logs.tabular.text_files import WrongKindError, read_text
 
 # An episode's return, length and time.
-_MONITOR_COLUMNS = ["r", "l", "t"]
+_MONITOR_COLUMNS = ("r", "l", "t")
+_MONITOR = CsvKind(lambda keys: set(_MONITOR_COLUMNS) <= set(keys), unwritten_header=_MONITOR_COLUMNS)
 _LONG_NAMES = {"r": "return", "l": "length"}
+# Each session of training counts its time from 0. A clock that is set moves it less than this.
+_SECONDS_BACK = 1.0
+# If the time falls in a larger share of the rows, they were sorted by something else.
+_MOST_FALLS = 0.2
 _MAX_NPZ_BYTES = 1 << 30
 # For each array of `evaluations.npz`: the tag of its means, and the column of its single episodes.
 _MEAN_TAGS = {"results": "eval/mean_reward", "ep_lengths": "eval/mean_ep_length", "successes": "eval/success_rate"}
@@ -30,6 +34,8 @@ _EPISODE_COLUMNS = {"results": "return", "ep_lengths": "length", "successes": "i
 class _Episode(NamedTuple):
     """A row of a monitor file."""
 
+    # How often the file had been opened again, to append to it.
+    session: int
     ended: float
     # Whether `ended` is a wall time. If the file does not say when it began, it counts from then.
     is_dated: bool
@@ -50,9 +56,9 @@ def read_monitors(files: list[Path], decimal: str | None) -> tuple[Log, list[Epi
     warnings = []
     for path in files:
         if path.suffix != ".npz" and path.stat().st_size > 0:
-            sheet = read_sheet(path, _is_monitor_header, "the columns r, l, t", decimal, _MONITOR_COLUMNS)
-            episodes += _episodes(sheet)
-            warnings += sheet.warnings
+            table = read_csv_table(path, read_text(path), _MONITOR, decimal)
+            episodes += _episodes(table)
+            warnings += table.warnings
     points = _episode_points(episodes)
 
     evaluation_rows = []
@@ -61,41 +67,57 @@ def read_monitors(files: list[Path], decimal: str | None) -> tuple[Log, list[Epi
             evaluations = _read_npz(path)
             points += _evaluation_points(evaluations)
             evaluation_rows += _evaluation_rows(evaluations)
-    return as_log(files[0].parent, points, warnings), evaluation_rows
+    log = as_log(files[0].parent, Points.from_rows(points), warnings)
+    log.counts_from_zero = True
+    return log, evaluation_rows
 
 
-def _is_monitor_header(keys: list[str]) -> bool:
-    return set(_MONITOR_COLUMNS) <= set(keys)
+def _episodes(table: Table) -> list[_Episode]:
+    """Adds to the table's warnings."""
+    required = {table.find([name]): name for name in _MONITOR_COLUMNS}
+    if None in required:
+        raise WrongKindError(f"{table.path}: found no header with the columns r, l, t. It has: {some(table.columns)}.")
+    rows: list[dict[str, float]] = [{} for _ in range(len(table))]
+    for column in filter(None, table.columns):
+        numbers = table.numbers(column)
+        if not numbers.is_text:
+            for row, value in zip(numbers.rows.tolist(), numbers.values.tolist(), strict=True):
+                rows[row][required.get(column, column)] = value
+    is_whole = np.array(["r" in row and 0 <= row.get("l", -1) < 2**53 and row.get("t", -1) >= 0 for row in rows], bool)
+    if not is_whole.all():
+        problem = f"{table.path}: line {some(table.places[~is_whole])} lacks a number for r, l or t"
+        if not is_whole.any():
+            raise UserError(f"{problem}. Complete it.")
+        table.warnings.append(f"{problem}, and was skipped.")
+    rows = [rows[index] for index in np.flatnonzero(is_whole)]
 
-
-def _episodes(sheet: Sheet) -> list[_Episode]:
-    t_start = re.search(r"t_start\W+([\d.]+)", sheet.preamble)
+    sessions, times = _sessions(np.array([row.pop("t") for row in rows]))
+    if sessions.any():
+        lines = table.places[is_whole][1:][np.diff(sessions) > 0]
+        table.warnings.append(f"{table.path}: its time starts again on line {some(lines)}. Read as one continued run.")
+    t_start = re.search(r"t_start\W+([\d.]+)", table.preamble)
     started = float(t_start.group(1)) if t_start else 0.0
-    required = {sheet.column(name): name for name in _MONITOR_COLUMNS}
-    columns = {}
-    for column, name in enumerate(sheet.header):
-        if column in required:
-            columns[required[column]] = sheet.numbers(column)
-        elif name:
-            columns[name] = sheet.numbers(column, may_be_text=True)
+    return [
+        _Episode(session, started + time, t_start is not None, row)
+        for session, time, row in zip(sessions.tolist(), times.tolist(), rows, strict=True)
+    ]
 
-    episodes = []
-    for row, line in enumerate(sheet.lines):
-        cells = {name: numbers[row] for name, numbers in columns.items() if numbers}
-        values = {name: value for name, value in cells.items() if value is not None}
-        is_complete = all(name in values for name in _MONITOR_COLUMNS)
-        if not is_complete or not 0 <= values["l"] < 2**53:
-            raise UserError(f"{sheet.path}: line {line}: needs r, l and t. Complete the row or remove it.")
-        ended = started + values.pop("t")
-        episodes.append(_Episode(ended, t_start is not None, values))
-    return episodes
+
+def _sessions(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The session of each row, and its time with that of the earlier sessions added."""
+    before = np.concatenate([times[:1], times[:-1]])
+    begins = times < before - _SECONDS_BACK
+    is_newest_first = len(times) > 2 and (times <= before).all()
+    if is_newest_first or begins.sum() > max(1, _MOST_FALLS * len(times)):
+        return np.zeros(len(times), int), times
+    return np.cumsum(begins), times + np.cumsum(np.where(begins, before, 0))
 
 
 def _episode_points(episodes: list[_Episode]) -> list[Point]:
     points = []
     step = 0
     # The files of parallel envs were written at once, so time orders their episodes.
-    for episode in sorted(episodes, key=lambda episode: episode.ended):
+    for episode in sorted(episodes, key=lambda episode: (episode.session, episode.ended)):
         step += int(episode.values["l"])
         wall_time = episode.ended if episode.is_dated else math.nan
         for name, value in episode.values.items():

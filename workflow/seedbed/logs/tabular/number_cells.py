@@ -5,8 +5,8 @@ import re
 _MISSING = {"", "none", "null", "na", "n/a", "#n/a", "-", "–", "—"}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _NOT_FINITE = ("nan", "inf", "infinity")
-# Replaces the typographic minus, and removes the spaces and apostrophes that group digits.
-_TYPOGRAPHY = str.maketrans({"−": "-", " ": None, "\xa0": None, "\u202f": None, "'": None, "’": None})
+# The spaces and apostrophes that group digits, and a space after a sign.
+_GROUPING = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))|(?<=^[-+])\s|^'")
 # 1,234 and 1.234 may each be a thousand or a fraction.
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_POINT = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?")
@@ -45,12 +45,16 @@ def parse_number(text: str, decimal_mark: str | None) -> float | None:
     raise ValueError(text)
 
 
-def find_decimal_mark(rows: list[list[str]], delimiter: str) -> str | None:
+def is_number_with_comma(cell: str) -> bool:
+    return "," in cell and any(pattern.fullmatch(_plain(cell)) for pattern in (_WITH_POINT, _WITH_COMMA))
+
+
+def find_decimal_mark(cells: list[str], delimiter: str) -> str | None:
     """The decimal mark with which more cells can be read, or None if the cells do not tell."""
-    with_comma = [_plain(cell) for row in rows for cell in row if "," in cell]
+    with_comma = [_plain(cell) for cell in cells if "," in cell]
     if not with_comma and delimiter != ";":
         return "."
-    cells = with_comma + [_plain(cell) for row in rows for cell in row if "." in cell]
+    cells = with_comma + [_plain(cell) for cell in cells if "." in cell]
     for_point = sum(1 for cell in cells if _WITH_POINT.fullmatch(cell))
     for_comma = sum(1 for cell in cells if _WITH_COMMA.fullmatch(cell))
     if for_point > for_comma:
@@ -63,4 +67,4 @@ def find_decimal_mark(rows: list[list[str]], delimiter: str) -> str | None:
 
 
 def _plain(text: str) -> str:
-    return text.strip().translate(_TYPOGRAPHY)
+    return _GROUPING.sub("", text.strip().replace("−", "-"))

@@ -1,16 +1,31 @@
-"""Reads tables of final scores, with a row for each run."""
+"""Reads tables of final scores: with a row for each run, or a column for each agent, env or seed."""
 
 import math
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from seedbed.errors import UserError
-from seedbed.logs.tabular.sheet import Sheet, read_sheet
+from seedbed.errors import UserError, some
+from seedbed.logs.column_names import FINAL_SCORES, RUN_NAMES, column_key
+from seedbed.logs.options import ReadOptions
+from seedbed.logs.patterns import match_column
+from seedbed.logs.tabular.csv_table import CsvKind, read_csv_table
+from seedbed.logs.tabular.json_scores import read_json_scores
+from seedbed.logs.tabular.reading import is_json
+from seedbed.logs.tabular.step_column import is_step_name
+from seedbed.logs.tabular.table import Table
+from seedbed.logs.tabular.table_runs import Names, given_column, seed_of
+from seedbed.logs.tabular.text_files import read_text
 from seedbed.status import Status
 
-_NAME_COLUMNS = ("env", "agent", "seed")
+_ROLES = ("env", "agent", "seed")
+_SEED_COLUMN = re.compile(r"(?:seed|run|trial)?[-_ =]*(\d+)", re.IGNORECASE)
+# Rows and columns of these names sum up the others.
+_SUMMARIES = re.compile(r"(mean|median|average|avg|iqm|total|sum|std|min|max)\b(?![-_]).*|.*[-_ ](std|sd|ci|err|error)")
 
 
 @dataclass(frozen=True)
@@ -26,50 +41,171 @@ class ScoreRow:
     status: Status
 
 
-def read_scores(path: Path, given: dict[str, str], decimal: str | None) -> tuple[list[ScoreRow], list[str]]:
-    """Reads a table of scores, and gives its rows and warnings. `given` stands in for missing columns."""
-    wanted = [name for name in (*_NAME_COLUMNS, "score") if name not in given]
-    sheet = read_sheet(path, lambda keys: set(wanted) <= set(keys), f"the columns {', '.join(wanted)}", decimal)
-    if not sheet.rows:
+class _Cell(NamedTuple):
+    """A score, and the names that its row and its column give it."""
+
+    names: Names
+    row: int
+    column: str
+    score: float | None
+
+
+def read_scores(path: Path, given: Names, options: ReadOptions) -> tuple[list[ScoreRow], list[str]]:
+    """Reads a table of scores, and gives its rows and warnings. `given` stands in for missing names."""
+    text = read_text(path)
+    if is_json(path, text):
+        table, pattern = read_json_scores(path, text, given, options), None
+    else:
+        table, pattern = _read_csv(path, text, options), options.columns
+    if not len(table):
         raise UserError(f"{path}: has a header and no rows. Add a row for each run.")
-    texts = {name: _texts(sheet, name, given.get(name, "")) for name in (*_NAME_COLUMNS, "status")}
+    name_columns = _name_columns(table, options)
+    status_column = table.find(["status"])
+    statuses = table.texts(status_column).by_row() if status_column else [""] * len(table)
 
     rows = []
-    line_of: dict[tuple[str, str, int | str], int] = {}
-    for index, score in enumerate(sheet.numbers(sheet.column("score"))):
-        line = sheet.lines[index]
-        for name in _NAME_COLUMNS:
-            if not texts[name][index]:
-                raise sheet.error_at(index, sheet.column(name), "is empty. Fill it in on every row.")
-        env = texts["env"][index]
-        agent = texts["agent"][index]
-        seed = _seed(texts["seed"][index])
+    first_rows: dict[tuple[str, str, int | str], int] = {}
+    counts: Counter[tuple[str, str]] = Counter()
+    for cell in _cells(table, name_columns, given, pattern):
+        env, agent = (_name(table, cell, role, given, name_columns) for role in ("env", "agent"))
+        if "seed" in cell.names:
+            seed = seed_of(_name(table, cell, "seed", given, name_columns))
+        else:
+            seed = counts[env, agent]
+            counts[env, agent] += 1
+        first_row = first_rows.setdefault((env, agent, seed), cell.row)
+        if first_row != cell.row:
+            problem = f"this run is also on {table.place(first_row)}. Keep one row a run."
+            raise table.error_at(cell.row, name_columns.get("seed", cell.column), problem)
+        status = Status.DIVERGED if statuses[cell.row] == Status.DIVERGED else Status.IMPORTED
+        if cell.score is None and status == Status.IMPORTED:
+            table.warnings.append(f"{path}: {table.place(cell.row)} has no finite score; it is counted as such.")
+        rows.append(ScoreRow(env, agent, seed, cell.score, status))
+    if len(counts) < counts.total():
+        _require_no_steps(table)
+    if not rows:
+        raise UserError(f"{path}: holds no scores. Its columns are: {some(table.columns)}.")
+    return rows, table.warnings
 
-        first_line = line_of.setdefault((env, agent, seed), line)
-        if first_line != line:
-            problem = f"this run is also on line {first_line}. Keep one row a run."
-            raise sheet.error_at(index, sheet.column("seed"), problem)
 
-        status = Status.DIVERGED if texts["status"][index] == Status.DIVERGED else Status.IMPORTED
-        if score is not None and not math.isfinite(score):
-            score = None
-        if score is None and status == Status.IMPORTED:
-            sheet.warnings.append(f"{path}: line {line} has no finite score; it is counted as such.")
-        rows.append(ScoreRow(env, agent, seed, score, status))
-    return rows, sheet.warnings
+def _read_csv(path: Path, text: str, options: ReadOptions) -> Table:
+    name_keys = {column_key(name) for role in _ROLES for name in RUN_NAMES[role]}
+    name_keys |= {column_key(column) for _, column in options.split if column}
+    kind = CsvKind(lambda keys: not name_keys.isdisjoint(keys), text_keys=name_keys)
+    return read_csv_table(path, text, kind, options.decimal)
 
 
-def _texts(sheet: Sheet, name: str, default: str) -> list[str]:
-    """The cells of a column, or `default` for each row if there is no such column."""
-    column = sheet.find(name)
-    if column is None:
-        return [default] * len(sheet.rows)
+def _name_columns(table: Table, options: ReadOptions) -> dict[str, str]:
+    split = dict(options.split)
+    columns = {}
+    for role in _ROLES:
+        if wanted := split.get(role):
+            columns[role] = given_column(table, role, wanted)
+        elif role not in split:
+            found = table.find(RUN_NAMES[role] + (RUN_NAMES["run"] if role == "seed" else ()))
+            if found is not None and found not in split.values():
+                columns[role] = found
+    return columns
+
+
+def _name(table: Table, cell: _Cell, role: str, given: Names, name_columns: dict[str, str]) -> str:
+    text = cell.names.get(role, given.get(role))
+    if text is None:
+        raise UserError(
+            f"{table.path}: does not say which {role} its scores are of. Add `{role}: NAME` to the import, or name "
+            f"its column with `split: {{{role}: COLUMN}}`. Its columns are: {some(table.columns)}."
+        )
+    if not text:
+        raise table.error_at(cell.row, name_columns.get(role, cell.column), "is empty. Fill it in on every row.")
     # Names that look alike must not become two agents.
-    return [unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in sheet.texts(column)]
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
-def _seed(text: str) -> int | str:
-    """A number where the text is one, even as a spreadsheet's `3,00`. Any other text is a label."""
-    if re.fullmatch(r"\d+([.,]0{1,2})?", text):
-        return int(float(text.replace(",", ".")))
-    return text
+def _require_no_steps(table: Table) -> None:
+    """Without seeds, each row counts as a run. The rows of a curve must not."""
+    if column := next(filter(is_step_name, table.columns), None):
+        raise UserError(
+            f"{table.path}: has the column {column} and no seeds, so its rows may be points of a curve. "
+            "Import a curve with `path:`, or add a column of seeds."
+        )
+
+
+def _cells(table: Table, name_columns: dict[str, str], given: Names, pattern: str | None) -> Iterator[_Cell]:
+    score_column = None if pattern else table.find(FINAL_SCORES)
+    if score_column is None:
+        name_columns = name_columns or _unnamed_first_column(table, given, pattern)
+        by_column = _wide_columns(table, name_columns, given, pattern)
+    else:
+        by_column = {score_column: {}}
+    texts = {role: table.texts(column).by_row() for role, column in name_columns.items()}
+    summaries = [
+        row for row in range(len(table)) if any(_SUMMARIES.fullmatch(own[row].casefold()) for own in texts.values())
+    ]
+    if score_column is not None:
+        summaries = [row for row in summaries if not all(own[row] for own in texts.values())]
+    if summaries:
+        table.warnings.append(f"{table.path}: left out line {some(table.places[summaries])}, which sums up others.")
+
+    for column, names in by_column.items():
+        scores = _scores(table, column)
+        for row in sorted(set(range(len(table))).difference(summaries)):
+            # In a wide table, an empty cell is a run that was never made.
+            if score_column is not None or row in scores:
+                score = scores.get(row, math.nan)
+                row_names = {role: own[row] for role, own in texts.items()}
+                yield _Cell(row_names | names, row, column, score if math.isfinite(score) else None)
+
+
+def _scores(table: Table, column: str) -> dict[int, float]:
+    numbers = table.numbers(column)
+    if len(numbers.text_rows):
+        row = numbers.text_rows[0]
+        problem = f"{table.text_at(row, column)!r} is not a number"
+        if numbers.is_text:
+            raise table.error_at(row, column, f"{problem}. Write one plain number for each run.")
+        lines = some(table.places[numbers.text_rows])
+        table.warnings.append(f"{table.path}: {table.place(row, column)}: {problem}. No score on line {lines}.")
+    return dict(zip(numbers.rows.tolist(), numbers.values.tolist(), strict=True))
+
+
+def _unnamed_first_column(table: Table, given: Names, pattern: str | None) -> dict[str, str]:
+    """The corner of a paper's table is often empty. Its rows are envs, unless something else names those."""
+    if "" not in table.columns or not table.numbers("").is_text:
+        return {}
+    if "env" in given or "{env" in (pattern or ""):
+        return {"agent": ""}
+    if not pattern and not given:
+        table.warnings.append(
+            f'{table.path}: its rows are taken as envs. Confirm with `columns: "{{agent}}"`, or turn it with "{{env}}".'
+        )
+    return {"env": ""}
+
+
+def _wide_columns(table: Table, name_columns: dict[str, str], given: Names, pattern: str | None) -> dict[str, Names]:
+    """The names that each column of scores gives."""
+    columns = [name for name in table.columns if name and name not in name_columns.values()]
+    if pattern:
+        matched = {name: names for name in columns if (names := match_column(pattern, name)) is not None}
+        if not matched:
+            raise UserError(f"{table.path}: `columns: {pattern}` matches none of its columns: {some(columns)}.")
+        return matched
+
+    def holds_scores(name: str) -> bool:
+        is_text = table.numbers(name).is_text and not re.match(
+            r"[-+−*]*\d", table.text_at(table.numbers(name).text_rows[0], name)
+        )
+        return not (is_text or is_step_name(name) or _SUMMARIES.fullmatch(name.casefold()))
+
+    if others := [name for name in columns if not holds_scores(name)]:
+        table.warnings.append(f"{table.path}: left out the columns that hold no scores of runs: {some(others)}.")
+    columns = [name for name in columns if name not in others]
+    seeds = {name: found[1] for name in columns if (found := _SEED_COLUMN.fullmatch(name))}
+    if columns and len(seeds) == len(columns) and "seed" not in name_columns:
+        return {name: {"seed": seed} for name, seed in seeds.items()}
+    open_roles = [role for role in ("env", "agent") if role not in name_columns and role not in given]
+    if len(open_roles) != 1:
+        raise UserError(
+            f"{table.path}: has no column named score, and it is unclear what its columns are: {some(table.columns)}. "
+            'Rename one to score, or say so in the import, as in `columns: "{agent}"` with `split: {env: COLUMN}`.'
+        )
+    return {name: {open_roles[0]: name} for name in columns}

@@ -76,7 +76,7 @@ async function drawChart() {
   const curves = [...shownBands, ...shownRuns.map(({ curve }) => curve)];
   byId("chart-note").textContent = pointsNote(curves, "tables/curves.csv and the runs' scalars.csv");
   const hoverAll = shownRuns.length === 0 && shownBands.length <= MOST_AGENTS_IN_ONE_HOVER;
-  const drawn = await plot(byId("chart"), traces, { subject, yName: chart.y, hoverAll });
+  const drawn = await plot(byId("chart"), traces, { subject, xName: chart.x_name, yName: chart.y, hoverAll });
   drawn.removeAllListeners("plotly_click");
   drawn.on("plotly_click", ({ points }) => {
     const run = shownRuns[points[0].curveNumber]?.run;

@@ -61,13 +61,13 @@ function runTrace(run, curve, style) {
 }
 
 // The zoom is kept for as long as `subject` stays the same.
-function plot(target, traces, { subject, yName, hoverAll }) {
+function plot(target, traces, { subject, xName, yName, hoverAll }) {
   const layout = {
     margin: { t: 30, r: 10, b: 45, l: 45 },
     showlegend: false,
     hovermode: hoverAll ? "x unified" : "closest",
     uirevision: subject,
-    xaxis: { title: { text: index.x_name }, automargin: true, hoverformat: ",~f" },
+    xaxis: { title: { text: xName }, automargin: true, hoverformat: ",~f" },
     yaxis: { title: { text: plotlyText(yName) }, automargin: true },
   };
   const hovertemplate = hoverAll ? "%{text}<extra></extra>" : "%{text}<br>at %{x}<extra></extra>";

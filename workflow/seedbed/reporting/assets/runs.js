@@ -26,7 +26,7 @@ function drawRun(env, run, curve, charts) {
   const subject = JSON.stringify([env, run.agent, run.seed, curve.tag]);
   const aboutBand = band ? `In grey, its agent's mean and 95% band (${band.count}). ` : "";
   byId("run-note").textContent = aboutBand + pointsNote([curve], "scalars.csv");
-  return plot(byId("run-chart"), traces, { subject, yName: curve.y, hoverAll: true });
+  return plot(byId("run-chart"), traces, { subject, xName: curve.x_name, yName: curve.y, hoverAll: true });
 }
 
 async function openRun(env, agent, seed, tag) {

@@ -10,12 +10,13 @@ from seedbed.analysis.curves import averaged
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.run_tables import ScoreRow
+from seedbed.analysis.step_axes import by_counter
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.points import matches
 from seedbed.records import Record
 from seedbed.reporting.charts import Thinning, short_numbers, short_x
 from seedbed.reporting.page.parcels import Budget, Download, Parcels
-from seedbed.reporting.typeset import number
+from seedbed.reporting.typeset import number, x_axis_name
 from seedbed.reporting.wording import curve_name
 
 _POINTS_IN_ALL = 250_000
@@ -41,6 +42,7 @@ class RunCurve(Record, frozen=True):
     """One tag of one run."""
 
     tag: str
+    x_name: str
     y: str
     x: list[float]
     values: list[float]
@@ -109,16 +111,20 @@ def _curves(findings: Findings, run: RunData, thinning: Thinning) -> Iterator[Ru
     bands_by_tag = findings.curves.get(run.env, {})
     # An env on which every run diverged has no bands.
     tags = list(bands_by_tag) or [tag for tag in run.tags if matches(tag, settings.tags)]
+    x_name = x_axis_name(settings.x, run.counter)
     for tag in tags:
-        curve = run.curve(tag, settings.x, settings.smooth)
-        if curve is None:
-            continue
         band = bands_by_tag.get(tag, {}).get(run.agent)
+        curve = run.curve(tag.removesuffix(by_counter("", run.counter)), settings.x, settings.smooth)
+        others = bands_by_tag.get(tag, {}).values()
+        if curve is None or any(x_axis_name(settings.x, other.counter) != x_name for other in others):
+            continue
         window = None if band is None else band.window
         x, values = averaged(curve, window)
         kept = thinning.kept(len(x))
         y = curve_name(findings, run.env, tag)
-        yield RunCurve(tag, y, short_x(x[kept]), short_numbers(values[kept]), window, thinned=len(kept) < len(x))
+        yield RunCurve(
+            tag, x_name, y, short_x(x[kept]), short_numbers(values[kept]), window, thinned=len(kept) < len(x)
+        )
 
 
 def _add_files(runs: list[tuple[Run, Path]], parcels: Parcels) -> None:

@@ -1,0 +1,4 @@
+"""Importing large tables, beside the time that pandas takes to read them."""
+
+
+

@@ -1,0 +1,157 @@
+"""What RL libraries call their columns. In each list, an earlier name goes before a later one."""
+
+import re
+from collections.abc import Iterable
+
+SB3_STEPS = "time/total_timesteps"
+# Names that can only mean the env steps of training so far.
+ENV_STEPS = (
+    SB3_STEPS,
+    "total_timesteps",  # Stable Baselines, OpenAI Baselines
+    "misc/total_timesteps",
+    "TimestepsSoFar",
+    "total/steps",
+    "TotalEnvInteracts",  # Spinning Up
+    "TotalEnvSteps",  # garage
+    "exploration/num steps total",  # rlkit
+    "expl/num steps total",
+    "Number of env steps total",
+    "num_env_steps_sampled_lifetime",  # RLlib
+    "timesteps_total",
+    "num_env_steps_sampled",
+    "total-samples",  # softlearning
+    "env_step",  # Tianshou
+    "env_steps",
+    "environment_steps",
+    "num_env_steps",
+    "t_env",  # PyMARL
+    "true_step",  # DrQ
+    "num_timesteps",
+)
+# Names of env steps that are also used for other things, such as updates or the length of an episode.
+STEPS = (
+    "global_step",
+    "trainer/global_step",
+    "step",
+    "total_steps",
+    "total_step",
+    "timesteps",
+    "timestep",
+    "steps",
+    "num_steps",
+    "total_frames",
+    "num_frames",
+    "frames",
+    "frame",
+)
+# Such a column is in millions of steps, if its values are small.
+STEPS_IN_MILLIONS = ("true_step",)
+# A tracker's own step. It counts calls to log, unless the code gave a step with each.
+TRACKER_STEP = "_step"
+LOG_CALL = "Log call"
+# Columns that count something other than env steps, with the name of their axis.
+COUNTERS = {
+    "training_iteration": "Iteration",
+    "iteration": "Iteration",
+    "iterations": "Iteration",
+    "itr": "Iteration",
+    "iter": "Iteration",
+    "epoch": "Epoch",
+    "epochs": "Epoch",
+    "update": "Update",
+    "updates": "Update",
+    "nupdates": "Update",
+    "generation": "Generation",
+    "episode": "Episode",
+    "episodes": "Episode",
+}
+
+WALL_TIMES = ("wall_time", "_timestamp")
+# A table with one of these and a column `value` has a row for each point.
+TAGS = ("tag", "metric", "key", "variable")
+
+# The columns that say which run a row belongs to.
+RUN_NAMES = {
+    "env": ("env", "env_id", "env_name", "environment", "task", "game"),
+    "agent": ("agent", "agent_name", "algorithm", "algo", "alg", "method"),
+    "seed": ("seed", "random_seed"),
+    "run": ("run", "run_name", "run_id", "dir_name"),
+}
+FINAL_SCORES = ("score", "final_score", "return", "final_return", "reward", "mean_reward", "episode_reward", "value")
+
+# Other libraries' names of the return, by the tag that means the same in Seedbed.
+RETURNS = {
+    "eval/mean_reward": (
+        "AverageTestEpRet",  # Spinning Up
+        "evaluation/Average Returns",  # rlkit
+        "eval/Average Returns",
+        "evaluation/Returns Mean",
+        "eval/Returns Mean",
+        "Test Returns Mean",
+        "Average/AverageReturn",  # garage
+        "Evaluation/AverageReturn",
+        "evaluation/return-average",  # softlearning
+        "evaluation/episode-reward-mean",
+        "evaluation/env_runners/episode_return_mean",  # RLlib
+        "evaluation/env_runners/episode_reward_mean",
+        "evaluation/episode_reward_mean",
+        "eval_eprewmean",  # OpenAI Baselines
+        "eval/return",
+        "eval_return",  # Dreamer
+        "eval_episode/score",
+        "test/return",
+        "test_return_mean",  # PyMARL
+        "test/returns_stat/mean",  # Tianshou
+        "test/reward",
+        "test_reward",
+        "eval/episode_reward",  # DrQ, TD-MPC2, pytorch_sac
+        "eval/episode_return",
+        "eval/episodic_return",
+        "eval/reward",
+        "eval_reward",
+    ),
+    "rollout/ep_rew_mean": (
+        "AverageEpRet",  # Spinning Up
+        "exploration/Average Returns",  # rlkit
+        "expl/Average Returns",
+        "AverageReturn",  # rllab, garage
+        "env_runners/episode_return_mean",  # RLlib
+        "env_runners/episode_reward_mean",
+        "episode_reward_mean",
+        "episode_return_mean",
+        "EpRewMean",  # OpenAI Baselines
+        "ep_reward_mean",
+        "mean 100 episode reward",
+        "rollout/return",
+        "return_mean",  # PyMARL
+        "Environment/Cumulative Reward",  # ML-Agents
+    ),
+    "episode/return": (
+        "charts/episodic_return",  # CleanRL
+        "episode/score",  # Dreamer
+        "train_return",
+        "train/return",
+        "train/episode_reward",  # DrQ, TD-MPC2, pytorch_sac
+    ),
+}
+# Names that do not tell evaluation from training. They give a run its score, and stand in for no tag.
+PLAIN_RETURNS = (
+    *("episode_reward", "episode_return", "episodic_return", "return", "returns", "reward", "rewards", "rew", "score"),
+    *("mean_reward", "reward_mean", "mean_return", "average_return", "return-average", "total_reward", "success"),
+)
+# What Ray and Dreamer put before each name in their event files.
+_EVENT_PREFIXES = re.compile(r"^(ray/tune|scalars)/")
+
+
+def column_key(name: str) -> str:
+    """The form in which names are compared, so that `Global Step` is `global_step`. `_step` is not `step`."""
+    name = name.strip().casefold()
+    return name[:1] + re.sub(r"[\s_-]+", "", name[1:])
+
+
+def first_named(names: Iterable[str], among: Iterable[str]) -> str | None:
+    """That of `among` which has the earliest of these names."""
+    by_key: dict[str, str] = {}
+    for each in among:
+        by_key.setdefault(column_key(_EVENT_PREFIXES.sub("", each)), each)
+    return next((by_key[key] for key in map(column_key, names) if key in by_key), None)
