@@ -14,6 +14,7 @@ ALL = (
     "resumes",
     "monitor",
     "reading",
+    "tables",
     "writing",
     "scale",
     "figures",

@@ -254,6 +254,13 @@ def test_a_long_table_splits_by_the_usual_columns_or_by_those_named():
         report_on({"imports": [{"path": "a.csv", "split": split | {"env": "levl"}}]})
 
 
+def test_a_total_is_no_run_and_names_that_look_alike_are_pointed_out(capsys):
+    save("a.csv", "env,step,reward\nZoe\u0308,1,1\nZoë,2,2\nZOË,1,3\nTotal,4,6\n")
+    assert export("a.csv") == {"a/Zoë": {"reward": [(1, 1), (2, 2)]}, "a/ZOË": {"reward": [(1, 3)]}}
+    said = capsys.readouterr().err
+    assert said.count("has Zoë, ZOË, which count as unlike names") == 1 and "left out line 5" in said
+
+
 def test_the_seeds_of_episodes_and_the_tasks_of_a_curriculum_split_nothing():
     save("a.csv", "step,reward,seed,task,env\n10,1,501,easy,0\n20,2,77,easy,1\n30,3,9,hard,0\n")
     assert scores(imported("a.csv")[0]) == [["toy", "a", 0, 3]]

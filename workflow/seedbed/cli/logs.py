@@ -28,7 +28,6 @@ def export(arguments: Namespace) -> int:
     sources = _runs_to_export(arguments.path, output)
     point_counts: dict[str, int] = {}
     failed: list[str] = []
-    said: set[str] = set()
     runs_by_column: dict[StepColumn, list[str]] = {}
 
     def report(name: str, error: UserError) -> None:
@@ -45,7 +44,7 @@ def export(arguments: Namespace) -> int:
             except UserError as error:
                 report(name, error)
                 continue
-            if len(labels) < 2:
+            if not labels:
                 yield name, files, []
             else:
                 yield from ((f"{name}/{label}".removeprefix("./"), files, [label]) for label in labels)
@@ -58,9 +57,7 @@ def export(arguments: Namespace) -> int:
                 report(name, error)
                 continue
             for note in merged.notes:
-                if note not in said:  # The runs of one table share its warnings.
-                    _say(f"Warning: {name}: {note}")
-            said.update(merged.notes if labels else [])
+                _say(f"Warning: {name}: {note}")
             if merged.step_column:
                 runs_by_column.setdefault(merged.step_column, []).append(name)
             point_counts[name] = len(merged.points)
@@ -88,7 +85,7 @@ def _wanted(arguments: Namespace) -> str:
 
 
 def _labels_in(files: list[Path], options: ReadOptions, is_alone: bool) -> list[str]:
-    """The runs of the one table that the files come to, if they do."""
+    """The runs of the one table that the files come to, if it has several. Prints the table's warnings then."""
     table = sole_table(files)
     if table is None:
         return []
@@ -97,9 +94,14 @@ def _labels_in(files: list[Path], options: ReadOptions, is_alone: bool) -> list[
     from seedbed.logs.tabular.table_logs import read_table_log
 
     try:
-        return list(dict.fromkeys(run.label for run in read_table_log(table, options).runs))
+        log = read_table_log(table, options)
     except WrongKindError:
         return []  # Another of the files may be a log.
+    if len(log.runs) < 2:
+        return []
+    for text in log.warnings:
+        _say(f"Warning: {text}")
+    return list(dict.fromkeys(run.label for run in log.runs))
 
 
 def merge(arguments: Namespace) -> None:

@@ -141,6 +141,12 @@ PLAIN_RETURNS = (
 )
 # What Ray and Dreamer put before each name in their event files.
 _EVENT_PREFIXES = re.compile(r"^(ray/tune|scalars)/")
+_SUMMARY = re.compile(r"(mean|median|average|avg|iqm|total|sum|std|min|max)( .*)?|.*[-_ ](std|sd|ci|err|error)")
+
+
+def is_summary(name: str) -> bool:
+    """Whether a row or a column of this name sums up others."""
+    return _SUMMARY.fullmatch(name.casefold()) is not None
 
 
 def column_key(name: str) -> str:

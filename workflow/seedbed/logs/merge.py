@@ -54,6 +54,11 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
 
 
 def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
+    if len(logs) == 1 and _is_one_segment(log := logs[0]):
+        segment = Segment(str(log.path), 0, log.points, log.attachments, purge_step=0)
+        return Merged(
+            log.points, log.attachments, list(log.warnings), 1, _wall_spans([segment], np.ones(len(log.points), bool))
+        )
     notes: list[str] = []
     attempts = [_Attempt()]
     points_read = 0
@@ -76,6 +81,12 @@ def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
         notes = [*notes[:_MOST_NOTES], summary]
     damage = [warning for log in logs for warning in log.warnings]
     return replace(merged, notes=damage + notes)
+
+
+def _is_one_segment(log: Log) -> bool:
+    """A quick test, which most logs pass."""
+    steps = log.points.step
+    return len(steps) > 0 and not log.purges and bool((steps[1:] >= steps[:-1]).all())
 
 
 class _Verdict(Enum):

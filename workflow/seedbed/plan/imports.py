@@ -193,7 +193,7 @@ def _pattern_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_
             own = {folder_name(text): text for text in (published.name.env, published.name.agent)}
             names |= {role: own.get(text, text) for role, text in wildcards.items()}
             yield _Part(_run_name(names, place), files, published=published.score)
-        elif table and (runs := runs_of_table(table, names, entry.run, _options(entry))):
+        elif table and (runs := runs_of_table(table, names, entry.run, _options(entry), warnings)):
             yield from (_Part(_run_name(own_names, place), files, [label]) for own_names, label in runs)
         elif entry.run:
             raise ConfigError(f"{place}.run: {path} is no single table of runs. Remove `run:` from the import.")

@@ -20,7 +20,7 @@ _SIGNS_OF_RUNS = re.compile(rf"(?<![\w/])({_NAMES})(?![\w/])|__MIN|:shaded|\"xs\
 
 
 def runs_of_table(
-    path: Path, known: Wildcards, run_pattern: str | None, options: ReadOptions
+    path: Path, known: Wildcards, run_pattern: str | None, options: ReadOptions, warnings: list[str]
 ) -> list[tuple[Wildcards, str]] | None:
     """The names and the label of each run, or None if the table names none. `known` is what the config gives."""
     is_asked = run_pattern or options.split or options.columns
@@ -35,10 +35,11 @@ def runs_of_table(
         if is_asked:
             raise
         return None
+    if not run_pattern and not any(run.names for run in log.runs):
+        return None
+    warnings += log.warnings
     if run_pattern:
         return _by_run_pattern(log, known, run_pattern)
-    if not any(run.names for run in log.runs):
-        return None
     named_by_pattern = set(log.runs[0].columns.names) if options.columns else set()
     return list(_by_columns(log, {role: text for role, text in known.items() if role not in named_by_pattern}))
 

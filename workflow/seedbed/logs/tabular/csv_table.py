@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +26,8 @@ EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if Version(pd._
 
 _HEADER_WITHIN_LINES = 50
 _MOST_LINES_IN_A_ROW = 1000
+_BLOCK_LETTERS = 1 << 18
+_REMARK = re.compile("^#", re.MULTILINE)
 _DELIMITERS = ",;\t|"
 _BARE_NUMBER = re.compile(r"[-+\d.,e]*\d")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -58,17 +62,17 @@ def read_csv_table(path: Path, text: str, kind: CsvKind, decimal: str | None = N
     table = Table(path, {}, np.zeros(0, int), preamble=text[: header.start])
     names = [index for index, name in enumerate(header.names) if column_key(name) in kind.text_keys]
 
-    body = text[header.end :]
-    frame = _parse_if_regular(body, header, text[header.start : header.end], names)
+    start = header.end
+    frame = _parse_if_regular(text, header, names)
     if frame is None:
-        body, lines = _regular_rows(table, body, header, first_line)
-        frame = _parse(body, header, names)
+        start, (text, lines) = 0, _regular_rows(table, text[header.end :], header, first_line)
+        frame = _parse(text, start, header, names)
     else:
         lines = np.arange(first_line, first_line + len(frame))
 
     if decimal == "," or header.delimiter == ";" or any(map(is_number_with_comma, _text_cells(frame))):
         # Then 1.234 may be no fraction, so pandas must not be the one to read it.
-        frame = _parse(body, header, range(len(header.names)))
+        frame = _parse(text, start, header, range(len(header.names)))
         table.decimal_mark = decimal or find_decimal_mark(list(_text_cells(frame)), header.delimiter)
     _fill(table, frame, header, lines)
     return table
@@ -118,37 +122,52 @@ def _cells_from(text: str, start: int, delimiter: str) -> _Header:
     return _Header([restore_text(cell.strip()) for cell in cells], delimiter, start, ends[-1])
 
 
-def _parse(body: str, header: _Header, text_columns: Collection[int]) -> pd.DataFrame:
+class _Rows(io.TextIOBase):
+    """A first row, and then a text from some place on. Unlike `io.StringIO`, it does not copy the text."""
+
+    def __init__(self, first_row: str, text: str, start: int) -> None:
+        blocks = (text[place : place + _BLOCK_LETTERS] for place in range(start, len(text), _BLOCK_LETTERS))
+        self._blocks = chain([first_row], blocks)
+
+    def read(self, size: int | None = -1) -> str:
+        return next(self._blocks, "")
+
+
+def _parse(text: str, start: int, header: _Header, text_columns: Collection[int]) -> pd.DataFrame:
     # An empty first row sets the width, so that pandas refuses any wider one.
     first_row = header.delimiter * (len(header.names) - 1) + "\n"
-    frame = pd.read_csv(
-        io.BytesIO((first_row + body).encode(errors="replace")),
-        sep=header.delimiter,
-        header=None,
-        dtype=dict.fromkeys(text_columns, object),
-        keep_default_na=False,
-        na_values=[""],
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        low_memory=False,
-        **EXACT_FLOATS,
-    )
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        frame = pd.read_csv(
+            _Rows(first_row, text, start),
+            sep=header.delimiter,
+            header=None,
+            names=range(len(header.names)),
+            dtype=dict.fromkeys(text_columns, object),
+            keep_default_na=False,
+            na_values=[""],
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            **EXACT_FLOATS,
+        )
     return frame.iloc[1:]
 
 
-def _parse_if_regular(body: str, header: _Header, header_line: str, names: list[int]) -> pd.DataFrame | None:
+def _parse_if_regular(text: str, header: _Header, names: list[int]) -> pd.DataFrame | None:
     """The rows, if each line is one that fits the header. That is so in nearly every file."""
-    last_line = body[body.rfind("\n") + 1 :]
+
+    def holds(part: str) -> bool:
+        return bool(part) and text.find(part, header.end) >= 0
+
+    last_line = text[max(header.end, text.rfind("\n") + 1) :]
     is_cut_short = last_line and last_line.count(header.delimiter) < len(header.names) - 1
-    has_remarks = "#" in body and re.search(r"^#", body, re.MULTILINE)
-    if is_cut_short or has_remarks or "\0" in body or (header_line and header_line in body):
+    has_remarks = holds("#") and _REMARK.search(text, header.end)
+    if is_cut_short or has_remarks or holds("\0") or holds(text[header.start : header.end]):
         return None
     try:
-        frame = _parse(body, header, names)
+        frame = _parse(text, header.end, header, names)
     except pd.errors.ParserError:
         return None
-    has_quotes = '"' in body
-    return None if has_quotes and len(frame) != body.count("\n") + bool(last_line) else frame
+    return None if holds('"') and len(frame) != text.count("\n", header.end) + bool(last_line) else frame
 
 
 def _regular_rows(table: Table, body: str, header: _Header, first_line: int) -> tuple[str, np.ndarray]:

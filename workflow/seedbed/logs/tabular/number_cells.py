@@ -1,6 +1,7 @@
 """Reads numbers as programs write them and as spreadsheets show them, with either decimal mark."""
 
 import re
+import unicodedata
 
 _MISSING = {"", "none", "null", "na", "n/a", "#n/a", "-", "–", "—"}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
@@ -67,4 +68,4 @@ def find_decimal_mark(cells: list[str], delimiter: str) -> str | None:
 
 
 def _plain(text: str) -> str:
-    return _GROUPING.sub("", text.strip().replace("−", "-"))
+    return _GROUPING.sub("", unicodedata.normalize("NFKC", text).strip().replace("−", "-"))

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seedbed.errors import UserError, some
-from seedbed.logs.column_names import FINAL_SCORES, RUN_NAMES, column_key
+from seedbed.logs.column_names import FINAL_SCORES, RUN_NAMES, column_key, is_summary
 from seedbed.logs.options import ReadOptions
 from seedbed.logs.patterns import match_column
 from seedbed.logs.tabular.csv_table import CsvKind, read_csv_table
@@ -18,14 +17,12 @@ from seedbed.logs.tabular.json_scores import read_json_scores
 from seedbed.logs.tabular.reading import is_json
 from seedbed.logs.tabular.step_column import is_step_name
 from seedbed.logs.tabular.table import Table
-from seedbed.logs.tabular.table_runs import Names, given_column, seed_of
+from seedbed.logs.tabular.table_runs import Names, given_column, seed_of, warn_of_look_alikes
 from seedbed.logs.tabular.text_files import read_text
 from seedbed.status import Status
 
 _ROLES = ("env", "agent", "seed")
 _SEED_COLUMN = re.compile(r"(?:seed|run|trial)?[-_ =]*(\d+)", re.IGNORECASE)
-# Rows and columns of these names sum up the others.
-_SUMMARIES = re.compile(r"(mean|median|average|avg|iqm|total|sum|std|min|max)\b(?![-_]).*|.*[-_ ](std|sd|ci|err|error)")
 
 
 @dataclass(frozen=True)
@@ -60,6 +57,7 @@ def read_scores(path: Path, given: Names, options: ReadOptions) -> tuple[list[Sc
     if not len(table):
         raise UserError(f"{path}: has a header and no rows. Add a row for each run.")
     name_columns = _name_columns(table, options)
+    warn_of_look_alikes(table, name_columns.values(), table.warnings)
     status_column = table.find(["status"])
     statuses = table.texts(status_column).by_row() if status_column else [""] * len(table)
 
@@ -117,8 +115,7 @@ def _name(table: Table, cell: _Cell, role: str, given: Names, name_columns: dict
         )
     if not text:
         raise table.error_at(cell.row, name_columns.get(role, cell.column), "is empty. Fill it in on every row.")
-    # Names that look alike must not become two agents.
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    return text
 
 
 def _require_no_steps(table: Table) -> None:
@@ -138,11 +135,13 @@ def _cells(table: Table, name_columns: dict[str, str], given: Names, pattern: st
     else:
         by_column = {score_column: {}}
     texts = {role: table.texts(column).by_row() for role, column in name_columns.items()}
-    summaries = [
-        row for row in range(len(table)) if any(_SUMMARIES.fullmatch(own[row].casefold()) for own in texts.values())
-    ]
+    summaries = [row for row in range(len(table)) if any(is_summary(own[row]) for own in texts.values())]
     if score_column is not None:
-        summaries = [row for row in summaries if not all(own[row] for own in texts.values())]
+        # An agent may have such a name, and then has a row for each run.
+        counts = Counter(name for own in texts.values() for name in own)
+        summaries = [
+            row for row in summaries if any(is_summary(own[row]) and counts[own[row]] == 1 for own in texts.values())
+        ]
     if summaries:
         table.warnings.append(f"{table.path}: left out line {some(table.places[summaries])}, which sums up others.")
 
@@ -194,7 +193,7 @@ def _wide_columns(table: Table, name_columns: dict[str, str], given: Names, patt
         is_text = table.numbers(name).is_text and not re.match(
             r"[-+−*]*\d", table.text_at(table.numbers(name).text_rows[0], name)
         )
-        return not (is_text or is_step_name(name) or _SUMMARIES.fullmatch(name.casefold()))
+        return not (is_text or is_step_name(name) or is_summary(name))
 
     if others := [name for name in columns if not holds_scores(name)]:
         table.warnings.append(f"{table.path}: left out the columns that hold no scores of runs: {some(others)}.")

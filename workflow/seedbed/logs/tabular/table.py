@@ -1,5 +1,6 @@
 """A file's cells by column, whichever format it has."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -133,4 +134,5 @@ class Table:
 def _text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    return restore_text(str(cell).strip())
+    # Names that look alike must not become two agents.
+    return unicodedata.normalize("NFC", restore_text(str(cell).strip())).replace("\xa0", " ")

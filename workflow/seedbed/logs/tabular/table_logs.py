@@ -18,7 +18,16 @@ from seedbed.logs.tabular.csv_table import CsvKind
 from seedbed.logs.tabular.reading import read_any_table
 from seedbed.logs.tabular.step_column import choose_steps, is_step_name
 from seedbed.logs.tabular.table import Table, Texts
-from seedbed.logs.tabular.table_runs import ColumnGroup, Names, column_groups, name_columns, row_groups, rows_by_texts
+from seedbed.logs.tabular.table_runs import (
+    ColumnGroup,
+    Names,
+    RowGroup,
+    column_groups,
+    name_columns,
+    row_groups,
+    rows_by_texts,
+    warn_of_look_alikes,
+)
 
 _TENSORBOARD_DOWNLOAD = ["walltime", "step", "value"]
 
@@ -43,7 +52,8 @@ class TableLog:
         self.table = table
         self.warnings = list(table.warnings)
         self.name_columns = name_columns(table, options)
-        groups = row_groups(table, self.name_columns)
+        warn_of_look_alikes(table, self.name_columns.values(), self.warnings)
+        groups = self._without_totals(row_groups(table, self.name_columns))
         tag_column, self._value_column = table.find(names.TAGS), table.find(["value"])
         # Of a table with a row for each point.
         self._tags = table.texts(tag_column) if tag_column and self._value_column else None
@@ -62,6 +72,15 @@ class TableLog:
             if len(rows):
                 self._require_names(group.names, rows[0])
                 self.runs += [TableRun(group.names | each.names, rows, each) for each in by_column]
+
+    def _without_totals(self, groups: list[RowGroup]) -> list[RowGroup]:
+        """A spreadsheet's last row may sum up the others."""
+        if len(groups) > 1 and len(groups[-1].rows) == 1 and any(map(names.is_summary, groups[-1].names.values())):
+            self.warnings.append(
+                f"{self.table.path}: left out {self.table.place(groups[-1].rows[0])}, a sum of others."
+            )
+            return groups[:-1]
+        return groups
 
     def _tags_of(self, rows: np.ndarray) -> Texts:
         assert self._tags is not None
@@ -127,7 +146,10 @@ class TableLog:
                 raise self.table.error_at(row, self.name_columns[role], "is empty. Fill it in on every row.")
 
     def log_of(self, labels: Collection[str] = ()) -> Log:
-        """The points of the runs with these labels, as one log. Without labels, the table must be of one run."""
+        """The points of the runs with these labels, as one log. Without labels, the table must be of one run.
+
+        With labels, the log lacks the table's warnings, which the caller gives once for all its runs.
+        """
         runs = [run for run in self.runs if not labels or run.label in labels]
         if len(runs) > 1 and not labels:
             raise UserError(
@@ -136,7 +158,9 @@ class TableLog:
             )
         if len(runs) > 1 and all(run.columns == runs[0].columns for run in runs):
             runs = [runs[0]._replace(rows=np.sort(np.concatenate([run.rows for run in runs])))]
-        log = as_log(self.table.path, Points.join([self._points(run) for run in runs]), list(self.warnings))
+        log = as_log(
+            self.table.path, Points.join([self._points(run) for run in runs]), [] if labels else list(self.warnings)
+        )
         log.step_column = self.steps.column
         return log
 

@@ -1,6 +1,8 @@
 """Finds the runs in a table: by columns that name them, or by the names of its columns."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +65,16 @@ def _names_runs(table: Table, role: str, column: str) -> bool:
     # Some logs give the seed of each episode.
     is_unlike_in_each_row = filled > 1 and len(table.texts(column).distinct) > filled
     return filled > 0 and not (is_unlike_in_each_row and is_one_series(table))
+
+
+def warn_of_look_alikes(table: Table, columns: Iterable[str], warnings: list[str]) -> None:
+    """A slip in one cell would silently make a further env or agent."""
+    for column in columns:
+        by_key: dict[str, list[str]] = {}
+        for text in filter(None, table.texts(column).distinct):
+            by_key.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip(".,;: "), []).append(text)
+        for texts in (texts for texts in by_key.values() if len(texts) > 1):
+            warnings.append(f"{table.path}: the column {column} has {some(texts)}, which count as unlike names.")
 
 
 def is_one_series(table: Table) -> bool:
