@@ -261,6 +261,14 @@ def test_a_total_is_no_run_and_names_that_look_alike_are_pointed_out(capsys):
     assert said.count("has Zoë, ZOË, which count as unlike names") == 1 and "left out line 5" in said
 
 
+def test_a_row_without_a_name_is_skipped_but_an_only_run_needs_no_seed():
+    save("a.csv", "agent,seed,step,r\na,1,1,1\na,2,1,2\na,,2,9\na,1,2,3\nold,,1,4\n")
+    assert export("a.csv") == {"a/a/1": {"r": [(1, 1), (2, 3)]}, "a/a/2": {"r": [(1, 2)]}, "a/old/0": {"r": [(1, 4)]}}
+    save("merged-cells.csv", "agent,step,r\na,1,1\n,2,2\nb,1,3\n,2,4\n")
+    with pytest.raises(UserError, match="line 3, column agent: is empty"):
+        imported("merged-cells.csv")
+
+
 def test_the_seeds_of_episodes_and_the_tasks_of_a_curriculum_split_nothing():
     save("a.csv", "step,reward,seed,task,env\n10,1,501,easy,0\n20,2,77,easy,1\n30,3,9,hard,0\n")
     assert scores(imported("a.csv")[0]) == [["toy", "a", 0, 3]]

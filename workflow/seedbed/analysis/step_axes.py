@@ -2,10 +2,12 @@
 
 from seedbed.analysis.bands import Bands
 
+BY_COUNTER = " (by "
+
 
 def by_counter(tag: str, counter: str | None) -> str:
     """The name under which a counter's curves go where others of their tag have another axis."""
-    return f"{tag} (by {counter.lower()})" if counter else tag
+    return f"{tag}{BY_COUNTER}{counter.lower()})" if counter else tag
 
 
 def separate_axes(bands: Bands) -> list[tuple[str, str, str]]:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from seedbed.errors import some
 from seedbed.files import replacing
+from seedbed.logs.column_names import TRACKER_STEP
 
 # A row of `evaluations.csv`, by column.
 EpisodeRow = dict[str, float]
@@ -37,7 +38,7 @@ class StepColumn(NamedTuple):
     passed_over: tuple[str, ...] = ()
 
     def describe(self) -> str:
-        text = f"the column {self.name}"
+        text = "the tracker's own step" if self.name == TRACKER_STEP else f"the column {self.name}"
         if self.factor != 1:
             text += f" × {self.factor:,.10g}"
         if self.passed_over:

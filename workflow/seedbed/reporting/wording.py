@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.notes import is_gaffkes_for_ties, lacks_bounds
 from seedbed.analysis.score_sets import ALL
+from seedbed.analysis.step_axes import BY_COUNTER
 from seedbed.metrics import RETURN_TAG, SUCCESS_TAGS, Measure
 
 _PLAIN_SCORE = "score"
@@ -147,7 +148,8 @@ def in_a_sentence(findings: Findings, tag: str) -> str:
 
 def tag_name(findings: Findings, tag: str) -> str:
     """The same, on an axis."""
-    return findings.analysis.labels.get(tag) or capitalised(_TAG_NAMES.get(tag, "")) or tag
+    own, by, counter = tag.partition(BY_COUNTER)
+    return findings.analysis.labels.get(tag) or (capitalised(_TAG_NAMES.get(own, "")) or own) + by + counter
 
 
 def curve_name(findings: Findings, env: str, tag: str) -> str:

@@ -21,7 +21,6 @@ from seedbed.logs.tabular.table import Table, Texts
 from seedbed.logs.tabular.table_runs import (
     ColumnGroup,
     Names,
-    RowGroup,
     column_groups,
     name_columns,
     row_groups,
@@ -53,7 +52,7 @@ class TableLog:
         self.warnings = list(table.warnings)
         self.name_columns = name_columns(table, options)
         warn_of_look_alikes(table, self.name_columns.values(), self.warnings)
-        groups = self._without_totals(row_groups(table, self.name_columns))
+        groups = row_groups(table, self.name_columns, self.warnings)
         tag_column, self._value_column = table.find(names.TAGS), table.find(["value"])
         # Of a table with a row for each point.
         self._tags = table.texts(tag_column) if tag_column and self._value_column else None
@@ -70,17 +69,7 @@ class TableLog:
         for group in groups:
             rows = group.rows[self._is_usable[group.rows]]
             if len(rows):
-                self._require_names(group.names, rows[0])
                 self.runs += [TableRun(group.names | each.names, rows, each) for each in by_column]
-
-    def _without_totals(self, groups: list[RowGroup]) -> list[RowGroup]:
-        """A spreadsheet's last row may sum up the others."""
-        if len(groups) > 1 and len(groups[-1].rows) == 1 and any(map(names.is_summary, groups[-1].names.values())):
-            self.warnings.append(
-                f"{self.table.path}: left out {self.table.place(groups[-1].rows[0])}, a sum of others."
-            )
-            return groups[:-1]
-        return groups
 
     def _tags_of(self, rows: np.ndarray) -> Texts:
         assert self._tags is not None
@@ -139,11 +128,6 @@ class TableLog:
                 f"({table.place_name} {some(table.places[is_stepless])})."
             )
         return is_usable & ~is_stepless
-
-    def _require_names(self, run_names: Names, row: int) -> None:
-        for role, text in run_names.items():
-            if not text:
-                raise self.table.error_at(row, self.name_columns[role], "is empty. Fill it in on every row.")
 
     def log_of(self, labels: Collection[str] = ()) -> Log:
         """The points of the runs with these labels, as one log. Without labels, the table must be of one run.

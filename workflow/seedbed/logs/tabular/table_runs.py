@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from seedbed.errors import UserError, some, suggest
-from seedbed.logs.column_names import RUN_NAMES, TRACKER_STEP
+from seedbed.logs.column_names import RUN_NAMES, TRACKER_STEP, is_summary
 from seedbed.logs.options import ReadOptions
 from seedbed.logs.patterns import match_column
 from seedbed.logs.tabular.step_column import is_step_name
@@ -83,16 +84,38 @@ def is_one_series(table: Table) -> bool:
     return any((np.diff(values) > 0).all() for values in steps)
 
 
-def row_groups(table: Table, columns: dict[str, str]) -> list[RowGroup]:
+def row_groups(table: Table, columns: dict[str, str], warnings: list[str]) -> list[RowGroup]:
     """The rows of each run, in the order in which the runs first occur."""
     texts = {role: _filled_texts(table, role, column) for role, column in columns.items()}
     groups = rows_by_texts(len(table), list(texts.values()))
     others = [each for role, each in texts.items() if role != "run"]
     if others and len(rows_by_texts(len(table), others)) == len(groups) > 1:
         texts.pop("run", None)  # It tells no further runs apart.
-    return [
+    named = [
         RowGroup({role: each.distinct[each.codes[rows[0]]] for role, each in texts.items()}, rows) for rows in groups
     ]
+    return _well_named(table, named, columns, warnings)
+
+
+def _well_named(table: Table, groups: list[RowGroup], columns: dict[str, str], warnings: list[str]) -> list[RowGroup]:
+    """Without a spreadsheet's last row of totals, and without the rows that lack a name."""
+    if len(groups) > 1 and len(groups[-1].rows) == 1 and any(map(is_summary, groups[-1].names.values())):
+        warnings.append(f"{table.path}: left out {table.place(groups[-1].rows[0])}, a sum of others.")
+        groups = groups[:-1]
+    # A published curve of an earlier paper may be the agent's only one, and have no seed.
+    counts = Counter((group.names.get("env"), group.names.get("agent")) for group in groups)
+    for names in (group.names for group in groups):
+        if names.get("seed") == "" and counts[names.get("env"), names.get("agent")] == 1:
+            names["seed"] = "0"
+    for role in columns.keys() - {"run"}:
+        unnamed = np.concatenate([np.zeros(0, int), *(group.rows for group in groups if not group.names[role])])
+        if 2 * len(unnamed) >= len(table) > 0:
+            raise table.error_at(unnamed.min(), columns[role], "is empty. Fill it in on every row.")
+        if len(unnamed):
+            places = some(table.places[np.sort(unnamed)])
+            warnings.append(f"{table.path}: {table.place_name} {places} has no {columns[role]}, and was skipped.")
+            groups = [group for group in groups if group.names[role]]
+    return groups
 
 
 def rows_by_texts(count: int, columns: list[Texts]) -> list[np.ndarray]:
