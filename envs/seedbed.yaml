@@ -8,6 +8,7 @@ dependencies:
   # conda-forge's Stable-Baselines3 is too old. The pins are those of requirements.lock.
   - pip:
       - ale-py==0.12.1
+      - alembic==1.20.1
       - av==18.1.1
       - charset-normalizer==3.5.3
       - cloudpickle==3.1.3
@@ -15,6 +16,7 @@ dependencies:
       - gymnasium==1.4.0
       - Jinja2==3.1.6
       - matplotlib==3.11.2
+      - mlflow-skinny==3.19.0
       - mpe2==1.2.0
       - msgspec==0.23.0
       - numpy==2.4.6
@@ -29,7 +31,9 @@ dependencies:
       - PyYAML==6.0.5
       - sb3_contrib==2.9.2
       - scipy==1.17.1
+      - SQLAlchemy==2.0.59
       - stable_baselines3==2.9.2
       - tensorboard==2.22.0
       - torch==2.13.0
       - tueplots==0.2.6
+      - wandb==0.32.0

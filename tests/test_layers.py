@@ -9,7 +9,7 @@ SOURCE = ROOT / "workflow"
 # Lowest first. Modules at the top of the package lie below them all.
 LAYERS = [
     *("engines", "logs", "config", "store", "training", "selfplay", "tuning", "analysis", "reporting"),
-    *("results", "plan", "steps", "terminal", "snake", "archive", "cli"),
+    *("results", "plan", "steps", "trackers", "terminal", "snake", "archive", "cli"),
 ]
 
 

@@ -78,7 +78,9 @@ def test_statistics_and_info_keys_reach_every_writer(vec_env):
     }
     run = train(planned(agent, "my_code.Walk"))
     about, *rows = map(json.loads, Path("out.jsonl").read_text().splitlines())
-    assert about == {"env": "env", "agent": "agent", "seed": 0, "fingerprint": run.fingerprint, "step": 0}
+    names = {"experiment": "tiny", "env": "env", "agent": "agent", "seed": 0, "fingerprint": run.fingerprint}
+    assert about.items() >= (names | {"step": 0, "final": {}}).items()
+    assert (about["settings"]["vec_env"], about["settings"]["params"]["gamma"]) == (vec_env, 0.99)
     row, calls = next(row for row in rows if row["step"] == 80), np.arange(65, 81)
     assert row["mine/calls"] == pytest.approx([calls.mean(), calls.std(), 16])
     assert (row["walk/position"][2], row["mine/total"][2], row["mine/news"]) == (16, 1, "=half way, or so")

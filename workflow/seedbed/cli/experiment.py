@@ -8,7 +8,8 @@ import yaml
 from seedbed.config.experiment import Experiment, load_experiment
 from seedbed.errors import UserError
 from seedbed.plan.plan import Plan
-from seedbed.plan.runs import TrainedRun
+from seedbed.plan.runs import RunName, TrainedRun
+from seedbed.store.tracking import TrackedRun
 
 
 def experiment_of(arguments: Namespace) -> Experiment:
@@ -32,8 +33,13 @@ def overrides_of(arguments: Namespace) -> dict[str, Any]:
 
 def chosen_runs(plan: Plan, arguments: Namespace) -> list[TrainedRun]:
     """The trained runs that --env, --agent and --seed leave."""
-    runs = plan.trained_so_far()
+    return [run for run in plan.trained_so_far() if is_chosen(run.name, arguments)]
+
+
+def is_chosen(run: RunName | TrackedRun, arguments: Namespace) -> bool:
+    """Whether a run fits --env, --agent and --seed."""
     for key in ("env", "agent", "seed"):
-        if wanted := getattr(arguments, key, None):
-            runs = [run for run in runs if str(getattr(run.name, key)) in wanted]
-    return runs
+        wanted = getattr(arguments, key, None)
+        if wanted and str(getattr(run, key)) not in wanted:
+            return False
+    return True

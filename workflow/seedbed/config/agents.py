@@ -16,6 +16,7 @@ from seedbed.config.sections import (
     Text,
     Texts,
 )
+from seedbed.config.trackers import Writers
 from seedbed.config.tuning import InitFrom, Tune
 
 
@@ -90,8 +91,8 @@ class AgentSettings(OwnCode, Budget):
     """See Noise."""
     callbacks: Calls = []
     """SB3 callbacks. Their attributes are checkpointed."""
-    writers: Calls = []
-    """Your own writers of statistics, beside TensorBoard and the live CSV."""
+    writers: Writers = []
+    """Where statistics go beside TensorBoard and the live CSV: `wandb`, `mlflow`, or classes of your own."""
     required_fields: Texts = []
     """The live CSV writes no row until one has all these keys."""
     log_interval: Count | None = None

@@ -59,7 +59,7 @@ def import_path(path: str) -> str:
     return ".".join(parts)
 
 
-def _call(item: Any) -> Any:
+def checked_call(item: Any) -> Any:
     if isinstance(item, str):
         return import_path(item)
     if isinstance(item, dict) and len(item) == 1:
@@ -105,7 +105,7 @@ Text = Annotated[str, Field(min_length=1), BeforeValidator(_as_text, json_schema
 Texts = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[str | float] | str)]
 ImportPath = Annotated[str, AfterValidator(import_path)]
 Calls = Annotated[
-    list[Annotated[Any, AfterValidator(_call)]],
+    list[Annotated[Any, AfterValidator(checked_call)]],
     BeforeValidator(as_list, json_schema_input_type=list[str | dict[str, Any]] | str),
 ]
 Seeds = Annotated[list[int], BeforeValidator(_seeds, json_schema_input_type=int | list[int])]

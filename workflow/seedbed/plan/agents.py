@@ -64,7 +64,7 @@ class AgentPlanner:
         code = planned_code(replace(pairing, spec=naming_also(pairing.spec, paths_of_space)), self._code)
         spec = replace(code.spec, callbacks=pairing.spec.callbacks)
         requests = plan_requests(experiment.config, pairing, self._code, code)
-        options = run_options(pairing, requests.all(), code)
+        options = run_options(experiment.config.name, pairing, requests.all(), code)
         recipe = Recipe(spec, options, requests, pairing.place, str(experiment.store), pairing.settings.seeds or [], {})
         start = pairing.settings.init_from
         if isinstance(start, Stage):

@@ -9,6 +9,7 @@ from itertools import count
 from seedbed.config.experiment import Experiment, Pairing
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec, split_call
+from seedbed.config.trackers import own_writers
 from seedbed.results.commands import CommandCode, earlier_commands
 from seedbed.results.layout import Layout
 from seedbed.store.code.copies import Copies
@@ -69,7 +70,7 @@ class CodePlanner:
         """`spec` is the pairing's, with all but its `code_hash`."""
         reach = self.present.reach
         everything = reach(spec.import_paths())
-        writers = reach(path for path, _ in map(split_call, pairing.settings.writers))
+        writers = reach(path for path, _ in map(split_call, own_writers(pairing.settings.writers)))
         sides = dict.fromkeys(writers, Side.WRITERS) | dict.fromkeys(everything, Side.AGENT)
         sides |= dict.fromkeys(reach(_env_paths(spec, pairing)), Side.ENV)
         labels = {Side.ENV: pairing.env.code_version, Side.AGENT: pairing.settings.code_version}

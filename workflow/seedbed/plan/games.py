@@ -35,8 +35,8 @@ def plan_games(experiment: Experiment, envs: list[str], planner: CodePlanner) ->
         for seed in entry.seeds or []:
             rows, columns = _initial_members(first, entry, seed), _initial_members(second, entry, seed)
             roles = [
-                _role(first, entry, match, rows, columns, planner),
-                _role(second, entry, match, columns, rows, planner),
+                _role(first, entry, match, rows, columns, planner, experiment.config.name),
+                _role(second, entry, match, columns, rows, planner, experiment.config.name),
             ]
             game = Game(
                 name, seed, match, roles, entry.method, entry.population or 1, entry.episodes, entry.deterministic
@@ -87,6 +87,7 @@ def _role(
     own: list[InitialMember],
     others: list[InitialMember],
     planner: CodePlanner,
+    experiment: str,
 ) -> Role:
     role = entry.roles[pairing.agent_name]
     threshold = None
@@ -107,6 +108,6 @@ def _role(
         warm_start=role.warm_start,
         initial=own,
         spec=code.spec,
-        options=run_options(pairing, [], code),
+        options=run_options(experiment, pairing, [], code),
         reach=code.version.reach if code.version else {},
     )

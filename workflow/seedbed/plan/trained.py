@@ -6,12 +6,13 @@ from pathlib import Path
 from seedbed.config.experiment import Pairing
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import split_call
+from seedbed.config.trackers import own_writers, tracker_settings, trackers_among
 from seedbed.config.validation import ConfigError
 from seedbed.plan.code import CodePlanner, PlannedCode
 from seedbed.plan.runs import RunName, TrainedRun
 from seedbed.store.inputs import file_reference
 from seedbed.store.run import RunOptions
-from seedbed.store.user_code import is_installed
+from seedbed.store.user_code import has_library, is_installed
 
 
 def twin_warnings(runs: list[TrainedRun]) -> list[str]:
@@ -38,7 +39,8 @@ def existing_file(text: str, place: str) -> Path:
 
 def planned_code(pairing: Pairing, planner: CodePlanner) -> PlannedCode:
     """The pairing's version of the user's code, and its spec with the hashes of that code and of the user's files."""
-    writers = [path for path, _ in map(split_call, pairing.settings.writers)]
+    _require_clients(pairing)
+    writers = [path for path, _ in map(split_call, own_writers(pairing.settings.writers))]
     for path in [*pairing.spec.import_paths(), *writers]:
         package = path.partition(".")[0]
         if not is_installed(package):
@@ -51,7 +53,18 @@ def planned_code(pairing: Pairing, planner: CodePlanner) -> PlannedCode:
     return planner.for_pairing(pairing, replace(pairing.spec, depends_on=files))
 
 
-def run_options(pairing: Pairing, evaluations: list[EvaluationRequest], code: PlannedCode) -> RunOptions:
+def _require_clients(pairing: Pairing) -> None:
+    for tracker in map(tracker_settings, trackers_among(pairing.settings.writers)):
+        if not has_library(tracker.name):
+            raise ConfigError(
+                f"{pairing.place}.writers: {tracker.name} is not installed. "
+                f"Install Seedbed's `{tracker.name}` extra, or run `pip install {tracker.packages}`."
+            )
+
+
+def run_options(
+    experiment: str, pairing: Pairing, evaluations: list[EvaluationRequest], code: PlannedCode
+) -> RunOptions:
     """The pairing's settings that stay out of the fingerprint."""
     settings = pairing.settings
     workers = settings.n_envs if settings.vec_env == "subprocess" or pairing.env.own_process else 1
@@ -65,4 +78,5 @@ def run_options(pairing: Pairing, evaluations: list[EvaluationRequest], code: Pl
         resources={"threads": max(settings.torch_threads, workers)} | settings.resources,
         evaluations=evaluations,
         code=code.use,
+        experiment=experiment,
     )

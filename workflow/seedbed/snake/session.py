@@ -17,6 +17,7 @@ from seedbed.snake.partial import report_on_the_rest
 from seedbed.terminal.ending import conclusion_text
 from seedbed.terminal.output import say
 from seedbed.terminal.tasks import Tasks
+from seedbed.trackers.sending import complete_tracked_runs
 
 
 class Session:
@@ -51,7 +52,7 @@ class Session:
             self._handler.tasks = Tasks(graph)
 
     def finish(self, outcome: Outcome) -> None:
-        """Writes a partial report if one is called for, and says how the command ended."""
+        """Writes a partial report if one is called for, completes tracked runs, and says how the command ended."""
         assert self._graph is not None
         layout = self._graph.plan.layout
         if self._handler:
@@ -60,6 +61,7 @@ class Session:
             say("Stopped. The same command carries on.", sys.stderr)
             return
         is_partial = report_on_the_rest(self._graph, outcome)
+        complete_tracked_runs(self._graph.plan)
         if is_partial or outcome.has(layout.stamp(Aggregate.rule)):
             self._say_conclusion(self._graph)
         if not outcome.succeeded:

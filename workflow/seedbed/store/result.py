@@ -37,6 +37,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     revision: int = FIRST_REVISION
     # The snapshot of the user's files that it imported, if it imported any and its release recorded them.
     code: str | None = None
+    # What its writers know this training by, if it trained with any.
+    training_id: str | None = None
 
 
 class RunResult(Outcome, frozen=True):

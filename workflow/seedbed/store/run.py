@@ -70,6 +70,8 @@ class RunOptions:
     stop_at_step: int | None = None
     # None for a run outside the experiment's store.
     code: CodeUse | None = None
+    # The experiment's name, for the writers.
+    experiment: str = "experiment"
 
 
 class _SpecFile(Record, frozen=True):

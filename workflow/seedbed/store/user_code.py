@@ -22,6 +22,12 @@ def is_installed(package: str) -> bool:
     return package in sys.modules or importlib.util.find_spec(package) is not None
 
 
+def has_library(package: str) -> bool:
+    """Like `is_installed`, but a mere folder of that name does not count, such as the `wandb/` that W&B writes to."""
+    spec = importlib.util.find_spec(package)
+    return spec is not None and spec.has_location
+
+
 def own_modules(path: str) -> Iterator[tuple[str, Path]]:
     """The name and file of each module outside site-packages along a dotted path, since importing a.b also runs a."""
     use_working_directory()

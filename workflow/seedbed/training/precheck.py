@@ -13,6 +13,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import Call, RunSpec, split_call
+from seedbed.config.trackers import own_writers
 from seedbed.engines.registry import check_device
 from seedbed.errors import UserError
 from seedbed.store.run import RunOptions
@@ -100,7 +101,7 @@ def check_agent(spec: RunSpec, writers: list[Call]) -> None:
     check_device(spec.engine, spec.algo, spec.device)
     with closing(training_envs(small)) as env:
         agents.build_model(small, env, algorithm)
-    for call in writers:
+    for call in own_writers(writers):
         path, _ = split_call(call)
         if not hasattr(import_object(path), "write"):
             raise UserError(f"writers: {path} needs a method write(step, values).")

@@ -21,6 +21,7 @@ from seedbed.store.guard import InputGuard
 from seedbed.store.models import delete_step_models, step_model
 from seedbed.store.result import REVISION
 from seedbed.store.run import PausedError, StoredRun
+from seedbed.store.tracking import training_id
 from seedbed.training import agents
 from seedbed.training.callbacks import build_callbacks
 from seedbed.training.checkpoint.checkpointer import Checkpointer, find_checkpoint, has_outside_code, require_disk_space
@@ -297,7 +298,7 @@ class Trainer:
         for name, content in (self.evaluation.best_files | final_files).items():
             write_file(self.run.folder / name, content, durable=True)
         result = build_result(self.model, self.progress, self.recorder.segment, self.machine, self.git)
-        self.run.finish(replace(result, code=self.run.imported_so_far()))
+        self.run.finish(replace(result, code=self.run.imported_so_far(), training_id=training_id(self.run)))
         prune_checkpoints(self.run.checkpoints, keep=1 if keeps_checkpoint else 0)
         self.lines.say(closing_line(self.progress, self.model.num_timesteps))
 

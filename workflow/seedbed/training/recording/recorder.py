@@ -9,13 +9,12 @@ from stable_baselines3.common.logger import Logger
 from seedbed.logs.segments import SegmentWriter
 from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.run import StoredRun
-from seedbed.training.importing import instantiate
-from seedbed.training.randomness import own_generators
 from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.live_csv import LiveCsv
 from seedbed.training.recording.media import MediaFormat
 from seedbed.training.recording.stats import Entry, Summary, as_number
 from seedbed.training.recording.tags import EvalTags, episode_tag
+from seedbed.training.recording.writers import LiveWriters
 
 T = TypeVar("T")
 # Gives the seconds that the run has spent so far, by tag.
@@ -29,7 +28,13 @@ class Recorder(Logger):
     """Sends a run's values to the segment's event file, the live CSV and the user's writers."""
 
     def __init__(
-        self, folder: str, segment: SegmentWriter, live_csv: LiveCsv, writers: list[Any], timers: Timers, resumes: bool
+        self,
+        folder: str,
+        segment: SegmentWriter,
+        live_csv: LiveCsv,
+        writers: LiveWriters,
+        timers: Timers,
+        resumes: bool,
     ) -> None:
         super().__init__(folder, [])
         self.media = MediaFormat(self)
@@ -133,9 +138,7 @@ class Recorder(Logger):
 
     def close(self) -> None:
         self.segment.close()
-        for writer in self.writers:
-            if hasattr(writer, "close"):
-                writer.close()
+        self.writers.close()
 
     def _with_users_tags(self, by_key: dict[str, T]) -> dict[str, T]:
         return {self.eval_tags.for_user(key): value for key, value in by_key.items()}
@@ -166,7 +169,7 @@ class Recorder(Logger):
                     row[tag] = value
         means = {tag: summary.mean for tag, summary in summaries.items()}
         self.live_csv.write({"step": step, **means, **row})
-        if self.writers:
+        if self.writers.wants_values:
             self._send_to_writers(step, row, summaries)
 
     def _send_to_writers(self, step: int, row: dict[str, float | str], summaries: dict[str, Summary]) -> None:
@@ -175,28 +178,17 @@ class Recorder(Logger):
         for tag, value in row.items():
             if tag not in in_summaries:
                 singles[tag] = value if isinstance(value, str) else Summary(mean=value, count=1)
-        # Writers are no part of the fingerprint, so they must not be able to change the run.
-        with own_generators(step):
-            for writer in self.writers:
-                writer.write(step, singles | summaries)
+        self.writers.write(step, singles | summaries)
 
 
 def open_recorder(run: StoredRun, saved: SavedCheckpoint | None, timers: Timers) -> Recorder:
-    """Starts a new segment of the run's logs, after the checkpoint if there is one, and starts the user's writers."""
-    options, seed = run.options(), run.spec().seed
+    """Starts a new segment of the run's logs, after the checkpoint if there is one, and starts the writers."""
     if saved is None:
-        step = 0
         segment = SegmentWriter(run.segments, {}, first_step=0)
     else:
-        step = saved.step
-        segment = SegmentWriter(run.segments, saved.logs, first_step=step + 1)
-    live_csv = LiveCsv(run.segments / "progress.csv", options.required_fields)
-    about = {"env": options.env, "agent": options.agent, "seed": seed, "fingerprint": run.fingerprint, "step": step}
-    with own_generators(seed):
-        writers = [instantiate(call) for call in options.writers]
-        for writer in writers:
-            if hasattr(writer, "start"):
-                writer.start(about.copy())
+        segment = SegmentWriter(run.segments, saved.logs, first_step=saved.step + 1)
+    live_csv = LiveCsv(run.segments / "progress.csv", run.options().required_fields)
+    writers = LiveWriters(run, saved.step if saved else None)
     return Recorder(str(run.segments), segment, live_csv, writers, timers, resumes=saved is not None)
 
 

@@ -1,0 +1,81 @@
+"""As much of a W&B server as its client needs to make, resume and finish a run. It listens on loopback only."""
+
+import gzip
+import json
+import threading
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Run:
+    fields: dict = field(default_factory=dict)
+    # Every row that was sent, even at an offset that had one.
+    history: list = field(default_factory=list)
+    summary: dict = field(default_factory=dict)
+
+    def series(self, tag):
+        return [(row["_step"], row[tag]) for row in self.history if tag in row]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        request = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body)
+        if self.path.endswith("/file_stream"):
+            answer = self.take_lines(self.server.runs[self.path.split("/")[-2]], request.get("files", {}))
+        else:
+            answer = {"data": self.answer(request["query"], request.get("variables") or {})}
+        content = json.dumps(answer).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def take_lines(self, run, files):
+        run.history += map(json.loads, files.get("wandb-history.jsonl", {}).get("content", []))
+        for line in files.get("wandb-summary.json", {}).get("content", []):
+            run.summary = json.loads(line)
+        return {}
+
+    def answer(self, query, variables):
+        runs = self.server.runs
+        if "upsertBucket" in query:
+            name = variables.get("name") or variables["id"]
+            runs[name].fields |= {key: value for key, value in variables.items() if value is not None}
+            project = {"name": runs[name].fields["project"], "entity": {"name": "me"}}
+            return {"upsertBucket": {"bucket": {"id": name, "name": name, "project": project}}}
+        if "RunResumeStatus" in query:
+            return {"model": {"bucket": self.state_of(runs[variables["name"]]) if variables["name"] in runs else None}}
+        return {"viewer": {"id": "me", "entity": "me", "username": "me"}}
+
+    def state_of(self, run):
+        return {
+            "name": run.fields["name"],
+            "config": run.fields["config"],
+            "summaryMetrics": json.dumps(run.summary),
+            "historyLineCount": len(run.history),
+            "historyTail": json.dumps([json.dumps(row) for row in run.history[-1:]]),
+            "eventsLineCount": 0,
+            "eventsTail": "[]",
+            "logLineCount": 0,
+            "wandbConfig": '{"t": 1}',
+        }
+
+    def log_message(self, *arguments):
+        """Keeps the tests' output clean."""
+
+
+@contextmanager
+def wandb_server():
+    """Gives the address, and the runs by their ids."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.runs = defaultdict(Run)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", server.runs
+        finally:
+            server.shutdown()

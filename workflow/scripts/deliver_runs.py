@@ -1,0 +1,8 @@
+"""Sends runs that have ended to one tracker."""
+
+import seedbed.steps.quiet_start  # noqa: F401
+from seedbed.steps.script import run_script, step_parser
+from seedbed.trackers.delivery import Delivery, deliver
+
+if __name__ == "__main__":
+    run_script(step_parser(__doc__), Delivery, deliver)

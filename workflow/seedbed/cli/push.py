@@ -1,0 +1,39 @@
+"""`seedbed push`."""
+
+from argparse import Namespace
+
+from seedbed.cli.experiment import experiment_of, is_chosen
+from seedbed.config.spec import split_call
+from seedbed.config.trackers import TRACKERS
+from seedbed.console import warn
+from seedbed.errors import UserError, some
+from seedbed.plan.plan import plan_experiment
+from seedbed.results.lock import experiment_lock
+from seedbed.trackers.ended_runs import ended_runs
+from seedbed.trackers.sending import by_writer, count_of, send_to_own_writer, send_to_tracker, shortfall
+
+
+def push(arguments: Namespace) -> None:
+    """Sends each run that has ended to those of its writers that do not have it whole."""
+    experiment = experiment_of(arguments)
+    if not any(pairing.settings.writers for pairing in [*experiment.pairings, *experiment.roles]):
+        raise UserError(f"{experiment.source}: no agent has `writers`. Give one some, as in `writers: [mlflow]`.")
+    plan = plan_experiment(experiment)
+    shortfalls = []
+    with experiment_lock(plan.layout, plan.digest()):
+        chosen = [ended for ended in ended_runs(plan) if is_chosen(ended.run, arguments)]
+        if not chosen:
+            raise UserError(
+                "No run that has ended and has `writers` fits that choice. `seedbed status` lists the runs."
+            )
+        for call, runs in by_writer(chosen, lambda run: run.writers):
+            name, _ = split_call(call)
+            send = send_to_tracker if name in TRACKERS else send_to_own_writer
+            tally = send(call, runs, arguments.again)
+            print(f"{name}: sent {count_of(len(tally.sent))}; it had {len(tally.had)} already.", flush=True)
+            if tally.failures:
+                shortfalls.append(shortfall(name, runs, tally))
+    if unscored := [ended.run.name for ended in chosen if ended.awaits_score]:
+        warn(f"The tables have no score for {some(unscored)} yet. Run snakemake, and then push again to send it.")
+    if shortfalls:
+        raise UserError("\n".join([*shortfalls, "Mend that, then run the same command."]))

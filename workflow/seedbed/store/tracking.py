@@ -1,0 +1,108 @@
+"""How a run is known to its writers, and the receipts for what each of them has."""
+
+import uuid
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from msgspec import field
+
+from seedbed.config.defaults import with_defaults
+from seedbed.config.spec import Call, RunSpec
+from seedbed.records import Record, read_record_if_intact, write_record
+from seedbed.store.fingerprint import digest
+from seedbed.store.run import RunOptions, StoredRun
+
+FORMAT = 1
+_TRAINING_FILE = "training.json"
+
+
+class _Training(Record, frozen=True):
+    id: str
+
+
+def training_id(run: StoredRun) -> str | None:
+    """Tells one training of a fingerprint from the next, and lasts through resumes. Only a run with writers has one."""
+    training = read_record_if_intact(run.folder / _TRAINING_FILE, _Training, FORMAT)
+    return training.id if training else None
+
+
+class TrackedRun(Record, frozen=True):
+    """One training of a run, under the names that one experiment gives it."""
+
+    id: str
+    # In messages and in a tracker's list of runs.
+    name: str
+    experiment: str
+    env: str
+    agent: str
+    seed: int
+    fingerprint: str
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, fingerprint: str, training: str, spec: RunSpec, options: RunOptions) -> "TrackedRun":
+        return cls(
+            id=digest([options.experiment, options.env, options.agent, fingerprint, training]),
+            name=options.label or f"{options.env}/{options.agent}/seed-{spec.seed}",
+            experiment=options.experiment,
+            env=options.env,
+            agent=options.agent,
+            seed=spec.seed,
+            fingerprint=fingerprint,
+            settings=asdict(spec) | {"params": with_defaults(spec.algo, spec.params)},
+        )
+
+    @classmethod
+    def in_training(cls, run: StoredRun) -> "TrackedRun":
+        """Gives the run its training id, if it has none yet. The caller holds the run's lock."""
+        training = training_id(run)
+        if training is None:
+            training = uuid.uuid4().hex
+            write_record(run.folder / _TRAINING_FILE, _Training(training), FORMAT, durable=True)
+        return cls.of(run.fingerprint, training, run.spec(), run.options())
+
+    def names(self) -> dict[str, Any]:
+        """What a tracker can group runs by."""
+        return {key: getattr(self, key) for key in ("experiment", "env", "agent", "seed", "fingerprint")}
+
+
+class Span(Record, frozen=True):
+    """Logging steps from `first` to `last`, both included. None stands for the run's end."""
+
+    first: int
+    last: int | None = None
+
+    def holds(self, step: int) -> bool:
+        return self.first <= step and (self.last is None or step <= self.last)
+
+
+class Receipt(Record, frozen=True):
+    """What one writer has of one run."""
+
+    # A writer of the user's cannot be asked what it has.
+    seen: list[Span] = field(default_factory=list)
+    # Where a built-in tracker has the whole run, and the digest of the final metrics that went with it.
+    destination: str | None = None
+    final: str | None = None
+
+    def has(self, step: int) -> bool:
+        return any(span.holds(step) for span in self.seen)
+
+    def before(self, step: int) -> list[Span]:
+        """The parts of `seen` that lie before a step."""
+        earlier = [span for span in self.seen if span.first < step]
+        return [Span(span.first, step - 1) if span.holds(step) else span for span in earlier]
+
+
+class ReceiptFile:
+    """It lies outside the run's folder, since a run that only the results still have can be sent too."""
+
+    def __init__(self, store: Path, run: TrackedRun, writer: Call) -> None:
+        self._path = store / "sent" / f"{run.id}-{digest(writer)}.json"
+
+    def read(self) -> Receipt:
+        return read_record_if_intact(self._path, Receipt, FORMAT) or Receipt()
+
+    def write(self, receipt: Receipt) -> None:
+        write_record(self._path, receipt, FORMAT)

@@ -1,0 +1,1 @@
+"""Sends runs to W&B and MLflow as they train, and ended runs to any writer."""

@@ -1,0 +1,125 @@
+"""The runs of a plan that have ended, with all that a writer gets of them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from seedbed.config.spec import Call, RunSpec
+from seedbed.logs.discovery import MERGED_NAME
+from seedbed.logs.events.reader import read_events
+from seedbed.plan.decisions import known_rounds, outcome_of
+from seedbed.plan.plan import Plan
+from seedbed.plan.runs import TrainedRun
+from seedbed.records import Record
+from seedbed.status import Status
+from seedbed.store.fingerprint import digest
+from seedbed.store.reading import read_run
+from seedbed.store.result import Outcome
+from seedbed.store.run import RunOptions, StoredRun
+from seedbed.store.tracking import ReceiptFile, TrackedRun
+from seedbed.trackers.rows import Row, rows_of
+
+
+class EndedRun(Record, frozen=True):
+    run: TrackedRun
+    status: Status
+    steps: int
+    final: dict[str, float]
+    # Whether the tables have yet to get its score. A game's members have none.
+    awaits_score: bool
+    store: str
+    # Its event file in the results, if the store does not have the run.
+    events: str | None
+    # Those of the config, and those that it trained with.
+    writers: list[Call]
+    live_writers: list[Call]
+    # Whether it trained with writers before there were receipts.
+    predates_receipts: bool
+
+    def rows(self) -> list[Row]:
+        if self.events is not None:
+            return rows_of(read_events(Path(self.events)).points)
+        return rows_of(read_run(StoredRun(Path(self.store, self.run.fingerprint))).points)
+
+    def receipt(self, writer: Call) -> ReceiptFile:
+        return ReceiptFile(Path(self.store), self.run, writer)
+
+
+def ended_runs(plan: Plan) -> list[EndedRun]:
+    """Those that have writers, with the members of games and without the trials of searches."""
+    scores = _Scores(plan)
+    ended = [_ended_agent(plan, run, scores) for run in plan.trained_so_far() if run.options.writers]
+    return [*filter(None, ended), *_ended_members(plan)]
+
+
+class _ScoredRun(NamedTuple):
+    """Tables may be older than a run. The seconds tell two trainings with one fingerprint apart."""
+
+    env: str
+    agent: str
+    fingerprint: str
+    seconds: float
+
+
+class _Scores:
+    """The score and the further metrics of each run, as the tables have them."""
+
+    def __init__(self, plan: Plan) -> None:
+        from seedbed.results.tables import read_table  # Only a config with writers pays for pandas.
+
+        layout = plan.layout
+        tables = {name: layout.metric_table(name, "scores") for name in plan.study.metric_names()}
+        self._by_run: dict[_ScoredRun, dict[str, float]] = defaultdict(dict)
+        for name, path in (tables | {"score": layout.table("scores")}).items():
+            if not path.exists():
+                continue
+            for row in read_table(path).itertuples():
+                if not math.isnan(row.score):
+                    self._by_run[_ScoredRun(row.env, row.agent, row.fingerprint, row.seconds)][name] = row.score
+
+    def of(self, run: TrainedRun, outcome: Outcome) -> dict[str, float]:
+        return self._by_run[_ScoredRun(run.name.env, run.name.agent, run.stored.fingerprint, outcome.seconds)]
+
+
+def _ended_agent(plan: Plan, run: TrainedRun, scores: _Scores) -> EndedRun | None:
+    folder = plan.layout.run(run.name.key)
+    outcome = outcome_of(run.stored, folder)
+    if outcome is None:
+        return None
+    events = None if run.stored.has_ended() else folder / MERGED_NAME
+    return _ended(run.stored, run.spec, run.options, outcome, scores.of(run, outcome), events)
+
+
+def _ended_members(plan: Plan) -> Iterator[EndedRun]:
+    for game in plan.games:
+        if not any(role.options.writers for role in game.game.roles):
+            continue
+        for each_round in known_rounds(game, plan.layout.folder, game.rounds):
+            for member in each_round.filled.values():
+                if member.options.writers and (result := member.run.result()):
+                    yield _ended(member.run, member.spec, member.options, result, scores=None, events=None)
+
+
+def _ended(
+    stored: StoredRun,
+    spec: RunSpec,
+    options: RunOptions,
+    outcome: Outcome,
+    scores: dict[str, float] | None,
+    events: Path | None,
+) -> EndedRun:
+    training = outcome.training_id or digest([outcome.weights_sha256, outcome.seconds])
+    return EndedRun(
+        run=TrackedRun.of(stored.fingerprint, training, spec, options),
+        status=outcome.status,
+        steps=outcome.steps,
+        final={"steps": float(outcome.steps), "seconds": outcome.seconds} | (scores or {}),
+        awaits_score=scores == {} and outcome.status == Status.FINISHED,
+        store=str(stored.folder.parent),
+        events=str(events) if events else None,
+        writers=options.writers,
+        live_writers=stored.options().writers,
+        predates_receipts=outcome.training_id is None,
+    )

@@ -1,0 +1,107 @@
+"""Sends ended runs to their writers: for `seedbed push`, and at the end of `snakemake`."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from seedbed.bundle import script_command
+from seedbed.config.spec import Call, split_call
+from seedbed.config.trackers import trackers_among
+from seedbed.console import warn
+from seedbed.errors import UserError
+from seedbed.plan.plan import Plan
+from seedbed.records import read_record_if_intact, write_record
+from seedbed.store.tracking import Receipt, Span
+from seedbed.trackers.delivery import Delivery, Tally, final_digest
+from seedbed.trackers.ended_runs import EndedRun, ended_runs
+from seedbed.trackers.rows import with_spreads_folded
+from seedbed.trackers.tracker import cause_of
+from seedbed.training.recording.own_writer import OwnWriter
+
+
+def complete_tracked_runs(plan: Plan) -> None:
+    """Gives each tracker the final metrics of the runs that trained with it, and any points that it has missed."""
+    pairings = [*plan.experiment.pairings, *plan.experiment.roles]
+    if not any(trackers_among(pairing.settings.writers) for pairing in pairings):
+        return
+    for tracker, runs in by_writer(ended_runs(plan), _trackers_to_complete):
+        name, _ = split_call(tracker)
+        print(f"Sending {count_of(len(runs))} to {name}.", file=sys.stderr, flush=True)
+        tally = send_to_tracker(tracker, runs, again=False)
+        if tally.failures:
+            warn(f"{shortfall(name, runs, tally)} `seedbed push` sends what is missing.")
+
+
+def _trackers_to_complete(run: EndedRun) -> list[Call]:
+    live = {split_call(call)[0] for call in run.live_writers}
+    trackers = [call for call in trackers_among(run.writers) if split_call(call)[0] in live]
+    return [call for call in trackers if run.receipt(call).read().final != final_digest(run)]
+
+
+def by_writer(runs: list[EndedRun], writers_of: Callable[[EndedRun], list[Call]]) -> list[tuple[Call, list[EndedRun]]]:
+    """Each writer, with its runs."""
+    groups: dict[str, tuple[Call, list[EndedRun]]] = {}
+    for run in runs:
+        for call in writers_of(run):
+            groups.setdefault(repr(call), (call, []))[1].append(run)
+    return list(groups.values())
+
+
+def count_of(runs: int) -> str:
+    return "1 run" if runs == 1 else f"{runs} runs"
+
+
+def shortfall(writer: str, runs: list[EndedRun], tally: Tally) -> str:
+    """Says how many runs a writer has not got, and why."""
+    missing = len(runs) - len(tally.sent) - len(tally.had)
+    return f"{writer} did not take {count_of(missing)} ({tally.failures[0]})."
+
+
+def send_to_tracker(tracker: Call, runs: list[EndedRun], again: bool) -> Tally:
+    with tempfile.TemporaryDirectory() as folder:
+        request, tally = Path(folder, "delivery.json"), Path(folder, "tally.json")
+        write_record(request, Delivery(tracker, runs, again, str(tally)))
+        ran = subprocess.run([*script_command("deliver_runs"), str(request)], stdin=subprocess.DEVNULL)
+        return read_record_if_intact(tally, Tally) or Tally(failures=[f"its client ended with code {ran.returncode}"])
+
+
+def send_to_own_writer(call: Call, runs: list[EndedRun], again: bool) -> Tally:
+    tally = Tally()
+    for run in runs:
+        try:
+            was_sent = _replay(call, run, again)
+        except UserError as error:
+            tally.failures.append(str(error).removesuffix("."))
+        except Exception as error:
+            tally.failures.append(f"{run.run.name}: {cause_of(error)}")
+        else:
+            (tally.sent if was_sent else tally.had).append(run.run.name)
+    return tally
+
+
+def _replay(call: Call, run: EndedRun, again: bool) -> bool:
+    """Gives a writer of the user's the steps that it has not seen, and says whether there were any."""
+    writer = OwnWriter(call, run.run, Path(run.store))
+    whole = Receipt([Span(0)])
+    receipt = Receipt() if again else writer.receipt.read()
+    if receipt == whole or (run.predates_receipts and call in run.live_writers and not again):
+        return False
+    rows = [row for row in run.rows() if not receipt.has(row.step)]
+    if not rows:
+        return False
+    writer.build()
+    writer.start(max(rows[0].step - 1, 0), run.final)
+    for row in rows:
+        try:
+            writer.write(row.step, with_spreads_folded(row))
+        except BaseException:
+            writer.receipt.write(Receipt([*receipt.seen, Span(0, row.step - 1)]))
+            with suppress(Exception):
+                writer.close()
+            raise
+    writer.close()
+    writer.receipt.write(whole)
+    return True

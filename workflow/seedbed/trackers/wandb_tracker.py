@@ -1,0 +1,79 @@
+"""Weights & Biases."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from seedbed.config.trackers import WandbSettings
+from seedbed.status import Status
+from seedbed.store.tracking import TrackedRun
+from seedbed.trackers.rows import Row
+
+_LONGEST_GROUP = 128
+_NOT_IN_A_PROJECT = r"[/\\#?%:,]"
+
+
+class WandbTracker:
+    """Offline, W&B ignores `resume` and begins another folder at step 0. So there a run is written whole."""
+
+    def __init__(self, settings: WandbSettings) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        os.environ.pop("WANDB_SERVICE", None)  # A callback that uses W&B itself leaves its own here.
+        import wandb
+
+        self._wandb = wandb
+        self._settings = settings
+        # With what the environment and `wandb offline` say.
+        usual = wandb.setup(wandb.Settings(silent=True, mode=settings.mode) if settings.mode else None).settings
+        self._project = settings.project or usual.project
+        self._root = Path(settings.dir or usual.root_dir).expanduser().absolute()
+        self.can_resume = usual.mode not in ("offline", "dryrun", "disabled")
+        place = usual.base_url if self.can_resume else f"{usual.mode} in {self._root}"
+        self.destination = " ".join(filter(None, [place, settings.entity or usual.entity, self._project]))
+
+    def open(self, run: TrackedRun) -> None:
+        self._id = run.id
+        self._root.mkdir(parents=True, exist_ok=True)
+        self._run = self._wandb.init(
+            id=run.id,
+            resume="allow" if self.can_resume else None,
+            reinit="create_new",
+            project=self._project or re.sub(_NOT_IN_A_PROJECT, "-", run.experiment),
+            entity=self._settings.entity,
+            name=run.name,
+            group=f"{run.experiment}/{run.env}/{run.agent}"[:_LONGEST_GROUP],
+            tags=self._settings.tags or None,
+            config=run.settings | run.names(),
+            dir=self._root,
+            # This process does not train, so its output, packages and load would say nothing about the run.
+            settings=self._wandb.Settings(
+                silent=True,
+                console="off",
+                save_code=False,
+                x_disable_meta=True,
+                x_disable_stats=True,
+                x_disable_machine_info=True,
+                x_save_requirements=False,
+            ),
+        )
+        self._next_step = self._run.step
+
+    def add(self, rows: list[Row]) -> None:
+        for row in rows:
+            if row.step >= self._next_step:
+                self._run.log({tag: summary.mean for tag, summary in row.values.items()}, step=row.step, commit=True)
+                self._next_step = row.step + 1
+
+    def close(self, status: Status, step: int, final: dict[str, float]) -> None:
+        folder = Path(self._run.dir).parent
+        self._run.summary.update({"status": status.value} | {f"final/{name}": value for name, value in final.items()})
+        self._run.finish()
+        if self._run.offline:
+            self._remove_earlier_copies(folder)
+
+    def _remove_earlier_copies(self, newest: Path) -> None:
+        """`wandb sync` would send each of them."""
+        for log in list(newest.parent.glob(f"offline-run-*/run-{self._id}.wandb")):
+            if log.parent != newest:
+                shutil.rmtree(log.parent)
