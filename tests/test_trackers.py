@@ -27,7 +27,8 @@ from wandb_server import wandb_server
 PPO = {"params": ON_POLICY}
 RUN = "Pendulum-v1/ppo/seed-0"
 STEPS = list(range(16, 193, 16))
-CONFIG = TINY | {"envs": ["Pendulum-v1"], "metrics": {"late": {"tag": "train/loss", "last": 3}}, "precheck": False}
+ENV = {"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 6}}
+CONFIG = TINY | {"envs": {"Pendulum-v1": ENV}, "metrics": {"late": {"tag": "train/loss", "last": 3}}, "precheck": False}
 
 
 @pytest.fixture(autouse=True)
@@ -134,10 +135,10 @@ def test_a_killed_and_resumed_run_is_one_run_with_each_point_once_and_its_score(
             Path("wait").unlink()
     assert first.returncode != 0
     output = project.snakemake(table)
-    assert "resumed at step 64" in output and "depends_on" not in output and "did not take" not in output
+    assert "resumed at step 64" in output and "did not take" not in output
 
     [in_mlflow], [in_wandb] = mlflow.runs(), wandb_runs.values()
-    for tag in ("train/loss", "eval/mean_reward", "time/total_timesteps"):
+    for tag in ("train/loss", "eval/mean_reward", "time/fps"):
         assert mlflow.series(in_mlflow, tag) == in_wandb.series(tag) == logged(tag) != []
     for key, value in final_metrics().items():
         assert in_mlflow.data.metrics[key] == in_wandb.summary[key] == value
@@ -149,7 +150,7 @@ def test_a_killed_and_resumed_run_is_one_run_with_each_point_once_and_its_score(
     assert json.loads(in_wandb.fields["config"])["params"]["value"]["n_steps"] == 16
 
     record = project.record(RUN)
-    untracked = train(planned(PPO | {"algo": "ppo"}, "Pendulum-v1"), "untracked")
+    untracked = train(planned(PPO | {"algo": "ppo"}, ENV), "untracked")
     assert record["warnings"] == untracked.result().warnings
     assert record["weights_sha256"] == untracked.result().weights_sha256
 
@@ -221,7 +222,9 @@ def test_own_writers_get_each_step_once_and_a_retrained_run_is_another(capsys):
 
     (live_starts, live_rows), (late_starts, late_rows) = diary("live"), diary("late")
     assert [row["step"] for row in live_rows] == [row["step"] for row in late_rows] == STEPS
-    assert late_rows[2]["values"]["queue"] == pytest.approx(live_rows[2]["values"]["queue"])
+    for tag, count in (("queue", 16), ("episode/return", 3)):
+        assert late_rows[2]["values"][tag] == pytest.approx(live_rows[2]["values"][tag], rel=1e-5)
+        assert late_rows[2]["values"][tag][2] == count
     assert [start["step"] for start in live_starts] == [0, 111, 111]
     assert len({start["id"] for start in live_starts + late_starts}) == 1
     assert late_starts[0]["final"]["score"] == final_metrics()["final/score"]

@@ -48,6 +48,8 @@ class Handler(BaseHTTPRequestHandler):
             runs[name].fields |= {key: value for key, value in variables.items() if value is not None}
             project = {"name": runs[name].fields["project"], "entity": {"name": "me"}}
             return {"upsertBucket": {"bucket": {"id": name, "name": name, "project": project}}}
+        if "createRunFiles" in query:
+            return {"createRunFiles": {"runID": variables["run"], "uploadHeaders": [], "files": []}}
         if "RunResumeStatus" in query:
             return {"model": {"bucket": self.state_of(runs[variables["name"]]) if variables["name"] in runs else None}}
         return {"viewer": {"id": "me", "entity": "me", "username": "me"}}
@@ -74,7 +76,7 @@ def wandb_server():
     """Gives the address, and the runs by their ids."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.runs = defaultdict(Run)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}", server.runs
         finally:

@@ -17,5 +17,5 @@ def init(arguments: Namespace) -> None:
         else:
             copy_file(root / name, folder / name)
     if not (folder / ".gitignore").exists():
-        write_file(folder / ".gitignore", "results/\n.snakemake/\n__pycache__/\n")
+        write_file(folder / ".gitignore", "results/\n.snakemake/\n__pycache__/\nwandb/\nmlflow.db\n")
     print(f"Ready. Edit config.yaml if you like, then: cd {shlex.quote(str(folder))} && snakemake")

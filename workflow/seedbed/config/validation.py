@@ -57,7 +57,8 @@ def _explain(model: type[BaseModel], keys: list[str], error: ErrorDetails) -> st
     if kind == "missing":
         return f"is missing. Add `{keys[-1]}: ...`."
     if kind == "value_error":
-        return f"{error['ctx']['error']}."
+        problem = str(error["ctx"]["error"])
+        return problem if problem.endswith("?") else f"{problem}."
 
     given = repr(error["input"])[:60]
     expected = _EXPECTED.get(kind.partition("_")[0])

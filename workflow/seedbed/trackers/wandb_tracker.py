@@ -19,13 +19,14 @@ class WandbTracker:
 
     def __init__(self, settings: WandbSettings) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        os.environ.setdefault("WANDB_SILENT", "true")
         os.environ.pop("WANDB_SERVICE", None)  # A callback that uses W&B itself leaves its own here.
         import wandb
 
         self._wandb = wandb
         self._settings = settings
         # With what the environment and `wandb offline` say.
-        usual = wandb.setup(wandb.Settings(silent=True, mode=settings.mode) if settings.mode else None).settings
+        usual = wandb.setup(wandb.Settings(mode=settings.mode) if settings.mode else None).settings
         self._project = settings.project or usual.project
         self._root = Path(settings.dir or usual.root_dir).expanduser().absolute()
         self.can_resume = usual.mode not in ("offline", "dryrun", "disabled")
@@ -48,7 +49,6 @@ class WandbTracker:
             dir=self._root,
             # This process does not train, so its output, packages and load would say nothing about the run.
             settings=self._wandb.Settings(
-                silent=True,
                 console="off",
                 save_code=False,
                 x_disable_meta=True,
