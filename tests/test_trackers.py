@@ -138,7 +138,7 @@ def test_a_killed_and_resumed_run_is_one_run_with_each_point_once_and_its_score(
     assert "resumed at step 64" in output and "did not take" not in output
 
     [in_mlflow], [in_wandb] = mlflow.runs(), wandb_runs.values()
-    for tag in ("train/loss", "eval/mean_reward", "time/fps"):
+    for tag in ("train/loss", "eval/mean_reward", "rollout/ep_rew_mean"):
         assert mlflow.series(in_mlflow, tag) == in_wandb.series(tag) == logged(tag) != []
     for key, value in final_metrics().items():
         assert in_mlflow.data.metrics[key] == in_wandb.summary[key] == value
@@ -169,8 +169,13 @@ def test_offline_a_run_has_one_folder_and_a_push_takes_it_online(wandb_runs, mon
     assert summary.items() >= final_metrics().items() and not wandb_runs
 
     monkeypatch.setenv("WANDB_MODE", "online")
+    online = wandb_runs[log.stem.removeprefix("run-")]
+    online.refuses_points = True
+    with pytest.raises(UserError, match=r"wandb did not take 1 run .*refused the run's points"):
+        command(push)
+    online.refuses_points = False
     command(push)
-    assert wandb_runs[log.stem.removeprefix("run-")].series("train/loss") == logged("train/loss")
+    assert online.series("train/loss") == logged("train/loss")
     capsys.readouterr()
     command(push)
     assert "wandb: sent 0 runs; it had 1 already." in capsys.readouterr().out

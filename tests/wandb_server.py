@@ -15,6 +15,7 @@ class Run:
     # Every row that was sent, even at an offset that had one.
     history: list = field(default_factory=list)
     summary: dict = field(default_factory=dict)
+    refuses_points: bool = False
 
     def series(self, tag):
         return [(row["_step"], row[tag]) for row in self.history if tag in row]
@@ -25,7 +26,11 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body)
         if self.path.endswith("/file_stream"):
-            answer = self.take_lines(self.server.runs[self.path.split("/")[-2]], request.get("files", {}))
+            run = self.server.runs[self.path.split("/")[-2]]
+            if run.refuses_points:
+                self.send_error(400)
+                return
+            answer = self.take_lines(run, request.get("files", {}))
         else:
             answer = {"data": self.answer(request["query"], request.get("variables") or {})}
         content = json.dumps(answer).encode()
@@ -51,7 +56,9 @@ class Handler(BaseHTTPRequestHandler):
         if "createRunFiles" in query:
             return {"createRunFiles": {"runID": variables["run"], "uploadHeaders": [], "files": []}}
         if "RunResumeStatus" in query:
-            return {"model": {"bucket": self.state_of(runs[variables["name"]]) if variables["name"] in runs else None}}
+            return {
+                "model": {"bucket": self.state_of(runs[variables["name"]]) if runs[variables["name"]].fields else None}
+            }
         return {"viewer": {"id": "me", "entity": "me", "username": "me"}}
 
     def state_of(self, run):

@@ -11,6 +11,7 @@ from seedbed.store.tracking import TrackedRun
 from seedbed.trackers.rows import Row
 
 _LONGEST_GROUP = 128
+_UPLOAD_FAILED = "filestream: fatal error"
 _NOT_IN_A_PROJECT = r"[/\\#?%:,]"
 
 
@@ -67,10 +68,14 @@ class WandbTracker:
 
     def close(self, status: Status, step: int, final: dict[str, float]) -> None:
         folder = Path(self._run.dir).parent
+        internal_log = Path(self._run.settings.log_internal)
         self._run.summary.update({"status": status.value} | {f"final/{name}": value for name, value in final.items()})
         self._run.finish()
-        if self._run.offline:
+        if not self.can_resume:
             self._remove_earlier_copies(folder)
+        # When the server refuses the points, `finish` returns as usual, and only this log tells.
+        elif internal_log.exists() and _UPLOAD_FAILED in internal_log.read_text(errors="replace"):
+            raise ConnectionError(f"the server refused the run's points; see {internal_log}")
 
     def _remove_earlier_copies(self, newest: Path) -> None:
         """`wandb sync` would send each of them."""
