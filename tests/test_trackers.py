@@ -242,6 +242,19 @@ def test_own_writers_get_each_step_once_and_a_retrained_run_is_another(capsys):
     assert starts[-1]["id"] != starts[0]["id"] and [row["step"] for row in rows] == STEPS * 2
 
 
+def test_trials_reach_no_writer_and_runs_of_earlier_releases_are_not_sent_twice():
+    tune = {"budget": 4, "space": {"params.gamma": [0.9, 0.99]}}
+    project_with({"my_writers.Diary": {"path": "live"}}, tune=tune).configure(steps=32)
+    carry_out(plan())
+    [run] = plan().trained_so_far()
+    # An earlier release left no receipts and no training id.
+    shutil.rmtree("results/.store/sent")
+    result = run.stored.folder / "result.json"
+    result.write_text(json.dumps({k: v for k, v in json.loads(result.read_text()).items() if k != "training_id"}))
+    command(push)
+    assert [start["name"] for start in diary("live")[0]] == [RUN]
+
+
 def test_push_needs_writers_and_a_run_that_has_ended():
     project = project_with()
     with pytest.raises(UserError, match=r"config\.yaml: no agent has `writers`"):

@@ -15,10 +15,9 @@ from seedbed.trackers.sending import by_writer, count_of, send_to_own_writer, se
 
 def push(arguments: Namespace) -> None:
     """Sends each run that has ended to those of its writers that do not have it whole."""
-    experiment = experiment_of(arguments)
-    if not any(pairing.settings.writers for pairing in [*experiment.pairings, *experiment.roles]):
-        raise UserError(f"{experiment.source}: no agent has `writers`. Give one some, as in `writers: [mlflow]`.")
-    plan = plan_experiment(experiment)
+    plan = plan_experiment(experiment_of(arguments))
+    if not plan.writers:
+        raise UserError(f"{plan.experiment.source}: no agent has `writers`. Give one some, as in `writers: [mlflow]`.")
     shortfalls = []
     with experiment_lock(plan.layout, plan.digest()):
         chosen = [ended for ended in ended_runs(plan) if is_chosen(ended.run, arguments)]

@@ -7,6 +7,7 @@ import seedbed
 from seedbed.analysis.study import Study
 from seedbed.config.experiment import Experiment, errors_in
 from seedbed.config.resolved import resolved_yaml
+from seedbed.config.spec import Call
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import UserError, suggest
 from seedbed.plan.agents import AgentPlanner
@@ -53,6 +54,12 @@ class Plan:
     @property
     def runs(self) -> tuple[PlannedRun, ...]:
         return (*self.trained, *self.imported)
+
+    @property
+    def writers(self) -> list[Call]:
+        """Those of all agents and roles."""
+        pairings = [*self.experiment.pairings, *self.experiment.roles]
+        return [call for pairing in pairings for call in pairing.settings.writers]
 
     @cached_property
     def resolved_config(self) -> str:

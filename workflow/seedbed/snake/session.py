@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from seedbed.config.trackers import trackers_among
 from seedbed.console import CALM_VARIABLE
 from seedbed.errors import some
 from seedbed.plan.graph import JobGraph
@@ -17,7 +18,6 @@ from seedbed.snake.partial import report_on_the_rest
 from seedbed.terminal.ending import conclusion_text
 from seedbed.terminal.output import say
 from seedbed.terminal.tasks import Tasks
-from seedbed.trackers.sending import complete_tracked_runs
 
 
 class Session:
@@ -61,7 +61,10 @@ class Session:
             say("Stopped. The same command carries on.", sys.stderr)
             return
         is_partial = report_on_the_rest(self._graph, outcome)
-        complete_tracked_runs(self._graph.plan)
+        if trackers_among(self._graph.plan.writers):
+            from seedbed.trackers.sending import complete_tracked_runs  # Its imports take a while.
+
+            complete_tracked_runs(self._graph.plan)
         if is_partial or outcome.has(layout.stamp(Aggregate.rule)):
             self._say_conclusion(self._graph)
         if not outcome.succeeded:

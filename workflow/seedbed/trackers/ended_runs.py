@@ -13,6 +13,7 @@ from seedbed.plan.decisions import known_rounds, outcome_of
 from seedbed.plan.plan import Plan
 from seedbed.plan.runs import TrainedRun
 from seedbed.records import Record
+from seedbed.results.tables import read_table
 from seedbed.status import Status
 from seedbed.store.fingerprint import digest
 from seedbed.store.reading import read_run
@@ -67,8 +68,6 @@ class _Scores:
     """The score and the further metrics of each run, as the tables have them."""
 
     def __init__(self, plan: Plan) -> None:
-        from seedbed.results.tables import read_table  # Only a config with writers pays for pandas.
-
         layout = plan.layout
         tables = {name: layout.metric_table(name, "scores") for name in plan.study.metric_names()}
         self._by_run: dict[_ScoredRun, dict[str, float]] = defaultdict(dict)

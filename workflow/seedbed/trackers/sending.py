@@ -24,9 +24,6 @@ from seedbed.training.recording.own_writer import OwnWriter
 
 def complete_tracked_runs(plan: Plan) -> None:
     """Gives each tracker the final metrics of the runs that trained with it, and any points that it has missed."""
-    pairings = [*plan.experiment.pairings, *plan.experiment.roles]
-    if not any(trackers_among(pairing.settings.writers) for pairing in pairings):
-        return
     for tracker, runs in by_writer(ended_runs(plan), _trackers_to_complete):
         name, _ = split_call(tracker)
         print(f"Sending {count_of(len(runs))} to {name}.", file=sys.stderr, flush=True)
