@@ -1,7 +1,6 @@
 """Importing large CSV and JSON Lines logs, beside the time that pandas takes to read them."""
 
 import json
-import statistics
 import time
 from pathlib import Path
 
@@ -44,20 +43,21 @@ def seedbed_seconds(path: str, cells: int) -> float:
 
 
 if __name__ == "__main__":
-    print_header("Log", "Cells", "Seconds", "Against pandas", "Peak MB", "`seedbed export`: seconds, peak MB")
+    print_header("5,000,000 cells", "Seconds", "Against pandas", "Against 500,000", "Peak MB", "`seedbed export`")
     with scratch() as root:
         for name, suffix in (("CSV", "csv"), ("JSON Lines", "jsonl")):
-            for cells in (500_000, 5_000_000):
-                log = write_log(root / f"log.{suffix}", cells)
-                pairs = [
-                    (in_new_process(seedbed_seconds, log, cells), in_new_process(pandas_seconds, log)) for _ in "123"
-                ]
-                exported = measure("seedbed", "export", log, "-o", root / "out" / "all.csv")
-                print_row(
-                    name,
-                    f"{cells:,}",
-                    f"{statistics.median(ours.answer for ours, _ in pairs):.2f}",
-                    spread([ours.answer / theirs.answer for ours, theirs in pairs]),
-                    f"{max(ours.peak_mb for ours, _ in pairs):.0f}",
-                    f"{exported.seconds:.1f}, {exported.peak_mb:.0f}",
-                )
+            small, large = write_log(root / f"small.{suffix}", 500_000), write_log(root / f"large.{suffix}", 5_000_000)
+            ours, against_pandas, against_small = [], [], []
+            for _ in range(3):
+                ours.append(in_new_process(seedbed_seconds, large, 5_000_000))
+                against_small.append(ours[-1].answer / in_new_process(seedbed_seconds, small, 500_000).answer)
+                against_pandas.append(ours[-1].answer / in_new_process(pandas_seconds, large).answer)
+            exported = measure("seedbed", "export", large, "-o", root / "out" / "all.csv")
+            print_row(
+                name,
+                spread([each.answer for each in ours], ".2f", ""),
+                spread(against_pandas),
+                spread(against_small),
+                f"{max(each.peak_mb for each in ours):.0f}",
+                f"{exported.seconds:.1f} s, {exported.peak_mb:.0f} MB",
+            )
