@@ -31,7 +31,7 @@ def is_idle(output):
 
 adapter = Snakemake(workflow)
 if adapter.is_main_process:
-    adapter.skip_idle_jobs(is_idle)
+    adapter.steer_jobs(is_idle)
 
 rule all:
     input: expand("after/{{n}}", n=range({SLOTS}))

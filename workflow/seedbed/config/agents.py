@@ -20,6 +20,13 @@ from seedbed.config.trackers import Writers
 from seedbed.config.tuning import InitFrom, Tune
 
 
+def _resources(given: dict[str, Any]) -> dict[str, Any]:
+    for key in ("pack", "threads"):
+        if given.get(key) is not None and (not isinstance(given[key], int) or given[key] < 1):
+            raise ValueError(f"{key} must be a whole number of 1 or more")
+    return given
+
+
 class Noise(Section):
     """Action noise for DDPG, TD3, SAC and their kin."""
 
@@ -111,8 +118,8 @@ class AgentSettings(OwnCode, Budget):
     """A `model.zip` to start from, which may hold `{seed}`; or another agent, see Stage."""
     save_every: Count | None = None
     """Steps between the policies that are kept in `models/`. It changes no result."""
-    resources: dict[str, int | float | str | None] = {}
-    """Snakemake resources of the training job, such as `mem_mb`, `runtime`, `gpu` or `slurm_partition`."""
+    resources: Annotated[dict[str, int | float | str | None], AfterValidator(_resources)] = {}
+    """Snakemake's resources for one run, such as `mem_mb`, `runtime` or `gpu`. `pack: N` puts N runs in one job."""
 
 
 class Agent(AgentSettings):

@@ -74,6 +74,17 @@ class JobGraph:
         return outputs + [str(run.stored.marker) for run in self.to_train.values()]
 
     def is_idle(self, output: str) -> bool:
+        """Whether a job that is ready to start has no work."""
+        key, _, rule = output.rpartition(".")
+        job = node.job if (node := self.nodes.get((rule, key))) else None
+        if isinstance(job, PlayPayoffs):
+            known = known_rounds(job.game, self.plan.layout.folder, job.round)
+            return job.share not in _unplayed_shares(job.game, known, job.round)
+        if isinstance(job, TrainMember):
+            known = known_rounds(job.decider, self.plan.layout.folder, job.round)
+            if job.round < len(known):
+                filled = known[job.round].filled.get(job.slot)
+                return filled is None or filled.run.has_ended()
         return self.late.is_idle(output)
 
     def _add(self, job: Job, needs: list[str], due: bool = True) -> str:

@@ -1,4 +1,4 @@
-"""The only code that touches Snakemake's `workflow` object or its private names."""
+"""With `executors.py`, the only code that touches Snakemake's `workflow` object or its private names."""
 
 import logging
 import signal
@@ -13,15 +13,31 @@ from typing import Any
 
 from snakemake.common.configfile import load_configfile
 from snakemake.logging import logger
+from snakemake.resources import Resource
 from snakemake.settings.enums import Quietness
 from snakemake.utils import update_config
 from snakemake_interface_common.exceptions import WorkflowError
+from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
 from snakemake_interface_logger_plugins.common import LogEvent
 
 from seedbed.errors import UserError
+from seedbed.snake.executors import Executor
 
 # The `event` of the log record that comes ahead of a skipped job's usual ones. It has `jobid` and `output`.
 JOB_SKIPPED = "job_skipped"
+_AMOUNTS = (
+    "mem",
+    "mem_mb",
+    "mem_mib",
+    "mem_mb_per_cpu",
+    "disk",
+    "disk_mb",
+    "disk_mib",
+    "cpus_per_task",
+    "cpus_per_gpu",
+)
+# Picks among the jobs that are ready.
+Offer = Callable[[set[Any]], set[Any]]
 
 
 @dataclass(frozen=True)
@@ -141,6 +157,21 @@ class Snakemake:
         """The profile's value of a resource for one job."""
         return self._workflow.resource_settings._parsed_default_resources[name].evaluate(wildcards, **context).value
 
+    def parsed_resource(self, name: str, value: Any) -> tuple[str, Any]:
+        """A resource as Snakemake reads it: a `runtime` of 2h in minutes, and `mem` or `mem_mib` as `mem_mb`."""
+        try:
+            parsed = Resource(name, value).value
+        except WorkflowError:
+            raise UserError(f"{name}: {value} is no amount that Snakemake knows. Write 90m, 2h or 16GB.") from None
+        kind, _, unit = name.partition("_")
+        if name not in _AMOUNTS:
+            return name, parsed
+        if not isinstance(parsed, int):
+            raise UserError(f"{name}: {value} is not a number. Write one without a unit.")
+        if kind in ("mem", "disk") and unit in ("", "mib"):
+            return f"{kind}_mb", round(parsed * (1.048576 if unit else 1))
+        return name, parsed
+
     # What is printed.
 
     @property
@@ -220,11 +251,12 @@ class Snakemake:
 
         workflow.execute = execute_and_finish
 
-    def skip_idle_jobs(self, is_idle: Callable[[str], bool]) -> None:
+    def steer_jobs(self, is_idle: Callable[[str], bool], on_cluster: Callable[[Executor], Offer] | None = None) -> None:
         """Has a real command finish the jobs that have no work by itself, with no process and no submission.
 
         `is_idle` gets the output of each job that has just one, once, when the job's inputs are ready. If it says
-        True, that output is written empty. Call this while the Snakefile is being parsed.
+        True, that output is written empty. `on_cluster` gets the executor if jobs go to a cluster, and gives the
+        function that picks the ready jobs to start next. Call this while the Snakefile is being parsed.
         """
         workflow = self._workflow
         execute = workflow.execute
@@ -238,6 +270,9 @@ class Snakemake:
                 scheduler = make_scheduler(*args, **kwargs)
                 # With `--immediate-submit`, a job counts as ready before its inputs exist.
                 if self.runs_jobs and not workflow.remote_execution_settings.immediate_submit:
+                    if on_cluster and self._has_a_cluster_with_our_files(scheduler):
+                        select, offer = scheduler.job_selector, on_cluster(Executor(scheduler))
+                        scheduler.job_selector = lambda ready: select(offered) if (offered := offer(ready)) else []
                     scheduler.job_selector = _SkippingSelector(scheduler, is_idle)
                 return scheduler
 
@@ -249,6 +284,10 @@ class Snakemake:
                 workflow_module.JobScheduler = make_scheduler
 
         workflow.execute = execute_and_skip
+
+    def _has_a_cluster_with_our_files(self, scheduler: Any) -> bool:
+        is_remote = isinstance(scheduler._executor, RemoteExecutor)
+        return is_remote and self._workflow.storage_settings.assume_common_workdir
 
     def _outcome(self, succeeded: bool) -> Outcome:
         scheduler = self._workflow.scheduler

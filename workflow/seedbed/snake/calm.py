@@ -179,6 +179,9 @@ def _says_nothing_new(record: logging.LogRecord) -> bool:
     message = str(record.msg)
     if record.levelno <= logging.INFO:
         return _BOOKKEEPING.match(message) is not None
+    # The dispatcher says why a job was refused, without a traceback.
+    if message.startswith("Exception in run_job"):
+        return True
     if message.strip() == _LAST_WORDS or _MADE_EARLIER.search(message):
         return True
     return _SCRIPTS in message and _EXPLAINED_EXIT.search(message) is not None

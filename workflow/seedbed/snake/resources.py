@@ -5,19 +5,23 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.errors import UserError
+from seedbed.plan.allocations import Member, present_allocation
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import PlayPayoffs, TrainMember, TrainSlot
 from seedbed.plan.plan import Plan
 from seedbed.records import read_record
 from seedbed.snake.adapter import Snakemake
-from seedbed.steps.attempts import read_attempts
-from seedbed.store.run import StoredRun
+from seedbed.snake.dispatcher import Work
+from seedbed.store.run import LOG, MARKER, StoredRun
 
-_MOST_FAILED_SUBMISSIONS = 5
 # In a cluster job the scheduler has granted the rest; these also shape the job step inside the allocation.
 _JOB_STEP_RESOURCES = ("cpus_per_task", "cpus_per_gpu", "gpu", "gres")
+# Keys of `resources` that are none of Snakemake's resources.
+_OWN_KEYS = ("threads", "pack")
 # Snakemake cannot leave a size unset for some of a rule's jobs.
+_SIZES = ("mem_mb", "disk_mb")
 _FALLBACK_MB = 1000
+_PER_CPU = "mem_mb_per_cpu"
 _JOB_KINDS: dict[str, type[TrainSlot] | type[PlayPayoffs]] = {
     kind.rule: kind for kind in (TrainSlot, TrainMember, PlayPayoffs)
 }
@@ -28,39 +32,54 @@ class Resources:
 
     def __init__(self, snakemake: Snakemake, plan: Plan | None, graph: Callable[[], JobGraph | None]) -> None:
         self._snakemake = snakemake
-        self._plan = plan
         self._graph = graph
+        self._names = list(_JOB_STEP_RESOURCES)
+        allocation = present_allocation() if snakemake.is_cluster_job else None
+        self.runs_in_this_job = len(allocation.members) if allocation else 1
+        if plan:
+            self._names = []
+            for pairing in (*plan.experiment.pairings, *plan.experiment.roles):
+                try:
+                    self._names += self._in_one_form(pairing.settings.resources)
+                except UserError as error:
+                    raise UserError(f"{plan.experiment.source}: {pairing.place}.resources.{error}") from None
 
-    def threads(self, rule: str) -> Callable[[Any, int], int]:
+    def threads(self, rule: str) -> Callable[[Any], int]:
         """The function for a rule's `threads:`."""
 
-        def threads(wildcards: Any, attempt: int) -> int:
+        def threads(wildcards: Any) -> int:
             [key] = wildcards
-            if attempt > _MOST_FAILED_SUBMISSIONS and self._plan:
-                _refuse_endless_submissions(rule, key, attempt)
-            return int(self._wanted(rule, key).get("threads", 1))
+            return int(self._wanted(rule, key).get("threads") or 1) * self.runs_in_this_job
 
         return threads
 
     def of(self, rule: str) -> dict[str, Callable[..., Any]]:
         """A function for each resource that any agent sets. Other agents get the profile's default."""
-        names = list(_JOB_STEP_RESOURCES)
-        if self._plan:
-            pairings = [*self._plan.experiment.pairings, *self._plan.experiment.roles]
-            names = [name for pairing in pairings for name in pairing.settings.resources]
-        return {name: self._resource(rule, name) for name in names if name != "threads"}
+        return {name: self._resource(rule, name) for name in self._names if name not in _OWN_KEYS}
 
     def _resource(self, rule: str, name: str) -> Callable[..., Any]:
         def value(wildcards: Any, **context: Any) -> Any:
             [key] = wildcards
-            own = self._wanted(rule, key).get(name)
-            if own is not None:
-                return own
+            wanted = self._in_one_form(self._wanted(rule, key))
+            if name in wanted:
+                return wanted[name] * self.runs_in_this_job if name.startswith("cpus_per_") else wanted[name]
             if self._snakemake.has_default_resource(name):
                 return self._snakemake.default_resource(name, wildcards, **context)
-            return _FALLBACK_MB if name.startswith(("mem", "disk")) else None
+            return _FALLBACK_MB if name in _SIZES else None
 
         return value
+
+    def _in_one_form(self, given: dict[str, Any]) -> dict[str, Any]:
+        """With sizes in MB. An agent that gives its memory in one way gets no default in the other."""
+        wanted = dict(
+            self._snakemake.parsed_resource(name, value) for name, value in given.items() if value is not None
+        )
+        if _PER_CPU in wanted:
+            cpus = wanted.get("cpus_per_task") or wanted.get("threads") or 1
+            wanted.setdefault("mem_mb", wanted[_PER_CPU] * max(1, cpus))
+        elif "mem_mb" in wanted:
+            wanted[_PER_CPU] = None
+        return wanted
 
     def _wanted(self, rule: str, key: str) -> dict[str, Any]:
         graph = self._graph()
@@ -75,7 +94,17 @@ class Resources:
         return job.resources()
 
 
-def _refuse_endless_submissions(rule: str, key: str, attempt: int) -> None:
-    marker = Path(f"{key}.{rule}") if rule in _JOB_KINDS else StoredRun(Path(key)).marker
-    if attempt > read_attempts(marker).started + _MOST_FAILED_SUBMISSIONS:
-        raise UserError("Cluster jobs keep failing before Seedbed starts. See the scheduler's logs in .snakemake/.")
+def work_of(graph: JobGraph, output: str) -> Work | None:
+    """The job that has this output, if it is one of ours that may go to a cluster."""
+    folder = output.removesuffix(f"/{MARKER}")
+    if run := graph.to_train.get(folder):
+        member = Member("train", folder, f"{folder}/{LOG}", output)
+        return Work(member, run.options.agent, run.options.resources.get("pack") or 1)
+    key, _, rule = output.rpartition(".")
+    if rule not in _JOB_KINDS or (rule, key) not in graph.nodes:
+        return None
+    job, member = graph.nodes[rule, key].job, Member(rule, f"{key}.json", f"{key}.log", output)
+    if not isinstance(job, TrainSlot):
+        return Work(member, agent="", pack=1)
+    options = job.planned_slot().options
+    return Work(member, options.agent, options.resources.get("pack") or 1)

@@ -6,23 +6,29 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 import seedbed
 from seedbed.bundle import bundled, script_command
 from seedbed.config.paper import Paper
 from seedbed.console import CALM_VARIABLE, explain, warn
 from seedbed.errors import UserError
+from seedbed.plan.allocations import DEADLINE_VARIABLE, present_allocation
 from seedbed.plan.graph import JobGraph, Node
 from seedbed.plan.jobs import ExportGame, ResolveConfig
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.precheck import precheck
 from seedbed.results.layout import DECISIONS, GAME_FILES, METRIC_TABLES, RUN_FILES, TABLES, Layout
 from seedbed.results.lock import experiment_lock
-from seedbed.snake.adapter import Outcome, Snakemake
+from seedbed.snake.adapter import Offer, Outcome, Snakemake
+from seedbed.snake.dispatcher import Dispatcher
+from seedbed.snake.executors import Executor
 from seedbed.snake.experiment import config_files, experiment_of, refuse_late_files
-from seedbed.snake.resources import Resources
+from seedbed.snake.resources import Resources, work_of
 from seedbed.snake.session import Session
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs
 from seedbed.store.run import LOG, MARKER
@@ -59,13 +65,15 @@ class Rules:
                 self._session = Session(snakemake, _warn_about(self._plan))
             snakemake.around_jobs(self._session.running, self._finish)
             snakemake.before_dag(self._look_at_the_results)
-            snakemake.skip_idle_jobs(lambda output: self._graph is not None and self._graph.is_idle(output))
+            snakemake.steer_jobs(lambda output: self._graph is not None and self._graph.is_idle(output), self._dispatch)
             if snakemake.submits_to_a_cluster:
                 snakemake.lift_limit_on_cores()
         elif snakemake.is_cluster_job:
             os.environ.pop(CALM_VARIABLE, None)  # The scheduler's log has no view, so it gets every line.
+            _note_deadline()
         self.layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
-        self.resources = Resources(snakemake, self._plan, lambda: self._graph)
+        with _exiting_on_errors():
+            self.resources = Resources(snakemake, self._plan, lambda: self._graph)
         self.formats = self._plan.study.analysis.formats if self._plan else ["png"]
 
     def _look_at_the_results(self, until_the_end: ExitStack) -> list[str]:
@@ -85,6 +93,10 @@ class Rules:
                 if snakemake.uses_conda:
                     _link_package()
         return self._graph.due_outputs()
+
+    def _dispatch(self, executor: Executor) -> Offer:
+        assert self._graph is not None
+        return Dispatcher(executor, cache(partial(work_of, self._graph))).worth_offering
 
     def _finish(self, outcome: Outcome) -> None:
         with _exiting_on_errors():
@@ -176,11 +188,12 @@ class Rules:
 
     def command(self, script: str) -> Callable[[Any], str]:
         """The start of a job's shell command. It is a function, since Snakemake would read braces in text."""
+        python = "python" if self._snakemake.uses_conda else sys.executable
+        scripts = ["pack", script] if self.resources.runs_in_this_job > 1 else [script]
+        text = shlex.join(word for each in scripts for word in script_command(each, python))
         if self._snakemake.uses_conda:
             path = shlex.quote(str(_PACKAGE_LINK.absolute().parent))
-            text = f"PYTHONPATH={path}${{PYTHONPATH:+:$PYTHONPATH}} {shlex.join(script_command(script, 'python'))}"
-        else:
-            text = shlex.join(script_command(script))
+            text = f"PYTHONPATH={path}${{PYTHONPATH:+:$PYTHONPATH}} {text}"
         if self._snakemake.is_cluster_job:
             text += " --on-cluster"
         return lambda wildcards: text
@@ -212,6 +225,14 @@ def _exiting_on_errors() -> Iterator[None]:
         yield
     except (UserError, OSError) as error:
         sys.exit(explain(error) or str(error))
+
+
+def _note_deadline() -> None:
+    """Tells the trainers of a cluster job when its `runtime` is over. The job began with the first such process."""
+    allocation = present_allocation()
+    if allocation and allocation.runtime_minutes:
+        deadline = psutil.Process().create_time() + 60 * allocation.runtime_minutes
+        os.environ.setdefault(DEADLINE_VARIABLE, str(deadline))
 
 
 def _link_package() -> None:

@@ -32,6 +32,12 @@ def read_attempts(marker: Path) -> Attempts:
     return read_record_if_intact(attempts_file(marker), Attempts) or Attempts()
 
 
+def excuse_attempt(marker: Path) -> None:
+    """Keeps the last attempt, which was preempted, from counting as one that made no progress."""
+    before = read_attempts(marker)
+    write_record(attempts_file(marker), Attempts(before.started, before.progress, max(0, before.stalled - 1)))
+
+
 def run_heavy_job(marker: Path, on_cluster: bool, work: Callable[[], None], progress: Callable[[], int]) -> None:
     """Does a job's work, and writes its marker. On a cluster it also writes the marker when it gives up."""
     try:

@@ -31,6 +31,7 @@ def prepare_training(graph: JobGraph) -> None:
     for run in graph.to_train.values():
         StoredRun.create(plan.experiment.store, run.spec, run.options, snapshot)
         attempts_file(run.stored.marker).unlink(missing_ok=True)
+        run.stored.marker.unlink(missing_ok=True)  # A job that gave the run up has left one.
     for run in graph.trained:
         if graph.nodes[MergeEvents.rule, run.name.key].due:
             run.stored.link_logs(plan.layout.live / run.name.key)

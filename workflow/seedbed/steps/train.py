@@ -1,21 +1,21 @@
 """The train step. It imports no torch when the store already has the result."""
 
-import time
+import os
 from contextlib import suppress
 
 from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
+from seedbed.plan.allocations import DEADLINE_VARIABLE
 from seedbed.status import Status
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.evaluate import stored_evaluation
+from seedbed.steps.gpus import least_used_gpu
 from seedbed.steps.own_code import training_code
 from seedbed.steps.script import heavy_imports, limit_math_threads
 from seedbed.steps.supervisor import supervise
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE
-
-_STARTED = time.time()
 
 
 def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False) -> None:
@@ -31,9 +31,11 @@ def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool, cut_at:
     label = run.label()
 
     def work() -> None:
-        if not run.has_ended():
-            _train(run, on_cluster, cut_at)
-        _evaluate(run)
+        with least_used_gpu(run.spec().device, on_cluster):
+            if not run.has_ended():
+                run.claim()
+                _train(run, cut_at)
+            _evaluate(run)
 
     with run.locked(on_wait=lambda: print(f"{label}: another process works on this run; waiting for it", flush=True)):
         for note in (FAILURE_NOTE, HANG_NOTE, STALL_NOTE):
@@ -53,14 +55,14 @@ def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool, cut_at:
             warn(f"{label} is trained, but failed afterwards: {failure_of(error)}")
 
 
-def _train(run: StoredRun, on_cluster: bool, cut_at: int | None) -> None:
+def _train(run: StoredRun, cut_at: int | None) -> None:
     limit_math_threads(run.spec().torch_threads)
     # SB3 itself may be a checkout that the user edits.
     with training_code(run) as guard:
         with heavy_imports():
             from seedbed.training.trainer import Trainer
 
-        Trainer(run, _deadline(run, on_cluster), guard, cut_at).train()
+        Trainer(run, _deadline(), guard, cut_at).train()
 
 
 def _evaluate(run: StoredRun) -> None:
@@ -70,13 +72,12 @@ def _evaluate(run: StoredRun) -> None:
                 stored_evaluation(run, request)
 
 
-def _deadline(run: StoredRun, on_cluster: bool) -> float | None:
+def _deadline() -> float | None:
     from seedbed.training.interrupts import slurm_deadline
 
     deadline = slurm_deadline()
-    minutes = run.options().resources.get("runtime")
-    if deadline is None and on_cluster and isinstance(minutes, int | float):
-        return _STARTED + 60 * minutes
+    if deadline is None and DEADLINE_VARIABLE in os.environ:
+        return float(os.environ[DEADLINE_VARIABLE])
     return deadline
 
 

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import socket
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,7 +13,7 @@ from typing import Any
 
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import Call, RunReference, RunSpec
-from seedbed.errors import UserError
+from seedbed.errors import PassingError, UserError
 from seedbed.files import TEMPORARY_SUFFIX, copy_file, read_json_or, write_if_changed, write_json
 from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
 from seedbed.store import locks
@@ -32,6 +34,7 @@ from seedbed.store.result import RunResult
 FORMAT = 2
 MARKER = "done"
 LOG = "train.log"
+_WRITER = "writer"
 _ADOPTED = "adopted"
 _IMPORTED = "imported"
 _AFRESH = "Started afresh, not from the same run with a smaller budget"
@@ -87,6 +90,7 @@ class StoredRun:
         self.marker = folder / MARKER
         self.segments = folder / "segments"
         self.checkpoints = folder / "checkpoints"
+        self._claim: dict[str, Any] | None = None
 
     @classmethod
     def create(cls, store: Path, spec: RunSpec, options: RunOptions, snapshot: str | None = None) -> "StoredRun":
@@ -189,6 +193,21 @@ class StoredRun:
             for leftover in self.checkpoints.glob(f".*{TEMPORARY_SUFFIX}"):
                 leftover.unlink()
             yield
+
+    def claim(self) -> None:
+        """Names this process as the run's writer. It holds the lock, so no other should follow while it lives."""
+        self._claim = {"host": socket.gethostname(), "process": os.getpid(), "since": time.time()}
+        self.write_note(_WRITER, self._claim)
+
+    def require_sole_writer(self) -> None:
+        """Stops a process that has claimed the run, if another has done so since."""
+        writer = self.note(_WRITER)
+        if self._claim is not None and writer and writer != self._claim:
+            raise PassingError(
+                f"process {writer.get('process')} on {writer.get('host')} trains this run too, so this one stops. "
+                f"The locks in {self.folder.parent} do not hold across machines: set store_dir to a file system where "
+                "they do, or run one command at a time."
+            )
 
     def is_locked(self) -> bool:
         """Whether a process works on the run now."""

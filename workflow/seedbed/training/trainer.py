@@ -210,6 +210,7 @@ class Trainer:
 
     def _confirm_inputs(self) -> None:
         """Nothing is stored before this has shown that the run used the code and files that its name stands for."""
+        self.run.require_sole_writer()
         if self.guard is not None:
             for warning in self.guard.confirm():
                 self.lines.warn(warning)
