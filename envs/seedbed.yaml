@@ -1,4 +1,4 @@
-# The software of each job under `snakemake --sdm conda`.
+# The software of each job under `snakemake --sdm conda`. Add what your envs and code need, such as mujoco.
 name: seedbed
 channels:
   - conda-forge

@@ -19,6 +19,7 @@ echo $id
     "squeue": """
 case "$*" in
   *--jobs*) [[ "$*" =~ --jobs\\ ([0-9]+) ]] && cat "${BASH_REMATCH[1]}.state" 2> /dev/null ;;
+  *--user*) grep -ls RUNNING [0-9]*.state | cut -d. -f1 ;;
   *) grep -Hs . [0-9]*.state | sed 's/.state:/|/' ;;
 esac
 true

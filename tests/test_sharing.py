@@ -55,10 +55,14 @@ def test_runs_take_the_gpu_that_has_the_fewest(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
+    stacks = []
+
     def start(device="cuda", visible=None, on_cluster=False):
         """What a new process would see, and the means to end it."""
-        monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": visible} if visible else {})
-        stack = ExitStack()
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
+        if visible is None:
+            del os.environ["CUDA_VISIBLE_DEVICES"]
+        stacks.append(stack := ExitStack())
         stack.enter_context(least_used_gpu(device, on_cluster))
         return os.environ.get("CUDA_VISIBLE_DEVICES"), stack
 

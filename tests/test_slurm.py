@@ -6,7 +6,7 @@ import select
 import shutil
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -15,6 +15,7 @@ import pytest
 from helpers import ON_POLICY, ROOT, TINY, Project, carry_out, planned, train, trained_in
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
+from seedbed.store.run import StoredRun
 from test_tuning import CONFIG as SEARCH
 from test_tuning import HILL, TUNE
 
@@ -24,7 +25,8 @@ pytestmark = [
 ]
 
 FREEZER = Path("/sys/fs/cgroup/freezer")
-WIRED = {"id": "CartPole-v1", "wrappers": ["my_code.Tripwire"]}
+SLOW = {"id": "CartPole-v1", "wrappers": ["my_code.Dawdling"]}
+QUICKLY = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
 PPO = {"algo": "ppo", "params": ON_POLICY}
 
 
@@ -71,78 +73,106 @@ def jobs(project, inside):
     return [dict(re.findall(r"(\w+)=(\S*)", line)) for line in output.splitlines() if line.startswith("JobId")]
 
 
-def test_runs_outlast_a_time_limit_and_a_cancel_and_a_crash_is_not_retried_for_ever(on_cluster):
-    agents = {
-        "limited": PPO | {"only": ["wired"], "resources": {"runtime": 1}},
-        "cancelled": PPO
-        | {"only": ["wired"], "seeds": [5], "steps": 96, "resources": {"mem_mb": 1234, "gpu": 1, "threads": 3}},
-        "crashing": PPO | {"only": ["crash"], "seeds": [1], "resources": {"mem_mb": 999}},
-    }
-    project = Project(
-        "project", TINY | {"envs": {"wired": WIRED, "crash": {"entry_point": "my_code.CrashingWalk"}}, "agents": agents}
-    )
-    inside = on_cluster(project.folder)
-    quickly = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
-    with (project.folder / "output.log").open("w") as log:
-        command = [*inside, "TRIPWIRE_PAUSE=0.3", "snakemake", "--profile", "profiles/slurm", *quickly]
-        snakemake = subprocess.Popen(command, stdout=log, stderr=log)
-    doomed = project.status()[1]["fingerprint"]
-    checkpoints, deadline = project.folder / "results/.store" / doomed / "checkpoints", time.monotonic() + 200
-    while not list(checkpoints.glob("*.ckpt")):
-        assert snakemake.poll() is None and time.monotonic() < deadline, Path(log.name).read_text()
-        time.sleep(0.3)
-    [job] = [job for job in jobs(project, inside) if job.get("MinMemoryNode") == "1234M"]
-    assert job["NumCPUs"] == "3" and "gpu" in job.get("TresPerJob", "") + job.get("TresPerNode", "")
-    project.run(*inside, "scancel", job["JobId"])
-    # Queued and resubmitted jobs must not read the config again.
-    good_config = (project.folder / "config.yaml").read_text()
-    (project.folder / "config.yaml").write_text("half: [edited")
-    # Nor the code.
-    good_code = (project.folder / "my_code.py").read_text()
-    (project.folder / "my_code.py").write_text("half = [edited")
-
-    assert snakemake.wait(600) != 0
-    (project.folder / "config.yaml").write_text(good_config)
-    (project.folder / "my_code.py").write_text(good_code)
-    output = Path(log.name).read_text()
-    assert "did not finish: RuntimeError: the simulator fell over" in output
-    assert output.count('my_code.py", line') >= 1 and "limited/seed-0: resumed at step" in output
-    assert trained_in(output) == ["wired/cancelled/seed-5", "wired/limited/seed-0"]
-    assert "Partial results: 1 of 3 runs" in (project.results / "report.html").read_text()
-    for name, seed, steps in (("limited", 0, 192), ("cancelled", 5, 96)):
-        record, local = (
-            project.record(f"wired/{name}/seed-{seed}"),
-            train(planned(PPO, WIRED, seeds=[seed], steps=steps)),
+@contextmanager
+def started(project, inside, *words):
+    """Runs Snakemake with the SLURM profile. Gives its process, and a function that waits for a condition."""
+    log = project.folder / "output.log"
+    with log.open("w") as output:
+        snakemake = subprocess.Popen(
+            [*inside, *words, "--profile", "profiles/slurm", *QUICKLY], stdout=output, stderr=output
         )
-        assert record["segments"] >= 2 and record["exact"]
-        assert record["weights_sha256"] == local.result().weights_sha256
-    submitted = jobs(project, inside)
-    assert sum(job["MinMemoryNode"] == "999M" for job in submitted) == 3
-    limited = [job for job in submitted if job["TimeLimit"] == "00:01:00"]
-    assert {job["MinMemoryNode"] for job in limited} == {"2000M"}
-    assert "FAILED" in {job["JobState"] for job in limited}, "the trainer must leave by its own clock, before TIMEOUT"
-    assert len(submitted) == 3 + 2 + len(limited), "small steps must not become cluster jobs"
 
-    # The generic profile takes over the run that failed, and plays a game: a member and three batches of cells.
+    def until(condition):
+        deadline = time.monotonic() + 400
+        while not condition():
+            assert snakemake.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.5)
+
+    yield snakemake, until
+    snakemake.wait(600)
+
+
+def test_sixteen_runs_take_four_allocations_and_outlast_a_time_limit(on_cluster):
+    agent = PPO | {"resources": {"pack": 4, "runtime": 1, "mem_mb": 500, "gpu": 1}}
+    config = TINY | {"envs": {"slow": SLOW}, "agents": {"ppo": agent}, "seeds": 16, "steps": 512, "precheck": False}
+    project = Project("project", config)
+    inside = on_cluster(project.folder)
+    folders = [project.folder / "results/.store" / run["fingerprint"] for run in project.status()]
+    markers = [folder.relative_to(project.folder) / "done" for folder in folders]
+    with started(project, inside, "DAWDLING_SEEDS=0,1", "snakemake", *markers) as (snakemake, until):
+        until(lambda: len(jobs(project, inside)) >= 4)
+        packs = jobs(project, inside)
+        assert [(job["NumCPUs"], job["MinMemoryNode"]) for job in packs] == [("4", "2000M")] * 4
+        assert all(re.search(r"gpu(:1)?$", job.get("TresPerJob", "") + job.get("TresPerNode", "")) for job in packs)
+        until(lambda: len(jobs(project, inside)) > 4)
+        (project.folder / "hurry").touch()
+    output = (project.folder / "output.log").read_text()
+    assert snakemake.returncode == 0 and "slow/ppo/seed-0: resumed at step" in output, output
+    assert "(time limit)" in output, "a trainer must leave by its own clock"
+    for seed, folder in enumerate(folders):
+        local = train(planned(PPO, SLOW, seeds=[seed], steps=512)).result()
+        assert StoredRun(folder).result().weights_sha256 == local.weights_sha256
+    assert StoredRun(folders[0]).result().segments >= 2 and StoredRun(folders[0]).result().exact
+
+
+def test_a_preempted_run_moves_to_the_other_node_and_failures_stop_no_other(on_cluster):
+    agents = {
+        "ppo": PPO | {"seeds": [1], "steps": 3000, "resources": {"pack": 2, "mem_mb": 617, "threads": 3}},
+        "lost": PPO | {"only": ["slow"], "resources": {"slurm_partition": "nowhere"}},
+    }
+    envs = {"slow": SLOW, "crash": {"entry_point": "my_code.CrashingWalk"}}
+    project = Project("project", TINY | {"envs": envs, "agents": agents})
+    inside = on_cluster(project.folder)
+    with started(project, inside, "DAWDLING_SEEDS=1", "snakemake") as (snakemake, until):
+        until(lambda: list(project.folder.glob("results/.store/*/checkpoints/*.ckpt")))
+        [first] = jobs(project, inside)
+        assert (first["NumCPUs"], first["MinMemoryNode"]) == ("6", "1234M")
+        # Queued and resubmitted jobs must read neither the config again, nor the code.
+        good = {path: path.read_text() for path in (project.folder / "config.yaml", project.folder / "my_code.py")}
+        for path in good:
+            path.write_text("half: [edited")
+        urgent = ["--partition=urgent", f"--nodelist={first['NodeList']}", "--cpus-per-task=6", "--wrap=sleep 600"]
+        project.run(*inside, "sbatch", *urgent)
+        until(lambda: len(jobs(project, inside)) > 2)
+        (project.folder / "hurry").touch()
+    for path, text in good.items():
+        path.write_text(text)
+    output = (project.folder / "output.log").read_text()
+    assert snakemake.returncode != 0 and "was preempted" in output
+    assert output.count("invalid partition specified: nowhere") == 1
+    assert "did not finish: RuntimeError: the simulator fell over" in output and 'my_code.py", line' in output
+    assert trained_in(output) == ["slow/ppo/seed-1"]
+    assert "Partial results: 2 of 3 runs" in (project.results / "report.html").read_text()
+    record = project.record("slow/ppo/seed-1")
+    assert record["segments"] == 2 and record["exact"]
+    assert record["weights_sha256"] == train(planned(PPO, SLOW, seeds=[1], steps=3000)).result().weights_sha256
+    submitted = jobs(project, inside)
+    assert submitted[0]["JobState"] == "PREEMPTED" and submitted[2]["NodeList"] != first["NodeList"]
+    # The crash gets three tries beside the preempted one, and small steps are no cluster jobs.
+    assert len(submitted) == 2 + 3
+
+    # The generic profile takes over the run that failed, and plays a game: a member, and a job for each of two cells.
     roles = {"left": PPO | {"initial": ["my_games.rock"]}, "right": {"initial": ["my_games.rock"], "fixed": True}}
-    project.configure(games={"rps": {"env": "my_games.BiasedRps", "roles": roles, "rounds": 1, "episodes": 5}})
+    agents = {"ppo": agents["ppo"]}
+    project.configure(
+        agents=agents, games={"rps": {"env": "my_games.BiasedRps", "roles": roles, "rounds": 1, "episodes": 5}}
+    )
     (project.folder / "mended").touch()
     project.run(*inside, "snakemake", "--profile", "profiles/cluster-generic", "--seconds-between-status-checks", "1")
-    assert project.table("scores")["status"].tolist() == ["finished"] * 3
-    assert len(jobs(project, inside)) == len(submitted) + 1 + 4
+    assert project.table("scores")["status"].tolist() == ["finished"] * 2
+    assert len(jobs(project, inside)) == len(submitted) + 1 + 3
     assert (project.results / "games/rps/seed-0/members/left/round-1.zip").exists()
 
 
 def test_a_search_finds_what_it_finds_in_one_process(on_cluster):
     Path("hill.py").write_text(HILL)
     config = SEARCH | {"seeds": 1, "precheck": False}
-    config["agents"] = {"tuned": config["agents"]["tuned"] | {"tune": TUNE | {"budget": 2}}}
+    config["agents"] = {"tuned": config["agents"]["tuned"] | {"tune": TUNE | {"budget": 2}, "resources": {"pack": 4}}}
     carry_out(plan_experiment(expand(config)))
     project = Project("project", config)
     shutil.copy("hill.py", project.folder)
     inside = on_cluster(project.folder)
-    quickly = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
-    project.run(*inside, "snakemake", "results/tiny/tables/scores.csv", "--profile", "profiles/slurm", *quickly)
+    project.run(*inside, "snakemake", "results/tiny/tables/scores.csv", "--profile", "profiles/slurm", *QUICKLY)
     for name in ("trials.csv", "best.yaml"):
         file = Path("results/tiny/tuning/hill/tuned", name)
         assert (project.folder / file).read_text() == file.read_text()

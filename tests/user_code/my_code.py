@@ -147,6 +147,22 @@ class Tripwire(gym.Wrapper):
         return self.env.step(action)
 
 
+class Dawdling(gym.Wrapper):
+    """Trains slowly with the seeds that DAWDLING_SEEDS lists, until a file `hurry` is there."""
+
+    is_slow = None
+
+    def reset(self, *, seed=None, options=None):
+        if self.is_slow is None:
+            self.is_slow = str(seed) in os.environ.get("DAWDLING_SEEDS", "").split(",")
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action):
+        if self.is_slow and not any(Path().glob("hurry")):
+            time.sleep(0.15)
+        return self.env.step(action)
+
+
 class CountingBonus(VecEnvWrapper):
     calls = 0
 

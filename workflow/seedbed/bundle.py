@@ -3,6 +3,9 @@
 import sys
 from pathlib import Path
 
+# The software of each job under `--sdm conda`. An experiment's folder has its own copy.
+CONDA_FILE = "envs/seedbed.yaml"
+
 
 def bundled(relative: str) -> Path:
     """The path of a file that ships with Seedbed, from its place in the checkout."""

@@ -9,7 +9,7 @@ from seedbed.archive.code import CodePacker
 from seedbed.archive.draft import Draft, is_private
 from seedbed.archive.places import absolute, is_inside
 from seedbed.archive.settings import CONFIG
-from seedbed.bundle import bundled
+from seedbed.bundle import CONDA_FILE, bundled
 from seedbed.config.models import Config
 from seedbed.config.yaml_file import read_yaml
 from seedbed.errors import UserError
@@ -33,6 +33,8 @@ def pack_profiles_and_style(draft: Draft) -> None:
     for file in sorted(Path("profiles").glob("*/*")):
         if file.is_file() and not file.name.startswith(".") and not is_private(file):
             draft.copy(file)
+    if Path(CONDA_FILE).is_file():
+        draft.copy(Path(CONDA_FILE))
     default = Path("profiles/default/config.yaml")
     if not default.parent.exists():
         draft.write(default, bundled(str(default)).read_bytes())

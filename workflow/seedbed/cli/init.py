@@ -3,7 +3,7 @@
 import shlex
 from argparse import Namespace
 
-from seedbed.bundle import bundled
+from seedbed.bundle import CONDA_FILE, bundled
 from seedbed.files import copy_file, write_file
 
 
@@ -11,7 +11,7 @@ def init(arguments: Namespace) -> None:
     """Makes an experiment folder. It adds what is missing, and never overwrites."""
     root, folder = bundled(""), arguments.folder
     profiles = sorted(str(path.relative_to(root)) for path in bundled("profiles").glob("*/*"))
-    for name in ["Snakefile", "config.yaml", "config.schema.json", *profiles]:
+    for name in ["Snakefile", "config.yaml", "config.schema.json", CONDA_FILE, *profiles]:
         if (folder / name).exists():
             print(f"Kept the existing {folder / name}")
         else:

@@ -1,13 +1,15 @@
 """Tries each env and agent in another process, since the process that parses the Snakefile imports no torch."""
 
+import shlex
 import subprocess
 import tempfile
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import field
 
-from seedbed.bundle import script_command
+from seedbed.bundle import CONDA_FILE, bundled, script_command
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
@@ -69,19 +71,32 @@ class Results(Record, frozen=True):
     failure: str | None = None
 
 
-def precheck(plan: Plan) -> list[str]:
+@dataclass(frozen=True)
+class CondaEnvironment:
+    """Where jobs run, if that is not where Snakemake does."""
+
+    file: Path
+    # Changes with the file's text.
+    digest: str
+    # Gives the shell command that runs a step's script there. It builds the environment if need be.
+    command: Callable[[str], str]
+
+
+def precheck(plan: Plan, conda: CondaEnvironment | None = None) -> list[str]:
     """Raises at the first mistake, and else gives warnings. The store notes what has passed, so it is tried once."""
     checks = {check.note_file(plan.experiment.store): check for check in _checks(plan)}
+    if conda:
+        checks = {file.with_stem(f"{file.stem}-{conda.digest}"): check for file, check in checks.items()}
     notes = {file: note for file in checks if (note := read_record_if_intact(file, Note)) is not None}
     untried = {file: check for file, check in checks.items() if file not in notes}
     if untried:
-        results = _run_checks(list(untried.values()), plan.experiment.source)
+        results = _run_checks(list(untried.values()), plan.experiment.source, conda)
         for file, note in zip(untried, results.notes, strict=False):
             notes[file] = note
             if not file.exists():  # Commands that only look come here too, and change no file.
                 write_record(file, note)
         if results.failure is not None:
-            raise UserError(f"{plan.experiment.source}: {results.failure}")
+            raise UserError(f"{plan.experiment.source}: {results.failure}{_where(conda)}")
     warnings = []
     for file, check in checks.items():
         if isinstance(check, GameCheck):
@@ -97,7 +112,8 @@ def imported_in_precheck(plan: Plan) -> set[SourceFile]:
     """Modules of the runs to train that neither their source nor a search of the project leads to."""
     if not plan.code.present.files:
         return set()
-    notes = [read_record_if_intact(check.note_file(plan.experiment.store), Note) for check in _checks(plan)]
+    files = [check.note_file(plan.experiment.store) for check in _checks(plan)]
+    notes = [read_record_if_intact(each, Note) for file in files for each in file.parent.glob(f"{file.stem}*.json")]
     return {file for note in notes if note is not None for file in note.outside_modules}
 
 
@@ -114,15 +130,26 @@ def _notes_folder(store: Path, spec: RunSpec) -> Path:
     return store / "checked" / digest([_CHECKS_VERSION, replace(spec, seed=0, steps=None).to_dict()])
 
 
-def _run_checks(checks: list[AgentCheck | GameCheck], source: str) -> Results:
+def _run_checks(checks: list[AgentCheck | GameCheck], source: str, conda: CondaEnvironment | None) -> Results:
     with tempfile.TemporaryDirectory() as folder:
         request, results = Path(folder, "checks.json"), Path(folder, "results.json")
         write_record(request, Checks(checks, str(results)))
         command = [*script_command("precheck"), str(request)]
+        if conda:
+            command = ["bash", "-c", f"{conda.command('precheck')} {shlex.quote(str(request))}"]
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
         if results.exists():
             return read_record(results, Results)
-    raise UserError(f"{source}: trying the envs and agents ended with code {ran.returncode}.\n{ran.stderr[-2000:]}")
+    problem = f"trying the envs and agents ended with code {ran.returncode}.\n{ran.stderr[-2000:]}"
+    raise UserError(f"{source}: {problem}{_where(conda)}")
+
+
+def _where(conda: CondaEnvironment | None) -> str:
+    if conda is None:
+        return ""
+    if conda.file == bundled(CONDA_FILE) and not conda.file.is_relative_to(Path.cwd()):
+        return f"\nJobs run in a conda environment. To add a package, run `seedbed init .` and edit {CONDA_FILE}."
+    return f"\nJobs run in the conda environment of {CONDA_FILE}. If it lacks a package, add it there."
 
 
 def _checks(plan: Plan) -> list[AgentCheck | GameCheck]:

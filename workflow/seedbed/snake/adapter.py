@@ -12,9 +12,11 @@ from types import FrameType
 from typing import Any
 
 from snakemake.common.configfile import load_configfile
+from snakemake.deployment.conda import Conda, CondaEnvFileSpec
 from snakemake.logging import logger
 from snakemake.resources import Resource
 from snakemake.settings.enums import Quietness
+from snakemake.sourcecache import LocalSourceFile
 from snakemake.utils import update_config
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
@@ -138,6 +140,20 @@ class Snakemake:
             update_config(config, load_configfile(file))
         update_config(config, self._workflow.config_settings.overwrite_config)
         return config
+
+    # Conda.
+
+    def in_conda_environment(self, file: Path, command: str) -> str:
+        """The shell command, after the file's environment is activated. That is built now, as it would be for a job."""
+        workflow = self._workflow
+        try:
+            environment = CondaEnvFileSpec(LocalSourceFile(file)).get_conda_env(
+                workflow, cleanup=workflow.deployment_settings.conda_cleanup_pkgs
+            )
+            environment.create()
+            return Conda(prefix_path=workflow.conda_base_path).shellcmd(environment.address, command)
+        except WorkflowError as error:
+            raise UserError(f"{file}: its environment could not be built. {error}") from None
 
     # Resources.
 

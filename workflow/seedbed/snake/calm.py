@@ -23,7 +23,7 @@ from seedbed.terminal.tracker import ActiveJob, Tracker
 _BOOKKEEPING_EVENTS = (LogEvent.WORKFLOW_STARTED, LogEvent.RESOURCES_INFO, LogEvent.JOB_STARTED, LogEvent.PROGRESS)
 _BOOKKEEPING = re.compile(
     r"Building DAG of jobs|Using shell: |Conda environments: ignored|Select jobs to execute|Processed \d+ potential"
-    r"|Complete log\(s\): |Elapsed time: |Job rate limit reached|Activating conda environment"
+    r"|Complete log\(s\): |Elapsed time: |Job rate limit reached|Activating conda environment|Trying to restart job"
     r"|SLURM run ID: |Cleaning up SLURM log files|Job \d+ has been submitted with SLURM|Submitted job \d+ with external"
 )
 # The rules of published.smk, which a `module` may give a prefix. They run nothing: an earlier job makes their files.

@@ -72,13 +72,15 @@ class Dispatcher:
         self._is_closed = False
         self._old = self._old_allocations()
         self._ranks: dict[Job, tuple[bool, str, str]] = {}
-        executor.is_ours = lambda job: self._work_of(job) is not None
         executor.connect(self)
         self._thread = threading.Thread(target=self._submit_for_ever, daemon=True)
         self._thread.start()
 
     def _work_of(self, job: Job) -> Work | None:
         return None if job.is_group() or len(job.output) != 1 else self._work_of_output(str(job.output[0]))
+
+    def is_ours(self, job: Job) -> bool:
+        return self._work_of(job) is not None
 
     def _old_allocations(self) -> dict[str, _Submitted]:
         """By output: the allocations of a command that was killed, which may still run."""

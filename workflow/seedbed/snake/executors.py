@@ -37,6 +37,8 @@ class Ending:
 
 
 class Listener(Protocol):
+    def is_ours(self, job: Job) -> bool: ...
+
     def take(self, jobs: list[Job]) -> None:
         """These jobs are to be submitted."""
 
@@ -102,9 +104,7 @@ class Executor:
 
     def is_for_an_array(self, job: Job) -> bool:
         """An array gets its first job's resources, so only the user's own rules are left to one."""
-        return not self.is_ours(job) and not self.array_rules.isdisjoint({"all", job.name})
-
-    is_ours: Callable[[Job], bool]
+        return not self._listener.is_ours(job) and not self.array_rules.isdisjoint({"all", job.name})
 
     @property
     def is_told_to_stop(self) -> bool:
@@ -172,9 +172,6 @@ class Executor:
             job.attempt = job.restart_times + 1
         self._scheduler.error_callback(job)
 
-    def wake_scheduler(self) -> None:
-        self._scheduler._open_jobs.release()
-
     # Submitting.
 
     @contextmanager
@@ -229,15 +226,17 @@ class Executor:
             said = _SBATCH_SAID.search(message)
             self._refusal = (said[1] or said[2] or "") if said else message
             return
-        was_preempted = self._preempted.pop(info.external_jobid or "", 0) > 0
+        was_preempted = self._preempted[info.external_jobid or ""] > 0
         if was_preempted:
             message = f"SLURM job {info.external_jobid} was preempted."
-        elif self._missing.pop(info.external_jobid or "", 0):
+        elif self._missing[info.external_jobid or ""]:
             message = f"SLURM no longer knows job {info.external_jobid}."
         self._on_end(info, Ending(False, message, list(filter(None, keywords.get("aux_logs", []))), was_preempted))
 
     def _on_end(self, info: SubmittedJobInfo, ending: Ending) -> None:
         self._active.pop(info.job, None)
+        for counts in (self._preempted, self._missing):
+            counts.pop(info.external_jobid or "", None)
         self._listener.on_end(info.job, ending)
 
     # Watching.
@@ -259,9 +258,11 @@ class Executor:
             if self._failed_checks > _MOST_FAILED_CHECKS:
                 raise
             warn(f"Could not get the state of the cluster jobs, and will ask again: {error}")
-        for info in infos:
-            if self._active.get(info.job) is info:
-                yield info
+        still_active = [info for info in infos if self._active.get(info.job) is info]
+        if len(still_active) < len(infos) or self._preempted.total() or self._missing.total():
+            self._plugin.next_seconds_between_status_checks = None  # SLURM's plugin asks ever more rarely.
+        for info in still_active:
+            yield info
 
     def _mend_slurm(self, module: Any) -> None:
         """The plugin waits for ever on a job that is preempted or forgotten, and asks for the same things each time."""

@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 import seedbed
-from seedbed.bundle import bundled, script_command
+from seedbed.bundle import CONDA_FILE, bundled, script_command
 from seedbed.config.paper import Paper
 from seedbed.console import CALM_VARIABLE, explain, warn
 from seedbed.errors import UserError
@@ -21,7 +21,7 @@ from seedbed.plan.allocations import DEADLINE_VARIABLE, present_allocation
 from seedbed.plan.graph import JobGraph, Node
 from seedbed.plan.jobs import ExportGame, ResolveConfig
 from seedbed.plan.plan import Plan, plan_experiment
-from seedbed.plan.precheck import precheck
+from seedbed.plan.precheck import CondaEnvironment, precheck
 from seedbed.results.layout import DECISIONS, GAME_FILES, METRIC_TABLES, RUN_FILES, TABLES, Layout
 from seedbed.results.lock import experiment_lock
 from seedbed.snake.adapter import Offer, Outcome, Snakemake
@@ -31,6 +31,7 @@ from seedbed.snake.experiment import config_files, experiment_of, refuse_late_fi
 from seedbed.snake.resources import Resources, work_of
 from seedbed.snake.session import Session
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs
+from seedbed.store.fingerprint import digest
 from seedbed.store.run import LOG, MARKER
 
 # Stands for a wildcard while a path's own braces are escaped.
@@ -47,7 +48,6 @@ class Rules:
     A cluster job parses the Snakefile again. It gets no plan, so that edits made while it queued cannot reach it.
     """
 
-    conda = str(bundled("envs/seedbed.yaml"))
     plot_threads = min(4, os.cpu_count() or 1)
     trained_marker = f"{{stored}}/{MARKER}"
     train_log = f"{{stored}}/{LOG}"
@@ -58,11 +58,17 @@ class Rules:
         self._snakemake = snakemake = Snakemake(workflow)
         self._plan: Plan | None = None
         self._graph: JobGraph | None = None
+        own_file = snakemake.main_snakefile.parent.absolute() / CONDA_FILE
+        self.conda = str(own_file if own_file.exists() else bundled(CONDA_FILE))
         if snakemake.is_main_process:
             with _exiting_on_errors():
                 self._config_files = config_files(snakemake)
                 self._plan = plan_experiment(experiment_of(snakemake))
-                self._session = Session(snakemake, _warn_about(self._plan))
+                self._warned: list[str] = []
+                if not snakemake.uses_conda:
+                    self._precheck(self._plan)
+                self._warn(self._plan.study.warnings)
+                self._session = Session(snakemake, self._warned)
             snakemake.around_jobs(self._session.running, self._finish)
             snakemake.before_dag(self._look_at_the_results)
             snakemake.steer_jobs(lambda output: self._graph is not None and self._graph.is_idle(output), self._dispatch)
@@ -82,6 +88,9 @@ class Rules:
         assert plan is not None
         with _exiting_on_errors():
             refuse_late_files(snakemake, self._config_files)
+            if snakemake.runs_jobs and snakemake.uses_conda:
+                _link_package()
+                self._precheck(plan, self._conda_environment())
             if snakemake.runs_jobs:
                 until_the_end.enter_context(experiment_lock(plan.layout, plan.digest()))
             self._graph = JobGraph(plan, None if snakemake.picks_jobs else snakemake.local_cores)
@@ -90,9 +99,25 @@ class Rules:
                 prepare_training(self._graph)
                 write_job_inputs(self._graph)
                 self._session.follow(self._graph)
-                if snakemake.uses_conda:
-                    _link_package()
         return self._graph.due_outputs()
+
+    def _precheck(self, plan: Plan, conda: CondaEnvironment | None = None) -> None:
+        if plan.experiment.config.precheck:
+            self._warn(precheck(plan, conda))
+
+    def _warn(self, warnings: list[str]) -> None:
+        """Prints warnings that are known before any training."""
+        for warning in warnings:
+            warn(warning)
+        self._warned += warnings
+
+    def _conda_environment(self) -> CondaEnvironment:
+        file = Path(self.conda)
+
+        def command(script: str) -> str:
+            return self._snakemake.in_conda_environment(file, self.command(script)(None))
+
+        return CondaEnvironment(file, digest(file.read_text(errors="replace")), command)
 
     def _dispatch(self, executor: Executor) -> Offer:
         assert self._graph is not None
@@ -206,16 +231,6 @@ class Rules:
             return str(node.job.input_file) if node else ""
 
         return file
-
-
-def _warn_about(plan: Plan) -> list[str]:
-    """Prints the warnings that are known before any training, and gives them."""
-    warnings = list(plan.study.warnings)
-    if plan.experiment.config.precheck:
-        warnings = [*precheck(plan), *warnings]
-    for warning in warnings:
-        warn(warning)
-    return warnings
 
 
 @contextmanager

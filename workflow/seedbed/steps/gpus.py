@@ -66,6 +66,6 @@ def _file_name(gpu: str) -> str:
 
 
 def _restore(visible: str | None) -> None:
-    os.environ.pop(_VISIBLE)
+    os.environ.pop(_VISIBLE, None)
     if visible is not None:
         os.environ[_VISIBLE] = visible
