@@ -17,6 +17,7 @@ ALL = (
     "tables",
     "writing",
     "scale",
+    "cluster",
     "figures",
     "snapshots",
     "interval_coverage",

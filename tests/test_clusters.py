@@ -172,3 +172,35 @@ def test_a_job_of_another_scheduler_checkpoints_before_the_profiles_time_limit(s
     ran = subprocess.run(["sh", "-c", job.words[-1]], capture_output=True, text=True, env=os.environ, timeout=200)
     assert ran.returncode == 1 and "(time limit)" in ran.stdout + ran.stderr
     assert list(Path(project.folder, allocation["members"][0]["input"]).glob("checkpoints/*.ckpt"))
+
+
+# Its environments are the tests' own Python. They lack Box2D, unless their file lists it.
+CONDA = """#!/bin/bash
+case "$*" in
+  --version) echo conda 25.1.0 ;;
+  info*) echo "{\\"conda_prefix\\": \\"$(dirname "$(dirname "$0")")\\", \\"platform\\": \\"linux-64\\"}" ;;
+  config*) echo '{"get": {"channel_priority": "strict"}}' ;;
+  *create*)
+    [[ "$*" =~ --file\\ (\\S+).*--prefix\\ (\\S+) ]] && mkdir -p "${BASH_REMATCH[2]}"
+    grep -q box2d "${BASH_REMATCH[1]}" || echo 'raise ImportError("no Box2D")' > "${BASH_REMATCH[2]}/Box2D.py" ;;
+esac
+"""
+
+
+@pytest.mark.snakemake
+def test_with_conda_the_precheck_runs_in_the_environment_of_the_folders_own_file(monkeypatch):
+    for name, text in (("conda", CONDA), ("activate", 'export PYTHONPATH="$1:$PYTHONPATH"')):
+        Path("conda/bin").mkdir(parents=True, exist_ok=True)
+        Path("conda/bin", name).write_text(text)
+        Path("conda/bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('conda/bin').absolute()}{os.pathsep}{os.environ['PATH']}")
+    project = Project("project", TINY | {"envs": ["LunarLander-v3"]})
+    output = project.snakemake("--sdm", "conda", ok=False)
+    assert "envs.LunarLander-v3" in output and "conda environment of envs/seedbed.yaml" in output
+    assert not list(project.folder.glob("results/.store/*/spec.json"))
+
+    with (project.folder / "envs/seedbed.yaml").open("a") as file:
+        file.write("      - box2d\n")
+    project.snakemake("results/tiny/runs/LunarLander-v3/ppo/seed-0/run.json", "--sdm", "conda")
+    assert project.record("LunarLander-v3/ppo/seed-0")["status"] == "finished"
+    assert len(list(project.folder.glob(".snakemake/conda/*/"))) == 2

@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import shlex
 import shutil
 import subprocess
 import time
@@ -172,7 +173,9 @@ def test_a_search_finds_what_it_finds_in_one_process(on_cluster):
     project = Project("project", config)
     shutil.copy("hill.py", project.folder)
     inside = on_cluster(project.folder)
-    project.run(*inside, "snakemake", "results/tiny/tables/scores.csv", "--profile", "profiles/slurm", *QUICKLY)
+    # Snakemake is itself a job.
+    command = shlex.join(["snakemake", "results/tiny/tables/scores.csv", "--profile", "profiles/slurm", *QUICKLY])
+    project.run(*inside, "sbatch", "--wait", "--cpus-per-task=2", "--mem=4G", f"--wrap={command}")
     for name in ("trials.csv", "best.yaml"):
         file = Path("results/tiny/tuning/hill/tuned", name)
         assert (project.folder / file).read_text() == file.read_text()

@@ -267,6 +267,7 @@ class Executor:
     def _mend_slurm(self, module: Any) -> None:
         """The plugin waits for ever on a job that is preempted or forgotten, and asks for the same things each time."""
         query = module.query_job_status
+        self._plugin._preemption_warning = True  # It would say that SLURM resumes the job.
         module.validate_account = functools.cache(module.validate_account)
         module.get_min_job_age = functools.cache(module.get_min_job_age)
 

@@ -1,5 +1,6 @@
 """What the rules need to know, so that they hold no logic themselves."""
 
+import gc
 import os
 import re
 import shlex
@@ -38,6 +39,7 @@ from seedbed.store.run import LOG, MARKER
 _WILDCARD = "\0"
 # The conda env gets this package alone, not the other packages that lie beside it.
 _PACKAGE_LINK = Path(".snakemake/seedbed-package/seedbed")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 InputFunction = Callable[[Any], list[str]]
 
@@ -61,6 +63,8 @@ class Rules:
         own_file = snakemake.main_snakefile.parent.absolute() / CONDA_FILE
         self.conda = str(own_file if own_file.exists() else bundled(CONDA_FILE))
         if snakemake.is_main_process:
+            # A large study's jobs are millions of objects that all stay, and the collector would keep walking them.
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             with _exiting_on_errors():
                 self._config_files = config_files(snakemake)
                 self._plan = plan_experiment(experiment_of(snakemake))
