@@ -151,7 +151,8 @@ def test_each_agent_gets_what_it_asks_for_and_a_refused_one_stops_no_other(slurm
             return process.poll() is not None
 
         until(fail_all)
-    assert process.returncode == 1 and len(slurm.jobs()) == 6 * 5 and "keep failing before Seedbed" in said(project)
+    assert process.returncode == 1 and said(project).count("keep failing before Seedbed") == 8
+    assert [job.option("--mem") for job in slurm.jobs()].count("16000") == 5
 
 
 @pytest.mark.snakemake
@@ -176,13 +177,15 @@ def test_a_job_of_another_scheduler_checkpoints_before_the_profiles_time_limit(s
 
 # Its environments are the tests' own Python. They lack Box2D, unless their file lists it.
 CONDA = """#!/bin/bash
+set -eu
 case "$*" in
   --version) echo conda 25.1.0 ;;
   info*) echo "{\\"conda_prefix\\": \\"$(dirname "$(dirname "$0")")\\", \\"platform\\": \\"linux-64\\"}" ;;
   config*) echo '{"get": {"channel_priority": "strict"}}' ;;
   *create*)
-    [[ "$*" =~ --file\\ (\\S+).*--prefix\\ (\\S+) ]] && mkdir -p "${BASH_REMATCH[2]}"
-    grep -q box2d "${BASH_REMATCH[1]}" || echo 'raise ImportError("no Box2D")' > "${BASH_REMATCH[2]}/Box2D.py" ;;
+    file=${@: -3:1} prefix=${@: -1}
+    mkdir "$prefix"
+    grep -q box2d "$file" || echo 'raise ImportError("no Box2D")' > "$prefix/Box2D.py" ;;
 esac
 """
 

@@ -147,7 +147,7 @@ class Snakemake:
         """The shell command, after the file's environment is activated. That is built now, as it would be for a job."""
         workflow = self._workflow
         try:
-            environment = CondaEnvFileSpec(LocalSourceFile(file)).get_conda_env(
+            environment = CondaEnvFileSpec(LocalSourceFile(str(file))).get_conda_env(
                 workflow, cleanup=workflow.deployment_settings.conda_cleanup_pkgs
             )
             environment.create()
