@@ -1,17 +1,18 @@
 """Submits the jobs of a cluster: in packs, as the site has room, and not while an earlier command's job still runs."""
 
+import math
 import sys
 import threading
 import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from seedbed.console import warn
 from seedbed.plan.allocations import ALLOCATION_VARIABLE, FOLDER, Allocation, Member
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.snake.executors import Ending, Executor, Job
@@ -101,15 +102,11 @@ class Dispatcher:
 
     def worth_offering(self, ready: Iterable[Job]) -> set[Job]:
         """As many of the ready jobs as can start soon. Snakemake weighs all that it is offered, each second."""
-        if self._executor.has_limits_on_resources:
-            return set(ready)
-        most = self._executor.most_allocations
+        local = sorted((job for job in ready if job.is_local), key=lambda job: -job.priority)
+        offered = set(local[: self._executor.room_for_local_jobs])
         with self._changed:
-            room = (
-                2.0 * most - len(self._submitted) - sum(len(each.jobs) / each.pack for each in self._waiting.values())
-            )
-        local = [job for job in ready if job.is_local]
-        offered = set(sorted(local, key=lambda job: -job.priority)[:most])
+            queued = len(self._submitted) + sum(len(each.jobs) / each.pack for each in self._waiting.values())
+        room = math.inf if self._executor.has_limits_on_resources else 2 * self._executor.most_allocations - queued
         remote = [job for job in ready if not job.is_local] if room > 0 else []
         for job in sorted(remote, key=self._rank):
             work = self._work_of(job)
@@ -251,29 +248,29 @@ class Dispatcher:
             self._next_try.clear()
             self._changed.notify()
         if submitted.file:
-            try:
-                submitted.file.unlink(missing_ok=True)
-            except OSError as error:
-                warn(str(error))
+            with suppress(OSError):
+                submitted.file.unlink()
         for each in submitted.jobs:
             # The exit code is the first job's alone, and a scheduler may call a job that it has forgotten a success.
-            if ending.succeeded and each is job and not submitted.is_old:
+            is_vouched_for = ending.succeeded and each is job and not submitted.is_old
+            if work := self._work_of(each):
+                self._judge(each, Path(work.member.output), is_vouched_for, ending, submitted.record.logs)
+            elif is_vouched_for:
                 self._executor.succeed(each)
-            elif work := self._work_of(each):
-                self._judge_by_output(each, Path(work.member.output), ending, submitted.record.logs)
             else:
                 self._executor.fail(each, ending.message, ending.logs)
 
-    def _judge_by_output(self, job: Job, output: Path, ending: Ending, logs: list[str]) -> None:
+    def _judge(self, job: Job, output: Path, is_vouched_for: bool, ending: Ending, logs: list[str]) -> None:
+        if ending.was_preempted:
+            with suppress(OSError):  # Here an error would keep Snakemake waiting for the job.
+                excuse_attempt(output)
+            self._submissions[str(output)] -= 1
+        never_starts = self._submissions[str(output)] >= read_attempts(output).started + _MOST_JOBS_WITHOUT_A_START
         # Listing the folder gets past the cache of a network file system.
-        if output in output.parent.glob(f"*{output.name}"):
+        if (is_vouched_for and not never_starts) or output in output.parent.glob(f"*{output.name}"):
             self._executor.succeed(job)
             return
-        if ending.was_preempted:
-            excuse_attempt(output)
-            self._submissions[str(output)] -= 1
         message = ending.message or "The job ended before this run did."
-        never_starts = self._submissions[str(output)] >= read_attempts(output).started + _MOST_JOBS_WITHOUT_A_START
         if never_starts:
             message += " Its jobs keep failing before Seedbed starts, so it is given up."
         self._executor.fail(job, message, ending.logs or logs, for_good=never_starts)

@@ -5,7 +5,7 @@ import functools
 import re
 import shlex
 import sys
-from collections import Counter
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from typing import Any, Protocol
 from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 
 from seedbed.console import warn
+from seedbed.snake.slurm_states import SlurmStates
 
 # One of Snakemake's.
 Job = Any
@@ -65,8 +66,8 @@ class Executor:
         self._submitting: Job | None = None
         self._refusal: str | None = None
         self._failed_checks = 0
-        self._preempted: Counter[str] = Counter()
-        self._missing: Counter[str] = Counter()
+        self._slurm = SlurmStates()
+        self._timer: threading.Timer | None = None
         self._report_submission = plugin.report_job_submission
 
     def connect(self, listener: Listener) -> None:
@@ -92,6 +93,7 @@ class Executor:
         plugin.report_job_submission = self._on_submission
         plugin.report_job_success = lambda info: self._on_end(info, Ending(succeeded=True))
         plugin.report_job_error = self._on_error
+        self._scheduler._schedule_reevalutation = self._wake_scheduler_in
         if self.name == _SLURM:
             self._mend_slurm(sys.modules[_SLURM])
 
@@ -116,6 +118,11 @@ class Executor:
     def has_limits_on_resources(self) -> bool:
         """Whether `--resources` may keep a ready job from starting."""
         return any(not name.startswith("_") for name in self._scheduler.global_resources)
+
+    @property
+    def room_for_local_jobs(self) -> int:
+        cores = self._plugin.workflow.resource_settings.local_cores or 1
+        return max(0, cores - sum(job.is_local for job in self._scheduler.running))
 
     @property
     def seconds_between_checks(self) -> float:
@@ -226,20 +233,29 @@ class Executor:
             said = _SBATCH_SAID.search(message)
             self._refusal = (said[1] or said[2] or "") if said else message
             return
-        was_preempted = self._preempted[info.external_jobid or ""] > 0
-        if was_preempted:
-            message = f"SLURM job {info.external_jobid} was preempted."
-        elif self._missing[info.external_jobid or ""]:
-            message = f"SLURM no longer knows job {info.external_jobid}."
+        job_id = info.external_jobid or ""
+        if was_preempted := self._slurm.was_preempted(job_id):
+            message = f"SLURM job {job_id} was preempted."
+        elif self._slurm.was_forgotten(job_id):
+            message = f"SLURM no longer knows job {job_id}."
         self._on_end(info, Ending(False, message, list(filter(None, keywords.get("aux_logs", []))), was_preempted))
 
     def _on_end(self, info: SubmittedJobInfo, ending: Ending) -> None:
         self._active.pop(info.job, None)
-        for counts in (self._preempted, self._missing):
-            counts.pop(info.external_jobid or "", None)
         self._listener.on_end(info.job, ending)
 
     # Watching.
+
+    def _wake_scheduler_in(self, seconds: float) -> None:
+        """Snakemake starts a timer in each turn, so each job's end would add one more turn a second for good."""
+
+        def wake() -> None:
+            self._timer = None
+            self._scheduler._open_jobs.release()
+
+        if self._timer is None:
+            self._timer = timer = threading.Timer(seconds, wake)
+            timer.start()
 
     async def _sleep(self) -> None:
         """Ends with the command. The plugin's own would keep it waiting for up to three minutes."""
@@ -259,33 +275,23 @@ class Executor:
                 raise
             warn(f"Could not get the state of the cluster jobs, and will ask again: {error}")
         still_active = [info for info in infos if self._active.get(info.job) is info]
-        if len(still_active) < len(infos) or self._preempted.total() or self._missing.total():
+        if len(still_active) < len(infos) or self._slurm.has_doubts:
             self._plugin.next_seconds_between_status_checks = None  # SLURM's plugin asks ever more rarely.
         for info in still_active:
             yield info
 
     def _mend_slurm(self, module: Any) -> None:
-        """The plugin waits for ever on a job that is preempted or forgotten, and asks for the same things each time."""
+        """Corrects the states that the plugin gets, and keeps it from asking for the same settings each time."""
         query = module.query_job_status
         self._plugin._preemption_warning = True  # It would say that SLURM resumes the job.
         module.validate_account = functools.cache(module.validate_account)
         module.get_min_job_age = functools.cache(module.get_min_job_age)
 
         async def query_and_correct(*arguments: Any) -> Any:
-            job_ids = [info.external_jobid for info in list(self._active.values())]
+            job_ids = [info.external_jobid for info in list(self._active.values()) if info.external_jobid]
             states, seconds = await query(*arguments)
-            for job_id in filter(None, job_ids) if states is not None else ():
-                state = next((states[each] for each in module._status_lookup_ids(job_id) if each in states), None)
-                # A job that SLURM requeues passes through PREEMPTED, and accounting may lag behind a submission.
-                for counts, holds, patience in (
-                    (self._preempted, state == "PREEMPTED", 2),
-                    (self._missing, not state, 3),
-                ):
-                    counts[job_id] = counts[job_id] + 1 if holds else 0
-                    if counts[job_id] >= patience:
-                        states[job_id] = "CANCELLED"
-                if state and state.startswith("CANCELLED"):  # sacct adds by whom.
-                    states[job_id] = "CANCELLED"
+            if states is not None:
+                self._slurm.correct(states, job_ids)
             return states, seconds
 
         module.query_job_status = query_and_correct

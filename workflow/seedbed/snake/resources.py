@@ -59,10 +59,14 @@ class Resources:
 
     def _resource(self, rule: str, name: str) -> Callable[..., Any]:
         def value(wildcards: Any, **context: Any) -> Any:
+            for_one = of_one_run(wildcards, **context)
+            return for_one * self.runs_in_this_job if for_one and name.startswith("cpus_per_") else for_one
+
+        def of_one_run(wildcards: Any, **context: Any) -> Any:
             [key] = wildcards
             wanted = self._in_one_form(self._wanted(rule, key))
             if name in wanted:
-                return wanted[name] * self.runs_in_this_job if name.startswith("cpus_per_") else wanted[name]
+                return wanted[name]
             if self._snakemake.has_default_resource(name):
                 return self._snakemake.default_resource(name, wildcards, **context)
             return _FALLBACK_MB if name in _SIZES else None
