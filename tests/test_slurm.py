@@ -95,9 +95,11 @@ def started(project, inside, *words):
 
 def test_sixteen_runs_take_four_allocations_and_outlast_a_time_limit(on_cluster):
     agent = PPO | {"resources": {"pack": 4, "runtime": 1, "mem_mb": 500, "gpu": 1}}
-    config = TINY | {"envs": {"slow": SLOW}, "agents": {"ppo": agent}, "seeds": 16, "steps": 512, "precheck": False}
+    config = TINY | {"envs": {"slow": SLOW}, "agents": {"ppo": agent}, "seeds": 16, "precheck": False}
     project = Project("project", config)
     inside = on_cluster(project.folder)
+    # One pack at a time, or a small machine would spend each job's minute on importing torch.
+    project.run(*inside, "scontrol", "update", "NodeName=node2", "State=DRAIN", "Reason=test")
     folders = [project.folder / "results/.store" / run["fingerprint"] for run in project.status()]
     markers = [folder.relative_to(project.folder) / "done" for folder in folders]
     with started(project, inside, "DAWDLING_SEEDS=0,1", "snakemake", *markers) as (snakemake, until):
@@ -111,14 +113,14 @@ def test_sixteen_runs_take_four_allocations_and_outlast_a_time_limit(on_cluster)
     assert snakemake.returncode == 0 and "slow/ppo/seed-0: resumed at step" in output, output
     assert "(time limit)" in output, "a trainer must leave by its own clock"
     for seed, folder in enumerate(folders):
-        local = train(planned(PPO, SLOW, seeds=[seed], steps=512)).result()
+        local = train(planned(PPO, SLOW, seeds=[seed])).result()
         assert StoredRun(folder).result().weights_sha256 == local.weights_sha256
     assert StoredRun(folders[0]).result().segments >= 2 and StoredRun(folders[0]).result().exact
 
 
 def test_a_preempted_run_moves_to_the_other_node_and_failures_stop_no_other(on_cluster):
     agents = {
-        "ppo": PPO | {"seeds": [1], "steps": 3000, "resources": {"pack": 2, "mem_mb": 617, "threads": 3}},
+        "ppo": PPO | {"seeds": [1], "steps": 800, "resources": {"pack": 2, "mem_mb": 617, "threads": 3}},
         "lost": PPO | {"only": ["slow"], "resources": {"slurm_partition": "nowhere"}},
     }
     envs = {"slow": SLOW, "crash": {"entry_point": "my_code.CrashingWalk"}}
@@ -146,7 +148,7 @@ def test_a_preempted_run_moves_to_the_other_node_and_failures_stop_no_other(on_c
     assert "Partial results: 2 of 3 runs" in (project.results / "report.html").read_text()
     record = project.record("slow/ppo/seed-1")
     assert record["segments"] == 2 and record["exact"]
-    assert record["weights_sha256"] == train(planned(PPO, SLOW, seeds=[1], steps=3000)).result().weights_sha256
+    assert record["weights_sha256"] == train(planned(PPO, SLOW, seeds=[1], steps=800)).result().weights_sha256
     submitted = jobs(project, inside)
     assert submitted[0]["JobState"] == "PREEMPTED" and submitted[2]["NodeList"] != first["NodeList"]
     # The crash gets three tries beside the preempted one, and small steps are no cluster jobs.

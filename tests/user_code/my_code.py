@@ -159,7 +159,7 @@ class Dawdling(gym.Wrapper):
 
     def step(self, action):
         if self.is_slow and not any(Path().glob("hurry")):
-            time.sleep(0.15)
+            time.sleep(0.4)
         return self.env.step(action)
 
 
