@@ -16,6 +16,7 @@ ALL = (
     "reading",
     "tables",
     "writing",
+    "merging",
     "scale",
     "cluster",
     "figures",

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from seedbed.errors import some
-from seedbed.files import replacing
 from seedbed.logs.column_names import TRACKER_STEP
 
 # A row of `evaluations.csv`, by column.
@@ -141,17 +139,12 @@ class Points:
         code_of = _codes(names)
         return Points(list(code_of), _recoded(self.tag, names, code_of), self.step, self.wall_time, self.value)
 
-    def save(self, path: Path) -> None:
-        """Writes the points as an `.npz` file."""
-        tags = np.array(self.tags, str)
-        with replacing(path) as file:
-            np.savez(file, tags=tags, tag=self.tag, step=self.step, wall_time=self.wall_time, value=self.value)
 
-    @classmethod
-    def load(cls, path: Path) -> "Points":
-        """Reads what `save` wrote."""
-        with np.load(path) as saved:
-            return cls(saved["tags"].tolist(), saved["tag"], saved["step"], saved["wall_time"], saved["value"])
+class PointSource(Protocol):
+    """Points that can be gone through more than once, whether they are in memory or on disk."""
+
+    def blocks(self, size: int) -> Iterator[Points]:
+        """Yields the points in order, from 1 to `size` at a time. Each block numbers its tags in its own way."""
 
 
 def matches(tag: str, globs: Sequence[str]) -> bool:

@@ -3,16 +3,21 @@
 import json
 import os
 import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from seedbed.logs.events.reader import Attachment, read_events
+from seedbed.logs.events.reader import Attachment, Window, read_windows
 from seedbed.logs.events.writer import purge_record, scalar_record, summary_record, version_record
 from seedbed.logs.points import Points
 
 _EVENTS_PREFIX = "events.out.tfevents."
 _EPISODES_PREFIX = "episodes."
+_BLOCK_BYTES = 1 << 20
+
+# Rows of `episodes.csv` and `evaluations.csv`, under those names.
+EpisodeTables = dict[str, list[dict[str, Any]]]
 
 
 def count_segments(folder: Path) -> int:
@@ -66,13 +71,18 @@ class SegmentWriter:
         self.episodes.close()
 
 
+def segment_windows(folder: Path, counted: dict[str, int], warn: Callable[[str], None]) -> Iterator[Window]:
+    """Reads the counted bytes of a run's event files, a window at a time."""
+    for name in sorted(name for name in counted if name.startswith(_EVENTS_PREFIX)):
+        yield from read_windows(folder / name, warn, counted[name])
+
+
 def read_segments(folder: Path, counted: dict[str, int]) -> tuple[Points, list[Attachment], list[str]]:
-    """Reads the counted bytes of a run's event files. Gives their scalars, their attachments and warnings."""
-    names = sorted(name for name in counted if name.startswith(_EVENTS_PREFIX))
-    logs = [read_events(folder / name, counted[name]) for name in names]
-    attachments = [attachment for log in logs for attachment in log.attachments]
-    warnings = [warning for log in logs for warning in log.warnings]
-    return Points.join([log.points for log in logs]), attachments, warnings
+    """All of `segment_windows` at once: the scalars, the attachments and the warnings."""
+    warnings: list[str] = []
+    windows = list(segment_windows(folder, counted, warnings.append))
+    attachments = [attachment for window in windows for attachment in window.attachments]
+    return Points.join([window.points for window in windows]), attachments, warnings
 
 
 def episodes_after(folder: Path, counted: dict[str, int]) -> list[dict[str, Any]]:
@@ -87,13 +97,31 @@ def episodes_after(folder: Path, counted: dict[str, int]) -> list[dict[str, Any]
     return [row for table, row in rows if table == "episodes"]
 
 
-def read_episodes(folder: Path, counted: dict[str, int]) -> dict[str, list[dict[str, Any]]]:
-    """Reads the counted bytes of a run's files of episodes. Gives the rows of `episodes` and of `evaluations`."""
-    tables: dict[str, list[dict[str, Any]]] = {"episodes": [], "evaluations": []}
+def episode_blocks(folder: Path, counted: dict[str, int]) -> Iterator[EpisodeTables]:
+    """Reads the counted bytes of a run's files of episodes, a block of whole lines at a time."""
     for name in sorted(name for name in counted if name.startswith(_EPISODES_PREFIX)):
         with (folder / name).open("rb") as file:
-            lines = file.read(counted[name]).splitlines()
-        # One array parses faster than each line by itself.
-        for table, row in json.loads(b"[" + b",".join(lines) + b"]"):
-            tables[table].append(row)
+            while block := file.read(min(_BLOCK_BYTES, counted[name] - file.tell())):
+                block += file.readline(counted[name] - file.tell())
+                tables = no_episodes()
+                # One array parses faster than each line by itself.
+                for table, row in json.loads(b"[" + b",".join(block.splitlines()) + b"]"):
+                    tables[table].append(row)
+                yield tables
+
+
+def read_episodes(folder: Path, counted: dict[str, int]) -> EpisodeTables:
+    """All of `episode_blocks` at once."""
+    return joined_episodes(episode_blocks(folder, counted))
+
+
+def no_episodes() -> EpisodeTables:
+    return {"episodes": [], "evaluations": []}
+
+
+def joined_episodes(blocks: Iterable[EpisodeTables]) -> EpisodeTables:
+    tables = no_episodes()
+    for block in blocks:
+        for table, rows in block.items():
+            tables[table] += rows
     return tables

@@ -185,10 +185,13 @@ class Layout:
         return self.work / "runs" / run
 
     def points(self, run: str) -> Path:
-        return self.run_work(run) / "points.npz"
+        return self.run_work(run) / "points.pkl"
 
     def episodes(self, run: str) -> Path:
-        return self.run_work(run) / "episodes.json"
+        return self.run_work(run) / "episodes.pkl"
+
+    def attachments(self, run: str) -> Path:
+        return self.run_work(run) / "attachments.pkl"
 
     def scores(self, run: str) -> Path:
         return self.run_work(run) / "scores.json"

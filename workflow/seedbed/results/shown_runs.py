@@ -2,6 +2,7 @@
 
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.run_data import RunData
+from seedbed.logs.blocks import PointFile
 from seedbed.logs.points import Points
 from seedbed.results.layout import Layout, run_key
 from seedbed.status import ENDED
@@ -12,6 +13,6 @@ def load_runs(findings: Findings, layout: Layout, env: str, agent: str) -> list[
     runs = []
     for run in findings.outlines.get((env, agent), []):
         file = layout.points(run_key(env, agent, run.seed))
-        points = Points.load(file) if run.status in ENDED else Points.from_rows([])
+        points = PointFile(file).load() if run.status in ENDED else Points.from_rows([])
         runs.append(RunData(env, agent, points=points, **vars(run)))
     return runs

@@ -1,27 +1,37 @@
 """The export_csv step: a run's points and episodes as CSV."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from seedbed.files import read_json
-from seedbed.logs.points import Points
+from seedbed.logs.blocks import BlockFile, PointFile
+from seedbed.logs.points import PointSource
+from seedbed.logs.segments import EpisodeTables
 from seedbed.logs.tabular.csv_writer import write_progress, write_rows, write_scalars
 from seedbed.plan.jobs import ExportCsv
 from seedbed.results.layout import RUN_CSVS
-from seedbed.store.reading import EpisodeTables
 
 
 def export_csv(job: ExportCsv) -> None:
     """Writes the CSVs from what merge_events left."""
     layout, folder = job.layout, job.layout.run(job.key)
     with job.stamping() as files:
-        write_csvs(folder, Points.load(layout.points(job.key)), read_json(layout.episodes(job.key)))
+        write_csvs(folder, PointFile(layout.points(job.key)), BlockFile(layout.episodes(job.key)))
         files += [folder / name for name in RUN_CSVS if (folder / name).exists()]
 
 
-def write_csvs(folder: Path, points: Points, episodes: EpisodeTables) -> None:
-    """Writes scalars.csv, progress.csv, and a CSV for each table of episodes."""
-    for name, rows in episodes.items():
-        info = sorted({column for row in rows for column in row if column.startswith("info/")})
+def write_csvs(folder: Path, points: PointSource, episodes: Iterable[EpisodeTables]) -> None:
+    """Writes scalars.csv, progress.csv, and a CSV for each table in the blocks of episodes, read more than once."""
+    for name, info in _info_columns(episodes).items():
+        rows = (row for block in episodes for row in block[name])
         write_rows(folder / f"{name}.csv", ["step", "return", "length", *info], rows)
     write_progress(folder / "progress.csv", points)
     write_scalars(folder / "scalars.csv", points)
+
+
+def _info_columns(episodes: Iterable[EpisodeTables]) -> dict[str, list[str]]:
+    """Those of each table. A key of `info` may first appear in the last episode."""
+    columns: dict[str, set[str]] = {}
+    for block in episodes:
+        for name, rows in block.items():
+            columns.setdefault(name, set()).update(*rows)
+    return {name: sorted(each for each in found if each.startswith("info/")) for name, found in columns.items()}

@@ -13,6 +13,7 @@ from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import Attachment
 from seedbed.logs.events.writer import write_events
 from seedbed.logs.points import Points
+from seedbed.logs.segments import no_episodes
 from seedbed.logs.tabular.csv_writer import write_rows
 from seedbed.plan.decisions import Round, known_rounds
 from seedbed.plan.game_rounds import PlannedGame
@@ -29,7 +30,7 @@ from seedbed.steps.export_csv import write_csvs
 from seedbed.store.code.copies import Copies
 from seedbed.store.code.versions import Versions, adoption_warning
 from seedbed.store.models import copy_model, is_whole_model
-from seedbed.store.reading import DamagedRunError, EpisodeTables, RunContent, holds_whole_run, read_run
+from seedbed.store.reading import DamagedRunError, RunContent, holds_whole_run, read_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun, with_model_files
 
@@ -206,7 +207,7 @@ def _write_joined_logs(members: list[RunContent], folder: Path) -> None:
     """Joins one member of each round into logs whose steps and timers run on."""
     parts: list[Points] = []
     attachments: list[Attachment] = []
-    episodes: EpisodeTables = {"episodes": [], "evaluations": []}
+    episodes = no_episodes()
     seconds_before: dict[str, float] = {}
     steps_before = 0
     for member in members:
@@ -222,4 +223,4 @@ def _write_joined_logs(members: list[RunContent], folder: Path) -> None:
         steps_before += member.result.steps
     joined = Points.join(parts)
     write_events(folder / MERGED_NAME, joined, attachments)
-    write_csvs(folder, joined, episodes)
+    write_csvs(folder, joined, [episodes])

@@ -13,13 +13,13 @@ from seedbed.errors import UserError, some
 from seedbed.logs.events.reader import Attachment
 from seedbed.logs.merge import merge_logs
 from seedbed.logs.points import Points
+from seedbed.logs.segments import EpisodeTables
 from seedbed.logs.sources import read_logs
 from seedbed.metrics import Measure
 from seedbed.plan.runs import ImportedSource, RunName
 from seedbed.results.layout import RUN_FILES
 from seedbed.results.record import ImportedRecord, RunRecord, TrainedRecord, read_run_record
 from seedbed.status import Status
-from seedbed.store.reading import EpisodeTables
 
 
 @dataclass(frozen=True)

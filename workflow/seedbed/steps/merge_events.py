@@ -1,31 +1,56 @@
 """The merge_events step: a run's record, models and one event file in its folder, and its points for later steps."""
 
 import sys
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from seedbed.console import aside, warn
 from seedbed.errors import UserError
-from seedbed.files import write_json
+from seedbed.logs.blocks import BlockFile, PointFile
 from seedbed.logs.discovery import MERGED_NAME
-from seedbed.logs.events.reader import read_events
+from seedbed.logs.events.reader import Attachment, EventFile
 from seedbed.logs.events.writer import write_events
 from seedbed.logs.options import ReadOptions
-from seedbed.logs.points import Points
+from seedbed.logs.segments import EpisodeTables, no_episodes
 from seedbed.plan.jobs import MergeEvents
 from seedbed.plan.runs import ImportedSource, StoredSource
 from seedbed.records import fields_of
 from seedbed.results.last_copies import vacate
-from seedbed.results.layout import RUN_CSVS, RUN_FILES
+from seedbed.results.layout import RUN_CSVS, RUN_FILES, Layout
 from seedbed.results.record import TrainedRecord, published_copy, write_run_record
 from seedbed.steps.audit import audit, with_findings
 from seedbed.steps.own_code import EndedRunCode
 from seedbed.store.code.versions import adoption_warning
 from seedbed.store.models import MODELS, copy_model, is_whole_model, saved_steps, step_model, step_model_files
-from seedbed.store.reading import DamagedRunError, EpisodeTables, read_run
+from seedbed.store.reading import DamagedRunError, RunLogs, open_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun, UnfinishedError
+
+
+class _WorkFiles:
+    """What has been read of a run. It waits on disk, since a long run does not fit into a login node's memory."""
+
+    def __init__(self, layout: Layout, run: str) -> None:
+        # Event files hold 32-bit values, and an imported CSV may hold more.
+        self.points = PointFile(layout.points(run))
+        self.episodes = BlockFile[EpisodeTables](layout.episodes(run))
+        self.attachments = BlockFile[list[Attachment]](layout.attachments(run))
+
+    def fill_from(self, logs: RunLogs) -> None:
+        """Reads all the logs. A damaged run changes no file."""
+        with (
+            self.points.writing() as add_points,
+            self.attachments.writing() as add_attachments,
+            self.episodes.writing() as add_episodes,
+        ):
+            for window in logs.windows():
+                add_points(window.points)
+                add_attachments(window.attachments)
+            add_episodes(no_episodes())  # A table without rows still gets its CSV.
+            for block in logs.episodes():
+                add_episodes(block)
 
 
 def merge_events(job: MergeEvents) -> None:
@@ -33,19 +58,17 @@ def merge_events(job: MergeEvents) -> None:
     layout, folder = job.layout, job.layout.run(job.key)
     with job.stamping() as files:
         job.export().output.unlink(missing_ok=True)
+        work = _WorkFiles(layout, job.key)
         if isinstance(job.source, StoredSource):
-            points, episodes = _publish_trained(job, job.source)
+            _publish_trained(job, job.source, work)
         else:
-            points, episodes = _publish_imported(job, job.source)
-        write_json(layout.episodes(job.key), episodes)
-        # Event files hold 32-bit values, and an imported CSV may hold more.
-        points.save(layout.points(job.key))
-        files += [layout.episodes(job.key), layout.points(job.key)]
+            _publish_imported(job, job.source, work)
+        files += [work.episodes.path, work.points.path]
         files += [folder / name for name in RUN_FILES if name not in RUN_CSVS and (folder / name).exists()]
         files += list(step_model_files(folder))
 
 
-def _publish_imported(job: MergeEvents, source: ImportedSource) -> tuple[Points, EpisodeTables]:
+def _publish_imported(job: MergeEvents, source: ImportedSource, work: _WorkFiles) -> None:
     from seedbed.steps.import_run import read_imported
 
     imported = read_imported(job.name, source)
@@ -57,14 +80,16 @@ def _publish_imported(job: MergeEvents, source: ImportedSource) -> tuple[Points,
     vacate(job.layout, job.key, Path(job.store), [Path(file.path) for file in source.files])
     write_events(folder / MERGED_NAME, imported.points, imported.attachments)
     write_run_record(folder, imported.record)
-    return imported.points, imported.episodes
+    work.points.write(imported.points)
+    work.episodes.write_blocks([imported.episodes])
 
 
-def _publish_trained(job: MergeEvents, source: StoredSource) -> tuple[Points, EpisodeTables]:
+def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles) -> None:
     run, folder = source.run, job.layout.run(job.key)
     published = published_copy(folder, run.fingerprint)
     try:
-        content = read_run(run)
+        logs = open_run(run)
+        work.fill_from(logs)
     except (UnfinishedError, DamagedRunError) as error:
         if published is None:
             raise
@@ -76,24 +101,26 @@ def _publish_trained(job: MergeEvents, source: StoredSource) -> tuple[Points, Ep
             write_run_record(folder, noted)
         if run.has_ended() or not job.layout.without_models.exists():
             _publish_models(run, folder, published)
-        return _published_points(folder, run), {}
+        _read_back(folder, run, work.points)
+        work.episodes.write_blocks([])  # Without tables, the published CSVs of episodes stay as they are.
+        return
 
-    if published is None or published.weights_sha256 != content.result.weights_sha256:
+    if published is None or published.weights_sha256 != logs.result.weights_sha256:
         vacate(job.layout, job.key, Path(job.store))
     record = TrainedRecord(
-        **fields_of(content.result, Outcome),
+        **fields_of(logs.result, Outcome),
         env=job.name.env,
         agent=job.name.agent,
         seed=int(job.name.seed),
         fingerprint=run.fingerprint,
-        spec=content.spec.to_dict(),
+        spec=logs.spec.to_dict(),
     )
-    record = with_findings(record, audit(run, folder, content.spec, content.result), job.name)
+    record = with_findings(record, audit(run, folder, logs.spec, logs.result), job.name)
     record = _with_code(record, job, source)
     _publish_models(run, folder, record)
-    write_events(folder / MERGED_NAME, content.points, content.attachments)
+    write_events(folder / MERGED_NAME, work.points, chain.from_iterable(work.attachments))
+    work.attachments.path.unlink()
     write_run_record(folder, record)
-    return content.points, content.episodes
 
 
 def _with_code(record: TrainedRecord, job: MergeEvents, source: StoredSource) -> TrainedRecord:
@@ -119,12 +146,13 @@ def _publish_models(run: StoredRun, folder: Path, record: TrainedRecord) -> None
             warn(f"{folder / name}: is missing or damaged, and the store has no intact copy of it.")
 
 
-def _published_points(folder: Path, run: StoredRun) -> Points:
+def _read_back(folder: Path, run: StoredRun, target: PointFile) -> None:
     """Reads the points back from a run's folder, which has become the only copy."""
     if (folder / MERGED_NAME).exists():
-        log = read_events(folder / MERGED_NAME)
-        if len(log.points) and not log.warnings:
-            return log.points
+        warnings: list[str] = []
+        target.write(EventFile(folder / MERGED_NAME, warnings.append))
+        if not target.is_empty() and not warnings:
+            return
     if not (folder / "scalars.csv").exists():
         raise UserError(
             f"{folder}: has lost its logs, and the store has no intact copy of them. "
@@ -134,4 +162,4 @@ def _published_points(folder: Path, run: StoredRun) -> Points:
 
     points = read_table_log(folder / "scalars.csv", ReadOptions()).log_of().points
     write_events(folder / MERGED_NAME, points)
-    return points
+    target.write(points)

@@ -8,6 +8,7 @@ from seedbed.analysis.games import GameSeed
 from seedbed.analysis.run_data import Origin, RunData
 from seedbed.errors import UserError, some
 from seedbed.info_keys import info_rule
+from seedbed.logs.blocks import PointFile
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import read_events
 from seedbed.logs.points import Points
@@ -38,9 +39,9 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
     if record is None:
         run = _unpublished(jobs)
     elif isinstance(record, ImportedRecord):
-        run = _imported(record, Points.load(layout.points(merge.key)))
+        run = _imported(record, PointFile(layout.points(merge.key)).load())
     else:
-        run = _trained(record, Points.load(layout.points(merge.key)))
+        run = _trained(record, PointFile(layout.points(merge.key)).load())
         spec = record.run_spec()
         run.reductions = _reductions(run, layout.run(merge.key), spec.info)
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]

@@ -17,7 +17,7 @@ from seedbed.plan.search_rounds import Search, SearchedEnv
 from seedbed.records import as_plain, from_plain
 from seedbed.status import Status
 from seedbed.store.checkpoints import prune_checkpoints
-from seedbed.store.reading import read_run
+from seedbed.store.reading import read_points
 from seedbed.tuning.search import advance
 from seedbed.tuning.state import TENTHS, Assignment, Observation, SearchState
 
@@ -88,7 +88,7 @@ def _observe_run(env: SearchedEnv, filled: FilledSlot, assignment: Assignment) -
         points, _, _ = read_segments(run.segments, run.logs_so_far())
         prune_checkpoints(run.checkpoints, keep=1)  # Most trials stay paused for good.
     else:
-        points = read_run(run).points
+        points = read_points(run)
     steps, values = _series(points, env.tag, filled)
     ends = [number * tenth for number in range(1, assignment.tenths + 1)]
     is_whole = assignment.tenths == TENTHS

@@ -1,19 +1,17 @@
 """Reads an ended run out of the store, and notices damage."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
 
 from seedbed.config.spec import RunSpec
 from seedbed.errors import DamagedFileError, UserError
-from seedbed.logs.events.reader import Attachment
+from seedbed.logs.events.reader import Attachment, Window
 from seedbed.logs.points import Points
-from seedbed.logs.segments import read_episodes, read_segments
+from seedbed.logs.segments import EpisodeTables, episode_blocks, joined_episodes, segment_windows
 from seedbed.store.models import is_whole_model
 from seedbed.store.result import RunResult
 from seedbed.store.run import StoredRun
-
-# The rows of `episodes.csv` and `evaluations.csv`, under those names.
-EpisodeTables = dict[str, list[dict[str, Any]]]
 
 
 class DamagedRunError(UserError):
@@ -38,8 +36,39 @@ class RunContent:
     episodes: EpisodeTables
 
 
-def read_run(run: StoredRun) -> RunContent:
-    """Reads an ended run's result and logs, all of which must be intact."""
+@dataclass(frozen=True)
+class RunLogs:
+    """An ended run whose logs stay on disk. Reading them raises a DamagedRunError where they are not intact."""
+
+    run: StoredRun
+    spec: RunSpec
+    result: RunResult
+
+    def windows(self) -> Iterator[Window]:
+        return segment_windows(self.run.segments, self.result.logs, self._refuse)
+
+    def blocks(self, size: int) -> Iterator[Points]:
+        """Makes it a `PointSource`."""
+        for window in self.windows():
+            yield from window.points.blocks(size)
+
+    def episodes(self) -> Iterator[EpisodeTables]:
+        try:
+            yield from episode_blocks(self.run.segments, self.result.logs)
+        except (ValueError, KeyError):
+            raise DamagedRunError(self.run, "its list of episodes cannot be read") from None
+
+    def check(self) -> None:
+        """Reads all the logs, and keeps nothing."""
+        for _ in chain(self.windows(), self.episodes()):
+            pass
+
+    def _refuse(self, warning: str) -> None:
+        raise DamagedRunError(self.run, warning.rstrip(".")) from None
+
+
+def open_run(run: StoredRun) -> RunLogs:
+    """Reads an ended run's spec and result, and sees that its logs are there."""
     if run.has_ended() and not (run.folder / "spec.json").exists():
         raise DamagedRunError(run, "spec.json is missing")
     try:
@@ -49,14 +78,25 @@ def read_run(run: StoredRun) -> RunContent:
         raise DamagedRunError(run, "result.json or spec.json cannot be read") from None
     if not run.has_logs(result.logs):
         raise DamagedRunError(run, "logs in segments/ are missing or cut")
-    points, attachments, warnings = read_segments(run.segments, result.logs)
-    if warnings:
-        raise DamagedRunError(run, warnings[0].rstrip("."))
-    try:
-        episodes = read_episodes(run.segments, result.logs)
-    except (ValueError, KeyError):
-        raise DamagedRunError(run, "its list of episodes cannot be read") from None
-    return RunContent(spec, result, points, attachments, episodes)
+    return RunLogs(run, spec, result)
+
+
+def read_run(run: StoredRun) -> RunContent:
+    """Reads an ended run's result and logs into memory. All of them must be intact."""
+    logs = open_run(run)
+    windows = list(logs.windows())
+    points = Points.join([window.points for window in windows])
+    attachments = [attachment for window in windows for attachment in window.attachments]
+    return RunContent(logs.spec, logs.result, points, attachments, joined_episodes(logs.episodes()))
+
+
+def read_points(run: StoredRun) -> Points:
+    """Like `read_run`, but keeps only the points. Episodes take many times their memory."""
+    logs = open_run(run)
+    points = Points.join([window.points for window in logs.windows()])
+    for _ in logs.episodes():
+        pass
+    return points
 
 
 def holds_whole_run(run: StoredRun, weights_sha256: str) -> bool:
@@ -64,7 +104,8 @@ def holds_whole_run(run: StoredRun, weights_sha256: str) -> bool:
     if not run.has_ended():
         return False
     try:
-        content = read_run(run)
+        logs = open_run(run)
+        logs.check()
     except DamagedRunError:
         return False
-    return content.result.weights_sha256 == weights_sha256 and is_whole_model(run.folder / "model.zip", content.spec)
+    return logs.result.weights_sha256 == weights_sha256 and is_whole_model(run.folder / "model.zip", logs.spec)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from seedbed.config.spec import Call, RunSpec
 from seedbed.logs.discovery import MERGED_NAME
-from seedbed.logs.events.reader import read_events
+from seedbed.logs.events.reader import EventFile
 from seedbed.plan.decisions import known_rounds, outcome_of
 from seedbed.plan.plan import Plan
 from seedbed.plan.runs import TrainedRun
@@ -16,7 +16,7 @@ from seedbed.records import Record
 from seedbed.results.tables import read_table
 from seedbed.status import Status
 from seedbed.store.fingerprint import digest
-from seedbed.store.reading import read_run
+from seedbed.store.reading import open_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
 from seedbed.store.tracking import ReceiptFile, TrackedRun
@@ -41,8 +41,8 @@ class EndedRun(Record, frozen=True):
 
     def rows(self) -> list[Row]:
         if self.events is not None:
-            return rows_of(read_events(Path(self.events)).points)
-        return rows_of(read_run(StoredRun(Path(self.store, self.run.fingerprint))).points)
+            return rows_of(EventFile(Path(self.events), warn=lambda warning: None))
+        return rows_of(open_run(StoredRun(Path(self.store, self.run.fingerprint))))
 
     def receipt(self, writer: Call) -> ReceiptFile:
         return ReceiptFile(Path(self.store), self.run, writer)

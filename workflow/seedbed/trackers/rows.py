@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from seedbed.logs.points import Points
+from seedbed.logs.points import Points, PointSource
 from seedbed.training.recording.stats import Summary
+
+_BLOCK_POINTS = 50_000
 
 
 @dataclass
@@ -16,22 +18,31 @@ class Row:
     values: dict[str, Summary] = field(default_factory=dict)
 
 
-def rows_of(points: Points) -> list[Row]:
+def rows_of(points: PointSource) -> list[Row]:
     """The rows in the order of their steps. Episodes are pooled until the next logging step, as in the live CSV."""
-    is_episode = points.has_tag_in(["episode/*"])
-    logging_steps = np.unique(points.step[~is_episode])
+    logging_steps = _logging_steps(points)
+    rows: dict[int, Row] = {}
+    for block in points.blocks(_BLOCK_POINTS):
+        columns = (_row_steps(block, logging_steps), block.wall_time, block.tag, block.value)
+        for step, wall_time, tag, value in zip(*(column.tolist() for column in columns), strict=True):
+            row = rows.setdefault(step, Row(step, wall_time))
+            row.wall_time = wall_time
+            row.values.setdefault(block.tags[tag], Summary()).add(value)
+    return [rows[step] for step in sorted(rows)]
+
+
+def _logging_steps(points: PointSource) -> np.ndarray:
+    parts = [np.unique(block.step[~block.has_tag_in(["episode/*"])]) for block in points.blocks(_BLOCK_POINTS)]
+    return np.unique(np.concatenate([np.zeros(0, np.int64), *parts]))
+
+
+def _row_steps(points: Points, logging_steps: np.ndarray) -> np.ndarray:
+    """For each point the next logging step, or its own step if none follows."""
     following = np.searchsorted(logging_steps, points.step)
     is_pooled = following < len(logging_steps)
     steps = points.step.copy()
     steps[is_pooled] = logging_steps[following[is_pooled]]
-
-    rows: dict[int, Row] = {}
-    columns = (steps, points.wall_time, points.tag, points.value)
-    for step, wall_time, tag, value in zip(*(column.tolist() for column in columns), strict=True):
-        row = rows.setdefault(step, Row(step, wall_time))
-        row.wall_time = wall_time
-        row.values.setdefault(points.tags[tag], Summary()).add(value)
-    return [rows[step] for step in sorted(rows)]
+    return steps
 
 
 def with_spreads_folded(row: Row) -> dict[str, Summary]:

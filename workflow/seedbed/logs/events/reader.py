@@ -5,6 +5,7 @@ NumPy takes those parts from all records that have its layout.
 """
 
 import struct
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -62,16 +63,48 @@ class Log:
     counts_from_zero: bool = False
 
 
+class Window(NamedTuple):
+    """What a stretch of an event file holds."""
+
+    points: Points
+    attachments: list[Attachment]
+
+
 def read_events(path: Path, limit: int | None = None) -> Log:
     """Reads the first `limit` bytes of an event file, or all of it."""
     reader = _Reader(path)
-    # Foreign bytes may hold signalling NaNs, which warn when they are widened.
-    with np.errstate(invalid="ignore"):
-        for groups in read_groups(path, reader.log.warnings.append, limit):
-            for group in groups:
-                reader.decode(group)
-            reader.end_window()
-    return reader.finish()
+    log = reader.log
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in _Columns._fields}
+    for columns, attachments in reader.windows(log.warnings.append, limit):
+        log.attachments += attachments
+        for name, column in columns._asdict().items():
+            parts[name].append(column)
+    if parts["offsets"]:
+        # Each column's parts are let go as it is joined, which keeps the peak of memory low.
+        whole = _Columns(*(np.concatenate(parts.pop(name)) for name in _Columns._fields))
+        log.offsets = whole.offsets
+        log.points = reader.points_of(whole)
+    log.purges.sort()
+    return log
+
+
+def read_windows(path: Path, warn: Callable[[str], None], limit: int | None = None) -> Iterator[Window]:
+    """Like `read_events`, but yields a few MB of the file at a time, and keeps none of it."""
+    reader = _Reader(path)
+    for columns, attachments in reader.windows(warn, limit):
+        yield Window(reader.points_of(columns), attachments)
+
+
+@dataclass(frozen=True)
+class EventFile:
+    """The points of an event file, as a `PointSource`."""
+
+    path: Path
+    warn: Callable[[str], None]
+
+    def blocks(self, size: int) -> Iterator[Points]:
+        for window in read_windows(self.path, self.warn):
+            yield from window.points.blocks(size)
 
 
 class _Columns(NamedTuple):
@@ -88,7 +121,7 @@ _COLUMN_TYPES = (np.int64, np.int32, np.int64, np.float64, np.float64)
 
 
 class _Reader:
-    """Collects a file's contents from its groups of records, and puts them back in the order of writing."""
+    """Decodes a file's groups of records, and puts each window's contents back in the order of writing."""
 
     def __init__(self, path: Path) -> None:
         self.log = Log(path, Points.from_rows([]), np.zeros(0, np.int64))
@@ -98,8 +131,23 @@ class _Reader:
         # The scalars of the current window: those decoded one by one, as rows of _Columns, and the others.
         self.window_rows: list[tuple[int, int, int, float, float]] = []
         self.window_parts: list[_Columns] = []
-        # For each field of _Columns, an array for each window that has ended.
-        self.ended: dict[str, list[np.ndarray]] = {name: [] for name in _Columns._fields}
+        self.window_attachments: list[Attachment] = []
+
+    def windows(self, warn: Callable[[str], None], limit: int | None) -> Iterator[tuple[_Columns, list[Attachment]]]:
+        path = self.log.path
+        for groups in read_groups(path, warn, limit):
+            # Foreign bytes may hold signalling NaNs, which warn when they are widened.
+            with np.errstate(invalid="ignore"):
+                for group in groups:
+                    self.decode(group)
+                window = self.end_window()
+            yield window
+        if self.malformed_offsets:
+            first, count = min(self.malformed_offsets), len(self.malformed_offsets)
+            warn(f"{path}: byte {first}: {count} records are no events; skipped.")
+
+    def points_of(self, columns: _Columns) -> Points:
+        return Points.of(list(self.code_of_tag), columns.tag_codes, columns.steps, columns.wall_times, columns.values)
 
     def decode(self, group: Group) -> None:
         offsets, payloads = group.offsets, group.payloads
@@ -144,7 +192,8 @@ class _Reader:
             start = offset + value.span.start
             if value.number is None:
                 length = value.span.stop - value.span.start
-                self.log.attachments.append(Attachment(self.log.path, start, length, tag, event.step, event.wall_time))
+                attachment = Attachment(self.log.path, start, length, tag, event.step, event.wall_time)
+                self.window_attachments.append(attachment)
             else:
                 self.window_rows.append((start, self.tag_code(tag), event.step, event.wall_time, value.number))
 
@@ -185,33 +234,16 @@ class _Reader:
         _, first_rows, inverse = np.unique(whole_tags, return_index=True, return_inverse=True)
         return np.array([self.tag_code(_tag_text(tags[row])) for row in first_rows], np.int32)[inverse]
 
-    def end_window(self) -> None:
-        if self.window_rows:
-            columns = zip(*self.window_rows, strict=True)
-            arrays = [np.array(column, dtype) for column, dtype in zip(columns, _COLUMN_TYPES, strict=True)]
-            self.window_parts.append(_Columns(*arrays))
-        if self.window_parts:
-            window = _Columns(*(np.concatenate(parts) for parts in zip(*self.window_parts, strict=True)))
-            order = np.argsort(window.offsets, kind="stable")
-            for name, column in window._asdict().items():
-                self.ended[name].append(column[order])
+    def end_window(self) -> tuple[_Columns, list[Attachment]]:
+        rows = list(zip(*self.window_rows, strict=True)) or [()] * len(_COLUMN_TYPES)
+        singles = _Columns(*(np.array(column, dtype) for column, dtype in zip(rows, _COLUMN_TYPES, strict=True)))
+        window = _Columns(*(np.concatenate(parts) for parts in zip(*self.window_parts, singles, strict=True)))
+        order = np.argsort(window.offsets, kind="stable")
+        attachments = sorted(self.window_attachments, key=lambda attachment: attachment.offset)
         self.window_rows = []
         self.window_parts = []
-
-    def finish(self) -> Log:
-        log = self.log
-        if self.ended["offsets"]:
-            # Each column's parts are let go as it is joined, which keeps the peak of memory low.
-            whole = _Columns(*(np.concatenate(self.ended.pop(name)) for name in _Columns._fields))
-            log.offsets = whole.offsets
-            log.points = Points.of(list(self.code_of_tag), whole.tag_codes, whole.steps, whole.wall_times, whole.values)
-        log.attachments.sort(key=lambda attachment: attachment.offset)
-        log.purges.sort()
-        if self.malformed_offsets:
-            first = min(self.malformed_offsets)
-            count = len(self.malformed_offsets)
-            log.warnings.append(f"{log.path}: byte {first}: {count} records are no events; skipped.")
-        return log
+        self.window_attachments = []
+        return _Columns(*(column[order] for column in window)), attachments
 
 
 def _tag_text(tag: np.ndarray) -> str:

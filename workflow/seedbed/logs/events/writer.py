@@ -1,6 +1,7 @@
 """Writes event files that TensorBoard reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from seedbed.files import replacing
 from seedbed.logs.events.framing import frame, frame_rows, numbers_at
 from seedbed.logs.events.reader import Attachment
 from seedbed.logs.events.wire import EVENT_SUMMARY, SUMMARY_VALUE, as_field, parse_event
-from seedbed.logs.points import Points
+from seedbed.logs.points import Points, PointSource
 
 _BLOCK_POINTS = 200_000
 # A step is stored in 7 bits a byte. These are the lowest steps that need 2, 3, ... 10 bytes.
@@ -38,19 +39,17 @@ def summary_record(wall_time: float, step: int, summary: bytes) -> bytes:
     return frame(Event(wall_time=wall_time, step=step).SerializeToString() + as_field(EVENT_SUMMARY, summary))
 
 
-def write_events(path: Path, points: Points, attachments: Sequence[Attachment] = ()) -> None:
+def write_events(path: Path, points: PointSource, attachments: Iterable[Attachment] = ()) -> None:
     """Writes an event file of the points, followed by the attachments."""
-    first_times = []
-    if len(points):
-        first_times.append(points.wall_time[0])
-    if attachments:
-        first_times.append(attachments[0].wall_time)
+    blocks, attachments = points.blocks(_BLOCK_POINTS), iter(attachments)
+    first_block, first_attachment = list(islice(blocks, 1)), list(islice(attachments, 1))
+    first_times = [block.wall_time[0] for block in first_block] + [each.wall_time for each in first_attachment]
     started = float(np.nan_to_num(min(first_times, default=0.0)))
     with replacing(path) as file:
         file.write(version_record(started))
-        for block in points.blocks(_BLOCK_POINTS):
+        for block in chain(first_block, blocks):
             file.write(_scalar_records(block))
-        file.writelines(_attachment_records(attachments))
+        file.writelines(_attachment_records(chain(first_attachment, attachments)))
 
 
 def _scalar_event(wall_time: float, step: int, tag: str, value: float) -> bytes:
@@ -90,7 +89,7 @@ def _fill_template(tag: str, points: Points) -> np.ndarray:
     return payloads
 
 
-def _attachment_records(attachments: Sequence[Attachment]) -> Iterator[bytes]:
+def _attachment_records(attachments: Iterable[Attachment]) -> Iterator[bytes]:
     for attachment in attachments:
         with attachment.path.open("rb") as source:
             source.seek(attachment.offset)

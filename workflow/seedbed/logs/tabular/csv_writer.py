@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from seedbed.files import replacing
-from seedbed.logs.points import Points
+from seedbed.logs.points import PointSource
+from seedbed.logs.tabular.progress_rows import begins_row, cells_by_row, logged_tags
 
 SCALAR_COLUMNS = ("step", "wall_time", "tag", "value")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -21,7 +22,7 @@ _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[-+]\d+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 # These bound how much text is in memory at once.
 _BLOCK_POINTS = 100_000
-_BLOCK_CELLS = 1_000_000
+_BLOCK_CELLS = 200_000
 
 
 def cell(value: Any) -> str:
@@ -69,56 +70,43 @@ def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, A
     write_lines(path, columns, (line(map(row.get, columns)) for row in rows))
 
 
-def scalar_lines(points: Points, prefix: str = "") -> Iterator[str]:
+def scalar_lines(points: PointSource, prefix: str = "") -> Iterator[str]:
     """Yields blocks of lines, with `prefix` and the SCALAR_COLUMNS of one point on each."""
-    tag_cells = [cell(tag) for tag in points.tags]
     for block in points.blocks(_BLOCK_POINTS):
+        tag_cells = [cell(tag) for tag in block.tags]
         times = _time_cells(block.wall_time)
         rows = zip(block.step.tolist(), times, block.tag.tolist(), block.value.tolist(), strict=True)
         yield "".join([f"{prefix}{step},{time},{tag_cells[tag]},{value!r}\n" for step, time, tag, value in rows])
 
 
-def write_scalars(path: Path, points: Points) -> None:
+def write_scalars(path: Path, points: PointSource) -> None:
     """Writes a row for each point."""
     write_lines(path, SCALAR_COLUMNS, scalar_lines(points))
 
 
-def write_progress(path: Path, points: Points) -> None:
+def write_progress(path: Path, points: PointSource) -> None:
     """Writes a column for each tag and a row for each step. A tag logged again at one step gets a further row."""
-    rows_by_tag = points.rows_by_tag()
-    tags = sorted(rows_by_tag)
-    # For each point: its tag's place in `tags`, and how many points of that tag came before it at its step.
-    tag_index = np.zeros(len(points), np.int64)
-    repeat = np.zeros(len(points), np.int64)
-    for index, tag in enumerate(tags):
-        rows = rows_by_tag[tag]
-        rows = rows[np.argsort(points.step[rows], kind="stable")]
-        steps = points.step[rows]
-        tag_index[rows] = index
-        repeat[rows] = np.arange(len(rows)) - np.searchsorted(steps, steps)
-
-    order = np.lexsort((repeat, points.step))
-    points = points.take(order)
-    begins_row = np.ones(len(points), bool)
-    begins_row[1:] = (np.diff(points.step) != 0) | (np.diff(repeat[order]) != 0)
-    write_lines(path, ["step", "wall_time", *tags], _progress_lines(points, begins_row, tag_index[order], len(tags)))
+    tags = logged_tags(points)
+    blocks = (text for cells in cells_by_row(points, tags, path.parent) for text in _progress_lines(cells, len(tags)))
+    write_lines(path, ["step", "wall_time", *tags], blocks)
 
 
-def _progress_lines(points: Points, begins_row: np.ndarray, tag_index: np.ndarray, tag_count: int) -> Iterator[str]:
-    """Yields blocks of lines for points that are sorted by row. A row takes the step and time of its first point."""
-    first_points = np.flatnonzero(begins_row)
-    row_of_point = np.cumsum(begins_row) - 1
+def _progress_lines(cells: np.ndarray, tag_count: int) -> Iterator[str]:
+    """Yields blocks of lines for the cells of whole rows. A row takes the step and time of its first cell."""
+    is_first = begins_row(cells)
+    first_cells = np.flatnonzero(is_first)
+    row_of_cell = np.cumsum(is_first) - 1
     width = 2 + tag_count
     height = max(1, _BLOCK_CELLS // width)
-    for top in range(0, len(first_points), height):
-        firsts = first_points[top : top + height]
+    for top in range(0, len(first_cells), height):
+        firsts = first_cells[top : top + height]
         table = np.full((len(firsts), width), "", object)
-        table[:, 0] = list(map(str, points.step[firsts].tolist()))
-        table[:, 1] = _time_cells(points.wall_time[firsts])
+        table[:, 0] = list(map(str, cells["step"][firsts].tolist()))
+        table[:, 1] = _time_cells(cells["wall_time"][firsts])
 
-        start, end = np.searchsorted(row_of_point, [top, top + height])
-        value_cells = list(map(repr, points.value[start:end].tolist()))
-        table[row_of_point[start:end] - top, 2 + tag_index[start:end]] = value_cells
+        start, end = np.searchsorted(row_of_cell, [top, top + height])
+        values = list(map(repr, cells["value"][start:end].tolist()))
+        table[row_of_cell[start:end] - top, 2 + cells["column"][start:end]] = values
         yield "\n".join(map(",".join, table.tolist())) + "\n"
 
 
