@@ -161,7 +161,6 @@ def test_memory_does_not_grow_with_the_run(merge, monkeypatch):
     short = peaks()
     add_segment(run, 9000)
     growth = peaks() - short
-    print(short, growth)
     # Less than the points' values alone would take.
     assert (growth < 9000 * 2 * 8).all()
     assert (RUN / "episodes.csv").read_text().count("\n") > 10_000

@@ -17,6 +17,8 @@ from seedbed.reporting.paper.table import headline_latex
 
 _METRIC_TABLES = ("scores", "summary", "comparisons")
 _CURVE_STATISTICS = ("n", "mean", "std", "median", "iqm", "low", "high")
+# Bounds how much text is in memory at once.
+_BLOCK_LINES = 20_000
 
 
 def write_tables(folder: Path, findings: Findings) -> None:
@@ -61,12 +63,13 @@ def _write_curves(path: Path, x_name: str, bands: Bands) -> None:
 
 
 def _curve_lines(bands: Bands) -> Iterator[str]:
-    """The lines of one band at a time. There can be millions, so they are built from whole columns, not by cell."""
+    """Yields blocks of lines. There can be millions, so they are built from columns, not by cell."""
     for env, agent, tag, band in each_band(bands):
         columns = [band.x, *(band.statistics[name] for name in _CURVE_STATISTICS)]
-        texts = [map(repr, column.tolist()) for column in columns]
-        rows = map(",".join, zip(*texts, strict=True))
-        # NaN is blanked before the names are added, since a name may contain "nan".
-        numbers = "\n".join(rows).replace("nan", "")
         names = f"{cell(env)},{cell(agent)},{cell(tag)},"
-        yield names + numbers.replace("\n", f"\n{names}") + "\n"
+        for start in range(0, len(band.x), _BLOCK_LINES):
+            texts = [map(repr, column[start : start + _BLOCK_LINES].tolist()) for column in columns]
+            rows = map(",".join, zip(*texts, strict=True))
+            # NaN is blanked before the names are added, since a name may contain "nan".
+            numbers = "\n".join(rows).replace("nan", "")
+            yield names + numbers.replace("\n", f"\n{names}") + "\n"

@@ -1,11 +1,13 @@
 """Writes the folder `tensorboard/`."""
 
 import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from seedbed.analysis.bands import each_band
+from seedbed.analysis.bands import Band, each_band
 from seedbed.analysis.findings import Findings
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.writer import write_events
@@ -19,14 +21,25 @@ def write_bands(folder: Path, findings: Findings) -> None:
     The three lie in folders of their own and have the same tags, so that TensorBoard draws them together.
     """
     shutil.rmtree(folder, ignore_errors=True)
-    points_by_folder: dict[Path, list[Points]] = {}
+    bands_by_folder: dict[Path, list[tuple[str, Band]]] = {}
     for env, agent, tag, band in each_band(findings.curves_by_step):
-        shown = band.shown()
-        agent_folder = folder / folder_name(env) / folder_name(agent)
-        for name, values in (("mean", shown.mean), ("low", shown.low), ("high", shown.high)):
-            points_by_folder.setdefault(agent_folder / name, []).append(_finite_points(tag, shown.x, values))
-    for path, parts in points_by_folder.items():
-        write_events(path / MERGED_NAME, Points.join(parts))
+        bands_by_folder.setdefault(folder / folder_name(env) / folder_name(agent), []).append((tag, band))
+    for agent_folder, bands in bands_by_folder.items():
+        for statistic in ("mean", "low", "high"):
+            write_events(agent_folder / statistic / MERGED_NAME, _Lines(bands, statistic))
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """One statistic of each tag's band, as a `PointSource`. A band may have a point for every episode."""
+
+    bands: list[tuple[str, Band]]
+    statistic: str
+
+    def blocks(self, size: int) -> Iterator[Points]:
+        for tag, band in self.bands:
+            shown = band.shown()
+            yield from _finite_points(tag, shown.x, getattr(shown, self.statistic)).blocks(size)
 
 
 def _finite_points(tag: str, steps: np.ndarray, values: np.ndarray) -> Points:

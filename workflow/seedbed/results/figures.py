@@ -3,6 +3,7 @@
 import glob
 import traceback
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -117,7 +118,7 @@ def _with_one_tag(layout: Layout, findings: Findings, keys: PaperFigure) -> Find
     curves = {env: {tag: by_tag[tag]} for env, by_tag in findings.curves.items() if tag in by_tag}
     if not curves:
         pairs = [(env, agent) for env in findings.envs for agent in findings.agents]
-        logged = {tag for pair in pairs for run in load_runs(findings, layout, *pair)[:1] for tag in run.tags}
+        logged = {tag for pair in pairs for run in islice(load_runs(findings, layout, *pair), 1) for tag in run.tags}
         raise UserError(f"tag: none of these runs has a curve of {tag}. {suggest(tag, sorted(logged))}")
     return replace(findings, curves=curves)
 
@@ -128,7 +129,7 @@ def _with_curves_of_runs(layout: Layout, findings: Findings, tags: list[str], sm
     collector = CurveCollector(settings, findings.envs, warnings=[])
     for env in findings.envs:
         for agent in findings.agents:
-            if runs := load_runs(findings, layout, env, agent):
+            if runs := list(load_runs(findings, layout, env, agent)):
                 collector.add(runs)
     collector.separate_axes()
     return replace(

@@ -1,5 +1,7 @@
 """Reads single runs again, for curves that the findings do not hold."""
 
+from collections.abc import Iterator
+
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.run_data import RunData
 from seedbed.logs.blocks import PointFile
@@ -8,11 +10,9 @@ from seedbed.results.layout import Layout, run_key
 from seedbed.status import ENDED
 
 
-def load_runs(findings: Findings, layout: Layout, env: str, agent: str) -> list[RunData]:
-    """An agent's runs on an env, with all that their curves need. One that has not ended has no points."""
-    runs = []
+def load_runs(findings: Findings, layout: Layout, env: str, agent: str) -> Iterator[RunData]:
+    """Yields an agent's runs on an env, with all that their curves need. One that has not ended has no points."""
     for run in findings.outlines.get((env, agent), []):
         file = layout.points(run_key(env, agent, run.seed))
         points = PointFile(file).load() if run.status in ENDED else Points.from_rows([])
-        runs.append(RunData(env, agent, points=points, **vars(run)))
-    return runs
+        yield RunData(env, agent, points=points, **vars(run))

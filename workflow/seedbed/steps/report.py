@@ -1,5 +1,6 @@
 """The report step."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from seedbed.analysis.findings import Findings
@@ -26,7 +27,8 @@ def report(job: Report) -> None:
         files.append(layout.report)
 
 
-def _published_runs(findings: Findings, layout: Layout, env: str, agent: str) -> list[PublishedRun]:
+def _published_runs(findings: Findings, layout: Layout, env: str, agent: str) -> Iterator[PublishedRun]:
     """The folder of a run that has not ended may still hold the run that it replaces."""
-    ended = [run for run in load_runs(findings, layout, env, agent) if run.status in ENDED]
-    return [PublishedRun(run, layout.run(run_key(env, agent, run.seed))) for run in ended]
+    for run in load_runs(findings, layout, env, agent):
+        if run.status in ENDED:
+            yield PublishedRun(run, layout.run(run_key(env, agent, run.seed)))

@@ -1,6 +1,6 @@
 """Each run's curves, record and files, which `assets/runs.js` shows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class PublishedRun(NamedTuple):
 
 
 # Takes an env and an agent.
-RunLoader = Callable[[str, str], list[PublishedRun]]
+RunLoader = Callable[[str, str], Iterable[PublishedRun]]
 
 
 class RunCurve(Record, frozen=True):
@@ -75,13 +75,20 @@ def pack_runs(findings: Findings, load: RunLoader, parcels: Parcels) -> dict[str
     runs_by_env: dict[str, list[Run]] = {}
     with_folders: list[tuple[Run, Path]] = []
     for (env, agent), rows in rows_by_group.items():
-        published = {run.data.seed: run for run in load(env, agent)}
+        row_of = {row.seed: row for row in rows}
+        # Only the thinned curves are kept, so that memory does not grow with the seeds.
+        published = {
+            source.data.seed: (_run(findings, row_of[source.data.seed], source, thinning), source.folder)
+            for source in load(env, agent)
+            if source.data.seed in row_of
+        }
         for row in rows:
-            source = published.get(row.seed)
-            run = _run(findings, row, source, thinning)
+            if row.seed in published:
+                run, folder = published[row.seed]
+                with_folders.append((run, folder))
+            else:
+                run = _run(findings, row, None, thinning)
             runs_by_env.setdefault(env, []).append(run)
-            if source is not None:
-                with_folders.append((run, source.folder))
     _add_files(with_folders, parcels)
     return {env: parcels.add_json(runs) for env, runs in runs_by_env.items()}
 
