@@ -145,6 +145,8 @@ def test_damage_in_the_last_block_touches_no_file(merge, monkeypatch, capsys, na
 def test_memory_does_not_grow_with_the_run(merge, monkeypatch):
     run = merge.source.run
     use_blocks_of(monkeypatch, points=500, page=50)
+    # Paths intern their parts, and that table's rare doubling would count as megabytes.
+    monkeypatch.setattr("sys.intern", str)
 
     def peaks():
         found = []
