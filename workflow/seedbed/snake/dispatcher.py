@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,8 +32,23 @@ class Work:
     """One of Seedbed's jobs. Up to `pack` jobs of one rule and `agent` share an allocation."""
 
     member: Member
-    agent: str
-    pack: int
+    agent: str = ""
+    pack: int = 1
+    # The runs of a pack are neighbours by these, since those of one env take about as long.
+    env: str = ""
+    seed: int = 0
+
+
+class _Rank(NamedTuple):
+    """The order in which jobs are submitted."""
+
+    minus_priority: float
+    # Following an earlier command's job takes no room.
+    is_new: bool
+    rule: str
+    agent: str = ""
+    env: str = ""
+    seed: int = 0
 
 
 @dataclass
@@ -72,7 +88,7 @@ class Dispatcher:
         self._submissions: Counter[str] = Counter()
         self._is_closed = False
         self._old = self._old_allocations()
-        self._ranks: dict[Job, tuple[bool, str, str]] = {}
+        self._ranks: dict[Job, _Rank] = {}
         executor.connect(self)
         self._thread = threading.Thread(target=self._submit_for_ever, daemon=True)
         self._thread.start()
@@ -115,16 +131,17 @@ class Dispatcher:
                 room -= 1 / (work.pack if work else 1)
         return offered
 
-    def _rank(self, job: Job) -> tuple[float, bool, str, str]:
+    def _rank(self, job: Job) -> _Rank:
         if job not in self._ranks:
-            work = self._work_of(job)
-            is_new = work is None or work.member.output not in self._old
-            self._ranks[job] = (is_new, work.agent if work else "", job.name)
-        return -job.priority, *self._ranks[job]
+            self._ranks[job] = _Rank(-job.priority, True, job.name)
+            if work := self._work_of(job):
+                is_new = work.member.output not in self._old
+                self._ranks[job] = _Rank(-job.priority, is_new, job.name, work.agent, work.env, work.seed)
+        return self._ranks[job]
 
     def take(self, jobs: list[Job]) -> None:
         with self._changed:
-            for job in sorted(jobs, key=lambda job: job.jobid if not job.is_group() else 0):
+            for job in sorted(jobs, key=self._rank):
                 work = self._work_of(job)
                 if work and (old := self._old.pop(work.member.output, None)):
                     self._follow(job, old)

@@ -103,12 +103,12 @@ def work_of(graph: JobGraph, output: str) -> Work | None:
     folder = output.removesuffix(f"/{MARKER}")
     if run := graph.to_train.get(folder):
         member = Member("train", folder, f"{folder}/{LOG}", output)
-        return Work(member, run.options.agent, run.options.resources.get("pack") or 1)
+        return Work(member, run.options.agent, run.options.resources.get("pack") or 1, run.name.env, run.spec.seed)
     key, _, rule = output.rpartition(".")
     if rule not in _JOB_KINDS or (rule, key) not in graph.nodes:
         return None
     job, member = graph.nodes[rule, key].job, Member(rule, f"{key}.json", f"{key}.log", output)
     if not isinstance(job, TrainSlot):
-        return Work(member, agent="", pack=1)
+        return Work(member)
     options = job.planned_slot().options
-    return Work(member, options.agent, options.resources.get("pack") or 1)
+    return Work(member, options.agent, options.resources.get("pack") or 1, options.env)
