@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -14,7 +15,13 @@ from common import ONE_THREAD, make_project, print_header, print_row, scratch
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from mock_slurm import MockSlurm
 
-TRIVIAL = 'rule all:\n  input: expand("{{n}}.out", n=range({runs}))\nrule one:\n  output: touch("{{n}}.out")\n'
+TRIVIAL = """
+rule all:
+    input: expand("{{n}}.out", n=range({runs}))
+rule one:
+    output: "{{n}}.out"
+    shell: "touch {{output}}"
+"""
 
 
 def study(folder: Path, runs: int, pack: int) -> Path:
@@ -34,14 +41,15 @@ def watch(name: str, project: Path, profile: str, seconds: float) -> None:
     try:
         while len(slurm.jobs()) < 100:
             if snakemake.poll() is not None:
-                raise RuntimeError((project / "output.log").read_text())
+                raise RuntimeError((project / "output.log").read_text()[-4000:])
             time.sleep(1)
         full, cpu_before = time.time(), sum(snakemake.cpu_times()[:4])
         time.sleep(seconds)
         cpu_share = (sum(snakemake.cpu_times()[:4]) - cpu_before) / seconds
         status = Path(f"/proc/{snakemake.pid}/status").read_text()
     finally:
-        snakemake.kill()
+        with suppress(psutil.NoSuchProcess):
+            snakemake.kill()
     first = min(at for at, command in slurm.calls() if command == "sbatch")
     print_row(
         name,
