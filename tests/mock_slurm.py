@@ -9,6 +9,7 @@ from pathlib import Path
 _COMMANDS = {
     "sbatch": """
 if [ -e refusal ] && [ "$(grep -ls RUNNING ./*.state | wc -l)" -ge "$(cat limit)" ]; then cat refusal >&2; exit 1; fi
+exec 9> lock && flock 9
 id=$(($(cat last 2> /dev/null || echo 0) + 1))
 echo $id > last
 printf '%s\\0' "$@" > $id.call
