@@ -136,7 +136,7 @@ def test_a_study_with_everything_is_verified_and_redrawn_elsewhere(author, tmp_p
 
     packed = contents(file)
     assert {name for name in packed if not name.startswith(("results/", "profiles/"))} == {
-        *("README.md", "Snakefile", "config.yaml", "matplotlibrc", "requirements.txt"),
+        *("README.md", "Snakefile", "config.yaml", "matplotlibrc", "requirements.txt", "envs/seedbed.yaml"),
         *("mine.smk", "count.py", "words.py", "my_plots.py", "notes/title.txt"),
         *("hills/__init__.py", "hills/env.py", "hills/height.txt", "my_code.py"),
         *(f"inputs/1/old/{seed}/progress.csv" for seed in range(3)),
