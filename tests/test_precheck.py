@@ -28,7 +28,7 @@ def tried(monkeypatch):
     """Runs the checks in this process, and lists them."""
     found = []
 
-    def run_here(checks, source):
+    def run_here(checks, source, conda):
         found.extend(checks)
         run_checks(planning.Checks(checks, "results.json"))
         return read_record(Path("results.json"), planning.Results)
