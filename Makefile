@@ -4,17 +4,20 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 INSTALL := $(BIN)/python -m pip install --constraint envs/requirements.lock
 
-.PHONY: run quick test lint bench schema lock
+.PHONY: run quick test test-all lint bench schema lock
 
 run: .venv/.installed
 	snakemake $(ARGS)
 
 quick: .venv/.installed-dev
-	pytest -n 2 --dist worksteal -m "not snakemake" $(ARGS)
+	pytest -n 2 --dist worksteal -m "not snakemake and not slow" $(ARGS)
 
 test: .venv/.installed-dev
 	python -m compileall -q workflow/seedbed  # each job is a new process, and Python may be set to write no bytecode
-	pytest -n 3 --dist worksteal $(ARGS)  # one more than two cores, since some tests wait for a scheduler
+	pytest -n 3 --dist worksteal -m "not slow" $(ARGS)  # one more than two cores, since some tests wait for a scheduler
+
+test-all: test
+	pytest -n 2 --dist worksteal -m slow $(ARGS)
 
 lint: .venv/.installed-dev
 	ruff check .

@@ -148,6 +148,7 @@ def test_a_score_that_no_run_has_stops_before_more_seeds_train():
 
 
 @pytest.mark.snakemake
+@pytest.mark.slow
 def test_killed_twice_it_ends_with_the_seeds_and_verdicts_of_an_unbroken_one():
     config = CONFIG | {"agents": {"low": agent(0), "high": agent(6)}, "decide": {"max_seeds": 12}, "precheck": False}
     carry_out(plan_experiment(expand(config)))

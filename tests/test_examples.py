@@ -8,6 +8,7 @@ from helpers import ROOT, Project
 from seedbed.config.experiment import load_experiment
 
 EXAMPLES = sorted(path.parent.name for path in ROOT.glob("examples/*/config.yaml"))
+QUICKEST = ("parallel", "zoo")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TINY_BUDGET = {
     "seeds": 1,
@@ -24,7 +25,9 @@ SMALLER = {
 
 
 @pytest.mark.snakemake
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize(
+    "name", [name if name in QUICKEST else pytest.param(name, marks=pytest.mark.slow) for name in EXAMPLES]
+)
 def test_an_example_runs_on_a_tiny_budget(name, tmp_path):
     project = Project(".", {"name": name})
     shutil.copytree(

@@ -104,6 +104,7 @@ def true_exploitability(game, folder):
     return max((BIASED @ strategies["right"]).max(), -(strategies["left"] @ BIASED).min())
 
 
+@pytest.mark.slow
 def test_nash_ends_near_the_equilibrium_where_alternating_cycles():
     params = {"n_steps": 16, "batch_size": 128, "learning_rate": 0.1, "policy_kwargs": {"net_arch": []}}
     role = {"algo": "ppo", "engine": "fast", "n_envs": 8, "params": params, "evaluation": {"every": 0}}
@@ -268,6 +269,7 @@ def test_each_member_of_a_population_is_found_in_the_joined_logs():
 
 
 @pytest.mark.snakemake
+@pytest.mark.slow
 def test_a_kill_in_mid_round_changes_nothing_and_more_rounds_build_on_those_done():
     roles = {
         "left": PPO_ROLE | {"callbacks": ["my_games.Assassin"], "warm_start": 0.5},
