@@ -42,8 +42,9 @@ def published_runs(folder: Path, envs: list[str], agents: list[str]) -> list[Pub
         if unknown := [name for name in wanted if name not in known]:
             raise UserError(f"{folder} has no {role} {unknown[0]}. {suggest(unknown[0], known)}")
         runs = [run for run in runs if not wanted or getattr(run.name, role) in wanted]
-    for log in (run.log for run in runs if run.log and not run.log.exists()):
-        raise UserError(f"{log} is missing. Run snakemake in that experiment, which trains nothing again.")
+    for run in runs:
+        if run.log and not run.log.exists():
+            raise UserError(f"{run.log} is missing. Run snakemake in that experiment, which trains nothing again.")
     return runs
 
 

@@ -27,17 +27,6 @@ from seedbed.snake.executors import Executor
 
 # The `event` of the log record that comes ahead of a skipped job's usual ones. It has `jobid` and `output`.
 JOB_SKIPPED = "job_skipped"
-_AMOUNTS = (
-    "mem",
-    "mem_mb",
-    "mem_mib",
-    "mem_mb_per_cpu",
-    "disk",
-    "disk_mb",
-    "disk_mib",
-    "cpus_per_task",
-    "cpus_per_gpu",
-)
 # Picks among the jobs that are ready.
 Offer = Callable[[set[Any]], set[Any]]
 
@@ -173,20 +162,12 @@ class Snakemake:
         """The profile's value of a resource for one job."""
         return self._workflow.resource_settings._parsed_default_resources[name].evaluate(wildcards, **context).value
 
-    def parsed_resource(self, name: str, value: Any) -> tuple[str, Any]:
-        """A resource as Snakemake reads it: a `runtime` of 2h in minutes, and `mem` or `mem_mib` as `mem_mb`."""
+    def parsed_resource(self, name: str, value: Any) -> Any:
+        """A resource's value as Snakemake reads it, such as a `runtime` of 2h in minutes."""
         try:
-            parsed = Resource(name, value).value
+            return Resource(name, value).value
         except WorkflowError:
             raise UserError(f"{name}: {value} is no amount that Snakemake knows. Write 90m, 2h or 16GB.") from None
-        kind, _, unit = name.partition("_")
-        if name not in _AMOUNTS:
-            return name, parsed
-        if not isinstance(parsed, int):
-            raise UserError(f"{name}: {value} is not a number. Write one without a unit.")
-        if kind in ("mem", "disk") and unit in ("", "mib"):
-            return f"{kind}_mb", round(parsed * (1.048576 if unit else 1))
-        return name, parsed
 
     # What is printed.
 

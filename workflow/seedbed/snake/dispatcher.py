@@ -167,8 +167,10 @@ class Dispatcher:
             self._is_closed = True
             self._changed.notify()
         self._thread.join()
-        for file in (each.file for each in self._submitted.values() if is_cancelled and each.file):
-            file.unlink(missing_ok=True)
+        if is_cancelled:
+            for submitted in self._submitted.values():
+                if submitted.file:
+                    submitted.file.unlink(missing_ok=True)
 
     # The dispatcher's thread.
 
@@ -247,7 +249,7 @@ class Dispatcher:
         self._submissions.update(member.output for member in submitted.record.members)
         for each in submitted.jobs:
             executor.announce(each)
-        if not executor.array_rules.isdisjoint({"all", job.name}):
+        if executor.is_array_asked_for(job):
             self._say_once("An array would give all runs the same resources, so each is a job of its own. See `pack`.")
 
     def _say_once(self, text: str) -> None:

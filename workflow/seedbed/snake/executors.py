@@ -99,14 +99,13 @@ class Executor:
 
     # What the dispatcher asks.
 
-    @property
-    def array_rules(self) -> set[str]:
-        """Those of `--slurm-array-jobs`."""
-        return getattr(self._plugin, "array_jobs", set())
+    def is_array_asked_for(self, job: Job) -> bool:
+        """Whether `--slurm-array-jobs` names the job's rule."""
+        return not {"all", job.name}.isdisjoint(getattr(self._plugin, "array_jobs", ()))
 
     def is_for_an_array(self, job: Job) -> bool:
         """An array gets its first job's resources, so only the user's own rules are left to one."""
-        return not self._listener.is_ours(job) and not self.array_rules.isdisjoint({"all", job.name})
+        return not self._listener.is_ours(job) and self.is_array_asked_for(job)
 
     @property
     def is_told_to_stop(self) -> bool:

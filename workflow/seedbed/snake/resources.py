@@ -22,6 +22,15 @@ _OWN_KEYS = ("threads", "pack")
 _SIZES = ("mem_mb", "disk_mb")
 _FALLBACK_MB = 1000
 _PER_CPU = "mem_mb_per_cpu"
+_MB_IN_A_MIB = 1.048576
+# The other names of sizes, with the factor that gives MB.
+_IN_MB = {
+    "mem": ("mem_mb", 1),
+    "mem_mib": ("mem_mb", _MB_IN_A_MIB),
+    "disk": ("disk_mb", 1),
+    "disk_mib": ("disk_mb", _MB_IN_A_MIB),
+}
+_AMOUNTS = (*_SIZES, *_IN_MB, _PER_CPU, "cpus_per_task", "cpus_per_gpu")
 _JOB_KINDS: dict[str, type[TrainSlot] | type[PlayPayoffs]] = {
     kind.rule: kind for kind in (TrainSlot, TrainMember, PlayPayoffs)
 }
@@ -75,9 +84,17 @@ class Resources:
 
     def _in_one_form(self, given: dict[str, Any]) -> dict[str, Any]:
         """With sizes in MB. An agent that gives its memory in one way gets no default in the other."""
-        wanted = dict(
-            self._snakemake.parsed_resource(name, value) for name, value in given.items() if value is not None
-        )
+        wanted: dict[str, Any] = {}
+        for name, written in given.items():
+            if written is None:
+                continue
+            value = self._snakemake.parsed_resource(name, written)
+            if name in _AMOUNTS and not isinstance(value, int):
+                raise UserError(f"{name}: {written} is not a number. Write one without a unit.")
+            if name in _IN_MB:
+                name, factor = _IN_MB[name]
+                value = round(value * factor)
+            wanted[name] = value
         if _PER_CPU in wanted:
             cpus = wanted.get("cpus_per_task") or wanted.get("threads") or 1
             wanted.setdefault("mem_mb", wanted[_PER_CPU] * max(1, cpus))

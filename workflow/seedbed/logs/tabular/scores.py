@@ -12,16 +12,19 @@ from seedbed.errors import UserError, some
 from seedbed.logs.column_names import FINAL_SCORES, RUN_NAMES, column_key, is_summary
 from seedbed.logs.options import ReadOptions
 from seedbed.logs.patterns import match_column
+from seedbed.logs.tabular import table_runs
 from seedbed.logs.tabular.csv_table import CsvKind, read_csv_table
 from seedbed.logs.tabular.json_scores import read_json_scores
 from seedbed.logs.tabular.reading import is_json
 from seedbed.logs.tabular.step_column import is_step_name
 from seedbed.logs.tabular.table import Table
-from seedbed.logs.tabular.table_runs import Names, given_column, seed_of, warn_of_look_alikes
+from seedbed.logs.tabular.table_runs import Names, seed_of, warn_of_look_alikes
 from seedbed.logs.tabular.text_files import read_text
 from seedbed.status import Status
 
 _ROLES = ("env", "agent", "seed")
+# With one row for each run, a column of runs is one of seeds.
+_USUAL_NAMES = {"env": RUN_NAMES["env"], "agent": RUN_NAMES["agent"], "seed": RUN_NAMES["seed"] + RUN_NAMES["run"]}
 _SEED_COLUMN = re.compile(r"(?:seed|run|trial)?[-_ =]*(\d+)", re.IGNORECASE)
 
 
@@ -56,7 +59,7 @@ def read_scores(path: Path, given: Names, options: ReadOptions) -> tuple[list[Sc
         table, pattern = _read_csv(path, text, options), options.columns
     if not len(table):
         raise UserError(f"{path}: has a header and no rows. Add a row for each run.")
-    name_columns = _name_columns(table, options)
+    name_columns = table_runs.name_columns(table, options, _USUAL_NAMES)
     warn_of_look_alikes(table, name_columns.values(), table.warnings)
     status_column = table.find(["status"])
     statuses = table.texts(status_column).by_row() if status_column else [""] * len(table)
@@ -91,19 +94,6 @@ def _read_csv(path: Path, text: str, options: ReadOptions) -> Table:
     name_keys |= {column_key(column) for _, column in options.split if column}
     kind = CsvKind(lambda keys: not name_keys.isdisjoint(keys), text_keys=name_keys)
     return read_csv_table(path, text, kind, options.decimal)
-
-
-def _name_columns(table: Table, options: ReadOptions) -> dict[str, str]:
-    split = dict(options.split)
-    columns = {}
-    for role in _ROLES:
-        if wanted := split.get(role):
-            columns[role] = given_column(table, role, wanted)
-        elif role not in split:
-            found = table.find(RUN_NAMES[role] + (RUN_NAMES["run"] if role == "seed" else ()))
-            if found is not None and found not in split.values():
-                columns[role] = found
-    return columns
 
 
 def _name(table: Table, cell: _Cell, role: str, given: Names, name_columns: dict[str, str]) -> str:
@@ -180,6 +170,16 @@ def _unnamed_first_column(table: Table, given: Names, pattern: str | None) -> di
     return {"env": ""}
 
 
+def _holds_scores(table: Table, column: str) -> bool:
+    if is_step_name(column) or is_summary(column):
+        return False
+    numbers = table.numbers(column)
+    if not numbers.is_text:
+        return True
+    # A cell such as "12 ± 3" is meant as a score, and gets an error rather than being left out.
+    return re.match(r"[-+−*]*\d", table.text_at(numbers.text_rows[0], column)) is not None
+
+
 def _wide_columns(table: Table, name_columns: dict[str, str], given: Names, pattern: str | None) -> dict[str, Names]:
     """The names that each column of scores gives."""
     columns = [name for name in table.columns if name and name not in name_columns.values()]
@@ -189,13 +189,7 @@ def _wide_columns(table: Table, name_columns: dict[str, str], given: Names, patt
             raise UserError(f"{table.path}: `columns: {pattern}` matches none of its columns: {some(columns)}.")
         return matched
 
-    def holds_scores(name: str) -> bool:
-        is_text = table.numbers(name).is_text and not re.match(
-            r"[-+−*]*\d", table.text_at(table.numbers(name).text_rows[0], name)
-        )
-        return not (is_text or is_step_name(name) or is_summary(name))
-
-    if others := [name for name in columns if not holds_scores(name)]:
+    if others := [name for name in columns if not _holds_scores(table, name)]:
         table.warnings.append(f"{table.path}: left out the columns that hold no scores of runs: {some(others)}.")
     columns = [name for name in columns if name not in others]
     seeds = {name: found[1] for name in columns if (found := _SEED_COLUMN.fullmatch(name))}

@@ -1,4 +1,4 @@
-"""Chooses the column that says how far training had come. docs/imports.md gives the rules."""
+"""Chooses the column that says how far training had come. docs/import-formats.md gives the rules."""
 
 from dataclasses import dataclass
 from enum import IntEnum, auto

@@ -22,9 +22,9 @@ from seedbed.logs.tabular.table_runs import (
     ColumnGroup,
     Names,
     column_groups,
-    name_columns,
     row_groups,
     rows_by_texts,
+    run_columns,
     warn_of_look_alikes,
 )
 
@@ -50,7 +50,7 @@ class TableLog:
     def __init__(self, table: Table, options: ReadOptions) -> None:
         self.table = table
         self.warnings = list(table.warnings)
-        self.name_columns = name_columns(table, options)
+        self.name_columns = run_columns(table, options)
         warn_of_look_alikes(table, self.name_columns.values(), self.warnings)
         groups = row_groups(table, self.name_columns, self.warnings)
         tag_column, self._value_column = table.find(names.TAGS), table.find(["value"])

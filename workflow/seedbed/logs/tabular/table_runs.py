@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -34,22 +34,28 @@ class ColumnGroup(NamedTuple):
     tags: dict[str, str]
 
 
-def name_columns(table: Table, options: ReadOptions) -> dict[str, str]:
-    """The column for each of "env", "agent", "seed" and "run" that has one."""
-    given = dict(options.split)
+def name_columns(table: Table, options: ReadOptions, usual: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """For each role in `usual`, the column that `split` gives, or else the one with a usual name."""
+    split = dict(options.split)
     columns = {}
-    for role, synonyms in RUN_NAMES.items():
-        if wanted := given.get(role):
-            columns[role] = given_column(table, role, wanted)
-        elif role not in given:
+    for role, synonyms in usual.items():
+        if wanted := split.get(role):
+            columns[role] = _given_column(table, role, wanted)
+        elif role not in split:
             found = table.find(synonyms)
-            is_taken = found in columns.values() or found in given.values()
-            if found and not is_taken and _names_runs(table, role, found):
+            if found is not None and found not in columns.values() and found not in split.values():
                 columns[role] = found
     return columns
 
 
-def given_column(table: Table, role: str, wanted: str) -> str:
+def run_columns(table: Table, options: ReadOptions) -> dict[str, str]:
+    """In a log, the column for each of "env", "agent", "seed" and "run" that has one."""
+    split = dict(options.split)
+    columns = name_columns(table, options, RUN_NAMES)
+    return {role: column for role, column in columns.items() if role in split or _names_runs(table, role, column)}
+
+
+def _given_column(table: Table, role: str, wanted: str) -> str:
     found = wanted if wanted in table.columns else table.find([wanted])
     if found is None:
         raise UserError(
