@@ -19,11 +19,13 @@ dependencies:
       - mlflow-skinny==3.19.0
       - mpe2==1.2.0
       - msgspec==0.23.0
+      - numba==0.68.1
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95
       - optuna==5.1.0
       - pandas==3.1.2
       - pettingzoo==1.28.0
+      - platformdirs==4.16.0
       - plotly==7.3.0
       - psutil==7.2.2
       - pydantic==2.14.4

@@ -11,16 +11,25 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from stable_baselines3 import A2C, PPO, SAC, TD3
+from my_code import TinyExtractor
+from sb3_contrib.common.maskable.utils import get_action_masks
+from stable_baselines3 import SAC, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.utils import LinearSchedule, obs_as_tensor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from helpers import OFF_POLICY, ON_POLICY, outcome, planned, points_of, train
+from seedbed.engines.fast.coverage import uncovered_setting
+from seedbed.engines.fast.features import Features, each_array
+from seedbed.engines.fast.mlp import Mlp
+from seedbed.engines.fast.normalising import step_function
 from seedbed.engines.registry import ENGINES, check_device, why_not_covered
 from seedbed.errors import UserError
+from seedbed.training.agents import plain_class
 from seedbed.training.precheck import check_agent
 
 FAST_CLASSES = {algo: resolve_name(implementation.class_path) for algo, implementation in ENGINES["fast"].items()}
@@ -29,8 +38,18 @@ FAST_CLASSES = {algo: resolve_name(implementation.class_path) for algo, implemen
 class Random(gym.Env):
     """Random observations and rewards, with both ways for an episode to end."""
 
-    def __init__(self, observations, actions):
+    def __init__(self, observations, actions, mask=None):
         self.observation_space, self.action_space = observations, actions
+        self.fixed_mask, self.parts = mask, []
+
+    def action_masks(self):
+        space = self.action_space
+        sizes = [2] * space.n if isinstance(space, gym.spaces.MultiBinary) else getattr(space, "nvec", None)
+        sizes = [space.n] if sizes is None else sizes
+        self.parts = [self.np_random.permutation(size) <= self.np_random.integers(size) for size in sizes]
+        if self.fixed_mask is not None:
+            self.parts = np.split(self.fixed_mask, np.cumsum(sizes)[:-1])
+        return np.concatenate(self.parts)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -40,6 +59,7 @@ class Random(gym.Env):
 
     def step(self, action):
         assert self.action_space.contains(np.asarray(action, self.action_space.dtype))
+        assert all(part[choice] for part, choice in zip(self.parts, np.ravel(action), strict=False))
         chance = self.np_random.random()
         return self.observation_space.sample(), self.np_random.normal(), chance < 0.1, chance > 0.9, {}
 
@@ -55,14 +75,33 @@ class Seen(BaseCallback):
         self.steps = []
 
     def _on_step(self):
-        self.steps.append(
-            {key: self.locals[key] for key in ("infos", "values", "log_probs")}
-            | {"rewards": self.locals["rewards"].copy()}
-        )
+        keys = ("obs_tensor", "actions", "action_masks", "rewards", "dones", "infos", "values", "log_probs")
+        self.steps.append(deepcopy({key: self.locals[key] for key in keys}))
         return True
 
 
 WIDTHS = st.lists(st.integers(1, 12), max_size=3)
+ACTIVATIONS = st.sampled_from([torch.nn.Tanh, torch.nn.ReLU])
+FLAT_DICT = gym.spaces.Dict(b=gym.spaces.Discrete(3), a=box(2), c=gym.spaces.MultiDiscrete([2, 3]))
+OBSERVATIONS = st.sampled_from(
+    [
+        *(box(3), box(2, 2), gym.spaces.Box(-2, 2, (2,), np.float64), FLAT_DICT),
+        *(gym.spaces.Discrete(5), gym.spaces.MultiDiscrete([3, 2]), gym.spaces.MultiBinary(3)),
+    ]
+)
+CHOICES = [gym.spaces.Discrete(4), gym.spaces.MultiDiscrete([3, 2, 4])]
+BOXES = [box(1), gym.spaces.Box(-0.5, 2, (3,))]
+OPTIMIZERS = st.sampled_from(
+    [
+        {},
+        {"optimizer_kwargs": {"weight_decay": 0.1, "eps": 1e-5}},
+        {
+            "optimizer_class": torch.optim.AdamW,
+            "optimizer_kwargs": {"weight_decay": 0.5, "betas": (0.5, 0.9), "eps": 1e-5},
+        },
+        {"optimizer_class": torch.optim.RMSprop, "optimizer_kwargs": {"weight_decay": 0.1, "eps": 1e-4}},
+    ]
+)
 SHARED = {
     "n_steps": st.sampled_from([8, 13]),
     "gamma": st.sampled_from([0.9, 1.0]),
@@ -75,53 +114,73 @@ SHARED = {
     "policy_kwargs": st.fixed_dictionaries(
         {
             "net_arch": WIDTHS | st.fixed_dictionaries({"pi": WIDTHS, "vf": WIDTHS}),
-            "activation_fn": st.sampled_from([torch.nn.Tanh, torch.nn.ReLU]),
-            "log_std_init": st.sampled_from([0.0, -1.0]),
+            "activation_fn": ACTIVATIONS,
             "ortho_init": st.booleans(),
         }
     ),
 }
-OWN = {
-    PPO: {
-        "batch_size": st.sampled_from([4, 6, 64]),
-        "n_epochs": st.integers(1, 3),
-        "clip_range": st.sampled_from([0.02, LinearSchedule(0.3, 0, 1)]),
-        "clip_range_vf": st.sampled_from([None, 0.03]),
-        "target_kl": st.sampled_from([None, 1e-3]),
-    },
-    A2C: {"use_rms_prop": st.booleans()},
+PROXIMAL = {
+    "batch_size": st.sampled_from([4, 6, 64]),
+    "n_epochs": st.integers(1, 3),
+    "clip_range": st.sampled_from([0.02, LinearSchedule(0.3, 0, 1)]),
+    "clip_range_vf": st.sampled_from([None, 0.03]),
+    "target_kl": st.sampled_from([None, 1e-3]),
 }
+OWN = {
+    "ppo": PROXIMAL,
+    "a2c": {"use_rms_prop": st.booleans()},
+    # Its own class gives NaN for a minibatch of one sample.
+    "maskable_ppo": PROXIMAL | {"n_steps": st.sampled_from([8, 14])},
+}
+GSDE = st.fixed_dictionaries({"use_expln": st.booleans(), "log_std_init": st.sampled_from([-2.0, 0.1])})
 
 
-@pytest.mark.parametrize("plain_class", [PPO, A2C])
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(data=st.data())
-def test_an_update_matches_sb3s(plain_class, data):
-    params = data.draw(st.fixed_dictionaries(SHARED | OWN[plain_class]))
-    spaces = (
-        data.draw(st.sampled_from([box(3), box(2, 2), gym.spaces.Discrete(5)])),
-        data.draw(st.sampled_from([gym.spaces.Discrete(4), box(1), box(3)])),
-    )
-    n_envs, seed, normalised = data.draw(st.integers(1, 3)), data.draw(st.integers(0, 99)), data.draw(st.booleans())
+def examples(count):
+    return settings(max_examples=count, deadline=None, derandomize=True, database=None)
 
-    def make(kind):
-        env = make_vec_env(lambda: Random(*spaces), n_envs)
-        env = VecNormalize(env, norm_obs=isinstance(spaces[0], gym.spaces.Box)) if normalised else env
-        model = kind("MlpPolicy", env, seed=seed, **params | {"policy_kwargs": dict(params["policy_kwargs"])})
+
+def both_models(algo, spaces, params, n_envs=1, normalised=False, seed=0):
+    """Yields SB3's and then the fast engine's, each as it has just seeded the global generators."""
+    for kind in (plain_class(algo), FAST_CLASSES[algo]):
+        env = make_vec_env(lambda: Random(*deepcopy(spaces)), n_envs)
+        is_dict = isinstance(spaces[0], gym.spaces.Dict)
+        if normalised and is_dict:
+            env = VecNormalize(env, norm_obs_keys=["a"], clip_obs=1.2)
+        elif normalised:
+            env = VecNormalize(env, norm_obs=isinstance(spaces[0], gym.spaces.Box), clip_reward=1.5)
+        model = kind("MultiInputPolicy" if is_dict else "MlpPolicy", env, seed=seed, **deepcopy(params))
         model.set_logger(Logger(None, []))
-        model._current_progress_remaining = 0.7
-        return model
+        yield model
 
-    plain, fast = make(plain_class), make(FAST_CLASSES[plain_class.__name__.lower()])
+
+@pytest.mark.parametrize(("algo", "count"), [("ppo", 70), ("a2c", 40), ("maskable_ppo", 25)])
+def test_an_on_policy_update_matches_sb3s(algo, count):
+    examples(count)(given(data=st.data())(lambda data: _compare_on_policy(algo, data)))()
+
+
+def _compare_on_policy(algo, data):
+    params = data.draw(st.fixed_dictionaries(SHARED | OWN[algo]))
+    params["policy_kwargs"] |= data.draw(OPTIMIZERS)
+    others = [gym.spaces.MultiBinary(2)] if algo == "maskable_ppo" else BOXES
+    spaces = data.draw(OBSERVATIONS), data.draw(st.sampled_from(CHOICES + others))
+    if spaces[1] in BOXES and data.draw(st.booleans()):
+        params |= {"use_sde": True, "sde_sample_freq": data.draw(st.sampled_from([-1, 3]))}
+        params["policy_kwargs"] |= data.draw(GSDE) | {"full_std": data.draw(st.booleans())}
+        if data.draw(st.booleans()):
+            # Near 1, float32 tells too little of what went into the tanh.
+            params["policy_kwargs"] |= {"squash_output": True, "log_std_init": -2.0}
+    seed = data.draw(st.integers(0, 99))
+    plain, fast = both_models(algo, spaces, params, data.draw(st.integers(1, 3)), data.draw(st.booleans()), seed)
     _, seen = fast._setup_learn(1000, Seen())
     count = len(list(plain.policy.parameters()))
     some_frozen = st.sets(st.integers(0, count - 1), max_size=count - 1)
     for _ in range(2):  # The second update starts from an optimiser with a past.
         frozen = data.draw(st.just(set()) | some_frozen)
         for model in (plain, fast):
+            model._current_progress_remaining = 0.7
             for index, parameter in enumerate(model.policy.parameters()):
                 parameter.requires_grad = index not in frozen
-        fast.collect_rollouts(fast.env, seen, fast.rollout_buffer, fast.n_steps)
+        fast.collect_rollouts(fast.env, seen, fast.rollout_buffer, fast.n_steps, use_masking=algo == "maskable_ppo")
         _fill_as_sb3_would(plain, fast, seen.steps)
         for name in ("values", "log_probs", "rewards", "advantages", "returns"):
             np.testing.assert_allclose(
@@ -130,84 +189,193 @@ def test_an_update_matches_sb3s(plain_class, data):
         for model in (plain, fast):
             np.random.seed(seed)
             model.train()
-        assert fast.logger.name_to_value == pytest.approx(
-            dict(plain.logger.name_to_value), rel=1e-3, abs=1e-4, nan_ok=True
-        )
-        for (name, theirs), ours in zip(plain.policy.named_parameters(), fast.policy.parameters(), strict=True):
-            np.testing.assert_allclose(ours.detach(), theirs.detach(), 1e-4, 2e-5, err_msg=name)
-            their_steps = plain.policy.optimizer.state.get(theirs, {}).get("step", 0)
-            assert fast.policy.optimizer.state[ours]["step"] == their_steps
-            # An early stop leaves the two with the gradients of different batches.
-            if params.get("target_kl") is None and theirs.requires_grad:
-                np.testing.assert_allclose(fast.networks().grads[ours], theirs.grad, 1e-3, 2e-5, err_msg=name)
+        # An early stop leaves the two with the gradients of different batches.
+        _assert_same_training(plain, fast, with_gradients=params.get("target_kl") is None)
+
+
+def _assert_same_training(plain, fast, with_gradients=True):
+    """Holds the logs, the weights, the optimisers' steps and the last gradients against each other."""
+    assert fast.logger.name_to_value == pytest.approx(dict(plain.logger.name_to_value), rel=1e-3, abs=1e-4, nan_ok=True)
+    for (name, theirs), ours in zip(plain.policy.named_parameters(), fast.policy.parameters(), strict=True):
+        np.testing.assert_allclose(ours.detach(), theirs.detach(), 1e-4, 2e-5, err_msg=name)
+        assert _steps_taken(fast, ours) == _steps_taken(plain, theirs)
+        # SB3's actor leaves gradients in the critic, which nothing reads.
+        if with_gradients and theirs.requires_grad and theirs.grad is not None and not name.startswith("critic"):
+            np.testing.assert_allclose(
+                ours.grad, theirs.grad, 1e-3, 2e-5 * max(1, theirs.grad.abs().max()), err_msg=name
+            )
+
+
+def _steps_taken(model, parameter):
+    optimizers = [module.optimizer for module in model.policy.modules() if hasattr(module, "optimizer")]
+    return sum(optimizer.state.get(parameter, {}).get("step", 0) for optimizer in optimizers)
 
 
 def _fill_as_sb3_would(plain, fast, steps):
-    policy, ours = plain.policy, fast.rollout_buffer
+    policy = plain.policy
     plain.rollout_buffer.reset()
     with torch.no_grad():
         for index, step in enumerate(steps):
-            observations, actions = ours.observations[index], torch.as_tensor(ours.actions[index])
-            discrete = isinstance(plain.action_space, gym.spaces.Discrete)
-            values, log_probs, _ = policy.evaluate_actions(
-                torch.as_tensor(observations), actions.long().flatten() if discrete else actions
-            )
+            masks = {"action_masks": step["action_masks"]} if step["action_masks"] is not None else {}
+            values, log_probs, _ = policy.evaluate_actions(step["obs_tensor"], torch.tensor(step["actions"]), **masks)
             np.testing.assert_allclose(step["values"], values, 1e-4, 1e-4)
             np.testing.assert_allclose(step["log_probs"], log_probs, 1e-4, 1e-4)
             for env, info in enumerate(step["infos"]):
                 if info["TimeLimit.truncated"]:
-                    step["rewards"][env] += (
-                        plain.gamma
-                        * policy.predict_values(policy.obs_to_tensor(info["terminal_observation"])[0]).item()
-                    )
-            plain.rollout_buffer.add(
-                observations, ours.actions[index], step["rewards"], ours.episode_starts[index], values, log_probs
-            )
-        last = policy.predict_values(torch.as_tensor(fast._last_obs))
+                    last_value = policy.predict_values(policy.obs_to_tensor(info["terminal_observation"])[0])
+                    step["rewards"][env] += plain.gamma * last_value.item()
+            starts = steps[index - 1]["dones"] if index else fast.rollout_buffer.episode_starts[0]
+            observations = each_array(torch.Tensor.numpy, step["obs_tensor"])
+            plain.rollout_buffer.add(observations, step["actions"], step["rewards"], starts, values, log_probs, **masks)
+        last = policy.predict_values(obs_as_tensor(fast._last_obs, "cpu"))
     plain.rollout_buffer.compute_returns_and_advantage(last, fast._last_episode_starts)
 
 
-@pytest.mark.parametrize("actions", [gym.spaces.Discrete(3), box(2)])
-def test_actions_are_drawn_from_the_policys_distribution(actions):
-    env = make_vec_env(lambda: Random(gym.spaces.Discrete(1), actions), 4)
-    model = FAST_CLASSES["a2c"](
-        "MlpPolicy", env, n_steps=2000, learning_rate=0, seed=0, policy_kwargs={"log_std_init": -1}
-    )
+@pytest.mark.parametrize(
+    ("algo", "actions", "params"),
+    [
+        ("a2c", gym.spaces.Discrete(3), {}),
+        ("a2c", gym.spaces.MultiDiscrete([3, 2]), {}),
+        ("maskable_ppo", gym.spaces.MultiDiscrete([3, 2]), {"n_epochs": 1}),
+        ("a2c", box(2), {"policy_kwargs": {"log_std_init": -1}}),
+    ],
+)
+def test_actions_are_drawn_from_the_policys_distribution(algo, actions, params):
+    masks = {"action_masks": np.array([True, False, True, True, True])} if algo == "maskable_ppo" else {}
+    env = make_vec_env(lambda: Random(gym.spaces.Discrete(1), actions, masks.get("action_masks")), 4)
+    model = FAST_CLASSES[algo]("MlpPolicy", env, n_steps=2000, learning_rate=0, seed=0, **params)
     model.policy.action_net.bias.data += torch.linspace(-1, 1, model.policy.action_net.out_features)
     drawn = model.learn(1).rollout_buffer.actions.reshape(8000, -1)
-    wanted = model.policy.get_distribution(torch.zeros(1)).distribution
-    if isinstance(actions, gym.spaces.Discrete):
-        np.testing.assert_allclose(np.bincount(drawn[:, 0].astype(int)) / 8000, wanted.probs[0].detach(), atol=0.02)
-    else:
-        np.testing.assert_allclose(
-            [drawn.mean(0), drawn.std(0)], torch.cat([wanted.mean, wanted.stddev]).detach(), atol=0.02
-        )
+    wanted = model.policy.get_distribution(torch.zeros(1), **masks)
+    if isinstance(actions, gym.spaces.Box):
+        moments = torch.cat([wanted.distribution.mean, wanted.distribution.stddev]).detach()
+        np.testing.assert_allclose([drawn.mean(0), drawn.std(0)], moments, atol=0.02)
+        return
+    choices, counts = np.unique(drawn, axis=0, return_counts=True)
+    probs = [wanted.log_prob(torch.tensor(choice[None]).squeeze(-1)).exp().item() for choice in choices]
+    assert sum(probs) == pytest.approx(1)
+    np.testing.assert_allclose(counts / 8000, probs, atol=0.02)
+
+
+@pytest.mark.parametrize("n_envs", [1, 3])
+def test_gsde_explores_with_sb3s_own_noise(n_envs):
+    params = {"use_sde": True, "sde_sample_freq": 3, "n_steps": 8, "policy_kwargs": {"squash_output": n_envs > 1}}
+    plain, fast = (model.learn(1) for model in both_models("a2c", (box(3), BOXES[1]), params, n_envs))
+    drawn = fast.rollout_buffer.swap_and_flatten(fast.rollout_buffer.actions)
+    np.testing.assert_allclose(drawn, plain.rollout_buffer.actions, 1e-4, 1e-5)
+
+
+OFF_POLICY_SHARED = {
+    "learning_starts": st.just(12),
+    "buffer_size": st.sampled_from([15, 100]),
+    "batch_size": st.sampled_from([1, 7, 16]),
+    "train_freq": st.sampled_from([1, 3]),
+    "gradient_steps": st.sampled_from([1, 3]),
+    "gamma": st.sampled_from([0.9, 1.0]),
+    "tau": st.sampled_from([0.05, 1.0]),
+    "learning_rate": st.sampled_from([1e-3, LinearSchedule(3e-3, 0, 1)]),
+    "policy_kwargs": st.fixed_dictionaries({"net_arch": WIDTHS, "activation_fn": ACTIVATIONS}),
+}
+SOFT = {"ent_coef": st.sampled_from(["auto", "auto_0.1", 0.2]), "target_update_interval": st.integers(1, 2)}
+OFF_POLICY_OWN = {
+    "dqn": {"target_update_interval": st.sampled_from([4, 99]), "max_grad_norm": st.sampled_from([0.05, 10])},
+    "sac": SOFT,
+    "tqc": SOFT | {"top_quantiles_to_drop_per_net": st.integers(0, 2)},
+    "td3": {"policy_delay": st.integers(1, 3), "target_noise_clip": st.sampled_from([0.1, 2.0])},
+    "ddpg": {},
+}
+
+
+@pytest.mark.parametrize(("algo", "count"), [("dqn", 30), ("sac", 40), ("tqc", 20), ("td3", 20), ("ddpg", 6)])
+def test_off_policy_training_matches_sb3s(algo, count):
+    examples(count)(given(data=st.data())(lambda data: _compare_off_policy(algo, data)))()
+
+
+def _compare_off_policy(algo, data):
+    """Both draw the same random numbers, so whole runs can be compared: acting, storing, sampling and updating."""
+    params = data.draw(st.fixed_dictionaries(OFF_POLICY_SHARED | OFF_POLICY_OWN[algo]))
+    policy = params["policy_kwargs"]
+    # With an epsilon of 1e-8, Adam would take a whole step on a gradient that is only rounding.
+    policy |= data.draw(OPTIMIZERS) or {"optimizer_kwargs": {"eps": 1e-5}}
+    spaces = data.draw(OBSERVATIONS), CHOICES[0] if algo == "dqn" else data.draw(st.sampled_from(BOXES))
+    n_envs = data.draw(st.integers(1, 2))
+    if spaces[0] is not FLAT_DICT:
+        compact = {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}}
+        params |= data.draw(st.sampled_from([{}, {}, {"n_steps": 3}, compact]))
+    if algo != "dqn":
+        policy["n_critics"] = data.draw(st.integers(1, 3))
+        if data.draw(st.booleans()):
+            params["action_noise"] = OrnsteinUhlenbeckActionNoise(*np.full((2, *spaces[1].shape), 0.3))
+    if algo == "tqc":
+        policy["n_quantiles"] = data.draw(st.sampled_from([3, 25]))
+    if algo in ("sac", "tqc") and data.draw(st.booleans()):
+        params |= {"use_sde": True, "sde_sample_freq": data.draw(st.sampled_from([-1, 2]))}
+        policy |= data.draw(GSDE) | {"clip_mean": data.draw(st.sampled_from([0.0, 0.2]))}
+    # SB3 cannot store a Discrete observation from behind a VecNormalize.
+    normalised = data.draw(st.booleans()) and not isinstance(spaces[0], gym.spaces.Discrete)
+    models = both_models(algo, spaces, params, n_envs, normalised, data.draw(st.integers(0, 99)))
+    plain, fast = (model.learn(12 + 6 * n_envs, log_interval=None) for model in models)
+    assert fast.networks() is not None and fast._n_updates == plain._n_updates >= 2
+    _assert_same_training(plain, fast)
 
 
 @pytest.mark.parametrize(
-    ("plain_class", "params", "policy"),
+    ("algo", "params", "reason"),
     [
-        (SAC, {}, {}),
-        (SAC, {"ent_coef": 0.2, "gradient_steps": 3, "target_update_interval": 2}, {"n_critics": 3}),
-        (SAC, {"n_steps": 3}, {"net_arch": {"pi": [], "qf": [9, 7]}, "activation_fn": torch.nn.Tanh}),
-        (
-            SAC,
-            {},
-            {"optimizer_class": torch.optim.AdamW, "optimizer_kwargs": {"weight_decay": 0.5, "betas": (0.5, 0.9)}},
-        ),
-        (SAC, {}, {"optimizer_kwargs": {"amsgrad": True}}),
-        (SAC, {"use_sde": True}, {"share_features_extractor": True}),
-        (TD3, {}, {}),
+        ("sac", {"policy_kwargs": {"optimizer_kwargs": {"amsgrad": True}}}, "the optimiser's amsgrad"),
+        ("td3", {"policy_kwargs": {"activation_fn": torch.nn.GELU}}, "activations other than Tanh and ReLU"),
+        ("dqn", {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "the optimiser SGD"),
+        ("dqn", {"policy_kwargs": {"features_extractor_class": TinyExtractor}}, "a features extractor"),
     ],
 )
-def test_off_policy_training_matches_sb3s(plain_class, params, policy):
-    def trained(kind):
-        arguments = OFF_POLICY | params | {"policy_kwargs": {"net_arch": [16, 8]} | policy}
-        return kind("MlpPolicy", Random(box(2, 2), box(3)), seed=0, **arguments).learn(120, log_interval=None)
+def test_sb3_trains_the_off_policy_agents_that_the_kernels_do_not_cover(algo, params, reason):
+    params = OFF_POLICY | {"policy_kwargs": params["policy_kwargs"] | {"net_arch": [8]}}
+    models = both_models(algo, (box(4), CHOICES[0] if algo == "dqn" else box(2)), params)
+    plain, fast = (model.learn(80, log_interval=None) for model in models)
+    assert uncovered_setting(plain) == uncovered_setting(fast) == reason and fast._n_updates == 5
+    _assert_same_training(plain, fast)
 
-    plain, fast = trained(plain_class), trained(FAST_CLASSES[plain_class.__name__.lower()])
-    assert fast._n_updates == plain._n_updates >= 15
-    assert fast.logger.name_to_value == pytest.approx(dict(plain.logger.name_to_value), rel=1e-3, abs=1e-5)
+
+def _hook(model):
+    model.q_net.q_net[0].register_forward_hook(lambda _module, _inputs, output: output * 2)
+
+
+def _own_step(model):
+    model.policy.optimizer.zero_grad()
+    model.q_net.q_net[0].weight.square().sum().backward()
+    model.policy.optimizer.step()
+
+
+def _groups(model):
+    first, *rest = model.q_net.parameters()
+    model.policy.optimizer = torch.optim.Adam([{"params": [first], "betas": (0.1, 0.2)}, {"params": rest}])
+
+
+def _new_head(model):
+    model.q_net.q_net[-1] = torch.nn.Linear(16, 4)
+
+
+@pytest.mark.parametrize("change", [_hook, _own_step, _groups, _new_head, lambda m: m.policy.optimizer.state.clear()])
+def test_what_a_callback_changes_in_mid_run_counts_as_in_sb3(change):
+    class Changer(BaseCallback):
+        def _on_step(self):
+            if self.n_calls == 74:
+                change(self.model)
+            return True
+
+    models = both_models("dqn", (box(3), CHOICES[0]), OFF_POLICY | {"learning_rate": 1e-2})
+    plain, fast = (model.learn(92, Changer(), log_interval=None) for model in models)
+    _assert_same_training(plain, fast, with_gradients=change is not _new_head)
+
+
+def test_hindsight_replay_feeds_the_kernels():
+    def trained(kind):
+        env = BitFlippingEnv(4, continuous=True, max_steps=4)
+        params = deepcopy(OFF_POLICY) | {"replay_buffer_class": HerReplayBuffer}
+        return kind("MultiInputPolicy", env, seed=0, **params).learn(80, log_interval=None)
+
+    plain, fast = trained(SAC), trained(FAST_CLASSES["sac"])
+    assert fast.networks() is not None
     torch.testing.assert_close(fast.policy.state_dict(), plain.policy.state_dict(), rtol=1e-4, atol=1e-5)
 
 
@@ -228,17 +396,23 @@ class Freezer(BaseCallback):
 
 
 @pytest.mark.parametrize(
-    ("plain_class", "prefix"),
-    [(SAC, "actor.latent_pi.0."), (SAC, "critic.qf0.0."), (SAC, "actor."), (TD3, "critic.qf1."), (TD3, "actor.")],
+    ("algo", "prefix"),
+    [
+        ("sac", "actor.latent_pi.0."),
+        ("sac", "critic.qf0.0."),
+        ("sac", "actor."),
+        ("td3", "critic.qf1."),
+        ("td3", "actor."),
+    ],
 )
-def test_off_policy_training_leaves_frozen_layers_as_sb3_does(plain_class, prefix):
+def test_off_policy_training_leaves_frozen_layers_as_sb3_does(algo, prefix):
     def trained(kind):
         freezer = Freezer(prefix, 70, 90)
         model = kind("MlpPolicy", Random(box(3), box(2)), seed=0, **deepcopy(OFF_POLICY)).learn(108, freezer)
         assert torch.equal(*freezer.values)
         return model.policy.state_dict()
 
-    fast, plain = trained(FAST_CLASSES[plain_class.__name__.lower()]), trained(plain_class)
+    fast, plain = trained(FAST_CLASSES[algo]), trained(plain_class(algo))
     torch.testing.assert_close(fast, plain, rtol=1e-4, atol=1e-5)
 
 
@@ -259,27 +433,50 @@ def test_an_optimiser_without_the_frozen_layers_trains_the_rest_and_can_be_saved
     assert unchanged == {name for name in before if name.startswith("mlp_extractor.")}
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(
-    algo=st.sampled_from(["ppo", "sac"]),
-    seen=st.sampled_from([box(3), box(2, 2), gym.spaces.Box(-9, 9, (5,), np.float64), gym.spaces.Box(0, 9, (2,), int)]),
-    actions=st.sampled_from([gym.spaces.Discrete(4), box(1), gym.spaces.Box(-0.001, 2, (3,))]),
-    widths=WIDTHS,
-    activation=st.sampled_from([torch.nn.Tanh, torch.nn.ReLU]),
-    count=st.sampled_from([None, 1, 7]),
-    deterministic=st.booleans(),
-)
-def test_predict_gives_the_bits_of_sb3s_policy(algo, seen, actions, widths, activation, count, deterministic):
-    actions = box(2) if algo == "sac" and isinstance(actions, gym.spaces.Discrete) else actions
-    params = {"policy_kwargs": {"net_arch": widths, "activation_fn": activation}}
-    model = FAST_CLASSES[algo]("MlpPolicy", Random(seen, actions), seed=0, **params | {"n_steps": 2})
-    seen.seed(0)
-    observations = seen.sample() if count is None else np.array([seen.sample() for _ in range(count)])
-    found = []
-    for predictor in (model, model.policy):
-        torch.manual_seed(0)
-        found.append(predictor.predict(observations, deterministic=deterministic)[0])
-    np.testing.assert_array_equal(*found, strict=True)
+@examples(60)
+@given(data=st.data(), algo=st.sampled_from(list(FAST_CLASSES)), count=st.sampled_from([None, 1, 7]))
+def test_predict_gives_the_actions_of_sb3s_policy(data, algo, count):
+    kinds = {"ppo": CHOICES + BOXES, "a2c": CHOICES + BOXES, "maskable_ppo": CHOICES, "dqn": CHOICES[:1]}
+    seen, actions = data.draw(OBSERVATIONS), data.draw(st.sampled_from(kinds.get(algo, BOXES)))
+    params = {"policy_kwargs": {"net_arch": data.draw(WIDTHS), "activation_fn": data.draw(ACTIVATIONS)}}
+    _, model = both_models(algo, (seen, actions), params | ({} if algo in OWN else {"buffer_size": 10}), count or 1)
+    with torch.no_grad():
+        for parameter in model.policy.parameters():
+            parameter += torch.randn_like(parameter)
+    observations = model.env.reset()
+    masks = {"action_masks": get_action_masks(model.env)} if algo == "maskable_ppo" else {}
+    if count is None:
+        observations = each_array(lambda array: array[0], observations)
+    ours, theirs = (each.predict(observations, deterministic=True, **masks)[0] for each in (model, model.policy))
+    np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5, strict=True)
+
+
+def test_the_tanh_is_exact_to_float32_and_lets_nan_through():
+    inputs = np.array([[*np.linspace(-12, 12, 100_001), 1e-20, np.inf, np.nan]], np.float32)
+    identity = Mlp([1, 1, 1], True, np.array([1, 0, 1, 0], np.float32), np.zeros(4, np.float32))
+    np.testing.assert_allclose(identity.forward(inputs), np.tanh(inputs.astype(float)), rtol=5e-7)
+
+
+@pytest.mark.parametrize("observations", [box(2, 2), gym.spaces.Box(-9, 9, (3,), np.float64), FLAT_DICT])
+@pytest.mark.parametrize(("n_envs", "training"), [(1, True), (3, True), (2, False)])
+def test_normalising_matches_sb3s(observations, n_envs, training):
+    plain, fast = (model.env for model in both_models("a2c", (observations, box(1)), {}, n_envs, normalised=True))
+    for env in (plain, fast):
+        env.reset()
+        env.training = training
+    for _ in range(40):
+        actions = np.zeros((n_envs, 1), np.float32)
+        found = [plain.step(actions), step_function(fast)(actions)]
+        ends = [[info.get("terminal_observation", 0) for info in infos] for *_, infos in found]
+        torch.testing.assert_close([*found[1][:3], ends[1]], [*found[0][:3], ends[0]])
+    torch.testing.assert_close(
+        *([vars(env.ret_rms)["count"], float(env.ret_rms.var), env.returns] for env in (fast, plain))
+    )
+
+
+def test_a_discrete_observation_outside_its_space_is_an_error():
+    with pytest.raises(ValueError, match="not in its observation space"):
+        Features(gym.spaces.MultiDiscrete([2, 3])).columns(np.array([[1, 2], [2, 0]]), 2)
 
 
 @pytest.mark.parametrize(("algo", "params"), [("ppo", ON_POLICY), ("sac", OFF_POLICY)])
@@ -314,10 +511,9 @@ def test_the_tags_are_sb3s_and_plain_sb3_loads_the_model_without_seedbed():
 @pytest.mark.parametrize(
     ("params", "reason"),
     [
-        ({"use_sde": True}, "gSDE"),
         ({"policy_kwargs": {"activation_fn": "GELU"}}, "activations"),
         ({"policy_kwargs": {"optimizer_class": "RMSpropTFLike"}}, "RMSpropTFLike"),
-        ({"policy_kwargs": {"optimizer_kwargs": {"weight_decay": 0.1}}}, "weight_decay"),
+        ({"policy_kwargs": {"optimizer_kwargs": {"amsgrad": True}}}, "amsgrad"),
         ({"policy_kwargs": {"features_extractor_class": "my_code.TinyExtractor"}}, "features extractor"),
     ],
 )
@@ -327,9 +523,12 @@ def test_what_is_not_covered_is_refused(params, reason):
 
 
 def test_the_registry_says_what_an_engine_covers():
-    assert why_not_covered("fast", "tqc") == "fast covers ppo, a2c, dqn, sac, td3, not tqc. Use sb3."
+    assert (
+        why_not_covered("fast", "trpo")
+        == "fast covers ppo, a2c, maskable_ppo, dqn, sac, td3, ddpg, tqc, not trpo. Use sb3."
+    )
     assert why_not_covered("fast", "sac") is None and why_not_covered("sb3", "tqc") is None
     check_device("fast", "sac", "cuda")
     check_device("sb3", "ppo", "cuda")
-    with pytest.raises(UserError, match="engine: fast runs PPO and A2C on the CPU"):
+    with pytest.raises(UserError, match="engine: fast runs a2c on the CPU"):
         check_device("fast", "a2c", "cuda")

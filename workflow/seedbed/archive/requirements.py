@@ -8,6 +8,7 @@ from contextlib import suppress
 from packaging.version import InvalidVersion, Version
 
 from seedbed.archive.draft import Draft
+from seedbed.engines.registry import REVISION_NAME
 from seedbed.errors import UserError
 from seedbed.plan.plan import Plan
 from seedbed.store.code.syntax import read_syntax
@@ -15,7 +16,7 @@ from seedbed.store.provenance import package_versions
 from seedbed.store.result import Outcome
 
 # No index of packages has these.
-_NOT_FOR_PIP = ("python", "seedbed")
+_NOT_FOR_PIP = ("python", "seedbed", REVISION_NAME)
 _DRAWING_MODULES = ("matplotlib", "numpy", "pandas", "plotly", "scipy", "snakemake", "tueplots")
 
 

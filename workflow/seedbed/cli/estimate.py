@@ -1,6 +1,6 @@
 """The table with which `seedbed try` ends, and its estimate of a study's cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seedbed.cli.candidates import Candidate
 from seedbed.training.costs import Costs
@@ -14,6 +14,8 @@ class Tried:
 
     candidate: Candidate
     costs: Costs | None
+    # Of the same run on the fast engine, if it could move there.
+    fast_costs: Costs | None = None
 
     @property
     def cores(self) -> int:
@@ -47,18 +49,26 @@ def summary(tried: list[Tried], is_whole_study: bool) -> str:
     measured = [each for each in tried if each.costs is not None]
     if measured:
         lines += ["", *_estimate(measured, is_whole_study and len(measured) == len(tried))]
+    if gains := [_gain(each, each.costs, each.fast_costs) for each in tried if each.costs and each.fast_costs]:
+        lines += ["", "These could use `engine: fast`, with which a seed gives another run:", *gains]
     return "\n".join(lines)
+
+
+def _gain(tried: Tried, costs: Costs, fast_costs: Costs) -> str:
+    fast = replace(tried, costs=fast_costs)
+    speed = f"{_rounded(costs.step_seconds / fast_costs.step_seconds)} times the steps/s"
+    hours = f"{_rounded(fast.core_hours)} core-hours in place of {_rounded(tried.core_hours)}"
+    return f"  {tried.candidate.label}: {speed}, and {hours}."
 
 
 def _cells(tried: Tried) -> list[str]:
     candidate, costs = tried.candidate, tried.costs
     if costs is None:
         return [candidate.env, candidate.agent, "FAILED"] + [""] * (len(_HEADER) - 3)
-    speed = 1 / (costs.learning_step_seconds or costs.warm_up_step_seconds)
     return [
         candidate.env,
         candidate.agent,
-        _rounded(speed),
+        _rounded(1 / costs.step_seconds),
         f"{costs.peak_bytes / 1e6:,.0f}",
         f"{costs.buffer_growth_bytes(candidate.spec) / 1e6:,.0f}" if costs.buffer_steps else "",
         _rounded(tried.hours_a_run),

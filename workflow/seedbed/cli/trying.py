@@ -16,6 +16,7 @@ from seedbed.cli.scratch import scratch_store, train_in_scratch
 from seedbed.config.defaults import with_defaults
 from seedbed.config.spec import RunSpec, split_call
 from seedbed.console import print_error, warn
+from seedbed.engines.registry import FAST, why_not_covered
 from seedbed.errors import UserError
 from seedbed.names import folder_name
 from seedbed.plan.game_rounds import PlannedGame
@@ -48,7 +49,8 @@ def try_runs(arguments: Namespace) -> int:
             print(f"{candidate.label}: ", end="", flush=True)
             try:
                 warnings = _precheck(plan, [candidate], notes)
-                tried.append(Tried(candidate, _try(candidate, arguments.steps, warnings)))
+                costs = _try(candidate, arguments.steps, warnings)
+                tried.append(Tried(candidate, costs, _on_the_fast_engine(candidate, arguments.steps, costs)))
             except UserError as error:
                 print("FAILED", flush=True)
                 print_error(error)
@@ -77,20 +79,41 @@ def _precheck(plan: Plan, candidates: list[Candidate], scratch: Path) -> list[st
 
 def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> Costs:
     spec = _brief_spec(candidate, steps)
-    with scratch_store() as store:
-        run = train_in_scratch(store, spec, _brief_options(candidate, steps), script="try_run")
-        if not (run.folder / COSTS_FILE).exists():
-            raise UserError(f"{candidate.label}: its process ended in the final evaluation, without an error.")
-        costs = read_record(run.folder / COSTS_FILE, Costs)
+    costs = _measure(candidate, spec, steps)
     print("ok" if spec.is_fixed else f"ok after {costs.steps:,} steps", flush=True)
     warnings = [*warnings, *costs.warnings]
     if spec.params != candidate.spec.params:
         warnings.append(f"It was tried with n_steps: {spec.params['n_steps']}. Its own rollouts need more memory.")
     if not spec.is_fixed and costs.whole_steps(candidate.spec) <= costs.learning_starts:
         warnings.append(f"Its budget ends before learning_starts, {costs.learning_starts:,}, so it would never learn.")
+    if spec.engine == FAST and costs.uncovered_setting:
+        warnings.append(f"engine: fast does not cover {costs.uncovered_setting}, so it trains at about SB3's speed.")
     for warning in dict.fromkeys(warnings):
         warn(f"{candidate.label}: {warning}")
     return costs
+
+
+def _on_the_fast_engine(candidate: Candidate, steps: int | None, costs: Costs) -> Costs | None:
+    """What the same run would cost there, if it could move there and has runs left to train."""
+    spec = _brief_spec(candidate, steps)
+    if spec.engine == FAST or why_not_covered(FAST, spec.algo) or costs.uncovered_setting:
+        return None
+    if not any(candidate.shares_left):
+        return None
+    try:
+        fast = _measure(candidate, replace(spec, engine=FAST), steps)
+    except UserError:  # A callback may rely on what only SB3's own loop does.
+        return None
+    # The engine's first start on a machine also compiles it.
+    return replace_fields(fast, start_seconds=costs.start_seconds)
+
+
+def _measure(candidate: Candidate, spec: RunSpec, steps: int | None) -> Costs:
+    with scratch_store() as store:
+        run = train_in_scratch(store, spec, _brief_options(candidate, steps), script="try_run")
+        if not (run.folder / COSTS_FILE).exists():
+            raise UserError(f"{candidate.label}: its process ended in the final evaluation, without an error.")
+        return read_record(run.folder / COSTS_FILE, Costs)
 
 
 def _brief_spec(candidate: Candidate, steps: int | None) -> RunSpec:

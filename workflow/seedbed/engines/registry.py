@@ -6,6 +6,14 @@ from seedbed.errors import UserError
 
 # The default engine: SB3's own classes. It covers every algorithm on every device, so `ENGINES` does not list it.
 SB3 = "sb3"
+FAST = "fast"
+
+# A run on the fast engine records its revision among its libraries' versions, under this name.
+REVISION_NAME = "fast engine"
+# Raise it with any change to the bits that the engine gives.
+REVISION = "revision 2"
+# What a run that recorded none was trained with.
+FIRST_REVISION = "revision 1"
 
 
 @dataclass(frozen=True)
@@ -18,12 +26,15 @@ class Implementation:
 
 # By engine, then by algorithm.
 ENGINES = {
-    "fast": {
+    FAST: {
         "ppo": Implementation("seedbed.engines.fast.ppo.FastPPO", cpu_only=True),
         "a2c": Implementation("seedbed.engines.fast.a2c.FastA2C", cpu_only=True),
-        "dqn": Implementation("seedbed.engines.fast.off_policy.FastDQN"),
-        "sac": Implementation("seedbed.engines.fast.off_policy.FastSAC"),
-        "td3": Implementation("seedbed.engines.fast.off_policy.FastTD3"),
+        "maskable_ppo": Implementation("seedbed.engines.fast.ppo.FastMaskablePPO", cpu_only=True),
+        "dqn": Implementation("seedbed.engines.fast.dqn.FastDQN"),
+        "sac": Implementation("seedbed.engines.fast.sac.FastSAC"),
+        "td3": Implementation("seedbed.engines.fast.td3.FastTD3"),
+        "ddpg": Implementation("seedbed.engines.fast.td3.FastDDPG"),
+        "tqc": Implementation("seedbed.engines.fast.sac.FastTQC"),
     },
 }
 
@@ -39,8 +50,7 @@ def check_device(engine: str, algo: str, device: str) -> None:
     """Refuses a device on which the engine cannot train this algorithm."""
     if engine == SB3 or device == "cpu" or not ENGINES[engine][algo].cpu_only:
         return
-    names = " and ".join(name.upper() for name, implementation in ENGINES[engine].items() if implementation.cpu_only)
-    raise UserError(f"engine: {engine} runs {names} on the CPU. Use `device: cpu` or `engine: sb3`.")
+    raise UserError(f"engine: {engine} runs {algo} on the CPU. Use `device: cpu` or `engine: sb3`.")
 
 
 def class_path(engine: str, algo: str) -> str:

@@ -9,6 +9,7 @@ from seedbed.analysis.bands import each_band
 from seedbed.analysis.curve_collector import WINDOWS
 from seedbed.analysis.findings import Findings
 from seedbed.config.atari_protocol import AtariProtocol
+from seedbed.engines.registry import REVISION, REVISION_NAME
 from seedbed.reporting.metric_methods import on_metrics
 from seedbed.reporting.search_methods import on_tuning
 from seedbed.reporting.setting_methods import on_settings
@@ -60,7 +61,8 @@ def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]
         f"{seedbed_versions}."
     )
     if provenance.fast_agents:
-        yield f"{listed(findings, provenance.fast_agents)} used Seedbed's fast engine."
+        revisions = " / ".join(provenance.versions.get(REVISION_NAME, [REVISION]))
+        yield f"{listed(findings, provenance.fast_agents)} used Seedbed's fast engine, {revisions}."
 
 
 def _trained_agents(findings: Findings, trained: pd.DataFrame) -> str:

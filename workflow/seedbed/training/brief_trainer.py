@@ -8,6 +8,8 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
+from seedbed.engines.fast.coverage import uncovered_setting
+from seedbed.engines.registry import FAST, why_not_covered
 from seedbed.errors import UserError
 from seedbed.store.guard import InputGuard
 from seedbed.store.run import StoredRun
@@ -178,4 +180,5 @@ class BriefTrainer(Trainer):
             buffer_step_bytes=buffer_bytes / max(buffer_steps, 1),
             buffer_steps=buffer_steps,
             warnings=warnings,
+            uncovered_setting=None if why_not_covered(FAST, self.spec.algo) else uncovered_setting(self.model),
         )

@@ -28,6 +28,8 @@ class Costs(Record, frozen=True, kw_only=True):
     buffer_step_bytes: float
     buffer_steps: int
     warnings: list[str]
+    # The setting that keeps the fast engine's kernels from training the agent, if its algorithm is one of theirs.
+    uncovered_setting: str | None = None
 
     def whole_steps(self, spec: RunSpec) -> float:
         """The steps after which the budget or the clock ends a whole run."""
@@ -41,7 +43,7 @@ class Costs(Record, frozen=True, kw_only=True):
             if spec.max_seconds <= warm_up_seconds:
                 limits.append(spec.max_seconds / self.warm_up_step_seconds)
             else:
-                limits.append(self.learning_starts + (spec.max_seconds - warm_up_seconds) / self._step_seconds)
+                limits.append(self.learning_starts + (spec.max_seconds - warm_up_seconds) / self.step_seconds)
         return min(limits)
 
     def whole_seconds(self, spec: RunSpec, options: RunOptions) -> float:
@@ -49,7 +51,7 @@ class Costs(Record, frozen=True, kw_only=True):
         steps = self.whole_steps(spec)
         warm_up_steps = min(steps, self.learning_starts)
         seconds = self.start_seconds
-        seconds += warm_up_steps * self.warm_up_step_seconds + (steps - warm_up_steps) * self._step_seconds
+        seconds += warm_up_steps * self.warm_up_step_seconds + (steps - warm_up_steps) * self.step_seconds
 
         # Every run is evaluated at its first and its last step.
         evaluations = 1 + math.ceil(steps / spec.eval_every) if spec.eval_every else 2
@@ -68,7 +70,8 @@ class Costs(Record, frozen=True, kw_only=True):
         return max(0, min(self.whole_steps(spec), self.buffer_steps) - self.steps) * self.buffer_step_bytes
 
     @property
-    def _step_seconds(self) -> float:
+    def step_seconds(self) -> float:
+        """Of a step once learning has started."""
         return self.learning_step_seconds or self.warm_up_step_seconds
 
     def _evaluation_seconds(self, spec: RunSpec, episodes: int) -> float:

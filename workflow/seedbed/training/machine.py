@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.atari_wrappers import effects
 from seedbed.config.spec import RunSpec
+from seedbed.engines import registry
 from seedbed.store import provenance
 from seedbed.training.envs.packages import register
 from seedbed.training.importing import import_object
@@ -37,7 +38,11 @@ def this_machine(spec: RunSpec, env: VecEnv) -> Machine:
     hardware = provenance.hardware()
     if spec.device.startswith("cuda"):
         hardware["gpu"] = torch.cuda.get_device_name(spec.device)
-    return Machine(provenance.versions() | provenance.package_versions(_env_packages(spec, env)), hardware)
+    versions = provenance.versions() | provenance.package_versions(_env_packages(spec, env))
+    if spec.engine == registry.FAST:
+        # Numba multiplies matrices with SciPy's BLAS.
+        versions |= provenance.package_versions(["numba", "scipy"]) | {registry.REVISION_NAME: registry.REVISION}
+    return Machine(versions, hardware)
 
 
 def _env_packages(spec: RunSpec, env: VecEnv) -> set[str]:

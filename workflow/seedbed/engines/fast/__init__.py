@@ -1,1 +1,1 @@
-"""`engine: fast`: the same algorithms behind SB3's class interface, with less overhead."""
+"""`engine: fast`: the same algorithms behind SB3's classes, on compiled kernels."""

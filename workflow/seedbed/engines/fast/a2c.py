@@ -1,30 +1,43 @@
-"""A2C's update for MLP policies, in NumPy."""
+"""A2C's update."""
 
+import numpy as np
 from stable_baselines3 import A2C
 
-from seedbed.engines.fast.distributions import evaluate_actions
+from seedbed.engines.fast.kernels.compiling import NO_VECTOR
+from seedbed.engines.fast.kernels.losses import squared_error
+from seedbed.engines.fast.kernels.statistics import standardise
 from seedbed.engines.fast.on_policy import FastOnPolicy
 
 
 class FastA2C(FastOnPolicy, A2C):  # type: ignore[misc]
-    """SB3's A2C, with NumPy in place of torch for collecting and updating."""
+    """SB3's A2C on the fast engine."""
+
+    def _update_reads_log_probs(self) -> bool:
+        return False
 
     def train(self) -> None:
         """Takes one gradient step on the whole rollout."""
         self._update_learning_rate(self.policy.optimizer)
         networks = self.networks()
-        batch = self._rollout_batch()
-        size = batch.size
-        advantages = batch.normalised_advantages() if self.normalize_advantage else batch.advantages
-        distribution = evaluate_actions(networks, batch.features, batch.actions)
-        networks.actor.backward(distribution.backward(advantages / -size, self.ent_coef))
-        errors = networks.critic.forward(batch.features)[0] - batch.returns
-        networks.critic.backward(errors[None] * (2 * self.vf_coef / size))
-        networks.step(self.max_grad_norm)
+        rollout = self._rollout()
+
+        advantages = rollout.advantages.copy()
+        if self.normalize_advantage:
+            standardise(advantages)
+        log_probs, entropy = networks.actor.evaluate(rollout.features, rollout.actions, rollout.masks)
+        log_prob_grad = advantages / -len(advantages)
+        networks.actor.backward(log_prob_grad, self.ent_coef)
+
+        values = networks.critic.forward(rollout.features)
+        value_grad = np.empty_like(values)
+        value_loss = squared_error(values, rollout.returns, self.vf_coef, NO_VECTOR, 0.0, value_grad)
+        networks.critic.backward(value_grad)
+
+        networks.parameters.step(self.max_grad_norm)
         self._n_updates += 1
-        metrics = {
-            "policy_loss": -float(advantages.dot(distribution.log_prob)) / size,
-            "value_loss": float(errors.dot(errors)) / size,
-            "entropy_loss": -distribution.entropy,
-        }
-        self._record_update(networks, batch, metrics)
+        self._record_update(
+            policy_loss=float(log_prob_grad.dot(log_probs)),
+            value_loss=value_loss,
+            entropy_loss=-entropy,
+            **self._shared_metrics(networks, rollout),
+        )

@@ -1,9 +1,14 @@
 """The samples of a rollout, as the updates of PPO and A2C take them."""
 
 import math
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+
+from seedbed.engines.fast.kernels.mlp import gather_columns
+from seedbed.engines.fast.kernels.statistics import squared_deviations
 
 
 class Batch(NamedTuple):
@@ -11,57 +16,41 @@ class Batch(NamedTuple):
 
     features: np.ndarray
     actions: np.ndarray
+    # Without masking, it has no rows.
+    masks: np.ndarray
     advantages: np.ndarray
     returns: np.ndarray
     values: np.ndarray
     log_probs: np.ndarray
 
-    @property
-    def size(self) -> int:
-        """The number of samples."""
-        return len(self.returns)
-
-    def shuffled(self) -> "Batch":
-        """A copy in a random order, which is drawn as SB3's buffer draws it."""
-        order = np.random.permutation(self.size)
-        return Batch(*[array.take(order, axis=-1) for array in self])
-
-    def minibatch(self, start: int, size: int) -> "Batch":
-        """A view of up to `size` samples."""
-        part = slice(start, start + size)
-        return Batch(
-            self.features[:, part],
-            self.actions[:, part],
-            self.advantages[part],
-            self.returns[part],
-            self.values[part],
-            self.log_probs[part],
-        )
-
-    def normalised_advantages(self) -> np.ndarray:
-        """The advantages with mean 0 and standard deviation 1."""
-        centred = _centred(self.advantages)
-        std = math.sqrt(centred.dot(centred) / max(len(centred) - 1, 1))
-        return centred / (std + 1e-8)
-
     def explained_variance(self) -> float:
         """The share of the returns' variance that the values explain. NaN if the returns are all the same."""
-        variance = _variance(self.returns)
-        if variance == 0:
-            return math.nan
-        return 1 - _variance(self.returns - self.values) / variance
+        total = squared_deviations(self.returns)
+        return 1 - squared_deviations(self.returns - self.values) / total if total else math.nan
 
 
-def as_columns(actions: np.ndarray, count: int) -> np.ndarray:
-    """`count` actions in float32, with a column for each."""
-    return actions.reshape(count, -1).T.astype(np.float32)
+class Minibatches:
+    """Deals a rollout out in the order that SB3's buffer would. Each minibatch overwrites the one before."""
 
+    def __init__(self, rollout: Batch, n_envs: int, size: int) -> None:
+        columns = np.vstack(rollout)
+        self._bounds = list(accumulate(map(len, (rollout.features, rollout.actions, rollout.masks))))
+        # A row for each sample: all steps of one env, and then those of the next.
+        self._table = columns.reshape(len(columns), -1, n_envs).T.copy().reshape(-1, len(columns))
+        self._size = size
+        self._whole = self._room(min(size, len(self._table)))
+        self._rest = self._room(len(self._table) % size)
 
-# On arrays this small, `mean` and `var` spend most of their time in Python.
-def _centred(values: np.ndarray) -> np.ndarray:
-    return values - np.add.reduce(values) / len(values)
+    def _room(self, samples: int) -> tuple[np.ndarray, Batch]:
+        columns = np.empty((self._table.shape[1], samples), np.float32)
+        features, actions, masks, vectors = np.split(columns, self._bounds)
+        return columns, Batch(features, actions, masks, *vectors)
 
-
-def _variance(values: np.ndarray) -> float:
-    centred = _centred(values)
-    return float(centred.dot(centred)) / len(values)
+    def shuffled(self) -> Iterator[Batch]:
+        """One epoch."""
+        order = np.random.permutation(len(self._table))
+        for start in range(0, len(order), self._size):
+            rows = order[start : start + self._size]
+            columns, batch = self._whole if len(rows) == self._size else self._rest
+            gather_columns(self._table, rows, columns)
+            yield batch

@@ -1,116 +1,154 @@
-"""DQN, SAC and TD3 with what is cheap on torch: fused optimisers, and no gradients that nobody uses."""
+"""What the off-policy algorithms share: collecting, and leaving to SB3 what the kernels do not cover."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
-from stable_baselines3 import DQN, SAC, TD3
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import RolloutReturn, TrainFrequencyUnit
 
-from seedbed.engines.fast.acting import is_plain_batch, sac_actions
-from seedbed.engines.fast.sac_update import SacUpdate, is_covered
-from seedbed.errors import UserError
-
-
-def _fuse(*optimizers: torch.optim.Optimizer | None) -> None:
-    """Switches the optimisers that exist to torch's fused step."""
-    for optimizer in optimizers:
-        if optimizer is None:
-            continue
-        if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW):
-            raise UserError(f"engine: fast fuses Adam and AdamW, not {type(optimizer).__name__}. Use `engine: sb3`.")
-        for group in optimizer.param_groups:
-            group.update(fused=True, foreach=False)
+from seedbed.engines.fast import replay
+from seedbed.engines.fast.algorithm import FastAlgorithm, NetworksT, reads_locals
+from seedbed.engines.fast.coverage import uncovered_setting
+from seedbed.engines.fast.features import each_array
+from seedbed.engines.fast.normalising import step_function
 
 
-def _parameters_of(*optimizers: torch.optim.Optimizer) -> list[torch.Tensor]:
-    return [parameter for optimizer in optimizers for group in optimizer.param_groups for parameter in group["params"]]
+def standard_normal(samples: int, size: int) -> np.ndarray:
+    """A row for each sample. It comes from torch's generator, as SB3's noise does."""
+    return torch.randn(samples, size).numpy()
 
 
-@contextmanager
-def _critic_frozen_for_the_actor(model: Any) -> Iterator[None]:
-    """Spares the critic's own gradients from the actor's loss, which passes through it. SB3 throws them away."""
-    if not any(parameter.requires_grad for parameter in _parameters_of(model.actor.optimizer)):
-        yield  # Torch refuses a loss that reaches no parameter.
-        return
-    # A shared features extractor belongs to the actor, and must keep its gradients. What the user froze stays so.
-    parameters = [parameter for parameter in _parameters_of(model.critic.optimizer) if parameter.requires_grad]
+class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
+    """A subclass adds how its networks act, and one gradient step."""
 
-    def set_requires_grad(required: bool) -> None:
-        for parameter in parameters:
-            parameter.requires_grad = required
+    def _act(self, networks: NetworksT, features: np.ndarray, deterministic: bool) -> np.ndarray:
+        """Actions as the env takes them, with a row for each sample."""
+        raise NotImplementedError
 
-    # Each gradient step begins with the target critic, and turns to the actor after the critic's own step.
-    hooks = [
-        model.critic_target.register_forward_pre_hook(lambda *_: set_requires_grad(True)),
-        model.critic.optimizer.register_step_post_hook(lambda *_: set_requires_grad(False)),
-    ]
-    try:
-        yield
-    finally:
-        set_requires_grad(True)
-        for hook in hooks:
-            hook.remove()
+    def _gradient_step(self, networks: NetworksT, batch: replay.Transitions, step: int) -> dict[str, float]:
+        """Gives what SB3 logs of the step, by name. `step` counts within one call of `train`."""
+        raise NotImplementedError
 
-
-class FastDQN(DQN):
-    """SB3's DQN with a fused optimiser."""
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        return [part for part in self._parts() if isinstance(part, torch.optim.Optimizer)]
 
     def _setup_model(self) -> None:
         super()._setup_model()
-        _fuse(self.policy.optimizer)
+        if not uncovered_setting(self):
+            return
+        for optimizer in self._optimizers():
+            if isinstance(optimizer, torch.optim.Adam):
+                for group in optimizer.param_groups:
+                    group.update(fused=True, foreach=False)
 
-
-class FastSAC(SAC):
-    """SB3's SAC with fused optimisers, and its update in NumPy where `is_covered` allows and no layer is frozen."""
-
-    # A slot is not in __dict__, so neither `save` nor a checkpoint takes it along.
-    __slots__ = ("_update",)
-
-    def _setup_model(self) -> None:
-        super()._setup_model()
-        _fuse(self.actor.optimizer, self.critic.optimizer, self.ent_coef_optimizer)
-        self._update: SacUpdate | None = None
+    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        """Takes the gradient steps, and logs their means."""
+        networks = self.networks()
+        if networks is None:
+            super().train(gradient_steps, batch_size)
+            return
+        self._update_learning_rate(self._optimizers())
+        measured: dict[str, list[float]] = {}
+        for step in range(gradient_steps):
+            self._n_updates += 1
+            for name, value in self._gradient_step(networks, replay.sample(self, batch_size), step).items():
+                measured.setdefault(name, []).append(value)
+        self._record_update(**{name: sum(values) / len(values) for name, values in measured.items()})
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> Any:
-        """Gives the same as SB3's `predict`, and sooner on a plain batch."""
-        if is_plain_batch(observation, self.observation_space) and is_covered(self):
-            return sac_actions(self.policy, observation, deterministic), state
-        return super().predict(observation, state, episode_start, deterministic)
+        """As SB3's, and sooner for a batch."""
+        count = self.features.count(observation)
+        networks = self.networks() if count else None
+        if not count or networks is None:
+            return super().predict(observation, state, episode_start, deterministic)
+        return self._act(networks, self.features.columns(observation, count), deterministic), state
 
-    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        """Takes the gradient steps, and logs their means under SB3's tags."""
-        optimizers: list[torch.optim.Optimizer] = [self.actor.optimizer, self.critic.optimizer]
-        if self.ent_coef_optimizer is not None:
-            optimizers.append(self.ent_coef_optimizer)
-        if not is_covered(self) or not all(parameter.requires_grad for parameter in _parameters_of(*optimizers)):
-            with _critic_frozen_for_the_actor(self):
-                super().train(gradient_steps, batch_size)
-            return
-        self._update_learning_rate(optimizers)
-        if self._update is None or not self._update.is_view_of(self.policy):
-            self._update = SacUpdate(self)
-        metrics_by_step = [
-            self._update.step(self, batch_size, update_targets=step % self.target_update_interval == 0)
-            for step in range(gradient_steps)
-        ]
-        self._n_updates += gradient_steps
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        for name in metrics_by_step[0]:
-            total = sum(metrics[name] for metrics in metrics_by_step)
-            self.logger.record(f"train/{name}", total / gradient_steps)
+    def _unscaled(self, actions: np.ndarray) -> np.ndarray:
+        """Columns of actions from -1 to 1, as the env takes them."""
+        return self.policy.unscale_action(actions.T.reshape(-1, *self.action_space.shape))  # type: ignore[misc]
 
+    def collect_rollouts(
+        self,
+        env: Any,
+        callback: Any,
+        train_freq: Any,
+        replay_buffer: Any,
+        action_noise: Any = None,
+        learning_starts: int = 0,
+        log_interval: int | None = None,
+    ) -> RolloutReturn:
+        """Steps the envs until an update is due.
 
-class FastTD3(TD3):
-    """SB3's TD3 with fused optimisers."""
+        Callbacks read this function's local variables, so those that SB3's version has keep their names.
+        """
+        if self.networks() is None:
+            return super().collect_rollouts(
+                env, callback, train_freq, replay_buffer, action_noise, learning_starts, log_interval
+            )
+        n_envs = env.num_envs
+        counts_steps = train_freq.unit == TrainFrequencyUnit.STEP
+        assert train_freq.frequency > 0, "train_freq must be at least one step or episode."
+        assert counts_steps or n_envs == 1, "train_freq can count episodes only with one env."
+        if self.use_sde:
+            self._reset_noise(n_envs)
+        callback.on_rollout_start()
+        shows_locals = reads_locals(callback)
+        step_envs = step_function(env)
+        num_collected_steps = num_collected_episodes = 0
+        while (num_collected_steps if counts_steps else num_collected_episodes) < train_freq.frequency:
+            if self.use_sde and self.sde_sample_freq > 0 and num_collected_steps % self.sde_sample_freq == 0:
+                self._reset_noise(n_envs)
+            actions, buffer_actions = self._sample_action(learning_starts, action_noise, n_envs)
+            new_obs, rewards, dones, infos = step_envs(actions)
+            self.num_timesteps += n_envs
+            num_collected_steps += 1
 
-    def _setup_model(self) -> None:
-        super()._setup_model()
-        _fuse(self.actor.optimizer, self.critic.optimizer)
+            if shows_locals:
+                callback.update_locals(locals())
+            else:
+                callback.locals["infos"] = infos
+                callback.locals["dones"] = dones
+            if not callback.on_step():
+                return RolloutReturn(num_collected_steps * n_envs, num_collected_episodes, continue_training=False)
 
-    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        """Takes SB3's gradient steps, without the critic's gradients from the actor's loss."""
-        with _critic_frozen_for_the_actor(self):
-            super().train(gradient_steps, batch_size)
+            self._update_info_buffer(infos, dones)
+            ended = dones.nonzero()[0].tolist()
+            if ended or not replay.is_plain(replay_buffer):
+                self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
+            else:
+                self._store_unfinished(replay_buffer, buffer_actions, new_obs, rewards)
+            self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
+            self._on_step()
+            for index in ended:
+                num_collected_episodes += 1
+                self._end_episode(index, action_noise, log_interval)
+        callback.on_rollout_end()
+        return RolloutReturn(num_collected_steps * n_envs, num_collected_episodes, continue_training=True)
+
+    @torch.no_grad()
+    def _reset_noise(self, n_envs: int) -> None:
+        self.actor.reset_noise(n_envs)  # type: ignore[operator]
+
+    def _store_unfinished(self, buffer: Any, actions: np.ndarray, new_obs: Any, rewards: np.ndarray) -> None:
+        """Does what `_store_transition` would. The buffer holds what the envs gave, before any normalisation."""
+        normalizer = self._vec_normalize_env
+        if normalizer is None:
+            self._last_original_obs = self._last_obs
+            replay.add_unfinished(buffer, self._last_obs, new_obs, actions, rewards)
+        else:
+            original = each_array(np.copy, normalizer.old_obs)
+            replay.add_unfinished(buffer, self._last_original_obs, original, actions, normalizer.old_reward)
+            self._last_original_obs = original
+        self._last_obs = new_obs
+
+    def _end_episode(self, env_index: int, action_noise: Any, log_interval: int | None) -> None:
+        self._episode_num += 1
+        if action_noise is not None and self.n_envs > 1:
+            action_noise.reset(indices=[env_index])
+        elif action_noise is not None:
+            action_noise.reset()
+        if log_interval is not None and self._episode_num % log_interval == 0:
+            self.dump_logs()

@@ -29,9 +29,11 @@ _STABLE_NAMES = {
     "seedbed.training.stats.Summary": "code/Summary",
     "seedbed.training.stats.add_stat": "code/add_stat",
 }
-# For what only the user's objects can have held, such as a bound method of the logger.
+# For what only the user's objects can have held, such as a bound method of the logger. By module, or by class.
 _MOVED_MODULES = {
-    "seedbed.training.fast.off_policy": "seedbed.engines.fast.off_policy",
+    "seedbed.training.fast.off_policy.FastDQN": "seedbed.engines.fast.dqn",
+    "seedbed.training.fast.off_policy.FastSAC": "seedbed.engines.fast.sac",
+    "seedbed.training.fast.off_policy.FastTD3": "seedbed.engines.fast.td3",
     "seedbed.training.fast.on_policy": "seedbed.engines.fast.on_policy",
     "seedbed.training.monitor": "seedbed.training.envs.monitor",
     "seedbed.training.recorder": "seedbed.training.recording.recorder",
@@ -144,7 +146,8 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         stable_name = _STABLE_NAMES.get(f"{module}.{name}")
         if stable_name is None:
-            found = super().find_class(_MOVED_MODULES.get(module, module), name)
+            moved_to = _MOVED_MODULES.get(f"{module}.{name.partition('.')[0]}") or _MOVED_MODULES.get(module)
+            found = super().find_class(moved_to or module, name)
             self.has_met_an_env |= isinstance(found, type) and issubclass(found, gym.Env)
             return found
         found = stable_names.resolve(stable_name)

@@ -1,0 +1,92 @@
+"""What all fast algorithms share: networks on the torch policy's memory, built again whenever that has changed."""
+
+from typing import Any, Generic, TypeVar
+
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from torch import Tensor, nn
+
+from seedbed.engines.fast.coverage import hook_tables, uncovered_setting
+from seedbed.engines.fast.features import Features
+from seedbed.engines.fast.optimizer_state import STATE_CLASSES
+
+NetworksT = TypeVar("NetworksT")
+
+
+class _Watch:
+    """Notices what makes networks stale: a restore, or a callback that freezes, moves, hooks or replaces something."""
+
+    def __init__(self, parts: list[Any]) -> None:
+        self._parts = parts
+        modules = [module for part in parts if isinstance(part, nn.Module) for module in part.modules()]
+        self._optimizers = [part for part in parts if isinstance(part, torch.optim.Optimizer)]
+        in_modules = [tensor for module in modules for tensor in module.parameters(recurse=False)]
+        optimized = [tensor for optimizer in self._optimizers for tensor in optimizer.state]
+        self._tensors = list(dict.fromkeys(in_modules + optimized))
+        self._tables = [module._modules for module in modules if module._modules]
+        self._tables += hook_tables(modules, self._optimizers)
+        self._tables_then = [dict(table) for table in self._tables]
+        # Held, so that no other object can take their ids.
+        self._states = [optimizer.state for optimizer in self._optimizers]
+        self._marks_then = self._marks()
+
+    def _marks(self) -> list[Any]:
+        return [
+            list(map(Tensor.data_ptr, self._tensors)),
+            [tensor.requires_grad for tensor in self._tensors],
+            # A callback's own step of the optimiser begins with `zero_grad`.
+            [tensor.grad is None for tensor in self._tensors],
+            [(id(each.state), len(each.state), len(each.param_groups)) for each in self._optimizers],
+        ]
+
+    def is_unchanged(self, parts: list[Any]) -> bool:
+        return parts == self._parts and self._tables == self._tables_then and self._marks() == self._marks_then
+
+
+class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
+    """A subclass names the torch objects that it trains, and builds its networks from them."""
+
+    # Slots are not in __dict__, so neither `save` nor a checkpoint takes them along.
+    __slots__ = ("_networks", "_watch", "features")
+
+    def _parts(self) -> list[Any]:
+        """The modules and optimisers that SB3's own `train` would read."""
+        raise NotImplementedError
+
+    def _build_networks(self) -> NetworksT:
+        raise NotImplementedError
+
+    def _setup_model(self) -> None:
+        given_kwargs = self.policy_kwargs
+        optimizer_class = given_kwargs.get("optimizer_class", torch.optim.Adam)
+        if optimizer_class in STATE_CLASSES and self.policy_class in self.policy_aliases.values():
+            self.policy_kwargs = given_kwargs | {"optimizer_class": STATE_CLASSES[optimizer_class]}
+            if optimizer_class is torch.optim.Adam and isinstance(self, OnPolicyAlgorithm):
+                # SB3 picks this epsilon only where it sees torch's own Adam.
+                self.policy_kwargs.setdefault("optimizer_kwargs", {"eps": 1e-5})
+        super()._setup_model()  # type: ignore[safe-super]
+        self.policy_kwargs = given_kwargs  # `save` stores these, and plain SB3 must be able to load them.
+        self.features = Features(self.observation_space)
+        self._networks: NetworksT | None = None
+        self._watch: _Watch | None = None
+
+    def networks(self) -> NetworksT | None:
+        """The networks, or None if the kernels do not cover the model as it is now."""
+        parts = self._parts()
+        if self._watch is None or not self._watch.is_unchanged(parts):
+            self._networks = None if uncovered_setting(self) else self._build_networks()
+            self._watch = _Watch(parts)
+        return self._networks
+
+    def _record_update(self, **metrics: float) -> None:
+        """Logs what an update measured, under SB3's tags."""
+        logger = self.logger
+        logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        for name, value in metrics.items():
+            logger.record(f"train/{name}", value)
+
+
+def reads_locals(callback: Any) -> bool:
+    """Whether a callback needs all that SB3's loop would show it, and may change the model at any step."""
+    return not getattr(callback, "reads_only_outcomes", False)

@@ -1,0 +1,39 @@
+"""The Q-networks of SAC, TQC, TD3 and DDPG, with their targets."""
+
+from typing import Any
+
+import numpy as np
+
+from seedbed.engines.fast.kernels.compiling import NO_VECTOR
+from seedbed.engines.fast.kernels.losses import squared_error
+from seedbed.engines.fast.parameters import Parameters, TrainedParameters, linear_layers, tensors_of
+from seedbed.engines.fast.replay import Transitions
+
+
+class Critics:
+    """Each takes the features above the actions, and gives a row of values or several rows of quantiles."""
+
+    def __init__(self, critic: Any, critic_target: Any, tanh: bool) -> None:
+        self.parameters = TrainedParameters(tensors_of(linear_layers(*critic.q_networks)), critic.optimizer)
+        self._target_parameters = Parameters(tensors_of(linear_layers(*critic_target.q_networks)))
+        self.trained = [self.parameters.mlp(linear_layers(each), tanh) for each in critic.q_networks]
+        self._targets = [self._target_parameters.mlp(linear_layers(each), tanh) for each in critic_target.q_networks]
+
+    def target_outputs(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The rows of all target networks."""
+        inputs = np.concatenate([features, actions])
+        return np.concatenate([target.forward(inputs) for target in self._targets])
+
+    def regress(self, batch: Transitions, targets: np.ndarray, weight: float) -> float:
+        """Takes a step on `weight` × the sum of the critics' mean squared errors, and gives that loss."""
+        inputs = np.concatenate([batch.features, batch.actions])
+        grad = np.empty((1, len(targets)), np.float32)
+        loss = 0.0
+        for critic in self.trained:
+            loss += squared_error(critic.forward(inputs), targets, weight, NO_VECTOR, 0.0, grad)
+            critic.backward(grad)
+        self.parameters.step()
+        return weight * loss
+
+    def update_targets(self, tau: float) -> None:
+        self._target_parameters.follow(self.parameters, tau)

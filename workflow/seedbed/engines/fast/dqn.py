@@ -1,0 +1,48 @@
+"""DQN's update."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from stable_baselines3 import DQN
+from torch import nn
+
+from seedbed.engines.fast.kernels.losses import huber
+from seedbed.engines.fast.mlp import Mlp
+from seedbed.engines.fast.off_policy import FastOffPolicy
+from seedbed.engines.fast.parameters import Parameters, TrainedParameters, linear_layers, tensors_of
+from seedbed.engines.fast.replay import Transitions
+
+
+class _Networks(NamedTuple):
+    q_net: Mlp
+    target: Mlp
+    parameters: TrainedParameters
+    target_parameters: Parameters
+
+
+class FastDQN(FastOffPolicy[_Networks], DQN):  # type: ignore[misc]
+    """SB3's DQN on the fast engine."""
+
+    def _parts(self) -> list[Any]:
+        return [self.q_net, self.q_net_target, self.policy.optimizer]
+
+    def _build_networks(self) -> _Networks:
+        layers, target_layers = linear_layers(self.q_net), linear_layers(self.q_net_target)
+        parameters = TrainedParameters(tensors_of(layers), self.policy.optimizer)
+        targets = Parameters(tensors_of(target_layers))
+        tanh = self.policy.activation_fn is nn.Tanh
+        return _Networks(parameters.mlp(layers, tanh), targets.mlp(target_layers, tanh), parameters, targets)
+
+    def _act(self, networks: _Networks, features: np.ndarray, deterministic: bool) -> np.ndarray:
+        if not deterministic and np.random.rand() < self.exploration_rate:
+            return np.array([self.action_space.sample() for _ in range(features.shape[1])])
+        return networks.q_net.forward(features).argmax(axis=0)
+
+    def _gradient_step(self, networks: _Networks, batch: Transitions, step: int) -> dict[str, float]:
+        next_values = np.maximum.reduce(networks.target.forward(batch.next_features))
+        q_values = networks.q_net.forward(batch.features)
+        grad = np.empty_like(q_values)
+        loss = huber(q_values, batch.actions, batch.rewards + batch.discounts * next_values, grad)
+        networks.q_net.backward(grad)
+        networks.parameters.step(self.max_grad_norm)
+        return {"loss": loss}

@@ -1,0 +1,84 @@
+"""Compiles each kernel as it is imported, or loads it from a cache that any number of jobs may share."""
+
+import hashlib
+import os
+import pickle
+import shutil
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import numba
+import numpy as np
+import platformdirs
+from llvmlite import binding as llvm
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Vector = Annotated[np.ndarray, numba.float32[::1]]
+Matrix = Annotated[np.ndarray, numba.float32[:, ::1]]
+DoubleVector = Annotated[np.ndarray, numba.float64[::1]]
+DoubleMatrix = Annotated[np.ndarray, numba.float64[:, ::1]]
+Integers = Annotated[np.ndarray, numba.int64[::1]]
+IntegerMatrix = Annotated[np.ndarray, numba.int64[:, ::1]]
+_SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
+
+# For an argument that is not wanted.
+NO_VECTOR = np.empty(0, np.float32)
+NO_MATRIX = np.empty((0, 0), np.float32)
+
+
+def kernel(function: F) -> F:
+    """Compiles a function for the types that its arguments are annotated with, and no others."""
+    hints = get_type_hints(function, include_extras=True)
+    del hints["return"]
+    signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
+    compiler: Any = partial(numba.njit, [signature], error_model="numpy")
+    with _caching_in(cache_folder()):
+        try:
+            return compiler(cache=True)(function)
+        except (EOFError, pickle.UnpicklingError):
+            shutil.rmtree(cache_folder(), ignore_errors=True)  # A machine went down as it wrote a file.
+        except (OSError, RuntimeError):  # The second is Numba's, for a folder that it cannot write to.
+            _warn_once()
+    return compiler()(function)
+
+
+@cache
+def cache_folder() -> Path:
+    """A folder for this code on this kind of processor.
+
+    Numba numbers a function's versions in one folder without a lock, so that jobs on unlike processors could come to
+    load each other's. Here each function has only one version, and its files are replaced whole.
+    """
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    target = numba.config.CPU_NAME, numba.config.CPU_FEATURES, numba.config.ENABLE_AVX  # type: ignore[attr-defined]
+    versions = sys.implementation.cache_tag, numba.__version__, np.__version__
+    key = hashlib.sha256(repr([sources, processor, target, versions]).encode()).hexdigest()[:20]
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(), "seedbed", f"kernels-{key}")
+
+
+@contextmanager
+def _caching_in(folder: Path) -> Iterator[None]:
+    """Only for a block, since the user's env may use Numba too."""
+    config: Any = numba.config
+    before = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(folder), "UserProvidedCacheLocator"
+    try:
+        yield
+    finally:
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = before
+
+
+@cache
+def _warn_once() -> None:
+    warnings.warn(
+        f"{cache_folder().parent} cannot be written to, so each job compiles the fast engine again. "
+        "Set NUMBA_CACHE_DIR to a folder that can.",
+        stacklevel=1,
+    )

@@ -1,0 +1,79 @@
+"""Advantages, and the statistics that normalise them, observations and rewards."""
+
+import math
+
+import numpy as np
+from numba.extending import register_jitable
+
+from seedbed.engines.fast.kernels.compiling import DoubleMatrix, DoubleVector, Matrix, Vector, kernel
+
+
+@kernel
+def generalised_advantages(
+    rewards: Matrix,
+    values: Matrix,
+    episode_starts: Matrix,
+    last_values: Vector,
+    last_dones: Vector,
+    gamma: float,
+    gae_lambda: float,
+    advantages: Matrix,
+) -> None:
+    """GAE. As in SB3's buffer, the matrices have a row for each step and a column for each env."""
+    for env in range(len(last_values)):
+        next_value, next_starts_episode, advantage = last_values[env], last_dones[env], 0.0
+        for step in range(len(rewards) - 1, -1, -1):
+            discount = gamma * (1 - next_starts_episode)
+            advantage = rewards[step, env] + discount * (next_value + gae_lambda * advantage) - values[step, env]
+            advantages[step, env] = advantage
+            next_value, next_starts_episode = values[step, env], episode_starts[step, env]
+
+
+@register_jitable(error_model="numpy")
+def _mean_and_squared_deviations(values: np.ndarray) -> tuple[float, float]:
+    mean = deviations = 0.0
+    for index in range(len(values)):
+        mean += values[index]
+    mean /= len(values)
+    for index in range(len(values)):
+        deviations += (values[index] - mean) * (values[index] - mean)
+    return mean, deviations
+
+
+@kernel
+def squared_deviations(values: Vector) -> float:
+    """The sum of the squared distances from the mean."""
+    return _mean_and_squared_deviations(values)[1]
+
+
+@kernel
+def standardise(values: Vector) -> None:
+    """Gives the values a mean of 0 and a standard deviation of 1, in place."""
+    mean, deviations = _mean_and_squared_deviations(values)
+    factor = 1 / (math.sqrt(deviations / max(len(values) - 1, 1)) + 1e-8)
+    for index in range(len(values)):
+        values[index] = (values[index] - mean) * factor
+
+
+@kernel
+def add_to_moments(batch: DoubleMatrix, count: float, means: DoubleVector, variances: DoubleVector) -> None:
+    """Updates the means and variances of `count` earlier rows with the rows of a batch, in place."""
+    added = len(batch)
+    total = count + added
+    for column in range(len(means)):
+        mean, deviations = _mean_and_squared_deviations(batch[:, column])
+        shift = mean - means[column]
+        means[column] += shift * added / total
+        variances[column] = (variances[column] * count + deviations + shift * shift * count * added / total) / total
+
+
+@kernel
+def normalise(
+    batch: DoubleMatrix, means: DoubleVector, variances: DoubleVector, epsilon: float, limit: float, normalised: Matrix
+) -> None:
+    """VecNormalize's formula, for each row of a batch."""
+    for column in range(len(means)):
+        std = math.sqrt(variances[column] + epsilon)
+        for row in range(len(batch)):
+            value = (batch[row, column] - means[column]) / std
+            normalised[row, column] = limit if value > limit else -limit if value < -limit else value

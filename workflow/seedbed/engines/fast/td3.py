@@ -1,0 +1,67 @@
+"""TD3's update. DDPG is TD3 with one critic, no delay and no noise on the target's actions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from stable_baselines3 import DDPG, TD3
+from torch import nn
+
+from seedbed.engines.fast.critics import Critics
+from seedbed.engines.fast.mlp import Mlp
+from seedbed.engines.fast.off_policy import FastOffPolicy, standard_normal
+from seedbed.engines.fast.parameters import Parameters, TrainedParameters, linear_layers, tensors_of
+from seedbed.engines.fast.replay import Transitions
+
+
+class _Networks(NamedTuple):
+    # Both give actions before the tanh.
+    actor: Mlp
+    actor_target: Mlp
+    actor_parameters: TrainedParameters
+    actor_target_parameters: Parameters
+    critics: Critics
+
+
+class FastTD3(FastOffPolicy[_Networks], TD3):  # type: ignore[misc]
+    """SB3's TD3 on the fast engine."""
+
+    def _parts(self) -> list[Any]:
+        modules = [self.actor, self.actor_target, self.critic, self.critic_target]
+        return [*modules, self.actor.optimizer, self.critic.optimizer]
+
+    def _build_networks(self) -> _Networks:
+        layers, target_layers = linear_layers(self.actor), linear_layers(self.actor_target)
+        parameters = TrainedParameters(tensors_of(layers), self.actor.optimizer)
+        targets = Parameters(tensors_of(target_layers))
+        tanh = self.policy.activation_fn is nn.Tanh
+        critics = Critics(self.critic, self.critic_target, tanh)
+        return _Networks(parameters.mlp(layers, tanh), targets.mlp(target_layers, tanh), parameters, targets, critics)
+
+    def _act(self, networks: _Networks, features: np.ndarray, deterministic: bool) -> np.ndarray:
+        return self._unscaled(np.tanh(networks.actor.forward(features)))
+
+    def _gradient_step(self, networks: _Networks, batch: Transitions, step: int) -> dict[str, float]:
+        critics = networks.critics
+        action_size, samples = batch.actions.shape
+        noise = standard_normal(samples, action_size).T * np.float32(self.target_policy_noise)
+        next_actions = np.tanh(networks.actor_target.forward(batch.next_features))
+        next_actions += noise.clip(-self.target_noise_clip, self.target_noise_clip)
+        next_values = np.minimum.reduce(critics.target_outputs(batch.next_features, next_actions.clip(-1, 1)))
+        metrics = {"critic_loss": critics.regress(batch, batch.rewards + batch.discounts * next_values, weight=1.0)}
+        if self._n_updates % self.policy_delay:
+            return metrics
+
+        actions = np.tanh(networks.actor.forward(batch.features))
+        first_critic = critics.trained[0]
+        values = first_critic.forward(np.concatenate([batch.features, actions]))
+        action_grad = first_critic.input_grad(np.full_like(values, -1 / samples))[-action_size:]
+        networks.actor.backward(action_grad * (1 - actions * actions))
+        networks.actor_parameters.step()
+
+        critics.update_targets(self.tau)
+        networks.actor_target_parameters.follow(networks.actor_parameters, self.tau)
+        return metrics | {"actor_loss": -float(values.sum()) / samples}
+
+
+class FastDDPG(FastTD3, DDPG):  # type: ignore[misc]
+    """SB3's DDPG on the fast engine."""
