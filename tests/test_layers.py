@@ -8,7 +8,7 @@ from helpers import ROOT
 SOURCE = ROOT / "workflow"
 # Lowest first. Modules at the top of the package lie below them all.
 LAYERS = [
-    *("engines", "logs", "config", "store", "training", "selfplay", "tuning", "analysis", "reporting"),
+    *("forking", "engines", "logs", "config", "store", "training", "selfplay", "tuning", "analysis", "reporting"),
     *("results", "plan", "steps", "trackers", "terminal", "snake", "archive", "cli"),
 ]
 

@@ -23,3 +23,8 @@ def script_command(step: str, python: str = sys.executable) -> list[str]:
     """The words that run a step's script. With -P, scripts such as `video.py` cannot shadow a user's module."""
     # The order of a set of strings follows the hash seed, which Python would draw anew for each process.
     return ["env", "PYTHONHASHSEED=0", python, "-P", str(bundled(f"workflow/scripts/{step}.py"))]
+
+
+def forked_command(step: str) -> list[str]:
+    """The words that run a step's script as a fork of the server, or as `script_command` would if there is none."""
+    return [*script_command("forked"), script_command(step)[-1]]

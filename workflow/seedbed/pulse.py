@@ -14,7 +14,13 @@ class Activity(IntEnum):
 
 
 # The number of beats so far, and the activity that the last one began.
-_shared = memoryview(mmap.mmap(-1, 16)).cast("Q")
+_shared = memoryview(bytearray(16)).cast("Q")
+
+
+def share_with_forks() -> None:
+    """Gives this process and those that it forks from now on a pulse of their own."""
+    global _shared
+    _shared = memoryview(mmap.mmap(-1, 16)).cast("Q")
 
 
 def beat(activity: Activity) -> None:

@@ -15,6 +15,7 @@ from seedbed.plan.jobs import (
     PublishingJob,
     RunJobs,
     TrainMember,
+    TrainSlot,
 )
 from seedbed.plan.late_jobs import LateJobs
 from seedbed.plan.plan import Plan
@@ -72,6 +73,11 @@ class JobGraph:
         """The outputs that must be made even if a file is there."""
         outputs = [str(node.job.output) for node in self.nodes.values() if node.due]
         return outputs + [str(run.stored.marker) for run in self.to_train.values()]
+
+    def trains(self) -> bool:
+        """Whether a job that trains is due."""
+        in_slots = any(node.due and isinstance(node.job, TrainSlot | TrainMember) for node in self.nodes.values())
+        return in_slots or bool(self.to_train)
 
     def is_idle(self, output: str) -> bool:
         """Whether a job that is ready to start has no work."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import field
 
-from seedbed.bundle import CONDA_FILE, bundled, script_command
+from seedbed.bundle import CONDA_FILE, bundled, forked_command
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
@@ -82,7 +82,9 @@ class CondaEnvironment:
     command: Callable[[str], str]
 
 
-def precheck(plan: Plan, conda: CondaEnvironment | None = None) -> list[str]:
+def precheck(
+    plan: Plan, conda: CondaEnvironment | None = None, before_trying: Callable[[], None] | None = None
+) -> list[str]:
     """Raises at the first mistake, and else gives warnings. The store notes what has passed, so it is tried once."""
     checks = {check.note_file(plan.experiment.store): check for check in _checks(plan)}
     if conda:
@@ -90,6 +92,8 @@ def precheck(plan: Plan, conda: CondaEnvironment | None = None) -> list[str]:
     notes = {file: note for file in checks if (note := read_record_if_intact(file, Note)) is not None}
     untried = {file: check for file, check in checks.items() if file not in notes}
     if untried:
+        if before_trying:
+            before_trying()
         results = _run_checks(list(untried.values()), plan.experiment.source, conda)
         for file, note in zip(untried, results.notes, strict=False):
             notes[file] = note
@@ -134,7 +138,7 @@ def _run_checks(checks: list[AgentCheck | GameCheck], source: str, conda: CondaE
     with tempfile.TemporaryDirectory() as folder:
         request, results = Path(folder, "checks.json"), Path(folder, "results.json")
         write_record(request, Checks(checks, str(results)))
-        command = [*script_command("precheck"), str(request)]
+        command = [*forked_command("precheck"), str(request)]
         if conda:
             command = ["bash", "-c", f"{conda.command('precheck')} {shlex.quote(str(request))}"]
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)

@@ -14,10 +14,11 @@ from typing import Any
 import psutil
 
 import seedbed
-from seedbed.bundle import CONDA_FILE, bundled, script_command
+from seedbed.bundle import CONDA_FILE, bundled, forked_command, script_command
 from seedbed.config.paper import Paper
 from seedbed.console import CALM_VARIABLE, explain, warn
 from seedbed.errors import UserError
+from seedbed.forking.starting import ForkServer
 from seedbed.plan.allocations import DEADLINE_VARIABLE, present_allocation
 from seedbed.plan.graph import JobGraph, Node
 from seedbed.plan.jobs import ExportGame, ResolveConfig
@@ -29,6 +30,7 @@ from seedbed.snake.adapter import Offer, Outcome, Snakemake
 from seedbed.snake.dispatcher import Dispatcher
 from seedbed.snake.executors import Executor
 from seedbed.snake.experiment import config_files, experiment_of, refuse_late_files
+from seedbed.snake.preloading import modules_to_preload
 from seedbed.snake.resources import Resources, work_of
 from seedbed.snake.session import Session
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs
@@ -61,6 +63,9 @@ class Rules:
         self._plan: Plan | None = None
         self._graph: JobGraph | None = None
         own_file = snakemake.main_snakefile.parent.absolute() / CONDA_FILE
+        self._fork_server = ForkServer()
+        has_jobs_here = snakemake.is_main_process and not (snakemake.submits_to_a_cluster or snakemake.uses_conda)
+        self._forks_jobs = has_jobs_here and self._fork_server.is_possible
         self.conda = str(own_file if own_file.exists() else bundled(CONDA_FILE))
         if snakemake.is_main_process:
             # A large study's jobs are millions of objects that all stay, and the collector would keep walking them.
@@ -99,6 +104,8 @@ class Rules:
                 until_the_end.enter_context(experiment_lock(plan.layout, plan.digest()))
             self._graph = JobGraph(plan, None if snakemake.picks_jobs else snakemake.local_cores)
             if snakemake.runs_jobs:
+                if self._graph.trains():
+                    self._start_fork_server(plan)
                 register_runs(self._graph)
                 prepare_training(self._graph)
                 write_job_inputs(self._graph)
@@ -107,7 +114,11 @@ class Rules:
 
     def _precheck(self, plan: Plan, conda: CondaEnvironment | None = None) -> None:
         if plan.experiment.config.precheck:
-            self._warn(precheck(plan, conda))
+            self._warn(precheck(plan, conda, before_trying=partial(self._start_fork_server, plan)))
+
+    def _start_fork_server(self, plan: Plan) -> None:
+        if self._forks_jobs:
+            self._fork_server.start(modules_to_preload(plan))
 
     def _warn(self, warnings: list[str]) -> None:
         """Prints warnings that are known before any training."""
@@ -218,6 +229,8 @@ class Rules:
     def command(self, script: str) -> Callable[[Any], str]:
         """The start of a job's shell command. It is a function, since Snakemake would read braces in text."""
         python = "python" if self._snakemake.uses_conda else sys.executable
+        if self._forks_jobs:
+            return lambda wildcards: shlex.join(forked_command(script))
         scripts = ["pack", script] if self.resources.runs_in_this_job > 1 else [script]
         text = shlex.join(word for each in scripts for word in script_command(each, python))
         if self._snakemake.uses_conda:

@@ -11,7 +11,7 @@ from seedbed.files import copy_file, write_file
 from seedbed.plan.runs import RunName
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.results.record import TrainedRecord, published_copy
-from seedbed.steps.script import limit_math_threads
+from seedbed.steps.script import prepare_libraries
 from seedbed.store.audit import Audit, needs_audit
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
 from seedbed.store.models import MODELS, learned_file
@@ -66,7 +66,7 @@ def with_findings(record: TrainedRecord, found: Audit, name: RunName) -> Trained
 
 
 def _look_at(spec: RunSpec, outcome: Outcome, folder: Path) -> Audit:
-    limit_math_threads(spec.torch_threads)
+    prepare_libraries(spec.torch_threads)
     try:
         from seedbed.training.audit import audit_run
 
@@ -83,7 +83,7 @@ def _recover_statistics(run: StoredRun, spec: RunSpec, outcome: Outcome) -> None
     saved = read_checkpoint(files[0])
     if saved is None or saved.version > 1 or saved.step != outcome.steps:
         return
-    limit_math_threads(spec.torch_threads)
+    prepare_libraries(spec.torch_threads)
     import cloudpickle
 
     from seedbed.training.audit import learned_in

@@ -17,7 +17,7 @@ from seedbed.results.scores import Evaluation, Means, Scores
 from seedbed.status import Status
 from seedbed.steps.audit import audit
 from seedbed.steps.own_code import EndedRunCode
-from seedbed.steps.script import limit_math_threads
+from seedbed.steps.script import prepare_libraries
 from seedbed.store.code.versions import Versions
 from seedbed.store.models import is_whole_model
 from seedbed.store.result import Outcome
@@ -110,7 +110,7 @@ def _means(job: Evaluate, outcome: Outcome, request: EvaluationRequest) -> Means
 
 
 def _play(spec: RunSpec, folder: Path, request: EvaluationRequest, code: EndedRunCode) -> Means:
-    limit_math_threads(spec.torch_threads)
+    prepare_libraries(spec.torch_threads)
     with code.playing(spec, request):
         from seedbed.training.agents import prepare_torch
         from seedbed.training.evaluation import final_evaluation

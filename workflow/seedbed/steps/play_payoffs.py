@@ -11,7 +11,7 @@ from seedbed.selfplay.game import PayoffCell
 from seedbed.selfplay.history import History, Pair
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.decide import require_rounds
-from seedbed.steps.script import limit_math_threads
+from seedbed.steps.script import prepare_libraries
 from seedbed.store.code.copies import Copies
 from seedbed.store.code.watch import watching
 from seedbed.store.guard import InputGuard
@@ -20,7 +20,7 @@ from seedbed.store.run import with_model_files
 
 def play_payoffs(job: PlayPayoffs, on_cluster: bool = False) -> None:
     """Plays each pair that the store has no payoff of."""
-    limit_math_threads(1)
+    prepare_libraries(1)
 
     def work() -> None:
         history = job.game.history(require_rounds(job.game, job.layout.folder, job.round))

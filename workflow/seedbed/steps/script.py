@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from seedbed.console import reporting_errors
+from seedbed.forking.protocol import THREAD_VARIABLES
 from seedbed.records import read_record
 from seedbed.store.run import StartAfreshError
 
 T = TypeVar("T")
+
+_is_forked = False
 
 
 def step_parser(description: str | None, on_cluster: bool = False) -> argparse.ArgumentParser:
@@ -37,7 +40,7 @@ def run_script(parser: argparse.ArgumentParser, kind: type[T], step: Callable[..
 
 @contextmanager
 def starting_afresh_on_request() -> Iterator[None]:
-    """Replaces this process with a new one of the same command if a trainer asks for that."""
+    """Replaces this process with a new one of the same command if a step asks for that."""
     try:
         yield
     except StartAfreshError:
@@ -56,7 +59,15 @@ def heavy_imports() -> Iterator[None]:
         gc.enable()
 
 
-def limit_math_threads(count: int) -> None:
-    """Sets the threads of NumPy and torch, if called before their import. Snakemake's would follow the job's cores."""
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
-        os.environ[name] = str(count)
+def note_forked() -> None:
+    """Tells that this process came from the fork server, which has imported NumPy and torch for one thread."""
+    global _is_forked
+    _is_forked = True
+
+
+def prepare_libraries(threads: int, device: str = "cpu") -> None:
+    """Call it before NumPy and torch are imported. Snakemake's number of threads would follow the job's cores."""
+    # CUDA does not survive a fork if any import has so much as asked for it.
+    if _is_forked and (threads != 1 or device != "cpu"):
+        raise StartAfreshError
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))

@@ -1,6 +1,6 @@
 """Runs a trainer in a child process, so that something is left to tell how it died, or to end it when it hangs.
 
-The fork comes before torch is imported, so the parent stays small. The child keeps the terminal and the process group.
+The parent imports no torch itself, so it stays small. The child keeps the terminal and the process group.
 """
 
 import multiprocessing
@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from types import FrameType
 from typing import NoReturn
 
-from seedbed import stacks
+from seedbed import pulse, stacks
 from seedbed.failures import FailedError, failure_of, how_it_died, memory_kills
 from seedbed.steps import processes
 from seedbed.steps.stalls import StallWatch
@@ -42,6 +42,7 @@ def supervise(run: StoredRun, work: Callable[[], None]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     stacks.keep_stacks_in(folder)
     processes.adopt_orphans()
+    pulse.share_with_forks()
     receiver, sender = multiprocessing.Pipe(duplex=False)
     supervisor = _Supervisor(run, receiver)
     # Signals wait until each process has its handlers.

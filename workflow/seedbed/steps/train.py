@@ -12,7 +12,7 @@ from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.evaluate import stored_evaluation
 from seedbed.steps.gpus import least_used_gpu
 from seedbed.steps.own_code import training_code
-from seedbed.steps.script import heavy_imports, limit_math_threads
+from seedbed.steps.script import heavy_imports, prepare_libraries
 from seedbed.steps.supervisor import supervise
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE
@@ -56,7 +56,8 @@ def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool, cut_at:
 
 
 def _train(run: StoredRun, cut_at: int | None) -> None:
-    limit_math_threads(run.spec().torch_threads)
+    spec = run.spec()
+    prepare_libraries(spec.torch_threads, spec.device)
     # SB3 itself may be a checkout that the user edits.
     with training_code(run) as guard:
         with heavy_imports():

@@ -7,7 +7,7 @@ from seedbed.errors import UserError
 from seedbed.records import write_record
 from seedbed.status import Status
 from seedbed.steps.own_code import training_code
-from seedbed.steps.script import heavy_imports, limit_math_threads
+from seedbed.steps.script import heavy_imports, prepare_libraries
 from seedbed.store.run import StoredRun
 from seedbed.training.costs import COSTS_FILE, Costs
 from seedbed.training.meters import PeakMemory, unhindered_seconds
@@ -25,7 +25,7 @@ def try_run(run: StoredRun) -> None:
 
 def _measure(run: StoredRun) -> Costs:
     started = unhindered_seconds()
-    limit_math_threads(run.spec().torch_threads)
+    prepare_libraries(run.spec().torch_threads)
     with heavy_imports():
         from seedbed.training.brief_trainer import BriefTrainer
         from seedbed.training.evaluation import final_evaluation

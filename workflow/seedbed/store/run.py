@@ -45,7 +45,7 @@ class PausedError(UserError):
 
 
 class StartAfreshError(Exception):
-    """The run must start from nothing, in a new process: a failed restore may have changed modules' globals."""
+    """The job must start again in a new process, as when a failed restore may have changed modules' globals."""
 
 
 class UnfinishedError(UserError):
