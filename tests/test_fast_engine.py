@@ -23,6 +23,7 @@ from stable_baselines3.common.utils import LinearSchedule, obs_as_tensor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from helpers import OFF_POLICY, ON_POLICY, outcome, planned, points_of, train
+from seedbed.engines.fast import off_policy
 from seedbed.engines.fast.coverage import uncovered_setting
 from seedbed.engines.fast.features import Features, each_array
 from seedbed.engines.fast.mlp import Mlp
@@ -66,6 +67,12 @@ class Random(gym.Env):
 
 def box(*shape):
     return gym.spaces.Box(-1, 1, shape, np.float32)
+
+
+@pytest.fixture(autouse=True)
+def noise_as_in_sb3(monkeypatch):
+    """The engine draws from NumPy, which is quicker. With torch's numbers, whole runs can be held against SB3's."""
+    monkeypatch.setattr(off_policy, "standard_normal", lambda *shape: torch.randn(shape).double().numpy())
 
 
 class Seen(BaseCallback):
@@ -274,7 +281,10 @@ OFF_POLICY_SHARED = {
     "gamma": st.sampled_from([0.9, 1.0]),
     "tau": st.sampled_from([0.05, 1.0]),
     "learning_rate": st.sampled_from([1e-3, LinearSchedule(3e-3, 0, 1)]),
-    "policy_kwargs": st.fixed_dictionaries({"net_arch": WIDTHS, "activation_fn": ACTIVATIONS}),
+    "policy_kwargs": st.fixed_dictionaries(
+        # After a wide layer, the backward pass skips the units that are off.
+        {"net_arch": WIDTHS | st.just([130, 20]), "activation_fn": ACTIVATIONS}
+    ),
 }
 SOFT = {"ent_coef": st.sampled_from(["auto", "auto_0.1", 0.2]), "target_update_interval": st.integers(1, 2)}
 OFF_POLICY_OWN = {

@@ -2,6 +2,7 @@
 
 import mmap
 from enum import IntEnum
+from itertools import count
 
 
 class Activity(IntEnum):
@@ -13,22 +14,23 @@ class Activity(IntEnum):
     RESTORING = 3
 
 
-# The number of beats so far, and the activity that the last one began.
-_shared = memoryview(bytearray(16)).cast("Q")
+# The number of beats so far, times the number of activities, plus the activity that the last one began.
+_shared = memoryview(bytearray(8)).cast("Q")
+_beats = count(len(Activity), len(Activity))
 
 
 def share_with_forks() -> None:
     """Gives this process and those that it forks from now on a pulse of their own."""
     global _shared
-    _shared = memoryview(mmap.mmap(-1, 16)).cast("Q")
+    _shared = memoryview(mmap.mmap(-1, 8)).cast("Q")
 
 
 def beat(activity: Activity) -> None:
     """Tells that one activity has ended and another begins. It is cheap enough for every step."""
-    _shared[0] += 1
-    _shared[1] = activity
+    _shared[0] = next(_beats) + activity
 
 
 def last_beat() -> tuple[int, Activity]:
     """The number of beats so far, and the activity since the last."""
-    return _shared[0], Activity(_shared[1])
+    beats, activity = divmod(_shared[0], len(Activity))
+    return beats, Activity(activity)

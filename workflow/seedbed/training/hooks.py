@@ -46,7 +46,7 @@ class StepHook(BaseCallback):
     It must come last among the callbacks, so that a restore overwrites what their start set up.
     """
 
-    # Spares the fast engine from filling `locals` with more than infos and dones.
+    # Spares the fast engine from filling `locals` with more than infos and dones, and from watching for changes.
     reads_only_outcomes = True
 
     def __init__(self, listener: Listener) -> None:

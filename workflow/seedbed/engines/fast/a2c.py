@@ -1,6 +1,5 @@
 """A2C's update."""
 
-import numpy as np
 from stable_baselines3 import A2C
 
 from seedbed.engines.fast.kernels.compiling import NO_VECTOR
@@ -29,9 +28,8 @@ class FastA2C(FastOnPolicy, A2C):  # type: ignore[misc]
         networks.actor.backward(log_prob_grad, self.ent_coef)
 
         values = networks.critic.forward(rollout.features)
-        value_grad = np.empty_like(values)
-        value_loss = squared_error(values, rollout.returns, self.vf_coef, NO_VECTOR, 0.0, value_grad)
-        networks.critic.backward(value_grad)
+        value_loss = squared_error(values, rollout.returns, self.vf_coef, NO_VECTOR, 0.0)
+        networks.critic.backward(values)
 
         networks.parameters.step(self.max_grad_norm)
         self._n_updates += 1

@@ -48,7 +48,7 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
     """A subclass names the torch objects that it trains, and builds its networks from them."""
 
     # Slots are not in __dict__, so neither `save` nor a checkpoint takes them along.
-    __slots__ = ("_networks", "_watch", "features")
+    __slots__ = ("_is_left_alone", "_networks", "_watch", "features")
 
     def _parts(self) -> list[Any]:
         """The modules and optimisers that SB3's own `train` would read."""
@@ -70,14 +70,25 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
         self.features = Features(self.observation_space)
         self._networks: NetworksT | None = None
         self._watch: _Watch | None = None
+        self._is_left_alone = False
 
     def networks(self) -> NetworksT | None:
         """The networks, or None if the kernels do not cover the model as it is now."""
+        if self._is_left_alone:
+            return self._networks
         parts = self._parts()
         if self._watch is None or not self._watch.is_unchanged(parts):
             self._networks = None if uncovered_setting(self) else self._build_networks()
             self._watch = _Watch(parts)
         return self._networks
+
+    def _note_callback(self, callback: Any) -> bool:
+        """Whether the callback needs all that SB3's loop would show it. Call it after `networks`.
+
+        Seedbed's own needs little. Once a rollout has begun with that one alone, only training changes the model.
+        """
+        self._is_left_alone = getattr(callback, "reads_only_outcomes", False)
+        return not self._is_left_alone
 
     def _record_update(self, **metrics: float) -> None:
         """Logs what an update measured, under SB3's tags."""
@@ -85,8 +96,3 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
         logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         for name, value in metrics.items():
             logger.record(f"train/{name}", value)
-
-
-def reads_locals(callback: Any) -> bool:
-    """Whether a callback needs all that SB3's loop would show it, and may change the model at any step."""
-    return not getattr(callback, "reads_only_outcomes", False)

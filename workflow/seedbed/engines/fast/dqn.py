@@ -38,11 +38,14 @@ class FastDQN(FastOffPolicy[_Networks], DQN):  # type: ignore[misc]
             return np.array([self.action_space.sample() for _ in range(features.shape[1])])
         return networks.q_net.forward(features).argmax(axis=0)
 
+    def _explore(self, networks: _Networks, action_noise: Any) -> tuple[np.ndarray, np.ndarray]:
+        actions = self._act(networks, self.features.columns(self._last_obs, self.n_envs), deterministic=False)
+        return actions, actions
+
     def _gradient_step(self, networks: _Networks, batch: Transitions, step: int) -> dict[str, float]:
-        next_values = np.maximum.reduce(networks.target.forward(batch.next_features))
+        targets = batch.td_targets(networks.target.forward(batch.next_features), highest=True)
         q_values = networks.q_net.forward(batch.features)
-        grad = np.empty_like(q_values)
-        loss = huber(q_values, batch.actions, batch.rewards + batch.discounts * next_values, grad)
-        networks.q_net.backward(grad)
+        loss = huber(q_values, batch.actions, targets)
+        networks.q_net.backward(q_values)
         networks.parameters.step(self.max_grad_norm)
         return {"loss": loss}

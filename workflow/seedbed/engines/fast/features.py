@@ -20,6 +20,12 @@ def each_array(function: Callable[..., np.ndarray], observations: Any, *argument
     return function(observations, *arguments)
 
 
+def indices_of(dones: np.ndarray) -> list[int]:
+    """The envs whose episodes have ended."""
+    flags = dones.tolist()
+    return [index for index, done in enumerate(flags) if done] if True in flags else []
+
+
 def store_row(stored: Any, row: int, observations: Any) -> None:
     """Puts all envs' observations into a row of an SB3 buffer's array, or of its dict of arrays."""
     if isinstance(stored, dict):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from seedbed.engines.fast.kernels import mlp as kernels
-from seedbed.engines.fast.kernels.compiling import NO_MATRIX, NO_VECTOR
+from seedbed.engines.fast.kernels.compiling import NO_MATRIX
 
 _CACHE_LINE_BYTES = 64
 _FLOAT_BYTES = 4
@@ -24,7 +24,10 @@ class Mlp:
     def __init__(self, widths: list[int], tanh: bool, weights: np.ndarray, grads: np.ndarray) -> None:
         """`widths` has the input's and then each layer's. The arrays have each layer's matrix and then its bias."""
         self.widths = widths
-        self._shape = np.array(widths, np.int64), weights, tanh
+        self._widths = np.array(widths, np.int64)
+        self._outputs = widths[-1]
+        self._weights = weights
+        self._tanh = tanh
         self._grads = grads
         self._hidden_rows = sum(widths[1:-1])
         self._inputs = NO_MATRIX
@@ -35,14 +38,15 @@ class Mlp:
         self._tape = aligned_zeros(self._hidden_rows * samples)
         self._scratch = aligned_zeros(max(self.widths[1:-1], default=0) * samples)
 
-    def forward(self, inputs: np.ndarray) -> np.ndarray:
-        """The outputs, in a new array."""
+    def forward(self, inputs: np.ndarray, outputs: np.ndarray | None = None) -> np.ndarray:
+        """The outputs, in a new array unless one is given."""
         samples = inputs.shape[1]
         if samples > self._room:
             self._make_room(samples)
         self._inputs = inputs
-        outputs = np.empty((self.widths[-1], samples), np.float32)
-        kernels.forward(*self._shape, inputs, self._tape, outputs)
+        if outputs is None:
+            outputs = np.empty((self._outputs, samples), np.float32)
+        kernels.forward(self._widths, self._weights, self._tanh, inputs, self._tape, outputs)
         return outputs
 
     def latent(self) -> np.ndarray:
@@ -54,14 +58,11 @@ class Mlp:
 
     def backward(self, output_grad: np.ndarray, latent_grad: np.ndarray = NO_MATRIX) -> None:
         """Fills the weights' gradients. `latent_grad` is for a loss that also reads `latent`."""
+        network = self._widths, self._weights, self._tanh
         kernels.backward(
-            *self._shape, self._inputs, self._tape, self._scratch, output_grad, latent_grad, self._grads, NO_MATRIX
+            *network, self._inputs, self._tape, self._scratch, output_grad, latent_grad, self._grads, NO_MATRIX
         )
 
-    def input_grad(self, output_grad: np.ndarray, samples: np.ndarray | None = None) -> np.ndarray:
-        """The gradient at the inputs, and none for the weights. `output_grad` may be for only some `samples`."""
-        if samples is not None:
-            kernels.keep_samples(self._tape, self._hidden_rows, self._inputs.shape[1], samples)
-        grad = np.empty((self.widths[0], output_grad.shape[1]), np.float32)
-        kernels.backward(*self._shape, self._inputs, self._tape, self._scratch, output_grad, NO_MATRIX, NO_VECTOR, grad)
-        return grad
+    def add_input_grad(self, output_grad: np.ndarray, total: np.ndarray) -> None:
+        """A backward pass that leaves the weights' gradients alone. `total` has a row for each of the last inputs."""
+        kernels.add_input_grad(self._widths, self._weights, self._tanh, self._tape, self._scratch, output_grad, total)

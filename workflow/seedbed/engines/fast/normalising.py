@@ -8,6 +8,7 @@ import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
+from seedbed.engines.fast.features import indices_of
 from seedbed.engines.fast.kernels import statistics as kernels
 
 _NO_MEAN = np.zeros(1)
@@ -39,7 +40,7 @@ def _normalised_step(env: Any, actions: np.ndarray) -> Any:
         rows, variance = rewards.astype(np.float64)[:, None], np.array(env.ret_rms.var, ndmin=1)
         kernels.normalise(rows, _NO_MEAN, variance, env.epsilon, env.clip_reward, normalised_rewards[:, None])
 
-    for index in dones.nonzero()[0].tolist():
+    for index in indices_of(dones):
         env.returns[index] = 0
         if "terminal_observation" in infos[index]:
             infos[index]["terminal_observation"] = env.normalize_obs(infos[index]["terminal_observation"])

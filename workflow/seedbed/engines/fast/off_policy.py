@@ -4,26 +4,27 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFrequencyUnit
 
 from seedbed.engines.fast import replay
-from seedbed.engines.fast.algorithm import FastAlgorithm, NetworksT, reads_locals
+from seedbed.engines.fast.algorithm import FastAlgorithm, NetworksT
 from seedbed.engines.fast.coverage import uncovered_setting
-from seedbed.engines.fast.features import each_array
+from seedbed.engines.fast.features import each_array, indices_of
 from seedbed.engines.fast.normalising import step_function
 
 
 def standard_normal(samples: int, size: int) -> np.ndarray:
-    """A row for each sample. It comes from torch's generator, as SB3's noise does."""
-    return torch.randn(samples, size).numpy()
+    """The noise of an update or an action, with a row for each sample."""
+    return np.random.standard_normal((samples, size))
 
 
 class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
     """A subclass adds how its networks act, and one gradient step."""
 
     def _act(self, networks: NetworksT, features: np.ndarray, deterministic: bool) -> np.ndarray:
-        """Actions as the env takes them, with a row for each sample."""
+        """The index of each discrete action, or a column from -1 to 1 for each continuous one."""
         raise NotImplementedError
 
     def _gradient_step(self, networks: NetworksT, batch: replay.Transitions, step: int) -> dict[str, float]:
@@ -64,11 +65,18 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
         networks = self.networks() if count else None
         if not count or networks is None:
             return super().predict(observation, state, episode_start, deterministic)
-        return self._act(networks, self.features.columns(observation, count), deterministic), state
+        actions = self._act(networks, self.features.columns(observation, count), deterministic)
+        if isinstance(self.action_space, spaces.Box):
+            actions = self.policy.unscale_action(actions.T.reshape(count, *self.action_space.shape))
+        return actions, state
 
-    def _unscaled(self, actions: np.ndarray) -> np.ndarray:
-        """Columns of actions from -1 to 1, as the env takes them."""
-        return self.policy.unscale_action(actions.T.reshape(-1, *self.action_space.shape))  # type: ignore[misc]
+    def _explore(self, networks: NetworksT, action_noise: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The next actions, as the envs take them and as the buffer does."""
+        scaled = self._act(networks, self.features.columns(self._last_obs, self.n_envs), deterministic=False)
+        scaled = scaled.T.reshape(self.n_envs, *self.action_space.shape)  # type: ignore[misc]
+        if action_noise is not None:
+            scaled = (scaled + action_noise()).clip(-1, 1)
+        return self.policy.unscale_action(scaled), scaled
 
     def collect_rollouts(
         self,
@@ -84,7 +92,8 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
 
         Callbacks read this function's local variables, so those that SB3's version has keep their names.
         """
-        if self.networks() is None:
+        networks = self.networks()
+        if networks is None:
             return super().collect_rollouts(
                 env, callback, train_freq, replay_buffer, action_noise, learning_starts, log_interval
             )
@@ -95,13 +104,18 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
         if self.use_sde:
             self._reset_noise(n_envs)
         callback.on_rollout_start()
-        shows_locals = reads_locals(callback)
+        shows_locals = self._note_callback(callback)
         step_envs = step_function(env)
         num_collected_steps = num_collected_episodes = 0
         while (num_collected_steps if counts_steps else num_collected_episodes) < train_freq.frequency:
             if self.use_sde and self.sde_sample_freq > 0 and num_collected_steps % self.sde_sample_freq == 0:
                 self._reset_noise(n_envs)
-            actions, buffer_actions = self._sample_action(learning_starts, action_noise, n_envs)
+            if shows_locals:
+                networks = self.networks()
+            if networks is None or self.num_timesteps < learning_starts:
+                actions, buffer_actions = self._sample_action(learning_starts, action_noise, n_envs)
+            else:
+                actions, buffer_actions = self._explore(networks, action_noise)
             new_obs, rewards, dones, infos = step_envs(actions)
             self.num_timesteps += n_envs
             num_collected_steps += 1
@@ -115,7 +129,7 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
                 return RolloutReturn(num_collected_steps * n_envs, num_collected_episodes, continue_training=False)
 
             self._update_info_buffer(infos, dones)
-            ended = dones.nonzero()[0].tolist()
+            ended = indices_of(dones)
             if ended or not replay.is_plain(replay_buffer):
                 self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
             else:

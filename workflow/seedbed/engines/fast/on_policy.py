@@ -10,10 +10,10 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import obs_as_tensor
 
 from seedbed.engines.fast.actors import Actor, build_actor
-from seedbed.engines.fast.algorithm import FastAlgorithm, reads_locals
+from seedbed.engines.fast.algorithm import FastAlgorithm
 from seedbed.engines.fast.batch import Batch
 from seedbed.engines.fast.coverage import uncovered_setting
-from seedbed.engines.fast.features import as_columns, each_array, store_row
+from seedbed.engines.fast.features import as_columns, each_array, indices_of, store_row
 from seedbed.engines.fast.kernels.compiling import NO_MATRIX
 from seedbed.engines.fast.kernels.statistics import generalised_advantages
 from seedbed.engines.fast.mlp import Mlp
@@ -109,7 +109,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             self._reset_noise(n_envs)
         callback.on_rollout_start()
         networks = self.networks()
-        shows_locals = reads_locals(callback)
+        shows_locals = self._note_callback(callback)
         step_envs = step_function(env)
         action_shape = (n_envs, *self.action_space.shape)  # type: ignore[misc]
         actions_by_step = rollout_buffer.actions.reshape(n_rollout_steps, *action_shape)
@@ -139,7 +139,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
                 networks = self.networks()
 
             self._update_info_buffer(infos, dones)
-            for index in dones.nonzero()[0].tolist():
+            for index in indices_of(dones):
                 last = infos[index].get("terminal_observation")
                 if last is not None and infos[index].get("TimeLimit.truncated"):
                     timeouts.append(_Timeout(n_steps, index, self.features.columns(each_array(np.array, last), 1)))

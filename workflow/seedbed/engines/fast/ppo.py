@@ -67,21 +67,22 @@ class _ProximalUpdate(FastOnPolicy):
     def _backward(
         self, networks: ActorCritic, batch: Batch, clip_range: float, clip_range_vf: float | None = None
     ) -> _Losses:
-        """Fills the networks' gradients with those of PPO's loss on a minibatch."""
+        """Fills the networks' gradients with those of PPO's loss on a minibatch.
+
+        Each loss turns its first argument into the gradient at it.
+        """
         if self.normalize_advantage and len(batch.advantages) > 1:
             standardise(batch.advantages)
         log_probs, entropy = networks.actor.evaluate(batch.features, batch.actions, batch.masks)
-        log_prob_grad = np.empty_like(log_probs)
         policy_loss, clip_fraction, approx_kl = clipped_surrogate(
-            log_probs, batch.log_probs, batch.advantages, clip_range, log_prob_grad
+            log_probs, batch.log_probs, batch.advantages, clip_range
         )
-        networks.actor.backward(log_prob_grad, self.ent_coef)
+        networks.actor.backward(log_probs, self.ent_coef)
 
         values = networks.critic.forward(batch.features)
-        value_grad = np.empty_like(values)
         old_values = NO_VECTOR if clip_range_vf is None else batch.values
-        value_loss = squared_error(values, batch.returns, self.vf_coef, old_values, clip_range_vf or 0.0, value_grad)
-        networks.critic.backward(value_grad)
+        value_loss = squared_error(values, batch.returns, self.vf_coef, old_values, clip_range_vf or 0.0)
+        networks.critic.backward(values)
         return _Losses(policy_loss, value_loss, -entropy, clip_fraction, approx_kl)
 
 

@@ -7,6 +7,7 @@ import torch
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 
 from seedbed.engines.fast.features import Features, as_columns, each_array, store_row
+from seedbed.engines.fast.kernels import transitions as kernels
 
 
 class Transitions(NamedTuple):
@@ -18,6 +19,12 @@ class Transitions(NamedTuple):
     rewards: np.ndarray
     # The weight of the next state's value, which is 0 where the task ended.
     discounts: np.ndarray
+
+    def td_targets(self, next_values: np.ndarray, highest: bool = False) -> np.ndarray:
+        """The rewards, plus the discounted lowest or highest of each sample's next values."""
+        targets = np.empty(len(self.rewards), np.float32)
+        kernels.td_targets(next_values, highest, self.rewards, self.discounts, targets)
+        return targets
 
 
 def is_plain(buffer: Any) -> bool:
@@ -47,9 +54,10 @@ def sample(model: Any, size: int) -> Transitions:
             rows = rows * buffer.n_envs + np.random.randint(0, buffer.n_envs, size)
         observations = each_array(_take, buffer.observations, rows)
         next_observations = each_array(_take, buffer.next_observations, rows)
-        actions, rewards = _take(buffer.actions, rows), buffer.rewards.take(rows)
-        dones = buffer.dones.take(rows) * (1 - buffer.timeouts.take(rows))
-        gammas = model.gamma
+        actions = _take(buffer.actions, rows)
+        outcomes = np.empty((2, size), np.float32)
+        kernels.gather_outcomes(buffer.rewards, buffer.dones, buffer.timeouts, rows, model.gamma, outcomes)
+        rewards, discounts = outcomes[0], outcomes[1]
         if normalizer is not None:
             observations, next_observations = map(normalizer.normalize_obs, (observations, next_observations))
             rewards = normalizer.normalize_reward(rewards)
@@ -57,14 +65,15 @@ def sample(model: Any, size: int) -> Transitions:
         drawn = buffer.sample(size, env=normalizer)
         observations = each_array(torch.Tensor.numpy, drawn.observations)
         next_observations = each_array(torch.Tensor.numpy, drawn.next_observations)
-        actions, rewards, dones = drawn.actions.numpy(), drawn.rewards.numpy().ravel(), drawn.dones.numpy().ravel()
-        gammas = model.gamma if drawn.discounts is None else drawn.discounts.numpy().ravel()
+        actions, rewards = drawn.actions.numpy(), drawn.rewards.float().numpy().ravel()
+        gammas = model.gamma if drawn.discounts is None else drawn.discounts
+        discounts = (gammas * (1 - drawn.dones)).float().numpy().ravel()
     return Transitions(
         features.columns(observations, size),
         as_columns(actions, size),
         features.columns(next_observations, size),
-        np.asarray(rewards, np.float32),
-        np.asarray(gammas * (1 - dones), np.float32),
+        rewards,
+        discounts,
     )
 
 

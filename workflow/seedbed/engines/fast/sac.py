@@ -9,6 +9,7 @@ from torch import nn
 
 from seedbed.engines.fast.critics import Critics
 from seedbed.engines.fast.kernels.losses import move_highest_last, quantile_huber
+from seedbed.engines.fast.kernels.transitions import mean_of_lowest
 from seedbed.engines.fast.off_policy import FastOffPolicy
 from seedbed.engines.fast.parameters import TrainedParameters
 from seedbed.engines.fast.replay import Transitions
@@ -37,8 +38,8 @@ class _SoftActorCritic(FastOffPolicy[_Networks]):
         """Takes the critics' step, and gives their loss. `bonuses` are the next actions' rewards for entropy."""
         raise NotImplementedError
 
-    def _value_and_slopes(self, critics: Critics, inputs: np.ndarray) -> tuple[float, np.ndarray]:
-        """The mean over the samples of what the actor maximises, and its gradient at the critics' inputs."""
+    def _value(self, outputs: np.ndarray) -> float:
+        """What the actor maximises, from the critics' outputs. It overwrites them with the gradient of its loss."""
         raise NotImplementedError
 
     def _parts(self) -> list[Any]:
@@ -54,18 +55,18 @@ class _SoftActorCritic(FastOffPolicy[_Networks]):
         return _Networks(actor, Critics(self.critic, self.critic_target, tanh), log_ent_coef)
 
     def _act(self, networks: _Networks, features: np.ndarray, deterministic: bool) -> np.ndarray:
-        return self._unscaled(networks.actor.act(features, deterministic))
+        return networks.actor.act(features, deterministic)
 
     def _gradient_step(self, networks: _Networks, batch: Transitions, step: int) -> dict[str, float]:
         actor, critics, log_ent_coef = networks
-        action_size, samples = batch.actions.shape
+        samples = len(batch.rewards)
         if self.use_sde:
             self._reset_noise(1)
         drawn, next_drawn = actor.draw(samples), actor.draw(samples)
         # The actor's backward pass is through its last forward pass, so the next observations go first.
         next_actions, next_log_probs = actor.sample(batch.next_features, next_drawn)
         actions, log_probs = actor.sample(batch.features, drawn)
-        mean_log_prob = float(np.add.reduce(log_probs)) / samples
+        mean_log_prob = sum(log_probs.tolist()) / samples
 
         metrics = {}
         if log_ent_coef is None:
@@ -80,8 +81,9 @@ class _SoftActorCritic(FastOffPolicy[_Networks]):
 
         metrics["critic_loss"] = self._update_critics(critics, batch, next_actions, -ent_coef * next_log_probs)
 
-        value, slopes = self._value_and_slopes(critics, np.concatenate([batch.features, actions]))
-        actor.backward(-slopes[-action_size:], ent_coef / samples)
+        outputs = critics.outputs(batch.features, actions)
+        value = self._value(outputs)
+        actor.backward(critics.action_grad(outputs, actions), ent_coef / samples)
         actor.parameters.step()
 
         if step % self.target_update_interval == 0:
@@ -93,20 +95,11 @@ class FastSAC(_SoftActorCritic, SAC):  # type: ignore[misc]
     """SB3's SAC on the fast engine."""
 
     def _update_critics(self, critics: Critics, batch: Transitions, next_actions: np.ndarray, bonuses: Any) -> float:
-        next_values = np.minimum.reduce(critics.target_outputs(batch.next_features, next_actions)) + bonuses
-        return critics.regress(batch, batch.rewards + batch.discounts * next_values, weight=0.5)
+        targets = batch.td_targets(critics.target_outputs(batch.next_features, next_actions) + bonuses)
+        return critics.regress(batch, targets, weight=0.5)
 
-    def _value_and_slopes(self, critics: Critics, inputs: np.ndarray) -> tuple[float, np.ndarray]:
-        samples = inputs.shape[1]
-        values = np.concatenate([critic.forward(inputs) for critic in critics.trained])
-        # Each sample's gradient passes only through the critic that values it lowest.
-        lowest = values.argmin(axis=0)
-        slopes = np.empty_like(inputs)
-        for index, critic in enumerate(critics.trained):
-            [own] = (lowest == index).nonzero()
-            if len(own):
-                slopes[:, own] = critic.input_grad(np.full((1, len(own)), 1 / samples, np.float32), own)
-        return float(np.add.reduce(np.minimum.reduce(values))) / samples, slopes
+    def _value(self, outputs: np.ndarray) -> float:
+        return mean_of_lowest(outputs, -1.0)
 
 
 class FastTQC(_SoftActorCritic, TQC):  # type: ignore[misc]
@@ -123,17 +116,12 @@ class FastTQC(_SoftActorCritic, TQC):  # type: ignore[misc]
         loss = 0.0
         for critic in critics.trained:
             quantiles = critic.forward(inputs)
-            grad = np.empty_like(quantiles)
-            loss += quantile_huber(quantiles, targets, 1 / count, grad) / count
-            critic.backward(grad)
+            loss += quantile_huber(quantiles, targets, 1 / count) / count
+            critic.backward(quantiles)
         critics.parameters.step()
         return loss
 
-    def _value_and_slopes(self, critics: Critics, inputs: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slopes = 0.0, np.zeros_like(inputs)
-        for critic in critics.trained:
-            quantiles = critic.forward(inputs)
-            share = 1 / (quantiles.size * len(critics.trained))
-            value += share * float(quantiles.sum())
-            slopes += critic.input_grad(np.full_like(quantiles, share))
-        return value, slopes
+    def _value(self, outputs: np.ndarray) -> float:
+        value = float(outputs.mean())
+        outputs.fill(-1 / outputs.size)
+        return value

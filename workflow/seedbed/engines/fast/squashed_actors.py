@@ -4,9 +4,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from seedbed.engines.fast import off_policy
 from seedbed.engines.fast.gsde import StateDependentNoise, is_saturated, unsquash
 from seedbed.engines.fast.kernels import distributions as kernels
-from seedbed.engines.fast.off_policy import standard_normal
 from seedbed.engines.fast.parameters import TrainedParameters, linear_layers, tensors_of
 
 
@@ -42,7 +42,7 @@ class SquashedGaussianActor:
         return self.sample(features, self.draw(features.shape[1]))[0]
 
     def draw(self, samples: int) -> np.ndarray:
-        return standard_normal(samples, self._action_size)
+        return off_policy.standard_normal(samples, self._action_size)
 
     def sample(self, features: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         actions = np.empty((self._action_size, len(drawn)), np.float32)

@@ -6,9 +6,10 @@ import numpy as np
 from stable_baselines3 import DDPG, TD3
 from torch import nn
 
+from seedbed.engines.fast import off_policy
 from seedbed.engines.fast.critics import Critics
+from seedbed.engines.fast.kernels.transitions import mean_of_lowest
 from seedbed.engines.fast.mlp import Mlp
-from seedbed.engines.fast.off_policy import FastOffPolicy, standard_normal
 from seedbed.engines.fast.parameters import Parameters, TrainedParameters, linear_layers, tensors_of
 from seedbed.engines.fast.replay import Transitions
 
@@ -22,7 +23,7 @@ class _Networks(NamedTuple):
     critics: Critics
 
 
-class FastTD3(FastOffPolicy[_Networks], TD3):  # type: ignore[misc]
+class FastTD3(off_policy.FastOffPolicy[_Networks], TD3):  # type: ignore[misc]
     """SB3's TD3 on the fast engine."""
 
     def _parts(self) -> list[Any]:
@@ -38,29 +39,31 @@ class FastTD3(FastOffPolicy[_Networks], TD3):  # type: ignore[misc]
         return _Networks(parameters.mlp(layers, tanh), targets.mlp(target_layers, tanh), parameters, targets, critics)
 
     def _act(self, networks: _Networks, features: np.ndarray, deterministic: bool) -> np.ndarray:
-        return self._unscaled(np.tanh(networks.actor.forward(features)))
+        return np.tanh(networks.actor.forward(features))
 
     def _gradient_step(self, networks: _Networks, batch: Transitions, step: int) -> dict[str, float]:
         critics = networks.critics
         action_size, samples = batch.actions.shape
-        noise = standard_normal(samples, action_size).T * np.float32(self.target_policy_noise)
+        noise = off_policy.standard_normal(samples, action_size).T * self.target_policy_noise
         next_actions = np.tanh(networks.actor_target.forward(batch.next_features))
         next_actions += noise.clip(-self.target_noise_clip, self.target_noise_clip)
-        next_values = np.minimum.reduce(critics.target_outputs(batch.next_features, next_actions.clip(-1, 1)))
-        metrics = {"critic_loss": critics.regress(batch, batch.rewards + batch.discounts * next_values, weight=1.0)}
+        targets = batch.td_targets(critics.target_outputs(batch.next_features, next_actions.clip(-1, 1)))
+        metrics = {"critic_loss": critics.regress(batch, targets, weight=1.0)}
         if self._n_updates % self.policy_delay:
             return metrics
 
         actions = np.tanh(networks.actor.forward(batch.features))
         first_critic = critics.trained[0]
         values = first_critic.forward(np.concatenate([batch.features, actions]))
-        action_grad = first_critic.input_grad(np.full_like(values, -1 / samples))[-action_size:]
+        value = mean_of_lowest(values, -1.0)
+        action_grad = np.zeros_like(actions)
+        first_critic.add_input_grad(values, action_grad)
         networks.actor.backward(action_grad * (1 - actions * actions))
         networks.actor_parameters.step()
 
         critics.update_targets(self.tau)
         networks.actor_target_parameters.follow(networks.actor_parameters, self.tau)
-        return metrics | {"actor_loss": -float(values.sum()) / samples}
+        return metrics | {"actor_loss": -value}
 
 
 class FastDDPG(FastTD3, DDPG):  # type: ignore[misc]

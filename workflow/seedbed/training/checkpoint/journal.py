@@ -17,6 +17,7 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+from numpy import ndarray  # Python cannot cache a lookup in a module that has `__getattr__`, and each step has several.
 
 from seedbed.training.checkpoint import simulators
 from seedbed.training.checkpoint.outside import Change, OutsideChanges
@@ -71,7 +72,7 @@ class Journal:
 
     def step(self, action: Any) -> Any:
         # The env may change the array that it is given.
-        recorded = action.copy() if type(action) is np.ndarray else action
+        recorded = action.copy() if type(action) is ndarray else action
         if len(self.actions) % _STEPS_PER_TIMED_STEP and not self.changes.is_active:
             result = self.env.step(action)
         else:
@@ -228,8 +229,8 @@ def _stacked(actions: list[Any]) -> Any:
 
 def _with_step(checksum: int, result: Any) -> int:
     observation, reward, terminated, truncated, _ = result
-    outcome = _OUTCOME.pack(reward.item() if type(reward) is np.ndarray else reward, terminated, truncated)
-    if type(observation) is np.ndarray and not observation.dtype.hasobject:
+    outcome = _OUTCOME.pack(reward.item() if type(reward) is ndarray else reward, terminated, truncated)
+    if type(observation) is ndarray and not observation.dtype.hasobject:
         return zlib.crc32(observation.tobytes() + outcome, checksum)  # The usual case, in one call.
     return zlib.crc32(outcome, _with_observation(checksum, observation))
 

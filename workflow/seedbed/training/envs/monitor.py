@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from numpy import ndarray
 
 from seedbed.info_keys import info_rule
 from seedbed.training.recording.episodes import Episode
@@ -92,7 +93,7 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._return += reward.item() if type(reward) is np.ndarray else float(reward)
+        self._return += reward.item() if type(reward) is ndarray else float(reward)
         self._length += 1
         for key, value in info.items():
             rule = self._rule_by_key.get(key) or self._first_sight(key, value)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
+from numpy import ndarray
 
 from seedbed.training.checkpoint.env_state import EnvState, Surroundings
 from seedbed.training.checkpoint.owners import EnvOwners
@@ -89,7 +89,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             self._learners.undo_step()
         if self._observation_start is not None:
             observation = zero_based(observation, self._observation_start)
-        if type(reward) is np.ndarray:
+        if type(reward) is ndarray:
             reward = reward.item()
         if (terminated or truncated) and self._ends_to_watch:
             self._ends_to_watch -= 1

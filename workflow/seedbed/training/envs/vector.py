@@ -13,11 +13,23 @@ from seedbed.training.envs.workers import WorkerVecEnv
 from seedbed.training.randomness import derived_seed
 
 _IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}
+# An enum's members are slow to look up.
+_STEPPING_ENVS, _OTHER = Activity.STEPPING_ENVS, Activity.OTHER
 
 
 def env_seed(seed: int, index: int, independent: bool) -> int:
     """The seed of one copy of the env."""
     return derived_seed("env", seed, index) if independent else seed + index
+
+
+def _copied(value: Any) -> Any:
+    """As `deepcopy`, and far sooner for what an `info` usually holds."""
+    kind = type(value)
+    if kind is dict:
+        return {key: item if type(item) in _IMMUTABLE else _copied(item) for key, item in value.items()}
+    if kind is np.ndarray and not value.dtype.hasobject:
+        return value.copy("K")
+    return deepcopy(value)
 
 
 class CoreVecEnv(VecEnv):
@@ -58,30 +70,35 @@ class InProcessVecEnv(CoreVecEnv, DummyVecEnv):
     def step_wait(self) -> Any:
         if self.before_step is not None:
             self.before_step()
-        beat(Activity.STEPPING_ENVS)
+        beat(_STEPPING_ENVS)
+        # SB3 keeps observations that are one array under the key None.
+        observations = self.buf_obs.get(None)  # type: ignore[call-overload]
+        actions, rewards, dones = self.actions, self.buf_rews, self.buf_dones
         infos = []
         for index, env in enumerate(self.envs):
-            observation, reward, terminated, truncated, info = env.step(self.actions[index])
+            observation, reward, terminated, truncated, info = env.step(actions[index])
             if NEWS in info:
                 self.news.append(info.pop(NEWS))
-            done = terminated or truncated
-            self.buf_rews[index] = reward
-            self.buf_dones[index] = done
+            rewards[index] = reward
+            dones[index] = done = terminated or truncated
             info["TimeLimit.truncated"] = truncated and not terminated
             if done:
                 info["terminal_observation"] = observation
                 observation, self.reset_infos[index] = env.reset()
                 if NEWS in self.reset_infos[index]:
                     self.news.append(self.reset_infos[index].pop(NEWS))
-            self._save_obs(index, observation)
-            if _IMMUTABLE.issuperset(map(type, info.values())):
-                infos.append(info.copy())
+            if observations is None:
+                self._save_obs(index, observation)
             else:
-                infos.append(deepcopy(info))
-        beat(Activity.OTHER)
-        # SB3 keeps observations that are one array under the key None.
-        observations = self.buf_obs[None].copy() if None in self.buf_obs else self._obs_from_buf()  # type: ignore[index]
-        return observations, self.buf_rews.copy(), self.buf_dones.copy(), infos
+                observations[index] = observation
+            infos.append(info.copy() if len(info) == 1 else _copied(info))
+        beat(_OTHER)
+        return (
+            self._obs_from_buf() if observations is None else observations.copy(),
+            rewards.copy(),
+            dones.copy(),
+            infos,
+        )
 
 
 class OwnProcessVecEnv(CoreVecEnv, WorkerVecEnv):

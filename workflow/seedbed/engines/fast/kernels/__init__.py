@@ -1,4 +1,5 @@
 """The fast engine's compiled loops. Each matrix has a column for each sample, and the caller provides the outputs.
 
-None uses fast-math, and long sums go through BLAS. So the bits do not depend on how the compiler arranged a loop.
+None lets the compiler reorder a sum, and long sums go through BLAS.
+So the bits are the same whether a kernel was just compiled or came from the cache.
 """

@@ -155,14 +155,14 @@ def gaussian_backward(
 
 
 @kernel
-def sample_squashed_gaussian(heads: Matrix, noise: Matrix, actions: Matrix, log_probs: Vector) -> None:
+def sample_squashed_gaussian(heads: Matrix, noise: DoubleMatrix, actions: Matrix, log_probs: Vector) -> None:
     """Draws SAC's actions. `heads` has the means above the log standard deviations. `noise` has samples as rows."""
     count = len(actions)
     for sample in range(len(log_probs)):
         log_prob = 0.0
         for row in range(count):
             log_std = np.float32(min(max(heads[count + row, sample], LOG_STD_MIN), LOG_STD_MAX))
-            z_score = noise[sample, row]
+            z_score = np.float32(noise[sample, row])
             action = np.tanh(heads[row, sample] + np.exp(log_std) * z_score)
             slope = np.float32(1) - action * action
             actions[row, sample] = action
@@ -172,7 +172,7 @@ def sample_squashed_gaussian(heads: Matrix, noise: Matrix, actions: Matrix, log_
 
 @kernel
 def squashed_gaussian_backward(
-    heads: Matrix, noise: Matrix, actions: Matrix, action_grad: Matrix, log_prob_grad: float
+    heads: Matrix, noise: DoubleMatrix, actions: Matrix, action_grad: Matrix, log_prob_grad: float
 ) -> None:
     """Overwrites the heads with their gradient, through the draw and through its log-probability."""
     count = len(actions)

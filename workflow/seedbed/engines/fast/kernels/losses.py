@@ -1,4 +1,4 @@
-"""The losses. Each gives its mean over the samples, and fills `grad` with that mean's gradient."""
+"""The losses. Each gives its mean over the samples, and overwrites its first argument with that mean's gradient."""
 
 import numpy as np
 
@@ -9,10 +9,10 @@ _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 @kernel
 def clipped_surrogate(
-    log_probs: Vector, old_log_probs: Vector, advantages: Vector, clip_range: float, grad: Vector
+    log_probs: Vector, old_log_probs: Vector, advantages: Vector, clip_range: float
 ) -> tuple[float, float, float]:
     """PPO's policy loss, the share of clipped ratios, and the estimate of the KL divergence."""
-    samples = len(grad)
+    samples = len(log_probs)
     loss = clipped = divergence = 0.0
     for sample in range(samples):
         log_ratio = log_probs[sample] - old_log_probs[sample]
@@ -21,16 +21,14 @@ def clipped_surrogate(
         bounded = advantages[sample] * min(max(ratio, 1 - clip_range), 1 + clip_range)
         # The loss takes the smaller of the two, and the bounded one has no gradient.
         loss -= bounded if bounded < surrogate else surrogate
-        grad[sample] = 0 if bounded < surrogate else -surrogate / samples
+        log_probs[sample] = 0 if bounded < surrogate else -surrogate / samples
         clipped += abs(ratio - 1) > clip_range
         divergence += ratio - 1 - log_ratio
     return loss / samples, clipped / samples, divergence / samples
 
 
 @kernel
-def squared_error(
-    values: Matrix, targets: Vector, weight: float, old_values: Vector, clip_range: float, grad: Matrix
-) -> float:
+def squared_error(values: Matrix, targets: Vector, weight: float, old_values: Vector, clip_range: float) -> float:
     """The gradient is multiplied by `weight`. Unless `old_values` is empty, values stay within `clip_range` of them."""
     samples = len(targets)
     loss = 0.0
@@ -38,16 +36,16 @@ def squared_error(
         change = values[0, sample] - old_values[sample] if len(old_values) else 0
         if abs(change) > clip_range:
             error = old_values[sample] + (clip_range if change > 0 else -clip_range) - targets[sample]
-            grad[0, sample] = 0
+            values[0, sample] = 0
         else:
             error = values[0, sample] - targets[sample]
-            grad[0, sample] = 2 * weight / samples * error
+            values[0, sample] = 2 * weight / samples * error
         loss += error * error
     return loss / samples
 
 
 @kernel
-def huber(q_values: Matrix, actions: Matrix, targets: Vector, grad: Matrix) -> float:
+def huber(q_values: Matrix, actions: Matrix, targets: Vector) -> float:
     """DQN's loss, on the value of each action that was taken."""
     samples = len(targets)
     loss = 0.0
@@ -55,13 +53,13 @@ def huber(q_values: Matrix, actions: Matrix, targets: Vector, grad: Matrix) -> f
         for sample in range(samples):
             error = q_values[action, sample] - targets[sample] if action == actions[0, sample] else _ZERO
             slope = -_ONE if error < -_ONE else _ONE if error > _ONE else error
-            grad[action, sample] = slope / samples
+            q_values[action, sample] = slope / samples
             loss += slope * (error - slope / 2)
     return loss / samples
 
 
 @kernel
-def quantile_huber(quantiles: Matrix, targets: Matrix, weight: float, grad: Matrix) -> float:
+def quantile_huber(quantiles: Matrix, targets: Matrix, weight: float) -> float:
     """TQC's loss, over all pairs of a quantile and a target. The gradient is multiplied by `weight`."""
     count, samples = quantiles.shape
     pairs = count * len(targets) * samples
@@ -69,15 +67,16 @@ def quantile_huber(quantiles: Matrix, targets: Matrix, weight: float, grad: Matr
     losses = np.zeros(samples, np.float32)
     for row in range(count):
         level = np.float32((row + 0.5) / count)
-        for sample in range(samples):
-            grad[row, sample] = 0
+        grad = np.zeros(samples, np.float32)
         for target in range(len(targets)):
             for sample in range(samples):
                 error = quantiles[row, sample] - targets[target, sample]
                 slope = -_ONE if error < -_ONE else _ONE if error > _ONE else error
                 tilted = slope * (_ONE - level if error > _ZERO else level)
-                grad[row, sample] += scale * tilted
+                grad[sample] += tilted
                 losses[sample] += tilted * (error - _HALF * slope)
+        for sample in range(samples):
+            quantiles[row, sample] = scale * grad[sample]
     loss = 0.0
     for sample in range(samples):
         loss += losses[sample]
