@@ -77,10 +77,13 @@ class GaussianActor:
         self._log_std_grad = log_std_grad
 
     def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
-        actions = self._mlp.forward(features)
-        if not deterministic:
-            actions += np.exp(self._log_stds) * np.random.standard_normal(actions.shape).astype(np.float32)
-        return actions.T
+        means = self._mlp.forward(features)
+        if deterministic:
+            return means.T
+        shape = means.shape[::-1]
+        actions = np.empty(shape, np.float32)
+        kernels.sample_gaussian(means, self._log_stds, np.random.standard_normal(shape), actions)
+        return actions
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         log_probs = np.empty(features.shape[1], np.float32)

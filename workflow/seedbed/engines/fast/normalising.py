@@ -11,8 +11,6 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from seedbed.engines.fast.features import indices_of
 from seedbed.engines.fast.kernels import statistics as kernels
 
-_NO_MEAN = np.zeros(1)
-
 
 def step_function(env: VecEnv) -> Callable[[np.ndarray], Any]:
     """What does the work of `env.step`."""
@@ -32,13 +30,16 @@ def _normalised_step(env: Any, actions: np.ndarray) -> Any:
     else:
         observations = _normalised(env, observations, env.obs_rms)
 
-    if env.training:
-        env.returns = env.returns * env.gamma + rewards
-        _add(env.ret_rms, env.returns[:, None])
     normalised_rewards = rewards.astype(np.float32)
+    moments = env.ret_rms
+    if env.training:
+        learned = kernels.add_to_returns(
+            normalised_rewards, env.gamma, env.returns, moments.count, float(moments.mean), float(moments.var)
+        )
+        moments.mean, moments.var = map(np.float64, learned)
+        moments.count += len(rewards)
     if env.norm_reward:
-        rows, variance = rewards.astype(np.float64)[:, None], np.array(env.ret_rms.var, ndmin=1)
-        kernels.normalise(rows, _NO_MEAN, variance, env.epsilon, env.clip_reward, normalised_rewards[:, None])
+        kernels.normalise_rewards(normalised_rewards, float(moments.var) + env.epsilon, env.clip_reward)
 
     for index in indices_of(dones):
         env.returns[index] = 0
@@ -49,15 +50,14 @@ def _normalised_step(env: Any, actions: np.ndarray) -> Any:
 
 def _normalised(env: Any, observations: np.ndarray, moments: RunningMeanStd) -> np.ndarray:
     rows = np.ascontiguousarray(observations.reshape(len(observations), -1), np.float64)
-    if env.training:
-        _add(moments, rows)
-    normalised = np.empty(rows.shape, np.float32)
-    kernels.normalise(rows, moments.mean.ravel(), moments.var.ravel(), env.epsilon, env.clip_obs, normalised)
-    return normalised.reshape(observations.shape)
-
-
-def _add(moments: RunningMeanStd, rows: np.ndarray) -> None:
     # New arrays, as in SB3, since a callback may have kept the old ones.
-    moments.mean, moments.var = np.array(moments.mean, np.float64), np.array(moments.var, np.float64)
-    kernels.add_to_moments(rows, moments.count, moments.mean.ravel(), moments.var.ravel())
-    moments.count += len(rows)
+    moments.mean = np.array(moments.mean, np.float64, order="C")
+    moments.var = np.array(moments.var, np.float64, order="C")
+    means, variances = moments.mean.ravel(), moments.var.ravel()
+    normalised = np.empty(rows.shape, np.float32)
+    kernels.normalise_observations(
+        rows, env.training, moments.count, means, variances, env.epsilon, env.clip_obs, normalised
+    )
+    if env.training:
+        moments.count += len(rows)
+    return normalised.reshape(observations.shape)

@@ -91,7 +91,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         space = self.action_space
         if not isinstance(space, spaces.Box):
             return actions
-        if self.policy.squash_output:
+        if self.use_sde and self.policy.squash_output:
             return self.policy.unscale_action(actions)
         return np.minimum(np.maximum(actions, space.low), space.high)
 

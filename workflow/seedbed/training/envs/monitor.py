@@ -99,7 +99,7 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
             rule = self._rule_by_key.get(key) or self._first_sight(key, value)
             if rule == "ignore":
                 continue
-            number = as_number(value)
+            number = float(value) if isinstance(value, float) else as_number(value)
             if number is None or math.isnan(number):
                 continue
             if key in self._totals:

@@ -55,25 +55,52 @@ def standardise(values: Vector) -> None:
         values[index] = (values[index] - mean) * factor
 
 
-@kernel
-def add_to_moments(batch: DoubleMatrix, count: float, means: DoubleVector, variances: DoubleVector) -> None:
-    """Updates the means and variances of `count` earlier rows with the rows of a batch, in place."""
-    added = len(batch)
-    total = count + added
-    for column in range(len(means)):
-        mean, deviations = _mean_and_squared_deviations(batch[:, column])
-        shift = mean - means[column]
-        means[column] += shift * added / total
-        variances[column] = (variances[column] * count + deviations + shift * shift * count * added / total) / total
+@register_jitable(error_model="numpy")
+def _moments_with(values: np.ndarray, count: float, mean: float, variance: float) -> tuple[float, float]:
+    """The mean and variance of `count` earlier values together with these."""
+    added, total = len(values), count + len(values)
+    own_mean, deviations = _mean_and_squared_deviations(values)
+    shift = own_mean - mean
+    return mean + shift * added / total, (variance * count + deviations + shift * shift * count * added / total) / total
+
+
+@register_jitable
+def _clipped(value: float, limit: float) -> float:
+    return limit if value > limit else -limit if value < -limit else value
 
 
 @kernel
-def normalise(
-    batch: DoubleMatrix, means: DoubleVector, variances: DoubleVector, epsilon: float, limit: float, normalised: Matrix
+def normalise_observations(
+    rows: DoubleMatrix,
+    learns: bool,
+    count: float,
+    means: DoubleVector,
+    variances: DoubleVector,
+    epsilon: float,
+    limit: float,
+    normalised: Matrix,
 ) -> None:
-    """VecNormalize's formula, for each row of a batch."""
+    """VecNormalize's step for a row from each env. If it `learns`, it first updates the moments in place."""
     for column in range(len(means)):
+        if learns:
+            means[column], variances[column] = _moments_with(rows[:, column], count, means[column], variances[column])
         std = math.sqrt(variances[column] + epsilon)
-        for row in range(len(batch)):
-            value = (batch[row, column] - means[column]) / std
-            normalised[row, column] = limit if value > limit else -limit if value < -limit else value
+        for row in range(len(rows)):
+            normalised[row, column] = _clipped((rows[row, column] - means[column]) / std, limit)
+
+
+@kernel
+def add_to_returns(
+    rewards: Vector, gamma: float, returns: DoubleVector, count: float, mean: float, variance: float
+) -> tuple[float, float]:
+    """Updates each env's discounted return in place, and gives the returns' new mean and variance."""
+    for env in range(len(rewards)):
+        returns[env] = gamma * returns[env] + rewards[env]
+    return _moments_with(returns, count, mean, variance)
+
+
+@kernel
+def normalise_rewards(rewards: Vector, variance: float, limit: float) -> None:
+    """Divides by the standard deviation and clips, in place."""
+    for env in range(len(rewards)):
+        rewards[env] = _clipped(rewards[env] / math.sqrt(variance), limit)
