@@ -3,6 +3,8 @@
 For each job it forks a monitor, which forks the job. So a job outlives the server, as it would outlive Snakemake.
 """
 
+import atexit
+import gc
 import importlib
 import json
 import os
@@ -28,8 +30,8 @@ class _Job(NamedTuple):
     variables: dict[str, str]
 
 
-def serve(listener: socket.socket, modules: list[str]) -> None:
-    """Returns only in a fork, after its job, so that it ends as any Python program does."""
+def serve(listener: socket.socket, modules: list[str]) -> NoReturn:
+    """Imports the modules, and then takes jobs until it is killed."""
     processes.die_with_parent()
     # Ctrl-C reaches the whole process group, and is for the jobs.
     signal.pthread_sigmask(signal.SIG_BLOCK, protocol.PASSED_SIGNALS)
@@ -49,8 +51,8 @@ def serve(listener: socket.socket, modules: list[str]) -> None:
                 _import_libraries([], [script])
             if os.fork() == 0:
                 listener.close()
-                _run(job, _fork_and_monitor(connection))
-                return
+                _become(job, _fork_and_monitor(connection))
+                _run_script()
         connection.close()
 
 
@@ -125,8 +127,8 @@ def _pass_signals_on(job_pid: int, connection: socket.socket) -> None:
         os.kill(job_pid, signal.SIGKILL)  # The client was killed.
 
 
-def _run(job: _Job, streams: list[int]) -> None:
-    """Makes this process what the job's own would be, and runs the script."""
+def _become(job: _Job, streams: list[int]) -> None:
+    """Makes this process what the job's own would be."""
     for descriptor, stream in enumerate(streams):
         os.dup2(stream, descriptor)
         os.close(stream)
@@ -141,7 +143,28 @@ def _run(job: _Job, streams: list[int]) -> None:
     sys.orig_argv = [sys.executable, "-P", *sys.argv]
     note_forked()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, protocol.PASSED_SIGNALS)
-    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+def _run_script() -> NoReturn:
+    preloaded = _imported_packages()
+    exit_code: Any = 0
+    try:
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    except SystemExit as leaving:
+        exit_code = leaving.code
+    # Taking the libraries apart takes longer than most small jobs. Any other code may rely on Python's own ending.
+    if isinstance(exit_code, int) and _imported_packages() <= preloaded and threading.active_count() == 1:
+        atexit._run_exitfuncs()
+        gc.collect()
+        for output in (sys.stdout, sys.stderr):
+            with suppress(OSError):
+                output.flush()
+        os._exit(exit_code)
+    sys.exit(exit_code)
+
+
+def _imported_packages() -> set[str]:
+    return {name.partition(".")[0] for name in sys.modules} - sys.stdlib_module_names
 
 
 def _reopened(stream: Any, mode: str) -> Any:
