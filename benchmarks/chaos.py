@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from common import ENVIRONMENT, make_project, measure, print_header, print_row, scratch
+from seedbed.store.run import LOG
 
 SMALL = {"policy_kwargs": {"net_arch": [16]}}
 
@@ -67,12 +68,12 @@ class Chaos:
             self.started |= set(snakemake.children(recursive=True) if snakemake.poll() is None else ())
         found = {}
         self.started = {process for process in self.started if process.is_running()}
-        # A job is a supervisor and the trainer that it forks. The last one found for a run is its victim.
-        for process in sorted(self.started, key=lambda each: (is_forked(each), -each.pid)):
+        # A job's supervisor holds the run's log open, and so does the trainer that it forks. The later is the victim.
+        for process in sorted(self.started, key=lambda each: each.pid):
             with suppress(psutil.Error):
-                words = process.cmdline()
-                if len(words) > 2 and words[2].endswith("train.py"):
-                    found[self.project / words[-1]] = process
+                for path in (Path(file.path) for file in process.open_files()):
+                    if path.name == LOG:
+                        found[path.parent] = process
         return found
 
     def strike(self, snakemake: psutil.Popen) -> bool:
@@ -113,13 +114,6 @@ class Chaos:
                 return
             if not disturbed:
                 raise RuntimeError(f"snakemake did not recover:\n{(self.project / 'output.log').read_text()}")
-
-
-def is_forked(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        parent = process.parent()
-        return parent is not None and parent.cmdline() == process.cmdline()
-    return False
 
 
 def is_training(process: psutil.Process) -> bool:

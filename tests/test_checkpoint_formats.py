@@ -77,12 +77,25 @@ def unbroken_weights(run):
 
 
 def assert_ends_with(run, weights, exactly):
+    if run.spec().engine == "fast":
+        assert_goes_on_in_the_new_revision(run, weights)
+        return
     tolerance = 0 if exactly else 1e-5
     torch.testing.assert_close(final_weights(run), weights, rtol=tolerance, atol=tolerance)
     is_unchecked = run.options().agent in UNCHECKED
     assert run.result().exact == (exactly and not is_unchecked)
     if exactly and is_unchecked:
         assert "could not be checked, as an earlier release wrote" in run.result().warnings[0]
+
+
+def assert_goes_on_in_the_new_revision(run, weights):
+    """It draws other random numbers, so only its optimiser's count of steps is the unbroken run's."""
+    assert not run.result().exact
+    assert any("fast engine changed from revision 1 to revision 2" in each for each in run.result().warnings)
+    _, parameters, _ = load_from_zip_file(run.folder / "model.zip", load_data=False)
+    optimizer = parameters.get("policy.optimizer") or parameters["actor.optimizer"]
+    assert optimizer["state"][0]["step"] == {"ppo": 24, "sac": 38}[run.spec().algo]
+    torch.testing.assert_close(final_weights(run), weights, rtol=0, atol=0.02)
 
 
 def kill_at(run, step):

@@ -78,6 +78,13 @@ CASES = {
     "fast dqn": (off("dqn", engine="fast"), CART),
     "fast sac": (off("sac", engine="fast"), SHORT_SWING),
     "fast td3": (off("td3", engine="fast"), SHORT_SWING),
+    "fast ddpg with noise on two envs": (off("ddpg", engine="fast", noise=NOISE, n_envs=2), SHORT_SWING),
+    "fast gsde ppo": (on(engine="fast", params={"use_sde": True, "sde_sample_freq": 5}), SWING),
+    "fast maskable ppo": (on("MaskablePPO", engine="fast"), "my_code.MaskedWalk"),
+    "fast normalised gsde tqc": (off("tqc", {"use_sde": True}, engine="fast", normalize=True), SHORT_SWING),
+    "fast her": (off("sac", HER, engine="fast", policy="MultiInputPolicy"), BITS),
+    "fast wide sac": (off("sac", {"policy_kwargs": {"net_arch": [128, 32]}}, engine="fast"), SHORT_SWING),
+    "fast dqn on images": (off("dqn", engine="fast", policy="CnnPolicy"), PICTURES),
 }
 NEEDED_PACKAGES = {"hopper": "mujoco", "lunar lander": "Box2D"}
 

@@ -86,6 +86,13 @@ def test_paused_runs_and_a_paused_game_go_on_under_the_fingerprints_that_they_ha
     assert len(list(project.folder.glob("results/.store/*/spec.json"))) == 18
 
 
+def test_verify_names_the_fast_engines_revision():
+    project = Project("project")
+    shutil.unpack_archive(ROOT / "tests/data/format-1-study.tar.xz", project.folder, filter="data")
+    output = project.run("seedbed", "verify", "--env", "swing", "--agent", "fast-ppo", ok=False)
+    assert "DIFFERS" in output and "fast engine changed from revision 1 to revision 2" in output
+
+
 def test_a_newer_format_is_refused_in_words():
     unpack("format-1")
     run = plan().trained[0].stored

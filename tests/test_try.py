@@ -89,6 +89,22 @@ def test_it_updates_whatever_the_budgets_and_touches_nothing_of_a_real_command(m
     assert 100 < int(memory.replace(",", "")) < 5000 and (cores, runs) == ("1", "3")
 
 
+def test_it_says_what_the_fast_engine_would_gain_and_what_that_does_not_cover():
+    gelu = OFF_POLICY | {"policy_kwargs": {"activation_fn": "GELU"}}
+    agents = {"ppo": {"params": ON_POLICY}, "gelu": {"algo": "dqn", "engine": "fast", "params": gelu}}
+    output = project_with(agents=agents, precheck=False).run("seedbed", "try", "--steps", "128")
+    _, gains = output.split("These could use `engine: fast`")
+    assert re.search(r"CartPole-v1/ppo: [\d.]+ times the steps/s", gains) and "gelu" not in gains
+    assert "gelu: engine: fast does not cover activations other than Tanh and ReLU" in output
+
+
+def test_the_gain_compares_steps_and_whole_runs():
+    [candidate] = all_candidates(plan_experiment(expand(TINY | {"steps": 3_700_000})))
+    free = replace_fields(COSTS, start_seconds=0, episodes_seconds=0, warm_up_step_seconds=0)
+    text = summary([Tried(candidate, free, replace_fields(free, learning_step_seconds=0.002))], is_whole_study=True)
+    assert text.endswith("CartPole-v1/ppo: 5 times the steps/s, and 2 core-hours in place of 10.")
+
+
 def test_a_failure_shows_the_users_traceback_and_the_others_go_on():
     brittle = {"entry_point": "tried.Brittle", "tests": {"rich": {"kwargs": {"bonus": 1}}}}
     roles = {

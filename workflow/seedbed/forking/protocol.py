@@ -17,7 +17,10 @@ PASSED_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # The server's answer to a job that it takes. The client then sends its streams.
 ACCEPTED = b"y"
 
-_SET_FOR_EACH_JOB = {*THREAD_VARIABLES, "TMPDIR", "TMP", "TEMPDIR", "TEMP", "SHLVL", "PWD", "OLDPWD", "_"}
+_SET_FOR_EACH_JOB = {
+    *(*THREAD_VARIABLES, "TMPDIR", "TMP", "TEMPDIR", "TEMP"),
+    *("SHLVL", "PWD", "OLDPWD", "_", "LINES", "COLUMNS"),
+}
 _LIMITS = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
 _CREDENTIALS = struct.Struct("iII")
 

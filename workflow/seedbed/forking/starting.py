@@ -38,5 +38,10 @@ class ForkServer:
                 pass_fds=[listener.fileno()],
             )
         os.environ[ADDRESS_VARIABLE] = address
-        atexit.register(self._process.wait)
-        atexit.register(self._process.kill)
+        atexit.register(self.stop)
+
+    def stop(self) -> None:
+        """Jobs that have started go on."""
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()

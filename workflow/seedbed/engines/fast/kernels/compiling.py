@@ -7,7 +7,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_type_hints
@@ -26,6 +26,8 @@ DoubleMatrix = Annotated[np.ndarray, numba.float64[:, ::1]]
 Integers = Annotated[np.ndarray, numba.int64[::1]]
 IntegerMatrix = Annotated[np.ndarray, numba.int64[:, ::1]]
 _SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
+# From a file that was being written as its machine went down.
+_DAMAGED = (EOFError, pickle.UnpicklingError)
 
 # For an argument that is not wanted.
 NO_VECTOR = np.empty(0, np.float32)
@@ -38,13 +40,14 @@ def kernel(function: F) -> F:
     del hints["return"]
     signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
     compiler: Any = partial(numba.njit, [signature], error_model="numpy")
-    with _caching_in(cache_folder()):
+    # Numba raises a RuntimeError for a folder that it cannot write to.
+    with _caching_in(cache_folder()), suppress(OSError, RuntimeError, *_DAMAGED):
         try:
             return compiler(cache=True)(function)
-        except (EOFError, pickle.UnpicklingError):
-            shutil.rmtree(cache_folder(), ignore_errors=True)  # A machine went down as it wrote a file.
-        except (OSError, RuntimeError):  # The second is Numba's, for a folder that it cannot write to.
-            _warn_once()
+        except _DAMAGED:
+            shutil.rmtree(cache_folder(), ignore_errors=True)
+            return compiler(cache=True)(function)
+    _warn_once()
     return compiler()(function)
 
 

@@ -1,0 +1,60 @@
+"""The compiled kernels' cache, as jobs on a cluster meet it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+USE_A_KERNEL = """
+import numba, numpy as np
+from seedbed.engines.fast.kernels.transitions import mean_of_lowest
+print(mean_of_lowest(np.array([[1, 8], [3, 2]], np.float32), 1.0), len(mean_of_lowest.stats.cache_hits))
+assert numba.config.CACHE_DIR == "cache" and not numba.config.CACHE_LOCATOR_CLASSES
+"""
+COMPILED, LOADED = "1.5 0\n", "1.5 1\n"
+TRAIN = """
+from seedbed.engines.fast.ppo import FastPPO
+from seedbed.engines.fast.sac import FastSAC
+from seedbed.training.agents import weights_sha256
+for model in (FastPPO("MlpPolicy", "Pendulum-v1", n_steps=128, seed=0), FastSAC("MlpPolicy", "Pendulum-v1", seed=0)):
+    print(weights_sha256(model.learn(130).policy.state_dict()))
+"""
+
+
+def start(code=USE_A_KERNEL, **variables):
+    environment = os.environ | {"NUMBA_CACHE_DIR": "cache"} | variables
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen([sys.executable, "-c", code], env=environment, **pipes)
+
+
+def output_of(process):
+    output, _ = process.communicate(timeout=300)
+    assert process.returncode == 0, output
+    return output
+
+
+def test_jobs_on_unlike_processors_compile_at_once_and_each_kind_then_loads_its_own():
+    kinds = [{}, {"NUMBA_CPU_NAME": "generic"}]
+    assert {output_of(each) for each in [start(**kind) for kind in [*kinds, kinds[0]]]} <= {COMPILED, LOADED}
+    folders = list(Path("cache/seedbed").iterdir())
+    assert [len(list(folder.rglob("*mean_of_lowest*.nbc"))) for folder in folders] == [1, 1]
+    assert [output_of(each) for each in [start(**kind) for kind in kinds]] == [LOADED, LOADED]
+
+    for file in Path("cache").rglob("*.nbc"):
+        file.write_bytes(file.read_bytes()[:100])
+    assert output_of(start()) == COMPILED
+    assert output_of(start()) == LOADED
+
+
+def test_without_a_folder_to_write_to_a_job_compiles_and_says_so_once():
+    Path("cache").touch()
+    output = output_of(start())
+    assert output.endswith(COMPILED) and output.count("Set NUMBA_CACHE_DIR to a folder that can.") == 1
+
+
+@pytest.mark.slow
+def test_kernels_from_the_cache_give_the_bits_of_those_just_compiled():
+    compiled = output_of(start(TRAIN))
+    assert len(compiled.split()) == 2 and output_of(start(TRAIN)) == compiled
