@@ -14,6 +14,7 @@ quick: .venv/.installed-dev
 
 test: .venv/.installed-dev
 	python -m compileall -q workflow/seedbed  # each job is a new process, and Python may be set to write no bytecode
+	python -c "import seedbed.engines.fast.ppo, seedbed.engines.fast.sac"  # compiles the kernels once for all workers
 	pytest -n 3 --dist worksteal -m "not slow" $(ARGS)  # one more than two cores, since some tests wait for a scheduler
 
 test-all: test

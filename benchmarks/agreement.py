@@ -21,18 +21,20 @@ def mean_return_over_training(results: object, env: str, agent: str, seed: int) 
 def compare(folder: Path) -> None:
     results = seedbed.load(folder)
     print_header("Mean [95% interval]", "`engine: sb3`", "`engine: fast`", "fast − sb3", "p")
-    for env, runs in results.scores.groupby("env", sort=False):
+    scores = results.scores
+    scores[["entry", "engine"]] = scores["agent"].str.split("-engine=", expand=True)
+    for (entry, env), runs in scores.groupby(["entry", "env"], sort=False):
         runs = runs.assign(
             area=[mean_return_over_training(results, env, run.agent, run.seed) for run in runs.itertuples()]
         )
         for column in ("score", "area"):
-            plain, fast = ([runs[runs["agent"] == f"ppo-engine={name}"][column].to_numpy()] for name in ("sb3", "fast"))
+            plain, fast = ([runs[runs["engine"] == name][column].to_numpy()] for name in ("sb3", "fast"))
             gap, p_value = difference(fast, plain)
             shown = (
                 with_interval(each.value, each.low, each.high)
                 for each in (estimate(plain, "mean"), estimate(fast, "mean"), gap)
             )
-            print_row(f"{env}, {len(plain[0])} seeds: {column}", *shown, "–" if np.isnan(p_value) else f"{p_value:.2f}")
+            print_row(f"{entry}, {env}: {column}", *shown, "–" if np.isnan(p_value) else f"{p_value:.2f}")
 
 
 if __name__ == "__main__":

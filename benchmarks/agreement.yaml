@@ -14,7 +14,7 @@ agents:
   ppo_gsde:
     algo: ppo
     only: [Pendulum-v1]
-    steps: 32768
+    steps: 20480
     n_envs: 4
     params: {n_steps: 1024, gamma: 0.9, learning_rate: 1e-3, use_sde: true, sde_sample_freq: 4}
     evaluation: {every: 4096}

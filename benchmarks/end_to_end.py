@@ -1,4 +1,4 @@
-"""From config to figure for tuned PPO on CartPole, two runs at a time, beside RL Zoo's scripts."""
+"""From config to figure on 2 cores: tuned PPO beside RL Zoo's scripts, and the quick start beside the first release."""
 
 import argparse
 import sys
@@ -6,7 +6,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from common import ENVIRONMENT, ONE_THREAD, make_project, measure, print_header, print_row, scratch
+from common import (
+    ENVIRONMENT,
+    ONE_THREAD,
+    first_release,
+    make_project,
+    measure,
+    print_header,
+    print_row,
+    scratch,
+    spread,
+)
 
 
 def zoo_seconds(folder: Path, seeds: int) -> float:
@@ -54,14 +64,44 @@ def seedbed_seconds(folder: Path, seeds: int, engine: str) -> float:
     return measure("snakemake", "--cores=2", folder=project, environment=ENVIRONMENT).seconds
 
 
+def quick_start_seconds(folder: Path, environment: dict[str, str]) -> float:
+    measure(sys.executable, "-m", "seedbed", "init", folder, environment=environment)
+    return measure("snakemake", "--cores=2", folder=folder, environment=environment).seconds
+
+
+def compare_quick_starts(folder: Path, repeats: int) -> None:
+    environments = {
+        "the first release": first_release(folder / "first"),
+        "now": ONE_THREAD,
+        "now, with `SEEDBED_FORK=0`": ONE_THREAD | {"SEEDBED_FORK": "0"},
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in environments}
+    for repeat in range(repeats):
+        for index, (name, environment) in enumerate(environments.items()):
+            seconds[name].append(quick_start_seconds(folder / f"quick-{repeat}-{index}", environment))
+    print_header("The quick start", "Seconds", "Against the first release")
+    for name, found in seconds.items():
+        ratios = [ours / theirs for ours, theirs in zip(found, seconds["the first release"], strict=True)]
+        print_row(name, spread(found, ".0f", ""), spread(ratios, ".2f"))
+
+
+def compare_with_the_zoo(folder: Path, seeds: int) -> None:
+    print_header(f"{seeds} seeds", "Seconds", "Speed against RL Zoo")
+    peer = zoo_seconds(folder, seeds)
+    print_row("RL Zoo", f"{peer:.0f}", "1×")
+    for engine in ("fast", "sb3"):
+        seconds = seedbed_seconds(folder, seeds, engine)
+        print_row(f"`engine: {engine}`", f"{seconds:.0f}", f"{peer / seconds:.2f}×")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
-    seeds = parser.parse_args().seeds
-    print_header(f"{seeds} seeds", "Seconds", "Speed against RL Zoo")
+    parser.add_argument("--seeds", type=int, default=10, help="0 leaves RL Zoo out")
+    parser.add_argument("--repeats", type=int, default=3, help="of the quick start; 0 leaves it out")
+    arguments = parser.parse_args()
+    measure(sys.executable, "-c", "import seedbed.engines.fast.ppo")  # Fills the kernels' cache.
     with scratch() as folder:
-        peer = zoo_seconds(folder, seeds)
-        print_row("RL Zoo", f"{peer:.0f}", "1×")
-        for engine in ("fast", "sb3"):
-            seconds = seedbed_seconds(folder, seeds, engine)
-            print_row(f"`engine: {engine}`", f"{seconds:.0f}", f"{peer / seconds:.2f}×")
+        if arguments.seeds:
+            compare_with_the_zoo(folder, arguments.seeds)
+        if arguments.repeats:
+            compare_quick_starts(folder, arguments.repeats)

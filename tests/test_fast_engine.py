@@ -4,6 +4,7 @@ import subprocess
 import sys
 from copy import deepcopy
 from pkgutil import resolve_name
+from unittest.mock import Mock
 
 import gymnasium as gym
 import numpy as np
@@ -31,6 +32,7 @@ from seedbed.engines.fast.normalising import step_function
 from seedbed.engines.registry import ENGINES, check_device, why_not_covered
 from seedbed.errors import UserError
 from seedbed.training.agents import plain_class
+from seedbed.training.hooks import StepHook
 from seedbed.training.precheck import check_agent
 
 FAST_CLASSES = {algo: resolve_name(implementation.class_path) for algo, implementation in ENGINES["fast"].items()}
@@ -324,7 +326,9 @@ def _compare_off_policy(algo, data):
     # SB3 cannot store a Discrete observation from behind a VecNormalize.
     normalised = data.draw(st.booleans()) and not isinstance(spaces[0], gym.spaces.Discrete)
     models = both_models(algo, spaces, params, n_envs, normalised, data.draw(st.integers(0, 99)))
-    plain, fast = (model.learn(12 + 6 * n_envs, log_interval=None) for model in models)
+    # With the trainer's own callback alone, the engine takes a shorter way.
+    callback = StepHook(Mock()) if data.draw(st.booleans()) else None
+    plain, fast = (model.learn(12 + 6 * n_envs, callback, log_interval=None) for model in models)
     assert fast.networks() is not None and fast._n_updates == plain._n_updates >= 2
     _assert_same_training(plain, fast)
 
@@ -365,7 +369,21 @@ def _new_head(model):
     model.q_net.q_net[-1] = torch.nn.Linear(16, 4)
 
 
-@pytest.mark.parametrize("change", [_hook, _own_step, _groups, _new_head, lambda m: m.policy.optimizer.state.clear()])
+def _own_methods(model):
+    sample = model.replay_buffer.sample
+    model.replay_buffer.sample = lambda size, env: sample(size, env)._replace(rewards=torch.ones(size, 1))
+    model.predict = lambda *_, **__: (np.array([2]), None)
+
+
+def _extra_module(model):
+    model.q_net.probe = torch.nn.Linear(3, 3)
+
+
+def _forget(model):
+    model.policy.optimizer.state.clear()
+
+
+@pytest.mark.parametrize("change", [_hook, _own_step, _groups, _new_head, _own_methods, _extra_module, _forget])
 def test_what_a_callback_changes_in_mid_run_counts_as_in_sb3(change):
     class Changer(BaseCallback):
         def _on_step(self):
@@ -436,6 +454,7 @@ def test_an_optimiser_without_the_frozen_layers_trains_the_rest_and_can_be_saved
     model = FAST_CLASSES["ppo"]("MlpPolicy", Random(box(3), box(2)), seed=0, **deepcopy(ON_POLICY))
     policy = model.policy
     policy.mlp_extractor.requires_grad_(False)
+    policy.own_probe = torch.nn.Dropout()
     policy.optimizer = type(policy.optimizer)([each for each in policy.parameters() if each.requires_grad])
     before = deepcopy(policy.state_dict())
     model.learn(32).save("model.zip")

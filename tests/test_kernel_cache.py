@@ -37,7 +37,8 @@ def output_of(process):
 
 def test_jobs_on_unlike_processors_compile_at_once_and_each_kind_then_loads_its_own():
     kinds = [{}, {"NUMBA_CPU_NAME": "generic"}]
-    assert {output_of(each) for each in [start(**kind) for kind in [*kinds, kinds[0]]]} <= {COMPILED, LOADED}
+    for process in [start(**kind) for kind in [*kinds, kinds[0]]]:
+        assert output_of(process).endswith((COMPILED, LOADED))
     folders = list(Path("cache/seedbed").iterdir())
     assert [len(list(folder.rglob("*mean_of_lowest*.nbc"))) for folder in folders] == [1, 1]
     assert [output_of(each) for each in [start(**kind) for kind in kinds]] == [LOADED, LOADED]
@@ -56,5 +57,6 @@ def test_without_a_folder_to_write_to_a_job_compiles_and_says_so_once():
 
 @pytest.mark.slow
 def test_kernels_from_the_cache_give_the_bits_of_those_just_compiled():
-    compiled = output_of(start(TRAIN))
-    assert len(compiled.split()) == 2 and output_of(start(TRAIN)) == compiled
+    notice, *hashes = output_of(start(TRAIN)).splitlines()
+    assert notice.startswith("Compiling") and len(hashes) == 2
+    assert output_of(start(TRAIN)).splitlines() == hashes

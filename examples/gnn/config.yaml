@@ -1,4 +1,4 @@
-# Graph networks for job-shop scheduling. Needs the `gnn` extra. The fast engine does not cover MaskablePPO.
+# Graph networks for job-shop scheduling. Needs the `gnn` extra. The fast engine has no graph networks.
 name: gnn
 seeds: 3
 steps: 15_000

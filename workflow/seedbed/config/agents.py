@@ -105,7 +105,7 @@ class AgentSettings(OwnCode, Budget):
     log_interval: Count | None = None
     """Rollouts (on-policy) or episodes (off-policy) between logging steps. Default: the algorithm's."""
     engine: Literal["sb3", "fast"] = "sb3"
-    """`sb3` is bit-identical to plain SB3; `fast` is the same algorithm with less overhead."""
+    """`sb3` is bit-identical to plain SB3; `fast` is the same algorithm in compiled kernels."""
     device: Annotated[str, AfterValidator(_device)] = "cpu"
     """`cpu`, `cuda`, `cuda:N` or `mps`."""
     torch_threads: Count = 1

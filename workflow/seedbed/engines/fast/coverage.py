@@ -18,6 +18,7 @@ from seedbed.engines.fast.optimizer_state import STATE_CLASSES
 _OPTIMIZERS = {*STATE_CLASSES, *STATE_CLASSES.values()}
 _UNCOVERED_OPTIMIZER_OPTIONS = ("amsgrad", "momentum", "centered", "maximize")
 _ROLLOUT_BUFFERS = (RolloutBuffer, DictRolloutBuffer, MaskableRolloutBuffer, MaskableDictRolloutBuffer)
+_ACTOR_CRITIC_PARTS = ("features_extractor", "mlp_extractor", "action_net", "value_net")
 _LAYERS = (nn.Linear, nn.Flatten, nn.Tanh, nn.ReLU, nn.Hardtanh, nn.Sequential)
 
 
@@ -46,21 +47,24 @@ def _uncovered_settings(model: Any) -> Iterator[str]:
     if policy.activation_fn not in (nn.Tanh, nn.ReLU):
         yield "activations other than Tanh and ReLU"
 
-    modules = list(policy.modules())
-    optimizers: list[Any] = [module.optimizer for module in modules if hasattr(module, "optimizer")]
+    optimizers: list[Any] = [module.optimizer for module in policy.modules() if hasattr(module, "optimizer")]
+    is_on_policy = isinstance(model, OnPolicyAlgorithm)
+    # These cannot fall back on SB3, so what a callback has added to the policy for its own use does not count.
+    parts = [getattr(policy, name) for name in _ACTOR_CRITIC_PARTS] if is_on_policy else [policy]
+    modules = [module for part in parts for module in part.modules()]
     for module in modules:
         if isinstance(module, BaseFeaturesExtractor) and type(module) not in (FlattenExtractor, CombinedExtractor):
             yield "a features extractor"
         if not module._modules and type(module) not in _LAYERS:
             yield f"the layer {type(module).__name__}"
-    if any(parameter.dtype != torch.float32 for parameter in policy.parameters()):
+    if any(parameter.dtype != torch.float32 for part in parts for parameter in part.parameters()):
         yield "weights that are not float32"
     if getattr(model, "ent_coef_optimizer", None) is not None:
         optimizers.append(model.ent_coef_optimizer)
     for optimizer in optimizers:
         yield from _uncovered_optimizer(optimizer)
 
-    if not isinstance(model, OnPolicyAlgorithm):
+    if not is_on_policy:
         if any(hook_tables(modules, optimizers)):
             yield "hooks on modules or optimisers"
         return

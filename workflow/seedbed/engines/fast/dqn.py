@@ -27,7 +27,7 @@ class FastDQN(FastOffPolicy[_Networks], DQN):  # type: ignore[misc]
         return [self.q_net, self.q_net_target, self.policy.optimizer]
 
     def _build_networks(self) -> _Networks:
-        layers, target_layers = linear_layers(self.q_net), linear_layers(self.q_net_target)
+        layers, target_layers = linear_layers(self.q_net.q_net), linear_layers(self.q_net_target.q_net)
         parameters = TrainedParameters(tensors_of(layers), self.policy.optimizer)
         targets = Parameters(tensors_of(target_layers))
         tanh = self.policy.activation_fn is nn.Tanh

@@ -110,9 +110,8 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
         while (num_collected_steps if counts_steps else num_collected_episodes) < train_freq.frequency:
             if self.use_sde and self.sde_sample_freq > 0 and num_collected_steps % self.sde_sample_freq == 0:
                 self._reset_noise(n_envs)
-            if shows_locals:
-                networks = self.networks()
-            if networks is None or self.num_timesteps < learning_starts:
+            # A callback may have changed the networks, or put in methods of its own.
+            if shows_locals or self.num_timesteps < learning_starts:
                 actions, buffer_actions = self._sample_action(learning_starts, action_noise, n_envs)
             else:
                 actions, buffer_actions = self._explore(networks, action_noise)
@@ -130,7 +129,7 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
 
             self._update_info_buffer(infos, dones)
             ended = indices_of(dones)
-            if ended or not replay.is_plain(replay_buffer):
+            if shows_locals or ended or not replay.is_plain(replay_buffer):
                 self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
             else:
                 self._store_unfinished(replay_buffer, buffer_actions, new_obs, rewards)

@@ -29,7 +29,8 @@ class Transitions(NamedTuple):
 
 def is_plain(buffer: Any) -> bool:
     """Whether the functions here know all that the buffer does."""
-    return type(buffer) in (ReplayBuffer, DictReplayBuffer) and not buffer.optimize_memory_usage
+    is_sb3s = type(buffer) in (ReplayBuffer, DictReplayBuffer) and "sample" not in vars(buffer)
+    return is_sb3s and not buffer.optimize_memory_usage
 
 
 def add_unfinished(buffer: Any, observations: Any, next_observations: Any, actions: np.ndarray, rewards: Any) -> None:

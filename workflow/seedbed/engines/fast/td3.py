@@ -31,7 +31,7 @@ class FastTD3(off_policy.FastOffPolicy[_Networks], TD3):  # type: ignore[misc]
         return [*modules, self.actor.optimizer, self.critic.optimizer]
 
     def _build_networks(self) -> _Networks:
-        layers, target_layers = linear_layers(self.actor), linear_layers(self.actor_target)
+        layers, target_layers = linear_layers(self.actor.mu), linear_layers(self.actor_target.mu)
         parameters = TrainedParameters(tensors_of(layers), self.actor.optimizer)
         targets = Parameters(tensors_of(target_layers))
         tanh = self.policy.activation_fn is nn.Tanh

@@ -63,7 +63,10 @@ def cache_folder() -> Path:
     target = numba.config.CPU_NAME, numba.config.CPU_FEATURES, numba.config.ENABLE_AVX  # type: ignore[attr-defined]
     versions = sys.implementation.cache_tag, numba.__version__, np.__version__
     key = hashlib.sha256(repr([sources, processor, target, versions]).encode()).hexdigest()[:20]
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(), "seedbed", f"kernels-{key}")
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(), "seedbed", f"kernels-{key}")
+    if not os.path.exists(folder):
+        print("Compiling the fast engine for this processor. That takes about 15 s, once.", file=sys.stderr, flush=True)
+    return folder
 
 
 @contextmanager

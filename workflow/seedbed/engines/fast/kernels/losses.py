@@ -91,5 +91,4 @@ def move_highest_last(values: Matrix, count: int) -> None:
             upper, lower = values[row], values[row + 1]
             for sample in range(len(upper)):
                 one, other = upper[sample], lower[sample]
-                upper[sample] = other if one > other else one
-                lower[sample] = one if one > other else other
+                upper[sample], lower[sample] = np.minimum(one, other), np.maximum(one, other)

@@ -11,7 +11,7 @@ from seedbed.engines.fast.kernels.compiling import Integers, Matrix, Vector, ker
 
 _FEW_ROWS = 8
 _WIDE = 128
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO, _ONE, _NO_FLOOR = np.float32(0), np.float32(1), np.float32(-np.inf)
 # tanh(x) is x P(x²) / Q(x²) up to |x| = 9, where float32 rounds it to 1. A minimax fit, with a relative error of 2e-8.
 _TANH_LIMIT = np.float32(9)
 _P1, _P2, _P3, _P4 = np.array([0.133839777, 3.49899305e-3, 2.06612125e-5, 1.34197518e-8], np.float32)
@@ -85,12 +85,6 @@ def _apply_tanh(values: Vector) -> None:
         values[index] = x * numerator / denominator
 
 
-@register_jitable
-def _apply_relu(values: Vector) -> None:
-    for index in range(len(values)):
-        values[index] = _ZERO if values[index] < _ZERO else values[index]
-
-
 @kernel
 def forward(widths: Integers, weights: Vector, tanh: bool, inputs: Matrix, tape: Vector, outputs: Matrix) -> None:
     """Fills the tape and the outputs."""
@@ -105,15 +99,15 @@ def forward(widths: Integers, weights: Vector, tanh: bool, inputs: Matrix, tape:
         activations = tape[taped : taped + rows * samples]
         y = outputs if layer == last else activations.reshape(rows, samples)
         _multiply(weights[start:bias_start].reshape(rows, columns), x, y)
+        # A floor of 0 is ReLU, in the same pass as the bias.
+        floor = _NO_FLOOR if tanh or layer == last else _ZERO
         for row in range(rows):
             shift = bias[row]
             for sample in range(samples):
-                y[row, sample] += shift
-        if layer < last:
-            if tanh:
-                _apply_tanh(activations)
-            else:
-                _apply_relu(activations)
+                value = y[row, sample] + shift
+                y[row, sample] = floor if value < floor else value
+        if tanh and layer < last:
+            _apply_tanh(activations)
         x = y
         start = bias_start + rows
         taped += rows * samples
