@@ -383,7 +383,19 @@ def _forget(model):
     model.policy.optimizer.state.clear()
 
 
-@pytest.mark.parametrize("change", [_hook, _own_step, _groups, _new_head, _own_methods, _extra_module, _forget])
+def _forget_a_count(model):
+    model.policy.optimizer.state[model.q_net.q_net[-1].weight]["step"].zero_()
+
+
+def _forget_a_mean(model):
+    state = model.policy.optimizer.state[model.q_net.q_net[0].weight]
+    state["exp_avg"] = torch.zeros_like(state["exp_avg"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [_hook, _own_step, _groups, _new_head, _own_methods, _extra_module, _forget, _forget_a_count, _forget_a_mean],
+)
 def test_what_a_callback_changes_in_mid_run_counts_as_in_sb3(change):
     class Changer(BaseCallback):
         def _on_step(self):
@@ -483,7 +495,9 @@ def test_predict_gives_the_actions_of_sb3s_policy(data, algo, count):
 def test_the_tanh_is_exact_to_float32_and_lets_nan_through():
     inputs = np.array([[*np.linspace(-12, 12, 100_001), 1e-20, np.inf, np.nan]], np.float32)
     identity = Mlp([1, 1, 1], True, np.array([1, 0, 1, 0], np.float32), np.zeros(4, np.float32))
-    np.testing.assert_allclose(identity.forward(inputs), np.tanh(inputs.astype(float)), rtol=5e-7)
+    # The outputs come in memory that may hold anything.
+    outputs = identity.forward(inputs, np.full_like(inputs, np.nan))
+    np.testing.assert_allclose(outputs, np.tanh(inputs.astype(float)), rtol=5e-7)
 
 
 @pytest.mark.parametrize("observations", [box(2, 2), gym.spaces.Box(-9, 9, (3,), np.float64), FLAT_DICT])

@@ -5,43 +5,13 @@ from typing import Any, Generic, TypeVar
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from torch import Tensor, nn
 
-from seedbed.engines.fast.coverage import hook_tables, uncovered_setting
+from seedbed.engines.fast.coverage import uncovered_setting
 from seedbed.engines.fast.features import Features
 from seedbed.engines.fast.optimizer_state import STATE_CLASSES
+from seedbed.engines.fast.watch import Watch
 
 NetworksT = TypeVar("NetworksT")
-
-
-class _Watch:
-    """Notices what makes networks stale: a restore, or a callback that freezes, moves, hooks or replaces something."""
-
-    def __init__(self, parts: list[Any]) -> None:
-        self._parts = parts
-        modules = [module for part in parts if isinstance(part, nn.Module) for module in part.modules()]
-        self._optimizers = [part for part in parts if isinstance(part, torch.optim.Optimizer)]
-        in_modules = [tensor for module in modules for tensor in module.parameters(recurse=False)]
-        optimized = [tensor for optimizer in self._optimizers for tensor in optimizer.state]
-        self._tensors = list(dict.fromkeys(in_modules + optimized))
-        self._tables = [module._modules for module in modules if module._modules]
-        self._tables += hook_tables(modules, self._optimizers)
-        self._tables_then = [dict(table) for table in self._tables]
-        # Held, so that no other object can take their ids.
-        self._states = [optimizer.state for optimizer in self._optimizers]
-        self._marks_then = self._marks()
-
-    def _marks(self) -> list[Any]:
-        return [
-            list(map(Tensor.data_ptr, self._tensors)),
-            [tensor.requires_grad for tensor in self._tensors],
-            # A callback's own step of the optimiser begins with `zero_grad`.
-            [tensor.grad is None for tensor in self._tensors],
-            [(id(each.state), len(each.state), len(each.param_groups)) for each in self._optimizers],
-        ]
-
-    def is_unchanged(self, parts: list[Any]) -> bool:
-        return parts == self._parts and self._tables == self._tables_then and self._marks() == self._marks_then
 
 
 class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
@@ -69,7 +39,7 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
         self.policy_kwargs = given_kwargs  # `save` stores these, and plain SB3 must be able to load them.
         self.features = Features(self.observation_space)
         self._networks: NetworksT | None = None
-        self._watch: _Watch | None = None
+        self._watch: Watch | None = None
         self._is_left_alone = False
 
     def networks(self) -> NetworksT | None:
@@ -79,7 +49,7 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
         parts = self._parts()
         if self._watch is None or not self._watch.is_unchanged(parts):
             self._networks = None if uncovered_setting(self) else self._build_networks()
-            self._watch = _Watch(parts)
+            self._watch = Watch(parts)
         return self._networks
 
     def _note_callback(self, callback: Any) -> bool:
