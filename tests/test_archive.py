@@ -98,6 +98,7 @@ def move_into(file, author, monkeypatch):
 def author(tmp_path, monkeypatch):
     Project(tmp_path / "lovelace/study", SMALL)
     monkeypatch.chdir(tmp_path / "lovelace/study")
+    monkeypatch.delitem(sys.modules, "my_code", raising=False)  # An earlier test may have imported the original.
     return tmp_path / "lovelace"
 
 

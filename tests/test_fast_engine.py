@@ -12,7 +12,6 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from my_code import TinyExtractor
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3 import SAC, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
@@ -20,6 +19,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import LinearSchedule, obs_as_tensor
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -75,6 +75,10 @@ def box(*shape):
 def noise_as_in_sb3(monkeypatch):
     """The engine draws from NumPy, which is quicker. With torch's numbers, whole runs can be held against SB3's."""
     monkeypatch.setattr(off_policy, "standard_normal", lambda *shape: torch.randn(shape).double().numpy())
+
+
+class OwnExtractor(FlattenExtractor):
+    pass
 
 
 class Seen(BaseCallback):
@@ -339,7 +343,7 @@ def _compare_off_policy(algo, data):
         ("sac", {"policy_kwargs": {"optimizer_kwargs": {"amsgrad": True}}}, "the optimiser's amsgrad"),
         ("td3", {"policy_kwargs": {"activation_fn": torch.nn.GELU}}, "activations other than Tanh and ReLU"),
         ("dqn", {"policy_kwargs": {"optimizer_class": torch.optim.SGD}}, "the optimiser SGD"),
-        ("dqn", {"policy_kwargs": {"features_extractor_class": TinyExtractor}}, "a features extractor"),
+        ("dqn", {"policy_kwargs": {"features_extractor_class": OwnExtractor}}, "a features extractor"),
     ],
 )
 def test_sb3_trains_the_off_policy_agents_that_the_kernels_do_not_cover(algo, params, reason):

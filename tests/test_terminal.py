@@ -59,7 +59,7 @@ EARLY_CTRL_C = """
 import os, signal, sys, time
 
 def press(event, arguments):
-    if event == "import" and arguments[0] == "pydantic":
+    if event == "socket.connect" or (event == "import" and arguments[0] == "pydantic"):
         os.killpg(os.getsid(0), signal.SIGINT)
         time.sleep(60)
 
@@ -107,7 +107,9 @@ def test_ctrl_c_leaves_no_partial_report(tmp_path):
 
 
 @pytest.mark.snakemake
-def test_ctrl_c_as_a_job_starts_is_no_failure(tmp_path, monkeypatch):
+@pytest.mark.parametrize("forks", ["0", "1"])
+def test_ctrl_c_as_a_job_starts_is_no_failure(tmp_path, monkeypatch, forks):
+    monkeypatch.setenv("SEEDBED_FORK", forks)
     project = project_with(tmp_path, good={"id": "CartPole-v1"})
     (tmp_path / "hooks").mkdir()
     (tmp_path / "hooks/sitecustomize.py").write_text(EARLY_CTRL_C)
