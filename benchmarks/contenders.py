@@ -32,7 +32,7 @@ class Work:
         """Just past the first update, to take the lazy imports."""
         if self.algo in ("ppo", "a2c"):
             return replace(self, steps=16, params=self.params | {"n_steps": 64})
-        return replace(self, steps=108)
+        return replace(self, steps=self.params.get("learning_starts", 100) + 8)
 
 
 def _model(package: str, work: Work, seed: int) -> Any:

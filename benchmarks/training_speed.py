@@ -20,17 +20,18 @@ from contenders import CONTENDERS, Work, can_do
 
 
 def rltools_sizes(width: int, batch: int) -> dict[str, int]:
-    sizes = {
+    return {
         "ACTOR_HIDDEN_DIM": width,
         "CRITIC_HIDDEN_DIM": width,
         "ACTOR_BATCH_SIZE": batch,
         "CRITIC_BATCH_SIZE": batch,
     }
-    return sizes | {"N_WARMUP_STEPS": 100}
 
 
 TUNED = {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20}
 TUNED |= {"learning_rate": "lin_0.001", "clip_range": "lin_0.2"}
+# RLtools cannot start to learn before it has a batch.
+FULL_BATCH = {"learning_starts": 256}
 SMALL_SAC = {"batch_size": 100, "policy_kwargs": {"net_arch": [64, 64]}}
 RLTOOLS_PPO = {"N_ENVIRONMENTS": 1, "ON_POLICY_RUNNER_STEPS_PER_ENV": 2048, "NORMALIZE_OBSERVATIONS": True}
 RLTOOLS_PPO |= {"ACTOR_ACTIVATION_FUNCTION": "TANH", "CRITIC_ACTIVATION_FUNCTION": "TANH"}
@@ -40,12 +41,12 @@ WORKS = {
     "PPO, Hopper, defaults, normalised": Work("ppo", "Hopper-v5", 10_240, normalize=True, rltools=RLTOOLS_PPO),
     "A2C, CartPole, 8 envs": Work("a2c", "CartPole-v1", 60_000, n_envs=8),
     "DQN, CartPole, defaults": Work("dqn", "CartPole-v1", 16_000),
-    "SAC, Pendulum, 256 wide": Work("sac", "Pendulum-v1", 700, rltools=rltools_sizes(256, 256)),
+    "SAC, Pendulum, 256 wide": Work("sac", "Pendulum-v1", 1000, params=FULL_BATCH, rltools=rltools_sizes(256, 256)),
     "SAC, Pendulum, 64 wide, batch 100": Work(
         "sac", "Pendulum-v1", 1600, params=SMALL_SAC, rltools=rltools_sizes(64, 100)
     ),
     # RLtools has one width for both layers. 346 by 346 is as many weights as TD3's 400 by 300.
-    "TD3, Pendulum, defaults": Work("td3", "Pendulum-v1", 600, rltools=rltools_sizes(346, 256)),
+    "TD3, Pendulum, defaults": Work("td3", "Pendulum-v1", 1000, params=FULL_BATCH, rltools=rltools_sizes(346, 256)),
 }
 PLAIN, FAST = "Plain SB3", "`engine: fast`"
 # The kernel's own turns are so short that refilling the caches would cost some contenders a quarter of their speed.
