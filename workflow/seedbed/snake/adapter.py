@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -265,6 +266,7 @@ class Snakemake:
 
             def make_skipping_scheduler(*args: Any, **kwargs: Any) -> Any:
                 scheduler = make_scheduler(*args, **kwargs)
+                scheduler._schedule_reevalutation = partial(_wake_later, scheduler)
                 # With `--immediate-submit`, a job counts as ready before its inputs exist.
                 if self.runs_jobs and not workflow.remote_execution_settings.immediate_submit:
                     if on_cluster and self._has_a_cluster_with_our_files(scheduler):
@@ -368,6 +370,13 @@ class _SkippingSelector:
             finished = {"event": LogEvent.JOB_FINISHED, "job_id": job.jobid}
             logger.info(f"Finished jobid: {job.jobid} (Rule: {job.rule.name})", extra=finished)
             self._scheduler.progress()
+
+
+def _wake_later(scheduler: Any, seconds: float) -> None:
+    """Snakemake's own timer is no daemon, so a command would wait for it after its last job."""
+    timer = threading.Timer(seconds, scheduler._open_jobs.release)
+    timer.daemon = True
+    timer.start()
 
 
 def _outputs_of(jobs: Iterable[Any]) -> frozenset[str]:
