@@ -9,6 +9,7 @@ import subprocess
 import termios
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -23,6 +24,7 @@ from seedbed.terminal.heartbeat import Heartbeat
 from seedbed.terminal.tasks import Task
 from seedbed.terminal.tracker import Tracker
 from seedbed.terminal.view import frame, progress_line
+from seedbed.training import progress
 
 ENVS = """
 import os, signal
@@ -232,6 +234,19 @@ def drawn(overview, width, height):
     with console.capture() as capture:
         console.print(frame(overview, width, height))
     return capture.get().splitlines()
+
+
+def test_a_run_has_no_speed_until_it_has_trained_a_while(monkeypatch):
+    clock, run = Clock(), stored(planned({"algo": "ppo"}))
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=clock))
+    lines = progress.ProgressLines(run, progress.Progress())
+    found = []
+    with run.locked():
+        for clock.now, step in [(0.05, 1), (4, 96)]:
+            lines.update(step)
+            status = run_status(run)
+            found.append((status.steps, status.rate, status.seconds_left))
+    assert found == [(1, None, None), (96, 24, 4)]
 
 
 def test_time_left_goes_by_each_agents_own_speed(capsys):
