@@ -1,7 +1,7 @@
 # PPO and A2C, each tuned with the same budget, against their defaults and a random policy.
 name: tuning
 seeds: 5
-steps: 40_000
+steps: 100_000
 env_seeds: independent
 
 envs:
@@ -17,4 +17,4 @@ agents:
   a2c: {engine: fast, n_envs: 8}
   random: {algo: fixed, policy: random}
 
-evaluation: {every: 4000, episodes: 3, final_episodes: 20}
+evaluation: {every: 10_000, episodes: 5, final_episodes: 20}
