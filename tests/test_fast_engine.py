@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from copy import deepcopy
-from pkgutil import resolve_name
 from unittest.mock import Mock
 
 import gymnasium as gym
@@ -17,64 +16,28 @@ from stable_baselines3 import SAC, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
-from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import LinearSchedule, obs_as_tensor
-from stable_baselines3.common.vec_env import VecNormalize
 
-from helpers import OFF_POLICY, ON_POLICY, outcome, planned, points_of, train
-from seedbed.engines.fast import off_policy
+from both_engines import (
+    CHOICES,
+    FAST_CLASSES,
+    Random,
+    assert_same_training,
+    both_models,
+    box,
+    noise_as_in_sb3,  # noqa: F401
+)
+from helpers import OFF_POLICY, ON_POLICY, planned, points_of, train
 from seedbed.engines.fast.coverage import uncovered_setting
 from seedbed.engines.fast.features import Features, each_array
 from seedbed.engines.fast.mlp import Mlp
 from seedbed.engines.fast.normalising import step_function
-from seedbed.engines.registry import ENGINES, check_device, why_not_covered
+from seedbed.engines.registry import check_device, why_not_covered
 from seedbed.errors import UserError
-from seedbed.training.agents import plain_class
 from seedbed.training.hooks import StepHook
 from seedbed.training.precheck import check_agent
-
-FAST_CLASSES = {algo: resolve_name(implementation.class_path) for algo, implementation in ENGINES["fast"].items()}
-
-
-class Random(gym.Env):
-    """Random observations and rewards, with both ways for an episode to end."""
-
-    def __init__(self, observations, actions, mask=None):
-        self.observation_space, self.action_space = observations, actions
-        self.fixed_mask, self.parts = mask, []
-
-    def action_masks(self):
-        space = self.action_space
-        sizes = [2] * space.n if isinstance(space, gym.spaces.MultiBinary) else getattr(space, "nvec", None)
-        sizes = [space.n] if sizes is None else sizes
-        self.parts = [self.np_random.permutation(size) <= self.np_random.integers(size) for size in sizes]
-        if self.fixed_mask is not None:
-            self.parts = np.split(self.fixed_mask, np.cumsum(sizes)[:-1])
-        return np.concatenate(self.parts)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        if seed is not None:
-            self.observation_space.seed(seed)
-        return self.observation_space.sample(), {}
-
-    def step(self, action):
-        assert self.action_space.contains(np.asarray(action, self.action_space.dtype))
-        assert all(part[choice] for part, choice in zip(self.parts, np.ravel(action), strict=False))
-        chance = self.np_random.random()
-        return self.observation_space.sample(), self.np_random.normal(), chance < 0.1, chance > 0.9, {}
-
-
-def box(*shape):
-    return gym.spaces.Box(-1, 1, shape, np.float32)
-
-
-@pytest.fixture(autouse=True)
-def noise_as_in_sb3(monkeypatch):
-    """The engine draws from NumPy, which is quicker. With torch's numbers, whole runs can be held against SB3's."""
-    monkeypatch.setattr(off_policy, "standard_normal", lambda *shape: torch.randn(shape).double().numpy())
 
 
 class OwnExtractor(FlattenExtractor):
@@ -102,7 +65,6 @@ OBSERVATIONS = st.sampled_from(
         *(gym.spaces.Discrete(5), gym.spaces.MultiDiscrete([3, 2]), gym.spaces.MultiBinary(3)),
     ]
 )
-CHOICES = [gym.spaces.Discrete(4), gym.spaces.MultiDiscrete([3, 2, 4])]
 BOXES = [box(1), gym.spaces.Box(-0.5, 2, (3,))]
 OPTIMIZERS = st.sampled_from(
     [
@@ -152,20 +114,6 @@ def examples(count):
     return settings(max_examples=count, deadline=None, derandomize=True, database=None)
 
 
-def both_models(algo, spaces, params, n_envs=1, normalised=False, seed=0):
-    """Yields SB3's and then the fast engine's, each as it has just seeded the global generators."""
-    for kind in (plain_class(algo), FAST_CLASSES[algo]):
-        env = make_vec_env(lambda: Random(*deepcopy(spaces)), n_envs)
-        is_dict = isinstance(spaces[0], gym.spaces.Dict)
-        if normalised and is_dict:
-            env = VecNormalize(env, norm_obs_keys=["a"], clip_obs=1.2)
-        elif normalised:
-            env = VecNormalize(env, norm_obs=isinstance(spaces[0], gym.spaces.Box), clip_reward=1.5)
-        model = kind("MultiInputPolicy" if is_dict else "MlpPolicy", env, seed=seed, **deepcopy(params))
-        model.set_logger(Logger(None, []))
-        yield model
-
-
 @pytest.mark.parametrize(("algo", "count"), [("ppo", 70), ("a2c", 40), ("maskable_ppo", 25)])
 def test_an_on_policy_update_matches_sb3s(algo, count):
     examples(count)(given(data=st.data())(lambda data: _compare_on_policy(algo, data)))()
@@ -203,25 +151,7 @@ def _compare_on_policy(algo, data):
             np.random.seed(seed)
             model.train()
         # An early stop leaves the two with the gradients of different batches.
-        _assert_same_training(plain, fast, with_gradients=params.get("target_kl") is None)
-
-
-def _assert_same_training(plain, fast, with_gradients=True):
-    """Holds the logs, the weights, the optimisers' steps and the last gradients against each other."""
-    assert fast.logger.name_to_value == pytest.approx(dict(plain.logger.name_to_value), rel=1e-3, abs=1e-4, nan_ok=True)
-    for (name, theirs), ours in zip(plain.policy.named_parameters(), fast.policy.parameters(), strict=True):
-        np.testing.assert_allclose(ours.detach(), theirs.detach(), 1e-4, 2e-5, err_msg=name)
-        assert _steps_taken(fast, ours) == _steps_taken(plain, theirs)
-        # SB3's actor leaves gradients in the critic, which nothing reads.
-        if with_gradients and theirs.requires_grad and theirs.grad is not None and not name.startswith("critic"):
-            np.testing.assert_allclose(
-                ours.grad, theirs.grad, 1e-3, 2e-5 * max(1, theirs.grad.abs().max()), err_msg=name
-            )
-
-
-def _steps_taken(model, parameter):
-    optimizers = [module.optimizer for module in model.policy.modules() if hasattr(module, "optimizer")]
-    return sum(optimizer.state.get(parameter, {}).get("step", 0) for optimizer in optimizers)
+        assert_same_training(plain, fast, with_gradients=params.get("target_kl") is None)
 
 
 def _fill_as_sb3_would(plain, fast, steps):
@@ -334,7 +264,7 @@ def _compare_off_policy(algo, data):
     callback = StepHook(Mock()) if data.draw(st.booleans()) else None
     plain, fast = (model.learn(12 + 6 * n_envs, callback, log_interval=None) for model in models)
     assert fast.networks() is not None and fast._n_updates == plain._n_updates >= 2
-    _assert_same_training(plain, fast)
+    assert_same_training(plain, fast)
 
 
 @pytest.mark.parametrize(
@@ -351,65 +281,7 @@ def test_sb3_trains_the_off_policy_agents_that_the_kernels_do_not_cover(algo, pa
     models = both_models(algo, (box(4), CHOICES[0] if algo == "dqn" else box(2)), params)
     plain, fast = (model.learn(80, log_interval=None) for model in models)
     assert uncovered_setting(plain) == uncovered_setting(fast) == reason and fast._n_updates == 5
-    _assert_same_training(plain, fast)
-
-
-def _hook(model):
-    model.q_net.q_net[0].register_forward_hook(lambda _module, _inputs, output: output * 2)
-
-
-def _own_step(model):
-    model.policy.optimizer.zero_grad()
-    model.q_net.q_net[0].weight.square().sum().backward()
-    model.policy.optimizer.step()
-
-
-def _groups(model):
-    first, *rest = model.q_net.parameters()
-    model.policy.optimizer = torch.optim.Adam([{"params": [first], "betas": (0.1, 0.2)}, {"params": rest}])
-
-
-def _new_head(model):
-    model.q_net.q_net[-1] = torch.nn.Linear(16, 4)
-
-
-def _own_methods(model):
-    sample = model.replay_buffer.sample
-    model.replay_buffer.sample = lambda size, env: sample(size, env)._replace(rewards=torch.ones(size, 1))
-    model.predict = lambda *_, **__: (np.array([2]), None)
-
-
-def _extra_module(model):
-    model.q_net.probe = torch.nn.Linear(3, 3)
-
-
-def _forget(model):
-    model.policy.optimizer.state.clear()
-
-
-def _forget_a_count(model):
-    model.policy.optimizer.state[model.q_net.q_net[-1].weight]["step"].zero_()
-
-
-def _forget_a_mean(model):
-    state = model.policy.optimizer.state[model.q_net.q_net[0].weight]
-    state["exp_avg"] = torch.zeros_like(state["exp_avg"])
-
-
-@pytest.mark.parametrize(
-    "change",
-    [_hook, _own_step, _groups, _new_head, _own_methods, _extra_module, _forget, _forget_a_count, _forget_a_mean],
-)
-def test_what_a_callback_changes_in_mid_run_counts_as_in_sb3(change):
-    class Changer(BaseCallback):
-        def _on_step(self):
-            if self.n_calls == 74:
-                change(self.model)
-            return True
-
-    models = both_models("dqn", (box(3), CHOICES[0]), OFF_POLICY | {"learning_rate": 1e-2})
-    plain, fast = (model.learn(92, Changer(), log_interval=None) for model in models)
-    _assert_same_training(plain, fast, with_gradients=change is not _new_head)
+    assert_same_training(plain, fast)
 
 
 def test_hindsight_replay_feeds_the_kernels():
@@ -421,61 +293,6 @@ def test_hindsight_replay_feeds_the_kernels():
     plain, fast = trained(SAC), trained(FAST_CLASSES["sac"])
     assert fast.networks() is not None
     torch.testing.assert_close(fast.policy.state_dict(), plain.policy.state_dict(), rtol=1e-4, atol=1e-5)
-
-
-class Freezer(BaseCallback):
-    """Freezes the parameters whose names have a prefix, from one call to another, and keeps their values at both."""
-
-    def __init__(self, prefix, first, last):
-        super().__init__()
-        self.prefix, self.calls, self.values = prefix, (first, last), []
-
-    def _on_step(self):
-        if self.n_calls in self.calls:
-            chosen = [each for name, each in self.model.policy.named_parameters() if name.startswith(self.prefix)]
-            self.values.append(torch.nn.utils.parameters_to_vector(chosen).detach())
-            for parameter in chosen:
-                parameter.requires_grad = self.n_calls != self.calls[0]
-        return True
-
-
-@pytest.mark.parametrize(
-    ("algo", "prefix"),
-    [
-        ("sac", "actor.latent_pi.0."),
-        ("sac", "critic.qf0.0."),
-        ("sac", "actor."),
-        ("td3", "critic.qf1."),
-        ("td3", "actor."),
-    ],
-)
-def test_off_policy_training_leaves_frozen_layers_as_sb3_does(algo, prefix):
-    def trained(kind):
-        freezer = Freezer(prefix, 70, 90)
-        model = kind("MlpPolicy", Random(box(3), box(2)), seed=0, **deepcopy(OFF_POLICY)).learn(108, freezer)
-        assert torch.equal(*freezer.values)
-        return model.policy.state_dict()
-
-    fast, plain = trained(FAST_CLASSES[algo]), trained(plain_class(algo))
-    torch.testing.assert_close(fast, plain, rtol=1e-4, atol=1e-5)
-
-
-def test_a_run_resumes_exactly_while_a_layer_is_frozen_and_after_it_has_thawed():
-    freezer = {"test_fast_engine.Freezer": {"prefix": "mlp_extractor.policy_net.", "first": 20, "last": 70}}
-    run = planned({"algo": "ppo", "engine": "fast", "params": ON_POLICY, "callbacks": [freezer]}, steps=128)
-    assert outcome(train(run, "resumed", kill_at=[40, 100])) == outcome(train(run))
-
-
-def test_an_optimiser_without_the_frozen_layers_trains_the_rest_and_can_be_saved():
-    model = FAST_CLASSES["ppo"]("MlpPolicy", Random(box(3), box(2)), seed=0, **deepcopy(ON_POLICY))
-    policy = model.policy
-    policy.mlp_extractor.requires_grad_(False)
-    policy.own_probe = torch.nn.Dropout()
-    policy.optimizer = type(policy.optimizer)([each for each in policy.parameters() if each.requires_grad])
-    before = deepcopy(policy.state_dict())
-    model.learn(32).save("model.zip")
-    unchanged = {name for name, value in policy.state_dict().items() if torch.equal(value, before[name])}
-    assert unchanged == {name for name in before if name.startswith("mlp_extractor.")}
 
 
 @examples(60)
@@ -524,23 +341,6 @@ def test_normalising_matches_sb3s(observations, n_envs, training):
 def test_a_discrete_observation_outside_its_space_is_an_error():
     with pytest.raises(ValueError, match="not in its observation space"):
         Features(gym.spaces.MultiDiscrete([2, 3])).columns(np.array([[1, 2], [2, 0]]), 2)
-
-
-@pytest.mark.parametrize(("algo", "params"), [("ppo", ON_POLICY), ("sac", OFF_POLICY)])
-def test_training_follows_weights_that_a_callback_moves_in_memory(algo, params):
-    class Mover(BaseCallback):
-        def _on_rollout_start(self):
-            weights = list(self.model.policy.parameters())
-            torch.nn.utils.vector_to_parameters(torch.nn.utils.parameters_to_vector(weights).detach(), weights)
-
-        def _on_step(self):
-            return True
-
-    def trained(callback):
-        model = FAST_CLASSES[algo]("MlpPolicy", Random(box(3), box(2)), seed=0, **deepcopy(params))
-        return model.learn(96, callback).policy.state_dict()
-
-    torch.testing.assert_close(trained(Mover()), trained(None))
 
 
 def test_the_tags_are_sb3s_and_plain_sb3_loads_the_model_without_seedbed():
