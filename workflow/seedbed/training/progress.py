@@ -112,16 +112,18 @@ class ProgressLines:
     def update(self, step: int) -> None:
         """Writes the note that `seedbed status` reads, and now and then prints a line."""
         now = time.monotonic()
+        elapsed = now - self.started
+        rate = None
         # The first note comes after one step and the first evaluation, which say nothing of the speed.
-        has_a_rate = now - self.started >= _SECONDS_BETWEEN_NOTES
-        rate = (step - self.first_step) / (now - self.started) if has_a_rate else None
+        if elapsed >= _SECONDS_BETWEEN_NOTES:
+            rate = (step - self.first_step) / elapsed
         seconds_left = self._seconds_left(step, rate)
         note = {"steps": step, "rate": rate, "left": seconds_left, "return": self.progress.latest_return}
         self.run.write_note("progress", note)
         self.next_note = now + _SECONDS_BETWEEN_NOTES
         if rate is not None and now >= self.next_line:
             # Long runs speak less often, so that a night's output stays readable.
-            self.next_line = now + min(120.0, max(10.0, (now - self.started) / 10))
+            self.next_line = now + min(120.0, max(10.0, elapsed / 10))
             self.say(self._line(step, rate, seconds_left))
 
     def _seconds_left(self, step: int, rate: float | None) -> float | None:
