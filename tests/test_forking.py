@@ -115,7 +115,9 @@ def test_a_fork_outlives_the_server_but_not_its_client(server):
     _, fork = (psutil.Process(int(client.stdout.readline().split()[0])) for client in (lasting, doomed))
     running.stop()
     doomed.kill()
-    assert fork.pid != doomed.pid and doomed.communicate(timeout=60)[0] == "" and not psutil.wait_procs([fork], 30)[1]
+    # Its input is still open here: `communicate` closes it, and that would end the fork too.
+    assert fork.pid != doomed.pid and not psutil.wait_procs([fork], 30)[1]
+    assert doomed.communicate(timeout=60)[0] == ""
     assert (lasting.communicate("\n", timeout=60)[0], lasting.returncode) == ("0\n", 0)
 
 
