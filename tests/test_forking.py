@@ -89,6 +89,12 @@ def test_the_server_takes_no_job_if_a_library_is_missing_or_may_be_the_users(ser
     assert run(IS_FORKED) == ("False\n", 0)
 
 
+def test_ctrl_c_does_not_reach_a_server_that_is_still_starting(server, capfd):
+    server()._process.send_signal(signal.SIGINT)
+    assert run(IS_FORKED) == ("True\n", 0) and capfd.readouterr().err == ""
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+
 COUNTS_SIGNALS = """seen = []
 signal.signal(signal.SIGTERM, lambda *_: seen.append(1))
 print(os.getpid(), os.getppid(), flush=True)

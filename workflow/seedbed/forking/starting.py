@@ -3,12 +3,15 @@
 import atexit
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from seedbed.bundle import script_command
-from seedbed.forking.protocol import ADDRESS_VARIABLE, THREAD_VARIABLES
+from seedbed.forking.protocol import ADDRESS_VARIABLE, PASSED_SIGNALS, THREAD_VARIABLES
 
 # If it is 0, each job imports the libraries itself.
 SWITCH_VARIABLE = "SEEDBED_FORK"
@@ -27,7 +30,8 @@ class ForkServer:
         if self._process is not None or not self.is_possible:
             return
         address = f"seedbed-{secrets.token_hex(16)}"
-        with socket.socket(socket.AF_UNIX) as listener:
+        # Ctrl-C reaches the whole process group, and is for the jobs. The server inherits the block.
+        with socket.socket(socket.AF_UNIX) as listener, _passed_signals_blocked():
             listener.bind(f"\0{address}")
             listener.listen(socket.SOMAXCONN)
             self._process = subprocess.Popen(
@@ -45,3 +49,12 @@ class ForkServer:
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+
+
+@contextmanager
+def _passed_signals_blocked() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

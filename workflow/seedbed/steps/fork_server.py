@@ -31,10 +31,8 @@ class _Job(NamedTuple):
 
 
 def serve(listener: socket.socket, modules: list[str]) -> NoReturn:
-    """Imports the modules, and then takes jobs until it is killed."""
+    """Imports the modules, and then takes jobs until it is killed. It is started with the passed signals blocked."""
     processes.die_with_parent()
-    # Ctrl-C reaches the whole process group, and is for the jobs.
-    signal.pthread_sigmask(signal.SIG_BLOCK, protocol.PASSED_SIGNALS)
     surroundings = protocol.surroundings()
     _import_libraries(modules, [])
     known_scripts = set()
