@@ -103,6 +103,7 @@ def author(tmp_path, monkeypatch):
 
 
 @pytest.mark.snakemake
+@pytest.mark.slow
 def test_a_study_with_everything_is_verified_and_redrawn_elsewhere(author, tmp_path, monkeypatch, capsys):
     hills_in(author / "library")
     sys.path.append(str(author / "library"))

@@ -167,6 +167,7 @@ def test_a_preempted_run_moves_to_the_other_node_and_failures_stop_no_other(on_c
     assert (project.results / "games/rps/seed-0/members/left/round-1.zip").exists()
 
 
+@pytest.mark.slow
 def test_a_search_finds_what_it_finds_in_one_process(on_cluster):
     Path("hill.py").write_text(HILL)
     config = SEARCH | {"seeds": 1, "precheck": False}
