@@ -21,6 +21,7 @@ ALL = (
     "cluster",
     "figures",
     "snapshots",
+    "data_files",
     "interval_coverage",
     "decide",
     "tuning",

@@ -6,6 +6,7 @@ import subprocess
 from argparse import Namespace
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from io import StringIO
 from pathlib import Path
 
@@ -14,9 +15,11 @@ import pytest
 import yaml
 
 import seedbed
+from seedbed.cli.experiment import writing_to
 from seedbed.cli.init import init
 from seedbed.config.experiment import expand
 from seedbed.logs.segments import read_episodes, read_segments
+from seedbed.migrations.resuming import restore_any
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.findings import load_findings
@@ -89,11 +92,11 @@ def train(run, store="store", kill_at=(), finish=True, **options):
     for step in kill_at:
         Doomed.last_step = step
         with pytest.raises(Killed):
-            Doomed(folder).train()
+            Doomed(folder, restore=restore_any).train()
         seed_generators(random.SystemRandom().randrange(2**31))
     if finish:
         try:
-            Trainer(folder).train()
+            Trainer(folder, restore=restore_any).train()
         except StartAfreshError:
             Trainer(folder).train()
     return folder
@@ -187,8 +190,8 @@ STEPS = {
     "export_csv": export_csv,
     "evaluate": evaluate,
     "decide": decide,
-    "train_member": train_slot,
-    "train_slot": train_slot,
+    "train_member": partial(train_slot, restore=restore_any),
+    "train_slot": partial(train_slot, restore=restore_any),
     "publish_slot": publish_slot,
     "play_payoffs": play_payoffs,
     "export_game": export_game,
@@ -198,6 +201,11 @@ STEPS = {
 
 def carry_out(plan, draw=False):
     """Does a plan's due jobs in this process. Gives the rule of each."""
+    with writing_to(plan):
+        return _carry_out(plan, draw)
+
+
+def _carry_out(plan, draw):
     graph, steps = (
         JobGraph(plan),
         STEPS | ({"plot": plot, "paper_parts": paper_parts, "report": report} if draw else {}),
@@ -205,7 +213,7 @@ def carry_out(plan, draw=False):
     register_runs(graph)
     prepare_training(graph)
     for run in graph.to_train.values():
-        train_step(run.stored)
+        train_step(run.stored, restore=restore_any)
     jobs = [node.job for node in graph.nodes.values() if node.due and node.job.rule in steps]
     done = ["train"] * len(graph.to_train)
     for job in jobs:

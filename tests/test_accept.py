@@ -33,7 +33,7 @@ def test_a_harmless_edit_is_accepted_and_recorded(capsys):
     edit("task.py", 'return env.arguments.get("pay", 2)', 'return 2 * env.arguments.get("pay", 1)')
     edit("task.py", "False, {}", 'False, {"new": 1}')
     command("accept")
-    assert "four/ppo/seed-0: the same for 48 steps, and in its final score" in capsys.readouterr().out
+    assert "four/ppo/seed-0: the same for all its 64 steps, and in its final score" in capsys.readouterr().out
     assert "train" not in carry_out(plan())
     results = seedbed.load("results/tiny")
     assert scores() == [8, 8]
@@ -58,6 +58,24 @@ def test_a_changed_reward_is_refused_unless_forced(capsys):
     assert "train" not in carry_out(plan())
     assert seedbed.load("results/tiny").record("four", "ppo")["accepted_edits"][0]["forced"]
     assert "by force" in " ".join(load_findings(plan().layout).warnings)
+
+
+def test_an_edit_that_shows_late_in_training_is_refused_and_a_quick_check_says_what_it_missed(capsys):
+    trained("return 2", steps=160)
+    edit("task.py", "self.time += 1", "self.time += 1; self.steps = getattr(self, 'steps', 0) + 1")
+    edit("task.py", "return 2", "return 2 + (env.steps > 80)")
+    capsys.readouterr()
+    with pytest.raises(UserError, match="nothing was accepted"):
+        command("accept")
+    cost, verdict = capsys.readouterr().out.splitlines()
+    assert cost.startswith("Training 1 run again with the new code: 160 steps, which took") and "at step 84" in verdict
+
+    command("accept", "--quick")
+    assert "the same for its first 48 steps. The other 112 were not checked" in capsys.readouterr().out
+    assert "train" not in carry_out(plan())
+    [accepted] = seedbed.load("results/tiny").record("four", "ppo")["accepted_edits"]
+    assert (accepted["same_until_step"], accepted["is_whole_run"]) == (48, False)
+    assert "the rest was not checked" in " ".join(load_findings(plan().layout).provenance.accepted_edits)
 
 
 def test_an_edit_that_shows_only_in_the_final_score_is_refused(capsys):

@@ -1,6 +1,7 @@
 """The packages form layers: each imports only those below it."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 
 from helpers import ROOT
@@ -9,7 +10,7 @@ SOURCE = ROOT / "workflow"
 # Lowest first. Modules at the top of the package lie below them all.
 LAYERS = [
     *("forking", "engines", "logs", "config", "store", "training", "selfplay", "tuning", "analysis", "reporting"),
-    *("results", "plan", "steps", "trackers", "terminal", "snake", "archive", "cli"),
+    *("results", "plan", "steps", "migrations", "trackers", "terminal", "snake", "archive", "cli"),
 ]
 
 
@@ -52,3 +53,24 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_only_the_adapter_knows_snakemake():
     knowing = {name for name, tree in modules() for other in imported_by(tree) if other.split(".")[0] == "snakemake"}
     assert knowing == {"seedbed.snake.adapter"}
+
+
+def test_only_the_entry_points_import_migrations():
+    importing = {name for name, others in own_imports().items() for other in others if ".migrations." in other}
+    assert {name for name in importing if name.split(".")[1] not in ("migrations", "cli")} == {"seedbed.snake.rules"}
+
+
+def test_nothing_else_asks_how_old_a_run_is():
+    """By a comparison of its revision or its format, or in words."""
+    asking = []
+    for name, tree in modules():
+        for node in ast.walk(tree):
+            parts = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+            is_of_age = any(getattr(part, "attr", "") in ("revision", "version") for part in parts)
+            if is_of_age and any(
+                isinstance(part, ast.Name) or type(getattr(part, "value", 0)) is int for part in parts
+            ):
+                asking.append((name, ast.unparse(node)))
+        text = (SOURCE / f"{name.replace('.', '/')}.py").read_text()
+        asking += [(name, words) for words in re.findall(r"(?:first|earlier|older) release|format.1\b", text, re.I)]
+    assert asking and [each for each in asking if ".migrations." not in each[0]] == []

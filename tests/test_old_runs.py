@@ -1,6 +1,5 @@
 """Runs that the first release got wrong are scored again or warned of, and train again only when asked."""
 
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -62,13 +61,9 @@ def test_without_the_store_what_can_be_played_again_is():
     assert "got this run wrong: evaluations lacked the statistics" in warnings("gauge", "normalised")
 
 
-def test_the_warnings_command_trains_that_run_again_and_no_other():
-    carry_out(plan())
-    command = shlex.split(warnings("ten", "monitored").split("`")[1])
-    retrain(build_parser().parse_args(command[1:]))
+def test_retrain_replaces_a_faulty_run_and_no_other():
+    retrain(build_parser().parse_args(["retrain", "--env=ten", "--agent=monitored"]))
     assert carry_out(plan()).count("train") == 1
     assert warnings("ten", "monitored") == ""
     assert set(seedbed.load("results/faults").run_table("ten", "monitored", name="episodes")["return"]) == {10}
     assert Path("results/faults/replaced/runs/ten/monitored/seed-0-1/model.zip").exists()
-    with pytest.raises(seedbed.UserError, match="No run that has ended fits"):
-        retrain(build_parser().parse_args(command[1:]))

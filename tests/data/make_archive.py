@@ -1,7 +1,7 @@
 """Stores an experiment with the installed Seedbed, for later releases: `python make_archive.py study OUT.tar.xz`.
 
-The archive of `study/` holds the experiments `finished` and `paused`, and under `unbroken/` the weights that each
-paused run ends with when nothing kills it. Those of `faults/` and `routes/` hold one finished experiment.
+The archives of `study/` and `features/` hold the experiments `finished` and `paused`, and under `unbroken/` the weights
+that each paused run ends with when nothing kills it. Those of `faults/` and `routes/` hold one finished experiment.
 """
 
 import os
@@ -32,6 +32,21 @@ def run_study(project):
         zipfile.ZipFile(model).extract("policy.pth", project / "unbroken" / model.parent.name)
 
 
+def run_features(project):
+    subprocess.run(["snakemake"], cwd=project, check=True)
+    with (project / "hills.py").open("a") as module:
+        module.write("\n\ndef added_later():\n    return 1\n")
+    subprocess.run(["seedbed", "accept"], cwd=project, check=True)
+    subprocess.run(["snakemake"], cwd=project, check=True)
+    unbroken = shutil.copytree(project, project.with_name("unbroken"), symlinks=True)
+    paused = ["--config", "name=paused", "steps=160"]
+    subprocess.run(["snakemake", *paused], cwd=project, env=os.environ | {"KILL": "1"})
+    subprocess.run(["snakemake", *paused], cwd=unbroken, check=True)
+    for model in unbroken.glob("results/.store/*/model.zip"):
+        if not (project / model.relative_to(unbroken)).exists():
+            zipfile.ZipFile(model).extract("policy.pth", project / "unbroken" / model.parent.name)
+
+
 def run_faults(project):
     subprocess.run(["snakemake"], cwd=project, env=os.environ | {"KILL": "1"})
     subprocess.run(["snakemake"], cwd=project, check=True)
@@ -44,7 +59,7 @@ def run_routes(project):
 def main(name, archive):
     with tempfile.TemporaryDirectory() as scratch:
         project = new_project(name, Path(scratch, name))
-        {"study": run_study, "faults": run_faults, "routes": run_routes}[name](project)
+        {"study": run_study, "features": run_features, "faults": run_faults, "routes": run_routes}[name](project)
         with tarfile.open(archive, "w:xz") as packed:
             for path in sorted(project.iterdir()):
                 packed.add(path, path.name, filter=lambda entry: None if Path(entry.name).name in LEFT_OUT else entry)

@@ -1,3 +1,6 @@
+# With `update`, Snakemake leaves an output in place for its job, which deletes only what Seedbed wrote.
+
+
 rule resolve_config:
     input:
         SEEDBED.needs("resolve_config"),
@@ -22,9 +25,8 @@ rule aggregate:
         SEEDBED.needs("aggregate"),
     output:
         SEEDBED.stamp("aggregate"),
-        [report(table, category="Tables") for table in SEEDBED.tables],
-        SEEDBED.headlines,
-        SEEDBED.further_tables,
+        [report(update(table), category="Tables") for table in SEEDBED.tables],
+        [update(table) for table in [*SEEDBED.headlines, *SEEDBED.further_tables]],
     log:
         SEEDBED.log("aggregate"),
     retries: 0
@@ -44,8 +46,8 @@ rule plot:
     output:
         SEEDBED.stamp("plot"),
         report(
-            directory(SEEDBED.pattern(SEEDBED.layout.plots)),
-            patterns=[f"{{place}}/{{figure}}.{SEEDBED.formats[0]}"],
+            directory(SEEDBED.pattern(SEEDBED.layout.previews)),
+            patterns=["{place}/{figure}.png"],
             category="Figures",
         ),
     log:
@@ -104,7 +106,7 @@ rule report:
         SEEDBED.writer_of_config,
     output:
         SEEDBED.stamp("report"),
-        SEEDBED.pattern(SEEDBED.layout.report),
+        update(SEEDBED.pattern(SEEDBED.layout.report)),
     log:
         SEEDBED.log("report"),
     retries: 0

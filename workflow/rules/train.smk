@@ -11,8 +11,9 @@ rule train:
         **SEEDBED.resources.of("train"),
     params:
         command=SEEDBED.command("train"),
+        job=SEEDBED.train_input,
     shell:
-        "{params.command} --log={log:q} -- {wildcards.stored:q}"
+        "{params.command} --log={log:q} -- {params.job:q}"
 
 
 rule evaluate:

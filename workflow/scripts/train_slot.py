@@ -3,9 +3,11 @@
 from functools import partial
 
 import seedbed.steps.quiet_start  # noqa: F401
+from seedbed.migrations.resuming import restore_any
 from seedbed.plan.jobs import TrainSlot
 from seedbed.steps.script import run_script, step_parser
 from seedbed.steps.train_slot import train_slot
 
 if __name__ == "__main__":
-    run_script(step_parser(__doc__, on_cluster=True), TrainSlot, partial(train_slot, supervised=True))
+    step = partial(train_slot, supervised=True, restore=restore_any)
+    run_script(step_parser(__doc__, on_cluster=True), TrainSlot, step)

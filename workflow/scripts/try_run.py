@@ -9,4 +9,4 @@ from seedbed.store.run import StoredRun
 if __name__ == "__main__":
     arguments = step_parser(__doc__).parse_args()
     with reporting_errors(arguments.log):
-        try_run(StoredRun(arguments.input))
+        try_run(StoredRun.from_job_input(arguments.input).absolute())

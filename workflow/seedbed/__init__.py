@@ -6,7 +6,7 @@ The names in `__all__` are public. Everything else may change in any release.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that parsing a Snakefile stays clear of torch and pandas.
 _HOMES = {

@@ -12,6 +12,8 @@ from seedbed.errors import DamagedFileError, UserError
 
 TEMPORARY_SUFFIX = ".partial"
 
+_in_place_of_files: dict[Path, Any] = {}
+
 
 @contextmanager
 def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
@@ -66,8 +68,16 @@ def write_json(path: Path, value: Any, durable: bool = False) -> None:
     write_file(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n", durable)
 
 
+def read_as(contents: dict[Path, Any]) -> None:
+    """Has `read_json` give these contents in place of the files', so that a command that only looks writes nothing."""
+    _in_place_of_files.clear()
+    _in_place_of_files.update({path.absolute(): content for path, content in contents.items()})
+
+
 def read_json(path: Path) -> Any:
     """Reads plain data, and names a damaged file."""
+    if _in_place_of_files and path.absolute() in _in_place_of_files:
+        return _in_place_of_files[path.absolute()]
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:

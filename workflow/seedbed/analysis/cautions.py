@@ -102,7 +102,7 @@ def _diverged_runs(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
         if len(counted) < len(runs):
             sentences.append(
                 f"Scores leave {len(runs) - len(counted)} out, which flatters the agent. To count, a diverged run "
-                "needs `analysis.diverged: floor`, and `bounds` or a `score_range`."
+                "needs `bounds` or a `score_range`."
             )
         yield " ".join([*sentences, "Curves leave diverged runs out."])
 

@@ -19,19 +19,17 @@ from seedbed.metrics import Metric, Scale
 from seedbed.status import Status
 
 
-def value_of(run: RunData, metric: Metric, is_headline: bool, floors_diverged: bool) -> Measured:
+def value_of(run: RunData, metric: Metric, is_headline: bool) -> Measured:
     """What a run counts as in a metric's tables."""
     if run.status == Status.DIVERGED:
-        return at_the_floor(run, metric) if floors_diverged else Measured()
+        return at_the_floor(run, metric)
     if is_headline and run.status == Status.IMPORTED:
         return Measured(run.score, run.score_source)  # Its import may have a `score` of its own.
     return measure(run, metric.measure)
 
 
-def imported_value(run: ImportedScore, metric: Metric, floors_diverged: bool) -> Measured:
+def imported_value(run: ImportedScore, metric: Metric) -> Measured:
     """What a row of a table of scores counts as."""
-    if run.status == Status.DIVERGED and not floors_diverged:
-        return Measured()
     if run.status == Status.DIVERGED and metric.scale.floor is not None:
         return Measured(metric.scale.floor, FLOOR)
     return Measured(run.score, run.score_source)
@@ -43,10 +41,9 @@ class MetricCollector:
     def __init__(self, study: Study, warnings: list[str]) -> None:
         self._study = study
         self._warnings = warnings
-        self._floors_diverged = study.analysis.diverged == "floor"
         self._rows: dict[str | None, list[ScoreRow]] = {name: [] for name in [None, *study.metric_names()]}
         for each in study.imported_scores:
-            found = imported_value(each, study.envs[each.env].score, self._floors_diverged)
+            found = imported_value(each, study.envs[each.env].score)
             self._rows[None].append(imported_score_row(each)._replace(score=found.value, score_source=found.source))
 
     def add(self, runs: list[RunData]) -> None:
@@ -58,7 +55,8 @@ class MetricCollector:
             has_a_floor = metric.scale.floor is not None or metric.measure.test not in env.tests_elsewhere
             seeds_by_warning = defaultdict(list)
             for run, row in zip(runs, rows, strict=True):
-                found = value_of(run, metric, name is None, self._floors_diverged and has_a_floor)
+                counts = has_a_floor or run.status != Status.DIVERGED
+                found = value_of(run, metric, name is None) if counts else Measured()
                 self._rows[name].append(row._replace(score=found.value, score_source=found.source))
                 if found.warning:
                     seeds_by_warning[found.warning].append(run.seed)

@@ -27,7 +27,6 @@ def summarize(
     bounds: Pair | Mapping[str, Pair] | None = None,
     score_range: Pair | Mapping[str, Pair] | None = None,
     interval: str = "t",
-    diverged: str = "floor",
     sweeps: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Each agent's statistics with 95% intervals, as in `summary.csv`.
@@ -36,7 +35,7 @@ def summarize(
     `score_range` are a pair for all envs, or a pair by env. `sweeps` names the sweep of each agent that is in one.
     """
     _check_choice("interval", interval, _INTERVALS)
-    return summary_table(_score_sets(scores, better, bounds, score_range, diverged, sweeps), interval)
+    return summary_table(_score_sets(scores, better, bounds, score_range, sweeps), interval)
 
 
 def compare(
@@ -46,13 +45,12 @@ def compare(
     bounds: Pair | Mapping[str, Pair] | None = None,
     score_range: Pair | Mapping[str, Pair] | None = None,
     interval: str = "t",
-    diverged: str = "floor",
     sweeps: Mapping[str, str] | None = None,
     baseline: str | None = None,
 ) -> pd.DataFrame:
     """Each pair of agents, or each agent against `baseline`, as in `comparisons.csv`. See `summarize`."""
     _check_choice("interval", interval, _INTERVALS)
-    sets = _score_sets(scores, better, bounds, score_range, diverged, sweeps)
+    sets = _score_sets(scores, better, bounds, score_range, sweeps)
     if baseline is not None:
         baseline = str(baseline)
         if baseline not in sets.scored_agents():
@@ -60,9 +58,8 @@ def compare(
     return comparison_table(sets, interval, baseline)
 
 
-def _score_sets(scores: Any, better: Any, bounds: Any, score_range: Any, diverged: Any, sweeps: Any) -> ScoreSets:
+def _score_sets(scores: Any, better: Any, bounds: Any, score_range: Any, sweeps: Any) -> ScoreSets:
     _check_choice("better", better, ("higher", "lower"))
-    _check_choice("diverged", diverged, ("floor", "drop"))
     table = _checked_table(scores)
     envs = list(table["env"].unique())
     bounds_by_env = _by_env("bounds", bounds, envs)
@@ -71,9 +68,7 @@ def _score_sets(scores: Any, better: Any, bounds: Any, score_range: Any, diverge
     for env, scale in scales.items():
         on_env = table["env"] == env
         has_diverged = on_env & (table["status"] == Status.DIVERGED)
-        if diverged == "drop":
-            table.loc[has_diverged, "score"] = np.nan
-        elif scale.floor is not None:
+        if scale.floor is not None:
             table.loc[has_diverged, "score"] = scale.floor
         values = table.loc[on_env, "score"]
         if scale.is_passed_by(values.min(), values.max()):

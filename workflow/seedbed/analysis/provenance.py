@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from seedbed.analysis.run_data import RunData
 from seedbed.config.spec import RunSpec
-from seedbed.engines.registry import FAST, FIRST_REVISION, REVISION_NAME
+from seedbed.engines.registry import FAST
 
 T = TypeVar("T")
 
@@ -49,8 +49,6 @@ class Provenance:
             _add_each(self.git, run.origin.git)
         if run.engine == FAST:
             _add_once(self.fast_agents, run.agent)
-            if run.origin is not None and REVISION_NAME not in run.origin.versions:
-                _add_each(self.versions, {REVISION_NAME: FIRST_REVISION})
         if run.final_episodes is not None:
             kind = "deterministic" if run.final_deterministic else "stochastic"
             _add_once(self.final_evaluations, f"{run.final_episodes} {kind} episodes")

@@ -16,7 +16,6 @@ class AnalysisSettings:
     smooth: int
     x: str
     interval: str
-    diverged: str
     baseline: str | None
     show_runs: bool
     labels: dict[str, str]

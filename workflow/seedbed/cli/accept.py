@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from seedbed.cli.comparing import published_points
 from seedbed.cli.earlier_code import runs_of_earlier_code
-from seedbed.cli.experiment import chosen_runs, experiment_of
+from seedbed.cli.experiment import chosen_runs, experiment_of, writing_to
 from seedbed.cli.rehearsal import FinalScore, Rehearsal, Sample, rehearse
 from seedbed.errors import UserError, some
 from seedbed.files import read_json_or
@@ -28,6 +28,7 @@ from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.store.code.versions import AcceptedEdit, State, Version, Versions
 from seedbed.store.reading import read_run
 from seedbed.store.run import StoredRun
+from seedbed.store.status import duration
 
 # It may run on a login node.
 _MOST_AT_ONCE = 4
@@ -50,11 +51,17 @@ def accept(arguments: Namespace) -> None:
     if not candidates:
         print("Nothing to accept: no stored run of that choice differs from the config in your code alone.")
         return
+    with writing_to(plan):
+        _check_and_record(plan, candidates, arguments)
+
+
+def _check_and_record(plan: Plan, candidates: list[_Candidate], arguments: Namespace) -> None:
     planner = plan.code
     snapshot = store_snapshot(planner)
+    print(_cost([sample for candidate in candidates for sample in candidate.samples], arguments.quick), flush=True)
 
     def rehearse_all(candidate: _Candidate) -> list[Rehearsal]:
-        return [rehearse(sample, candidate.code, planner.copies, snapshot) for sample in candidate.samples]
+        return [rehearse(sample, plan, candidate.code, snapshot, arguments.quick) for sample in candidate.samples]
 
     rehearsals = []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
@@ -74,8 +81,24 @@ def accept(arguments: Namespace) -> None:
     print(f"Accepted for {some(each.label for each in candidates)}. The next snakemake keeps their runs.")
 
 
+def _cost(samples: list[Sample], quick: bool) -> str:
+    steps = [sample.steps_to_train(quick) for sample in samples]
+    seconds = sum(each.seconds * count / each.steps for each, count in zip(samples, steps, strict=True) if count)
+    runs = "1 run" if len(samples) == 1 else f"{len(samples)} runs"
+    cost = f"{sum(steps):,} steps, which took {duration(seconds)}"
+    if quick:
+        return f"Training the start of {runs} with the new code: {cost}."
+    return f"Training {runs} again with the new code: {cost}. --quick trains only the start."
+
+
 def _agreement(sample: Sample, rehearsal: Rehearsal) -> str:
-    return f"the same for {rehearsal.steps:,} steps{', and in its final score' if sample.final else ''}."
+    if rehearsal.steps < sample.steps:
+        played = " The stored model scores the same with the new code." if sample.final else ""
+        return (
+            f"the same for its first {rehearsal.steps:,} steps. The other {sample.steps - rehearsal.steps:,} "
+            f"were not checked.{played}"
+        )
+    return f"the same for all its {sample.steps:,} steps{', and in its final score' if sample.final else ''}."
 
 
 def _agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
@@ -88,8 +111,7 @@ def _agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
         code = plan.code.of(runs[0].options.code)
         earlier = [each for run in runs for each in runs_of_earlier_code(plan, run)]
         names = plan.code.earlier_names(code)
-        # The latest code first, and of its runs one that has ended without an inexact resume.
-        earlier.sort(key=lambda run: (names.index(run.spec.code_hash), not _is_exact(run.stored)))
+        earlier.sort(key=lambda run: (names.index(run.spec.code_hash), _rank(run.stored)))
         if sample := next(filter(None, (_sample_of_run(plan, run) for run in earlier)), None):
             yield _Candidate(f"{runs[0].name.env}/{runs[0].name.agent}", code, sample.spec.code_hash, [sample])
 
@@ -128,9 +150,12 @@ def _sample_of_recipe(plan: Plan, recipe: Recipe) -> Sample | None:
     return None
 
 
-def _is_exact(run: StoredRun) -> bool:
+def _rank(run: StoredRun) -> tuple[bool, int]:
+    """The best sample comes first: one that has ended without an inexact resume, and has come furthest."""
     result = run.result()
-    return result is not None and result.exact
+    if result is None:
+        return True, -run.checkpoint_step()
+    return not result.exact, -result.steps
 
 
 def _sample_of_run(plan: Plan, run: TrainedRun) -> Sample | None:
@@ -193,15 +218,21 @@ def _record(plan: Plan, candidate: _Candidate, rehearsals: list[Rehearsal]) -> N
         files=[each.path for each in planner.edits_since(code, name)],
         forced=forced,
         same_until_step=None if forced else min(each.steps for each in rehearsals),
+        is_whole_run=all(
+            sample.outcome is not None and each.steps == sample.steps
+            for sample, each in zip(candidate.samples, rehearsals, strict=True)
+        ),
     )
     stored = Versions(plan.experiment.store)
     with stored.editing(code.use.lineage) as versions:
-        # An earlier release stored no versions.
+        # The store may have runs of this code, and no record of its files.
         version = versions.get(name) or Version(name, time.time(), [State(name, [])])
         imported = [now for file in version.states[-1].imported if (now := planner.present.find(file))]
         imported += [file for each in rehearsals for file in each.imported]
         found = {file.path for file in code.present.found}
         others = {file.path: file for file in imported if file.path not in found}
-        state = replace(code.present, imported=list(others.values()), edit=edit)
+        read = [now for file in version.states[-1].data if (now := planner.data_now(file))]
+        data = {file.path: file for file in [*read, *(file for each in rehearsals for file in each.data)]}
+        state = replace(code.present, imported=list(others.values()), edit=edit, data=list(data.values()))
         versions[name] = replace(version, states=[*version.states, state])
     stored.publish(code.use.lineage, plan.layout.folder)

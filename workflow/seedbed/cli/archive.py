@@ -8,7 +8,7 @@ from seedbed.archive.packing import pack
 from seedbed.archive.places import Places
 from seedbed.archive.review import review
 from seedbed.cli.earlier_code import plan_as_trained
-from seedbed.cli.experiment import experiment_of, overrides_of
+from seedbed.cli.experiment import experiment_of, overrides_of, writing_to
 from seedbed.cli.scratch import scratch_store
 from seedbed.config.experiment import read_configs
 from seedbed.console import warn
@@ -16,7 +16,6 @@ from seedbed.errors import UserError, some
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import ResolveConfig
 from seedbed.plan.plan import Plan
-from seedbed.results.lock import experiment_lock
 from seedbed.steps.leftovers import due_jobs, unfinished
 
 
@@ -27,10 +26,10 @@ def archive(arguments: Namespace) -> None:
         raise UserError(f"-o {target}: must name a .zip file, such as supplement.zip.")
     experiment = experiment_of(arguments)
     plan = plan_as_trained(experiment, partial=False)
-    _require_finished(plan)
     raw_config = read_configs(arguments.configfile, overrides_of(arguments))
     # Models and logs may not fit into the system's temporary folder.
-    with experiment_lock(plan.layout, plan.digest()), scratch_store(plan.layout.work) as folder:
+    with writing_to(plan), scratch_store(plan.layout.work) as folder:
+        _require_finished(plan)
         draft = Draft(folder.resolve(), Places(experiment))
         pack(plan, raw_config, draft, arguments.models, arguments.include)
         warnings = [*dict.fromkeys(draft.notes), *review(draft, experiment)]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from seedbed.cli.experiment import experiment_of
 from seedbed.errors import UserError
+from seedbed.migrations.store import migrate_store
 from seedbed.plan.decisions import Decider, known_rounds
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.results.usage import store_usage
@@ -34,6 +35,8 @@ def clean(arguments: Namespace) -> None:
     if store is None or arguments.configfile[0].exists():
         plan = plan_experiment(experiment_of(arguments))
         store, planned = store or plan.experiment.store, _planned_fingerprints(plan)
+    if store.is_dir():
+        migrate_store(store)
     forgotten = _forgotten(store, arguments.forget)
     usage = store_usage(store, forgotten)
     for folder in usage.missing:

@@ -53,8 +53,6 @@ def other_causes(stored: Outcome, again: Outcome) -> list[str]:
     causes = []
     if not stored.exact:
         causes.append("a resume was not exact")
-    if stored.revision < again.revision and stored.warnings:
-        causes.append("an earlier release trained it; see the warnings in its record")
     causes += provenance.changes(stored.versions, again.versions)
     return causes + provenance.changes(stored.hardware, again.hardware)
 

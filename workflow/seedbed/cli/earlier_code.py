@@ -58,7 +58,7 @@ def _as_of(present: Plan, command: CommandCode) -> Plan:
 def runs_of_earlier_code(plan: Plan, run: TrainedRun) -> Iterator[TrainedRun]:
     """The runs that differ from this one only in the user's code and have begun, the experiment's latest first."""
     planned = plan.code.of(run.options.code)
-    if not planned.may_import and not any(version.files for version in planned.known):
+    if not planned.may_import and all(version.is_empty for version in planned.known):
         return
     for name in plan.code.earlier_names(planned):
         spec = replace(run.spec, code_hash=name)

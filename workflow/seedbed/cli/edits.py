@@ -14,7 +14,7 @@ from seedbed.store.fingerprint import CODE_CHANGED
 
 
 def edits_behind_run(plan: Plan, run: TrainedRun) -> list[Edit] | None:
-    """None if the run has never begun with other code. Empty if an earlier release kept no copy of that."""
+    """None if the run has never begun with other code. Empty if no copy of that is kept."""
     earlier = next(runs_of_earlier_code(plan, run), None)
     if earlier is None:
         return None
@@ -31,13 +31,16 @@ def edits_behind_game(plan: Plan, game: PlannedGame) -> list[Edit]:
 
 
 def in_words(edits: list[Edit]) -> str:
-    return f"{CODE_CHANGED}: {some(edit.path for edit in edits)}" if edits else CODE_CHANGED
+    if not edits:
+        return CODE_CHANGED
+    what = "your data changed" if all(edit.is_data for edit in edits) else CODE_CHANGED
+    return f"{what}: {some(edit.path for edit in edits)}"
 
 
 def as_diff(plan: Plan, edit: Edit) -> str:
     """The edit as a unified diff."""
     before, after = _lines(plan, edit.before), _lines(plan, edit.after)
-    if before is None or after is None:
+    if edit.is_data or before is None or after is None:
         return f"{edit.path} has changed, and there is no earlier text to show."
     return "\n".join(difflib.unified_diff(before, after, f"stored/{edit.path}", edit.path, lineterm=""))
 

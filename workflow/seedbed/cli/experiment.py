@@ -1,12 +1,14 @@
 """The experiment that a command is about."""
 
 from argparse import Namespace
+from contextlib import AbstractContextManager
 from typing import Any
 
 import yaml
 
 from seedbed.config.experiment import Experiment, load_experiment
 from seedbed.errors import UserError
+from seedbed.migrations.door import admit, migrated_and_locked, read_as_migrated
 from seedbed.plan.plan import Plan
 from seedbed.plan.runs import RunName, TrainedRun
 from seedbed.store.tracking import TrackedRun
@@ -14,7 +16,15 @@ from seedbed.store.tracking import TrackedRun
 
 def experiment_of(arguments: Namespace) -> Experiment:
     """Loads the config that `--configfile` and `--config` give, as Snakemake would take them."""
-    return load_experiment(arguments.configfile, overrides_of(arguments))
+    experiment = load_experiment(arguments.configfile, overrides_of(arguments))
+    read_as_migrated(experiment)
+    return experiment
+
+
+def writing_to(plan: Plan) -> AbstractContextManager[None]:
+    """Holds the experiment for a command that changes it."""
+    admit(plan)
+    return migrated_and_locked(plan)
 
 
 def overrides_of(arguments: Namespace) -> dict[str, Any]:

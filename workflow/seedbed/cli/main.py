@@ -73,11 +73,15 @@ def build_parser() -> argparse.ArgumentParser:
     summary = "keep stored runs after an edit to your code that does not change them"
     add = command("accept", "accept.accept", summary, reads_config=True)
     choice_of_runs(add, ("env", "agent"))
+    add("--quick", action="store_true", help="train only the start of each run, and not all of it")
     add("--force", action="store_true", help="accept although the runs would differ")
 
     add = command("retrain", "retrain.retrain", "have the next snakemake train ended runs again", reads_config=True)
     choice_of_runs(add)
-    add("--old", action="store_true", help="only runs that an earlier revision of the trainer started")
+    add("--crashed", action="store_true", help="only the trials of a search that crashed")
+
+    add = command("upgrade", "upgrade.upgrade", "bring this folder and its runs to this release", reads_config=True)
+    add("--yes", "-y", action="store_true", help="take changed defaults, although runs then train again")
 
     add = command("verify", "verify.verify", "train runs again from nothing and compare", reads_config=True)
     choice_of_runs(add)

@@ -2,13 +2,12 @@
 
 from argparse import Namespace
 
-from seedbed.cli.experiment import experiment_of, is_chosen
+from seedbed.cli.experiment import experiment_of, is_chosen, writing_to
 from seedbed.config.spec import split_call
 from seedbed.config.trackers import TRACKERS
 from seedbed.console import warn
 from seedbed.errors import UserError, some
 from seedbed.plan.plan import plan_experiment
-from seedbed.results.lock import experiment_lock
 from seedbed.trackers.ended_runs import ended_runs
 from seedbed.trackers.sending import by_writer, count_of, send_to_own_writer, send_to_tracker, shortfall
 
@@ -19,7 +18,7 @@ def push(arguments: Namespace) -> None:
     if not plan.writers:
         raise UserError(f"{plan.experiment.source}: no agent has `writers`. Give one some, as in `writers: [mlflow]`.")
     shortfalls = []
-    with experiment_lock(plan.layout, plan.digest()):
+    with writing_to(plan):
         chosen = [ended for ended in ended_runs(plan) if is_chosen(ended.run, arguments)]
         if not chosen:
             raise UserError(

@@ -1,4 +1,4 @@
-"""Tries whether the present code repeats a stored run: its first steps, and its final evaluation."""
+"""Tries whether the present code repeats a stored run: its training, and its final evaluation."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,9 @@ from seedbed.errors import UserError
 from seedbed.files import read_json_or
 from seedbed.logs.points import Points
 from seedbed.plan.code import PlannedCode
+from seedbed.plan.plan import Plan
 from seedbed.results.scores import Means
+from seedbed.status import StopReason
 from seedbed.store.code.copies import Copies
 from seedbed.store.code.sources import SourceFile
 from seedbed.store.code.versions import Version, Versions
@@ -21,6 +23,7 @@ from seedbed.store.models import copy_model
 from seedbed.store.reading import read_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
+from seedbed.training.progress import NEVER
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,21 @@ class Sample:
     outcome: Outcome | None
     final: FinalScore | None = None
 
+    def steps_to_train(self, quick: bool) -> int:
+        """All that it has, or with `quick` its start: past an update and the end of an episode."""
+        if not quick:
+            return self.steps
+        updates = self.points.matching(["train/*"]).step
+        episodes, _ = self.points.series("episode/return")
+        later = episodes[episodes >= updates.min()] if len(updates) else []
+        return min(int(later[0]) + 1, self.steps) if len(later) else self.steps
+
+    @property
+    def seconds(self) -> float:
+        """How long its training took."""
+        _, seconds = self.points.series("time/train_seconds")
+        return float(seconds[-1]) if len(seconds) else 0.0
+
 
 @dataclass(frozen=True)
 class Rehearsal:
@@ -51,39 +69,35 @@ class Rehearsal:
     difference: str | None
     # The files that count and that reading the source does not find.
     imported: list[SourceFile]
+    data: list[SourceFile]
 
 
-def rehearse(sample: Sample, code: PlannedCode, copies: Copies, snapshot: str | None) -> Rehearsal:
-    """Trains the sample's start with the code of `snapshot`, whose files `copies` has."""
-    last_step = min(_past_an_update_and_an_episode(sample.points) or sample.steps, sample.steps)
+def rehearse(sample: Sample, plan: Plan, code: PlannedCode, snapshot: str | None, quick: bool) -> Rehearsal:
+    """Trains the sample again with the code of `snapshot`."""
+    last_step, copies = sample.steps_to_train(quick), plan.code.copies
+    if last_step == sample.steps and sample.outcome and sample.outcome.stop_reason != StopReason.MAX_SECONDS:
+        last_step = NEVER  # It must end by itself, where the stored run did.
     options = RunOptions(label=sample.label, stop_at_step=last_step, code=code.use)
-    with scratch_store() as store:
+    # A whole run's checkpoints may not fit into the system's temporary folder.
+    with scratch_store(plan.layout.work) as store:
         Copies(store).take_snapshot(copies, snapshot)
         Versions(store).write(code.use.lineage, [Version(code.use.code_hash, 0.0, [code.present])])
         try:
             run = train_in_scratch(store, sample.spec, options, snapshot)
             steps = run.require_result().steps
-            difference = _difference_in_training(sample, run) or _difference_in_score(sample, run, options)
+            is_whole = last_step == NEVER or (sample.outcome is not None and steps == sample.steps)
+            difference = _difference_in_training(sample, run, is_whole) or _difference_in_score(sample, run, options)
         except UserError as error:
             steps, difference = 0, f"The new code failed. {error}"
         [version] = Versions(store).of(code.use.lineage)
         copies.take_files(Copies(store), version.files)
-    return Rehearsal(steps, difference, version.states[0].imported)
+    return Rehearsal(steps, difference, version.states[0].imported, version.states[0].data)
 
 
-def _past_an_update_and_an_episode(points: Points) -> int | None:
-    """The step after the first episode that ended after a logged update, if there is one."""
-    updates = points.matching(["train/*"]).step
-    episodes, _ = points.series("episode/return")
-    later = episodes[episodes >= updates.min()] if len(updates) else []
-    return int(later[0]) + 1 if len(later) else None
-
-
-def _difference_in_training(sample: Sample, run: StoredRun) -> str | None:
+def _difference_in_training(sample: Sample, run: StoredRun, is_whole: bool) -> str | None:
     again = read_run(run)
     # What the edit has added to the logs changes no run.
     points = again.points.take(np.isin(again.points.tags, list(sample.points.rows_by_tag()))[again.points.tag])
-    is_whole = sample.outcome is not None and again.result.steps == sample.steps
     difference = first_difference(sample.points, points, None if is_whole else min(again.result.steps, sample.steps))
     if difference:
         sentence = difference.sentence("the stored run has", "the new code gave")
@@ -97,7 +111,7 @@ def _difference_in_training(sample: Sample, run: StoredRun) -> str | None:
 
 
 def _difference_in_score(sample: Sample, run: StoredRun, options: RunOptions) -> str | None:
-    """A trained policy reaches what the first steps do not, such as the reward at a goal."""
+    """The final evaluation may reach what training did not, such as the reward at a goal."""
     final = sample.final
     if final is None:
         return None
@@ -108,7 +122,7 @@ def _difference_in_score(sample: Sample, run: StoredRun, options: RunOptions) ->
     for key, stored in final.means.items():
         if repr(means.get(key)) != repr(stored):
             return (
-                f"The first steps are the same, but the final model, of step {sample.steps}, had the {key} {stored}, "
+                f"Training is the same, but the final model, of step {sample.steps}, had the {key} {stored}, "
                 f"and with the new code it has {means.get(key)}."
             )
     return None

@@ -3,13 +3,13 @@
 from argparse import Namespace
 
 from seedbed.cli.earlier_code import plan_as_trained
-from seedbed.cli.experiment import experiment_of
+from seedbed.cli.experiment import experiment_of, writing_to
 from seedbed.console import warn
 from seedbed.errors import UserError, some
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import publishing_jobs
-from seedbed.results.lock import current_holder, experiment_lock
+from seedbed.results.lock import current_holder
 from seedbed.steps.leftovers import due_jobs, unfinished
 from seedbed.steps.publish import draw, publish
 from seedbed.steps.start import register_runs
@@ -25,7 +25,7 @@ def report(arguments: Namespace) -> None:
         # That command is working on this very plan, and publishes each run as it ends.
         _draw(plan, partial=True)
         return
-    with experiment_lock(plan.layout, plan.digest()):
+    with writing_to(plan):
         graph = JobGraph(plan)
         waiting = unfinished(graph)
         if waiting and not arguments.partial:

@@ -41,7 +41,7 @@ def train_in_scratch(
     """
     run = StoredRun.create(store, spec, options, snapshot)
     ended = subprocess.run(
-        [*script_command(script), "--", str(run.folder)],
+        [*script_command(script), "--", str(run.job_input)],
         # A `breakpoint()` would otherwise wait for ever behind a prompt that no one sees.
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -194,7 +194,8 @@ def _print_edits(plan: Plan, rows: list[_Row], as_diffs: bool) -> None:
         print("", *(as_diff(plan, edit) for edit in edits), sep="\n")
     if any(row.edits is not None for row in rows):
         shown = "" if as_diffs or not edits else " `seedbed status --diff` shows it."
-        print(f"Your code has been edited.{shown} If the edit changes no run, `seedbed accept` keeps them.")
+        what = "data" if edits and all(edit.is_data for edit in edits) else "code"
+        print(f"Your {what} has been edited.{shown} If the edit changes no run, `seedbed accept` keeps them.")
     elif as_diffs:
         print("No edit to your code would train a run again.")
 

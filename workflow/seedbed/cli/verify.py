@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from seedbed.cli.comparing import first_difference, other_causes, published_points
+from seedbed.cli.edits import in_words
 from seedbed.cli.experiment import chosen_runs, experiment_of
 from seedbed.cli.members import PublishedMember, chosen_members
 from seedbed.cli.scratch import scratch_store, train_in_scratch
@@ -70,7 +71,11 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     spec = replace(run.spec, code_hash=record.run_spec().code_hash) if record.code else run.spec
     again = _train_again(plan, spec, RunOptions(run.name.env, run.name.agent), record, record.code)
     problems = _problems(record, published_points(folder / "scalars.csv"), _model(plan, folder / "model.zip"), again)
-    return _with_causes(problems, differences(record.spec, spec.to_dict()), record, again)
+    changed = differences(record.spec, spec.to_dict())
+    edits = plan.code.edits_since(plan.code.of(run.options.code), spec.code_hash)
+    if data := [edit for edit in edits if edit.is_data]:
+        changed.append(in_words(data))
+    return _with_causes(problems, changed, record, again)
 
 
 def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:
@@ -91,7 +96,7 @@ def _model(plan: Plan, file: Path) -> Path | None:
 
 
 def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome, code: str | None) -> RunContent:
-    """Trains with the snapshot `code`, or with the present code for a run of a release that kept none."""
+    """Trains with the snapshot `code`, or with the present code for a run that has none."""
     # A run that a clock did not end must not be ended by one now.
     last_step = record.steps if record.stop_reason == StopReason.MAX_SECONDS else _NEVER
     # A whole run's checkpoints may not fit into the system's temporary folder.

@@ -66,8 +66,6 @@ class Analysis(Section):
     """What curves are drawn against. `seconds` is training time."""
     interval: Literal["t", "percentile", "bounded"] = "t"
     """How 95% intervals are made. `bounded` always holds, and is wide. `percentile` is rliable's, and too narrow."""
-    diverged: Literal["floor", "drop"] = "floor"
-    """Whether a diverged run counts at the worst score, or is left out of the statistics."""
     baseline: Text | None = None
     """Compares every agent with this one, in place of all pairs."""
     show_runs: bool = False

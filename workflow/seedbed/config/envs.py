@@ -88,6 +88,8 @@ class Env(OwnCode, Budget):
     """Gymnasium wrappers that are part of the task: returns are measured outside them."""
     own_process: bool = False
     """Gives each copy of the env a process of its own, for a simulator that has one world a process."""
+    replay: bool = True
+    """False keeps a resume from sending earlier actions again, as to a robot or a paid service."""
     score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
     """The scores that map to 0 and 1 in statistics across envs. It is only a scale."""
     bounds: Bounds | None = None

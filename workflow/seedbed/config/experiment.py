@@ -51,6 +51,8 @@ class Experiment:
     warnings: list[str]
     # The envs of `config` that a sweep made, by name.
     swept_envs: dict[str, SweptEnv] = field(default_factory=dict)
+    # The config as it was written.
+    raw: dict[str, Any] = field(default_factory=dict)
 
     @property
     def folder(self) -> Path:
@@ -110,6 +112,7 @@ def merge_configs(layers: list[dict[str, Any]]) -> dict[str, Any]:
 
 def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
     """Validates a config and resolves the settings of its agents and roles. Error messages start with `source`."""
+    as_written = raw
     with errors_in(source):
         config = validate(Config, raw)
         _check_top_level(config)
@@ -133,7 +136,7 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         roles: list[Pairing] = []
         for name in config.games:
             roles += _roles(config, raw, name, warnings)
-    return Experiment(source, config, pairings, roles, list(dict.fromkeys(warnings)), swept)
+    return Experiment(source, config, pairings, roles, list(dict.fromkeys(warnings)), swept, as_written)
 
 
 def _entry(raw: dict[str, Any], section: str, name: str) -> dict[str, Any]:
@@ -228,7 +231,7 @@ def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) 
     game = config.games[name]
     _check_game(game, f"games.{name}")
     game.seeds = game.seeds or config.seeds or DEFAULT_SEEDS
-    env = Env(id=game.env, depends_on=game.depends_on, code_version=game.code_version)
+    env = Env(id=game.env, depends_on=game.depends_on, code_version=game.code_version, replay=game.replay)
     for role_name, role in game.roles.items():
         place = f"games.{name}.roles.{role_name}"
         _check_role(role, game, place)

@@ -79,6 +79,8 @@ class Game(OwnCode):
     """Episodes per payoff cell."""
     deterministic: bool = False
     """Whether members take their most likely action, as opponents and in payoff cells."""
+    replay: bool = True
+    """As on an env."""
     payoff: Payoff = Payoff()
     """See Payoff."""
 

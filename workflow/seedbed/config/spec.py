@@ -1,7 +1,7 @@
 """The run spec: all that decides one run's training and logs, as plain data."""
 
 from collections.abc import Iterator
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any
 
 Call = str | dict[str, dict[str, Any]]
@@ -79,6 +79,12 @@ class RunSpec:
         calls = [*self.env_wrappers, *self.wrappers, *self.vec_wrappers, *self.callbacks]
         paths += [split_call(call)[0] for call in calls]
         return sorted({*paths, *marked_imports([self.env_kwargs, self.params, calls])})
+
+    def env_import_paths(self) -> list[str]:
+        """Those of `import_paths` that the env and its wrappers need, the env's own first."""
+        env = RunSpec("", env_id=self.env_id, entry_point=self.entry_point)
+        wrapped = replace(self, algo="", policy="", params={}, callbacks=[])
+        return list(dict.fromkeys([*env.import_paths(), *wrapped.import_paths()]))
 
     def why_budget_matters(self) -> str | None:
         """Why the first steps of this run would differ under another budget, if they would."""

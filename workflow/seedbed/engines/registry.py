@@ -12,8 +12,6 @@ FAST = "fast"
 REVISION_NAME = "fast engine"
 # Raise it with any change to the bits that the engine gives.
 REVISION = "revision 2"
-# What a run that recorded none was trained with.
-FIRST_REVISION = "revision 1"
 
 
 @dataclass(frozen=True)

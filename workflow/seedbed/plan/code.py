@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 
 from seedbed.config.experiment import Experiment, Pairing
@@ -13,6 +13,7 @@ from seedbed.config.trackers import own_writers
 from seedbed.results.commands import CommandCode, earlier_commands
 from seedbed.results.layout import Layout
 from seedbed.store.code.copies import Copies
+from seedbed.store.code.data import data_now
 from seedbed.store.code.present import Module, PresentCode, hash_of_modules
 from seedbed.store.code.sources import SourceFile
 from seedbed.store.code.versions import CodeUse, Side, State, Version, Versions, lineage_of
@@ -50,6 +51,7 @@ class Edit:
     path: str
     before: SourceFile | None
     after: SourceFile | None
+    is_data: bool = False
 
 
 class CodePlanner:
@@ -61,6 +63,7 @@ class CodePlanner:
         self.copies = Copies(experiment.store, experiment.folder)
         self._by_lineage: dict[str, PlannedCode] = {}
         self._experiment = experiment
+        self.data_now = cache(data_now)
 
     @property
     def planned(self) -> list[PlannedCode]:
@@ -81,7 +84,7 @@ class CodePlanner:
             by_path = {modules[name].file.path: side for name, side in sides.items()}
 
         present = _state({name: module for name, module in everything.items() if sides[name] in counted})
-        # The first release hashed nothing beside a label, and its runs keep their names.
+        # Beside a label, a first version needs no name of its own.
         first_name = None if spec.code_version else present.hash
         return self._plan(
             CodeUse(lineage_of(spec), first_name, counted, by_path), spec, present, bool(everything and counted)
@@ -140,10 +143,14 @@ class CodePlanner:
         outdated = {each.code_hash for each in known if not any(self._fits(state, present) for state in each.states)}
         fitting = [version for version in known if version.code_hash not in outdated]
         # Runs that the user has just asked to keep come before those that the edit began.
-        return max(reversed(fitting), key=lambda version: len(version.edits) > 0, default=None)
+        accepted = [version for version in fitting if version.edits]
+        # A version whose runs never started fits any data.
+        return max(reversed(accepted or fitting), key=lambda version: len(version.states[0].data), default=None)
 
     def _fits(self, state: State, present: State) -> bool:
-        return state.hash == present.hash and not list(self._edits(state.imported, []))
+        if state.hash != present.hash:
+            return False
+        return not any(self._edits(state.imported, [])) and not any(self.data_edits(state))
 
     def _free_name(self, first_name: str | None, known: list[Version], present: State) -> str | None:
         taken = {version.code_hash for version in known}
@@ -152,7 +159,7 @@ class CodePlanner:
         return next(name for number in count(1) if (name := digest([present.hash, number])) not in taken)
 
     def _reach(self, spec: RunSpec, known: list[Version]) -> dict[str, dict[str, str]]:
-        """The first release left out of a member's hash the scripted opponents that it never met."""
+        """In a role's first version, a member's hash leaves out the scripted opponents that it never meets."""
         opponents = replace(spec, env_kwargs={"opponents": spec.env_kwargs.get("opponents")}).import_paths()
         if known or spec.code_version or opponents == replace(spec, env_kwargs={}).import_paths():
             return {}
@@ -181,10 +188,17 @@ class CodePlanner:
     def edits_since(self, planned: PlannedCode, code_hash: str | None) -> list[Edit]:
         """Empty for a version of which the store has no record."""
         version = planned.named(code_hash)
-        if version is None or not version.states[-1].files:
+        if version is None:
             return []
         state = version.states[-1]
-        return sorted(self._edits(state.files, planned.present.found), key=lambda edit: edit.path)
+        edits = self._edits(state.files, planned.present.found) if state.files else []
+        return sorted([*edits, *self.data_edits(state)], key=lambda edit: edit.path)
+
+    def data_edits(self, state: State) -> Iterable[Edit]:
+        for file in state.data:
+            now = self.data_now(file)
+            if now != file:
+                yield Edit(file.path, file, now, is_data=True)
 
     def _edits(self, before: list[SourceFile], found_now: list[SourceFile]) -> Iterable[Edit]:
         unmatched = {file.path: file for file in found_now}

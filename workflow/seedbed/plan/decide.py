@@ -51,7 +51,6 @@ def plan_looks(
             alpha=_ALPHA / count,
             margin=config.envs[name].margin or config.decide.margin,
             metric=study.envs[name].score,
-            floors_diverged=study.analysis.diverged == "floor",
         )
         planned.append(looks)
     return planned

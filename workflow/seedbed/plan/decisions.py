@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from seedbed.config.spec import RunReference, RunSpec
 from seedbed.plan.runs import Requests, RunName, StoredSource, TrainedRun
-from seedbed.records import Record, as_plain, read_record, write_record
+from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
 from seedbed.results.layout import Layout
 from seedbed.results.record import published_copy
 from seedbed.store.fingerprint import digest, fingerprint
@@ -151,7 +151,7 @@ class Round:
 
     def publish(self) -> None:
         """Lets the results stand without the store."""
-        if not self.copy.exists():
+        if read_record_if_intact(self.copy, _DecisionFile) != _DecisionFile(self.choice):
             write_record(self.copy, _DecisionFile(self.choice), FORMAT)
 
 
@@ -210,7 +210,7 @@ def known_rounds(
         fillings = decider.fill(folder, rounds, choice)
         slots = [slot for slot in decider.slots(folder, number) if slot.name in fillings]
         filled = {slot.name: _filled(slot, fillings[slot.name], store, layout) for slot in slots}
-        rounds.append(Round(number, choice, _decision_file(store, key), layout.decision(key), filled))
+        rounds.append(Round(number, choice, decision_file(store, key), layout.decision(key), filled))
     return rounds
 
 
@@ -219,13 +219,13 @@ def next_key(key: str, evidence: list[Any]) -> str:
     return digest([key, evidence]) if evidence else key
 
 
-def _decision_file(store: Path, key: str) -> Path:
+def decision_file(store: Path, key: str) -> Path:
     return store / "decisions" / f"{key}.json"
 
 
 def recorded_choice(store: Path, folder: Path, key: str) -> Any | None:
     """From the store, or else from the experiment's results."""
-    for file in (_decision_file(store, key), Layout(folder).decision(key)):
+    for file in (decision_file(store, key), Layout(folder).decision(key)):
         if file.exists():
             return read_record(file, _DecisionFile, FORMAT).choice
     return None

@@ -6,7 +6,6 @@ from typing import Any
 
 from seedbed.plan.decisions import Filling, Round, Slot
 from seedbed.records import Record, as_plain, from_plain
-from seedbed.results import first_release
 from seedbed.results.layout import Layout, game_key
 from seedbed.results.record import GameRecord, read_game_record
 from seedbed.selfplay.game import Game, Seat
@@ -114,12 +113,7 @@ class PlannedGame(Record, frozen=True, tag=True):
     def published_record(self, layout: Layout) -> GameRecord | None:
         """The record in the game's folder, if that game was played with these settings."""
         record = read_game_record(layout.game(self.key))
-        if record is None:
-            return None
-        settings = record.settings
-        if settings is None and (exported := first_release.exported_game(layout, self.key)):
-            settings = from_plain(exported, Game).settings_digest()
-        return record if settings == self.settings_digest() else None
+        return record if record and record.settings == self.settings_digest() else None
 
     def is_published(self, layout: Layout) -> bool:
         """Whether the game's folder holds all of its rounds."""

@@ -7,6 +7,7 @@ from seedbed.plan.decisions import Round, known_rounds
 from seedbed.plan.game_rounds import PAYOFF_SHARES, PlannedGame, payoff_share
 from seedbed.plan.jobs import (
     Decide,
+    Evaluate,
     ExportGame,
     Job,
     MergeAndExport,
@@ -54,6 +55,7 @@ class JobGraph:
         self.trained = plan.trained_so_far()
         # The output of each trained run's evaluation, by the run's key.
         self._scored: dict[str, list[str]] = {}
+        self._due: set[str] = set()
 
         jobs = publishing_jobs(plan)
         added = self.trained[len(plan.trained) :]
@@ -74,10 +76,16 @@ class JobGraph:
         outputs = [str(node.job.output) for node in self.nodes.values() if node.due]
         return outputs + [str(run.stored.marker) for run in self.to_train.values()]
 
-    def trains(self) -> bool:
-        """Whether a job that trains is due."""
-        in_slots = any(node.due and isinstance(node.job, TrainSlot | TrainMember) for node in self.nodes.values())
-        return in_slots or bool(self.to_train)
+    def needs_torch(self) -> bool:
+        """Whether a job is due that trains, or that plays what the store lacks."""
+        for job in (node.job for node in self.nodes.values() if node.due):
+            if isinstance(job, TrainSlot):
+                return True
+            if isinstance(job, Evaluate) and job.source.run.has_ended():
+                files = map(job.source.run.evaluation_file, job.requests.all())
+                if not all(file.exists() for file in files):
+                    return True
+        return bool(self.to_train)
 
     def is_idle(self, output: str) -> bool:
         """Whether a job that is ready to start has no work."""
@@ -95,10 +103,12 @@ class JobGraph:
 
     def _add(self, job: Job, needs: list[str], due: bool = True) -> str:
         self.nodes[job.rule, job.key] = Node(job, needs, due)
+        if due:
+            self._due.add(str(job.output))
         return str(job.output)
 
     def _add_publishing(self, job: PublishingJob, needs: list[str]) -> str:
-        return self._add(job, needs, due=not job.is_done())
+        return self._add(job, needs, due=not self._due.isdisjoint(needs) or not job.is_done())
 
     def _add_runs(self, runs: list[PlannedRun], all_jobs: list[RunJobs], batch_cores: int | None) -> list[str]:
         """Adds each run's jobs, and gives the outputs that the tables wait for."""
@@ -110,7 +120,7 @@ class JobGraph:
             merge_is_due = trains or not jobs.merge.is_done()
             merged = self._add(jobs.merge, markers, merge_is_due)
             export = jobs.merge.export()
-            self.run_outputs[run.name.key] = [self._add(export, [merged], merge_is_due or not export.is_done())]
+            self.run_outputs[run.name.key] = [self._add_publishing(export, [merged])]
             if jobs.evaluate:
                 outputs.append(self._add(jobs.evaluate, markers, merge_is_due or not jobs.evaluate.is_done()))
                 self._scored[run.name.key] = outputs[-1:]

@@ -17,7 +17,8 @@ from seedbed.plan.runs import PlannedRun, Requests, RunName, Source, StoredSourc
 from seedbed.plan.search_rounds import Search
 from seedbed.records import Record, as_json, as_plain, from_plain
 from seedbed.results.layout import WORK_VERSION, Layout
-from seedbed.results.stamps import is_current, write_stamp
+from seedbed.results.manifests import Staging, staging
+from seedbed.results.stamps import install_and_stamp, is_current
 
 AnyDecider = PlannedGame | SeedLooks | Search | LateRun
 
@@ -69,17 +70,21 @@ class PublishingJob(Job, frozen=True):
     def output(self) -> Path:
         return self.layout.stamp(self.rule, self.key)
 
+    @property
+    def manifest(self) -> Path:
+        return self.layout.manifest(self.rule, self.key)
+
     def is_done(self) -> bool:
-        """Whether the files that are there now were written by this very job, and none has been deleted."""
+        """Whether the files that are there now are the ones that this very job wrote."""
         return is_current(self.layout, self.output, self.digest)
 
     @contextmanager
-    def stamping(self) -> Iterator[list[Path]]:
-        """Wraps the job's work, which adds the files that it leaves to the list. A failure leaves no stamp."""
+    def publishing(self) -> Iterator[Staging]:
+        """Wraps the job's work. A failure leaves the earlier files, and no stamp."""
         self.output.unlink(missing_ok=True)
-        files: list[Path] = []
-        yield files
-        write_stamp(self.layout, self.output, self.digest, files)
+        with staging(self.layout, self.manifest) as staged:
+            yield staged
+            install_and_stamp(staged, self.output, self.digest)
 
 
 class ResolveConfig(PublishingJob, frozen=True):

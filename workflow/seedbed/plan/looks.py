@@ -31,7 +31,6 @@ class SeedLooks(Record, frozen=True, tag=True):
     alpha: float
     margin: float | None
     metric: Metric
-    floors_diverged: bool
 
     @property
     def title(self) -> str:
@@ -45,7 +44,8 @@ class SeedLooks(Record, frozen=True, tag=True):
         # Of each run, only its evaluations are not in its fingerprint.
         agents = [[recipe.agent, recipe.requests] for recipe in self.recipes]
         imported = [[[run.name, run.source] for run in self.imported_runs], self.imported_scores]
-        design = [self.env, self.pairs, self.looks, self.alpha, self.margin, self.metric, self.floors_diverged]
+        # Stored decisions are named by this list, so the constant at its end must stay.
+        design = [self.env, self.pairs, self.looks, self.alpha, self.margin, self.metric, True]
         return digest(as_plain(["looks", agents, imported, design]))
 
     def seeds(self, recipe: Recipe, look: int) -> list[int]:

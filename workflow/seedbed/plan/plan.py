@@ -10,6 +10,7 @@ from seedbed.config.resolved import resolved_yaml
 from seedbed.config.spec import Call
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import UserError, suggest
+from seedbed.hashing import load_hashes
 from seedbed.plan.agents import AgentPlanner
 from seedbed.plan.code import CodePlanner
 from seedbed.plan.decide import plan_looks, warnings_about
@@ -96,6 +97,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
     With `as_of`, its runs are those of the code that an earlier command had.
     """
     config = experiment.config
+    load_hashes(experiment.store)
     code = CodePlanner(experiment, as_of)
     with errors_in(experiment.source):
         planner = AgentPlanner(experiment, code)

@@ -18,11 +18,14 @@ from seedbed.records import Record, as_plain, read_record, read_record_if_intact
 from seedbed.selfplay.game import Game
 from seedbed.store.code.sources import SourceFile
 from seedbed.store.fingerprint import digest
+from seedbed.store.repeatability import note_unrepeatable
 from seedbed.store.run import RunOptions
 from seedbed.training.envs.cautions import reused_observation_warning, shared_world_warning
 
 # Raise this when the checks grow, so that what passed the earlier ones is tried again.
-_CHECKS_VERSION = 2
+_CHECKS_VERSION = 3
+# Part of the name of the folder in which reports find a run's notes, so it cannot change.
+_NOTES_SALT = 2
 
 
 class Note(Record, frozen=True):
@@ -30,6 +33,8 @@ class Note(Record, frozen=True):
 
     shares_world: bool = False
     reuses_observation: bool = False
+    # Whether two new copies of the env gave the same under one seed.
+    repeats: bool = True
     # The user's modules outside the working directory that the checks have imported, for the snapshot.
     outside_modules: list[SourceFile] = field(default_factory=list)
 
@@ -46,7 +51,7 @@ class AgentCheck(Record, frozen=True, tag=True):
 
     def note_file(self, store: Path) -> Path:
         # The names fill the callbacks' placeholders.
-        rest = [self.options.env, self.options.agent, self.options.writers, as_plain(self.tests)]
+        rest = [_CHECKS_VERSION, self.options.env, self.options.agent, self.options.writers, as_plain(self.tests)]
         return _notes_folder(store, self.spec) / f"{digest(rest)}.json"
 
 
@@ -65,9 +70,9 @@ class Checks(Record, frozen=True):
 
 
 class Results(Record, frozen=True):
-    """A note for each check up to the first that failed, and that one's message."""
+    """The note of each check that passed, by its index, and the message of the first that failed."""
 
-    notes: list[Note]
+    notes: list[tuple[int, Note]]
     failure: str | None = None
 
 
@@ -95,10 +100,13 @@ def precheck(
         if before_trying:
             before_trying()
         results = _run_checks(list(untried.values()), plan.experiment.source, conda)
-        for file, note in zip(untried, results.notes, strict=False):
+        files = list(untried)
+        for index, note in results.notes:
+            file = files[index]
             notes[file] = note
-            if not file.exists():  # Commands that only look come here too, and change no file.
-                write_record(file, note)
+            if isinstance(check := untried[file], AgentCheck) and not note.repeats:
+                note_unrepeatable(plan.experiment.store, check.spec)
+            write_record(file, note)
         if results.failure is not None:
             raise UserError(f"{plan.experiment.source}: {results.failure}{_where(conda)}")
     warnings = []
@@ -131,7 +139,7 @@ def report_warnings(store: Path, spec: RunSpec, env_name: str) -> list[str]:
 
 def _notes_folder(store: Path, spec: RunSpec) -> Path:
     """One for all seeds and budgets."""
-    return store / "checked" / digest([_CHECKS_VERSION, replace(spec, seed=0, steps=None).to_dict()])
+    return store / "checked" / digest([_NOTES_SALT, replace(spec, seed=0, steps=None).to_dict()])
 
 
 def _run_checks(checks: list[AgentCheck | GameCheck], source: str, conda: CondaEnvironment | None) -> Results:

@@ -49,7 +49,7 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
         games=[ExportGame(folder, game) for game in plan.games],
         aggregate=aggregate,
         plot=plot,
-        paper=paper if parts or plan.layout.paper_stamps() else None,
+        paper=paper if parts or plan.layout.paper_manifests() else None,
         videos=RecordVideos(folder, aggregate.digest) if with_videos else None,
         report=Report(folder, plot.digest, [part.digest for part in parts], with_videos, partial),
     )

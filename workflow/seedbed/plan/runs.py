@@ -99,7 +99,7 @@ class TrainedRun:
 
     @cached_property
     def stored(self) -> StoredRun:
-        return self.source.run
+        return StoredRun(Path(self.source.folder), self.options.request_name())
 
 
 @dataclass(frozen=True)

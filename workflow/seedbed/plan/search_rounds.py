@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.metrics import Scale
-from seedbed.plan.decisions import Filling, Round, Slot, known_rounds, next_key, recorded_choice
+from seedbed.plan.decisions import Filling, Round, Slot, decision_file, known_rounds, next_key, recorded_choice
 from seedbed.plan.recipes import Recipe, SearchChoice
 from seedbed.records import Record, as_plain, from_plain
 from seedbed.results.layout import Layout
@@ -67,6 +67,9 @@ class Search(Record, frozen=True, tag=True):
         for number in range(1, self.last_round + 1):
             key = next_key(key, [number])
         return key
+
+    def last_decision_file(self) -> Path:
+        return decision_file(Path(self.store), self.last_decision())
 
     def slot_name(self, number: int, assignment: int, env: int) -> str:
         return f"round-{number}/{assignment * len(self.envs) + env}"

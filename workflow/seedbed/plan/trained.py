@@ -79,4 +79,5 @@ def run_options(
         evaluations=evaluations,
         code=code.use,
         experiment=experiment,
+        replay=pairing.env.replay,
     )

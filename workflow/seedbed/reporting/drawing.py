@@ -1,6 +1,5 @@
 """Draws and saves all figures of an experiment."""
 
-import shutil
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,13 +43,7 @@ def _draw_in_worker(planned: PlannedFigure) -> None:
 
 
 def draw_figures(findings: Findings, plots: Path, previews: Path, processes: int) -> None:
-    """Saves each figure in `plots`, in the config's formats, and as a PNG for the report in `previews`.
-
-    It empties both folders first.
-    """
-    for folder in (plots, previews):
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True, exist_ok=True)
+    """Saves each figure in `plots`, in the config's formats, and as a PNG for the report in `previews`."""
     painter = _Painter(findings, plots, previews)
     figures = catalogue(findings)
     if processes == 1:

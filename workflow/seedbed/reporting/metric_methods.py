@@ -104,9 +104,6 @@ def _on_diverged_runs(views: list[Findings]) -> Iterator[str]:
     if diverged.empty:
         return
     yield f"{len(diverged)} of {len(scores)} runs diverged, and curves leave them out."
-    if views[0].analysis.diverged == "drop" and diverged["score"].isna().all():
-        yield "The statistics leave them out too, which flatters their agents."
-        return
     for view in views:
         yield from _on_floors(view)
     if any(mask.any() for view in views for mask in view.sets.diverged.values()):

@@ -15,26 +15,15 @@ from seedbed.tuning.state import SearchFindings, Trial
 _COLUMNS = ("trial", "wave", "seed", "steps", "score", "status")
 
 
-def write_search(folder: Path, search: SearchFindings) -> list[Path]:
-    """Writes the trials so far, the winner once there is one, and Optuna's study. Gives the files that it leaves."""
-    trials = folder / "trials.csv"
-    write_lines(trials, [*_COLUMNS, *search.design.space], map(line, _rows(search)))
-    files = [trials]
-
-    best = folder / "best.yaml"
-    best.unlink(missing_ok=True)
+def write_search(folder: Path, search: SearchFindings) -> None:
+    """Writes the trials so far, the winner once there is one, and Optuna's study into a new folder."""
+    write_lines(folder / "trials.csv", [*_COLUMNS, *search.design.space], map(line, _rows(search)))
     if search.state.winner is not None:
-        write_file(best, _as_agent_keys(search.state.trials[search.state.winner]))
-        files.append(best)
-
-    study = folder / "optuna.db"
-    study.unlink(missing_ok=True)
+        write_file(folder / "best.yaml", _as_agent_keys(search.state.trials[search.state.winner]))
     if has_optuna():
         from seedbed.tuning.export import write_study
 
-        write_study(study, search)
-        files.append(study)
-    return files
+        write_study(folder / "optuna.db", search)
 
 
 def _rows(search: SearchFindings) -> Iterator[list[Any]]:

@@ -1,6 +1,5 @@
 """Writes the folder `tables/`."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -24,18 +23,13 @@ _BLOCK_LINES = 20_000
 def write_tables(folder: Path, findings: Findings) -> None:
     """Writes each table and the curves as CSV, and the headline table as Markdown and LaTeX."""
     _write_published(folder, findings, findings.tables.published())
-    shutil.rmtree(folder / "metrics", ignore_errors=True)
     for metric in findings.metrics:
         _write_published(folder / "metrics" / folder_name(metric), findings.for_metric(metric), _METRIC_TABLES)
-    (folder / "decisions.csv").unlink(missing_ok=True)
     if findings.decisions is not None:
         _write_table(folder / "decisions.csv", decision_table(findings.decisions))
     _write_curves(folder / "curves.csv", "step", findings.curves_by_step)
-    by_seconds = folder / "curves_by_seconds.csv"
     if findings.curves_by_seconds:
-        _write_curves(by_seconds, "seconds", findings.curves_by_seconds)
-    else:
-        by_seconds.unlink(missing_ok=True)
+        _write_curves(folder / "curves_by_seconds.csv", "seconds", findings.curves_by_seconds)
 
 
 def _write_published(folder: Path, findings: Findings, names: Iterable[str]) -> None:

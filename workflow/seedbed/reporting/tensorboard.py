@@ -1,6 +1,5 @@
 """Writes the folder `tensorboard/`."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +15,10 @@ from seedbed.names import folder_name
 
 
 def write_bands(folder: Path, findings: Findings) -> None:
-    """Replaces the folder with event files of each agent's mean and bounds.
+    """Writes event files of each agent's mean and bounds.
 
     The three lie in folders of their own and have the same tags, so that TensorBoard draws them together.
     """
-    shutil.rmtree(folder, ignore_errors=True)
     bands_by_folder: dict[Path, list[tuple[str, Band]]] = {}
     for env, agent, tag, band in each_band(findings.curves_by_step):
         bands_by_folder.setdefault(folder / folder_name(env) / folder_name(agent), []).append((tag, band))

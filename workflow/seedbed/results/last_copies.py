@@ -3,14 +3,11 @@
 import shutil
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
-from seedbed.console import warn
-from seedbed.results.layout import RUN_FILES, Layout
+from seedbed.results.layout import Layout
+from seedbed.results.manifests import remove_empty_folders, remove_written, set_aside
 from seedbed.results.record import ImportedRecord, RunRecord, read_run_record
-from seedbed.store.models import delete_step_models
 from seedbed.store.reading import holds_whole_run
 from seedbed.store.run import StoredRun
 
@@ -38,12 +35,9 @@ def why_last_copy(record: RunRecord, store: Path, moved_to: Collection[Path] = (
     return "the store no longer has it whole"
 
 
-def set_aside(layout: Layout, folder: Path, reason: str) -> None:
+def set_last_copy_aside(layout: Layout, folder: Path, reason: str) -> None:
     """Moves a last copy out of the way of the run or game that takes its folder."""
-    target = next(path for number in count(1) if not (path := layout.replaced(folder, str(number))).exists())
-    target.parent.mkdir(parents=True, exist_ok=True)
-    folder.rename(target)
-    warn(f"{folder} held the last copy of earlier results, as {reason}. They are now in {target}.")
+    set_aside(layout, folder, f"held the last copy of earlier results, as {reason}")
 
 
 def vacate(layout: Layout, run: str, store: Path, new_sources: Collection[Path] = ()) -> None:
@@ -51,11 +45,8 @@ def vacate(layout: Layout, run: str, store: Path, new_sources: Collection[Path] 
     folder = layout.run(run)
     record = read_run_record(folder)
     if record is not None and (reason := why_last_copy(record, store, new_sources)):
-        set_aside(layout, folder, reason)
-    # The record goes first, so that a kill cannot leave it beside another run's files.
-    for name in RUN_FILES:
-        (folder / name).unlink(missing_ok=True)
-    delete_step_models(folder)
+        set_last_copy_aside(layout, folder, reason)
+    _remove_files(layout, run)
 
 
 def remove_unplanned_runs(layout: Layout, store: Path, planned: Collection[str]) -> list[str]:
@@ -70,18 +61,15 @@ def remove_unplanned_runs(layout: Layout, store: Path, planned: Collection[str])
                 "Move or delete it when you like."
             )
         else:
-            _remove(folder)
-        for leftover in layout.run_leftovers(run):
-            _remove(leftover)
+            _remove_files(layout, run)
+        if (layout.live / run).is_symlink():
+            (layout.live / run).unlink()
+            remove_empty_folders(layout, (layout.live / run).parent)
+        for work in (layout.run_work(run), layout.stamp("", run).parent):
+            shutil.rmtree(work, ignore_errors=True)
     return warnings
 
 
-def _remove(path: Path) -> None:
-    """Removes a run's folder or link, and the folders of its agent and env if that leaves them empty."""
-    if path.is_symlink():
-        path.unlink()
-    elif path.exists():
-        shutil.rmtree(path)
-    with suppress(OSError):
-        path.parent.rmdir()
-        path.parent.parent.rmdir()
+def _remove_files(layout: Layout, run: str) -> None:
+    for manifest in layout.run_manifests(run):
+        remove_written(layout, manifest)

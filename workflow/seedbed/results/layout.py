@@ -8,9 +8,9 @@ from seedbed.logs.discovery import MERGED_NAME
 from seedbed.names import folder_name
 from seedbed.store.models import MODEL_FILES
 
-RESULTS_FORMAT = 1
+RESULTS_FORMAT = 2
 # Raise this when work files change their form, or a step its results, so that they are made again.
-WORK_VERSION = 8
+WORK_VERSION = 9
 TABLES = ("scores", "curves", "summary", "comparisons", "tests", "agents", "thresholds")
 METRIC_TABLES = ("scores", "summary", "comparisons")
 DECISIONS = "decisions"
@@ -55,6 +55,10 @@ class Layout:
     @property
     def experiment_record(self) -> Path:
         return self.folder / "experiment.json"
+
+    @property
+    def format_file(self) -> Path:
+        return self.folder / "format.json"
 
     @property
     def without_models(self) -> Path:
@@ -120,9 +124,18 @@ class Layout:
         """The key of each folder under `games/`."""
         return _keys(self.folder / "games", "*/seed-*")
 
-    def replaced(self, published: Path, suffix: str) -> Path:
-        """Where the last copy of a run or a game goes when another takes its folder."""
-        return self.folder / "replaced" / f"{published.relative_to(self.folder)}-{suffix}"
+    def replaced(self, published: Path, number: int) -> Path:
+        """Where a file or folder goes that is in a job's way, and that Seedbed must not delete."""
+        place = self.folder / "replaced" / published.relative_to(self.folder)
+        return place.with_stem(f"{place.stem}-{number}")
+
+    def manifest(self, rule: str, key: str = "") -> Path:
+        """Lists the files that a job wrote. Unlike a stamp, it outlasts `.work/`."""
+        return self.folder.joinpath(".written", key, f"{rule}.json")
+
+    def paper_manifests(self) -> list[Path]:
+        """Of each figure and table that `paper/` has."""
+        return sorted(self.folder.glob(".written/paper.*/*.json"))
 
     @cached_property
     def live(self) -> Path:
@@ -177,10 +190,6 @@ class Layout:
     def stamp(self, rule: str, key: str = "") -> Path:
         return self.work.joinpath("stamps", key, f"{rule}.json")
 
-    def paper_stamps(self) -> list[Path]:
-        """Of each figure and table that `paper/` has."""
-        return sorted(self.work.glob("stamps/paper.*/*.json"))
-
     def run_work(self, run: str) -> Path:
         return self.work / "runs" / run
 
@@ -196,18 +205,19 @@ class Layout:
     def scores(self, run: str) -> Path:
         return self.run_work(run) / "scores.json"
 
-    def run_leftovers(self, run: str) -> list[Path]:
-        """What goes with a run's folder when the run leaves the config."""
-        return [self.live / run, self.run_work(run), self.work / "stamps" / run]
+    def run_manifests(self, run: str) -> list[Path]:
+        """Of the jobs that write a run's folder. The one with its record comes first."""
+        return [self.manifest(rule, run) for rule in ("merge_events", "export_csv")]
 
     def known_runs(self) -> set[str]:
         """The key of each run that has a folder, a live link or work files."""
         links = [key for key in _keys(self.live, "*/*/seed-*") if not key.startswith("games/")]
         return {*self.published_runs(), *links, *_keys(self.work / "runs", "*/*/seed-*")}
 
-    def game_draft(self, game: str) -> Path:
-        """Where a game's folder is put together, before it takes the published one's place."""
-        return self.work / "drafts" / game
+    @property
+    def staging(self) -> Path:
+        """Where jobs put their files together, before these take the published ones' place."""
+        return self.work / "staging"
 
     def findings(self, partial: bool) -> Path:
         """A partial report may be written while `snakemake` runs, so its findings have a file of their own."""

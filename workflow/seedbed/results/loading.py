@@ -109,9 +109,11 @@ class Results:
 
         Both are made of the code that the run was trained with. `step` is one of `saved_steps`.
         """
-        from seedbed.results.own_code import OwnCode, is_as_hashed
+        from seedbed.results.own_code import OwnCode
+        from seedbed.store.code.present import is_as_hashed
         from seedbed.training.agents import load_trained, plain_class
         from seedbed.training.envs.building import layers, playing_envs
+        from seedbed.training.evaluation import import_as_in_training
         from seedbed.training.randomness import derived_seed, own_generators
 
         if "spec" not in self.record(env, agent, seed):
@@ -121,11 +123,12 @@ class Results:
         spec, code = record.run_spec(), OwnCode(self._layout.folder, record.code)
         if record.code is None and spec.code_hash and not is_as_hashed(spec):
             warn(
-                f"{folder}: an earlier release trained this run and kept no copy of your code, which has been edited "
-                "since. The model and its env use the present code, and may not play as recorded."
+                f"{folder}: has no copy of the code that trained it, and your code has been edited since. "
+                "The model and its env use the present code, and may not play as recorded."
             )
         file = self._model_file(env, agent, seed, best, step)
         with code.in_use():
+            import_as_in_training(spec)
             with own_generators(spec.seed):
                 trained = load_trained(plain_class(spec.algo), file)
             vec_env = playing_envs(spec, 1, derived_seed("load", seed), trained.statistics, trained.learned)

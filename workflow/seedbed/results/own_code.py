@@ -10,19 +10,11 @@ from typing import Any
 import gymnasium as gym
 import psutil
 
-from seedbed.config.spec import RunSpec
 from seedbed.store.code.copies import Copies
 from seedbed.store.code.importer import Importer
-from seedbed.store.code.present import PresentCode, hash_of_modules
 
 # A user may edit these too, but Seedbed's own modules hold on to the copy that is loaded.
 _NEVER_SWAPPED = {"stable_baselines3", "sb3_contrib", "gymnasium", "torch", "numpy"}
-
-
-def is_as_hashed(spec: RunSpec) -> bool:
-    """Whether the present code has the hash that the first release gave it."""
-    modules = PresentCode().reach(spec.import_paths())
-    return hash_of_modules({name: module.syntax_hash for name, module in modules.items()}) == spec.code_hash
 
 
 class OwnCode:

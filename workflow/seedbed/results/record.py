@@ -91,7 +91,7 @@ class GameRecord(Record, frozen=True):
     members: dict[str, list[WeightedMember]]
     runs: list[MemberRecord]
     warnings: list[str]
-    # The digest of the settings that it was played with. The first release did not record it.
+    # The digest of the settings that it was played with.
     settings: str | None = None
     # The snapshot of the user's files that its members and payoffs imported.
     code: str | None = None

@@ -1,40 +1,37 @@
-"""Stamps. Published files keep their paths, so a stamp says which job wrote them."""
+"""Stamps. Published files keep their paths, so a stamp says which job wrote them, and with what content."""
 
 import os
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
+from seedbed.hashing import HashedFile
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import Layout
+from seedbed.results.manifests import Staging
 
 
 class Stamp(Record, frozen=True):
     # The digest of the job's input.
     job: str
-    # What the job wrote, from the experiment's folder.
-    files: list[str]
+    # What the job left, by its path from the experiment's folder.
+    files: dict[str, HashedFile]
+    # See `Staging.follow`.
+    sources: dict[str, HashedFile | None]
     # Snakemake takes a small file with unchanged content for an unchanged one, and would skip the jobs after it.
     written_at: float
 
 
-def write_stamp(layout: Layout, path: Path, job: str, files: Iterable[Path]) -> None:
-    """Says that a job has ended, and which files it leaves."""
-    names = [path.relative_to(layout.folder).as_posix() for path in files]
-    write_record(path, Stamp(job, names, time.time()))
+def install_and_stamp(staged: Staging, path: Path, job: str) -> None:
+    """Publishes a job's files, and says that the job has ended."""
+    write_record(path, Stamp(job, staged.install(), staged.sources, time.time()))
 
 
 def is_current(layout: Layout, path: Path, job: str) -> bool:
-    """Whether the stamp is that job's, and all the files that it lists are still there."""
+    """Whether the stamp is that job's, and its files and their sources are as they were. A lost source is no change."""
     stamp = read_record_if_intact(path, Stamp)
     if stamp is None or stamp.job != job:
         return False
-    return all(os.path.exists(os.path.join(layout.folder, name)) for name in stamp.files)
-
-
-def remove_stamped(layout: Layout, path: Path) -> None:
-    """Deletes a stamp, after the files that it lists."""
-    stamp = read_record_if_intact(path, Stamp)
-    for name in stamp.files if stamp else []:
-        (layout.folder / name).unlink(missing_ok=True)
-    path.unlink()
+    for source, earlier in stamp.sources.items():
+        if os.path.exists(source) and not (earlier and earlier.matches(source)):
+            return False
+    return all(file.matches(os.path.join(layout.folder, name)) for name, file in stamp.files.items())

@@ -4,10 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from seedbed.results import first_release
 from seedbed.results.layout import Layout
 from seedbed.results.record import read_game_record, read_run_record
-from seedbed.store.usage import Registration, registrations, stored_runs
+from seedbed.store.usage import registrations, stored_runs
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,6 @@ def store_usage(store: Path, forgotten: Collection[Path] = ()) -> Usage:
             used |= {run.fingerprint for run in stored_runs(store)} if planned is None else planned
     for folder in folders - {store.resolve()}:
         used |= _published_fingerprints(Layout(folder))
-        if Registration.of(store, folder).fingerprints() is None:
-            used |= first_release.planned_fingerprints(Layout(folder))
     return Usage(used, missing)
 
 

@@ -106,7 +106,7 @@ class Resources:
         graph = self._graph()
         if rule not in _JOB_KINDS:
             if graph is None:
-                return StoredRun(Path(key)).options().resources
+                return StoredRun.from_job_input(Path(train_input(None, key))).options().resources
             return graph.to_train[key].options.resources if key in graph.to_train else {}
         if graph is None:
             return read_record(Path(f"{key}.json"), _JOB_KINDS[rule]).resources()
@@ -115,11 +115,19 @@ class Resources:
         return job.resources()
 
 
+def train_input(graph: JobGraph | None, folder: str) -> str:
+    """The input of the job that trains the run in this folder. A cluster job has no graph, and has its allocation."""
+    if graph is not None and folder in graph.to_train:
+        return str(graph.to_train[folder].stored.job_input)
+    allocation = present_allocation()
+    return allocation.members[0].input if allocation else folder
+
+
 def work_of(graph: JobGraph, output: str) -> Work | None:
     """The job that has this output, if it is one of ours that may go to a cluster."""
     folder = output.removesuffix(f"/{MARKER}")
     if run := graph.to_train.get(folder):
-        member = Member("train", folder, f"{folder}/{LOG}", output)
+        member = Member("train", str(run.stored.job_input), f"{folder}/{LOG}", output)
         return Work(member, run.options.agent, run.options.resources.get("pack") or 1, run.name.env, run.spec.seed)
     key, _, rule = output.rpartition(".")
     if rule not in _JOB_KINDS or (rule, key) not in graph.nodes:

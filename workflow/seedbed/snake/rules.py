@@ -19,20 +19,20 @@ from seedbed.config.paper import Paper
 from seedbed.console import CALM_VARIABLE, explain, warn
 from seedbed.errors import UserError
 from seedbed.forking.starting import ForkServer
+from seedbed.migrations.door import admit, migrated_and_locked, read_as_migrated
 from seedbed.plan.allocations import DEADLINE_VARIABLE, present_allocation
 from seedbed.plan.graph import JobGraph, Node
 from seedbed.plan.jobs import ExportGame, ResolveConfig
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.precheck import CondaEnvironment, precheck
 from seedbed.results.layout import DECISIONS, GAME_FILES, METRIC_TABLES, RUN_FILES, TABLES, Layout
-from seedbed.results.lock import experiment_lock
 from seedbed.snake.adapter import Offer, Outcome, Snakemake
 from seedbed.snake.dispatcher import Dispatcher
 from seedbed.snake.executors import Executor
 from seedbed.snake.experiment import config_files, experiment_of, refuse_late_files
-from seedbed.snake.preloading import modules_to_preload
-from seedbed.snake.resources import Resources, work_of
+from seedbed.snake.resources import Resources, train_input, work_of
 from seedbed.snake.session import Session
+from seedbed.steps.preloading import modules_to_preload
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs
 from seedbed.store.fingerprint import digest
 from seedbed.store.run import LOG, MARKER
@@ -72,10 +72,10 @@ class Rules:
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             with _exiting_on_errors():
                 self._config_files = config_files(snakemake)
-                self._plan = plan_experiment(experiment_of(snakemake))
+                experiment = experiment_of(snakemake)
+                read_as_migrated(experiment)
+                self._plan = plan_experiment(experiment)
                 self._warned: list[str] = []
-                if not snakemake.uses_conda:
-                    self._precheck(self._plan)
                 self._warn(self._plan.study.warnings)
                 self._session = Session(snakemake, self._warned)
             snakemake.around_jobs(self._session.running, self._finish)
@@ -89,7 +89,6 @@ class Rules:
         self.layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
         with _exiting_on_errors():
             self.resources = Resources(snakemake, self._plan, lambda: self._graph)
-        self.formats = self._plan.study.analysis.formats if self._plan else ["png"]
 
     def _look_at_the_results(self, until_the_end: ExitStack) -> list[str]:
         """Builds the graph of jobs, and gives the outputs that are due. Only a real command writes anything."""
@@ -97,14 +96,15 @@ class Rules:
         assert plan is not None
         with _exiting_on_errors():
             refuse_late_files(snakemake, self._config_files)
-            if snakemake.runs_jobs and snakemake.uses_conda:
-                _link_package()
-                self._precheck(plan, self._conda_environment())
+            admit(plan)
             if snakemake.runs_jobs:
-                until_the_end.enter_context(experiment_lock(plan.layout, plan.digest()))
+                if snakemake.uses_conda:
+                    _link_package()
+                self._precheck(plan)
+                until_the_end.enter_context(migrated_and_locked(plan))
             self._graph = JobGraph(plan, None if snakemake.picks_jobs else snakemake.local_cores)
             if snakemake.runs_jobs:
-                if self._graph.trains():
+                if self._graph.needs_torch():
                     self._start_fork_server(plan)
                 register_runs(self._graph)
                 prepare_training(self._graph)
@@ -112,13 +112,16 @@ class Rules:
                 self._session.follow(self._graph)
         return self._graph.due_outputs()
 
-    def _precheck(self, plan: Plan, conda: CondaEnvironment | None = None) -> None:
+    def _precheck(self, plan: Plan) -> None:
         if plan.experiment.config.precheck:
+            conda = self._conda_environment() if self._snakemake.uses_conda else None
             self._warn(precheck(plan, conda, before_trying=partial(self._start_fork_server, plan)))
 
     def _start_fork_server(self, plan: Plan) -> None:
         if self._forks_jobs:
-            self._fork_server.start(modules_to_preload(plan))
+            specs = [run.spec for run in plan.runs_to_try()]
+            specs += [role.spec for each in plan.games for role in each.game.roles]
+            self._fork_server.start(modules_to_preload(specs))
 
     def _warn(self, warnings: list[str]) -> None:
         """Prints warnings that are known before any training."""
@@ -239,6 +242,9 @@ class Rules:
         if self._snakemake.is_cluster_job:
             text += " --on-cluster"
         return lambda wildcards: text
+
+    def train_input(self, wildcards: Any) -> str:
+        return train_input(self._graph, wildcards.stored)
 
     def job_input(self, rule: str) -> Callable[[Any], str]:
         """The file that holds a publishing job's input."""

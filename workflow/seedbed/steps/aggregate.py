@@ -12,7 +12,7 @@ from seedbed.console import aside
 from seedbed.errors import UserError, some
 from seedbed.logs.points import Points
 from seedbed.plan.decisions import is_settled, known_rounds, published_runs
-from seedbed.plan.jobs import Aggregate, RunJobs
+from seedbed.plan.jobs import Aggregate, Report, RunJobs
 from seedbed.plan.recipes import known_runs
 from seedbed.plan.runs import ImportedSource, RunName
 from seedbed.records import write_record
@@ -21,6 +21,7 @@ from seedbed.reporting.tensorboard import write_bands
 from seedbed.results.findings import save_findings
 from seedbed.results.last_copies import remove_unplanned_runs
 from seedbed.results.layout import RESULTS_FORMAT
+from seedbed.results.manifests import remove_written
 from seedbed.results.record import ExperimentRecord, ImportedRecord, read_run_record
 from seedbed.status import Status
 from seedbed.steps.conclusion import conclusion_of
@@ -34,8 +35,10 @@ _MOST_WARNINGS_PRINTED = 20
 def aggregate(job: Aggregate) -> Findings:
     """Writes `tables/` and `tensorboard/`, and removes the runs that have left the experiment."""
     layout = job.layout
-    with job.stamping() as files:
+    with job.publishing() as staged:
         _require_imported_points(job)
+        for search in job.searches:
+            staged.follow(search.last_decision_file())
         rounds_of = [(looks, known_rounds(looks, layout.folder)) for looks in job.looks]
         runs = list(job.runs)
         late = {run.name: run for run in known_runs(job.late, layout.folder)}
@@ -55,15 +58,15 @@ def aggregate(job: Aggregate) -> Findings:
             study, _groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
         )
         findings = with_searches(findings, job)
-        layout.report.unlink(missing_ok=True)  # It must not outlive its tables, should a later step fail.
-        write_tables(layout.tables, findings)
-        files += write_searches(job, findings)
-        write_bands(layout.tensorboard, findings)
-        write_record(layout.experiment_record, ExperimentRecord(study.name, bool(findings.partial)), RESULTS_FORMAT)
-        save_findings(layout, findings, job.partial)
-        write_record(layout.conclusion, conclusion_of(findings))
-        files += [layout.experiment_record, layout.findings(job.partial), layout.conclusion]
-        files += [*layout.tables.glob("*.*"), *layout.tables.glob("metrics/*/*"), *layout.tensorboard.glob("*/*/*/*")]
+        out = staged.layout
+        write_tables(out.tables, findings)
+        write_searches(job, findings, out)
+        write_bands(out.tensorboard, findings)
+        write_record(out.experiment_record, ExperimentRecord(study.name, bool(findings.partial)), RESULTS_FORMAT)
+        save_findings(out, findings, job.partial)
+        write_record(out.conclusion, conclusion_of(findings))
+        # The report must not outlive its tables, should a later step fail.
+        remove_written(layout, layout.manifest(Report.rule))
     _print_warnings([text for text in findings.warnings if text not in job.study.warnings])
     return findings
 

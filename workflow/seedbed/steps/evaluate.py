@@ -10,27 +10,29 @@ from seedbed.errors import UserError
 from seedbed.files import read_json_or, write_json
 from seedbed.plan.jobs import Evaluate
 from seedbed.records import read_record_if_intact, write_record
-from seedbed.results import first_release
 from seedbed.results.commands import commands_snapshot
 from seedbed.results.record import published_copy
 from seedbed.results.scores import Evaluation, Means, Scores
 from seedbed.status import Status
-from seedbed.steps.audit import audit
+from seedbed.steps.forks import in_fork
 from seedbed.steps.own_code import EndedRunCode
+from seedbed.steps.preloading import preload
 from seedbed.steps.script import prepare_libraries
 from seedbed.store.code.versions import Versions
+from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.models import is_whole_model
-from seedbed.store.result import Outcome
+from seedbed.store.reading import open_run
+from seedbed.store.result import Outcome, RunResult
 from seedbed.store.run import StoredRun
 
 
 def evaluate(job: Evaluate) -> None:
     """Writes the run's scores, from the store if it has the run, and else from the models in `runs/`."""
-    run, file = job.source.run, job.layout.scores(job.key)
-    with job.stamping() as files:
-        outcome, spec = _outcome(job)
-        found = audit(run, job.layout.run(job.key), spec, outcome)
-        earlier = _earlier_scores(job, outcome, trust_first_release=not found.rescored_because)
+    run = job.source.run
+    with job.publishing() as staged:
+        staged.follow(run.result_file)
+        outcome = _outcome(job)
+        earlier = _earlier_scores(job, outcome)
         evaluations = []
         for request in job.requests.all():
             means = {} if outcome.status == Status.DIVERGED else earlier.means(request)
@@ -38,20 +40,15 @@ def evaluate(job: Evaluate) -> None:
                 with _naming_the_test(job, request):
                     means = _means(job, outcome, request)
             evaluations.append(Evaluation(request, means))
-            if test := job.source.code and job.source.code.for_test(request):
-                Versions(run.folder.parent).publish(test.lineage, job.layout.folder)
-        write_record(file, Scores(run.fingerprint, outcome.weights_sha256, evaluations))
-        files.append(file)
+            if code := job.source.code:
+                Versions(run.folder.parent).publish((code.for_test(request) or code).lineage, job.layout.folder)
+        write_record(staged.layout.scores(job.key), Scores(run.fingerprint, outcome.weights_sha256, evaluations))
 
 
-def stored_evaluation(run: StoredRun, request: EvaluationRequest) -> Means:
-    """Plays a request with the store's model, once."""
-    file = run.evaluation_file(request)
-    means = read_json_or(file, None)
-    if means is None:
-        means = _play(run.spec(), run.folder, request, EndedRunCode.in_store(run))
-        write_json(file, means, durable=True)
-    return means
+def play_and_store(run: StoredRun, request: EvaluationRequest) -> None:
+    """Plays a request with the store's model."""
+    means = _play(run.spec(), run.folder, request, EndedRunCode.in_store(run))
+    write_json(run.evaluation_file(request), means, durable=True)
 
 
 @contextmanager
@@ -62,58 +59,66 @@ def _naming_the_test(job: Evaluate, request: EvaluationRequest) -> Iterator[None
     except UserError as error:
         name = next((name for name, test in job.requests.tests.items() if test == request), None)
         if name is None or not request.env_keys():
-            raise
+            raise UserError(f"{job.key}: its final evaluation failed. {error}") from None
         raise UserError(f"{job.key}: tests.{name}: {error}") from None
 
 
-def _outcome(job: Evaluate) -> tuple[Outcome, RunSpec]:
+def _outcome(job: Evaluate) -> Outcome:
     run = job.source.run
     try:
-        return run.require_result(), run.spec()
+        return open_run(run).result
     except UserError:
         if record := published_copy(job.layout.run(job.key), run.fingerprint):
-            return record, record.run_spec()
+            return record
         raise
 
 
-def _earlier_scores(job: Evaluate, outcome: Outcome, trust_first_release: bool) -> Scores:
+def _earlier_scores(job: Evaluate, outcome: Outcome) -> Scores:
     fingerprint = job.source.run.fingerprint
     scores = read_record_if_intact(job.layout.scores(job.key), Scores)
     if scores and (scores.fingerprint, scores.weights_sha256) == (fingerprint, outcome.weights_sha256):
         return scores
-    evaluations = []
-    if trust_first_release and not job.source.run.has_ended():
-        evaluations = first_release.evaluations(job.layout, job.key, fingerprint)
-    return Scores(fingerprint, outcome.weights_sha256, evaluations)
+    return Scores(fingerprint, outcome.weights_sha256, [])
 
 
 def _means(job: Evaluate, outcome: Outcome, request: EvaluationRequest) -> Means:
     run, folder = job.source.run, job.layout.run(job.key)
-    if run.has_ended() and (means := read_json_or(run.evaluation_file(request), None)) is not None:
+    # The store may hold another training of the run than the results do.
+    stored = read_record_if_intact(run.result_file, RunResult)
+    is_in_store = stored is not None and stored.weights_sha256 == outcome.weights_sha256
+    if is_in_store and (means := read_json_or(run.evaluation_file(request), None)) is not None:
         return means
     record = published_copy(folder, run.fingerprint)
     if record and record.weights_sha256 != outcome.weights_sha256:
         record = None
     code = EndedRunCode(run.folder.parent, job.layout.folder, job.source.code, outcome, commands_snapshot(job.layout))
-    if record and is_whole_model(folder / request.model_file, record.run_spec()):
-        means = _play(record.run_spec(), folder, request, code)
-    elif run.has_ended() and is_whole_model(run.folder / request.model_file, run.spec()):
-        means = _play(run.spec(), run.folder, request, code)
+    spec = record.run_spec() if record else run.spec()
+    if is_in_store and is_whole_model(run.folder / request.model_file, spec):
+        means = _play(spec, run.folder, request, code)
+    elif record and is_whole_model(folder / request.model_file, spec):
+        means = _play(spec, folder, request, code)
     else:
         raise UserError(
-            f"{job.key}: cannot be evaluated, since neither {folder} nor {run.folder} has an intact "
-            f"{request.model_file}. Restore it, or delete both folders to train the run again."
+            f"Neither {folder} nor {run.folder} has an intact {request.model_file}. "
+            "Restore it, or delete both folders to train the run again."
         )
-    if run.has_ended():
+    if is_in_store:
         write_json(run.evaluation_file(request), means, durable=True)
     return means
 
 
 def _play(spec: RunSpec, folder: Path, request: EvaluationRequest, code: EndedRunCode) -> Means:
+    """Each request has a process of its own, so its score depends on neither training nor the requests before it."""
     prepare_libraries(spec.torch_threads)
+    spec, folder = with_absolute_paths(spec), folder.absolute()
     with code.playing(spec, request):
+        preload([spec])
         from seedbed.training.agents import prepare_torch
-        from seedbed.training.evaluation import final_evaluation
+        from seedbed.training.evaluation import final_evaluation, import_as_in_training
 
-        prepare_torch(spec)
-        return final_evaluation(spec, folder, request)
+        def play() -> Means:
+            prepare_torch(spec)
+            import_as_in_training(spec)
+            return final_evaluation(spec, folder, request)
+
+        return in_fork(play)

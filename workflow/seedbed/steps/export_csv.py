@@ -14,9 +14,9 @@ from seedbed.results.layout import RUN_CSVS
 def export_csv(job: ExportCsv) -> None:
     """Writes the CSVs from what merge_events left."""
     layout, folder = job.layout, job.layout.run(job.key)
-    with job.stamping() as files:
-        write_csvs(folder, PointFile(layout.points(job.key)), BlockFile(layout.episodes(job.key)))
-        files += [folder / name for name in RUN_CSVS if (folder / name).exists()]
+    with job.publishing() as staged:
+        write_csvs(staged.layout.run(job.key), PointFile(layout.points(job.key)), BlockFile(layout.episodes(job.key)))
+        staged.keep(folder / name for name in RUN_CSVS)  # A last copy's episodes cannot be written again.
 
 
 def write_csvs(folder: Path, points: PointSource, episodes: Iterable[EpisodeTables]) -> None:

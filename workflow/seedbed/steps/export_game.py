@@ -8,7 +8,6 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from seedbed.console import warn
-from seedbed.errors import UserError
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import Attachment
 from seedbed.logs.events.writer import write_events
@@ -19,8 +18,9 @@ from seedbed.plan.decisions import Round, known_rounds
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.jobs import ExportGame
 from seedbed.records import as_plain, fields_of
-from seedbed.results.last_copies import set_aside
+from seedbed.results.last_copies import set_last_copy_aside
 from seedbed.results.layout import member_file, role_folder
+from seedbed.results.manifests import Staging, remove_written
 from seedbed.results.record import GameRecord, MemberRecord, WeightedMember, read_game_record, write_game_record
 from seedbed.selfplay.game import Policy, Seat
 from seedbed.selfplay.history import COLUMNS, ROWS, History, Member
@@ -28,7 +28,7 @@ from seedbed.status import Status
 from seedbed.steps.decide import unfinished_round
 from seedbed.steps.export_csv import write_csvs
 from seedbed.store.code.copies import Copies
-from seedbed.store.code.versions import Versions, adoption_warning
+from seedbed.store.code.versions import Versions
 from seedbed.store.models import copy_model, is_whole_model
 from seedbed.store.reading import DamagedRunError, RunContent, holds_whole_run, read_run
 from seedbed.store.result import Outcome
@@ -37,51 +37,49 @@ from seedbed.store.run import StoredRun, with_model_files
 
 def export_game(job: ExportGame) -> None:
     """Publishes the rounds that are complete, and fails if they are not all."""
-    folder = job.layout.game(job.key)
-    with job.stamping() as files:
-        if job.game.is_published(job.layout):
-            _refresh(job)
-        else:
-            _export(job, allow_fewer=True)
-        files += [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    game, layout = job.game, job.layout
+    with job.publishing() as staged:
+        target = staged.layout.game(job.key)
+        known = known_rounds(game, layout.folder, game.rounds)
+        rounds = game.complete_rounds(known)
+        if game.is_published(layout):
+            _refresh(job, rounds, staged)
+            return
+        if rounds:
+            _export(job, rounds, target)
+        if len(rounds) <= game.rounds:
+            if rounds:
+                staged.install()
+            raise unfinished_round(game, layout.folder, known[len(rounds)])
 
 
-def _refresh(job: ExportGame) -> None:
-    """Writes a published game again, which brings back any deleted file, unless the store cannot give it whole."""
-    folder = job.layout.game(job.key)
+def _refresh(job: ExportGame, rounds: list[Round], staged: Staging) -> None:
+    """Writes a published game again, which brings back any lost file, unless the store cannot give it whole."""
+    folder, target = job.layout.game(job.key), staged.layout.game(job.key)
     record = read_game_record(folder)
     assert record is not None
-    try:
-        _export(job, allow_fewer=False)
-    except UserError as error:
-        if any(StoredRun(Path(job.game.store, run.fingerprint)).has_ended() for run in record.runs):
-            cause = error.cause if isinstance(error, DamagedRunError) else "it lacks a member or a payoff"
-            warn(f"{job.game.store}: cannot give this game whole: {cause}. Its copy in {folder} is kept, and used.")
-        write_game_record(folder, _with_code(replace_fields(record, settings=job.game.settings_digest()), job))
+    cause = "it lacks a member or a payoff"
+    if len(rounds) > job.game.rounds:
+        try:
+            _export(job, rounds, target)
+            return
+        except DamagedRunError as error:
+            cause = error.cause
+            shutil.rmtree(target)
+    if any(StoredRun(Path(job.game.store, run.fingerprint)).has_ended() for run in record.runs):
+        warn(f"{job.game.store}: cannot give this game whole: {cause}. Its copy in {folder} is kept, and used.")
+    staged.keep(folder.rglob("*"))
+    write_game_record(target, _with_code(record, job))
 
 
-def _export(job: ExportGame, allow_fewer: bool) -> None:
-    game, layout = job.game, job.layout
-    known = known_rounds(game, layout.folder, game.rounds)
-    rounds = game.complete_rounds(known)
-    is_whole = len(rounds) > game.rounds
-    if rounds and (is_whole or allow_fewer):
-        draft = layout.game_draft(job.key)
-        shutil.rmtree(draft, ignore_errors=True)
-        write_game_record(draft, _with_code(_write_game(game, rounds, draft), job))
-        _replace_published(job, draft)
-    if not is_whole:
-        raise unfinished_round(game, layout.folder, known[len(rounds)])
-
-
-def _replace_published(job: ExportGame, draft: Path) -> None:
+def _export(job: ExportGame, rounds: list[Round], target: Path) -> None:
+    """Writes the game into `target`, and clears its published folder."""
+    write_game_record(target, _with_code(_write_game(job.game, rounds, target), job))
     folder, store = job.layout.game(job.key), Path(job.game.store)
     old = read_game_record(folder)
     if old and not all(holds_whole_run(StoredRun(store / run.fingerprint), run.weights_sha256) for run in old.runs):
-        set_aside(job.layout, folder, "the store no longer has all of their members")
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    draft.rename(folder)
+        set_last_copy_aside(job.layout, folder, "the store no longer has all of their members")
+    remove_written(job.layout, job.manifest)
 
 
 def _write_game(planned: PlannedGame, rounds: list[Round], folder: Path) -> GameRecord:
@@ -134,13 +132,8 @@ def _with_code(record: GameRecord, job: ExportGame) -> GameRecord:
         Copies(results).take_snapshot(copies, name)
     for use in uses:
         stored.publish(use.lineage, results)
-    warnings = list(record.warnings)
-    if any(member.code is None for member in record.runs):
-        warnings += [adoption_warning(version) for version in versions if version.adopted]
     edits = {edit.sentence(): edit for version in versions for edit in version.edits}
-    return replace_fields(
-        record, code=code, accepted_edits=list(edits.values()), warnings=list(dict.fromkeys(warnings))
-    )
+    return replace_fields(record, code=code, accepted_edits=list(edits.values()))
 
 
 def _read_member(run: StoredRun) -> RunContent:

@@ -6,7 +6,6 @@ from seedbed.plan.code import CodePlanner
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.precheck import imported_in_precheck
 from seedbed.results.commands import CommandCode, note_command, set_snapshot
-from seedbed.steps.adopt import adopted_versions
 from seedbed.store.code.versions import Version, Versions
 
 
@@ -19,12 +18,9 @@ def keep_code(graph: JobGraph) -> None:
         return
     planner.read_the_rest(also=imported_in_precheck(plan))
     snapshot = store_snapshot(planner)
-    adopted = adopted_versions(graph, snapshot)
     new = {each.use.lineage: each.new for each in planner.planned if each.new}
-    store_versions(planner, plan.experiment.store, new | adopted)
+    store_versions(planner, plan.experiment.store, new)
     if snapshot is not None:
-        for lineage in adopted:
-            Versions(plan.experiment.store).publish(lineage, plan.layout.folder)
         note_command(
             plan.layout, CommandCode(snapshot, {each.use.lineage: each.use.code_hash for each in planner.planned})
         )

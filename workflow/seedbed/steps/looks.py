@@ -39,12 +39,12 @@ def _scores(looks: SeedLooks, folder: Path, agent: str, look: int) -> np.ndarray
     values = []
     for run in runs[:count]:
         data = load_run(RunJobs.of(str(folder), looks.store, run), Layout(folder), partial=False)
-        found = value_of(data, looks.metric, True, looks.floors_diverged)
+        found = value_of(data, looks.metric, is_headline=True)
         if found.value is None and data.status == Status.FINISHED:
             raise UserError(f"{run.name.key}: `decide` needs its score. {found.warning}")
         values.append(found.value)
     given = [each for each in looks.imported_scores if each.agent == agent]
-    values += [imported_value(each, looks.metric, looks.floors_diverged).value for each in given]
+    values += [imported_value(each, looks.metric).value for each in given]
     return np.array([value for value in values[:count] if value is not None], float)
 
 

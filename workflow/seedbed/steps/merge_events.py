@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from seedbed.config.spec import RunSpec
 from seedbed.console import aside, warn
 from seedbed.errors import UserError
 from seedbed.logs.blocks import BlockFile, PointFile
@@ -18,12 +19,20 @@ from seedbed.plan.jobs import MergeEvents
 from seedbed.plan.runs import ImportedSource, StoredSource
 from seedbed.records import fields_of
 from seedbed.results.last_copies import vacate
-from seedbed.results.layout import RUN_CSVS, RUN_FILES, Layout
+from seedbed.results.layout import Layout
+from seedbed.results.manifests import Staging
 from seedbed.results.record import TrainedRecord, published_copy, write_run_record
-from seedbed.steps.audit import audit, with_findings
 from seedbed.steps.own_code import EndedRunCode
-from seedbed.store.code.versions import adoption_warning
-from seedbed.store.models import MODELS, copy_model, is_whole_model, saved_steps, step_model, step_model_files
+from seedbed.store.models import (
+    MODEL_FILES,
+    MODELS,
+    copy_model,
+    is_whole_model,
+    model_files,
+    saved_steps,
+    step_model,
+    step_model_files,
+)
 from seedbed.store.reading import DamagedRunError, RunLogs, open_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun, UnfinishedError
@@ -55,20 +64,16 @@ class _WorkFiles:
 
 def merge_events(job: MergeEvents) -> None:
     """Fills the run's folder from its source. Nothing there is touched before the source has been read whole."""
-    layout, folder = job.layout, job.layout.run(job.key)
-    with job.stamping() as files:
+    with job.publishing() as staged:
         job.export().output.unlink(missing_ok=True)
-        work = _WorkFiles(layout, job.key)
+        work = _WorkFiles(staged.layout, job.key)
         if isinstance(job.source, StoredSource):
-            _publish_trained(job, job.source, work)
+            _publish_trained(job, job.source, work, staged)
         else:
-            _publish_imported(job, job.source, work)
-        files += [work.episodes.path, work.points.path]
-        files += [folder / name for name in RUN_FILES if name not in RUN_CSVS and (folder / name).exists()]
-        files += list(step_model_files(folder))
+            _publish_imported(job, job.source, work, staged.layout.run(job.key))
 
 
-def _publish_imported(job: MergeEvents, source: ImportedSource, work: _WorkFiles) -> None:
+def _publish_imported(job: MergeEvents, source: ImportedSource, work: _WorkFiles, target: Path) -> None:
     from seedbed.steps.import_run import read_imported
 
     imported = read_imported(job.name, source)
@@ -76,17 +81,17 @@ def _publish_imported(job: MergeEvents, source: ImportedSource, work: _WorkFiles
         aside(f"{job.key}: steps are from {imported.record.steps_from}.", sys.stderr)
     for warning in imported.record.warnings:
         print(f"{job.key}: {warning}", file=sys.stderr)
-    folder = job.layout.run(job.key)
-    vacate(job.layout, job.key, Path(job.store), [Path(file.path) for file in source.files])
-    write_events(folder / MERGED_NAME, imported.points, imported.attachments)
-    write_run_record(folder, imported.record)
+    write_events(target / MERGED_NAME, imported.points, imported.attachments)
+    write_run_record(target, imported.record)
     work.points.write(imported.points)
     work.episodes.write_blocks([imported.episodes])
+    vacate(job.layout, job.key, Path(job.store), [Path(file.path) for file in source.files])
 
 
-def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles) -> None:
-    run, folder = source.run, job.layout.run(job.key)
+def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles, staged: Staging) -> None:
+    run, folder, target = source.run, job.layout.run(job.key), staged.layout.run(job.key)
     published = published_copy(folder, run.fingerprint)
+    staged.follow(run.result_file)  # Another experiment may train the run again.
     try:
         logs = open_run(run)
         work.fill_from(logs)
@@ -95,14 +100,8 @@ def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles) -
             raise
         if isinstance(error, DamagedRunError):
             warn(f"{run.folder}: this stored run is damaged: {error.cause}. Its copy in {folder} is kept, and used.")
-        found = audit(run, folder, published.run_spec(), published)
-        noted = _with_code(with_findings(published, found, job.name), job, source)
-        if noted != published:
-            write_run_record(folder, noted)
-        if run.has_ended() or not job.layout.without_models.exists():
-            _publish_models(run, folder, published)
-        _read_back(folder, run, work.points)
-        work.episodes.write_blocks([])  # Without tables, the published CSVs of episodes stay as they are.
+        _keep_last_copy(job, published, work, staged)
+        write_run_record(target, _with_code(published, job, source))
         return
 
     if published is None or published.weights_sha256 != logs.result.weights_sha256:
@@ -115,51 +114,54 @@ def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles) -
         fingerprint=run.fingerprint,
         spec=logs.spec.to_dict(),
     )
-    record = with_findings(record, audit(run, folder, logs.spec, logs.result), job.name)
-    record = _with_code(record, job, source)
-    _publish_models(run, folder, record)
-    write_events(folder / MERGED_NAME, work.points, chain.from_iterable(work.attachments))
+    _publish_models(run, logs.spec, folder, staged, target)
+    write_events(target / MERGED_NAME, work.points, chain.from_iterable(work.attachments))
     work.attachments.path.unlink()
-    write_run_record(folder, record)
+    write_run_record(target, _with_code(record, job, source))
 
 
 def _with_code(record: TrainedRecord, job: MergeEvents, source: StoredSource) -> TrainedRecord:
-    """Copies the run's code to the results, and gives the record with what the store knows of that code."""
+    """Copies the run's code to the results, and gives the record with the edits that were accepted for it."""
     code = EndedRunCode(Path(job.store), job.layout.folder, source.code, record, None)
-    warnings, version = record.warnings, code.version()
-    if version and version.adopted and record.code is None:
-        warnings = [*warnings, adoption_warning(version)]
-    return replace(record, code=code.publish(), accepted_edits=version.edits if version else [], warnings=warnings)
+    code.publish()
+    version = code.version()
+    return replace(record, accepted_edits=version.edits if version else [])
 
 
-def _publish_models(run: StoredRun, folder: Path, record: TrainedRecord) -> None:
-    """Copies each model that the run's folder lacks, so that a damaged one in the store replaces no good one."""
-    spec = record.run_spec()
-    kept = [step_model(Path(), step) for step in saved_steps(run.folder)]
-    for name in [*map(Path, MODELS), *kept]:
-        in_store, in_results = is_whole_model(run.folder / name, spec), is_whole_model(folder / name, spec)
-        if in_store and not in_results:
-            copy_model(run.folder / name, folder / name)
-        elif in_results and not in_store and run.has_ended():
+def _publish_models(run: StoredRun, spec: RunSpec, folder: Path, staged: Staging, target: Path) -> None:
+    """Copies the store's models to `target`. One that is damaged there replaces no good one in `folder`."""
+    steps = sorted({*saved_steps(run.folder), *saved_steps(folder)})
+    for name in [*map(Path, MODELS), *(step_model(Path(), step) for step in steps)]:
+        if is_whole_model(run.folder / name, spec):
+            copy_model(run.folder / name, target / name)
+            continue
+        staged.keep(model_files(folder / name))
+        if is_whole_model(folder / name, spec):
             warn(f"{run.folder / name}: is missing or damaged. Its copy in {folder} is kept, and used.")
-        elif not in_results:
+        else:
             warn(f"{folder / name}: is missing or damaged, and the store has no intact copy of it.")
 
 
-def _read_back(folder: Path, run: StoredRun, target: PointFile) -> None:
+def _keep_last_copy(job: MergeEvents, record: TrainedRecord, work: _WorkFiles, staged: Staging) -> None:
     """Reads the points back from a run's folder, which has become the only copy."""
+    folder = job.layout.run(job.key)
+    staged.keep([folder / MERGED_NAME, *(folder / name for name in MODEL_FILES), *step_model_files(folder)])
+    for name in () if job.layout.without_models.exists() else MODELS:
+        if not is_whole_model(folder / name, record.run_spec()):
+            warn(f"{folder / name}: is missing or damaged, and the store has no intact copy of it.")
+    work.episodes.write_blocks([])  # Without tables, the published CSVs of episodes stay as they are.
     if (folder / MERGED_NAME).exists():
         warnings: list[str] = []
-        target.write(EventFile(folder / MERGED_NAME, warnings.append))
-        if not target.is_empty() and not warnings:
+        work.points.write(EventFile(folder / MERGED_NAME, warnings.append))
+        if not work.points.is_empty() and not warnings:
             return
     if not (folder / "scalars.csv").exists():
         raise UserError(
             f"{folder}: has lost its logs, and the store has no intact copy of them. "
-            f"Restore them, or delete this folder and {run.folder} to train the run again."
+            f"Restore them, or delete this folder and {Path(job.store, record.fingerprint)} to train the run again."
         )
     from seedbed.logs.tabular.table_logs import read_table_log
 
     points = read_table_log(folder / "scalars.csv", ReadOptions()).log_of().points
-    write_events(folder / MERGED_NAME, points)
-    target.write(points)
+    write_events(staged.layout.run(job.key) / MERGED_NAME, points)
+    work.points.write(points)

@@ -9,6 +9,7 @@ from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.store.code.copies import Copies
+from seedbed.store.code.present import is_as_hashed
 from seedbed.store.code.versions import CodeUse, Version, Versions
 from seedbed.store.code.watch import watching
 from seedbed.store.guard import InputGuard
@@ -49,20 +50,12 @@ class EndedRunCode:
     def version(self) -> Version | None:
         return Versions(self.store).named(self.use) if self.use else None
 
-    def own_snapshot(self) -> str | None:
-        """A run of an earlier release has the files that its version had when it was adopted."""
-        if self.outcome.code is None and (version := self.version()):
-            return self.copies.add_snapshot(version.states[0].files)
-        return self.outcome.code
-
-    def publish(self) -> str | None:
-        """Copies the run's code and its lineage to the results, and gives the name of its snapshot."""
+    def publish(self) -> None:
+        """Copies the run's code and its lineage to the results."""
         assert self.results is not None
-        own = self.own_snapshot()
-        Copies(self.results).take_snapshot(self.copies, own)
+        Copies(self.results).take_snapshot(self.copies, self.outcome.code)
         if self.use:
             Versions(self.store).publish(self.use.lineage, self.results)
-        return own
 
     @contextmanager
     def playing(self, spec: RunSpec, request: EvaluationRequest) -> Iterator[None]:
@@ -70,17 +63,17 @@ class EndedRunCode:
 
         A test with an env of its own gets the command's instead, to which an accepted edit may have added that.
         """
-        own = self.copies.snapshot(self.own_snapshot())
+        own = self.copies.snapshot(self.outcome.code)
         files = self.copies.snapshot(self.commands)
-        if spec.code_hash and self.results and not own and not files:
+        if spec.code_hash and self.results and not own and not files and not is_as_hashed(spec):
             raise UserError(
-                "An earlier release trained this run with code that has been edited since, so it cannot be evaluated. "
+                "There is no copy of the code that trained it, and your code has been edited since. "
                 "Undo the edit, or run `seedbed accept`."
             )
         if not request.env_keys():
             files += own
-        use = self.use.for_test(request) if self.use else None
+        use = (self.use.for_test(request) or self.use) if self.use else None
         with watching(self.copies, files) as watch:
-            guard = InputGuard(watch, self.store, spec, use, own)
+            guard = InputGuard(watch, self.store, request.applied_to(spec), use, own)
             yield
             guard.confirm()

@@ -1,7 +1,5 @@
 """The step that writes `paper/`."""
 
-from pathlib import Path
-
 from seedbed.analysis.findings import Findings
 from seedbed.config.paper import Paper
 from seedbed.console import warn
@@ -10,8 +8,9 @@ from seedbed.files import write_file
 from seedbed.plan.jobs import PaperFigureJob, PaperPartJob, PaperParts
 from seedbed.reporting.paper.table import paper_table
 from seedbed.results.findings import load_findings
+from seedbed.results.layout import Layout
 from seedbed.results.loading import Results
-from seedbed.results.stamps import remove_stamped
+from seedbed.results.manifests import remove_written
 
 
 def paper_parts(job: PaperParts) -> None:
@@ -19,24 +18,23 @@ def paper_parts(job: PaperParts) -> None:
     layout = job.layout
     parts: list[PaperPartJob] = [*job.figures, *job.tables]
     due = [part for part in parts if not part.is_done()]
-    current = {part.output for part in parts} - {part.output for part in due}
+    current = {part.manifest for part in parts} - {part.manifest for part in due}
     errors = []
-    with job.stamping() as files:
-        for stamp in layout.paper_stamps():
-            if stamp not in current:
-                remove_stamped(layout, stamp)
+    with job.publishing() as whole:
+        for manifest in set(layout.paper_manifests()) - current:
+            remove_written(layout, manifest)
         if due:
             findings = load_findings(layout, job.partial)
         for part in due:
             try:
-                with part.stamping() as own_files:
-                    own_files += _make(part, findings)
+                with part.publishing() as staged:
+                    _make(part, findings, staged.layout)
             except UserError as error:
                 errors.append(f"{job.source}: {part.place}{'.' if _names_a_key(error) else ': '}{error}")
         # A partial report may well lack what a figure shows.
         if errors and not job.partial:
             raise UserError("\n".join(errors))
-        files += [path for part in parts for path in part.files() if path.exists()]
+        whole.keep(path for part in parts for path in part.files())
     for text in errors:
         warn(text)
 
@@ -45,16 +43,15 @@ def _names_a_key(error: UserError) -> bool:
     return str(error).partition(": ")[0].isidentifier()
 
 
-def _make(part: PaperPartJob, findings: Findings) -> list[Path]:
+def _make(part: PaperPartJob, findings: Findings, out: Layout) -> None:
     paper = Paper.model_validate(part.paper)
     if isinstance(part, PaperFigureJob):
         from seedbed.results.figures import paper_figure, write_figure  # Tables need no Matplotlib.
 
         figure = paper_figure(Results(part.layout.folder), part.layout, findings, paper, paper.figures[part.name])
-        write_figure(figure, part.layout, part.name, part.formats)
+        write_figure(figure, out, part.name, part.formats)
     else:
         table = paper_table(findings, part.name, paper.tables[part.name], paper.page())
         if not table.fits:
             warn(f"{part.place}: even one column of numbers is wider than `width`. Raise it, or shorten the labels.")
-        write_file(part.files()[0], table.latex)
-    return part.files()
+        write_file(out.paper / f"{part.name}.tex", table.latex)

@@ -1,6 +1,10 @@
 """The play_payoffs step: plays a share of the pairs that first meet after a round of a game."""
 
+import os
+from contextlib import chdir
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from seedbed.config.spec import RunSpec
 from seedbed.plan.game_rounds import payoff_share
@@ -13,8 +17,10 @@ from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.decide import require_rounds
 from seedbed.steps.script import prepare_libraries
 from seedbed.store.code.copies import Copies
+from seedbed.store.code.importer import project_folder
 from seedbed.store.code.watch import watching
 from seedbed.store.guard import InputGuard
+from seedbed.store.inputs import rooted
 from seedbed.store.run import with_model_files
 
 
@@ -23,9 +29,11 @@ def play_payoffs(job: PlayPayoffs, on_cluster: bool = False) -> None:
     prepare_libraries(1)
 
     def work() -> None:
-        history = job.game.history(require_rounds(job.game, job.layout.folder, job.round))
+        # The game's code may change the working directory.
+        game = replace(job.game, store=os.path.abspath(job.game.store))
+        history = game.history(require_rounds(game, job.layout.folder, job.round))
         copies, role = Copies(history.store), history.game.roles[0]
-        with watching(copies, copies.snapshot(commands_snapshot(job.layout))) as watch:
+        with watching(copies, copies.snapshot(commands_snapshot(job.layout))) as watch, chdir(os.curdir):
             guard = InputGuard(watch, history.store, role.spec, role.options.code)
             for pair in payoff_share(history, job.round, job.share):
                 if not history.are_played([pair]):
@@ -45,12 +53,14 @@ def _play(history: History, pair: Pair) -> PayoffCell:
     from seedbed.selfplay.players import MixturePolicy
     from seedbed.training.agents import prepare_torch
     from seedbed.training.importing import materialise
+    from seedbed.training.randomness import own_generators
 
     game = history.game
     prepare_torch(RunSpec("ppo"))
-    match = Match(**materialise(game.match))
+    with own_generators(game.seed):  # A module may draw as it is imported.
+        match = Match(**materialise(game.match))
     players = []
     for role, member in zip(match.roles, pair, strict=True):
-        policy = materialise(with_model_files(member.policy, history.store))
+        policy = materialise(rooted(with_model_files(member.policy, history.store), project_folder()))
         players.append(MixturePolicy(match, role, [(policy, 1.0)], game.deterministic))
     return play_cell(match, players, game.episodes, game.seed)

@@ -7,7 +7,6 @@ from seedbed.results.findings import load_findings
 
 def plot(job: Plot, processes: int = 1) -> None:
     """Draws every figure into `plots/`, with a PNG of each for the report."""
-    layout = job.layout
-    with job.stamping() as files:
-        draw_figures(load_findings(layout, job.partial), layout.plots, layout.previews, processes)
-        files += [*layout.plots.glob("*/*"), *layout.previews.glob("*/*")]
+    job.layout.previews.mkdir(parents=True, exist_ok=True)  # Snakemake waits for it, even with no figure.
+    with job.publishing() as staged:
+        draw_figures(load_findings(job.layout, job.partial), staged.layout.plots, staged.layout.previews, processes)

@@ -1,40 +1,100 @@
 """The precheck: tries each env and agent, before any job starts."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
+from seedbed.failures import FailedError
 from seedbed.plan.precheck import AgentCheck, Checks, GameCheck, Note, Results
-from seedbed.records import write_record
+from seedbed.records import as_plain, from_plain, write_record
+from seedbed.steps.forks import in_fork
+from seedbed.steps.preloading import preload
 from seedbed.steps.script import heavy_imports
 from seedbed.store.code.copies import Copies
-from seedbed.store.code.watch import watching
+from seedbed.store.code.watch import Watch, watching
+from seedbed.store.inputs import rooted
+from seedbed.store.repeatability import env_digest
 
 
 def run_checks(job: Checks) -> None:
-    """Writes down what each check found, up to the first failure."""
-    notes = []
+    """Writes down what each check found, up to the first failure.
+
+    Each env is tried in a fork, since its code may change the process, as by `os.chdir`.
+    """
+    by_env: dict[str, list[int]] = {}
+    for index, check in enumerate(job.checks):
+        by_env.setdefault(_place(check), []).append(index)
+    notes: list[tuple[int, Note]] = []
     failure = None
-    tried_envs: dict[str, Note] = {}
-    try:
-        with watching(Copies(Path(job.results_file).parent), []) as watch:
-            for check in job.checks:
-                note = _check_game(check) if isinstance(check, GameCheck) else _check_agent(check, tried_envs)
-                outside = [each.file for each in watch.seen().imports if each.file.absolute]
-                notes.append(replace(note, outside_modules=outside))
-    except UserError as error:
-        failure = str(error)
+    with watching(Copies(Path(job.results_file).parent), []) as watch:
+        preload(check.spec for check in job.checks if isinstance(check, AgentCheck))
+        for place, indices in by_env.items():
+            try:
+                results = in_fork(partial(_check_all, job, indices, watch))
+            except FailedError as error:
+                results = Results([], f"{place}: while it was tried, {error}")
+            notes += _with_repeatability(job, results.notes)
+            if failure := results.failure:
+                break
     write_record(Path(job.results_file), Results(notes, failure))
+
+
+def repeats_itself(spec: RunSpec) -> bool:
+    """Whether the env gives the same in two new processes. Call it before the user's code is imported."""
+    from seedbed.training.env_trial import seeded_outcomes
+
+    first, second = (in_fork(partial(seeded_outcomes, spec)) for _ in range(2))
+    return all(one == other for one, other in zip(first, second, strict=False))
+
+
+def _place(check: AgentCheck | GameCheck) -> str:
+    return f"games.{check.game.name}" if isinstance(check, GameCheck) else check.env_place
+
+
+def _check_all(job: Checks, indices: list[int], watch: Watch) -> Results:
+    notes: list[tuple[int, Note]] = []
+    tried_envs: dict[str, Note] = {}
+    checks = {index: _with_absolute_paths(job.checks[index]) for index in indices}
+    for index, check in checks.items():
+        try:
+            note = _check_game(check) if isinstance(check, GameCheck) else _check_agent(check, tried_envs)
+        except UserError as error:
+            return Results(notes, str(error))
+        outside = [each.file for each in watch.seen().imports if each.file.absolute]
+        notes.append((index, replace(note, outside_modules=outside)))
+    return Results(notes)
+
+
+def _with_absolute_paths(check: AgentCheck | GameCheck) -> AgentCheck | GameCheck:
+    return from_plain(rooted(as_plain(check), Path.cwd()), type(check))
+
+
+def _with_repeatability(job: Checks, notes: list[tuple[int, Note]]) -> list[tuple[int, Note]]:
+    """Gymnasium's own envs are known to repeat, and one with `replay: false` is spared the steps."""
+    repeats: dict[str, bool] = {}
+    found = []
+    for index, note in notes:
+        check = job.checks[index]
+        if isinstance(check, AgentCheck) and check.options.replay and check.spec.env_import_paths():
+            name = env_digest(check.spec)
+            with suppress(FailedError):  # The run meets the same fault, and reports it.
+                if name not in repeats:
+                    repeats[name] = repeats_itself(check.spec)
+                note = replace(note, repeats=repeats[name])
+        found.append((index, note))
+    return found
 
 
 def _check_game(check: GameCheck) -> Note:
     with heavy_imports():
         from seedbed.selfplay.precheck import check_game
 
-    with _failing_at(f"games.{check.game.name}"):
+    with _failing_at(_place(check)):
         check_game(check.game)
     return Note()
 

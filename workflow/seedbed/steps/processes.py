@@ -1,6 +1,7 @@
 """Keeps hold of the processes below a supervisor: asks for their stacks, and ends them."""
 
 import ctypes
+import multiprocessing
 import signal
 import sys
 import time
@@ -40,6 +41,13 @@ def kill(processes: list[Any], grace_seconds: float = 0) -> None:
     for process in processes:
         with suppress(psutil.Error):
             process.kill()
+
+
+def kill_workers() -> None:
+    """Ends this process's subprocess envs. They ignore the SIGTERM of Python's exit, which would wait for ever."""
+    for worker in multiprocessing.active_children():
+        if worker.daemon:
+            worker.kill()
 
 
 def current_stacks(trainer: int) -> str:

@@ -19,12 +19,11 @@ from seedbed.status import ENDED
 def report(job: Report) -> None:
     """Writes `report.html`."""
     layout = job.layout
-    with job.stamping() as files:
+    with job.publishing() as staged:
         videos = read_record_if_intact(layout.videos_index, list[Video]) if job.with_videos else None
         findings = load_findings(layout, job.partial)
         load = partial(_published_runs, findings, layout)
-        write_file(layout.report, render_report(findings, layout.folder, layout.previews, videos or [], load))
-        files.append(layout.report)
+        write_file(staged.layout.report, render_report(findings, layout.folder, layout.previews, videos or [], load))
 
 
 def _published_runs(findings: Findings, layout: Layout, env: str, agent: str) -> Iterator[PublishedRun]:

@@ -1,14 +1,13 @@
 """Brings searches and stages into the findings, and writes `tuning/`."""
 
-import shutil
 from dataclasses import replace
-from pathlib import Path
 
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.search_cautions import about_searches
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.jobs import Aggregate
 from seedbed.reporting.search_files import write_search
+from seedbed.results.layout import Layout
 
 
 def with_searches(findings: Findings, job: Aggregate) -> Findings:
@@ -22,14 +21,10 @@ def with_searches(findings: Findings, job: Aggregate) -> Findings:
     return replace(findings, searches=searches, stages=stages, warnings=warnings)
 
 
-def write_searches(job: Aggregate, findings: Findings) -> list[Path]:
-    """Gives the files that it leaves."""
-    layout = job.layout
+def write_searches(job: Aggregate, findings: Findings, out: Layout) -> None:
+    """Publishes the searches' decisions, and writes their folders into `out`."""
     for search in job.searches:
-        for each in known_rounds(search, layout.folder):
+        for each in known_rounds(search, job.layout.folder):
             each.publish()
-    folders = [layout.search(search.env, search.agent) for search in findings.searches]
-    for folder in set(layout.tuning.glob("*/*")) - set(folders):
-        shutil.rmtree(folder)
-    written = [write_search(folder, search) for folder, search in zip(folders, findings.searches, strict=True)]
-    return [file for files in written for file in files]
+    for found in findings.searches:
+        write_search(out.search(found.env, found.agent), found)

@@ -84,10 +84,7 @@ def _work_and_report(work: Callable[[], None], sender: Connection) -> NoReturn:
         _handle_stop_signals(signal.SIG_IGN)
         outcome = error if isinstance(error, PausedError | StartAfreshError | KeyboardInterrupt) else failure_of(error)
     sender.send(outcome)
-    # Workers ignore the SIGTERM that Python's exit sends them, and it would wait for them for ever.
-    for worker in multiprocessing.active_children():
-        if worker.daemon:
-            worker.kill()
+    processes.kill_workers()
     sys.exit(0)
 
 

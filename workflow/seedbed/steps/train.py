@@ -1,15 +1,19 @@
 """The train step. It imports no torch when the store already has the result."""
 
 import os
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import chdir, suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
+from seedbed.config.requests import EvaluationRequest
 from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
 from seedbed.plan.allocations import DEADLINE_VARIABLE
 from seedbed.status import Status
 from seedbed.steps.attempts import run_heavy_job
-from seedbed.steps.evaluate import stored_evaluation
+from seedbed.steps.evaluate import play_and_store
 from seedbed.steps.gpus import least_used_gpu
 from seedbed.steps.own_code import training_code
 from seedbed.steps.script import heavy_imports, prepare_libraries
@@ -17,34 +21,44 @@ from seedbed.steps.supervisor import supervise
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE
 
-
-def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False) -> None:
-    """Trains a run, and plays its final evaluations while torch is loaded."""
-    run_heavy_job(run.marker, on_cluster, lambda: train_to_the_end(run, on_cluster, supervised), run.checkpoint_step)
+if TYPE_CHECKING:
+    from seedbed.training.resuming import Restore
 
 
-def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool, cut_at: int | None = None) -> None:
+def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False, restore: "Restore | None" = None) -> None:
+    """Trains a run, and plays its final evaluations."""
+    work = partial(train_to_the_end, run, on_cluster, supervised, restore)
+    run_heavy_job(run.marker, on_cluster, work, run.checkpoint_step)
+
+
+def train_to_the_end(
+    run: StoredRun, on_cluster: bool, supervised: bool, restore: "Restore | None" = None, cut_at: int | None = None
+) -> None:
     """Trains a run from its newest checkpoint on, unless another process has ended it or does so meanwhile.
 
-    If `supervised`, which only a script may ask for, the work is done in a child process.
+    :param supervised: does the work in child processes. Only a script may ask for that.
+    :param restore: see `Trainer`, as for `cut_at`.
     """
     label = run.label()
 
-    def work() -> None:
-        with least_used_gpu(run.spec().device, on_cluster):
-            if not run.has_ended():
-                run.claim()
-                _train(run, cut_at)
-            _evaluate(run)
+    def do(step: Callable[[StoredRun], None]) -> None:
+        def work() -> None:
+            with least_used_gpu(run.spec().device, on_cluster), chdir(os.curdir):
+                step(run.absolute())
+
+        if supervised:
+            supervise(run, work)
+        else:
+            work()
 
     with run.locked(on_wait=lambda: print(f"{label}: another process works on this run; waiting for it", flush=True)):
         for note in (FAILURE_NOTE, HANG_NOTE, STALL_NOTE):
             run.drop_note(note)
         try:
-            if supervised:
-                supervise(run, work)
-            else:
-                work()
+            if not run.has_ended():
+                do(partial(_train, restore=restore, cut_at=cut_at))
+            if _unplayed(run):
+                do(_evaluate)
         except PausedError as error:
             raise PausedError(f"{label}: {error}") from None
         except StartAfreshError:
@@ -52,10 +66,12 @@ def train_to_the_end(run: StoredRun, on_cluster: bool, supervised: bool, cut_at:
         except Exception as error:
             if not run.has_ended():
                 raise _noted_failure(run, label, failure_of(error)) from None
-            warn(f"{label} is trained, but failed afterwards: {failure_of(error)}")
+            # The evaluate step tries again, and reports the error in full.
+            warn(f"{label} is trained, but failed afterwards: {failure_of(error).cause}")
 
 
-def _train(run: StoredRun, cut_at: int | None) -> None:
+def _train(run: StoredRun, restore: "Restore | None", cut_at: int | None) -> None:
+    run.claim()
     spec = run.spec()
     prepare_libraries(spec.torch_threads, spec.device)
     # SB3 itself may be a checkout that the user edits.
@@ -63,14 +79,17 @@ def _train(run: StoredRun, cut_at: int | None) -> None:
         with heavy_imports():
             from seedbed.training.trainer import Trainer
 
-        Trainer(run, _deadline(), guard, cut_at).train()
+        Trainer(run, _deadline(), guard, cut_at, restore).train()
+
+
+def _unplayed(run: StoredRun) -> list[EvaluationRequest]:
+    requests = [request for request in run.options().evaluations if not run.evaluation_file(request).exists()]
+    return requests if requests and run.require_result().status != Status.DIVERGED else []
 
 
 def _evaluate(run: StoredRun) -> None:
-    with suppress(Exception):  # The training is good. The evaluate step tries again, and reports the error.
-        if run.require_result().status != Status.DIVERGED:
-            for request in run.options().evaluations:
-                stored_evaluation(run, request)
+    for request in _unplayed(run):
+        play_and_store(run, request)
 
 
 def _deadline() -> float | None:

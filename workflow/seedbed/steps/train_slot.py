@@ -1,20 +1,30 @@
 """The step that trains the run which a decision has put into a slot."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from seedbed.console import copying_output
 from seedbed.errors import UserError
 from seedbed.plan.decisions import FilledSlot
 from seedbed.plan.jobs import TrainSlot
 from seedbed.results.commands import commands_snapshot
+from seedbed.results.live import link_logs
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.decide import filled_slot
 from seedbed.steps.train import train_to_the_end
 from seedbed.store.run import LOG, PausedError, StoredRun
 from seedbed.store.usage import Registration
 
+if TYPE_CHECKING:
+    from seedbed.training.resuming import Restore
 
-def train_slot(job: TrainSlot, on_cluster: bool = False, supervised: bool = False) -> None:
+
+def train_slot(
+    job: TrainSlot, on_cluster: bool = False, supervised: bool = False, restore: "Restore | None" = None
+) -> None:
     """Trains the slot's run. A slot that its decision left empty trains nothing."""
 
     def work() -> None:
@@ -23,8 +33,9 @@ def train_slot(job: TrainSlot, on_cluster: bool = False, supervised: bool = Fals
             store = filled.run.folder.parent
             Registration.of(store, job.layout.folder).add(filled.run.fingerprint)
             run = StoredRun.create(store, filled.spec, filled.options, commands_snapshot(job.layout))
-            run.link_logs(filled.slot.live)
-            _train_as_far_as_asked(filled, on_cluster, supervised)
+            link_logs(job.layout, run, filled.slot.live)
+            train = partial(train_to_the_end, run, on_cluster, supervised, restore, filled.filling.cut_at)
+            _train_as_far_as_asked(filled, run.label(), train)
 
     def progress() -> int:
         try:
@@ -36,10 +47,9 @@ def train_slot(job: TrainSlot, on_cluster: bool = False, supervised: bool = Fals
     run_heavy_job(job.output, on_cluster, work, progress)
 
 
-def _train_as_far_as_asked(filled: FilledSlot, on_cluster: bool, supervised: bool) -> None:
-    label = filled.run.label()
+def _train_as_far_as_asked(filled: FilledSlot, label: str, train: Callable[[], None]) -> None:
     try:
-        _train_with_log(filled.run, on_cluster, supervised, filled.filling.cut_at)
+        _train_with_log(filled.run.folder / LOG, train)
     except PausedError:
         if not filled.has_reached_its_end():
             raise
@@ -51,11 +61,10 @@ def _train_as_far_as_asked(filled: FilledSlot, on_cluster: bool, supervised: boo
         print(f"{label}: crashed, and so ranks last: {cause}", flush=True)
 
 
-def _train_with_log(run: StoredRun, on_cluster: bool, supervised: bool, cut_at: int | None) -> None:
-    log = run.folder / LOG
+def _train_with_log(log: Path, train: Callable[[], None]) -> None:
     try:
         with copying_output(log):
-            train_to_the_end(run, on_cluster, supervised, cut_at)
+            train()
     except UserError as error:
         # The job prints it later, when its output no longer goes to the run's log.
         with suppress(OSError), log.open("a", encoding="utf-8") as file:

@@ -1,24 +1,29 @@
 """The video step. An env that cannot render, even by crashing its process, costs only a warning."""
 
 import ctypes.util
-import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from seedbed.config.spec import RunSpec
 from seedbed.console import warn
+from seedbed.failures import FailedError
 from seedbed.files import read_json_or, write_json
+from seedbed.hashing import file_hash
 from seedbed.plan.jobs import RecordVideos
 from seedbed.records import as_plain, read_record, write_record
 from seedbed.reporting.video import Video
 from seedbed.reporting.wording import metric_name, sign_on
 from seedbed.results.findings import load_findings
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key
+from seedbed.results.manifests import read_manifest
 from seedbed.results.record import GameRecord, TrainedRecord
 from seedbed.status import Status
+from seedbed.steps.forks import in_fork
+from seedbed.steps.preloading import preload
 from seedbed.store.fingerprint import digest
 from seedbed.store.user_code import is_installed
 
@@ -36,47 +41,44 @@ class _Shot:
     folder: Path
     # Changes when the video would.
     subject: str
+    specs: tuple[RunSpec, ...] = ()
 
 
 def record_videos(job: RecordVideos) -> None:
     """Records the videos that are missing or out of date, and lists them all for the report."""
     layout = job.layout
     _render_without_a_screen()
-    with job.stamping() as files:
-        subjects = read_json_or(layout.video_subjects, {})
-        shots = list(_shots(layout)) if is_installed("av") else []
-        videos = []
-        worker = _new_worker()
-        for shot in shots:
+    with job.publishing() as staged:
+        earlier = read_json_or(layout.video_subjects, {})
+        written = read_manifest(job.manifest)
+        subjects, videos = {}, []
+        for shot in _shots(layout) if is_installed("av") else []:
             file = shot.target.relative_to(layout.folder).as_posix()
+            is_intact = shot.target.exists() and file_hash(shot.target) in written.get(file, [])
             try:
-                if subjects.get(file) != shot.subject or not shot.target.exists():
-                    worker.submit(shot.record, layout.folder, shot.folder, shot.target).result()
-                    subjects[file] = shot.subject
+                if is_intact and earlier.get(file) == shot.subject:
+                    staged.keep([shot.target])
+                else:
+                    _record_in_fork(shot, layout.folder, staged.layout.folder / file)
+                subjects[file] = shot.subject
                 videos.append(Video(shot.title, file))
-                files.append(shot.target)
-            except Exception as error:
-                warning = f"No video of {shot.title}: {str(error) or type(error).__name__}"
+            except FailedError as error:
+                warning = f"No video of {shot.title}: {error.cause}"
                 warn(warning)
                 videos.append(Video(shot.title, warning=warning))
-                if isinstance(error, BrokenExecutor):
-                    worker = _new_worker()
-        worker.shutdown()
-        for path in set(layout.videos.glob("*/*.mp4")) - set(files):
-            path.unlink()
-        write_json(layout.video_subjects, subjects)
-        write_record(layout.videos_index, videos)
-        files.append(layout.videos_index)
+        write_json(staged.layout.video_subjects, subjects)
+        write_record(staged.layout.videos_index, videos)
+
+
+def _record_in_fork(shot: _Shot, results: Path, target: Path) -> None:
+    preload(shot.specs)
+    in_fork(partial(shot.record, results.absolute(), shot.folder.absolute(), target.absolute()))
 
 
 def _render_without_a_screen() -> None:
     os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", PYGAME_HIDE_SUPPORT_PROMPT="1")
     if sys.platform == "linux" and "DISPLAY" not in os.environ:
         os.environ.setdefault("MUJOCO_GL", "osmesa" if ctypes.util.find_library("OSMesa") else "egl")
-
-
-def _new_worker() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def _shots(layout: Layout) -> Iterator[_Shot]:
@@ -92,7 +94,9 @@ def _shots(layout: Layout) -> Iterator[_Shot]:
             which += " of the runs that did not diverge"
         title = f"{findings.label(agent)} on {findings.label(env)}, seed {median['seed']} ({which})"
         folder = layout.run(run_key(env, agent, median["seed"]))
-        yield _Shot(title, layout.video(env, agent), _record_run, folder, digest(median["fingerprint"]))
+        record = read_record(folder / RUN_RECORD, TrainedRecord)
+        subject = digest([record.fingerprint, record.weights_sha256])
+        yield _Shot(title, layout.video(env, agent), _record_run, folder, subject, (record.run_spec(),))
     for name, game in findings.games.items():
         seed = game.rounds["seed"].iloc[0]
         title = f"{findings.label(name)}, seed {seed}: the final mixtures"
@@ -105,12 +109,13 @@ def _record_run(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.own_code import OwnCode
     from seedbed.training.agents import algorithm_class, load_trained
     from seedbed.training.envs.building import layers
-    from seedbed.training.evaluation import play
+    from seedbed.training.evaluation import import_as_in_training, play
     from seedbed.training.video import Film
 
     record = read_record(folder / RUN_RECORD, TrainedRecord)
     spec, film = record.run_spec(), Film()
     with OwnCode(results, record.code).in_use():
+        import_as_in_training(spec)
         trained = load_trained(algorithm_class(spec), folder / "model.zip")
         play(spec, trained, 1, "video", lambda env: film.add(layers(env)[-1].envs[0]))
     film.save(target)

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from seedbed.files import replacing, require_format
 
-# `training/checkpoint/` writes the state of this format, and reads that of each earlier one.
+# `training/checkpoint/` writes and reads the state of this format.
 FORMAT = 2
 _MAGIC = b"seedbed checkpoint\n"
 _DIGEST_BYTES = 32

@@ -1,23 +1,18 @@
 """Keeps a job from storing work that other code or data made than its name stands for."""
 
 import os
-import re
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from seedbed.config.spec import RunSpec
 from seedbed.errors import PassingError, some
-from seedbed.store.code.sides import counted_files
+from seedbed.hashing import FileStatus, load_hashes, save_hashes
+from seedbed.store.code.reads import DEPENDS_ON, DataReads
+from seedbed.store.code.sides import sides_of
 from seedbed.store.code.sources import SourceFile
-from seedbed.store.code.versions import CodeUse, Versions
-from seedbed.store.code.watch import Seen, Watch
-from seedbed.store.inputs import files_at, hashed_paths, require_unchanged_inputs
-
-# Libraries read these as the user's code imports them.
-_SETTINGS_OF_LIBRARIES = ("matplotlibrc", ".egg-info", ".dist-info")
-_MOST_FILES_NAMED = 3
+from seedbed.store.code.versions import CodeUse, Inputs, Versions
+from seedbed.store.code.watch import Watch
+from seedbed.store.inputs import files_at, require_unchanged_inputs
 
 
 class InputGuard:
@@ -31,86 +26,61 @@ class InputGuard:
         self, watch: Watch, store: Path, spec: RunSpec, use: CodeUse | None, earlier: Collection[SourceFile] = ()
     ) -> None:
         self._watch = watch
-        self._store = store
-        self._spec = spec
+        self._store = store.absolute()
+        self._versions = Versions(store)
         self._use = use
         self._files = {file.path: file for file in earlier}
         self._earlier = set(earlier)
-        self._imports_seen: int | None = None
-        self._data = self._data_now()
+        self._listed = [watch.working_directory / entry["path"] for entry in spec.depends_on]
+        self._listed_before = self._listed_now()
+        load_hashes(store)
         require_unchanged_inputs(spec)
+        self._reads = DataReads(watch, spec)
+        self._recorded: Inputs | None = None
         # Of all the user's files that the run has imported, as of the last call of `confirm`.
         self.snapshot: str | None = None
 
-    def confirm(self) -> list[str]:
-        """Records the imports so far, and gives warnings. Raises UserError if the work must not be stored."""
+    def confirm(self) -> None:
+        """Records the imports and the data so far. Raises UserError if the work must not be stored."""
         seen = self._watch.seen()
-        self._require_untouched_data(seen.written)
-        imported = {each.file for each in seen.imports}
-        if len(seen.imports) != self._imports_seen:
-            self._imports_seen = len(seen.imports)
-            if self._use is not None:
-                counted = counted_files(seen.imports, self._use, self._watch.copies)
-                new = [file for file in counted if file not in self._earlier]
-                Versions(self._store).add_imports(self._use, new)
-            self._files |= {file.path: file for file in imported}
-            self.snapshot = self._watch.copies.add_snapshot(self._files.values())
-        return [
-            f"The run reads {path}, which depends_on does not list, so a change to it would go unnoticed. "
-            "Add the file or its folder to the env's `depends_on`."
-            for path in self._unlisted_files(seen)[:_MOST_FILES_NAMED]
-        ]
-
-    def _data_now(self) -> dict[str, tuple[int, int]]:
-        """The time and size of each file of `depends_on`. Its content could be changed and changed back."""
-        found = {}
-        for entry in self._spec.depends_on:
-            for file in files_at(Path(entry["path"])):
-                with suppress(FileNotFoundError):
-                    status = file.stat()
-                    found[os.path.relpath(file.resolve())] = (status.st_mtime_ns, status.st_size)
-        return found
-
-    def _require_untouched_data(self, own_writes: set[str]) -> None:
-        now = self._data_now()
-        touched = sorted({path for path, _ in now.items() ^ self._data.items()} - own_writes)
+        inputs = self.inputs()
+        touched = {path for path, _ in self._listed_now().items() ^ self._listed_before.items()} - set(inputs.written)
+        if self._use is not None and inputs != self._recorded:
+            touched |= self._versions.add_inputs(self._use, inputs)
+            self._recorded = inputs
+            save_hashes(self._store)
         if touched:
             raise PassingError(
-                f"{some(touched)} of depends_on was written to while the run used it, so nothing since the last "
+                f"{some(sorted(touched))} was written to while the run used it, so nothing since the last "
                 "checkpoint is stored. Run snakemake again: it goes on if the content is as it was."
             )
+        self._files |= {each.file.path: each.file for each in seen.imports}
+        self.snapshot = self._watch.copies.add_snapshot(self._files.values())
 
-    def _unlisted_files(self, seen: Seen) -> list[str]:
-        spec = self._spec
-        # A simulator's own library opens a file unseen, such as MuJoCo's `xml_file`.
-        named = [os.path.relpath(os.path.realpath(text)) for text in _texts(spec.env_kwargs) if os.path.isfile(text)]
-        hashed = [Path(path).resolve() for path in hashed_paths(spec.to_dict())]
-        unlisted = []
-        for path in dict.fromkeys([*named, *seen.read]):
-            if path in seen.written or path in self._files:
-                continue
-            file = Path(os.path.abspath(path))
-            is_covered = any(file.is_relative_to(other) or _lies_beside(file, other) for other in hashed)
-            is_ours = file.is_relative_to(self._store.resolve()) or any(part in path for part in _SETTINGS_OF_LIBRARIES)
-            if file.is_relative_to(Path.cwd()) and not is_covered and not is_ours:
-                unlisted.append(path)
-        return unlisted
+    def inputs(self) -> Inputs:
+        """What the job has used so far on a side without a `code_version`."""
+        seen = self._watch.seen()
+        data = self._reads.so_far(seen)
+        if self._use is None:
+            return Inputs(written=data.written)
+        sides, counted = sides_of(seen.imports, self._use, self._watch.copies), self._use.counted
+        modules = {each.file.path: each.file for each in seen.imports if sides[each.file.path] in counted}
 
+        def counts(reader: str | None) -> bool:
+            return reader == DEPENDS_ON or sides[reader] in counted
 
-def unlisted_file(warning: str) -> str | None:
-    """The path in a warning that `InputGuard.confirm` gave, and None for any other."""
-    found = re.match(r"The run reads (.+), which depends_on does not list", warning)
-    return found[1] if found else None
+        return Inputs(
+            modules=[file for file in modules.values() if file not in self._earlier],
+            data=[file for file, reader in data.read.items() if counts(reader)],
+            written=data.written,
+            fresh=data.fresh,
+            disturbed=[path for path, reader in data.disturbed.items() if counts(reader)],
+        )
 
-
-def _lies_beside(file: Path, model: Path) -> bool:
-    """Whether a file holds the statistics of a saved model."""
-    return model.suffix == ".zip" and file.parent == model.parent and file.name.startswith(f"{model.stem}.")
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+    def _listed_now(self) -> dict[str, tuple[int, int]]:
+        """The size and time of each file of `depends_on`. Its content could be changed and changed back."""
+        found = {}
+        for file in (file for path in self._listed for file in files_at(path)):
+            if status := FileStatus.of(file):
+                found[os.path.relpath(file, self._watch.working_directory)] = (status.size, status.modified_ns)
+        return found

@@ -1,36 +1,41 @@
 """The user's data and models, as they stand in a spec: by the hash of their content."""
 
-import hashlib
+import os
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from seedbed.config.spec import RunSpec
 from seedbed.errors import PassingError
+from seedbed.hashing import file_hash
 from seedbed.store.fingerprint import digest
 from seedbed.store.models import normalisation_file
 
 
-@cache
-def _file_hash(path: Path, _modified: int, _size: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def files_at(path: Path) -> list[Path]:
-    """The files in a folder at any depth, or else the path itself."""
+    """The files in a folder at any depth, or else the path itself. Fingerprints hold them; see `behind_links`."""
     if not path.is_dir():
         return [path]
     return sorted(file for file in path.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
+
+
+def behind_links(path: Path) -> Iterator[Path]:
+    """The folders and files that `files_at` leaves out, since a link to a folder leads to them."""
+    seen = set()
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        real = Path(folder).resolve()
+        if real in seen or real.name == "__pycache__":
+            subfolders.clear()
+        elif not real.is_relative_to(path.resolve()):
+            yield from (Path(folder, name) for name in ["", *names])
+        seen.add(real)
 
 
 def content_hash(path: Path) -> str:
     """The hash of a file, or of all the files in a folder."""
     if path.is_dir():
         return digest([[file.relative_to(path).as_posix(), content_hash(file)] for file in files_at(path)])
-    status = path.stat()
-    return _file_hash(path.resolve(), status.st_mtime_ns, status.st_size)
+    return file_hash(path)
 
 
 def file_reference(path: Path) -> dict[str, str]:
@@ -49,6 +54,22 @@ def hashed_paths(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from hashed_paths(item)
+
+
+def rooted(value: Any, project: Path) -> Any:
+    """A copy of plain data in which each file's path starts at `project`, and not at the working directory."""
+    if is_file_reference(value):
+        return value | {"path": str(project / value["path"])}
+    if isinstance(value, dict):
+        return {key: rooted(item, project) for key, item in value.items()}
+    if isinstance(value, list):
+        return [rooted(item, project) for item in value]
+    return value
+
+
+def with_absolute_paths(spec: RunSpec) -> RunSpec:
+    """The spec for a process whose working directory the user's code may change."""
+    return RunSpec(**rooted(spec.to_dict(), Path.cwd()))
 
 
 def model_reference(path: Path) -> dict[str, Any]:

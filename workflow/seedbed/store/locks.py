@@ -1,7 +1,7 @@
 """Locks on files. The kernel drops one when its holder dies, so none goes stale.
 
 Each is taken in two ways. On GPFS, `flock` holds only within a node, and a record lock holds across nodes. But only
-Linux has record locks that outlast the closing of another handle, and the first release knows only `flock`.
+Linux has record locks that outlast the closing of another handle.
 """
 
 import errno

@@ -9,7 +9,6 @@ from importlib import metadata
 from pathlib import Path
 
 import seedbed
-from seedbed.engines.registry import FIRST_REVISION, REVISION_NAME
 from seedbed.store.result import GitState
 
 _LIBRARIES = ("stable-baselines3", "sb3-contrib", "torch", "gymnasium", "numpy")
@@ -69,5 +68,4 @@ def git_state() -> GitState | None:
 
 def changes(before: dict[str, str], now: dict[str, str]) -> list[str]:
     """What differs between two sets of versions or of hardware, in words. A name that either lacks is no change."""
-    before = {REVISION_NAME: FIRST_REVISION} | before
     return [f"{name} changed from {was} to {now[name]}" for name, was in before.items() if now.get(name, was) != was]

@@ -3,8 +3,7 @@
 from seedbed.records import Record
 from seedbed.status import Status, StopReason
 
-# The revision of the trainer that started a run. It rises when a fault is mended that stored runs may have.
-FIRST_REVISION = 1
+# The revision of the trainer that started a run. It rises when a fault is fixed that stored runs may have.
 REVISION = 2
 # Among an evaluation's means, the share of its episodes that `max_episode_steps` ended, if any.
 CUT_SHARE = "cut"
@@ -34,8 +33,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     hardware: dict[str, str]
     # How many episodes of the evaluations during training `max_episode_steps` ended.
     cut_episodes: int = 0
-    revision: int = FIRST_REVISION
-    # The snapshot of the user's files that it imported, if it imported any and its release recorded them.
+    revision: int = 1
+    # The snapshot of the user's files that it imported, if it imported any.
     code: str | None = None
     # What its writers know this training by, if it trained with any.
     training_id: str | None = None

@@ -30,10 +30,10 @@ from seedbed.store.fingerprint import digest, fingerprint, fingerprint_without_b
 from seedbed.store.models import copy_model, missing_steps, saved_steps, step_model
 from seedbed.store.result import RunResult
 
-# Version 2 lets a spec name another run by its fingerprint. Files of version 1 are valid as they are.
-FORMAT = 2
+FORMAT = 3
 MARKER = "done"
 LOG = "train.log"
+_REQUESTS = "requests"
 _WRITER = "writer"
 _ADOPTED = "adopted"
 _IMPORTED = "imported"
@@ -67,7 +67,7 @@ class RunOptions:
     writers: list[Call] = field(default_factory=list)
     required_fields: list[str] = field(default_factory=list)
     resources: dict[str, Any] = field(default_factory=dict)
-    # Final evaluations that the trainer runs while it has torch loaded.
+    # The training job plays these too, since the evaluate step runs on a cluster's login node.
     evaluations: list[EvaluationRequest] = field(default_factory=list)
     # Lets `verify` repeat a run that a clock ended.
     stop_at_step: int | None = None
@@ -75,6 +75,20 @@ class RunOptions:
     code: CodeUse | None = None
     # The experiment's name, for the writers.
     experiment: str = "experiment"
+    # Whether a resume may send earlier actions to the env again.
+    replay: bool = True
+
+    def request_name(self) -> str:
+        """Tells these options from those that other agents and experiments have for the same run."""
+        return digest([os.getcwd(), self.experiment, self.env, self.agent])
+
+
+class Request(Record, frozen=True):
+    """What one agent of one experiment asks of a run's training."""
+
+    options: RunOptions = RunOptions()
+    # The user's code as it was when the run was planned.
+    snapshot: str | None = None
 
 
 class _SpecFile(Record, frozen=True):
@@ -82,12 +96,17 @@ class _SpecFile(Record, frozen=True):
 
 
 class StoredRun:
-    """Reads and writes the files of one run. Its folder is named by its fingerprint, and need not exist yet."""
+    """Reads and writes the files of one run. Its folder is named by its fingerprint, and need not exist yet.
 
-    def __init__(self, folder: Path) -> None:
+    `request` names the request that this process works for. Without one, it is the run's latest.
+    """
+
+    def __init__(self, folder: Path, request: str | None = None) -> None:
         self.folder = folder
+        self.request_name = request
         self.fingerprint = folder.name
         self.marker = folder / MARKER
+        self.result_file = folder / "result.json"
         self.segments = folder / "segments"
         self.checkpoints = folder / "checkpoints"
         self._claim: dict[str, Any] | None = None
@@ -95,15 +114,39 @@ class StoredRun:
     @classmethod
     def create(cls, store: Path, spec: RunSpec, options: RunOptions, snapshot: str | None = None) -> "StoredRun":
         """Writes down all that a trainer needs, with the code to train. What the run has trained so far stays."""
-        run = cls(store / fingerprint(spec))
+        run = cls(store / fingerprint(spec), options.request_name())
         write_if_changed(run.folder / "spec.json", json.dumps({"format": FORMAT, "spec": spec.to_dict()}, indent=1))
-        write_if_changed(run.folder / "options.json", json.dumps(as_plain(options), indent=1))
-        write_if_changed(run.folder / "snapshot.json", json.dumps({"name": snapshot}))
+        write_record(run.job_input, Request(options, snapshot))
         return run
 
+    @property
+    def job_input(self) -> Path:
+        """What a script is given to work on this run."""
+        return self.folder / _REQUESTS / f"{self.request_name}.json" if self.request_name else self.folder
+
+    @classmethod
+    def from_job_input(cls, path: Path) -> "StoredRun":
+        return cls(path.parents[1], path.stem) if path.parent.name == _REQUESTS else cls(path)
+
+    def absolute(self) -> "StoredRun":
+        """The same run for a process whose working directory the user's code may change."""
+        return StoredRun(self.folder.absolute(), self.request_name)
+
+    def requests(self) -> dict[str, Request]:
+        """By name, the latest first."""
+        files = sorted(self.folder.glob(f"{_REQUESTS}/*.json"), key=os.path.getmtime, reverse=True)
+        return {file.stem: request for file in files if (request := read_record_if_intact(file, Request))}
+
+    def request(self) -> Request:
+        requests = self.requests()
+        return requests.get(self.request_name or "") or next(iter(requests.values()), Request())
+
+    def save_intervals(self) -> set[int]:
+        """Each request's `save_every`, since a run trains once for them all."""
+        return {every for request in self.requests().values() if (every := request.options.save_every)}
+
     def planned_snapshot(self) -> str | None:
-        """The user's code as it was when the run was last planned."""
-        return self.note("snapshot").get("name")
+        return self.request().snapshot
 
     def imported_so_far(self) -> str | None:
         """The snapshot of the user's files that have led to the newest checkpoint."""
@@ -122,8 +165,7 @@ class StoredRun:
         return RunSpec(**with_model_files(stored.to_dict(), self.folder.parent))
 
     def options(self) -> RunOptions:
-        """The options that the run was last planned with."""
-        return read_record_if_intact(self.folder / "options.json", RunOptions) or RunOptions()
+        return self.request().options
 
     def label(self) -> str:
         """The run's name in messages."""
@@ -132,13 +174,13 @@ class StoredRun:
 
     def has_ended(self) -> bool:
         """Whether the run has a result, without the cost of reading it."""
-        return (self.folder / "result.json").exists()
+        return self.result_file.exists()
 
     def result(self) -> RunResult | None:
         """What the run came to; None until it has ended."""
         if not self.has_ended():
             return None
-        return read_record(self.folder / "result.json", RunResult, FORMAT)
+        return read_record(self.result_file, RunResult, FORMAT)
 
     def require_result(self) -> RunResult:
         """The run's result, or an error that says why it has none."""
@@ -154,7 +196,7 @@ class StoredRun:
         entry = self._other_budgets() / self.fingerprint
         entry.parent.mkdir(parents=True, exist_ok=True)
         entry.touch()
-        write_record(self.folder / "result.json", result, FORMAT, durable=True)
+        write_record(self.result_file, result, FORMAT, durable=True)
 
     def note(self, name: str) -> dict[str, Any]:
         """Passing state, such as progress or the last failure."""
@@ -165,18 +207,6 @@ class StoredRun:
 
     def drop_note(self, name: str) -> None:
         (self.folder / f"{name}.json").unlink(missing_ok=True)
-
-    def link_logs(self, link: Path) -> None:
-        """Gives the segments a readable name for TensorBoard."""
-        target = os.path.relpath(self.segments.resolve(), link.parent.resolve())
-        if link.is_symlink() and os.readlink(link) == target:
-            return
-        if link.is_dir() and not link.is_symlink():
-            shutil.rmtree(link)  # A copy that followed the link.
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.unlink(missing_ok=True)
-        with suppress(OSError):  # Some file systems have no links, and training does not need them.
-            link.symlink_to(target, target_is_directory=True)
 
     def evaluation_file(self, request: EvaluationRequest) -> Path:
         """Where the result of an evaluation is kept."""
@@ -217,7 +247,7 @@ class StoredRun:
         """Deletes the whole run."""
         # The result goes first, so that a kill cannot leave a finished run without its files.
         self.marker.unlink(missing_ok=True)
-        (self.folder / "result.json").unlink(missing_ok=True)
+        self.result_file.unlink(missing_ok=True)
         shutil.rmtree(self.folder)
 
     def checkpoint_step(self) -> int:
@@ -268,7 +298,7 @@ class StoredRun:
         for run in sorted(shorter, key=StoredRun._budget, reverse=True):
             with run.locked():
                 for saved in run.usable_checkpoints(lambda message: None):
-                    if missing_steps(run.folder, self.options().save_every, spec.n_envs, saved.step):
+                    if any(missing_steps(run.folder, each, spec.n_envs, saved.step) for each in self.save_intervals()):
                         reason = "that lacks the policies that save_every asks for"
                         continue
                     self.write_note(_ADOPTED, {"step": saved.step})

@@ -11,6 +11,7 @@ from seedbed.config.defaults import with_defaults
 from seedbed.config.spec import Call, RunSpec
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.store.fingerprint import digest
+from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
 
 FORMAT = 1
@@ -51,6 +52,13 @@ class TrackedRun(Record, frozen=True):
             seed=spec.seed,
             fingerprint=fingerprint,
             settings=asdict(spec) | {"params": with_defaults(spec.algo, spec.params)},
+        )
+
+    @classmethod
+    def of_ended(cls, fingerprint: str, outcome: Outcome, spec: RunSpec, options: RunOptions) -> "TrackedRun":
+        """A run that trained without writers has no training id, and is known by what it came to."""
+        return cls.of(
+            fingerprint, outcome.training_id or digest([outcome.weights_sha256, outcome.seconds]), spec, options
         )
 
     @classmethod

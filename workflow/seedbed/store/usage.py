@@ -42,7 +42,7 @@ class Registration:
         write_file(self._runs / fingerprint, fingerprint)
 
     def fingerprints(self) -> set[str] | None:
-        """The experiment's runs. None if it last ran with version 1 of the store, which did not list them."""
+        """The experiment's runs. None if they are not known."""
         if not self._runs.is_dir():
             return None
         return {fingerprint for file in self._runs.iterdir() for fingerprint in file.read_text().split()}

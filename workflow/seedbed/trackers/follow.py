@@ -23,10 +23,10 @@ _MOST_SHARE_OF_A_CORE = 0.02
 _CLOCK_TAG = "time/train_seconds"
 
 
-def follow(folder: Path, index: int) -> None:
+def follow(job_input: Path, index: int) -> None:
     """Feeds the run's tracker of that index, until the trainer sends SIGTERM or dies."""
     die_with_parent()
-    run = StoredRun(folder)
+    run = StoredRun.from_job_input(job_input)
     _Follower(run, trackers_among(run.options().writers)[index]).follow()
 
 

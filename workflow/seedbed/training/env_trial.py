@@ -1,5 +1,6 @@
 """Resets and steps an env, and refuses what SB3 cannot train on."""
 
+import hashlib
 import inspect
 import math
 import reprlib
@@ -16,7 +17,7 @@ from gymnasium import spaces
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.training.envs.building import make_env
-from seedbed.training.randomness import derived_seed
+from seedbed.training.randomness import derived_seed, seed_generators
 
 # Like an evaluation's, it is no seed of training.
 SEED = derived_seed("precheck")
@@ -26,6 +27,7 @@ MOST_SECONDS = 1.0
 # A wrapper's step may write files or count calls.
 _STEPS_UNDER_WRAPPERS = 3
 _INSPECTOR = f"{__name__}.Inspector"
+_STEPS_TO_SEE_NOISE = 20
 _RESET_FORM = "`def reset(self, *, seed=None, options=None)`"
 
 
@@ -73,6 +75,25 @@ def _play(env: gym.Env[Any, Any], steps: int) -> Trial:
     env.reset()
     pairs = zip(before_reset, arrays_in(observation), strict=False)
     return Trial(reuses_observation=not all(equal_elements(before, after).all() for before, after in pairs))
+
+
+def seeded_outcomes(spec: RunSpec) -> list[bytes]:
+    """A hash of what a new copy of the env gives at each of its first steps, with every generator seeded."""
+    seed_generators(SEED)
+    with closing(make_env(spec, SEED)) as env:
+        env.action_space.seed(SEED)
+        outcomes = [_hash_of(env.reset(seed=SEED)[0])]
+        deadline = time.monotonic() + MOST_SECONDS
+        while len(outcomes) <= _STEPS_TO_SEE_NOISE and time.monotonic() < deadline:
+            *outcome, terminated, truncated, _ = env.step(random_action(env, env.action_space))
+            outcomes.append(_hash_of((*outcome, terminated, truncated)))
+            if terminated or truncated:
+                outcomes.append(_hash_of(env.reset()[0]))
+    return outcomes
+
+
+def _hash_of(value: Any) -> bytes:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays_in(value))).digest()
 
 
 def _require_gymnasium_api(core: gym.Env[Any, Any]) -> None:

@@ -12,10 +12,12 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.requests import EvaluationRequest
-from seedbed.config.spec import RunSpec
+from seedbed.config.spec import RunSpec, split_call
 from seedbed.store.result import CUT_SHARE
+from seedbed.store.user_code import own_modules
 from seedbed.training.agents import Trained, algorithm_class, load_trained, uses_masks
-from seedbed.training.envs.building import Use, layers, playing_envs
+from seedbed.training.envs.building import Use, close_envs, layers, playing_envs, training_envs
+from seedbed.training.importing import import_object
 from seedbed.training.randomness import derived_seed, own_generators
 from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.stats import ignoring_stats
@@ -73,6 +75,21 @@ def play(
                         cut += ended.was_cut
                         remaining -= 1
     return Played([episode for share in played for episode in share], cut, warnings)
+
+
+def import_as_in_training(spec: RunSpec) -> None:
+    """Imports the user's modules with the global generators as training had them, since a module may draw from them.
+
+    Call it in a process that has imported none of those modules.
+    """
+    has_own_modules = any(next(own_modules(path), None) for path in spec.import_paths())
+    with own_generators(spec.seed):
+        # An env may import more as it is made, and may draw before the next module is imported.
+        if has_own_modules and not spec.own_process:
+            in_this_process = spec if spec.vec_env == "dummy" else replace(spec, vec_env="dummy", n_envs=1)
+            close_envs(training_envs(in_this_process))
+        for path in [*spec.env_import_paths(), *(split_call(call)[0] for call in spec.callbacks), *spec.import_paths()]:
+            import_object(path)
 
 
 def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) -> dict[str, float]:

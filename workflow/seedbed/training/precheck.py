@@ -9,16 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
 
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import Call, RunSpec, split_call
 from seedbed.config.trackers import own_writers
 from seedbed.engines.registry import check_device
 from seedbed.errors import UserError
-from seedbed.store.run import RunOptions
 from seedbed.training import agents
-from seedbed.training.callbacks import build_callbacks
 from seedbed.training.env_trial import MisfitError, Trial, try_env
 from seedbed.training.envs.building import training_envs
 from seedbed.training.importing import import_object
@@ -105,21 +102,6 @@ def check_agent(spec: RunSpec, writers: list[Call]) -> None:
         path, _ = split_call(call)
         if not hasattr(import_object(path), "write"):
             raise UserError(f"writers: {path} needs a method write(step, values).")
-
-
-def import_all_code(spec: RunSpec, builds: bool) -> None:
-    """Imports what a run would as it starts. Without `builds` it makes no env, and so may miss some."""
-    if builds:
-        alone = replace(spec, own_process=False, vec_env="dummy", n_envs=1)
-        try_env(alone)
-        check_agent(alone, [])
-        build_callbacks(spec, RunOptions())
-        return
-    for path in spec.import_paths():
-        import_object(path)
-    registered = gym.registry.get((spec.env_id or "").rpartition(":")[2])
-    if registered and isinstance(registered.entry_point, str):
-        load_env_creator(registered.entry_point)
 
 
 def describe_failure(error: Exception, summary: str = "cannot be built") -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, fields
 
 from seedbed.console import aside
 from seedbed.status import StopReason
-from seedbed.store.result import FIRST_REVISION
 from seedbed.store.run import StoredRun
 from seedbed.store.status import duration
 
@@ -49,8 +48,8 @@ class Progress:
     exact: bool = True
     warnings: list[str] = field(default_factory=list)
     cut_episodes: int = 0
-    # Of the trainer that started the run. The first release's checkpoints lack it.
-    revision: int = FIRST_REVISION
+    # Of the trainer that started the run.
+    revision: int = 1
     # What earlier processes saw at steps still to come, and the resumes that only those marks can show to be exact.
     marks: list[Mark] = field(default_factory=list)
     unchecked_resumes: list[int] = field(default_factory=list)

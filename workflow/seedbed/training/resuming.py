@@ -1,15 +1,20 @@
 """Takes a run on from a checkpoint, and judges whether that is exact."""
 
+from collections.abc import Callable
+
 from seedbed.pulse import Activity, beat
 from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.run import StartAfreshError, StoredRun
 from seedbed.training.checkpoint.checkpointer import Checkpointer
 from seedbed.training.checkpoint.state import Restored
-from seedbed.training.checkpoint.witness import WitnessCheck, read_marks
+from seedbed.training.checkpoint.witness import WitnessCheck
 from seedbed.training.interrupts import Interrupts
 from seedbed.training.progress import ProgressLines
 
 _ALWAYS_TIME_TO_REPLAY_SECONDS = 5.0
+
+# Has the arguments of `Checkpointer.restore`.
+Restore = Callable[[Checkpointer, SavedCheckpoint, float | None, Callable[[str], None]], Restored]
 
 
 class Resuming:
@@ -22,20 +27,21 @@ class Resuming:
         self.lines = lines
         self.check = WitnessCheck(self.progress, checkpointer.digest_of_state, self._not_exact)
 
-    def restore(self, saved: SavedCheckpoint, interrupts: Interrupts) -> dict[str, bytes]:
+    def restore(
+        self, saved: SavedCheckpoint, restore: Restore, interrupts: Interrupts, may_replay: bool
+    ) -> dict[str, bytes]:
         """Gives the best model's files. Raises StartAfreshError if a smaller budget's run cannot go on exactly."""
         # A job that spent all its time on replaying the envs would be submitted for ever.
         most_seconds = max(interrupts.seconds_left() / 2, _ALWAYS_TIME_TO_REPLAY_SECONDS)
         beat(Activity.RESTORING)
         with interrupts.leaving_on_signals():
-            restored = self.checkpointer.restore(saved, most_seconds, self.lines.say)
+            restored = restore(self.checkpointer, saved, most_seconds if may_replay else None, self.lines.say)
         if self.run.is_adopted(saved):
             self._require_exact_continuation(restored)
         for reason in restored.why_not_exact:
             self._not_exact(saved.step, reason)
         if not restored.why_not_exact:
-            marks = read_marks(saved, self.run.segments, self.checkpointer.model.n_envs)
-            self.check.expect(saved.step, marks, restored.why_unchecked)
+            self.check.expect(saved.step, restored.marks, restored.why_unchecked)
         return restored.best_files
 
     def _require_exact_continuation(self, restored: Restored) -> None:

@@ -18,7 +18,9 @@ from seedbed.status import StopReason
 from seedbed.store import provenance
 from seedbed.store.checkpoints import prune_checkpoints
 from seedbed.store.guard import InputGuard
+from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.models import delete_step_models, step_model
+from seedbed.store.repeatability import is_unrepeatable
 from seedbed.store.result import REVISION
 from seedbed.store.run import PausedError, StoredRun
 from seedbed.store.tracking import training_id
@@ -37,7 +39,7 @@ from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.recorder import open_recorder
 from seedbed.training.recording.stats import collect_stats
 from seedbed.training.result import build_result, closing_line
-from seedbed.training.resuming import Resuming
+from seedbed.training.resuming import Restore, Resuming
 from seedbed.training.stopping import StopRules
 from seedbed.training.timing import Phase, Timer
 
@@ -57,14 +59,26 @@ class Trainer:
     """Trains a stored run to its end, or until a signal or the deadline pauses it. The caller holds the run's lock."""
 
     def __init__(
-        self, run: StoredRun, deadline: float | None = None, guard: InputGuard | None = None, cut_at: int | None = None
+        self,
+        run: StoredRun,
+        deadline: float | None = None,
+        guard: InputGuard | None = None,
+        cut_at: int | None = None,
+        restore: Restore | None = None,
     ) -> None:
-        """With `cut_at`, it pauses at the first update from that step on."""
+        """
+        :param deadline: the Unix time at which the job is killed.
+        :param cut_at: it pauses at the first update from this step on.
+        :param restore: reads a checkpoint in place of `Checkpointer.restore`.
+        """
         self.run = run
         self.cut_at = cut_at
         self.guard = guard
-        self.spec = run.spec()
+        self.restore = restore or Checkpointer.restore
+        self.spec = with_absolute_paths(run.spec())
         self.options = run.options()
+        self.save_intervals = run.save_intervals()
+        self.may_replay = self.options.replay and not is_unrepeatable(run.folder.parent, self.spec)
         self.progress = Progress(revision=REVISION)
         self.lines = ProgressLines(run, self.progress)
         self.timer = Timer(self.progress)
@@ -144,7 +158,9 @@ class Trainer:
         self.checkpointer = Checkpointer(self.run, self.owners, self.progress, self.timer, self.machine)
         self.resuming = Resuming(self.run, self.checkpointer, self.lines)
         if self.saved is not None:
-            self.evaluation.best_files = self.resuming.restore(self.saved, self.interrupts)
+            self.evaluation.best_files = self.resuming.restore(
+                self.saved, self.restore, self.interrupts, self.may_replay
+            )
         # Like its logs, the policies that a killed process kept past its checkpoint do not count.
         delete_step_models(self.run.folder, after=self.model.num_timesteps)
         self._confirm_inputs()
@@ -183,15 +199,17 @@ class Trainer:
             self._checkpoint()
         # A job whose limit is near from the start still makes one update, or it would be submitted for ever.
         if interrupt and (step > self.first_step or self.interrupts.signal):
-            # A replay cannot check code outside the envs, so such a run first notes how it would have gone on.
-            lingers = step > self.first_step and has_outside_code(self.spec)
+            # Where a replay cannot check the resume, the run first notes how it would have gone on.
+            needs_notes = has_outside_code(self.spec) or not self.may_replay
+            lingers = step > self.first_step and needs_notes and self.options.replay
             self.pause = _Pause(step, interrupt, time.monotonic() + (_LINGER_SECONDS if lingers else 0))
             self._leave_once_witnessed(self.pause, step)
         return True
 
     def _policy_is_due(self, step: int) -> bool:
-        every = self.options.save_every
-        return every is not None and step > 0 and crossed_multiple(step - self.spec.n_envs, step, every)
+        if not self.save_intervals or step == 0:
+            return False
+        return any(crossed_multiple(step - self.spec.n_envs, step, every) for every in self.save_intervals)
 
     def _keep_policy(self, step: int) -> None:
         """Saves the model as it is now, unless it is there already or has diverged."""
@@ -212,8 +230,7 @@ class Trainer:
         """Nothing is stored before this has shown that the run used the code and files that its name stands for."""
         self.run.require_sole_writer()
         if self.guard is not None:
-            for warning in self.guard.confirm():
-                self.lines.warn(warning)
+            self.guard.confirm()
             self.run.note_imported(self.guard.snapshot)
 
     def _leave_once_witnessed(self, pause: _Pause, step: int) -> None:

@@ -12,7 +12,7 @@ from seedbed.store.code.syntax import read_syntax
 from seedbed.store.fingerprint import digest
 
 # Of the files in `code/`.
-FORMAT = 1
+FORMAT = 2
 
 
 class _Snapshot(Record, frozen=True):
@@ -23,12 +23,14 @@ class Copies:
     """The `code/` folders of a store, of an experiment's results, or of both. It writes to the first."""
 
     def __init__(self, *parents: Path) -> None:
-        self.folders = [parent / "code" for parent in parents]
+        # The user's code may change the working directory.
+        self.folders = [parent.absolute() / "code" for parent in parents]
+        self._project = Path.cwd()
 
     def content(self, file: SourceFile) -> bytes | None:
         """None if no folder has an intact copy, and the file itself has changed."""
         copies = [folder / "files" / f"{file.sha256}.py" for folder in self.folders]
-        for path in [*copies, *file.places(Path.cwd())]:
+        for path in [*copies, *file.places(self._project)]:
             with suppress(OSError):
                 content = path.read_bytes()
                 if sha256_of(content) == file.sha256:

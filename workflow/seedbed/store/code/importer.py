@@ -124,6 +124,11 @@ def installed_importer() -> Importer | None:
     return _installed[-1] if _installed else None
 
 
+def project_folder() -> Path:
+    """The working directory from before the user's code ran, which may have changed it."""
+    return _installed[-1].working_directory if _installed else Path.cwd()
+
+
 def install_for_life(importer: Importer | None) -> None:
     """Gives a worker process the importer of the process that started it."""
     if importer is not None and not _installed:

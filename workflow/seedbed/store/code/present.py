@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from seedbed.config.spec import RunSpec
 from seedbed.store.code.sources import LIBRARY_FOLDERS, SourceFile, sha256_of
 from seedbed.store.code.syntax import read_syntax
 from seedbed.store.user_code import own_modules
@@ -117,3 +118,9 @@ class PresentCode:
                         self.read(path)
                 elif deep and entry.is_dir(follow_symlinks=False) and path not in skipped:
                     folders.append(path)
+
+
+def is_as_hashed(spec: RunSpec) -> bool:
+    """Whether the modules that the spec leads to are those of its `code_hash`, or it leads to none."""
+    modules = PresentCode().reach(spec.import_paths())
+    return not modules or hash_of_modules({name: each.syntax_hash for name, each in modules.items()}) == spec.code_hash

@@ -9,11 +9,11 @@ from seedbed.store.code.versions import CodeUse, Side
 from seedbed.store.code.watch import Imported
 
 
-def counted_files(imports: list[Imported], use: CodeUse, copies: Copies) -> list[SourceFile]:
-    """The imported files that belong to a side without a `code_version`."""
+def sides_of(imports: list[Imported], use: CodeUse, copies: Copies) -> dict[str | None, Side]:
+    """The side of each imported file, by its path. Any other is the env's."""
     files = {each.file.path: each.file for each in imports}
     if not use.sides:
-        return list(files.values()) if Side.ENV in use.counted else []
+        return defaultdict(lambda: Side.ENV)
     starts: dict[Side, list[str]] = defaultdict(list)
     for path, side in use.sides.items():
         starts[side].append(path)
@@ -24,7 +24,7 @@ def counted_files(imports: list[Imported], use: CodeUse, copies: Copies) -> list
         elif each.by_gym_make:
             starts[Side.ENV].append(each.file.path)
     by_module = {file.module: file.path for file in files.values()}
-    sides: dict[str, Side] = {}
+    sides: dict[str | None, Side] = defaultdict(lambda: Side.ENV)
     for side in Side:
         pending = starts[side]
         while pending:
@@ -36,7 +36,7 @@ def counted_files(imports: list[Imported], use: CodeUse, copies: Copies) -> list
             # An `import` of a module that another side has loaded leaves no trace.
             if path in files and use.sides.get(path) != side:
                 pending += [by_module[name] for name in _modules_named_in(files[path], copies) if name in by_module]
-    return [file for path, file in files.items() if sides.get(path, Side.ENV) in use.counted]
+    return sides
 
 
 def _modules_named_in(file: SourceFile, copies: Copies) -> set[str]:

@@ -1,8 +1,8 @@
 """Versions of the user's code: what each `code_hash` in the store stands for.
 
-Reading the source finds only some of the modules that a run imports. So runs add the others to their version as they
-meet them, and a version is out of date once any of its files has changed. The versions that the same settings have had
-form a **lineage**.
+Reading the source finds only some of the modules that a run imports, and none of its data. So runs add the others to
+their version as they meet them, and a version is out of date once any of its files has changed. The versions that the
+same settings have had form a **lineage**.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,9 @@ from seedbed.store.code.copies import FORMAT, Copies
 from seedbed.store.code.sources import SourceFile
 from seedbed.store.fingerprint import digest, fingerprint
 
+# An env may write a file for each episode.
+_MOST_OUTPUTS = 1000
+
 
 class AcceptedEdit(Record, frozen=True):
     """An edit that `seedbed accept` let the stored runs outlive."""
@@ -32,12 +35,16 @@ class AcceptedEdit(Record, frozen=True):
     forced: bool
     # Up to this step the new code repeated a stored run. None if it did not.
     same_until_step: int | None
+    # Whether that was all of the run.
+    is_whole_run: bool = False
 
     def sentence(self) -> str:
         edit = f"An edit to {some(self.files) or 'the code'} was accepted on {self.date}"
         if self.forced:
             return f"{edit} by force, so runs of different code may be mixed."
-        return f"{edit}. The new code repeated a run's first {self.same_until_step:,} steps."
+        if self.is_whole_run:
+            return f"{edit}. The new code repeated a whole run, of {self.same_until_step:,} steps."
+        return f"{edit}. The new code repeated a run's first {self.same_until_step:,} steps; the rest was not checked."
 
 
 class State(Record, frozen=True):
@@ -50,6 +57,8 @@ class State(Record, frozen=True):
     imported: list[SourceFile] = field(default_factory=list)
     # The edit that led here from an earlier state.
     edit: AcceptedEdit | None = None
+    # What its runs read. No copy is kept.
+    data: list[SourceFile] = field(default_factory=list)
 
     @property
     def files(self) -> list[SourceFile]:
@@ -63,8 +72,8 @@ class Version(Record, frozen=True):
     created_at: float
     # The first, and one for each accepted edit.
     states: list[State]
-    # Files that it was taken to have, although runs that an earlier release stored did not record them.
-    adopted: list[str] = field(default_factory=list)
+    # Files that its runs write, which are no data even to a run that only reads them.
+    outputs: list[str] = field(default_factory=list)
     # For a role with scripted opponents: the hash of each module that each import path leads to.
     reach: dict[str, dict[str, str]] = field(default_factory=dict)
 
@@ -73,15 +82,27 @@ class Version(Record, frozen=True):
         return [file for state in self.states for file in state.files]
 
     @property
+    def data(self) -> list[SourceFile]:
+        return [file for state in self.states for file in state.data]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether its runs use nothing of the user's."""
+        return not self.files and not self.data
+
+    @property
     def edits(self) -> list[AcceptedEdit]:
         return [state.edit for state in self.states if state.edit]
 
 
-def adoption_warning(version: Version) -> str:
-    return (
-        f"An earlier release stored this without recording {some(version.adopted)}. It is kept, on the assumption that "
-        "it was made with that code as it was when this release first saw it. `seedbed verify` tells. Edits count now."
-    )
+class Inputs(Record, frozen=True):
+    """What a job has used. See `DataUse` for the lists of paths."""
+
+    modules: list[SourceFile] = field(default_factory=list)
+    data: list[SourceFile] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    fresh: list[str] = field(default_factory=list)
+    disturbed: list[str] = field(default_factory=list)
 
 
 class Side(IntEnum):
@@ -143,7 +164,7 @@ class Versions:
 
     def write(self, lineage: str, versions: list[Version]) -> None:
         if versions != self.of(lineage):
-            is_about_code = any(version.files for version in versions)
+            is_about_code = not all(version.is_empty for version in versions)
             write_record(self._folder / f"{lineage}.json", _Lineage(versions), FORMAT, durable=is_about_code)
 
     @contextmanager
@@ -155,32 +176,50 @@ class Versions:
             yield versions
             self.write(lineage, list(versions.values()))
 
-    def add_imports(self, use: CodeUse, files: list[SourceFile]) -> None:
-        """Notes files that a run has imported. Refuses one that the version's other runs had with other content."""
-        if not files:
-            return
+    def add_inputs(self, use: CodeUse, inputs: Inputs) -> set[str]:
+        """Notes what a run has used, and gives the data that changed under it.
+
+        Refuses a file that the version's other runs had with other content.
+        """
+        if inputs == Inputs():
+            return set()
         with self.editing(use.lineage) as versions:
             version = versions.get(use.code_hash)
             if version is None:
-                return
-            known: dict[str, list[SourceFile]] = {}
-            for each in version.files:
-                for name in filter(None, (each.path, each.module)):
-                    known.setdefault(name, []).append(each)
-            new, changed = [], []
-            for file in files:
-                earlier = known.get(file.path) or known.get(file.module or "")
-                if earlier is None:
-                    new.append(file)
-                elif not any(self._is_alike(each, file) for each in earlier):
-                    changed.append(file.path)
+                return set()
+            version = _with_outputs(version, inputs.written)
+            modules, changed = self._new_modules(version, inputs.modules)
+            known = {file.path for file in version.data}
+            read = [file for file in inputs.data if file.path not in version.outputs]
+            contents = {(file.path, file.sha256) for file in version.data}
+            changed += [file.path for file in read if file.path in known and (file.path, file.sha256) not in contents]
             if changed:
                 raise PassingError(
                     f"{some(changed)} changed after this run was planned. Run snakemake again to train the new "
                     "version, or undo the edit to go on with the old one."
                 )
-            states = [replace_fields(state, imported=[*state.imported, *new]) for state in version.states]
+            data = [file for file in read if file.path not in known]
+            states = [
+                replace_fields(state, imported=[*state.imported, *modules], data=[*state.data, *data])
+                for state in version.states
+            ]
             versions[use.code_hash] = replace_fields(version, states=states)
+        return {*inputs.disturbed, *known.intersection(inputs.fresh)} - set(version.outputs)
+
+    def _new_modules(self, version: Version, files: list[SourceFile]) -> tuple[list[SourceFile], list[str]]:
+        """The files that the version lacks, and the paths of those that it has with other content."""
+        known: dict[str, list[SourceFile]] = {}
+        for each in version.files:
+            for name in filter(None, (each.path, each.module)):
+                known.setdefault(name, []).append(each)
+        new, changed = [], []
+        for file in files:
+            earlier = known.get(file.path) or known.get(file.module or "")
+            if earlier is None:
+                new.append(file)
+            elif not any(self._is_alike(each, file) for each in earlier):
+                changed.append(file.path)
+        return new, changed
 
     def _is_alike(self, earlier: SourceFile, later: SourceFile) -> bool:
         if earlier.sha256 == later.sha256:
@@ -190,7 +229,17 @@ class Versions:
     def publish(self, lineage: str, results: Path) -> None:
         """Copies a lineage with its files to an experiment's results, which then need no store to notice an edit."""
         versions = self.of(lineage)
-        files = [file for version in versions for file in version.files]
-        if files:
-            Copies(results).take_files(self._copies, files)
+        if not all(version.is_empty for version in versions):
+            Copies(results).take_files(self._copies, [file for version in versions for file in version.files])
             Versions(results).write(lineage, versions)
+
+
+def _with_outputs(version: Version, written: list[str]) -> Version:
+    """The version in which these files, and the folders that hold them, are no data."""
+    paths = {*written, *(str(folder) for path in written for folder in Path(path).parents)}
+    was_data = sorted(paths.intersection(file.path for file in version.data))
+    others = written[: max(0, _MOST_OUTPUTS - len(version.outputs))]
+    states = [
+        replace_fields(state, data=[file for file in state.data if file.path not in paths]) for state in version.states
+    ]
+    return replace_fields(version, states=states, outputs=list(dict.fromkeys([*version.outputs, *was_data, *others])))

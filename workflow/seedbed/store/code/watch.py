@@ -1,7 +1,9 @@
 """Notes which of the user's files a job imports, reads and writes, by whatever route, in all its processes."""
 
 import importlib
+import importlib.metadata
 import json
+import linecache
 import os
 import sys
 import tempfile
@@ -15,14 +17,32 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
+import seedbed
+from seedbed.hashing import FileStatus
 from seedbed.records import Record, as_json, from_plain
 from seedbed.store.code.copies import Copies
+from seedbed.store.code.data import data_hash, may_be_data
 from seedbed.store.code.importer import Importer, installed_importer
 from seedbed.store.code.sources import SourceFile, is_library_file, users_file
 
 _GYM_MAKE = os.path.join("gymnasium", "envs", "registration.py")
-_WRITING = os.O_WRONLY | os.O_RDWR
-_EVENTS = frozenset({"open", "exec", "import", "subprocess.Popen"})
+_SEEDBED = os.path.join(os.path.dirname(seedbed.__file__), "")
+# What these read is code, or about code.
+_IMPORT_SYSTEM = ("<frozen importlib", os.path.dirname(importlib.metadata.__file__), linecache.__file__)
+_EVENTS = frozenset(
+    {
+        "open",
+        "exec",
+        "import",
+        "subprocess.Popen",
+        "sqlite3.connect",
+        "os.listdir",
+        "os.scandir",
+        "os.rename",
+        "os.remove",
+    }
+)
+
 # Tells the watch's own work on files from the job's.
 _thread = threading.local()
 
@@ -35,19 +55,25 @@ class Imported(Record, frozen=True, tag=True):
 
 
 class Opened(Record, frozen=True, tag=True):
-    # From the working directory.
+    """A file or folder, as it was when a process first used it in this way."""
+
+    # Absolute, with its links unresolved.
     path: str
-    for_writing: bool
+    reads: bool
+    writes: bool
+    status: FileStatus | None
+    # The hash of a folder's names.
+    listing: str | None
+    # The nearest file of the user's among the callers. None stands for an env of a library.
+    reader: str | None
 
 
 @dataclass
 class Seen:
-    """What a job's processes have done so far."""
+    """What a job's processes have done so far, in its order."""
 
     imports: list[Imported] = field(default_factory=list)
-    # In the order in which they were first opened.
-    read: list[str] = field(default_factory=list)
-    written: set[str] = field(default_factory=set)
+    opened: list[Opened] = field(default_factory=list)
 
 
 class Watch(Importer):
@@ -56,8 +82,10 @@ class Watch(Importer):
     def __init__(self, copies: Copies, files: list[SourceFile], journal: Path) -> None:
         super().__init__(copies, files, Path.cwd())
         self._journal = journal
-        self._started = time.time()
+        self.started_ns = time.time_ns()
         self._noted: set[Imported | Opened] = set()
+        self._opened: set[tuple[str, bool, bool]] = set()
+        self._own_folders = tuple(os.path.join(folder.parent, "") for folder in copies.folders)
         self._imported: dict[Path, SourceFile] = {}
         self._written: set[Path] = set()
 
@@ -78,10 +106,8 @@ class Watch(Importer):
             entry: Any = from_plain(json.loads(line), Imported | Opened)  # type: ignore[arg-type]
             if isinstance(entry, Imported):
                 seen.imports.append(entry)
-            elif entry.for_writing:
-                seen.written.add(entry.path)
             else:
-                seen.read.append(entry.path)
+                seen.opened.append(entry)
         return seen
 
     def content(self, file: Path, name: str) -> bytes:
@@ -97,16 +123,24 @@ class Watch(Importer):
         """Hears from Python's audit hook."""
         if getattr(_thread, "is_busy", False):
             return
-        with _unwatched(), suppress(OSError, ValueError):
-            if event == "open" and not isinstance(arguments[0], int):
-                self._note_opened(os.fsdecode(arguments[0]), bool(arguments[2] & _WRITING))
+        with _unwatched(), suppress(OSError, ValueError, TypeError):
+            if event == "open":
+                access = arguments[2] & os.O_ACCMODE
+                self._note_opened(arguments[0], reads=access != os.O_WRONLY, writes=access != os.O_RDONLY)
+            elif event in ("os.listdir", "os.scandir"):
+                self._note_opened(arguments[0], reads=True, writes=False)
+            elif event in ("os.rename", "os.remove"):
+                for path in arguments[: 2 if event == "os.rename" else 1]:
+                    self._note_opened(path, reads=False, writes=True)
+            elif event == "sqlite3.connect":
+                self._note_opened(arguments[0], reads=True, writes=True)
+            elif event == "subprocess.Popen" and isinstance(arguments[1], list | tuple):
+                for word in filter(os.path.isfile, arguments[1]):
+                    self._note_opened(word, reads=True, writes=True)
             elif event == "exec":  # As by runpy.
                 self._note_run_from_disk(getattr(arguments[0], "co_filename", "<"), None)
             elif event == "import" and arguments[1]:  # Of an extension module.
                 self._note_run_from_disk(arguments[1], arguments[0])
-            elif event == "subprocess.Popen" and isinstance(arguments[1], list | tuple):
-                for word in arguments[1]:
-                    self._note_opened(os.fsdecode(word), for_writing=False)
 
     def _note_run_from_disk(self, path: str, module: str | None) -> None:
         file = users_file(path, self.working_directory)
@@ -115,7 +149,7 @@ class Watch(Importer):
 
     def _is_generated(self, file: Path) -> bool:
         """Some libraries write a module, and then import it."""
-        return file in self._written or file.stat().st_mtime > self._started
+        return file in self._written or file.stat().st_mtime_ns > self.started_ns
 
     def _note_import(self, file: Path, content: bytes, module: str | None) -> None:
         # A file that is loaded by its path has a name that leads nowhere.
@@ -131,21 +165,39 @@ class Watch(Importer):
         if path and not is_library_file(path) and (source := self._imported.get(Path(path).resolve())):
             self._append(Imported(source, *self._caller()))
 
-    def _note_opened(self, path: str, for_writing: bool) -> None:
-        if is_library_file(path) or path.endswith(".pyc"):
+    def _note_opened(self, name: Any, reads: bool, writes: bool) -> None:
+        """Raises TypeError for a file descriptor."""
+        path = os.path.abspath(os.fsdecode(name))
+        if (path, reads, writes) in self._opened or path.startswith(self._own_folders) or is_library_file(path):
             return
-        file = users_file(path, self.working_directory)
-        if file is None:
+        if writes and not reads:
+            self._written.add(Path(path).resolve())
+        is_users, reader = self._reader()
+        if not (is_users or writes):
             return
-        entry = Opened(os.path.relpath(file, self.working_directory), for_writing)
-        if entry in self._noted:
-            return
-        if for_writing:
-            self._written.add(file)
-        if not file.is_relative_to(self.working_directory):
-            return
-        if for_writing or (file.is_file() and file not in self._imported and self._caller() != (None, False)):
-            self._append(entry)
+        self._opened.add((path, reads, writes))
+        if may_be_data(path, self.working_directory):
+            listing = data_hash(Path(path)) if os.path.isdir(path) else None
+            self._append(Opened(path, reads and is_users, writes, FileStatus.of(path), listing, reader))
+
+    def _reader(self) -> tuple[bool, str | None]:
+        """Whether the user's code or an env is opening a file, and the nearest file of the user's on the stack."""
+        env_class = getattr(sys.modules.get("gymnasium"), "Env", ())
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            path, function = frame.f_code.co_filename, frame.f_code.co_name
+            if not is_library_file(path) and (file := self._imported_file(path)):
+                return True, file
+            if path != __file__ and (path.startswith((_SEEDBED, *_IMPORT_SYSTEM)) or function == "<module>"):
+                break
+            if function in ("__init__", "reset", "step") and isinstance(frame.f_locals.get("self"), env_class):
+                return True, None
+            frame = frame.f_back
+        return False, None
+
+    def _imported_file(self, path: str) -> str | None:
+        source = self._imported.get((self.working_directory / path).resolve())
+        return source.path if source else None
 
     def _caller(self) -> tuple[str | None, bool]:
         """The nearest file of the user's on the stack, and whether `gymnasium.make` is nearer."""
@@ -154,8 +206,8 @@ class Watch(Importer):
             path = frame.f_code.co_filename
             if path.endswith(_GYM_MAKE):
                 return None, True
-            if not is_library_file(path) and (file := Path(path).resolve()) in self._imported:
-                return os.path.relpath(file, self.working_directory), False
+            if not is_library_file(path) and (file := self._imported_file(path)):
+                return file, False
             frame = frame.f_back
         return None, False
 

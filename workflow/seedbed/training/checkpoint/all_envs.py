@@ -29,19 +29,17 @@ class AllEnvs:
         return self._in_turn("save", objects)
 
     def restore(
-        self, saved: list[bytes], objects: Mapping[str, Any], most_seconds: float, say: Callable[[str], None]
+        self, saved: list[bytes], objects: Mapping[str, Any], most_seconds: float | None, say: Callable[[str], None]
     ) -> tuple[list[RestoredEnv], dict[str, Any]]:
         """How each env's restore went, and the objects within the envs by name."""
-        in_a_row = self.count if self.in_process else 1
-        each = [self._call(index, "load", data, most_seconds / in_a_row) for index, data in enumerate(saved)]
+        if most_seconds is not None and self.in_process:
+            most_seconds /= self.count
+        each = [self.call(index, "load", data, most_seconds) for index, data in enumerate(saved)]
         seconds = sum(each) if self.in_process else max(each)
         if seconds > _REPLAY_WORTH_A_WORD_SECONDS:
             say(f"replaying the envs up to the checkpoint, for about {duration(seconds)}")
         self.vec_env.env_method("seedbed_state", "replay")
         return self._in_turn("settle", objects)
-
-    def restore_format_1(self, saved: list[bytes]) -> list[RestoredEnv]:
-        return [self._call(index, "restore_format_1", data) for index, data in enumerate(saved)]
 
     def _in_turn(self, method: str, objects: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Calls a method on each env, which may refer to the objects within the envs before it."""
@@ -49,9 +47,9 @@ class AllEnvs:
         shared = self._shared(objects)
         within: dict[str, Any] = {}
         for index in range(self.count):
-            results.append(self._call(index, method, shared | within))
+            results.append(self.call(index, method, shared | within))
             if self.in_process:
-                within |= {f"copy/{index}/{path}": each for path, each in self._call(index, "reachable").items()}
+                within |= {f"copy/{index}/{path}": each for path, each in self.call(index, "reachable").items()}
         return results, within
 
     def _shared(self, objects: Mapping[str, Any]) -> dict[str, Any]:
@@ -62,6 +60,7 @@ class AllEnvs:
             shared |= {f"copy/{index}/{name}": layer for name, layer in EnvOwners(env).layers().items()}
         return shared
 
-    def _call(self, index: int, method: str, *arguments: Any) -> Any:
+    def call(self, index: int, method: str | Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a method of one env's EnvState, or a function on that, in whichever process the env is."""
         [result] = self.vec_env.env_method("seedbed_state", method, *arguments, indices=index)
         return result

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 from seedbed.config.spec import RunSpec
 from seedbed.errors import PassingError
@@ -21,7 +22,7 @@ from seedbed.store.run import StoredRun
 from seedbed.training.agents import weights_sha256
 from seedbed.training.checkpoint.owners import TrainingOwners
 from seedbed.training.checkpoint.state import Restored, TrainingState
-from seedbed.training.checkpoint.witness import WitnessWriter
+from seedbed.training.checkpoint.witness import WitnessWriter, read_marks
 from seedbed.training.machine import Machine
 from seedbed.training.progress import Progress, crossed_multiple
 from seedbed.training.timing import Phase, Timer
@@ -47,6 +48,7 @@ class Checkpointer:
     def __init__(
         self, run: StoredRun, owners: TrainingOwners, progress: Progress, timer: Timer, machine: Machine
     ) -> None:
+        self.run = run
         self.folder = run.checkpoints
         self.options = run.options()
         self.model = owners.model
@@ -93,11 +95,19 @@ class Checkpointer:
         """Stands for the policy's weights, and for all that the envs have given so far."""
         return digest([weights_sha256(self.model.policy.state_dict()), self.state.envs.checksums()])
 
-    def restore(self, saved: SavedCheckpoint, most_seconds: float, say: Callable[[str], None]) -> Restored:
-        """Overwrites the run's objects and its progress with the checkpoint's. A replay may take `most_seconds`."""
+    def restore(self, saved: SavedCheckpoint, most_seconds: float | None, say: Callable[[str], None]) -> Restored:
+        """Overwrites the run's objects and its progress with the checkpoint's.
+
+        :param most_seconds: how long a replay of the envs may take. None forbids it.
+        """
+        restored = self.restore_with(saved, lambda file: self.state.read(file, most_seconds, say))
+        return restored._replace(marks=read_marks(saved))
+
+    def restore_with(self, saved: SavedCheckpoint, read_state: Callable[[BinaryIO], Restored]) -> Restored:
+        """Takes on the checkpoint's header, once `read_state` has read the rest."""
         with saved.open_state() as file:
             try:
-                restored = self.state.read(file, saved.version, most_seconds, say)
+                restored = read_state(file)
             except (ImportError, AttributeError, LookupError, ValueError) as error:
                 raise PassingError(
                     f"{saved.path}: does not fit the present code or libraries ({error!r}). Restore them, or "
@@ -106,9 +116,11 @@ class Checkpointer:
         header = from_plain(saved.header, Header)
         self.progress.go_on_from(header.progress)
         self._note_saved()
+        # Seedbed's releases keep a run's bits. Where one does not, it raises the engine's revision.
+        libraries = {name: version for name, version in header.versions.items() if name != "seedbed"}
         reasons = [
             *restored.why_not_exact,
-            *provenance.changes(header.versions, self.machine.versions),
+            *provenance.changes(libraries, self.machine.versions),
             *provenance.changes(header.hardware, self.machine.hardware),
         ]
         return restored._replace(why_not_exact=reasons)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from seedbed.training.checkpoint import format_1_envs
 from seedbed.training.checkpoint.journal import Journal, anchored
 from seedbed.training.checkpoint.outside import OutsideChanges
 from seedbed.training.checkpoint.owners import EnvOwners, describe_newcomers
@@ -86,14 +85,15 @@ class EnvState:
         LiveObjects({}).dump(vars(saved), file)
         return file.getvalue()
 
-    def load(self, data: bytes, most_seconds: float) -> float:
+    def load(self, data: bytes, most_seconds: float | None) -> float:
         """Reads a saved env, chooses the replays that fit in `most_seconds`, and gives the first one's seconds."""
         saved = self.saved = SavedEnv(**LiveObjects({}).load(io.BytesIO(data)))
         starts = [_Start(index, has_anchor=True) for index in anchored(saved.stretches)]
         if saved.is_from_the_start:
             starts.insert(0, _Start(0, has_anchor=False))
         seconds = {start: sum(stretch.seconds for stretch in saved.stretches[start.stretch :]) for start in starts}
-        self.starts = [start for start in starts if seconds[start] <= most_seconds]
+        self.may_replay = most_seconds is not None
+        self.starts = [start for start in starts if most_seconds is not None and seconds[start] <= most_seconds]
         return seconds[self.starts[0]] if self.starts else 0.0
 
     def replay(self) -> None:
@@ -106,7 +106,9 @@ class EnvState:
         self.replayed = start is not None
         self.from_the_start = start is not None and not start.has_anchor
         self.doubt: str | None = None
-        if not tried:
+        if not self.may_replay:
+            self.doubt = f"{name} has `replay: false`, or does not repeat itself under a seed"
+        elif not tried:
             self.doubt = f"the job had too little time for a replay of {name}"
         elif start is None:
             self.doubt = f"a replay of {name} did not give the recorded observations and rewards"
@@ -129,30 +131,20 @@ class EnvState:
         episode_goes_on = self.replayed or not snapshot.lacks_part_of("env")
         why_not_exact = describe_newcomers(self.owners.wrappers, {layer for layer, _ in snapshot.digests})
         if not episode_goes_on:
-            why_not_exact.append(self._why_reset())
+            why_not_exact.append(self.why_reset())
         elif snapshot.lost_a_memory and not self.from_the_start:
             why_not_exact.append(f"{name} has a Box2D world, and could not be replayed from the start of training")
         elif snapshot.lost and not self.replayed:
             why_not_exact.append(f"{self.snapshots.describe(snapshot.lost)} cannot be pickled, so it started afresh")
 
-        self._finish(saved.generators, saved.stats)
+        self.finish(saved.generators, saved.stats)
         stretches = saved.stretches if self.replayed else []
         self.journal.go_on_from(stretches, self.from_the_start, saved.stretches[-1].checksum_after)
         return RestoredEnv(episode_goes_on, why_not_exact, why_unchecked)
 
-    def restore_format_1(self, data: bytes) -> RestoredEnv:
-        """Restores the env from a checkpoint of format 1, which has no journal."""
-        with ignoring_stats():
-            restored = format_1_envs.restore_env(data, self.owners)
-        self._finish(restored.generators, restored.stats)
-        self.journal.go_on_from([], is_from_the_start=False, checksum=0)
-        why_unchecked = [] if restored.is_checked else ["an earlier release wrote the checkpoint, with no journal"]
-        why_reset = [] if restored.episode_goes_on else [self._why_reset()]
-        return RestoredEnv(restored.episode_goes_on, restored.why_not_exact + why_reset, why_unchecked)
-
-    def _why_reset(self) -> str:
+    def why_reset(self) -> str:
         name = type(self.owners.env).__name__
-        return f"{name} does not pickle faithfully, and a replay did not bring its episode back, so the envs were reset"
+        return f"{name} does not pickle faithfully, and no replay brought its episode back, so the envs were reset"
 
     def _plays_the_same(self, start: _Start) -> bool:
         stretches = self.saved.stretches[start.stretch :]
@@ -165,7 +157,7 @@ class EnvState:
             except Exception:  # An env that took another course may refuse the recorded actions.
                 return False
 
-    def _finish(self, generators: dict[str, Any] | None, stats: list[Entry]) -> None:
+    def finish(self, generators: dict[str, Any] | None, stats: list[Entry]) -> None:
         if generators:
             set_generator_states(generators)
         self.stats[:] = stats

@@ -11,7 +11,7 @@ import statistics
 import struct
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,7 @@ CHEAP_REPLAY_SECONDS = 5.0
 NEEDED_REPLAY_SECONDS = 600.0
 _MOST_BYTES = 500_000_000
 
+_TRAIL = np.dtype("<u2")
 _OUTCOME = struct.Struct("d??")
 
 
@@ -52,6 +53,8 @@ class Stretch:
     steps: int
     has_reset: bool
     seconds: float
+    # The low 16 bits of the checksum after each step and reset, so that a replay stops at its first difference.
+    trail: bytes = b""
 
 
 class Journal:
@@ -79,6 +82,7 @@ class Journal:
             result = self._watched_step(action)
         self.actions.append(recorded)
         self.checksum = _with_step(self.checksum, result)
+        self.trail.append(self.checksum)
         return result
 
     def _watched_step(self, action: Any) -> Any:
@@ -109,6 +113,7 @@ class Journal:
             self._anchor_at(anchor, cost)
         self._add_events([*changes, (RESET, arguments)])
         self.checksum = _with_observation(self.checksum, result[0])
+        self.trail.append(self.checksum)
         return result
 
     def closed_stretches(self) -> list[Stretch]:
@@ -119,21 +124,31 @@ class Journal:
         return self.stretches
 
     def replay(self, stretches: list[Stretch]) -> bool:
-        """Repeats the calls on the env as it is, and says whether it gave the same as when they were recorded."""
+        """Repeats the calls on the env as it is, for as long as it gives the same. Says whether it always did."""
         for stretch in stretches:
             checksum = stretch.checksum_before
-            actions, events = pickle.loads(zlib.decompress(stretch.calls))
-            for position in range(len(actions) + 1):
-                for kind, event in events.get(position, ()):
-                    if kind == RESET:
-                        checksum = _with_observation(checksum, self.env.reset(**event)[0])
-                    else:
-                        self.changes.repeat(kind, event)
-                if position < len(actions):
-                    checksum = _with_step(checksum, self.env.step(actions[position]))
+            trail = iter(np.frombuffer(stretch.trail, _TRAIL).tolist())
+            for checksum in self._repeat_calls(stretch):
+                if next(trail, None) not in (checksum & 0xFFFF, None):
+                    return False
             if checksum != stretch.checksum_after:
                 return False
         return True
+
+    def _repeat_calls(self, stretch: Stretch) -> Iterator[int]:
+        """Yields the checksum after each step and reset."""
+        checksum = stretch.checksum_before
+        actions, events = pickle.loads(zlib.decompress(stretch.calls))
+        for position in range(len(actions) + 1):
+            for kind, event in events.get(position, ()):
+                if kind == RESET:
+                    checksum = _with_observation(checksum, self.env.reset(**event)[0])
+                    yield checksum
+                else:
+                    self.changes.repeat(kind, event)
+            if position < len(actions):
+                checksum = _with_step(checksum, self.env.step(actions[position]))
+                yield checksum
 
     def go_on_from(self, stretches: list[Stretch], is_from_the_start: bool, checksum: int) -> None:
         """Continues a restored record. With no stretches, the record starts here."""
@@ -151,6 +166,7 @@ class Journal:
         self.anchor = anchor
         self.checksum_before = self.checksum
         self.actions: list[Any] = []
+        self.trail: list[int] = []
         self.events: dict[int, list[Change]] = {}
         self.step_seconds: list[float] = []
         self.reset_seconds = 0.0
@@ -159,8 +175,9 @@ class Journal:
         calls = zlib.compress(cloudpickle.dumps((_stacked(self.actions), self.events)), 1)
         seconds = self.reset_seconds + len(self.actions) * statistics.fmean(self.step_seconds or [0])
         has_reset = any(kind == RESET for events in self.events.values() for kind, _ in events)
+        steps, trail = len(self.actions), np.array(self.trail, np.uint32).astype(_TRAIL).tobytes()
         self.stretches.append(
-            Stretch(self.anchor, self.checksum_before, self.checksum, calls, len(self.actions), has_reset, seconds)
+            Stretch(self.anchor, self.checksum_before, self.checksum, calls, steps, has_reset, seconds, trail)
         )
         if self.anchor is not None:
             self._forget_what_is_not_needed(self.anchor)
@@ -198,7 +215,7 @@ class Journal:
         for index in older:
             self.stretches[index].anchor = None
         seconds = self.n_envs * sum(stretch.seconds for stretch in self.stretches)
-        size = self.n_envs * sum(len(stretch.calls) for stretch in self.stretches)
+        size = self.n_envs * sum(len(stretch.calls) + len(stretch.trail) for stretch in self.stretches)
         if not self.is_from_the_start or seconds > _longest_replay(newest) or size > _MOST_BYTES:
             del self.stretches[:kept]
             self.is_from_the_start = False

@@ -11,8 +11,8 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 
 from seedbed.training.callbacks import after_restore, rebuilt_attributes
-from seedbed.training.checkpoint import format_1
 from seedbed.training.checkpoint.all_envs import AllEnvs
+from seedbed.training.checkpoint.env_state import RestoredEnv
 from seedbed.training.checkpoint.networks import Networks, SavedWeights
 from seedbed.training.checkpoint.owners import (
     Attributes,
@@ -24,6 +24,7 @@ from seedbed.training.checkpoint.owners import (
 )
 from seedbed.training.checkpoint.pickling import LiveObjects
 from seedbed.training.checkpoint.saved import SavedTraining
+from seedbed.training.progress import Mark
 from seedbed.training.randomness import generator_states, set_generator_states
 
 # The budget is left out so that a longer run can go on from a shorter one's checkpoint.
@@ -38,6 +39,8 @@ class Restored(NamedTuple):
     why_not_exact: list[str]
     # Why the restore needs other evidence, though it may well be exact.
     why_unchecked: list[str]
+    # What the process that wrote the checkpoint saw afterwards.
+    marks: list[Mark]
 
 
 class TrainingState:
@@ -78,20 +81,17 @@ class TrainingState:
         for name in saved.raw_arrays:
             file.write(_memory(rows[name]))
 
-    def read(self, file: BinaryIO, version: int, most_seconds: float, say: Callable[[str], None]) -> Restored:
-        """Restores the run from a state of that version of the checkpoint format. A replay may take `most_seconds`."""
+    def read(self, file: BinaryIO, most_seconds: float | None, say: Callable[[str], None]) -> Restored:
+        """Restores the run. A replay may take `most_seconds`; None forbids it."""
         networks = Networks(self.model)
-        why_unchecked = []
-        if version == 1:
-            saved, saved_envs, has_copies_of_envs = format_1.read_training(file, self.owners)
-            if has_copies_of_envs:
-                why_unchecked.append("an earlier release stored the envs that a callback held as copies")
-            envs = self.envs.restore_format_1(saved_envs)
-        else:
-            networks.load_weights(SavedWeights(**LiveObjects({}).load(file)))
-            referable = self._referable(networks)
-            envs, within_envs = self.envs.restore(LiveObjects({}).load(file), referable, most_seconds, say)
-            saved = SavedTraining(**LiveObjects(referable | within_envs).load(file))
+        networks.load_weights(SavedWeights(**LiveObjects({}).load(file)))
+        referable = self._referable(networks)
+        envs, within_envs = self.envs.restore(LiveObjects({}).load(file), referable, most_seconds, say)
+        saved = SavedTraining(**LiveObjects(referable | within_envs).load(file))
+        return self.apply(saved, networks, envs, file)
+
+    def apply(self, saved: SavedTraining, networks: Networks, envs: list[RestoredEnv], file: BinaryIO) -> Restored:
+        """Restores all but the weights and the envs. `file` stands at the replay buffer's rows."""
         self._read_buffer(file, saved)
         restore_attributes(self.owners.by_name() | networks.by_name(), saved.owners)
         self.model._num_timesteps_at_start = self.model.num_timesteps
@@ -104,8 +104,8 @@ class TrainingState:
         why_not_exact = saved.lost + describe_newcomers(self.owners.by_name(), saved.owners)
         for env in envs:
             why_not_exact += env.why_not_exact
-            why_unchecked += env.why_unchecked
-        return Restored(saved.best_files, why_not_exact, why_unchecked)
+        why_unchecked = [reason for env in envs for reason in env.why_unchecked]
+        return Restored(saved.best_files, why_not_exact, why_unchecked, marks=[])
 
     def _referable(self, networks: Networks) -> dict[str, Any]:
         return self.owners.referable() | networks.referable()

@@ -5,13 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from seedbed.logs.segments import episodes_after
 from seedbed.records import as_json, from_plain
 from seedbed.store.checkpoints import SavedCheckpoint, witness_file
 from seedbed.training.progress import NEVER, Mark, Progress
 from seedbed.training.recording.episodes import Episode
-
-_MOST_EPISODES_COMPARED = 200
 
 
 class WitnessWriter:
@@ -74,7 +71,7 @@ class WitnessCheck:
         progress = self.progress
         while progress.marks and progress.marks[0].step <= step:
             mark = progress.marks.pop(0)
-            seen = list(map(_digest_of_episode, episodes)) if mark.of_episode else [self.digest_of_state()]
+            seen = list(map(digest_of_episode, episodes)) if mark.of_episode else [self.digest_of_state()]
             if mark.step != step or mark.digest not in seen:
                 self.fail(
                     mark.checkpoint,
@@ -93,15 +90,8 @@ class WitnessCheck:
         self.progress.unchecked_resumes.clear()
 
 
-def read_marks(saved: SavedCheckpoint, segments: Path, n_envs: int) -> list[Mark]:
-    """The marks of the process that wrote a checkpoint. Format 1 has none, so the episodes that it logged stand in."""
-    if saved.version == 1:
-        rows = episodes_after(segments, saved.logs)[:_MOST_EPISODES_COMPARED]
-        # Each env's first episode to end had begun before the checkpoint.
-        return [
-            Mark(row["step"], _digest_of_episode(row), saved.step, is_past_an_episode=index >= n_envs, of_episode=True)
-            for index, row in enumerate(rows)
-        ]
+def read_marks(saved: SavedCheckpoint) -> list[Mark]:
+    """The marks of the process that wrote a checkpoint."""
     marks = []
     # A kill may have cut the last line.
     with suppress(FileNotFoundError, ValueError), witness_file(saved.path).open("rb") as file:
@@ -110,5 +100,5 @@ def read_marks(saved: SavedCheckpoint, segments: Path, n_envs: int) -> list[Mark
     return marks
 
 
-def _digest_of_episode(episode: Episode) -> str:
+def digest_of_episode(episode: Episode) -> str:
     return f"{episode['return']} in {episode['length']}"

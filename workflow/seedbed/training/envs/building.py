@@ -20,7 +20,7 @@ from seedbed.training.envs.learned import Learned, Learners
 from seedbed.training.envs.monitor import EpisodeMonitor
 from seedbed.training.envs.resumable import Resumable
 from seedbed.training.envs.vector import CoreVecEnv, InProcessVecEnv, OwnProcessVecEnv, env_seed
-from seedbed.training.importing import instantiate
+from seedbed.training.importing import import_object, instantiate
 from seedbed.training.randomness import seed_generators
 
 
@@ -70,6 +70,11 @@ def make_env(
 ) -> gym.Env[Any, Any]:
     """One env with its wrappers. `index` is its place in the vector env."""
     if own_process:
+        if use != Use.TRAINING:
+            # A module that draws as it is imported must draw what it did in training.
+            seed_generators(env_seed(spec.seed, index % spec.n_envs, spec.env_seeds == "independent"))
+            for path in spec.env_import_paths():
+                import_object(path)
         seed_generators(seed)
         # Ctrl-C reaches the whole process group, and the trainer needs its envs for a last checkpoint.
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -132,8 +132,10 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         self._state = EnvState(self._owners, self._monitor, self._stats, surroundings, self._own_process)
         self._step = self._state.journal.step
 
-    def seedbed_state(self, method: str, *arguments: Any) -> Any:
-        """Calls a method of the env's EnvState."""
+    def seedbed_state(self, method: str | Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a method of the env's EnvState, or a function on that."""
+        if callable(method):
+            return method(self._state, *arguments)
         return getattr(self._state, method)(*arguments)
 
 

@@ -67,8 +67,7 @@ class Recorder(Logger):
         for name in _SAVED:
             setattr(self, name, state[name])
         self.live_csv.restore(state["live_csv"])
-        # Checkpoints of earlier releases lack it.
-        self.eval_tags.is_ours = state.get("eval_tags", self.eval_tags.is_ours)
+        self.eval_tags.is_ours = state["eval_tags"]
         self.awaits_restore = False
 
     def pool_pending(self) -> None:

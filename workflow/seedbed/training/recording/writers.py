@@ -9,6 +9,7 @@ from seedbed.bundle import script_command
 from seedbed.config.trackers import own_writers, trackers_among
 from seedbed.console import warn
 from seedbed.errors import UserError
+from seedbed.store.code.importer import project_folder
 from seedbed.store.run import StoredRun
 from seedbed.store.tracking import TrackedRun
 from seedbed.training.randomness import own_generators
@@ -38,9 +39,10 @@ class LiveWriters:
             for writer in list(self._own):
                 self._start(writer, resumed_at)
         for index in range(len(trackers_among(writers))):
-            command = [*script_command("follow_run"), f"--tracker={index}", "--", str(run.folder)]
+            command = [*script_command("follow_run"), f"--tracker={index}", "--", str(run.job_input)]
             # In a session of its own, it outlasts a Ctrl-C by as long as the trainer does.
-            self._followers.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True))
+            follower = subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=project_folder(), start_new_session=True)
+            self._followers.append(follower)
 
     @property
     def wants_values(self) -> bool:

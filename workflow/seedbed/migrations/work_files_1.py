@@ -1,4 +1,4 @@
-"""Reads what the first release kept in `.work/` alone, so that its results need no store and no training."""
+"""Reads what format 1 of the store kept in `.work/` alone, so that its results need no store and no training."""
 
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ def exported_game(layout: Layout, game: str) -> dict[str, Any] | None:
 def planned_fingerprints(layout: Layout) -> set[str]:
     """The runs and members that the experiment's latest plan asked for."""
     files = [*layout.work.glob("runs/*/*/*/source.json"), *layout.work.glob("games/*/*/round-*/member-*.json")]
-    found = {Path(read_json_or(file, {}).get("stored", "")).name for file in files}
+    found = {Path(read_json_or(file, {}).get("stored", "")).name for file in files} - {""}
     # A member in training has no file yet, only its link.
     links = [*layout.live.glob("*/*/seed-*"), *layout.live.glob("games/*/*/*/*")]
     return found | {link.resolve().parent.name for link in links}

@@ -1,16 +1,19 @@
-"""Which libraries the fork server imports for a study."""
+"""The libraries that a process imports once, so that its forks need not."""
 
+from collections.abc import Iterable
+from importlib import import_module
+
+from seedbed.config.spec import RunSpec
 from seedbed.engines import registry
-from seedbed.plan.plan import Plan
+from seedbed.steps.script import heavy_imports
 
 _FOR_EVERY_RUN = ["seedbed.training.trainer", "seedbed.training.precheck"]
 # Torch's optimisers import it as the first one is made.
 _TORCH_COMPILER = "torch._dynamo"
 
 
-def modules_to_preload(plan: Plan) -> list[str]:
-    """What the study's runs import before any code of the user's has a say."""
-    specs = [run.spec for run in plan.runs_to_try()] + [role.spec for each in plan.games for role in each.game.roles]
+def modules_to_preload(specs: Iterable[RunSpec]) -> list[str]:
+    """What these runs import before any code of the user's has a say."""
     modules = list(_FOR_EVERY_RUN)
     for engine, algo in sorted({(spec.engine, spec.algo) for spec in specs if not spec.is_fixed}):
         if engine != registry.SB3:
@@ -19,3 +22,9 @@ def modules_to_preload(plan: Plan) -> list[str]:
         if engine == registry.SB3 or algo in ("sac", "tqc"):
             modules.append(_TORCH_COMPILER)
     return list(dict.fromkeys(modules))
+
+
+def preload(specs: Iterable[RunSpec]) -> None:
+    with heavy_imports():
+        for module in modules_to_preload(specs):
+            import_module(module)

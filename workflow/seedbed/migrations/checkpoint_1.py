@@ -70,7 +70,7 @@ def read_training(file: BinaryIO, owners: TrainingOwners) -> Read:
         filled_rows=saved["filled"],
         object_arrays=dict(zip(object_arrays, saved["object_arrays"], strict=True)),
         raw_arrays=[name for name in arrays if name not in object_arrays],
-        recorder=saved["recorder"],
+        recorder={"eval_tags": owners.recorder.eval_tags.is_ours} | saved["recorder"],
         generators=saved["generators"],
         best_files=saved["extra"],
     )

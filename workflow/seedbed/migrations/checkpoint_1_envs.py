@@ -1,46 +1,46 @@
 """Restores an env from a checkpoint of format 1: by its pickle, or else by a replay of its current episode."""
 
 import io
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from seedbed.training.checkpoint import format_1
-from seedbed.training.checkpoint.owners import EnvOwners, describe_newcomers, restore_attributes
-from seedbed.training.recording.stats import Entry
+from seedbed.migrations import checkpoint_1
+from seedbed.training.checkpoint.env_state import EnvState, RestoredEnv
+from seedbed.training.checkpoint.owners import describe_newcomers, restore_attributes
+from seedbed.training.recording.stats import ignoring_stats
 
 _MOST_RECORDED_ACTIONS = 200_000
 _SCALAR_TYPES = {bool, int, float, str, type(None)}
 
 
-class Restored(NamedTuple):
-    episode_goes_on: bool
-    is_checked: bool
-    why_not_exact: list[str]
-    generators: dict[str, Any] | None
-    stats: list[Entry]
-
-
-def restore_env(data: bytes, owners: EnvOwners) -> Restored:
-    """Puts the saved state into the env and its wrappers."""
-    env = owners.env
+def restore_env(state: EnvState, data: bytes, may_replay: bool) -> RestoredEnv:
+    """Puts the saved state into the env and its wrappers, and starts the journal there."""
+    owners, env = state.owners, state.owners.env
     # Listed now, since restoring the env may give it other spaces.
     wrappers_and_spaces = owners.wrappers | owners.spaces()
-    attributes, saved = format_1.read_env(io.BytesIO(data), owners)
+    attributes, saved = checkpoint_1.read_env(io.BytesIO(data), owners)
     why_not_exact = saved["lost"] + describe_newcomers(owners.wrappers, attributes)
-    if saved["replay"]:
-        # One episode does not show what such an env keeps from those before.
-        episode_goes_on, is_checked = _replay(env, *saved["episode"]), False
-        _restore_plain_data(env, saved["base"])
-    else:
-        # The pickle is checked by playing from the end of the episode before, and is then read anew.
-        vars(env).update(saved["base"])
-        episode_goes_on, is_checked = True, _replay(env, *saved["episode"])
-        attributes, saved = format_1.read_env(io.BytesIO(data), owners)
-        vars(env).update(saved["base"])
-    restore_attributes(wrappers_and_spaces, attributes)
-    return Restored(episode_goes_on, is_checked, why_not_exact, saved["generators"], saved["stats"])
+
+    with ignoring_stats():
+        if saved["replay"]:
+            # One episode does not show what such an env keeps from those before.
+            episode_goes_on, is_checked = may_replay and _replay(env, *saved["episode"]), False
+            _restore_plain_data(env, saved["base"])
+        else:
+            # The pickle is checked by playing from the end of the episode before, and is then read anew.
+            vars(env).update(saved["base"])
+            episode_goes_on, is_checked = True, may_replay and _replay(env, *saved["episode"])
+            attributes, saved = checkpoint_1.read_env(io.BytesIO(data), owners)
+            vars(env).update(saved["base"])
+        restore_attributes(wrappers_and_spaces, attributes)
+
+    state.finish(saved["generators"], saved["stats"])
+    state.journal.go_on_from([], is_from_the_start=False, checksum=0)
+    why_unchecked = [] if is_checked else ["an earlier release wrote the checkpoint, with no journal"]
+    why_reset = [] if episode_goes_on else [state.why_reset()]
+    return RestoredEnv(episode_goes_on, why_not_exact + why_reset, why_unchecked)
 
 
 def _replay(env: gym.Env[Any, Any], start: dict[str, Any], actions: list[Any], saved_observation: Any) -> bool:

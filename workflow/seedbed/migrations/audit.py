@@ -1,0 +1,132 @@
+"""Builds the env and callbacks of a run from the trainer's first revision, and looks for that revision's faults."""
+
+import io
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecMonitor
+
+from seedbed.config.spec import RunSpec, split_call
+from seedbed.files import write_file
+from seedbed.migrations import checkpoint_1
+from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
+from seedbed.store.models import MODELS, learned_file
+from seedbed.store.run import StoredRun
+from seedbed.training.checkpoint.owners import EnvOwners, attributes_of, restore_attributes
+from seedbed.training.checkpoint.pickling import LiveObjects, chooses_its_state
+from seedbed.training.envs.building import layers, make_env, playing_envs, vector_learners, wrappers_around
+from seedbed.training.envs.monitor import EpisodeMonitor
+from seedbed.training.envs.zero_based import start_of
+from seedbed.training.importing import import_object
+from seedbed.training.precheck import copies_share_a_process
+from seedbed.training.randomness import own_generators
+from seedbed.training.shared_world import shares_world
+
+_STEPS_TO_SEE_LEARNING = 3
+_MONITORS = (Monitor, VecMonitor, gym.wrappers.RecordEpisodeStatistics)
+
+
+@dataclass(frozen=True)
+class Audit:
+    # Why the logged returns are wrong, though a new evaluation is right.
+    wrong_measures: list[str]
+    # The names of the wrappers whose statistics evaluations lacked. A checkpoint may still have them.
+    lacked_statistics: list[str]
+    # Faults that only training it again can fix.
+    faults: list[str]
+    # Whether a resume replayed one episode, which does not prove it exact.
+    needed_a_replay: bool
+
+    def rescored_because(self, has_statistics: bool) -> list[str]:
+        return [*self.wrong_measures, *(map(_lacking, self.lacked_statistics) if has_statistics else [])]
+
+    def warnings(self, has_statistics: bool, was_resumed: bool) -> list[str]:
+        """:param has_statistics: whether what the run's wrappers learned lies beside its model."""
+        warnings = []
+        if causes := self.rescored_because(has_statistics):
+            warnings.append(
+                f"An earlier release measured this run wrongly: {'; '.join(causes)}. Its final score is played anew, "
+                "but its curves and its choice of the best model still have that fault. `seedbed retrain` fixes them."
+            )
+        if faults := [*self.faults, *([] if has_statistics else map(_lacking, self.lacked_statistics))]:
+            warnings.append(f"An earlier release got this run wrong: {'; '.join(faults)}. `seedbed retrain` fixes it.")
+        if was_resumed and self.needed_a_replay:
+            warnings.append(
+                "An earlier release resumed this run, and that resume was not checked, so the run may differ from an "
+                "unbroken one. `seedbed verify` tells."
+            )
+        return warnings
+
+
+def _lacking(wrapper: str) -> str:
+    return f"evaluations lacked the statistics that {wrapper} had learned"
+
+
+def audit_env(spec: RunSpec) -> Audit:
+    lacked_statistics, faults = [], list(_faults_of_callbacks(spec))
+    with own_generators(spec.seed), closing(playing_envs(spec, 1, spec.seed, None, {})) as vec_env:
+        *vec_wrappers, core = layers(vec_env)
+        [env] = core.envs
+        owners = EnvOwners(env.env)
+        monitor = next(each for each in reversed(owners.wrappers.values()) if isinstance(each, EpisodeMonitor))
+        agents_own = wrappers_around(monitor, env.env)
+        monitors = [type(each).__name__ for each in [*agents_own, *vec_wrappers] if isinstance(each, _MONITORS)]
+
+        learners = vector_learners(vec_env)
+        vec_env.reset()
+        for _ in range(_STEPS_TO_SEE_LEARNING):
+            vec_env.step(np.array([vec_env.action_space.sample()]))
+        faults += [_lacking(type(learners.wrappers[name]).__name__) for name in learners.learned()]
+        for wrapper in (owners.wrappers[name] for name in env.seedbed_learned()):
+            # An agent's own reward wrapper changes neither what the policy sees nor a score.
+            if not (wrapper in agents_own and isinstance(wrapper, gym.RewardWrapper | gym.wrappers.NormalizeReward)):
+                lacked_statistics.append(type(wrapper).__name__)
+
+        if start_of(env.env.action_space) is not None:
+            faults.append("its actions were counted from 0, and not from the start of the action space")
+        needed_a_replay = _needed_a_replay(owners)
+
+    is_users_env = spec.entry_point or ":" in (spec.env_id or "")
+    if is_users_env and copies_share_a_process(spec) and shares_world(spec):
+        faults.append("copies of its env shared one world, which `own_process: true` on the env prevents")
+    wrong_measures = [f"returns were taken from {name}, and not from the task" for name in monitors]
+    return Audit(wrong_measures, lacked_statistics, faults, needed_a_replay)
+
+
+def recover_statistics(run: StoredRun) -> None:
+    """Takes what the wrappers learned from the checkpoint that a run keeps at its end, if it kept one."""
+    result, files = run.result(), checkpoint_files(run.checkpoints)
+    saved = read_checkpoint(files[0]) if files else None
+    if result is None or saved is None or saved.version > 1 or saved.step != result.steps:
+        return
+    with saved.open_state() as file:
+        first_env = checkpoint_1.read_first_env(file)
+    spec = run.spec()
+    with own_generators(spec.seed), closing(make_env(spec, spec.seed)) as env:
+        resumable: Any = env
+        owners = EnvOwners(resumable.env)
+        attributes, _ = checkpoint_1.read_env(io.BytesIO(first_env), owners)
+        restore_attributes(owners.wrappers | owners.spaces(), attributes)
+        learned = resumable.seedbed_learned()
+    # The best model's own statistics were never saved, and these are far nearer to them than none.
+    for name in reversed(MODELS):
+        write_file(learned_file(run.folder / name), cloudpickle.dumps(learned), durable=True)
+
+
+def _faults_of_callbacks(spec: RunSpec) -> Iterator[str]:
+    for path, _ in map(split_call, spec.callbacks):
+        callback = import_object(path)
+        if isinstance(callback, type) and issubclass(callback, EvalCallback):
+            yield f"{path} wrote into the series eval/*"
+
+
+def _needed_a_replay(owners: EnvOwners) -> bool:
+    examined = LiveObjects(owners.layers() | owners.spaces()).examine(attributes_of(owners.env, without=["spec"]))
+    return chooses_its_state(owners.env) or examined is None or not examined.is_faithful

@@ -1,0 +1,67 @@
+"""Resumes a run that an earlier release paused. Its next checkpoint has the present format.
+
+A checkpoint of format 1 can be read only into the run's live objects, so that happens in its training job.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, BinaryIO
+
+from seedbed.migrations.store import with_engine_revision
+from seedbed.store.checkpoints import SavedCheckpoint
+
+if TYPE_CHECKING:
+    from seedbed.training.checkpoint.checkpointer import Checkpointer
+    from seedbed.training.checkpoint.state import Restored
+
+# The note in which a paused run's warnings wait for its resume.
+WARNINGS_NOTE = "upgrade"
+_MOST_EPISODES_COMPARED = 200
+
+
+def restore_any(
+    checkpointer: "Checkpointer", saved: SavedCheckpoint, most_seconds: float | None, say: Callable[[str], None]
+) -> "Restored":
+    """Does what `Checkpointer.restore` does, for a checkpoint of any release."""
+    run, progress = checkpointer.run, checkpointer.progress
+    saved = replace(saved, header=with_engine_revision(saved.header, run.spec().to_dict()))
+    if saved.version == 1:
+        restored = _restore_format_1(checkpointer, saved, may_replay=most_seconds is not None)
+    else:
+        restored = checkpointer.restore(saved, most_seconds, say)
+    warnings = [text for text in progress.warnings if not text.startswith("The run reads ")]
+    progress.warnings = list(dict.fromkeys([*warnings, *run.note(WARNINGS_NOTE).get("warnings", [])]))
+    return restored
+
+
+def _restore_format_1(checkpointer: "Checkpointer", saved: SavedCheckpoint, may_replay: bool) -> "Restored":
+    from seedbed.logs.segments import episodes_after
+    from seedbed.migrations import checkpoint_1, checkpoint_1_envs
+    from seedbed.training.checkpoint.networks import Networks
+    from seedbed.training.checkpoint.witness import digest_of_episode
+    from seedbed.training.progress import Mark
+
+    state = checkpointer.state
+
+    def read_state(file: BinaryIO) -> "Restored":
+        networks = Networks(state.model)
+        training, saved_envs, has_copies_of_envs = checkpoint_1.read_training(file, state.owners)
+        envs = [
+            state.envs.call(index, checkpoint_1_envs.restore_env, data, may_replay)
+            for index, data in enumerate(saved_envs)
+        ]
+        restored = state.apply(training, networks, envs, file)
+        if has_copies_of_envs:
+            restored.why_unchecked.insert(0, "an earlier release stored the envs that a callback held as copies")
+        return restored
+
+    restored = checkpointer.restore_with(saved, read_state)
+    # It has no marks, so the episodes that its process logged afterwards stand in.
+    rows = episodes_after(checkpointer.run.segments, saved.logs)[:_MOST_EPISODES_COMPARED]
+    for index, row in enumerate(rows):
+        # Each env's first episode to end had begun before the checkpoint.
+        is_past_an_episode = index >= state.model.n_envs
+        restored.marks.append(
+            Mark(row["step"], digest_of_episode(row), saved.step, is_past_an_episode, of_episode=True)
+        )
+    return restored

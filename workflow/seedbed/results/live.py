@@ -1,0 +1,22 @@
+"""The links in `live/`, by which TensorBoard finds the store's runs under readable names."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from seedbed.results.layout import Layout
+from seedbed.results.manifests import set_aside
+from seedbed.store.run import StoredRun
+
+
+def link_logs(layout: Layout, run: StoredRun, link: Path) -> None:
+    target = os.path.relpath(run.segments.resolve(), link.parent.resolve())
+    if link.is_symlink():
+        if os.readlink(link) == target:
+            return
+        link.unlink()
+    elif link.exists():
+        set_aside(layout, link, "stands where Seedbed keeps a link, as after a copy that followed links")
+    link.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):  # Some file systems have no links, and training does not need them.
+        link.symlink_to(target, target_is_directory=True)
