@@ -8,7 +8,7 @@ from seedbed.config.agents import AgentSettings
 from seedbed.config.algorithms import canonical_algo, check_param
 from seedbed.config.defaults import without_defaults
 from seedbed.config.envs import Env
-from seedbed.config.spec import FIXED, RunSpec, is_import
+from seedbed.config.spec import FIXED, RunSpec, is_from_env, is_import
 from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo import ZooEntry, follow_gamma, sampling_warnings, zoo_entry
 from seedbed.engines.registry import why_not_covered
@@ -47,8 +47,8 @@ def _are_parts_of_one_call(base: Any, over: Any) -> bool:
 
 
 def _is_mergeable(value: Any) -> bool:
-    """`{import: path}` stands for one object, so it is replaced as a whole."""
-    return isinstance(value, dict) and "import" not in value
+    """`{import: path}` and `{from_env: NAME}` stand for one object, so they are replaced as a whole."""
+    return isinstance(value, dict) and "import" not in value and not is_from_env(value)
 
 
 def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list[str]) -> AgentSettings:

@@ -9,6 +9,7 @@ Call = str | dict[str, dict[str, Any]]
 FIXED = "fixed"
 RANDOM_POLICY = "random"
 SAVED_POLICY = "saved"
+FROM_ENV = "from_env"
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,11 @@ def split_call(call: Call) -> tuple[str, dict[str, Any]]:
 def is_import(value: Any) -> bool:
     """Whether a value is `{import: path}`, or `{import: path, with: arguments}`, which calls what it names."""
     return isinstance(value, dict) and set(value) - {"with"} == {"import"}
+
+
+def is_from_env(value: Any) -> bool:
+    """Whether a value is `{from_env: NAME}`, which stands for an environment variable of the job."""
+    return isinstance(value, dict) and len(value) == 1 and isinstance(value.get(FROM_ENV), str)
 
 
 def marked_imports(value: Any) -> Iterator[str]:

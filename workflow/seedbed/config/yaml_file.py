@@ -27,7 +27,7 @@ _WORDS = {
 # Values under these keys are names, so `name: 1.10` keeps its zero.
 _NAME_KEYS = {"name", "only", "baseline", "order", "labels", "code_version", "env", "agent", "path", "results_dir"}
 # The user chooses the keys directly under these.
-_NAMED_SECTIONS = {"envs", "agents", "games", "roles", "per_env", "tests"}
+NAMED_SECTIONS = {"envs", "agents", "games", "roles", "per_env", "tests"}
 # What stands under these is handed to other code, so no key there has a meaning for Seedbed.
 _ARGUMENT_KEYS = {"kwargs", "env_kwargs", "params", "wrappers", "vec_wrappers", "callbacks", "writers", "sweep"}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -124,7 +124,7 @@ def _refuse_deep_nesting(content: bytes, source: str) -> None:
 def _seedbeds_keys(keys: KeyPath) -> set[str]:
     """The keys of a path without the names that the user chose."""
     parents = ("", *keys)
-    return {key for parent, key in zip(parents, keys, strict=False) if parent not in _NAMED_SECTIONS}
+    return {key for parent, key in zip(parents, keys, strict=False) if parent not in NAMED_SECTIONS}
 
 
 def _is_argument(keys: KeyPath) -> bool:
