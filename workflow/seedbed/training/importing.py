@@ -3,10 +3,11 @@
 import pkgutil
 from typing import Any
 
-from seedbed.config.spec import Call, is_import, split_call
+from seedbed.config.spec import FROM_ENV, Call, is_from_env, is_import, split_call
 from seedbed.config.yaml_file import ITEMS
 from seedbed.errors import UserError, suggest
 from seedbed.store.user_code import use_working_directory
+from seedbed.variables import read_variable
 
 
 def import_object(path: str) -> Any:
@@ -40,11 +41,13 @@ def _import_if_there(module: str) -> Any:
 
 
 def materialise(value: Any) -> Any:
-    """A copy of plain data with each `{import: path}` replaced by its object, called if it has a `with`."""
+    """A copy of plain data with what each `{import: path}` and `{from_env: NAME}` stands for in its place."""
     if isinstance(value, list):
         return [materialise(item) for item in value]
     if not isinstance(value, dict):
         return value
+    if is_from_env(value):
+        return read_variable(value[FROM_ENV])
     if is_import(value):
         return _imported(str(value["import"]), value.get("with"))
     items = value[ITEMS] if ITEMS in value else value.items()
