@@ -8,8 +8,9 @@ from typing import Any
 from seedbed.config.envs import Env
 from seedbed.config.layers import Layer, merge
 from seedbed.config.models import Config
+from seedbed.config.secrets import Masker
 from seedbed.config.sections import MAX_RUNS
-from seedbed.config.sweeps import combinations, count_combinations, nest, swept_name
+from seedbed.config.sweeps import as_shown, combinations, count_combinations, nest, swept_name
 from seedbed.config.validation import ConfigError, validate
 
 
@@ -20,9 +21,11 @@ class SweptEnv:
     # The entry of `envs` that has the sweep.
     entry: str
     values: dict[str, Any]
+    # The same without secrets, for names and tables.
+    shown: dict[str, Any]
 
 
-def swept_envs(config: Config) -> dict[str, SweptEnv]:
+def swept_envs(config: Config, masker: Masker) -> dict[str, SweptEnv]:
     """The envs that sweeps make, by name."""
     found: dict[str, SweptEnv] = {}
     for entry, env in config.envs.items():
@@ -33,11 +36,11 @@ def swept_envs(config: Config) -> dict[str, SweptEnv]:
             raise ConfigError(f"{place}: makes over {MAX_RUNS:,} envs. Use a smaller sweep.")
         if "sweep" in nest(dict.fromkeys(env.sweep)):
             raise ConfigError(f"{place}: cannot sweep `sweep`. List each key with its values.")
-        for values in combinations(env.sweep):
-            name = swept_name(entry, values)
+        for values, shown in zip(combinations(env.sweep), combinations(as_shown(env.sweep, masker)), strict=True):
+            name = swept_name(entry, shown)
             if name in found or name in config.envs:
                 raise ConfigError(f"{place}: makes {name} twice. Remove the repeated value or name.")
-            found[name] = SweptEnv(entry, values)
+            found[name] = SweptEnv(entry, values, shown)
     return found
 
 
@@ -89,7 +92,7 @@ def _labels(config: Config, swept: dict[str, SweptEnv]) -> dict[str, dict[str, s
         label = config.analysis.labels.get(point.entry)
         if label is not None:
             forms = label.model_dump(exclude_none=True)
-            labels[name] = {form: swept_name(text, point.values, separator=", ") for form, text in forms.items()}
+            labels[name] = {form: swept_name(text, point.shown, separator=", ") for form, text in forms.items()}
     return labels
 
 

@@ -8,14 +8,16 @@ from typing import Any
 
 from seedbed.config import atari_preset
 from seedbed.config.agents import Agent, AgentSettings
+from seedbed.config.arguments import check_variables
 from seedbed.config.atari_protocol import atari_warnings
 from seedbed.config.env_sweeps import SweptEnv, overridden_sweeps, pooling_warnings, swept_envs, written_out
 from seedbed.config.envs import Env
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
 from seedbed.config.models import Config, Game, Role
+from seedbed.config.secrets import Masker, secrets_of
 from seedbed.config.sections import MAX_RUNS, Budget
 from seedbed.config.spec import RunSpec
-from seedbed.config.sweeps import combinations, count_combinations, nest, swept_name
+from seedbed.config.sweeps import as_shown, combinations, count_combinations, nest, swept_name
 from seedbed.config.validation import ConfigError, check_names, validate
 from seedbed.config.yaml_file import parse_overrides, read_yaml
 from seedbed.errors import UserError, suggest
@@ -33,7 +35,7 @@ class Pairing:
     env: Env
     settings: AgentSettings
     spec: RunSpec
-    # This agent's value for each key of its entry's `sweep`.
+    # This agent's value for each key of its entry's `sweep`, without secrets.
     swept: dict[str, Any] = field(default_factory=dict)
     # The entry of `agents` that it comes from. A sweep makes several agents of one entry.
     entry: str = ""
@@ -63,6 +65,11 @@ class Experiment:
         if self.config.store_dir:
             return Path(self.config.store_dir).expanduser()
         return self.folder.parent / ".store"
+
+    def secrets(self) -> list[str]:
+        """The texts that nothing which is made to be sent may repeat. The specs add those of RL Zoo's files."""
+        specs = [pairing.spec.to_dict() for pairing in [*self.pairings, *self.roles]]
+        return list(secrets_of([self.config.model_dump(), specs]))
 
 
 @contextmanager
@@ -114,7 +121,9 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         config = validate(Config, raw)
         _check_top_level(config)
         _refuse_too_many_runs(config)
-        swept = swept_envs(config)
+        check_variables(raw)
+        masker = Masker(secrets_of(raw))
+        swept = swept_envs(config, masker)
         if swept:
             raw = written_out(raw, config, swept)
             config = validate(Config, raw)
@@ -128,7 +137,7 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         warnings = list(pooling_warnings(config, swept))
         pairings: list[Pairing] = []
         for name in config.agents:
-            pairings += _pairings(config, raw, name, swept, warnings)
+            pairings += _pairings(config, raw, name, swept, masker, warnings)
         _check_agent_names(pairings)
         roles: list[Pairing] = []
         for name in config.games:
@@ -177,14 +186,14 @@ def _refuse_too_many_runs(config: Config) -> None:
 
 
 def _pairings(
-    config: Config, raw: dict[str, Any], name: str, env_points: dict[str, SweptEnv], warnings: list[str]
+    config: Config, raw: dict[str, Any], name: str, env_points: dict[str, SweptEnv], masker: Masker, warnings: list[str]
 ) -> Iterator[Pairing]:
     """Expands an entry of `agents`: each combination of its sweep on each of its envs."""
     agent = config.agents[name]
     raw_agent = _entry(raw, "agents", name)
     place = f"agents.{name}"
     _check_named_envs(agent, config.envs, place)
-    for swept in combinations(agent.sweep):
+    for swept, shown in zip(combinations(agent.sweep), combinations(as_shown(agent.sweep, masker)), strict=True):
         swept_settings = nest(swept)
         validate(AgentSettings, swept_settings, f"{place}.sweep")
         for env_name, env in config.envs.items():
@@ -202,7 +211,7 @@ def _pairings(
             settings = resolve(layers, name, place, env, warnings)
             spec = make_spec(settings, env, place)
             warnings += atari_warnings(spec, env, env_name, place)
-            yield Pairing(env_name, swept_name(name, swept), place, env, settings, spec, swept, entry=name)
+            yield Pairing(env_name, swept_name(name, shown), place, env, settings, spec, shown, entry=name)
 
 
 def _check_named_envs(agent: Agent, envs: dict[str, Env], place: str) -> None:

@@ -6,13 +6,26 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from seedbed.config.arguments import variables_in
 from seedbed.config.layers import merge
+from seedbed.config.secrets import Masker
+from seedbed.masking import SWEPT_MASK
 
 
 def combinations(sweep: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
     """Each choice of one value for each key. An empty sweep has one, which is empty."""
     for values in itertools.product(*sweep.values()):
         yield dict(zip(sweep, values, strict=True))
+
+
+def as_shown(sweep: dict[str, list[Any]], masker: Masker) -> dict[str, list[Any]]:
+    """The sweep for names and tables. A value that holds a secret or a variable goes by its place in the list."""
+
+    def shown(key: str, number: int, value: Any) -> Any:
+        is_plain = masker.data({key: value}) == {key: value} and not variables_in({key: value})
+        return value if is_plain else f"{SWEPT_MASK}{number}"
+
+    return {key: [shown(key, *each) for each in enumerate(values, 1)] for key, values in sweep.items()}
 
 
 def count_combinations(sweep: dict[str, list[Any]]) -> int:

@@ -40,7 +40,7 @@ def env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSett
         metrics=other_metrics(config, name, score),
         returns=Scale(low=low, high=high),
         atari=atari,
-        sweep=_point(swept.entry, swept.values) if swept else None,
+        sweep=_point(swept.entry, swept.shown) if swept else None,
         tests_elsewhere=[key for key, test in env.tests.items() if test.is_on_another_env],
     )
 
