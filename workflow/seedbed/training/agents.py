@@ -25,10 +25,12 @@ from seedbed.config.defaults import moved_defaults
 from seedbed.config.spec import FIXED, RunSpec
 from seedbed.engines import registry
 from seedbed.errors import PassingError, UserError
+from seedbed.store.model_secrets import without_secrets
 from seedbed.store.models import learned_file, normalisation_file
 from seedbed.training.envs.building import copy_statistics
 from seedbed.training.envs.learned import Learned
 from seedbed.training.importing import call_checked, import_object, materialise
+from seedbed.variables import variables_finder
 
 # The kinds of action space that an algorithm takes, where it does not take all.
 _ACTION_SPACES: dict[str, tuple[type, ...]] = {
@@ -197,7 +199,7 @@ def model_files(trained: Trained, stem: str) -> dict[str, bytes]:
         files[normalisation_file(path).name] = pickle.dumps(trained.statistics)
     if trained.learned:
         files[learned_file(path).name] = cloudpickle.dumps(trained.learned)
-    return files
+    return {name: without_secrets(name, content, variables_finder()) for name, content in files.items()}
 
 
 def load_statistics(model_file: Path) -> VecNormalize | None:

@@ -10,6 +10,7 @@ import torch
 
 from seedbed.training.checkpoint.owners import EnvOwners
 from seedbed.training.checkpoint.pickling import LiveObjects, is_immutable
+from seedbed.variables import has_read_variables
 
 # Kinds of events, as checkpoints hold them.
 GENERATOR = "generator"
@@ -93,7 +94,9 @@ class OutsideChanges:
             for name, value in now.items():
                 if name in before and before[name] is value:
                     continue
-                if is_immutable(value):
+                # Only the pickler keeps the value of a variable out of a text.
+                may_hold_a_variable = has_read_variables() and isinstance(value, str | bytes | tuple)
+                if is_immutable(value) and not may_hold_a_variable:
                     changes.append((ATTRIBUTE, (layer, name, value)))
                 elif self.live.can_pickle(value):
                     changes.append((PICKLED_ATTRIBUTE, (layer, name, self.live.pickled(value))))

@@ -1,18 +1,20 @@
 """Pickles state that refers to live objects: those that a resumed run builds again before it restores them.
 
 A reference to a live object is stored as its name. So a callback that holds the model, or a model that shares its
-env's action space, still does after a restore.
+env's action space, still does after a restore. The value of a `{from_env: NAME}` is stored as its name too.
 """
 
 import hashlib
 import inspect
 import io
+import json
 import pickle
 import random
 import sys
 import zlib
 from collections.abc import Hashable, Mapping
 from operator import attrgetter
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -22,6 +24,7 @@ from gymnasium.utils import EzPickle
 from numpy.lib.array_utils import byte_bounds
 
 from seedbed.training.checkpoint import stable_names
+from seedbed.variables import as_template, fill_template, has_read_variables, hide_variables
 
 # An attribute such as `self.draw = np.random.normal` must go on drawing from the global generator, not a copy.
 GLOBAL_GENERATORS = {
@@ -35,6 +38,9 @@ _FAITHFUL_PACKAGES = {
     *("numpy", "scipy", "pandas", "torch", "torch_geometric", "networkx", "gymnasium"),
 }
 _SCALARS = {bool, int, float, type(None)}
+# These start the name of a text that holds variables, and its template follows.
+_TEXT, _BYTES = "text with variables/", "bytes with variables/"
+_LONGEST_ENCODED_TEXT = 10_000
 
 # A pickle, and the memory of its arrays.
 Pickled = tuple[bytes, list[bytes]]
@@ -121,6 +127,18 @@ def is_immutable(value: Any) -> bool:
     return type(value) in _SCALARS or isinstance(value, str | bytes | np.number | np.bool_ | np.dtype)
 
 
+def _name_with_variables(value: str | bytes) -> str | None:
+    """What is stored in place of a text that holds a variable's value, such as `Bearer VALUE`."""
+    if isinstance(value, str):
+        template = as_template(value)
+        return _TEXT + json.dumps(template) if template else None
+    try:
+        template = as_template(value.decode()) if len(value) <= _LONGEST_ENCODED_TEXT else None
+    except UnicodeDecodeError:
+        return None
+    return _BYTES + json.dumps(template) if template else None
+
+
 def chooses_its_state(obj: Any) -> bool:
     """Whether pickling runs the object's own code, as for MuJoCo and Box2D envs, which keep only their arguments."""
     if isinstance(obj, EzPickle):
@@ -136,11 +154,16 @@ class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: Any, live: LiveObjects, buffer_callback: Any = None) -> None:
         super().__init__(file, protocol=5, buffer_callback=buffer_callback)
         self.live = live
+        self.has_variables = has_read_variables()
 
     def persistent_id(self, obj: Any) -> str | None:
+        if self.has_variables and type(obj) in (str, bytes):
+            return _name_with_variables(obj)
         return self.live.name_by_id.get(id(obj))
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, PurePath) and as_template(str(obj)):
+            return type(obj), (str(obj),)  # It would be pickled in parts.
         if type(obj) is np.ndarray and obj.base is not None and obj.size and not obj.dtype.hasobject:
             # NumPy would pickle a view as a copy.
             base = self.live.array_around(obj)
@@ -169,7 +192,7 @@ class _Examiner(_Pickler):
         if type(obj) is np.ndarray and not obj.dtype.hasobject:
             return sys.intern(f"{obj.dtype} {obj.shape} {zlib.crc32(obj.tobytes())}")
         if type(obj) not in _SCALARS and is_immutable(obj):
-            return sys.intern(repr(obj))
+            return sys.intern(hide_variables(repr(obj)) if self.has_variables else repr(obj))
         if type(obj) is set and len(obj) > 1:
             self.has_sets = True
         return None
@@ -188,6 +211,9 @@ class _Unpickler(pickle.Unpickler):
     def persistent_load(self, name: str) -> Any:
         if name in self.live.by_name:
             return self.live.by_name[name]
+        if name.startswith((_TEXT, _BYTES)):
+            text = fill_template(json.loads(name.partition("/")[2]))
+            return text if name.startswith(_TEXT) else text.encode()
         return stable_names.resolve(name)
 
 

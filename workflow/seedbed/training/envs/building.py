@@ -1,6 +1,7 @@
 """Builds a run's envs, in the order: env, its wrappers, monitor, the agent's wrappers, vector wrappers."""
 
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable
 from copy import deepcopy
@@ -12,6 +13,7 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
+from seedbed.config.arguments import variables_in
 from seedbed.config.spec import RunSpec
 from seedbed.store.code.importer import Importer, install_for_life, installed_importer
 from seedbed.training.checkpoint.owners import numbered
@@ -22,6 +24,7 @@ from seedbed.training.envs.resumable import Resumable
 from seedbed.training.envs.vector import CoreVecEnv, InProcessVecEnv, OwnProcessVecEnv, env_seed
 from seedbed.training.importing import instantiate
 from seedbed.training.randomness import seed_generators
+from seedbed.variables import read_variable
 
 
 class Use(Enum):
@@ -142,10 +145,18 @@ def _core(spec: RunSpec, use: Use, count: int, seed: int, own_process: bool) -> 
         return InProcessVecEnv(makers, independent)
     # Workers then share one import of torch, where each would take seconds over its own.
     multiprocessing.set_forkserver_preload([__name__])
-    return OwnProcessVecEnv([partial(_in_worker, installed_importer(), make) for make in makers], independent)
+    # A value may pass between an env and a callback, so each process must know all of them to store none.
+    variables = {name: read_variable(name) for name in variables_in(spec.to_dict()) if name in os.environ}
+    importer = installed_importer()
+    return OwnProcessVecEnv([partial(_in_worker, importer, variables, make) for make in makers], independent)
 
 
-def _in_worker(importer: Importer | None, make: Callable[[], gym.Env[Any, Any]]) -> gym.Env[Any, Any]:
+def _in_worker(
+    importer: Importer | None, variables: dict[str, str], make: Callable[[], gym.Env[Any, Any]]
+) -> gym.Env[Any, Any]:
+    for name, value in variables.items():
+        os.environ[name] = value
+        read_variable(name)
     install_for_life(importer)
     return make()
 
