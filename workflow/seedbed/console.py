@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from seedbed.errors import UserError
+from seedbed.variables import hide_variables
 
 # Set for the jobs of a `snakemake` command that shows their progress and their warnings itself.
 CALM_VARIABLE = "SEEDBED_CALM"
@@ -26,7 +27,7 @@ class _Tee:
         for stream in self._streams():
             # Neither a full disk nor a closed terminal may end a job by way of its messages.
             with suppress(OSError):
-                stream.write(text)
+                stream.write(hide_variables(text))
                 if "\n" in text:
                     stream.flush()
         return len(text)
@@ -38,7 +39,7 @@ class _Tee:
 
     def write_to_logs(self, text: str) -> None:
         with suppress(OSError):
-            self.log.write(text)
+            self.log.write(hide_variables(text))
             self.log.flush()
         if isinstance(self.terminal, _Tee):
             self.terminal.write_to_logs(text)

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from seedbed.console import explain
 from seedbed.errors import PassingError, UserError
+from seedbed.variables import hide_variables
 
 
 class FailedError(UserError):
     """A failure as plain text, which can go from one process to another."""
 
     def __init__(self, cause: str, stack: str | None = None, is_passing: bool = False) -> None:
+        cause, stack = hide_variables(cause), stack and hide_variables(stack)
         super().__init__(cause, stack, is_passing)
         # Whether the cause lies with the machine, as a kill or a full disk does.
         self.is_passing = is_passing

@@ -12,6 +12,7 @@ from seedbed.records import write_record
 from seedbed.steps.script import heavy_imports
 from seedbed.store.code.copies import Copies
 from seedbed.store.code.watch import watching
+from seedbed.variables import hide_variables
 
 
 def run_checks(job: Checks) -> None:
@@ -26,7 +27,7 @@ def run_checks(job: Checks) -> None:
                 outside = [each.file for each in watch.seen().imports if each.file.absolute]
                 notes.append(replace(note, outside_modules=outside))
     except UserError as error:
-        failure = str(error)
+        failure = hide_variables(str(error))
     write_record(Path(job.results_file), Results(notes, failure))
 
 

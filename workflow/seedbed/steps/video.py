@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seedbed.console import warn
+from seedbed.failures import FailedError
 from seedbed.files import read_json_or, write_json
 from seedbed.plan.jobs import RecordVideos
 from seedbed.records import as_plain, read_record, write_record
@@ -51,7 +52,7 @@ def record_videos(job: RecordVideos) -> None:
             file = shot.target.relative_to(layout.folder).as_posix()
             try:
                 if subjects.get(file) != shot.subject or not shot.target.exists():
-                    worker.submit(shot.record, layout.folder, shot.folder, shot.target).result()
+                    worker.submit(_record, shot, layout.folder).result()
                     subjects[file] = shot.subject
                 videos.append(Video(shot.title, file))
                 files.append(shot.target)
@@ -67,6 +68,14 @@ def record_videos(job: RecordVideos) -> None:
         write_json(layout.video_subjects, subjects)
         write_record(layout.videos_index, videos)
         files.append(layout.videos_index)
+
+
+def _record(shot: _Shot, results: Path) -> None:
+    """Only the worker's process knows the variables that its error may repeat."""
+    try:
+        shot.record(results, shot.folder, shot.target)
+    except Exception as error:
+        raise FailedError(str(error) or type(error).__name__) from None
 
 
 def _render_without_a_screen() -> None:

@@ -10,6 +10,7 @@ from seedbed.status import StopReason
 from seedbed.store.result import FIRST_REVISION
 from seedbed.store.run import StoredRun
 from seedbed.store.status import duration
+from seedbed.variables import hide_variables
 
 # A step that no run reaches.
 NEVER = 2**60
@@ -105,6 +106,7 @@ class ProgressLines:
 
     def warn(self, text: str) -> None:
         """Prints a warning and keeps it for the run's result, unless the run already has it."""
+        text = hide_variables(text)
         if text not in self.progress.warnings:
             self.progress.warnings.append(text)
             self.say(text)
