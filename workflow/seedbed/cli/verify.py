@@ -16,6 +16,7 @@ from seedbed.errors import UserError
 from seedbed.logs.points import Points
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import TrainedRun
+from seedbed.plan.variables import require_variables_of
 from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.status import Status, StopReason
 from seedbed.store.code.copies import Copies
@@ -92,6 +93,7 @@ def _model(plan: Plan, file: Path) -> Path | None:
 
 def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome, code: str | None) -> RunContent:
     """Trains with the snapshot `code`, or with the present code for a run of a release that kept none."""
+    require_variables_of(spec, plan.experiment)
     # A run that a clock did not end must not be ended by one now.
     last_step = record.steps if record.stop_reason == StopReason.MAX_SECONDS else _NEVER
     # A whole run's checkpoints may not fit into the system's temporary folder.

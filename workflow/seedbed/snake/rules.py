@@ -24,6 +24,7 @@ from seedbed.plan.graph import JobGraph, Node
 from seedbed.plan.jobs import ExportGame, ResolveConfig
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.precheck import CondaEnvironment, precheck
+from seedbed.plan.variables import require_variables
 from seedbed.results.layout import DECISIONS, GAME_FILES, METRIC_TABLES, RUN_FILES, TABLES, Layout
 from seedbed.results.lock import experiment_lock
 from seedbed.snake.adapter import Offer, Outcome, Snakemake
@@ -113,6 +114,7 @@ class Rules:
         return self._graph.due_outputs()
 
     def _precheck(self, plan: Plan, conda: CondaEnvironment | None = None) -> None:
+        require_variables(plan)
         if plan.experiment.config.precheck:
             self._warn(precheck(plan, conda, before_trying=partial(self._start_fork_server, plan)))
 
