@@ -99,7 +99,7 @@ def render_report(
         ],
         metrics={name: _Result.of(findings.for_metric(name)) for name in findings.metrics},
         methods=methods(findings).split("\n\n"),
-        warnings=findings.warnings + [video.warning for video in videos if video.warning is not None],
+        warnings=findings.warnings + [parcels.files.message(video.warning) for video in videos if video.warning],
         sections=_figures_by_section(findings, files.figures),
         searches=list(_searches(findings, files.figures)),
         settings=settings_tables(findings),

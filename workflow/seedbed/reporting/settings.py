@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from seedbed.analysis.findings import Findings
 from seedbed.config.defaults import with_defaults
-from seedbed.config.spec import RunReference, RunSpec, is_import
+from seedbed.config.spec import FROM_ENV, RunReference, RunSpec, is_from_env, is_import
 from seedbed.reporting.wording import listed
+from seedbed.variables import placeholder
 
 NOT_SET = "none"
 # Each field of a spec that is an agent's setting, with its key in the config.
@@ -75,6 +76,8 @@ def setting_text(value: Any) -> str:
 def _mapping_text(value: dict[str, Any]) -> str:
     if is_import(value) and "with" not in value:
         return str(value["import"])
+    if is_from_env(value):
+        return placeholder(value[FROM_ENV])
     if set(value) == {"path", "sha256"}:
         return str(value["path"])
     if RunReference.in_spec(value):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
 from seedbed.reporting.catalogue import PlannedFigure
+from seedbed.reporting.masking import CONFIG
 from seedbed.reporting.page.parcels import Budget, Download, Parcels, data_url
 from seedbed.reporting.video import Video
 
@@ -19,7 +20,7 @@ _VIDEO_BYTES = 4_000_000
 _GROUPS = {
     "For the paper": ["paper/*"],
     "Tables": ["tables/*", "tables/metrics/*/*"],
-    "Config": ["config.resolved.yaml"],
+    "Config": [CONFIG],
     "Tuning": ["tuning/*/*/*"],
     "Games": ["games/*/*/*.csv"],
 }

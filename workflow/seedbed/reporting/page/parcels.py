@@ -3,11 +3,13 @@
 import base64
 import gzip
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from seedbed.records import Record
+from seedbed.reporting.masking import MaskedFiles
 
 # Higher levels take twice the time to save a twentieth.
 _COMPRESSION_LEVEL = 4
@@ -48,6 +50,10 @@ class Parcels:
     folder: Path
     by_id: dict[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def files(self) -> MaskedFiles:
+        return MaskedFiles(self.folder)
+
     def add(self, content: bytes, budget: Budget | None = None) -> str | None:
         """Gives the parcel's id, or None if it does not fit the budget."""
         text = base64.b64encode(gzip.compress(content, _COMPRESSION_LEVEL, mtime=0)).decode()
@@ -65,7 +71,7 @@ class Parcels:
         """Packs a file of the results folder, if it fits the budget."""
         if not budget.may_fit(path):
             return self.name_only(path)
-        return Download(self._below_folder(path), self.add(path.read_bytes(), budget))
+        return Download(self._below_folder(path), self.add(self.files.read(path), budget))
 
     def name_only(self, path: Path) -> Download:
         """For a file that stays in the results folder."""

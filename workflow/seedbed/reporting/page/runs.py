@@ -59,7 +59,7 @@ class Run(Record, frozen=True):
     title: str
     outcome: str
     curves: list[RunCurve]
-    # The text of `run.json`.
+    # The text of `run.json`, without secrets.
     record: str
     files: list[Download]
 
@@ -78,7 +78,7 @@ def pack_runs(findings: Findings, load: RunLoader, parcels: Parcels) -> dict[str
         row_of = {row.seed: row for row in rows}
         # Only the thinned curves are kept, so that memory does not grow with the seeds.
         published = {
-            source.data.seed: (_run(findings, row_of[source.data.seed], source, thinning), source.folder)
+            source.data.seed: (_run(findings, row_of[source.data.seed], source, thinning, parcels), source.folder)
             for source in load(env, agent)
             if source.data.seed in row_of
         }
@@ -87,18 +87,17 @@ def pack_runs(findings: Findings, load: RunLoader, parcels: Parcels) -> dict[str
                 run, folder = published[row.seed]
                 with_folders.append((run, folder))
             else:
-                run = _run(findings, row, None, thinning)
+                run = _run(findings, row, None, thinning, parcels)
             runs_by_env.setdefault(env, []).append(run)
     _add_files(with_folders, parcels)
     return {env: parcels.add_json(runs) for env, runs in runs_by_env.items()}
 
 
-def _run(findings: Findings, row: ScoreRow, source: PublishedRun | None, thinning: Thinning) -> Run:
+def _run(findings: Findings, row: ScoreRow, source: PublishedRun | None, thinning: Thinning, parcels: Parcels) -> Run:
     curves, record = [], ""
     if source is not None:
         curves = list(_curves(findings, source.data, thinning))
-        if (path := source.folder / _RECORD).exists():
-            record = path.read_text(encoding="utf-8", errors="replace")
+        record = parcels.files.record(source.folder / _RECORD)
     title = f"{findings.label(row.agent)} on {findings.label(row.env)}, seed {row.seed}"
     return Run(row.agent, str(row.seed), row.status, title, _outcome(row), curves, record, files=[])
 
