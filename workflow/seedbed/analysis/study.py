@@ -95,6 +95,8 @@ class Study:
     sweep_points: dict[str, SweepPoint]
     imported_scores: list[ImportedScore]
     warnings: list[str]
+    # Those of the config, to be masked wherever a text repeats them.
+    secrets: list[str] = field(default_factory=list)
 
     def metric_names(self) -> list[str]:
         """Of the metrics beside the score."""

@@ -129,6 +129,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         sweep_points=sweep_points(experiment),
         imported_scores=imports.scores,
         warnings=warnings,
+        secrets=experiment.secrets(),
     )
     with errors_in(experiment.source):
         check_paper(config, study)

@@ -16,6 +16,7 @@ from seedbed.plan.jobs import Aggregate, RunJobs
 from seedbed.plan.recipes import known_runs
 from seedbed.plan.runs import ImportedSource, RunName
 from seedbed.records import write_record
+from seedbed.reporting.masking import masked_findings
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.tensorboard import write_bands
 from seedbed.results.findings import save_findings
@@ -54,7 +55,7 @@ def aggregate(job: Aggregate) -> Findings:
         findings = aggregation.aggregate(
             study, _groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
         )
-        findings = with_searches(findings, job)
+        findings = masked_findings(with_searches(findings, job), study.secrets)
         layout.report.unlink(missing_ok=True)  # It must not outlive its tables, should a later step fail.
         write_tables(layout.tables, findings)
         files += write_searches(job, findings)
