@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +12,8 @@ from seedbed.config.spec import RunReference, RunSpec
 # Part of every digest. Changing it would rename every stored run, so it is not the version of any file.
 _SALT = 1
 CODE_CHANGED = "your code changed"
+
+_notes: list[dict[str, Any]] = []
 
 
 def _canonical(value: Any) -> Any:
@@ -30,7 +34,20 @@ def _canonical(value: Any) -> Any:
 def digest(value: Any) -> str:
     """A name for plain data, of 20 hexadecimal digits."""
     text = json.dumps([_SALT, _canonical(value)], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+    name = hashlib.sha256(text.encode()).hexdigest()[:20]
+    for values in _notes:
+        values[name] = value
+    return name
+
+
+@contextmanager
+def noting_digests() -> Iterator[dict[str, Any]]:
+    """Gives the value behind each digest that the block makes, so that it can be made again of a changed value."""
+    _notes.append({})
+    try:
+        yield _notes[-1]
+    finally:
+        _notes.pop()
 
 
 def model_digest(reference: RunReference) -> str:
