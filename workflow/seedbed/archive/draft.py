@@ -54,6 +54,13 @@ class Draft:
         """Adds files that other code has written into the draft."""
         self.files.update(path.relative_to(self.folder) for path in paths if path.is_file())
 
+    def move(self, place: Path, to: Path) -> None:
+        if to != place:
+            (self.folder / to).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / place).rename(self.folder / to)
+            self.files.remove(place)
+            self.files.add(to)
+
     def _claim(self, place: Path, source: Path) -> None:
         other = self._sources.setdefault(place, source)
         if other.resolve() != source.resolve():

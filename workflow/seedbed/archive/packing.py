@@ -13,17 +13,27 @@ from seedbed.archive.own_files import RulePacker, pack_included, pack_profiles_a
 from seedbed.archive.redraw import check_own_rules, redraw
 from seedbed.archive.requirements import recorded_versions, requirements_text
 from seedbed.archive.runs import RunPacker
+from seedbed.archive.secrets import SecretRemover
 from seedbed.archive.settings import CONFIG, config_text, pack_imports, pack_inputs, zoo_files
+from seedbed.config.arguments import variables_in
+from seedbed.config.yaml_file import read_yaml
 from seedbed.plan.plan import Plan
 from seedbed.store.result import Outcome
 
 
-def pack(plan: Plan, raw_config: dict[str, Any], draft: Draft, with_models: bool, included: list[Path]) -> None:
+def pack(
+    plan: Plan,
+    raw_config: dict[str, Any],
+    draft: Draft,
+    secrets: SecretRemover,
+    with_models: bool,
+    included: list[Path],
+) -> None:
     """The plan's runs must all be published. `raw_config` is its config as it was written."""
     runs = RunPacker(plan, draft, with_models)
     code = CodePacker(plan, draft, runs.snapshots())
     code.pack_modules()
-    draft.write(CONFIG, config_text(raw_config, draft.places))
+    draft.write(CONFIG, config_text(raw_config, draft.places, secrets))
     pack_inputs(plan, draft)
     pack_imports(plan, draft)
     runs.pack(code)
@@ -35,7 +45,8 @@ def pack(plan: Plan, raw_config: dict[str, Any], draft: Draft, with_models: bool
     pack_profiles_and_style(draft)
     pack_included(included, draft)
 
-    redraw(draft, plan.layout)
+    secrets.in_draft(draft)
+    redraw(draft, plan.layout, secrets.renamed)
     if has_own_rules:
         check_own_rules(draft)
     versions = recorded_versions(runs.outcomes)
@@ -56,5 +67,6 @@ def _readme(
         with_models=with_models,
         trains=bool(outcomes),
         hardware=list(dict.fromkeys(", ".join(outcome.hardware.values()) for outcome in outcomes)),
+        variables=list(variables_in(read_yaml(draft.folder / CONFIG))),
         notes=list(dict.fromkeys(draft.notes)),
     )

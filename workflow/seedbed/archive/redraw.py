@@ -1,9 +1,9 @@
 """Makes the tables and figures again in a draft, as its reader will, and so proves that the draft is whole."""
 
-import filecmp
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from seedbed.archive.draft import Draft
@@ -53,12 +53,17 @@ def _publish(plan: Plan) -> JobGraph:
     return graph
 
 
-def redraw(draft: Draft, original: Layout) -> None:
-    """Adds what that publishes to the draft. Unlike the original's, it names none of the author's paths."""
+def redraw(draft: Draft, original: Layout, renamed: Callable[[str], str]) -> None:
+    """Adds what that publishes to the draft. Unlike the original's, it names none of the author's paths.
+
+    :param renamed: gives a text with the fingerprints that the runs have in the draft
+    """
     _run(script_command("redraw_archive"), draft, "its tables and figures cannot be made")
     tables = {path.relative_to(each.tables) for each in (original, draft.layout) for path in each.tables.rglob("*.csv")}
-    _, *others = filecmp.cmpfiles(original.tables, draft.layout.tables, sorted(tables), shallow=False)
-    if differing := [name for names in others for name in names]:
+    differing = [
+        name for name in sorted(tables) if not _are_alike(original.tables / name, draft.layout.tables / name, renamed)
+    ]
+    if differing:
         raise UserError(
             f"{original.tables}: the config and the runs do not give {some(differing)} as it is there. "
             "Run `seedbed report`, look at the results, and try again."
@@ -69,6 +74,12 @@ def redraw(draft: Draft, original: Layout) -> None:
         is_run_events = path.name == MERGED_NAME and path.is_relative_to(layout.runs)
         if left_out.isdisjoint(path.parents) and not is_run_events and path != layout.commands:
             draft.adopt([path])
+
+
+def _are_alike(original: Path, redrawn: Path, renamed: Callable[[str], str]) -> bool:
+    if not (original.exists() and redrawn.exists()):
+        return False
+    return renamed(original.read_text("utf-8", "replace")) == redrawn.read_text("utf-8", "replace")
 
 
 def check_own_rules(draft: Draft) -> None:

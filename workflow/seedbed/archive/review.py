@@ -28,11 +28,11 @@ def review(draft: Draft, experiment: Experiment) -> list[str]:
     host = socket.gethostname()
     places = sorted(draft.files)
     warnings = []
-    if found := [place for place in places if _holds(draft.folder / place, own_paths)]:
+    if found := [place for place in places if holds(draft.folder / place, own_paths)]:
         warnings.append(f"A path of this machine stands in {some(found)}. It may name you, and no reader has it.")
     if found := [place for place in places if len(host) >= _SHORTEST_HOST_NAME and f".{host}" in place.name]:
         warnings.append(f"This machine's name stands in that of {some(found, 3)}.")
-    if found := [place for place in places if place.suffix in _WRITTEN_BY_HAND and _holds(draft.folder / place, _KEY)]:
+    if found := [place for place in places if place.suffix in _WRITTEN_BY_HAND and holds(draft.folder / place, _KEY)]:
         warnings.append(f"There may be a key or a password in {some(found)}. Look before you share the archive.")
     return warnings
 
@@ -45,7 +45,7 @@ def _model_settings(model: Path) -> list[bytes]:
     return []
 
 
-def _holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
+def holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
     if file.stat().st_size == 0:
         return False
     if file.suffix == ".zip":

@@ -14,9 +14,11 @@ from seedbed.files import read_json, write_json
 from seedbed.plan.decisions import Round, known_rounds
 from seedbed.plan.plan import Plan
 from seedbed.plan.precheck import report_warnings
+from seedbed.records import as_plain
 from seedbed.results.layout import GAME_RECORD, RUN_CSVS, member_file
 from seedbed.results.record import GameRecord, TrainedRecord, published_copy, write_game_record, write_run_record
 from seedbed.store.audit import needs_audit
+from seedbed.store.fingerprint import digest
 from seedbed.store.guard import unlisted_file
 from seedbed.store.models import MODEL_FILES, learned_file, model_files, step_model_files
 
@@ -55,9 +57,18 @@ class RunPacker:
         self._pack_unlisted_data()
         layout = self._plan.layout
         if self._plan.experiment.config.video:
-            self._copy_those_there([*layout.videos.glob("*/*"), layout.videos_index, layout.video_subjects])
+            self._pack_videos()
         if not self._with_models:
             self._draft.write(self._draft.places.of(layout.without_models), _WITHOUT_MODELS)
+
+    def _pack_videos(self) -> None:
+        layout = self._plan.layout
+        self._copy_those_there([*layout.videos.glob("*/*"), layout.videos_index, layout.video_subjects])
+        # A digest can be renamed only if it was made, and planning does not make those of the videos' subjects.
+        for record in self.runs.values():
+            digest(record.fingerprint)
+        for game in self.games.values():
+            digest(as_plain(game.members))
 
     def _copy_those_there(self, files: Iterable[Path]) -> None:
         for file in files:
@@ -121,7 +132,9 @@ class RunPacker:
                 self._draft.notes.append(f"The game {key} cannot be verified, as the store had lost its settings.")
                 break
             texts.append(file.read_text())
-            self._write_json(self._draft.places.of(file), self._draft.places.in_spec(read_json(file)))
+            content = read_json(file)
+            digest(content["spec"])  # Its fingerprint, which is then known to those that rename it.
+            self._write_json(self._draft.places.of(file), self._draft.places.in_spec(content))
         return "".join(texts)
 
     def _pack_decisions(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from seedbed.archive.draft import Draft, is_private
 from seedbed.archive.places import Places, is_inside
+from seedbed.archive.secrets import SecretRemover
 from seedbed.config.resolved import as_yaml
 from seedbed.config.yaml_file import read_yaml
 from seedbed.errors import UserError
@@ -22,7 +23,7 @@ from seedbed.store.models import model_files
 CONFIG = Path("config.yaml")
 
 
-def config_text(raw: dict[str, Any], places: Places) -> str:
+def config_text(raw: dict[str, Any], places: Places, secrets: SecretRemover) -> str:
     """The config as one file whose paths lead into the archive. If that is config.yaml, it keeps its comments."""
     config = copy.deepcopy(raw)
     config.pop("store_dir", None)
@@ -34,10 +35,11 @@ def config_text(raw: dict[str, Any], places: Places) -> str:
         for key in ("path", "zoo", "scores", "results"):
             if entry.get(key):
                 entry[key] = _relocated(entry[key], places)
-    text = as_yaml(config)
+    text = as_yaml(secrets.in_config(config))
     with suppress(UserError, UnicodeDecodeError):
-        if as_yaml(read_yaml(CONFIG)) == text:
-            return CONFIG.read_text(encoding="utf-8")
+        as_written = CONFIG.read_text(encoding="utf-8") if as_yaml(read_yaml(CONFIG)) == text else text
+        if not secrets.has_any(as_written):
+            return as_written
     return text
 
 

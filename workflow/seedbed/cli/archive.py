@@ -7,6 +7,7 @@ from seedbed.archive.draft import Draft
 from seedbed.archive.packing import pack
 from seedbed.archive.places import Places
 from seedbed.archive.review import review
+from seedbed.archive.secrets import SecretRemover
 from seedbed.cli.earlier_code import plan_as_trained
 from seedbed.cli.experiment import experiment_of, overrides_of
 from seedbed.cli.scratch import scratch_store
@@ -18,6 +19,7 @@ from seedbed.plan.jobs import ResolveConfig
 from seedbed.plan.plan import Plan
 from seedbed.results.lock import experiment_lock
 from seedbed.steps.leftovers import due_jobs, unfinished
+from seedbed.store.fingerprint import noting_digests
 
 
 def archive(arguments: Namespace) -> None:
@@ -26,15 +28,17 @@ def archive(arguments: Namespace) -> None:
     if target.suffix.lower() != ".zip" or target.is_dir():
         raise UserError(f"-o {target}: must name a .zip file, such as supplement.zip.")
     experiment = experiment_of(arguments)
-    plan = plan_as_trained(experiment, partial=False)
-    _require_finished(plan)
     raw_config = read_configs(arguments.configfile, overrides_of(arguments))
-    # Models and logs may not fit into the system's temporary folder.
-    with experiment_lock(plan.layout, plan.digest()), scratch_store(plan.layout.work) as folder:
-        draft = Draft(folder.resolve(), Places(experiment))
-        pack(plan, raw_config, draft, arguments.models, arguments.include)
-        warnings = [*dict.fromkeys(draft.notes), *review(draft, experiment)]
-        draft.write_zip(target)
+    with noting_digests() as digests:
+        plan = plan_as_trained(experiment, partial=False)
+        _require_finished(plan)
+        secrets = SecretRemover(plan, raw_config, digests)
+        # Models and logs may not fit into the system's temporary folder.
+        with experiment_lock(plan.layout, plan.digest()), scratch_store(plan.layout.work) as folder:
+            draft = Draft(folder.resolve(), Places(experiment))
+            pack(plan, raw_config, draft, secrets, arguments.models, arguments.include)
+            warnings = [*dict.fromkeys(draft.notes), *secrets.require_none_left(draft), *review(draft, experiment)]
+            draft.write_zip(target)
     if plan.code.as_of:
         warn(
             "Your code has been edited since the runs. The archive has theirs; `seedbed status --diff` shows the edit."
