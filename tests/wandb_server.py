@@ -16,6 +16,9 @@ class Run:
     history: list = field(default_factory=list)
     summary: dict = field(default_factory=dict)
     refuses_points: bool = False
+    is_deleted: bool = False
+    # The server takes a request about this run, and gives no answer before it shuts down.
+    hangs: bool = False
 
     def series(self, tag):
         return [(row["_step"], row[tag]) for row in self.history if tag in row]
@@ -30,11 +33,20 @@ class Handler(BaseHTTPRequestHandler):
             if run.refuses_points:
                 self.send_error(400)
                 return
-            answer = self.take_lines(run, request.get("files", {}))
+            self.reply(200, self.take_lines(run, request.get("files", {})))
+            return
+        query, variables = request["query"], request.get("variables") or {}
+        run = self.server.runs.get(variables.get("name") or variables.get("id")) or Run()
+        if run.hangs:
+            self.server.is_over.wait()
+        elif run.is_deleted and "upsertBucket" in query:
+            self.reply(409, {"errors": [{"message": "run was previously created and deleted; try a new run name"}]})
         else:
-            answer = {"data": self.answer(request["query"], request.get("variables") or {})}
+            self.reply(200, {"data": self.answer(query, variables)})
+
+    def reply(self, status, answer):
         content = json.dumps(answer).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
@@ -56,9 +68,8 @@ class Handler(BaseHTTPRequestHandler):
         if "createRunFiles" in query:
             return {"createRunFiles": {"runID": variables["run"], "uploadHeaders": [], "files": []}}
         if "RunResumeStatus" in query:
-            return {
-                "model": {"bucket": self.state_of(runs[variables["name"]]) if runs[variables["name"]].fields else None}
-            }
+            run = runs[variables["name"]]
+            return {"model": {"bucket": self.state_of(run) if run.fields and not run.is_deleted else None}}
         return {"viewer": {"id": "me", "entity": "me", "username": "me"}}
 
     def state_of(self, run):
@@ -83,8 +94,10 @@ def wandb_server():
     """Gives the address, and the runs by their ids."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.runs = defaultdict(Run)
+        server.is_over = threading.Event()
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}", server.runs
         finally:
+            server.is_over.set()
             server.shutdown()

@@ -8,9 +8,10 @@ from seedbed.config.trackers import TRACKERS
 from seedbed.console import warn
 from seedbed.errors import UserError, some
 from seedbed.plan.plan import plan_experiment
+from seedbed.plan.variables import require_variables_of
 from seedbed.results.lock import experiment_lock
 from seedbed.trackers.ended_runs import ended_runs
-from seedbed.trackers.sending import by_writer, count_of, send_to_own_writer, send_to_tracker, shortfall
+from seedbed.trackers.sending import by_writer, count_of, offline_note, send_to_own_writer, send_to_tracker, shortfall
 
 
 def push(arguments: Namespace) -> None:
@@ -18,6 +19,7 @@ def push(arguments: Namespace) -> None:
     plan = plan_experiment(experiment_of(arguments))
     if not plan.writers:
         raise UserError(f"{plan.experiment.source}: no agent has `writers`. Give one some, as in `writers: [mlflow]`.")
+    require_variables_of({"writers": plan.writers}, plan.experiment)
     shortfalls = []
     with experiment_lock(plan.layout, plan.digest()):
         chosen = [ended for ended in ended_runs(plan) if is_chosen(ended.run, arguments)]
@@ -29,10 +31,20 @@ def push(arguments: Namespace) -> None:
             name, _ = split_call(call)
             send = send_to_tracker if name in TRACKERS else send_to_own_writer
             tally = send(call, runs, arguments.again)
-            print(f"{name}: sent {count_of(len(tally.sent))}; it had {len(tally.had)} already.", flush=True)
-            if tally.failures:
+            if tally.offline:
+                print(f"{name}: {offline_note(tally)}", flush=True)
+            elif tally.sent or tally.had:
+                print(f"{name}: sent {count_of(len(tally.sent))}; it had {len(tally.had)} already.", flush=True)
+            if tally.missing(runs):
                 shortfalls.append(shortfall(name, runs, tally))
     if unscored := [ended.run.name for ended in chosen if ended.awaits_score]:
         warn(f"The tables have no score for {some(unscored)} yet. Run snakemake, and then push again to send it.")
     if shortfalls:
-        raise UserError("\n".join([*shortfalls, "Mend that, then run the same command."]))
+        raise UserError(
+            "\n".join(
+                [
+                    *shortfalls,
+                    "Fix that and run the same command, or leave those runs out with --env, --agent or --seed.",
+                ]
+            )
+        )

@@ -4,9 +4,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
+from seedbed.config.arguments import map_values, variables_in
 from seedbed.config.sections import Positive, Section, Text, Texts, as_list, checked_call
-from seedbed.config.spec import Call, split_call
+from seedbed.config.spec import FROM_ENV, Call, is_from_env, split_call
 from seedbed.config.validation import ConfigError, validate
+from seedbed.variables import read_variable
 
 
 class TrackerSettings(Section):
@@ -52,8 +54,18 @@ def own_writers(writers: list[Call]) -> list[Call]:
 
 
 def tracker_settings(call: Call) -> TrackerSettings:
+    """As far as planning knows them. An argument that holds a `{from_env: NAME}` has its default."""
     name, arguments = split_call(call)
+    if isinstance(arguments, dict):
+        arguments = {key: None if variables_in({"kwargs": value}) else value for key, value in arguments.items()}
     return validate(TRACKERS[name], arguments, name)
+
+
+def present_settings(call: Call) -> TrackerSettings:
+    """With the values that its variables have in this process."""
+    name, arguments = split_call(call)
+    present = map_values(arguments, lambda value, _: read_variable(value[FROM_ENV]) if is_from_env(value) else value)
+    return validate(TRACKERS[name], present, name)
 
 
 def _writer(item: Any) -> Call:

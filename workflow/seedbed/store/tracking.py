@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import field
 
 from seedbed.config.defaults import with_defaults
+from seedbed.config.secrets import masked, secrets_of
 from seedbed.config.spec import Call, RunSpec
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.store.fingerprint import digest
@@ -38,10 +39,12 @@ class TrackedRun(Record, frozen=True):
     agent: str
     seed: int
     fingerprint: str
+    # Without secrets.
     settings: dict[str, Any]
 
     @classmethod
     def of(cls, fingerprint: str, training: str, spec: RunSpec, options: RunOptions) -> "TrackedRun":
+        settings = asdict(spec) | {"params": with_defaults(spec.algo, spec.params)}
         return cls(
             id=digest([options.experiment, options.env, options.agent, fingerprint, training]),
             name=options.label or f"{options.env}/{options.agent}/seed-{spec.seed}",
@@ -50,7 +53,7 @@ class TrackedRun(Record, frozen=True):
             agent=options.agent,
             seed=spec.seed,
             fingerprint=fingerprint,
-            settings=asdict(spec) | {"params": with_defaults(spec.algo, spec.params)},
+            settings=masked(settings, known=secrets_of({"writers": options.writers})),
         )
 
     @classmethod
@@ -98,11 +101,15 @@ class Receipt(Record, frozen=True):
 class ReceiptFile:
     """It lies outside the run's folder, since a run that only the results still have can be sent too."""
 
-    def __init__(self, store: Path, run: TrackedRun, writer: Call) -> None:
-        self._path = store / "sent" / f"{run.id}-{digest(writer)}.json"
+    def __init__(self, store: Path, run: TrackedRun, writer: Call, offline: bool = False) -> None:
+        """:param offline: notes what the writer's client has put into a folder, and has not sent"""
+        self._path = store / ("written-offline" if offline else "sent") / f"{run.id}-{digest(writer)}.json"
 
     def read(self) -> Receipt:
         return read_record_if_intact(self._path, Receipt, FORMAT) or Receipt()
 
     def write(self, receipt: Receipt) -> None:
         write_record(self._path, receipt, FORMAT)
+
+    def delete(self) -> None:
+        self._path.unlink(missing_ok=True)

@@ -8,18 +8,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import field
+from msgspec.structs import replace
 
 from seedbed.config.spec import Call
-from seedbed.config.trackers import tracker_settings
+from seedbed.config.trackers import present_settings
+from seedbed.masking import mask
 from seedbed.records import Record, write_record
 from seedbed.steps.processes import die_with_parent
 from seedbed.store.fingerprint import digest
 from seedbed.store.tracking import Receipt
 from seedbed.trackers.ended_runs import EndedRun
+from seedbed.trackers.errors import RefusedError
 from seedbed.trackers.tracker import Tracker, cause_of, connect
 
-# One bad run must not hold back the others, and a tracker that is down must not be tried for each.
-_MOST_FAILURES_IN_A_ROW = 2
 # Loading a client and making MLflow's database take time that is not spent waiting.
 _SECONDS_TO_CONNECT = 60.0
 _SLOWEST_POINTS_A_SECOND = 500
@@ -35,11 +36,21 @@ class Delivery(Record, frozen=True):
 
 
 class Tally(Record, frozen=True):
-    """How far one writer has come with its runs. Those in neither list have not been sent."""
+    """How far one writer has come with its runs, by their names. A run that is not named has not been tried."""
 
     sent: list[str] = field(default_factory=list)
     had: list[str] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
+    # In a folder of an offline client, from this command or an earlier one.
+    offline: list[str] = field(default_factory=list)
+    # The cause for each run that failed.
+    failed: dict[str, str] = field(default_factory=dict)
+    # The failure after which the others were not tried.
+    stopped_by: str | None = None
+
+    def missing(self, runs: list[EndedRun]) -> list[str]:
+        """The runs that the writer has not got."""
+        got = {*self.sent, *self.had, *self.offline}
+        return [run.run.name for run in runs if run.run.name not in got]
 
 
 def final_digest(run: EndedRun) -> str:
@@ -47,70 +58,63 @@ def final_digest(run: EndedRun) -> str:
 
 
 def deliver(job: Delivery) -> None:
-    """Sends each run that the tracker lacks, wholly or in part. A failure goes into the tally."""
+    """Sends each run that the tracker lacks, wholly or in part, up to the first that fails without being refused."""
     die_with_parent()
     courier = _Courier(job)
     try:
         with courier.within(_SECONDS_TO_CONNECT):
             tracker = connect(job.tracker)
-    except Exception as error:
-        courier.tally.failures.append(cause_of(error))
-    else:
         courier.send_all(tracker)
-    courier.leave()
+    except Exception as error:
+        courier.leave(cause_of(error, job.tracker))
+    courier.leave(None)
 
 
 class _Courier:
     def __init__(self, job: Delivery) -> None:
         self.job = job
         self.tally = Tally()
-        self._timeout = tracker_settings(job.tracker).timeout
+        self._at_hand: EndedRun | None = None
 
     def send_all(self, tracker: Tracker) -> None:
-        failures_in_a_row = 0
+        timeout = present_settings(self.job.tracker).timeout
         for run in self.job.runs:
+            self._at_hand = run
             try:
-                self._send(tracker, run)
-                failures_in_a_row = 0
-            except Exception as error:
-                self.tally.failures.append(f"{run.run.name}: {cause_of(error)}")
-                failures_in_a_row += 1
-            if failures_in_a_row == _MOST_FAILURES_IN_A_ROW:
-                return
+                self._send(tracker, run, timeout)
+            except RefusedError as error:
+                self.tally.failed[run.run.name] = cause_of(error, self.job.tracker)
 
-    def _send(self, tracker: Tracker, run: EndedRun) -> None:
-        file = run.receipt(self.job.tracker)
-        # As a digest, since an address may hold a password.
-        receipt = Receipt(destination=digest(tracker.destination), final=final_digest(run))
-        if file.read() == receipt and not self.job.again:
-            self.tally.had.append(run.run.name)
+    def _send(self, tracker: Tracker, run: EndedRun, timeout: float) -> None:
+        file = run.receipt(self.job.tracker, offline=not tracker.is_online)
+        receipt = Receipt(destination=digest(mask(tracker.destination)), final=final_digest(run))
+        if file.read() == receipt and tracker.may_have(run.run) and not self.job.again:
+            (self.tally.had if tracker.is_online else self.tally.offline).append(run.run.name)
             return
+        file.delete()  # If this fails, the tracker may no longer have what the receipt says.
         rows = run.rows()
-        with self.within(self._timeout):
+        with self.within(timeout):
             tracker.open(run.run)
-        with self.within(self._timeout + sum(len(row.values) for row in rows) / _SLOWEST_POINTS_A_SECOND):
+        with self.within(timeout + sum(len(row.values) for row in rows) / _SLOWEST_POINTS_A_SECOND):
             tracker.add(rows)
             tracker.close(run.status, run.steps, run.final)
         file.write(receipt)
-        self.tally.sent.append(run.run.name)
+        (self.tally.sent if tracker.is_online else self.tally.offline).append(run.run.name)
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
         """Ends the process if the block takes longer. An exception would be caught by the clients' retries."""
-
-        def give_up() -> None:
-            self.tally.failures.append(f"no answer within {seconds:.0f} s")
-            self.leave()
-
-        timer = threading.Timer(seconds, give_up)
+        timer = threading.Timer(seconds, self.leave, [f"no answer within {seconds:.0f} s"])
         timer.start()
         try:
             yield
         finally:
             timer.cancel()
 
-    def leave(self) -> None:
+    def leave(self, failure: str | None) -> None:
         """Skips the exit handlers, in which W&B would wait for a run that has failed."""
-        write_record(Path(self.job.tally_file), self.tally)
+        if failure and self._at_hand:
+            self.tally.failed[self._at_hand.run.name] = failure
+        write_record(Path(self.job.tally_file), replace(self.tally, stopped_by=failure))
         sys.stderr.flush()
         os._exit(0)

@@ -44,8 +44,8 @@ class EndedRun(Record, frozen=True):
             return rows_of(EventFile(Path(self.events), warn=lambda warning: None))
         return rows_of(open_run(StoredRun(Path(self.store, self.run.fingerprint))))
 
-    def receipt(self, writer: Call) -> ReceiptFile:
-        return ReceiptFile(Path(self.store), self.run, writer)
+    def receipt(self, writer: Call, offline: bool = False) -> ReceiptFile:
+        return ReceiptFile(Path(self.store), self.run, writer, offline)
 
 
 def ended_runs(plan: Plan) -> list[EndedRun]:

@@ -42,13 +42,13 @@ class _Follower:
         while not self._is_told_to_stop:
             try:
                 tracker = connect(self._call)
-                if tracker.can_resume:
+                if tracker.is_online:
                     self._feed(tracker)
                 return
             except Exception as error:
                 if not has_warned:
                     warn(
-                        f"{self._tracked.name}: {split_call(self._call)[0]} failed ({cause_of(error)}). "
+                        f"{self._tracked.name}: {split_call(self._call)[0]} failed ({cause_of(error, self._call)}). "
                         "Training goes on, and the tracker gets what it has missed once it works."
                     )
                 has_warned = True

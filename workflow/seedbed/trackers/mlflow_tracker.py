@@ -10,14 +10,18 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from seedbed.config.arguments import AMONG_ARGUMENTS
+from seedbed.config.secrets import masked
 from seedbed.config.trackers import MlflowSettings
 from seedbed.status import ENDED, Status
 from seedbed.store import locks
 from seedbed.store.fingerprint import digest
 from seedbed.store.tracking import TrackedRun
+from seedbed.trackers.errors import RefusedError
 from seedbed.trackers.rows import Row
 
 _ID_TAG = "seedbed.id"
+_ACTIVE = "active"
 _SQLITE = "sqlite:///"
 _LONGEST_KEY = 240
 _LONGEST_PARAM = 6000
@@ -35,7 +39,7 @@ _DEFAULT_VARIABLES = {
 class MlflowTracker:
     """MLflow chooses a run's id itself, so ours is a tag."""
 
-    can_resume = True
+    is_online = True
 
     def __init__(self, settings: MlflowSettings) -> None:
         for name, value in _DEFAULT_VARIABLES.items():
@@ -64,22 +68,26 @@ class MlflowTracker:
                 draft.rename(file)
         lock.unlink(missing_ok=True)
 
+    def may_have(self, run: TrackedRun) -> bool:
+        return True
+
     def open(self, run: TrackedRun) -> None:
-        client = self._client
+        client, entities = self._client, self._mlflow.entities
         experiment = self._experiment_id(self._settings.experiment or run.experiment)
-        found = client.search_runs([experiment], f"tags.`{_ID_TAG}` = '{run.id}'")
-        if found:
-            stored = found[0]
+        found = client.search_runs([experiment], f"tags.`{_ID_TAG}` = '{run.id}'", entities.ViewType.ALL)
+        if active := [each for each in found if each.info.lifecycle_stage == _ACTIVE]:
+            stored = active[0]
             client.update_run(stored.info.run_id, status="RUNNING")
+        elif found:
+            raise RefusedError("was deleted in MLflow. Restore it there, or run `mlflow gc` to have it sent anew")
         else:
             stored = client.create_run(experiment, tags={_ID_TAG: run.id}, run_name=run.name)
         self._id = stored.info.run_id
         self._latest = {metric.key: metric for metric in stored.data.to_proto().metrics}
         self._keys: dict[str, str] = {}
 
-        entities = self._mlflow.entities
         params = {_allowed(key): text for key, text in _flattened(run.settings)}
-        tags = run.names() | self._settings.tags
+        tags = run.names() | masked(self._settings.tags, top=AMONG_ARGUMENTS)
         client.log_batch(
             self._id,
             # A param cannot change, and a path in the settings may.
@@ -89,6 +97,8 @@ class MlflowTracker:
 
     def _experiment_id(self, name: str) -> str:
         if experiment := self._client.get_experiment_by_name(name):
+            if experiment.lifecycle_stage != _ACTIVE:
+                raise RefusedError(f"its experiment {name} was deleted in MLflow. Restore it, or name another")
             return experiment.experiment_id
         try:
             return self._client.create_experiment(name)

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from seedbed.bundle import script_command
 from seedbed.config.spec import Call, split_call
 from seedbed.config.trackers import trackers_among
 from seedbed.console import warn
-from seedbed.errors import UserError
+from seedbed.errors import some
 from seedbed.plan.plan import Plan
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.store.tracking import Receipt, Span
@@ -21,21 +23,28 @@ from seedbed.trackers.rows import with_spreads_folded
 from seedbed.trackers.tracker import cause_of
 from seedbed.training.recording.own_writer import OwnWriter
 
+# A tracker that is down must not be waited for with each run. A run that it refuses does not count.
+_MOST_FAILURES_IN_A_ROW = 2
+_MOST_RUNS_NAMED = 50
+
 
 def complete_tracked_runs(plan: Plan) -> None:
     """Gives each tracker the final metrics of the runs that trained with it, and any points that it has missed."""
     for tracker, runs in by_writer(ended_runs(plan), _trackers_to_complete):
         name, _ = split_call(tracker)
-        print(f"Sending {count_of(len(runs))} to {name}.", file=sys.stderr, flush=True)
+        print(f"Handing {count_of(len(runs))} to {name}.", file=sys.stderr, flush=True)
         tally = send_to_tracker(tracker, runs, again=False)
-        if tally.failures:
-            warn(f"{shortfall(name, runs, tally)} `seedbed push` sends what is missing.")
+        if tally.offline:
+            print(f"{name} {offline_note(tally)}", file=sys.stderr, flush=True)
+        if tally.missing(runs):
+            warn(shortfall(name, runs, tally, "`seedbed push` sends what is missing."))
 
 
 def _trackers_to_complete(run: EndedRun) -> list[Call]:
     live = {split_call(call)[0] for call in run.live_writers}
     trackers = [call for call in trackers_among(run.writers) if split_call(call)[0] in live]
-    return [call for call in trackers if run.receipt(call).read().final != final_digest(run)]
+    final = final_digest(run)
+    return [call for call in trackers if all(run.receipt(call, each).read().final != final for each in (False, True))]
 
 
 def by_writer(runs: list[EndedRun], writers_of: Callable[[EndedRun], list[Call]]) -> list[tuple[Call, list[EndedRun]]]:
@@ -51,18 +60,47 @@ def count_of(runs: int) -> str:
     return "1 run" if runs == 1 else f"{runs} runs"
 
 
-def shortfall(writer: str, runs: list[EndedRun], tally: Tally) -> str:
-    """Says how many runs a writer has not got, and why."""
-    missing = len(runs) - len(tally.sent) - len(tally.had)
-    return f"{writer} did not take {count_of(missing)} ({tally.failures[0]})."
+def offline_note(tally: Tally) -> str:
+    return (
+        f"is offline, and only wrote {count_of(len(tally.offline))} to its folder. To upload, run `wandb sync`, or "
+        "`seedbed push` once it is online."
+    )
+
+
+def shortfall(writer: str, runs: list[EndedRun], tally: Tally, advice: str = "") -> str:
+    """Says how many runs a writer has not got, and then which of them for what cause."""
+    missing = tally.missing(runs)
+    by_cause: dict[str, list[str]] = {}
+    for name in missing:
+        by_cause.setdefault(tally.failed.get(name, "not tried"), []).append(name)
+    cause = tally.stopped_by or tally.failed[missing[0]]
+    lines = [f"  {some(names, _MOST_RUNS_NAMED)}: {cause}" for cause, names in by_cause.items()]
+    return "\n".join([f"{writer} did not take {count_of(len(missing))} ({cause}). {advice}".rstrip(), *lines])
 
 
 def send_to_tracker(tracker: Call, runs: list[EndedRun], again: bool) -> Tally:
+    """After a run that hangs or breaks the client, a new client goes on with the next."""
+    total = Tally()
+    failures_in_a_row = 0
+    while runs:
+        tally = _deliver(tracker, runs, again)
+        total = Tally(
+            total.sent + tally.sent, total.had + tally.had, total.offline + tally.offline, total.failed | tally.failed
+        )
+        failures_in_a_row = 1 if tally.sent else failures_in_a_row + 1
+        if tally.stopped_by and (not tally.failed or failures_in_a_row == _MOST_FAILURES_IN_A_ROW):
+            return replace(total, stopped_by=tally.stopped_by)
+        untried = set(tally.missing(runs)) - set(tally.failed)
+        runs = [run for run in runs if run.run.name in untried]
+    return total
+
+
+def _deliver(tracker: Call, runs: list[EndedRun], again: bool) -> Tally:
     with tempfile.TemporaryDirectory() as folder:
         request, tally = Path(folder, "delivery.json"), Path(folder, "tally.json")
         write_record(request, Delivery(tracker, runs, again, str(tally)))
         ran = subprocess.run([*script_command("deliver_runs"), str(request)], stdin=subprocess.DEVNULL)
-        return read_record_if_intact(tally, Tally) or Tally(failures=[f"its client ended with code {ran.returncode}"])
+        return read_record_if_intact(tally, Tally) or Tally(stopped_by=f"its client ended with code {ran.returncode}")
 
 
 def send_to_own_writer(call: Call, runs: list[EndedRun], again: bool) -> Tally:
@@ -70,10 +108,8 @@ def send_to_own_writer(call: Call, runs: list[EndedRun], again: bool) -> Tally:
     for run in runs:
         try:
             was_sent = _replay(call, run, again)
-        except UserError as error:
-            tally.failures.append(str(error).removesuffix("."))
         except Exception as error:
-            tally.failures.append(f"{run.run.name}: {cause_of(error)}")
+            tally.failed[run.run.name] = cause_of(error, call)
         else:
             (tally.sent if was_sent else tally.had).append(run.run.name)
     return tally

@@ -2,11 +2,15 @@
 
 from typing import Protocol
 
+from seedbed.config.secrets import secrets_of
 from seedbed.config.spec import Call
-from seedbed.config.trackers import MlflowSettings, WandbSettings, tracker_settings
+from seedbed.config.trackers import MlflowSettings, WandbSettings, present_settings
+from seedbed.errors import UserError
+from seedbed.masking import mask
 from seedbed.status import Status
 from seedbed.store.tracking import TrackedRun
 from seedbed.trackers.rows import Row
+from seedbed.variables import hide_variables
 
 
 class Tracker(Protocol):
@@ -14,8 +18,11 @@ class Tracker(Protocol):
 
     # Where the runs go, by the config, the environment and the client's own settings.
     destination: str
-    # Whether a run can be opened again to add to it.
-    can_resume: bool
+    # Whether it sends. One that does not cannot open a run again to add to it.
+    is_online: bool
+
+    def may_have(self, run: TrackedRun) -> bool:
+        """False if it is plain, without asking any server, that the run is not at the destination."""
 
     def open(self, run: TrackedRun) -> None:
         """Finds the tracker's run with this id, or makes it."""
@@ -28,7 +35,7 @@ class Tracker(Protocol):
 
 
 def connect(call: Call) -> Tracker:
-    settings = tracker_settings(call)
+    settings = present_settings(call)
     if isinstance(settings, WandbSettings):
         from seedbed.trackers.wandb_tracker import WandbTracker
 
@@ -39,7 +46,8 @@ def connect(call: Call) -> Tracker:
     return MlflowTracker(settings)
 
 
-def cause_of(error: Exception) -> str:
-    """The error in one line."""
-    text = " ".join(str(error).split()).removesuffix(".")
-    return f"{type(error).__name__}: {text[:400]}"
+def cause_of(error: Exception, writer: Call) -> str:
+    """The error in one line, without the writer's secrets."""
+    text = mask(hide_variables(str(error)), secrets_of({"writers": [writer]}))
+    text = " ".join(text.split()).removesuffix(".")[:400]
+    return text if isinstance(error, UserError) else f"{type(error).__name__}: {text}"
