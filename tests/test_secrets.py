@@ -20,6 +20,7 @@ import seedbed
 from helpers import ROOT, TINY, Project, carry_out, outcome, planned, train
 from loaded_modules import forget_modules_in
 from seedbed import variables
+from seedbed.archive.secrets import SecretRemover
 from seedbed.cli.archive import archive
 from seedbed.cli.main import build_parser
 from seedbed.cli.report import report as draw_report
@@ -183,7 +184,9 @@ def test_literal_secrets_reach_no_report_writer_or_archive_and_that_is_verified(
         "a2c": with_extractor(f"{MARK}-net")
         | {"callbacks": [{"my_services.Pager": {"token": f"{MARK}-pager"}}]}
         | {"writers": [{"my_services.Courier": {"token": f"{MARK}-writer"}}]},
-        "tuned": A2C | {"only": [first], "tune": {"budget": 2, "cut": None, "space": {"wrappers": wrappers}}},
+        "tuned": A2C
+        | {"only": [first], "tune": {"budget": 2, "cut": None, "space": {"wrappers": wrappers}}}
+        | {"resources": {"licence_key": f"{MARK}-queue"}},
         "fine": A2C | {"only": [first], "init_from": {"agent": "tuned"}},
     }
     labels = {"shop": "Shop", f"shop-api_key={MARK}-one": "First"}
@@ -252,6 +255,14 @@ def test_an_archive_is_refused_if_another_file_repeats_a_secret(tmp_path):
     with pytest.raises(UserError, match=r"secret of envs\.shop\.kwargs\.api_key also stands in notes\.txt"):
         command(archive, "-o", tmp_path / "out.zip", "--include", "notes.txt")
     assert not (tmp_path / "out.zip").exists()
+
+
+def test_an_archive_is_refused_if_a_zoo_file_has_a_secret():
+    entry = {"policy": "MlpPolicy", "n_timesteps": 20, "env_kwargs": {"password": "word"}}
+    Path("zoo.yml").write_text(yaml.safe_dump({"CartPole-v1": entry}))
+    with_zoo = configured(agents={"a2c": {"zoo": "zoo.yml"}})
+    with pytest.raises(UserError, match=r"agents\.a2c\.zoo: its file has a secret in env_kwargs\.password"):
+        SecretRemover(with_zoo, yaml.safe_load(Path("config.yaml").read_text()), {})
 
 
 @pytest.mark.parametrize("vec_env", ["dummy", "subprocess"])

@@ -30,11 +30,9 @@ _ABOUT_A_SECRET = re.compile(
     r"scheme|length|len|size|count)$"
 )
 
-_IN_A_URL = re.compile(r"://(?:[^\s/:@]{0,200}:(?!\d+/)([^\s/]{1,999}|[^\s@]{1,999})|([\w-]{16,999}))@")
-_ASSIGNED = re.compile(
-    r"""(?<![\w-])(?=(?P<name>[\w-]{2,64})["']?(?P<sign>\s?=\s?|:\s?|\s)["']?(?:(?:Bearer|Basic|Token)\s)?"""
-    r"""(?P<value>[^\s"'&;,(){}\[\]]{1,9999}))"""
-)
+_IN_A_URL = re.compile(r"://(?:[^\s/:@]{0,200}:(?!\d+/)([^\s/]{1,999}|[^\s@]{1,200}+)|([\w-]{16,999}))@")
+_NAME = re.compile(r"(?<![\w-])[\w-]{2,64}+")
+_ASSIGNMENT = re.compile(r"""["']?(\s?=\s?|:\s?|\s)["']?(?:(?:Bearer|Basic|Token)\s)?([^\s"'&;,(){}\[\]]{1,9999})""")
 # What follows a secret's name in the name of a swept env or agent, and in a `repr`.
 _NO_VALUE = re.compile(rf"({SWEPT_MASK}\d+|(?i:true|false|null|none)|\d{{1,3}}(\.\d+)?)([/:.]|-[\w.]+=|$)")
 _SHORTEST_FOUND = 4
@@ -66,20 +64,29 @@ def is_about_a_secret(name: str) -> bool:
 def secrets_in(text: str) -> tuple[str, ...]:
     """The secrets that a text gives away by its form: a URL's password, `token=...`, `--token ...` or `Bearer ...`."""
     found = secrets_in_urls(text)
-    for each in _ASSIGNED.finditer(text):
-        name, sign, value = each["name"], each["sign"].strip(), each["value"]
-        if not is_secret_name(name) or _NO_VALUE.match(value):
-            continue
-        # Prose has "token: expired" and "the password is wrong".
-        is_explicit = sign == "=" or name.startswith("--")
-        if is_explicit or ((sign == ":" or name == "Bearer") and is_distinctive(value.rstrip(".!?"))):
-            found.append(value)
+    position = 0
+    while name := _NAME.search(text, position):
+        position = name.end()
+        assignment = _ASSIGNMENT.match(text, position) if is_secret_name(name[0]) else None
+        if assignment and _is_given_away(name[0], assignment[1].strip(), assignment[2]):
+            found.append(assignment[2])
+            position = assignment.end()
     return tuple(value for value in dict.fromkeys(found) if value != MASK)
+
+
+def _is_given_away(name: str, sign: str, value: str) -> bool:
+    if _NO_VALUE.match(value):
+        return False
+    if sign == "=" or name.startswith("--"):
+        return True
+    # Prose has "token: expired" and "the password is wrong".
+    return (sign == ":" or name == "Bearer") and is_distinctive(value.rstrip(".!?"))
 
 
 def secrets_in_urls(text: str) -> list[str]:
     """Each password, and each token that stands in the user's place."""
-    return [password or token for password, token in _IN_A_URL.findall(text) if password != MASK]
+    found = _IN_A_URL.findall(text) if "@" in text else []
+    return [password or token for password, token in found if password != MASK]
 
 
 def is_distinctive(value: str) -> bool:

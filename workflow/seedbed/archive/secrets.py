@@ -43,6 +43,8 @@ class SecretRemover:
         self._masker = Masker(self._secrets)
         # The variable for each value of the config that is or holds a secret, and where it stood.
         self._variables: dict[str | int, tuple[str, Place]] = {}
+        self._in_params: set[str | int] = set()
+        self._in_resources: set[str | int] = set()
         for pairing in [*plan.experiment.pairings, *plan.experiment.roles]:
             for secret, place in secrets_of(pairing.spec.to_dict()).items():
                 if secret not in self._secrets:
@@ -53,8 +55,10 @@ class SecretRemover:
 
     def in_config(self, config: dict[str, Any]) -> dict[str, Any]:
         config = map_values(config, self._in_config)
-        # A label may be that of a swept name.
-        return config | {key: self._masker.data(config[key]) for key in ("analysis",) if key in config}
+        # A label's key may be a swept name that spells the secret out.
+        if "analysis" in config:
+            config["analysis"] = self._masker.data(config["analysis"])
+        return config
 
     def has_any(self, text: str) -> bool:
         """Whether a config's text has a secret, be it in a comment."""
@@ -64,8 +68,11 @@ class SecretRemover:
         hidden = self._masker.value(value, place)
         if hidden == value or place.names is None or not isinstance(value, str | int):
             return value
-        if "resources" in place.keys:
+        if place.keys[-2] == "resources" and len(place.names) == 1:  # These are Snakemake's, which has no `from_env`.
+            self._in_resources.add(value)
             return hidden
+        if "params" in place.keys:
+            self._in_params.add(value)
         if value not in self._variables:
             self._variables[value] = self._new_name(place), place
         return {FROM_ENV: self._variables[value][0]}
@@ -98,8 +105,8 @@ class SecretRemover:
     def _finder_for_models(self) -> Finder:
         """A plain word counts only if it was handed to the algorithm, since SB3 has such settings too."""
         labels = {secret: "SEEDBED_SECRET" for secret in self._secrets if is_distinctive(secret)}
-        for value, (name, place) in self._variables.items():
-            if is_distinctive(str(value)) or "params" in place.keys:
+        for value, (name, _) in self._variables.items():
+            if is_distinctive(str(value)) or value in self._in_params:
                 labels[str(value)] = name
         return Finder(labels)
 
@@ -115,9 +122,9 @@ class SecretRemover:
         if not isinstance(value, str | int):
             return value
         hidden = self._masker.value(value, place)
-        if hidden != value and value in self._variables and "resources" not in place.keys:
+        if hidden != value and value in self._variables:
             return {FROM_ENV: self._variables[value][0]}
-        if is_message(place) or "resources" in place.keys:
+        if is_message(place) or value in self._in_resources:
             value = hidden
         return self.renamed(value) if isinstance(value, str) else value
 
