@@ -5,8 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from seedbed.archive.draft import Draft
+from seedbed.archive.draft import Draft, is_private
 from seedbed.archive.places import absolute, is_inside
+from seedbed.archive.settings import CONFIG
 from seedbed.errors import UserError, some
 from seedbed.plan.plan import Plan
 from seedbed.store.code.copies import Copies
@@ -63,18 +64,36 @@ class CodePacker:
         """Packs the code that gives the runs their fingerprints, and no other version of it."""
         files = list(self._of_runs)
         for lineage, version in self._versions.items():
-            if version.files:
+            if not version.is_empty:
+                data = [file for file in version.states[-1].data if self._pack_data(file)]
                 states = [
-                    replace(state, found=self._copied(state.found), imported=self._copied(state.imported))
+                    replace(state, found=self._copied(state.found), imported=self._copied(state.imported), data=data)
                     for state in version.states
                 ]
-                Versions(self._draft.layout.folder).write(lineage, [replace(version, states=states)])
+                Versions(self._draft.layout.folder).write(lineage, [replace(version, states=states, outputs=[])])
                 files += version.states[-1].files
         for file in {file.path: file for file in files}.values():
             self._pack(self._as_planned(file))
         # Planning reads these also where a `code_version` keeps them from counting.
         self.pack_reach(path for planned in self._planner.planned for path in planned.spec.import_paths())
         self._note_edits()
+
+    def _pack_data(self, file: SourceFile) -> bool:
+        """Packs a data file of the project. One that stays out does not count in the archive, so nothing trains."""
+        path = Path(file.path)
+        if any(place.is_dir() for place in file.places(Path.cwd())) or path == CONFIG:
+            return False
+        if file.absolute or is_private(path):
+            why = "lies outside the experiment's folder" if file.absolute else "may be a secret"
+        elif self._planner.data_now(file) != file:
+            why = "has changed since"
+        else:
+            self._draft.copy(path)
+            return True
+        self._draft.notes.append(
+            f"The runs read {path.name}, which {why} and is not packed. `seedbed verify` needs it."
+        )
+        return False
 
     def pack_reach(self, import_paths: Iterable[str]) -> None:
         """Packs the present form of the modules that these paths lead to, unless the runs have theirs there."""

@@ -1,9 +1,9 @@
 """Makes the tables and figures again in a draft, as its reader will, and so proves that the draft is whole."""
 
-import filecmp
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from seedbed.archive.draft import Draft
@@ -17,7 +17,9 @@ from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import Decide
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.publishing import publishing_jobs
+from seedbed.results.folder import copied_files, write_format
 from seedbed.results.layout import Layout
+from seedbed.results.manifests import claim
 from seedbed.steps.decide import decide
 from seedbed.steps.leftovers import due_jobs, unfinished
 from seedbed.steps.publish import draw, publish
@@ -32,6 +34,9 @@ _ADVICE = "If it lacks a file, add `--include PATH`, and if it lacks a model, `-
 def redraw_here() -> None:
     """The work of the script, whose working directory is the draft."""
     plan = plan_experiment(load_experiment([CONFIG]))
+    write_format(plan.layout)
+    for manifest, files in copied_files(plan.layout):
+        claim(plan.layout, manifest, files)
     register_runs(JobGraph(plan))
     graph = _publish(plan)
     for looks in plan.looks:
@@ -53,12 +58,17 @@ def _publish(plan: Plan) -> JobGraph:
     return graph
 
 
-def redraw(draft: Draft, original: Layout) -> None:
-    """Adds what that publishes to the draft. Unlike the original's, it names none of the author's paths."""
+def redraw(draft: Draft, original: Layout, renamed: Callable[[str], str]) -> None:
+    """Adds what that publishes to the draft. Unlike the original's, it names none of the author's paths.
+
+    :param renamed: gives a text with the fingerprints that the runs have in the draft
+    """
     _run(script_command("redraw_archive"), draft, "its tables and figures cannot be made")
     tables = {path.relative_to(each.tables) for each in (original, draft.layout) for path in each.tables.rglob("*.csv")}
-    _, *others = filecmp.cmpfiles(original.tables, draft.layout.tables, sorted(tables), shallow=False)
-    if differing := [name for names in others for name in names]:
+    differing = [
+        name for name in sorted(tables) if not _are_alike(original.tables / name, draft.layout.tables / name, renamed)
+    ]
+    if differing:
         raise UserError(
             f"{original.tables}: the config and the runs do not give {some(differing)} as it is there. "
             "Run `seedbed report`, look at the results, and try again."
@@ -69,6 +79,12 @@ def redraw(draft: Draft, original: Layout) -> None:
         is_run_events = path.name == MERGED_NAME and path.is_relative_to(layout.runs)
         if left_out.isdisjoint(path.parents) and not is_run_events and path != layout.commands:
             draft.adopt([path])
+
+
+def _are_alike(original: Path, redrawn: Path, renamed: Callable[[str], str]) -> bool:
+    if not (original.exists() and redrawn.exists()):
+        return False
+    return renamed(original.read_text("utf-8", "replace")) == redrawn.read_text("utf-8", "replace")
 
 
 def check_own_rules(draft: Draft) -> None:

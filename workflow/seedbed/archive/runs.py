@@ -7,18 +7,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seedbed.archive.code import CodePacker
-from seedbed.archive.draft import Draft, is_private
+from seedbed.archive.draft import Draft
 from seedbed.archive.settings import relocate_settings
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError
 from seedbed.files import read_json, write_json
 from seedbed.plan.decisions import Round, known_rounds
 from seedbed.plan.plan import Plan
 from seedbed.plan.precheck import report_warnings
+from seedbed.records import as_plain
 from seedbed.results.layout import GAME_RECORD, RUN_CSVS, member_file
 from seedbed.results.record import GameRecord, TrainedRecord, published_copy, write_game_record, write_run_record
-from seedbed.store.audit import needs_audit
-from seedbed.store.guard import unlisted_file
-from seedbed.store.models import MODEL_FILES, learned_file, model_files, step_model_files
+from seedbed.store.fingerprint import digest
+from seedbed.store.models import MODEL_FILES, model_files, step_model_files
 
 _WITHOUT_MODELS = (
     "These results were archived without --models. This file tells Seedbed that the models are not lost.\n"
@@ -52,12 +52,20 @@ class RunPacker:
             self._pack_game(key, game, code)
         self._pack_starting_models()
         self._pack_decisions()
-        self._pack_unlisted_data()
         layout = self._plan.layout
         if self._plan.experiment.config.video:
-            self._copy_those_there([*layout.videos.glob("*/*"), layout.videos_index, layout.video_subjects])
+            self._pack_videos()
         if not self._with_models:
             self._draft.write(self._draft.places.of(layout.without_models), _WITHOUT_MODELS)
+
+    def _pack_videos(self) -> None:
+        layout = self._plan.layout
+        self._copy_those_there([*layout.videos.glob("*/*"), layout.videos_index, layout.video_subjects])
+        # A digest can be renamed only if it was made, and planning does not make those of the videos' subjects.
+        for record in self.runs.values():
+            digest([record.fingerprint, record.weights_sha256])
+        for game in self.games.values():
+            digest(as_plain(game.members))
 
     def _copy_those_there(self, files: Iterable[Path]) -> None:
         for file in files:
@@ -74,8 +82,6 @@ class RunPacker:
         self._copy_those_there([*(folder / name for name in RUN_CSVS), layout.scores(key)])
         if self._with_models:
             self._copy_those_there([*(folder / name for name in MODEL_FILES), *step_model_files(folder)])
-        elif needs_audit(spec, record):
-            self._copy_those_there([learned_file(folder / "model.zip")])
         # Only the store knows what the precheck found.
         warnings = [*record.warnings, *report_warnings(self._plan.experiment.store, spec, record.env)]
         moved = replace(
@@ -121,7 +127,9 @@ class RunPacker:
                 self._draft.notes.append(f"The game {key} cannot be verified, as the store had lost its settings.")
                 break
             texts.append(file.read_text())
-            self._write_json(self._draft.places.of(file), self._draft.places.in_spec(read_json(file)))
+            content = read_json(file)
+            digest(content["spec"])  # Its fingerprint, which is then known to those that rename it.
+            self._write_json(self._draft.places.of(file), self._draft.places.in_spec(content))
         return "".join(texts)
 
     def _pack_decisions(self) -> None:
@@ -146,13 +154,3 @@ class RunPacker:
     def _write_json(self, place: Path, content: object) -> None:
         write_json(self._draft.folder / place, content)
         self._draft.adopt([self._draft.folder / place])
-
-    def _pack_unlisted_data(self) -> None:
-        named = {path for each in self.outcomes for text in each.warnings if (path := unlisted_file(text))}
-        files = sorted(path for path in map(Path, named) if not is_private(path) and path.is_file())
-        self._copy_those_there(files)
-        if files:
-            self._draft.notes.append(
-                f"The runs read {some(files)}, which `depends_on` does not list. It is packed as it is now, and may "
-                "have changed since. The runs may have read more such files."
-            )

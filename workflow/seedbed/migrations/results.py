@@ -11,14 +11,14 @@ from seedbed.migrations import work_files_1
 from seedbed.migrations.store import mark, with_engine_revision
 from seedbed.records import as_plain, from_plain, write_record
 from seedbed.results.commands import CommandCode, Commands
-from seedbed.results.folder import read_format
-from seedbed.results.layout import DECISIONS, GAME_FILES, GAME_RECORD, RUN_CSVS, RUN_FILES, RUN_RECORD, TABLES, Layout
+from seedbed.results.folder import copied_files, read_format
+from seedbed.results.layout import DECISIONS, GAME_RECORD, RUN_RECORD, TABLES, Layout
 from seedbed.results.manifests import claim
 from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.results.scores import Scores
 from seedbed.selfplay.game import Game
 from seedbed.store.code.versions import lineage_of
-from seedbed.store.models import step_model_files
+from seedbed.store.fingerprint import digest
 from seedbed.store.run import StoredRun
 
 _FIGURES = (
@@ -68,7 +68,16 @@ def migrate_results(layout: Layout, store: Path) -> None:
         mark(store, record.run_spec(), record.fingerprint)
         if evaluations := work_files_1.evaluations(layout, key, record.fingerprint):
             write_record(layout.scores(key), Scores(record.fingerprint, record.weights_sha256, evaluations))
+    _rename_video_subjects(layout)
     _write_manifests(layout)
+
+
+def _rename_video_subjects(layout: Layout) -> None:
+    """A video was known by its run's fingerprint alone. In an archive without models it cannot be recorded again."""
+    runs = _trained_runs(layout).values()
+    renamed = {digest(run.fingerprint): digest([run.fingerprint, run.weights_sha256]) for run in runs}
+    if subjects := read_json_or(layout.video_subjects, {}):
+        write_json(layout.video_subjects, {file: renamed.get(subject, subject) for file, subject in subjects.items()})
 
 
 def _trained_runs(layout: Layout) -> dict[str, TrainedRecord]:
@@ -106,16 +115,7 @@ def _files_by_manifest(layout: Layout) -> Iterator[tuple[Path, list[Path]]]:
     yield layout.manifest("resolve_config"), [layout.resolved_config]
     yield layout.manifest("aggregate"), aggregated
     yield layout.manifest("plot"), stamped(layout.stamp("plot")) or figures
-    yield layout.manifest("video"), [layout.folder / name for name in read_json_or(layout.video_subjects, {})]
     yield layout.manifest("report"), [layout.report]
     for stamp in layout.work.glob("stamps/paper.*/*.json"):
         yield layout.manifest(stamp.stem, stamp.parent.name), stamped(stamp)
-    for key in layout.published_runs():
-        folder = layout.run(key)
-        merged, exported = layout.run_manifests(key)
-        yield merged, [*(folder / name for name in RUN_FILES if name not in RUN_CSVS), *step_model_files(folder)]
-        yield exported, [folder / name for name in RUN_CSVS]
-    for key in layout.published_games():
-        logs = (f"roles/**/{name}" for name in (MERGED_NAME, *RUN_CSVS))
-        files = matching(layout.game(key), *GAME_FILES, "members/*/*.zip", "members/*/*.pkl", *logs)
-        yield layout.manifest("export_game", key), files
+    yield from copied_files(layout)

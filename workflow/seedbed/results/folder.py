@@ -1,10 +1,16 @@
 """What makes a folder an experiment's results."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
 import seedbed
 from seedbed.errors import UserError, some
+from seedbed.files import read_json_or
+from seedbed.logs.discovery import MERGED_NAME
 from seedbed.records import Record, read_record_if_intact, write_record
-from seedbed.results.layout import RESULTS_FORMAT, Layout
+from seedbed.results.layout import GAME_FILES, RESULTS_FORMAT, RUN_CSVS, RUN_FILES, Layout
 from seedbed.results.record import ExperimentRecord, read_run_record
+from seedbed.store.models import step_model_files
 
 
 class FolderFormat(Record, frozen=True):
@@ -38,3 +44,21 @@ def require_own_folder(layout: Layout) -> None:
             f"{layout.folder}: holds files that Seedbed did not write ({some(names, 3)}), and no experiment. "
             "Move them, or give this experiment another `name` or `results_dir`."
         )
+
+
+def copied_files(layout: Layout) -> Iterator[tuple[Path, list[Path]]]:
+    """The manifest of each job that may keep a last copy, with the files that have the names of its own."""
+    for key in layout.published_runs():
+        folder = layout.run(key)
+        merged, exported = layout.run_manifests(key)
+        yield merged, [*(folder / name for name in RUN_FILES if name not in RUN_CSVS), *step_model_files(folder)]
+        yield exported, [folder / name for name in RUN_CSVS]
+    globs = [
+        *GAME_FILES,
+        "members/*/*.zip",
+        "members/*/*.pkl",
+        *(f"roles/**/{name}" for name in (MERGED_NAME, *RUN_CSVS)),
+    ]
+    for key in layout.published_games():
+        yield layout.manifest("export_game", key), [file for glob in globs for file in layout.game(key).glob(glob)]
+    yield layout.manifest("video"), [layout.folder / name for name in read_json_or(layout.video_subjects, {})]

@@ -25,6 +25,7 @@ from seedbed.plan.graph import JobGraph, Node
 from seedbed.plan.jobs import ExportGame, ResolveConfig
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.precheck import CondaEnvironment, precheck
+from seedbed.plan.variables import require_variables
 from seedbed.results.layout import DECISIONS, GAME_FILES, METRIC_TABLES, RUN_FILES, TABLES, Layout
 from seedbed.snake.adapter import Offer, Outcome, Snakemake
 from seedbed.snake.dispatcher import Dispatcher
@@ -97,6 +98,7 @@ class Rules:
         with _exiting_on_errors():
             refuse_late_files(snakemake, self._config_files)
             admit(plan)
+            require_variables(plan)
             if snakemake.runs_jobs:
                 if snakemake.uses_conda:
                     _link_package()

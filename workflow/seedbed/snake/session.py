@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from seedbed.config.trackers import trackers_among
 from seedbed.console import CALM_VARIABLE
 from seedbed.errors import some
 from seedbed.plan.graph import JobGraph
@@ -61,7 +60,7 @@ class Session:
             say("Stopped. The same command carries on.", sys.stderr)
             return
         is_partial = report_on_the_rest(self._graph, outcome)
-        if trackers_among(self._graph.plan.writers):
+        if self._graph.plan.writers:
             from seedbed.trackers.sending import complete_tracked_runs  # Its imports take a while.
 
             complete_tracked_runs(self._graph.plan)

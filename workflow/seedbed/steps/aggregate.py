@@ -16,6 +16,7 @@ from seedbed.plan.jobs import Aggregate, Report, RunJobs
 from seedbed.plan.recipes import known_runs
 from seedbed.plan.runs import ImportedSource, RunName
 from seedbed.records import write_record
+from seedbed.reporting.masking import masked_findings
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.tensorboard import write_bands
 from seedbed.results.findings import save_findings
@@ -57,7 +58,7 @@ def aggregate(job: Aggregate) -> Findings:
         findings = aggregation.aggregate(
             study, _groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
         )
-        findings = with_searches(findings, job)
+        findings = masked_findings(with_searches(findings, job), study.secrets)
         out = staged.layout
         write_tables(out.tables, findings)
         write_searches(job, findings, out)

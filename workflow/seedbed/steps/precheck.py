@@ -19,6 +19,7 @@ from seedbed.store.code.copies import Copies
 from seedbed.store.code.watch import Watch, watching
 from seedbed.store.inputs import rooted
 from seedbed.store.repeatability import env_digest
+from seedbed.variables import hide_variables
 
 
 def run_checks(job: Checks) -> None:
@@ -64,7 +65,7 @@ def _check_all(job: Checks, indices: list[int], watch: Watch) -> Results:
         try:
             note = _check_game(check) if isinstance(check, GameCheck) else _check_agent(check, tried_envs)
         except UserError as error:
-            return Results(notes, str(error))
+            return Results(notes, hide_variables(str(error)))
         outside = [each.file for each in watch.seen().imports if each.file.absolute]
         notes.append((index, replace(note, outside_modules=outside)))
     return Results(notes)

@@ -8,7 +8,9 @@ from typing import Any
 from msgspec import field
 
 from seedbed.config.defaults import with_defaults
+from seedbed.config.secrets import masked, secrets_of
 from seedbed.config.spec import Call, RunSpec
+from seedbed.config.trackers import own_writers
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.store.fingerprint import digest
 from seedbed.store.result import Outcome
@@ -39,10 +41,12 @@ class TrackedRun(Record, frozen=True):
     agent: str
     seed: int
     fingerprint: str
+    # Without secrets.
     settings: dict[str, Any]
 
     @classmethod
     def of(cls, fingerprint: str, training: str, spec: RunSpec, options: RunOptions) -> "TrackedRun":
+        settings = asdict(spec) | {"params": with_defaults(spec.algo, spec.params)}
         return cls(
             id=digest([options.experiment, options.env, options.agent, fingerprint, training]),
             name=options.label or f"{options.env}/{options.agent}/seed-{spec.seed}",
@@ -51,7 +55,7 @@ class TrackedRun(Record, frozen=True):
             agent=options.agent,
             seed=spec.seed,
             fingerprint=fingerprint,
-            settings=asdict(spec) | {"params": with_defaults(spec.algo, spec.params)},
+            settings=masked(settings, known=secrets_of({"writers": options.writers})),
         )
 
     @classmethod
@@ -93,6 +97,8 @@ class Receipt(Record, frozen=True):
     # Where a built-in tracker has the whole run, and the digest of the final metrics that went with it.
     destination: str | None = None
     final: str | None = None
+    # Whether another experiment has gone on with the run's training, without this writer.
+    is_left_behind: bool = False
 
     def has(self, step: int) -> bool:
         return any(span.holds(step) for span in self.seen)
@@ -106,11 +112,30 @@ class Receipt(Record, frozen=True):
 class ReceiptFile:
     """It lies outside the run's folder, since a run that only the results still have can be sent too."""
 
-    def __init__(self, store: Path, run: TrackedRun, writer: Call) -> None:
-        self._path = store / "sent" / f"{run.id}-{digest(writer)}.json"
+    def __init__(self, store: Path, run: TrackedRun, writer: Call, offline: bool = False) -> None:
+        """:param offline: notes what the writer's client has put into a folder, and has not sent"""
+        self._path = store / ("written-offline" if offline else "sent") / f"{run.id}-{digest(writer)}.json"
 
     def read(self) -> Receipt:
         return read_record_if_intact(self._path, Receipt, FORMAT) or Receipt()
 
+    def exists(self) -> bool:
+        return self._path.exists()
+
     def write(self, receipt: Receipt) -> None:
         write_record(self._path, receipt, FORMAT)
+
+    def delete(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+def leave_others_behind(run: StoredRun, first_step: int) -> None:
+    """Notes that the writers of the run's other requests miss this step and all after it."""
+    training = training_id(run)
+    for name, request in run.requests().items():
+        if training is None or name == run.request_name:
+            continue
+        tracked = TrackedRun.of(run.fingerprint, training, run.spec(), request.options)
+        for call in own_writers(request.options.writers):
+            receipt = ReceiptFile(run.folder.parent, tracked, call)
+            receipt.write(Receipt(receipt.read().before(first_step), is_left_behind=True))

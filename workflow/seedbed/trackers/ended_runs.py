@@ -15,7 +15,6 @@ from seedbed.plan.runs import TrainedRun
 from seedbed.records import Record
 from seedbed.results.tables import read_table
 from seedbed.status import Status
-from seedbed.store.fingerprint import digest
 from seedbed.store.reading import open_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
@@ -36,16 +35,14 @@ class EndedRun(Record, frozen=True):
     # Those of the config, and those that it trained with.
     writers: list[Call]
     live_writers: list[Call]
-    # Whether it trained with writers before there were receipts.
-    predates_receipts: bool
 
     def rows(self) -> list[Row]:
         if self.events is not None:
             return rows_of(EventFile(Path(self.events), warn=lambda warning: None))
         return rows_of(open_run(StoredRun(Path(self.store, self.run.fingerprint))))
 
-    def receipt(self, writer: Call) -> ReceiptFile:
-        return ReceiptFile(Path(self.store), self.run, writer)
+    def receipt(self, writer: Call, offline: bool = False) -> ReceiptFile:
+        return ReceiptFile(Path(self.store), self.run, writer, offline)
 
 
 def ended_runs(plan: Plan) -> list[EndedRun]:
@@ -109,9 +106,8 @@ def _ended(
     scores: dict[str, float] | None,
     events: Path | None,
 ) -> EndedRun:
-    training = outcome.training_id or digest([outcome.weights_sha256, outcome.seconds])
     return EndedRun(
-        run=TrackedRun.of(stored.fingerprint, training, spec, options),
+        run=TrackedRun.of_ended(stored.fingerprint, outcome, spec, options),
         status=outcome.status,
         steps=outcome.steps,
         final={"steps": float(outcome.steps), "seconds": outcome.seconds} | (scores or {}),
@@ -119,6 +115,5 @@ def _ended(
         store=str(stored.folder.parent),
         events=str(events) if events else None,
         writers=options.writers,
-        live_writers=stored.options().writers,
-        predates_receipts=outcome.training_id is None,
+        live_writers=StoredRun(stored.folder, options.request_name()).options().writers,
     )

@@ -11,7 +11,7 @@ from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.store.code.importer import project_folder
 from seedbed.store.run import StoredRun
-from seedbed.store.tracking import TrackedRun
+from seedbed.store.tracking import TrackedRun, leave_others_behind
 from seedbed.training.randomness import own_generators
 from seedbed.training.recording.own_writer import OwnWriter
 from seedbed.training.recording.stats import Summary
@@ -30,6 +30,7 @@ class LiveWriters:
     def __init__(self, run: StoredRun, resumed_at: int | None) -> None:
         self._own: list[OwnWriter] = []
         self._followers: list[subprocess.Popen[bytes]] = []
+        leave_others_behind(run, 0 if resumed_at is None else resumed_at + 1)
         writers = run.options().writers
         if not writers:
             return
