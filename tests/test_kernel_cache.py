@@ -49,6 +49,18 @@ def test_jobs_on_unlike_processors_compile_at_once_and_each_kind_then_loads_its_
     assert output_of(start()) == LOADED
 
 
+def test_a_damaged_block_is_never_run_and_only_its_kernel_is_compiled_again():
+    output_of(start())
+    files = {path: path.stat().st_ino for path in Path("cache").rglob("*.nbc")}
+    [damaged] = [path for path in files if "mean_of_lowest" in path.name]
+    content = bytearray(damaged.read_bytes())
+    content[512:1024] = bytes(512)  # Within the machine code, so that the file still unpickles.
+    damaged.write_bytes(content)
+    assert output_of(start()) == COMPILED
+    assert output_of(start()) == LOADED
+    assert all(path.stat().st_ino == inode for path, inode in files.items() if path != damaged)
+
+
 def test_without_a_folder_to_write_to_a_job_compiles_and_says_so_once():
     Path("cache").touch()
     output = output_of(start())
