@@ -1,6 +1,7 @@
 """From an experiment's runs to its findings."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import pandas as pd
 
@@ -63,7 +64,7 @@ def aggregate(
 
     baseline = study.analysis.baseline
     if baseline is None and len(study.agents) > _MOST_AGENTS_IN_PAIRS:
-        baseline = study.agents[0]
+        baseline = metrics.most_scored_agent()
         warnings.append(
             f"There are too many pairs of agents, so each is compared with {baseline}. Set analysis.baseline."
         )
@@ -85,7 +86,7 @@ def aggregate(
     roles = [run.agent for game in games for run in game.roles]
     return Findings(
         name=study.name,
-        analysis=study.analysis,
+        analysis=replace(study.analysis, baseline=baseline),
         envs=study.envs | {game.name: EnvSettings() for game in games},
         agents=list(dict.fromkeys(study.agents + roles)),
         sweep_points=study.sweep_points,

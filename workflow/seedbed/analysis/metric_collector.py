@@ -1,6 +1,6 @@
 """Takes every metric from each run, and works out each metric's tables."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -64,6 +64,12 @@ class MetricCollector:
                     seeds_by_warning[found.warning].append(run.seed)
             for text, seeds in seeds_by_warning.items():
                 self._warnings.append(f"{_about(name)}{runs[0].agent} on {runs[0].env}, seed {some(seeds)}: {text}")
+
+    def most_scored_agent(self) -> str:
+        """The first of the agents that have a score on the most envs."""
+        pairs = {(row.env, row.agent) for row in self._rows[None] if row.score is not None and np.isfinite(row.score)}
+        envs = Counter(agent for _, agent in pairs)
+        return max(self._study.agents, key=envs.__getitem__)
 
     def tables(self, name: str | None, baseline: str | None) -> MetricTables:
         study = self._study

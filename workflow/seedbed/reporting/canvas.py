@@ -16,6 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import AutoLocator, FixedLocator
 
 from seedbed.analysis.findings import Findings
+from seedbed.errors import UserError
 from seedbed.reporting import style
 from seedbed.reporting.axes import with_note, wrapped
 from seedbed.reporting.figure_maths import show_tex
@@ -256,6 +257,9 @@ class Canvas:
         self._settle_text()
         over, under = ([self._size_of(artist)[1] + GAP for artist in artists] for artists in (above, below))
         height = height or self.figure.get_figheight() + sum(over) + sum(under)
+        if height <= sum(over) + sum(under):
+            needed = sum(over) + sum(under)
+            raise UserError(f"height: the legend and the title alone take {needed:.2f} inches. Raise it, or remove it.")
         self.figure.set_figheight(height)
         bottoms = [height - sum(over[: index + 1]) for index in range(len(above))]
         bottoms += [sum(under[index + 1 :]) + GAP / 2 for index in range(len(below))]
