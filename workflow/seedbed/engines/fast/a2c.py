@@ -5,7 +5,7 @@ from stable_baselines3 import A2C
 from seedbed.engines.fast.kernels.compiling import NO_VECTOR
 from seedbed.engines.fast.kernels.losses import squared_error
 from seedbed.engines.fast.kernels.statistics import standardise
-from seedbed.engines.fast.on_policy import FastOnPolicy
+from seedbed.engines.fast.on_policy import ActorCritic, FastOnPolicy
 
 
 class FastA2C(FastOnPolicy, A2C):  # type: ignore[misc]
@@ -14,10 +14,8 @@ class FastA2C(FastOnPolicy, A2C):  # type: ignore[misc]
     def _update_reads_log_probs(self) -> bool:
         return False
 
-    def train(self) -> None:
+    def _update(self, networks: ActorCritic) -> None:
         """Takes one gradient step on the whole rollout."""
-        self._update_learning_rate(self.policy.optimizer)
-        networks = self.networks()
         rollout = self._rollout()
 
         advantages = rollout.advantages.copy()

@@ -6,7 +6,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from seedbed.engines.fast.coverage import uncovered_setting
+from seedbed.engines.fast.coverage import networks_blueprint, uncovered_setting
 from seedbed.engines.fast.features import Features
 from seedbed.engines.fast.optimizer_state import STATE_CLASSES
 from seedbed.engines.fast.watch import Watch
@@ -15,13 +15,16 @@ NetworksT = TypeVar("NetworksT")
 
 
 class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
-    """A subclass names the torch objects that it trains, and builds its networks from them."""
+    """A subclass names the torch objects that it trains, and builds its networks from them.
+
+    While `networks` gives None, it leaves the work to SB3's own code.
+    """
 
     # Slots are not in __dict__, so neither `save` nor a checkpoint takes them along.
-    __slots__ = ("_is_left_alone", "_networks", "_watch", "features")
+    __slots__ = ("_is_left_alone", "_networks", "_watch", "as_built", "features")
 
     def _parts(self) -> list[Any]:
-        """The modules and optimisers that SB3's own `train` would read."""
+        """The modules, optimisers and buffer whose work the kernels do."""
         raise NotImplementedError
 
     def _build_networks(self) -> NetworksT:
@@ -38,6 +41,7 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
         super()._setup_model()  # type: ignore[safe-super]
         self.policy_kwargs = given_kwargs  # `save` stores these, and plain SB3 must be able to load them.
         self.features = Features(self.observation_space)
+        self.as_built = networks_blueprint(self)
         self._networks: NetworksT | None = None
         self._watch: Watch | None = None
         self._is_left_alone = False
@@ -46,7 +50,7 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
         """The networks, or None if the kernels do not cover the model as it is now."""
         if self._is_left_alone:
             return self._networks
-        parts = self._parts()
+        parts = [self.policy, *self._parts()]
         if self._watch is None or not self._watch.is_unchanged(parts):
             self._networks = None if uncovered_setting(self) else self._build_networks()
             self._watch = Watch(parts)

@@ -33,10 +33,8 @@ class _ProximalUpdate(FastOnPolicy):
     normalize_advantage: bool
     target_kl: float | None
 
-    def train(self) -> None:
+    def _update(self, networks: ActorCritic) -> None:
         """Runs the epochs of minibatch steps on the rollout. It stops early if the KL passes 1.5 × `target_kl`."""
-        self._update_learning_rate(self.policy.optimizer)
-        networks = self.networks()
         rollout = self._rollout()
         minibatches = Minibatches(rollout, self.n_envs, self.batch_size or len(rollout.returns))
         clip_ranges = {"clip_range": self.clip_range(self._current_progress_remaining)}
@@ -103,6 +101,7 @@ class FastMaskablePPO(_ProximalUpdate, MaskablePPO):  # type: ignore[misc]
     ) -> Any:
         """As SB3's, and sooner for a batch."""
         count = self.features.count(observation)
-        if not count:
+        networks = self.networks() if count else None
+        if not count or networks is None:
             return MaskablePPO.predict(self, observation, state, episode_start, deterministic, action_masks)
-        return self._predict_batch(observation, count, action_masks, deterministic), state
+        return self._predict_batch(networks, observation, count, action_masks, deterministic), state
