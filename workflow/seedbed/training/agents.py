@@ -24,11 +24,13 @@ from seedbed.config.algorithms import ALGORITHMS, display_name
 from seedbed.config.defaults import moved_defaults
 from seedbed.config.spec import FIXED, RunSpec
 from seedbed.engines import registry
+from seedbed.engines.fast.coverage import require_gain
 from seedbed.errors import PassingError, UserError
 from seedbed.store.models import learned_file, normalisation_file
 from seedbed.training.envs.building import copy_statistics
 from seedbed.training.envs.learned import Learned
 from seedbed.training.importing import call_checked, import_object, materialise
+from seedbed.training.saving import NO_BUFFER, with_faithful_saving
 
 # The kinds of action space that an algorithm takes, where it does not take all.
 _ACTION_SPACES: dict[str, tuple[type, ...]] = {
@@ -52,12 +54,18 @@ def prepare_torch(spec: RunSpec) -> None:
 
 
 def require_device(device: str) -> None:
-    """Refuses a GPU that is not there.
+    """Refuses an accelerator that is not there.
 
     SB3 would fall back to the CPU without a word, and the run would be stored as a GPU run.
     """
-    if device.startswith("cuda") and not torch.cuda.is_available():
-        raise PassingError("device: cuda, but torch finds no GPU here. Ask for one in `resources`, or use cpu.")
+    kind, _, index = device.partition(":")
+    backend = torch.get_device_module(kind)
+    if not backend.is_available():
+        raise PassingError(
+            f"device: {device}, but torch finds no such GPU here. Ask for one in `resources`, or use cpu."
+        )
+    if index and int(index) >= (count := backend.device_count()):
+        raise PassingError(f"device: {device}, but the last GPU here is {kind}:{count - 1}. Use that, or plain {kind}.")
 
 
 def plain_class(algo: str) -> Any:
@@ -89,7 +97,10 @@ def build_model(spec: RunSpec, env: VecEnv, algorithm: Any) -> Any:
     policy = import_object(spec.policy) if "." in spec.policy else spec.policy
     if isinstance(policy, str) and policy not in algorithm.policy_aliases:
         raise UserError(f"policy: {name} has no {policy}. Choose from: {', '.join(algorithm.policy_aliases)}.")
+    algorithm = with_faithful_saving(algorithm)
     model = call_checked(name, algorithm, policy, env, seed=spec.seed, device=spec.device, **params)
+    if spec.engine == registry.FAST:
+        require_gain(model)
     if uses_masks(model) and not env.has_attr("action_masks"):
         raise UserError(f"{name} needs an env with a method action_masks(). Add one, or use ppo.")
     if spec.init_from:
@@ -188,7 +199,7 @@ class Trained:
 
 
 def model_files(trained: Trained, stem: str) -> dict[str, bytes]:
-    """A plain SB3 zip and the files that go with it, by name."""
+    """A zip that plain SB3 loads, and the files that go with it, by name."""
     archive = io.BytesIO()
     trained.model.save(archive)
     path = Path(f"{stem}.zip")
@@ -216,13 +227,7 @@ def load_learned(model_file: Path) -> Learned:
 
 def load_trained(algorithm: Any, path: Path) -> Trained:
     """Loads a model for playing, on the CPU and with no room set aside for a replay buffer."""
-    no_buffer: dict[str, Any] = {
-        "buffer_size": 1,
-        "replay_buffer_class": None,
-        "replay_buffer_kwargs": {},
-        "optimize_memory_usage": False,
-    }
-    model = algorithm.load(path, device="cpu", custom_objects=no_buffer)
+    model = algorithm.load(path, device="cpu", custom_objects=NO_BUFFER)
     return Trained(model, load_statistics(path), load_learned(path))
 
 

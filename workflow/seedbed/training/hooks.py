@@ -6,6 +6,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import RolloutReturn
 
+from seedbed.training.saving import require_saveable
+
 
 class Listener(Protocol):
     """What hears from `learn`. The two methods that give a bool end training with False."""
@@ -54,6 +56,8 @@ class StepHook(BaseCallback):
         self.listener = listener
 
     def _on_training_start(self) -> None:
+        # A policy that the other callbacks' start has made unfit to save is refused now, not after its training.
+        require_saveable(self.model)
         self.listener.begin()
 
     def _on_step(self) -> bool:
