@@ -11,6 +11,7 @@ from seedbed.training.evaluation import play
 from seedbed.training.progress import NEVER, Progress
 from seedbed.training.recording.episodes import Episode
 from seedbed.training.recording.recorder import Recorder
+from seedbed.training.saving import require_saveable
 
 
 class PeriodicEvaluation:
@@ -59,6 +60,8 @@ class PeriodicEvaluation:
             progress.best_return = mean_return
             progress.best_step = step
             self.best_files = model_files(trained, "best_model")
+        else:
+            require_saveable(self.model)
         return means
 
     def _next_after(self, step: int) -> int:
