@@ -79,7 +79,9 @@ class Networks:
         self.trees = {
             root: tree
             for root, tree in self.trees.items()
-            if self.forms[root] == fresh.forms.get(root) and not any(map(chooses_its_state, tree.values()))
+            # The order counts too, since a gradient's norm is summed in it.
+            if list(self.forms[root].items()) == list(fresh.forms.get(root, {}).items())
+            and not any(map(chooses_its_state, tree.values()))
         }
         kept = {id(each) for each in self._modules_and_tensors().values()}
         self.optimizers = {

@@ -15,13 +15,13 @@ from collections.abc import Hashable, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 import torch
 from gymnasium.utils import EzPickle
 from numpy.lib.array_utils import byte_bounds
 
 from seedbed.training.checkpoint import stable_names
+from seedbed.training.pickled_policy import ModulePickler
 
 # An attribute such as `self.draw = np.random.normal` must go on drawing from the global generator, not a copy.
 GLOBAL_GENERATORS = {
@@ -132,7 +132,7 @@ def chooses_its_state(obj: Any) -> bool:
     return False
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(ModulePickler):
     def __init__(self, file: Any, live: LiveObjects, buffer_callback: Any = None) -> None:
         super().__init__(file, protocol=5, buffer_callback=buffer_callback)
         self.live = live

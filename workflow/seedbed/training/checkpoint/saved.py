@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from seedbed.training.checkpoint.autograd import AutogradState
 from seedbed.training.checkpoint.journal import Stretch
 from seedbed.training.checkpoint.owners import Attributes
 from seedbed.training.checkpoint.snapshots import Snapshot
@@ -26,6 +27,8 @@ class SavedTraining:
     recorder: dict[str, Any]
     generators: dict[str, Any]
     best_files: dict[str, bytes]
+    # Of the networks; see `autograd.py`.
+    autograd: AutogradState | None = None
 
 
 @dataclass(frozen=True)

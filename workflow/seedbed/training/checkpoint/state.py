@@ -13,6 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from seedbed.training.callbacks import after_restore, rebuilt_attributes
 from seedbed.training.checkpoint import format_1
 from seedbed.training.checkpoint.all_envs import AllEnvs
+from seedbed.training.checkpoint.autograd import autograd_state, restore_autograd
 from seedbed.training.checkpoint.networks import Networks, SavedWeights
 from seedbed.training.checkpoint.owners import (
     Attributes,
@@ -51,6 +52,7 @@ class TrainingState:
 
     def write(self, file: Any, best_files: dict[str, bytes]) -> None:
         networks = Networks(self.model)
+        all_objects = networks.by_name()
         networks.keep_only_what_fits(self.fresh_networks)
         LiveObjects({}).dump(vars(networks.weights()), file)
 
@@ -62,6 +64,7 @@ class TrainingState:
         attributes = {name: self._attributes(owner) for name, owner in self.owners.by_name().items()}
         attributes |= networks.attributes()
         lost = drop_unpicklable(live.by_name, attributes, live)
+        autograd = autograd_state(all_objects.values(), networks.by_name().values(), live, lost)
         filled_rows = self._filled_rows()
         rows = {name: array[:filled_rows] for name, array in self.owners.buffer_arrays.items()}
         saved = SavedTraining(
@@ -73,6 +76,7 @@ class TrainingState:
             recorder=self.owners.recorder.state(),
             generators=generator_states(),
             best_files=best_files,
+            autograd=autograd,
         )
         live.dump(vars(saved), file)
         for name in saved.raw_arrays:
@@ -94,6 +98,8 @@ class TrainingState:
             saved = SavedTraining(**LiveObjects(referable | within_envs).load(file))
         self._read_buffer(file, saved)
         restore_attributes(self.owners.by_name() | networks.by_name(), saved.owners)
+        if saved.autograd is not None:
+            restore_autograd(saved.autograd)
         self.model._num_timesteps_at_start = self.model.num_timesteps
         after_restore(self.owners.callbacks.values())
         self.owners.recorder.restore(saved.recorder)
