@@ -13,6 +13,9 @@ from seedbed.engines.registry import FIRST_REVISION, REVISION_NAME
 from seedbed.store.result import GitState
 
 _LIBRARIES = ("stable-baselines3", "sb3-contrib", "torch", "gymnasium", "numpy")
+_CPU_INFO = Path("/proc/cpuinfo")
+# Its fields that tell one design of processor from another: on x86, Arm, POWER and RISC-V.
+_CPU_ID_FIELDS = ("cpu family", "model", "CPU implementer", "CPU part", "cpu", "mvendorid", "marchid")
 
 
 def versions() -> dict[str, str]:
@@ -47,11 +50,43 @@ def _packages_by_module() -> Mapping[str, list[str]]:
 
 
 def hardware() -> dict[str, str]:
-    """The system and the kind of processor."""
-    processor = platform.machine()
-    with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as file:
-        processor = next(line for line in file if line.startswith("model name")).partition(":")[2].strip()
-    return {"system": f"{platform.system()} {platform.machine()}", "cpu": processor}
+    """The system and the kind of processor.
+
+    `cpu` is the name that Linux has for it, or else just the architecture. Arm processors have no such name, and a
+    virtual machine may give many the same, so `cpu id` tells them apart where the system can.
+    """
+    fields = _cpu_info()
+    found = {"system": f"{platform.system()} {platform.machine()}"}
+    found["cpu"] = fields.get("model name", [platform.machine()])[0]
+    # A processor may have several kinds of core.
+    parts = [f"{name} {'/'.join(sorted(set(fields[name])))}" for name in _CPU_ID_FIELDS if name in fields]
+    if cpu_id := ", ".join(parts) or _macos_processor():
+        found["cpu id"] = cpu_id
+    return found
+
+
+def names_processor(recorded: Mapping[str, str]) -> bool:
+    """Whether a record of hardware says more of the processor than its architecture."""
+    return "cpu id" in recorded or not recorded.get("system", "").endswith(recorded.get("cpu", ""))
+
+
+def _cpu_info() -> dict[str, list[str]]:
+    """Each field's value for each core."""
+    fields: dict[str, list[str]] = {}
+    with suppress(OSError), _CPU_INFO.open() as file:
+        for line in file:
+            name, _, value = line.partition(":")
+            fields.setdefault(name.strip(), []).append(value.strip())
+    return fields
+
+
+def _macos_processor() -> str:
+    """Such as "Apple M2". Empty on other systems."""
+    command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return ""
 
 
 def git_state() -> GitState | None:

@@ -18,6 +18,7 @@ from seedbed.engines import registry
 from seedbed.store import provenance
 from seedbed.training.envs.packages import register
 from seedbed.training.importing import import_object
+from seedbed.training.randomness import SAVED_DEVICES
 
 # Of all that a library's env imports, only these decide its steps. The rest draw and record.
 _SIMULATORS = ("mujoco", "Box2D", "pybullet", "dm_control", "pymunk", "jax")
@@ -31,6 +32,16 @@ class Machine:
 
     versions: dict[str, str]
     hardware: dict[str, str]
+    device: str
+
+    def why_not_exact(self, versions: dict[str, str], hardware: dict[str, str]) -> list[str]:
+        """Why a run may take another course here than on the machine that wrote its checkpoint, which had these."""
+        reasons = provenance.changes(versions, self.versions) + provenance.changes(hardware, self.hardware)
+        if not reasons and not all(map(provenance.names_processor, (hardware, self.hardware))):
+            reasons.append("it is not known whether this kind of processor wrote the checkpoint")
+        if self.device.partition(":")[0] not in SAVED_DEVICES:
+            reasons.append(f"a checkpoint does not hold the random generator of the device {self.device}")
+        return reasons
 
 
 def this_machine(spec: RunSpec, env: VecEnv) -> Machine:
@@ -42,7 +53,7 @@ def this_machine(spec: RunSpec, env: VecEnv) -> Machine:
     if spec.engine == registry.FAST:
         # Numba multiplies matrices with SciPy's BLAS.
         versions |= provenance.package_versions(["numba", "scipy"]) | {registry.REVISION_NAME: registry.REVISION}
-    return Machine(versions, hardware)
+    return Machine(versions, hardware, spec.device)
 
 
 def _env_packages(spec: RunSpec, env: VecEnv) -> set[str]:

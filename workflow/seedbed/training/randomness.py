@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
+# The kinds of device whose generators this module seeds and saves.
+SAVED_DEVICES = ("cpu", "cuda")
+
 
 def derived_seed(*parts: object) -> int:
     """A seed of its own for each purpose, far above the small numbers that runs are seeded with."""
