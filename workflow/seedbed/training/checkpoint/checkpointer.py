@@ -8,7 +8,6 @@ from pathlib import Path
 from seedbed.config.spec import RunSpec
 from seedbed.errors import PassingError
 from seedbed.records import Record, as_plain, from_plain
-from seedbed.store import provenance
 from seedbed.store.checkpoints import (
     SavedCheckpoint,
     checkpoint_file,
@@ -106,11 +105,7 @@ class Checkpointer:
         header = from_plain(saved.header, Header)
         self.progress.go_on_from(header.progress)
         self._note_saved()
-        reasons = [
-            *restored.why_not_exact,
-            *provenance.changes(header.versions, self.machine.versions),
-            *provenance.changes(header.hardware, self.machine.hardware),
-        ]
+        reasons = restored.why_not_exact + self.machine.why_not_exact(header.versions, header.hardware)
         return restored._replace(why_not_exact=reasons)
 
     def _note_saved(self) -> None:
