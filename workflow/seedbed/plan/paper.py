@@ -1,33 +1,84 @@
-"""Checks the names in the config's `paper` section before anything trains."""
+"""Refuses what is wrong in the config's `paper` section, as far as that is known before anything trains."""
 
-from seedbed.analysis.choosing import chosen_agents, chosen_envs, chosen_metric
-from seedbed.analysis.study import EnvSettings, Study
+import ast
+import symtable
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from seedbed.analysis.study import Study
 from seedbed.config.models import Config
-from seedbed.config.paper_parts import PaperPart
+from seedbed.config.paper import PaperFigure
+from seedbed.config.paper_errors import NO_RUNS, at_place, no_scale, require_font, require_one_figure
 from seedbed.config.validation import ConfigError
 from seedbed.errors import UserError, suggest
-from seedbed.store.user_code import is_installed
+from seedbed.plan.paper_subjects import Subjects
+from seedbed.store.code.syntax import read_syntax
+from seedbed.store.user_code import is_installed, own_modules
 
 
-def check_paper(config: Config, study: Study) -> None:
-    envs = study.envs | dict.fromkeys(config.games, EnvSettings())
-    agents = [*study.agents, *(role for game in config.games.values() for role in game.roles)]
-    parts: dict[str, PaperPart] = {f"figures.{name}": part for name, part in config.paper.figures.items()}
-    parts |= {f"tables.{name}": part for name, part in config.paper.tables.items()}
-    for place, part in parts.items():
-        try:
-            chosen_metric(part.metric, study.metric_names())
-            chosen_envs(part.envs, envs)
-            chosen_agents(part.agents, agents, study.sweep_points)
-        except UserError as error:
-            raise ConfigError(f"paper.{place}.{error}") from None
-    for name, figure in config.paper.figures.items():
-        module = figure.kind.partition(".")[0]
-        if figure.is_users and not is_installed(module):
-            raise ConfigError(
-                f"paper.figures.{name}.kind: there is no module {module}. Put {module}.py beside the config."
-            )
-    known = list(dict.fromkeys([*agents, *(point.entry for point in study.sweep_points.values())]))
+def check_paper(config: Config, study: Study, subjects: Subjects) -> None:
+    """Raises ConfigError at the first mistake."""
+    paper = config.paper
+    if paper.figures and paper.font:
+        with _at("paper"):
+            require_font(paper.font)
+    for name, figure in paper.figures.items():
+        with _at(f"paper.figures.{name}"):
+            _check_figure(figure, subjects)
+    for name, table in paper.tables.items():
+        with _at(f"paper.tables.{name}"):
+            if not subjects.chosen_by(table).scored:
+                raise UserError(NO_RUNS)
+    known = list(dict.fromkeys([*subjects.agents, *(point.entry for point in study.sweep_points.values())]))
     for agent in config.analysis.colors:
         if agent not in known:
             raise ConfigError(f"analysis.colors: {agent} is no agent. {suggest(agent, known)}")
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise ConfigError(at_place(place, str(error))) from None
+
+
+def _check_figure(figure: PaperFigure, subjects: Subjects) -> None:
+    if figure.is_users:
+        _check_function(figure.kind)
+        return
+    figures = subjects.chosen_by(figure).figures(figure)
+    require_one_figure(figure.kind, [each.name for each in figures])
+    for axis in figures[0].named_axes:
+        if getattr(figure, f"{axis}scale"):
+            raise no_scale(axis)
+
+
+def _check_function(path: str) -> None:
+    """Reads the user's module, since planning runs none of the user's code."""
+    package = path.partition(".")[0]
+    if not is_installed(package):
+        raise UserError(f"kind: there is no module {package}. Put {package}.py beside the config.")
+    module, file = [(None, None), *own_modules(path)][-1]
+    if file is None or file.suffix != ".py":
+        return
+    if module == path:
+        raise UserError(f"kind: {path} is a module. Name its function, as in {path}.draw.")
+    source = file.read_bytes()
+    read_syntax(source, str(file))  # Refuses a syntax error.
+    tree = ast.parse(source)
+    name = path.removeprefix(f"{module}.")
+    names = symtable.symtable(ast.unparse(tree), str(file), "exec").get_identifiers()
+    has_star = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree))
+    may_bind_any = has_star or not {"__getattr__", "globals"}.isdisjoint(names)
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    if name.partition(".")[0] not in names and not may_bind_any:
+        raise UserError(f"kind: {file.name} has no {name}. {suggest(name, functions)}".strip())
+    if name in functions and not functions[name].decorator_list and not _takes_two(functions[name].args):
+        raise UserError(f"kind: {file.name}, line {functions[name].lineno}: write it as {name}(results, figure).")
+
+
+def _takes_two(arguments: ast.arguments) -> bool:
+    most = len(arguments.posonlyargs) + len(arguments.args)
+    needs_more = most - len(arguments.defaults) > 2 or None in arguments.kw_defaults
+    return not needs_more and (most >= 2 or arguments.vararg is not None)

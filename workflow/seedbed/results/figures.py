@@ -88,7 +88,7 @@ def _draw_users(canvas: PaperCanvas, path: str, results: object) -> None:
         caption = import_object(path)(results, canvas.figure)
     except UserError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UserError(f"{path} failed{_place_of(error, path)}: {type(error).__name__}: {error}") from error
     if not canvas.figure.axes:
         raise UserError(f"{path} drew no axes. Draw on the figure that it is given, as with `figure.subplots()`.")
@@ -96,7 +96,7 @@ def _draw_users(canvas: PaperCanvas, path: str, results: object) -> None:
     canvas.finish("", caption if isinstance(caption, str) else "")
 
 
-def _place_of(error: Exception, path: str) -> str:
+def _place_of(error: BaseException, path: str) -> str:
     """The last line of the user's module that the error came through."""
     frames = traceback.walk_tb(error.__traceback__)
     own = [(frame, line) for frame, line in frames if path.startswith(f"{frame.f_globals.get('__name__')}.")]

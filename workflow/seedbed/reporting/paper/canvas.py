@@ -11,7 +11,8 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullForma
 
 from seedbed.analysis.findings import Findings
 from seedbed.config.paper import Paper, PaperFigure
-from seedbed.errors import UserError, suggest
+from seedbed.config.paper_errors import no_scale, require_font
+from seedbed.errors import UserError
 from seedbed.reporting import style
 from seedbed.reporting.axes import short_number
 from seedbed.reporting.canvas import GAP, Canvas, balanced_columns
@@ -170,9 +171,7 @@ def _fonts(font: str, venues_fonts: list[str]) -> Settings:
         return {"font.family": [first, _SANS], "mathtext.fontset": "stix"}
     if font == "sans-serif":
         return {"font.family": [_SANS], "mathtext.fontset": "dejavusans"}
-    known = font_manager.get_font_names()
-    if font not in known:
-        raise UserError(f"Matplotlib finds no font {font}, which paper.font names. {suggest(font, sorted(known))}")
+    require_font(font)
     return {"font.family": [font, _SANS]}
 
 
@@ -186,7 +185,7 @@ def _drawn_values(axes: Axes, index: int) -> np.ndarray:
 def _set_scale(axes: Axes, name: str, scale: str, values: np.ndarray) -> None:
     axis = axes.xaxis if name == "x" else axes.yaxis
     if isinstance(axis.get_major_locator(), FixedLocator):
-        raise UserError(f"{name}scale: that axis has names or fixed places, and no scale to change. Remove the key.")
+        raise no_scale(name)
     positive = values[values > 0]
     if scale == "log" and not len(positive):
         raise UserError(f"{name}scale: a log axis cannot show values of 0 or less. Use symlog.")

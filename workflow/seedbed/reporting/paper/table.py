@@ -12,6 +12,7 @@ from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
 from seedbed.analysis.score_sets import ALL
 from seedbed.analysis.selection import select
 from seedbed.analysis.tables import SummaryRow
+from seedbed.config.paper_errors import NO_RUNS
 from seedbed.config.paper_tables import Latex, PaperTable
 from seedbed.config.venues import Page
 from seedbed.errors import UserError
@@ -37,7 +38,7 @@ def paper_table(findings: Findings, name: str, keys: PaperTable, page: Page) -> 
     """What `paper/NAME.tex` holds."""
     findings = select(findings, keys.metric, keys.envs, keys.agents)
     if headline_rows(findings).empty:
-        raise UserError("these agents have no runs on these envs. Choose others with `envs` and `agents`.")
+        raise UserError(NO_RUNS)
     return _table(findings, f"tab:{name}", keys, page)
 
 

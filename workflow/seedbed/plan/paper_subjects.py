@@ -1,0 +1,183 @@
+"""What an experiment's paper can show if all its runs succeed. `reporting/catalogue.py` says so of the real runs."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from seedbed.analysis.choosing import chosen_agents, chosen_envs, chosen_metric
+from seedbed.analysis.study import EnvSettings, Study
+from seedbed.config.paper import PaperFigure
+from seedbed.config.paper_parts import PaperPart
+from seedbed.plan.game_rounds import PlannedGame
+from seedbed.plan.recipes import Recipe
+from seedbed.plan.runs import ImportedRun
+from seedbed.plan.search_rounds import Search
+
+_ALL_ENVS = "all"
+# An env and an agent, or a game and a role.
+Pair = tuple[str, str]
+
+
+class Candidate(NamedTuple):
+    """A figure that an entry of `paper.figures` may mean."""
+
+    # For a message.
+    name: str
+    # Which of "x" and "y" are sure to have names or fixed places, and so no scale.
+    named_axes: str = ""
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The envs, agents and runs of a plan, or those of them that a figure or a table has chosen."""
+
+    study: Study
+    envs: dict[str, EnvSettings]
+    agents: list[str]
+    learning: set[Pair]
+    fixed: set[Pair]
+    imported_logs: set[Pair]
+    imported_scores: set[Pair]
+    searches: list[Search]
+    games: list[PlannedGame]
+    # None for the score.
+    metric: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        study: Study,
+        recipes: list[Recipe],
+        imported: list[ImportedRun],
+        searches: list[Search],
+        games: list[PlannedGame],
+    ) -> "Subjects":
+        """All that a plan has."""
+        roles = [(each.game.name, role.name) for each in games for role in each.game.roles]
+        names = [(recipe.name(recipe.seeds[0]), recipe.spec.is_fixed) for recipe in recipes]
+        return cls(
+            study=study,
+            envs=study.envs | {game: EnvSettings() for game, _ in roles},
+            agents=list(dict.fromkeys([*study.agents, *(role for _, role in roles)])),
+            learning={*roles, *((name.env, name.agent) for name, is_fixed in names if not is_fixed)},
+            fixed={(name.env, name.agent) for name, is_fixed in names if is_fixed},
+            imported_logs={(run.name.env, run.name.agent) for run in imported},
+            imported_scores={(score.env, score.agent) for score in study.imported_scores},
+            searches=searches,
+            games=games,
+        )
+
+    def chosen_by(self, part: PaperPart) -> "Subjects":
+        """Raises UserError for a name that the experiment lacks. Its text begins with the key."""
+        metric = chosen_metric(part.metric, self.study.metric_names())
+        envs = {env: self.envs[env] for env in chosen_envs(part.envs, self.envs)}
+        agents = chosen_agents(part.agents, self.agents, self.study.sweep_points)
+
+        def chosen(pairs: set[Pair]) -> set[Pair]:
+            return {(env, agent) for env, agent in pairs if env in envs and agent in agents}
+
+        return replace(
+            self,
+            envs=envs,
+            agents=agents,
+            learning=chosen(self.learning),
+            fixed=chosen(self.fixed),
+            imported_logs=chosen(self.imported_logs),
+            imported_scores=chosen(self.imported_scores) if metric is None else set(),
+            searches=[each for each in self.searches if each.env in (_ALL_ENVS, *envs) and each.agent in agents],
+            games=[each for each in self.games if each.game.name in envs],
+            metric=metric,
+        )
+
+    @property
+    def logged(self) -> set[Pair]:
+        return self.learning | self.fixed | self.imported_logs
+
+    @property
+    def scored(self) -> set[Pair]:
+        """The pairs that may have a value of the metric. A game has none."""
+        envs = {env for env, own in self.study.envs.items() if self.metric in (None, *own.metrics)}
+        return {(env, agent) for env, agent in self.logged | self.imported_scores if env in envs}
+
+    def figures(self, keys: PaperFigure) -> list[Candidate]:
+        """The figures of the entry's kind. Where one covers all the envs, that is the only one."""
+        match keys.kind:
+            case "curves":
+                return _one_if(bool(self.logged))
+            case "scores":
+                return _one_if(bool(self.scored), "y")
+            case "aggregates":
+                return _one_if(self._spans_envs(self.scored), "y")
+            case "profiles":
+                return _one_if(self._spans_envs(self.scored))
+            case "iqm":
+                return _one_if(self._spans_envs(self.scored & self.logged))
+            case "improvement":
+                return self._improvements()
+            case "threshold":
+                return [Candidate(env) for env in self._envs_of(self.logged) if self.envs[env].threshold]
+            case "sweep":
+                return self._sweeps(keys.key)
+            case "diagnostics":
+                # Imported logs may or may not have losses.
+                return [Candidate(env) for env in self._envs_of(self.learning)] or _one_if(bool(self.imported_logs))
+            case "transfer":
+                return _one_if(any(self.envs[env].tests() for env, _ in self.learning | self.fixed), "xy")
+            case "tuning-curves" | "tuning-keys" | "tuning-importance":
+                return self._of_searches(keys.kind)
+            case _:
+                return self._of_games(keys)
+
+    def _envs_of(self, pairs: set[Pair]) -> list[str]:
+        with_runs = {env for env, _ in pairs}
+        return [env for env in self.envs if env in with_runs]
+
+    def _spans_envs(self, pairs: set[Pair]) -> bool:
+        """Whether two envs have a range, and these pairs for every agent that is sure to have a value."""
+        sure = self.scored - self.imported_logs if self.metric is None else set()
+        agents = {agent for _, agent in sure}
+        with_range = [env for env in self._envs_of(pairs) if self.envs[env].metric(self.metric).scale.range]
+        return sum(all((env, agent) in pairs for agent in agents) for env in with_range) > 1
+
+    def _improvements(self) -> list[Candidate]:
+        scored, baseline = self.scored, self.study.analysis.baseline
+        agents_on = {env: [agent for agent in self.agents if (env, agent) in scored] for env in self.envs}
+        envs = [env for env, agents in agents_on.items() if len(agents) > 1 and baseline in (None, *agents)]
+        return _one_if(bool(envs) and self._spans_envs(scored), "y") or [Candidate(env, "y") for env in envs]
+
+    def _sweeps(self, wanted: str | None) -> list[Candidate]:
+        of_envs, of_agents = [], []
+        for env, agent in sorted(self.scored):
+            if point := self.envs[env].sweep:
+                of_envs += [(f"{point.entry} by {key}", key, "") for key in point.values]
+            if point := self.study.sweep_points.get(agent):
+                of_agents += [(f"{point.entry} on {env} by {key}", key, "x") for key in point.values]
+        for sweeps in (of_envs, of_agents):
+            found = [Candidate(name, axes) for name, key, axes in sweeps if not wanted or _is_key(wanted, key)]
+            if found:
+                return list(dict.fromkeys(found))
+        return []
+
+    def _of_searches(self, kind: str) -> list[Candidate]:
+        searches = [each for each in self.searches if kind != "tuning-importance" or len(each.design.space) > 1]
+        found = []
+        for search in [each for each in searches if each.env == _ALL_ENVS] or searches:
+            has_choices = any(dimension.kind == "choice" for dimension in search.design.space.values())
+            named_axes = {"tuning-importance": "y", "tuning-keys": "x" if has_choices else ""}
+            found.append(Candidate(f"{search.agent} on {search.env}", named_axes.get(kind, "")))
+        return found
+
+    def _of_games(self, keys: PaperFigure) -> list[Candidate]:
+        games = [each.game for each in self.games]
+        if keys.kind != "value" and games:
+            seed = games[0].seed if keys.seed is None else keys.seed
+            games = [game for game in games if game.seed == seed]
+        named_axes = {"value": "", "cross-play": "xy", "mixtures": "y"}[keys.kind]
+        return list(dict.fromkeys(Candidate(game.name, named_axes) for game in games))
+
+
+def _one_if(is_possible: bool, named_axes: str = "") -> list[Candidate]:
+    return [Candidate(_ALL_ENVS, named_axes)] if is_possible else []
+
+
+def _is_key(wanted: str, key: str) -> bool:
+    return f".{key}".endswith(f".{wanted}")
