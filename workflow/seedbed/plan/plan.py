@@ -20,6 +20,7 @@ from seedbed.plan.imports import plan_imports
 from seedbed.plan.looks import SeedLooks
 from seedbed.plan.metrics import check_metrics
 from seedbed.plan.paper import check_paper
+from seedbed.plan.paper_subjects import Subjects
 from seedbed.plan.recipes import Recipe, known_runs
 from seedbed.plan.runs import ImportedRun, PlannedRun, TrainedRun
 from seedbed.plan.search_rounds import Search
@@ -131,7 +132,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         warnings=warnings,
     )
     with errors_in(experiment.source):
-        check_paper(config, study)
+        check_paper(config, study, Subjects.of(study, recipes, imports.runs, planner.searches, games))
         looks = plan_looks(experiment, study, recipes, imports.runs)
     study = replace(study, warnings=[*warnings, *warnings_about(looks, Layout(experiment.folder))])
     late, searches = tuple(recipe for recipe in recipes if recipe.is_late), tuple(planner.searches)
