@@ -177,6 +177,10 @@ class Layout:
     def stamp(self, rule: str, key: str = "") -> Path:
         return self.work.joinpath("stamps", key, f"{rule}.json")
 
+    @property
+    def paper_failures(self) -> Path:
+        return self.work / "paper_failures.json"
+
     def paper_stamps(self) -> list[Path]:
         """Of each figure and table that `paper/` has."""
         return sorted(self.work.glob("stamps/paper.*/*.json"))

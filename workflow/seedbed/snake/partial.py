@@ -1,11 +1,11 @@
-"""Reports on what exists when some of a command's runs have failed."""
+"""Reports on what exists when some of a command's runs, or some parts of its paper, have failed."""
 
 import subprocess
 import sys
 
 from seedbed.bundle import script_command
 from seedbed.plan.graph import JobGraph
-from seedbed.plan.jobs import Aggregate, Report
+from seedbed.plan.jobs import Aggregate, Job, PaperParts, Plot, RecordVideos, Report
 from seedbed.snake.adapter import Outcome
 from seedbed.steps.leftovers import partial_report_job, unfinished
 
@@ -27,10 +27,24 @@ def report_on_the_rest(started_with: JobGraph, outcome: Outcome) -> bool:
         print(f"No run has finished, so {layout.report} is left as an earlier command wrote it.", file=sys.stderr)
         return False
     failed = [node.job for node in started_with.nodes.values() if str(node.job.output) in outcome.failed]
-    job = partial_report_job(graph, failed)
-    job.write_input()
     print("Writing a report on the other runs.", file=sys.stderr, flush=True)
-    log = layout.log(job.rule)
+    return _succeeds(partial_report_job(graph, failed))
+
+
+def report_without_paper(graph: JobGraph, outcome: Outcome) -> bool:
+    """Writes the report if a failed part of the paper kept the command from it, and says whether it did."""
+    layout = graph.plan.layout
+    if str(layout.stamp(PaperParts.rule)) not in outcome.failed or str(layout.stamp(Report.rule)) not in outcome.unmade:
+        return False
+    # Without `keep-going`, the failure has kept these from starting too.
+    jobs = [node.job for node in graph.nodes.values() if isinstance(node.job, Plot | RecordVideos | Report)]
+    left = [job for job in jobs if str(job.output) in outcome.unmade]
+    return all(str(job.output) not in outcome.failed and _succeeds(job) for job in left)
+
+
+def _succeeds(job: Job) -> bool:
+    job.write_input()
+    log = job.layout.log(job.rule)
     log.unlink(missing_ok=True)
     return subprocess.run([*script_command(job.rule), f"--log={log}", "--", str(job.input_file)]).returncode == 0
 

@@ -9,12 +9,12 @@ from seedbed.config.trackers import trackers_among
 from seedbed.console import CALM_VARIABLE
 from seedbed.errors import some
 from seedbed.plan.graph import JobGraph
-from seedbed.plan.jobs import Aggregate, Report
+from seedbed.plan.jobs import Aggregate, PaperParts, Report
 from seedbed.records import read_record_if_intact
 from seedbed.results.conclusion import Conclusion
 from seedbed.snake.adapter import Outcome, Snakemake
 from seedbed.snake.calm import CalmHandler
-from seedbed.snake.partial import report_on_the_rest
+from seedbed.snake.partial import report_on_the_rest, report_without_paper
 from seedbed.terminal.ending import conclusion_text
 from seedbed.terminal.output import say
 from seedbed.terminal.tasks import Tasks
@@ -61,6 +61,7 @@ class Session:
             say("Stopped. The same command carries on.", sys.stderr)
             return
         is_partial = report_on_the_rest(self._graph, outcome)
+        lacks_paper = report_without_paper(self._graph, outcome)
         if trackers_among(self._graph.plan.writers):
             from seedbed.trackers.sending import complete_tracked_runs  # Its imports take a while.
 
@@ -71,6 +72,8 @@ class Session:
             say(self._failures(self._graph, outcome), sys.stderr)
         if is_partial:
             say(f"The report is partial. Open {layout.report}")
+        elif lacks_paper:
+            say(f"All else is written. Open {layout.report}")
         elif outcome.has(layout.stamp(Report.rule)) and layout.report.exists():
             say(f"Done. Open {layout.report}" if outcome.succeeded else f"The report is whole. Open {layout.report}")
         elif outcome.succeeded:
@@ -86,6 +89,9 @@ class Session:
     def _failures(self, graph: JobGraph, outcome: Outcome) -> str:
         tasks = Tasks(graph)
         labels = sorted(task.label for output in outcome.failed if (task := tasks.of(output)))
+        if PaperParts.rule in labels and isinstance(paper := graph.nodes[PaperParts.rule, ""].job, PaperParts):
+            missing = [part.place for part in (*paper.figures, *paper.tables) if not part.is_done()]
+            labels = [label for label in labels if label != PaperParts.rule] + missing
         if not labels:
             return "Error: at least one job did not complete successfully, as said above."
         return f"Error: {some(labels)} did not finish, as said above. `seedbed status` shows each run."

@@ -4,45 +4,57 @@ from pathlib import Path
 
 from seedbed.analysis.findings import Findings
 from seedbed.config.paper import Paper
-from seedbed.console import warn
+from seedbed.config.paper_errors import at_place
+from seedbed.console import explain, warn
 from seedbed.errors import UserError
 from seedbed.files import write_file
 from seedbed.plan.jobs import PaperFigureJob, PaperPartJob, PaperParts
 from seedbed.reporting.paper.table import paper_table
 from seedbed.results.findings import load_findings
 from seedbed.results.loading import Results
+from seedbed.results.paper_failures import write_failures
 from seedbed.results.stamps import remove_stamped
 
 
 def paper_parts(job: PaperParts) -> None:
-    """Makes the figures and tables that have changed, and removes those that have left the config."""
+    """Makes the figures and tables that have changed, and removes those that have left the config.
+
+    A part that fails stops no other, and leaves no file. The job then fails, and so is due again.
+    """
     layout = job.layout
     parts: list[PaperPartJob] = [*job.figures, *job.tables]
-    due = [part for part in parts if not part.is_done()]
+    # The user's functions come last, since one may end the process.
+    due = sorted((part for part in parts if not part.is_done()), key=_is_users)
     current = {part.output for part in parts} - {part.output for part in due}
-    errors = []
+    errors = {part.digest: f"{job.source}: {part.place}: the job ended before this was made." for part in due}
     with job.stamping() as files:
         for stamp in layout.paper_stamps():
             if stamp not in current:
                 remove_stamped(layout, stamp)
+        write_failures(layout, errors)
         if due:
             findings = load_findings(layout, job.partial)
         for part in due:
             try:
                 with part.stamping() as own_files:
                     own_files += _make(part, findings)
-            except UserError as error:
-                errors.append(f"{job.source}: {part.place}{'.' if _names_a_key(error) else ': '}{error}")
+                del errors[part.digest]
+            except Exception as error:  # Matplotlib raises all kinds for what a user's function gave it.
+                cause = explain(error) or f"it cannot be made. {type(error).__name__}: {error}"
+                errors[part.digest] = f"{job.source}: {at_place(part.place, cause)}"
+                for path in part.files():
+                    path.unlink(missing_ok=True)
+            write_failures(layout, errors)
         # A partial report may well lack what a figure shows.
         if errors and not job.partial:
-            raise UserError("\n".join(errors))
+            raise UserError("\n".join(errors.values()))
         files += [path for part in parts for path in part.files() if path.exists()]
-    for text in errors:
+    for text in errors.values():
         warn(text)
 
 
-def _names_a_key(error: UserError) -> bool:
-    return str(error).partition(": ")[0].isidentifier()
+def _is_users(part: PaperPartJob) -> bool:
+    return any(figure.is_users for figure in Paper.model_validate(part.paper).figures.values())
 
 
 def _make(part: PaperPartJob, findings: Findings) -> list[Path]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from seedbed.analysis.findings import Findings
+from seedbed.errors import UserError
 from seedbed.plan.jobs import (
     Aggregate,
     Evaluate,
@@ -47,11 +48,15 @@ def publish(jobs: Iterable[PublishingJob]) -> set[str]:
 
 
 def draw(tables: Aggregate, figures: Plot, paper: PaperParts | None, page: Report) -> Findings:
-    """Writes the tables, the figures and the report."""
+    """Writes the tables, the figures and the report. A part of the paper that fails is raised after the report."""
     findings = aggregate(tables)
     plot(figures)
-    if paper:
-        paper_parts(paper)
+    try:
+        if paper:
+            paper_parts(paper)
+    except UserError:
+        report(page)
+        raise
     report(page)
     return findings
 

@@ -1,6 +1,7 @@
 """The report step."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from seedbed.analysis.findings import Findings
@@ -12,6 +13,7 @@ from seedbed.reporting.page.runs import PublishedRun
 from seedbed.reporting.video import Video
 from seedbed.results.findings import load_findings
 from seedbed.results.layout import Layout, run_key
+from seedbed.results.paper_failures import failures_of
 from seedbed.results.shown_runs import load_runs
 from seedbed.status import ENDED
 
@@ -22,6 +24,8 @@ def report(job: Report) -> None:
     with job.stamping() as files:
         videos = read_record_if_intact(layout.videos_index, list[Video]) if job.with_videos else None
         findings = load_findings(layout, job.partial)
+        missing = [f"Missing from paper/: {text}" for text in failures_of(layout, job.paper)]
+        findings = replace(findings, warnings=[*missing, *findings.warnings])
         load = partial(_published_runs, findings, layout)
         write_file(layout.report, render_report(findings, layout.folder, layout.previews, videos or [], load))
         files.append(layout.report)
