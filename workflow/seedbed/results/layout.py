@@ -190,6 +190,10 @@ class Layout:
     def stamp(self, rule: str, key: str = "") -> Path:
         return self.work.joinpath("stamps", key, f"{rule}.json")
 
+    @property
+    def paper_failures(self) -> Path:
+        return self.work / "paper_failures.json"
+
     def run_work(self, run: str) -> Path:
         return self.work / "runs" / run
 

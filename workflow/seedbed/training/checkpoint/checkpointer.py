@@ -9,7 +9,6 @@ from typing import BinaryIO
 from seedbed.config.spec import RunSpec
 from seedbed.errors import PassingError
 from seedbed.records import Record, as_plain, from_plain
-from seedbed.store import provenance
 from seedbed.store.checkpoints import (
     SavedCheckpoint,
     checkpoint_file,
@@ -118,11 +117,7 @@ class Checkpointer:
         self._note_saved()
         # Seedbed's releases keep a run's bits. Where one does not, it raises the engine's revision.
         libraries = {name: version for name, version in header.versions.items() if name != "seedbed"}
-        reasons = [
-            *restored.why_not_exact,
-            *provenance.changes(libraries, self.machine.versions),
-            *provenance.changes(header.hardware, self.machine.hardware),
-        ]
+        reasons = restored.why_not_exact + self.machine.why_not_exact(libraries, header.hardware)
         return restored._replace(why_not_exact=reasons)
 
     def _note_saved(self) -> None:

@@ -17,13 +17,13 @@ from operator import attrgetter
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 import torch
 from gymnasium.utils import EzPickle
 from numpy.lib.array_utils import byte_bounds
 
 from seedbed.training.checkpoint import stable_names
+from seedbed.training.pickled_policy import ModulePickler
 from seedbed.variables import as_template, fill_template, has_read_variables, hide_variables
 
 # An attribute such as `self.draw = np.random.normal` must go on drawing from the global generator, not a copy.
@@ -150,7 +150,7 @@ def chooses_its_state(obj: Any) -> bool:
     return False
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(ModulePickler):
     def __init__(self, file: Any, live: LiveObjects, buffer_callback: Any = None) -> None:
         super().__init__(file, protocol=5, buffer_callback=buffer_callback)
         self.live = live
