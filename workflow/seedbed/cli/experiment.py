@@ -26,7 +26,7 @@ def overrides_of(arguments: Namespace) -> dict[str, Any]:
             raise UserError(f"--config {entry}: write it as KEY=VALUE.")
         try:
             overrides[key] = yaml.load(value, yaml.BaseLoader)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, RecursionError):
             overrides[key] = value
     return overrides
 
