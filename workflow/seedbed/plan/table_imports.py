@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _PEEK_BYTES = 1 << 16
 _NAMES = "|".join(name.replace("_", "[-_ ]?") for synonyms in RUN_NAMES.values() for name in synonyms)
-_SIGNS_OF_RUNS = re.compile(rf"(?<![\w/])({_NAMES})(?![\w/])|__MIN|:shaded|\"xs\"", re.IGNORECASE)
+_SIGNS_OF_RUNS = re.compile(rf"(?<![\w/])({_NAMES})(?![\w/])|__MIN|:shaded|\"xs\"", re.IGNORECASE | re.ASCII)
 
 
 def runs_of_table(
