@@ -3,7 +3,9 @@
 import gzip
 import json
 import zlib
+from io import BufferedIOBase
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 
 import charset_normalizer
 
@@ -13,6 +15,7 @@ MAX_BYTES = 1_000_000_000
 MAX_COLUMNS = 10_000
 MAX_NESTING = 32
 _CHUNK_BYTES = 1 << 24
+_DAMAGED_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
 class WrongKindError(UserError):
@@ -26,7 +29,7 @@ def plain_path(path: Path) -> Path:
 
 def read_text(path: Path) -> str:
     """The file's text, with each line ended by a line feed alone."""
-    text = _decoded(_content(path))
+    text = _decode(_content(path))
     if "\r" in text:
         # Python's csv module ends lines with the first of these on Windows, unless the file was opened with newline="".
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
@@ -38,18 +41,21 @@ def read_text(path: Path) -> str:
 
 
 def read_start(path: Path, size: int) -> str:
-    """The ASCII letters among the file's first bytes, whatever its encoding."""
-    opener = open if plain_path(path) == path else gzip.open
+    """The text of the file's first bytes. Where they end within a letter, only its ASCII letters are right."""
     try:
-        with opener(path, "rb") as file:
-            return file.read(size).decode("ascii", errors="ignore").replace("\0", "")
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+        with _open(path) as file:
+            return _decode(file.read(size)).replace("\0", "")
+    except _DAMAGED_GZIP:
         return ""  # `read_text` says what is wrong.
 
 
 def require_few_columns(path: Path, count: int) -> None:
     if count > MAX_COLUMNS:
         raise UserError(f"{path}: has over {MAX_COLUMNS:,} columns. Save only those that you need.")
+
+
+def _open(path: Path) -> BufferedIOBase:
+    return path.open("rb") if plain_path(path) == path else gzip.open(path)
 
 
 def _content(path: Path) -> bytes:
@@ -59,17 +65,19 @@ def _content(path: Path) -> bytes:
     if plain_path(path) == path:
         return path.read_bytes()
     try:
-        with gzip.open(path) as file:
-            # Measured first, so that a small file cannot fill the memory.
-            while file.read(_CHUNK_BYTES):
+        # A large file is inflated to the disk, so that one past the limit cannot fill the memory.
+        with gzip.open(path) as file, SpooledTemporaryFile(_CHUNK_BYTES) as inflated:
+            while chunk := file.read(_CHUNK_BYTES):
                 if file.tell() > MAX_BYTES:
                     raise too_large
-        return gzip.decompress(path.read_bytes())
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                inflated.write(chunk)
+            inflated.seek(0)
+            return inflated.read()
+    except _DAMAGED_GZIP as error:
         raise UserError(f"{path}: cannot be unpacked ({error}). Copy it again.") from None
 
 
-def _decoded(content: bytes) -> str:
+def _decode(content: bytes) -> str:
     """The text in the form of Unicode that its first bytes show, else in Excel's Windows-1252, else in Latin-1."""
     encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252", "latin_1"]
     # With no sample to judge, the first encoding that fits wins. Judged as prose, a short table that holds a euro sign
