@@ -2,7 +2,7 @@ from snakemake.utils import min_version
 
 from seedbed.snake.rules import Rules as SeedbedRules
 
-min_version("9.20")
+min_version("9.27.2")
 
 SEEDBED = SeedbedRules(workflow)
 
