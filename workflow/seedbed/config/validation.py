@@ -1,10 +1,9 @@
 """Turns Pydantic's errors into a few lines that name the key and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from seedbed.errors import UserError, suggest
 
@@ -46,7 +45,7 @@ def validate(model: type[Model], data: Any, place: str = "") -> Model:
     raise ConfigError("\n".join(lines.values()))
 
 
-def _explain(model: type[BaseModel], keys: list[str], error: ErrorDetails) -> str:
+def _explain(model: type[BaseModel], keys: list[str], error: Mapping[str, Any]) -> str:
     kind = error["type"]
     if kind == "extra_forbidden":
         known = _keys_at(model, keys[:-1])
