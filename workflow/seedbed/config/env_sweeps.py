@@ -8,8 +8,7 @@ from typing import Any
 from seedbed.config.envs import Env
 from seedbed.config.layers import Layer, merge
 from seedbed.config.models import Config
-from seedbed.config.sections import MAX_RUNS
-from seedbed.config.sweeps import combinations, count_combinations, nest, swept_name
+from seedbed.config.sweeps import combinations, nest, swept_name
 from seedbed.config.validation import ConfigError, validate
 
 
@@ -29,8 +28,6 @@ def swept_envs(config: Config) -> dict[str, SweptEnv]:
         if not env.sweep:
             continue
         place = f"envs.{entry}.sweep"
-        if len(found) + count_combinations(env.sweep) > MAX_RUNS:
-            raise ConfigError(f"{place}: makes over {MAX_RUNS:,} envs. Use a smaller sweep.")
         if "sweep" in nest(dict.fromkeys(env.sweep)):
             raise ConfigError(f"{place}: cannot sweep `sweep`. List each key with its values.")
         for values in combinations(env.sweep):
@@ -74,11 +71,12 @@ def _env_keys(of_entry: dict[str, Any], point: SweptEnv) -> dict[str, Any]:
 
 def _with_members(names: list[str], members: dict[str, list[str]], also: list[str]) -> list[str]:
     """Each entry gives way to those of its envs that the list does not name. The names in `also` stay beside them."""
+    named = set(names)
     result = []
-    for name in names:
+    for name in dict.fromkeys(names):
         if name not in members or name in also:
             result.append(name)
-        result += [member for member in members.get(name, []) if member not in names]
+        result += [member for member in members.get(name, []) if member not in named]
     return result
 
 

@@ -13,10 +13,13 @@ from seedbed.config.env_sweeps import SweptEnv, overridden_sweeps, pooling_warni
 from seedbed.config.envs import Env
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
 from seedbed.config.models import Config, Game, Role
-from seedbed.config.sections import MAX_RUNS, Budget
+from seedbed.config.sections import Budget
+from seedbed.config.sizes import refuse_oversized
 from seedbed.config.spec import RunSpec
-from seedbed.config.sweeps import combinations, count_combinations, nest, swept_name
+from seedbed.config.sweeps import combinations, nest, swept_name
+from seedbed.config.tuning import Stage
 from seedbed.config.validation import ConfigError, check_names, validate
+from seedbed.config.workload import MAX_STAGES, entry_of, refuse_large_workload, refuse_many_seeds
 from seedbed.config.yaml_file import parse_overrides, read_yaml
 from seedbed.errors import UserError, suggest
 from seedbed.names import folder_name
@@ -100,9 +103,9 @@ def merge_configs(layers: list[dict[str, Any]]) -> dict[str, Any]:
     for layer in map(dict, layers[1:]):
         for section in ("envs", "agents", "games"):
             if isinstance(layer.get(section), dict) and isinstance(raw.get(section), dict | list):
-                earlier = [str(name) for name in raw[section]]
+                earlier = dict.fromkeys(str(name) for name in raw[section])
                 removed = {name for name, entry in layer[section].items() if entry is None and name in earlier}
-                raw[section] = {name: _entry(raw, section, name) for name in earlier if name not in removed}
+                raw[section] = {name: entry_of(raw, section, name) for name in earlier if name not in removed}
                 layer[section] = {name: entry for name, entry in layer[section].items() if name not in removed}
         raw = merge(raw, layer, null_removes=False)
     return raw
@@ -110,16 +113,14 @@ def merge_configs(layers: list[dict[str, Any]]) -> dict[str, Any]:
 
 def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
     """Validates a config and resolves the settings of its agents and roles. Error messages start with `source`."""
+    refuse_oversized(raw, source)
     with errors_in(source):
-        config = validate(Config, raw)
-        _check_top_level(config)
-        _refuse_too_many_runs(config)
+        refuse_many_seeds(raw)
+        config = _validated(raw)
         swept = swept_envs(config)
         if swept:
             raw = written_out(raw, config, swept)
-            config = validate(Config, raw)
-            _check_top_level(config)
-            _refuse_too_many_runs(config)
+            config = _validated(raw)
         for name, env in config.envs.items():
             if not env.entry_point and not env.id:
                 env.id = name
@@ -130,18 +131,18 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         for name in config.agents:
             pairings += _pairings(config, raw, name, swept, warnings)
         _check_agent_names(pairings)
+        _refuse_long_chains(pairings)
         roles: list[Pairing] = []
         for name in config.games:
             roles += _roles(config, raw, name, warnings)
     return Experiment(source, config, pairings, roles, list(dict.fromkeys(warnings)), swept)
 
 
-def _entry(raw: dict[str, Any], section: str, name: str) -> dict[str, Any]:
-    """An entry as the user wrote it. It is empty where the section is only a list of names."""
-    entries = raw.get(section)
-    if not isinstance(entries, dict):
-        return {}
-    return entries.get(name) or {}
+def _validated(raw: dict[str, Any]) -> Config:
+    config = validate(Config, raw)
+    _check_top_level(config)
+    refuse_large_workload(raw, config)
+    return config
 
 
 def _keys_of(model: type[Budget], raw: dict[str, Any]) -> dict[str, Any]:
@@ -158,43 +159,25 @@ def _check_top_level(config: Config) -> None:
         raise ConfigError("envs: the agents have no env. Add one, such as `envs: [CartPole-v1]`.")
 
 
-def _refuse_too_many_runs(config: Config) -> None:
-    """Counts before expanding, so that a huge sweep is refused at once."""
-    total = 0
-    for agent in config.agents.values():
-        for name in agent.only or config.envs:
-            env = config.envs.get(name) or Env()
-            levels = [agent.per_env.get(name), agent, env, config]
-            seeds = next((level.seeds for level in levels if level and level.seeds), DEFAULT_SEEDS)
-            total += count_combinations(agent.sweep) * count_combinations(env.sweep) * len(seeds)
-            if total > MAX_RUNS:
-                raise ConfigError(f"agents: asks for over {MAX_RUNS:,} runs. Use fewer seeds or a smaller sweep.")
-    for name, game in config.games.items():
-        members = 2 * (game.rounds + 1) * (game.population or 1)
-        total += members * len(game.seeds or config.seeds or DEFAULT_SEEDS)
-        if total > MAX_RUNS:
-            raise ConfigError(f"games.{name}: asks for over {MAX_RUNS:,} runs. Use fewer seeds or rounds.")
-
-
 def _pairings(
     config: Config, raw: dict[str, Any], name: str, env_points: dict[str, SweptEnv], warnings: list[str]
 ) -> Iterator[Pairing]:
     """Expands an entry of `agents`: each combination of its sweep on each of its envs."""
     agent = config.agents[name]
-    raw_agent = _entry(raw, "agents", name)
+    raw_agent = entry_of(raw, "agents", name)
     place = f"agents.{name}"
     _check_named_envs(agent, config.envs, place)
+    wanted = set(agent.only or config.envs)
+    envs = {env_name: env for env_name, env in config.envs.items() if env_name in wanted}
     for swept in combinations(agent.sweep):
         swept_settings = nest(swept)
         validate(AgentSettings, swept_settings, f"{place}.sweep")
-        for env_name, env in config.envs.items():
-            if agent.only is not None and env_name not in agent.only:
-                continue
+        for env_name, env in envs.items():
             layers = [
                 Layer("", _keys_of(Budget, raw)),
-                Layer(f"envs.{env_name}", _keys_of(Budget, _entry(raw, "envs", env_name))),
+                Layer(f"envs.{env_name}", _keys_of(Budget, entry_of(raw, "envs", env_name))),
                 Layer(place, _keys_of(AgentSettings, raw_agent)),
-                Layer(f"{place}.per_env.{env_name}", _entry(raw_agent, "per_env", env_name)),
+                Layer(f"{place}.per_env.{env_name}", entry_of(raw_agent, "per_env", env_name)),
                 Layer(f"{place}.sweep", swept_settings),
             ]
             if env_name in env_points:
@@ -223,6 +206,23 @@ def _check_agent_names(pairings: list[Pairing]) -> None:
         seen.add((pairing.env_name, pairing.agent_name))
 
 
+def _refuse_long_chains(pairings: list[Pairing]) -> None:
+    """Planning follows the stages by recursion. A cycle or a missing stage is left for it to name."""
+    earlier = {
+        (pairing.env_name, pairing.agent_name): (stage.env or pairing.env_name, stage.agent)
+        for pairing in pairings
+        if isinstance(stage := pairing.settings.init_from, Stage)
+    }
+    for pairing in pairings:
+        key = pairing.env_name, pairing.agent_name
+        followed = set()
+        while key in earlier and key not in followed:
+            followed.add(key)
+            key = earlier[key]
+            if len(followed) > MAX_STAGES:
+                raise ConfigError(f"{pairing.place}.init_from: follows over {MAX_STAGES} stages. Use fewer.")
+
+
 def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) -> Iterator[Pairing]:
     """Expands an entry of `games` into its two roles."""
     game = config.games[name]
@@ -235,7 +235,7 @@ def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) 
         steps = game.steps or config.steps
         if steps is None and role.fixed:
             steps = 1  # The role trains nothing, but every spec needs a budget.
-        raw_role = _entry(_entry(raw, "games", name), "roles", role_name)
+        raw_role = entry_of(entry_of(raw, "games", name), "roles", role_name)
         layers = [
             Layer("", _keys_of(Budget, raw) | {"algo": "ppo"}),
             Layer(place, {"steps": steps}),

@@ -1,5 +1,6 @@
 """The keys of `tune` and of a stage's `init_from`."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WrapValidator
@@ -12,7 +13,7 @@ _FORMS = "must be a list of choices, or one of {log: [LOW, HIGH]}, {uniform: [LO
 
 def _dimension(given: Any) -> Any:
     if isinstance(given, list):
-        if len(given) < 2 or any(given.count(choice) > 1 for choice in given):
+        if len(given) < 2 or len({json.dumps(choice, sort_keys=True) for choice in given}) < len(given):
             raise ValueError("needs two choices or more, each once. A fixed value goes in the agent itself")
         return given
     if not isinstance(given, dict) or len(given) != 1 or next(iter(given)) not in _RANGES:

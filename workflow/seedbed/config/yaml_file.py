@@ -6,11 +6,10 @@ from typing import Any
 
 import yaml
 
+from seedbed.config.sizes import MAX_DEPTH, MAX_SIZE, VALUE_SIZE, refuse_oversized
 from seedbed.errors import UserError
 
 MAX_BYTES = 1_000_000
-MAX_VALUES = 300_000
-MAX_DEPTH = 50
 # JSON has only text keys, so a mapping with other keys is stored as {ITEMS: [[key, value], ...]}.
 ITEMS = "$items"
 
@@ -40,7 +39,7 @@ def parse_scalar(text: str) -> Any:
     """The null, boolean or number that unquoted text stands for, else the text. `1e5` is a whole number."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    if len(text) > _LONGEST_NUMBER or not _NUMBER.fullmatch(text):
+    if not _is_number(text):
         return text
     digits = text.replace("_", "")
     if digits.lstrip("+-").isdigit():
@@ -51,12 +50,21 @@ def parse_scalar(text: str) -> Any:
     return number
 
 
-def parse_overrides(value: Any, key: str = "") -> Any:
+def _is_number(text: str) -> bool:
+    return len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(text) is not None
+
+
+def parse_overrides(values: dict[str, Any]) -> dict[str, Any]:
     """Gives their types back to `--config` values, which Snakemake hands over as text."""
+    refuse_oversized(values, "--config")
+    return _typed(values, "")
+
+
+def _typed(value: Any, key: str) -> Any:
     if isinstance(value, dict):
-        return {name: parse_overrides(item, name) for name, item in value.items()}
+        return {name: _typed(item, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [parse_overrides(item, key) for item in value]
+        return [_typed(item, key) for item in value]
     if not isinstance(value, str):
         return value
     parsed = parse_scalar(value)
@@ -68,11 +76,16 @@ def parse_overrides(value: Any, key: str = "") -> Any:
 def read_yaml(path: Path) -> dict[str, Any]:
     """Reads a YAML file that holds a mapping."""
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        content = read_limited(path)
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}). `seedbed init DIR` writes a config.") from None
     return parse_yaml(content, str(path))
+
+
+def read_limited(path: Path) -> bytes:
+    """The file's bytes, or just enough of them to tell that it is over MAX_BYTES."""
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES + 1)
 
 
 def parse_yaml(content: bytes, source: str) -> dict[str, Any]:
@@ -142,19 +155,27 @@ def _is_quoted(node: yaml.Node) -> bool:
 
 
 class _Builder:
-    """Builds dicts, lists and scalars from nodes, and counts them, since aliases can multiply a small file."""
+    """Builds dicts, lists and scalars from nodes, and adds up their size, since aliases can multiply a small file."""
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self.values_built = 0
+        self.size = 0
 
     def error_at(self, node: yaml.Node, problem: str) -> UserError:
         return UserError(f"{self.source}: line {node.start_mark.line + 1}: {problem}")
 
+    def count(self, node: yaml.Node) -> None:
+        self.size += VALUE_SIZE
+        if isinstance(node, yaml.ScalarNode):
+            self.size += len(node.value)
+        if self.size > MAX_SIZE:
+            problem = f"is over {MAX_SIZE / 1e6:g} MB with its aliases (*name) written out. Put long data in a file."
+            raise self.error_at(node, problem)
+
     def build(self, node: yaml.Node, keys: KeyPath, depth: int = 0) -> Any:
-        self.values_built += 1
-        if self.values_built > MAX_VALUES or depth > MAX_DEPTH:
-            raise self.error_at(node, "aliases (*name) expand without end or to too many values. Write them out.")
+        self.count(node)
+        if depth > MAX_DEPTH:
+            raise self.error_at(node, f"aliases (*name) nest over {MAX_DEPTH} levels deep. Write them out.")
         if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
             raise self.error_at(node, f"the tag {node.tag} is not supported. To name code, write {{import: a.B}}.")
         if isinstance(node, yaml.SequenceNode):
@@ -169,20 +190,20 @@ class _Builder:
         return value
 
     def build_mapping(self, node: yaml.MappingNode, keys: KeyPath, depth: int) -> dict[Any, Any]:
-        inherited: dict[Any, Any] = {}
+        parents: list[dict[Any, Any]] = []
         own: dict[Any, Any] = {}
         line_of: dict[str, int] = {}
         for key_node, value_node in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self.error_at(key_node, "a key must be plain text. Quote text that holds braces.")
+            self.count(key_node)
             if key_node.tag == "tag:yaml.org,2002:merge":
                 merged = self.build(value_node, keys, depth + 1)
                 if not isinstance(merged, list):
                     merged = [merged]
-                for mapping in merged:
-                    if not isinstance(mapping, dict):
-                        raise self.error_at(key_node, "`<<` needs the alias of a mapping.")
-                    inherited = mapping | inherited
+                if not all(isinstance(parent, dict) for parent in merged):
+                    raise self.error_at(key_node, "`<<` needs the alias of a mapping.")
+                parents += merged
                 continue
 
             key = key_node.value
@@ -191,11 +212,13 @@ class _Builder:
                 raise self.error_at(key_node, problem)
             line_of[key] = key_node.start_mark.line + 1
             value = self.build(value_node, (*keys, key), depth + 1)
-            if not _is_quoted(key_node) and _NUMBER.fullmatch(key) and _is_argument(keys):
+            if not _is_quoted(key_node) and _is_number(key) and _is_argument(keys):
                 key = parse_scalar(key)
             own[key] = value
 
-        mapping = inherited | own
+        mapping: dict[Any, Any] = {}
+        for part in [*reversed(parents), own]:
+            mapping.update(part)
         if all(isinstance(key, str) for key in mapping):
             return mapping
         return {ITEMS: [[key, value] for key, value in mapping.items()]}

@@ -194,7 +194,7 @@ def _as_paths(value: Any) -> Any:
 def _expression(text: str, place: str) -> Any:
     try:
         return _plain_value(ast.parse(text.strip(), mode="eval").body)
-    except (SyntaxError, ValueError, TypeError, RecursionError):
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         raise ConfigError(
             f"{place}: cannot read {text.strip()[:80]!r}. It may hold only dict(...), plain values and class names."
         ) from None

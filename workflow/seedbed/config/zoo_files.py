@@ -12,8 +12,9 @@ from typing import Any
 
 import yaml
 
+from seedbed.config.sizes import MAX_SIZE, VALUE_SIZE, refuse_oversized
 from seedbed.config.validation import ConfigError
-from seedbed.config.yaml_file import build_mapping, compose
+from seedbed.config.yaml_file import build_mapping, compose, read_limited
 from seedbed.errors import UserError
 
 # The name under which a saved config's one entry stands.
@@ -42,7 +43,7 @@ class ZooFile:
 def read_zoo_file(path: Path, place: str) -> ZooFile:
     """Reads the file that the agent at `place` names."""
     try:
-        return _read(path, path.resolve(), path.read_bytes())
+        return _read(path, path.resolve(), read_limited(path))
     except OSError as error:
         raise ConfigError(f"{place}.zoo: {path} cannot be read ({error.strerror}).") from None
     except UserError as error:
@@ -98,8 +99,11 @@ def _run_python(path: Path) -> ZooFile:
         answer = Path(folder, "answer.json")
         # -P keeps the script's folder, whose modules have common names, off the import path.
         command = [sys.executable, "-B", "-P", str(Path(__file__).with_name("zoo_python.py")), str(path), str(answer)]
+        command += [str(MAX_SIZE), str(VALUE_SIZE)]
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
         if not answer.exists():
             cause = ran.stderr.strip().rpartition("\n")[2] or f"ended with code {ran.returncode}, and gave no settings."
             raise UserError(f"{path}: {cause}")
-        return ZooFile(Form.PYTHON, **json.loads(answer.read_bytes()))
+        file = ZooFile(Form.PYTHON, **json.loads(answer.read_bytes()))
+    refuse_oversized(file.entries, str(path))  # For its depth.
+    return file

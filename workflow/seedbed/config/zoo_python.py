@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,20 @@ from typing import Any
 _UNREACHABLE = "_zoo_file"
 
 
-def main(file: Path, answer: Path) -> None:
+@dataclass
+class _Room:
+    """What is left of the limit on size, counted as in `sizes.py`. A list can hold one long value many times."""
+
+    left: int
+    value_size: int
+
+    def take(self, value: Any) -> None:
+        self.left -= self.value_size + (len(value) if isinstance(value, str) else 0)
+        if self.left < 0:
+            sys.exit("its hyperparams are too large when written out. Put long data in a file.")
+
+
+def main(file: Path, answer: Path, room: _Room) -> None:
     sys.path.insert(0, os.getcwd())
     hyperparams = getattr(_run(file), "hyperparams", None)
     if not isinstance(hyperparams, dict):
@@ -24,7 +38,7 @@ def main(file: Path, answer: Path) -> None:
     problems = {}
     for name, entry in hyperparams.items():
         try:
-            entries[name] = _plain(entry, name)
+            entries[name] = _plain(entry, name, room)
         except ValueError as error:
             entries[name] = {}
             problems[name] = str(error)
@@ -48,17 +62,18 @@ def _run(file: Path) -> Any:
     return module
 
 
-def _plain(value: Any, place: str) -> Any:
+def _plain(value: Any, place: str, room: _Room) -> Any:
+    room.take(value)
     if type(value).__module__ == "numpy":
         value = value.tolist()
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list | tuple):
-        return [_plain(item, place) for item in value]
+        return [_plain(item, place, room) for item in value]
     if isinstance(value, dict):
         if all(isinstance(key, str) for key in value):
-            return {key: _plain(item, f"{place}.{key}") for key, item in value.items()}
-        return {"$items": _plain(list(value.items()), place)}  # As yaml_file.ITEMS.
+            return {_plain(key, place, room): _plain(item, f"{place}.{key}", room) for key, item in value.items()}
+        return {"$items": _plain(list(value.items()), place, room)}  # As yaml_file.ITEMS.
     return {"import": _import_path(value, place)}
 
 
@@ -79,4 +94,4 @@ def _import_path(value: Any, place: str) -> str:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), _Room(int(sys.argv[3]), int(sys.argv[4])))

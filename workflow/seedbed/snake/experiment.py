@@ -12,6 +12,7 @@ import yaml
 
 from seedbed.config.experiment import Experiment, expand, merge_configs
 from seedbed.config.models import Config
+from seedbed.config.sizes import refuse_oversized
 from seedbed.config.yaml_file import parse_overrides, parse_yaml, read_yaml
 from seedbed.errors import UserError
 from seedbed.snake.adapter import Snakemake
@@ -20,7 +21,7 @@ from seedbed.snake.adapter import Snakemake
 def experiment_of(snakemake: Snakemake) -> Experiment:
     """From a module's `config:`; else from `--configfile`, `configfile:` or `config.yaml`, whichever comes first."""
     config, unedited = snakemake.config, snakemake.unedited_config()
-    if snakemake.is_module_with_config and config != unedited and "name" in config:
+    if snakemake.is_module_with_config and "name" in config and _differs(config, unedited):
         return expand(_as_typed(config), "the module's config")
 
     files = config_files(snakemake)
@@ -34,7 +35,8 @@ def experiment_of(snakemake: Snakemake) -> Experiment:
         layers.append(parse_overrides(values))
         sources.append("--config")
     # Keys that are not Seedbed's are there for the user's own rules.
-    edits = {key: value for key, value in config.items() if key in Config.model_fields and value != unedited.get(key)}
+    ours = {key: value for key, value in config.items() if key in Config.model_fields}
+    edits = {key: value for key, value in ours.items() if _differs(value, unedited.get(key))}
     merged = merge_configs(layers)
     if edits:
         merged |= _as_typed(edits)
@@ -66,6 +68,12 @@ def _default_file(snakemake: Snakemake) -> Path:
     if beside_snakefile.exists() and not Path("config.yaml").exists():
         return beside_snakefile
     return Path("config.yaml")
+
+
+def _differs(value: Any, unedited: Any) -> bool:
+    """Whether the Snakefile has changed a value. It measures first, since comparing follows every alias."""
+    refuse_oversized(value, "the Snakefile's config")
+    return value != unedited
 
 
 def _as_typed(config: dict[str, Any]) -> dict[str, Any]:
