@@ -50,9 +50,14 @@ def resolved_yaml(experiment: Experiment) -> str:
     return as_yaml(resolved_config(experiment))
 
 
+def load_resolved(text: str | bytes) -> Any:
+    """Reads that text back. It may be larger than a config that a user writes."""
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
 def with_winners(text: str, winners: dict[tuple[str, str], dict[str, Any]]) -> str:
     """That text with a tuned agent's settings, by env and agent, in place of its search once all its envs have some."""
-    resolved = yaml.safe_load(text)
+    resolved = load_resolved(text)
     for name, entry in resolved["agents"].items():
         if all((env, name) in winners for env in entry["only"]):
             # The experiment's seeds may have changed since the search.

@@ -12,7 +12,7 @@ import yaml
 
 import seedbed
 from seedbed.config.experiment import Pairing, expand, merge_configs
-from seedbed.config.resolved import as_yaml
+from seedbed.config.resolved import as_yaml, load_resolved
 from seedbed.config.sweeps import nest, swept_text
 from seedbed.errors import DamagedFileError, UserError, some
 from seedbed.plan.decisions import known_rounds
@@ -61,8 +61,8 @@ def changed_defaults(plan: Plan) -> ChangedDefaults | None:
     if (noted and noted.seedbed == seedbed.__version__) or not file.exists():
         return None
     try:
-        old = _load(file.read_bytes())
-        changes = list(_differences(plan, old, _load(plan.resolved_config)))
+        old = load_resolved(file.read_bytes())
+        changes = list(_differences(plan, old, load_resolved(plan.resolved_config)))
     except (yaml.YAMLError, KeyError, TypeError) as error:
         raise DamagedFileError(file, " ".join(str(error).split())) from None
     keys = list(dict.fromkeys(change.key for change in changes))
@@ -86,10 +86,6 @@ def changed_defaults(plan: Plan) -> ChangedDefaults | None:
             keys.remove(key)
     needed = [change for change in changes if change.key in keys]
     return ChangedDefaults(plan.experiment.source, needed, sorted(name for name, _ in kept))
-
-
-def _load(text: str | bytes) -> Any:
-    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 def _begun(plan: Plan) -> set[tuple[str, str]]:

@@ -7,17 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import yaml
 from msgspec.structs import replace as replace_fields
 
 from seedbed.analysis.findings import Findings
-from seedbed.config.resolved import as_yaml
+from seedbed.config.resolved import as_yaml, load_resolved
 from seedbed.config.secrets import Masker, masked, secrets_of
 from seedbed.config.spec import RunSpec
 from seedbed.tuning.state import SearchFindings
 
 CONFIG = "config.resolved.yaml"
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def masked_findings(findings: Findings, secrets: list[str]) -> Findings:
@@ -66,7 +64,7 @@ class MaskedFiles:
 
     @cached_property
     def _config(self) -> Any:
-        return yaml.load(self._config_file.read_bytes(), _Loader) if self._config_file.exists() else {}
+        return load_resolved(self._config_file.read_bytes()) if self._config_file.exists() else {}
 
     @cached_property
     def _secrets(self) -> list[str]:

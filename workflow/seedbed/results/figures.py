@@ -14,8 +14,8 @@ from seedbed.analysis.iqm_curves import iqm_over_training
 from seedbed.analysis.selection import select
 from seedbed.config.experiment import errors_in
 from seedbed.config.paper import KINDS, Paper, PaperFigure
+from seedbed.config.resolved import load_resolved
 from seedbed.config.validation import validate
-from seedbed.config.yaml_file import read_yaml
 from seedbed.console import warn
 from seedbed.errors import UserError, suggest
 from seedbed.files import write_file
@@ -51,7 +51,7 @@ def write_figure(figure: StyledFigure, layout: Layout, name: str, formats: list[
 
 def figure_on_request(results: object, layout: Layout, name: str | None, keys: dict[str, Any]) -> StyledFigure:
     """What `Results.figure` gives."""
-    paper = (read_yaml(layout.resolved_config).get("paper") or {}) if layout.resolved_config.exists() else {}
+    paper = load_resolved(layout.resolved_config.read_bytes())["paper"] if layout.resolved_config.exists() else {}
     figures = paper.get("figures", {})
     if name is not None and name not in figures and name not in KINDS:
         raise UserError(f"{layout.folder} has no figure {name}. {suggest(name, [*figures, *KINDS])}")

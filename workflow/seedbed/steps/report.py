@@ -9,6 +9,7 @@ from seedbed.files import write_file
 from seedbed.plan.jobs import Report
 from seedbed.records import read_record_if_intact
 from seedbed.reporting.html import render_report
+from seedbed.reporting.masking import MaskedFiles
 from seedbed.reporting.page.runs import PublishedRun
 from seedbed.reporting.video import Video
 from seedbed.results.findings import load_findings
@@ -24,7 +25,8 @@ def report(job: Report) -> None:
     with job.publishing() as staged:
         videos = read_record_if_intact(layout.videos_index, list[Video]) if job.with_videos else None
         findings = load_findings(layout, job.partial)
-        missing = [f"Missing from paper/: {text}" for text in failures_of(layout, job.paper)]
+        files = MaskedFiles(layout.folder)
+        missing = [f"Missing from paper/: {files.message(text)}" for text in failures_of(layout, job.paper)]
         findings = replace(findings, warnings=[*missing, *findings.warnings])
         load = partial(_published_runs, findings, layout)
         write_file(staged.layout.report, render_report(findings, layout.folder, layout.previews, videos or [], load))
