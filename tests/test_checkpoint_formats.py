@@ -16,6 +16,8 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 
 import seedbed
 from helpers import OFF_POLICY, ON_POLICY, ROOT, Killed, outcome, planned, train
+from seedbed.migrations.resuming import restore_any
+from seedbed.migrations.store import migrate_store
 from seedbed.store import provenance
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
 from seedbed.store.run import StoredRun
@@ -53,6 +55,7 @@ def study():
 
 
 def archived(fingerprint):
+    migrate_store(Path("results/.store"))
     return StoredRun(Path("results/.store", fingerprint))
 
 
@@ -62,7 +65,7 @@ def newest_checkpoint(run):
 
 def was_made_like_here(run):
     header = newest_checkpoint(run).header
-    changed_versions = provenance.changes(header["versions"], provenance.versions())
+    changed_versions = provenance.changes(header["versions"] | {"seedbed": seedbed.__version__}, provenance.versions())
     changed_hardware = provenance.changes(header["hardware"], provenance.hardware())
     return not changed_versions and not changed_hardware
 
@@ -106,7 +109,7 @@ def kill_at(run, step):
             return super().after_step(infos, dones)
 
     with pytest.raises(Killed):
-        Doomed(run).train()
+        Doomed(run, restore=restore_any).train()
 
 
 def add_layers(monkeypatch, module="seedbed.later"):
@@ -158,7 +161,7 @@ def test_a_format_1_checkpoint_resumes_to_the_releases_weights(study, agent, cap
     run = archived(PAUSED[agent])
     assert (run.options().agent, newest_checkpoint(run).version) == (agent, 1)
     exactly = was_made_like_here(run)
-    Trainer(run).train()
+    Trainer(run, restore=restore_any).train()
     assert "resumed at step 96" in capsys.readouterr().out
     assert_ends_with(run, unbroken_weights(run), exactly)
     assert run.result().revision == 1
@@ -172,7 +175,7 @@ def test_a_format_1_run_goes_on_through_a_format_2_checkpoint(study, agent, caps
     saved = newest_checkpoint(run)
     assert (saved.version, saved.step) == (2, 128)
     assert b"seedbed." not in saved.path.read_bytes()
-    Trainer(run).train()
+    Trainer(run, restore=restore_any).train()
     assert "resumed at step 128" in capsys.readouterr().out
     assert_ends_with(run, unbroken_weights(run), exactly)
 
@@ -182,7 +185,7 @@ def test_a_format_1_checkpoint_resumes_with_more_internal_layers(study, agent, m
     run = archived(PAUSED[agent])
     exactly = was_made_like_here(run)
     called = add_layers(monkeypatch)
-    Trainer(run).train()
+    Trainer(run, restore=restore_any).train()
     assert called == {"env wrapper", "vec wrapper", "callback"}
     assert_ends_with(run, unbroken_weights(run), exactly)
 
@@ -193,7 +196,7 @@ def test_the_format_1_dqn_run_ends_like_an_unbroken_one(capsys):
     exactly = was_made_like_here(run)
     unbroken = StoredRun.create(Path("unbroken"), run.spec(), run.options())
     Trainer(unbroken).train()
-    Trainer(run).train()
+    Trainer(run, restore=restore_any).train()
     assert "resumed at step 96" in capsys.readouterr().out
     assert_ends_with(run, final_weights(unbroken), exactly)
 
@@ -218,7 +221,7 @@ def test_a_checkpoint_does_not_hold_the_paths_of_a_members_opponents(study, caps
     kill_at(run, 110)
     content = newest_checkpoint(run).path.read_bytes()
     assert b"ModelPlayer" in content and b"results/.store" not in content and b"seedbed." not in content
-    Trainer(run).train()
+    Trainer(run, restore=restore_any).train()
     assert "resumed at step 96" in capsys.readouterr().out
     tolerance = 0 if exactly else 1e-5
     torch.testing.assert_close(final_weights(run), unbroken_weights(run), rtol=tolerance, atol=tolerance)
