@@ -1,11 +1,18 @@
+import gc
 import os
 import signal
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from loaded_modules import forget_modules_in
+from loaded_modules import forget_modules_in, note_libraries
+from warm.server import serving
+from warm.stand_in import path_without
+
+# Has the folder of the stand-ins, so that xdist's workers share one server.
+WARM_VARIABLE = "SEEDBED_TEST_WARM"
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")
@@ -14,12 +21,39 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("both_engines")
 
 
+def pytest_configure(config):
+    if WARM_VARIABLE not in os.environ:
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        os.environ[WARM_VARIABLE] = str(stack.enter_context(serving()))
+    os.environ["PATH"] = f"{os.environ[WARM_VARIABLE]}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from walking the libraries, during their import and ever after."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+        note_libraries()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests come first, so that no core is idle at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("cold") is None)
+
+
 @pytest.fixture(autouse=True)
 def own_working_directory(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     if request.node.get_closest_marker("snakemake"):
         monkeypatch.setenv("SEEDBED_TEST_IS_MARKED", "1")
+    if request.node.get_closest_marker("cold"):
+        monkeypatch.setenv("PATH", path_without(os.environ[WARM_VARIABLE]))
     yield
     # Another test may have a module of the same name beside its config.
     forget_modules_in(tmp_path)

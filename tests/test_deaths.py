@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from helpers import ON_POLICY, ROOT, TINY, Project, outcome, train
+from helpers import ON_POLICY, TINY, Project, outcome, train
+from seedbed.bundle import script_command
 from seedbed.cli.main import main
 from seedbed.config.experiment import expand
 from seedbed.failures import how_it_died, memory_kills
@@ -68,12 +69,12 @@ Path("hung").touch()
 while True: ctypes.PyDLL(None).sleep(1000)
 """
 WORKERS = {"vec_env": "subprocess", "n_envs": 2}
-SCRIPT = [sys.executable, ROOT / "workflow/scripts/train.py"]
+SCRIPT = script_command("train")
 IMPATIENT_SCRIPT = [
     sys.executable,
     "-c",
     "import runpy; from seedbed.steps.stalls import PATIENCE_SECONDS, Activity;"
-    f"PATIENCE_SECONDS[Activity.STEPPING_ENVS] = 0.5; runpy.run_path({str(SCRIPT[1])!r}, run_name='__main__')",
+    f"PATIENCE_SECONDS[Activity.STEPPING_ENVS] = 0.5; runpy.run_path({SCRIPT[-1]!r}, run_name='__main__')",
 ]
 
 

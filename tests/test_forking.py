@@ -17,7 +17,7 @@ from seedbed.bundle import script_command
 from seedbed.forking.protocol import ADDRESS_VARIABLE
 from seedbed.forking.starting import ForkServer
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="jobs are forked only on Linux")
+pytestmark = [pytest.mark.cold, pytest.mark.skipif(sys.platform != "linux", reason="jobs are forked only on Linux")]
 # It stands for the libraries. No job imports it itself.
 PRELOADED = "colorsys"
 IS_FORKED = f"print({PRELOADED!r} in sys.modules)"

@@ -2,9 +2,9 @@
 
 import os
 import random
+import shutil
 import signal
 import subprocess
-import sys
 import time
 from contextlib import nullcontext
 
@@ -254,11 +254,11 @@ class Counting(resume_cases.SetOrder):
 
 def test_a_larger_budget_that_cannot_continue_exactly_starts_afresh_in_a_new_process(tmp_path):
     (tmp_path / "counting.py").write_text(COUNTING)
+    shutil.copy(ROOT / "benchmarks/resume_cases.py", tmp_path)
     case = Case({"entry_point": "counting.Counting"})
 
     def trained(run):
-        paths = os.pathsep.join([str(ROOT / "benchmarks"), *sys.path])
-        subprocess.run([*script_command("train"), run.folder], check=True, env=os.environ | {"PYTHONPATH": paths})
+        subprocess.run([*script_command("train"), run.folder], check=True)
         return run.result()
 
     trained(stored(planned(case, steps=96)))

@@ -75,7 +75,7 @@ def enter(command, *shown):
     is_interrupted = "^C" in shown
     environment = os.environ | ({"PRESS_CTRL_C": "1"} if is_interrupted else {})
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 900}
-    ran = subprocess.run(command.split(), env=environment, start_new_session=True, **options)
+    ran = subprocess.run(command.split(), env=environment, start_new_session=is_interrupted, **options)
     assert (ran.returncode != 0) == is_interrupted, ran.stdout
     # Lines with numbers or columns depend on the budget.
     if shown and not re.search(r"\d|  |^\.\.\.$", shown[-1]):
