@@ -4,7 +4,7 @@ import random
 import shutil
 import subprocess
 from argparse import Namespace
-from contextlib import redirect_stdout
+from contextlib import chdir, redirect_stdout
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
@@ -15,7 +15,7 @@ import yaml
 
 import seedbed
 from seedbed.cli.init import init
-from seedbed.config.experiment import expand
+from seedbed.config.experiment import expand, load_experiment
 from seedbed.logs.segments import read_episodes, read_segments
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
@@ -153,6 +153,15 @@ class Project:
     def snakemake(self, *arguments, **options):
         assert "SEEDBED_TEST_IS_MARKED" in os.environ, "a test that starts Snakemake needs @pytest.mark.snakemake"
         return self.run("snakemake", *arguments, **options)
+
+    def tables(self, *arguments, **options):
+        """Runs Snakemake as far as the tables, for a test that looks at no figure or report."""
+        return self.snakemake(f"results/{self.config['name']}/tables/scores.csv", *arguments, **options)
+
+    def carry_out(self, draw=False):
+        """Does the due jobs in this process, for a test whose subject is what comes after them."""
+        with chdir(self.folder):
+            return carry_out(plan_experiment(load_experiment([Path("config.yaml")])), draw)
 
     def jobs_of(self, rule):
         """How many jobs of a rule the last command finished."""

@@ -24,29 +24,25 @@ def project():
     return Project(".", {"name": "many", "imports": [ENTRY]})
 
 
-def tables(project, *arguments, **options):
-    return project.snakemake(f"results/{project.config['name']}/tables/scores.csv", *arguments, **options)
-
-
 def run_files(project):
     return {path: path.read_bytes() for path in project.results.glob("runs/*/*/*/*")}
 
 
 def test_batches_write_what_single_jobs_write(project):
-    tables(project, "--cores=2")
+    project.tables("--cores=2")
     assert (project.jobs_of("merge_and_export"), project.jobs_of("merge_events")) == (2, 0)
     assert project.table("scores")["score"].tolist() == list(range(30, 40))
     batched = run_files(project)
     assert len(batched) == 60
-    assert "Nothing to be done" in tables(project)
-    tables(project, "--forcerun", "merge_events")
+    assert "Nothing to be done" in project.tables()
+    project.tables("--forcerun", "merge_events")
     assert project.jobs_of("export_csv") == 10
     assert run_files(project) == batched
 
 
 def test_a_run_that_fails_leaves_the_rest_of_its_batch_done(project):
     write("logs/0/2", series([10, 20], [REWARD]), started=5000)
-    output = tables(project, ok=False)
+    output = project.tables(ok=False)
     assert "a on e, seed 0: the step counter starts again" in output and "Traceback" not in output
     assert "the step counter starts again" in (project.results / "logs/e/a/seed-0/merge_events.log").read_text()
     assert len(list(project.results.glob("runs/e/a/*/scalars.csv"))) == 9
@@ -54,7 +50,7 @@ def test_a_run_that_fails_leaves_the_rest_of_its_batch_done(project):
 
     # The batch that ended well left its marker, which must not vouch for the new setting.
     project.configure(imports=[ENTRY | {"on_restart": "latest", "score": {"tag": REWARD, "last": 2}}])
-    tables(project)
+    project.tables()
     assert project.table("scores")["score"].tolist() == [15, *(25 + seed / 2 for seed in range(1, 10))]
 
 
@@ -65,10 +61,10 @@ def test_a_users_rule_on_one_runs_file_waits_for_its_batch(project):
             '\nrule mine:\n    input: lambda wildcards: "results/many/runs/e/a/seed-3/scalars.csv"\n'
             '    output: "mine.csv"\n    shell: "cp {input} {output}"\n'
         )
-    tables(project, "mine", "--cores=2")
+    project.tables("mine", "--cores=2")
     assert (project.jobs_of("merge_and_export"), project.jobs_of("merge_events")) == (2, 0)
     assert pd.read_csv("mine.csv")["value"].tolist() == [10, 20, 33]
-    assert "Nothing to be done" in tables(project, "mine")
+    assert "Nothing to be done" in project.tables("mine")
 
 
 def test_stored_runs_are_batched_beside_one_that_trains():
@@ -77,7 +73,7 @@ def test_stored_runs_are_batched_beside_one_that_trains():
     runs = plan_experiment(load_experiment([Path("config.yaml")])).runs
     for run in runs[:8]:
         train(stored(run, "results/.store"))
-    tables(project, "--cores=2")
+    project.tables("--cores=2")
     assert (project.jobs_of("merge_and_export"), project.jobs_of("merge_events")) == (2, 1)
     assert project.table("scores")["status"].tolist() == ["finished"] * 9
     for run in runs:

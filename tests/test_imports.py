@@ -104,7 +104,7 @@ def test_imported_and_trained_agents_share_tables_and_a_growing_source_is_read_a
     assert project.table("curves")["agent"].unique().tolist() == ["ppo", "theirs", "unclear"]
     assert "unlike sources" in (project.results / "report.html").read_text()
     write("old/theirs/0/2", series([40], ["charts/mean_return"]), started=2000)
-    project.snakemake()
+    project.tables()
     assert project.table("scores").set_index("agent").at["theirs", "score"] == 35
 
 

@@ -1,5 +1,6 @@
 """Looking at an experiment changes nothing, and two commands never mix their plans."""
 
+import os
 import signal
 import subprocess
 import time
@@ -9,9 +10,7 @@ from pathlib import Path
 import pytest
 
 from event_files import series, write
-from helpers import ON_POLICY, TINY, Project, carry_out, files_of
-from seedbed.config.experiment import load_experiment
-from seedbed.plan.plan import plan_experiment
+from helpers import ON_POLICY, TINY, Project, files_of
 
 pytestmark = pytest.mark.snakemake
 
@@ -23,7 +22,7 @@ def test_no_command_that_only_looks_changes_a_file():
     roles = {"left": FAST, "right": {"initial": ["random"], "fixed": True}}
     game = {"env": "my_games.BiasedRps", "roles": roles, "rounds": 1, "episodes": 2}
     project = Project(".", TINY | {"steps": 32, "agents": {"ppo": FAST}, "games": {"rps": game}, "precheck": False})
-    carry_out(plan_experiment(load_experiment([Path("config.yaml")])), draw=True)
+    project.carry_out(draw=True)
     before = files_of("results")
     for command in (["snakemake", flag] for flag in ("-n", "--dag", "--lint", "--summary")):
         project.run(*command, "--config", "steps=999")
@@ -37,6 +36,8 @@ def test_no_command_that_only_looks_changes_a_file():
 def held_command(project):
     """A `snakemake` whose trainers wait at their first step until the block ends."""
     Path("hold").touch()
+    with Path("Snakefile").open("a") as file:
+        file.write('\nimport os\nwith open("pids", "a") as pids:\n    print(os.getpid(), file=pids)\n')
     with subprocess.Popen(
         ["snakemake", TABLES], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as command:
@@ -44,6 +45,8 @@ def held_command(project):
             while not Path("holding").exists():
                 assert command.poll() is None, command.stdout.read()
                 time.sleep(0.1)
+            # That of Snakemake itself, where `pid` is its stand-in's.
+            command.own_pid = int(Path("pids").read_text().split()[0])
             yield command
         finally:
             Path("hold").unlink()
@@ -62,7 +65,7 @@ def test_other_commands_leave_a_running_one_its_plan(project):
         project.snakemake("-n", "--config", "seeds=1")
         for command in (["snakemake"], ["seedbed", "report", "--partial"]):
             refusal = project.run(*command, "--config", "seeds=1", ok=False)
-            assert f"is in use by `snakemake {TABLES}` (process {first.pid} on" in refusal
+            assert f"is in use by `snakemake {TABLES}` (process {first.own_pid} on" in refusal
             assert "Traceback" not in refusal
         assert "Partial results: 3 of 3 runs" in project.run("seedbed", "report", "--partial")
         same = subprocess.Popen(["snakemake", TABLES], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
@@ -75,7 +78,7 @@ def test_other_commands_leave_a_running_one_its_plan(project):
 def test_a_killed_command_leaves_no_lock(project):
     write("logs/1", series([7], ["eval/mean_reward"]))
     with held_command(project) as first:
-        first.send_signal(signal.SIGKILL)
+        os.kill(first.own_pid, signal.SIGKILL)
         first.wait()
         # Its trainer lives on, and must not hold the experiment.
         project.configure(agents={}, imports=[{"path": "logs", "env": "e", "agent": "a"}]).snakemake(TABLES)

@@ -277,7 +277,7 @@ def test_a_change_redraws_only_its_figure():
     with Path("Snakefile").open("a") as file:
         file.write('\nrule paper:\n  input: "results/small/paper/mine.pdf"\n  output: "copy.pdf"\n')
         file.write('  shell: "cp {input} {output}"\n')
-    project.snakemake()
+    project.carry_out(draw=True)
     before = files_of(project.results)
     Path("my_plots.py").write_text(OWN_DRAWING.format(factor=2))
     project.config["paper"]["figures"]["more"] = {"kind": "scores"}

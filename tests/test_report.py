@@ -134,7 +134,7 @@ def test_tests_videos_and_models_train_nothing():
     envs = {"swing": {"id": "Pendulum-v1"}, "walk": {"entry_point": "my_code.MaskedWalk"}}
     agent = {"params": ON_POLICY, "normalize": True, "frame_stack": 2, "per_env": {"walk": {"algo": "maskable_ppo"}}}
     project = Project(".", TINY | {"envs": envs, "agents": {"ppo": agent}})
-    project.snakemake()
+    project.carry_out()
     envs["walk"]["tests"] = {
         "same": {},
         "generous": {"kwargs": {"bonus": 100}},

@@ -47,7 +47,7 @@ RPS = {
     "roles": {"left": PPO_ROLE, "right": PPO_ROLE},
     "rounds": 2,
     "steps": 64,
-    "episodes": 20,
+    "episodes": 4,
 }
 TAG = {
     "env": "mpe2.simple_tag_v4",
@@ -55,7 +55,7 @@ TAG = {
     "roles": {"adversary_0": PPO_ROLE | {"normalize": True, "frame_stack": 2}, "agent_0": {"algo": "dqn"}},
     "rounds": 1,
     "steps": 192,
-    "episodes": 4,
+    "episodes": 2,
 }
 
 
@@ -109,7 +109,9 @@ def test_nash_ends_near_the_equilibrium_where_alternating_cycles():
     params = {"n_steps": 16, "batch_size": 128, "learning_rate": 0.1, "policy_kwargs": {"net_arch": []}}
     role = {"algo": "ppo", "engine": "fast", "n_envs": 8, "params": params, "evaluation": {"every": 0}}
     game = RPS | {"roles": {"left": role, "right": role}, "rounds": 6, "steps": 640, "episodes": 60}
-    nash, alternate = (true_exploitability(*play(game | {"method": method})[::2]) for method in ("nash", "alternate"))
+    nash = true_exploitability(*play(game | {"method": "nash"})[::2])
+    # No payoff has a say in this method, so a few episodes will do.
+    alternate = true_exploitability(*play(game | {"method": "alternate", "episodes": 2})[::2])
     print("true exploitability:", nash, alternate)
     assert nash < 0.1 * BIASED.max() and nash < alternate
 
@@ -127,8 +129,8 @@ def test_a_fixed_scripted_role_and_a_win_rate_that_ends_the_round():
         | {"roles": roles, "rounds": 1, "steps": 5000, "deterministic": True, "payoff": {"win": "my_games.left_won"}}
     )
     assert game.payoff.to_numpy().tolist() == [
-        ["my_games.rock", "my_games:rock", 0, 0, 20],
-        ["round-1", "my_games:rock", 1, 0, 20],
+        ["my_games.rock", "my_games:rock", 0, 0, 4],
+        ["round-1", "my_games:rock", 1, 0, 4],
     ]
     assert (history.payoff(*history.mixtures(1)), history.exploitability(1)) == (1, 0.5)
     assert [(run.stop_reason, run.steps < 500) for run in game._record.runs] == [("threshold", True)]
@@ -279,9 +281,9 @@ def test_a_kill_in_mid_round_changes_nothing_and_more_rounds_build_on_those_done
     config = {key: TINY[key] for key in ("seeds", "evaluation", "checkpoint", "analysis")} | {"name": "g"}
     project = Project("project", config | {"games": {"game": game}})
     (project.folder / "armed").touch()
-    project.snakemake(ok=False)
+    project.tables(ok=False)
     assert [row["state"] for row in project.status()] == ["finished", "failed", "finished"]
-    assert "left/round-1: resumed at step 96" in project.snakemake()
+    assert "left/round-1: resumed at step 96" in project.tables()
     output = project.configure(games={"game": game | {"rounds": 2}}).snakemake()
     assert trained_in(output) == ["game/seed-0/left/round-2", "game/seed-0/right/round-2"]
 

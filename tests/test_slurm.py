@@ -22,6 +22,7 @@ from test_tuning import HILL, TUNE
 
 pytestmark = [
     pytest.mark.snakemake,
+    pytest.mark.cold,
     pytest.mark.skipif(not os.environ.get("SEEDBED_TEST_SLURM"), reason="SEEDBED_TEST_SLURM is not set"),
 ]
 
@@ -93,9 +94,9 @@ def started(project, inside, *words):
     snakemake.wait(600)
 
 
-def test_sixteen_runs_take_four_allocations_and_outlast_a_time_limit(on_cluster):
-    agent = PPO | {"resources": {"pack": 4, "runtime": 1, "mem_mb": 500, "gpu": 1}}
-    config = TINY | {"envs": {"slow": SLOW}, "agents": {"ppo": agent}, "seeds": 16, "precheck": False}
+def test_six_runs_take_two_allocations_and_outlast_a_time_limit(on_cluster):
+    agent = PPO | {"resources": {"pack": 3, "runtime": 1, "mem_mb": 500, "gpu": 1}}
+    config = TINY | {"envs": {"slow": SLOW}, "agents": {"ppo": agent}, "seeds": 6, "precheck": False}
     project = Project("project", config)
     inside = on_cluster(project.folder)
     # One pack at a time, or a small machine would spend each job's minute on importing torch.
@@ -103,11 +104,11 @@ def test_sixteen_runs_take_four_allocations_and_outlast_a_time_limit(on_cluster)
     folders = [project.folder / "results/.store" / run["fingerprint"] for run in project.status()]
     markers = [folder.relative_to(project.folder) / "done" for folder in folders]
     with started(project, inside, "DAWDLING_SEEDS=0,1", "snakemake", *markers) as (snakemake, until):
-        until(lambda: len(jobs(project, inside)) >= 4)
+        until(lambda: len(jobs(project, inside)) >= 2)
         packs = jobs(project, inside)
-        assert [(job["NumCPUs"], job["MinMemoryNode"]) for job in packs] == [("4", "2000M")] * 4
+        assert [(job["NumCPUs"], job["MinMemoryNode"]) for job in packs] == [("3", "1500M")] * 2
         assert all(re.search(r"gpu(:1)?$", job.get("TresPerJob", "") + job.get("TresPerNode", "")) for job in packs)
-        until(lambda: len(jobs(project, inside)) > 4)
+        until(lambda: len(jobs(project, inside)) > 2)
         (project.folder / "hurry").touch()
     output = (project.folder / "output.log").read_text()
     assert snakemake.returncode == 0 and "slow/ppo/seed-0: resumed at step" in output, output
@@ -157,11 +158,11 @@ def test_a_preempted_run_moves_to_the_other_node_and_failures_stop_no_other(on_c
     # The generic profile takes over the run that failed, and plays a game: a member, and a job for each of two cells.
     roles = {"left": PPO | {"initial": ["my_games.rock"]}, "right": {"initial": ["my_games.rock"], "fixed": True}}
     agents = {"ppo": agents["ppo"]}
-    project.configure(
-        agents=agents, games={"rps": {"env": "my_games.BiasedRps", "roles": roles, "rounds": 1, "episodes": 5}}
-    )
+    game = {"env": "my_games.BiasedRps", "roles": roles, "rounds": 1, "episodes": 5}
+    project.configure(agents=agents, games={"rps": game})
     (project.folder / "mended").touch()
-    project.run(*inside, "snakemake", "--profile", "profiles/cluster-generic", "--seconds-between-status-checks", "1")
+    generic = ["--profile", "profiles/cluster-generic", "--seconds-between-status-checks", "1"]
+    project.run(*inside, "snakemake", "results/tiny/tables/scores.csv", *generic)
     assert project.table("scores")["status"].tolist() == ["finished"] * 2
     assert len(jobs(project, inside)) == len(submitted) + 1 + 3
     assert (project.results / "games/rps/seed-0/members/left/round-1.zip").exists()

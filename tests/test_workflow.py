@@ -26,14 +26,14 @@ TRAIN_SCRIPT = [sys.executable, ROOT / "workflow/scripts/train.py"]
 
 def test_a_killed_trainer_ends_where_an_unbroken_one_does():
     whole, broken = Project("whole", WIRED), Project("a folder's name; $x", WIRED)
-    whole.snakemake()
+    whole.carry_out()
     for wire in ("trip-50-SIGKILL", "trip-100-SIGTERM", "trip-150-SIGKILL"):
         (broken.folder / wire).touch()
     broken.snakemake(ok=False)
     [status] = broken.status()
     assert (status["state"], status["steps"], status["would_train"]) == ("failed", 32, True)
-    assert "paused at step 112 (SIGTERM)" in broken.snakemake(ok=False)
-    assert "resumed at step 112" in broken.snakemake(ok=False)
+    assert "paused at step 112 (SIGTERM)" in broken.tables(ok=False)
+    assert "resumed at step 112" in broken.tables(ok=False)
     assert "resumed at step 128" in broken.snakemake()
 
     record = broken.record(RUN)
@@ -75,16 +75,16 @@ def test_only_what_changed_is_done_again():
     assert project.table("summary").set_index("statistic").at["mean", "value"] == pytest.approx(first["score"].mean())
     assert "Nothing to be done" in project.snakemake()
 
-    assert trained_in(project.configure(seeds=3).snakemake()) == ["CartPole-v1/ppo/seed-2"]
+    assert trained_in(project.configure(seeds=3).tables()) == ["CartPole-v1/ppo/seed-2"]
     unsmoothed = project.table("curves")["mean"]
-    assert trained_in(project.configure(analysis=TINY["analysis"] | {"smooth": 2}).snakemake()) == []
+    assert trained_in(project.configure(analysis=TINY["analysis"] | {"smooth": 2}).tables()) == []
     assert project.table("curves")["mean"].tolist() == pytest.approx(
         unsmoothed.rolling(2, min_periods=1).mean().tolist()
     )
 
     project.configure(seeds=1, agents={"ppo": {"params": ON_POLICY | {"gamma": 0.5}}})
     assert [row["reason"] for row in project.status()] == ["params.gamma: default -> 0.5"]
-    assert trained_in(project.snakemake()) == [RUN]
+    assert project.carry_out().count("train") == 1
 
     # Back to the first setting, under a new name, in a copy that has lost Snakemake's records and all times.
     copy = Project("copy", TINY | {"seeds": 2, "agents": {"renamed": {"algo": "ppo", "params": ON_POLICY}}})
@@ -98,10 +98,8 @@ def test_only_what_changed_is_done_again():
         "agents": TINY["agents"],
     }
     (copy.folder / "other.yaml").write_text(json.dumps(other))
-    assert (
-        trained_in(copy.snakemake("--configfile", "other.yaml", "--config", "seeds=[2]", "analysis={formats: [pdf]}"))
-        == []
-    )
+    flags = ["--configfile", "other.yaml", "--config", "seeds=[2]", "analysis={formats: [pdf]}"]
+    assert trained_in(copy.snakemake("results/other/tables/scores.csv", *flags)) == []
     assert seedbed.load(copy.folder / "results/other").scores[["agent", "seed"]].to_numpy().tolist() == [["ppo", 2]]
 
     def stored_count():
@@ -144,7 +142,7 @@ def test_verify_names_the_first_step_that_differs():
         ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-m", "x"],
     ):
         project.run("git", *command)
-    project.configure(steps=128).snakemake()
+    project.configure(steps=128).tables()
     record = project.record(RUN)
     assert record["git"] == {"commit": project.run("git", "rev-parse", "HEAD").strip(), "dirty": True}
     assert record["versions"]["torch"] and record["hardware"]["cpu"]
@@ -175,6 +173,7 @@ def test_a_bad_config_fails_in_a_few_lines_before_any_training(changes, expected
     assert not (project.folder / "results").exists()
 
 
+@pytest.mark.cold
 def test_planning_imports_no_heavy_library():
     project = Project("project", TINY | {"precheck": False})
     with (project.folder / "Snakefile").open("a") as file:
