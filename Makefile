@@ -12,13 +12,11 @@ run: .venv/.installed
 quick: .venv/.installed-dev
 	pytest -n 2 --dist worksteal -m "not snakemake and not slow" $(ARGS)
 
-test: .venv/.installed-dev
+test: CHOICE := -m "not slow"
+test test-all: .venv/.installed-dev
 	python -m compileall -q workflow/seedbed  # each job is a new process, and Python may be set to write no bytecode
 	python -c "import seedbed.engines.fast.ppo, seedbed.engines.fast.sac"  # compiles the kernels once for all workers
-	pytest -n 3 --dist worksteal -m "not slow" $(ARGS)  # one more than two cores, since some tests wait for a scheduler
-
-test-all: test
-	pytest -n 2 --dist worksteal -m slow $(ARGS)
+	pytest -n 3 --dist worksteal $(CHOICE) $(ARGS)  # one more than two cores, since some tests wait for a scheduler
 
 lint: .venv/.installed-dev
 	ruff check .
