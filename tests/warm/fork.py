@@ -16,8 +16,9 @@ import torch
 
 import seedbed
 
+# Not pygame: it would take over the signal of a crash.
 IMPORTED_ON_FIRST_USE = [
-    *("snakemake.workflow", "smart_open", "torch._dynamo", "gymnasium.envs.classic_control", "pygame"),
+    *("snakemake.workflow", "smart_open", "torch._dynamo", "gymnasium.envs.classic_control"),
     *(f"matplotlib.backends.backend_{name}" for name in ("agg", "pdf", "svg")),
 ]
 
