@@ -4,6 +4,7 @@ import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -54,7 +55,8 @@ def own_working_directory(request, tmp_path, monkeypatch):
         monkeypatch.setenv("SEEDBED_TEST_IS_MARKED", "1")
     if request.node.get_closest_marker("cold"):
         monkeypatch.setenv("PATH", path_without(os.environ[WARM_VARIABLE]))
-    yield
+    with patch.dict(os.environ):  # A step that runs in this process sets variables for good.
+        yield
     # Another test may have a module of the same name beside its config.
     forget_modules_in(tmp_path)
 

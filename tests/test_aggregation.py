@@ -31,7 +31,6 @@ STUDY = Study(
         smooth=1,
         x="step",
         interval="t",
-        diverged="floor",
         baseline=None,
         show_runs=False,
         labels={},
@@ -107,8 +106,6 @@ def test_workers_draw_a_sweep_and_the_report_shows_provenance_and_videos():
         for agent in points
     ]
     findings = aggregate(replace(STUDY, sweep_points=points), groups, [], 0)
-    Path("plots").mkdir()
-    Path("plots/stale.png").touch()
     draw_figures(findings, Path("plots"), Path("previews"), processes=2)
     drawn = {path.stem for path in Path("plots").rglob("*.png")}
     assert drawn == {"scores", "curve-eval-mean_reward", "improvement", "threshold", "sweep-ppo-gamma"}

@@ -106,10 +106,9 @@ def test_diverged_runs_count_and_the_survivors_come_second():
     assert "For the score, such a run counts as 0 on e." in methods(findings)
     assert "up to 26% after 10 runs (" in on_failures(findings)
 
-    dropped = findings_on(by_env, envs=envs, analysis={"diverged": "drop"})
+    dropped = findings_on(by_env)
     assert "Runs are left out for bold (n = 3 of 10, 7 diverged)." in answers(dropped)[0].verdict
-    assert "The statistics leave them out too" in methods(dropped)
-    assert "is left out, for lack of a floor" in methods(findings_on(by_env))
+    assert "is left out, for lack of a floor" in methods(dropped)
 
 
 def test_the_answer_keeps_the_tables_caveats():

@@ -185,10 +185,11 @@ def test_it_packs_the_models_on_request_and_the_code_of_the_runs_after_an_edit(a
     write({"config.yaml": "# My notes.\n" + Path("config.yaml").read_text(), "extra/a.txt": "", "extra/.b": ""})
     write({"extra/paths.py": f"DATA = '{Path.cwd()}/data'\napi_key = 'abcdefgh12345678'"})
     carry_out(planned())
-    write({"hills/env.py": HILL.replace("self.height * action", "0")})
     versions = package.load("results/tiny").record("hill", "a2c")["versions"]
-    record = Path("results/tiny/runs/hill/a2c/seed-0/run.json")
-    record.write_text(record.read_text().replace(versions["torch"], "2.8.1+cu126"))
+    result = planned().trained[0].stored.result_file
+    result.write_text(result.read_text().replace(versions["torch"], "2.8.1+cu126"))
+    carry_out(planned())
+    write({"hills/env.py": HILL.replace("self.height * action", "0")})
     seedbed(archive, "-o", tmp_path / "out.zip", "--models", "--include", "extra")
     warnings = capsys.readouterr().err
     assert "Your code has been edited since the runs" in warnings

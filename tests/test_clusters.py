@@ -67,8 +67,8 @@ def allocation_of(project, job):
 
 
 def agents_in(project, job):
-    folders = [project.folder / member["input"] for member in allocation_of(project, job)["members"]]
-    return [json.loads((folder / "options.json").read_text())["agent"] for folder in folders]
+    requests = [project.folder / member["input"] for member in allocation_of(project, job)["members"]]
+    return [json.loads(request.read_text())["options"]["agent"] for request in requests]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_job_of_another_scheduler_checkpoints_before_the_profiles_time_limit(s
     file.write_text(json.dumps(allocation | {"runtime_minutes": 0.1}))
     ran = subprocess.run(["sh", "-c", job.words[-1]], capture_output=True, text=True, env=os.environ, timeout=200)
     assert ran.returncode == 1 and "(time limit)" in ran.stdout + ran.stderr
-    assert list(Path(project.folder, allocation["members"][0]["input"]).glob("checkpoints/*.ckpt"))
+    assert list(Path(project.folder, allocation["members"][0]["output"]).parent.glob("checkpoints/*.ckpt"))
 
 
 # Its environments are the tests' own Python. They lack Box2D, unless their file lists it.

@@ -176,13 +176,19 @@ def test_a_cluster_job_that_keeps_dying_is_given_up_at_the_third_attempt():
     assert run_status(doomed.run).state == "failed"
 
 
-@pytest.mark.parametrize(("place", "state"), [("build", "paused"), ("evaluation", "finished")])
-def test_a_second_ctrl_c_ends_a_trainer_that_hangs_outside_training(place, state):
-    doomed = Doomed(HANG, place)
+def test_ctrl_c_ends_a_final_evaluation_that_hangs():
+    doomed = Doomed(HANG, "evaluation")
+    with doomed.hung_job() as job:
+        output = press_ctrl_c_until_it_ends(job)
+    assert job.returncode == 130 and "Traceback" not in output and run_status(doomed.run).state == "finished"
+
+
+def test_a_second_ctrl_c_ends_a_trainer_that_hangs_while_it_builds():
+    doomed = Doomed(HANG, "build")
     with doomed.hung_job() as job:
         output = press_ctrl_c_until_it_ends(job)
     assert job.returncode == 1 and "ended by a second Ctrl-C" in output and "in meet_fate" in output
-    assert run_status(doomed.run).state == state
+    assert run_status(doomed.run).state == "paused"
 
 
 def press_ctrl_c_until_it_ends(job):

@@ -257,20 +257,6 @@ def test_code_that_no_snapshot_has_is_never_mixed():
         train(second)
 
 
-def test_a_file_that_depends_on_lacks_is_warned_of():
-    write({"task.py": task('return int(open("data/pay.txt").read())'), "data/pay.txt": "2", "arm.xml": "<arm/>"})
-    configure(envs=four(kwargs={"xml_file": "./arm.xml"}))
-    carry_out(plan())
-    warnings = seedbed.load("results/tiny").record("four", "ppo")["warnings"]
-    assert [text.partition(", which depends_on does not list")[0] for text in warnings] == [
-        "The run reads arm.xml",
-        "The run reads data/pay.txt",
-    ]
-    configure(envs=four(kwargs={"xml_file": "./arm.xml"}, depends_on=["data", "arm.xml"]))
-    carry_out(plan())
-    assert seedbed.load("results/tiny").record("four", "ppo")["warnings"] == []
-
-
 def test_data_that_changes_in_mid_run_is_not_stored():
     meddling = """
         import os
@@ -286,7 +272,7 @@ def test_data_that_changes_in_mid_run_is_not_stored():
     os.utime("pay.txt", (0, 0))
     configure(envs=four(depends_on=["pay.txt"]), agents={"ppo": PPO | {"callbacks": ["task.Meddler"]}})
     [run] = start()
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(UserError, match=r"pay\.txt of depends_on was written"):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(UserError, match=r"pay\.txt was written"):
         patch.setenv("MEDDLE", "1")
         train(run)
     assert run.checkpoint_step() == 32 and not run.has_ended()
@@ -364,12 +350,14 @@ def test_a_report_never_joins_the_runs_of_two_commands():
 
 def test_runs_of_the_first_release_are_adopted_with_a_warning(capsys):
     shutil.unpack_archive(ROOT / "tests/data/format-1-routes.tar.xz", filter="data")
+    for module in Path("p").glob("*.py"):
+        module.touch()
     assert "train" not in carry_out(plan())
     assert scores("routes") == [8, 8]
-    assert capsys.readouterr().err.count("An earlier release stored this without recording") >= 2
+    assert capsys.readouterr().err.count("An earlier release stored this run without recording") >= 2
     results = seedbed.load("results/routes")
-    assert "without recording p/e.py." in results.record("four", "baseline")["warnings"][0]
-    assert "without recording p/__init__.py, p/e.py." in results.record("four", "labelled")["warnings"][0]
+    assert "without recording p/e.py," in results.record("four", "baseline")["warnings"][0]
+    assert "without recording p/__init__.py, p/e.py," in results.record("four", "labelled")["warnings"][0]
     assert carry_out(plan()) == []
     edit("p/e.py", "PAY = 2", "PAY = 3")
     plan()

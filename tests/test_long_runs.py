@@ -160,6 +160,7 @@ def test_memory_does_not_grow_with_the_run(merge, monkeypatch):
         return np.array(found)
 
     add_segment(run, 1000)
+    peaks()  # From the second time on, the steps also hash the files that they replace.
     short = peaks()
     add_segment(run, 9000)
     growth = peaks() - short

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from helpers import ON_POLICY, TINY, carry_out, report_on
@@ -121,9 +120,9 @@ def test_an_envs_bounds_are_those_of_returns_and_wrong_ones_are_ignored():
 def test_a_diverged_run_counts_at_the_bound_else_the_range_else_its_start():
     config = TINY | {"seeds": 2, "agents": {"ppo": {"params": ON_POLICY}}}
 
-    def diverged(analysis=None, **keys):
+    def diverged(**keys):
         envs = {"nan": {"entry_point": "my_code.NanWalk"} | keys}
-        results, _ = report_on(config | {"envs": envs, "analysis": analysis or {}})
+        results, _ = report_on(config | {"envs": envs, "analysis": {}})
         return results, results.scores.query("status == 'diverged'")["score"].item()
 
     assert diverged(bounds=[-900, None], score_range=[-50, 0])[1] == -900
@@ -132,7 +131,6 @@ def test_a_diverged_run_counts_at_the_bound_else_the_range_else_its_start():
     assert own_start == pytest.approx(
         results.run_table("nan", "ppo", 1, "evaluations").query("step == 0")["return"].mean()
     )
-    assert np.isnan(diverged({"diverged": "drop"}, bounds=[-900, None])[1])
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_notes_outlast_every_change_while_seedbeds_own_files_go():
 def test_a_changed_file_is_made_again_and_set_aside(name):
     run()
     right = (RESULTS / name).read_bytes()
-    changed = right.replace(b"0", b"9", 1)
+    changed = right.replace(b"random", b"edited") + b" "
     (RESULTS / name).write_bytes(changed)
     assert "aggregate" in run() and (RESULTS / name).read_bytes() == right
     assert list(set_aside().values()) == [changed]

@@ -283,6 +283,8 @@ def test_a_change_redraws_only_its_figure():
     project.config["paper"]["figures"]["more"] = {"kind": "scores"}
     project.configure().snakemake("all", "paper")
     changed = {path for path, state in files_of(project.results).items() if before.get(path) != state}
-    published = {path.name.partition(".")[0] for path in changed if {".work", "logs", "code"}.isdisjoint(path.parts)}
+    published = {
+        path.name.partition(".")[0] for path in changed if {".work", ".written", "logs", "code"}.isdisjoint(path.parts)
+    }
     assert published == {"mine", "more", "report", "config"}
     assert Path("copy.pdf").read_bytes() == (project.results / "paper/mine.pdf").read_bytes()

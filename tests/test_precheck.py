@@ -144,7 +144,7 @@ def test_a_fault_of_an_agents_wrapper_is_placed_there():
 
 def test_what_wrappers_mend_or_sb3_takes_passes_in_a_few_steps():
     assert precheck("Plain", kwargs={"fault": "two"}, wrappers=["test_precheck.Summed"]) == []
-    assert Path("steps.txt").read_text() == "..."
+    assert Path("steps.txt").read_text() == "..." * 3  # Twice more to see that it repeats.
     assert precheck("Plain", {"wrappers": ["test_precheck.Cut"]}, kwargs={"fault": "long"}) == []
     assert precheck("Plain", kwargs={"fault": "batch"}) == []
 

@@ -57,9 +57,9 @@ def won_by(values, **more):
 
 def test_the_files_hold_each_trial_and_the_winner():
     search = searched()
-    files = write_search(Path("out"), search)
+    write_search(Path("out"), search)
+    files = [Path("out", name) for name in ("trials.csv", "best.yaml", "optuna.db")]
     assert set(files) == set(Path("out").iterdir())
-    assert [file.name for file in files] == ["trials.csv", "best.yaml", "optuna.db"]
     rows = list(csv.DictReader(Path("out/trials.csv").read_text().splitlines()))
     assert list(rows[0]) == ["trial", "wave", "seed", "steps", "score", "status", *SPACE]
     assert [int(row["trial"]) for row in rows] == list(range(len(search.state.trials)))
@@ -73,10 +73,8 @@ def test_the_files_hold_each_trial_and_the_winner():
     assert float(winner["score"]) == pytest.approx(0.9 * (100 - 10 * abs(math.log10(rate) + 3)))
 
 
-def test_an_unfinished_search_leaves_no_earlier_winner():
-    write_search(Path("out"), searched())
-    files = write_search(Path("out"), searched(rounds=0))
-    assert set(files) == set(Path("out").iterdir())
+def test_an_unfinished_search_has_no_winner():
+    write_search(Path("out"), searched(rounds=0))
     assert not Path("out/best.yaml").exists()
     assert len(Path("out/trials.csv").read_text().splitlines()) == 1
 
@@ -185,7 +183,8 @@ def test_a_search_without_scores_or_optuna_is_reported(findings, tuned, monkeypa
     assert tuning_figures(begun) == []
     monkeypatch.setitem(sys.modules, "optuna", None)
     assert tuning_figures(tuned) == ["env/tuning-ppo-curves", "env/tuning-ppo-keys"]
-    assert [file.name for file in write_search(Path("out"), tuned.searches[0])] == ["trials.csv", "best.yaml"]
+    write_search(Path("out"), tuned.searches[0])
+    assert {file.name for file in Path("out").iterdir()} == {"trials.csv", "best.yaml"}
 
 
 def test_the_methods_give_space_budget_and_seeds(findings, tuned):

@@ -193,7 +193,7 @@ def test_literal_secrets_reach_no_report_writer_or_archive_and_that_is_verified(
     analysis = {"tags": [], "formats": ["png"], "labels": labels}
     [run, *_] = configured(envs={"shop": env}, agents=agents, analysis=analysis).trained
     carry_out(plan())
-    record = Path("results/tiny/runs", first, "a2c/seed-0/run.json")
+    record = run.stored.result_file
     warned = json.loads(record.read_text()) | {"warnings": [f"The shop frowned at {MARK}-one."]}
     record.write_text(json.dumps(warned))
     command(draw_report)

@@ -222,7 +222,7 @@ def test_a_published_game_outlives_its_store(capsys):
     member = folder / "members/left/round-1.zip"
     content = member.read_bytes()
     member.unlink()
-    assert carry_out(plan_of(game)) == ["export_game"] and member.read_bytes() == content
+    assert carry_out(plan_of(game)) == ["export_game", "aggregate"] and member.read_bytes() == content
 
     for model in history.store.glob("*/model.zip"):
         model.write_bytes(b"damaged")

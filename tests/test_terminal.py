@@ -285,7 +285,7 @@ def test_the_view_of_10000_runs_fits_and_reads_few_of_them(width, height, monkey
     idle = stored(planned({"algo": "a2c"}))
     monkeypatch.setattr(tracker_module, "run_status", lambda run: looks.append(run) or run_status(run))
     link = Path("member")
-    run.link_logs(link)
+    link.symlink_to(run.segments)
     tasks = [Task(f"[b]game/{'x' * 90}/round-1", ("game", "left"), link=link)]
     tasks += [Task(f"env/a2c/seed-{seed}", ("env", "a2c"), stored=idle) for seed in range(9999)]
     tracker = Tracker(tasks)

@@ -247,9 +247,11 @@ def test_trials_reach_no_writer_and_runs_of_earlier_releases_are_not_sent_twice(
     project_with({"my_writers.Diary": {"path": "live"}}, tune=tune).configure(steps=32)
     carry_out(plan())
     [run] = plan().trained_so_far()
-    # An earlier release left no receipts and no training id.
+    # As format 1 left it, with no receipts and no training id.
     shutil.rmtree("results/.store/sent")
-    result = run.stored.folder / "result.json"
+    Path("results/.store/format.json").unlink()
+    (run.stored.folder / "options.json").write_text(json.dumps({"writers": run.options.writers}))
+    result = run.stored.result_file
     result.write_text(json.dumps({k: v for k, v in json.loads(result.read_text()).items() if k != "training_id"}))
     command(push)
     assert [start["name"] for start in diary("live")[0]] == [RUN]

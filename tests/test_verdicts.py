@@ -143,7 +143,7 @@ def test_diverged_runs_count_at_the_floor_and_lose_every_pair():
     # Three survivors win 10 pairs each, and seven diverged runs tie with one.
     for env in ("e", "all"):
         assert pair(scores, env, score_range=(0, 100))["p_improvement"] == pytest.approx(0.335)
-    dropped = summary(scores, score_range=(0, 100), diverged="drop")
+    dropped = summary(scores)  # With no floor to count them at.
     assert dropped.at["mean", "note"].startswith("3 of 10, 7 diverged") and "survivors_mean" not in dropped.index
 
 

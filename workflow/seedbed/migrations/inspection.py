@@ -60,6 +60,8 @@ class _Found:
     """What holds for all of a group's runs."""
 
     version: Version | None
+    # Beside a `code_version`, format 1 hashed no module at all.
+    has_label: bool
     # Whether a final evaluation can be played again, and may come out otherwise in a process that has not trained.
     is_to_rescore: bool
     audit: "Audit | None"
@@ -112,7 +114,7 @@ def _migrate_group(job: Migration, group: Group) -> None:
                     in_fork(partial(recover_statistics, StoredRun(store / run.fingerprint)))
         has_own_code = bool(PresentCode().reach(spec.import_paths()))
         is_to_rescore = may_step and has_own_code and not group.is_role and repeats_itself(spec)
-    found = _Found(Versions(store).named(use), is_to_rescore, audit)
+    found = _Found(Versions(store).named(use), bool(spec.code_version), is_to_rescore, audit)
     for run in group.runs:
         _migrate_run(job, group, run, found if run in audited else replace(found, audit=None), guard.snapshot)
     Versions(store).publish(use.lineage, Path(job.results))
@@ -181,7 +183,8 @@ def _migrate_run(job: Migration, group: Group, old: OldRun, found: _Found, snaps
     elif run.checkpoint_step():
         segments = len(list(run.segments.glob("events.*")))
         warnings = found.audit.warnings(has_statistics=True, was_resumed=segments > 1) if found.audit else []
-        run.write_note(WARNINGS_NOTE, {"warnings": [*warnings, *_assumptions(found.version, run.folder / "spec.json")]})
+        warnings += _assumptions(found, run.imported_so_far(), run.folder / "spec.json")
+        run.write_note(WARNINGS_NOTE, {"warnings": warnings})
     for key in old.published:
         folder = layout.run(key)
         if result is not None or _is_to_rescore(found, group.spec, folder):
@@ -211,19 +214,21 @@ def _migrated(outcome: O, found: _Found, folder: Path, snapshot: str | None) -> 
         was_resumed = outcome.segments > 1
         warnings += found.audit.warnings(_has_statistics(folder), was_resumed)
         exact = exact and not (was_resumed and found.audit.needed_a_replay)
-    warnings += _assumptions(version, folder / "model.zip")
+    warnings += _assumptions(found, outcome.code, folder / "model.zip")
     code = outcome.code
     if code is None and version is not None and not version.edits:
         code = snapshot
     return replace_fields(outcome, warnings=warnings, exact=exact, code=code)
 
 
-def _assumptions(version: Version | None, trained: Path) -> list[str]:
+def _assumptions(found: _Found, snapshot: str | None, trained: Path) -> list[str]:
     """A warning for the inputs that the run did not record, and that are younger than its file `trained`."""
-    state = version.states[-1] if version else None
-    if state is None or not trained.exists():
+    if found.version is None or not trained.exists():
         return []
-    unrecorded = [*state.data, *(state.imported if not (trained.parent / "imported.json").exists() else [])]
+    state = found.version.states[-1]
+    unrecorded = list(state.data)
+    if snapshot is None:
+        unrecorded += state.files if found.has_label else state.imported
     places = {file.path: place for file in unrecorded for place in file.places(Path.cwd()) if place.exists()}
     younger = [path for path, place in places.items() if place.stat().st_mtime > trained.stat().st_mtime]
     if not younger:

@@ -31,7 +31,7 @@ from seedbed.store.models import learned_file, normalisation_file
 from seedbed.training.envs.building import copy_statistics
 from seedbed.training.envs.learned import Learned
 from seedbed.training.importing import call_checked, import_object, materialise
-from seedbed.training.saving import NO_BUFFER, with_faithful_saving
+from seedbed.training.saving import no_buffer, with_faithful_saving
 from seedbed.variables import variables_finder
 
 # The kinds of action space that an algorithm takes, where it does not take all.
@@ -229,7 +229,7 @@ def load_learned(model_file: Path) -> Learned:
 
 def load_trained(algorithm: Any, path: Path) -> Trained:
     """Loads a model for playing, on the CPU and with no room set aside for a replay buffer."""
-    model = algorithm.load(path, device="cpu", custom_objects=NO_BUFFER)
+    model = algorithm.load(path, device="cpu", custom_objects=no_buffer())
     return Trained(model, load_statistics(path), load_learned(path))
 
 

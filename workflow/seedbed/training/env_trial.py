@@ -27,7 +27,6 @@ MOST_SECONDS = 1.0
 # A wrapper's step may write files or count calls.
 _STEPS_UNDER_WRAPPERS = 3
 _INSPECTOR = f"{__name__}.Inspector"
-_STEPS_TO_SEE_NOISE = 20
 _RESET_FORM = "`def reset(self, *, seed=None, options=None)`"
 
 
@@ -51,14 +50,17 @@ def try_env(spec: RunSpec) -> Trial:
     inspected = replace(spec, env_wrappers=[*spec.env_wrappers, _INSPECTOR])
     if spec.wrappers:
         inspected = replace(inspected, wrappers=[*spec.wrappers, _INSPECTOR])
-    steps = _STEPS_UNDER_WRAPPERS if spec.env_wrappers or spec.wrappers else MOST_STEPS
     with closing(make_env(inspected, SEED)) as env:
         try:
-            return _play(env, steps)
+            return _play(env, _most_steps(spec))
         except (TypeError, ValueError, AssertionError):
             # A wrapper below the inspector may have tripped over the old Gym API.
             _require_gymnasium_api(env.unwrapped)
             raise
+
+
+def _most_steps(spec: RunSpec) -> int:
+    return _STEPS_UNDER_WRAPPERS if spec.env_wrappers or spec.wrappers else MOST_STEPS
 
 
 def _play(env: gym.Env[Any, Any], steps: int) -> Trial:
@@ -84,7 +86,7 @@ def seeded_outcomes(spec: RunSpec) -> list[bytes]:
         env.action_space.seed(SEED)
         outcomes = [_hash_of(env.reset(seed=SEED)[0])]
         deadline = time.monotonic() + MOST_SECONDS
-        while len(outcomes) <= _STEPS_TO_SEE_NOISE and time.monotonic() < deadline:
+        while len(outcomes) <= _most_steps(spec) and time.monotonic() < deadline:
             *outcome, terminated, truncated, _ = env.step(random_action(env, env.action_space))
             outcomes.append(_hash_of((*outcome, terminated, truncated)))
             if terminated or truncated:

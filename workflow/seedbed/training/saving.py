@@ -18,13 +18,6 @@ from seedbed.errors import UserError
 from seedbed.training.pickled_policy import policy_factory
 from seedbed.training.randomness import own_generators
 
-# For `load`, so that it sets no room aside for a replay buffer.
-NO_BUFFER: dict[str, Any] = {
-    "buffer_size": 1,
-    "replay_buffer_class": None,
-    "replay_buffer_kwargs": {},
-    "optimize_memory_usage": False,
-}
 _LONGEST_CAUSE = 300
 
 
@@ -116,7 +109,12 @@ def _saved_and_loaded(model: Any, algorithm: Any, policy_class: Any) -> Any:
     with _policy_class(model, policy_class):
         algorithm.save(model, archive)
     with own_generators(0):
-        return algorithm.load(archive, device=model.device, custom_objects=NO_BUFFER | {"seed": None})
+        return algorithm.load(archive, device=model.device, custom_objects=no_buffer() | {"seed": None})
+
+
+def no_buffer() -> dict[str, Any]:
+    """Loads a model with no room set aside for a replay buffer. SB3 writes into it, so each load needs its own."""
+    return {"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}, "optimize_memory_usage": False}
 
 
 def _trace(policy: Any, observation: Any) -> _Trace:

@@ -18,6 +18,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 import seedbed
+from seedbed.engines.registry import KERNEL_CACHE_VARIABLE
 from seedbed.hashing import FileStatus
 from seedbed.records import Record, as_json, from_plain
 from seedbed.store.code.copies import Copies
@@ -229,6 +230,7 @@ def watching(copies: Copies, files: list[SourceFile]) -> Iterator[Watch]:
         watch.note_loaded_modules()
         if not watch.is_as_on_disk():
             # Numba's cache goes by the time of the file on disk, so it would mix the old code with the new.
+            os.environ.setdefault(KERNEL_CACHE_VARIABLE, os.environ.get("NUMBA_CACHE_DIR", ""))
             os.environ["NUMBA_CACHE_DIR"] = folder
         with watch.installed():
             yield watch

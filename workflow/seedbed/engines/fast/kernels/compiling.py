@@ -17,6 +17,8 @@ import numpy as np
 import platformdirs
 from llvmlite import binding as llvm
 
+from seedbed.engines.registry import KERNEL_CACHE_VARIABLE
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 Vector = Annotated[np.ndarray, numba.float32[::1]]
@@ -61,7 +63,8 @@ def cache_folder() -> Path:
     versions = sys.implementation.cache_tag, numba.__version__, np.__version__
     # Numba's names hold the path of the sources, so each installation has files of its own.
     key = hashlib.sha256(repr([__file__, sources, processor, target, versions]).encode()).hexdigest()[:20]
-    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(), "seedbed", f"kernels-{key}")
+    chosen = os.environ.get(KERNEL_CACHE_VARIABLE, os.environ.get("NUMBA_CACHE_DIR"))
+    folder = Path(chosen or platformdirs.user_cache_dir(), "seedbed", f"kernels-{key}")
     if not os.path.exists(folder):
         print("Compiling the fast engine for this processor. That takes about 15 s, once.", file=sys.stderr, flush=True)
     return folder
