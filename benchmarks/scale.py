@@ -99,8 +99,8 @@ def lay_out_as_finished(project: str) -> None:
         return list(paths)
 
     def finish(job: PublishingJob, *paths: Path) -> None:
-        with job.stamping() as files:
-            files += touch(*paths)
+        with job.publishing() as staged:
+            staged.keep(touch(*paths))
 
     with contextlib.chdir(project):
         plan = plan_experiment(load_experiment([Path("config.yaml")]))
