@@ -191,6 +191,7 @@ esac
 
 
 @pytest.mark.snakemake
+@pytest.mark.slow
 def test_with_conda_the_precheck_runs_in_the_environment_of_the_folders_own_file(monkeypatch):
     for name, text in (("conda", CONDA), ("activate", 'export PYTHONPATH="$1:$PYTHONPATH"')):
         Path("conda/bin").mkdir(parents=True, exist_ok=True)

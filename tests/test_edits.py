@@ -367,6 +367,7 @@ def test_runs_of_the_first_release_are_adopted_with_a_warning(capsys):
 
 
 @pytest.mark.snakemake
+@pytest.mark.slow
 def test_edits_reach_neither_queued_runs_nor_their_workers():
     file, files, _ = ROUTES["sys.path"]
     agent = PPO | {"vec_env": "subprocess", "n_envs": 2, "writers": "my_code.Holder"}

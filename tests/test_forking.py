@@ -148,6 +148,7 @@ class Noter(BaseCallback):
 
 
 @pytest.mark.snakemake
+@pytest.mark.slow
 def test_forked_runs_are_apart_and_have_the_bits_of_new_processes():
     agent = {"algo": "ppo", "params": ON_POLICY, "callbacks": [{"noter.Noter": {"name": "{agent}"}}]}
     agents = {"plain": agent, "fast": agent | {"engine": "fast"}, "threads": agent | {"torch_threads": 2}}

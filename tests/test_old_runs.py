@@ -1,5 +1,6 @@
 """Runs that the first release got wrong are scored again or warned of, and train again only when asked."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -51,6 +52,14 @@ def test_wrong_scores_are_played_again_and_wrong_runs_are_named():
     assert abs(results.model("gauge", "normalised")[1].reset().item()) == pytest.approx(1, abs=0.2)
     assert sum("seedbed retrain" in text for text in load_findings(plan().layout).warnings) == 4
     assert carry_out(plan()) == []
+
+
+def test_a_fault_that_the_release_before_had_found_keeps_its_warning():
+    [run] = [run for run in plan().trained if run.name.key == "ten/plain/seed-0"]
+    found = {"rescored_because": [], "faults": ["it trained frozen layers"], "has_unchecked_resume": False}
+    (run.stored.folder / "audit.json").write_text(json.dumps(found))
+    carry_out(plan())
+    assert "got this run wrong: it trained frozen layers" in warnings("ten", "plain")
 
 
 def test_without_the_store_what_can_be_played_again_is():

@@ -94,6 +94,7 @@ def started(project, inside, *words):
     snakemake.wait(600)
 
 
+@pytest.mark.slow
 def test_six_runs_take_two_allocations_and_outlast_a_time_limit(on_cluster):
     agent = PPO | {"resources": {"pack": 3, "runtime": 1, "mem_mb": 500, "gpu": 1}}
     config = TINY | {"envs": {"slow": SLOW}, "agents": {"ppo": agent}, "seeds": 6, "precheck": False}
@@ -119,6 +120,7 @@ def test_six_runs_take_two_allocations_and_outlast_a_time_limit(on_cluster):
     assert StoredRun(folders[0]).result().segments >= 2 and StoredRun(folders[0]).result().exact
 
 
+@pytest.mark.slow
 def test_a_preempted_run_moves_to_the_other_node_and_failures_stop_no_other(on_cluster):
     agents = {
         "ppo": PPO | {"seeds": [1], "steps": 800, "resources": {"pack": 2, "mem_mb": 617, "threads": 3}},

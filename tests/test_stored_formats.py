@@ -179,6 +179,7 @@ def test_clean_knows_what_the_stored_experiments_use():
 
 
 @pytest.mark.snakemake
+@pytest.mark.slow
 def test_paused_runs_and_a_paused_game_go_on_under_the_fingerprints_that_they_had():
     project = Project("project")
     shutil.unpack_archive(ROOT / "tests/data/format-1-study.tar.xz", project.folder, filter="data")

@@ -123,6 +123,7 @@ def test_ctrl_c_as_a_job_starts_is_no_failure(tmp_path, monkeypatch, forks):
 
 @pytest.mark.snakemake
 @pytest.mark.cold
+@pytest.mark.slow
 def test_the_piped_quick_start_is_short_and_ends_with_its_answer(tmp_path):
     config = yaml.safe_load((ROOT / "config.yaml").read_text())
     config |= {"steps": 256, "evaluation": TINY["evaluation"] | {"every": 128}, "analysis": TINY["analysis"]}

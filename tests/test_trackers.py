@@ -117,6 +117,7 @@ def wait_for(condition):
 
 
 @pytest.mark.snakemake
+@pytest.mark.slow
 def test_a_killed_and_resumed_run_is_one_run_with_each_point_once_and_its_score(wandb_runs, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "online")
     monkeypatch.setenv("WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL", "0.2")

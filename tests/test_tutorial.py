@@ -84,6 +84,7 @@ def enter(command, *shown):
 
 
 @pytest.mark.snakemake
+@pytest.mark.slow
 def test_the_tutorial_leads_to_a_page_and_an_archive(tmp_path):
     need("pdflatex")
     pdftotext = need("pdftotext")

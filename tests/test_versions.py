@@ -116,6 +116,7 @@ PRINT_VERSIONS = (
 
 @pytest.mark.snakemake
 @pytest.mark.skipif(not os.environ.get("SEEDBED_TEST_LOWEST"), reason="SEEDBED_TEST_LOWEST is not set")
+@pytest.mark.slow
 def test_a_study_runs_on_the_lowest_allowed_versions(tmp_path, monkeypatch):
     assert pins(LOWEST)["torch"] == LOCKED["torch"], "another torch is a download of several GB"
     python = lowest_environment(tmp_path / "lowest")

@@ -18,8 +18,9 @@ from msgspec.structs import replace as replace_fields
 from seedbed.config.spec import RunSpec
 from seedbed.config.trackers import own_writers
 from seedbed.console import warn
-from seedbed.errors import some
-from seedbed.failures import FailedError
+from seedbed.errors import UserError, some
+from seedbed.failures import FailedError, failure_of
+from seedbed.files import read_json_or
 from seedbed.migrations.resuming import WARNINGS_NOTE
 from seedbed.migrations.runs import Group, Migration, OldRun
 from seedbed.migrations.store import EARLIER_REQUEST
@@ -49,8 +50,9 @@ if TYPE_CHECKING:
     from seedbed.migrations.audit import Audit
 
 _UNLISTED_DATA = re.compile(r"The run reads (.+), which depends_on does not list")
-# What format 2 said in place of the warnings that are written here.
-_OUTDATED = re.compile(r"The run reads .+, which depends_on|An earlier release|This run of an earlier release")
+# Warnings that no longer hold, or that are worked out anew here.
+_OUTDATED = re.compile(r"The run reads .+, which depends_on|An earlier release stored|This run of an earlier release")
+_AUDITED = re.compile(r"An earlier release (measured|got|resumed)")
 
 O = TypeVar("O", bound=Outcome)  # noqa: E741
 
@@ -74,10 +76,10 @@ def inspect_and_migrate(job: Migration) -> None:
     for group in job.groups:
         try:
             _migrate_group(job, group)
-        except FailedError as error:
+        except UserError as error:
             warn(
                 f"{group.label}: cannot be built here, so its stored runs are used as they are, and changes to their "
-                f"data may be missed. The next command tries again. {error.cause}"
+                f"data may be missed. The next command tries again. {failure_of(error).cause}"
             )
 
 
@@ -209,16 +211,24 @@ def _has_statistics(folder: Path) -> bool:
 def _migrated(outcome: O, found: _Found, folder: Path, snapshot: str | None) -> O:
     """The record with the run's code, and with a warning for each fault and assumption."""
     version, exact = found.version, outcome.exact
-    warnings = [text for text in outcome.warnings if not _OUTDATED.match(text)]
-    if found.audit is not None:
-        was_resumed = outcome.segments > 1
-        warnings += found.audit.warnings(_has_statistics(folder), was_resumed)
-        exact = exact and not (was_resumed and found.audit.needed_a_replay)
+    warnings = [text.replace("retrain --old", "retrain") for text in outcome.warnings if not _OUTDATED.match(text)]
+    if found.audit is not None and not any(map(_AUDITED.match, warnings)):
+        audit, was_resumed = _earlier_audit(folder) or found.audit, outcome.segments > 1
+        warnings += audit.warnings(_has_statistics(folder), was_resumed)
+        exact = exact and not (was_resumed and audit.needed_a_replay)
     warnings += _assumptions(found, outcome.code, folder / "model.zip")
     code = outcome.code
     if code is None and version is not None and not version.edits:
         code = snapshot
     return replace_fields(outcome, warnings=warnings, exact=exact, code=code)
+
+
+def _earlier_audit(folder: Path) -> "Audit | None":
+    """Format 2 also read the user's source for faults, and what it found still holds."""
+    from seedbed.migrations.audit import Audit
+
+    found = read_json_or(folder / "audit.json", None)
+    return Audit(found["rescored_because"], [], found["faults"], found["has_unchecked_resume"]) if found else None
 
 
 def _assumptions(found: _Found, snapshot: str | None, trained: Path) -> list[str]:

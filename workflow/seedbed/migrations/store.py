@@ -49,7 +49,7 @@ def migrate_store(store: Path) -> None:
     if is_current(store):
         return
     store.mkdir(parents=True, exist_ok=True)
-    with locks.locked(store / "format.lock"):
+    with locks.locked_if_possible(store / "format.lock"):
         if is_current(store):
             return
         for file, content in migrated_records(store).items():

@@ -7,7 +7,7 @@ someone has changed, moves to `replaced/`.
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -149,11 +149,7 @@ def _is_work_file(results: Layout, name: str) -> bool:
     return name.startswith(f"{results.work.name}/")
 
 
-@contextmanager
-def _one_at_a_time(results: Layout) -> Iterator[None]:
+def _one_at_a_time(results: Layout) -> AbstractContextManager[None]:
     """A partial report may be written while a command runs."""
     results.work.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        with suppress(locks.NoLocksError):
-            stack.enter_context(locks.locked(results.work / "manifests.lock"))
-        yield
+    return locks.locked_if_possible(results.work / "manifests.lock")

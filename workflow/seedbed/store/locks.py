@@ -10,7 +10,7 @@ import os
 import struct
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -42,6 +42,15 @@ def locked(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[N
             if not _lock(file):
                 on_wait()
                 _lock(file, wait=True)
+        yield
+
+
+@contextmanager
+def locked_if_possible(path: Path) -> Iterator[None]:
+    """For work that a file system without locks must allow too, at one command at a time."""
+    with ExitStack() as stack:
+        with suppress(NoLocksError):
+            stack.enter_context(locked(path))
         yield
 
 
