@@ -48,11 +48,11 @@ def main() -> None:
                 seconds[files].append(measure("snakemake", folder=project).seconds)
         without = statistics.median(seconds[0])
         print_row("none", spread(seconds[0], ".2f", ""), "", "", "")
-        for files in (1, 2000):
+        for files, words in ((1, "one file"), (2000, "2,000 files")):
             median = statistics.median(seconds[files])
             hashing = measure("sha256sum", *projects[files].glob("data/*")).seconds
             cells = spread(seconds[files], ".2f", ""), f"{median - without:.2f}", f"{median / without:.2f}×"
-            print_row(f"2 GB in {files:,} files", *cells, f"{hashing:.1f}")
+            print_row(f"2 GB in {words}", *cells, f"{hashing:.1f}")
 
 
 if __name__ == "__main__":
