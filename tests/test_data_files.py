@@ -14,6 +14,7 @@ from seedbed.cli.status import status
 from seedbed.config.experiment import expand
 from seedbed.config.resolved import as_yaml
 from seedbed.plan.plan import plan_experiment
+from seedbed.store.code.data import may_be_data
 
 ENV = """
 import os, sqlite3, subprocess
@@ -168,3 +169,26 @@ def test_a_change_by_others_in_mid_run_stores_nothing():
     with pytest.raises(seedbed.UserError, match=r"pay\.txt was written to while the run used it"):
         run()
     assert not list(Path("results/.store").glob("*/result.json"))
+
+
+@pytest.mark.parametrize(
+    ("project", "path", "counts"),
+    [
+        ("/home/lab/study", "/dev/shm/orders.csv", True),
+        ("/home/lab/study", "/run/media/lab/disk/orders.csv", True),
+        ("/usr/share/study", "/usr/share/study/orders.csv", True),
+        ("/usr/share/study", "/usr/share/zoneinfo/UTC", False),
+        ("/home/lab/study", "/dev/urandom", False),
+        ("/", "/proc/meminfo", False),
+        ("/", "/orders.csv", True),
+    ],
+)
+def test_a_drive_or_a_project_within_a_system_folder_holds_data(project, path, counts):
+    assert may_be_data(path, Path(project)) == counts
+
+
+def test_shared_memory_is_no_data():
+    # More than the heap has, so that multiprocessing makes a new file in /dev/shm.
+    write_env("AT_IMPORT[0] + 2", at_import="__import__('multiprocessing').Array('d', 100_000)")
+    assert run() == (1, 2)
+    assert run() == (0, 2)

@@ -13,20 +13,29 @@ _SYSTEM_FOLDERS = (
     *("/proc/", "/sys/", "/dev/", "/run/"),
     *(os.path.join(prefix, name, "") for prefix in _PREFIXES for name in ("bin", "etc", "lib", "share")),
 )
+# These lie in system folders and hold users' files: the RAM disk, and drives that a desktop mounts.
+_DRIVES = ("/dev/shm/", "/run/media/")
 _TOOLS_FOLDERS = frozenset({".git", ".snakemake", "__pycache__"})
 _COMPILED = (".pyc", ".nbi", ".nbc")
 
 
 def may_be_data(path: str, project: Path) -> bool:
     """False for what belongs to the system, to a library or to a cache. `path` is absolute."""
-    if is_library_file(path) or path.endswith(_COMPILED) or path.startswith(_SYSTEM_FOLDERS):
+    if is_library_file(path) or path.endswith(_COMPILED):
         return False
-    if Path(path).is_relative_to(project):
+    in_project = Path(path).is_relative_to(project)
+    if _in_system_folder(path) and not (in_project and _in_system_folder(str(project))):
+        return False
+    if in_project:
         return _TOOLS_FOLDERS.isdisjoint(Path(path).relative_to(project).parts)
     if (cache := os.environ.get("XDG_CACHE_HOME")) and Path(path).is_relative_to(cache):
         return False
     own_parts = Path(os.path.relpath(path, project)).parts
     return not any(part != ".." and part.startswith((".", "torchinductor_")) for part in own_parts)
+
+
+def _in_system_folder(path: str) -> bool:
+    return path.startswith(_SYSTEM_FOLDERS) and not path.startswith(_DRIVES)
 
 
 def data_hash(path: Path) -> str:
