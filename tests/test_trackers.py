@@ -22,7 +22,7 @@ from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.trackers.sending import complete_tracked_runs
 from seedbed.training.recording import writers
-from wandb_server import wandb_server
+from wandb_server import local_trackers
 
 PPO = {"params": ON_POLICY}
 RUN = "Pendulum-v1/ppo/seed-0"
@@ -33,17 +33,8 @@ CONFIG = TINY | {"envs": {"Pendulum-v1": ENV}, "metrics": {"late": {"tag": "trai
 
 @pytest.fixture(autouse=True)
 def nothing_leaves_this_machine(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith(("WANDB_", "MLFLOW_"))]:
-        monkeypatch.delenv(name)
-    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
-        monkeypatch.setenv(name, str(tmp_path / "wandb-home"))
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
-    with wandb_server() as (address, runs):
-        monkeypatch.setenv("WANDB_BASE_URL", address)
-        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    with local_trackers(monkeypatch, tmp_path) as runs:
+        monkeypatch.setenv("WANDB_MODE", "offline")
         yield runs
 
 

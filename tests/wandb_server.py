@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import threading
 from collections import defaultdict
 from contextlib import contextmanager
@@ -101,3 +102,19 @@ def wandb_server():
         finally:
             server.is_over.set()
             server.shutdown()
+
+
+@contextmanager
+def local_trackers(monkeypatch, tmp_path):
+    """Keeps the clients of W&B and MLflow on this machine, and gives the runs of the W&B server."""
+    for name in [name for name in os.environ if name.startswith(("WANDB_", "MLFLOW_"))]:
+        monkeypatch.delenv(name)
+    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "wandb-home"))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    with wandb_server() as (address, runs):
+        monkeypatch.setenv("WANDB_BASE_URL", address)
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        yield runs

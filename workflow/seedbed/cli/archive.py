@@ -18,7 +18,7 @@ from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import ResolveConfig
 from seedbed.plan.plan import Plan
 from seedbed.steps.leftovers import due_jobs, unfinished
-from seedbed.store.fingerprint import noting_digests
+from seedbed.store.fingerprint import recording_digests
 
 
 def archive(arguments: Namespace) -> None:
@@ -28,7 +28,7 @@ def archive(arguments: Namespace) -> None:
         raise UserError(f"-o {target}: must name a .zip file, such as supplement.zip.")
     experiment = experiment_of(arguments)
     raw_config = read_configs(arguments.configfile, overrides_of(arguments))
-    with noting_digests() as digests:
+    with recording_digests() as digests:
         plan = plan_as_trained(experiment, partial=False)
         secrets = SecretRemover(plan, raw_config, digests)
         # Models and logs may not fit into the system's temporary folder.

@@ -39,11 +39,5 @@ def push(arguments: Namespace) -> None:
     if unscored := [ended.run.name for ended in chosen if ended.awaits_score]:
         warn(f"The tables have no score for {some(unscored)} yet. Run snakemake, and then push again to send it.")
     if shortfalls:
-        raise UserError(
-            "\n".join(
-                [
-                    *shortfalls,
-                    "Fix that and run the same command, or leave those runs out with --env, --agent or --seed.",
-                ]
-            )
-        )
+        advice = "Fix that and run the same command, or leave those runs out with --env, --agent or --seed."
+        raise UserError("\n".join([*shortfalls, advice]))

@@ -17,7 +17,7 @@ _UNREACHABLE = "_zoo_file"
 
 
 @dataclass
-class _Room:
+class _SizeBudget:
     """What is left of the limit on size, counted as in `sizes.py`. A list can hold one long value many times."""
 
     left: int
@@ -29,7 +29,7 @@ class _Room:
             sys.exit("its hyperparams are too large when written out. Put long data in a file.")
 
 
-def main(file: Path, answer: Path, room: _Room) -> None:
+def main(file: Path, answer: Path, budget: _SizeBudget) -> None:
     sys.path.insert(0, os.getcwd())
     hyperparams = getattr(_run(file), "hyperparams", None)
     if not isinstance(hyperparams, dict):
@@ -38,7 +38,7 @@ def main(file: Path, answer: Path, room: _Room) -> None:
     problems = {}
     for name, entry in hyperparams.items():
         try:
-            entries[name] = _plain(entry, name, room)
+            entries[name] = _plain(entry, name, budget)
         except ValueError as error:
             entries[name] = {}
             problems[name] = str(error)
@@ -62,18 +62,18 @@ def _run(file: Path) -> Any:
     return module
 
 
-def _plain(value: Any, place: str, room: _Room) -> Any:
-    room.take(value)
+def _plain(value: Any, place: str, budget: _SizeBudget) -> Any:
+    budget.take(value)
     if type(value).__module__ == "numpy":
         value = value.tolist()
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list | tuple):
-        return [_plain(item, place, room) for item in value]
+        return [_plain(item, place, budget) for item in value]
     if isinstance(value, dict):
         if all(isinstance(key, str) for key in value):
-            return {_plain(key, place, room): _plain(item, f"{place}.{key}", room) for key, item in value.items()}
-        return {"$items": _plain(list(value.items()), place, room)}  # As yaml_file.ITEMS.
+            return {_plain(key, place, budget): _plain(item, f"{place}.{key}", budget) for key, item in value.items()}
+        return {"$items": _plain(list(value.items()), place, budget)}  # As yaml_file.ITEMS.
     return {"import": _import_path(value, place)}
 
 
@@ -94,4 +94,4 @@ def _import_path(value: Any, place: str) -> str:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), _Room(int(sys.argv[3]), int(sys.argv[4])))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), _SizeBudget(int(sys.argv[3]), int(sys.argv[4])))

@@ -54,7 +54,7 @@ _UNLISTED_DATA = re.compile(r"The run reads (.+), which depends_on does not list
 _OUTDATED = re.compile(r"The run reads .+, which depends_on|An earlier release stored|This run of an earlier release")
 _AUDITED = re.compile(r"An earlier release (measured|got|resumed)")
 
-O = TypeVar("O", bound=Outcome)  # noqa: E741
+OutcomeT = TypeVar("OutcomeT", bound=Outcome)
 
 
 @dataclass(frozen=True)
@@ -208,7 +208,7 @@ def _has_statistics(folder: Path) -> bool:
     return learned_file(folder / MODELS[0]).exists()
 
 
-def _migrated(outcome: O, found: _Found, folder: Path, snapshot: str | None) -> O:
+def _migrated(outcome: OutcomeT, found: _Found, folder: Path, snapshot: str | None) -> OutcomeT:
     """The record with the run's code, and with a warning for each fault and assumption."""
     version, exact = found.version, outcome.exact
     warnings = [text.replace("retrain --old", "retrain") for text in outcome.warnings if not _OUTDATED.match(text)]

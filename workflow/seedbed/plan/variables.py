@@ -41,7 +41,7 @@ def _settings_still_needed(plan: Plan) -> Iterator[Any]:
         if plan.needs_training(run):
             yield [run.spec, run.options, run.requests]
         else:
-            yield from _unplayed(plan, run)
+            yield from _pending_evaluations(plan, run)
     for looks in plan.looks:
         if not is_settled(looks, known_rounds(looks, folder)):
             yield looks.recipes
@@ -51,7 +51,7 @@ def _settings_still_needed(plan: Plan) -> Iterator[Any]:
     yield [game.game for game in plan.games if not game.is_published(plan.layout)]
 
 
-def _unplayed(plan: Plan, run: TrainedRun) -> Iterator[Any]:
+def _pending_evaluations(plan: Plan, run: TrainedRun) -> Iterator[Any]:
     """The spec of each evaluation that an ended run still lacks."""
     scores = read_record_if_intact(plan.layout.scores(run.name.key), Scores)
     for request in run.requests.all():

@@ -45,7 +45,7 @@ def evaluate(job: Evaluate) -> None:
         write_record(staged.layout.scores(job.key), Scores(run.fingerprint, outcome.weights_sha256, evaluations))
 
 
-def play_and_store(run: StoredRun, request: EvaluationRequest) -> None:
+def evaluate_and_store(run: StoredRun, request: EvaluationRequest) -> None:
     """Plays a request with the store's model."""
     means = _play(run.spec(), run.folder, request, EndedRunCode.in_store(run))
     write_json(run.evaluation_file(request), means, durable=True)

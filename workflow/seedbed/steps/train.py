@@ -13,7 +13,7 @@ from seedbed.failures import FailedError, failure_of
 from seedbed.plan.allocations import DEADLINE_VARIABLE
 from seedbed.status import Status
 from seedbed.steps.attempts import run_heavy_job
-from seedbed.steps.evaluate import play_and_store
+from seedbed.steps.evaluate import evaluate_and_store
 from seedbed.steps.gpus import least_used_gpu
 from seedbed.steps.own_code import training_code
 from seedbed.steps.script import heavy_imports, prepare_libraries
@@ -57,7 +57,7 @@ def train_to_the_end(
         try:
             if not run.has_ended():
                 do(partial(_train, restore=restore, cut_at=cut_at))
-            if _unplayed(run):
+            if _pending_evaluations(run):
                 do(_evaluate)
         except PausedError as error:
             raise PausedError(f"{label}: {error}") from None
@@ -82,14 +82,14 @@ def _train(run: StoredRun, restore: "Restore | None", cut_at: int | None) -> Non
         Trainer(run, _deadline(), guard, cut_at, restore).train()
 
 
-def _unplayed(run: StoredRun) -> list[EvaluationRequest]:
+def _pending_evaluations(run: StoredRun) -> list[EvaluationRequest]:
     requests = [request for request in run.options().evaluations if not run.evaluation_file(request).exists()]
     return requests if requests and run.require_result().status != Status.DIVERGED else []
 
 
 def _evaluate(run: StoredRun) -> None:
-    for request in _unplayed(run):
-        play_and_store(run, request)
+    for request in _pending_evaluations(run):
+        evaluate_and_store(run, request)
 
 
 def _deadline() -> float | None:

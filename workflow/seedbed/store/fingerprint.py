@@ -13,7 +13,7 @@ from seedbed.config.spec import RunReference, RunSpec
 _SALT = 1
 CODE_CHANGED = "your code changed"
 
-_notes: list[dict[str, Any]] = []
+_recordings: list[dict[str, Any]] = []
 
 
 def _canonical(value: Any) -> Any:
@@ -35,19 +35,19 @@ def digest(value: Any) -> str:
     """A name for plain data, of 20 hexadecimal digits."""
     text = json.dumps([_SALT, _canonical(value)], sort_keys=True)
     name = hashlib.sha256(text.encode()).hexdigest()[:20]
-    for values in _notes:
+    for values in _recordings:
         values[name] = value
     return name
 
 
 @contextmanager
-def noting_digests() -> Iterator[dict[str, Any]]:
+def recording_digests() -> Iterator[dict[str, Any]]:
     """Gives the value behind each digest that the block makes, so that it can be made again of a changed value."""
-    _notes.append({})
+    _recordings.append({})
     try:
-        yield _notes[-1]
+        yield _recordings[-1]
     finally:
-        _notes.pop()
+        _recordings.pop()
 
 
 def model_digest(reference: RunReference) -> str:

@@ -11,7 +11,7 @@ from seedbed.store.code.reads import DEPENDS_ON, DataReads
 from seedbed.store.code.sides import sides_of
 from seedbed.store.code.sources import SourceFile
 from seedbed.store.code.versions import CodeUse, Inputs, Versions
-from seedbed.store.code.watch import Watch
+from seedbed.store.code.watch import Seen, Watch
 from seedbed.store.inputs import files_at, require_unchanged_inputs
 
 
@@ -43,7 +43,7 @@ class InputGuard:
     def confirm(self) -> None:
         """Records the imports and the data so far. Raises UserError if the work must not be stored."""
         seen = self._watch.seen()
-        inputs = self.inputs()
+        inputs = self._inputs(seen)
         touched = {path for path, _ in self._listed_now().items() ^ self._listed_before.items()} - set(inputs.written)
         if self._use is not None and inputs != self._recorded:
             touched |= self._versions.add_inputs(self._use, inputs)
@@ -57,9 +57,8 @@ class InputGuard:
         self._files |= {each.file.path: each.file for each in seen.imports}
         self.snapshot = self._watch.copies.add_snapshot(self._files.values())
 
-    def inputs(self) -> Inputs:
+    def _inputs(self, seen: Seen) -> Inputs:
         """What the job has used so far on a side without a `code_version`."""
-        seen = self._watch.seen()
         data = self._reads.so_far(seen)
         if self._use is None:
             return Inputs(written=data.written)

@@ -213,9 +213,6 @@ class StoredRun:
         given = {name: value for name, value in as_plain(request).items() if value is not None}
         return self.folder / "evaluations" / f"{digest(given)}.json"
 
-    def drop_evaluations(self) -> None:
-        shutil.rmtree(self.folder / "evaluations", ignore_errors=True)
-
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
         """Keeps other processes off the run for a block, waiting for them if need be."""
@@ -295,10 +292,11 @@ class StoredRun:
         if reason := spec.why_budget_matters():
             return f"{_AFRESH}: {reason}."
         reason = "that has no checkpoint"
+        intervals = self.save_intervals()
         for run in sorted(shorter, key=StoredRun._budget, reverse=True):
             with run.locked():
                 for saved in run.usable_checkpoints(lambda message: None):
-                    if any(missing_steps(run.folder, each, spec.n_envs, saved.step) for each in self.save_intervals()):
+                    if any(missing_steps(run.folder, each, spec.n_envs, saved.step) for each in intervals):
                         reason = "that lacks the policies that save_every asks for"
                         continue
                     self.write_note(_ADOPTED, {"step": saved.step})

@@ -132,10 +132,13 @@ class ReceiptFile:
 def leave_others_behind(run: StoredRun, first_step: int) -> None:
     """Notes that the writers of the run's other requests miss this step and all after it."""
     training = training_id(run)
+    if training is None:
+        return
+    spec = run.spec()
     for name, request in run.requests().items():
-        if training is None or name == run.request_name:
+        if name == run.request_name:
             continue
-        tracked = TrackedRun.of(run.fingerprint, training, run.spec(), request.options)
+        tracked = TrackedRun.of(run.fingerprint, training, spec, request.options)
         for call in own_writers(request.options.writers):
             receipt = ReceiptFile(run.folder.parent, tracked, call)
             receipt.write(Receipt(receipt.read().before(first_step), is_left_behind=True))

@@ -74,12 +74,12 @@ class _Courier:
     def __init__(self, job: Delivery) -> None:
         self.job = job
         self.tally = Tally()
-        self._at_hand: EndedRun | None = None
+        self._current_run: EndedRun | None = None
 
     def send_all(self, tracker: Tracker) -> None:
         timeout = present_settings(self.job.tracker).timeout
         for run in self.job.runs:
-            self._at_hand = run
+            self._current_run = run
             try:
                 self._send(tracker, run, timeout)
             except RefusedError as error:
@@ -113,8 +113,8 @@ class _Courier:
 
     def leave(self, failure: str | None) -> None:
         """Skips the exit handlers, in which W&B would wait for a run that has failed."""
-        if failure and self._at_hand:
-            self.tally.failed[self._at_hand.run.name] = failure
+        if failure and self._current_run:
+            self.tally.failed[self._current_run.run.name] = failure
         write_record(Path(self.job.tally_file), replace(self.tally, stopped_by=failure))
         sys.stderr.flush()
         os._exit(0)
