@@ -348,10 +348,13 @@ def test_a_report_never_joins_the_runs_of_two_commands():
     assert scores() == [8, 8]
 
 
-def test_runs_of_the_first_release_are_adopted_with_a_warning(capsys):
+def test_runs_of_the_first_release_are_kept_on_request_if_their_modules_are_newer(capsys):
     shutil.unpack_archive(ROOT / "tests/data/format-1-routes.tar.xz", filter="data")
     for module in Path("p").glob("*.py"):
         module.touch()
+    with pytest.raises(UserError, match=r"p/__init__\.py, p/e\.py: newer than the stored runs of four/"):
+        carry_out(plan())
+    command("upgrade", "--keep-runs")
     assert "train" not in carry_out(plan())
     assert scores("routes") == [8, 8]
     assert capsys.readouterr().err.count("An earlier release stored this run without recording") >= 2

@@ -18,6 +18,7 @@ from helpers import ROOT, Project, carry_out, files_of, timeless, trained_in
 from seedbed.cli.experiment import writing_to
 from seedbed.cli.main import build_parser
 from seedbed.cli.status import status
+from seedbed.cli.upgrade import upgrade
 from seedbed.config.experiment import load_experiment
 from seedbed.migrations import runs
 from seedbed.migrations.inspection import inspect_and_migrate
@@ -108,6 +109,18 @@ def test_format_2_opens_whole_trains_nothing_and_then_follows_its_data():
     assert "evaluate" in done and not TRAINING & set(done)
     Path("gentle.csv").write_text("0\n0\n")
     assert {run.name.env for run in JobGraph(plan()).to_train.values()} == {"slope"}
+
+
+def test_data_edited_before_the_upgrade_stops_the_command_and_trains_again_with_yes():
+    unpack("format-2-features")
+    before = published("results/finished")
+    Path("gentle.csv").write_text("0\n0\n")
+    with pytest.raises(seedbed.UserError, match=r"gentle\.csv: newer than the stored runs of slope/many"):
+        carry_out(plan())
+    assert published("results/finished") == before
+    upgrade(build_parser().parse_args(["upgrade", "--yes"]))
+    due = {run.name.key for run in JobGraph(plan()).to_train.values()}
+    assert due == {f"slope/{agent}/seed-{seed}" for agent in ("many", "random") for seed in (0, 1)}
 
 
 def test_the_paused_runs_of_format_2_end_on_the_unbroken_weights(capsys):

@@ -20,9 +20,9 @@ from seedbed.config.trackers import own_writers
 from seedbed.console import warn
 from seedbed.errors import UserError, some
 from seedbed.failures import FailedError, failure_of
-from seedbed.files import read_json_or
+from seedbed.files import read_json_or, write_json
 from seedbed.migrations.resuming import WARNINGS_NOTE
-from seedbed.migrations.runs import Group, Migration, OldRun
+from seedbed.migrations.runs import Group, Migration, NewerInputs, OldRun
 from seedbed.migrations.store import EARLIER_REQUEST
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.results.layout import RESULTS_FORMAT, RUN_RECORD, Layout
@@ -37,7 +37,7 @@ from seedbed.store.code.copies import Copies
 from seedbed.store.code.data import data_file, data_hash
 from seedbed.store.code.present import PresentCode
 from seedbed.store.code.sources import SourceFile
-from seedbed.store.code.versions import Inputs, Version, Versions
+from seedbed.store.code.versions import CodeUse, Inputs, Version, Versions
 from seedbed.store.code.watch import watching
 from seedbed.store.guard import InputGuard
 from seedbed.store.inputs import with_absolute_paths
@@ -117,6 +117,14 @@ def _migrate_group(job: Migration, group: Group) -> None:
         has_own_code = bool(PresentCode().reach(spec.import_paths()))
         is_to_rescore = may_step and has_own_code and not group.is_role and repeats_itself(spec)
     found = _Found(Versions(store).named(use), bool(spec.code_version), is_to_rescore, audit)
+    newer = {path: file for run in group.runs for path, file in _newer_than_run(job, run, found).items()}
+    if newer and job.newer_inputs == NewerInputs.REFUSE:
+        refused = Path(job.refused_file)
+        write_json(refused, read_json_or(refused, {}) | {group.label: list(newer)})
+        return
+    if newer and job.newer_inputs == NewerInputs.TRAIN_AGAIN:
+        _record_as_changed(store, use, list(newer.values()))
+        print(f"{group.label}: {some(newer)} counts as changed, so the next snakemake trains it again.")
     for run in group.runs:
         _migrate_run(job, group, run, found if run in audited else replace(found, audit=None), guard.snapshot)
     Versions(store).publish(use.lineage, Path(job.results))
@@ -231,20 +239,49 @@ def _earlier_audit(folder: Path) -> "Audit | None":
     return Audit(found["rescored_because"], [], found["faults"], found["has_unchecked_resume"]) if found else None
 
 
-def _assumptions(found: _Found, snapshot: str | None, trained: Path) -> list[str]:
-    """A warning for the inputs that the run did not record, and that are younger than its file `trained`."""
+def _newer_inputs(found: _Found, snapshot: str | None, trained: Path) -> dict[str, SourceFile]:
+    """The inputs that a run did not record and that are newer than its file `trained`, by path."""
     if found.version is None or not trained.exists():
-        return []
+        return {}
     state = found.version.states[-1]
     unrecorded = list(state.data)
     if snapshot is None:
         unrecorded += state.files if found.has_label else state.imported
-    places = {file.path: place for file in unrecorded for place in file.places(Path.cwd()) if place.exists()}
-    younger = [path for path, place in places.items() if place.stat().st_mtime > trained.stat().st_mtime]
-    if not younger:
+    trained_at = trained.stat().st_mtime
+    return {
+        file.path: file
+        for file in unrecorded
+        if any(place.exists() and place.stat().st_mtime > trained_at for place in file.places(Path.cwd()))
+    }
+
+
+def _newer_than_run(job: Migration, old: OldRun, found: _Found) -> dict[str, SourceFile]:
+    run, outcome = StoredRun(Path(job.store, old.fingerprint)), _outcome(job, old)
+    if outcome is None:
+        return _newer_inputs(found, run.imported_so_far(), run.folder / "spec.json") if run.checkpoint_step() else {}
+    folder = run.folder if run.has_ended() else Layout(Path(job.results)).run(old.published[0])
+    return _newer_inputs(found, outcome.code, folder / "model.zip")
+
+
+def _record_as_changed(store: Path, use: CodeUse, files: list[SourceFile]) -> None:
+    """Records these files as data with no hash. No content fits that, so the version is out of date."""
+    unknown = {file.path: SourceFile(file.path, "", None, file.absolute) for file in files}
+    with Versions(store).editing(use.lineage) as versions:
+        version = versions[use.code_hash]
+        states = [
+            replace_fields(state, data=list(({file.path: file for file in state.data} | unknown).values()))
+            for state in version.states
+        ]
+        versions[use.code_hash] = replace_fields(version, states=states)
+
+
+def _assumptions(found: _Found, snapshot: str | None, trained: Path) -> list[str]:
+    """A warning for a run that the user keeps in spite of newer inputs."""
+    newer = _newer_inputs(found, snapshot, trained)
+    if not newer:
         return []
     return [
-        f"An earlier release stored this run without recording {some(younger)}, which may have changed since. "
+        f"An earlier release stored this run without recording {some(newer)}, which may have changed since. "
         "`seedbed verify` tells, and `seedbed retrain` trains it again."
     ]
 

@@ -4,6 +4,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 
 from msgspec import field
@@ -12,6 +13,7 @@ from seedbed.bundle import script_command
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.console import warn
+from seedbed.errors import UserError, some
 from seedbed.files import read_json_or
 from seedbed.migrations.store import marks
 from seedbed.plan.code import PlannedCode
@@ -22,6 +24,14 @@ from seedbed.results.record import published_copy
 from seedbed.selfplay.history import member_spec
 from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.store.run import RunOptions, StoredRun
+
+
+class NewerInputs(StrEnum):
+    """What to do with runs that did not record a module or data file, if that file is newer than they are."""
+
+    REFUSE = "refuse"
+    KEEP_RUNS = "keep runs"
+    TRAIN_AGAIN = "train again"
 
 
 class OldRun(Record, frozen=True):
@@ -55,9 +65,12 @@ class Migration(Record, frozen=True):
     snapshot: str | None
     # False where `precheck` says that envs cannot be built on this machine.
     builds: bool
+    newer_inputs: NewerInputs
+    # Gets the newer files of each refused group, by its label.
+    refused_file: str
 
 
-def migrate_runs(plan: Plan) -> None:
+def migrate_runs(plan: Plan, newer_inputs: NewerInputs) -> None:
     """A run whose code has been edited since keeps its mark, until the edit is undone or accepted."""
     store = plan.experiment.store
     marked = marks(store)
@@ -75,12 +88,26 @@ def migrate_runs(plan: Plan) -> None:
     print(f"Upgrading the stored runs of {len(groups)} agents. This happens once.", flush=True)
     snapshot = store_snapshot(plan.code)
     store_versions(plan.code, store, {each.use.lineage: each.new for each in plan.code.planned if each.new})
-    job = Migration(
-        groups, str(store.absolute()), str(plan.layout.folder.absolute()), snapshot, plan.experiment.config.precheck
-    )
     with tempfile.TemporaryDirectory() as folder:
+        job = Migration(
+            groups=groups,
+            store=str(store.absolute()),
+            results=str(plan.layout.folder.absolute()),
+            snapshot=snapshot,
+            builds=plan.experiment.config.precheck,
+            newer_inputs=newer_inputs,
+            refused_file=f"{folder}/refused.json",
+        )
         write_record(Path(folder, "migration.json"), job)
         ran = subprocess.run([*script_command("migrate_runs"), f"{folder}/migration.json"], stdin=subprocess.DEVNULL)
+        refused = read_json_or(Path(job.refused_file), {})
+    if refused:
+        files = sorted({path for paths in refused.values() for path in paths})
+        raise UserError(
+            f"{some(files)}: newer than the stored runs of {some(refused)}, whose release did not record the content. "
+            "If only the date has changed, as in a copy, run `seedbed upgrade --keep-runs`. "
+            "To train them again, run `seedbed upgrade --yes`. If you are not sure, `seedbed verify` tells."
+        )
     if ran.returncode:
         warn("Some stored runs could not be upgraded. They are used as they are, and the next command tries again.")
 
