@@ -16,11 +16,3 @@ def shared_world_warning(env_name: str) -> str:
         f"Copies of {env_name} in one process share a world: stepping one changes what another returns. Training and "
         f"evaluation use several copies, so episodes and scores are wrong. Set `own_process: true` in envs.{env_name}."
     )
-
-
-def summed_flag_warning(key: str) -> str:
-    """For a key of `info` that is true or false, and was true on several steps of an episode."""
-    return (
-        f"The info key {key} is true or false, and is summed over each episode, so it counts steps. For a rate, add "
-        f"`info: {{{key}: max}}` to the env (true at any step), or `last` (true at the end); `sum` keeps the count."
-    )

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from seedbed.training.checkpoint.env_state import EnvState, Surroundings
 from seedbed.training.checkpoint.owners import EnvOwners
-from seedbed.training.envs.cautions import reused_observation_warning, summed_flag_warning
+from seedbed.training.envs.cautions import reused_observation_warning
 from seedbed.training.envs.learned import Learned, Learners
 from seedbed.training.envs.monitor import EpisodeMonitor
 from seedbed.training.envs.news import NEWS, EndedEpisode, News
@@ -111,7 +111,6 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         assert self._monitor.ended is not None
         for ended in self._monitor.ended:
             news.episodes.append(EndedEpisode(self._index, ended.row, ended.was_cut))
-            news.warnings += map(summed_flag_warning, ended.summed_flags)
         self._monitor.ended.clear()
         self._stats.clear()
         self._warnings.clear()
