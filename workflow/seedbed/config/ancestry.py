@@ -3,52 +3,87 @@
 import ast
 import os
 import sys
-from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 _LIBRARIES = ("stable_baselines3", "sb3_contrib", "gymnasium")
 
 
+class Definition(NamedTuple):
+    """A class, or the value of a constant, at the top level of a module."""
+
+    node: ast.ClassDef | ast.expr
+    module: str
+    # The full path of each name that the module imports.
+    imported: dict[str, str]
+
+    def full_path(self, name: ast.expr) -> str:
+        """The import path of a name, dotted or not, that this module uses."""
+        first, dot, rest = ast.unparse(name).partition(".")
+        return self.imported.get(first, f"{self.module}.{first}") + dot + rest
+
+
+def is_of_library(path: str) -> bool:
+    return path.partition(".")[0] in _LIBRARIES
+
+
 def library_classes(path: str) -> list[str]:
     """The names of the nearest classes of SB3, sb3-contrib and Gymnasium that the class at `path` is or extends."""
-    names = []
+    return [each.rpartition(".")[2] for each in lineage(path) if is_of_library(each)]
+
+
+def lineage(path: str, below: tuple[str, ...] = ()) -> list[str]:
+    """The paths of a class and its bases in the order of `super()`, as far as the nearest classes of the libraries."""
+    if path in below:
+        return []
+    if is_of_library(path):
+        return [path]
+    found = _in_module(path)
+    if found is None:
+        return []
+    if not isinstance(found.node, ast.ClassDef):
+        return lineage(found.full_path(found.node), (*below, path))
+    bases = [each for base in found.node.bases for each in lineage(found.full_path(base), (*below, path))]
+    # A base that several share comes after all of them.
+    return [path, *(base for index, base in enumerate(bases) if base not in bases[index + 1 :])]
+
+
+def definition(path: str) -> Definition | None:
+    """What a path stands for, through any modules that only import it. None if it is neither class nor constant."""
     seen = set()
-    pending = [path]
-    while pending:
-        path = pending.pop(0)
-        module, _, name = path.rpartition(".")
-        if module.partition(".")[0] in _LIBRARIES:
-            names.append(name)
-        elif module and path not in seen:
-            seen.add(path)
-            pending = [*_parents(module, name), *pending]
-    return names
+    while path not in seen and (found := _in_module(path)):
+        if not isinstance(found.node, ast.Name):
+            return found
+        seen.add(path)
+        path = found.full_path(found.node)
+    return None
 
 
-def _parents(module: str, name: str) -> Iterator[str]:
-    """The paths of a class's bases, or the path that a name was imported from."""
+def _in_module(path: str) -> Definition | None:
+    """A name that the module only imports is defined as that name."""
+    module, _, name = path.rpartition(".")
     file = _source_file(module)
     if file is None:
-        return
+        return None
     tree = _parsed(file, file.stat().st_mtime_ns)
     package = module if file.name == "__init__.py" else module.rpartition(".")[0]
     imported = _imported_names(tree, package)
-
-    def full_path(expression: ast.expr) -> str:
-        first, dot, rest = ast.unparse(expression).partition(".")
-        return imported.get(first, f"{module}.{first}") + dot + rest
-
-    for node in tree.body:
-        if isinstance(node, ast.ClassDef) and node.name == name:
-            yield from map(full_path, node.bases)
-            return
+    for node in reversed(tree.body):
+        match node:
+            case ast.ClassDef() if node.name == name:
+                return Definition(node, module, imported)
+            case ast.Assign([ast.Name(target)], value) | ast.AnnAssign(ast.Name(target), _, ast.expr() as value):
+                if target == name:
+                    return Definition(value, module, imported)
     if name in imported:
-        yield imported[name]
+        return Definition(ast.Name(name), module, imported)
+    return None
 
 
+@cache
 def _imported_names(tree: ast.Module, package: str) -> dict[str, str]:
     paths = {}
     for node in ast.walk(tree):

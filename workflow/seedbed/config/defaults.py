@@ -10,6 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from seedbed.config.algorithms import ALGORITHMS, base_algo
+from seedbed.config.constructors import constructor_arguments
+
 
 @cache
 def _defaults(algo: str) -> dict[str, Any]:
@@ -25,8 +28,24 @@ def without_defaults(algo: str, params: dict[str, Any]) -> dict[str, Any]:
 
 
 def with_defaults(algo: str, params: dict[str, Any]) -> dict[str, Any]:
-    """The params with every default written out."""
+    """The params with the frozen defaults written out, which give the same run. A subclass has none."""
     return _defaults(algo) | params
+
+
+def effective_params(algo: str, params: dict[str, Any]) -> dict[str, Any]:
+    """The value of every parameter in a run with these params: for a subclass, of its own and those that it inherits.
+
+    One that a subclass computes in a way that its source does not show is `constructors.COMPUTED`. If the source
+    shows no base class, there are only the subclass's own parameters.
+    """
+    if algo in ALGORITHMS:
+        return with_defaults(algo, params)
+    return constructor_arguments(algo, params, _defaults(base_algo(algo) or algo))
+
+
+def default_params(algo: str) -> dict[str, Any]:
+    """The effective params of an agent that sets none."""
+    return effective_params(algo, {})
 
 
 def moved_defaults(algo: str, installed: inspect.Signature) -> dict[str, Any]:
