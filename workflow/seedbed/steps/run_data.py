@@ -7,7 +7,7 @@ from pathlib import Path
 from seedbed.analysis.games import GameSeed
 from seedbed.analysis.run_data import Origin, RunData
 from seedbed.errors import UserError, some
-from seedbed.info_keys import info_rule
+from seedbed.info_keys import reduction_of
 from seedbed.logs.blocks import PointFile
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import read_events
@@ -111,7 +111,7 @@ def _reductions(run: RunData, folder: Path, rules: dict[str, str]) -> dict[str, 
     """The rule of each tag that comes from `info`. The CSVs tell these from what a callback logs as `episode/x`."""
     reductions = {}
     for column in _info_columns(folder):
-        rule = info_rule(rules, column.removeprefix("info/"))
+        rule = reduction_of(rules, column.removeprefix("info/")).rule
         reductions[episode_tag(column)] = rule
         for tag in evaluation_tags(column):
             alias = info_alias(tag)

@@ -1,10 +1,13 @@
 """What a run in the store came to."""
 
+from msgspec import field
+
+from seedbed.info_keys import Reductions
 from seedbed.records import Record
 from seedbed.status import Status, StopReason
 
 # The revision of the trainer that started a run. It rises when a fault is fixed that stored runs may have.
-REVISION = 2
+REVISION = 3
 # Among an evaluation's means, the share of its episodes that `max_episode_steps` ended, if any.
 CUT_SHARE = "cut"
 
@@ -34,6 +37,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     # How many episodes of the evaluations during training `max_episode_steps` ended.
     cut_episodes: int = 0
     revision: int = 1
+    # How its episodes and its evaluations during training reduced each key of `info`.
+    reductions: Reductions = field(default_factory=dict)
     # The snapshot of the user's files that it imported, if it imported any.
     code: str | None = None
     # What its writers know this training by, if it trained with any.

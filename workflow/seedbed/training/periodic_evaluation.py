@@ -18,8 +18,16 @@ class PeriodicEvaluation:
     """Plays and logs the evaluations during training. `best_files` holds the best model so far, by file name."""
 
     def __init__(
-        self, spec: RunSpec, model: Any, recorder: Recorder, progress: Progress, warn: Callable[[str], None]
+        self,
+        spec: RunSpec,
+        model: Any,
+        recorder: Recorder,
+        progress: Progress,
+        warn: Callable[[str], None],
+        may_probe: bool = True,
     ) -> None:
+        """:param may_probe: whether the env may take steps that serve only to learn about it."""
+        self.may_probe = may_probe
         self.spec = spec
         self.model = model
         self.recorder = recorder

@@ -6,9 +6,11 @@ import time
 from dataclasses import dataclass, field, fields
 
 from seedbed.console import aside
+from seedbed.info_keys import Reductions
 from seedbed.status import StopReason
 from seedbed.store.run import StoredRun
 from seedbed.store.status import duration
+from seedbed.training.recording.episodes import Episode, with_flags
 from seedbed.variables import hide_variables
 
 # A step that no run reaches.
@@ -51,6 +53,10 @@ class Progress:
     cut_episodes: int = 0
     # Of the trainer that started the run.
     revision: int = 1
+    # Of each key of `info` that training or an evaluation has met. An entry never changes.
+    reductions: Reductions = field(default_factory=dict)
+    # How many copies of the env the evaluations use at most. None until the first.
+    evaluation_copies: int | None = None
     # What earlier processes saw at steps still to come, and the resumes that only those marks can show to be exact.
     marks: list[Mark] = field(default_factory=list)
     unchecked_resumes: list[int] = field(default_factory=list)
@@ -58,6 +64,14 @@ class Progress:
     @property
     def train_seconds(self) -> float:
         return self.collect_seconds + self.update_seconds
+
+    def note_episode(self, episode: Episode, reductions: Reductions) -> Episode:
+        """Records the reductions of an episode's new keys, and gives it with 0 for each flag that it lacks."""
+        if not reductions and not self.reductions:
+            return episode
+        for key, reduction in reductions.items():
+            self.reductions.setdefault(key, reduction)
+        return with_flags(episode, self.reductions)
 
     def go_on_from(self, saved: "Progress") -> None:
         """Takes a checkpoint's values, and keeps the warnings that this process has added."""

@@ -32,6 +32,7 @@ def build_result(
         warnings=progress.warnings,
         cut_episodes=progress.cut_episodes,
         revision=progress.revision,
+        reductions=progress.reductions,
         git=git,
         versions=machine.versions,
         hardware=machine.hardware,

@@ -3,14 +3,12 @@
 import math
 import operator
 from collections.abc import Callable, Mapping
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-import numpy as np
 from numpy import ndarray
 
-from seedbed.info_keys import info_rule
+from seedbed.info_keys import Reduction, Reductions, reduction_of
 from seedbed.training.recording.episodes import Episode
 from seedbed.training.recording.stats import as_number
 
@@ -29,16 +27,17 @@ class Measured(NamedTuple):
     row: Episode
     # Whether the monitor's `max_steps` ended it.
     was_cut: bool
-    # The keys that are true or false, that no rule names, and that added up to more than 1.
-    summed_flags: list[str]
+    # Of the keys of `info` that the row has.
+    reductions: Reductions
 
 
 class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
     """Puts `{"r": return, "l": length, "info": {key: value}}` in `info["episode"]` as an episode ends.
 
     `info` maps keys, or globs, to sum, mean, last, min, max or ignore. An exact name beats a glob, and a longer
-    glob a shorter. Other keys are summed, except that names ending in `count` or `amount` are averaged over the
-    steps that have them, and `is_success` keeps its last value.
+    glob a shorter. Without a rule, a key that is true or false takes its `max`, `is_success` and a key named as a
+    total keep their `last` value, a name ending in `count` or `amount` is averaged over the steps that have it, and
+    any other key is summed. A key that is true or false is 0 in the later episodes that lack it.
     """
 
     def __init__(self, env: gym.Env[Any, Any], info: Mapping[str, str] | None = None) -> None:
@@ -49,6 +48,7 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
             if rule not in (*_COMBINE, "ignore"):
                 raise ValueError(f"info[{key!r}] must be one of {', '.join(_COMBINE)} or ignore, not {rule!r}")
         self._rule_by_key: dict[Any, str] = {"TimeLimit.truncated": "ignore"}
+        # The keys seen so far that are true or false.
         self._flags: list[Any] = []
         # If it is a list, it gets each episode. Wrappers further out can overwrite `info["episode"]`, but not this.
         self.ended: list[Measured] | None = None
@@ -74,17 +74,20 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         episode_return, length = round(self._return, 6), self._length
         if self.ended is not None:
             row = {"return": episode_return, "length": length} | {f"info/{key}": value for key, value in info.items()}
-            summed_flags = [str(key) for key in self._flags if self._totals.get(key, 0) > 1]
-            self.ended.append(Measured(row, was_cut, summed_flags))
+            reductions = {str(key): Reduction(self._rule_by_key[key], key in self._flags) for key in self._totals}
+            self.ended.append(Measured(row, was_cut, reductions))
+        for key in self._flags:
+            info.setdefault(str(key), 0.0)
         self._begin_episode()
         return {"r": episode_return, "l": length, "info": info}
 
     def _first_sight(self, key: Any, value: Any) -> str:
-        rule = self._rule_by_key[key] = info_rule(self.rules, str(key))
-        has_own_rule = key in self.rules or any(fnmatchcase(str(key), glob) for glob in self.rules)
-        if rule == "sum" and not has_own_rule and isinstance(value, bool | np.bool_):
+        """Chooses a key's rule, at the first of its values that is a number."""
+        reduction = reduction_of(self.rules, str(key), _is_boolean(value))
+        self._rule_by_key[key] = reduction.rule
+        if reduction.is_flag and reduction.rule != "ignore":
             self._flags.append(key)
-        return rule
+        return reduction.rule
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         if self._length:
@@ -96,11 +99,13 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         self._return += reward.item() if type(reward) is ndarray else float(reward)
         self._length += 1
         for key, value in info.items():
-            rule = self._rule_by_key.get(key) or self._first_sight(key, value)
+            rule = self._rule_by_key.get(key)
             if rule == "ignore":
                 continue
-            number = float(value) if isinstance(value, float) else as_number(value)
+            number = float(value) if isinstance(value, float) else _number_in(value)
             if number is None or math.isnan(number):
+                continue
+            if rule is None and (rule := self._first_sight(key, value)) == "ignore":
                 continue
             if key in self._totals:
                 self._totals[key] = _COMBINE[rule](self._totals[key], number)
@@ -114,3 +119,17 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
             if self.writes_info:
                 info = info | {"episode": episode}
         return observation, reward, terminated, truncated or was_cut, info
+
+
+def _number_in(value: Any) -> float | None:
+    """The value as a float if it is a number, or an array or a tensor that holds just one."""
+    number = as_number(value)
+    if number is None and hasattr(value, "item") and math.prod(getattr(value, "shape", [0])) == 1:
+        return as_number(value.item())
+    return number
+
+
+def _is_boolean(value: Any) -> bool:
+    if hasattr(value, "item"):
+        value = value.item()
+    return isinstance(value, bool)
