@@ -49,6 +49,8 @@ STEPS_IN_MILLIONS = ("true_step",)
 # A tracker's own step. It counts calls to log, unless the code gave a step with each.
 TRACKER_STEP = "_step"
 LOG_CALL = "Log call"
+# The axis of the episodes that were played after training. They give a score, and no curve.
+FINAL_EPISODE = "Final episode"
 # Columns that count something other than env steps, with the name of their axis.
 COUNTERS = {
     "training_iteration": "Iteration",
