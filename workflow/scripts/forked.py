@@ -2,7 +2,7 @@
 
 import sys
 
-import seedbed.steps.quiet_start  # noqa: F401
+import seedbed.steps.quiet_interrupt  # noqa: F401
 from seedbed.forking.client import run_forked
 
 if __name__ == "__main__":

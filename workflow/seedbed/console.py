@@ -16,6 +16,8 @@ from seedbed.variables import hide_variables
 
 # Set for the jobs of a `snakemake` command that shows their progress and their warnings itself.
 CALM_VARIABLE = "SEEDBED_CALM"
+# Has the log that gets a copy of the output, for the processes that a job starts.
+LOG_VARIABLE = "SEEDBED_LOG"
 
 
 class _Tee:
@@ -50,6 +52,13 @@ class _Tee:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.terminal, name)
+
+
+def without_logs(stream: TextIO | _Tee) -> TextIO:
+    """The stream as it was before `copying_output`."""
+    while isinstance(stream, _Tee):
+        stream = stream.terminal
+    return stream
 
 
 def warn(text: str) -> None:
@@ -95,9 +104,12 @@ def copying_output(log: Path) -> Iterator[None]:
     file = log.open("a", encoding="utf-8")
     stdout, stderr = sys.stdout, sys.stderr
     sys.stdout, sys.stderr = _Tee(stdout, file), _Tee(stderr, file)
+    outer_log = os.environ.get(LOG_VARIABLE, "")
+    os.environ[LOG_VARIABLE] = str(log.absolute())
     try:
         yield
     finally:
+        os.environ[LOG_VARIABLE] = outer_log
         sys.stdout, sys.stderr = stdout, stderr
         with suppress(OSError):
             file.close()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import seedbed
+from seedbed import library_warnings
 from seedbed.console import reporting_errors
 
 
@@ -130,5 +131,6 @@ def main() -> None:
     """Runs the command that the arguments name."""
     arguments = build_parser().parse_args()
     module, _, function = arguments.function.partition(".")
+    library_warnings.install()
     with reporting_errors():
         sys.exit(getattr(import_module(f"seedbed.cli.{module}"), function)(arguments))

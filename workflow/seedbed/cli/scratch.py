@@ -2,10 +2,11 @@
 
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from seedbed import library_warnings
 from seedbed.bundle import script_command
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
@@ -33,9 +34,14 @@ def scratch_store(parent: Path | None = None) -> Iterator[Path]:
 
 
 def train_in_scratch(
-    store: Path, spec: RunSpec, options: RunOptions, snapshot: str | None = None, script: str = "train"
+    store: Path,
+    spec: RunSpec,
+    options: RunOptions,
+    snapshot: str | None = None,
+    script: str = "train",
+    on_warning: Callable[[str], None] = library_warnings.show_once,
 ) -> StoredRun:
-    """Trains a run in a process of its own, and gives it once it has ended. It prints nothing.
+    """Trains a run in a process of its own, and gives it once it has ended. Of its output, only warnings are shown.
 
     Runs of one spec share a folder in a store, so a run that is to start from nothing needs a store of its own.
     """
@@ -51,4 +57,6 @@ def train_in_scratch(
     )
     if ended.returncode != 0 or not run.has_ended():
         raise ScratchRunError(run, ended.returncode, ended.stdout)
+    for line in library_warnings.lines_in(ended.stdout):
+        on_warning(line)
     return run

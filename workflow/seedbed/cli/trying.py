@@ -2,6 +2,7 @@
 
 import math
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from seedbed.config.spec import RunSpec, split_call
 from seedbed.console import print_error, warn
 from seedbed.engines.registry import FAST, why_not_covered
 from seedbed.errors import UserError
+from seedbed.library_warnings import show_once
 from seedbed.names import folder_name
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.plan import Plan, plan_experiment
@@ -79,8 +81,12 @@ def _precheck(plan: Plan, candidates: list[Candidate], scratch: Path) -> list[st
 
 def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> Costs:
     spec = _brief_spec(candidate, steps)
-    costs = _measure(candidate, spec, steps)
+    # They wait until the candidate's line has ended.
+    library_warnings: list[str] = []
+    costs = _measure(candidate, spec, steps, library_warnings.append)
     print("ok" if spec.is_fixed else f"ok after {costs.steps:,} steps", flush=True)
+    for line in library_warnings:
+        show_once(line)
     warnings = [*warnings, *costs.warnings]
     if spec.params != candidate.spec.params:
         warnings.append(f"It was tried with n_steps: {spec.params['n_steps']}. Its own rollouts need more memory.")
@@ -101,16 +107,16 @@ def _on_the_fast_engine(candidate: Candidate, steps: int | None, costs: Costs) -
     if not any(candidate.shares_left):
         return None
     try:
-        fast = _measure(candidate, replace(spec, engine=FAST), steps)
+        fast = _measure(candidate, replace(spec, engine=FAST), steps, show_once)
     except UserError:  # A callback may rely on what only SB3's own loop does.
         return None
     # The engine's first start on a machine also compiles it.
     return replace_fields(fast, start_seconds=costs.start_seconds)
 
 
-def _measure(candidate: Candidate, spec: RunSpec, steps: int | None) -> Costs:
+def _measure(candidate: Candidate, spec: RunSpec, steps: int | None, on_warning: Callable[[str], None]) -> Costs:
     with scratch_store() as store:
-        run = train_in_scratch(store, spec, _brief_options(candidate, steps), script="try_run")
+        run = train_in_scratch(store, spec, _brief_options(candidate, steps), script="try_run", on_warning=on_warning)
         if not (run.folder / COSTS_FILE).exists():
             raise UserError(f"{candidate.label}: its process ended in the final evaluation, without an error.")
         return read_record(run.folder / COSTS_FILE, Costs)

@@ -9,10 +9,11 @@ from typing import Any
 from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
+from seedbed import library_warnings
 from seedbed.bundle import bundled
 from seedbed.snake.adapter import JOB_SKIPPED, Snakemake
 from seedbed.status import Status
-from seedbed.terminal.cluster_logs import news_in
+from seedbed.terminal.cluster_logs import end_of, news_in
 from seedbed.terminal.heartbeat import Heartbeat
 from seedbed.terminal.output import say
 from seedbed.terminal.screen import Screen, can_show_a_view
@@ -159,7 +160,10 @@ class CalmHandler(LogHandlerBase):
 
     def _relay(self, job: ActiveJob, log: Path) -> bool:
         """Prints what a cluster job has told its log, and says whether that was an error not yet shown."""
-        news, error = news_in(log, job.task.label)
+        output = end_of(log)
+        for line in library_warnings.lines_in(output):
+            library_warnings.show_once(line)
+        news, error = news_in(output, job.task.label)
         if news:
             say("\n".join(news))
         if not error or error in self._cluster_errors:

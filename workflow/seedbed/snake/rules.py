@@ -1,5 +1,6 @@
 """What the rules need to know, so that they hold no logic themselves."""
 
+import atexit
 import gc
 import os
 import re
@@ -14,6 +15,7 @@ from typing import Any
 import psutil
 
 import seedbed
+from seedbed import library_warnings
 from seedbed.bundle import CONDA_FILE, bundled, forked_command, script_command
 from seedbed.config.paper import Paper
 from seedbed.console import CALM_VARIABLE, explain, warn
@@ -87,6 +89,7 @@ class Rules:
         elif snakemake.is_cluster_job:
             os.environ.pop(CALM_VARIABLE, None)  # The scheduler's log has no view, so it gets every line.
             _note_deadline()
+            _share_warnings_within_this_job()
         self.layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
         with _exiting_on_errors():
             self.resources = Resources(snakemake, self._plan, lambda: self._graph)
@@ -100,6 +103,7 @@ class Rules:
             admit(plan)
             require_variables(plan)
             if snakemake.runs_jobs:
+                until_the_end.enter_context(library_warnings.shared_by_processes())
                 if snakemake.uses_conda:
                     _link_package()
                 self._precheck(plan)
@@ -273,6 +277,13 @@ def _note_deadline() -> None:
     if allocation and allocation.runtime_minutes:
         deadline = psutil.Process().create_time() + 60 * allocation.runtime_minutes
         os.environ.setdefault(DEADLINE_VARIABLE, str(deadline))
+
+
+def _share_warnings_within_this_job() -> None:
+    """A node cannot reach the login node's temporary folder."""
+    until_exit = ExitStack()
+    until_exit.enter_context(library_warnings.shared_by_processes())
+    atexit.register(until_exit.close)
 
 
 def _link_package() -> None:

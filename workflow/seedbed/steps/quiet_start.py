@@ -1,14 +1,6 @@
-"""Each script imports this first, so that a Ctrl-C during its other imports prints no traceback."""
+"""Each script imports this first, so that its other imports print neither a Ctrl-C's traceback nor a raw warning."""
 
-import sys
-from types import TracebackType
+import seedbed.steps.quiet_interrupt  # noqa: F401
+from seedbed import library_warnings
 
-_usual_hook = sys.excepthook
-
-
-def _print_unless_interrupted(kind: type[BaseException], error: BaseException, stack: TracebackType | None) -> None:
-    if not isinstance(error, KeyboardInterrupt):
-        _usual_hook(kind, error, stack)
-
-
-sys.excepthook = _print_unless_interrupted
+library_warnings.install()

@@ -1,7 +1,6 @@
 """The step behind `seedbed try`: a brief run through every stage, measured."""
 
 import faulthandler
-import warnings
 
 from seedbed.errors import UserError
 from seedbed.records import write_record
@@ -30,7 +29,7 @@ def _measure(run: StoredRun) -> Costs:
         from seedbed.training.brief_trainer import BriefTrainer
         from seedbed.training.evaluation import final_evaluation
 
-    with training_code(run) as guard, PeakMemory() as memory, warnings.catch_warnings(record=True) as raised:
+    with training_code(run) as guard, PeakMemory() as memory:
         trainer = BriefTrainer(run, memory, guard)
         trainer.train()
         result = run.require_result()
@@ -41,5 +40,4 @@ def _measure(run: StoredRun) -> Costs:
             )
         for request in run.options().evaluations:
             final_evaluation(trainer.evaluation.spec, run.folder, request)
-    texts = [*result.warnings, *(f"{each.category.__name__}: {each.message}" for each in raised)]
-    return trainer.costs(started, list(dict.fromkeys(texts)))
+    return trainer.costs(started, result.warnings)

@@ -8,14 +8,19 @@ _MOST_BYTES = 200_000
 _ERROR_STARTS = ("Error: ", "Traceback (most recent call last):")
 
 
-def news_in(log: Path, label: str) -> tuple[list[str], str]:
-    """The lines on how the run resumed and ended, and the job's error if it had one."""
+def end_of(log: Path) -> str:
+    """Empty if the job has left no log."""
     try:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - _MOST_BYTES))
-            lines = file.read().decode(errors="replace").splitlines()
+            return file.read().decode(errors="replace")
     except OSError:
-        return [], ""
+        return ""
+
+
+def news_in(output: str, label: str) -> tuple[list[str], str]:
+    """The lines on how the run resumed and ended, and the job's error if it had one."""
+    lines = output.splitlines()
     news: list[str] = []
     for number, line in enumerate(lines):
         if line.startswith(_ERROR_STARTS) and not any(later.startswith(f"{label}: ") for later in lines[number:]):
