@@ -51,7 +51,7 @@ def _cut_episodes(place: str, runs: list[RunData]) -> Iterator[str]:
 
 
 def _short_runs(place: str, runs: list[RunData]) -> Iterator[str]:
-    last_steps = {run.seed: int(run.points.step.max()) for run in runs}
+    last_steps = {run.seed: int(run.points_on_own_axis().step.max(initial=0)) for run in runs}
     longest = max(last_steps.values(), default=0)
     short = [f"seed {seed} at {step:,}" for seed, step in last_steps.items() if step < _FULL_LENGTH * longest]
     if short:

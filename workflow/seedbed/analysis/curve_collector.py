@@ -61,7 +61,7 @@ class CurveCollector:
                 f"The runs of {agent} on {env} count unlike things ({listed}). "
                 "Give the import a `step_column` or `steps_per`."
             )
-        logged = sorted({tag for run in drawn for tag in run.tags})
+        logged = sorted({tag for run in drawn for tag in run.tags if run.has_curve(tag)})
         tags = self._chosen_tags(env, logged, drawn)
         for run in drawn:
             self.reductions.setdefault(env, {}).update(run.reductions)
@@ -79,7 +79,7 @@ class CurveCollector:
             _put(self.diagnostics, runs, tag, self._band(runs, tag, "step"))
         if env in self._envs and (score := self._envs[env].score).scale.range:
             tag = score.measure.tag or RETURN_TAG
-            curves = [run.curve(tag, "step", self._settings.smooth) for run in drawn if not run.counter]
+            curves = [run.curve(tag, "step", self._settings.smooth) for run in drawn if not run.counter_of(tag)]
             self.returns.setdefault(env, {})[agent] = [curve for curve in curves if curve is not None]
         return tags
 
@@ -115,7 +115,7 @@ class CurveCollector:
         if self._settings.tags != _DEFAULT_GLOBS or (chosen and not _have_names_of_their_own(runs)):
             return list(dict.fromkeys(chosen))
         # Another tool's logs may have none of the default tags, and should still get curves.
-        chosen += filter(None, map(return_tag, runs))
+        chosen += filter(None, (return_tag(run, as_curve=True) for run in runs))
         own = [tag for tag in logged if not any(tag in run.stand_ins for run in runs)]
         if len(own) > _MOST_UNASKED_TAGS:
             self._warnings.append(
@@ -157,7 +157,7 @@ class CurveCollector:
         band.is_level = all(run.is_fixed for run in runs if len(run.points))
         band.window = window
         if x == "step":
-            band.counter = next((run.counter for run in runs if run.counter), None)
+            band.counter = next(filter(None, (run.counter_of(tag) for run in runs)), None)
         return band
 
     def _bounds(self, env: str, agent: str, tag: str, curves: list[Curve]) -> Scale:

@@ -81,22 +81,26 @@ def _finite(value: float, source: str) -> Measured:
     return Measured(None, source, "Its value is not finite.")
 
 
-def return_tag(run: RunData) -> str | None:
-    """The tag that holds a run's return. One of ours goes before another library's."""
-    logged = list(filter(run.has_logged, RETURN_TAGS))
+def return_tag(run: RunData, as_curve: bool = False) -> str | None:
+    """The tag that holds a run's return, or a curve of it. One of ours goes before another library's."""
+    logged = list(filter(run.has_curve if as_curve else run.has_logged, RETURN_TAGS))
     own = [tag for tag in logged if tag not in run.stand_ins]
     plain = first_named(PLAIN_RETURNS, run.tags) if run.status == Status.IMPORTED else None
     return next(iter(own + logged), plain)
 
 
 def _from_logs(run: RunData, how: Measure) -> Measured:
-    tag = how.tag or return_tag(run)
+    tag = how.tag or return_tag(run, as_curve=how.area)
     if not run.tags:
         return Measured(warning="It has no scalars.")
     if tag is None:
         return Measured(warning=f"It has no score. Add `score: {{tag: ...}}` to the import, from: {some(run.tags)}.")
     if not run.has_logged(tag):
         return Measured(warning=f"It has no score, as it never logged {tag}. {suggest(tag, run.tags)}")
+    if not run.has_curve(tag):
+        if how.area:
+            return Measured(warning=f"It has no score, as {tag} holds final episodes and no curve.")
+        how = replace(how, last=how.last or len(run.series(tag).x))
     if how.tag is None and how.last is None and tag == "episode/return":
         how = replace(how, last=_EPISODES_IN_A_SCORE)
     tag = run.stand_ins.get(tag, tag)

@@ -7,7 +7,7 @@ import numpy as np
 
 from seedbed.analysis.curves import Curve, run_curve
 from seedbed.config.spec import RunSpec
-from seedbed.logs.column_names import RETURNS, first_named
+from seedbed.logs.column_names import FINAL_EPISODE, RETURNS, first_named
 from seedbed.logs.points import Points
 from seedbed.status import Status, StopReason
 
@@ -33,6 +33,7 @@ class RunOutline:
     wall_spans: list[tuple[float, float]]
     reductions: dict[str, str]
     counter: str | None
+    tag_counters: dict[str, str]
 
 
 @dataclass
@@ -77,6 +78,8 @@ class RunData:
     # Of an imported table: where its steps come from, in words, and what they count if that is not env steps.
     steps_from: str | None = None
     counter: str | None = None
+    # What the steps count, for each tag of an import that is not by env steps.
+    tag_counters: dict[str, str] = field(default_factory=dict)
 
     def outline(self) -> RunOutline:
         return RunOutline(**{each.name: getattr(self, each.name) for each in fields(RunOutline)})
@@ -112,6 +115,21 @@ class RunData:
         """Whether the tag has at least one value."""
         return tag in self._rows_by_tag
 
+    def counter_of(self, tag: str) -> str | None:
+        """What a tag's steps count, such as "Epoch". None for env steps."""
+        return self.tag_counters.get(self.stand_ins.get(tag, tag), self.counter)
+
+    def has_curve(self, tag: str) -> bool:
+        """Whether the tag was logged in the course of training."""
+        return self.has_logged(tag) and self.counter_of(tag) != FINAL_EPISODE
+
+    def points_on_own_axis(self) -> Points:
+        """The points whose steps count what the run's do."""
+        if not self.tag_counters:
+            return self.points
+        is_own = np.array([self.counter_of(tag) == self.counter for tag in self.points.tags])
+        return self.points.take(is_own[self.points.tag])
+
     def series(self, tag: str) -> Curve:
         """The steps and values of a tag, as they were logged. The run must have logged the tag."""
         rows = self._rows_by_tag[tag]
@@ -129,7 +147,8 @@ class RunData:
         return None
 
     def _clock_from_wall_times(self) -> Curve:
-        timed = self.points.take(self.points.wall_time > 0)
+        points = self.points_on_own_axis()
+        timed = points.take(points.wall_time > 0)
         elapsed = np.zeros(len(timed))
         for start, end in self.wall_spans:
             elapsed += np.clip(timed.wall_time - start, 0, end - start)
@@ -138,11 +157,11 @@ class RunData:
 
     def curve(self, tag: str, x: str = "step", smooth: int = 1) -> Curve | None:
         """A tag's values by "step" or by "seconds". None if the run lacks the tag, or the times."""
-        if not self.has_logged(tag):
+        if not self.has_curve(tag):
             return None
         by_step = run_curve(*self.series(tag), smooth)
         if x == "step" or self.is_fixed:
             return by_step
-        if self.clock is None:
+        if self.clock is None or self.counter_of(tag) != self.counter:
             return None
         return run_curve(np.interp(by_step.x, *self.clock), by_step.values)

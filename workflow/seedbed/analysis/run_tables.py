@@ -59,7 +59,7 @@ class _Crossing(NamedTuple):
 
 
 def _first_crossing(run: RunData, threshold: Threshold | None) -> _Crossing:
-    if threshold is None or run.status not in ENDED or run.counter:
+    if threshold is None or run.status not in ENDED or run.counter_of(threshold.tag):
         return _Crossing()
     curve = run.curve(threshold.tag)
     if curve is None:

@@ -50,6 +50,8 @@ class ImportedRecord(Record, frozen=True):
     steps_from: str | None = None
     # What its steps count, such as "Epoch". None for env steps.
     counter: str | None = None
+    # What the steps count, for each tag that is not by env steps. None if the tags were not judged one by one.
+    tag_counters: dict[str, str] | None = None
     # Empty, and here so that every `run.json` has these keys.
     fingerprint: None = None
     exact: None = None

@@ -71,6 +71,7 @@ def _imported(record: ImportedRecord, points: Points) -> RunData:
         wall_spans=record.wall_spans,
         steps_from=record.steps_from,
         counter=record.counter,
+        tag_counters=record.tag_counters or {},
     )
 
 
