@@ -4,7 +4,6 @@
 name: quickstart  # outputs go to results/quickstart/
 seeds: 5          # seeds 0 to 4. Intervals need at least 5; use 10 or more for a paper.
 steps: 8e4        # env steps per run
-env_seeds: independent  # no two seeds share an env's random numbers, as they would in plain SB3
 
 envs:
   CartPole-v1:
@@ -13,7 +12,7 @@ envs:
     bounds: [0, 500]       # what a return cannot pass, so no interval does either
 
 agents:
-  # The fast engine is the same algorithm with less overhead. Without that line you get plain SB3, bit for bit.
+  # The fast engine is the same algorithm with less overhead. Without that line SB3's own code trains.
   ppo:
     algo: ppo
     engine: fast

@@ -146,5 +146,5 @@ if __name__ == "__main__":
         cost("Hopper-v5", {"id": "Hopper-v5"}, {}, arguments.hopper_steps)
     if arguments.pong_steps:
         pong = {"n_envs": 8, "params": {"n_steps": 128, "batch_size": 256, "n_epochs": 4}}
-        cost("ALE/Pong-v5", {"id": "ALE/Pong-v5", "preset": "atari"}, pong, arguments.pong_steps)
+        cost("ALE/Pong-v5", {"id": "ALE/Pong-v5"}, pong, arguments.pong_steps)
     raise SystemExit(not passed)

@@ -35,7 +35,7 @@ CASES = (
     Case("MiniGrid-Empty-Random-5x5-v0", SAMPLED, "ppo", 40_960, 200, "MiniGrid-Empty-Random-5x5-v0", 3_000),
     # Asterix has lives and pays 50 points at a time, so a per-life or clipped score would stand out.
     # The Zoo's entry is for ids that skip no frames themselves.
-    Case("ALE/Asterix-v5", {"preset": "atari"}, "a2c", 4_000, 60, "atari", 16_000, ("--env-kwargs", "frameskip:1")),
+    Case("ALE/Asterix-v5", {}, "a2c", 4_000, 60, "atari", 16_000, ("--env-kwargs", "frameskip:1")),
 )
 
 

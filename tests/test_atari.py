@@ -28,7 +28,7 @@ def plan(agent, env_id="ALE/Breakout-v5", **env):
 
 
 def preset_spec(agent, env_id="ALE/Breakout-v5", **env):
-    return plan(agent, env_id, preset="atari", **env).runs[0].spec
+    return plan(agent, env_id, **env).runs[0].spec
 
 
 def frames_in_an_action(spec):
@@ -43,25 +43,65 @@ def frames_in_an_action(spec):
     [
         ("ALE/Breakout-v5", {"zoo": True}, {}),
         ("Breakout-v4", {}, {}),
+        ("Breakout-v4", {"wrappers": [ATARI_WRAPPER]}, {}),
         ("BreakoutNoFrameskip-v4", {"wrappers": []}, {}),
         ("ALE/Breakout-v5", {"zoo": True}, {"kwargs": {"frameskip": 4}}),
     ],
 )
-def test_with_the_preset_an_action_lasts_four_frames(env_id, agent, env):
-    made = plan(agent, env_id, preset="atari", **env)
+def test_an_action_lasts_four_frames(env_id, agent, env):
+    made = plan(agent, env_id, **env)
     assert frames_in_an_action(made.runs[0].spec) == {4}
     assert atari_protocol(made.runs[0].spec).frames == "4"
     assert made.study.warnings == []
 
 
-def test_without_the_preset_double_skipping_is_kept_and_warned_of():
-    made = plan({"zoo": True, "evaluation": {"deterministic": False}})
-    assert frames_in_an_action(made.runs[0].spec) == {16}
-    [warning] = made.study.warnings
-    assert "lasts 16 frames" in warning and "add `preset: atari` to envs.ALE/Breakout-v5" in warning
-    assert "lasts 8 to 16 frames" in plan({"wrappers": [ATARI_WRAPPER]}, "Breakout-v4").study.warnings[0]
-    assert plan({"wrappers": [ATARI_WRAPPER]}, "BreakoutNoFrameskip-v4").study.warnings == []
-    assert plan({"wrappers": [ATARI_WRAPPER], "env_kwargs": {"frameskip": 1}}).study.warnings == []
+def test_frames_are_skipped_twice_only_if_the_config_says_so():
+    assert frames_in_an_action(preset_spec({"zoo": True}, preset="none")) == {16}
+    with pytest.raises(UserError, match="would last 16 frames, because the emulator and AtariWrapper"):
+        plan({"wrappers": [ATARI_WRAPPER]}, kwargs={"frameskip": 4})
+    with pytest.raises(UserError, match="would last 16 frames, because AtariWrapper and MaxAndSkipEnv"):
+        plan({"wrappers": [f"{SB3}.MaxAndSkipEnv"]}, preset="atari")
+
+
+OWN_WRAPPERS = f"""
+import gymnasium as gym
+from {SB3} import AtariWrapper
+class Mine(AtariWrapper): pass
+class Crop(gym.ObservationWrapper): pass
+class Bonus(gym.Wrapper): pass
+class Objects(gym.Wrapper):
+    def __init__(self, env): self.observation_space = None
+def wrap(env): return env
+"""
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "takes_it"),
+    [
+        ({}, {}, True),
+        ({"policy": "CnnPolicy", "wrappers": ["own.Bonus"]}, {"wrappers": [OWN]}, True),
+        ({}, {"preset": "none"}, False),
+        ({}, {"kwargs": {"obs_type": "ram"}}, False),
+        ({}, {"wrappers": ["gymnasium.wrappers.GrayscaleObservation"]}, False),
+        ({"wrappers": [ATARI_WRAPPER]}, {}, False),
+        ({"wrappers": ["own.Crop"]}, {}, False),
+        ({"wrappers": ["own.Objects"]}, {}, False),
+        ({"policy": "MlpPolicy", "wrappers": ["own.wrap"]}, {}, False),
+    ],
+)
+def test_the_preset_is_the_default_unless_the_config_preprocesses(agent, env, takes_it):
+    Path("own.py").write_text(OWN_WRAPPERS)
+    chosen = "atari" if takes_it else "none"
+    spec = preset_spec(agent, "PongNoFrameskip-v4", **env)
+    assert spec == preset_spec(agent, "PongNoFrameskip-v4", **env | {"preset": chosen})
+    assert (spec.frame_stack, spec.eval_deterministic) == ((4, False) if takes_it else (1, True))
+
+
+@pytest.mark.parametrize(("wrapper", "message"), [("own.wrap", "preprocesses"), ("own.Mine", "may skip them again")])
+def test_a_wrapper_with_two_readings_is_refused(wrapper, message):
+    Path("own.py").write_text(OWN_WRAPPERS)
+    with pytest.raises(UserError, match=f"{message}.*`preset: none`"):
+        plan({"wrappers": [wrapper]})
 
 
 def test_ids_are_read_as_ale_registers_them():
@@ -89,7 +129,7 @@ def test_the_presets_defaults_give_way_to_the_configs_keys():
     assert preset_spec({"algo": "trpo", "zoo": True}).policy == "CnnPolicy"
     own = preset_spec({"policy": "MlpPolicy", "frame_stack": 1, "evaluation": {"deterministic": True}})
     assert (own.policy, own.frame_stack, own.eval_deterministic) == ("MlpPolicy", 1, True)
-    ram = preset_spec({"env_kwargs": {"obs_type": "ram"}}, "Breakout-v4")
+    ram = preset_spec({"env_kwargs": {"obs_type": "ram"}}, "Breakout-v4", preset="atari")
     assert (ram.policy, ram.wrappers, ram.env_kwargs["frameskip"]) == ("MlpPolicy", [], 4)
     stacked = {"vec_wrappers": [{"stable_baselines3.common.vec_env.VecFrameStack": {"n_stack": 2}}]}
     assert preset_spec(stacked).frame_stack == 1
@@ -100,27 +140,26 @@ def test_preprocessing_happens_once_whatever_wrappers_the_agent_has():
     assert preset_spec({"wrappers": [OWN], "zoo": True}).wrappers == [ATARI_WRAPPER, OWN]
     whole_games = [{ATARI_WRAPPER: {"terminal_on_life_loss": False}}]
     assert preset_spec({"algo": "recurrent_ppo", "zoo": True}).wrappers == whole_games
-    Path("own.py").write_text(f"from {SB3} import AtariWrapper\nclass Mine(AtariWrapper): pass")
-    subclass = preset_spec({"wrappers": ["own.Mine"]})
+    Path("own.py").write_text(OWN_WRAPPERS)
+    subclass = preset_spec({"wrappers": ["own.Mine"]}, preset="atari")
     assert subclass.wrappers == ["own.Mine"] and not atari_protocol(subclass).is_certain
-    [warning] = plan({"wrappers": [f"{SB3}.MaxAndSkipEnv"]}, preset="atari").study.warnings
-    assert "lasts 16 frames" in warning
 
 
 def test_the_preset_gives_a_score_range_where_the_config_has_none():
-    assert plan({}, "Pong-v4", preset="atari").study.envs["Pong-v4"].score.scale.range == (-20.7, 14.6)
+    assert plan({}, "Pong-v4").study.envs["Pong-v4"].score.scale.range == (-20.7, 14.6)
     assert plan({}, "Pong-v4", preset="atari", score_range=[0, 1]).study.envs["Pong-v4"].score.scale.range == (0, 1)
     assert plan({}, "ALE/Tetris-v5", preset="atari").study.envs["ALE/Tetris-v5"].score.scale.range is None
-    assert plan({}, "Pong-v4").study.envs["Pong-v4"].score.scale.range is None
+    assert plan({}, "Pong-v4", preset="none").study.envs["Pong-v4"].score.scale.range is None
 
 
 def test_the_resolved_config_gives_the_same_runs():
-    envs = {name: {"preset": "atari"} for name in ("ALE/Pong-v5", "Breakout-v4", "QbertNoFrameskip-v4")}
+    envs = {name: {} for name in ("ALE/Pong-v5", "Breakout-v4", "QbertNoFrameskip-v4")}
     envs["ALE/Boxing-v5"] = {"preset": "atari", "kwargs": {"frameskip": 3}}
     agents = {
         "ppo": {"wrappers": [OWN], "sweep": {"frame_stack": [1, 4]}},
         "dqn": {"zoo": True},
         "a2c": {"wrappers": []},
+        "qrdqn": {"wrappers": ["gymnasium.wrappers.GrayscaleObservation"], "only": ["ALE/Pong-v5"]},
         "trpo": {"env_kwargs": {"obs_type": "ram"}},
     }
     first = plan_experiment(expand(TINY | {"envs": envs | {"CartPole-v1": {}}, "agents": agents}))
@@ -137,14 +176,13 @@ def test_the_resolved_config_gives_the_same_runs():
         ({"gymnasium.wrappers.ClipReward": {"min_reward": -1}}, "sum clipped rewards"),
     ],
 )
-def test_wrappers_that_change_an_envs_scores_are_warned_of(wrapper, fault):
-    [warning] = plan({}, "BreakoutNoFrameskip-v4", wrappers=[wrapper]).study.warnings
-    assert fault in warning and "`preset: atari`" in warning
-    with pytest.raises(UserError, match=r"envs.ALE/Breakout-v5.wrappers: .* move it to an agent's `wrappers`"):
-        preset_spec({}, wrappers=[wrapper])
+def test_wrappers_that_change_an_envs_scores_are_refused(wrapper, fault):
+    with pytest.raises(UserError, match=f"envs.BreakoutNoFrameskip-v4.wrappers: .*{fault}.* an agent's `wrappers`"):
+        plan({}, "BreakoutNoFrameskip-v4", wrappers=[wrapper])
+    assert preset_spec({}, "BreakoutNoFrameskip-v4", wrappers=[wrapper], preset="none").env_wrappers == [wrapper]
 
 
-def test_wrappers_that_leave_scores_whole_are_not_warned_of():
+def test_wrappers_that_leave_scores_whole_are_taken():
     harmless = {ATARI_WRAPPER: {"terminal_on_life_loss": False, "clip_reward": False}}
     assert plan({}, "BreakoutNoFrameskip-v4", wrappers=[harmless]).study.warnings == []
     assert (
@@ -172,7 +210,7 @@ def test_an_unknown_atari_id_is_shown_the_known_forms():
 
 def test_the_preset_needs_an_atari_id():
     with pytest.raises(UserError, match=r"envs.CartPole-v1.preset: CartPole-v1 is no Atari id"):
-        preset_spec({}, "CartPole-v1")
+        preset_spec({}, "CartPole-v1", preset="atari")
 
 
 @pytest.mark.parametrize(("module", "package"), [("ale_py", "ale-py"), ("cv2", "OpenCV")])
@@ -191,7 +229,7 @@ def test_scores_are_raw_and_the_methods_say_how_the_game_was_played():
             "seeds": 1,
             "steps": 5,
             "evaluation": {"every": 0, "episodes": 1, "final_episodes": 1},
-            "envs": {"ALE/Asterix-v5": {"preset": "atari"}},
+            "envs": ["ALE/Asterix-v5"],
             "agents": {"a2c": {"params": {"policy_kwargs": small}}},
         }
     )

@@ -125,7 +125,7 @@ def test_command_line_values_get_their_types_back():
         },
     }
     [pairing] = load(BASE + "agents: [ppo, a2c]", overrides).pairings
-    assert (pairing.spec.steps, pairing.spec.normalize) == (2000, {})
+    assert (pairing.spec.steps, pairing.spec.normalize) == (2000, {"gamma": 0.9})
     assert pairing.spec.params == {"gamma": 0.9, "policy_kwargs": {"net_arch": [8]}}
 
 

@@ -56,9 +56,9 @@ def test_other_keys_name_the_entry_or_one_of_its_envs():
     assert labels == {"swing": "Swing", "swing-g=2": "Swing, g=2", "swing-g=10": "Earth"}
 
 
-def test_an_agent_that_replaces_the_swept_value_is_warned_of():
-    [warning] = expand(config(agents={"ppo": {"env_kwargs": {"g": 5}}, "a2c": None})).warnings
-    assert warning.startswith("agents.ppo.env_kwargs.g: replaces what envs.swing.sweep gives kwargs.g")
+def test_an_agent_that_replaces_the_swept_value_is_refused():
+    with pytest.raises(UserError, match=r"agents.ppo.env_kwargs.g: replaces what envs.swing.sweep gives kwargs.g"):
+        expand(config(agents={"ppo": {"env_kwargs": {"g": 5}}, "a2c": None}))
 
 
 def test_a_sweep_that_outweighs_other_envs_is_warned_of():

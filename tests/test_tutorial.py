@@ -21,7 +21,7 @@ REPLACEMENTS = {
     "{every: 2000}": "{every: 2000, episodes: 2, final_episodes: 10}",
     "budget: 6": "budget: 2",
     # Fewer figures from the start. The page's own `analysis` then continues this one.
-    "env_seeds:": "analysis:\n  tags: [eval/mean_reward]\n  formats: [pdf]\nenv_seeds:",
+    "name: dock\n": "analysis:\n  tags: [eval/mean_reward]\n  formats: [pdf]\nname: dock\n",
     "+analysis:": "   formats: [pdf]",
     # A writer is no part of a run, so it can stand in for the reader's Ctrl-C.
     "ppo: {engine: fast}": "ppo: {engine: fast, writers: [reader.PressesCtrlC]}",

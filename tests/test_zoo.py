@@ -46,10 +46,16 @@ def test_an_entrys_special_keys_become_settings():
     assert atari.params["policy_kwargs"]["optimizer_class"]["import"].endswith("rmsprop_tf_like.RMSpropTFLike")
 
 
-def test_a_fallback_warns_and_another_version_is_an_error():
+def test_a_fallback_or_the_nearest_version_is_taken_and_named():
     assert "untuned `default`" in from_zoo("sac", "Unheard-v0").study.warnings[0]
-    with pytest.raises(UserError, match="add `zoo_entry: Hopper-v4`"):
-        from_zoo("sac", "Hopper-v5")
+    hopper = from_zoo("sac", "Hopper-v5")
+    assert hopper.study.warnings == ["agents.sac: sac.yml has no entry for Hopper-v5, so that of Hopper-v4 is used."]
+    assert hopper.runs[0].spec == from_zoo("sac", "Hopper-v5", zoo_entry="Hopper-v4").runs[0].spec
+    Path("own.yml").write_text(
+        "\n".join(f"Task-v{each}: {{n_timesteps: {each}, policy: MlpPolicy}}" for each in (2, 4, 10))
+    )
+    taken = {env: from_zoo("ppo", env, zoo="own.yml").runs[0].spec.steps for env in ("Task-v1", "Task-v3", "Task")}
+    assert taken == {"Task-v1": 2, "Task-v3": 4, "Task": 10}
 
 
 def test_expressions_are_never_run():
@@ -148,31 +154,23 @@ def test_a_subclass_takes_the_file_of_the_algorithm_that_it_extends():
         from_zoo("mine", "CartPole-v1", algo="algos.mine.Mixin")
 
 
-def test_normalize_follows_a_replaced_gamma_unless_that_would_rename_stored_runs():
-    kept = from_zoo("ppo", "MountainCarContinuous-v0", params={"gamma": 0.9})
-    assert kept.runs[0].spec.normalize == {"gamma": 0.9999}
-    assert "add `normalize: {gamma: 0.9}`" in kept.study.warnings[0]
-    mended = from_zoo("ppo", "MountainCarContinuous-v0", params={"gamma": 0.9}, normalize={"gamma": 0.9})
-    assert (mended.runs[0].spec.normalize, mended.study.warnings) == ({"gamma": 0.9}, [])
+def test_an_entrys_normalize_follows_a_replaced_gamma():
+    def normalize(**settings):
+        return from_zoo("ppo", "MountainCarContinuous-v0", params={"gamma": 0.9}, **settings).runs[0].spec.normalize
+
+    assert normalize() == normalize(normalize=True) == {"gamma": 0.9}
+    assert normalize(normalize={"gamma": 0.5}) == {"gamma": 0.5}
     saved = own_file("config.yml", "{n_timesteps: 9, normalize: true, gamma: 0.5}", params={"gamma": 0.9})
     assert (saved.runs[0].spec.normalize, saved.study.warnings) == ({"gamma": 0.9}, [])
 
 
 @pytest.mark.skipif(not find_spec("minigrid"), reason="needs minigrid")
-@pytest.mark.parametrize("env", ["MiniGrid-DoorKey-5x5-v0", "PongNoFrameskip-v4"])
-def test_evaluating_deterministically_where_the_zoo_samples_is_warned_of(env):
+@pytest.mark.parametrize("env", ["MiniGrid-DoorKey-5x5-v0", "PongNoFrameskip-v4", "ale_py:Breakout-v4"])
+def test_actions_are_sampled_where_the_zoo_samples_them(env):
     plan = from_zoo("ppo", env)
-    [warning] = plan.study.warnings
-    assert plan.runs[0].spec.eval_deterministic and "`evaluation: {deterministic: false}`" in warning
-    for choice in (True, False):
-        assert from_zoo("ppo", env, evaluation={"deterministic": choice}).study.warnings == []
-
-
-def test_every_atari_id_takes_the_atari_entry_unless_that_would_rename_stored_runs():
-    assert from_zoo("a2c", "Breakout-v4").runs[0].spec.policy == "CnnPolicy"
-    if find_spec("ale_py"):
-        released = from_zoo("a2c", "ale_py:Breakout-v4")
-        assert released.runs[0].spec.policy == "MlpPolicy" and "`preset: atari`" in released.study.warnings[0]
+    spec = plan.runs[0].spec
+    assert (spec.eval_deterministic, spec.n_envs, len(spec.wrappers), plan.study.warnings) == (False, 8, 1, [])
+    assert from_zoo("ppo", env, evaluation={"deterministic": True}).runs[0].spec.eval_deterministic
 
 
 @pytest.mark.skipif(not find_spec("minigrid"), reason="needs minigrid")

@@ -2,7 +2,6 @@
 name: tuning
 seeds: 5
 steps: 100_000
-env_seeds: independent
 
 envs:
   Pendulum-v1: {bounds: [-3255, 0]}

@@ -47,8 +47,8 @@ class Normalize(Section):
     """Largest normalised observation."""
     clip_reward: Positive = 10.0
     """Largest normalised reward."""
-    gamma: Share = 0.99
-    """Discount of the running return."""
+    gamma: Share | None = None
+    """Discount of the running return. Default: the agent's."""
     epsilon: Positive = 1e-8
     """Keeps the division safe."""
     norm_obs_keys: list[str] | None = None

@@ -1,13 +1,13 @@
-"""How a spec plays an Atari game, and warnings for the ways that give scores unlike other papers'."""
+"""How a spec plays an Atari game."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from seedbed.config.atari_games import atari_game
 from seedbed.config.atari_wrappers import effects
 from seedbed.config.envs import Env
 from seedbed.config.spec import RunSpec
+from seedbed.config.validation import ConfigError
 
 
 @dataclass(frozen=True)
@@ -53,47 +53,16 @@ def atari_protocol(spec: RunSpec) -> AtariProtocol | None:
     )
 
 
-def atari_warnings(spec: RunSpec, env: Env, env_name: str, place: str) -> Iterator[str]:
-    """Warnings about one agent on one env. `place` is the agent's."""
-    yield from _score_warnings(env, env_name)
+def refuse_skipping_twice(spec: RunSpec, env: Env, place: str) -> None:
+    """Two layers that each skip frames give scores unlike other papers'. `place` is the agent's."""
     protocol = atari_protocol(spec)
-    if protocol is None or not protocol.is_certain:
+    if protocol is None or not protocol.is_certain or env.preset == "none":
         return
     skipping = [effect.name for effect in effects([*spec.env_wrappers, *spec.wrappers]) if (effect.frame_skip or 1) > 1]
-    emulator_skips = protocol.emulator_frames != (1, 1)
-    if emulator_skips:
+    if protocol.emulator_frames != (1, 1):
         skipping.insert(0, "the emulator")
     if len(skipping) > 1:
-        if env.preset or not emulator_skips:
-            fix = "Keep one of them."
-        else:
-            fix = f"For the usual 4, add `preset: atari` to envs.{env_name}."
-        yield (
-            f"{place}: on {env_name}, an action lasts {protocol.frames} frames, because {' and '.join(skipping)} "
-            f"each skip frames. {fix}"
-        )
-    elif env.preset and not skipping:
-        yield (
-            f"{place}: on {env_name}, an action lasts 1 frame, because the preset leaves the skipping to the "
-            "wrappers. For the usual 4, give them `frame_skip: 4`."
-        )
-
-
-def _score_warnings(env: Env, env_name: str) -> Iterator[str]:
-    is_atari = atari_game(env.id) is not None
-    for effect in effects(env.wrappers):
-        faults = []
-        if effect.ends_at_lost_life:
-            faults.append("cover one life")
-        # On other envs, Gymnasium's ClipReward is an ordinary part of a task.
-        if effect.clips_rewards and (is_atari or effect.name != "ClipReward"):
-            faults.append("sum clipped rewards")
-        if not faults:
-            continue
-        fix = "move it to the agents' `wrappers`"
-        if is_atari:
-            fix = f"put `preset: atari` in its place, or {fix}"
-        yield (
-            f"envs.{env_name}.wrappers: with {effect.name} here, scores {' and '.join(faults)}. "
-            f"For the raw scores of whole games, {fix}."
+        raise ConfigError(
+            f"{place}: on {env.id}, an action would last {protocol.frames} frames, because {' and '.join(skipping)} "
+            "each skip frames. Keep one of them. If you mean both, give the env `preset: none`."
         )

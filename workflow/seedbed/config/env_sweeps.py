@@ -117,8 +117,8 @@ def pooling_warnings(config: Config, swept: dict[str, SweptEnv]) -> Iterator[str
             )
 
 
-def overridden_sweeps(point: SweptEnv, agents_layers: list[Layer]) -> Iterator[str]:
-    """Warns where an agent's own key takes the place of a swept one, so that the env's name misstates its runs."""
+def refuse_overridden_sweeps(point: SweptEnv, agents_layers: list[Layer]) -> None:
+    """If an agent's own key took the place of a swept one, the env's name would misstate its runs."""
     for key in point.values:
         first, *rest = key.split(".")
         path = ["env_kwargs" if first == "kwargs" else first, *rest]
@@ -127,9 +127,9 @@ def overridden_sweeps(point: SweptEnv, agents_layers: list[Layer]) -> Iterator[s
             continue
         for layer in agents_layers:
             if _sets(layer.settings, path):
-                yield (
+                raise ConfigError(
                     f"{layer.place}.{'.'.join(path)}: replaces what envs.{point.entry}.sweep gives {key}, so these "
-                    "runs do not have the value in their env's name. Remove one of the two."
+                    "runs would not have the value in their env's name. Remove one of the two."
                 )
 
 

@@ -80,8 +80,8 @@ class Env(OwnCode, Budget):
     """The Gymnasium id. Default: the entry's name."""
     entry_point: ImportPath | None = None
     """Your own env class or function, in place of `id`."""
-    preset: Literal["atari"] | None = None
-    """`atari` gives each agent the usual preprocessing, policy and evaluation, and the env its `score_range`."""
+    preset: Literal["atari", "minigrid", "none"] | None = None
+    """The usual preprocessing and evaluation for each agent; `none` for no preset. Default: by the id."""
     kwargs: dict[str, Any] = {}
     """Arguments of the env."""
     wrappers: Calls = []

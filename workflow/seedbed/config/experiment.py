@@ -9,11 +9,11 @@ from typing import Any
 from seedbed.config import atari_preset
 from seedbed.config.agents import Agent, AgentSettings
 from seedbed.config.arguments import check_variables
-from seedbed.config.atari_protocol import atari_warnings
-from seedbed.config.env_sweeps import SweptEnv, overridden_sweeps, pooling_warnings, swept_envs, written_out
+from seedbed.config.env_sweeps import SweptEnv, pooling_warnings, refuse_overridden_sweeps, swept_envs, written_out
 from seedbed.config.envs import Env
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
 from seedbed.config.models import Config, Game, Role
+from seedbed.config.presets import Preset
 from seedbed.config.secrets import Masker, secrets_of
 from seedbed.config.sections import Budget
 from seedbed.config.sizes import refuse_oversized
@@ -42,6 +42,7 @@ class Pairing:
     swept: dict[str, Any] = field(default_factory=dict)
     # The entry of `agents` that it comes from. A sweep makes several agents of one entry.
     entry: str = ""
+    preset: Preset | None = None
 
 
 @dataclass(frozen=True)
@@ -136,8 +137,7 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         for name, env in config.envs.items():
             if not env.entry_point and not env.id:
                 env.id = name
-            if env.preset:
-                atari_preset.apply_to_env(env, f"envs.{name}")
+            atari_preset.apply_to_env(env, f"envs.{name}")
         warnings = list(pooling_warnings(config, swept))
         pairings: list[Pairing] = []
         for name in config.agents:
@@ -193,11 +193,10 @@ def _pairings(
                 Layer(f"{place}.sweep", swept_settings),
             ]
             if env_name in env_points:
-                warnings += overridden_sweeps(env_points[env_name], agents_layers=layers[2:])
-            settings = resolve(layers, name, place, env, warnings)
+                refuse_overridden_sweeps(env_points[env_name], agents_layers=layers[2:])
+            settings, preset = resolve(layers, name, place, env, warnings)
             spec = make_spec(settings, env, place)
-            warnings += atari_warnings(spec, env, env_name, place)
-            yield Pairing(env_name, swept_name(name, shown), place, env, settings, spec, shown, entry=name)
+            yield Pairing(env_name, swept_name(name, shown), place, env, settings, spec, shown, name, preset)
 
 
 def _check_named_envs(agent: Agent, envs: dict[str, Env], place: str) -> None:
@@ -253,7 +252,7 @@ def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) 
             Layer(place, {"steps": steps}),
             Layer(place, _keys_of(AgentSettings, raw_role)),
         ]
-        settings = resolve(layers, role_name, place, env, warnings)
+        settings = resolve(layers, role_name, place, env, warnings).settings
         for key in ("wrappers", "vec_wrappers", "env_kwargs"):
             if getattr(settings, key):
                 raise ConfigError(

@@ -20,7 +20,7 @@ def refuse_training_keys(own: AgentSettings, place: str) -> None:
     for key in AgentSettings.model_fields:
         if key in _KEYS or getattr(own, key) == getattr(defaults, key):
             continue
-        if key == "init_from" and own.init_from == own.policy:
+        if key == "env_seeds" or (key == "init_from" and own.init_from == own.policy):
             continue
         fix = "Remove it."
         if key == "normalize":

@@ -3,17 +3,20 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from seedbed.config import atari_preset, fixed
+from seedbed.config import fixed, presets
 from seedbed.config.agents import AgentSettings
 from seedbed.config.algorithms import canonical_algo, check_param
-from seedbed.config.defaults import without_defaults
+from seedbed.config.atari_protocol import refuse_skipping_twice
+from seedbed.config.defaults import effective_params, without_defaults
 from seedbed.config.envs import Env
 from seedbed.config.spec import FIXED, RunSpec, is_from_env, is_import
 from seedbed.config.validation import ConfigError, validate
-from seedbed.config.zoo import ZooEntry, follow_gamma, sampling_warnings, zoo_entry
+from seedbed.config.zoo import ZooEntry, zoo_entry
 from seedbed.engines.registry import why_not_covered
 
 DEFAULT_SEEDS = [0, 1, 2, 3, 4]
+# VecNormalize's own, which specs leave out.
+_NORMALIZE_GAMMA = 0.99
 
 
 class Layer(NamedTuple):
@@ -21,6 +24,12 @@ class Layer(NamedTuple):
 
     place: str
     settings: dict[str, Any]
+
+
+class Resolved(NamedTuple):
+    settings: AgentSettings
+    # The preset that has given them defaults.
+    preset: presets.Preset | None
 
 
 def merge(base: dict[str, Any], over: dict[str, Any], null_removes: bool = True) -> dict[str, Any]:
@@ -51,55 +60,77 @@ def _is_mergeable(value: Any) -> bool:
     return isinstance(value, dict) and "import" not in value and not is_from_env(value)
 
 
-def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list[str]) -> AgentSettings:
+def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list[str]) -> Resolved:
     """Merges `layers`, the least specific first, over the Zoo's entry and the env's preset. Adds to `warnings`."""
     own = _merged_settings(layers, place)
     algo = canonical_algo(own.algo or name, f"{place}.algo")
     if algo == FIXED:
-        return _resolve_fixed(layers, own, place, env)
-    entry = None
-    if own.zoo:
-        entry = zoo_entry(own, algo, env, place, warnings)
-        layers = [_zoo_layer(entry, env), *layers]
+        _check_fixed(layers, place)
+    elif own.zoo:
+        layers = [_zoo_layer(zoo_entry(own, algo, env, place, warnings), env), *layers]
     elif own.zoo_entry:
         raise ConfigError(f"{place}.zoo_entry: has no effect without `zoo: true`. Add that, or remove it.")
-    if env.preset:
-        layers = [Layer(place, atari_preset.agent_defaults(_merged_settings(layers, place), algo, env)), *layers]
-
     settings = _merged_settings(layers, place)
-    settings.algo = algo
-    settings.params = {
-        key: check_param(algo, key, value, _place_of_param(key, layers)) for key, value in settings.params.items()
-    }
-    default_policy = "MlpLstmPolicy" if algo == "recurrent_ppo" else "MlpPolicy"
-    settings.policy = (settings.policy or default_policy).replace(":", ".")
+    from_zoo = [wrapper for wrapper in settings.wrappers if wrapper not in own.wrappers]
+    preset = presets.preset_for(env, settings, from_zoo, place)
+    if preset:
+        layers = [Layer(place, presets.agent_defaults(preset, settings, algo, env)), *layers]
+        settings = _merged_settings(layers, place)
+
     settings.seeds = settings.seeds or DEFAULT_SEEDS
-    if env.preset:
-        atari_preset.apply_to_agent(settings, env)
-    if entry:
-        follow_gamma(entry, own, settings, place, warnings)
-        warnings += sampling_warnings(settings, env, place)
-    # The Zoo's settings are now written out.
-    settings.zoo = False
-    settings.zoo_entry = None
-    return settings
+    if algo == FIXED:
+        fixed.settle(settings, own.policy, place)
+    else:
+        _settle_training(settings, own, algo, layers)
+    settings.algo = algo
+    presets.add_wrappers(preset, settings, env, place)
+    return Resolved(settings, preset)
 
 
-def _resolve_fixed(layers: list[Layer], given: AgentSettings, place: str, env: Env) -> AgentSettings:
+def _check_fixed(layers: list[Layer], place: str) -> None:
     if place.startswith("games."):
         raise ConfigError(f"{place}.algo: a role that trains nothing has `fixed: true`, and its members in `initial`.")
     # The top level and the env may give a budget, which is meant for the other agents.
     agents_own = [layer for layer in layers if layer.place.startswith(place)]
     fixed.refuse_training_keys(_merged_settings(agents_own, place), place)
-    if env.preset:
-        layers = [Layer(place, atari_preset.agent_defaults(given, FIXED, env)), *layers]
-    settings = _merged_settings(layers, place)
-    settings.algo = FIXED
-    settings.seeds = settings.seeds or DEFAULT_SEEDS
-    fixed.settle(settings, given.policy, place)
-    if env.preset:
-        atari_preset.apply_to_agent(settings, env)
+
+
+def _settle_training(settings: AgentSettings, own: AgentSettings, algo: str, layers: list[Layer]) -> None:
+    """:param own: the settings without the Zoo's entry and the preset."""
+    settings.params = {
+        key: check_param(algo, key, value, _place_of_param(key, layers)) for key, value in settings.params.items()
+    }
+    default_policy = "MlpLstmPolicy" if algo == "recurrent_ppo" else "MlpPolicy"
+    settings.policy = (settings.policy or default_policy).replace(":", ".")
+    # As in the Zoo, the algorithm's gamma takes the place of one in the entry's `normalize`.
+    if settings.normalize and settings.normalize.norm_reward and "gamma" in settings.params:
+        settings.normalize.gamma = own.normalize.gamma if own.normalize else None
+    # The Zoo's settings are now written out.
+    settings.zoo = False
+    settings.zoo_entry = None
+
+
+def with_derived(settings: AgentSettings, place: str) -> AgentSettings:
+    """Resolved settings with the defaults that follow other keys. A search varies those keys, so this comes last."""
+    settings = settings.model_copy(deep=True)
+    if settings.env_seeds is None:
+        settings.env_seeds = "independent" if settings.n_envs > 1 else "sb3"
+    if settings.normalize and settings.normalize.gamma is None:
+        settings.normalize.gamma = (
+            _agents_gamma(settings, place) if settings.normalize.norm_reward else _NORMALIZE_GAMMA
+        )
     return settings
+
+
+def _agents_gamma(settings: AgentSettings, place: str) -> float:
+    assert settings.algo
+    gamma = effective_params(settings.algo, settings.params).get("gamma")
+    if not isinstance(gamma, int | float):
+        raise ConfigError(
+            f"{place}.normalize: needs the agent's gamma, which neither the config nor the source of {settings.algo} "
+            "shows as a number. Add `normalize: {gamma: NUMBER}`."
+        )
+    return float(gamma)
 
 
 def _merged_settings(layers: list[Layer], place: str) -> AgentSettings:
@@ -126,7 +157,8 @@ def _place_of_param(key: str, layers: list[Layer]) -> str:
 
 def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
     """Makes the spec for seed 0, before the store adds the hashes of files and code."""
-    assert settings.algo and settings.policy
+    settings = with_derived(settings, place)
+    assert settings.algo and settings.policy and settings.env_seeds
     evaluation = settings.evaluation
     stop = settings.stop
     spec = RunSpec(
@@ -143,7 +175,7 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
         params=without_defaults(settings.algo, settings.params),
         n_envs=settings.n_envs,
         vec_env=settings.vec_env,
-        normalize=settings.normalize.model_dump(exclude_defaults=True) if settings.normalize else None,
+        normalize=_normalize_arguments(settings),
         wrappers=settings.wrappers,
         vec_wrappers=settings.vec_wrappers,
         frame_stack=settings.frame_stack,
@@ -162,12 +194,22 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
         max_seconds=stop.max_seconds,
         code_version=[label for label in (env.code_version, settings.code_version) if label],
     )
+    refuse_skipping_twice(spec, env, place)
     if spec.is_fixed:
         return replace(spec, steps=0, policy=fixed.policy_in_spec(settings))
     _check_budget(spec, place)
     if reason := why_not_covered(spec.engine, spec.algo):
         raise ConfigError(f"{place}.engine: {reason}")
     return spec
+
+
+def _normalize_arguments(settings: AgentSettings) -> dict[str, Any] | None:
+    if settings.normalize is None:
+        return None
+    arguments = settings.normalize.model_dump(exclude_defaults=True)
+    if arguments["gamma"] == _NORMALIZE_GAMMA:
+        del arguments["gamma"]
+    return arguments
 
 
 def _stop_threshold(env: Env, place: str) -> dict[str, Any]:

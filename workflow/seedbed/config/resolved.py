@@ -6,6 +6,7 @@ import yaml
 
 from seedbed.config.defaults import with_defaults
 from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.layers import with_derived
 from seedbed.config.sections import Budget
 
 # Keys that a stored search may have had otherwise, since they decide none of its trials.
@@ -30,13 +31,20 @@ def resolved_config(experiment: Experiment) -> dict[str, Any]:
     resolved["envs"] = {name: env.model_dump(exclude=budget_keys) for name, env in experiment.config.envs.items()}
 
     by_agent: dict[str, list[Pairing]] = {}
+    presets: dict[str, set[str | None]] = {}
     for pairing in experiment.pairings:
         by_agent.setdefault(pairing.agent_name, []).append(pairing)
+        presets.setdefault(pairing.env_name, set()).add(pairing.preset)
+    for name, taken in presets.items():
+        # An agent that preprocesses by itself must not get the preset when this is read back.
+        if None not in taken:
+            [resolved["envs"][name]["preset"]] = taken
     entries = resolved["agents"]
     resolved["agents"] = {}
     for name, pairings in by_agent.items():
-        resolved["agents"][name] = _agent_entry({pairing.env_name: _all_settings(pairing) for pairing in pairings})
-        if tune := entries[pairings[0].entry]["tune"]:
+        tune = entries[pairings[0].entry]["tune"]
+        resolved["agents"][name] = _agent_entry({each.env_name: _all_settings(each, bool(tune)) for each in pairings})
+        if tune:
             resolved["agents"][name]["tune"] = tune | {"space": tune["space"] or "default"}
 
     for role in experiment.roles:
@@ -72,8 +80,10 @@ def as_yaml(config: dict[str, Any]) -> str:
     return yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
-def _all_settings(pairing: Pairing) -> dict[str, Any]:
-    return _with_all_params(pairing.settings.model_dump())
+def _all_settings(pairing: Pairing, is_tuned: bool = False) -> dict[str, Any]:
+    """A tuned agent's derived defaults stay unset, so that they follow each trial's values."""
+    settings = pairing.settings if is_tuned else with_derived(pairing.settings, pairing.place)
+    return _with_all_params(settings.model_dump())
 
 
 def _with_all_params(settings: dict[str, Any]) -> dict[str, Any]:

@@ -155,8 +155,8 @@ class Budget(Section):
     """A count (5 means 0 to 4) or a list. Default: 5."""
     steps: Count | None = None
     """Env steps per run."""
-    env_seeds: Literal["sb3", "independent"] = "sb3"
-    """With `sb3`, env k of seed s gets the seed s + k, so neighbouring seeds share random streams."""
+    env_seeds: Literal["sb3", "independent"] | None = None
+    """With `sb3`, env k of seed s gets the seed s + k. Default: `independent` if `n_envs` is above 1."""
     evaluation: Evaluation = Evaluation()
     """See Evaluation."""
     checkpoint: Checkpoint = Checkpoint()

@@ -5,25 +5,20 @@ from typing import Any
 from seedbed.config.agents import AgentSettings
 from seedbed.config.defaults import with_defaults
 from seedbed.config.envs import Env
-from seedbed.config.layers import Layer, make_spec, resolve
+from seedbed.config.layers import Layer, make_spec, resolve, with_derived
 from seedbed.config.spec import RunSpec
 from seedbed.config.sweeps import nest
 from seedbed.config.validation import validate
 
 
 def with_values(
-    settings: dict[str, Any], env: Env, values: dict[str, Any], place: str, gamma_is_shared: bool
+    settings: dict[str, Any], env: Env, values: dict[str, Any], place: str
 ) -> tuple[AgentSettings, RunSpec]:
-    """`settings` are the agent's resolved ones. Raises ConfigError for values that do not fit.
-
-    With `gamma_is_shared`, as for an agent of RL Zoo's, `normalize` follows the algorithm's gamma.
-    """
-    if gamma_is_shared and values.get("params.gamma") is not None:
-        values = {"normalize.gamma": values["params.gamma"]} | values
+    """`settings` are the agent's resolved ones. Raises ConfigError for values that do not fit."""
     own, space = nest(values), f"{place}.tune.space"
     validate(AgentSettings, own, space)
-    resolved = resolve([Layer(place, settings), Layer(space, own)], "", place, env, [])
-    return resolved, make_spec(resolved, env, place)
+    resolved = resolve([Layer(place, settings), Layer(space, own)], "", place, env, []).settings
+    return with_derived(resolved, place), make_spec(resolved, env, place)
 
 
 def own_value(settings: dict[str, Any], key: str) -> Any:

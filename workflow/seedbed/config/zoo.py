@@ -3,7 +3,7 @@
 import ast
 import importlib.util
 import re
-from collections.abc import Iterator
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,12 +41,11 @@ class ZooEntry:
 
     # The agent's key and the file, for messages.
     place: str
-    form: Form
     settings: dict[str, Any]
 
 
 def zoo_entry(own: AgentSettings, algo: str, env: Env, place: str, warnings: list[str]) -> ZooEntry:
-    """The entry that the agent names, else the env's. Adds a warning if it is only the fallback."""
+    """The entry that the agent names, else the env's. Adds a warning if that is another version's, or the fallback."""
     path = _zoo_file(own.zoo, algo, place)
     file = read_zoo_file(path, place)
     zoo_place = f"{place}.zoo: {path}"
@@ -61,48 +60,12 @@ def zoo_entry(own: AgentSettings, algo: str, env: Env, place: str, warnings: lis
     if not isinstance(file.entries[name], dict):
         raise ConfigError(f"{zoo_place}: the entry {name} must be a mapping of settings.")
     settings = _translate(file.entries[name], f"{zoo_place}: {name}")
-    if name == "default" and own.zoo_entry is None:
-        warning = f"{place}: {path.name} has no entry for {_env_id(env)}, so its untuned `default` is used."
-        if env.preset:
+    if own.zoo_entry is None and name not in (_env_id(env), "atari", SAVED):
+        taken = "its untuned `default`" if name == "default" else f"that of {name}"
+        warnings.append(f"{place}: {path.name} has no entry for {_env_id(env)}, so {taken} is used.")
+        if name == "default" and atari_game(env.id):
             settings.pop("policy", None)  # The fallback's is not meant for screens.
-        elif atari_game(env.id):
-            warning += " Add `preset: atari` to the env."
-        warnings.append(warning)
-    return ZooEntry(zoo_place, file.form, settings)
-
-
-def follow_gamma(entry: ZooEntry, own: AgentSettings, settings: AgentSettings, place: str, warnings: list[str]) -> None:
-    """The Zoo normalises rewards with the algorithm's gamma, even one that replaces the entry's."""
-    gamma = settings.params.get("gamma")
-    normalize = settings.normalize
-    if not isinstance(gamma, int | float) or normalize is None or not normalize.norm_reward or normalize.gamma == gamma:
-        return
-    if own.normalize and "gamma" in own.normalize.model_fields_set:
-        return
-    if entry.form != Form.YAML:
-        normalize.gamma = gamma
-        return
-    # Stored runs were trained with the entry's gamma, and would lose their fingerprints.
-    warnings.append(
-        f"{place}: `normalize` discounts by {normalize.gamma:g}, where RL Zoo would take the agent's gamma. "
-        f"To do as it does, add `normalize: {{gamma: {gamma}}}`."
-    )
-
-
-def sampling_warnings(settings: AgentSettings, env: Env, place: str) -> Iterator[str]:
-    """Warns where the Zoo samples actions in evaluation, unless the config has made its own choice."""
-    if "deterministic" in settings.evaluation.model_fields_set:
-        return
-    if atari_game(env.id):
-        fix = "add `preset: atari` to the env, or `evaluation: {deterministic: false}`"
-    elif _env_id(env).startswith(("MiniGrid-", "BabyAI-", "minigrid.")):
-        fix = "add `evaluation: {deterministic: false}` to the env"
-    else:
-        return
-    yield (
-        f"{place}: on {_env_id(env)}, evaluation takes the most likely action, where RL Zoo samples actions. "
-        f"Scores can be far lower than the Zoo's. To match it, {fix}."
-    )
+    return ZooEntry(zoo_place, settings)
 
 
 def _env_id(env: Env) -> str:
@@ -138,14 +101,13 @@ def _choose(entries: dict[str, Any], path: Path, env: Env, wanted: str | None, p
         return wanted
     if env_id in entries:
         return env_id
-    if "atari" in entries and _takes_atari_entry(env, entries):
+    if "atari" in entries and atari_game(env.id):
         return "atari"
-    versions = sorted(name for name in entries if _without_version(name) == _without_version(env_id))
+    task, version = _split_version(env_id)
+    versions = {_split_version(name)[1]: name for name in entries if _split_version(name)[0] == task}
     if versions:
-        raise ConfigError(
-            f"{place}.zoo: {path.name} has no entry for {env_id}, only for {', '.join(versions)}. "
-            f"To use those settings, add `zoo_entry: {versions[-1]}`."
-        )
+        # Of two that are as near, the newer.
+        return versions[min(versions, key=lambda other: (abs(other - version), -other))]
     if "default" not in entries:
         raise ConfigError(
             f"{place}.zoo: {path.name} has no entry for {env_id}. Pick one with zoo_entry. {suggest(env_id, entries)}"
@@ -153,16 +115,10 @@ def _choose(entries: dict[str, Any], path: Path, env: Env, wanted: str | None, p
     return "default"
 
 
-def _takes_atari_entry(env: Env, entries: dict[str, Any]) -> bool:
-    if env.preset or re.search(r"^ALE/|(NoFrameskip|Deterministic)-v\d", _env_id(env)):
-        return True
-    # Stored runs of an id such as ale_py:Pong-v4 have the `default` entry, and would lose their fingerprints.
-    took_default = ":" in (env.id or "") and "default" in entries
-    return atari_game(env.id) is not None and not took_default
-
-
-def _without_version(env_id: str) -> str:
-    return re.sub(r"-v\d+$", "", env_id)
+def _split_version(env_id: str) -> tuple[str, int]:
+    """An id without a version stands for the newest."""
+    found = re.fullmatch(r"(.*)-v(\d{1,9})", env_id)
+    return (found[1], int(found[2])) if found else (env_id, sys.maxsize)
 
 
 def _translate(entry: dict[str, Any], place: str) -> dict[str, Any]:

@@ -6,13 +6,16 @@ the plan's, and that the config does not set, is tried with its old value. It co
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 import seedbed
 from seedbed.config.experiment import Pairing, expand, merge_configs
+from seedbed.config.layers import merge
+from seedbed.config.presets import preset_of_id
 from seedbed.config.resolved import as_yaml, load_resolved
+from seedbed.config.sections import Budget
 from seedbed.config.sweeps import nest, swept_text
 from seedbed.errors import DamagedFileError, UserError, some
 from seedbed.plan.decisions import known_rounds
@@ -20,6 +23,8 @@ from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.results.folder import read_format
 
 Key = tuple[str, ...]
+# The name and the identity of each run, search and game that has stored work.
+Work = set[tuple[str, str]]
 # These say where settings apply, and are none themselves.
 _STRUCTURE = {"only", "per_env", "sweep", "tune", "roles"}
 
@@ -39,20 +44,29 @@ class ChangedDefaults:
     changes: list[ChangedDefault]
     # The runs, searches and games that would start again.
     replaced: list[str]
+    # Those of them that the lines do not keep.
+    not_kept: list[str]
 
     def describe(self) -> str:
-        lines = [
-            f"  {'.'.join(each.entry + each.key)}: {swept_text(each.old)} -> {swept_text(each.new)}"
-            for each in self.changes
-        ]
-        return "\n".join(
-            [
-                f"{self.source}: Seedbed {seedbed.__version__} has other defaults than the stored runs had:",
-                *lines,
-                f"So {some(self.replaced, 3)} would train again. To keep them, add these keys to the config:\n",
-                as_yaml(_as_config(self.changes)),
-            ]
-        )
+        text = [f"{self.source}: Seedbed {seedbed.__version__} has other defaults than the stored runs had:"]
+        for each in self.changes:
+            text.append(f"  {'.'.join(each.entry + each.key)}: {_shown(each.old)} -> {_shown(each.new)}")
+        text.append(f"So {some(self.replaced, 3)} would train again. To keep them, add these keys to the config:\n")
+        text.append(as_yaml(_as_config(self.changes)))
+        if self.not_kept:
+            text.append(f"For {some(self.not_kept, 3)}, put them into the `sweep`, whose values override them.")
+        return "\n".join(text)
+
+
+class _Subject(NamedTuple):
+    """An env, a game, a role or an agent on an env, with its settings then and now."""
+
+    # The entries of the config that could take a line for it, the widest first.
+    entries: list[Key]
+    # Its own entry in the resolved config.
+    resolved: Key
+    old: dict[str, Any] | None
+    changed: dict[Key, tuple[Any, Any]]
 
 
 def changed_defaults(plan: Plan) -> ChangedDefaults | None:
@@ -60,36 +74,62 @@ def changed_defaults(plan: Plan) -> ChangedDefaults | None:
     noted, file = read_format(plan.layout), plan.layout.resolved_config
     if (noted and noted.seedbed == seedbed.__version__) or not file.exists():
         return None
+    resolved = load_resolved(plan.resolved_config)
     try:
-        old = load_resolved(file.read_bytes())
-        changes = list(_differences(plan, old, load_resolved(plan.resolved_config)))
+        subjects = list(_subjects(plan, _as_meant(load_resolved(file.read_bytes())), resolved))
     except (yaml.YAMLError, KeyError, TypeError) as error:
         raise DamagedFileError(file, " ".join(str(error).split())) from None
-    keys = list(dict.fromkeys(change.key for change in changes))
-    planned = _begun(plan) if keys else set()
+    changes = _widest_lines(subjects)
+    if not changes:
+        return None
+    planned = _begun(plan)
 
-    def kept_by(chosen: list[Key]) -> set[tuple[str, str]] | None:
-        """None if the config does not take these lines."""
-        lines = _as_config([change for change in changes if change.key in chosen])
+    def regained(config: dict[str, Any]) -> Work | None:
+        """None if the config is refused."""
         try:
-            experiment = expand(merge_configs([plan.experiment.raw, lines]), plan.experiment.source)
-            return _begun(plan_experiment(experiment)) - planned
+            return _begun(plan_experiment(expand(config, plan.experiment.source))) - planned
         except UserError:
             return None
 
-    keys = [key for key in keys if kept_by([key]) is not None]
-    kept = kept_by(keys) if keys else None
-    if not kept:
+    def kept_by(keys: list[Key]) -> Work | None:
+        lines = _as_config([change for change in changes if change.key in keys])
+        return regained(merge_configs([plan.experiment.raw, lines]))
+
+    def effect_of(keys: list[Key]) -> tuple[Work, Work]:
+        """What their lines keep, and what their old values would if no sweep overrode them."""
+        kept = kept_by(keys) or set()
+        return kept, kept | (regained(_with_old_values(resolved, subjects, keys)) or set())
+
+    keys = [key for key in dict.fromkeys(change.key for change in changes) if kept_by([key]) is not None]
+    kept, at_stake = effect_of(keys)
+    if not at_stake:
         return None
-    for key in list(keys):
-        if kept_by([other for other in keys if other != key]) == kept:
-            keys.remove(key)
+    # An env's keys come first and go last, since one of them may stand for several of each agent.
+    for key in keys[::-1]:
+        others = [other for other in keys if other != key]
+        if effect_of(others) == (kept, at_stake):
+            keys = others
     needed = [change for change in changes if change.key in keys]
-    return ChangedDefaults(plan.experiment.source, needed, sorted(name for name, _ in kept))
+    return ChangedDefaults(plan.experiment.source, needed, _names(at_stake), _names(at_stake - kept))
 
 
-def _begun(plan: Plan) -> set[tuple[str, str]]:
-    """The name and the identity of each run, search and game of a plan that has stored work."""
+def _as_meant(old: dict[str, Any]) -> dict[str, Any]:
+    """0.1.0 had no default preset, so on an id that now has one, its null meant none."""
+    for env in old["envs"].values():
+        if preset_of_id(env["id"]):
+            env["preset"] = env.get("preset") or "none"
+    return old
+
+
+def _names(work: Work) -> list[str]:
+    return sorted({name for name, _ in work})
+
+
+def _shown(value: Any) -> str:
+    return "default" if value is None else swept_text(value)
+
+
+def _begun(plan: Plan) -> Work:
     found = set()
     for run in plan.trained_so_far():
         if not plan.needs_training(run) or run.stored.checkpoint_step():
@@ -104,37 +144,65 @@ def _begun(plan: Plan) -> set[tuple[str, str]]:
     return found
 
 
-def _differences(plan: Plan, old: dict[str, Any], new: dict[str, Any]) -> Iterator[ChangedDefault]:
+def _subjects(plan: Plan, old: dict[str, Any], new: dict[str, Any]) -> Iterator[_Subject]:
     experiment, raw = plan.experiment, plan.experiment.raw
 
-    def as_written(env: str) -> str:
-        return experiment.swept_envs[env].entry if env in experiment.swept_envs else env
+    def as_written(env: str) -> Key:
+        return ("envs", experiment.swept_envs[env].entry if env in experiment.swept_envs else env)
 
-    # Each is an entry of the resolved config, and the same of the config as it was written.
-    entries: list[tuple[Key, Key]] = [(("envs", name), ("envs", as_written(name))) for name in new["envs"]]
-    entries += [(("games", name),) * 2 for name in new["games"]]
-    entries += [(("games", role.env_name, "roles", role.agent_name),) * 2 for role in experiment.roles]
-    found: dict[tuple[Key, Key], ChangedDefault] = {}
-    for resolved, entry in entries:
-        layers = [_at(raw, entry), raw, _at(raw, entry[:2])] if "roles" in entry else [_at(raw, entry)]
-        for key, before, now in _changed_keys(_at(old, resolved), _at(new, resolved), layers):
-            found[entry, key] = ChangedDefault(entry, key, before, now)
+    def subject(entries: list[Key], resolved: Key, also_set_in: list[Key]) -> _Subject:
+        layers = [_at(raw, entry) for entry in [*entries, *also_set_in]]
+        before = _at(old, resolved)
+        return _Subject(entries, resolved, before, dict(_changed_keys(before, _at(new, resolved), layers)))
 
-    tuned = {search.agent: nest(dict.fromkeys(search.design.space)) for search in plan.searches}
-    by_entry: dict[tuple[str, Key], list[tuple[Pairing, Any, Any]]] = {}
+    for name in new["envs"]:
+        yield subject([as_written(name)], ("envs", name), [])
+    for name in new["games"]:
+        yield subject([("games", name)], ("games", name), [])
+    for role in experiment.roles:
+        entry = ("games", role.env_name, "roles", role.agent_name)
+        yield subject([(), entry], entry, [entry[:2]])
+
+    searches = {(each.recipe.options.env, search.agent): search for search in plan.searches for each in search.envs}
     for pairing in experiment.pairings:
         env, agent = as_written(pairing.env_name), ("agents", pairing.entry)
-        layers = [raw, _at(raw, ("envs", env)), _at(raw, agent), _at(raw, (*agent, "per_env", env))]
-        layers += [nest(pairing.swept), tuned.get(pairing.agent_name)]
-        for key, before, now in _changed_keys(_settings(old, pairing), _settings(new, pairing), layers):
-            by_entry.setdefault((pairing.entry, key), []).append((pairing, before, now))
-    for (name, key), changes in by_entry.items():
-        count = sum(pairing.entry == name for pairing in experiment.pairings)
-        is_uniform = len(changes) == count and all(before == changes[0][1] for _, before, _ in changes)
-        for pairing, before, now in changes:
-            entry = ("agents", name) if is_uniform else ("agents", name, "per_env", as_written(pairing.env_name))
-            found[entry, key] = ChangedDefault(entry, key, before, now)
-    yield from found.values()
+        entries = [(), agent, (*agent, "per_env", env[1])]
+        layers = [*(_at(raw, entry) for entry in [*entries, env]), nest(pairing.swept)]
+        before = _settings(old, pairing)
+        if search := searches.get((pairing.env_name, pairing.agent_name)):
+            layers.append(nest(dict.fromkeys(search.design.space)))
+        changed = dict(_changed_keys(before, _settings(new, pairing), layers))
+        # The old settings may be the winner's. A search that is still found needs no line from them.
+        if search and known_rounds(search, plan.layout.folder):
+            changed = {}
+        yield _Subject(entries, ("agents", pairing.agent_name, "per_env", pairing.env_name), before, changed)
+
+
+def _widest_lines(subjects: list[_Subject]) -> list[ChangedDefault]:
+    """Puts each line in the widest entry whose subjects all had that value."""
+    had: dict[tuple[Key, Key], list[Any]] = {}
+    found: dict[tuple[Key, Key], ChangedDefault] = {}
+    for subject in subjects:
+        for key, (before, now) in subject.changed.items():
+            for entry in subject.entries:
+                if entry == () and key[0] not in Budget.model_fields:
+                    continue
+                if (entry, key) not in had:
+                    had[entry, key] = [_at(other.old, key) for other in subjects if entry in other.entries]
+                if entry == subject.entries[-1] or all(value == before for value in had[entry, key]):
+                    found.setdefault((entry, key), ChangedDefault(entry, key, before, now))
+                    break
+    return list(found.values())
+
+
+def _with_old_values(resolved: dict[str, Any], subjects: list[_Subject], keys: list[Key]) -> dict[str, Any]:
+    changes = [
+        ChangedDefault(subject.resolved, key, *values)
+        for subject in subjects
+        for key, values in subject.changed.items()
+        if key in keys
+    ]
+    return merge(resolved, _as_config(changes), null_removes=False)
 
 
 def _settings(resolved: dict[str, Any], pairing: Pairing) -> dict[str, Any] | None:
@@ -144,7 +212,7 @@ def _settings(resolved: dict[str, Any], pairing: Pairing) -> dict[str, Any] | No
     return entry | entry["per_env"].get(pairing.env_name, {})
 
 
-def _changed_keys(old: Any, new: Any, layers: list[Any], within: Key = ()) -> Iterator[tuple[Key, Any, Any]]:
+def _changed_keys(old: Any, new: Any, layers: list[Any], within: Key = ()) -> Iterator[tuple[Key, tuple[Any, Any]]]:
     """Each key that has another value now and that no layer of the config sets, with both values."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return
@@ -153,7 +221,7 @@ def _changed_keys(old: Any, new: Any, layers: list[Any], within: Key = ()) -> It
         if isinstance(value, dict) and isinstance(old.get(name), dict) and key[0] not in _STRUCTURE:
             yield from _changed_keys(old[name], value, layers, key)
         elif old.get(name) != value and key[0] not in _STRUCTURE and not any(_sets(layer, key) for layer in layers):
-            yield key, old.get(name), value
+            yield key, (old.get(name), value)
 
 
 def _at(config: Any, key: Key) -> Any:

@@ -34,7 +34,7 @@ def _agents_arguments(test: EnvTest, pairing: Pairing) -> dict[str, Any]:
     """The arguments that belong to the agent, and so go with it to another env."""
     arguments = dict(pairing.settings.env_kwargs)
     game = atari_game(pairing.env.id)
-    if pairing.env.preset and game and atari_game(test.id):
+    if pairing.env.preset != "none" and game and atari_game(test.id):
         # The versions of an id skip different numbers of frames.
         arguments["frameskip"] = pairing.spec.env_kwargs.get("frameskip", game.frameskip)
     return arguments

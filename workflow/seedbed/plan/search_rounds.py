@@ -14,6 +14,13 @@ from seedbed.tuning.schedule import slots_per_round
 from seedbed.tuning.state import TENTHS, Design, SearchFindings, SearchState
 
 
+class Following(Record, frozen=True):
+    """Whether `normalize.gamma` and `env_seeds` follow a key of the space. The agent's own spec does not show it."""
+
+    gamma: bool
+    env_seeds: bool
+
+
 class SearchedEnv(Record, frozen=True):
     """The agent on one env of a search, before it is tuned."""
 
@@ -21,7 +28,7 @@ class SearchedEnv(Record, frozen=True):
     # The agent's resolved settings, and the env's entry, as plain data.
     settings: dict[str, Any]
     env: dict[str, Any]
-    gamma_is_shared: bool
+    following: Following
     # Of the score.
     tag: str
     scale: Scale
@@ -58,7 +65,9 @@ class Search(Record, frozen=True, tag=True):
             # Only a start depends on the experiment's seeds.
             seed = recipe.seeds[0] if recipe.upstream or recipe.starts else 0
             scale = each.scale.range if len(self.envs) > 1 else None
-            envs.append([recipe.identity(seed), each.gamma_is_shared, each.tag, scale])
+            envs.append([recipe.identity(seed), each.following.gamma, each.tag, scale])
+            if each.following.env_seeds:
+                envs[-1].append("env_seeds")
         # Optuna's proposals follow the order of the keys.
         return digest(as_plain(["search", list(self.design.space), self.design, envs, self.seeds]))
 

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from seedbed.config.agents import Agent
 from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.layers import with_derived
 from seedbed.config.spec import RunSpec
 from seedbed.config.trials import own_value, with_values
 from seedbed.config.tuning import Tune
@@ -12,7 +14,7 @@ from seedbed.errors import some
 from seedbed.metrics import RETURN_TAG
 from seedbed.plan.metrics import headline_metric
 from seedbed.plan.recipes import Recipe
-from seedbed.plan.search_rounds import Search, SearchedEnv
+from seedbed.plan.search_rounds import Following, Search, SearchedEnv
 from seedbed.tuning.schedule import seed_count
 from seedbed.tuning.spaces import default_space
 from seedbed.tuning.state import TENTHS, Design, Dimension
@@ -78,7 +80,7 @@ def check_space(space: dict[str, Dimension], pairing: Pairing) -> list[str]:
         specs = []
         for value in values:
             try:
-                specs.append(with_values(settings, pairing.env, {key: value}, pairing.place, False)[1])
+                specs.append(with_values(settings, pairing.env, {key: value}, pairing.place)[1])
             except ConfigError as error:
                 raise ConfigError(str(error) if place in str(error) else f"{place}: with {value!r}: {error}") from None
         if all(spec == specs[0] for spec in specs):
@@ -105,25 +107,34 @@ def plan_search(experiment: Experiment, tune: Tune, pairings: list[Pairing], rec
     if len(pairings) > 1 and lacking:
         raise ConfigError(f"{place}.across_envs: needs a `score_range` on {some(lacking)}, to weigh the envs alike.")
 
+    space = space_of(tune, first)
     envs = []
     for pairing, recipe, metric in zip(pairings, recipes, metrics, strict=True):
-        settings = pairing.settings.model_dump()
-        agent = config.agents[pairing.entry]
-        uses_zoo = bool(agent.zoo or getattr(agent.per_env.get(pairing.env_name), "zoo", False))
-        gamma_is_shared = uses_zoo and own_value(settings, "normalize.gamma") == own_value(settings, "params.gamma")
-        tag = metric.measure.tag or RETURN_TAG
-        envs.append(SearchedEnv(recipe, settings, pairing.env.model_dump(), gamma_is_shared, tag, metric.scale))
-    space = space_of(tune, first)
+        following = _following_keys(config.agents[pairing.entry], pairing, space)
+        settings, tag = pairing.settings.model_dump(), metric.measure.tag or RETURN_TAG
+        envs.append(SearchedEnv(recipe, settings, pairing.env.model_dump(), following, tag, metric.scale))
+    own_settings = with_derived(first.settings, first.place).model_dump()
     design = Design(
         budget=tune.budget,
         space=space,
-        own_values={key: own_value(envs[0].settings, key) for key in space},
+        own_values={key: own_value(own_settings, key) for key in space},
         cut=None if tune.cut is None else round(TENTHS * tune.cut),
         lower_is_better=len(envs) == 1 and metrics[0].scale.lower_is_better,
         by_area=metrics[0].measure.area,
     )
     name = "all" if tune.across_envs else first.env_name
     return Search(name, first.agent_name, str(experiment.store), design, envs, _seeds(experiment, seed_count(design)))
+
+
+def _following_keys(agent: Agent, pairing: Pairing, space: dict[str, Dimension]) -> Following:
+    settings = pairing.settings
+    derived = with_derived(settings, pairing.place).model_dump()
+    normalize = settings.normalize
+    follows_gamma = bool(normalize and normalize.norm_reward and normalize.gamma is None and "params.gamma" in space)
+    # The names of stored searches have this for the Zoo's agents, whether or not gamma is in the space.
+    if agent.zoo or getattr(agent.per_env.get(pairing.env_name), "zoo", False):
+        follows_gamma |= own_value(derived, "normalize.gamma") == own_value(derived, "params.gamma")
+    return Following(gamma=follows_gamma, env_seeds=settings.env_seeds is None and "n_envs" in space)
 
 
 def _seeds(experiment: Experiment, count: int) -> list[int]:
