@@ -59,10 +59,16 @@ def answers(findings: Findings) -> list[Answer]:
 def _game_verdict(game: GameFindings) -> str:
     last_round = game.rounds["round"].max()
     last = game.rounds[game.rounds["round"] == last_round]
-    return (
+    value = (
         f"After {last_round} rounds, {game.first_role}'s {game.measure} between the final mixtures is "
-        f"{number(last['value'].mean(), 3)} (mean of {len(last)} seeds). The last responses show an exploitability "
-        f"of at least {number(last['exploitability_estimate'].mean(), 3)}, up to the noise of the payoffs."
+        f"{number(last['value'].mean(), 3)} (mean of {len(last)} seeds)."
+    )
+    estimates = last["exploitability_estimate"]
+    if estimates.isna().any():
+        return value
+    return (
+        f"{value} The last responses show an exploitability of at least {number(estimates.mean(), 3)}, "
+        "up to the noise of the payoffs."
     )
 
 

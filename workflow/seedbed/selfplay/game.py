@@ -1,5 +1,6 @@
 """The settings of one seed of a game, and which members it trains. Planning imports this, so it stays light."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,17 @@ class PayoffCell(Record, frozen=True):
     episodes: int
     # The lowest and the highest sum of both roles' returns, which are equal in a zero-sum game.
     summed_returns: list[float]
+    # The mean of that sum.
+    mean_summed_return: float | None = None
+
+    def second_return(self) -> float:
+        """The second role's mean return, where the payoff is the first one's. NaN if the cell does not tell."""
+        lowest, highest = self.summed_returns
+        if self.mean_summed_return is not None:
+            return self.mean_summed_return - self.payoff
+        if math.isclose(lowest, highest, rel_tol=1e-6, abs_tol=1e-6):
+            return lowest - self.payoff
+        return math.nan
 
 
 class InitialMember(Record, frozen=True):

@@ -1,5 +1,6 @@
 """The rounds of a game so far, and what the method makes of them: opponents, starting weights and mixtures."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -105,15 +106,23 @@ class History:
         """The expected payoff between two mixtures."""
         return sum(p * q * self.cell(row, column).payoff for row, p in rows if p for column, q in columns if q)
 
+    def _second_payoff(self, rows: Mixture, columns: Mixture) -> float:
+        """What the second role plays for: its own return, or with `win` the first one's losses."""
+        if self.game.match["win"] is not None:
+            return -self.payoff(rows, columns)
+        return sum(p * q * self.cell(row, column).second_return() for row, p in rows if p for column, q in columns if q)
+
     def exploitability(self, number: int) -> float | None:
-        """The mean of what a round's two responses gain against the mixtures of the round before."""
+        """The mean of what a round's two responses gain, each in its own payoff, against the mixtures before."""
         if number == 0:
             return None
         rows, columns = self.mixtures(number - 1)
-        value = self.payoff(rows, columns)
-        best_row = max(self.payoff([(member, 1.0)], columns) for member in self.latest(ROWS, number))
-        best_column = min(self.payoff(rows, [(member, 1.0)]) for member in self.latest(COLUMNS, number))
-        return (max(best_row - value, 0.0) + max(value - best_column, 0.0)) / 2
+        first, second = self.payoff(rows, columns), self._second_payoff(rows, columns)
+        row_gains = [self.payoff([(member, 1.0)], columns) - first for member in self.latest(ROWS, number)]
+        column_gains = [self._second_payoff(rows, [(member, 1.0)]) - second for member in self.latest(COLUMNS, number)]
+        if any(map(math.isnan, column_gains)):
+            return None
+        return (max(0.0, *row_gains) + max(0.0, *column_gains)) / 2
 
     def assign(self, seat: Seat) -> Assignment:
         """Chooses a new member's opponents and starting weights, from the rounds before its own."""

@@ -1,5 +1,6 @@
 """One way to step any two-player PettingZoo env, parallel or turn-based."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from types import ModuleType
@@ -18,6 +19,9 @@ class Match:
     `roles` are in the config's order, and `win` says how an episode is scored for the first.
     Checkpoints hold this class's attributes by name.
     """
+
+    # In a turn-based game, the sum of what `last()` has given each role in this episode.
+    collected: dict[str, float] | None = None
 
     def __init__(
         self, env: Any, kwargs: dict[str, Any], roles: list[str], win: str | Callable[..., float] | None
@@ -53,6 +57,8 @@ class Match:
         self.observations: dict[str, Any] = {}
         self.infos: dict[str, dict[str, Any]] = {role: {} for role in self.roles}
         if self.takes_turns:
+            self.collected = dict.fromkeys(self.roles, 0.0)
+            self.fills_rewards = False
             self.env.reset(seed=seed)
             self._note_turn(rewards={})
         else:
@@ -85,6 +91,8 @@ class Match:
         # PettingZoo wants an empty move from a player that has ended, before the other goes on.
         while len(self.ended) < 2 and str(self.env.agent_selection) in self.ended:
             self.env.step(None)
+            if str(self.env.agent_selection) not in self.ended:
+                self._collect(str(self.env.agent_selection))
 
     def payoff(self) -> float:
         """The first role's payoff, for an episode that has ended."""
@@ -112,13 +120,41 @@ class Match:
         return float(info[key])
 
     def _note_turn(self, rewards: Any) -> None:
+        playing = [role for role in self.roles if role not in self.ended]
         self._note({}, rewards, self.env.terminations, self.env.truncations, self.env.infos)
+        if any(rewards.values()):
+            self.fills_rewards = True
+        for role in playing:
+            if role in self.ended or self.agents[role] == self.env.agent_selection:
+                self._collect(role)
+
+    def _collect(self, role: str) -> None:
+        """Takes what `last()` gives a role as its turn comes or its episode ends.
+
+        PettingZoo has each reward in two places: `rewards`, and the sum since the role's last move, which `last()`
+        reads. An env may fill either alone. If it fills both, they must agree.
+        """
+        # `last()` itself would serve only the selected role, and both may end at once.
+        reward = getattr(self.env, "_cumulative_rewards", {}).get(self.agents[role])
+        if self.collected is None or reward is None or not (reward or self.collected[role]):
+            return
+        self.collected[role] += _finite(reward, role)
+        if not self.fills_rewards:
+            self.returns[role] = self.collected[role]
+            return
+        # Some envs never clear the sum, which is then the return so far.
+        if not (_is_close(self.returns[role], self.collected[role]) or _is_close(self.returns[role], reward)):
+            raise UserError(
+                f"The game's env gives {role} a return of {self.returns[role]:g} so far in `rewards`, and of "
+                f"{self.collected[role]:g} through `last()`. In each `step`, set the mover's `_cumulative_rewards` to "
+                "0, put only that step's rewards into `rewards`, and then call `_accumulate_rewards()`."
+            )
 
     def _note(self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any) -> None:
         for role, agent in self.agents.items():
             if role in self.ended:
                 continue
-            self.returns[role] += float(rewards.get(agent, 0.0))
+            self.returns[role] += _finite(rewards.get(agent, 0.0), role)
             self.infos[role] = infos.get(agent, {})
             if agent in observations:
                 self.observations[role] = observations[agent]
@@ -137,6 +173,18 @@ def split_mask(observation: Any, mask: Any = None) -> tuple[Any, np.ndarray | No
     if mask is None:
         return observation, None
     return observation, np.asarray(mask, bool)
+
+
+def _finite(reward: Any, role: str) -> float:
+    value = float(reward)
+    if not math.isfinite(value):
+        raise UserError(f"The game's env gave {role} the reward {value}. It must give finite numbers.")
+    return value
+
+
+def _is_close(one: float, other: float) -> bool:
+    """An env may add its rewards up in 32 bits."""
+    return math.isclose(one, other, rel_tol=1e-4, abs_tol=1e-4)
 
 
 def _holds_mask(observation: Any) -> bool:

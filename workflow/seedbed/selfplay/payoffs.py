@@ -39,4 +39,5 @@ def play_cell(match: Match, policies: Sequence[MixturePolicy], episodes: int, se
         stderr=float(np.std(payoffs, ddof=1) / np.sqrt(episodes)),
         episodes=episodes,
         summed_returns=[min(summed_returns), max(summed_returns)],
+        mean_summed_return=float(np.mean(summed_returns)),
     )

@@ -1,5 +1,7 @@
 """Tries a game's env, members and agents before any job starts."""
 
+from contextlib import suppress
+
 from seedbed.errors import UserError
 from seedbed.selfplay.game import Game, Policy, Role
 from seedbed.selfplay.history import member_spec
@@ -10,6 +12,7 @@ from seedbed.training.agents import plain_class, uses_masks
 from seedbed.training.callbacks import build_callbacks
 from seedbed.training.importing import materialise
 from seedbed.training.precheck import check_agent
+from seedbed.training.shared_world import shares_world
 
 
 def check_game(game: Game) -> None:
@@ -29,6 +32,20 @@ def check_game(game: Game) -> None:
         raise UserError(
             f"payoff.win: gave {match.payoff()}. It must give 1 for a win, 0 for a loss, or a share between."
         )
+    if _copies_share_a_world(game):
+        raise UserError(
+            "copies of the env in one process share a world: stepping one changes what another returns. Training and "
+            "evaluation use several copies. Keep the game's state and generators in the env's own object."
+        )
+
+
+def _copies_share_a_world(game: Game) -> bool:
+    role = next((role for role in game.roles if not role.fixed), None)
+    if role is None or not role.options.replay:  # With `replay: false`, the env's steps may be costly.
+        return False
+    with suppress(UserError):  # If a second copy cannot start, training fails and says why.
+        return shares_world(member_spec(role.spec, [({}, 1.0)], {}, 0))
+    return False
 
 
 def _check_role(game: Game, role: Role, match: Match) -> None:

@@ -171,7 +171,7 @@ def _zero_sum_warnings(history: History, last: int) -> list[str]:
         return []
     return [
         f"The payoff is not zero-sum: the two returns add up to between {totals.min():.4g} and {totals.max():.4g}. "
-        "Mixtures, value and exploitability treat it as if it were. Consider `payoff: {win: ...}`."
+        f"The payoffs and the value are {history.game.roles[0].name}'s return, and do not tell the other role's."
     ]
 
 
