@@ -121,7 +121,7 @@ def test_a_diverged_run_counts_at_the_bound_else_the_range_else_its_start():
     config = TINY | {"seeds": 2, "agents": {"ppo": {"params": ON_POLICY}}}
 
     def diverged(**keys):
-        envs = {"nan": {"entry_point": "my_code.NanWalk"} | keys}
+        envs = {"nan": {"entry_point": "my_code.ExplodingWalk"} | keys}
         results, _ = report_on(config | {"envs": envs, "analysis": {}})
         return results, results.scores.query("status == 'diverged'")["score"].item()
 

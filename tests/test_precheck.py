@@ -8,6 +8,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
 
 from helpers import ON_POLICY, TINY, carry_out, files_of
 from seedbed.config.experiment import expand
@@ -144,7 +146,8 @@ def test_a_fault_of_an_agents_wrapper_is_placed_there():
 
 def test_what_wrappers_mend_or_sb3_takes_passes_in_a_few_steps():
     assert precheck("Plain", kwargs={"fault": "two"}, wrappers=["test_precheck.Summed"]) == []
-    assert Path("steps.txt").read_text() == "..." * 3  # Twice more to see that it repeats.
+    # The trial, a small rollout, and twice nine episodes to see that it follows its seed.
+    assert len(Path("steps.txt").read_text()) == 3 + 8 + 2 * (3 + 8 * 2)
     assert precheck("Plain", {"wrappers": ["test_precheck.Cut"]}, kwargs={"fault": "long"}) == []
     assert precheck("Plain", kwargs={"fault": "batch"}) == []
 
@@ -195,14 +198,21 @@ class Hidden(Junction):
 
 @pytest.mark.parametrize("noise", ["module", "rebound", "reseeded", "unseeded", "levels"])
 def test_a_shared_world_is_told_from_noise(noise):
-    assert precheck("Noisy", kwargs={"fault": noise}) == []
-    [warning] = precheck("Junction", kwargs={"fault": noise})
-    assert "Set `own_process: true` in envs.mine" in warning
+    assert len(precheck("Noisy", kwargs={"fault": noise})) == (noise not in ("module", "levels"))
+    with pytest.raises(UserError, match=r"Set `own_process: true` in envs\.mine"):
+        precheck("Junction", kwargs={"fault": noise})
 
 
 def test_a_shared_world_is_found_by_the_episodes_end_and_only_where_copies_meet():
-    assert len(precheck("Hidden")) == 1
+    with pytest.raises(UserError, match="share a world"):
+        precheck("Hidden")
     assert precheck("Hidden", {"vec_env": "subprocess", "evaluation": {"n_envs": 1}}) == []
+
+
+def test_without_the_precheck_the_job_refuses_a_shared_world():
+    with pytest.raises(UserError, match=r"Set `own_process: true` in envs\.mine"):
+        carry_out(plan_of("Hidden"))
+    assert not list(Path("results").rglob("result.json"))
 
 
 # Box2D crashes if this warning of its import is made an error.
@@ -231,28 +241,10 @@ def test_a_simulator_that_starts_once_needs_own_process(monkeypatch):
     assert precheck("Single", own_process=True) == []
 
 
-class InPlace(Plain):
-    def __init__(self, fault=None):
-        super().__init__(fault)
-        self.state = np.zeros(2, np.float32)
-
-    def observe(self):
-        if self.time == 0 and self.fault == "new at reset":
-            self.state = np.zeros(2, np.float32)
-        self.state[0] = self.time
-        return self.state
-
-
-def test_an_observation_that_a_reset_overwrites_is_warned_of():
-    [warning] = precheck("InPlace")
-    assert warning.startswith("mine reuses its observation array")
-    assert precheck("InPlace", kwargs={"fault": "new at reset"}) == []
-    assert precheck("InPlace", {"wrappers": ["gymnasium.wrappers.FlattenObservation"]}) == []
-
-
 def test_a_warning_is_repeated_until_the_runs_have_trained_and_then_is_in_the_report(tried):
-    plan = plan_of("Hidden")
+    plan = plan_of("Noisy", kwargs={"fault": "unseeded"})
     [warning] = planning.precheck(plan)
+    assert warning.startswith("The env mine does not follow its seed")
     before = files_of("results")
     assert planning.precheck(plan) == [warning]
     assert (len(tried), files_of("results")) == (1, before)
@@ -267,3 +259,70 @@ def test_callbacks_are_built_with_a_seed_of_the_config(tried):
     assert [check.spec.seed for check in tried] == [7]
     with pytest.raises(UserError, match=r"agents\.ppo: on mine: callbacks: test_precheck.Plain must be a subclass"):
         precheck("Plain", {"callbacks": ["test_precheck.Plain"]})
+
+
+class Mission(Plain):
+    observation_space = gym.spaces.Dict(position=Plain.observation_space, mission=gym.spaces.Text(9))
+
+    def observe(self):
+        return {"position": super().observe(), "mission": "go"}
+
+    def step(self, action):
+        return self.observe(), 1.0, False, False, {}
+
+
+def test_a_space_that_sb3_cannot_take_is_named():
+    with pytest.raises(UserError, match=r"envs\.mine: observation_space\['mission'\] is a Text.*Add a wrapper"):
+        precheck("Mission")
+    with pytest.raises(UserError, match=r"observation_space is a Tuple"):
+        precheck("Blackjack-v1")
+    filtered = [{"gymnasium.wrappers.FilterObservation": {"filter_keys": ["position"]}}]
+    assert precheck("Mission", {"wrappers": filtered, "policy": "MultiInputPolicy"}) == []
+
+
+class Rounded(Plain):
+    observation_space = gym.spaces.Box(-1, 1, (2,), np.int32)
+
+    def observe(self):
+        return np.float32([0, 0.9])
+
+
+@pytest.mark.parametrize("wrappers", [[], ["gymnasium.wrappers.FlattenObservation"]])
+def test_an_observation_that_its_dtype_cannot_hold_is_refused(wrappers):
+    with pytest.raises(UserError, match=r"envs\.mine: Rounded.* 0\.9 in observation\[1\]\. That does not fit int32"):
+        precheck("Rounded", wrappers=wrappers)
+
+
+class Unfinished(PPO):
+    def train(self):
+        self.policy.auxiliary_head.train()
+
+
+class Chunked(PPO):
+    def train(self):
+        self.rollout_buffer.rewards.reshape(-1, 16)
+        super().train()
+
+
+class AddsHead(BaseCallback):
+    def _on_training_start(self):
+        Path("started").touch()
+        self.model.policy.auxiliary_head = self.model.policy.value_net
+
+    def _on_step(self):
+        return True
+
+
+def test_a_failure_in_the_first_update_is_found():
+    with pytest.raises(UserError, match=r"(?s)agents\.ppo: on mine: your code failed.*auxiliary_head"):
+        precheck("Plain", {"algo": "test_precheck.Unfinished", "engine": "sb3"})
+    needs_a_closure = {"policy_kwargs": {"optimizer_class": {"import": "torch.optim.LBFGS"}}}
+    with pytest.raises(UserError, match=r"agents\.ppo: on mine: fails in its first steps and update"):
+        precheck("Plain", {"algo": "dqn", "engine": "sb3", "params": needs_a_closure})
+
+
+def test_neither_smaller_settings_nor_missing_callbacks_refuse_an_agent():
+    assert precheck("Plain", {"algo": "test_precheck.Chunked", "engine": "sb3"}) == []
+    agent = {"algo": "test_precheck.Unfinished", "engine": "sb3", "callbacks": ["test_precheck.AddsHead"]}
+    assert precheck("Plain", agent) == []
+    assert not Path("started").exists()

@@ -87,7 +87,7 @@ def test_the_score_uses_other_seeds_than_the_best_model():
 
 @pytest.mark.parametrize(("algo", "params"), [("ppo", ON_POLICY), ("sac", OFF_POLICY), ("td3", OFF_POLICY)])
 def test_a_run_whose_weights_turn_nan_ends_as_diverged(algo, params):
-    env = {"entry_point": "my_code.NanWalk", "kwargs": {"continuous": True}}
+    env = {"entry_point": "my_code.ExplodingWalk", "kwargs": {"continuous": True}}
     result = train(planned({"algo": algo, "params": params}, env, seeds=[1], steps=5000)).result()
     assert (result.status, result.stop_reason) == ("diverged", "diverged")
     assert result.steps < 300

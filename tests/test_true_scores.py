@@ -268,27 +268,6 @@ def test_a_reward_may_be_an_array_of_one_number():
     assert scored(A2C, here("ArrayReward"))[1]["return"] == 5
 
 
-class InPlace(Ten):
-    def __init__(self):
-        self.x = np.zeros(1, np.float32)
-
-    def reset(self, **arguments):
-        self.x[:] = 0
-        return self.x, {}
-
-    def step(self, action):
-        self.x += 1
-        return self.x, 1.0, False, bool(self.x[0] == 10), {"success": bool(self.x[0] > 8)}
-
-
-def test_a_reused_observation_and_a_summed_flag_are_warned_of_before_training():
-    run = planned(A2C, here("InPlace"), precheck=False)
-    reused, flag = sorted(train(run).result().warnings)
-    assert "InPlace reuses its observation array" in reused and "`info: {success: max}`" in flag
-    mended = planned(A2C, {"entry_point": here("InPlace"), "info": {"success": "max"}})
-    assert train(mended).result().warnings == [reused]
-
-
 @pytest.mark.parametrize(("limit", "score", "warned"), [(7, 7, True), (10, 10, False)])
 def test_cut_episodes_are_counted_and_warned_of(limit, score, warned):
     config = {"seeds": 1, "steps": 20, "envs": {"ten": {"entry_point": "tasks.Ten"}}, "agents": {"a2c": A2C}}

@@ -115,7 +115,7 @@ def test_only_what_changed_is_done_again():
 
 
 def test_a_crash_stops_no_other_run_and_a_diverged_run_is_counted():
-    envs = {"crash": {"entry_point": "my_code.CrashingWalk"}, "nan": {"entry_point": "my_code.NanWalk"}}
+    envs = {"crash": {"entry_point": "my_code.CrashingWalk"}, "nan": {"entry_point": "my_code.ExplodingWalk"}}
     project = Project("project", TINY | {"seeds": 2, "envs": envs})
     output = project.snakemake(ok=False)
     assert output.count("RuntimeError: the simulator fell over") == 1 and 'my_code.py", line' in output

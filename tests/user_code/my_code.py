@@ -88,8 +88,8 @@ class MaskedWalk(Walk):
         return super().step(action)
 
 
-class NanWalk(Walk):
-    """Rewards turn NaN in training, for one seed."""
+class ExplodingWalk(Walk):
+    """For one seed, rewards grow so large in training that an update overflows."""
 
     def reset(self, *, seed=None, options=None):
         if seed is not None:
@@ -98,7 +98,7 @@ class NanWalk(Walk):
 
     def step(self, action):
         observation, reward, *rest = super().step(action)
-        return observation, np.nan if self.poisoned and self.episodes > 3 else reward, *rest
+        return observation, 3.4e38 if self.poisoned and self.episodes > 3 else reward, *rest
 
 
 class CrashingWalk(Walk):

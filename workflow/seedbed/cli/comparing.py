@@ -9,6 +9,7 @@ from typing import NamedTuple
 from seedbed.logs.points import Point, Points
 from seedbed.logs.tabular.csv_writer import restore_text
 from seedbed.store import provenance
+from seedbed.store.repeatability import first_inexact_resume
 from seedbed.store.result import Outcome
 
 
@@ -48,10 +49,10 @@ def first_difference(old: Points, new: Points, before_step: int | None = None) -
     return None
 
 
-def other_causes(stored: Outcome, again: Outcome) -> list[str]:
-    """Why two runs of the same settings and code may differ."""
+def other_causes(stored: Outcome, again: Outcome, difference: Difference | None = None) -> list[str]:
+    """Why two runs of the same settings and code may differ. A resume explains no `difference` that lies before it."""
     causes = []
-    if not stored.exact:
+    if not stored.exact and (difference is None or difference.step >= first_inexact_resume(stored.warnings)):
         causes.append("a resume was not exact")
     causes += provenance.changes(stored.versions, again.versions)
     return causes + provenance.changes(stored.hardware, again.hardware)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from seedbed.cli.comparing import first_difference, other_causes, published_points
+from seedbed.cli.comparing import Difference, first_difference, other_causes, published_points
 from seedbed.cli.edits import in_words
 from seedbed.cli.experiment import chosen_runs, experiment_of
 from seedbed.cli.members import PublishedMember, chosen_members
@@ -14,19 +14,26 @@ from seedbed.cli.scratch import scratch_store, train_in_scratch
 from seedbed.config.spec import RunSpec
 from seedbed.console import print_error
 from seedbed.errors import UserError
-from seedbed.logs.points import Points
+from seedbed.failures import FailedError
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import TrainedRun
 from seedbed.plan.variables import require_variables_of
 from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.status import Status, StopReason
+from seedbed.steps.precheck import repeats_itself
 from seedbed.store.code.copies import Copies
 from seedbed.store.fingerprint import differences
+from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.reading import RunContent, read_run
+from seedbed.store.repeatability import is_unrepeatable, unseeded_env
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions
 
 _NEVER = 2**62
+_NO_KNOWN_CAUSE = (
+    "No change of settings, libraries or hardware, and no resume, explains that. Look for an env, a wrapper or a "
+    "callback that does not follow its seed, or for an edit to the results."
+)
 
 
 def verify(arguments: Namespace) -> int:
@@ -71,12 +78,25 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
         raise UserError(f"{folder}: has no results to verify. Run snakemake first.")
     spec = replace(run.spec, code_hash=record.run_spec().code_hash) if record.code else run.spec
     again = _train_again(plan, spec, RunOptions(run.name.env, run.name.agent), record, record.code)
-    problems = _problems(record, published_points(folder / "scalars.csv"), _model(plan, folder / "model.zip"), again)
+    difference = first_difference(published_points(folder / "scalars.csv"), again.points)
+    problems = _problems(record, difference, _model(plan, folder / "model.zip"), again)
     changed = differences(record.spec, spec.to_dict())
     edits = plan.code.edits_since(plan.code.of(run.options.code), spec.code_hash)
     if data := [edit for edit in edits if edit.is_data]:
         changed.append(in_words(data))
-    return _with_causes(problems, changed, record, again)
+    if problems and not _follows_its_seed(plan, run.spec):
+        changed.append(f"the {unseeded_env(run.name.env)}")
+    return _with_causes(problems, changed + other_causes(record, again.result, difference))
+
+
+def _follows_its_seed(plan: Plan, spec: RunSpec) -> bool:
+    """Tries the env if the store has no note on it, as under `precheck: false`."""
+    if is_unrepeatable(plan.experiment.store, spec):
+        return False
+    try:
+        return repeats_itself(with_absolute_paths(spec))
+    except FailedError:
+        return True
 
 
 def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:
@@ -86,9 +106,10 @@ def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:
     again = _train_again(plan, spec, RunOptions(member.game.name, record.role, member.label), record, code)
     # In place of a member that diverged, the game publishes the policy that it started from.
     model = None if record.status == Status.DIVERGED else _model(plan, member.model_file)
-    problems = _problems(record, member.points(like=again.points), model, again)
+    difference = first_difference(member.points(like=again.points), again.points)
+    problems = _problems(record, difference, model, again)
     may_be_edited = ["your code may have changed"] if spec.code_hash and code is None else []
-    return _with_causes(problems, may_be_edited, record, again)
+    return _with_causes(problems, may_be_edited + other_causes(record, again.result, difference))
 
 
 def _model(plan: Plan, file: Path) -> Path | None:
@@ -107,11 +128,11 @@ def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome
         return read_run(train_in_scratch(store, spec, replace(options, stop_at_step=last_step), code))
 
 
-def _problems(record: Outcome, points: Points, model: Path | None, again: RunContent) -> list[str]:
+def _problems(record: Outcome, difference: Difference | None, model: Path | None, again: RunContent) -> list[str]:
     from seedbed.training.agents import saved_weights_sha256
 
     problems = []
-    if difference := first_difference(points, again.points):
+    if difference:
         problems.append(difference.sentence())
     weights = {record.weights_sha256, again.result.weights_sha256}
     if model is not None:
@@ -123,8 +144,9 @@ def _problems(record: Outcome, points: Points, model: Path | None, again: RunCon
     return problems
 
 
-def _with_causes(problems: list[str], changed_settings: list[str], record: Outcome, again: RunContent) -> list[str]:
-    causes = changed_settings + other_causes(record, again.result)
+def _with_causes(problems: list[str], causes: list[str]) -> list[str]:
     if problems and causes:
         return [*problems, f"Likely cause: {'; '.join(causes)}."]
-    return problems
+    if problems:
+        return [*problems, _NO_KNOWN_CAUSE]
+    return []

@@ -18,12 +18,11 @@ from seedbed.records import Record, as_plain, read_record, read_record_if_intact
 from seedbed.selfplay.game import Game
 from seedbed.store.code.sources import SourceFile
 from seedbed.store.fingerprint import digest
-from seedbed.store.repeatability import note_unrepeatable
+from seedbed.store.repeatability import note_own_world, note_unrepeatable, unseeded_warning
 from seedbed.store.run import RunOptions
-from seedbed.training.envs.cautions import reused_observation_warning, shared_world_warning
 
 # Raise this when the checks grow, so that what passed the earlier ones is tried again.
-_CHECKS_VERSION = 3
+_CHECKS_VERSION = 4
 # Part of the name of the folder in which reports find a run's notes, so it cannot change.
 _NOTES_SALT = 2
 
@@ -31,8 +30,8 @@ _NOTES_SALT = 2
 class Note(Record, frozen=True):
     """What a check that passed has found."""
 
-    shares_world: bool = False
-    reuses_observation: bool = False
+    # Whether two copies of the env were tried in one process. A check fails if they disturb each other.
+    has_own_world: bool = False
     # Whether two new copies of the env gave the same under one seed.
     repeats: bool = True
     # The user's modules outside the working directory that the checks have imported, for the snapshot.
@@ -104,20 +103,22 @@ def precheck(
         for index, note in results.notes:
             file = files[index]
             notes[file] = note
-            if isinstance(check := untried[file], AgentCheck) and not note.repeats:
-                note_unrepeatable(plan.experiment.store, check.spec)
+            if isinstance(check := untried[file], AgentCheck):
+                _note_for_jobs(plan.experiment.store, check.spec, note)
             write_record(file, note)
         if results.failure is not None:
             raise UserError(f"{plan.experiment.source}: {results.failure}{_where(conda)}")
-    warnings = []
-    for file, check in checks.items():
-        if isinstance(check, GameCheck):
-            continue
-        if notes[file].shares_world:
-            warnings.append(shared_world_warning(check.options.env))
-        if notes[file].reuses_observation:
-            warnings.append(reused_observation_warning(check.options.env))
-    return list(dict.fromkeys(warnings))
+    unseeded = [
+        check.options.env for file, check in checks.items() if isinstance(check, AgentCheck) and not notes[file].repeats
+    ]
+    return [unseeded_warning(env_name) for env_name in dict.fromkeys(unseeded)]
+
+
+def _note_for_jobs(store: Path, spec: RunSpec, note: Note) -> None:
+    if note.has_own_world:
+        note_own_world(store, spec)
+    if not note.repeats:
+        note_unrepeatable(store, spec)
 
 
 def imported_in_precheck(plan: Plan) -> set[SourceFile]:
@@ -130,10 +131,10 @@ def imported_in_precheck(plan: Plan) -> set[SourceFile]:
 
 
 def report_warnings(store: Path, spec: RunSpec, env_name: str) -> list[str]:
-    """What the precheck found about a run. The trainer itself keeps the warning of a reused observation."""
+    """What the precheck found about a run."""
     notes = [read_record_if_intact(file, Note) for file in _notes_folder(store, spec).glob("*.json")]
-    if any(note is not None and note.shares_world for note in notes):
-        return [shared_world_warning(env_name)]
+    if any(note is not None and not note.repeats for note in notes):
+        return [unseeded_warning(env_name)]
     return []
 
 

@@ -77,11 +77,14 @@ def _with_absolute_paths(check: AgentCheck | GameCheck) -> AgentCheck | GameChec
 
 def _with_repeatability(job: Checks, notes: list[tuple[int, Note]]) -> list[tuple[int, Note]]:
     """Gymnasium's own envs are known to repeat, and one with `replay: false` is spared the steps."""
+    from seedbed.training.envs.base import is_stock
+
     repeats: dict[str, bool] = {}
     found = []
     for index, note in notes:
         check = job.checks[index]
-        if isinstance(check, AgentCheck) and check.options.replay and check.spec.env_import_paths():
+        is_to_try = isinstance(check, AgentCheck) and (check.spec.env_import_paths() or not is_stock(check.spec))
+        if isinstance(check, AgentCheck) and is_to_try and check.options.replay:
             name = env_digest(check.spec)
             with suppress(FailedError):  # The run meets the same fault, and reports it.
                 if name not in repeats:
@@ -104,32 +107,38 @@ def _check_agent(check: AgentCheck, tried_envs: dict[str, Note]) -> Note:
     """`tried_envs` spares agents that meet an env in the same way from trying it again."""
     with heavy_imports():
         from seedbed.training.callbacks import build_callbacks
-        from seedbed.training.precheck import check_agent, check_spaces_of_tests, copies_share_a_process
+        from seedbed.training.first_update import check_first_update
+        from seedbed.training.precheck import check_agent, check_spaces_of_tests
+        from seedbed.training.shared_world import may_share_a_world
 
     spec = check.spec
-    key = repr([check.env_place, spec.env_kwargs, spec.env_wrappers, spec.wrappers, copies_share_a_process(spec)])
+    wrappers = [spec.env_wrappers, spec.wrappers, spec.vec_wrappers]
+    key = repr([check.env_place, spec.env_kwargs, wrappers, may_share_a_world(spec)])
     if key not in tried_envs:
         tried_envs[key] = _check_env(check)
     with _failing_at(check.agent_place):
         check_agent(spec, check.options.writers)
         build_callbacks(spec, check.options)
+        if check.options.replay:  # Else the env's steps may be costly.
+            check_first_update(spec)
     with _failing_at(check.env_place):
         check_spaces_of_tests(spec, check.tests)
     return tried_envs[key]
 
 
 def _check_env(check: AgentCheck) -> Note:
-    from seedbed.training.precheck import check_bare_env, check_wrapped_env, copies_share_a_process
-    from seedbed.training.shared_world import shares_world
+    from seedbed.training.precheck import check_bare_env, check_wrapped_env
+    from seedbed.training.shared_world import may_share_a_world, shared_world_error, shares_world
 
     spec = check.spec
     with _failing_at(check.env_place):
-        trial = check_bare_env(spec, check.tests)
-        is_shared = copies_share_a_process(spec) and shares_world(spec)
+        check_bare_env(spec, check.tests)
+        if may_share_a_world(spec) and shares_world(spec):
+            raise shared_world_error(check.options.env)
     if spec.wrappers:
         with _failing_at(check.agent_place):
-            trial = check_wrapped_env(spec)
-    return Note(shares_world=is_shared, reuses_observation=trial.reuses_observation)
+            check_wrapped_env(spec)
+    return Note(has_own_world=may_share_a_world(spec))
 
 
 @contextmanager

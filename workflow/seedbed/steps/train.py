@@ -14,10 +14,13 @@ from seedbed.plan.allocations import DEADLINE_VARIABLE
 from seedbed.status import Status
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.evaluate import evaluate_and_store
+from seedbed.steps.forks import in_fork
 from seedbed.steps.gpus import least_used_gpu
 from seedbed.steps.own_code import training_code
 from seedbed.steps.script import heavy_imports, prepare_libraries
 from seedbed.steps.supervisor import supervise
+from seedbed.store.inputs import with_absolute_paths
+from seedbed.store.repeatability import has_own_world, note_own_world
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE
 
@@ -79,7 +82,24 @@ def _train(run: StoredRun, restore: "Restore | None", cut_at: int | None) -> Non
         with heavy_imports():
             from seedbed.training.trainer import Trainer
 
+        _require_own_world(run)
         Trainer(run, _deadline(), guard, cut_at, restore).train()
+
+
+def _require_own_world(run: StoredRun) -> None:
+    """Refuses an env whose copies disturb each other, unless the precheck or another run has cleared it."""
+    from seedbed.training.shared_world import may_share_a_world, shared_world_error, shares_world
+
+    spec, store = run.spec(), run.folder.parent
+    if not may_share_a_world(spec) or has_own_world(store, spec):
+        return
+    try:
+        is_shared = in_fork(partial(shares_world, with_absolute_paths(spec)))
+    except FailedError:  # The run meets the same fault, and reports it.
+        return
+    if is_shared:
+        raise shared_world_error(run.options().env)
+    note_own_world(store, spec)
 
 
 def _pending_evaluations(run: StoredRun) -> list[EvaluationRequest]:

@@ -6,17 +6,19 @@ import math
 import reprlib
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from seedbed.config.spec import RunSpec
+from seedbed.config.spec import Call, RunSpec, split_call
 from seedbed.errors import UserError
 from seedbed.training.envs.building import make_env
+from seedbed.training.envs.faults import ARRAY_SPACES, as_numbers, observation_check
+from seedbed.training.envs.news import NEWS
 from seedbed.training.randomness import derived_seed, seed_generators
 
 # Like an evaluation's, it is no seed of training.
@@ -26,7 +28,11 @@ MOST_STEPS = 32
 MOST_SECONDS = 1.0
 # A wrapper's step may write files or count calls.
 _STEPS_UNDER_WRAPPERS = 3
+# An env may follow its seed only in its first episode, and its first steps may show little of that.
+_LATER_EPISODES = 8
+_STEPS_IN_LATER_EPISODES = 2
 _INSPECTOR = f"{__name__}.Inspector"
+_DTYPE_INSPECTOR = f"{__name__}.DtypeInspector"
 _RESET_FORM = "`def reset(self, *, seed=None, options=None)`"
 
 
@@ -38,59 +44,87 @@ class MisfitError(UserError):
     """An observation does not fit its space."""
 
 
-class Trial(NamedTuple):
-    """What an env did that is no reason to refuse it."""
-
-    reuses_observation: bool
+class SpaceError(UserError):
+    """SB3 cannot take an observation space."""
 
 
-def try_env(spec: RunSpec) -> Trial:
+def try_env(spec: RunSpec) -> None:
     """Plays a few random steps between two resets. Raises UserError for what the env must not return."""
     # The inspectors lie within Seedbed's own wrappers, which would fail on the same faults with no explanation.
-    inspected = replace(spec, env_wrappers=[*spec.env_wrappers, _INSPECTOR])
+    inspected = replace(spec, env_wrappers=_inspected(spec.env_wrappers))
     if spec.wrappers:
-        inspected = replace(inspected, wrappers=[*spec.wrappers, _INSPECTOR])
+        inspected = replace(inspected, wrappers=_inspected(spec.wrappers))
     with closing(make_env(inspected, SEED)) as env:
         try:
-            return _play(env, _most_steps(spec))
+            _play(env, spec)
         except (TypeError, ValueError, AssertionError):
             # A wrapper below the inspector may have tripped over the old Gym API.
             _require_gymnasium_api(env.unwrapped)
             raise
+        if not spec.vec_wrappers:
+            _require_arrays(env.observation_space)
+
+
+def _require_arrays(space: spaces.Space[Any]) -> None:
+    """SB3 takes an array, or a Dict of arrays."""
+    parts = {"observation_space": space}
+    if isinstance(space, spaces.Dict):
+        parts = {f"observation_space[{key!r}]": part for key, part in space.items()}
+    for name, part in parts.items():
+        if not isinstance(part, ARRAY_SPACES):
+            raise SpaceError(
+                f"{name} is a {type(part).__name__}, which SB3 cannot take. Add a wrapper to `wrappers` that drops or "
+                "converts it, such as gymnasium.wrappers.FilterObservation or gymnasium.wrappers.FlattenObservation."
+            )
+
+
+def _inspected(wrappers: list[Call]) -> list[Call]:
+    found: list[Call] = []
+    for call in wrappers:
+        if split_call(call)[0].endswith(".FlattenObservation"):
+            found.append(_DTYPE_INSPECTOR)
+        found.append(call)
+    return [*found, _INSPECTOR]
 
 
 def _most_steps(spec: RunSpec) -> int:
     return _STEPS_UNDER_WRAPPERS if spec.env_wrappers or spec.wrappers else MOST_STEPS
 
 
-def _play(env: gym.Env[Any, Any], steps: int) -> Trial:
-    observation, _ = env.reset(seed=SEED)
-    _require_fit(observation, env.observation_space, "reset's observation")
+def _play(env: gym.Env[Any, Any], spec: RunSpec) -> None:
+    def check(observation: Any, info: dict[str, Any], method: str) -> None:
+        _require_fit(observation, env.observation_space, f"{method}'s observation")
+        fault = info[NEWS].fault if NEWS in info else None
+        if fault is not None and not (fault.is_replaceable and spec.vec_wrappers):
+            raise MisfitError(str(fault.error()))
+
+    check(*env.reset(seed=SEED), "reset")
     deadline = time.monotonic() + MOST_SECONDS
-    for _ in range(steps):
-        observation, _, terminated, truncated, _ = env.step(random_action(env, env.action_space))
-        _require_fit(observation, env.observation_space, "step's observation")
+    for _ in range(_most_steps(spec)):
+        observation, _, terminated, truncated, info = env.step(random_action(env, env.action_space))
+        check(observation, info, "step")
         if terminated or truncated or time.monotonic() > deadline:
             break
-    # SB3 copies every other observation before the env is called again.
-    before_reset = arrays_in(observation)
-    env.reset()
-    pairs = zip(before_reset, arrays_in(observation), strict=False)
-    return Trial(reuses_observation=not all(equal_elements(before, after).all() for before, after in pairs))
+    check(*env.reset(), "reset")
 
 
 def seeded_outcomes(spec: RunSpec) -> list[bytes]:
-    """A hash of what a new copy of the env gives at each of its first steps, with every generator seeded."""
+    """A hash of what a new copy of the env gives at each step of its first episodes, with every generator seeded."""
     seed_generators(SEED)
+    outcomes = []
     with closing(make_env(spec, SEED)) as env:
         env.action_space.seed(SEED)
-        outcomes = [_hash_of(env.reset(seed=SEED)[0])]
-        deadline = time.monotonic() + MOST_SECONDS
-        while len(outcomes) <= _most_steps(spec) and time.monotonic() < deadline:
-            *outcome, terminated, truncated, _ = env.step(random_action(env, env.action_space))
-            outcomes.append(_hash_of((*outcome, terminated, truncated)))
-            if terminated or truncated:
-                outcomes.append(_hash_of(env.reset()[0]))
+        for seed, steps in [(SEED, _most_steps(spec)), *[(None, _STEPS_IN_LATER_EPISODES)] * _LATER_EPISODES]:
+            deadline = time.monotonic() + MOST_SECONDS
+            # An env that seeds NumPy from the system makes the agent's own draws differ too.
+            outcomes.append(_hash_of((env.reset(seed=seed)[0], np.random.get_state()[1])))
+            for _ in range(steps):
+                *outcome, terminated, truncated, _ = env.step(random_action(env, env.action_space))
+                outcomes.append(_hash_of((*outcome, terminated, truncated)))
+                if time.monotonic() > deadline:
+                    return outcomes  # Where a slow env stops depends on the clock, so no reset may follow.
+                if terminated or truncated:
+                    break
     return outcomes
 
 
@@ -137,7 +171,7 @@ def _leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple):
         for item in value:
             yield from _leaves(item)
-    elif (array := _as_numbers(value)) is not None:
+    elif (array := as_numbers(value)) is not None:
         yield array
 
 
@@ -148,17 +182,6 @@ def equal_elements(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
 
 
-def _as_numbers(value: Any) -> np.ndarray | None:
-    """The value as an array, or None if it is not made of numbers."""
-    with suppress(TypeError, ValueError, RuntimeError):
-        array = np.asarray(value)
-        if array.dtype.kind in "biuf":
-            return array
-        if array.dtype == object:
-            return np.reshape([float(item) for item in array.flat], array.shape)
-    return None
-
-
 def _require_fit(observation: Any, space: spaces.Space[Any], name: str) -> None:
     fix = "Correct the observation or observation_space."
     if isinstance(space, spaces.Dict):
@@ -166,8 +189,8 @@ def _require_fit(observation: Any, space: spaces.Space[Any], name: str) -> None:
             if not isinstance(observation, Mapping) or key not in observation:
                 raise MisfitError(f"{name} must be a dict with the key {key!r}, as its space is. {fix}")
             _require_fit(observation[key], part, f"{name}[{key!r}]")
-    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        array = _as_numbers(observation)
+    elif isinstance(space, ARRAY_SPACES):
+        array = as_numbers(observation)
         if array is None:
             raise MisfitError(f"{name} is {reprlib.repr(observation)}, which does not fit {space}. {fix}")
         if _without_leading_ones(array.shape) != _without_leading_ones(space.shape or ()):
@@ -179,6 +202,16 @@ def _without_leading_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
     while shape[:1] == (1,):
         shape = shape[1:]
     return shape
+
+
+class DtypeInspector(gym.ObservationWrapper[Any, Any, Any]):
+    """Goes before FlattenObservation, which casts each value to its space's dtype and so hides what does not fit."""
+
+    def observation(self, observation: Any) -> Any:
+        fault = observation_check(self.observation_space)(observation)
+        if fault is not None and not fault.is_replaceable:
+            raise MisfitError(str(fault._replace(source=f"{type(self.unwrapped).__name__} returned").error()))
+        return observation
 
 
 class Inspector(gym.Wrapper[Any, Any, Any, Any]):
@@ -206,7 +239,7 @@ class Inspector(gym.Wrapper[Any, Any, Any, Any]):
                 "`return observation, reward, terminated, truncated, info`."
             )
         _, reward, terminated, truncated, info = result
-        number = _as_numbers(reward)
+        number = as_numbers(reward)
         if number is None or number.size != 1 or not math.isfinite(number.item()):
             raise UserError(
                 f"{self._place('step')} returned the reward {reprlib.repr(reward)}. Return one finite number."

@@ -1,4 +1,4 @@
-"""Tries a run's env and builds its agent, to find mistakes before any job starts."""
+"""Tries a run's env and its agent, to find mistakes before any job starts."""
 
 import multiprocessing
 import traceback
@@ -16,7 +16,7 @@ from seedbed.config.trackers import own_writers
 from seedbed.engines.registry import check_device
 from seedbed.errors import UserError
 from seedbed.training import agents
-from seedbed.training.env_trial import MisfitError, Trial, try_env
+from seedbed.training.env_trial import MisfitError, SpaceError, try_env
 from seedbed.training.envs.building import training_envs
 from seedbed.training.importing import import_object
 from seedbed.training.transfer import outline, require_playable
@@ -29,13 +29,12 @@ def copies_share_a_process(spec: RunSpec) -> bool:
     return spec.vec_env != "subprocess" or spec.eval_n_envs > 1
 
 
-def check_bare_env(spec: RunSpec, tests: dict[str, EvaluationRequest]) -> Trial:
+def check_bare_env(spec: RunSpec, tests: dict[str, EvaluationRequest]) -> None:
     """Tries the env without the agent's wrappers, and then that of each of its tests."""
-    trial = _try_bare(spec)
+    _try_bare(spec)
     for name, request in tests.items():
         with _in_test(name):
             _try_bare(request.applied_to(spec))
-    return trial
 
 
 def check_spaces_of_tests(spec: RunSpec, tests: dict[str, EvaluationRequest]) -> None:
@@ -56,31 +55,35 @@ def _in_test(name: str) -> Iterator[None]:
         raise UserError(f"tests.{name}: {describe_failure(error)}") from None
 
 
-def _try_bare(spec: RunSpec) -> Trial:
+def _try_bare(spec: RunSpec) -> None:
     try:
-        return check_wrapped_env(replace(spec, wrappers=[]))
+        check_wrapped_env(replace(spec, wrappers=[]))
+    except SpaceError:
+        if not spec.wrappers:  # Else the trial under the agent's wrappers tells.
+            raise
     except MisfitError as misfit:
         if not spec.wrappers:
             raise
         try:
-            return check_wrapped_env(spec)  # The agent's wrappers may mend the observation.
+            check_wrapped_env(spec)  # The agent's wrappers may mend the observation.
         except UserError:
             raise misfit from None
 
 
-def check_wrapped_env(spec: RunSpec) -> Trial:
+def check_wrapped_env(spec: RunSpec) -> None:
     """Tries the env under the agent's wrappers."""
     if not spec.own_process:
-        return _try_and_explain(spec)
+        _try_and_explain(spec)
+        return
     # Such a simulator may not start twice in a process, even after it was closed.
     multiprocessing.set_forkserver_preload([__name__])
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
-        return process.submit(_try_and_explain, spec).result()
+        process.submit(_try_and_explain, spec).result()
 
 
-def _try_and_explain(spec: RunSpec) -> Trial:
+def _try_and_explain(spec: RunSpec) -> None:
     try:
-        return try_env(spec)
+        try_env(spec)
     except UserError:
         raise
     except Exception as error:
@@ -109,7 +112,7 @@ def describe_failure(error: Exception, summary: str = "cannot be built") -> str:
     if isinstance(error, UserError):
         return str(error)
     cause = f"{type(error).__name__}: {error}"
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users_code(Path(frame.filename))]
+    frames = users_frames(error)
     if isinstance(error, ModuleNotFoundError) and error.name:
         place = f"{frames[-1].filename}, line {frames[-1].lineno}, " if frames else ""
         return f"{place}needs the module {error.name}, which is not installed. Install the package that provides it."
@@ -118,6 +121,11 @@ def describe_failure(error: Exception, summary: str = "cannot be built") -> str:
     if not frames:
         return f"{summary}. {cause}"
     return f"your code failed.\nTraceback (most recent call last):\n{''.join(traceback.format_list(frames))}{cause}"
+
+
+def users_frames(error: Exception) -> list[traceback.FrameSummary]:
+    """The frames of a traceback that lie in the user's own code."""
+    return [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users_code(Path(frame.filename))]
 
 
 def _is_users_code(path: Path) -> bool:

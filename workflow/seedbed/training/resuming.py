@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from seedbed.pulse import Activity, beat
 from seedbed.store.checkpoints import SavedCheckpoint
+from seedbed.store.repeatability import inexact_resume_warning, is_unrepeatable, unseeded_env
 from seedbed.store.run import StartAfreshError, StoredRun
 from seedbed.training.checkpoint.checkpointer import Checkpointer
 from seedbed.training.checkpoint.state import Restored
@@ -38,6 +39,9 @@ class Resuming:
             restored = restore(self.checkpointer, saved, most_seconds if may_replay else None, self.lines.say)
         if self.run.is_adopted(saved):
             self._require_exact_continuation(restored)
+        if is_unrepeatable(self.run.folder.parent, self.run.spec()):
+            cause = unseeded_env(self.run.options().env)
+            self.lines.warn(f"The {cause}, so the run resumed without a replay, and no other training will equal it.")
         for reason in restored.why_not_exact:
             self._not_exact(saved.step, reason)
         if not restored.why_not_exact:
@@ -54,4 +58,4 @@ class Resuming:
 
     def _not_exact(self, step: int, reason: str) -> None:
         self.progress.exact = False
-        self.lines.warn(f"The resume at step {step} is not exact: {reason}.")
+        self.lines.warn(inexact_resume_warning(step, reason))

@@ -20,8 +20,8 @@ import numpy as np
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.training.env_trial import MOST_SECONDS, MOST_STEPS, SEED, arrays_in, equal_elements, random_action
-from seedbed.training.envs.base import base_env
-from seedbed.training.precheck import describe_failure
+from seedbed.training.envs.base import base_env, is_stock
+from seedbed.training.precheck import copies_share_a_process, describe_failure
 from seedbed.training.randomness import own_generators
 
 # The plays after the first. Where plays alone differ, some of their many numbers keep to a short pattern by chance.
@@ -32,6 +32,21 @@ _NOTHING = np.zeros(0)
 
 # The arrays that an env returned, by step and position.
 _Play = dict[tuple[int, int], np.ndarray]
+
+
+def may_share_a_world(spec: RunSpec) -> bool:
+    """Whether copies of a run's env play in one process at once, and are not known to leave each other alone."""
+    is_role = (spec.entry_point or "").startswith("seedbed.")
+    plays_alone = spec.is_fixed and spec.eval_n_envs == 1
+    return copies_share_a_process(spec) and not (is_stock(spec) or is_role or plays_alone)
+
+
+def shared_world_error(env_name: str) -> UserError:
+    return UserError(
+        f"copies of {env_name} in one process share a world: stepping one changes what another returns. Training and "
+        f"evaluation use several copies, so episodes and scores would be wrong. Set `own_process: true` in "
+        f"envs.{env_name}."
+    )
 
 
 def shares_world(spec: RunSpec) -> bool:

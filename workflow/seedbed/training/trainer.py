@@ -13,6 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
+from seedbed.errors import UserError
 from seedbed.files import write_file
 from seedbed.status import StopReason
 from seedbed.store import provenance
@@ -29,6 +30,7 @@ from seedbed.training.callbacks import build_callbacks
 from seedbed.training.checkpoint.checkpointer import Checkpointer, find_checkpoint, has_outside_code, require_disk_space
 from seedbed.training.checkpoint.owners import TrainingOwners
 from seedbed.training.envs.building import close_envs, layers, training_envs
+from seedbed.training.envs.faults import EnvFaultError
 from seedbed.training.hooks import StepHook, with_rollout_hooks
 from seedbed.training.interrupts import Interrupts
 from seedbed.training.machine import this_machine
@@ -78,7 +80,7 @@ class Trainer:
         self.spec = with_absolute_paths(run.spec())
         self.options = run.options()
         self.save_intervals = run.save_intervals()
-        self.may_replay = self.options.replay and not is_unrepeatable(run.folder.parent, self.spec)
+        self.may_replay = self.options.replay and not is_unrepeatable(run.folder.parent, run.spec())
         self.progress = Progress(revision=REVISION)
         self.lines = ProgressLines(run, self.progress)
         self.timer = Timer(self.progress)
@@ -86,6 +88,7 @@ class Trainer:
         self.interrupts = Interrupts(deadline)
         self.git = provenance.git_state()
         self.stopped_in_rollout = False
+        self.is_evaluating = False
         self.pause: _Pause | None = None
 
     def train(self) -> None:
@@ -102,7 +105,9 @@ class Trainer:
             self.model = agents.build_model(spec, env, with_rollout_hooks(agents.algorithm_class(spec), self))
             self.recorder = open_recorder(self.run, self.saved, self.timer.totals)
             with closing(self.recorder):
-                self.evaluation = PeriodicEvaluation(spec, self.model, self.recorder, self.progress, self.lines.warn)
+                self.evaluation = PeriodicEvaluation(
+                    spec, self.model, self.recorder, self.progress, self.lines.warn, self.options.replay
+                )
                 self.owners = TrainingOwners(self.model, self.recorder, layers(self.model.env), callbacks)
                 require_disk_space(self.run.folder, self.owners, spec.steps, self.options.keep)
                 try:
@@ -111,9 +116,16 @@ class Trainer:
                     else:
                         self._learn(callbacks)
                         self._finish()
+                except EnvFaultError as fault:
+                    raise UserError(f"the env {self.options.env} has a fault, {self._moment()}: {fault}") from None
                 finally:
                     collect_stats(None)
                     close_envs(env)
+
+    def _moment(self) -> str:
+        if self.is_evaluating:
+            return f"in the evaluation at step {self.model.num_timesteps:,}"
+        return f"after {self.model.num_timesteps:,} steps of training"
 
     def _play_fixed_policy(self) -> None:
         """Ends the run with one evaluation at step 0."""
@@ -139,7 +151,8 @@ class Trainer:
         self.off_policy = isinstance(self.model, OffPolicyAlgorithm)
         self.log_interval = self.spec.log_interval or agents.default_log_interval(self.model)
         collect_stats(self.recorder.pending)
-        hook = StepHook(self)
+        hook = self.hook = StepHook(self)
+        hook.reads_only_outcomes = not self.spec.vec_wrappers  # With those, after_step may need the observations.
         try:
             self.model.learn(
                 self.spec.steps or NEVER,
@@ -155,6 +168,7 @@ class Trainer:
 
     def begin(self) -> None:
         """Restores the checkpoint, if there is one, once `learn` and the callbacks have started."""
+        self.owners.vec_env.check_seen(self.model._last_obs)
         self.checkpointer = Checkpointer(self.run, self.owners, self.progress, self.timer, self.machine)
         self.resuming = Resuming(self.run, self.checkpointer, self.lines)
         if self.saved is not None:
@@ -242,7 +256,7 @@ class Trainer:
         """Records what a step of the envs gave, evaluates if that is due, and says whether to go on."""
         step = self.model.num_timesteps
         recorder = self.recorder
-        episodes = self._take_news() if self.owners.vec_env.news else []
+        episodes = self._take_news(infos) if self.owners.vec_env.news else []
         if recorder.pending:
             recorder.pool_pending()
         if episodes or step >= self.checkpointer.witness.next_step:
@@ -263,14 +277,13 @@ class Trainer:
             self._keep_policy(step)
         return self.progress.stop_reason is None
 
-    def _take_news(self) -> list[Episode]:
+    def _take_news(self, infos: Any) -> list[Episode]:
         """Passes on what the envs have told, and gives the episodes that ended."""
+        self.owners.vec_env.check_seen(self.hook.locals.get("new_obs"), infos)
         episodes = []
         for news in self.owners.vec_env.take_news():
             self.recorder.pending += news.stats
-            episodes += [ended.row for ended in news.episodes]
-            for warning in news.warnings:
-                self.lines.warn(warning)
+            episodes += [self.progress.note_episode(ended.row, ended.reductions) for ended in news.episodes]
         return episodes
 
     def _ends_rollout(self, step: int, dones: Any) -> bool:
@@ -294,8 +307,10 @@ class Trainer:
         if not agents.weights_are_finite(self.model):
             self.progress.stop_reason = StopReason.DIVERGED
             return
+        self.is_evaluating = True
         with self.timer.during(Phase.EVALUATE):
             self.stop_rules.check_threshold(self.evaluation.evaluate())
+        self.is_evaluating = False
 
     def _finish(self) -> None:
         step = self.model.num_timesteps

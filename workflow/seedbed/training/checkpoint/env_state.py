@@ -61,6 +61,7 @@ class EnvState:
         self.stats = stats
         self.outside = surroundings.objects
         self.own_process = own_process
+        self.has_outside_code = surroundings.has_outside_code
         self.snapshots = Snapshots(owners)
         changes = OutsideChanges(owners, self.snapshots.live_objects(self.outside), surroundings.has_outside_code)
         self.journal = Journal(self.snapshots, self.outside, changes, surroundings.n_envs)
@@ -107,11 +108,13 @@ class EnvState:
         self.from_the_start = start is not None and not start.has_anchor
         self.doubt: str | None = None
         if not self.may_replay:
-            self.doubt = f"{name} has `replay: false`, or does not repeat itself under a seed"
+            self.doubt = f"{name} has `replay: false`, or does not follow its seed"
         elif not tried:
             self.doubt = f"the job had too little time for a replay of {name}"
         elif start is None:
             self.doubt = f"a replay of {name} did not give the recorded observations and rewards"
+            if not tried[0].has_anchor and not self.has_outside_code:
+                self.doubt += f" from the start of training, so {name} does not follow its seed"
         elif start.has_anchor and len(anchors) < 2 and not self.saved.stretches[start.stretch].has_reset:
             self.doubt = f"the replay of {name} did not reach past the end of an episode"
         if self.monitor.ended:
@@ -131,7 +134,7 @@ class EnvState:
         episode_goes_on = self.replayed or not snapshot.lacks_part_of("env")
         why_not_exact = describe_newcomers(self.owners.wrappers, {layer for layer, _ in snapshot.digests})
         if not episode_goes_on:
-            why_not_exact.append(self.why_reset())
+            why_not_exact.append("; ".join(filter(None, [self.why_reset(), self.doubt])))
         elif snapshot.lost_a_memory and not self.from_the_start:
             why_not_exact.append(f"{name} has a Box2D world, and could not be replayed from the start of training")
         elif snapshot.lost and not self.replayed:

@@ -56,10 +56,13 @@ class WitnessCheck:
         self.progress = progress
         self.digest_of_state = digest_of_state
         self.fail = fail
+        # What the restore of the envs could not show, which may explain a difference.
+        self.doubts: list[str] = []
 
     def expect(self, step: int, marks: list[Mark], why_unchecked: list[str]) -> None:
         """Takes on the marks for the resume at `step`. It is exact only by them if there is any `why_unchecked`."""
         progress = self.progress
+        self.doubts = why_unchecked[:1]
         if why_unchecked and not any(mark.is_past_an_episode for mark in marks):
             self.fail(step, f"it could not be checked, as {why_unchecked[0]}")
             return
@@ -73,11 +76,11 @@ class WitnessCheck:
             mark = progress.marks.pop(0)
             seen = list(map(digest_of_episode, episodes)) if mark.of_episode else [self.digest_of_state()]
             if mark.step != step or mark.digest not in seen:
-                self.fail(
-                    mark.checkpoint,
+                reason = (
                     f"by step {mark.step} it had left the course of the process before, so some state is not in the "
-                    "checkpoint, or is not seeded",
+                    "checkpoint, or is not seeded"
                 )
+                self.fail(mark.checkpoint, "; ".join([reason, *self.doubts]))
                 progress.marks.clear()
                 progress.unchecked_resumes.clear()
             elif mark.is_past_an_episode and mark.checkpoint in progress.unchecked_resumes:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from seedbed.info_keys import Reductions
+from seedbed.training.envs.faults import Fault
 from seedbed.training.recording.episodes import Episode
 from seedbed.training.recording.stats import Entry
 
@@ -15,6 +17,7 @@ class EndedEpisode(NamedTuple):
     row: Episode
     # Whether `evaluation.max_episode_steps` ended it.
     was_cut: bool
+    reductions: Reductions
 
 
 @dataclass
@@ -22,4 +25,5 @@ class News:
     episodes: list[EndedEpisode] = field(default_factory=list)
     # What `add_stat` gave in an env's own process.
     stats: list[Entry] = field(default_factory=list)
+    fault: Fault | None = None
     warnings: list[str] = field(default_factory=list)

@@ -1,7 +1,8 @@
 """The outermost wrapper of every env, which is all that Seedbed talks to."""
 
-import pickle
+import math
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -9,19 +10,24 @@ from numpy import ndarray
 
 from seedbed.training.checkpoint.env_state import EnvState, Surroundings
 from seedbed.training.checkpoint.owners import EnvOwners
-from seedbed.training.envs.cautions import reused_observation_warning
+from seedbed.training.envs.faults import (
+    LARGEST_REWARD,
+    Fault,
+    is_finite,
+    observation_check,
+    return_fault,
+    reward_fault,
+)
+from seedbed.training.envs.integer_actions import as_floats, is_integer_box, rounded
 from seedbed.training.envs.learned import Learned, Learners
 from seedbed.training.envs.monitor import EpisodeMonitor
 from seedbed.training.envs.news import NEWS, EndedEpisode, News
 from seedbed.training.envs.zero_based import start_of, zero_based, zero_based_space
 from seedbed.training.recording.stats import Entry, collect_stats
 
-# How many episodes' last observations are watched for a change by the reset after them.
-_WATCHED_ENDS = 3
-
 
 class Resumable(gym.Wrapper[Any, Any, Any, Any]):
-    """Passes on what the env measured, and lets the trainer save, restore or freeze it through the vector env.
+    """Passes on what the env measured and its faults, and lets the trainer save, restore or freeze it.
 
     Attributes that are not its own are read from and set on the wrapper within, as if that were the outermost.
     """
@@ -35,9 +41,11 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         self._state: EnvState | None = None
         self._step: Callable[[Any], Any] | None = None
         self._stats: list[Entry] = []
-        self._warnings: list[str] = []
-        self._ends_to_watch = _WATCHED_ENDS
-        self._last_observation: tuple[Any, bytes] | None = None
+        self._check_observation = observation_check(env.observation_space)
+        self._fault: Fault | None = None
+        self._last_action: Any = None
+        # What an env gives back for the NaN of a diverged agent is not its fault, also in later episodes.
+        self._got_nan_action = False
 
         names = list(self._owners.wrappers)
         monitor_at = list(self._owners.wrappers.values()).index(monitor)
@@ -50,6 +58,10 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             self.action_space = zero_based_space(env.action_space)
         if self._observation_start is not None:
             self.observation_space = zero_based_space(env.observation_space)
+        self._integer_actions = None
+        if is_integer_box(env.action_space):
+            self._integer_actions = env.action_space
+            self.action_space = as_floats(env.action_space)
         monitor.ended = []
         self._is_built = True
 
@@ -69,54 +81,76 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         broke_off = self._monitor.is_in_episode
         observation, info = (self._state.journal if self._state else self.env).reset(**arguments)
         self._learners.undo_step()
-        if self._last_observation is not None:
-            self._check_last_observation(*self._last_observation)
         ended = self._monitor.ended
         if ended:
             # A wrapper may step and reset several times here. Only the episode that was being played counts.
             del ended[1 if broke_off else 0 :]
-        if ended or self._warnings:
+        if fault := self._check_observation(observation):
+            self._note_fault(fault, "reset")
+        if ended or self._fault:
             info = info | {NEWS: self._take_news()}
-        if self._observation_start is not None:
+        if self._observation_start is not None and not fault:
             observation = zero_based(observation, self._observation_start)
         return observation, info
 
     def step(self, action: Any) -> Any:
         if self._action_start is not None:
             action = action + self._action_start
+        elif self._integer_actions is not None:
+            action = rounded(action, self._integer_actions)
+        self.__dict__["_last_action"] = action  # Spares each step a call of __setattr__.
         observation, reward, terminated, truncated, info = (self._step or self.env.step)(action)
         if self._learners.trained:
             self._learners.undo_step()
-        if self._observation_start is not None:
-            observation = zero_based(observation, self._observation_start)
         if type(reward) is ndarray:
             reward = reward.item()
-        if (terminated or truncated) and self._ends_to_watch:
-            self._ends_to_watch -= 1
-            self._last_observation = observation, pickle.dumps(observation)
+        if fault := self._check_observation(observation):
+            self._note_fault(fault, "step")
+        elif self._observation_start is not None:
+            observation = zero_based(observation, self._observation_start)
+        if not abs(float(reward)) <= LARGEST_REWARD:
+            self._note_fault(reward_fault(reward), "step")
+        if terminated or truncated:
+            # SB3 reads it after the next reset, in which an env may overwrite its array.
+            observation = deepcopy(observation)
         if "episode" in info and not _is_episode_summary(info["episode"]):
             # SB3 takes whatever stands under this key for a monitor's summary.
             info = {key: value for key, value in info.items() if key != "episode"}
-        if self._monitor.ended or self._stats:
+        if self._monitor.ended or self._stats or self._fault:
             info = info | {NEWS: self._take_news()}
         return observation, reward, terminated, truncated, info
 
-    def _check_last_observation(self, observation: Any, as_returned: bytes) -> None:
-        self._last_observation = None
-        if pickle.dumps(observation) != as_returned:
-            self._warnings.append(reused_observation_warning(type(self.unwrapped).__name__))
+    def _note_fault(self, fault: Fault, method: str) -> None:
+        if self._got_nan_action or not is_finite(self._last_action):
+            self._got_nan_action = True
+            return
+        if self._fault is not None and not self._fault.is_replaceable:
+            return
+        ended = self._monitor.ended
+        moment = ""
+        if method == "step":
+            step = ended[-1].row["length"] if ended else self._monitor._length
+            moment = f" at step {step:,} of an episode"
+        self._fault = fault._replace(source=f"{type(self.unwrapped).__name__}.{method} returned", moment=moment)
 
     def _take_news(self) -> News:
-        news = News(stats=self._stats.copy(), warnings=self._warnings.copy())
         assert self._monitor.ended is not None
-        for ended in self._monitor.ended:
-            news.episodes.append(EndedEpisode(self._index, ended.row, ended.was_cut))
+        episodes = [
+            EndedEpisode(self._index, ended.row, ended.was_cut, ended.reductions) for ended in self._monitor.ended
+        ]
+        for episode in episodes:
+            if not math.isfinite(episode.row["return"]):
+                self._note_fault(return_fault(episode.row["return"]), "step")
+        news = News(episodes, self._stats.copy(), self._fault)
         self._monitor.ended.clear()
         self._stats.clear()
-        self._warnings.clear()
+        self.__dict__["_fault"] = None
         return news
 
     # The vector env's `env_method` reaches these, in whichever process the env is.
+
+    def seedbed_integer_actions(self) -> gym.Space[Any] | None:
+        return self._integer_actions
 
     def seedbed_learned(self) -> Learned:
         return self._learners.learned()

@@ -8,6 +8,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from seedbed.pulse import Activity, beat
+from seedbed.training.envs.faults import Fault, is_finite
 from seedbed.training.envs.news import NEWS, News
 from seedbed.training.envs.workers import WorkerVecEnv
 from seedbed.training.randomness import derived_seed
@@ -33,7 +34,10 @@ def _copied(value: Any) -> Any:
 
 
 class CoreVecEnv(VecEnv):
-    """What both vector envs add to SB3's. Whoever steps them empties `news`."""
+    """What both vector envs add to SB3's. Whoever steps them empties `news`.
+
+    `reset` and `step` raise EnvFaultError for a value that no agent can learn from.
+    """
 
     def __init__(self, makers: list[Any], independent_seeds: bool) -> None:
         beat(Activity.BUILDING_ENVS)
@@ -42,6 +46,9 @@ class CoreVecEnv(VecEnv):
         self.independent_seeds = independent_seeds
         self.news: list[News] = []
         self.before_step: Callable[[], None] | None = None
+        # The config's vector wrappers may replace a NaN in an observation, so that fault then waits for `check_seen`.
+        self.has_vec_wrappers = False
+        self.waiting_fault: Fault | None = None
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         if seed is None:
@@ -55,8 +62,24 @@ class CoreVecEnv(VecEnv):
         beat(Activity.OTHER)
         # An episode that a reset of all envs breaks off is no episode of the task.
         for info in self.reset_infos:
-            info.pop(NEWS, None)
+            if NEWS in info:
+                self._checked(info.pop(NEWS))
         return observations
+
+    def _checked(self, news: News) -> News:
+        if news.fault is not None:
+            if not (news.fault.is_replaceable and self.has_vec_wrappers):
+                raise news.fault.error()
+            self.waiting_fault = news.fault
+        return news
+
+    def check_seen(self, observations: Any, infos: Sequence[dict[str, Any]] = ()) -> None:
+        """Raises the waiting fault, unless what came out of all vector wrappers is free of it."""
+        fault, self.waiting_fault = self.waiting_fault, None
+        if fault is not None:
+            seen = [observations, *(info.get("terminal_observation") for info in infos)]
+            if not all(map(is_finite, seen)):
+                raise fault.error()
 
     def take_news(self) -> list[News]:
         """What the envs have told since the last call."""
@@ -78,7 +101,7 @@ class InProcessVecEnv(CoreVecEnv, DummyVecEnv):
         for index, env in enumerate(self.envs):
             observation, reward, terminated, truncated, info = env.step(actions[index])
             if NEWS in info:
-                self.news.append(info.pop(NEWS))
+                self.news.append(self._checked(info.pop(NEWS)))
             rewards[index] = reward
             dones[index] = done = terminated or truncated
             info["TimeLimit.truncated"] = truncated and not terminated
@@ -86,7 +109,7 @@ class InProcessVecEnv(CoreVecEnv, DummyVecEnv):
                 info["terminal_observation"] = observation
                 observation, self.reset_infos[index] = env.reset()
                 if NEWS in self.reset_infos[index]:
-                    self.news.append(self.reset_infos[index].pop(NEWS))
+                    self.news.append(self._checked(self.reset_infos[index].pop(NEWS)))
             if observations is None:
                 self._save_obs(index, observation)
             else:
@@ -112,9 +135,9 @@ class OwnProcessVecEnv(CoreVecEnv, WorkerVecEnv):
         beat(Activity.OTHER)
         for info, reset_info, done in zip(infos, self.reset_infos, dones, strict=True):
             if NEWS in info:
-                self.news.append(info.pop(NEWS))
+                self.news.append(self._checked(info.pop(NEWS)))
             # A worker sends the info of its last reset again with each step.
             reset_news = reset_info.pop(NEWS, None)
             if done and reset_news:
-                self.news.append(reset_news)
+                self.news.append(self._checked(reset_news))
         return observations, rewards, dones, infos

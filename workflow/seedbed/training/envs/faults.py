@@ -1,0 +1,142 @@
+"""Finds observations and rewards that no agent can learn from, and words them as faults of the env."""
+
+import math
+import reprlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from numpy import ndarray  # Python cannot cache a lookup in a module that has `__getattr__`.
+
+from seedbed.errors import UserError
+
+# SB3 keeps rewards as float32.
+LARGEST_REWARD = float(np.finfo(np.float32).max)
+ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+# Up to this size, Python goes through an array sooner than NumPy starts to.
+_SMALL = 64
+_REPLACE = "Correct the env, or replace such values in one of the env's `wrappers`."
+
+
+class EnvFaultError(UserError):
+    """An env has returned a value that no agent can learn from."""
+
+
+class Fault(NamedTuple):
+    """A bad value, as it goes from an env's process to the trainer's."""
+
+    # Such as "nan in observation[3]".
+    value: str
+    advice: str
+    # A vector wrapper can still replace a NaN or an infinity in an observation.
+    is_replaceable: bool = False
+    # Such as "Shop.step returned".
+    source: str = ""
+    moment: str = ""
+
+    def error(self) -> EnvFaultError:
+        return EnvFaultError(f"{self.source} {self.value}{self.moment}. {self.advice}")
+
+
+ObservationCheck = Callable[[Any], Fault | None]
+
+
+def observation_check(space: spaces.Space[Any], name: str = "observation") -> ObservationCheck:
+    """A function that finds a value that is not finite, or that the space's dtype cannot hold. Each step calls it."""
+    if isinstance(space, spaces.Dict):
+        parts = {key: observation_check(part, f"{name}[{key!r}]") for key, part in space.items()}
+        return partial(_check_parts, parts, name)
+    if not isinstance(space, ARRAY_SPACES):
+        return lambda _: None
+    dtype = np.dtype(space.dtype)
+    if dtype.kind == "f":
+        return partial(_check_floats, dtype, float(np.finfo(dtype).max), name)
+    return partial(_check_integers, dtype, _range_of(dtype), name)
+
+
+def _check_parts(parts: dict[str, ObservationCheck], name: str, observation: Any) -> Fault | None:
+    for key, check in parts.items():
+        try:
+            part = observation[key]
+        except (LookupError, TypeError):
+            return Fault(f"an {name} without the key {key!r}", "Correct the observation or observation_space.")
+        if fault := check(part):
+            return fault
+    return None
+
+
+def _check_floats(dtype: np.dtype[Any], largest: float, name: str, observation: Any) -> Fault | None:
+    if type(observation) is ndarray and observation.dtype.kind == "f":
+        # A NaN fails each of these comparisons.
+        if observation.size <= _SMALL:
+            if math.hypot(*observation.ravel().tolist()) <= largest:
+                return None
+        elif float(observation.max()) <= largest and float(observation.min()) >= -largest:
+            return None
+    return _first_misfit(observation, dtype, name)
+
+
+def _check_integers(dtype: np.dtype[Any], held: range, name: str, observation: Any) -> Fault | None:
+    if type(observation) is int:
+        if observation in held:
+            return None
+    elif getattr(observation, "dtype", None) is dtype:
+        return None
+    return _first_misfit(observation, dtype, name)
+
+
+def _range_of(dtype: np.dtype[Any]) -> range:
+    if dtype.kind == "b":
+        return range(2)
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
+
+
+def _first_misfit(observation: Any, dtype: np.dtype[Any], name: str) -> Fault | None:
+    values = as_numbers(observation)
+    if values is None:
+        return Fault(f"{reprlib.repr(observation)} as {name}", "Return numbers, as observation_space says.")
+    with np.errstate(all="ignore"):
+        stored = values.astype(dtype)
+    # A float may lose digits, and any other number must stay as it is.
+    fits = np.isfinite(stored) if dtype.kind == "f" else stored == values
+    if fits.all():
+        return None
+    index = tuple(np.argwhere(~fits)[0].tolist())
+    value = values[index]
+    found = f"{value!s} in {name}{list(index) or ''}"
+    if not np.isfinite(value):
+        return Fault(found, _REPLACE, is_replaceable=dtype.kind == "f")
+    advice = f"That does not fit {dtype}, the dtype of its space. Correct the observation or observation_space."
+    return Fault(found, advice)
+
+
+def reward_fault(reward: Any) -> Fault:
+    return Fault(f"the reward {reward!s}", _REPLACE)
+
+
+def return_fault(episode_return: float) -> Fault:
+    """For a reward that only the agent's wrappers have replaced, since those change no score."""
+    advice = "Scores are taken before the agent's `wrappers`, so replace such rewards in the env's `wrappers`."
+    return Fault(f"rewards that add up to {episode_return}", advice)
+
+
+def as_numbers(value: Any) -> np.ndarray | None:
+    """The value as an array, or None if it is not made of numbers."""
+    with suppress(TypeError, ValueError, RuntimeError):
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf":
+            return array
+        if array.dtype == object:
+            return np.reshape([float(item) for item in array.flat], array.shape)
+    return None
+
+
+def is_finite(value: Any) -> bool:
+    """Whether an action or an observation, which may be a dict, has no NaN and no infinity."""
+    if isinstance(value, Mapping):
+        return all(map(is_finite, value.values()))
+    numbers = as_numbers(value)
+    return numbers is None or bool(np.isfinite(numbers).all())
