@@ -72,3 +72,17 @@ def reduction_of(rules: Mapping[str, str], key: str, is_boolean: bool = False) -
     if key.endswith(("count", "amount")):
         return Reduction("mean")
     return Reduction("sum")
+
+
+def is_tag_of_a_flag(tag: str) -> bool:
+    """Whether a tag's name alone shows that it is of a key that is true or false."""
+    section, _, key = tag.partition("/")
+    return section in ("eval", "episode") and (key == "success_rate" or reduction_of({}, key).is_flag)
+
+
+def with_flags(episode: dict[str, float], reductions: Reductions) -> dict[str, float]:
+    """An episode's row, with 0 for each key that is true or false and that it lacks."""
+    for key, reduction in reductions.items():
+        if reduction.is_flag and f"info/{key}" not in episode:
+            episode = episode | {f"info/{key}": 0.0}
+    return episode

@@ -25,6 +25,11 @@ class Measure:
     def is_of_returns(self) -> bool:
         return self.tag is None or self.tag in RETURN_TAGS
 
+    @property
+    def is_of_an_evaluation(self) -> bool:
+        """Whether a trained run's value is looked for in its final evaluation or a test, and not in a curve."""
+        return not self.area and not self.last and (self.tag or RETURN_TAG).startswith("eval/")
+
 
 @dataclass(frozen=True)
 class Scale:

@@ -105,6 +105,7 @@ def aggregate(
         decisions=decisions,
         metrics=others,
         outlines=outlines,
+        metric_reductions=metrics.reductions,
         step_columns=[f"The steps of {some(agents)} are from {text}." for text, agents in step_columns.items()],
     )
 

@@ -64,7 +64,7 @@ class CurveCollector:
         logged = sorted({tag for run in drawn for tag in run.tags if run.has_curve(tag)})
         tags = self._chosen_tags(env, logged, drawn)
         for run in drawn:
-            self.reductions.setdefault(env, {}).update(run.reductions)
+            self.reductions.setdefault(env, {}).update(run.info_tags.reductions)
         for tag in tags:
             self._add_curves(runs, tag, "step", self.by_step)
         if self._settings.x == "seconds":

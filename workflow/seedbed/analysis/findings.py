@@ -104,6 +104,8 @@ class Findings:
     outlines: dict[tuple[str, str], list[RunOutline]] = field(default_factory=dict)
     # A sentence for each column that gave imported runs their steps.
     step_columns: list[str] = field(default_factory=list)
+    # By metric, with None for the score, and env: how its values were reduced, if they come from a key of `info`.
+    metric_reductions: dict[tuple[str | None, str], str] = field(default_factory=dict)
 
     def for_metric(self, name: str) -> "Findings":
         """The findings with another metric in the score's place, so that it gets the same tables and figures."""
@@ -123,6 +125,10 @@ class Findings:
     def label(self, name: str) -> str:
         """The text that figures and the report show for an env, an agent or a tag."""
         return self.analysis.labels.get(name, name)
+
+    def reduction_on(self, env: str) -> str | None:
+        """How the present metric's key of `info` was reduced over an episode. None for any other metric."""
+        return self.metric_reductions.get((self.metric, env))
 
     def with_reduction(self, text: str, env: str, tag: str) -> str:
         """The text, followed by the tag's reduction if the tag comes from a key of the env's `info`."""

@@ -33,6 +33,11 @@ def measure(run: RunData, how: Measure) -> Measured:
     tag = how.tag or RETURN_TAG
     if not how.area and not how.last and (value := _mean_of(run, run.final, tag)) is not None:
         return _finite(value, FINAL_EVALUATION if tag == RETURN_TAG else f"{FINAL_EVALUATION}: {tag}")
+    if how.is_of_an_evaluation and run.final is not None and tag in run.evaluation_reductions:
+        # A point of its curve would be of another policy, or have another reduction.
+        return Measured(warning=f"Its final evaluation gave no {tag}.")
+    if tag in run.info_tags.set_apart:
+        return Measured(warning=f"It has no value, as its curve is of {run.info_tags.set_apart[tag]}.")
     return _from_logs(run, how)
 
 
@@ -43,7 +48,7 @@ def at_the_floor(run: RunData, metric: Metric) -> Measured:
     tag = metric.measure.tag or RETURN_TAG
     # An untrained policy's evaluation also stands for its episodes in training.
     for name in (RETURN_TAG if tag in RETURN_TAGS else tag.replace("episode/", "eval/", 1), tag):
-        if run.has_logged(name):
+        if run.has_logged(name) and run.info_tags.reductions.get(name) == run.reduction_of(metric.measure):
             steps, values = run.series(name)
             if steps[0] == 0 and np.isfinite(values[0]):
                 return Measured(float(values[0]), f"{FLOOR}: {name} at step 0")

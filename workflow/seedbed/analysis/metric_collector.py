@@ -39,6 +39,8 @@ class MetricCollector:
     """Takes one agent's runs on one env at a time. The name None is the score's. It adds to the given `warnings`."""
 
     def __init__(self, study: Study, warnings: list[str]) -> None:
+        # By metric and env.
+        self.reductions: dict[tuple[str | None, str], str] = {}
         self._study = study
         self._warnings = warnings
         self._rows: dict[str | None, list[ScoreRow]] = {name: [] for name in [None, *study.metric_names()]}
@@ -58,6 +60,8 @@ class MetricCollector:
                 counts = has_a_floor or run.status != Status.DIVERGED
                 found = value_of(run, metric, name is None) if counts else Measured()
                 self._rows[name].append(row._replace(score=found.value, score_source=found.source))
+                if reduction := run.reduction_of(metric.measure):
+                    self.reductions[name, run.env] = reduction
                 if found.warning:
                     seeds_by_warning[found.warning].append(run.seed)
             for text, seeds in seeds_by_warning.items():

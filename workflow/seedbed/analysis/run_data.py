@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from seedbed.analysis.curves import Curve, run_curve
+from seedbed.analysis.reductions import InfoTags
 from seedbed.config.spec import RunSpec
 from seedbed.logs.column_names import FINAL_EPISODE, RETURNS, first_named
 from seedbed.logs.points import Points
+from seedbed.metrics import Measure
 from seedbed.status import Status, StopReason
 
 
@@ -31,7 +33,7 @@ class RunOutline:
     budget: int | None
     fingerprint: str | None
     wall_spans: list[tuple[float, float]]
-    reductions: dict[str, str]
+    info_tags: InfoTags
     counter: str | None
     tag_counters: dict[str, str]
 
@@ -71,8 +73,10 @@ class RunData:
     # How the final evaluation is played. An import has none.
     final_episodes: int | None = None
     final_deterministic: bool = True
-    # How each tag that comes from a key of `info` was reduced over an episode: "sum", "mean" and so on.
-    reductions: dict[str, str] = field(default_factory=dict)
+    # `points` has had these applied.
+    info_tags: InfoTags = field(default_factory=InfoTags)
+    # The name of the reduction of each tag that `final`, `best` and `tests` can have from `info`.
+    evaluation_reductions: dict[str, str] = field(default_factory=dict)
     # How many episodes `max_episode_steps` ended, by the words for each kind of evaluation.
     cut_episodes: dict[str, int] = field(default_factory=dict)
     # Of an imported table: where its steps come from, in words, and what they count if that is not env steps.
@@ -114,6 +118,11 @@ class RunData:
     def has_logged(self, tag: str) -> bool:
         """Whether the tag has at least one value."""
         return tag in self._rows_by_tag
+
+    def reduction_of(self, measure: Measure) -> str | None:
+        """How the run's value is reduced over an episode, if it comes from a key of `info`."""
+        by_tag = self.evaluation_reductions if measure.is_of_an_evaluation else self.info_tags.reductions
+        return by_tag.get(measure.tag or "")
 
     def counter_of(self, tag: str) -> str | None:
         """What a tag's steps count, such as "Epoch". None for env steps."""

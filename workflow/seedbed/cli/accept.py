@@ -14,7 +14,6 @@ from seedbed.cli.earlier_code import runs_of_earlier_code
 from seedbed.cli.experiment import chosen_runs, experiment_of, writing_to
 from seedbed.cli.rehearsal import FinalScore, Rehearsal, Sample, rehearse
 from seedbed.errors import UserError, some
-from seedbed.files import read_json_or
 from seedbed.logs.segments import read_segments
 from seedbed.plan.code import PlannedCode
 from seedbed.plan.decisions import known_rounds
@@ -26,6 +25,7 @@ from seedbed.results.record import published_copy
 from seedbed.results.scores import Scores
 from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.store.code.versions import AcceptedEdit, State, Version, Versions
+from seedbed.store.evaluations import read_evaluation
 from seedbed.store.reading import read_run
 from seedbed.store.run import StoredRun
 from seedbed.store.status import duration
@@ -161,8 +161,8 @@ def _rank(run: StoredRun) -> tuple[bool, int]:
 def _sample_of_run(plan: Plan, run: TrainedRun) -> Sample | None:
     stored, request, key = run.stored, run.requests.final, run.name.key
     if sample := _stored_sample(key, stored):
-        means = read_json_or(stored.evaluation_file(request), None)
-        final = FinalScore(stored.folder / request.model_file, request, means) if means else None
+        result = read_evaluation(stored, request)
+        final = FinalScore(stored.folder / request.model_file, request, result.means) if result else None
         return Sample(key, run.spec, sample.points, sample.steps, sample.outcome, final)
     folder = plan.layout.run(key)
     record = published_copy(folder, stored.fingerprint)

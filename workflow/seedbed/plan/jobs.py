@@ -129,6 +129,8 @@ class Evaluate(RunJob, frozen=True):
     rule = "evaluate"
     source: StoredSource
     requests: Requests
+    # The env's `replay`.
+    replay: bool = True
 
 
 class Decide(Job, frozen=True):
@@ -198,7 +200,8 @@ class RunJobs(Record, frozen=True):
         merge = MergeEvents(folder, run.name, run.source, store)
         if not isinstance(run, TrainedRun):
             return cls(merge, None)
-        return cls(merge, Evaluate(folder, run.name, run.source, run.requests), run.options.save_every)
+        evaluate = Evaluate(folder, run.name, run.source, run.requests, run.options.replay)
+        return cls(merge, evaluate, run.options.save_every)
 
 
 class Aggregate(PublishingJob, frozen=True):

@@ -48,6 +48,8 @@ def _on_trained_runs(findings: Findings) -> Iterator[str]:
     envs_by_wording: dict[str, list[str]] = {}
     for env, source in measured[["env", "score_source"]].drop_duplicates().itertuples(index=False):
         wording = _how_taken(findings, findings.metric_on(env).measure, source)
+        if reduction := findings.reduction_on(env):
+            wording += f" ({reduction} per episode)"
         envs_by_wording.setdefault(wording, []).append(env)
     name = "score" if findings.metric is None else f"value of {_title(findings)}"
     for wording, envs in envs_by_wording.items():

@@ -11,7 +11,14 @@ from seedbed.analysis.findings import Findings
 from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
 from seedbed.analysis.score_sets import ALL
 from seedbed.analysis.tables import SURVIVORS_MEAN, SummaryRow
-from seedbed.reporting.wording import is_final_score, joined, metric_name, pools_a_cost, with_direction
+from seedbed.reporting.wording import (
+    is_final_score,
+    joined,
+    metric_name,
+    pools_a_cost,
+    reduction_sentences,
+    with_direction,
+)
 
 STEPS_AXIS = "Env steps"
 SECONDS_AXIS = "Training time (s)"
@@ -117,7 +124,7 @@ def _caption(findings: Findings, shown: pd.DataFrame) -> str:
 
 def caption_notes(findings: Findings, shown: pd.DataFrame, diverged_mark: str = "", sweep_mark: str = "") -> list[str]:
     """What a reader must know of these rows of the summary."""
-    sentences = []
+    sentences = reduction_sentences(findings)
     if ALL in set(shown["env"]):
         if pools_a_cost(findings):
             sentences.append("Across envs, it is the IQM of normalised values, where higher is better.")

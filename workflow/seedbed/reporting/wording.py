@@ -115,6 +115,19 @@ def _quantity(findings: Findings, tag: str) -> str:
     return tag
 
 
+def reduction_sentences(findings: Findings) -> list[str]:
+    """How the present metric was reduced over an episode, on the envs where it comes from a key of `info`."""
+    envs_by_text: dict[str, list[str]] = {}
+    for env in findings.sets.by_env:
+        if reduction := findings.reduction_on(env):
+            text = f"Values are of {findings.metric_on(env).measure.tag} ({reduction} per episode)"
+            envs_by_text.setdefault(text, []).append(env)
+    return [
+        f"{text}." if len(envs) == len(findings.sets.by_env) else f"{text} on {listed(findings, envs)}."
+        for text, envs in envs_by_text.items()
+    ]
+
+
 def is_final_score(findings: Findings, env: str) -> bool:
     """Whether the present metric is the score, and the config leaves it as the final return."""
     return findings.metric is None and findings.metric_on(env).measure == Measure()

@@ -1,7 +1,9 @@
 """The evaluations of a trained run, as an experiment keeps them beside the store's."""
 
 from seedbed.config.requests import EvaluationRequest
+from seedbed.info_keys import Reductions
 from seedbed.records import Record
+from seedbed.store.result import EvaluationResult
 
 # The mean of each column over an evaluation's episodes: return, length and info/KEY. Empty for a diverged run.
 Means = dict[str, float]
@@ -10,6 +12,8 @@ Means = dict[str, float]
 class Evaluation(Record, frozen=True):
     request: EvaluationRequest
     means: Means
+    # None stands for those of the run's training.
+    reductions: Reductions | None = None
 
 
 class Scores(Record, frozen=True):
@@ -19,9 +23,13 @@ class Scores(Record, frozen=True):
     weights_sha256: str
     evaluations: list[Evaluation]
 
-    def means(self, request: EvaluationRequest) -> Means | None:
+    def result(self, request: EvaluationRequest) -> EvaluationResult | None:
         """The result of a request, or None if it has not been played."""
         for evaluation in self.evaluations:
             if evaluation.request == request:
-                return evaluation.means
+                return EvaluationResult(evaluation.means, evaluation.reductions)
         return None
+
+    def means(self, request: EvaluationRequest) -> Means | None:
+        result = self.result(request)
+        return result.means if result else None

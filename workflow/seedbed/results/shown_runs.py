@@ -15,4 +15,4 @@ def load_runs(findings: Findings, layout: Layout, env: str, agent: str) -> Itera
     for run in findings.outlines.get((env, agent), []):
         file = layout.points(run_key(env, agent, run.seed))
         points = PointFile(file).load() if run.status in ENDED else Points.from_rows([])
-        yield RunData(env, agent, points=points, **vars(run))
+        yield RunData(env, agent, points=run.info_tags.applied_to(points), **vars(run))

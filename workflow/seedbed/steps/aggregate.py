@@ -27,7 +27,7 @@ from seedbed.results.record import ExperimentRecord, ImportedRecord, read_run_re
 from seedbed.status import Status
 from seedbed.steps.conclusion import conclusion_of
 from seedbed.steps.looks import decisions_so_far, keep_looks
-from seedbed.steps.run_data import load_game, load_run
+from seedbed.steps.run_data import env_reductions, load_games, load_run
 from seedbed.steps.searches import with_searches, write_searches
 
 _MOST_WARNINGS_PRINTED = 20
@@ -54,7 +54,7 @@ def aggregate(job: Aggregate) -> Findings:
             runs += [RunJobs.of(job.folder, job.store, run) for run in published_runs(rounds)]
         kept = remove_unplanned_runs(layout, Path(job.store), {run.merge.key for run in runs})
         study = replace(job.study, warnings=[*job.study.warnings, *kept])
-        games = [seed for game in job.games if (seed := load_game(game, layout))]
+        games = load_games(job.games, layout)
         findings = aggregation.aggregate(
             study, _groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
         )
@@ -77,9 +77,11 @@ def _groups(job: Aggregate, runs: list[RunJobs], unknown: list[RunName]) -> Iter
     groups: dict[tuple[str, str], list[RunJobs]] = {}
     for run in runs:
         groups.setdefault((run.merge.name.env, run.merge.name.agent), []).append(run)
-    for env in job.study.envs:
+    for env, settings in job.study.envs.items():
+        on_env = [run for agent in job.study.agents for run in groups.get((env, agent), [])]
+        shared = env_reductions(on_env, job.layout, [settings.score, *settings.metrics.values()])
         for agent in job.study.agents:
-            group = [load_run(run, job.layout, job.partial) for run in groups.get((env, agent), [])]
+            group = [load_run(run, job.layout, job.partial, shared) for run in groups.get((env, agent), [])]
             for name in unknown:
                 if (name.env, name.agent) == (env, agent):
                     group.append(RunData(env, agent, name.seed, Status.PENDING, Points.from_rows([])))

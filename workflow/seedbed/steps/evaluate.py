@@ -7,22 +7,22 @@ from pathlib import Path
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
-from seedbed.files import read_json_or, write_json
 from seedbed.plan.jobs import Evaluate
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.results.commands import commands_snapshot
 from seedbed.results.record import published_copy
-from seedbed.results.scores import Evaluation, Means, Scores
+from seedbed.results.scores import Evaluation, Scores
 from seedbed.status import Status
 from seedbed.steps.forks import in_fork
 from seedbed.steps.own_code import EndedRunCode
 from seedbed.steps.preloading import preload
 from seedbed.steps.script import prepare_libraries
 from seedbed.store.code.versions import Versions
+from seedbed.store.evaluations import read_evaluation, write_evaluation
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.models import is_whole_model
 from seedbed.store.reading import open_run
-from seedbed.store.result import Outcome, RunResult
+from seedbed.store.result import EvaluationResult, Outcome, RunResult
 from seedbed.store.run import StoredRun
 
 
@@ -35,11 +35,11 @@ def evaluate(job: Evaluate) -> None:
         earlier = _earlier_scores(job, outcome)
         evaluations = []
         for request in job.requests.all():
-            means = {} if outcome.status == Status.DIVERGED else earlier.means(request)
-            if means is None:
+            result = EvaluationResult({}) if outcome.status == Status.DIVERGED else earlier.result(request)
+            if result is None:
                 with _naming_the_test(job, request):
-                    means = _means(job, outcome, request)
-            evaluations.append(Evaluation(request, means))
+                    result = _result(job, outcome, request)
+            evaluations.append(Evaluation(request, result.means, result.reductions))
             if code := job.source.code:
                 Versions(run.folder.parent).publish((code.for_test(request) or code).lineage, job.layout.folder)
         write_record(staged.layout.scores(job.key), Scores(run.fingerprint, outcome.weights_sha256, evaluations))
@@ -47,8 +47,8 @@ def evaluate(job: Evaluate) -> None:
 
 def evaluate_and_store(run: StoredRun, request: EvaluationRequest) -> None:
     """Plays a request with the store's model."""
-    means = _play(run.spec(), run.folder, request, EndedRunCode.in_store(run))
-    write_json(run.evaluation_file(request), means, durable=True)
+    result = _play(run.spec(), run.folder, request, EndedRunCode.in_store(run), run.options().replay)
+    write_evaluation(run, request, result)
 
 
 @contextmanager
@@ -81,44 +81,46 @@ def _earlier_scores(job: Evaluate, outcome: Outcome) -> Scores:
     return Scores(fingerprint, outcome.weights_sha256, [])
 
 
-def _means(job: Evaluate, outcome: Outcome, request: EvaluationRequest) -> Means:
+def _result(job: Evaluate, outcome: Outcome, request: EvaluationRequest) -> EvaluationResult:
     run, folder = job.source.run, job.layout.run(job.key)
     # The store may hold another training of the run than the results do.
     stored = read_record_if_intact(run.result_file, RunResult)
     is_in_store = stored is not None and stored.weights_sha256 == outcome.weights_sha256
-    if is_in_store and (means := read_json_or(run.evaluation_file(request), None)) is not None:
-        return means
+    if is_in_store and (result := read_evaluation(run, request)):
+        return result
     record = published_copy(folder, run.fingerprint)
     if record and record.weights_sha256 != outcome.weights_sha256:
         record = None
     code = EndedRunCode(run.folder.parent, job.layout.folder, job.source.code, outcome, commands_snapshot(job.layout))
     spec = record.run_spec() if record else run.spec()
     if is_in_store and is_whole_model(run.folder / request.model_file, spec):
-        means = _play(spec, run.folder, request, code)
+        result = _play(spec, run.folder, request, code, job.replay)
     elif record and is_whole_model(folder / request.model_file, spec):
-        means = _play(spec, folder, request, code)
+        result = _play(spec, folder, request, code, job.replay)
     else:
         raise UserError(
             f"Neither {folder} nor {run.folder} has an intact {request.model_file}. "
             "Restore it, or delete both folders to train the run again."
         )
     if is_in_store:
-        write_json(run.evaluation_file(request), means, durable=True)
-    return means
+        write_evaluation(run, request, result)
+    return result
 
 
-def _play(spec: RunSpec, folder: Path, request: EvaluationRequest, code: EndedRunCode) -> Means:
+def _play(
+    spec: RunSpec, folder: Path, request: EvaluationRequest, code: EndedRunCode, may_probe: bool
+) -> EvaluationResult:
     """Each request has a process of its own, so its score depends on neither training nor the requests before it."""
     prepare_libraries(spec.torch_threads)
     spec, folder = with_absolute_paths(spec), folder.absolute()
     with code.playing(spec, request):
         preload([spec])
         from seedbed.training.agents import prepare_torch
-        from seedbed.training.evaluation import final_evaluation, import_as_in_training
+        from seedbed.training.evaluation import evaluate_saved, import_as_in_training
 
-        def play() -> Means:
+        def play() -> EvaluationResult:
             prepare_torch(spec)
             import_as_in_training(spec)
-            return final_evaluation(spec, folder, request)
+            return evaluate_saved(spec, folder, request, may_probe)
 
         return in_fork(play)

@@ -7,6 +7,7 @@ import numpy as np
 
 from seedbed.analysis.decisions import Decisions
 from seedbed.analysis.metric_collector import imported_value, value_of
+from seedbed.analysis.reductions import EnvReductions
 from seedbed.analysis.sequential import judge_look
 from seedbed.errors import UserError
 from seedbed.plan.decide import design_of
@@ -18,30 +19,39 @@ from seedbed.records import as_plain
 from seedbed.results.designs import note_design
 from seedbed.results.layout import Layout
 from seedbed.status import Status
-from seedbed.steps.run_data import load_run
+from seedbed.steps.run_data import env_reductions, load_run
 
 
 def take_look(looks: SeedLooks, folder: Path, earlier: list[Round]) -> Any:
     """The pairs after the next look, as plain data."""
     look, pairs = len(earlier), looks.pairs_after(earlier)
-    scores = {agent: _scores(looks, folder, agent, look) for agent in sorted(open_agents(pairs))}
+    runs = {agent: _runs(looks, folder, agent, look) for agent in sorted(open_agents(pairs))}
+    shared = env_reductions([run for own in runs.values() for run in own], Layout(folder), [looks.metric])
+    scores = {agent: _scores(looks, folder, agent, look, own, shared) for agent, own in runs.items()}
     scale = looks.metric.scale
     return as_plain(judge_look(looks.env, pairs, scores, looks.looks, look, looks.alpha, scale, looks.margin))
 
 
-def _scores(looks: SeedLooks, folder: Path, agent: str, look: int) -> np.ndarray:
-    """Of the agent's first seeds, as the tables will have them."""
-    count = looks.looks[look]
+def _runs(looks: SeedLooks, folder: Path, agent: str, look: int) -> list[RunJobs]:
+    """The agent's first seeds."""
     runs: list[PlannedRun] = [run for run in looks.imported_runs if run.name.agent == agent]
     for recipe in looks.recipes:
         if recipe.agent == agent:
             runs += filter(None, (recipe.run(folder, seed) for seed in looks.seeds(recipe, look)))
+    return [RunJobs.of(str(folder), looks.store, run) for run in runs[: looks.looks[look]]]
+
+
+def _scores(
+    looks: SeedLooks, folder: Path, agent: str, look: int, runs: list[RunJobs], shared: EnvReductions
+) -> np.ndarray:
+    """Of the agent's runs, as the tables will have them."""
+    count = looks.looks[look]
     values = []
-    for run in runs[:count]:
-        data = load_run(RunJobs.of(str(folder), looks.store, run), Layout(folder), partial=False)
+    for run in runs:
+        data = load_run(run, Layout(folder), partial=False, shared=shared)
         found = value_of(data, looks.metric, is_headline=True)
         if found.value is None and data.status == Status.FINISHED:
-            raise UserError(f"{run.name.key}: `decide` needs its score. {found.warning}")
+            raise UserError(f"{run.merge.key}: `decide` needs its score. {found.warning}")
         values.append(found.value)
     given = [each for each in looks.imported_scores if each.agent == agent]
     values += [imported_value(each, looks.metric).value for each in given]

@@ -1,36 +1,66 @@
 """Reads runs and games for the aggregate step."""
 
-import csv
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from seedbed.analysis.games import GameSeed
+from seedbed.analysis.reductions import EnvReductions, InfoTags, comparable_means, tags_of
 from seedbed.analysis.run_data import Origin, RunData
+from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError, some
-from seedbed.info_keys import reduction_of
+from seedbed.info_keys import IS_SUCCESS, Reductions, reduction_of
 from seedbed.logs.blocks import PointFile
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import read_events
 from seedbed.logs.points import Points
 from seedbed.logs.segments import read_segments
+from seedbed.metrics import SUCCESS_TAGS, Metric
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.jobs import Evaluate, RunJobs
 from seedbed.plan.precheck import report_warnings
 from seedbed.plan.runs import StoredSource
-from seedbed.records import as_plain, read_record
+from seedbed.records import as_plain, read_record, read_record_if_intact
 from seedbed.results.layout import Layout, role_folder
-from seedbed.results.record import ImportedRecord, TrainedRecord, read_run_record
+from seedbed.results.record import GameRecord, ImportedRecord, TrainedRecord, read_run_record
 from seedbed.results.scores import Scores
 from seedbed.results.tables import read_table
 from seedbed.status import Status
 from seedbed.store.models import missing_steps, retrain_command
 from seedbed.store.result import CUT_SHARE, Outcome
 from seedbed.store.status import run_status
-from seedbed.training.recording.tags import episode_tag, evaluation_tags, info_alias
 
 
-def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
-    """The run as it is published. For a `partial` report, one that is not is taken as far as it has trained."""
+def env_reductions(runs: Iterable[RunJobs], layout: Layout, metrics: Iterable[Metric]) -> EnvReductions:
+    """The reductions that count among these runs, which are all on one env and are judged by these metrics."""
+    records: list[TrainedRecord] = []
+    evaluations: list[Reductions] = []
+    for jobs in runs:
+        if jobs.evaluate is None or not jobs.merge.is_done():
+            continue
+        if isinstance(record := read_run_record(layout.run(jobs.merge.key)), TrainedRecord):
+            records.append(record)
+        if jobs.evaluate.is_done() and (scores := read_record_if_intact(layout.scores(jobs.merge.key), Scores)):
+            evaluations += [each.reductions for each in scores.evaluations if each.reductions]
+    found = EnvReductions.of([(record.revision, record.reductions) for record in records], evaluations)
+    asks_for_success = any(metric.measure.tag in SUCCESS_TAGS for metric in metrics)
+    # An env that tells of success under another name has not failed: the config names the wrong key.
+    has_success = any("succe" in key.lower() or "solved" in key.lower() for key in found.curves)
+    if not records or not asks_for_success or has_success:
+        return found
+    spec = records[0].run_spec()
+    assumed = {IS_SUCCESS: reduction_of(spec.info, IS_SUCCESS)}
+    is_users_env = spec.entry_point or ":" in (spec.env_id or "") or spec.env_wrappers
+    if not is_users_env or assumed[IS_SUCCESS].rule == "ignore":
+        return found
+    return EnvReductions(found.curves | assumed, found.evaluations | assumed, assumes_failure=True)
+
+
+def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions) -> RunData:
+    """The run as it is published. For a `partial` report, one that is not is taken as far as it has trained.
+
+    :param shared: what `env_reductions` gave for its env.
+    """
     merge, evaluate = jobs.merge, jobs.evaluate
     record = read_run_record(layout.run(merge.key)) if merge.is_done() else None
     is_scored = evaluate is None or evaluate.is_done()
@@ -42,8 +72,8 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
         run = _imported(record, PointFile(layout.points(merge.key)).load())
     else:
         run = _trained(record, PointFile(layout.points(merge.key)).load())
+        run = _with_info_tags(run, record.reductions, shared)
         spec = record.run_spec()
-        run.reductions = _reductions(run, layout.run(merge.key), spec.info)
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
         if not layout.without_models.exists():
             run.warnings += _missing_policies(record, layout.run(merge.key), jobs.save_every)
@@ -51,9 +81,9 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool) -> RunData:
         return run
     final = evaluate.requests.final
     run = replace(run, final_episodes=final.episodes, final_deterministic=final.deterministic)
-    if run.status != Status.FINISHED:
+    if run.status != Status.FINISHED or not isinstance(record, TrainedRecord):
         return run
-    return _with_scores(run, evaluate) if is_scored else replace(run, status=Status.UNSCORED)
+    return _with_scores(run, evaluate, record.reductions, shared) if is_scored else replace(run, status=Status.UNSCORED)
 
 
 def _imported(record: ImportedRecord, points: Points) -> RunData:
@@ -108,25 +138,34 @@ def _missing_policies(record: TrainedRecord, folder: Path, save_every: int | Non
     ]
 
 
-def _reductions(run: RunData, folder: Path, rules: dict[str, str]) -> dict[str, str]:
-    """The rule of each tag that comes from `info`. The CSVs tell these from what a callback logs as `episode/x`."""
-    reductions = {}
-    for column in _info_columns(folder):
-        rule = reduction_of(rules, column.removeprefix("info/")).rule
-        reductions[episode_tag(column)] = rule
-        for tag in evaluation_tags(column):
-            alias = info_alias(tag)
-            reductions[alias if run.has_logged(alias) else tag] = rule
-    return reductions
+def _with_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
+    info_tags = InfoTags.of(run.points, own, shared.curves)
+    warnings = run.warnings + _unlike_reductions(run, "curves", own, shared.curves)
+    if shared.assumes_failure and info_tags.flags:
+        warnings.append(f"No episode on this env had {IS_SUCCESS} in its info, so all count as failures.")
+    of_evaluations = {}
+    for key, reduction in shared.evaluations.items():
+        for tag in tags_of(key, reduction.rule, run.has_logged):
+            is_users_own = tag in run.points.tags and key not in own
+            if not is_users_own:
+                of_evaluations[tag] = reduction.name
+    points = info_tags.applied_to(run.points)
+    return replace(run, points=points, info_tags=info_tags, evaluation_reductions=of_evaluations, warnings=warnings)
 
 
-def _info_columns(folder: Path) -> list[str]:
-    columns = []
-    for path in (folder / "episodes.csv", folder / "evaluations.csv"):
-        if path.exists():
-            with path.open(encoding="utf-8", errors="replace", newline="") as file:
-                columns += next(csv.reader(file), [])
-    return [column for column in columns if column.startswith("info/")]
+def _unlike_reductions(run: RunData, where: str, own: Reductions, shared: Reductions) -> list[str]:
+    """A warning if some of the run's values are set apart."""
+    unlike = [
+        f"{key} by {reduction.name}, not {shared[key].name}"
+        for key, reduction in own.items()
+        if reduction.name != shared.get(key, reduction).name
+    ]
+    if not unlike:
+        return []
+    return [
+        f"Its {where} reduce info keys otherwise than other runs' ({'; '.join(unlike)}), so they are not joined with "
+        f"those. To join them, run `{retrain_command(run.env, run.agent)}` and then snakemake."
+    ]
 
 
 def _origin(outcome: Outcome) -> Origin:
@@ -134,17 +173,28 @@ def _origin(outcome: Outcome) -> Origin:
     return Origin(outcome.versions, outcome.hardware, {name: str(value) for name, value in git.items()})
 
 
-def _with_scores(run: RunData, evaluate: Evaluate) -> RunData:
+def _with_scores(run: RunData, evaluate: Evaluate, of_training: Reductions, shared: EnvReductions) -> RunData:
     scores = read_record(evaluate.layout.scores(evaluate.key), Scores)
-    final = scores.means(evaluate.requests.final) or {}
-    tests = {name: scores.means(request) or {} for name, request in evaluate.requests.tests.items()}
-    best = scores.means(evaluate.requests.best) if evaluate.requests.best else None
+    warnings = list(run.warnings)
+
+    def means_of(request: EvaluationRequest) -> dict[str, float]:
+        result = scores.result(request)
+        if result is None:
+            return {}
+        known = result.reductions or of_training
+        own = {key: reduction for key, reduction in known.items() if f"info/{key}" in result.means}
+        warnings.extend(_unlike_reductions(run, "final scores", own, shared.evaluations))
+        return comparable_means(result.means, own, shared.evaluations)
+
+    final = means_of(evaluate.requests.final)
+    tests = {name: means_of(request) for name, request in evaluate.requests.tests.items()}
+    best = means_of(evaluate.requests.best) if evaluate.requests.best else None
     cut = dict(run.cut_episodes)
     requests = {"the final evaluations": evaluate.requests.final}
     requests |= {f"the test {name}": request for name, request in evaluate.requests.tests.items()}
     for name, request in requests.items():
         cut[name] = round((scores.means(request) or {}).get(CUT_SHARE, 0) * request.episodes)
-    return replace(run, final=final, best=best, tests=tests, cut_episodes=cut)
+    return replace(run, final=final, best=best, tests=tests, cut_episodes=cut, warnings=list(dict.fromkeys(warnings)))
 
 
 def _unpublished(jobs: RunJobs) -> RunData:
@@ -170,11 +220,22 @@ def _unpublished(jobs: RunJobs) -> RunData:
     )
 
 
-def load_game(planned: PlannedGame, layout: Layout) -> GameSeed | None:
-    """One seed of a game, as far as it is published."""
-    record = planned.published_record(layout)
-    if record is None:
-        return None
+def load_games(planned: list[PlannedGame], layout: Layout) -> list[GameSeed]:
+    """The seeds of the games, as far as they are published."""
+    published = [(each, record) for each in planned if (record := each.published_record(layout))]
+    members: dict[str, dict[str, list[tuple[int, Reductions]]]] = {}
+    for _, record in published:
+        for member in record.runs:
+            members.setdefault(record.name, {}).setdefault(member.role, []).append((member.revision, member.reductions))
+    games = []
+    for each, record in published:
+        shared = {role: EnvReductions.of(runs, []).curves for role, runs in members.get(record.name, {}).items()}
+        games.append(_game(each, record, layout, shared))
+    return games
+
+
+def _game(planned: PlannedGame, record: GameRecord, layout: Layout, shared: dict[str, Reductions]) -> GameSeed:
+    """:param shared: the reductions that count, by role."""
     game, folder = planned.game, layout.game(planned.key)
     roles = []
     for role in game.roles:
@@ -187,7 +248,10 @@ def load_game(planned: PlannedGame, layout: Layout) -> GameSeed | None:
         run.accepted_edits = [edit.sentence() for edit in record.accepted_edits]
         if not role.fixed:
             run.spec = role.spec
-            run.reductions = _reductions(run, folders[0], role.spec.info)
+            own = {key: each for member in members for key, each in member.reductions.items()}
+            # The members' points follow each other, so zeros cannot simply be put before them.
+            run.info_tags = replace(InfoTags.of(points, own, shared.get(role.name, own)), flags=[])
+            run = replace(run, points=run.info_tags.applied_to(points))
         roles.append(run)
     return GameSeed(
         name=game.name,

@@ -6,6 +6,7 @@ from itertools import chain
 
 from seedbed.config.spec import RunSpec
 from seedbed.errors import DamagedFileError, UserError
+from seedbed.info_keys import with_flags
 from seedbed.logs.events.reader import Attachment, Window
 from seedbed.logs.points import Points
 from seedbed.logs.segments import EpisodeTables, episode_blocks, joined_episodes, segment_windows
@@ -53,8 +54,11 @@ class RunLogs:
             yield from window.points.blocks(size)
 
     def episodes(self) -> Iterator[EpisodeTables]:
+        """Those before the run first met a flag were logged without it, and get their 0 here."""
+        reductions = self.result.reductions
         try:
-            yield from episode_blocks(self.run.segments, self.result.logs)
+            for tables in episode_blocks(self.run.segments, self.result.logs):
+                yield {name: [with_flags(row, reductions) for row in rows] for name, rows in tables.items()}
         except (ValueError, KeyError):
             raise DamagedRunError(self.run, "its list of episodes cannot be read") from None
 

@@ -12,6 +12,15 @@ REVISION = 3
 CUT_SHARE = "cut"
 
 
+class EvaluationResult(Record, frozen=True):
+    """What a final evaluation or a test came to."""
+
+    # The mean of each column over its episodes: return, length and info/KEY.
+    means: dict[str, float]
+    # None stands for those of the run's training.
+    reductions: Reductions | None = None
+
+
 class GitState(Record, frozen=True):
     commit: str
     # Whether tracked files differ from the commit.

@@ -13,7 +13,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec, split_call
-from seedbed.store.result import CUT_SHARE
+from seedbed.info_keys import Reductions, with_flags
+from seedbed.store.result import CUT_SHARE, EvaluationResult
 from seedbed.store.user_code import own_modules
 from seedbed.training.agents import Trained, algorithm_class, load_trained, uses_masks
 from seedbed.training.envs.building import Use, close_envs, layers, playing_envs, training_envs
@@ -21,11 +22,14 @@ from seedbed.training.importing import import_object
 from seedbed.training.randomness import derived_seed, own_generators
 from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.stats import ignoring_stats
+from seedbed.training.seed_probe import evaluation_copies
 from seedbed.training.transfer import carried_over, outline, require_playable
 
 
 class Played(NamedTuple):
+    # As the envs gave them, so one may lack a flag that another has.
     episodes: list[Episode]
+    reductions: Reductions
     # How many of them `max_episode_steps` ended.
     cut: int
     warnings: list[str]
@@ -50,6 +54,7 @@ def play(
     played: list[list[Episode]] = [[] for _ in shares]
     remaining = episodes
     cut = 0
+    reductions: Reductions = {}
     warnings: list[str] = []
     use = Use.PLAYING if on_frame is None else Use.VIDEO
     masked = uses_masks(model)
@@ -72,9 +77,10 @@ def play(
                 for ended in news.episodes:
                     if len(played[ended.env_index]) < shares[ended.env_index]:
                         played[ended.env_index].append(ended.row)
+                        reductions = ended.reductions | reductions
                         cut += ended.was_cut
                         remaining -= 1
-    return Played([episode for share in played for episode in share], cut, warnings)
+    return Played([episode for share in played for episode in share], reductions, cut, warnings)
 
 
 def import_as_in_training(spec: RunSpec) -> None:
@@ -93,9 +99,16 @@ def import_as_in_training(spec: RunSpec) -> None:
 
 
 def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) -> dict[str, float]:
+    """The means of `evaluate_saved`."""
+    return evaluate_saved(spec, folder, request, may_probe=True).means
+
+
+def evaluate_saved(spec: RunSpec, folder: Path, request: EvaluationRequest, may_probe: bool) -> EvaluationResult:
     """Plays the saved model in `folder`, and gives the mean of each column of its episodes.
 
     Its seeds had no part in choosing the best model.
+
+    :param may_probe: whether the env may take steps that serve only to learn about it.
     """
     with own_generators(spec.seed):
         trained = load_trained(algorithm_class(spec), folder / request.model_file)
@@ -105,11 +118,12 @@ def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) ->
             require_playable(own, tested, request)
             trained = replace(trained, learned=carried_over(trained.learned, own, tested))
     changed = replace(request.applied_to(spec), eval_deterministic=request.deterministic)
+    changed = replace(changed, eval_n_envs=evaluation_copies(changed, request.episodes, may_probe))
     played = play(changed, trained, request.episodes, "final")
-    means = column_means(played.episodes)
+    means = column_means([with_flags(episode, played.reductions) for episode in played.episodes])
     if played.cut:
         means[CUT_SHARE] = played.cut / request.episodes
-    return means
+    return EvaluationResult(means, played.reductions)
 
 
 @contextmanager

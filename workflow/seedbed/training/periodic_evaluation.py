@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from seedbed.config.spec import RunSpec
+from seedbed.info_keys import with_flags
 from seedbed.training.agents import Trained, model_files
 from seedbed.training.envs.building import layers, vector_learners
 from seedbed.training.evaluation import play
@@ -12,6 +14,7 @@ from seedbed.training.progress import NEVER, Progress
 from seedbed.training.recording.episodes import Episode
 from seedbed.training.recording.recorder import Recorder
 from seedbed.training.saving import require_saveable
+from seedbed.training.seed_probe import evaluation_copies
 
 
 class PeriodicEvaluation:
@@ -27,12 +30,12 @@ class PeriodicEvaluation:
         may_probe: bool = True,
     ) -> None:
         """:param may_probe: whether the env may take steps that serve only to learn about it."""
-        self.may_probe = may_probe
         self.spec = spec
         self.model = model
         self.recorder = recorder
         self.progress = progress
         self.warn = warn
+        self.may_probe = may_probe
         self.vector_learners = vector_learners(model.env)
         self.core = layers(model.env)[-1]
         self.best_files: dict[str, bytes] = {}
@@ -52,14 +55,15 @@ class PeriodicEvaluation:
         """Evaluates the model as it is now, and gives the means by tag."""
         step = self.model.num_timesteps
         trained = self.trained()
-        played = play(self.spec, trained, self.spec.eval_episodes, "periodic")
+        played = play(self._spec_to_play(), trained, self.spec.eval_episodes, "periodic")
         for warning in played.warnings:
             self.warn(warning)
-        self.latest_episodes = played.episodes
-        means = self.recorder.add_evaluation(step, played.episodes)
+        progress = self.progress
+        progress.reductions = played.reductions | progress.reductions
+        self.latest_episodes = [with_flags(episode, progress.reductions) for episode in played.episodes]
+        means = self.recorder.add_evaluation(step, self.latest_episodes)
         mean_return = means["eval/mean_reward"]
 
-        progress = self.progress
         progress.latest_return = mean_return
         progress.evaluated_at = step
         progress.cut_episodes += played.cut
@@ -71,6 +75,14 @@ class PeriodicEvaluation:
         else:
             require_saveable(self.model)
         return means
+
+    def _spec_to_play(self) -> RunSpec:
+        """All of a run's evaluations have the same copies, and reduce a key as the run first did."""
+        progress = self.progress
+        if progress.evaluation_copies is None:
+            progress.evaluation_copies = evaluation_copies(self.spec, self.spec.eval_episodes, self.may_probe)
+        rules = {key: reduction.rule for key, reduction in progress.reductions.items()}
+        return replace(self.spec, eval_n_envs=progress.evaluation_copies, info=self.spec.info | rules)
 
     def _next_after(self, step: int) -> int:
         every = self.spec.eval_every

@@ -6,11 +6,11 @@ import time
 from dataclasses import dataclass, field, fields
 
 from seedbed.console import aside
-from seedbed.info_keys import Reductions
+from seedbed.info_keys import Reductions, with_flags
 from seedbed.status import StopReason
 from seedbed.store.run import StoredRun
 from seedbed.store.status import duration
-from seedbed.training.recording.episodes import Episode, with_flags
+from seedbed.training.recording.episodes import Episode
 from seedbed.variables import hide_variables
 
 # A step that no run reaches.
@@ -67,8 +67,6 @@ class Progress:
 
     def note_episode(self, episode: Episode, reductions: Reductions) -> Episode:
         """Records the reductions of an episode's new keys, and gives it with 0 for each flag that it lacks."""
-        if not reductions and not self.reductions:
-            return episode
         for key, reduction in reductions.items():
             self.reductions.setdefault(key, reduction)
         return with_flags(episode, self.reductions)

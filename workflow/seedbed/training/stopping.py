@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from seedbed.config.spec import RunSpec
+from seedbed.info_keys import is_tag_of_a_flag
 from seedbed.status import StopReason
 from seedbed.threshold import Threshold
 from seedbed.training.progress import Progress
@@ -42,7 +43,7 @@ class StopRules:
         if self.threshold is None:
             return
         tag = self.threshold.tag
-        if tag not in means:
+        if tag not in means and not is_tag_of_a_flag(tag):
             self.warn(f"An evaluation had no {tag} to hold against the threshold, only {', '.join(means)}.")
-        elif self.threshold.is_met_by(means[tag]):
+        elif tag in means and self.threshold.is_met_by(means[tag]):
             self.stop(StopReason.THRESHOLD)

@@ -2,16 +2,8 @@
 
 import numpy as np
 
-from seedbed.info_keys import Reductions
-
 # Has the columns `return` and `length`, and `info/KEY` for each number in the env's `info`.
 Episode = dict[str, float]
-
-
-def with_flags(episode: Episode, reductions: Reductions) -> Episode:
-    """The episode, with 0 for each key that is true or false and that it lacks."""
-    columns = [f"info/{key}" for key, reduction in reductions.items() if reduction.is_flag]
-    return episode | {column: 0.0 for column in columns if column not in episode}
 
 
 def column_means(episodes: list[Episode]) -> dict[str, float]:

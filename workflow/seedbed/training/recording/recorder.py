@@ -1,11 +1,13 @@
 """The run's SB3 logger."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
 from stable_baselines3.common.logger import Logger
 
+from seedbed.info_keys import IS_SUCCESS, reduction_of
 from seedbed.logs.segments import SegmentWriter
 from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.run import StoredRun
@@ -13,7 +15,7 @@ from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.live_csv import LiveCsv
 from seedbed.training.recording.media import MediaFormat
 from seedbed.training.recording.stats import Entry, Summary, as_number
-from seedbed.training.recording.tags import EvalTags, episode_tag
+from seedbed.training.recording.tags import ROLLOUT_SUCCESS, EvalTags, episode_tag
 from seedbed.training.recording.writers import LiveWriters
 
 T = TypeVar("T")
@@ -22,6 +24,7 @@ Timers = Callable[[], dict[str, float]]
 
 # Checkpoints hold these attributes by name.
 _SAVED = ("name_to_value", "name_to_count", "name_to_excluded", "pooled", "episodes", "texts", "step", "tags_at_step")
+_SB3_WINDOW = 100
 
 
 class Recorder(Logger):
@@ -35,7 +38,9 @@ class Recorder(Logger):
         writers: LiveWriters,
         timers: Timers,
         resumes: bool,
+        success_window: int = 0,
     ) -> None:
+        """:param success_window: how many episodes `rollout/success_rate` is of. 0 leaves that tag to SB3."""
         super().__init__(folder, [])
         self.media = MediaFormat(self)
         self.output_formats.append(self.media)
@@ -52,6 +57,8 @@ class Recorder(Logger):
         self.pooled: dict[str, Summary] = {}
         self.episodes: dict[str, Summary] = {}
         self.texts: dict[str, str] = {}
+        # The latest episodes' `is_success`. None stands for an episode before the run first met that key.
+        self.successes: deque[float | None] = deque(maxlen=success_window)
         # The last logging step, and what was logged at it.
         self.step = -1
         self.tags_at_step: set[str] = set()
@@ -60,6 +67,7 @@ class Recorder(Logger):
         """The values that wait for a logging step, for a checkpoint."""
         self.pool_pending()
         state = {name: getattr(self, name) for name in _SAVED}
+        state["successes"] = self.successes
         return state | {"live_csv": self.live_csv.state(), "eval_tags": self.eval_tags.is_ours}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -68,6 +76,7 @@ class Recorder(Logger):
             setattr(self, name, state[name])
         self.live_csv.restore(state["live_csv"])
         self.eval_tags.is_ours = state["eval_tags"]
+        self.successes = state.get("successes", deque(maxlen=0))
         self.awaits_restore = False
 
     def pool_pending(self) -> None:
@@ -84,6 +93,7 @@ class Recorder(Logger):
     def add_episode(self, step: int, episode: Episode) -> None:
         """Logs an episode of training."""
         self.segment.episode("episodes", {"step": step} | episode)
+        self.successes.append(episode.get(f"info/{IS_SUCCESS}"))
         for column, value in episode.items():
             tag = episode_tag(column)
             if tag not in self.episodes:
@@ -112,6 +122,9 @@ class Recorder(Logger):
         """Logs all that has come since the last logging step."""
         self.pool_pending()
         values = self._with_users_tags(self.name_to_value | self.texts)
+        if "rollout/ep_len_mean" in values and self.successes and self.successes[-1] is not None:
+            # SB3 leaves out the episodes whose last step lacks the key.
+            values[ROLLOUT_SUCCESS] = sum(filter(None, self.successes)) / len(self.successes)
         pooled = self._with_users_tags(self.pooled)
         for key, summary in pooled.items():
             values |= {key: summary.mean, f"{key}/std": summary.std, f"{key}/count": summary.count}
@@ -188,7 +201,11 @@ def open_recorder(run: StoredRun, saved: SavedCheckpoint | None, timers: Timers)
         segment = SegmentWriter(run.segments, saved.logs, first_step=saved.step + 1)
     live_csv = LiveCsv(run.segments / "progress.csv", run.options().required_fields)
     writers = LiveWriters(run, saved.step if saved else None)
-    return Recorder(str(run.segments), segment, live_csv, writers, timers, resumes=saved is not None)
+    spec = run.spec()
+    success_window = 0
+    if reduction_of(spec.info, IS_SUCCESS).rule == "last":
+        success_window = spec.params.get("stats_window_size", _SB3_WINDOW)
+    return Recorder(str(run.segments), segment, live_csv, writers, timers, saved is not None, success_window)
 
 
 def _logged_number(value: Any) -> float | None:

@@ -1,5 +1,7 @@
 """The tags under which the columns of episodes are logged, and where a user's tag goes if it is one of them."""
 
+# SB3's mean of `is_success` over the latest episodes of training.
+ROLLOUT_SUCCESS = "rollout/success_rate"
 _EPISODE_TAGS = {"return": "episode/return", "length": "episode/length"}
 _EVALUATION_TAGS = {"return": "eval/mean_reward", "length": "eval/mean_ep_length"}
 
