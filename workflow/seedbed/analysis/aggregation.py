@@ -44,12 +44,15 @@ def aggregate(
     metrics = MetricCollector(study, warnings)
     test_rows = []
     outlines = {}
+    cut_at = {}
     step_columns: dict[str, dict[str, None]] = {}
     for runs in groups:
         outlines[runs[0].env, runs[0].agent] = [run.outline() for run in runs]
         for run in runs:
             test_rows += rows_of_tests(run)
             provenance.add(run)
+            if run.spec and any(run.cut_episodes.values()):
+                cut_at[run.env] = run.spec.eval_max_episode_steps
             if run.steps_from:
                 step_columns.setdefault(run.steps_from, {})[run.agent] = None
         metrics.add(runs)
@@ -105,6 +108,7 @@ def aggregate(
         decisions=decisions,
         metrics=others,
         outlines=outlines,
+        cut_at=cut_at,
         metric_reductions=metrics.reductions,
         step_columns=[f"The steps of {some(agents)} are from {text}." for text, agents in step_columns.items()],
     )

@@ -83,7 +83,8 @@ def about_scores(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
     if few:
         yield f"Few seeds: {some(few)}. With under {ENOUGH_RUNS}, intervals are wide and rare failures go unseen."
     left_out = sets.envs_left_out()
-    if left_out and len(sets.by_env) > 1:
+    # With fewer than two ranges, no one has asked for a summary across envs.
+    if left_out and len(sets.ranges) > 1:
         yield f"The summary across envs {left_out}."
     scored = scores[scores["score"].notna()]
     for env, rows in scored.groupby("env", sort=False):

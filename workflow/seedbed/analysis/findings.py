@@ -106,6 +106,8 @@ class Findings:
     step_columns: list[str] = field(default_factory=list)
     # By metric, with None for the score, and env: how its values were reduced, if they come from a key of `info`.
     metric_reductions: dict[tuple[str | None, str], str] = field(default_factory=dict)
+    # By env: the `max_episode_steps`, where that cut episodes of some evaluation short.
+    cut_at: dict[str, int] = field(default_factory=dict)
 
     def for_metric(self, name: str) -> "Findings":
         """The findings with another metric in the score's place, so that it gets the same tables and figures."""

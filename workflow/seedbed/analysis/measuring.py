@@ -8,7 +8,7 @@ from seedbed.analysis.run_data import RunData
 from seedbed.errors import some, suggest
 from seedbed.logs.column_names import PLAIN_RETURNS, first_named
 from seedbed.metrics import RETURN_TAG, RETURN_TAGS, Measure, Metric
-from seedbed.status import Status
+from seedbed.status import Status, StopReason
 from seedbed.training.recording.tags import evaluation_tags, info_alias
 
 FINAL_EVALUATION = "final_evaluation"
@@ -120,6 +120,9 @@ def _area(run: RunData, tag: str) -> Measured:
     finite = np.isfinite(curve.values)
     steps, values = curve.x[finite], curve.values[finite]
     source, warning = f"{tag} (area)", _not_finite(len(values), len(finite))
+    if run.stop_reason == StopReason.THRESHOLD and len(steps) and steps[-1] < (run.budget or 0):
+        # Else the sooner a run met the threshold, the smaller the share of its curve that lies high.
+        steps, values = np.append(steps, run.budget or 0), np.append(values, values[-1])
     if len(steps) < 2:
         return Measured(float(values[0]) if len(values) else None, source, warning)
     return Measured(float(np.trapezoid(values, steps) / (steps[-1] - steps[0])), source, warning)

@@ -8,7 +8,7 @@ from seedbed.errors import some
 from seedbed.metrics import RETURN_TAG, Measure, Metric
 from seedbed.reporting.typeset import number
 from seedbed.reporting.wording import joined, listed
-from seedbed.status import Status
+from seedbed.status import Status, StopReason
 
 _BEST_MODEL = "the one with the highest mean return in the periodic evaluations, whatever metric it is then judged by"
 
@@ -72,7 +72,10 @@ def _how_taken(findings: Findings, measure: Measure, source: str) -> str:
     # A return that the config gives no tag for is taken from whichever tag the run has.
     logged = measure.tag or source.partition(" (")[0]
     if measure.area:
-        return f"the area under its curve of {logged}, by the trapezoid rule, divided by the steps that it spans"
+        area = f"the area under its curve of {logged}, by the trapezoid rule, divided by the steps that it spans"
+        if (findings.scores["stop_reason"] == StopReason.THRESHOLD).any():
+            area += "; a run that stopped at the threshold keeps its last value up to its budget"
+        return area
     if measure.last and measure.last > 1:
         return f"the mean of its last {measure.last} logged values of {logged}"
     return f"its last logged value of {logged}"

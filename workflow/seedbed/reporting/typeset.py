@@ -125,6 +125,9 @@ def _caption(findings: Findings, shown: pd.DataFrame) -> str:
 def caption_notes(findings: Findings, shown: pd.DataFrame, diverged_mark: str = "", sweep_mark: str = "") -> list[str]:
     """What a reader must know of these rows of the summary."""
     sentences = reduction_sentences(findings)
+    for env, steps in findings.cut_at.items():
+        if env in findings.sets.by_env:
+            sentences.append(f"On {findings.label(env)}, evaluation cut episodes at {steps:,} steps.")
     if ALL in set(shown["env"]):
         if pools_a_cost(findings):
             sentences.append("Across envs, it is the IQM of normalised values, where higher is better.")

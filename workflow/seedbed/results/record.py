@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import field
 
 from seedbed.config.spec import RunSpec
+from seedbed.info_keys import Reductions
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT, RUN_RECORD
 from seedbed.status import Status
@@ -52,6 +53,8 @@ class ImportedRecord(Record, frozen=True):
     counter: str | None = None
     # What the steps count, for each tag that is not by env steps. None if the tags were not judged one by one.
     tag_counters: dict[str, str] | None = None
+    # Those of the run that it copies, if Seedbed trained that.
+    reductions: Reductions = field(default_factory=dict)
     # Empty, and here so that every `run.json` has these keys.
     fingerprint: None = None
     exact: None = None

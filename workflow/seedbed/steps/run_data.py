@@ -35,14 +35,17 @@ def env_reductions(runs: Iterable[RunJobs], layout: Layout, metrics: Iterable[Me
     """The reductions that count among these runs, which are all on one env and are judged by these metrics."""
     records: list[TrainedRecord] = []
     evaluations: list[Reductions] = []
+    imported: list[tuple[int, Reductions]] = []
     for jobs in runs:
-        if jobs.evaluate is None or not jobs.merge.is_done():
-            continue
-        if isinstance(record := read_run_record(layout.run(jobs.merge.key)), TrainedRecord):
+        record = read_run_record(layout.run(jobs.merge.key)) if jobs.merge.is_done() else None
+        if isinstance(record, ImportedRecord):
+            imported.append((0, record.reductions))  # Any run that the config trains goes before it.
+        elif record is not None:
             records.append(record)
-        if jobs.evaluate.is_done() and (scores := read_record_if_intact(layout.scores(jobs.merge.key), Scores)):
+        is_scored = jobs.evaluate is not None and jobs.evaluate.is_done()
+        if is_scored and (scores := read_record_if_intact(layout.scores(jobs.merge.key), Scores)):
             evaluations += [each.reductions for each in scores.evaluations if each.reductions]
-    found = EnvReductions.of([(record.revision, record.reductions) for record in records], evaluations)
+    found = EnvReductions.of([*imported, *((record.revision, record.reductions) for record in records)], evaluations)
     asks_for_success = any(metric.measure.tag in SUCCESS_TAGS for metric in metrics)
     # An env that tells of success under another name has not failed: the config names the wrong key.
     has_success = any("succe" in key.lower() or "solved" in key.lower() for key in found.curves)
@@ -70,6 +73,7 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
         run = _unpublished(jobs)
     elif isinstance(record, ImportedRecord):
         run = _imported(record, PointFile(layout.points(merge.key)).load())
+        run = _with_imported_info_tags(run, record.reductions, shared)
     else:
         run = _trained(record, PointFile(layout.points(merge.key)).load())
         run = _with_info_tags(run, record.reductions, shared)
@@ -140,7 +144,7 @@ def _missing_policies(record: TrainedRecord, folder: Path, save_every: int | Non
 
 def _with_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
     info_tags = InfoTags.of(run.points, own, shared.curves)
-    warnings = run.warnings + _unlike_reductions(run, "curves", own, shared.curves)
+    warnings = run.warnings + _unlike_reductions("curves", own, shared.curves, _retraining(run))
     if shared.assumes_failure and info_tags.flags:
         warnings.append(f"No episode on this env had {IS_SUCCESS} in its info, so all count as failures.")
     of_evaluations = {}
@@ -153,8 +157,23 @@ def _with_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> Run
     return replace(run, points=points, info_tags=info_tags, evaluation_reductions=of_evaluations, warnings=warnings)
 
 
-def _unlike_reductions(run: RunData, where: str, own: Reductions, shared: Reductions) -> list[str]:
-    """A warning if some of the run's values are set apart."""
+def _with_imported_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
+    """All its values come from its logs, and its import may have renamed or dropped any tag."""
+    counted = {key: reduction for key, reduction in shared.evaluations.items() if key in own}
+    info_tags = InfoTags.of(run.points, own, counted)
+    info_tags = replace(info_tags, flags=[tag for tag in info_tags.flags if tag in run.points.tags])
+    warnings = run.warnings + _unlike_reductions("curves and scores", own, counted, "Give both envs the same `info`.")
+    points = info_tags.applied_to(run.points)
+    run = replace(
+        run, points=points, info_tags=info_tags, evaluation_reductions=info_tags.reductions, warnings=warnings
+    )
+    if info_tags.set_apart.keys() & set((run.score_source or "").split()):
+        return replace(run, score=None, score_source=None)
+    return run
+
+
+def _unlike_reductions(values: str, own: Reductions, shared: Reductions, fix: str) -> list[str]:
+    """A warning if some of a run's values are set apart."""
     unlike = [
         f"{key} by {reduction.name}, not {shared[key].name}"
         for key, reduction in own.items()
@@ -162,10 +181,11 @@ def _unlike_reductions(run: RunData, where: str, own: Reductions, shared: Reduct
     ]
     if not unlike:
         return []
-    return [
-        f"Its {where} reduce info keys otherwise than other runs' ({'; '.join(unlike)}), so they are not joined with "
-        f"those. To join them, run `{retrain_command(run.env, run.agent)}` and then snakemake."
-    ]
+    return [f"Its {values} of some info keys are not joined with the others': it reduced {'; '.join(unlike)}. {fix}"]
+
+
+def _retraining(run: RunData) -> str:
+    return f"To join them, run `{retrain_command(run.env, run.agent)}` and then snakemake."
 
 
 def _origin(outcome: Outcome) -> Origin:
@@ -183,7 +203,7 @@ def _with_scores(run: RunData, evaluate: Evaluate, of_training: Reductions, shar
             return {}
         known = result.reductions or of_training
         own = {key: reduction for key, reduction in known.items() if f"info/{key}" in result.means}
-        warnings.extend(_unlike_reductions(run, "final scores", own, shared.evaluations))
+        warnings.extend(_unlike_reductions("final scores", own, shared.evaluations, _retraining(run)))
         return comparable_means(result.means, own, shared.evaluations)
 
     final = means_of(evaluate.requests.final)
