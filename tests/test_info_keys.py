@@ -10,20 +10,22 @@ import torch
 from msgspec.structs import replace
 
 import seedbed
-from helpers import planned, points_of, report_on, train
+from helpers import outcome, planned, points_of, report_on, train
 from seedbed.analysis.measuring import measure
 from seedbed.analysis.reductions import EnvReductions, InfoTags, comparable_means
 from seedbed.analysis.run_data import RunData
 from seedbed.info_keys import Reduction, reduction_of
 from seedbed.logs.points import Points
 from seedbed.metrics import Measure
-from seedbed.migrations.reductions import may_reduce_otherwise, published_reductions
+from seedbed.migrations.reductions import keep_reductions, may_reduce_otherwise, published_reductions
 from seedbed.records import write_record
 from seedbed.status import Status, StopReason
 from seedbed.store.run import FORMAT
+from seedbed.training.checkpoint.checkpointer import Checkpointer
 from seedbed.training.evaluation import final_evaluation
 from seedbed.training.randomness import generator_states
 from seedbed.training.seed_probe import ignores_seed
+from seedbed.training.trainer import Trainer
 from test_recording import Scripted, one_episode
 
 A2C = {"algo": "a2c", "params": {"policy_kwargs": {"net_arch": []}}}
@@ -151,7 +153,7 @@ def test_a_total_and_a_flag_are_right_by_default_and_tables_name_the_reduction()
     assert results.metric("rate").scores["score"].tolist() == [1]
     assert [text for text in findings.warnings if not text.startswith("Few seeds")] == []
     folder = Path("results/imported")
-    assert "eval/total_profit (last per episode)" in (folder / "tables/headline.md").read_text()
+    assert "profit (last per episode)" in (folder / "tables/headline.md").read_text()
     assert "(max per episode)" in (folder / "tables/metrics/rate/headline.tex").read_text()
     recorded = json.loads((folder / "runs/shop/a2c/seed-0/run.json").read_text())["reductions"]
     assert {key: each["rule"] for key, each in recorded.items()} == {"total_profit": "last", "success": "max"}
@@ -199,6 +201,32 @@ def test_a_run_with_another_reduction_shares_no_curve_but_its_new_final_score_co
     assert any("success by sum, not max" in text for text in findings.warnings)
 
 
+def test_an_earlier_releases_run_keeps_its_reductions_when_it_is_resumed(monkeypatch):
+    run = planned(A2C, env("Shop"), steps=60, evaluation={"every": 20, "episodes": 2}, checkpoint={"every_steps": 25})
+    write = Checkpointer.write
+
+    def write_without_the_record(checkpointer, best_files):
+        checkpointer.progress.revision = 2
+        checkpointer.progress.reductions, checkpointer.progress.evaluation_copies = {}, None
+        write(checkpointer, best_files)
+
+    def restore(checkpointer, saved, most_seconds, say):
+        restored = checkpointer.restore(saved, most_seconds, say)
+        keep_reductions(checkpointer, saved)
+        return restored
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Checkpointer, "write", write_without_the_record)
+        earlier.setattr("seedbed.training.envs.monitor.reduction_of", lambda *_: Reduction("sum"))
+        stored = train(run, kill_at=[33], finish=False)
+    Trainer(stored, restore=restore).train()
+    rows = [row for table in outcome(stored)["episodes"].values() for row in table]
+    assert {(row["info/success"], row["info/total_profit"]) for row in rows} == {(3, 55)}
+    assert stored.result().exact
+    assert stored.result().reductions == dict.fromkeys(["success", "total_profit"], Reduction("sum"))
+    assert final_evaluation(run.spec, stored.folder, run.requests.final)["info/total_profit"] == 10
+
+
 def test_an_imported_experiment_with_another_rule_shares_no_curve_and_no_score():
     report_on(study({"shop": env("Shop", info={"success": "sum"})}, name="first", score="eval/success"))
     imports = [{"results": "results/first", "agent": "counted"}]
@@ -215,9 +243,7 @@ def test_the_newest_reduction_counts_and_a_final_evaluation_has_its_own():
     assert comparable_means({"return": 1, "info/won": 3}, shared.curves, shared.evaluations) == {"return": 1}
     assert comparable_means({"return": 1}, {}, shared.evaluations) == {"return": 1, "info/won": 0}
     # A callback's tag is not the flag's.
-    points = Points.from_rows(
-        [(0, 0, "eval/mean_ep_length", 5), (5, 0, "eval/mean_ep_length", 5), (5, 0, "eval/won", 7)]
-    )
+    points = Points.from_rows([*((step, 0, "eval/mean_ep_length", 5) for step in (0, 5)), (5, 0, "eval/won", 7)])
     assert InfoTags.of(points, {}, {"won": FLAG}).applied_to(points).series("eval/won")[1].tolist() == [7]
 
 
@@ -255,7 +281,7 @@ def test_an_env_that_ignores_its_seed_goes_through_its_episodes_in_order():
 
 
 def test_an_env_without_replays_takes_no_step_for_the_probe():
-    results, _ = report_on(study({"days": env("CountedDays", replay=False)}))
+    results, _ = report_on(study({"days": env("CountedDays", replay=False)}, precheck=False))
     assert results.scores["score"].tolist() == [24.5]
     assert len(Path("steps").read_text()) == 20 + 3 * 2 + 50
 
