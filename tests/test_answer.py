@@ -142,8 +142,10 @@ def test_the_seeds_needed_are_for_a_round_margin_whatever_the_gap(gap):
     # 2 (2.8 s / m)² + 1, where s² is 250.
     assert "about 158 seeds for a gap of 5 on f and about 41 seeds for a gap of 10 on e." in on_seeds(findings)
     conclusion = conclusion_of(findings)
-    assert " ".join([*conclusion.answers, *conclusion.notes]).count("`decide") == 1
+    assert "`decide" not in " ".join([*conclusion.answers, *conclusion.notes])
     assert "up to 45% after 5 runs" in on_failures(findings)
+    findings.scores["status"] = "finished"
+    assert on_seeds(findings).count("set `decide") == 1
 
 
 def test_with_decide_its_verdicts_overrule_the_ordinary_p():

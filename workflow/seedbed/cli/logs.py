@@ -29,6 +29,7 @@ def export(arguments: Namespace) -> int:
     point_counts: dict[str, int] = {}
     failed: list[str] = []
     runs_by_column: dict[StepColumn, list[str]] = {}
+    tags_by_counter: dict[str, dict[str, None]] = {}
 
     def report(name: str, error: UserError) -> None:
         if isinstance(error, WrongKindError) and len(sources) > 1:
@@ -60,6 +61,8 @@ def export(arguments: Namespace) -> int:
                 _say(f"Warning: {name}: {note}")
             if merged.step_column:
                 runs_by_column.setdefault(merged.step_column, []).append(name)
+            for tag in merged.points.rows_by_tag().keys() & merged.counters.keys():
+                tags_by_counter.setdefault(merged.counters[tag], {})[tag] = None
             point_counts[name] = len(merged.points)
             yield from scalar_lines(merged.points, prefix=f"{cell(name)},")
         if not point_counts:
@@ -70,6 +73,8 @@ def export(arguments: Namespace) -> int:
     write_lines(output, _EXPORT_COLUMNS, lines())
     for column, names in runs_by_column.items():
         print(f"The steps of {some(names, 3)} are from {column.describe()}.")
+    for counter, tags in tags_by_counter.items():
+        print(f"The steps of {some(sorted(tags), 3)} count {counter.lower()}s, not env steps.")
     empty = [name for name, count in point_counts.items() if count == 0]
     if empty:
         _say(f"Warning: no {_wanted(arguments)} in {len(empty)} runs: {some(empty)}.")

@@ -42,7 +42,7 @@ class Import(Section):
     step_column: Text | None = None
     """The step column of a table. Default: chosen by its name."""
     steps_per: Annotated[float, Field(gt=0, lt=1e12)] | None = None
-    """The env steps in one unit of the step column, such as an epoch."""
+    """The env steps in one unit of the log's step, such as an epoch or an iteration."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of a table whose numbers can be read in two ways."""
 

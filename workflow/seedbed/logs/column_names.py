@@ -30,6 +30,7 @@ ENV_STEPS = (
 )
 # Names of env steps that are also used for other things, such as updates or the length of an episode.
 STEPS = (
+    "frame",  # DrQ-v2, whose `step` counts actions that are each repeated
     "global_step",
     "trainer/global_step",
     "step",
@@ -42,13 +43,14 @@ STEPS = (
     "total_frames",
     "num_frames",
     "frames",
-    "frame",
 )
 # Such a column is in millions of steps, if its values are small.
 STEPS_IN_MILLIONS = ("true_step",)
 # A tracker's own step. It counts calls to log, unless the code gave a step with each.
 TRACKER_STEP = "_step"
 LOG_CALL = "Log call"
+# The axis of a tracker's step that may count either.
+TRACKER_AXIS = "Tracker step"
 # The axis of the episodes that were played after training. They give a score, and no curve.
 FINAL_EPISODE = "Final episode"
 # Columns that count something other than env steps, with the name of their axis.

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seedbed.errors import UserError, some
+from seedbed.logs.axes import Counters, run_counter
+from seedbed.logs.column_names import FINAL_EPISODE
 from seedbed.logs.events.reader import Attachment, Log
 from seedbed.logs.points import Points, StepColumn
 from seedbed.logs.splitting import Segment, split_log
@@ -28,6 +30,7 @@ class Merged:
     wall_spans: list[tuple[float, float]]
     # If the logs are tables.
     step_column: StepColumn | None = None
+    counters: Counters = field(default_factory=dict)
 
 
 def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
@@ -36,7 +39,7 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
     A step counter that starts again is an error, unless `on_restart` is offset, latest, longest or resume.
     """
     columns = [log.step_column for log in logs if log.step_column and len(log.points)]
-    if len({column.counter for column in columns}) > 1:
+    if len({column.counter for column in columns if not column.is_converted}) > 1:
         listed = some(f"{log.path} has {log.step_column.name}" for log in logs if log.step_column)
         raise UserError(f"its tables count unlike things: {listed}. Import one of them, or set `step_column`.")
     streams: dict[str, list[Log]] = {}
@@ -50,7 +53,12 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
         segments=max(each.segments for each in (first, *others)),
         wall_spans=first.wall_spans or next((each.wall_spans for each in others if each.wall_spans), []),
         step_column=next(iter(columns), None),
+        counters=_counters(logs),
     )
+
+
+def _counters(logs: Sequence[Log]) -> Counters:
+    return {tag: counter for log in logs for tag, counter in log.counters.items()}
 
 
 def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
@@ -60,11 +68,15 @@ def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
             log.points, log.attachments, list(log.warnings), 1, _wall_spans([segment], np.ones(len(log.points), bool))
         )
     notes: list[str] = []
-    attempts = [_Attempt()]
+    points = Points.join([log.points for log in logs])
+    counters = _counters(logs)
+    own_axis = run_counter(points, counters)
+    side_axes = {tag: counter for tag, counter in counters.items() if counter != own_axis}
+    attempts = [_Attempt(side_axes)]
     points_read = 0
     for log in logs:
         if log.counts_from_zero and len(log.points) and attempts[-1].series and on_restart != "resume":
-            attempts.append(_Attempt())
+            attempts.append(_Attempt(side_axes))
         for segment in split_log(log, first_row=points_read):
             notes += _add_segment(attempts, segment, on_restart)
         points_read += len(log.points)
@@ -73,7 +85,7 @@ def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
         if on_restart is None:
             raise UserError(_ambiguity_message(attempts))
         attempts = _choose_attempts(attempts, on_restart, notes)
-    merged = _join(Points.join([log.points for log in logs]), attempts, notes)
+    merged = _join(points, attempts, notes)
 
     if len(notes) > _MOST_NOTES:
         dropped = points_read - len(merged.points)
@@ -116,26 +128,29 @@ class _Series(NamedTuple):
 class _Attempt:
     """What stands so far of the segments since the step counter last started."""
 
+    # The tags whose steps count something else than the run's, such as seconds. They tell nothing about a resume.
+    side_axes: Counters
     series: dict[str, _Series] = field(default_factory=dict)
     attachments: list[Attachment] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     # What a tag had logged each time that its own counter began again, while the others went on.
     earlier: dict[str, list[_Series]] = field(default_factory=dict)
 
-    def shifted_series(self) -> Iterator[tuple[_Series, int]]:
-        """Each series, and the steps that its tag had counted before it."""
+    def shifted_series(self) -> Iterator[tuple[str | None, _Series, int]]:
+        """Each series, after its side axis if it has one, and the steps that its tag had counted before it."""
         for tag, last in self.series.items():
             shift = 0
             for series in (*self.earlier.get(tag, []), last):
                 if len(series.steps):
-                    yield series, shift
+                    yield self.side_axes.get(tag), series, shift
                     shift += int(series.steps[-1])
 
     def count(self) -> int:
-        return sum(len(series.rows) for series, _ in self.shifted_series())
+        return sum(len(series.rows) for _, series, _ in self.shifted_series())
 
-    def highest_step(self) -> int:
-        return max((int(series.steps[-1]) + shift for series, shift in self.shifted_series()), default=0)
+    def highest_step(self, side_axis: str | None = None) -> int:
+        ends = (int(series.steps[-1]) + shift for axis, series, shift in self.shifted_series() if axis == side_axis)
+        return max(ends, default=0)
 
     def judge(self, tag: str, next_step: int) -> _Verdict:
         if tag not in self.series:
@@ -165,6 +180,8 @@ class _Attempt:
         """Drops the points at or past `step` that were written from that row on, and gives their count."""
         count_before = self.count()
         for tag, series in self.series.items():
+            if tag in self.side_axes:
+                continue
             written_earlier = int(np.searchsorted(series.rows, from_row))
             self.series[tag] = series.first(max(series.count_before(step), written_earlier))
         self.attachments = [attachment for attachment in self.attachments if attachment.step < step]
@@ -216,10 +233,15 @@ def _add_segment(attempts: list[_Attempt], segment: Segment, on_restart: str | N
     new_series = {}
     # For each verdict, the tags that get it and their first steps in the segment.
     judged: dict[_Verdict, dict[str, int]] = {verdict: {} for verdict in _Verdict}
+    side_restarts = {}
     for tag, rows in segment.points.rows_by_tag().items():
         new_series[tag] = _Series(rows + segment.first_row, segment.points.step[rows])
         first_step = int(new_series[tag].steps[0])
-        judged[attempt.judge(tag, first_step)][tag] = first_step
+        verdict = attempt.judge(tag, first_step)
+        if tag not in attempt.side_axes:
+            judged[verdict][tag] = first_step
+        elif verdict == _Verdict.BEGINS_AGAIN and attempt.side_axes[tag] != FINAL_EPISODE:
+            side_restarts[tag] = first_step
 
     restarted = bool(judged[_Verdict.BEGINS_AGAIN]) and not judged[_Verdict.CONTINUES]
     resuming = judged[_Verdict.RESUMES]
@@ -238,10 +260,10 @@ def _add_segment(attempts: list[_Attempt], segment: Segment, on_restart: str | N
         dropped = attempt.cut(step, from_row=row)
         notes.append(f"{segment.name}: resumes at step {step}, so {dropped} earlier points were dropped.")
     elif restarted:
-        attempt = _Attempt()
+        attempt = _Attempt(attempt.side_axes)
         attempts.append(attempt)
     elif on_restart not in ("latest", "resume"):
-        notes += attempt.count_on(segment, judged[_Verdict.BEGINS_AGAIN])
+        notes += attempt.count_on(segment, judged[_Verdict.BEGINS_AGAIN] | side_restarts)
     return notes + attempt.append(segment, new_series)
 
 
@@ -280,18 +302,23 @@ def _join(points: Points, attempts: list[_Attempt], notes: list[str]) -> Merged:
         points = replace(points, step=points.step.copy())
     kept = np.zeros(len(points), bool)
     attachments: list[Attachment] = []
-    shift = 0
+    # By side axis, and under None for the run's own.
+    shifts = dict.fromkeys([None, *attempts[0].side_axes.values()], 0)
     for attempt in attempts:
-        for series, own_shift in attempt.shifted_series():
+        for axis, series, own_shift in attempt.shifted_series():
+            if axis == FINAL_EPISODE:
+                kept[series.rows] = attempt is attempts[-1]  # Training went on after any others.
+                continue
             kept[series.rows] = True
-            if shift + own_shift:
-                points.step[series.rows] += shift + own_shift
-        if shift:
+            if shifts[axis] + own_shift:
+                points.step[series.rows] += shifts[axis] + own_shift
+        if shift := shifts[None]:
             attachments += [replace(attachment, step=attachment.step + shift) for attachment in attempt.attachments]
             notes.append(f"{attempt.segments[0].name}: on_restart: offset shifted this attempt by {shift} steps.")
         else:
             attachments += attempt.attachments
-        shift += attempt.highest_step()
+        for axis in shifts:
+            shifts[axis] += attempt.highest_step(axis)
 
     segments = [segment for attempt in attempts for segment in attempt.segments if len(segment.points)]
     if not kept.all():

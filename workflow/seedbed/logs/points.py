@@ -28,12 +28,18 @@ class StepColumn(NamedTuple):
     """Which column of a table gave the steps."""
 
     name: str
-    # What it counts, such as "Epoch". None for env steps.
+    # What it counts before any conversion, such as "Epoch". None for env steps.
     counter: str | None
     # What its values were multiplied by.
     factor: float = 1
     # The other columns that have the name of a step or a counter.
     passed_over: tuple[str, ...] = ()
+    # Whether its name can only mean env steps.
+    names_env_steps: bool = False
+    # Whether `step_column` chose it.
+    is_given: bool = False
+    # Whether `steps_per` has made env steps of it.
+    is_converted: bool = False
 
     def describe(self) -> str:
         text = "the tracker's own step" if self.name == TRACKER_STEP else f"the column {self.name}"
@@ -41,7 +47,7 @@ class StepColumn(NamedTuple):
             text += f" × {self.factor:,.10g}"
         if self.passed_over:
             text += f" (not {some(self.passed_over, 3)})"
-        if self.counter:
+        if self.counter and not self.is_converted:
             text += f", which counts {self.counter.lower()}s and not env steps; steps_per converts it"
         return text
 

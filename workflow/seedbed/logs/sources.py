@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from seedbed.logs.axes import Counters, convertible, find_counters, run_counter
 from seedbed.logs.discovery import LogKind, kind_to_read_as, tables_to_try
 from seedbed.logs.events.reader import Log, PurgeMarker, read_events
 from seedbed.logs.merge import Merged, merge_logs
 from seedbed.logs.options import ReadOptions
-from seedbed.logs.points import EpisodeRow, matches
+from seedbed.logs.points import EpisodeRow, Points, matches
 from seedbed.logs.splitting import TooManySegmentsError
 from seedbed.logs.tabular.text_files import WrongKindError, plain_path, read_start
 
@@ -19,21 +20,24 @@ _PHASES = ("train", "eval", "test")
 
 
 def read_logs(
-    files: Sequence[Path], options: ReadOptions, labels: Collection[str] = ()
+    files: Sequence[Path], options: ReadOptions, labels: Collection[str] = (), known: Counters | None = None
 ) -> tuple[list[Log], list[EpisodeRow]]:
     """Reads a run's files. Gives its logs in the order of writing, and the episodes of any `evaluations.npz`.
 
-    In tables of several runs, `labels` picks those to read.
+    :param labels: in tables of several runs, those to read.
+    :param known: the tags that are not by env steps, if a record beside the files says so.
     """
     kinds = {path: kind_to_read_as(path) for path in files}
-    event_logs = [_read_event_file(path, options) for path in files if kinds[path] == LogKind.EVENTS]
+    event_logs = [_read_event_file(path) for path in files if kinds[path] == LogKind.EVENTS]
     if any(len(log.points) for log in event_logs):
+        _set_axes(event_logs, options.steps_per, known)
         return _by_time(event_logs), []
 
     refusals: list[WrongKindError] = []
     table_logs = _read_tables(files, options, labels, refusals)
     monitor_files = [path for path in files if kinds[path] == LogKind.MONITORS]
     if any(len(log.points) for log in table_logs):
+        _set_axes(table_logs, options.steps_per, known)
         table_logs[0].warnings += [f"Skipped {error}" for error in refusals]
         return _beside_monitors(table_logs, monitor_files, options) if monitor_files else (table_logs, [])
     if monitor_files:
@@ -58,16 +62,40 @@ def merge_selected(logs: list[Log], on_restart: str | None, globs: Sequence[str]
     return replace(merged, points=merged.points.matching(globs), attachments=attachments)
 
 
-def _read_event_file(path: Path, options: ReadOptions) -> Log:
+def _read_event_file(path: Path) -> Log:
     log = read_events(path)
     has_no_record = log.started is None and not len(log.points) and not log.attachments
     if has_no_record and log.warnings and (start := read_start(path, 60).strip()).replace("\n", "").isprintable():
         log.warnings = [f"{path}: is no event file, though it has the name of one. It starts with {start!r}."]
-    if factor := options.steps_per:
-        log.points = replace(log.points, step=np.round(log.points.step * factor).astype(np.int64))
-        log.attachments = [replace(each, step=round(each.step * factor)) for each in log.attachments]
-        log.purges = [PurgeMarker(each.offset, round(each.step * factor)) for each in log.purges]
     return log
+
+
+def _set_axes(logs: list[Log], steps_per: float | None, known: Counters | None) -> None:
+    """Notes in one run's logs what each tag's steps count, and converts the axis that `steps_per` is about."""
+    points = Points.join([log.points for log in logs])
+    column = next((log.step_column for log in logs if len(log.points)), None)
+    if known is None:
+        own, others = find_counters(points, column)
+    else:
+        own, others = run_counter(points, known), known
+    axes = {tag: others.get(tag, own) for tag in points.tags}
+    target = convertible(own, {tag: counter for tag, counter in others.items() if counter != own})
+    converted = [tag for tag, axis in axes.items() if steps_per and axis == target]
+    for log in logs:
+        log.counters = {tag: axis for tag, axis in axes.items() if axis and tag not in converted}
+        if log.step_column and log.step_column.counter == (column and column.counter):
+            log.step_column = log.step_column._replace(counter=own)
+        if steps_per and log.has_raw_steps:
+            _multiply_steps(log, converted, steps_per if target == own else 1, steps_per)
+
+
+def _multiply_steps(log: Log, tags: list[str], own_factor: float, factor: float) -> None:
+    """Multiplies the steps of these tags by `factor`, and those of markers and attachments by `own_factor`."""
+    steps = log.points.step
+    is_chosen = np.isin(log.points.tags, tags)[log.points.tag]
+    log.points = replace(log.points, step=np.where(is_chosen, np.round(steps * factor).astype(np.int64), steps))
+    log.attachments = [replace(each, step=round(each.step * own_factor)) for each in log.attachments]
+    log.purges = [PurgeMarker(each.offset, round(each.step * own_factor)) for each in log.purges]
 
 
 def _read_tables(
@@ -106,7 +134,7 @@ def _beside_monitors(tables: list[Log], files: list[Path], options: ReadOptions)
     """Adds the tags of the monitor files in the tables' own folders, unless the tables have those tags."""
     folders = {log.path.parent for log in tables}
     files = [path for path in files if path.parent in folders]
-    if any(log.step_column and log.step_column.counter for log in tables):
+    if all(run_counter(log.points, log.counters) for log in tables):
         tables[0].warnings.append("Left out the monitor files, which count env steps. `steps_per` joins the two.")
         return tables, []
     try:

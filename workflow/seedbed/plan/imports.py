@@ -214,7 +214,7 @@ def _may_be_a_run(path: Path, pattern: str) -> bool:
 def _zoo_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_Part]:
     root = existing_file(entry.zoo or "", f"{place}.zoo")
     own_warnings: list[str] = []
-    for name, folders in zoo_runs(root, entry.env, entry.agent, own_warnings):
+    for name, folders in zoo_runs(root, entry, own_warnings):
         files = [file for folder in folders for file in run_files(folder)]
         yield _Part(name, files, is_continued=len(folders) > 1)
     warnings += [f"{place}: {text}" for text in own_warnings]

@@ -73,6 +73,7 @@ def _rows(layout: Layout) -> Iterator[PublishedRun]:
     for row in read_table(table).itertuples():
         name = RunName(row.env, row.agent, seed_of(str(row.seed)))
         status = Status.DIVERGED if row.status == Status.DIVERGED else Status.IMPORTED
-        score = PublishedScore(row.score if math.isfinite(row.score) else None, row.score_source or None, str(table))
+        source = row.score_source if isinstance(row.score_source, str) else None  # An empty cell is NaN.
+        score = PublishedScore(row.score if math.isfinite(row.score) else None, source or None, str(table))
         log = layout.run(name.key) / "scalars.csv"
         yield PublishedRun(name, status, score, log if log.parent.exists() else None)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from seedbed.errors import some
+from seedbed.config.imports import Import
+from seedbed.errors import UserError, some
 from seedbed.logs.discovery import natural_order
 from seedbed.plan.runs import RunName
 
@@ -27,15 +28,16 @@ class _Folder:
     trained_agent: tuple[str, ...]
 
 
-def zoo_runs(
-    root: Path, env: str | None, agent: str | None, warnings: list[str]
-) -> Iterator[tuple[RunName, list[Path]]]:
-    """The name of each run, and its folders: the one that it began in, and those that continue it."""
+def zoo_runs(root: Path, entry: Import, warnings: list[str]) -> Iterator[tuple[RunName, list[Path]]]:
+    """The name of each run, and its folders: the one that it began in, and those that continue it.
+
+    With `on_restart`, folders that repeat a seed come under one name, as attempts at one run.
+    """
     paths = sorted([*root.glob("*/*_*"), *root.glob("*_*")], key=natural_order)
     folders = [folder for path in paths if (folder := _read(path))]
     chains = [_chain(folder, folders) for folder in folders]
     continued = {folder for chain in chains for folder in chain[:-1]}
-    seen = set()
+    seen: dict[RunName, _Folder] = {}
     unseeded = []
     for chain in chains:
         first, last = chain[0], chain[-1]
@@ -45,13 +47,16 @@ def zoo_runs(
         if first.seed is None:
             unseeded.append(first.path)
         seed = first.counter if first.seed is None else first.seed
-        name = RunName(env or first.env, agent or first.algo, seed)
-        if name in seen:
-            warnings.append(
-                f"{last.path} repeats seed {seed}. It counts as another run, which may be no independent one."
-            )
+        name = RunName(entry.env or first.env, entry.agent or first.algo, seed)
+        if name in seen and None in (first.seed, seen[name].seed):
             name = RunName(name.env, name.agent, f"{seed}-{last.suffix}")
-        seen.add(name)
+        elif name in seen and entry.on_restart is None:
+            raise UserError(
+                f"{seen[name].path} and {last.path} both have seed {seed}, so they may be no independent runs. Keep "
+                "one with `on_restart: latest` or `on_restart: longest`. To count every folder as a run, replace "
+                f'`zoo` with `path: "{last.path.parent.parent}/{{agent}}/{{env}}_{{seed}}"`.'
+            )
+        seen[name] = first
         yield name, [folder.path for folder in chain]
     if unseeded:
         warnings.append(f"no args.yml gives a seed for {some(unseeded, 3)}, so the folder's counter stands in.")

@@ -36,18 +36,27 @@ def on_seeds(findings: Findings) -> str:
     open_pairs = {env: pairs for env in findings.sets.by_env if (pairs := _open_pairs(findings, env))}
     if not open_pairs:
         return ""
-    text = (
-        "To settle an open comparison, set `decide: {max_seeds: 30}`: adding seeds by hand until p looks good "
-        "makes about 15% false claims."
-    )
+    sentences = []
+    if any(_is_trained(findings, env, pairs) for env, pairs in open_pairs.items()):
+        sentences.append(
+            "To settle an open comparison, set `decide: {max_seeds: 30}`: adding seeds by hand until p looks good "
+            "makes about 15% false claims."
+        )
     needs = [need for env, pairs in open_pairs.items() if (need := _need(findings, env, pairs))]
     if needs:
         needs.sort(key=lambda need: -need.seeds)
         examples = [f"about {need.seeds:,} seeds for {_gap(findings, need)}" for need in needs]
         if len(needs) > _MOST_ENVS_NAMED:
             examples = [f"from {examples[-1]} to {examples[0]}"]
-        text += f" At the widest spread of an open pair, an agent needs {joined(examples)}."
-    return text
+        sentences.append(f"At the widest spread of an open pair, an agent needs {joined(examples)}.")
+    return " ".join(sentences)
+
+
+def _is_trained(findings: Findings, env: str, pairs: list[tuple[str, str]]) -> bool:
+    """Whether an agent of these pairs is trained here. `decide` cannot add seeds to an import."""
+    scores = findings.scores
+    rows = scores[(scores["env"] == env) & scores["agent"].isin([agent for pair in pairs for agent in pair])]
+    return bool((rows["status"] == Status.FINISHED).any())
 
 
 def _gap(findings: Findings, need: _Need) -> str:

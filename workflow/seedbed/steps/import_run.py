@@ -10,6 +10,8 @@ import numpy as np
 from seedbed.analysis.measuring import Measured, measure
 from seedbed.analysis.run_data import RunData
 from seedbed.errors import UserError, some
+from seedbed.logs.axes import Counters, run_counter
+from seedbed.logs.column_names import FINAL_EPISODE
 from seedbed.logs.events.reader import Attachment
 from seedbed.logs.merge import merge_logs
 from seedbed.logs.points import Points
@@ -32,30 +34,32 @@ class ImportedContent:
 
 def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
     """Reads the run's files as one log."""
+    original = _original_record(source)
+    files = [Path(file.path) for file in source.files]
     try:
-        logs, evaluations = read_logs([Path(file.path) for file in source.files], source.options, source.labels)
+        logs, evaluations = read_logs(files, source.options, source.labels, _known_counters(original))
         merged = merge_logs(logs, source.on_restart)
         points = _renamed(merged.points, source.renames)
     except UserError as error:
         raise UserError(f"{source.place}: {name.agent} on {name.env}, seed {name.seed}: {error}") from None
     column, notes = merged.step_column, merged.notes
-    counter = column.counter if column else None
-    if source.published is None:
-        score = measure(RunData(name.env, name.agent, name.seed, Status.IMPORTED, points), source.score)
-    else:
-        score = Measured(source.published.value, source.published.source)
-    if original := _original_record(source):
+    counters = merged.counters
+    if isinstance(original, ImportedRecord) and original.counter and not source.options.steps_per:
+        counters = dict.fromkeys(merged.points.tags, original.counter) | counters
+    counters = {_new_name(tag, source.renames): counter for tag, counter in counters.items()}
+    counter = run_counter(points, counters)
+    run = RunData(name.env, name.agent, name.seed, Status.IMPORTED, points, counter=counter, tag_counters=counters)
+    score = _score(run, source, original)
+    if original:
         column, notes = None, [*original.warnings, *notes]
-        if isinstance(original, ImportedRecord) and not source.options.steps_per:
-            counter = original.counter
-        elif source.published is None and source.score == Measure() and isinstance(original, TrainedRecord):
+        if source.published is None and source.score == Measure() and isinstance(original, TrainedRecord):
             notes.append("Its score is from its logs, and not its final evaluation. Import it with `results:`.")
     record = ImportedRecord(
         env=name.env,
         agent=name.agent,
         seed=name.seed,
         status=Status.IMPORTED,
-        steps=int(points.step.max()) if len(points) and not counter else None,
+        steps=int(run.points_on_own_axis().step.max()) if len(points) and not counter else None,
         segments=merged.segments,
         warnings=[*notes, score.warning] if score.warning else notes,
         sources=[str(log.path) for log in logs],
@@ -66,9 +70,25 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         step_column=column.name if column else None,
         steps_from=column.describe() if column else None,
         counter=counter,
+        tag_counters=counters,
     )
     episodes = {"episodes": _episodes(points), "evaluations": evaluations}
     return ImportedContent(record, points, merged.attachments, episodes)
+
+
+def _score(run: RunData, source: ImportedSource, original: RunRecord | None) -> Measured:
+    published = source.published
+    if published is None:
+        return measure(run, source.score)
+    if _known_counters(original) is None and run.counter_of(published.source or "") == FINAL_EPISODE:
+        return measure(run, Measure(tag=published.source))  # That experiment took the episodes for a curve.
+    return Measured(published.value, published.source)
+
+
+def _known_counters(original: RunRecord | None) -> Counters | None:
+    if isinstance(original, ImportedRecord):
+        return original.tag_counters
+    return {} if original else None
 
 
 def _original_record(source: ImportedSource) -> RunRecord | None:

@@ -61,6 +61,10 @@ class Log:
     stream: str = ""
     # Whether its steps are known to leave out those of any earlier log.
     counts_from_zero: bool = False
+    # Whether its steps are in the unit that its writer chose, which `steps_per` has yet to convert.
+    has_raw_steps: bool = True
+    # What the steps count, for each tag of its run that is not by env steps.
+    counters: dict[str, str] = field(default_factory=dict)
 
 
 class Window(NamedTuple):

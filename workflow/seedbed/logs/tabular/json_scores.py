@@ -1,7 +1,6 @@
 """Reads final scores from JSON: records, or rliable's lists of runs by env."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,12 +13,11 @@ from seedbed.logs.column_names import FINAL_SCORES, first_named
 from seedbed.logs.options import ReadOptions
 from seedbed.logs.tabular.json_table import LINES_SUFFIXES, invalid_json, read_json_table, too_deep
 from seedbed.logs.tabular.number_cells import find_decimal_mark
+from seedbed.logs.tabular.roles import are_envs
 from seedbed.logs.tabular.table import Column, Table
 from seedbed.logs.tabular.table_runs import Names
 from seedbed.logs.tabular.text_files import plain_path
 
-# Such as Hopper-v5, ALE/Pong-v5 or dmc_walker_run.
-_LIKE_AN_ENV = re.compile(r".*-v\d+|(atari|dmc|dmlab)[-_].*")
 _SHAPES = 'Write {"ENV": [SCORE, …]} or {"AGENT": {"ENV": [SCORE, …]}}.'
 
 
@@ -42,8 +40,7 @@ def read_json_scores(path: Path, text: str, given: Names, options: ReadOptions) 
     if not isinstance(document, dict) or first_named(FINAL_SCORES, document) or _is_wrapped_records(document):
         return read_json_table(path, text, options.decimal)
 
-    warnings: list[str] = []
-    rows = list(_rows(path, document, given, options.columns, warnings))
+    rows = list(_rows(path, document, given, options.columns))
     if not rows:
         raise UserError(f"{path}: holds no scores. {_SHAPES}")
     envs, agents, seeds, scores = np.array(rows, object).T
@@ -52,21 +49,19 @@ def read_json_scores(path: Path, text: str, given: Names, options: ReadOptions) 
     places = np.array([f"{seed + 1} of {agent} on {env}" for env, agent, seed, _ in rows])
     mark = options.decimal or find_decimal_mark([cell for cell in scores if isinstance(cell, str)], ",")
     by_name = {name: Column(every, cells) for name, cells in columns.items()}
-    return Table(path, by_name, places, "score", mark, warnings=warnings)
+    return Table(path, by_name, places, "score", mark)
 
 
 def _is_wrapped_records(document: dict[str, Any]) -> bool:
     return any(isinstance(value, list) and any(isinstance(each, dict) for each in value) for value in document.values())
 
 
-def _rows(
-    path: Path, document: dict[str, Any], given: Names, pattern: str | None, warnings: list[str]
-) -> Iterator[tuple[Any, ...]]:
+def _rows(path: Path, document: dict[str, Any], given: Names, pattern: str | None) -> Iterator[tuple[Any, ...]]:
     """The env, agent, seed and score of each run."""
     is_nested = all(isinstance(value, dict) for value in document.values())
     if is_nested:
         by_pair = {(outer, inner): runs for outer, own in document.items() for inner, runs in own.items()}
-        if _outer_keys_are_envs(path, document, pattern, warnings):
+        if _outer_keys_are_envs(path, document, pattern):
             by_pair = {(agent, env): runs for (env, agent), runs in by_pair.items()}
     elif "env" in given and "agent" not in given:
         by_pair = {(agent, given["env"]): runs for agent, runs in document.items()}
@@ -80,17 +75,17 @@ def _rows(
             yield env, agent, seed, score if isinstance(score, float) else str(score)
 
 
-def _outer_keys_are_envs(path: Path, document: dict[str, Any], pattern: str | None, warnings: list[str]) -> bool:
-    """`pattern` says what the inner keys are. As in rliable, they are envs, unless the outer ones look like envs."""
+def _outer_keys_are_envs(path: Path, document: dict[str, Any], pattern: str | None) -> bool:
+    """`pattern` says what the inner keys are. Without it, the names have to show it."""
     if pattern in ("{env}", "{agent}"):
         return pattern == "{agent}"
     if pattern:
         raise UserError(f'{path}: here `columns` says what the inner keys are: "{{env}}" or "{{agent}}".')
-    if all(map(_LIKE_AN_ENV.fullmatch, document)):
-        return True
-    if not any(_LIKE_AN_ENV.fullmatch(inner) for own in document.values() for inner in own):
-        warnings.append(
-            f'{path}: {some(document, 3)} are taken as agents. Confirm with `columns: "{{env}}"`, or make the inner '
-            'keys the agents with "{agent}".'
+    inner = dict.fromkeys(name for own in document.values() for name in own)
+    found = are_envs(document, inner)
+    if found is None and inner:
+        raise UserError(
+            f"{path}: it is unclear whether its inner keys ({some(inner, 3)}) are envs or agents. "
+            'Add `columns: "{env}"` or `columns: "{agent}"` to the import.'
         )
-    return False
+    return bool(found)

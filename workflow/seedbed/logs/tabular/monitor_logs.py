@@ -69,6 +69,7 @@ def read_monitors(files: list[Path], decimal: str | None) -> tuple[Log, list[Epi
             evaluation_rows += _evaluation_rows(evaluations)
     log = as_log(files[0].parent, Points.from_rows(points), warnings)
     log.counts_from_zero = True
+    log.has_raw_steps = False
     return log, evaluation_rows
 
 

@@ -16,6 +16,7 @@ from seedbed.logs.tabular import table_runs
 from seedbed.logs.tabular.csv_table import CsvKind, read_csv_table
 from seedbed.logs.tabular.json_scores import read_json_scores
 from seedbed.logs.tabular.reading import is_json
+from seedbed.logs.tabular.roles import are_envs
 from seedbed.logs.tabular.step_column import is_step_name
 from seedbed.logs.tabular.table import Table
 from seedbed.logs.tabular.table_runs import Names, seed_of, warn_of_look_alikes
@@ -25,6 +26,7 @@ from seedbed.status import Status
 _ROLES = ("env", "agent", "seed")
 # With one row for each run, a column of runs is one of seeds.
 _USUAL_NAMES = {"env": RUN_NAMES["env"], "agent": RUN_NAMES["agent"], "seed": RUN_NAMES["seed"] + RUN_NAMES["run"]}
+_WITH_SPREAD = re.compile(r"\d\s*(±|\+/?-|\(\d)")
 _SEED_COLUMN = re.compile(r"(?:seed|run|trial)?[-_ =]*(\d+)", re.IGNORECASE)
 
 
@@ -148,9 +150,11 @@ def _cells(table: Table, name_columns: dict[str, str], given: Names, pattern: st
 def _scores(table: Table, column: str) -> dict[int, float]:
     numbers = table.numbers(column)
     if len(numbers.text_rows):
-        row = numbers.text_rows[0]
+        # Such a cell is a result, and leaving it out would change the mean of the others.
+        with_spread = [row for row in numbers.text_rows if _WITH_SPREAD.search(table.text_at(row, column))]
+        row = [*with_spread, *numbers.text_rows][0]
         problem = f"{table.text_at(row, column)!r} is not a number"
-        if numbers.is_text:
+        if numbers.is_text or with_spread:
             raise table.error_at(row, column, f"{problem}. Write one plain number for each run.")
         lines = some(table.places[numbers.text_rows])
         table.warnings.append(f"{table.path}: {table.place(row, column)}: {problem}. No score on line {lines}.")
@@ -158,16 +162,21 @@ def _scores(table: Table, column: str) -> dict[int, float]:
 
 
 def _unnamed_first_column(table: Table, given: Names, pattern: str | None) -> dict[str, str]:
-    """The corner of a paper's table is often empty. Its rows are envs, unless something else names those."""
+    """The corner of a paper's table is often empty. Its rows are what the import or the columns leave open."""
     if "" not in table.columns or not table.numbers("").is_text:
         return {}
     if "env" in given or "{env" in (pattern or ""):
         return {"agent": ""}
-    if not pattern and not given:
-        table.warnings.append(
-            f'{table.path}: its rows are taken as envs. Confirm with `columns: "{{agent}}"`, or turn it with "{{env}}".'
+    if pattern or "agent" in given:
+        return {"env": ""}
+    columns = [name for name in table.columns if name and _holds_scores(table, name)]
+    rows_are_envs = are_envs(filter(None, table.texts("").distinct), columns)
+    if rows_are_envs is None:
+        raise UserError(
+            f"{table.path}: it is unclear whether its columns ({some(columns, 3)}) are envs or agents. "
+            'Add `columns: "{env}"` or `columns: "{agent}"` to the import.'
         )
-    return {"env": ""}
+    return {"env" if rows_are_envs else "agent": ""}
 
 
 def _holds_scores(table: Table, column: str) -> bool:

@@ -19,6 +19,10 @@ _MOST_FALLS = 0.2
 _ENOUGH_CHANGES = 10
 # Above this, a fraction of a step does not matter.
 _MANY_STEPS = 1000
+# W&B's `history()` gives so many rows of a longer run, or a few less.
+_ROWS_IN_A_SAMPLE = 400
+# A few numbered episodes among env steps do not make the column a count of rows.
+_MOST_MEAN_RISE = 10
 _FIX = "Name the right one with `step_column:` in the import, or --step-column."
 
 _ENV_STEP_KEYS = [column_key(name) for name in names.ENV_STEPS]
@@ -69,6 +73,8 @@ class Steps(NamedTuple):
 
     column: StepColumn
     values: np.ndarray
+    # Whether the column's factor is yet to be applied. Only fractions get it at once, since steps are whole.
+    are_raw: bool
     is_newest_first: bool
     warnings: list[str]
 
@@ -93,20 +99,28 @@ def choose_steps(table: Table, runs: list[np.ndarray], options: ReadOptions) -> 
     chosen = _best(table, candidates, runs)
 
     factor = options.steps_per or (1e6 if _is_in_millions(chosen.name, chosen.values) else 1)
-    counter = None if options.steps_per else chosen.counter
+    counter = chosen.counter
+    if chosen.rank.tier == _Tier.TRACKER and not options.step_column and _may_hide_calls(table):
+        counter = names.TRACKER_AXIS
     passed_over = tuple(each.name for each in candidates if each is not chosen and each.filled)
     warnings = [
         f"{table.path}: the column {each.name} {each.problem}, so it is not the step."
         for each in candidates
         if each.problem and each.filled and each.rank < chosen.rank
     ]
-    if chosen.rank.tier == _Tier.TRACKER and not (options.step_column or options.steps_per) and _is_sampled(table):
-        warnings.append(
-            f"{table.path}: {chosen.name} is taken as env steps. That is wrong if it counts calls to log, as W&B's "
-            "step does unless the code gives one. Export the env steps too, or confirm with `steps_per: 1`."
-        )
-    column = StepColumn(chosen.name, counter, factor, passed_over)
-    return Steps(column, np.round(chosen.values * factor), is_newest_first, warnings)
+    names_env_steps = column_key(chosen.name) in _ENV_STEP_KEYS or _last_key(chosen.name).endswith(("frame", "frames"))
+    column = StepColumn(
+        chosen.name,
+        counter,
+        factor,
+        passed_over,
+        names_env_steps,
+        is_given=bool(options.step_column),
+        is_converted=bool(options.steps_per),
+    )
+    if factor == options.steps_per and (np.nan_to_num(chosen.values) % 1 == 0).all():
+        return Steps(column, chosen.values, True, is_newest_first, warnings)
+    return Steps(column, np.round(chosen.values * factor), factor == 1, is_newest_first, warnings)
 
 
 def _last_key(name: str) -> str:
@@ -139,9 +153,10 @@ def _is_like_ours(table: Table) -> bool:
     return "tag" in table.columns or list(table.columns)[:2] == ["step", "wall_time"]
 
 
-def _is_sampled(table: Table) -> bool:
-    """Whether it comes from W&B, which exports only some of the rows. So log calls need not rise by one."""
-    return _is_panel(table) or "_runtime" in table.columns or "_timestamp" in table.columns
+def _may_hide_calls(table: Table) -> bool:
+    """Whether it is a panel or a long history from W&B. Those lack rows, so log calls need not rise by one."""
+    is_history = "_runtime" in table.columns or "_timestamp" in table.columns
+    return _is_panel(table) or (is_history and len(table) >= _ROWS_IN_A_SAMPLE)
 
 
 def _ranks(table: Table, given: str | None) -> dict[str, _Rank]:
@@ -175,7 +190,8 @@ def _judged(table: Table, name: str, rank: _Rank, runs: list[np.ndarray], option
     filled = values[~np.isnan(values)]
     changes = _changes(values, runs)
     rises, falls = int((changes > 0).sum()), int((changes < 0).sum())
-    if 2 * np.count_nonzero(changes == 1) > rises or (rank.tier == _Tier.TRACKER and filled.max(initial=0) == 0):
+    counts_rows = 2 * np.count_nonzero(changes == 1) > rises and changes[changes > 0].mean() < _MOST_MEAN_RISE
+    if counts_rows or (rank.tier == _Tier.TRACKER and filled.max(initial=0) == 0):
         lower = {_Tier.STEPS: _Tier.EACH_ROW, _Tier.PREFIXED: _Tier.EACH_ROW, _Tier.TRACKER: _Tier.LOG_CALLS}
         rank = rank._replace(tier=lower.get(rank.tier, rank.tier))
 
@@ -206,12 +222,22 @@ def _best(table: Table, candidates: list[_Candidate], runs: list[np.ndarray]) ->
     # A column that only some kinds of rows have would lose the others.
     most_filled = max(each.filled for each in sound)
     first, *others = [each for each in sound if each.filled == most_filled]
-    if first.rank.tier == _Tier.PREFIXED:
-        rivals = [each for each in others if each.rank == first.rank]
-        if any(not np.array_equal(each.values, first.values, equal_nan=True) for each in rivals):
-            listed = some(each.name for each in (first, *rivals))
-            raise UserError(f"{table.path}: it is unclear which column holds the env steps: {listed}. {_FIX}")
+    if rivals := [each for each in others if _is_rival(each, first)]:
+        listed = some(each.name for each in (first, *rivals))
+        raise UserError(f"{table.path}: it is unclear which column holds the env steps: {listed}. {_FIX}")
     return first
+
+
+def _is_rival(other: _Candidate, first: _Candidate) -> bool:
+    """Whether a column of a later rank may as well hold the env steps."""
+    if first.rank.tier == _Tier.PREFIXED and other.rank == first.rank:
+        return not np.array_equal(other.values, first.values, equal_nan=True)
+    if first.rank.tier == other.rank.tier == _Tier.STEPS:
+        # Updates and repeated actions are fewer than env steps, but an emulator's frames are more.
+        return (
+            other.rises > 0 and other.falls <= first.falls and np.nanmax(other.values) > 1.5 * np.nanmax(first.values)
+        )
+    return False
 
 
 def _may_have_restarted(candidate: _Candidate) -> bool:

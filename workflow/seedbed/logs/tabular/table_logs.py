@@ -85,17 +85,36 @@ class TableLog:
         texts = [name for name in columns if table.numbers(name).is_text]
         if texts and len(texts) == len(columns):
             _require_numbers(table, texts[0])
-        if texts:
-            self.warnings.append(self._about_texts(texts, series))
         columns = [name for name in columns if not table.numbers(name).is_text]
+        if texts:
+            self.warnings.append(f"{table.path}: left out the columns that hold text, dates or lists: {some(texts)}.")
+        if texts and not options.split:
+            self._require_no_pooling(texts, columns, series)
         groups = column_groups(table, columns, options.columns, self.warnings)
         return [each._replace(tags={name: self._tag(tag) for name, tag in each.tags.items()}) for each in groups]
 
-    def _about_texts(self, columns: list[str], series: list[np.ndarray]) -> str:
-        text = f"{self.table.path}: left out the columns that hold text, dates or lists: {some(columns)}."
-        if any((np.diff(self.steps.values[rows]) <= 0).any() for rows in series):
-            text += " If one of them tells runs apart, name it in `split:`."
-        return text
+    def _require_no_pooling(self, texts: list[str], columns: list[str], series: list[np.ndarray]) -> None:
+        """Refuses a table whose steps repeat, once for each name in a column of text. Its runs would be averaged."""
+        table = self.table
+        for rows in series:
+            steps = self.steps.values[rows]
+            if 2 * np.count_nonzero(np.diff(steps) == 0) < len(rows):
+                continue
+            for column in texts:
+                distinct, codes = table.texts(column)
+                groups = [rows[own] for own in rows_by_texts(len(rows), [Texts(distinct, codes[rows])])]
+                if any(self._are_curves(groups, values) for values in columns if not is_step_name(values)):
+                    raise UserError(
+                        f"{table.path}: has a row at each step for each {column} ({some(filter(None, distinct), 3)}). "
+                        f"If those are runs, add `split: {{agent: {column}}}` or `split: {{seed: {column}}}` to the "
+                        "import. If they are to be averaged, add `split: {agent: null}`."
+                    )
+
+    def _are_curves(self, groups: list[np.ndarray], column: str) -> bool:
+        """Whether two or more of these groups of rows have values in the column, at steps that never repeat."""
+        has_value = ~np.isnan(self.table.dense_numbers(column))
+        steps = [self.steps.values[rows[has_value[rows]]] for rows in groups]
+        return sum(len(each) > 1 for each in steps) > 1 and all(np.diff(each).all() for each in steps)
 
     def _tag(self, column: str) -> str:
         if [column_key(each) for each in self.table.columns] == _TENSORBOARD_DOWNLOAD:
@@ -146,6 +165,7 @@ class TableLog:
             self.table.path, Points.join([self._points(run) for run in runs]), [] if labels else list(self.warnings)
         )
         log.step_column = self.steps.column
+        log.has_raw_steps = self.steps.are_raw
         return log
 
     @cached_property

@@ -10,7 +10,7 @@ from seedbed.analysis.curves import averaged
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.run_tables import ScoreRow
-from seedbed.analysis.step_axes import by_counter
+from seedbed.analysis.step_axes import BY_COUNTER
 from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.points import matches
 from seedbed.records import Record
@@ -117,10 +117,11 @@ def _curves(findings: Findings, run: RunData, thinning: Thinning) -> Iterator[Ru
     bands_by_tag = findings.curves.get(run.env, {})
     # An env on which every run diverged has no bands.
     tags = list(bands_by_tag) or [tag for tag in run.tags if matches(tag, settings.tags)]
-    x_name = x_axis_name(settings.x, run.counter)
     for tag in tags:
+        own_tag = tag if run.has_logged(tag) else tag.rpartition(BY_COUNTER)[0]
+        x_name = x_axis_name(settings.x, run.counter_of(own_tag))
         band = bands_by_tag.get(tag, {}).get(run.agent)
-        curve = run.curve(tag.removesuffix(by_counter("", run.counter)), settings.x, settings.smooth)
+        curve = run.curve(own_tag, settings.x, settings.smooth)
         others = bands_by_tag.get(tag, {}).values()
         if curve is None or any(x_axis_name(settings.x, other.counter) != x_name for other in others):
             continue
