@@ -145,7 +145,8 @@ def test_a_saved_model_counts_by_content_and_must_fit():
     shutil.copy("a.zip", "b.zip")
     run = planned(fixed("a.zip"))
     assert run.stored.fingerprint == planned(fixed("b.zip")).stored.fingerprint
-    assert "trained under VecNormalize" in train(run).result().warnings[0]
+    with pytest.raises(UserError, match="trained under VecNormalize"):
+        train(run)
     with pytest.raises(UserError, match="frame_stack that the model was trained with"):
         check_agent(planned(fixed("a.zip", frame_stack=2)).spec, [])
 

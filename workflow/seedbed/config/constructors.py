@@ -151,7 +151,7 @@ class _Scope:
             case ast.List(items) | ast.Tuple(items):
                 return [self.value(item) for item in items]
             case ast.Dict(keys, items):
-                mapping = {}
+                mapping: dict[Any, Any] = {}
                 for key, item in zip(keys, items, strict=True):
                     mapping.update({self._known(key): self.value(item)} if key else self._known(item))
                 return mapping

@@ -2,10 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace as replace_fields
 
+from seedbed.config.ancestry import library_classes
 from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.normalising import why_seen_otherwise
+from seedbed.config.spec import RunSpec, split_call
 from seedbed.config.tuning import Stage
 from seedbed.config.validation import ConfigError
 from seedbed.errors import some, suggest
@@ -15,8 +19,8 @@ from seedbed.plan.requests import plan_requests
 from seedbed.plan.search_rounds import Search
 from seedbed.plan.searches import check_space, naming_also, plan_search, space_of, tune_of
 from seedbed.plan.trained import existing_file, planned_code, run_options
-from seedbed.results.layout import Layout
-from seedbed.store.inputs import model_reference
+from seedbed.store.inputs import file_reference, model_reference
+from seedbed.store.models import learned_file
 
 _Key = tuple[str, str]
 
@@ -31,7 +35,6 @@ class AgentPlanner:
         self._recipes: dict[_Key, Recipe] = {}
         self._under_way: list[_Key] = []
         self.searches: list[Search] = []
-        self.warnings: list[str] = []
         self.recipes = [self._recipe(key) for key in self._pairings]
 
     def _recipe(self, key: _Key) -> Recipe:
@@ -89,25 +92,53 @@ class AgentPlanner:
             )
         if lacking := [seed for seed in pairing.settings.seeds or [] if seed not in upstream.seeds]:
             raise ConfigError(f"{place}: {stage.agent} on {env} has no seed {some(lacking)}. Give both the same seeds.")
-        if upstream.spec.normalize is not None and pairing.spec.normalize is None:
-            raise ConfigError(f"{place}: {stage.agent} sees normalised observations. Add `normalize: true` here too.")
+        if reason := _why_unfit(upstream, pairing):
+            raise ConfigError(f"{place}: {stage.agent} {reason}")
         return upstream
 
-    def _starts(self, pairing: Pairing, template: str) -> dict[int, dict[str, object]]:
-        place, decide, seeds = (
-            f"{pairing.place}.init_from",
-            self._experiment.config.decide,
-            pairing.settings.seeds or [],
-        )
-        own_runs = Layout(self._experiment.folder).runs.resolve()
-        path = Path(template).expanduser().resolve()
-        if path.is_relative_to(own_runs) and len(parts := path.relative_to(own_runs).parts) > 2:
-            advice = (
-                f"{place}: names a result of this experiment, which does not follow a change to that agent. "
-                f"Write `init_from: {{agent: {parts[1]}, env: {parts[0]}}}`."
-            )
-            if not Path(str(path).replace("{seed}", str(seeds[0]))).exists():
-                raise ConfigError(advice)
-            self.warnings.append(advice)
-        seeds = first_seeds(seeds, max(len(seeds), decide.max_seeds if decide else 0))
-        return {seed: model_reference(existing_file(template.replace("{seed}", str(seed)), place)) for seed in seeds}
+    def _starts(self, pairing: Pairing, template: str) -> dict[int, dict[str, Any]]:
+        key = "policy" if pairing.spec.is_fixed else "init_from"
+        seeds, decide = pairing.settings.seeds or [], self._experiment.config.decide
+        starts = {}
+        for seed in first_seeds(seeds, max(len(seeds), decide.max_seeds if decide else 0)):
+            path = model_file(template, seed, f"{pairing.place}.{key}", self._experiment)
+            starts[seed] = model_reference(path)
+            if key == "init_from" and learned_file(path).exists():
+                starts[seed]["wrappers"] = file_reference(learned_file(path))
+        return starts
+
+
+def model_file(template: str, seed: int, place: str, experiment: Experiment) -> Path:
+    """A seed's model file. One that the experiment itself writes is refused: it is read before it is renewed."""
+    text = template.replace("{seed}", str(seed))
+    path, results = Path(text).expanduser().resolve(), experiment.folder.resolve()
+    if not (path.is_relative_to(results / "runs") or path.is_relative_to(results / "games")):
+        return existing_file(text, place)
+    fix = f"Copy the model, with the .pkl files beside it, out of {experiment.folder}."
+    match path.relative_to(results).parts:
+        case "runs", env, agent, _, "model.zip" if place.endswith(".init_from"):
+            fix = f"Write `init_from: {{agent: {agent}, env: {env}}}`."
+        case "runs", env, agent, _, "best_model.zip" if place.endswith(".init_from"):
+            fix = f"Write `init_from: {{agent: {agent}, env: {env}, model: best}}`."
+    raise ConfigError(f"{place}: names a result of this experiment, and would not follow a change to it. {fix}")
+
+
+def _why_unfit(upstream: Recipe, pairing: Pairing) -> str | None:
+    """What the specs alone show of why a stage cannot act as the earlier agent. The rest is found as it starts."""
+    earlier, own = upstream.spec, pairing.spec
+    if upstream.winner is not None:
+        return None
+    # A vector wrapper may normalise too, and a CNN's images are not normalised.
+    keys_tell = not (earlier.vec_wrappers or own.vec_wrappers or own.policy.startswith("Cnn"))
+    if keys_tell and (reason := why_seen_otherwise(earlier.normalize, own.normalize)):
+        return reason
+    if earlier.frame_stack != own.frame_stack:
+        return f"sees another number of frames. Set `frame_stack: {earlier.frame_stack}` here too."
+    if (needed := _whitening_wrappers(earlier)) and not _whitening_wrappers(own):
+        return f"sees through the statistics of {needed[0]}. Add it to `wrappers` here too."
+    return None
+
+
+def _whitening_wrappers(spec: RunSpec) -> list[str]:
+    paths = [split_call(call)[0] for call in [*spec.env_wrappers, *spec.wrappers]]
+    return [path for path in paths if "NormalizeObservation" in library_classes(path)]

@@ -8,9 +8,10 @@ from typing import Any
 from seedbed.config import models
 from seedbed.config.experiment import Experiment, Pairing
 from seedbed.config.validation import ConfigError
+from seedbed.plan.agents import model_file
 from seedbed.plan.code import CodePlanner
 from seedbed.plan.game_rounds import PlannedGame
-from seedbed.plan.trained import existing_file, planned_code, run_options
+from seedbed.plan.trained import planned_code, run_options
 from seedbed.records import as_plain
 from seedbed.selfplay.game import Game, InitialMember, Role
 from seedbed.store.inputs import model_reference
@@ -33,7 +34,7 @@ def plan_games(experiment: Experiment, envs: list[str], planner: CodePlanner) ->
         }
         first, second = [pairing for pairing in experiment.roles if pairing.env_name == name]
         for seed in entry.seeds or []:
-            rows, columns = _initial_members(first, entry, seed), _initial_members(second, entry, seed)
+            rows, columns = (_initial_members(each, entry, seed, experiment) for each in (first, second))
             roles = [
                 _role(first, entry, match, rows, columns, planner, experiment.config.name),
                 _role(second, entry, match, columns, rows, planner, experiment.config.name),
@@ -56,9 +57,9 @@ def _win_rule(entry: models.Game, name: str) -> Any:
     return {"import": path}
 
 
-def _initial_members(pairing: Pairing, entry: models.Game, seed: int) -> list[InitialMember]:
+def _initial_members(pairing: Pairing, entry: models.Game, seed: int, experiment: Experiment) -> list[InitialMember]:
     role = entry.roles[pairing.agent_name]
-    members = [_initial_member(text, role, f"{pairing.place}.initial", seed) for text in role.initial]
+    members = [_initial_member(text, role, f"{pairing.place}.initial", seed, experiment) for text in role.initial]
     names = [member.name.casefold() for member in members]
     for number, member in enumerate(members):
         if names.count(member.name.casefold()) > 1 or member.name.startswith("round-"):
@@ -66,11 +67,11 @@ def _initial_members(pairing: Pairing, entry: models.Game, seed: int) -> list[In
     return members
 
 
-def _initial_member(text: str, role: models.Role, place: str, seed: int) -> InitialMember:
+def _initial_member(text: str, role: models.Role, place: str, seed: int, experiment: Experiment) -> InitialMember:
     if text == "random":
         return InitialMember(text, {})
     if text.endswith(".zip") or "/" in text:
-        policy = model_reference(existing_file(text.replace("{seed}", str(seed)), place))
+        policy = model_reference(model_file(text, seed, place, experiment))
         if role.frame_stack > 1:
             policy["frame_stack"] = role.frame_stack
         return InitialMember(Path(text).stem, policy)

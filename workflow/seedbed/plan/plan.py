@@ -120,7 +120,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         if baseline and baseline not in agents:
             raise ConfigError(f"analysis.baseline: {baseline} is no agent. {suggest(baseline, agents)}")
     code.read_the_rest()
-    warnings = [*experiment.warnings, *planner.warnings, *twin_warnings(trained), *imports.warnings]
+    warnings = [*experiment.warnings, *twin_warnings(trained), *imports.warnings]
     if config.video and not is_installed("av"):
         warnings.append("video: nothing is recorded without PyAV. Run `pip install av pygame-ce`.")
     study = Study(

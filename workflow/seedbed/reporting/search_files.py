@@ -10,7 +10,7 @@ from seedbed.files import write_file
 from seedbed.logs.tabular.csv_writer import line, write_lines
 from seedbed.reporting.search_trials import has_optuna
 from seedbed.tuning.schedule import score_of, status_of
-from seedbed.tuning.state import SearchFindings, Trial
+from seedbed.tuning.state import SearchFindings
 
 _COLUMNS = ("trial", "wave", "seed", "steps", "score", "status")
 
@@ -19,7 +19,7 @@ def write_search(folder: Path, search: SearchFindings) -> None:
     """Writes the trials so far, the winner once there is one, and Optuna's study into a new folder."""
     write_lines(folder / "trials.csv", [*_COLUMNS, *search.design.space], map(line, _rows(search)))
     if search.state.winner is not None:
-        write_file(folder / "best.yaml", _as_agent_keys(search.state.trials[search.state.winner]))
+        write_file(folder / "best.yaml", _as_agent_keys(search, search.state.winner))
     if has_optuna():
         from seedbed.tuning.export import write_study
 
@@ -47,7 +47,9 @@ def _cell_value(value: Any) -> Any:
     return value
 
 
-def _as_agent_keys(trial: Trial) -> str:
+def _as_agent_keys(search: SearchFindings, winner: int) -> str:
     """A null stays, since it unsets a key that the agent would inherit."""
-    comment = f"# Trial {trial.number} won. To keep its settings, merge these keys into the agent and remove `tune`.\n"
-    return comment + as_yaml(nest(trial.values))
+    comment = f"# Trial {winner} won. To keep its settings, merge these keys into the agent and remove `tune`.\n"
+    if winner == 0:  # Writing out a subclass's defaults would give it new runs.
+        return comment + as_yaml(nest(search.design.own_values))
+    return comment + as_yaml(nest(search.state.trials[winner].values))

@@ -107,7 +107,8 @@ def _final_score(findings: Findings, search: SearchFindings) -> str:
 def _settings(search: SearchFindings) -> Headline:
     design = search.design
     header = ["Key", "Space", "Own settings"]
-    rows = [[key, range_text(design.space[key]), value_text(design.own_values.get(key))] for key in design.space]
+    own_values = search.state.trials[0].values if search.state.trials else design.own_values
+    rows = [[key, range_text(design.space[key]), value_text(own_values.get(key))] for key in design.space]
     if best := best_outcome(search):
         header.append(best_name(search))
         for row, key in zip(rows, design.space, strict=True):

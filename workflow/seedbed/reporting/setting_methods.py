@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from seedbed.analysis.findings import Findings
-from seedbed.config.algorithms import ALGORITHMS
+from seedbed.config.algorithms import ALGORITHMS, base_algo, display_name
 from seedbed.config.spec import RunSpec
 from seedbed.reporting.settings import NOT_SET, agent_settings, hyperparameters
 from seedbed.reporting.wording import joined
@@ -51,16 +51,22 @@ def _sentence(name: str, specs: list[RunSpec], is_sweep: bool) -> str:
 def _class_name(algo: str) -> str:
     """Such as "MaskablePPO". An algorithm of the user's keeps its import path."""
     if algo in ALGORITHMS:
-        return ALGORITHMS[algo].rpartition(".")[2]
+        return display_name(algo)
+    if base := base_algo(algo):
+        return f"{algo} (a subclass of {display_name(base)})"
     return algo
 
 
 def _changed_settings(specs: list[RunSpec]) -> dict[str, list[str]]:
     """The distinct values of each setting that some run has off its default. The specs share their algorithm."""
-    plain = RunSpec(specs[0].algo)
+    algo = specs[0].algo
+    plain = RunSpec(base_algo(algo) or algo)
+    known = hyperparameters(plain)
+    if algo not in ALGORITHMS:
+        # A reader cannot look up the defaults of a subclass, so all that it has are named.
+        known = {key: NOT_SET if text == NOT_SET else "" for key, text in known.items()}
     changed = {}
-    for describe in (hyperparameters, agent_settings):
-        defaults = describe(plain)
+    for describe, defaults in ((hyperparameters, known), (agent_settings, agent_settings(plain))):
         of_each = [describe(spec) for spec in specs]
         for key in dict.fromkeys(key for settings in of_each for key in settings):
             values = list(dict.fromkeys(settings.get(key, "the default") for settings in of_each))

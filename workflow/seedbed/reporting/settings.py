@@ -4,7 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from seedbed.analysis.findings import Findings
-from seedbed.config.defaults import with_defaults
+from seedbed.config.defaults import effective_params
 from seedbed.config.spec import FROM_ENV, RunReference, RunSpec, is_from_env, is_import
 from seedbed.reporting.wording import listed
 from seedbed.variables import placeholder
@@ -94,8 +94,8 @@ def agent_settings(spec: RunSpec) -> dict[str, str]:
 
 
 def hyperparameters(spec: RunSpec) -> dict[str, str]:
-    """The algorithm's arguments, with SB3's defaults written out."""
-    params = with_defaults(spec.algo, spec.params)
+    """The algorithm's arguments, with its defaults and those that it inherits written out."""
+    params = effective_params(spec.algo, spec.params)
     return {key: setting_text(value) for key, value in params.items() if key not in _PARAMS_OF_LOGGING}
 
 

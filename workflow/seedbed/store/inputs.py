@@ -80,11 +80,19 @@ def model_reference(path: Path) -> dict[str, Any]:
     return reference
 
 
+def starting_model(spec: RunSpec) -> Path | None:
+    """The file of a run's `init_from`, or of its fixed policy."""
+    if not spec.init_from:
+        return None
+    file = spec.init_from.get("model") or spec.init_from["member"]
+    return Path(file["path"])
+
+
 def require_unchanged_inputs(spec: RunSpec) -> None:
     """Refuses files that changed after planning, whose work would be stored under the old fingerprint."""
     start = spec.init_from or {}
     changed = []
-    for file in [*spec.depends_on, *(start[key] for key in ("model", "normalize") if key in start)]:
+    for file in [*spec.depends_on, *(start[key] for key in ("model", "normalize", "wrappers") if key in start)]:
         path = Path(file["path"])
         if not path.exists() or content_hash(path) != file["sha256"]:
             changed.append(file["path"])

@@ -16,6 +16,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
@@ -26,12 +27,14 @@ from seedbed.config.spec import FIXED, RunSpec
 from seedbed.engines import registry
 from seedbed.engines.fast.coverage import require_gain
 from seedbed.errors import PassingError, UserError
+from seedbed.store.inputs import starting_model
 from seedbed.store.model_secrets import without_secrets
 from seedbed.store.models import learned_file, normalisation_file
-from seedbed.training.envs.building import copy_statistics
-from seedbed.training.envs.learned import Learned
+from seedbed.training.envs.learned import Learned, load_learned
 from seedbed.training.importing import call_checked, import_object, materialise
+from seedbed.training.replay_buffers import require_fitting_buffer, with_complete_replay
 from seedbed.training.saving import no_buffer, with_faithful_saving
+from seedbed.training.warm_start import start_from
 from seedbed.variables import variables_finder
 
 # The kinds of action space that an algorithm takes, where it does not take all.
@@ -45,7 +48,6 @@ _ACTION_SPACES: dict[str, tuple[type, ...]] = {
     "qrdqn": (spaces.Discrete,),
     "maskable_ppo": (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
 }
-_LONGEST_CAUSE = 300
 
 
 def prepare_torch(spec: RunSpec) -> None:
@@ -99,15 +101,19 @@ def build_model(spec: RunSpec, env: VecEnv, algorithm: Any) -> Any:
     policy = import_object(spec.policy) if "." in spec.policy else spec.policy
     if isinstance(policy, str) and policy not in algorithm.policy_aliases:
         raise UserError(f"policy: {name} has no {policy}. Choose from: {', '.join(algorithm.policy_aliases)}.")
+    is_off_policy = issubclass(algorithm, OffPolicyAlgorithm)
+    if is_off_policy:
+        algorithm = with_complete_replay(algorithm)
     algorithm = with_faithful_saving(algorithm)
     model = call_checked(name, algorithm, policy, env, seed=spec.seed, device=spec.device, **params)
     if spec.engine == registry.FAST:
         require_gain(model)
     if uses_masks(model) and not env.has_attr("action_masks"):
         raise UserError(f"{name} needs an env with a method action_masks(). Add one, or use ppo.")
-    if spec.init_from:
-        file = spec.init_from.get("model") or spec.init_from["member"]
-        _start_from(model, Path(file["path"]))
+    if is_off_policy:
+        require_fitting_buffer(spec, model)
+    if path := starting_model(spec):
+        model.taken_changes = start_from(model, path, load_statistics(path))
     return model
 
 
@@ -139,25 +145,6 @@ def _noise(noise: dict[str, Any], action_space: spaces.Space[Any], algorithm: An
         raise UserError(f"noise: {name} takes no action noise. Remove the key, or use td3, ddpg or sac.")
     noise_class = NormalActionNoise if noise["type"] == "normal" else OrnsteinUhlenbeckActionNoise
     return noise_class(mean=np.zeros(action_space.shape), sigma=noise["std"] * np.ones(action_space.shape))
-
-
-def _start_from(model: Any, path: Path) -> None:
-    """Takes a saved model's weights and normalisation. The optimiser and any buffer start empty."""
-    try:
-        _, parameters, variables = load_from_zip_file(path, device=model.device, load_data=False)
-        model.policy.load_state_dict(parameters["policy"])
-    except (ValueError, KeyError, RuntimeError) as error:
-        cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
-        raise UserError(f"{path} does not fit this agent's networks and spaces: {cause}") from None
-    if variables and "log_ent_coef" in variables and getattr(model, "log_ent_coef", None) is not None:
-        model.log_ent_coef.data.copy_(variables["log_ent_coef"].data)
-    statistics = load_statistics(path)
-    if statistics is None:
-        return
-    normalizer = model.get_vec_normalize_env()
-    if normalizer is None:
-        raise UserError(f"{path} was trained on normalised observations. Add `normalize: true` to this agent.")
-    copy_statistics(statistics, normalizer)
 
 
 def uses_masks(model: Any) -> bool:
@@ -221,15 +208,9 @@ def load_statistics(model_file: Path) -> VecNormalize | None:
     return pickle.loads(path.read_bytes())
 
 
-def load_learned(model_file: Path) -> Learned:
-    """What the wrappers of a saved model had learned."""
-    path = learned_file(model_file)
-    return pickle.loads(path.read_bytes()) if path.exists() else {}
-
-
 def load_trained(algorithm: Any, path: Path) -> Trained:
     """Loads a model for playing, on the CPU and with no room set aside for a replay buffer."""
-    model = algorithm.load(path, device="cpu", custom_objects=no_buffer())
+    model = algorithm.load(path, device="cpu", custom_objects=no_buffer(algorithm))
     return Trained(model, load_statistics(path), load_learned(path))
 
 

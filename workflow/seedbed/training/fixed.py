@@ -15,11 +15,13 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.spec import RANDOM_POLICY, RunSpec
 from seedbed.errors import UserError
-from seedbed.store.models import normalisation_file
 from seedbed.store.user_code import use_working_directory
-from seedbed.training.agents import Trained, load_learned, load_statistics, uses_masks
+from seedbed.training.agents import Trained, load_statistics, uses_masks
+from seedbed.training.envs.integer_actions import as_floats, exact_action_space, is_integer_box, rounded
+from seedbed.training.envs.learned import load_learned
 from seedbed.training.importing import import_object
 from seedbed.training.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
+from seedbed.training.warm_start import require_statistics
 
 # In the zip of a random or scripted policy, the key of its name. A saved policy's zip is a copy of the user's.
 _NAME = "fixed_policy"
@@ -42,8 +44,9 @@ class FixedAgent:
         if spec.init_from:
             agent = _saved(Path(spec.init_from["model"]["path"]))
             agent.require_fit(env, has_masks)
+            require_statistics(agent.path)
         else:
-            agent = _rule(spec.policy, env.action_space, has_masks)
+            agent = _rule(spec.policy, exact_action_space(env), has_masks)
             observations = env.reset()
             agent.act(observations, None, None, get_action_masks(env) if has_masks else None)
         agent.env = env
@@ -111,7 +114,9 @@ class _Rule(FixedAgent):
         space, given = self.action_space, np.asarray(action)
         if given.dtype.kind in "biuf" and given.size == np.prod(space.shape or ()):
             given = given.reshape(space.shape or ())
-            if isinstance(space, spaces.Box):
+            if is_integer_box(space):
+                given = rounded(given, space)
+            elif isinstance(space, spaces.Box):
                 given = np.clip(given, space.low, space.high).astype(space.dtype)
             if np.isfinite(given).all() and (given.astype(space.dtype) == given).all():
                 given = given.astype(space.dtype)
@@ -151,8 +156,6 @@ class _Saved(FixedAgent):
         self.action_space = network.action_space
         # DQN and QR-DQN explore in the algorithm, and not in the network.
         self.exploration_rate = attributes.get("exploration_rate", 0.0)
-        # Off-policy algorithms keep original observations with or without a VecNormalize.
-        self.was_normalised = attributes.get("_last_original_obs") is not None and "learning_starts" not in attributes
         explorer = getattr(network, "actor", network)
         if getattr(explorer, "use_sde", False):
             explorer.reset_noise()
@@ -168,7 +171,7 @@ class _Saved(FixedAgent):
     def require_fit(self, env: VecEnv, has_masks: bool) -> None:
         if uses_masks(self) and not has_masks:
             raise UserError(f"policy: {self.path} needs an env with a method action_masks().")
-        fits = self.action_space == env.action_space
+        fits = as_floats(self.action_space) == env.action_space
         try:
             self.policy.obs_to_tensor(env.reset())
         except (ValueError, AssertionError, KeyError, IndexError, AttributeError):
@@ -186,14 +189,6 @@ class _Saved(FixedAgent):
             # A loaded VecNormalize lacks these, and cannot be pickled again without them.
             statistics.class_attributes, statistics.returns = {}, np.zeros(1)
         return Trained(self, statistics, load_learned(self.path))
-
-    def warnings(self) -> list[str]:
-        statistics = normalisation_file(self.path)
-        if self.was_normalised and not statistics.exists():
-            return [
-                f"{self.path} was trained under VecNormalize, and plays without. Put its statistics in {statistics}."
-            ]
-        return []
 
     def save(self, archive: io.BytesIO) -> None:
         archive.write(self.path.read_bytes())

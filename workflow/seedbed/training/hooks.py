@@ -7,6 +7,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import RolloutReturn
 
 from seedbed.training.saving import require_saveable
+from seedbed.training.warm_start import settle_changes
 
 
 class Listener(Protocol):
@@ -56,6 +57,8 @@ class StepHook(BaseCallback):
         self.listener = listener
 
     def _on_training_start(self) -> None:
+        if taken := getattr(self.model, "taken_changes", None):
+            settle_changes(self.model, taken)
         # A policy that the other callbacks' start has made unfit to save is refused now, not after its training.
         require_saveable(self.model)
         self.listener.begin()

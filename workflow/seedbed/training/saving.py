@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from torch.nn.modules import module as all_modules
 
 from seedbed.engines.blueprint import Blueprint, blueprint, first_change, without_hooks
@@ -21,7 +22,7 @@ from seedbed.training.randomness import own_generators
 _LONGEST_CAUSE = 300
 
 
-class _Trace(NamedTuple):
+class Trace(NamedTuple):
     """What a policy does with an observation."""
 
     # The class of each module that ran, and a mark for each hook that replaced a value.
@@ -35,7 +36,7 @@ def with_faithful_saving(algorithm: Any) -> Any:
 
     class Saving(algorithm):
         # A slot is not in __dict__, so neither `save` nor a checkpoint takes it along.
-        __slots__ = ("_as_loaded",)
+        __slots__ = ("_as_loaded", "taken_changes")
 
         def _setup_model(self) -> None:
             super()._setup_model()
@@ -73,16 +74,16 @@ def _policy_class_to_save(model: Any, algorithm: Any, as_loaded: Blueprint) -> A
     try:
         whole = policy_factory(model.policy)
         # On a copy, since a hook may keep state.
-        expected = _trace(whole().to(model.device), observation)
+        expected = trace(whole().to(model.device), observation)
     except Exception as error:  # The user's objects raise what they like.
         errors.append(error)
-        expected = _trace(model.policy, observation)
+        expected = trace(model.policy, observation)
     else:
         # Hooks that only watch are better left out, with their callbacks and all that those hold.
         candidates.insert(without_hooks(now) == without_hooks(as_loaded), whole)
     for candidate in candidates:
         try:
-            _require_same(expected, _trace(_saved_and_loaded(model, algorithm, candidate).policy, observation))
+            _require_same(expected, trace(_saved_and_loaded(model, algorithm, candidate).policy, observation))
         except Exception as error:
             errors.append(error)
         else:
@@ -109,27 +110,35 @@ def _saved_and_loaded(model: Any, algorithm: Any, policy_class: Any) -> Any:
     with _policy_class(model, policy_class):
         algorithm.save(model, archive)
     with own_generators(0):
-        return algorithm.load(archive, device=model.device, custom_objects=no_buffer() | {"seed": None})
+        return algorithm.load(archive, device=model.device, custom_objects=no_buffer(algorithm) | {"seed": None})
 
 
-def no_buffer() -> dict[str, Any]:
+def no_buffer(algorithm: Any) -> dict[str, Any]:
     """Loads a model with no room set aside for a replay buffer. SB3 writes into it, so each load needs its own."""
-    return {"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}, "optimize_memory_usage": False}
+    if not issubclass(algorithm, OffPolicyAlgorithm):
+        return {}
+    return {
+        "buffer_size": 1,
+        "replay_buffer_class": None,
+        "replay_buffer_kwargs": {},
+        "optimize_memory_usage": False,
+        "n_steps": 1,
+    }
 
 
-def _trace(policy: Any, observation: Any) -> _Trace:
+def trace(policy: Any, observation: Any) -> Trace:
     """Lets the policy act once, and leaves it as it was."""
-    trace = _Trace([], [])
+    noted = Trace([], [])
 
     def note_output(module: torch.nn.Module, _inputs: Any, output: Any) -> None:
-        trace.calls.append(type(module).__name__)
+        noted.calls.append(type(module).__name__)
         if isinstance(output, torch.Tensor):
-            trace.outputs.append(output.clone())
+            noted.outputs.append(output.clone())
 
     # A hook that clips, say, may leave this observation's values as they are.
     def run_hook(hook: Callable[..., Any], *arguments: Any) -> Any:
         if (result := hook(*arguments)) is not None:
-            trace.calls.append("a hook's result")
+            noted.calls.append("a hook's result")
         return result
 
     with ExitStack() as undoing, own_generators(0):
@@ -141,11 +150,11 @@ def _trace(policy: Any, observation: Any) -> _Trace:
             with suppress(RuntimeError):  # A scripted module takes no hooks.
                 undoing.enter_context(module.register_forward_hook(note_output))
         actions, _ = policy.predict(observation, deterministic=True)
-    trace.outputs.append(torch.as_tensor(actions))
-    return trace
+    noted.outputs.append(torch.as_tensor(actions))
+    return noted
 
 
-def _require_same(expected: _Trace, found: _Trace) -> None:
+def _require_same(expected: Trace, found: Trace) -> None:
     if found.calls != expected.calls:
         raise ValueError("once loaded, it runs other layers or hooks")
     torch.testing.assert_close(

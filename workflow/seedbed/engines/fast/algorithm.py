@@ -35,9 +35,10 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
         optimizer_class = given_kwargs.get("optimizer_class", torch.optim.Adam)
         if optimizer_class in STATE_CLASSES and self.policy_class in self.policy_aliases.values():
             self.policy_kwargs = given_kwargs | {"optimizer_class": STATE_CLASSES[optimizer_class]}
-            if optimizer_class is torch.optim.Adam and isinstance(self, OnPolicyAlgorithm):
+            takes_defaults = given_kwargs.get("optimizer_kwargs") is None
+            if takes_defaults and optimizer_class is torch.optim.Adam and isinstance(self, OnPolicyAlgorithm):
                 # SB3 picks this epsilon only where it sees torch's own Adam.
-                self.policy_kwargs.setdefault("optimizer_kwargs", {"eps": 1e-5})
+                self.policy_kwargs["optimizer_kwargs"] = {"eps": 1e-5}
         super()._setup_model()  # type: ignore[safe-super]
         self.policy_kwargs = given_kwargs  # `save` stores these, and plain SB3 must be able to load them.
         self.features = Features(self.observation_space)

@@ -1,10 +1,12 @@
-"""Takes the statistics that wrappers learn in training to the envs that a policy plays on, and freezes them there."""
+"""Takes the statistics that wrappers learn in training to other envs: frozen to play, or to go on with `init_from`."""
 
 import dis
+import pickle
 import re
 from collections.abc import Collection, Mapping
 from copy import deepcopy
-from typing import Any, TypedDict
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
 
 import gymnasium as gym
 import numpy as np
@@ -12,11 +14,15 @@ import torch
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from seedbed.errors import UserError
+from seedbed.store.models import learned_file
 
 _CENTRES = {"mean", "means", "mu", "avg", "average"}
 _SPREADS = {"var", "variance", "std", "sigma", "m2"}
 _COUNTS = {"count", "n", "num"}
 _STATISTICS = _CENTRES | _SPREADS | _COUNTS
+_REWARDS = {"reward", "rewards", "rew", "return", "returns", "ret"}
+# The attribute in which a wrapper has the names of those that it took from an earlier model.
+_INHERITED = "seedbed_inherited"
 
 
 class LearnedValues(TypedDict):
@@ -26,10 +32,56 @@ class LearnedValues(TypedDict):
     frozen: dict[str, Any]
     # Other numbers of an observation wrapper, which may change within an episode. Each episode starts from them.
     carried: dict[str, Any]
+    # Only of a RewardWrapper.
+    is_of_rewards: NotRequired[bool]
 
 
 # By the wrappers' names.
 Learned = dict[str, LearnedValues]
+
+
+def load_learned(model_file: Path) -> Learned:
+    """What the wrappers of a saved model had learned."""
+    path = learned_file(model_file)
+    return pickle.loads(path.read_bytes()) if path.exists() else {}
+
+
+def inherit_statistics(model_file: Path, role: str, wrappers: Mapping[str, Any], listed: Collection[str]) -> None:
+    """Starts wrappers from what a saved model's had learned. Raises UserError if it would see otherwise through them.
+
+    :param role: What the names of these wrappers begin with, which tells an env's from vector wrappers.
+    :param listed: The names of those that the config lists, and so could leave out.
+    """
+    learned = {name: values for name, values in load_learned(model_file).items() if name.startswith(f"{role}/")}
+    key = "vec_wrappers" if role == "vec_wrapper" else "wrappers"
+    for name, values in learned.items():
+        if name in wrappers:
+            inherited = values["frozen"] | values["carried"]
+            vars(wrappers[name]).update(inherited | {_INHERITED: list(inherited)})
+        elif not _is_of_rewards(name, values):
+            raise UserError(
+                f"{key}: {model_file} sees through the statistics of its {name.split('/')[1]}, which this agent "
+                f"lacks. Add that wrapper to its `{key}`."
+            )
+    untrained = Learners({name: wrappers[name] for name in listed if name not in learned}, agents_own=())
+    for name, values in untrained.learned().items():
+        if values["frozen"] and _scales_observations(wrappers[name]) and not _is_of_rewards(name, values):
+            raise UserError(
+                f"{key}: {model_file} has no statistics for {name.split('/')[1]}, so it would see otherwise than in "
+                f"its training. Remove that wrapper, or put its statistics in {learned_file(model_file)}."
+            )
+
+
+def _scales_observations(wrapper: Any) -> bool:
+    return isinstance(wrapper, gym.ObservationWrapper | VecEnvWrapper)
+
+
+def _is_of_rewards(name: str, values: LearnedValues) -> bool:
+    """Whether a wrapper's statistics are of rewards alone, so that a policy acts the same without them."""
+    class_name = name.split("/")[1]
+    if values.get("is_of_rewards") or ("Reward" in class_name and "Obs" not in class_name):
+        return True
+    return all(_words(attribute) & _REWARDS for attribute in values["frozen"] | values["carried"])
 
 
 class Learners:
@@ -45,6 +97,9 @@ class Learners:
     def learned(self) -> Learned:
         """A copy of what the wrappers have learned so far."""
         found = {name: self._learned_by(name, wrapper) for name, wrapper in self.wrappers.items()}
+        for name, values in found.items():
+            if isinstance(self.wrappers[name], gym.RewardWrapper):
+                values["is_of_rewards"] = True
         return deepcopy({name: values for name, values in found.items() if values["frozen"] or values["carried"]})
 
     def freeze(self, learned: Learned) -> None:
@@ -72,7 +127,8 @@ class Learners:
         per_episode = _of_one_episode(wrapper)
         lasting = {key: value for key, value in attributes.items() if key not in per_episode}
         frozen = {key: value for key, value in lasting.items() if _holds_running_statistics(value)}
-        untrained = self.untrained[name]
+        inherited = attributes.get(_INHERITED, ())
+        untrained = {key: value for key, value in self.untrained[name].items() if key not in inherited}
         changed = {
             key: value
             for key, value in _numbers_of(wrapper).items()
