@@ -71,6 +71,7 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         steps_from=column.describe() if column else None,
         counter=counter,
         tag_counters=counters,
+        reductions=original.reductions if original else {},
     )
     episodes = {"episodes": _episodes(points), "evaluations": evaluations}
     return ImportedContent(record, points, merged.attachments, episodes)
