@@ -24,7 +24,7 @@ from seedbed.store.run import FORMAT
 from seedbed.training.checkpoint.checkpointer import Checkpointer
 from seedbed.training.evaluation import final_evaluation
 from seedbed.training.randomness import generator_states
-from seedbed.training.seed_probe import ignores_seed
+from seedbed.training.seed_probe import SameActions, ignores_seed
 from seedbed.training.trainer import Trainer
 from test_recording import Scripted, one_episode
 
@@ -102,13 +102,6 @@ class Lottery(Task):
 class GlobalLottery(Task):
     def outcome(self):
         return np.random.random() < 1e-6, {}
-
-
-class CountedDays(Days):
-    def outcome(self):
-        with Path("steps").open("a") as file:
-            file.write(".")
-        return super().outcome()
 
 
 def env(name, **keys):
@@ -280,10 +273,11 @@ def test_an_env_that_ignores_its_seed_goes_through_its_episodes_in_order():
     assert results.run_table("days", "a2c", 0, "evaluations")["return"].tolist() == [0, 1] * 3
 
 
-def test_an_env_without_replays_takes_no_step_for_the_probe():
-    results, _ = report_on(study({"days": env("CountedDays", replay=False)}, precheck=False))
+def test_an_env_without_replays_takes_no_step_for_the_probe(monkeypatch):
+    monkeypatch.setattr(SameActions, "step", lambda *_: Path("stepped").touch())
+    results, _ = report_on(study({"days": env("Days", replay=False)}))
     assert results.scores["score"].tolist() == [24.5]
-    assert len(Path("steps").read_text()) == 20 + 3 * 2 + 50
+    assert not Path("stepped").exists()
 
 
 def test_the_area_of_a_run_that_stopped_at_its_threshold_spans_its_budget():

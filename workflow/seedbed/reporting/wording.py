@@ -136,6 +136,9 @@ def is_final_score(findings: Findings, env: str) -> bool:
 def axis_name(findings: Findings, env: str) -> str:
     """The label of an axis that shows the present metric on an env."""
     name = "Final score" if is_final_score(findings, env) else metric_name(findings, env)
+    # "Success rate" says it already, if that is SB3's.
+    if (reduction := findings.reduction_on(env)) and (name, reduction) != ("success rate", "last"):
+        name += f" ({reduction} per episode)"
     return with_direction(findings, env, name)
 
 

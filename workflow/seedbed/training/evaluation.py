@@ -32,7 +32,6 @@ class Played(NamedTuple):
     reductions: Reductions
     # How many of them `max_episode_steps` ended.
     cut: int
-    warnings: list[str]
 
 
 def play(
@@ -55,7 +54,6 @@ def play(
     remaining = episodes
     cut = 0
     reductions: Reductions = {}
-    warnings: list[str] = []
     use = Use.PLAYING if on_frame is None else Use.VIDEO
     masked = uses_masks(model)
     with (
@@ -64,6 +62,7 @@ def play(
     ):
         innermost = layers(env)[-1]
         observations = env.reset()
+        innermost.check_seen(observations)
         state = None
         dones = np.ones(n_envs, bool)
         while remaining:
@@ -71,16 +70,16 @@ def play(
                 break
             masks = {"action_masks": get_action_masks(env)} if masked else {}
             actions, state = model.predict(observations, state, dones, spec.eval_deterministic, **masks)
-            observations, _, dones, _ = env.step(actions)
+            observations, _, dones, infos = env.step(actions)
+            innermost.check_seen(observations, infos)
             for news in innermost.take_news():
-                warnings += news.warnings
                 for ended in news.episodes:
                     if len(played[ended.env_index]) < shares[ended.env_index]:
                         played[ended.env_index].append(ended.row)
                         reductions = ended.reductions | reductions
                         cut += ended.was_cut
                         remaining -= 1
-    return Played([episode for share in played for episode in share], reductions, cut, warnings)
+    return Played([episode for share in played for episode in share], reductions, cut)
 
 
 def import_as_in_training(spec: RunSpec) -> None:

@@ -34,7 +34,6 @@ class PeriodicEvaluation:
         self.model = model
         self.recorder = recorder
         self.progress = progress
-        self.warn = warn
         self.may_probe = may_probe
         self.vector_learners = vector_learners(model.env)
         self.core = layers(model.env)[-1]
@@ -56,8 +55,6 @@ class PeriodicEvaluation:
         step = self.model.num_timesteps
         trained = self.trained()
         played = play(self._spec_to_play(), trained, self.spec.eval_episodes, "periodic")
-        for warning in played.warnings:
-            self.warn(warning)
         progress = self.progress
         progress.reductions = played.reductions | progress.reductions
         self.latest_episodes = [with_flags(episode, progress.reductions) for episode in played.episodes]

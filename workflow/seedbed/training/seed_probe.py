@@ -53,7 +53,7 @@ def _play_alike(envs: VecEnv, most_steps: int) -> bool:
     first, second = _by_copy(envs.reset())
     unused_actions = np.array([envs.action_space.sample()] * 2)
     episode = [first]
-    episodes = []
+    episodes: list[tuple[int | bytes, ...]] = []
     for _ in range(most_steps):
         if first != second or len(episodes) == _MOST_EPISODES:
             break

@@ -105,8 +105,10 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
             number = float(value) if isinstance(value, float) else _number_in(value)
             if number is None or math.isnan(number):
                 continue
-            if rule is None and (rule := self._first_sight(key, value)) == "ignore":
-                continue
+            if rule is None:
+                rule = self._first_sight(key, value)
+                if rule == "ignore":
+                    continue
             if key in self._totals:
                 self._totals[key] = _COMBINE[rule](self._totals[key], number)
                 self._counts[key] += 1

@@ -26,4 +26,3 @@ class News:
     # What `add_stat` gave in an env's own process.
     stats: list[Entry] = field(default_factory=list)
     fault: Fault | None = None
-    warnings: list[str] = field(default_factory=list)
