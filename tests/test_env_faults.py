@@ -18,11 +18,15 @@ from seedbed.cli.verify import verify
 from seedbed.config.experiment import load_experiment
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.plan.precheck import precheck
+from seedbed.plan.precheck import Checks, Results, precheck
+from seedbed.records import read_record
+from seedbed.steps.precheck import run_checks
+from seedbed.store.run import StoredRun
 from seedbed.training.envs.base import base_env
 from seedbed.training.envs.building import training_envs
 from seedbed.training.envs.faults import observation_check
 from seedbed.training.evaluation import final_evaluation
+from seedbed.training.trainer import Trainer
 
 A2C = {"algo": "a2c", "engine": "fast"}
 DQN = {"algo": "dqn", "engine": "sb3", "params": OFF_POLICY}
@@ -296,9 +300,21 @@ class Coin(gym.Env):
         return np.float32([self.left]), random.random(), self.left == 0, False, {}
 
 
+def check_here(checks, source, conda):
+    run_checks(Checks(checks, "results.json"))
+    return read_record(Path("results.json"), Results)
+
+
+def train_here(store, spec, options, snapshot):
+    run = StoredRun.create(store, spec, options)
+    Trainer(run).train()
+    return run
+
+
 @pytest.mark.parametrize("with_precheck", [True, False])
 def test_an_env_that_does_not_follow_its_seed_is_named(with_precheck, capsys, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
+    monkeypatch.setattr("seedbed.plan.precheck._run_checks", check_here)
+    monkeypatch.setattr("seedbed.cli.verify.train_in_scratch", train_here)
     envs = {"coin": {"entry_point": f"{__name__}.Coin"}}
     config = TINY | {"envs": envs, "agents": {"a2c": A2C}, "checkpoint": {"every_steps": 100}}
     Path("config.yaml").write_text(yaml.safe_dump(config))

@@ -206,6 +206,8 @@ def test_a_shared_world_is_told_from_noise(noise):
 def test_a_shared_world_is_found_by_the_episodes_end_and_only_where_copies_meet():
     with pytest.raises(UserError, match="share a world"):
         precheck("Hidden")
+    with pytest.raises(UserError, match=r"copies of test_precheck\.Hidden in one process"):
+        precheck("Plain", tests={"other": {"entry_point": "test_precheck.Hidden"}})
     assert precheck("Hidden", {"vec_env": "subprocess", "evaluation": {"n_envs": 1}}) == []
 
 

@@ -108,8 +108,10 @@ def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:
     model = None if record.status == Status.DIVERGED else _model(plan, member.model_file)
     difference = first_difference(member.points(like=again.points), again.points)
     problems = _problems(record, difference, model, again)
-    may_be_edited = ["your code may have changed"] if spec.code_hash and code is None else []
-    return _with_causes(problems, may_be_edited + other_causes(record, again.result, difference))
+    causes = ["your code may have changed"] if spec.code_hash and code is None else []
+    if problems and not _follows_its_seed(plan, spec):
+        causes.append(f"the {unseeded_env(member.game.name)}")
+    return _with_causes(problems, causes + other_causes(record, again.result, difference))
 
 
 def _model(plan: Plan, file: Path) -> Path | None:

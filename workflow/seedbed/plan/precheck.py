@@ -48,6 +48,10 @@ class AgentCheck(Record, frozen=True, tag=True):
     # Those that change the env.
     tests: dict[str, EvaluationRequest]
 
+    @property
+    def env_name(self) -> str:
+        return self.options.env
+
     def note_file(self, store: Path) -> Path:
         # The names fill the callbacks' placeholders.
         rest = [_CHECKS_VERSION, self.options.env, self.options.agent, self.options.writers, as_plain(self.tests)]
@@ -56,6 +60,10 @@ class AgentCheck(Record, frozen=True, tag=True):
 
 class GameCheck(Record, frozen=True, tag=True):
     game: Game
+
+    @property
+    def env_name(self) -> str:
+        return self.game.name
 
     def note_file(self, store: Path) -> Path:
         writers = [role.options.writers for role in self.game.roles]
@@ -108,9 +116,7 @@ def precheck(
             write_record(file, note)
         if results.failure is not None:
             raise UserError(f"{plan.experiment.source}: {results.failure}{_where(conda)}")
-    unseeded = [
-        check.options.env for file, check in checks.items() if isinstance(check, AgentCheck) and not notes[file].repeats
-    ]
+    unseeded = [check.env_name for file, check in checks.items() if not notes[file].repeats]
     return [unseeded_warning(env_name) for env_name in dict.fromkeys(unseeded)]
 
 

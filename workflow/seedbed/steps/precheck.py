@@ -12,6 +12,7 @@ from seedbed.errors import UserError
 from seedbed.failures import FailedError
 from seedbed.plan.precheck import AgentCheck, Checks, GameCheck, Note, Results
 from seedbed.records import as_plain, from_plain, write_record
+from seedbed.selfplay.history import member_spec
 from seedbed.steps.forks import in_fork
 from seedbed.steps.preloading import preload
 from seedbed.steps.script import heavy_imports
@@ -76,22 +77,31 @@ def _with_absolute_paths(check: AgentCheck | GameCheck) -> AgentCheck | GameChec
 
 
 def _with_repeatability(job: Checks, notes: list[tuple[int, Note]]) -> list[tuple[int, Note]]:
-    """Gymnasium's own envs are known to repeat, and one with `replay: false` is spared the steps."""
-    from seedbed.training.envs.base import is_stock
-
     repeats: dict[str, bool] = {}
     found = []
     for index, note in notes:
-        check = job.checks[index]
-        is_to_try = isinstance(check, AgentCheck) and (check.spec.env_import_paths() or not is_stock(check.spec))
-        if isinstance(check, AgentCheck) and is_to_try and check.options.replay:
-            name = env_digest(check.spec)
+        if spec := _spec_to_repeat(job.checks[index]):
+            name = env_digest(spec)
             with suppress(FailedError):  # The run meets the same fault, and reports it.
                 if name not in repeats:
-                    repeats[name] = repeats_itself(check.spec)
+                    repeats[name] = repeats_itself(spec)
                 note = replace(note, repeats=repeats[name])
         found.append((index, note))
     return found
+
+
+def _spec_to_repeat(check: AgentCheck | GameCheck) -> RunSpec | None:
+    """Gymnasium's own envs are known to repeat, and one with `replay: false` is spared the steps."""
+    from seedbed.training.envs.base import is_stock
+
+    if isinstance(check, GameCheck):
+        for role in check.game.roles:
+            if role.options.replay and not role.fixed:
+                return member_spec(role.spec, [({}, 1.0)], {}, 0)  # Against a random opponent.
+        return None
+    if not check.options.replay or (is_stock(check.spec) and not check.spec.env_import_paths()):
+        return None
+    return check.spec
 
 
 def _check_game(check: GameCheck) -> Note:
@@ -133,8 +143,9 @@ def _check_env(check: AgentCheck) -> Note:
     spec = check.spec
     with _failing_at(check.env_place):
         check_bare_env(spec, check.tests)
-        if may_share_a_world(spec) and shares_world(spec):
-            raise shared_world_error(check.options.env)
+        for each in [spec, *(test.applied_to(spec) for test in check.tests.values())]:
+            if may_share_a_world(each) and shares_world(each):
+                raise shared_world_error(each, check.options.env)
     if spec.wrappers:
         with _failing_at(check.agent_place):
             check_wrapped_env(spec)

@@ -98,7 +98,7 @@ def _require_own_world(run: StoredRun) -> None:
     except FailedError:  # The run meets the same fault, and reports it.
         return
     if is_shared:
-        raise shared_world_error(run.options().env)
+        raise shared_world_error(spec, run.options().env)
     note_own_world(store, spec)
 
 

@@ -41,11 +41,11 @@ def may_share_a_world(spec: RunSpec) -> bool:
     return copies_share_a_process(spec) and not (is_stock(spec) or is_role or plays_alone)
 
 
-def shared_world_error(env_name: str) -> UserError:
+def shared_world_error(spec: RunSpec, env_name: str) -> UserError:
     return UserError(
-        f"copies of {env_name} in one process share a world: stepping one changes what another returns. Training and "
-        f"evaluation use several copies, so episodes and scores would be wrong. Set `own_process: true` in "
-        f"envs.{env_name}."
+        f"copies of {spec.entry_point or spec.env_id} in one process share a world: stepping one changes what another "
+        "returns. Training and evaluation use several copies, so episodes and scores would be wrong. "
+        f"Set `own_process: true` in envs.{env_name}."
     )
 
 
