@@ -28,9 +28,9 @@ MOST_STEPS = 32
 MOST_SECONDS = 1.0
 # A wrapper's step may write files or count calls.
 _STEPS_UNDER_WRAPPERS = 3
-# An env may follow its seed only in its first episode, and its first steps may show little of that.
-_LATER_EPISODES = 8
-_STEPS_IN_LATER_EPISODES = 2
+# An env may follow its seed only in its first episode. So short ones come first, which a slow env also gets through.
+_SHORT_EPISODES = 8
+_STEPS_IN_SHORT_EPISODES = 2
 _INSPECTOR = f"{__name__}.Inspector"
 _DTYPE_INSPECTOR = f"{__name__}.DtypeInspector"
 _RESET_FORM = "`def reset(self, *, seed=None, options=None)`"
@@ -114,15 +114,16 @@ def seeded_outcomes(spec: RunSpec) -> list[bytes]:
     outcomes = []
     with closing(make_env(spec, SEED)) as env:
         env.action_space.seed(SEED)
-        for seed, steps in [(SEED, _most_steps(spec)), *[(None, _STEPS_IN_LATER_EPISODES)] * _LATER_EPISODES]:
-            deadline = time.monotonic() + MOST_SECONDS
+        deadline = time.monotonic() + 2 * MOST_SECONDS
+        for episode, steps in enumerate([*[_STEPS_IN_SHORT_EPISODES] * _SHORT_EPISODES, _most_steps(spec)]):
+            observation, _ = env.reset(seed=None if episode else SEED)
             # An env that seeds NumPy from the system makes the agent's own draws differ too.
-            outcomes.append(_hash_of((env.reset(seed=seed)[0], np.random.get_state()[1])))
+            outcomes.append(_hash_of((observation, np.random.get_state()[1])))
             for _ in range(steps):
                 *outcome, terminated, truncated, _ = env.step(random_action(env, env.action_space))
                 outcomes.append(_hash_of((*outcome, terminated, truncated)))
                 if time.monotonic() > deadline:
-                    return outcomes  # Where a slow env stops depends on the clock, so no reset may follow.
+                    return outcomes
                 if terminated or truncated:
                     break
     return outcomes
