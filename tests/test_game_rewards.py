@@ -11,6 +11,7 @@ from pettingzoo.classic.connect_four import connect_four
 from pettingzoo.classic.rps import rps
 from pettingzoo.utils import parallel_to_aec
 
+from helpers import OFF_POLICY
 from seedbed.errors import UserError
 from seedbed.selfplay.match import Match
 from seedbed.selfplay.payoffs import play_cell, play_episode
@@ -73,6 +74,23 @@ class OneWorld(BiasedRps):
         return self.both(0), self.both(1), self.both(self.world.steps >= 6), self.both(False), self.both({})
 
 
+class Bids(BiasedRps):
+    """The left player gains 1 for each bid that is a whole number."""
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 1, (1,))
+
+    def action_space(self, agent):
+        return spaces.Box(-5, 5, (1,), np.int64)
+
+    def reset(self, seed=None, options=None):
+        return self.both(np.float32([0])), self.both({})
+
+    def step(self, actions):
+        whole = sum(action.dtype == np.int64 for action in actions.values())
+        return self.reset()[0], {"left": whole, "right": -whole}, self.both(True), self.both(False), self.both({})
+
+
 def paper(observation):
     return 1
 
@@ -100,7 +118,7 @@ def test_each_reward_counts_once_wherever_the_env_writes_it(style, gains):
     ("env", "message"),
     [
         (Turns("stale"), r"gives b a return of -2 so far in `rewards`, and of -1 through `last\(\)`"),
-        (Turns("both", (1, np.nan)), "gave a the reward nan"),
+        (Turns("both", (1, np.nan)), "Turns gave a the reward nan at step 4"),
         (Turns("last", (np.inf,)), "gave a the reward inf"),
     ],
 )
@@ -141,3 +159,12 @@ def test_exploitability_counts_each_roles_gain_in_its_own_return():
 def test_a_game_whose_copies_share_a_world_is_refused():
     with pytest.raises(UserError, match="share a world"):
         check_game(planned_game(RPS | {"env": "test_game_rewards.OneWorld"}))
+
+
+def test_trained_members_bid_whole_numbers_and_refuse_a_nan():
+    stacking = {"algo": "td3", "params": OFF_POLICY | {"learning_starts": 8}, "normalize": True, "frame_stack": 2}
+    roles = {"left": PPO_ROLE, "right": stacking}
+    game, _, _ = play(RPS | {"env": "test_game_rewards.Bids", "roles": roles, "rounds": 1, "steps": 16})
+    assert game.payoff["payoff"].tolist() == [2, 2, 2, 2]
+    with pytest.raises(UserError, match=r"gave a member nan in observation\[0\]"):
+        game.policy("right").act(np.float32([np.nan]))

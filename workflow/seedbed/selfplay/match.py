@@ -1,6 +1,5 @@
 """One way to step any two-player PettingZoo env, parallel or turn-based."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from types import ModuleType
@@ -10,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from seedbed.errors import UserError, some
+from seedbed.training.envs.integer_actions import is_integer_box, rounded
 from seedbed.training.importing import call_checked
 
 
@@ -82,6 +82,7 @@ class Match:
 
     def step(self, actions: dict[str, Any]) -> None:
         """Takes an action for each role that is to move."""
+        actions = {role: self._fitted(role, action) for role, action in actions.items()}
         if not self.takes_turns:
             self._note(*self.env.step({self.agents[role]: action for role, action in actions.items()}))
             return
@@ -112,6 +113,12 @@ class Match:
         # The higher return wins, and a draw counts as half.
         return float((np.sign(first_return - second_return) + 1) / 2)
 
+    def _fitted(self, role: str, action: Any) -> Any:
+        space = self.action_space(role)
+        if is_integer_box(space):
+            return rounded(action, space)
+        return action
+
     def _last_info(self, key: str) -> float:
         first_role = self.roles[0]
         info = self.infos[first_role]
@@ -138,12 +145,12 @@ class Match:
         reward = getattr(self.env, "_cumulative_rewards", {}).get(self.agents[role])
         if self.collected is None or reward is None or not (reward or self.collected[role]):
             return
-        self.collected[role] += _finite(reward, role)
+        self.collected[role] += float(reward)
         if not self.fills_rewards:
             self.returns[role] = self.collected[role]
             return
         # Some envs never clear the sum, which is then the return so far.
-        if not (_is_close(self.returns[role], self.collected[role]) or _is_close(self.returns[role], reward)):
+        if _differ(self.returns[role], self.collected[role]) and _differ(self.returns[role], reward):
             raise UserError(
                 f"The game's env gives {role} a return of {self.returns[role]:g} so far in `rewards`, and of "
                 f"{self.collected[role]:g} through `last()`. In each `step`, set the mover's `_cumulative_rewards` to "
@@ -154,7 +161,7 @@ class Match:
         for role, agent in self.agents.items():
             if role in self.ended:
                 continue
-            self.returns[role] += _finite(rewards.get(agent, 0.0), role)
+            self.returns[role] += float(rewards.get(agent, 0.0))
             self.infos[role] = infos.get(agent, {})
             if agent in observations:
                 self.observations[role] = observations[agent]
@@ -175,16 +182,9 @@ def split_mask(observation: Any, mask: Any = None) -> tuple[Any, np.ndarray | No
     return observation, np.asarray(mask, bool)
 
 
-def _finite(reward: Any, role: str) -> float:
-    value = float(reward)
-    if not math.isfinite(value):
-        raise UserError(f"The game's env gave {role} the reward {value}. It must give finite numbers.")
-    return value
-
-
-def _is_close(one: float, other: float) -> bool:
-    """An env may add its rewards up in 32 bits."""
-    return math.isclose(one, other, rel_tol=1e-4, abs_tol=1e-4)
+def _differ(one: float, other: float) -> bool:
+    """An env may add its rewards up in 32 bits. A NaN is another fault, and differs from nothing here."""
+    return abs(one - other) > 1e-4 * max(1.0, abs(one))
 
 
 def _holds_mask(observation: Any) -> bool:

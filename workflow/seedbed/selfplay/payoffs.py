@@ -1,5 +1,6 @@
 """Plays two policies against each other."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from seedbed.selfplay.game import PayoffCell
 from seedbed.selfplay.match import Match
 from seedbed.selfplay.players import MixturePolicy
+from seedbed.training.envs.faults import EnvFaultError
 from seedbed.training.randomness import derived_seed, own_generators
 
 
@@ -19,8 +21,19 @@ def play_episode(
         match.reset(seed)
         for role, policy in by_role.items():
             policy.reset(derived_seed(role, seed))
+        steps = 0
         while on_step() and match.to_move():
             match.step({role: by_role[role].act(*match.observe(role)) for role in match.to_move()})
+            steps += 1
+            _require_finite_returns(match, steps)
+
+
+def _require_finite_returns(match: Match, step: int) -> None:
+    """In training, the vector env checks the learner's rewards."""
+    for role, value in match.returns.items():
+        if not math.isfinite(value):
+            env = type(getattr(match.env, "unwrapped", match.env)).__name__
+            raise EnvFaultError(f"{env} gave {role} the reward {value} at step {step} of an episode. Correct the env.")
 
 
 def play_cell(match: Match, policies: Sequence[MixturePolicy], episodes: int, seed: int) -> PayoffCell:

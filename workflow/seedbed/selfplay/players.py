@@ -14,8 +14,13 @@ from stable_baselines3.common.vec_env import StackedObservations, VecNormalize
 from seedbed.errors import UserError
 from seedbed.selfplay.game import Policy
 from seedbed.selfplay.match import Match, split_mask
+from seedbed.store.models import learned_file
 from seedbed.training.agents import load_statistics, uses_masks
+from seedbed.training.envs.building import normalises_last
+from seedbed.training.envs.faults import observation_check
+from seedbed.training.envs.integer_actions import as_floats
 from seedbed.training.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
+from seedbed.training.warm_start import require_statistics
 
 
 def load_network(policy: Policy) -> tuple[Any, VecNormalize | None]:
@@ -69,8 +74,13 @@ class ModelPlayer:
             batch = {key: np.asarray(value)[None] for key, value in observation.items()}
         else:
             batch = np.asarray(observation)[None]
-        if statistics is not None:
-            batch = statistics.normalize_obs(batch)
+        if statistics is None:
+            return self._stacked(batch)
+        if self.stack is not None and normalises_last(statistics, self.stack.observation_space):
+            return statistics.normalize_obs(self._stacked(batch))
+        return self._stacked(statistics.normalize_obs(batch))
+
+    def _stacked(self, batch: Any) -> Any:
         if self.stack is None:
             return batch
         if not self.started:
@@ -109,7 +119,10 @@ class MixturePolicy:
         """The action for one observation, as the PettingZoo env gives it."""
         if self._player is None:
             self.reset()
-        return self._player.act(*split_mask(observation, action_mask))
+        observation, mask = split_mask(observation, action_mask)
+        if isinstance(self._player, ModelPlayer) and (fault := observation_check(self._observation_space)(observation)):
+            raise UserError(f"The game's env gave a member {fault.value}. Correct the env or its observation_space.")
+        return self._player.act(observation, mask)
 
 
 def check_model(policy: Policy, match: Match, role: str, masked: bool) -> None:
@@ -120,13 +133,20 @@ def check_model(policy: Policy, match: Match, role: str, masked: bool) -> None:
     stack = _frame_stack(policy, observation_space)
     if stack is not None:
         observation_space = stack.stacked_observation_space
-    if not are_alike(observation_space, network.observation_space) or network.action_space != action_space:
+    acts_alike = as_floats(network.action_space) == as_floats(action_space)
+    if not (acts_alike and are_alike(observation_space, network.observation_space)):
         raise UserError(
             f"{path} sees {network.observation_space} and acts in {network.action_space}, but {role} has the spaces "
             f"{observation_space} and {action_space}. Give a model that was trained in this role."
         )
     if masked and not uses_masks(network):
         raise UserError(f"{path} cannot follow the game's action masks. Give a MaskablePPO model.")
+    require_statistics(Path(path))
+    if learned_file(Path(path)).exists():
+        raise UserError(
+            f"{path} was trained under wrappers with statistics, which a role cannot have. "
+            "Give a model that was trained in this role."
+        )
 
 
 def _frame_stack(policy: Policy, observation_space: Any) -> StackedObservations[Any] | None:

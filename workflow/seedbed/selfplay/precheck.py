@@ -10,6 +10,7 @@ from seedbed.selfplay.payoffs import play_episode
 from seedbed.selfplay.players import MixturePolicy, check_model
 from seedbed.training.agents import plain_class, uses_masks
 from seedbed.training.callbacks import build_callbacks
+from seedbed.training.first_update import check_first_update
 from seedbed.training.importing import materialise
 from seedbed.training.precheck import check_agent
 from seedbed.training.shared_world import shares_world
@@ -67,3 +68,5 @@ def _check_role(game: Game, role: Role, match: Match) -> None:
     for start in starts:
         check_agent(member_spec(role.spec, [({}, 1.0)], start, 0), role.options.writers)
     build_callbacks(role.spec, role.options)
+    if role.options.replay:
+        check_first_update(member_spec(role.spec, [({}, 1.0)], {}, 0))

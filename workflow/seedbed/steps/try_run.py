@@ -34,10 +34,7 @@ def _measure(run: StoredRun) -> Costs:
         trainer.train()
         result = run.require_result()
         if result.status == Status.DIVERGED:
-            raise UserError(
-                f"The weights were no longer finite at step {result.steps}. "
-                "Look for NaN in the env's rewards and observations, or lower the learning rate."
-            )
+            raise UserError(f"The weights were no longer finite at step {result.steps}. Lower the learning rate.")
         for request in run.options().evaluations:
             final_evaluation(trainer.evaluation.spec, run.folder, request)
     return trainer.costs(started, result.warnings)
