@@ -24,7 +24,7 @@ from seedbed.store.run import FORMAT
 from seedbed.training.checkpoint.checkpointer import Checkpointer
 from seedbed.training.evaluation import final_evaluation
 from seedbed.training.randomness import generator_states
-from seedbed.training.seed_probe import SameActions, ignores_seed
+from seedbed.training.seed_probe import SameActions, has_an_order, ignores_seed
 from seedbed.training.trainer import Trainer
 from test_recording import Scripted, one_episode
 
@@ -258,6 +258,7 @@ def test_an_earlier_releases_reductions_are_worked_out_from_its_episodes():
 def test_the_probe_tells_whether_the_seed_matters_and_leaves_no_trace(name, expected):
     before = repr(generator_states())
     assert ignores_seed(planned(A2C, env(name)).spec) == expected
+    assert has_an_order(planned(A2C, env(name)).spec) == name.startswith("Days")
     assert repr(generator_states()) == before
 
 

@@ -4,7 +4,7 @@ import random
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -23,6 +23,12 @@ _MOST_STEPS = 1000
 _MOST_EPISODES = 30
 
 
+class _Probe(NamedTuple):
+    ignores_seed: bool = False
+    # Whether it ignores its seed, and yet its episodes differ from each other.
+    has_an_order: bool = False
+
+
 def evaluation_copies(spec: RunSpec, episodes: int, may_step: bool) -> int:
     """How many copies of the env play an evaluation of so many episodes."""
     copies = min(episodes, spec.eval_n_envs)
@@ -38,17 +44,26 @@ def ignores_seed(spec: RunSpec, may_step: bool = True) -> bool:
 
     :param may_step: False judges by the first reset alone.
     """
+    return _probe(spec, _MOST_STEPS if may_step else 0).ignores_seed
+
+
+def has_an_order(spec: RunSpec) -> bool:
+    """Whether the seed changes nothing, and the env was seen to go through unlike episodes."""
+    return _probe(spec, _MOST_STEPS).has_an_order
+
+
+def _probe(spec: RunSpec, most_steps: int) -> _Probe:
     wrappers = [*spec.wrappers, f"{__name__}.{SameActions.__name__}"]
     probed = replace(spec, wrappers=wrappers, vec_wrappers=[], normalize=None, frame_stack=1)
     with own_generators(_SEED), ignoring_stats():
         try:
             with closing(playing_envs(probed, 2, _SEED, None, {})) as envs:
-                return _play_alike(envs, _MOST_STEPS if may_step else 0)
+                return _compare_copies(envs, most_steps)
         except Exception:  # It may take only a policy's actions. Any other fault shows in the evaluation itself.
-            return False
+            return _Probe()
 
 
-def _play_alike(envs: VecEnv, most_steps: int) -> bool:
+def _compare_copies(envs: VecEnv, most_steps: int) -> _Probe:
     generators = _global_generators()
     first, second = _by_copy(envs.reset())
     unused_actions = np.array([envs.action_space.sample()] * 2)
@@ -65,11 +80,14 @@ def _play_alike(envs: VecEnv, most_steps: int) -> bool:
         else:
             episode.append(first)
     if first != second:
-        return False
+        return _Probe()
+    # The first observation of an episode that has only begun counts too.
+    starts = {each[0] for each in [*episodes, episode]}
+    if len(set(episodes)) > 1 or len(starts) > 1:
+        return _Probe(ignores_seed=True, has_an_order=True)
     has_drawn = _global_generators() != generators or any(envs.env_method("seedbed_has_drawn"))
-    has_an_order = len(set(episodes)) > 1
     # An env that draws may have a chance event that is too rare to have shown.
-    return has_an_order or not has_drawn
+    return _Probe(ignores_seed=not has_drawn)
 
 
 def _by_copy(batch: Any) -> list[int]:
