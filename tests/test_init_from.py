@@ -11,7 +11,7 @@ from helpers import OFF_POLICY, ON_POLICY, TINY, carry_out, outcome, planned, tr
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.training.agents import algorithm_class, build_model
+from seedbed.training.agents import algorithm_class, build_model, load_statistics
 from seedbed.training.envs.building import close_envs, layers, training_envs
 from seedbed.training.envs.learned import load_learned
 from seedbed.training.players import saved_network
@@ -184,3 +184,20 @@ def test_planning_refuses_what_it_can_see(fine, message):
     agents = {"pre": PPO | {"wrappers": [WHITEN]}, "fine": fine}
     with pytest.raises(UserError, match=message):
         plan_experiment(expand(TINY | {"envs": {"swing": {"id": "Pendulum-v1"}}, "agents": agents}))
+
+
+def test_an_off_policy_member_goes_on_from_the_statistics_of_the_one_before():
+    role = {"algo": "dqn", "normalize": True, "frame_stack": 2, "params": OFF_POLICY}
+    game = {
+        "env": "mpe2.simple_tag_v4",
+        "kwargs": {"num_good": 1, "num_adversaries": 1, "num_obstacles": 0, "max_cycles": 8},
+        "roles": {"adversary_0": role, "agent_0": role | {"fixed": True, "initial": ["random"]}},
+        "method": "population",
+        "population": 1,
+        "rounds": 2,
+        "steps": 16,
+        "episodes": 2,
+    }
+    carry_out(plan_experiment(expand({"name": "g", "seeds": 1, "games": {"tag": game}} | SHORT)))
+    members = Path("results/g/games").rglob("round-*.zip")
+    assert sorted(round(load_statistics(model).obs_rms.count) for model in members) == [17, 34, 51]
