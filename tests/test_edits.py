@@ -352,7 +352,7 @@ def test_runs_of_the_first_release_are_kept_on_request_if_their_modules_are_newe
     shutil.unpack_archive(ROOT / "tests/data/format-1-routes.tar.xz", filter="data")
     for module in Path("p").glob("*.py"):
         module.touch()
-    with pytest.raises(UserError, match=r"p/__init__\.py, p/e\.py: newer than the stored runs of four/"):
+    with pytest.raises(UserError, match=r"four/baseline: it did not record the content of p/e\.py"):
         carry_out(plan())
     command("upgrade", "--keep-runs")
     assert "train" not in carry_out(plan())

@@ -1,4 +1,4 @@
-"""Runs that the first release got wrong are scored again or warned of, and train again only when asked."""
+"""Runs that a release got wrong are scored again, or stop the command. They train again only when asked."""
 
 import json
 import shutil
@@ -11,32 +11,46 @@ import seedbed
 from helpers import ROOT, carry_out
 from seedbed.cli.main import build_parser
 from seedbed.cli.retrain import retrain
+from seedbed.cli.upgrade import upgrade
 from seedbed.config.experiment import load_experiment
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.findings import load_findings
 
 
-@pytest.fixture(autouse=True)
-def archive(own_working_directory, monkeypatch):
+@pytest.fixture
+def first_release(own_working_directory, monkeypatch):
     shutil.unpack_archive(ROOT / "tests/data/format-1-faults.tar.xz", filter="data")
     monkeypatch.delitem(sys.modules, "tasks", raising=False)
 
 
-def plan():
-    return plan_experiment(load_experiment([Path("config.yaml")]))
+@pytest.fixture
+def second_release(own_working_directory, monkeypatch):
+    shutil.unpack_archive(ROOT / "tests/data/format-2-defaults.tar.xz", filter="data")
+    monkeypatch.delitem(sys.modules, "shops", raising=False)
 
 
-def scores():
-    return seedbed.load("results/faults").scores.set_index(["env", "agent"])["score"]
+def plan(config="config.yaml"):
+    return plan_experiment(load_experiment([Path(config)]))
+
+
+def upgrade_with(*arguments):
+    upgrade(build_parser().parse_args(["upgrade", *arguments]))
+
+
+def scores(name="faults"):
+    return seedbed.load(f"results/{name}").scores.set_index(["env", "agent"])["score"]
 
 
 def warnings(env, agent):
     return " ".join(seedbed.load("results/faults").record(env, agent)["warnings"])
 
 
-def test_wrong_scores_are_played_again_and_wrong_runs_are_named():
+def test_wrong_scores_are_played_again_and_wrong_runs_are_named(first_release):
     before = scores()
     assert before["ten", "monitored"] == 60 and before["gauge", "normalised"] < 4
+    with pytest.raises(seedbed.UserError, match="lane/plain: its actions were counted from 0"):
+        carry_out(plan())
+    upgrade_with("--keep-runs")
     assert "train" not in carry_out(plan())
     mended = {("ten", "monitored"): 10, ("gauge", "normalised"): 4}
     assert scores().to_dict() == before.to_dict() | mended
@@ -54,25 +68,67 @@ def test_wrong_scores_are_played_again_and_wrong_runs_are_named():
     assert carry_out(plan()) == []
 
 
-def test_a_fault_that_the_release_before_had_found_keeps_its_warning():
+def test_a_fault_that_the_release_before_had_found_still_counts(first_release):
     [run] = [run for run in plan().trained if run.name.key == "ten/plain/seed-0"]
     found = {"rescored_because": [], "faults": ["it trained frozen layers"], "has_unchecked_resume": False}
     (run.stored.folder / "audit.json").write_text(json.dumps(found))
-    carry_out(plan())
-    assert "got this run wrong: it trained frozen layers" in warnings("ten", "plain")
+    with pytest.raises(seedbed.UserError, match="ten/plain: it trained frozen layers"):
+        carry_out(plan())
 
 
-def test_without_the_store_what_can_be_played_again_is():
+def test_without_the_store_what_can_be_played_again_is(first_release):
     before = scores()
     shutil.rmtree("results/.store")
+    upgrade_with("--keep-runs")
     assert "train" not in carry_out(plan())
     assert scores().to_dict() == before.to_dict() | {("ten", "monitored"): 10}
     assert "got this run wrong: evaluations lacked the statistics" in warnings("gauge", "normalised")
 
 
-def test_retrain_replaces_a_faulty_run_and_no_other():
+def test_retrain_replaces_a_faulty_run_and_no_other(first_release):
+    upgrade_with("--keep-runs")
     retrain(build_parser().parse_args(["retrain", "--env=ten", "--agent=monitored"]))
     assert carry_out(plan()).count("train") == 1
     assert warnings("ten", "monitored") == ""
     assert set(seedbed.load("results/faults").run_table("ten", "monitored", name="episodes")["return"]) == {10}
     assert Path("results/faults/replaced/runs/ten/monitored/seed-0-1/model.zip").exists()
+
+
+def test_scores_of_wrong_defaults_are_played_again_without_training(second_release):
+    before = scores("scores")
+    assert [before[env, "a2c"] for env in ("shop", "open", "days")] == [55, 10, 0]
+    with open("config.yaml", "a") as config:
+        config.write("env_seeds: sb3\n")
+    assert "train" not in carry_out(plan())
+    mended = {("shop", "a2c"): 10, ("open", "a2c"): 1, ("days", "a2c"): 4.5}
+    assert scores("scores").to_dict() == before.to_dict() | mended
+    results = seedbed.load("results/scores")
+    assert results.record("shop", "a2c")["reductions"]["total_profit"]["rule"] == "sum"
+    assert results.record("shop", "a2c")["warnings"] == []
+    assert "the same first episodes" in results.record("days", "a2c")["warnings"][0]
+
+
+def test_with_yes_new_defaults_train_and_the_earlier_runs_still_open(second_release):
+    earlier = seedbed.load("results/scores").record("CartPole-v1", "eight")
+    upgrade_with("--yes")
+    assert carry_out(plan()).count("train") == 1
+    assert seedbed.load("results/scores").record("CartPole-v1", "eight")["spec"]["env_seeds"] == "independent"
+    with open("config.yaml", "a") as config:
+        config.write("env_seeds: sb3\n")
+    assert "train" not in carry_out(plan())
+    assert seedbed.load("results/scores").record("CartPole-v1", "eight")["weights_sha256"] == earlier["weights_sha256"]
+
+
+def test_runs_that_trained_wrongly_stop_the_command_and_train_again_with_yes(second_release):
+    with pytest.raises(seedbed.UserError) as refusal:
+        carry_out(plan("wrong.yaml"))
+    named = [line.split(":")[0].strip() for line in str(refusal.value).splitlines() if line.startswith("  ")]
+    assert sorted(named) == ["CartPole-v1/second/seed-0", "crates/a2c", "turns/a"]
+    before = scores("wrong")
+    upgrade_with("--yes", "--configfile", "wrong.yaml")
+    done = carry_out(plan("wrong.yaml"))
+    assert done.count("train") + done.count("train_slot") == 2
+    after = scores("wrong")
+    assert (before["crates", "a2c"], after["crates", "a2c"]) == (10, 0)
+    assert after["CartPole-v1", "first"] == before["CartPole-v1", "first"]
+    assert set(seedbed.load("results/wrong").game("turns").payoff["payoff"]) == {3}

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+import yaml
 from stable_baselines3.common.save_util import load_from_zip_file
 
 import seedbed
@@ -19,7 +20,8 @@ from seedbed.cli.experiment import writing_to
 from seedbed.cli.main import build_parser
 from seedbed.cli.status import status
 from seedbed.cli.upgrade import upgrade
-from seedbed.config.experiment import load_experiment
+from seedbed.config.experiment import load_experiment, merge_configs, read_configs
+from seedbed.config.resolved import as_yaml
 from seedbed.migrations import runs
 from seedbed.migrations.inspection import inspect_and_migrate
 from seedbed.migrations.store import migrate_store
@@ -35,8 +37,22 @@ TRAINING = {"train", "train_slot", "train_member", "play_payoffs"}
 ROLE_VIEW = "seedbed.selfplay.view.RoleView"
 
 
-def unpack(name):
-    shutil.unpack_archive(ROOT / f"tests/data/{name}.tar.xz", filter="data")
+KEEPING_LINES = {
+    "format-1": {},
+    "format-1-study": {"env_seeds": "sb3"},
+    "format-2-features": {
+        "env_seeds": "sb3",
+        "envs": {"pong": {"preset": "none"}},
+        "agents": {"many": {"normalize": {"gamma": 0.99}}},
+    },
+}
+
+
+def unpack(name, folder=".", keep=True):
+    shutil.unpack_archive(ROOT / f"tests/data/{name}.tar.xz", folder, filter="data")
+    if keep:
+        config = Path(folder, "config.yaml")
+        config.write_text(as_yaml(merge_configs([read_configs([config]), KEEPING_LINES[name]])))
 
 
 def plan(**overrides):
@@ -62,6 +78,16 @@ def test_stored_results_and_models_open(archive, name, count):
         model, env = results.model(run.name.env, run.name.agent)
         assert weights_sha256(model.policy.state_dict()) == run.stored.result().weights_sha256
         assert env.reset().shape == (1, *model.observation_space.shape)
+
+
+@pytest.mark.parametrize("archive", ["format-1-study", "format-2-features"])
+def test_changed_defaults_stop_the_command_with_the_lines_that_keep_the_runs(archive):
+    unpack(archive, keep=False)
+    before = files_of("results")
+    with pytest.raises(seedbed.UserError, match="env_seeds: sb3 -> independent") as refusal:
+        carry_out(plan())
+    assert yaml.safe_load(str(refusal.value).split("\n\n")[1]) == KEEPING_LINES[archive]
+    assert files_of("results") == before
 
 
 def test_a_stored_game_opens():
@@ -115,7 +141,7 @@ def test_data_edited_before_the_upgrade_stops_the_command_and_trains_again_with_
     unpack("format-2-features")
     before = published("results/finished")
     Path("gentle.csv").write_text("0\n0\n")
-    with pytest.raises(seedbed.UserError, match=r"gentle\.csv: newer than the stored runs of slope/many"):
+    with pytest.raises(seedbed.UserError, match=r"slope/many: it did not record the content of gentle\.csv"):
         carry_out(plan())
     assert published("results/finished") == before
     upgrade(build_parser().parse_args(["upgrade", "--yes"]))
@@ -195,7 +221,7 @@ def test_clean_knows_what_the_stored_experiments_use():
 @pytest.mark.slow
 def test_paused_runs_and_a_paused_game_go_on_under_the_fingerprints_that_they_had():
     project = Project("project")
-    shutil.unpack_archive(ROOT / "tests/data/format-1-study.tar.xz", project.folder, filter="data")
+    unpack("format-1-study", project.folder)
     paused = ["--config", "name=paused", "seeds=[1]"]
     before = files_of(project.folder / "results")
     states = [row["state"] for row in json.loads(project.run("seedbed", "status", "--json", *paused))]
@@ -209,7 +235,7 @@ def test_paused_runs_and_a_paused_game_go_on_under_the_fingerprints_that_they_ha
 
 def test_verify_names_the_fast_engines_revision():
     project = Project("project")
-    shutil.unpack_archive(ROOT / "tests/data/format-1-study.tar.xz", project.folder, filter="data")
+    unpack("format-1-study", project.folder)
     output = project.run("seedbed", "verify", "--env", "swing", "--agent", "fast-ppo", ok=False)
     assert "DIFFERS" in output and "fast engine changed from revision 1 to revision 2" in output
 

@@ -1,7 +1,7 @@
 """Stores an experiment with the installed Seedbed, for later releases: `python make_archive.py study OUT.tar.xz`.
 
 The archives of `study/` and `features/` hold the experiments `finished` and `paused`, and under `unbroken/` the weights
-that each paused run ends with when nothing kills it. Those of `faults/` and `routes/` hold one finished experiment.
+that each paused run ends with when nothing kills it. The others hold finished experiments.
 """
 
 import os
@@ -56,10 +56,15 @@ def run_routes(project):
     subprocess.run(["snakemake"], cwd=project, check=True)
 
 
+def run_defaults(project):
+    for config in ("config.yaml", "wrong.yaml"):
+        subprocess.run(["snakemake", "--configfile", config], cwd=project, check=True)
+
+
 def main(name, archive):
     with tempfile.TemporaryDirectory() as scratch:
         project = new_project(name, Path(scratch, name))
-        {"study": run_study, "features": run_features, "faults": run_faults, "routes": run_routes}[name](project)
+        globals()[f"run_{name}"](project)
         with tarfile.open(archive, "w:xz") as packed:
             for path in sorted(project.iterdir()):
                 packed.add(path, path.name, filter=lambda entry: None if Path(entry.name).name in LEFT_OUT else entry)

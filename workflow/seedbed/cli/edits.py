@@ -32,7 +32,7 @@ def edits_behind_game(plan: Plan, game: PlannedGame) -> list[Edit]:
 
 def in_words(edits: list[Edit]) -> str:
     if not edits:
-        return CODE_CHANGED
+        return f"{CODE_CHANGED}, or `seedbed upgrade --yes` asked for it"
     what = "your data changed" if all(edit.is_data for edit in edits) else CODE_CHANGED
     return f"{what}: {some(edit.path for edit in edits)}"
 

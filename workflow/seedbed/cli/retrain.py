@@ -1,6 +1,5 @@
 """`seedbed retrain`."""
 
-import shutil
 from argparse import Namespace
 
 from seedbed.cli.experiment import chosen_runs, experiment_of, is_chosen, writing_to
@@ -11,8 +10,7 @@ from seedbed.plan.recipes import SearchChoice
 from seedbed.plan.runs import RunName
 from seedbed.plan.search_rounds import Search
 from seedbed.records import from_plain
-from seedbed.results.manifests import set_aside
-from seedbed.results.record import published_copy
+from seedbed.steps.take_out import take_out
 
 
 def retrain(arguments: Namespace) -> None:
@@ -21,7 +19,8 @@ def retrain(arguments: Namespace) -> None:
         raise UserError("Say which runs to train again, with --env, --agent, --seed or --crashed.")
     plan = plan_experiment(experiment_of(arguments))
     with writing_to(plan):
-        runs = 0 if arguments.crashed else _take_out_runs(plan, arguments)
+        chosen = [] if arguments.crashed else chosen_runs(plan, arguments)
+        runs = take_out(plan, [run for run in chosen if not plan.needs_training(run)])
         trials = {search.title: _reopen(plan, search, arguments) for search in plan.searches}
     if not runs and not any(trials.values()):
         what = "No trial that crashed" if arguments.crashed else "No run that has ended"
@@ -33,20 +32,6 @@ def retrain(arguments: Namespace) -> None:
             print(
                 f"{title}: the next snakemake trains {count} crashed trials again, and the search goes on from there."
             )
-
-
-def _take_out_runs(plan: Plan, arguments: Namespace) -> int:
-    chosen = {run.source.folder for run in chosen_runs(plan, arguments) if not plan.needs_training(run)}
-    # Agents with the same settings share a stored run.
-    for run in [run for run in plan.trained_so_far() if run.source.folder in chosen]:
-        folder = plan.layout.run(run.name.key)
-        if published_copy(folder, run.stored.fingerprint):
-            set_aside(plan.layout, folder, "holds a run that is to train again")
-        shutil.rmtree(plan.layout.run_work(run.name.key), ignore_errors=True)
-        if run.stored.folder.exists():
-            with run.stored.locked():
-                run.stored.delete()
-    return len(chosen)
 
 
 def _reopen(plan: Plan, search: Search, arguments: Namespace) -> int:

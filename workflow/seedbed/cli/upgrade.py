@@ -10,7 +10,7 @@ from seedbed.files import write_file
 from seedbed.migrations.defaults import changed_defaults
 from seedbed.migrations.door import migrated_and_locked
 from seedbed.migrations.init_files import renewed_files
-from seedbed.migrations.runs import NewerInputs
+from seedbed.migrations.runs import OnDoubt
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.folder import require_own_folder
 
@@ -28,7 +28,7 @@ def upgrade(arguments: Namespace) -> None:
         file.chmod(mode)
         print(f"Renewed {file}")
     if plan.layout.folder.exists() or plan.experiment.store.exists():
-        with migrated_and_locked(plan, _newer_inputs(arguments)):
+        with migrated_and_locked(plan, _on_doubt(arguments)):
             pass
     if changes:
         print(f"Took the new defaults, so the next snakemake trains {some(changes.replaced, 3)} again.")
@@ -36,7 +36,7 @@ def upgrade(arguments: Namespace) -> None:
     print(f"This experiment is ready for Seedbed {seedbed.__version__}.")
 
 
-def _newer_inputs(arguments: Namespace) -> NewerInputs:
+def _on_doubt(arguments: Namespace) -> OnDoubt:
     if arguments.keep_runs:
-        return NewerInputs.KEEP_RUNS
-    return NewerInputs.TRAIN_AGAIN if arguments.yes else NewerInputs.REFUSE
+        return OnDoubt.KEEP_RUNS
+    return OnDoubt.TRAIN_AGAIN if arguments.yes else OnDoubt.REFUSE

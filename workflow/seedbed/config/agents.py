@@ -85,7 +85,7 @@ class AgentSettings(OwnCode, Budget):
     vec_env: Literal["dummy", "subprocess"] = "dummy"
     """Whether the copies share the trainer's process or each have their own."""
     normalize: Annotated[Normalize | None, BeforeValidator(_normalize, json_schema_input_type=Normalize | bool)] = None
-    """`true`, or see Normalize."""
+    """`true`, or see Normalize. With `CnnPolicy`, only rewards are normalised."""
     env_kwargs: dict[str, Any] = {}
     """Arguments of the env for this agent alone, such as the kind of observation."""
     wrappers: Calls = []

@@ -89,7 +89,7 @@ class Env(OwnCode, Budget):
     own_process: bool = False
     """Gives each copy of the env a process of its own, for a simulator that has one world a process."""
     replay: bool = True
-    """False keeps a resume from sending earlier actions again, as to a robot or a paid service."""
+    """False takes no steps only to check the env or to resume it, as on a robot or a paid service."""
     score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
     """The scores that map to 0 and 1 in statistics across envs. It is only a scale."""
     bounds: Bounds | None = None
@@ -99,7 +99,7 @@ class Env(OwnCode, Budget):
     margin: Positive | None = None
     """The `margin` of `decide` on this env."""
     info: dict[str, Literal["sum", "mean", "last", "min", "max", "ignore"]] = {}
-    """How each `info` key (globs allowed) is reduced per episode."""
+    """How each `info` key (globs allowed) is reduced per episode. Default: `max` for a flag, `last` for a total."""
     threshold: ThresholdOrNumber | None = None
     """See Threshold."""
     tests: dict[str, EnvTest] = {}

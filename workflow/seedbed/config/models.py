@@ -115,7 +115,7 @@ class Config(Budget):
     video: bool = False
     """Records each agent's median seed on each env. Needs the `video` extra."""
     precheck: bool = True
-    """Builds and steps each env and agent before any job starts. Turn it off where envs run only on compute nodes."""
+    """Tries each env and each agent's first update before any job. Turn it off where envs run only on compute nodes."""
     imports: Annotated[list[Import], BeforeValidator(as_list)] = []
     """See Import."""
     games: dict[str, Game] = {}

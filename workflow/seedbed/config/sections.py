@@ -123,7 +123,7 @@ class Evaluation(Section):
     deterministic: bool = True
     """Whether the policy takes its most likely action."""
     n_envs: Count = 10
-    """Most env copies that play at once. Lower it for envs that are costly to make."""
+    """Most env copies that play at once. Lower it for costly envs. An env that ignores its seed has one."""
     max_episode_steps: Count = 200_000
     """Cuts an evaluation episode that never ends."""
 

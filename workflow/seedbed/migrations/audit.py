@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
@@ -16,6 +15,7 @@ from stable_baselines3.common.vec_env import VecMonitor
 from seedbed.config.spec import RunSpec, split_call
 from seedbed.files import write_file
 from seedbed.migrations import checkpoint_1
+from seedbed.migrations.old_run import Audit, lacking
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
 from seedbed.store.models import MODELS, learned_file
 from seedbed.store.run import StoredRun
@@ -25,48 +25,10 @@ from seedbed.training.envs.building import layers, make_env, playing_envs, vecto
 from seedbed.training.envs.monitor import EpisodeMonitor
 from seedbed.training.envs.zero_based import start_of
 from seedbed.training.importing import import_object
-from seedbed.training.precheck import copies_share_a_process
 from seedbed.training.randomness import own_generators
-from seedbed.training.shared_world import shares_world
 
 _STEPS_TO_SEE_LEARNING = 3
 _MONITORS = (Monitor, VecMonitor, gym.wrappers.RecordEpisodeStatistics)
-
-
-@dataclass(frozen=True)
-class Audit:
-    # Why the logged returns are wrong, though a new evaluation is right.
-    wrong_measures: list[str]
-    # The names of the wrappers whose statistics evaluations lacked. A checkpoint may still have them.
-    lacked_statistics: list[str]
-    # Faults that only training it again can fix.
-    faults: list[str]
-    # Whether a resume replayed one episode, which does not prove it exact.
-    needed_a_replay: bool
-
-    def rescored_because(self, has_statistics: bool) -> list[str]:
-        return [*self.wrong_measures, *(map(_lacking, self.lacked_statistics) if has_statistics else [])]
-
-    def warnings(self, has_statistics: bool, was_resumed: bool) -> list[str]:
-        """:param has_statistics: whether what the run's wrappers learned lies beside its model."""
-        warnings = []
-        if causes := self.rescored_because(has_statistics):
-            warnings.append(
-                f"An earlier release measured this run wrongly: {'; '.join(causes)}. Its final score is played anew, "
-                "but its curves and its choice of the best model still have that fault. `seedbed retrain` fixes them."
-            )
-        if faults := [*self.faults, *([] if has_statistics else map(_lacking, self.lacked_statistics))]:
-            warnings.append(f"An earlier release got this run wrong: {'; '.join(faults)}. `seedbed retrain` fixes it.")
-        if was_resumed and self.needed_a_replay:
-            warnings.append(
-                "An earlier release resumed this run, and that resume was not checked, so the run may differ from an "
-                "unbroken one. `seedbed verify` tells."
-            )
-        return warnings
-
-
-def _lacking(wrapper: str) -> str:
-    return f"evaluations lacked the statistics that {wrapper} had learned"
 
 
 def audit_env(spec: RunSpec) -> Audit:
@@ -83,7 +45,7 @@ def audit_env(spec: RunSpec) -> Audit:
         vec_env.reset()
         for _ in range(_STEPS_TO_SEE_LEARNING):
             vec_env.step(np.array([vec_env.action_space.sample()]))
-        faults += [_lacking(type(learners.wrappers[name]).__name__) for name in learners.learned()]
+        faults += [lacking(type(learners.wrappers[name]).__name__) for name in learners.learned()]
         for wrapper in (owners.wrappers[name] for name in env.seedbed_learned()):
             # An agent's own reward wrapper changes neither what the policy sees nor a score.
             if not (wrapper in agents_own and isinstance(wrapper, gym.RewardWrapper | gym.wrappers.NormalizeReward)):
@@ -93,9 +55,6 @@ def audit_env(spec: RunSpec) -> Audit:
             faults.append("its actions were counted from 0, and not from the start of the action space")
         needed_a_replay = _needed_a_replay(owners)
 
-    is_users_env = spec.entry_point or ":" in (spec.env_id or "")
-    if is_users_env and copies_share_a_process(spec) and shares_world(spec):
-        faults.append("copies of its env shared one world, which `own_process: true` on the env prevents")
     wrong_measures = [f"returns were taken from {name}, and not from the task" for name in monitors]
     return Audit(wrong_measures, lacked_statistics, faults, needed_a_replay)
 

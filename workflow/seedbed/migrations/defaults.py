@@ -114,7 +114,10 @@ def changed_defaults(plan: Plan) -> ChangedDefaults | None:
 
 
 def _as_meant(old: dict[str, Any]) -> dict[str, Any]:
-    """0.1.0 had no default preset, so on an id that now has one, its null meant none."""
+    """Writes out what the releases of 0.1.0 had no word for."""
+    roles = [role for game in old["games"].values() for role in game["roles"].values()]
+    for settings in [*old["agents"].values(), *roles]:
+        settings.setdefault("env_seeds", "sb3")
     for env in old["envs"].values():
         if preset_of_id(env["id"]):
             env["preset"] = env.get("preset") or "none"

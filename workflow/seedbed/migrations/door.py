@@ -8,7 +8,7 @@ from seedbed.errors import UserError
 from seedbed.files import read_as
 from seedbed.migrations import results, store
 from seedbed.migrations.defaults import changed_defaults
-from seedbed.migrations.runs import NewerInputs, migrate_runs
+from seedbed.migrations.runs import OnDoubt, migrate_runs
 from seedbed.plan.plan import Plan
 from seedbed.results.folder import require_own_folder, write_format
 from seedbed.results.layout import Layout
@@ -30,12 +30,12 @@ def admit(plan: Plan) -> None:
 
 
 @contextmanager
-def migrated_and_locked(plan: Plan, newer_inputs: NewerInputs = NewerInputs.REFUSE) -> Iterator[None]:
+def migrated_and_locked(plan: Plan, on_doubt: OnDoubt = OnDoubt.REFUSE) -> Iterator[None]:
     """Holds the experiment for a command that writes. `admit` comes first, unless the user takes the new defaults."""
     with experiment_lock(plan.layout, plan.digest()):
         read_as({})
         store.migrate_store(plan.experiment.store)
         results.migrate_results(plan.layout, plan.experiment.store)
         write_format(plan.layout)
-        migrate_runs(plan, newer_inputs)
+        migrate_runs(plan, on_doubt)
         yield

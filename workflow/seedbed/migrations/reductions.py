@@ -37,8 +37,9 @@ def may_reduce_otherwise(rules: Mapping[str, str], means: Mapping[str, float], e
         if key == column:
             continue
         now = reduction_of(rules, key)
-        # No record tells a flag from a number, but the sum of a flag over all episodes that have it is whole.
-        may_be_flag = mean >= 0 and any(_is_whole(mean * count) for count in range(1, episodes + 1))
+        # No record tells a flag from a number, but a flag's sum over all episodes is a count of their steps.
+        may_be_count = 0 < mean <= means["length"] * episodes
+        may_be_flag = may_be_count and any(_is_whole(mean * count) for count in range(1, episodes + 1))
         if now.is_flag or may_be_flag or now.rule != _earlier_rule(rules, key):
             return True
     return False

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, BinaryIO
 
+from seedbed.migrations.reductions import keep_reductions
 from seedbed.migrations.store import with_engine_revision
 from seedbed.store.checkpoints import SavedCheckpoint
 
@@ -29,6 +30,7 @@ def restore_any(
         restored = _restore_format_1(checkpointer, saved, may_replay=most_seconds is not None)
     else:
         restored = checkpointer.restore(saved, most_seconds, say)
+    keep_reductions(checkpointer, saved)
     warnings = [text for text in progress.warnings if not text.startswith("The run reads ")]
     progress.warnings = list(dict.fromkeys([*warnings, *run.note(WARNINGS_NOTE).get("warnings", [])]))
     return restored

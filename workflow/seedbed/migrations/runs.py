@@ -2,7 +2,7 @@
 
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -13,21 +13,28 @@ from seedbed.bundle import script_command
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.console import warn
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError
 from seedbed.files import read_json_or
 from seedbed.migrations.store import marks
 from seedbed.plan.code import PlannedCode
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import Plan
+from seedbed.plan.runs import TrainedRun
 from seedbed.records import Record, write_record
 from seedbed.results.record import published_copy
 from seedbed.selfplay.history import member_spec
 from seedbed.steps.keep_code import store_snapshot, store_versions
-from seedbed.store.run import RunOptions, StoredRun
+from seedbed.steps.take_out import take_out
+from seedbed.store.fingerprint import fingerprint as fingerprint_of
+from seedbed.store.inputs import starting_model
+from seedbed.store.models import learned_file
+from seedbed.store.run import RunOptions
+
+_STARTED_WRONGLY = "it started without its model's wrappers' statistics"
 
 
-class NewerInputs(StrEnum):
-    """What to do with runs that did not record a module or data file, if that file is newer than they are."""
+class OnDoubt(StrEnum):
+    """What to do with runs that a release got wrong, or that did not record a file which is newer than they are."""
 
     REFUSE = "refuse"
     KEEP_RUNS = "keep runs"
@@ -39,6 +46,8 @@ class OldRun(Record, frozen=True):
     mark: str
     # The keys of the folders under `runs/` that hold it.
     published: list[str]
+    # Those that its group does not share.
+    faults: list[str]
 
 
 class Group(Record, frozen=True):
@@ -65,26 +74,38 @@ class Migration(Record, frozen=True):
     snapshot: str | None
     # False where `precheck` says that envs cannot be built on this machine.
     builds: bool
-    newer_inputs: NewerInputs
-    # Gets the newer files of each refused group, by its label.
+    on_doubt: OnDoubt
+    # Gets the doubts about each refused group, by its label.
     refused_file: str
 
 
-def migrate_runs(plan: Plan, newer_inputs: NewerInputs) -> None:
+def migrate_runs(plan: Plan, on_doubt: OnDoubt) -> None:
     """A run whose code has been edited since keeps its mark, until the edit is undone or accepted."""
-    store = plan.experiment.store
-    marked = marks(store)
+    marked = marks(plan.experiment.store)
     if not marked or plan.code.as_of is not None:
         return
-    groups = []
-    for group in _groups(plan, marked):
-        if _needs_the_env(group, store):
-            groups.append(group)
-        else:
-            for run in group.runs:
-                Path(run.mark).unlink(missing_ok=True)
-    if not groups:
-        return
+    started_wrongly = _started_wrongly(plan, marked)
+    refused = {}
+    if on_doubt == OnDoubt.REFUSE:
+        refused = {run.name.key: [_STARTED_WRONGLY] for run in started_wrongly.values()}
+        marked = {name: mark for name, mark in marked.items() if name not in started_wrongly}
+    elif on_doubt == OnDoubt.TRAIN_AGAIN:
+        take_out(plan, started_wrongly.values())
+        for fingerprint in started_wrongly:
+            marked.pop(fingerprint).unlink()
+    if groups := _groups(plan, marked, started_wrongly):
+        refused |= _migrate_groups(plan, groups, on_doubt)
+    if refused:
+        lines = [f"{plan.experiment.source}: these runs of an earlier release may be wrong:"]
+        lines += [f"  {label}: {doubt}" for label, doubts in refused.items() for doubt in doubts]
+        lines.append("To train them again, run `seedbed upgrade --yes`.")
+        lines.append("To keep them, with a warning in the report, run `seedbed upgrade --keep-runs`.")
+        raise UserError("\n".join(lines))
+
+
+def _migrate_groups(plan: Plan, groups: list[Group], on_doubt: OnDoubt) -> dict[str, list[str]]:
+    """Gives the doubts about each group that was refused."""
+    store = plan.experiment.store
     print(f"Upgrading the stored runs of {len(groups)} agents. This happens once.", flush=True)
     snapshot = store_snapshot(plan.code)
     store_versions(plan.code, store, {each.use.lineage: each.new for each in plan.code.planned if each.new})
@@ -95,24 +116,29 @@ def migrate_runs(plan: Plan, newer_inputs: NewerInputs) -> None:
             results=str(plan.layout.folder.absolute()),
             snapshot=snapshot,
             builds=plan.experiment.config.precheck,
-            newer_inputs=newer_inputs,
+            on_doubt=on_doubt,
             refused_file=f"{folder}/refused.json",
         )
         write_record(Path(folder, "migration.json"), job)
         ran = subprocess.run([*script_command("migrate_runs"), f"{folder}/migration.json"], stdin=subprocess.DEVNULL)
-        refused = read_json_or(Path(job.refused_file), {})
-    if refused:
-        files = sorted({path for paths in refused.values() for path in paths})
-        raise UserError(
-            f"{some(files)}: newer than the stored runs of {some(refused)}, whose release did not record the content. "
-            "If only the date has changed, as in a copy, run `seedbed upgrade --keep-runs`. "
-            "To train them again, run `seedbed upgrade --yes`. If you are not sure, `seedbed verify` tells."
-        )
-    if ran.returncode:
-        warn("Some stored runs could not be upgraded. They are used as they are, and the next command tries again.")
+        if ran.returncode:
+            warn("Some stored runs could not be upgraded. They are used as they are, and the next command tries again.")
+        return read_json_or(Path(job.refused_file), {})
 
 
-def _groups(plan: Plan, marked: dict[str, Path]) -> list[Group]:
+def _started_wrongly(plan: Plan, marked: dict[str, Path]) -> dict[str, TrainedRun]:
+    """The planned runs whose stored ones started without their model's wrappers' statistics, by the stored name."""
+    found = {}
+    for run in plan.trained_so_far():
+        model, start = starting_model(run.spec), run.spec.init_from or {}
+        if model and learned_file(model).exists() and not run.spec.is_fixed:
+            earlier = replace(run.spec, init_from={key: file for key, file in start.items() if key != "wrappers"})
+            if (name := fingerprint_of(earlier)) in marked:
+                found[name] = run
+    return found
+
+
+def _groups(plan: Plan, marked: dict[str, Path], started_wrongly: Container[str]) -> list[Group]:
     store = plan.experiment.store
     published: dict[str, list[str]] = {}
     for run in plan.trained_so_far():
@@ -134,7 +160,8 @@ def _groups(plan: Plan, marked: dict[str, Path]) -> list[Group]:
             others = []
         for each in [fingerprint, *others]:
             if each in waiting:
-                old = OldRun(each, str(waiting.pop(each).absolute()), published.get(each, []))
+                faults = [_STARTED_WRONGLY] if each in started_wrongly else []
+                old = OldRun(each, str(waiting.pop(each).absolute()), published.get(each, []), faults)
                 groups[code.use.lineage].runs.append(old)
     return [group for group in groups.values() if group.runs]
 
@@ -157,11 +184,3 @@ def _group(code: PlannedCode, options: RunOptions, is_role: bool) -> Group:
 
 def _has_code(folder: Path, code: PlannedCode) -> bool:
     return read_json_or(folder / "spec.json", {}).get("spec", {}).get("code_hash", "") == (code.use.code_hash or "")
-
-
-def _needs_the_env(group: Group, store: Path) -> bool:
-    """False for a stock env and agent that no fault touched, and that can read no data."""
-    spec = group.spec
-    if spec.import_paths() or spec.env_kwargs or spec.depends_on or group.tests or group.options.writers:
-        return True
-    return any(len(list(StoredRun(store / run.fingerprint).segments.glob("events.*"))) > 1 for run in group.runs)

@@ -141,6 +141,7 @@ class CodePlanner:
 
     def _newest_that_fits(self, known: list[Version], present: State) -> Version | None:
         outdated = {each.code_hash for each in known if not any(self._fits(state, present) for state in each.states)}
+        outdated |= {each.code_hash for each in known if each.is_withdrawn}
         fitting = [version for version in known if version.code_hash not in outdated]
         # Runs that the user has just asked to keep come before those that the edit began.
         accepted = [version for version in fitting if version.edits]

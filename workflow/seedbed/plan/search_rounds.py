@@ -6,6 +6,7 @@ from typing import Any
 
 from seedbed.metrics import Scale
 from seedbed.plan.decisions import Filling, Round, Slot, decision_file, known_rounds, next_key, recorded_choice
+from seedbed.plan.own_trial import with_own_defaults
 from seedbed.plan.recipes import Recipe, SearchChoice
 from seedbed.records import Record, as_plain, from_plain
 from seedbed.results.layout import Layout
@@ -139,7 +140,7 @@ class Search(Record, frozen=True, tag=True):
             envs=[recipe.options.env for recipe in recipes],
             agent=self.agent,
             design=self.design,
-            state=choice.state if choice else SearchState(),
+            state=with_own_defaults(choice.state, self.envs[0].settings) if choice else SearchState(),
             seeds=self.seeds,
             steps=[recipe.spec.steps or 0 for recipe in recipes],
         )

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from seedbed.analysis.reductions import with_zeros
 from seedbed.config.envs import Env
 from seedbed.config.trials import with_values
 from seedbed.config.validation import ConfigError
 from seedbed.errors import UserError, suggest
+from seedbed.info_keys import is_tag_of_a_flag
 from seedbed.logs.points import Points
 from seedbed.logs.segments import read_segments
 from seedbed.plan.decisions import FilledSlot, Round
@@ -86,6 +88,9 @@ def _observe_run(env: SearchedEnv, filled: FilledSlot, assignment: Assignment) -
         prune_checkpoints(run.checkpoints, keep=1)  # Most trials stay paused for good.
     else:
         points = read_points(run)
+    flags = [key for key, reduction in (result.reductions if result else {}).items() if reduction.is_flag]
+    if is_tag_of_a_flag(env.tag) or env.tag in [f"{section}/{key}" for section in ("eval", "episode") for key in flags]:
+        points = with_zeros(points, [env.tag])
     steps, values = _series(points, env.tag, filled)
     ends = [number * tenth for number in range(1, assignment.tenths + 1)]
     is_whole = assignment.tenths == TENTHS

@@ -76,6 +76,8 @@ class Version(Record, frozen=True):
     outputs: list[str] = field(default_factory=list)
     # For a role with scripted opponents: the hash of each module that each import path leads to.
     reach: dict[str, dict[str, str]] = field(default_factory=dict)
+    # Whether the user has asked for its runs to train again. No plan takes it then, and its runs stay as they are.
+    is_withdrawn: bool = False
 
     @property
     def files(self) -> list[SourceFile]:
@@ -87,8 +89,8 @@ class Version(Record, frozen=True):
 
     @property
     def is_empty(self) -> bool:
-        """Whether its runs use nothing of the user's."""
-        return not self.files and not self.data
+        """Whether it says nothing that a plan would not assume."""
+        return not (self.files or self.data or self.is_withdrawn)
 
     @property
     def edits(self) -> list[AcceptedEdit]:

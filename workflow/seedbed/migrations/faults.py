@@ -1,0 +1,69 @@
+"""Looks for the faults that the trainer's revisions 1 and 2 both had. `audit.py` has those of the first alone."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RANDOM_POLICY, RunSpec
+from seedbed.errors import UserError
+from seedbed.training.env_trial import MisfitError, random_action, try_env
+from seedbed.training.envs.base import base_env
+from seedbed.training.envs.building import KeepTerminalObservations, layers, make_env, training_envs
+from seedbed.training.envs.integer_actions import is_integer_box
+from seedbed.training.seed_probe import has_an_order
+from seedbed.training.shared_world import may_share_a_world, shares_world
+
+_FRACTIONS = "its env got fractions for integer actions"
+_MOST_GAME_STEPS = 1000
+
+
+def faults_of_run(spec: RunSpec) -> Iterator[str]:
+    """What only training again can fix. It builds and steps the env."""
+    try:
+        try_env(spec)
+    except MisfitError as error:
+        yield f"its env has a fault: {str(error).rstrip('.')}"
+        return
+    with closing(make_env(spec, spec.seed)) as env:
+        resumable: Any = env
+        if is_integer_box(resumable.env.action_space) and spec.policy != RANDOM_POLICY:
+            yield _FRACTIONS
+    if may_share_a_world(spec) and shares_world(spec):
+        yield "copies of its env shared one world, which `own_process: true` on the env prevents"
+    if "HerReplayBuffer" in str(spec.params.get("replay_buffer_class")):
+        if spec.params.get("n_steps", 1) != 1:
+            yield "HER ignored its `n_steps`"
+        if spec.frame_stack > 1:
+            yield "HER computed its rewards from stacked goals"
+            return
+    if spec.normalize is not None and not spec.is_fixed:
+        with closing(training_envs(spec)) as envs:
+            if any(isinstance(layer, KeepTerminalObservations) for layer in layers(envs)):
+                yield "its replay buffer held wrong observations under `normalize`"
+
+
+def wrong_measures(spec: RunSpec, tests: list[EvaluationRequest]) -> list[str]:
+    """What playing the evaluations again puts right."""
+    if spec.eval_n_envs > 1 and any(map(has_an_order, [spec, *(test.applied_to(spec) for test in tests)])):
+        return ["several copies of its env each played the same first episodes"]
+    return []
+
+
+def faults_of_member(spec: RunSpec) -> list[str]:
+    """The same for a role of a game, which plays an episode at random."""
+    with closing(base_env(spec)) as env:
+        view: Any = env
+        if is_integer_box(env.action_space):
+            return [_FRACTIONS]
+        try:
+            env.reset(seed=spec.seed)
+            for _ in range(_MOST_GAME_STEPS):
+                _, _, terminated, truncated, _ = env.step(random_action(env, env.action_space))
+                if terminated or truncated:
+                    break
+        except UserError as error:
+            return [f"its game has a fault: {str(error).rstrip('.')}"]
+        if view.match.takes_turns and not view.match.fills_rewards and any(view.match.returns.values()):
+            return ["it missed the rewards that its game gives only through `last()`"]
+    return ["copies of its game shared one world"] if shares_world(spec) else []
