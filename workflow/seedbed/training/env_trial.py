@@ -118,7 +118,7 @@ def seeded_outcomes(spec: RunSpec) -> list[bytes]:
         for episode, steps in enumerate([*[_STEPS_IN_SHORT_EPISODES] * _SHORT_EPISODES, _most_steps(spec)]):
             observation, _ = env.reset(seed=None if episode else SEED)
             # An env that seeds NumPy from the system makes the agent's own draws differ too.
-            outcomes.append(_hash_of((observation, np.random.get_state()[1])))
+            outcomes.append(_hash_of((observation, np.random.get_state(legacy=False)["state"])))
             for _ in range(steps):
                 *outcome, terminated, truncated, _ = env.step(random_action(env, env.action_space))
                 outcomes.append(_hash_of((*outcome, terminated, truncated)))

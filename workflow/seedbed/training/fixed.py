@@ -66,9 +66,6 @@ class FixedAgent:
         """The agent, with the statistics through which it sees."""
         return Trained(self, None, {})
 
-    def warnings(self) -> list[str]:
-        return []
-
 
 class _Rule(FixedAgent):
     """A random or scripted policy. Its `state` is a player for each env, which lasts for an episode."""

@@ -1,7 +1,6 @@
 """Evaluates a run as it trains, and keeps its best model."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -20,15 +19,7 @@ from seedbed.training.seed_probe import evaluation_copies
 class PeriodicEvaluation:
     """Plays and logs the evaluations during training. `best_files` holds the best model so far, by file name."""
 
-    def __init__(
-        self,
-        spec: RunSpec,
-        model: Any,
-        recorder: Recorder,
-        progress: Progress,
-        warn: Callable[[str], None],
-        may_probe: bool = True,
-    ) -> None:
+    def __init__(self, spec: RunSpec, model: Any, recorder: Recorder, progress: Progress, may_probe: bool) -> None:
         """:param may_probe: whether the env may take steps that serve only to learn about it."""
         self.spec = spec
         self.model = model

@@ -106,7 +106,7 @@ class Trainer:
             self.recorder = open_recorder(self.run, self.saved, self.timer.totals)
             with closing(self.recorder):
                 self.evaluation = PeriodicEvaluation(
-                    spec, self.model, self.recorder, self.progress, self.lines.warn, self.options.replay
+                    spec, self.model, self.recorder, self.progress, self.options.replay
                 )
                 self.owners = TrainingOwners(self.model, self.recorder, layers(self.model.env), callbacks)
                 require_disk_space(self.run.folder, self.owners, spec.steps, self.options.keep)
@@ -129,8 +129,6 @@ class Trainer:
 
     def _play_fixed_policy(self) -> None:
         """Ends the run with one evaluation at step 0."""
-        for warning in self.model.warnings():
-            self.lines.warn(warning)
         self.timer.start()
         self._evaluate()
         self.stop_rules.stop(StopReason.STEPS)

@@ -51,7 +51,7 @@ def observation_check(space: spaces.Space[Any], name: str = "observation") -> Ob
         return partial(_check_parts, parts, name)
     if not isinstance(space, ARRAY_SPACES):
         return lambda _: None
-    dtype = np.dtype(space.dtype)
+    dtype: np.dtype[Any] = np.dtype(space.dtype)
     if dtype.kind == "f":
         return partial(_check_floats, dtype, float(np.finfo(dtype).max), name)
     return partial(_check_integers, dtype, _range_of(dtype), name)
