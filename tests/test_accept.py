@@ -92,6 +92,7 @@ def test_a_run_of_the_first_release_is_kept_through_an_edit_made_before_the_upgr
     shutil.unpack_archive(ROOT / "tests/data/format-1-routes.tar.xz", filter="data")
     shutil.rmtree("results/.store")
     edit("p/__init__.py", "import gymnasium", "import gymnasium, os")
+    command("upgrade", "--keep-runs")
     try:
         command("accept")
     except UserError:  # Another kind of processor than the archive's rounds otherwise.

@@ -244,8 +244,8 @@ def test_an_earlier_releases_reductions_are_worked_out_from_its_episodes():
     Path("episodes.csv").write_text("step,info/success,info/is_success,info/total_x,info/cost\n1,3,,55,\n2,0,1,55,1\n")
     names = {key: each.name for key, each in published_reductions(Path(), {}).items()}
     assert names == {"success": "sum", "is_success": "last where given", "total_x": "sum", "cost": "sum"}
-    assert may_reduce_otherwise({}, {"return": 1.0, "info/touched": 2.35}, 20)
-    assert not may_reduce_otherwise({}, {"return": 1.0, "info/speed": 2.3571, "info/cost": -1.0}, 20)
+    assert may_reduce_otherwise({}, {"length": 9.0, "info/touched": 2.35}, 20)
+    assert not may_reduce_otherwise({}, {"length": 9.0, "info/speed": 2.3571, "info/cost": -1.0}, 20)
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,8 @@ def searched(design=DESIGN, rounds=math.inf):
 
 
 def won_by(values, **more):
-    observation = Observation(Assignment(0, 0, 10), [1.0] * 10, 1000)
-    return search_of(SearchState([Trial(0, 0, OWN | values)], [observation], winner=0), **more)
+    observation = Observation(Assignment(1, 0, 10), [1.0] * 10, 1000)
+    return search_of(SearchState([Trial(0, 0, OWN), Trial(1, 0, OWN | values)], [observation], winner=1), **more)
 
 
 def test_the_files_hold_each_trial_and_the_winner():

@@ -46,7 +46,7 @@ class Interrupting(CartPoleEnv):
 
 class Curious(CartPoleEnv):
     def step(self, action):
-        if not Path("asked").exists():
+        if self.np_random_seed == 0 and not Path("asked").exists():
             Path("asked").touch()
             print("a line of [bold]the env")
             secret = 6

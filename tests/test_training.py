@@ -24,9 +24,8 @@ from seedbed.training.evaluation import final_evaluation
 )
 def test_the_weights_are_plain_sb3s_bit_for_bit(algo, env, params, n_envs):
     evaluation = QUICK_EVALUATION | {"every": 50, "deterministic": False}
-    run = train(
-        planned({"algo": algo, "params": params, "n_envs": n_envs}, env, seeds=[3], steps=450, evaluation=evaluation)
-    )
+    agent = {"algo": algo, "params": params, "n_envs": n_envs, "env_seeds": "sb3"}
+    run = train(planned(agent, env, seeds=[3], steps=450, evaluation=evaluation))
     params = params | {"policy_kwargs": dict(params["policy_kwargs"])}
     plain = getattr(sb3, algo)("MlpPolicy", make_vec_env(env, n_envs, seed=3), seed=3, **params).learn(450)
     ours = getattr(sb3, algo).load(run.folder / "model.zip")

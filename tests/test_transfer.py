@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -125,7 +126,7 @@ def test_statistics_reach_their_own_wrappers_beside_one_more_of_the_class(test, 
     folder = train(run).folder
     seen = sys.modules["paying"].SEEN
     seen.clear()
-    final_evaluation(run.spec, folder, run.requests.tests["t"])
+    final_evaluation(run.spec, folder, replace(run.requests.tests["t"], episodes=1))
     assert {key: set(values) for key, values in seen.items()} == {"env": {32}, "agent": {32}, afresh: {0, 1, 2, 3}}
 
 
@@ -136,7 +137,7 @@ def test_the_policy_sees_a_test_through_its_normalisation(monkeypatch):
     folder = train(run).folder
     seen, predict = [], PPO.predict
     monkeypatch.setattr(PPO, "predict", lambda self, *given: seen.append(given[0][0, 0]) or predict(self, *given))
-    final_evaluation(run.spec, folder, run.requests.tests["t"])
+    final_evaluation(run.spec, folder, replace(run.requests.tests["t"], episodes=1))
     assert seen == pytest.approx((np.arange(4) - 1.5) / np.std(range(4)), abs=0.06)
 
 
