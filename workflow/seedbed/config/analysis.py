@@ -64,8 +64,9 @@ class Analysis(Section):
     """Window of a trailing mean, in a run's logged points."""
     x: Literal["step", "seconds"] = "step"
     """What curves are drawn against. `seconds` is training time."""
-    interval: Literal["t", "percentile", "bounded"] = "t"
-    """How 95% intervals are made. `bounded` always holds, and is wide. `percentile` is rliable's, and too narrow."""
+    interval: Literal["auto", "t", "percentile", "bounded"] = "auto"
+    """How 95% intervals are made. `auto` is Student's `t`, but Gaffke's where runs crowd a bound or all tie.
+    `bounded` is always Gaffke's: it always holds, and is wide. `percentile` is rliable's, and too narrow."""
     baseline: Text | None = None
     """Compares every agent with this one, in place of all pairs."""
     show_runs: bool = False

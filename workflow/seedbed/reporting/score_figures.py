@@ -185,7 +185,7 @@ def improvement(canvas: Canvas, env: str) -> None:
         _improvement_matrix(canvas, env, pairs)
         canvas.finish(title, f"{rules} Intervals are in comparisons.csv.")
         return
-    if findings.analysis.interval == "t":
+    if findings.analysis.interval in ("auto", "t"):
         interval = "95% interval that inverts the Mann-Whitney test"
     elif findings.analysis.interval == "bounded":
         interval = "95% Gaffke's interval"
