@@ -1,0 +1,116 @@
+"""Whether two agents' scores on an env can be compared, and why not."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+# Numbers of steps count as alike when the larger is at most this many times the smaller.
+ALIKE_BUDGETS = 1.1
+# An imported run broke off if it ended before this share of its fellows' steps.
+_FAR_SHORT = 0.5
+
+
+class Source(StrEnum):
+    """Where a default score can come from, in the order of preference."""
+
+    EVALUATION = "evaluations"
+    TRAINING = "training episodes"
+
+
+@dataclass(frozen=True)
+class Training:
+    """What one agent's runs on one env were like. Nothing is known of a fixed policy or a table of scores."""
+
+    agent: str = ""
+    # None if the config names the source.
+    source: Source | None = None
+    # The steps of its longest run.
+    steps: int | None = None
+    # The steps that the config gave each run. None for an import, and if stop rules ended all runs.
+    budget: int | None = None
+    # The seed and the steps of its shortest imported run.
+    shortest_import: tuple[int | str, int] | None = None
+    never_updated: bool = False
+
+
+class Cause(StrEnum):
+    NEVER_UPDATED = "never updated"
+    BROKE_OFF = "broke off"
+    BUDGET_NOT_KEPT = "budget not kept"
+    NO_COMMON_SOURCE = "no common source"
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """Why a pair is not comparable. It is the same whichever of the two comes first."""
+
+    cause: Cause
+    # The agent whose runs are the cause.
+    agent: str
+    # The steps that it took, and those that it should have: its budget, or its fellows' steps.
+    steps: int | None = None
+    expected_steps: int | None = None
+    # Of the run that broke off.
+    seed: int | str | None = None
+
+
+def mismatch(first: Training, second: Training) -> Mismatch | None:
+    """Why the two agents' scores cannot be compared. None if they can."""
+    pair = sorted((first, second), key=lambda each: each.agent)
+    for find in (_never_updated, _broke_off, _budget_not_kept, _no_common_source):
+        if found := find(pair[0], pair[1]) or find(pair[1], pair[0]):
+            return found
+    return None
+
+
+def _never_updated(own: Training, other: Training) -> Mismatch | None:
+    if not own.never_updated:
+        return None
+    return Mismatch(Cause.NEVER_UPDATED, own.agent, own.steps)
+
+
+def _broke_off(own: Training, other: Training) -> Mismatch | None:
+    if own.shortest_import is None:
+        return None
+    seed, steps = own.shortest_import
+    longest = max(own.steps or 0, other.steps or 0)
+    if steps >= _FAR_SHORT * longest:
+        return None
+    return Mismatch(Cause.BROKE_OFF, own.agent, steps, longest, seed)
+
+
+def _budget_not_kept(own: Training, other: Training) -> Mismatch | None:
+    if not own.budget or own.budget != other.budget or not own.steps or not other.steps:
+        return None
+    if own.steps <= ALIKE_BUDGETS * other.steps:
+        return None
+    return Mismatch(Cause.BUDGET_NOT_KEPT, own.agent, own.steps, own.budget)
+
+
+def _no_common_source(own: Training, other: Training) -> Mismatch | None:
+    if own.source == Source.TRAINING and other.source == Source.EVALUATION:
+        return Mismatch(Cause.NO_COMMON_SOURCE, own.agent)
+    return None
+
+
+def mismatch_text(mismatch: Mismatch, label: Callable[[str], str] = str) -> str:
+    """One clause with the cause and the key to change.
+
+    :param label: gives the name that is shown for an agent.
+    """
+    agent = label(mismatch.agent)
+    match mismatch.cause:
+        case Cause.NEVER_UPDATED:
+            return f"{agent} never updated (raise steps, or lower its learning_starts)"
+        case Cause.BROKE_OFF:
+            return (
+                f"seed {mismatch.seed} of {agent} ended at step {mismatch.steps:,} of {mismatch.expected_steps:,} "
+                f"(leave it out, or set score: {{at: {mismatch.steps}}})"
+            )
+        case Cause.BUDGET_NOT_KEPT:
+            return (
+                f"{agent} took {mismatch.steps:,} steps on a budget of {mismatch.expected_steps:,} "
+                "(make steps a multiple of its n_steps × n_envs)"
+            )
+        case Cause.NO_COMMON_SOURCE:
+            return f"{agent} has only training episodes, against evaluations (choose with its import's score)"
