@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 from argparse import Namespace
@@ -181,7 +182,9 @@ class Project:
 
 
 def trained_in(output):
-    return sorted(line.partition(":")[0] for line in output.splitlines() if ": finished with return" in line)
+    return sorted(
+        line.partition(":")[0] for line in output.splitlines() if re.search(r": finished (with score|after) ", line)
+    )
 
 
 def files_of(folder):

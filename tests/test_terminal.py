@@ -211,7 +211,7 @@ def test_the_live_view_makes_way_for_a_breakpoint_and_trainers_outlive_it(tmp_pa
         assert "runs done" not in terminal.read_until("42")
         os.kill(int((project.folder / "pid").read_text()), signal.SIGKILL)
         terminal.type("continue")
-        shown = terminal.read_until("finished with return")
+        shown = terminal.read_until("finished with score")
         assert "printed by an orphan" in shown and "written by an orphan" in shown
     finally:
         terminal.close()

@@ -1,18 +1,20 @@
 """`seedbed status`."""
 
+import csv
 import json
 import sys
 import time
 from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from seedbed.cli.edits import as_diff, edits_behind_game, edits_behind_run, in_words
 from seedbed.cli.experiment import experiment_of
 from seedbed.config.sweeps import swept_text
-from seedbed.errors import DamagedFileError, some
+from seedbed.errors import DamagedFileError, UserError, some
 from seedbed.plan.code import Edit
 from seedbed.plan.decisions import is_settled, known_rounds
 from seedbed.plan.game_rounds import PlannedGame
@@ -23,8 +25,9 @@ from seedbed.plan.search_rounds import Search
 from seedbed.results.lock import current_holder
 from seedbed.results.record import ImportedRecord, TrainedRecord, published_copy, read_run_record
 from seedbed.status import ENDED, Status
+from seedbed.steps.stored_score import stored_score
 from seedbed.store.fingerprint import differences
-from seedbed.store.status import RunStatus, duration, ended_status, run_status
+from seedbed.store.status import RunStatus, duration, ended_status, run_status, short_number
 from seedbed.tuning.schedule import leader, tuning_score
 
 _SECONDS_BETWEEN_LOOKS = 2
@@ -41,11 +44,12 @@ class _Row:
     fingerprint: str | None = None
     # To the user's code, if they are why it would train.
     edits: list[Edit] | None = None
+    score: float | None = None
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self.name) | asdict(self.status)
         if self.fingerprint:
-            fields |= {"budget": self.budget, "fingerprint": self.fingerprint}
+            fields |= {"budget": self.budget, "fingerprint": self.fingerprint, "score": self.score}
         fields["changed_files"] = [edit.path for edit in self.edits or []]
         return fields | {"would_train": self.reason is not None, "reason": self.reason}
 
@@ -54,7 +58,8 @@ def status(arguments: Namespace) -> None:
     """Prints a row for each run and each member of a game. It changes no file."""
     plan = plan_experiment(experiment_of(arguments))
     while True:
-        rows = [_trained_row(plan, run) for run in plan.trained_so_far()]
+        scores = _published_scores(plan)
+        rows = [_trained_row(plan, run, scores) for run in plan.trained_so_far()]
         rows += _late_rows(plan)
         rows += [_imported_row(plan, run) for run in plan.imported]
         rows += [row for game in plan.games for row in _member_rows(plan, game)]
@@ -79,7 +84,26 @@ def status(arguments: Namespace) -> None:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
-def _trained_row(plan: Plan, run: TrainedRun) -> _Row:
+def _published_scores(plan: Plan) -> dict[tuple[str, str], float]:
+    """The scores that the tables have, by env and fingerprint."""
+    try:
+        with plan.layout.table("scores").open(encoding="utf-8", newline="") as file:
+            return {
+                (row["env"], row["fingerprint"]): float(row["score"]) for row in csv.DictReader(file) if row["score"]
+            }
+    except (OSError, KeyError, ValueError, csv.Error):  # The next command writes the table again.
+        return {}
+
+
+def _score(run: TrainedRun, published: dict[tuple[str, str], float]) -> float | None:
+    score = published.get((run.name.env, run.stored.fingerprint))
+    if score is None:
+        with suppress(UserError):  # A damaged run is for `snakemake` to report.
+            return stored_score(run.stored, run.options.score)
+    return score
+
+
+def _trained_row(plan: Plan, run: TrainedRun, scores: dict[tuple[str, str], float]) -> _Row:
     folder, fingerprint = plan.layout.run(run.name.key), run.stored.fingerprint
     try:
         found = run_status(run.stored)
@@ -98,7 +122,8 @@ def _trained_row(plan: Plan, run: TrainedRun) -> _Row:
             reason = "; ".join(differences(published.spec, run.spec.to_dict()))
         elif found.state == Status.PENDING:
             reason = "new run"
-    return _Row(run.name, found, reason, run.spec.steps, fingerprint, edits)
+    score = _score(run, scores) if found.state == Status.FINISHED else None
+    return _Row(run.name, found, reason, run.spec.steps, fingerprint, edits, score)
 
 
 def _reason(found: RunStatus) -> str | None:
@@ -161,7 +186,7 @@ def _member_rows(plan: Plan, planned: PlannedGame) -> Iterator[_Row]:
 
 
 def _table(rows: list[_Row]) -> str:
-    table = [["env", "agent", "seed", "state", "steps", "steps/s", "left", "return", "would train because"]]
+    table = [["env", "agent", "seed", "state", "steps", "steps/s", "left", "return", "score", "would train because"]]
     table += [_cells(row) for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip() for row in table]
@@ -213,8 +238,10 @@ def _cells(row: _Row) -> list[str]:
         left, reason = "", ""
     else:
         left, reason = "", (row.reason or "").partition("\n")[0]
-    rate, latest_return = _shown(found.rate, ",.0f"), _shown(found.latest_return, ".4g")
-    return [name.env, name.agent, str(name.seed), state, steps, rate, left, latest_return, reason]
+    # Beside a score, the last evaluation of training would only be mistaken for it.
+    values = [found.latest_return, None] if row.score is None else [None, row.score]
+    returns = ["" if value is None else short_number(value) for value in values]
+    return [name.env, name.agent, str(name.seed), state, steps, _shown(found.rate, ",.0f"), left, *returns, reason]
 
 
 def _shown(value: float | None, form: str) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from seedbed.config.spec import Call, RunSpec
+from seedbed.metrics import Measure
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,11 @@ class EvaluationRequest:
 
     def import_paths(self) -> list[str]:
         return self.applied_to(RunSpec("")).import_paths()
+
+
+@dataclass(frozen=True)
+class ScoreSource:
+    """How a trained run's score is taken, and the evaluation that it reads if it reads one."""
+
+    measure: Measure
+    request: EvaluationRequest

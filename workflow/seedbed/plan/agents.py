@@ -8,14 +8,19 @@ from msgspec.structs import replace as replace_fields
 
 from seedbed.config.ancestry import library_classes
 from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.models import Config
 from seedbed.config.normalising import why_seen_otherwise
+from seedbed.config.requests import ScoreSource
 from seedbed.config.spec import RunSpec, split_call
 from seedbed.config.tuning import Stage
 from seedbed.config.validation import ConfigError
 from seedbed.errors import some, suggest
+from seedbed.metrics import Measure
 from seedbed.plan.code import CodePlanner
+from seedbed.plan.metrics import headline_keys, measure_of
 from seedbed.plan.recipes import Recipe, Winner, first_seeds
 from seedbed.plan.requests import plan_requests
+from seedbed.plan.runs import Requests
 from seedbed.plan.search_rounds import Search
 from seedbed.plan.searches import check_space, naming_also, plan_search, space_of, tune_of
 from seedbed.plan.trained import existing_file, planned_code, run_options
@@ -68,6 +73,7 @@ class AgentPlanner:
         spec = replace(code.spec, callbacks=pairing.spec.callbacks)
         requests = plan_requests(experiment.config, pairing, self._code, code)
         options = run_options(experiment.config.name, pairing, requests.all(), code)
+        options = replace(options, score=_score_source(experiment.config, pairing.env_name, requests))
         recipe = Recipe(spec, options, requests, pairing.place, str(experiment.store), pairing.settings.seeds or [], {})
         start = pairing.settings.init_from
         if isinstance(start, Stage):
@@ -142,3 +148,18 @@ def _why_unfit(upstream: Recipe, pairing: Pairing) -> str | None:
 def _whitening_wrappers(spec: RunSpec) -> list[str]:
     paths = [split_call(call)[0] for call in [*spec.env_wrappers, *spec.wrappers]]
     return [path for path in paths if "NormalizeObservation" in library_classes(path)]
+
+
+def _score_source(config: Config, env: str, requests: Requests) -> ScoreSource | None:
+    """None where only the tables can tell: a default score is from a source that imported logs have too."""
+    given = headline_keys(config, env)
+    measure = measure_of(given) if given else Measure()
+    if measure == Measure() and any(not entry.scores and entry.env in (None, env) for entry in config.imports):
+        return None
+    if measure.test:
+        request = requests.tests.get(measure.test)
+    elif measure.model == "best":
+        request = requests.best
+    else:
+        request = requests.final
+    return ScoreSource(measure, request) if request else None

@@ -90,7 +90,7 @@ class Search(Record, frozen=True, tag=True):
             for index, each in enumerate(self.envs):
                 name, options = self.slot_name(number, assignment, index), each.recipe.options
                 label = f"{options.env}/{self.agent}/tuning/{name}"
-                options = replace(options, label=label, evaluations=[], writers=[], save_every=None)
+                options = replace(options, label=label, evaluations=[], score=None, writers=[], save_every=None)
                 slots.append(Slot(name, options, Layout(folder).live_trials(self.env, self.agent) / name))
         return slots
 

@@ -18,11 +18,12 @@ from seedbed.steps.forks import in_fork
 from seedbed.steps.gpus import least_used_gpu
 from seedbed.steps.own_code import training_code
 from seedbed.steps.script import heavy_imports, prepare_libraries
+from seedbed.steps.stored_score import stored_score
 from seedbed.steps.supervisor import supervise
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.repeatability import has_own_world, note_own_world
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
-from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE
+from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE, short_number
 
 if TYPE_CHECKING:
     from seedbed.training.resuming import Restore
@@ -58,10 +59,13 @@ def train_to_the_end(
         for note in (FAILURE_NOTE, HANG_NOTE, STALL_NOTE):
             run.drop_note(note)
         try:
+            if run.has_ended() and not _pending_evaluations(run):
+                return
             if not run.has_ended():
                 do(partial(_train, restore=restore, cut_at=cut_at))
             if _pending_evaluations(run):
                 do(_evaluate)
+            _say_last_line(run)
         except PausedError as error:
             raise PausedError(f"{label}: {error}") from None
         except StartAfreshError:
@@ -71,6 +75,15 @@ def train_to_the_end(
                 raise _noted_failure(run, label, failure_of(error)) from None
             # The evaluate step tries again, and reports the error in full.
             warn(f"{label} is trained, but failed afterwards: {failure_of(error).cause}")
+
+
+def _say_last_line(run: StoredRun) -> None:
+    result = run.require_result()
+    outcome = str(result.status)
+    if result.status == Status.FINISHED and (score := stored_score(run, run.options().score)) is not None:
+        outcome += f" with score {short_number(score)}"
+    # In one piece, so that another job's line cannot come between it and its end.
+    print(f"{run.label()}: {outcome} after {result.steps:,} steps, in {result.seconds:.1f} s\n", end="", flush=True)
 
 
 def _train(run: StoredRun, restore: "Restore | None", cut_at: int | None) -> None:

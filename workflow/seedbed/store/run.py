@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seedbed.config.requests import EvaluationRequest
+from seedbed.config.requests import EvaluationRequest, ScoreSource
 from seedbed.config.spec import Call, RunReference, RunSpec
 from seedbed.errors import PassingError, UserError
 from seedbed.files import TEMPORARY_SUFFIX, copy_file, read_json_or, write_if_changed, write_json
@@ -77,6 +77,8 @@ class RunOptions:
     experiment: str = "experiment"
     # Whether a resume may send earlier actions to the env again.
     replay: bool = True
+    # For the run's last line. None for a trial or a game's member, and where imports have a say in the score's source.
+    score: ScoreSource | None = None
 
     def request_name(self) -> str:
         """Tells these options from those that other agents and experiments have for the same run."""

@@ -39,6 +39,11 @@ def duration(seconds: float | None) -> str:
     return f"{minutes / 60:.1f} h"
 
 
+def short_number(value: float) -> str:
+    """A return or a score to four digits. A large one is written in full, without an exponent."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def ended_status(outcome: Outcome, latest_return: float | None) -> RunStatus:
     """The status of a run that has ended."""
     rate = outcome.steps / outcome.seconds if outcome.seconds else None

@@ -39,12 +39,3 @@ def build_result(
         latest_return=latest_return,
         logs=segment.sync(),
     )
-
-
-def closing_line(progress: Progress, steps: int) -> str:
-    """Tells the terminal how a run ended."""
-    if progress.stop_reason == StopReason.DIVERGED:
-        outcome = "diverged"
-    else:
-        outcome = f"finished with return {progress.latest_return:.4g}"
-    return f"{outcome} after {steps:,} steps, in {progress.train_seconds:.1f} s"

@@ -40,7 +40,7 @@ from seedbed.training.randomness import seed_generators
 from seedbed.training.recording.episodes import Episode, column_means
 from seedbed.training.recording.recorder import open_recorder
 from seedbed.training.recording.stats import collect_stats
-from seedbed.training.result import build_result, closing_line
+from seedbed.training.result import build_result
 from seedbed.training.resuming import Restore, Resuming
 from seedbed.training.stopping import StopRules
 from seedbed.training.timing import Phase, Timer
@@ -331,7 +331,6 @@ class Trainer:
         result = build_result(self.model, self.progress, self.recorder.segment, self.machine, self.git)
         self.run.finish(replace(result, code=self.run.imported_so_far(), training_id=training_id(self.run)))
         prune_checkpoints(self.run.checkpoints, keep=1 if keeps_checkpoint else 0)
-        self.lines.say(closing_line(self.progress, self.model.num_timesteps))
 
     def _end_training(self, step: int, can_be_continued: bool) -> None:
         if self.evaluation.is_due(step):

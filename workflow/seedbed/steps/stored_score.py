@@ -1,0 +1,37 @@
+"""A finished run's score, from the store. The terminal shows it before the tables exist."""
+
+from seedbed.config.requests import ScoreSource
+from seedbed.metrics import Measure
+from seedbed.status import Status
+from seedbed.store.evaluations import read_evaluation
+from seedbed.store.reading import read_points
+from seedbed.store.run import StoredRun
+
+
+def stored_score(run: StoredRun, source: ScoreSource | None) -> float | None:
+    """None until the evaluation that it needs has been played, and for a run without a score."""
+    if source is None or (evaluation := read_evaluation(run, source.request)) is None:
+        return None
+    means = evaluation.means
+    if source.measure == Measure(model=source.measure.model, test=source.measure.test):
+        return means["return"]
+    # These import SciPy and read all the logs, which the usual score does not need.
+    from seedbed.analysis.measuring import measure
+    from seedbed.analysis.run_data import RunData
+
+    result, spec, options = run.require_result(), run.spec(), run.options()
+    data = RunData(
+        options.env,
+        options.agent,
+        spec.seed,
+        Status.FINISHED,
+        read_points(run),
+        steps=result.steps,
+        budget=spec.steps,
+        stop_reason=result.stop_reason,
+        fingerprint=run.fingerprint,
+        final=means,
+        best=means,
+        tests={source.measure.test or "": means},
+    )
+    return measure(data, source.measure).value
