@@ -65,8 +65,7 @@ class Analysis(Section):
     x: Literal["step", "seconds"] = "step"
     """What curves are drawn against. `seconds` is training time."""
     interval: Literal["auto", "t", "percentile", "bounded"] = "auto"
-    """How 95% intervals are made. `auto` is Student's `t`, but Gaffke's where runs crowd a bound or all tie.
-    `bounded` is always Gaffke's: it always holds, and is wide. `percentile` is rliable's, and too narrow."""
+    """How [95% intervals](statistics.md) are made. `auto` is `t`, but `bounded` where runs crowd a bound or all tie."""
     baseline: Text | None = None
     """Compares every agent with this one, in place of all pairs."""
     show_runs: bool = False

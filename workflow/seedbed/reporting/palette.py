@@ -1,8 +1,8 @@
 """Each agent's look, by its place in the experiment."""
 
 from collections import Counter
-from collections.abc import Sequence
-from itertools import cycle
+from collections.abc import Mapping, Sequence
+from itertools import count, cycle
 from typing import Literal, NamedTuple
 
 from seedbed.analysis.findings import Findings
@@ -58,3 +58,37 @@ def looks(findings: Findings, colours: Sequence[str] = COLOURS) -> dict[str, Loo
 
 def look_of(findings: Findings, agent: str) -> Look:
     return looks(findings)[agent]
+
+
+def colour_places(findings: Findings, earlier: Mapping[str, int]) -> dict[str, int]:
+    """Each agent's place in the palette: its `earlier` one, or else the first that is free."""
+    reserved = _reserved_places(findings)
+    places: dict[str, int] = {}
+    for agent in findings.agents:
+        place = earlier.get(agent, -1)
+        is_usable = _chosen_colour(findings, agent) or place % len(COLOURS) not in reserved
+        if place >= 0 and is_usable and place not in places.values():
+            places[agent] = place
+    # Agents whose colour the config chooses come last, and so use up none of the best.
+    for agent in sorted(findings.agents, key=lambda agent: bool(_chosen_colour(findings, agent))):
+        if agent not in places:
+            taken = set(places.values())
+            places[agent] = next(each for each in count() if each not in taken and each % len(COLOURS) not in reserved)
+    return dict(sorted(places.items(), key=lambda item: item[1]))
+
+
+def _chosen_colour(findings: Findings, agent: str) -> str | None:
+    chosen = findings.analysis.colors
+    point = findings.sweep_points.get(agent)
+    return chosen.get(agent) or chosen.get(point.entry if point else agent)
+
+
+def _unchosen(findings: Findings, colours: Sequence[str]) -> Sequence[str]:
+    """The colours that `analysis.colors` leaves, or all if it leaves none."""
+    chosen = {colour.lower() for colour in findings.analysis.colors.values()}
+    return [colour for colour in colours if colour.lower() not in chosen] or colours
+
+
+def _reserved_places(findings: Findings) -> set[int]:
+    free = _unchosen(findings, COLOURS)
+    return {place for place, colour in enumerate(COLOURS) if colour not in free}

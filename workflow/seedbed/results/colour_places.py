@@ -1,0 +1,22 @@
+"""`colors.json`: each agent's place in the palette, so that it keeps its colour as other agents come and go."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from seedbed.analysis.findings import Findings
+from seedbed.files import write_file
+from seedbed.records import as_json, read_record_if_intact
+from seedbed.reporting.palette import colour_places
+from seedbed.results.layout import Layout
+
+
+def places_file(layout: Layout) -> Path:
+    return layout.folder / "colors.json"
+
+
+def with_colour_places(findings: Findings, published: Layout, out: Layout) -> Findings:
+    """Gives each agent the place that it has in the `published` results, or a free one, and writes them to `out`."""
+    earlier = read_record_if_intact(places_file(published), dict[str, int]) or {}
+    places = colour_places(findings, earlier)
+    write_file(places_file(out), as_json(places))
+    return replace(findings, colour_places=places)
