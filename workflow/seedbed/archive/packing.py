@@ -18,6 +18,7 @@ from seedbed.archive.settings import CONFIG, config_text, pack_imports, pack_inp
 from seedbed.config.arguments import variables_in
 from seedbed.config.yaml_file import read_yaml
 from seedbed.plan.plan import Plan
+from seedbed.results.colour_places import places_file
 from seedbed.store.result import Outcome
 
 
@@ -43,6 +44,8 @@ def pack(
         draft.copy(file)
     code.pack_reach(figure.kind for figure in plan.experiment.config.paper.figures.values() if figure.is_users)
     pack_profiles_and_style(draft)
+    if places_file(plan.layout).exists():
+        draft.copy(places_file(plan.layout))
     pack_included(included, draft)
 
     secrets.in_draft(draft)

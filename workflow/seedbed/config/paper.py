@@ -32,7 +32,6 @@ KINDS = (
 )
 # As the files in `plots/` call them.
 _OTHER_NAMES = {"curve": "curves", "grid": "curves"}
-_SMALLEST_TYPE = 6.0
 
 
 def _kind(name: str) -> str:
@@ -126,11 +125,11 @@ class Paper(Section):
     """Figures and tables at the size at which they are printed. No key here trains anything."""
 
     venue: Annotated[Text, AfterValidator(known_venue)] | None = None
-    """Such as `neurips`, `icml`, `iclr`, `aaai` or `jmlr`. Default: two columns of 3.25 inches, and 8-point type."""
+    """Such as `neurips`, `icml2026`, `iclr` or `aaai`. Default: two columns of 3.25 inches, and 8-point type."""
     font: Text | None = None
     """An installed font's name, or `serif` or `sans-serif`, in place of the venue's."""
     font_size: Annotated[Number, Field(ge=4, le=48)] | None = None
-    """Points, of axis labels and titles. Ticks and legends are one point smaller."""
+    """Points, of axis labels and titles. Ticks and legends are one point smaller, if the venue allows it."""
     column_width: Inches | None = None
     """Inches, for a venue that is not known."""
     text_width: Inches | None = None
@@ -165,6 +164,6 @@ class Paper(Section):
             page = replace(page, text_width=self.text_width)
         page = replace(page, column_width=min(page.column_width, page.text_width))
         if self.font_size:
-            smaller = max(self.font_size - 1, min(self.font_size, _SMALLEST_TYPE))
+            smaller = max(self.font_size - 1, min(self.font_size, page.smallest_font_size))
             page = replace(page, font_size=self.font_size, small_font_size=smaller)
         return page

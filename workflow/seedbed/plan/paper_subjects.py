@@ -150,7 +150,7 @@ class Subjects:
             if point := self.envs[env].sweep:
                 of_envs += [(f"{point.entry} by {key}", key, "") for key in point.values]
             if point := self.study.sweep_points.get(agent):
-                of_agents += [(f"{point.entry} on {env} by {key}", key, "x") for key in point.values]
+                of_agents += [(f"{point.entry} by {key}", key, "x") for key in point.values]
         for sweeps in (of_envs, of_agents):
             found = [Candidate(name, axes) for name, key, axes in sweeps if not wanted or _is_key(wanted, key)]
             if found:

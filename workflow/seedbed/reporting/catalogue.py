@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
 from seedbed.names import folder_name
+from seedbed.reporting.printed_labels import key_name
 from seedbed.reporting.search_catalogue import search_figures
 from seedbed.reporting.wording import is_final_score, metric_name, tag_name
 
@@ -15,6 +16,7 @@ from seedbed.reporting.wording import is_final_score, metric_name, tag_name
 _MOST_ENVS_OF_METRICS = 60
 # File systems allow 255 bytes, for the suffix too.
 _LONGEST_STEM = 220
+ENV_SWEEP_DRAWER = "env_sweep_figure.score_by_env_key"
 _KINDS = {
     "curve_figures.learning_curve": "curves",
     "curve_figures.env_grid": "curves",
@@ -26,7 +28,7 @@ _KINDS = {
     "score_figures.aggregates": "aggregates",
     "score_figures.improvement": "improvement",
     "sweep_figure.score_by_key": "sweep",
-    "env_sweep_figure.score_by_env_key": "sweep",
+    ENV_SWEEP_DRAWER: "sweep",
     "threshold_figure.time_to_threshold": "threshold",
     "transfer_figure.train_by_test": "transfer",
     "search_figures.trial_curves": "tuning-curves",
@@ -63,7 +65,7 @@ class PlannedFigure:
 
 def catalogue(findings: Findings) -> list[PlannedFigure]:
     """The figures across envs, and then those of each env and game. In each, the other metrics follow the score."""
-    figures = [*_scores_across_envs(findings), *_curves_across_envs(findings), *_env_sweeps(findings)]
+    figures = [*_scores_across_envs(findings), *_curves_across_envs(findings), *_sweeps_across_envs(findings)]
     if tested_envs(findings):
         figures.append(_figure(ALL, "transfer", "Train by test", "transfer_figure.train_by_test"))
     for env in findings.envs:
@@ -96,11 +98,26 @@ def _curves_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
         yield _figure(ALL, f"grid-{name}", f"{tag_name(findings, tag)} on each env", "curve_figures.env_grid", tag)
 
 
-def _env_sweeps(findings: Findings) -> Iterator[PlannedFigure]:
+def _sweeps_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
     points = [point for env in scored_envs(findings) if (point := findings.envs[env].sweep)]
     for entry, key in dict.fromkeys((point.entry, key) for point in points for key in point.values):
-        name = f"sweep-{folder_name(entry)}-{folder_name(key)}"
-        yield _figure(ALL, name, f"{findings.label(entry)} by {key}", "env_sweep_figure.score_by_env_key", entry, key)
+        yield _sweep_figure(findings, ALL, ENV_SWEEP_DRAWER, entry, key)
+    for entry, key in _swept_keys(findings, findings.sets.scored_agents()):
+        if len(envs_of_sweep(findings, entry)) > 1:
+            yield _sweep_figure(findings, ALL, "sweep_figure.score_by_key", ALL, entry, key)
+
+
+def _sweep_figure(findings: Findings, section: str, drawer: str, *arguments: str) -> PlannedFigure:
+    """The last two arguments are the entry and its key."""
+    *_, entry, key = arguments
+    title = f"{findings.label(entry)}, for each value of {key_name(findings, key)}"
+    return _figure(section, f"sweep-{folder_name(entry)}-{folder_name(key)}", title, drawer, *arguments)
+
+
+def envs_of_sweep(findings: Findings, entry: str) -> list[str]:
+    """The envs on which some agent of this entry's sweep has a score."""
+    agents = [agent for agent, point in findings.sweep_points.items() if point.entry == entry]
+    return [env for env in findings.sets.by_env if any(findings.sets.has_scores(env, agent) for agent in agents)]
 
 
 def _on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
@@ -140,8 +157,7 @@ def _comparisons_on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]
         yield _figure(env, "improvement", "Probability of improvement", "score_figures.improvement", env)
     scored_agents = [agent for agent in findings.agents if findings.sets.has_scores(env, agent)]
     for entry, key in _swept_keys(findings, scored_agents):
-        name = f"sweep-{folder_name(entry)}-{folder_name(key)}"
-        yield _figure(env, name, f"Score by {key}", "sweep_figure.score_by_key", env, entry, key)
+        yield _sweep_figure(findings, env, "sweep_figure.score_by_key", env, entry, key)
 
 
 def _of_other_metrics(findings: Findings) -> Iterator[PlannedFigure]:
@@ -150,7 +166,7 @@ def _of_other_metrics(findings: Findings) -> Iterator[PlannedFigure]:
     for metric, name in _file_names(views).items():
         view = views[metric]
         envs = scored_envs(view)
-        figures = [*_scores_across_envs(view), *_env_sweeps(view)]
+        figures = [*_scores_across_envs(view), *_sweeps_across_envs(view)]
         if are_many and len(envs) > 1:
             figures.append(_figure(ALL, "scores", "Each run, on each env", "score_figures.scores_on_each_env"))
         else:

@@ -10,8 +10,9 @@ from seedbed.analysis.findings import Findings
 from seedbed.reporting.axes import offsets, wrapped
 from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import scored_envs
+from seedbed.reporting.printed_labels import key_name, other_settings
 from seedbed.reporting.score_figures import draw_runs, keep_runs_apart, runs_caption, sweep_caption
-from seedbed.reporting.wording import axis_name, interval_name, joined
+from seedbed.reporting.wording import axis_name, capitalised, interval_name, joined, metric_name
 
 # Positive values that span this factor get a log axis.
 _LOG_SPAN = 100
@@ -33,7 +34,7 @@ def score_by_env_key(canvas: Canvas, entry: str, key: str) -> None:
         for agent, shift in zip(agents, offsets(len(agents), 0.025), strict=True):
             _draw_agent(axes, canvas, agent, position_by_env, shift)
         quantities = dict.fromkeys(axis_name(findings, env) for env in value_by_env)
-        axes.set(xlabel=key, ylabel=" or ".join(quantities), title=others)
+        axes.set(xlabel=key_name(findings, key), ylabel=" or ".join(quantities), title=others)
     for axes in grid[1:]:
         axes.sharey(grid[0])
     grid[0].autoscale(axis="y")
@@ -42,7 +43,9 @@ def score_by_env_key(canvas: Canvas, entry: str, key: str) -> None:
     for agent, count in counts.items():
         canvas.record_count(findings.label(agent), count)
     canvas.legend_of_agents(counts)
-    canvas.finish(f"{findings.label(entry)} by {key}", _caption(findings, envs, agents) + cut)
+    quantity = capitalised(metric_name(findings, envs[0]))
+    title = f"{quantity} on {findings.label(entry)} for each value of {key_name(findings, key)}"
+    canvas.finish(title, _caption(findings, envs, agents) + cut)
 
 
 def _groups(findings: Findings, entry: str, key: str) -> dict[str, dict[str, str]]:
@@ -51,8 +54,7 @@ def _groups(findings: Findings, entry: str, key: str) -> dict[str, dict[str, str
     for env in scored_envs(findings):
         point = findings.envs[env].sweep
         if point and point.entry == entry:
-            others = ", ".join(f"{name}={text}" for name, text in point.values.items() if name != key)
-            groups.setdefault(others, {})[env] = point.values[key]
+            groups.setdefault(other_settings(findings, point, key), {})[env] = point.values[key]
     return groups
 
 

@@ -49,7 +49,7 @@ def cross_play(canvas: Canvas, name: str, seed: int) -> None:
     caption = f"{cells['episodes'].max()} episodes a cell; standard errors are up to {cells['stderr'].max():.2g}."
     if table.isna().any(axis=None):
         caption += " Blank cells were not played."
-    canvas.finish(f"{findings.label(name)}, seed {seed}: cross-play", caption)
+    canvas.finish(f"Cross-play in {findings.label(name)}, seed {seed}", caption)
 
 
 def _number_cells(axes: Axes, image: AxesImage, values: np.ndarray, size: float) -> None:
@@ -79,7 +79,7 @@ def mixture_weights(canvas: Canvas, name: str, seed: int) -> None:
         axes.set(title=role, xlabel="Round")
         axes.grid(False)
     canvas.figure.colorbar(image, ax=grid, label="Weight")
-    canvas.finish(f"{findings.label(name)}, seed {seed}: mixtures", "Grey: not yet trained.")
+    canvas.finish(f"Mixture weights in {findings.label(name)}, seed {seed}", "Grey: not yet trained.")
 
 
 def value_over_rounds(canvas: Canvas, name: str) -> None:
@@ -105,4 +105,4 @@ def value_over_rounds(canvas: Canvas, name: str) -> None:
         f"Line: mean over {seeds} seeds. Band: {interval_name(findings)}. Faint lines: each seed. Exploitability "
         "is what a round's responses gain against the mixtures of the round before; better responses may exist."
     )
-    canvas.finish(f"{findings.label(name)}: {game.method}", caption)
+    canvas.finish(f"Value and exploitability in {findings.label(name)}, trained by {game.method}", caption)

@@ -1,4 +1,4 @@
-"""What figures and LaTeX tables call agents: short names for those of a sweep, and maths where a label asks for it."""
+"""What figures and LaTeX tables call swept keys, and the maths in their labels."""
 
 import re
 from dataclasses import replace
@@ -7,16 +7,6 @@ from seedbed.analysis.findings import Findings
 from seedbed.analysis.study import SweepPoint
 from seedbed.reporting.latex import latex_text
 
-_SHORT_KEYS = {
-    "learning_rate": "lr",
-    "gamma": "γ",
-    "gae_lambda": "λ",
-    "tau": "τ",
-    "batch_size": "batch",
-    "buffer_size": "buffer",
-    "clip_range": "clip",
-    "net_arch": "net",
-}
 # Characters of Unicode's private use area. Labels are joined and wrapped as text, so until a figure is finished, a TeX
 # label is one character that stands for it, and blanks up to about its width.
 _BLANK = "\U000f0000"
@@ -34,17 +24,23 @@ def with_printed_labels(findings: Findings) -> Findings:
     for index, (name, tex) in enumerate(settings.tex_labels.items()):
         letters = len(re.sub(r"[${}^_]", "", re.sub(r"\\[A-Za-z]+", "x", tex)))
         labels[name] = _stand_in(index) + _BLANK * min(letters - 1, _MOST_BLANKS)
-    for agent, point in findings.sweep_points.items():
-        labels.setdefault(agent, f"{labels.get(point.entry, point.entry)} {_values(point)}")
     return replace(findings, analysis=replace(settings, labels=labels))
 
 
-def _values(point: SweepPoint) -> str:
-    last_parts = [key.rpartition(".")[2] for key in point.values]
-    keys = [_SHORT_KEYS.get(key, key) for key in last_parts]
-    if len(set(keys)) < len(keys):
-        keys = list(point.values)
-    return " ".join(f"{key}={value}" for key, value in zip(keys, point.values.values(), strict=True))
+def key_name(findings: Findings, key: str) -> str:
+    """A swept key's label, or else its last part, unless a sweep has another key that ends alike."""
+    labels = findings.analysis.labels
+    last_part = key.rpartition(".")[2]
+    points = [*findings.sweep_points.values(), *(env.sweep for env in findings.envs.values() if env.sweep)]
+    fellows = {other for point in points if key in point.values for other in point.values if other != key}
+    if any(other.rpartition(".")[2] == last_part for other in fellows):
+        return labels.get(key, key)
+    return labels.get(key) or labels.get(last_part, last_part)
+
+
+def other_settings(findings: Findings, point: SweepPoint, key: str) -> str:
+    """The values of the point's other keys, such as "gamma=0.9, n_steps=64"."""
+    return ", ".join(f"{key_name(findings, name)}={text}" for name, text in point.values.items() if name != key)
 
 
 def with_tex(text: str, findings: Findings) -> str:

@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from fontTools import subset
 from matplotlib import font_manager
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.patheffects import AbstractPathEffect, Normal
+from matplotlib.text import Text
 
 from seedbed.files import replacing
 
@@ -103,10 +106,27 @@ class StyledFigure(Figure):
         self.settings = settings
         # As LaTeX, for a figure that has none inside it.
         self.caption = ""
+        # Whether a PDF has its letters as shapes, and so no fonts.
+        self.outlines_text = False
 
     def draw(self, renderer: RendererBase) -> None:
-        with matplotlib.rc_context(self.settings):
+        with matplotlib.rc_context(self.settings), ExitStack() as undo:
+            if self.outlines_text and self.canvas.get_default_filetype() == "pdf":
+                undo.enter_context(self._text_as_outlines())
             super().draw(renderer)
+
+    @contextmanager
+    def _text_as_outlines(self) -> Iterator[None]:
+        """Matplotlib draws any text with a path effect as shapes. Ticks made meanwhile copy the first one's effect."""
+        plain: list[AbstractPathEffect] = [Normal()]
+        for text in self.findobj(Text):
+            text.set_path_effects(text.get_path_effects() or plain)
+        try:
+            yield
+        finally:
+            for text in self.findobj(Text):
+                if text.get_path_effects() == plain:
+                    text.set_path_effects([])
 
     def savefig(self, fname: Any, **keywords: Any) -> None:
         with matplotlib.rc_context(self.settings):

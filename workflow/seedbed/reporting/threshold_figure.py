@@ -35,8 +35,8 @@ def time_to_threshold(canvas: Canvas, env: str) -> None:
     threshold = findings.envs[env].threshold
     assert threshold is not None
     sign = "≤" if threshold.below else "≥"
-    title = f"{findings.label(env)}: time to {in_a_sentence(findings, threshold.tag)} {sign} {threshold.value:g}"
-    canvas.finish(title, caption)
+    goal = f"{in_a_sentence(findings, threshold.tag)} {sign} {threshold.value:g}"
+    canvas.finish(f"Time to reach {goal} on {findings.label(env)}", caption)
 
 
 def _count_texts(findings: Findings, env: str) -> dict[str, str]:

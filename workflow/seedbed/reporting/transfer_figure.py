@@ -57,7 +57,7 @@ def train_by_test(canvas: Canvas) -> None:
         f"Each cell: the mean over n runs, and its {interval} (after ~ where approximate). "
         "Tests on another id, and quantities other than the return, have no colour."
     )
-    canvas.finish("Train by test", caption)
+    canvas.finish("Scores on the env of training and in its tests", caption)
 
 
 def _cell(canvas: Canvas, view: Findings, env: str, agent: str) -> _Cell:

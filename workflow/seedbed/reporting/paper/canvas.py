@@ -28,7 +28,6 @@ _PRINT: Settings = {
     "grid.linewidth": 0.4,
     "lines.linewidth": 1.1,
     "lines.markersize": 3.2,
-    "hatch.linewidth": 0.6,
     "legend.handlelength": 2.6,
     "legend.columnspacing": 1.1,
     "figure.titlesize": "medium",
@@ -74,7 +73,7 @@ class PaperCanvas(Canvas):
             fonts = {"font.family": ["sans-serif"]}
         settings = style.DEFAULTS | _PRINT | sizes | fonts | style.users_settings()
         if paper.venue or paper.font_size:
-            settings |= sizes
+            settings |= sizes | {"figure.titlesize": "medium", "figure.labelsize": "medium"}
         if paper.font:
             settings |= _fonts(paper.font, page.fonts)
         return settings | style.PLAIN_TEXT | _FOR_SUBMISSION
@@ -126,6 +125,7 @@ class PaperCanvas(Canvas):
         sentences = [f"{title}." if title else "", caption, counts_sentence(self._counts), *self._apply_axis_keys()]
         sentences.append(findings.partial)
         self.figure.caption = as_latex(" ".join(filter(None, sentences)), findings) + "\n"
+        self.figure.outlines_text = self._page.outlines_text
         self._tidy_panels()
         shown_title = " ".join(filter(None, ["PARTIAL" if findings.partial else "", keys.title]))
         above: list[Artist] = [self._title(shown_title)] if shown_title else []

@@ -4,7 +4,7 @@ from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
 from seedbed.config.paper import PaperFigure
 from seedbed.config.paper_errors import require_one_figure
-from seedbed.reporting.catalogue import PlannedFigure, catalogue, scored_envs
+from seedbed.reporting.catalogue import ENV_SWEEP_DRAWER, PlannedFigure, catalogue, scored_envs
 
 
 def figure_of_kind(findings: Findings, keys: PaperFigure) -> PlannedFigure:
@@ -17,6 +17,17 @@ def figure_of_kind(findings: Findings, keys: PaperFigure) -> PlannedFigure:
     if keys.kind in ("cross-play", "mixtures") and found:
         seed = found[0].arguments[-1] if keys.seed is None else keys.seed
         found = [figure for figure in found if figure.arguments[-1] == seed]
-    found = [figure for figure in found if figure.section == ALL] or found
+    if keys.kind == "sweep":
+        found = [figure for figure in found if figure.drawer == ENV_SWEEP_DRAWER] or _one_for_each_sweep(found)
+    else:
+        found = [figure for figure in found if figure.section == ALL] or found
     require_one_figure(keys.kind, [figure.stem for figure in found])
     return found[0]
+
+
+def _one_for_each_sweep(figures: list[PlannedFigure]) -> list[PlannedFigure]:
+    """The first figure of each entry and key, which is the one across envs if there is such."""
+    first: dict[tuple[str | int, ...], PlannedFigure] = {}
+    for figure in figures:
+        first.setdefault(figure.arguments[-2:], figure)
+    return list(first.values())

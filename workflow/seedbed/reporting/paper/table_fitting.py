@@ -14,7 +14,6 @@ LINE_HEIGHT = 1.2
 # In ems, between rows that take several lines.
 ROW_GAP = 0.35
 _POINTS_PER_INCH = 72.27
-_SMALLEST_TYPE = 6
 # The rules of booktabs with the room around them, and the gap between two blocks.
 _RULES = 29
 _CAPTION_LINE = 12
@@ -88,7 +87,7 @@ class Shape:
 def best_fit(grid: Grid, caption_letters: int, keys: PaperTable, page: Page) -> Shape:
     """The shape that is split least. Among those: the narrow one, then one line a cell, then the larger type."""
     widths = [page.inches(keys.width)] if keys.width else sorted({page.column_width, page.text_width})
-    sizes = [max(int(page.font_size) - smaller, _SMALLEST_TYPE) for smaller in (0, 1, 2)]
+    sizes = [int(max(page.font_size - smaller, page.smallest_font_size)) for smaller in (0, 1, 2)]
     grids = {"envs": [grid], "agents": [grid.turned()], None: [grid, grid.turned()]}[keys.rows]
     shapes = []
     for inches, is_stacked, size, each in itertools.product(widths, (False, True), sizes, grids):
