@@ -100,6 +100,8 @@ class Findings:
     stages: dict[tuple[str, str], tuple[str, str, str]] = field(default_factory=dict)
     # All the experiment's agents in order, where `agents` is a selection. An agent's colour goes by its place here.
     all_agents: list[str] | None = None
+    # Of all the experiment's agents, also where `agents` is a selection.
+    colour_places: dict[str, int] = field(default_factory=dict)
     # By env and agent: what `results.shown_runs` needs beside a run's points.
     outlines: dict[tuple[str, str], list[RunOutline]] = field(default_factory=dict)
     # A sentence for each column that gave imported runs their steps.
@@ -125,8 +127,12 @@ class Findings:
         return self.tables.scores
 
     def label(self, name: str) -> str:
-        """The text that figures and the report show for an env, an agent or a tag."""
-        return self.analysis.labels.get(name, name)
+        """What text, tables and figures call an env, an agent or a tag: its label, or else its name."""
+        labels = self.analysis.labels
+        point = self.sweep_points.get(name)
+        if name not in labels and point and point.entry in labels:
+            return f"{labels[point.entry]} {name.removeprefix(f'{point.entry}-')}"
+        return labels.get(name, name)
 
     def reduction_on(self, env: str) -> str | None:
         """How the present metric's key of `info` was reduced over an episode. None for any other metric."""

@@ -25,6 +25,8 @@ class AnalysisSettings:
     tex_labels: dict[str, str] = field(default_factory=dict)
     # By agent, as `#rrggbb`.
     colors: dict[str, str] = field(default_factory=dict)
+    # What a curve's band shows: "ci", "se", "sd" or "range".
+    band: str = "ci"
 
 
 @dataclass(frozen=True)

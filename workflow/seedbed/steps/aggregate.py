@@ -19,6 +19,7 @@ from seedbed.records import write_record
 from seedbed.reporting.masking import masked_findings
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.tensorboard import write_bands
+from seedbed.results.colour_places import with_colour_places
 from seedbed.results.findings import save_findings
 from seedbed.results.last_copies import remove_unplanned_runs
 from seedbed.results.layout import RESULTS_FORMAT
@@ -60,6 +61,7 @@ def aggregate(job: Aggregate) -> Findings:
         )
         findings = masked_findings(with_searches(findings, job), study.secrets)
         out = staged.layout
+        findings = with_colour_places(findings, layout, out)
         write_tables(out.tables, findings)
         write_searches(job, findings, out)
         write_bands(out.tensorboard, findings)
