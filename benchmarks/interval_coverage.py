@@ -16,15 +16,16 @@ import numpy as np
 
 from common import print_header, print_row
 from seedbed.analysis.aggregates import ACROSS_ENVS, WITHIN_ENV
+from seedbed.analysis.bounds import Seen
+from seedbed.analysis.caveats import is_approximate
 from seedbed.analysis.comparisons import difference, improvement
 from seedbed.analysis.intervals import Estimate, estimate, share_above
-from seedbed.analysis.notes import is_approximate
 from seedbed.metrics import Scale
 
 UNBOUNDED = ("normal", "skewed", "unequally noisy", "heavily skewed", "near a ceiling, no bounds given")
 BOUNDED = ("bell-shaped within bounds", "at a ceiling", "near a ceiling", "real")
 SHAPES = (*UNBOUNDED, *BOUNDED)
-OTHER_METHODS = ("bounded", "percentile")
+OTHER_METHODS = ("t", "bounded", "percentile")
 ENVS = 4
 CENTRES = np.array([[0.4], [0.5], [0.7], [0.9]])
 PROFILE_LEVEL = np.array([0.6])
@@ -79,11 +80,15 @@ def envs_of(scores: np.ndarray, statistic: str, envs: int) -> list[np.ndarray]:
     return list(scores[:envs])
 
 
+def tested(envs: int) -> str:
+    return "mean" if envs == 1 else "iqm"
+
+
 def truth(statistic: str, envs: int, ours: np.ndarray, theirs: np.ndarray) -> float:
     """The statistic of whole populations, in which the runs of a column meet each other."""
     scores = envs_of(ours, statistic, envs)
     if statistic == "difference":
-        return float((ours - theirs)[:envs].mean())
+        return truth(tested(envs), envs, ours, ours) - truth(tested(envs), envs, theirs, theirs)
     if statistic == "p_improvement":
         return float(np.sign(ours - theirs)[:envs].mean() + 1) / 2
     if statistic == "profile":
@@ -114,13 +119,19 @@ def trial(
 
 def interval(statistic: str, envs: int, ours: np.ndarray, theirs: np.ndarray, method: str, scale: Scale) -> Estimate:
     first, second = envs_of(ours, statistic, envs), envs_of(theirs, statistic, envs)
+    # Without bounds, the floor is an untrained policy's score.
+    seen = [Seen(min(0, *both), max(both)) for both in map(np.append, first, second)]
+
+    def of(scores: list[np.ndarray], name: str) -> Estimate:
+        return estimate(scores, name, method, envs > 1, [scale] * envs, seen)
+
     if statistic == "difference":
-        return difference(first, second, method, [scale] * envs)[0]
+        return difference(of(first, tested(envs)), of(second, tested(envs)), method)
     if statistic == "p_improvement":
         return improvement(first, second, method)
     if statistic == "profile":
         return Estimate(*(float(column[0]) for column in share_above(first, PROFILE_LEVEL)))
-    return estimate(first, statistic, method, across_envs=envs > 1, scales=[scale] * envs)
+    return of(first, statistic)
 
 
 @dataclass(frozen=True)
@@ -146,13 +157,13 @@ def coverage(shape: str, runs: int, row: tuple[str, int], method: str, trials: i
         found = interval(*row, ours, theirs, method, scale)
         if not np.isnan(found.low):
             covering.append(found.low - 1e-9 <= true_value <= found.high + 1e-9)
-            marked.append(is_approximate(found.note))
+            marked.append(is_approximate(found.caveats))
     return Coverage(float(np.mean(covering)), float(np.mean(marked)), len(covering) / trials)
 
 
 def cell(shape: str, runs: int, row: tuple[str, int], trials: int, methods: list[str]) -> str:
     """The default's coverage with its marks, and then that of the other methods."""
-    default = coverage(shape, runs, row, "t", trials)
+    default = coverage(shape, runs, row, "auto", trials)
     text = f"{100 * default.covering:.0f}"
     if default.marked > 0.5:
         text += "\\*"
@@ -171,7 +182,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=400)
     parser.add_argument("--seeds", type=int, nargs="+", default=[3, 5, 10, 20])
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
-    parser.add_argument("--beside", nargs="*", choices=OTHER_METHODS, default=OTHER_METHODS, help="methods beside t")
+    parser.add_argument("--beside", nargs="*", choices=OTHER_METHODS, default=OTHER_METHODS, help="methods beside auto")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     print("\\* mostly marked approximate; ! under 90% and mostly unmarked; † no interval in over a tenth of trials")
@@ -184,7 +195,7 @@ def main() -> None:
             cells = {}
             for row in ROWS:
                 cells[row] = [pool.submit(cell, shape, runs, row, options.trials, methods) for runs in options.seeds]
-            title = f"{shape.capitalize()}: {' / '.join(['t', *methods])}"
+            title = f"{shape.capitalize()}: {' / '.join(['auto', *methods])}"
             print_header(title, *(f"{runs} seeds" for runs in options.seeds))
             for (statistic, envs), futures in cells.items():
                 place = "1 env" if envs == 1 else f"{envs} envs"

@@ -3,12 +3,14 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from seedbed.analysis.comparisons import difference, holm, improvement
+from seedbed.analysis.comparisons import difference, holm_factors, improvement
 from seedbed.analysis.curves import align, describe, run_curve
 from seedbed.analysis.intervals import estimate, share_above
+from seedbed.analysis.margins import p_value
 from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.survival import median_time, share_reached
-from seedbed.analysis.tables import comparison_table, summary_table, threshold_table
+from seedbed.analysis.tables import summary_table, threshold_table
+from seedbed.analysis.verdicts import comparison_table
 from seedbed.metrics import Scale
 
 # rliable 1.2.0's results for these scores are the expected values below.
@@ -33,10 +35,13 @@ def test_the_aggregates_are_rliables():
 def test_one_env_agrees_with_scipy(n, m):
     generator = np.random.default_rng(n)
     a, b = generator.normal(size=n), generator.normal(1, 3, size=m)
-    mean, (gap, p_value), welch = estimate([a], "mean"), difference([a], [b]), stats.ttest_ind(a, b, equal_var=False)
+    mean, welch = estimate([a], "mean"), stats.ttest_ind(a, b, equal_var=False)
+    gap = difference(mean, estimate([b], "mean"), "t")
     assert (mean.low, mean.high) == pytest.approx(stats.t.interval(0.95, n - 1, a.mean(), stats.sem(a)))
     assert estimate([a], "iqm").value == pytest.approx(stats.trim_mean(a, 0.25))
-    assert (gap.low, gap.high, p_value) == pytest.approx((*welch.confidence_interval(), welch.pvalue))
+    assert (gap.low, gap.high, p_value(gap.value, gap.margins)) == pytest.approx(
+        (*welch.confidence_interval(), welch.pvalue)
+    )
     assert improvement([a], [b]).value == pytest.approx(stats.mannwhitneyu(a, b).statistic / (n * m))
     curve = {name: values[0] for name, values in describe(np.append(a, np.nan)[:, None]).items()}
     expected = {"n": n, "mean": a.mean(), "std": a.std(ddof=1), "median": np.median(a), "iqm": stats.trim_mean(a, 0.25)}
@@ -66,13 +71,20 @@ def test_no_interval_is_made_up(values, note):
     assert np.isnan(found.low) and note in found.note
 
 
-def test_a_clean_sweep_at_few_seeds_is_not_called_certain():
-    found = improvement([np.array([4.0, 5, 6])], [np.array([1.0, 2, 3])])
-    assert (found.value, found.high) == (1, 1) and found.low < 0.6
+@pytest.mark.parametrize(("n", "m"), [(2, 2), (2, 7), (3, 3), (3, 4), (3, 5), (4, 4), (5, 5), (4, 9), (8, 8)])
+def test_the_probability_of_improvement_excludes_a_half_only_where_the_exact_test_does(n, m):
+    theirs = np.arange(m, dtype=float)
+    for wins in range(n * m + 1):
+        ours = np.clip(wins - m * np.arange(n), 0, m) - 0.5 + 0.01 * np.arange(n)
+        found, exact = improvement([ours], [theirs]), stats.mannwhitneyu(ours, theirs, method="exact").pvalue
+        assert found.value == pytest.approx(wins / (n * m))
+        assert found.low <= 0.5 <= found.high or exact < 0.05
+        assert exact > 0.01 or not found.low <= 0.5 <= found.high
 
 
 def test_holm():
-    np.testing.assert_allclose(holm(np.array([0.04, np.nan, 0.01, 0.03, 0.9])), [0.09, np.nan, 0.04, 0.09, 0.9])
+    p_values = np.array([0.04, np.nan, 0.01, 0.03, 0.9])
+    np.testing.assert_allclose(p_values * holm_factors(p_values), [0.09, np.nan, 0.04, 0.09, 0.9])
 
 
 def test_tables_across_envs_name_what_they_leave_out():
@@ -86,7 +98,7 @@ def test_tables_across_envs_name_what_they_leave_out():
     )
     across = summary_table(sets, "t").query("env == 'all' and statistic == 'iqm'").set_index("agent")
     assert (across.at["x", "value"], across.at["x", "n"]) == pytest.approx((0.677778, 15))
-    assert "e3 (no score_range), e4 (not scored by every agent)" in across.at["x", "note"]
+    assert "e3 (no score_range), e4 (scored by too few agents)" in across.at["x", "note"]
     assert across.at["y", "note"].startswith("12 of 13, 1 diverged")
     pairs = comparison_table(sets, "t", baseline="y").query("env == 'all'")
     assert pairs[["agent", "other"]].to_numpy().tolist() == [["x", "y"], ["z", "y"]]

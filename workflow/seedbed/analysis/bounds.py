@@ -1,14 +1,27 @@
-"""What the bounds of a metric do to its intervals."""
+"""What the bounds of a metric do to its intervals, and where `interval: auto` takes Gaffke's."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from seedbed.metrics import Scale
 
-# A run is near a bound within this share of the distance between the bounds.
+# A run is near the better bound within this share of the span.
 _NEAR = 0.1
+# Without that bound, the better half of the runs is at a ceiling within this share of its distance from the floor.
+_CEILING = 0.02
+
+Limits = tuple[float, float]
 
 
-def ends(scale: Scale) -> tuple[float, float]:
+class Seen(NamedTuple):
+    """An env's floor, and the best score of any run on it. They stand in for bounds that are not known."""
+
+    worst: float
+    best: float
+
+
+def ends(scale: Scale) -> Limits:
     """The lower and the upper bound. One that is not known is infinite."""
     low = -np.inf if scale.low is None else scale.low
     high = np.inf if scale.high is None else scale.high
@@ -27,16 +40,39 @@ def unless_passed(scale: Scale, values: np.ndarray) -> Scale:
     return scale
 
 
-def crowd_a_bound(values: np.ndarray, scale: Scale) -> np.ndarray:
-    """Whether at least half of the runs (rows) lie near one bound, in each column. NaN is no run.
+def limits_of(values: np.ndarray, scale: Scale, seen: Seen | None) -> Limits:
+    """The lowest and the highest score that a further run is taken to have: the bounds, or else what was seen."""
+    known = np.append(values, seen or [])
+    low = known.min() if scale.low is None else scale.low
+    high = known.max() if scale.high is None else scale.high
+    return float(low), float(high)
 
-    Scores are then skewed away from the bound, by failures that a few runs are likely to miss.
+
+def gaffke_limits(values: np.ndarray, scale: Scale, seen: Seen | None) -> Limits | None:
+    """The limits for Gaffke's interval if these runs need it, or None if Student's will do.
+
+    Runs at a ceiling or a floor vary little, and so hide the rare run that ends far from it.
     """
+    limits = limits_of(values, scale, seen)
+    if len(values) < 2 or limits[0] == limits[1]:
+        return None
+    # From here on, larger is better.
+    floor, top = sorted(scale.sign * limit for limit in limits)
+    ranked = np.sort(scale.sign * values)
+    half = max(2, (len(values) + 1) // 2)
+    if ranked[0] == ranked[-1] or ranked[half - 1] <= floor:
+        return limits
+    if (scale.low if scale.lower_is_better else scale.high) is not None:
+        return limits if ranked[-half] >= top - _NEAR * (top - floor) else None
+    if ranked[-1] - ranked[-half] > _CEILING * (ranked[-1] - floor):
+        return None
+    low, high = sorted(scale.sign * float(limit) for limit in (floor, ranked[-1]))
+    return low, high
+
+
+def crowd_a_bound(values: np.ndarray, scale: Scale) -> np.ndarray:
+    """Whether at least half of the runs (rows) lie near one bound, in each column. NaN is no run."""
     low, high = ends(scale)
-    reach = 0.0
-    if has_both_bounds(scale):
-        reach = _NEAR * (high - low)
-    elif scale.range is not None:
-        reach = _NEAR * abs(scale.range[1] - scale.range[0])
+    reach = _NEAR * (high - low) if has_both_bounds(scale) else 0.0
     near = np.maximum((values <= low + reach).sum(axis=0), (values >= high - reach).sum(axis=0))
     return (near > 0) & (2 * near >= (~np.isnan(values)).sum(axis=0))

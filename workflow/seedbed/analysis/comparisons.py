@@ -1,101 +1,46 @@
-"""Compares two agents, each given as one array of run scores for each env."""
-
-from collections.abc import Sequence
+"""Compares two agents: by the estimates of a statistic, and run against run."""
 
 import numpy as np
-from scipy import special
 
-from seedbed.analysis import gaffke, notes
-from seedbed.analysis.aggregates import ACROSS_ENVS, Scores
-from seedbed.analysis.bounds import ends, has_both_bounds
-from seedbed.analysis.intervals import (
-    NORMAL_QUANTILE,
-    PERCENTILES,
-    RESAMPLES,
-    Estimate,
-    around,
-    bootstrap_weights,
-    clipped,
-    resample,
-    satterthwaite,
-    skew_note,
-    t_quantile,
-    why_no_interval,
-)
-from seedbed.analysis.notes import join_notes
-from seedbed.analysis.permutation import p_value_of_ties
-from seedbed.metrics import Scale
+from seedbed.analysis import gaffke
+from seedbed.analysis.aggregates import Scores
+from seedbed.analysis.caveats import Caveat, Method
+from seedbed.analysis.intervals import NORMAL_QUANTILE, PERCENTILES, RESAMPLES, Estimate, bootstrap_weights
+from seedbed.analysis.margins import Draws, Margins, Student, Tabulated, of_difference
 
 _CANDIDATE_PROBABILITIES = 2001
+_WITHOUT_SPREAD = Student(0.0, np.inf)
 
 
-def difference(
-    first: Scores, second: Scores, interval: str = "t", scales: Sequence[Scale] = ()
-) -> tuple[Estimate, float]:
-    """The difference of means, and its two-sided p-value. `scales` has the bounds of each env's scores."""
-    scales = scales or [Scale()] * len(first)
-    mean = ACROSS_ENVS["mean"]
-    value = float(mean(first) - mean(second))
-    strata = [*first, *second]
-    is_bounded = all(map(has_both_bounds, scales))
-    reason = why_no_interval(strata)
-    if reason == notes.NO_SPREAD:
-        p_value = p_value_of_ties(first, second)
-        if not is_bounded:
-            return Estimate(value, note=join_notes(reason, notes.PERMUTATION)), p_value
-        low, high, _ = _gaffke_difference(first, second, scales)
-        return around(value, low, high, join_notes(notes.GAFFKE_FOR_TIES, notes.PERMUTATION)), p_value
-    if interval == "bounded" and is_bounded:
-        low, high, p_value = _gaffke_difference(first, second, scales)
-        return around(value, low, high), p_value
-    if reason:
-        return Estimate(value, note=reason), np.nan
+def difference(first: Estimate, second: Estimate, interval: str) -> Estimate:
+    """Of two agents' estimates of one statistic, which were made with this kind of interval."""
+    value, sides = first.value - second.value, (first, second)
+    caveats = first.caveats | second.caveats
+    if Caveat.ONE_RUN in caveats or all(side.margins is None for side in sides):
+        return Estimate(value, caveats=caveats)
+    limits = first.limits[0] - second.limits[1], first.limits[1] - second.limits[0]
+    ours, theirs = (side.margins or _WITHOUT_SPREAD for side in sides)
+    if interval in ("t", "percentile") and (first.method == Method.GAFFKE) != (second.method == Method.GAFFKE):
+        # These go by the spread alone, wherever one side has any.
+        ours, theirs = (_WITHOUT_SPREAD, theirs) if first.method == Method.GAFFKE else (ours, _WITHOUT_SPREAD)
+        caveats |= {Caveat.APPROXIMATE_NEAR_A_BOUND}
 
-    half_width, p_value = _welch(strata, value)
-    widest = _widest_difference(scales)
-    if interval == "percentile":
-        replicates = mean(resample(first)) - mean(resample(second, seed=1))
-        low, high = np.percentile(replicates, PERCENTILES)
-        return Estimate(value, low, high, notes.PERCENTILE), p_value
-    note = skew_note(strata, [*scales, *scales], passes_a_bound=abs(value) + half_width > widest)
-    if interval == "bounded":
-        note = join_notes(notes.NO_BOUNDS, note)
-    return clipped(value, value - half_width, value + half_width, (-widest, widest), note), p_value
+    margins: Margins
+    if first.method and (draws := _draws_of_difference(ours, theirs)):
+        margins, method = Tabulated.of_draws(value, draws), first.method
+    else:
+        margins = of_difference(ours, theirs)
+        method = Method.WELCH if isinstance(margins, Student) else Method.MOVER
+    return Estimate.of(value, margins, method, limits).adding(*caveats - {Caveat.NO_SPREAD})
 
 
-def _welch(strata: Scores, value: float) -> tuple[float, float]:
-    """The half width of Welch's interval, and the p-value. `strata` has the scores of both agents on each env."""
-    envs = len(strata) // 2
-    sizes = np.array([len(stratum) for stratum in strata])
-    variances = np.array([stratum.var(ddof=1) for stratum in strata]) / sizes / envs**2
-    standard_error = float(np.sqrt(variances.sum()))
-    degrees_of_freedom = satterthwaite(variances, sizes)
-    p_value = float(2 * special.stdtr(degrees_of_freedom, -abs(value) / standard_error))
-    return float(t_quantile(degrees_of_freedom)) * standard_error, p_value
-
-
-def _gaffke_difference(first: Scores, second: Scores, scales: Sequence[Scale]) -> tuple[float, float, float]:
-    """The interval's ends, and the p-value that agrees with them.
-
-    Each end sets one agent's draws at the lower bound against the other's at the upper. For scores of 0 and 1, the
-    p-value is that of Fisher's exact test.
-    """
-    lower = np.zeros(gaffke.DRAWS)
-    upper = np.zeros(gaffke.DRAWS)
-    for index, (ours, theirs, scale) in enumerate(zip(first, second, scales, strict=True)):
-        low, high = ends(scale)
-        lower += gaffke.mean_draws(ours, low, 2 * index) - gaffke.mean_draws(theirs, high, 2 * index + 1)
-        upper += gaffke.mean_draws(ours, high, 2 * index) - gaffke.mean_draws(theirs, low, 2 * index + 1)
-    against = min((lower <= 0).sum(), (upper >= 0).sum())
-    p_value = float(min(1, 2 * (against + 1) / (gaffke.DRAWS + 1)))
-    low, high = gaffke.interval_of(lower / len(first), upper / len(first))
-    # A sum of weights may round past a bound.
-    widest = _widest_difference(scales)
-    return max(low, -widest), min(high, widest), p_value
-
-
-def _widest_difference(scales: Sequence[Scale]) -> float:
-    return float(np.mean([high - low for low, high in map(ends, scales)]))
+def _draws_of_difference(first: Margins, second: Margins) -> Draws | None:
+    """Each end sets one side's lower draws against the other's upper. For successes, that is Fisher's exact test."""
+    if not (isinstance(first, Tabulated) and isinstance(second, Tabulated) and first.draws and second.draws):
+        return None
+    # Both sides have the same random numbers, and the shift makes them independent.
+    lower, upper = (np.roll(draws, len(draws) // 2) for draws in second.draws)
+    return Draws(first.draws.lower - upper, first.draws.upper - lower)
 
 
 def improvement(first: Scores, second: Scores, interval: str = "t") -> Estimate:
@@ -110,10 +55,11 @@ def improvement(first: Scores, second: Scores, interval: str = "t") -> Estimate:
     value = float(np.mean([wins.mean() for wins in wins_by_env]))
     if interval == "bounded":
         losses_by_env = [1 - wins for wins in wins_by_env]
-        return around(value, *gaffke.interval_of(_gaffke_wins(wins_by_env), 1 - _gaffke_wins(losses_by_env)))
+        draws = Draws(_gaffke_wins(wins_by_env), 1 - _gaffke_wins(losses_by_env))
+        return Estimate.of(value, Tabulated.of_draws(value, draws), Method.GAFFKE, (0, 1))
     strata = [*first, *second]
     if min(map(len, strata)) < 2:
-        return Estimate(value, note=notes.ONE_RUN)
+        return Estimate(value).adding(Caveat.ONE_RUN)
     if interval == "percentile" and any(stratum.max() > stratum.min() for stratum in strata):
         low, high = _bootstrap_bounds(wins_by_env)
     else:
@@ -157,15 +103,17 @@ def _mann_whitney_bounds(wins_by_env: list[np.ndarray], value: float) -> tuple[f
         mean_runs = sum(wins.shape) / 2
         variance += (1 + (mean_runs - 1) * dependence) / wins.size
     variance = variance * p * (1 - p)
-    plausible = p[np.abs(p - value) <= NORMAL_QUANTILE * np.sqrt(variance) / len(wins_by_env)]
+    # Without this continuity correction, three wins of three would exclude 0.5, where the exact p is 0.1.
+    half_step = 0.5 / (min(wins.size for wins in wins_by_env) * len(wins_by_env))
+    plausible = p[np.abs(p - value) - half_step <= NORMAL_QUANTILE * np.sqrt(variance) / len(wins_by_env)]
     return float(plausible.min(initial=value)), float(plausible.max(initial=value))
 
 
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Adjusts a family of p-values by Holm's method. NaN stays NaN, and does not count as a test."""
+def holm_factors(p_values: np.ndarray) -> np.ndarray:
+    """What Holm's method multiplies each of a family of p-values by. NaN is no test, and has no factor."""
     tests = np.isfinite(p_values).sum()
     ascending = np.argsort(p_values)[:tests]
-    scaled = p_values[ascending] * np.arange(tests, 0, -1)
-    adjusted = np.full(len(p_values), np.nan)
-    adjusted[ascending] = np.minimum(np.maximum.accumulate(scaled), 1)
-    return adjusted
+    ordered = np.maximum(p_values[ascending], np.finfo(float).tiny)
+    factors = np.full(len(p_values), np.nan)
+    factors[ascending] = np.maximum.accumulate(ordered * np.arange(tests, 0, -1)) / ordered
+    return factors

@@ -11,6 +11,12 @@ class Verdict(StrEnum):
     WORSE = "worse"
     EQUIVALENT = "equivalent"
     UNDECIDED = "undecided"
+    NOT_COMPARABLE = "not comparable"
+
+    @property
+    def opposite(self) -> "Verdict":
+        """Of `other` against `agent`."""
+        return {Verdict.BETTER: Verdict.WORSE, Verdict.WORSE: Verdict.BETTER}.get(self, self)
 
 
 @dataclass(frozen=True)

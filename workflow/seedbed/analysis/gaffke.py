@@ -8,8 +8,10 @@ mirrors this. Several envs, or two agents, each get weights and such a run of th
 from functools import lru_cache
 
 import numpy as np
+from scipy import special
 
-TAIL = 0.025
+from seedbed.analysis.margins import LARGEST_Z, TAIL, Reach, Tabulated
+
 DRAWS = 10_000
 _MOST_NEWTON_STEPS = 50
 # This many values at a time stay in the processor's cache.
@@ -20,6 +22,30 @@ def mean_interval(values: np.ndarray, low: float, high: float) -> tuple[np.ndarr
     """The exact interval of the mean of each column. Rows are runs, and none may be NaN."""
     ordered = np.sort(np.clip(values, low, high), axis=0)
     return _lower_end(ordered, low), -_lower_end(-ordered[::-1], -high)
+
+
+def mean_margins(values: np.ndarray, low: float, high: float, episodes: int = 1) -> Tabulated:
+    """The exact intervals of the mean at all levels.
+
+    :param episodes: how many observations each of several runs that tie stands for.
+    """
+    ordered = np.sort(np.clip(values, low, high))
+    return Tabulated(_reach(ordered - low, episodes), _reach(high - ordered[::-1], episodes))
+
+
+def _reach(heights: np.ndarray, episodes: int) -> Reach:
+    """The margins towards a bound, from the runs' rising distances to it."""
+    n, mean, top = len(heights), heights.mean(), heights[-1]
+    if heights[0] == top:
+        z = np.union1d(np.linspace(0, 12, 241), -special.ndtri(TAIL))
+        return Reach(z, top * (1 - special.ndtr(-z) ** (1 / (n * episodes))))
+    knots = np.append(0, heights / top)[:, None]
+    # The distribution function is cheap where its inverse is not. So the ends are chosen, and their tails follow.
+    near = knots.mean() + knots.std() / np.sqrt(n + 2) * np.linspace(0.5, -8, 170)
+    ends = np.concatenate([near, knots.mean() * np.geomspace(1e-6, 1, 60), _tail_quantile(knots)])
+    ends = np.unique(ends[(ends > 0) & (ends < 1)])[::-1]
+    z = np.clip(-special.ndtri(np.clip(_distribution_at(ends, knots)[0], 0, 1)), -LARGEST_Z, LARGEST_Z)
+    return Reach(np.maximum.accumulate(z), np.maximum(mean - top * ends, 0))
 
 
 def _lower_end(ordered: np.ndarray, bound: float) -> np.ndarray:
@@ -83,8 +109,3 @@ def with_bound(values: np.ndarray, bound: float) -> np.ndarray:
 def mean_draws(values: np.ndarray, bound: float, stream: int) -> np.ndarray:
     """The mean of the runs and one more at the bound, under each row of `weights`."""
     return np.roll(_dirichlet(len(values)) @ with_bound(values, bound), -stream)
-
-
-def interval_of(lower_draws: np.ndarray, upper_draws: np.ndarray) -> tuple[float, float]:
-    """The interval that follows from a statistic's draws at the lower and at the upper bounds."""
-    return float(np.quantile(lower_draws, TAIL)), float(np.quantile(upper_draws, 1 - TAIL))

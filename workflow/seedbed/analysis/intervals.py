@@ -1,46 +1,86 @@
 """Statistics of scores and their 95% intervals. `scores` holds one array of run scores for each env."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from seedbed.analysis import gaffke, notes
+from seedbed.analysis import gaffke
 from seedbed.analysis.aggregates import ACROSS_ENVS, WITHIN_ENV, Scores, env_means, trimmed_mean
-from seedbed.analysis.bounds import crowd_a_bound, ends, has_both_bounds
-from seedbed.analysis.notes import is_approximate as is_approximate
-from seedbed.analysis.notes import join_notes
+from seedbed.analysis.bounds import Limits, Seen, ends, gaffke_limits, has_both_bounds, limits_of
+from seedbed.analysis.caveats import Caveat, Method
+from seedbed.analysis.margins import ROUNDING, TAIL, Draws, Margins, Mover, Student, Tabulated
+from seedbed.analysis.notes import ENOUGH_RUNS as ENOUGH_RUNS
+from seedbed.analysis.notes import note_on
 from seedbed.metrics import Scale
 
 RESAMPLES = 2000
 PERCENTILES = (2.5, 97.5)
 NORMAL_QUANTILE = float(special.ndtri(0.975))
-ENOUGH_RUNS = 5
-_FEW_RUNS = f"approximate: fewer than {ENOUGH_RUNS} runs"
+NO_LIMITS = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its 95% interval. The note says why the interval is missing, or only approximate."""
+    """A value and its 95% interval. The caveats say why the interval is missing, or only approximate."""
 
     value: float
     low: float = np.nan
     high: float = np.nan
-    note: str = ""
+    caveats: frozenset[Caveat] = frozenset()
+    method: Method | None = None
+    # They give its intervals at other levels, which stay within the limits.
+    margins: Margins | None = None
+    limits: Limits = NO_LIMITS
+    # Order statistics reach only certain levels.
+    level: float = 0.95
+
+    @classmethod
+    def of(cls, value: float, margins: Margins, method: Method, limits: Limits) -> "Estimate":
+        found = cls(value, method=method, margins=margins, limits=limits)
+        low, high = found.interval(TAIL)
+        return replace(found, low=low, high=high)
+
+    def interval(self, tail: float) -> Limits:
+        if self.margins is None:
+            return np.nan, np.nan
+        below, above = self.margins.at(tail)
+        lowest, highest = min(self.limits[0], self.value), max(self.limits[1], self.value)
+        low, high = (
+            0.0 if abs(end) <= ROUNDING * abs(self.value) else end for end in (self.value - below, self.value + above)
+        )
+        return max(low, lowest), min(high, highest)
+
+    def adding(self, *caveats: Caveat | None) -> "Estimate":
+        return replace(self, caveats=self.caveats.union(filter(None, caveats)))
+
+    @property
+    def note(self) -> str:
+        return note_on(self.caveats, self.method, self.level)
 
 
-def clipped(value: float, low: float, high: float, limits: tuple[float, float], note: str = "") -> Estimate:
-    """The estimate, with its interval cut back to the limits, though never past the value."""
-    low = max(low, min(limits[0], value))
-    high = min(high, max(limits[1], value))
-    return Estimate(value, float(low), float(high), note)
+class EnvRuns(NamedTuple):
+    """An agent's scores on one env, with what else bears on their interval."""
 
+    values: np.ndarray
+    scale: Scale
+    seen: Seen | None
+    # Of a fixed policy, the episodes behind each score. Its runs differ in nothing else, so none can fail to learn.
+    fixed_episodes: int | None
 
-def around(value: float, low: float, high: float, note: str = "") -> Estimate:
-    """The estimate, with its interval widened if it does not hold the value."""
-    return Estimate(value, float(min(low, value)), float(max(high, value)), note)
+    @property
+    def ties(self) -> bool:
+        return bool(np.ptp(self.values) == 0)
+
+    def gaffke_limits(self, interval: str) -> Limits | None:
+        """None where this kind of interval goes by the runs' spread."""
+        if interval == "bounded" and has_both_bounds(self.scale):
+            return ends(self.scale)
+        if self.ties or (interval in ("auto", "bounded") and self.fixed_episodes is None):
+            return gaffke_limits(self.values, self.scale, self.seen)
+        return None
 
 
 def unseen_failure_rate(runs: int) -> float:
@@ -72,71 +112,61 @@ def satterthwaite(variances: np.ndarray, sizes: np.ndarray) -> float:
     return float(1 / (shares**2 / (sizes - 1)).sum())
 
 
-def why_no_interval(scores: Scores) -> str | None:
-    """Says why these scores support no interval, or gives None if they do."""
-    if min(map(len, scores)) < 2:
-        return notes.ONE_RUN
-    if not any(np.ptp(env) > 0 for env in scores):
-        return notes.NO_SPREAD
-    return None
-
-
-def has_ties_at_an_end(scores: Scores) -> bool:
-    """Whether runs share an env's best or worst score.
-
-    That is a sign of a ceiling or a floor, where a few runs say little about rare failures.
-    """
-    return any((env == env.max()).sum() > 1 or (env == env.min()).sum() > 1 for env in scores)
-
-
-def skew_note(scores: Scores, scales: Sequence[Scale], passes_a_bound: bool) -> str:
-    """Marks an interval that takes scores to be symmetric, where there are signs that they are not."""
-    if has_ties_at_an_end(scores):
-        return notes.TIES
-    if any(crowd_a_bound(env, scale) for env, scale in zip(scores, scales, strict=True)):
-        return notes.CROWDED
-    if passes_a_bound:
-        return notes.CLIPPED
-    return ""
-
-
 def estimate(
-    scores: Scores, statistic: str, interval: str = "t", across_envs: bool = True, scales: Sequence[Scale] = ()
+    scores: Scores,
+    statistic: str,
+    interval: str = "t",
+    across_envs: bool = True,
+    scales: Sequence[Scale] = (),
+    seen: Sequence[Seen | None] = (),
+    fixed_episodes: Sequence[int | None] = (),
 ) -> Estimate:
-    """Estimates one of the statistics in `ACROSS_ENVS`, with a "t", "percentile" or "bounded" interval.
+    """Estimates one of the statistics in `ACROSS_ENVS`, with an "auto", "t", "percentile" or "bounded" interval.
 
-    `scales` has the bounds of each env's scores.
+    The last three parameters have an entry for each env, as in `EnvRuns`.
     """
-    scales = scales or [Scale()] * len(scores)
-    if statistic == "median" and not across_envs and interval != "percentile":
-        return _median_by_order(scores[0], interval, scales[0])
+    nothing = [None] * len(scores)
+    runs = list(map(EnvRuns, scores, scales or [Scale()] * len(scores), seen or nothing, fixed_episodes or nothing))
+    if statistic == "median" and not across_envs and (interval != "percentile" or runs[0].ties):
+        return _median_by_order(scores[0], interval, runs[0].scale)
+    if statistic == "optimality_gap":
+        # The gap caps scores at 1, and so needs no other upper bound.
+        runs = [each._replace(scale=replace(each.scale, high=each.scale.high or _highest(each))) for each in runs]
+    is_bounded = interval == "bounded" and all(has_both_bounds(each.scale) for each in runs)
+    found = _estimate(runs, statistic, interval, across_envs, is_bounded)
+    if interval == "bounded" and not is_bounded:
+        return found.adding(Caveat.NO_BOUNDS)
+    return found
+
+
+def _highest(runs: EnvRuns) -> float:
+    return max(1.0, float(runs.values.max()))
+
+
+def _estimate(runs: list[EnvRuns], statistic: str, interval: str, across_envs: bool, is_bounded: bool) -> Estimate:
+    scores = [each.values for each in runs]
     compute = (ACROSS_ENVS if across_envs else WITHIN_ENV)[statistic]
     value = float(compute(scores))
-    lows, highs = zip(*map(ends, scales), strict=True)
-    extremes = []
-    for bounds in (lows, highs):
-        extremes.append(float(compute([np.full(len(env), bound) for env, bound in zip(scores, bounds, strict=True)])))
+    extremes = [float(compute([np.full(len(each.values), ends(each.scale)[end]) for each in runs])) for end in (0, 1)]
     limits = min(extremes), max(extremes)
-    # The gap caps scores at 1, and so needs no upper bound.
-    is_bounded = np.isfinite(lows).all() and (statistic == "optimality_gap" or np.isfinite(highs).all())
-    if interval == "bounded" and is_bounded:
-        return around(value, *_gaffke_interval(scores, statistic, lows, highs))
+    if is_bounded:
+        margins = _gaffke_margins(runs, statistic, value, [ends(each.scale) for each in runs], with_draws=True)
+        return Estimate.of(value, margins, Method.GAFFKE, limits)
+    if min(map(len, scores)) < 2:
+        return Estimate(value).adding(Caveat.ONE_RUN)
 
-    reason = why_no_interval(scores)
-    spread = None if reason else _interval_from_spread(scores, statistic, interval, across_envs)
-    if spread is None:
-        if reason == notes.ONE_RUN or not is_bounded:
-            return Estimate(value, note=reason or f"{notes.NO_SPREAD} on this statistic")
-        if statistic == "median" and not across_envs:
-            return _median_by_order(scores[0], interval, scales[0])
-        return around(value, *_gaffke_interval(scores, statistic, lows, highs), notes.GAFFKE_FOR_TIES)
-    low, high = spread
-    # Even without bounds, the gap has a limit at 0.
-    passes_a_bound = high > limits[1] or (low < limits[0] and statistic != "optimality_gap")
-    note = skew_note(scores, scales, passes_a_bound) or _caveat(scores, statistic, interval)
-    if interval == "bounded":
-        note = join_notes(notes.NO_BOUNDS, note)
-    return clipped(value, low, high, limits, note)
+    by_env = [each.gaffke_limits(interval) for each in runs]
+    if len(runs) == 1 and by_env[0]:
+        return Estimate.of(value, _gaffke_margins(runs, statistic, value, [by_env[0]]), Method.GAFFKE, limits)
+    if statistic == "mean" and any(by_env) and interval in ("auto", "bounded"):
+        terms = [(1 / len(runs), _margins_of_mean(each, own)) for each, own in zip(runs, by_env, strict=True)]
+        return Estimate.of(value, Mover(terms), Method.MOVER, limits)
+    if spread := _margins_from_spread(scores, statistic, interval, across_envs):
+        return Estimate.of(value, *spread, limits).adding(_why_approximate(runs, statistic, interval))
+    assumed = [limits_of(each.values, each.scale, each.seen) for each in runs]
+    if all(low == high for low, high in assumed):
+        return Estimate(value).adding(Caveat.NO_SPREAD)
+    return Estimate.of(value, _gaffke_margins(runs, statistic, value, assumed), Method.GAFFKE, limits)
 
 
 def _median_by_order(values: np.ndarray, interval: str, scale: Scale) -> Estimate:
@@ -146,31 +176,43 @@ def _median_by_order(values: np.ndarray, interval: str, scale: Scale) -> Estimat
     # Entry k is the level of the interval that leaves out k runs at each end.
     levels = 1 - 2 * special.bdtr(np.arange((n + 1) // 2), n, 0.5)
     if interval == "bounded" and levels[0] < 0.95 and has_both_bounds(scale):
-        return around(value, *ends(scale), "the bounds, as order statistics need 6 runs to reach 95%")
-    reason = why_no_interval([values])
-    if reason == notes.ONE_RUN or (reason and not has_both_bounds(scale)):
-        return Estimate(value, note=reason or "")
+        return Estimate(value, *ends(scale), method=Method.ORDER, level=1.0)
+    if n < 2:
+        return Estimate(value).adding(Caveat.ONE_RUN)
+    if np.ptp(values) == 0 and not has_both_bounds(scale):
+        return Estimate(value).adding(Caveat.NO_SPREAD)
     left_out = max(int((levels >= 0.95).sum()) - 1, 0)
-    note = f"order statistics: a {levels[left_out]:.0%} interval"
-    if n < ENOUGH_RUNS:
-        note = join_notes(note, _FEW_RUNS)
-    ordered = np.sort(values)
-    return Estimate(value, float(ordered[left_out]), float(ordered[n - 1 - left_out]), note)
+    ordered = np.sort(values).tolist()
+    found = Estimate(value, ordered[left_out], ordered[-1 - left_out], method=Method.ORDER, level=levels[left_out])
+    return found.adding(Caveat.APPROXIMATE_FEW_RUNS) if n < ENOUGH_RUNS else found
 
 
-def _gaffke_interval(
-    scores: Scores, statistic: str, lows: Sequence[float], highs: Sequence[float]
-) -> tuple[float, float]:
+def _margins_of_mean(runs: EnvRuns, limits: Limits | None) -> Margins:
+    if limits is None:
+        return _student(runs.values)
+    return gaffke.mean_margins(runs.values, *limits, episodes=runs.fixed_episodes or 1)
+
+
+def _student(values: np.ndarray) -> Student:
+    return Student(float(np.sort(values).std(ddof=1) / np.sqrt(len(values))), len(values) - 1)
+
+
+def _gaffke_margins(
+    runs: list[EnvRuns], statistic: str, value: float, limits: list[Limits], with_draws: bool = False
+) -> Tabulated:
+    """Exact for a mean on one env, and else from draws. `with_draws` keeps those in any case, for a difference."""
     if statistic == "optimality_gap":
-        capped = [np.minimum(env, 1) for env in scores]
-        low, high = _gaffke_interval(capped, "mean", [min(low, 1) for low in lows], [min(high, 1) for high in highs])
-        return 1 - high, 1 - low
-    if len(scores) == 1 and statistic != "iqm":
-        [low], [high] = gaffke.mean_interval(scores[0][:, None], lows[0], highs[0])
-        return low, high
-    low, high = gaffke.interval_of(_gaffke_draws(scores, statistic, lows), _gaffke_draws(scores, statistic, highs))
-    # A sum of weights may round past a bound.
-    return max(low, min(lows)), min(high, max(highs))
+        capped = [each._replace(values=np.minimum(each.values, 1)) for each in runs]
+        mean = _gaffke_margins(capped, "mean", 1 - value, [(min(low, 1), min(high, 1)) for low, high in limits])
+        return Tabulated(below=mean.above, above=mean.below)
+    scores = [each.values for each in runs]
+    exact = None
+    if len(runs) == 1 and statistic != "iqm":
+        exact = gaffke.mean_margins(scores[0], *limits[0], episodes=runs[0].fixed_episodes or 1)
+        if not with_draws:
+            return exact
+    draws = Draws(*(_gaffke_draws(scores, statistic, bounds) for bounds in zip(*limits, strict=True)))
+    return replace(exact, draws=draws) if exact else Tabulated.of_draws(value, draws)
 
 
 def _gaffke_draws(scores: Scores, statistic: str, bounds: Sequence[float]) -> np.ndarray:
@@ -184,29 +226,27 @@ def _gaffke_draws(scores: Scores, statistic: str, bounds: Sequence[float]) -> np
     return ACROSS_ENVS[statistic](means)
 
 
-def _interval_from_spread(
+def _margins_from_spread(
     scores: Scores, statistic: str, interval: str, across_envs: bool
-) -> tuple[float, float] | None:
+) -> tuple[Margins, Method] | None:
     """The percentile or the t interval. None if resampling never changes the statistic."""
+    if all(np.ptp(env) == 0 for env in scores):
+        return None
+    if interval != "percentile" and statistic == "mean" and len(scores) == 1:
+        return _student(scores[0]), Method.T
     compute = (ACROSS_ENVS if across_envs else WITHIN_ENV)[statistic]
     value = float(compute(scores))
-    if interval != "percentile" and statistic == "mean" and len(scores) == 1:
-        [env] = scores
-        half_width = float(t_quantile(len(env) - 1) * env.std(ddof=1) / np.sqrt(len(env)))
-        return value - half_width, value + half_width
     resamples = resample(scores)
     replicates = compute(resamples)
     if np.ptp(replicates) <= 1e-12 * abs(value):
         return None
     if interval == "percentile":
-        low, high = np.percentile(replicates, PERCENTILES)
-        return low, high
-    half_width = _bootstrap_half_width(scores, resamples, replicates)
-    return value - half_width, value + half_width
+        return Tabulated.of_draws(value, Draws(replicates, replicates)), Method.PERCENTILE
+    return _bootstrap_student(scores, resamples, replicates), Method.BOOTSTRAP_T
 
 
-def _bootstrap_half_width(scores: Scores, resamples: Scores, replicates: np.ndarray) -> float:
-    """t times the bootstrap's standard error, which is corrected for small samples env by env."""
+def _bootstrap_student(scores: Scores, resamples: Scores, replicates: np.ndarray) -> Student:
+    """The bootstrap's standard error, corrected for small samples env by env."""
     sizes = np.array([len(env) for env in scores])
     # An env's share of the variance is the part that its own resampled mean explains.
     means = env_means(resamples)
@@ -218,21 +258,23 @@ def _bootstrap_half_width(scores: Scores, resamples: Scores, replicates: np.ndar
             sums_of_squares[index] = (means[:, index] ** 2).sum()
     shares = ((replicates - replicates.mean()) @ means) ** 2 / sums_of_squares
     corrected_shares = shares * sizes / (sizes - 1)
-    quantile = t_quantile(satterthwaite(corrected_shares, sizes))
-    return float(quantile * replicates.std() * np.sqrt(corrected_shares.sum() / shares.sum()))
+    standard_error = float(replicates.std() * np.sqrt(corrected_shares.sum() / shares.sum()))
+    return Student(standard_error, satterthwaite(corrected_shares, sizes))
 
 
-def _caveat(scores: Scores, statistic: str, interval: str) -> str:
+def _why_approximate(runs: list[EnvRuns], statistic: str, interval: str) -> Caveat | None:
     """Marks the cases that cover under 90% in benchmarks/interval_coverage.py."""
     if interval == "percentile":
-        return notes.PERCENTILE
-    if statistic == "median" and len(scores) > 1:
-        return "approximate: a median of env means is biased"
-    if statistic == "optimality_gap" and any(env.max() >= 1 for env in scores):
-        return "approximate: scores are capped at 1"
-    if min(map(len, scores)) < ENOUGH_RUNS:
-        return _FEW_RUNS
-    return ""
+        return Caveat.APPROXIMATE_PERCENTILE
+    if statistic == "median" and len(runs) > 1:
+        return Caveat.APPROXIMATE_MEDIAN
+    if statistic == "optimality_gap" and any(each.values.max() >= 1 for each in runs):
+        return Caveat.APPROXIMATE_CAPPED
+    if interval == "t" and any(each.gaffke_limits("auto") for each in runs):
+        return Caveat.APPROXIMATE_NEAR_A_BOUND
+    if min(len(each.values) for each in runs) < ENOUGH_RUNS:
+        return Caveat.APPROXIMATE_FEW_RUNS
+    return None
 
 
 class Profile(NamedTuple):

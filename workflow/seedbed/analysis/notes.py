@@ -1,25 +1,41 @@
-"""The remarks in the tables' column `note`, and how to recognise them."""
+"""The words of the tables' column `note`. They are only written, and never read back."""
 
-ONE_RUN = "no interval: one run"
-NO_SPREAD = "no interval: all runs score the same"
-TIES = "approximate: runs tie at a ceiling or floor"
-CROWDED = "approximate: runs crowd a bound"
-CLIPPED = "approximate: clipped at a bound"
-PERCENTILE = "approximate: the percentile bootstrap is too narrow with few seeds"
-GAFFKE_FOR_TIES = "Gaffke's interval, as the runs tie"
-NO_BOUNDS = "t interval: `bounded` needs both bounds"
-PERMUTATION = "p is from a permutation test"
-UNEQUAL_COUNTS = "unequal counts of runs: each env weighs the same"
-SURVIVORS = "without the runs that diverged"
-_AFTER_THE_FACT = "chosen after the fact"
+from collections.abc import Collection
+
+from seedbed.analysis.caveats import Caveat, Method
+
+ENOUGH_RUNS = 5
+
+_CAVEATS = {
+    Caveat.ONE_RUN: "no interval: one run",
+    Caveat.NO_SPREAD: "no interval: all runs score the same",
+    Caveat.NO_BOUNDS: "as `auto`: `bounded` needs both bounds",
+    Caveat.APPROXIMATE_NEAR_A_BOUND: "approximate: runs lie at a ceiling or floor",
+    Caveat.APPROXIMATE_FEW_RUNS: f"approximate: fewer than {ENOUGH_RUNS} runs",
+    Caveat.APPROXIMATE_PERCENTILE: "approximate: the percentile bootstrap is too narrow with few seeds",
+    Caveat.APPROXIMATE_MEDIAN: "approximate: a median of env means is biased",
+    Caveat.APPROXIMATE_CAPPED: "approximate: scores are capped at 1",
+    Caveat.UNEQUAL_COUNTS: "unequal counts of runs: each env weighs the same",
+    Caveat.SURVIVORS: "without the runs that diverged",
+    Caveat.BEST_OF_SWEEP: "best of its sweep, chosen after the fact",
+    Caveat.UNSEEN_FAILURES: "undecided only since more runs could show failures",
+    Caveat.SEQUENTIAL: "seeds were added until decided: only the verdict and the adjusted interval allow for that",
+}
+# The others are the usual ones.
+_METHODS = {Method.GAFFKE: "Gaffke's interval", Method.MOVER: "intervals combined by MOVER"}
 
 
 def join_notes(*notes: str) -> str:
     return "; ".join(note for note in notes if note)
 
 
-def best_of_sweep(agents: int) -> str:
-    return f"best of {agents} in its sweep, {_AFTER_THE_FACT}"
+def note_on(caveats: Collection[Caveat], method: Method | None = None, level: float = 0.95) -> str:
+    if isinstance(caveats, str):
+        return caveats
+    how = _METHODS.get(method, "") if method else ""
+    if method == Method.ORDER:
+        how = f"order statistics: a {level:.0%} interval"
+    return join_notes(how, *(text for caveat, text in _CAVEATS.items() if caveat in caveats))
 
 
 def is_approximate(note: str) -> bool:
@@ -29,19 +45,19 @@ def is_approximate(note: str) -> bool:
 
 def is_chosen_after_the_fact(note: str) -> bool:
     """Whether the row is about the best agent of a sweep, whose score is flattered by that choice."""
-    return _AFTER_THE_FACT in note
+    return "chosen after the fact" in note
 
 
 def is_from_permutation(note: str) -> bool:
     """Whether a comparison's p-value is from a permutation test, because neither agent's runs vary."""
-    return PERMUTATION in note
+    return "permutation" in note
 
 
 def is_gaffkes_for_ties(note: str) -> bool:
     """Whether the interval follows from the bounds, because the runs tie."""
-    return GAFFKE_FOR_TIES in note
+    return "Gaffke" in note
 
 
 def lacks_bounds(note: str) -> bool:
     """Whether `interval: bounded` was asked for, and could not be given."""
-    return NO_BOUNDS in note
+    return "needs both bounds" in note

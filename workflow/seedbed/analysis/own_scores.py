@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from seedbed.analysis.score_sets import ALL, ScoreSets
-from seedbed.analysis.tables import comparison_table, summary_table
+from seedbed.analysis.score_sets import ALL, ScoreSets, floor_of
+from seedbed.analysis.tables import as_published, summary_table
+from seedbed.analysis.verdicts import comparison_table
 from seedbed.errors import UserError, some, suggest
 from seedbed.metrics import Scale
 from seedbed.status import Status
 
 Pair = Sequence[float | None]
-_INTERVALS = ("t", "bounded", "percentile")
+_INTERVALS = ("auto", "t", "bounded", "percentile")
 # Names the env of a table without that column.
 _ONLY_ENV = "env"
 
@@ -26,7 +27,7 @@ def summarize(
     better: str = "higher",
     bounds: Pair | Mapping[str, Pair] | None = None,
     score_range: Pair | Mapping[str, Pair] | None = None,
-    interval: str = "t",
+    interval: str = "auto",
     sweeps: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Each agent's statistics with 95% intervals, as in `summary.csv`.
@@ -35,7 +36,7 @@ def summarize(
     `score_range` are a pair for all envs, or a pair by env. `sweeps` names the sweep of each agent that is in one.
     """
     _check_choice("interval", interval, _INTERVALS)
-    return summary_table(_score_sets(scores, better, bounds, score_range, sweeps), interval)
+    return as_published(summary_table(_score_sets(scores, better, bounds, score_range, sweeps), interval))
 
 
 def compare(
@@ -44,7 +45,7 @@ def compare(
     better: str = "higher",
     bounds: Pair | Mapping[str, Pair] | None = None,
     score_range: Pair | Mapping[str, Pair] | None = None,
-    interval: str = "t",
+    interval: str = "auto",
     sweeps: Mapping[str, str] | None = None,
     baseline: str | None = None,
 ) -> pd.DataFrame:
@@ -55,7 +56,7 @@ def compare(
         baseline = str(baseline)
         if baseline not in sets.scored_agents():
             raise UserError(f"baseline: {baseline} has no scores. {suggest(baseline, sets.scored_agents())}".strip())
-    return comparison_table(sets, interval, baseline)
+    return as_published(comparison_table(sets, interval, baseline))
 
 
 def _score_sets(scores: Any, better: Any, bounds: Any, score_range: Any, sweeps: Any) -> ScoreSets:
@@ -68,8 +69,9 @@ def _score_sets(scores: Any, better: Any, bounds: Any, score_range: Any, sweeps:
     for env, scale in scales.items():
         on_env = table["env"] == env
         has_diverged = on_env & (table["status"] == Status.DIVERGED)
-        if scale.floor is not None:
-            table.loc[has_diverged, "score"] = scale.floor
+        values = table.loc[on_env, "score"]
+        worst = values.max() if scale.lower_is_better else values.min()
+        table.loc[has_diverged, "score"] = scale.floor if np.isnan(worst) else floor_of(scale, worst)
         values = table.loc[on_env, "score"]
         if scale.is_passed_by(values.min(), values.max()):
             raise UserError(

@@ -4,16 +4,26 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from seedbed.analysis.bounds import Seen
+from seedbed.analysis.comparability import Mismatch, Training, mismatch
 from seedbed.metrics import Scale
 from seedbed.status import Status
 
 # Stands in an `env` column for the results across envs.
 ALL = "all"
+
+
+def floor_of(scale: Scale, worst_score: float) -> float:
+    """The worse bound, or else the worse of the range's 0 and the worst score."""
+    if (bound := scale.high if scale.lower_is_better else scale.low) is not None:
+        return bound
+    return min([worst_score, *(scale.range or ())[:1]], key=lambda value: scale.sign * value)
 
 
 def count_note(counted: int, left_out: Sequence[Status], lacking: str = "a score") -> str:
@@ -68,6 +78,14 @@ class ScoreSets:
     sweeps: Mapping[str, str] = field(default_factory=dict)
     # By env and agent: which of the scores in `by_env` stand for a diverged run.
     diverged: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
+    # By env: what a diverged run counts as, and the best score of any run. They outlast a selection of agents.
+    floors: Mapping[str, float] = field(default_factory=dict)
+    best_scores: dict[str, float] = field(default_factory=dict)
+    # By env and agent, for fixed policies: the episodes behind each score.
+    fixed_episodes: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    training: Mapping[tuple[str, str], Training] = field(default_factory=dict)
+    # By env: how the values were reduced over an episode, if they come from a key of `info`.
+    reductions: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def ranges(self) -> dict[str, tuple[float, float]]:
@@ -88,6 +106,13 @@ class ScoreSets:
             sets.by_env.setdefault(env, {})[agent] = values[rows][finite]
             sets.diverged[env, agent] = statuses[rows][finite] == Status.DIVERGED
             sets.left_out[env, agent] = [Status(status) for status in statuses[rows][~finite]]
+        floors = {}
+        for env, by_agent in sets.by_env.items():
+            scale = scales.get(env, Scale())
+            if len(merits := scale.sign * np.concatenate(list(by_agent.values()))):
+                floors[env] = floor_of(scale, float(scale.sign * merits.min()))
+                sets.best_scores[env] = float(scale.sign * merits.max())
+        sets.floors = floors
         return sets
 
     def has_scores(self, env: str, agent: str) -> bool:
@@ -100,12 +125,21 @@ class ScoreSets:
 
     @cached_property
     def shared_envs(self) -> list[str]:
-        """The envs that results across envs cover: those with a `score_range`, and scores of every scored agent."""
-        agents = self.scored_agents()
-        if not agents:
-            return []
+        """The envs that results across envs cover: the most with a `score_range` that two agents were scored on.
+
+        An agent that lacks one of them is left out, so that it takes nothing from the others.
+        """
         with_range = [env for env in self.by_env if env in self.ranges]
-        return [env for env in with_range if all(self.has_scores(env, agent) for agent in agents)]
+        own = Counter(tuple(env for env in with_range if self.has_scores(env, agent)) for agent in self.agents)
+        shared = [list(envs) for envs, agents in own.items() if agents > 1]
+        shared += [[env for env in first if env in second] for first, second in combinations(own, 2)]
+        of_two = max(shared, key=len, default=[])
+        of_one = list(max(own, key=len, default=()))
+        return of_two if len(of_two) >= min(2, len(of_one)) else of_one
+
+    def sign_on(self, env: str) -> int:
+        """Times this, a larger value is a better one. Across envs it always is, since values are normalised."""
+        return 1 if env == ALL else self.scales[env].sign
 
     def envs_of(self, env: str) -> list[str]:
         """The envs behind a row of a table."""
@@ -123,6 +157,21 @@ class ScoreSets:
             return [self.scales[name].normalised() for name in self.shared_envs]
         return [self.scales[env]]
 
+    def seen_of(self, env: str) -> list[Seen | None]:
+        """The floor and the best score on each of `envs_of(env)`, on the scale of `scores_of`."""
+        found: list[Seen | None] = []
+        for name in self.envs_of(env):
+            ends = np.array([self.floors[name], self.best_scores[name]])
+            found.append(Seen(*(self.normalise(name, ends) if env == ALL else ends)))
+        return found
+
+    def mismatch(self, env: str, agent: str, other: str) -> Mismatch | None:
+        """Why two agents' scores do not compare on an env, or on one of those behind `ALL`."""
+        for name in self.envs_of(env):
+            if found := mismatch(*(self.training.get((name, each), Training()) for each in (agent, other))):
+                return found
+        return None
+
     def survivors_of(self, env: str, agent: str) -> list[np.ndarray]:
         """Like `scores_of`, without the diverged runs."""
         scores = zip(self.envs_of(env), self.scores_of(env, agent), strict=True)
@@ -138,8 +187,14 @@ class ScoreSets:
     def agents_on(self, env: str) -> list[str]:
         """The agents that have scores on an env, or across envs for `ALL`."""
         if env == ALL:
-            return self.scored_agents() if self.shared_envs else []
+            envs = self.shared_envs
+            return [agent for agent in self.agents if envs and all(self.has_scores(each, agent) for each in envs)]
         return [agent for agent in self.by_env[env] if self.has_scores(env, agent)]
+
+    def agents_left_out(self) -> list[str]:
+        """The agents with scores that the results across envs lack."""
+        pooled = set(self.agents_on(ALL))
+        return [agent for agent in self.scored_agents() if pooled and agent not in pooled]
 
     def count(self, env: str, agent: str) -> RunCount:
         """Counts an agent's runs on an env, or across envs for `ALL`."""
@@ -169,7 +224,7 @@ class ScoreSets:
             if env not in self.ranges:
                 parts.append(f"{env} (no score_range)")
             elif env not in self.shared_envs:
-                parts.append(f"{env} (not scored by every agent)")
+                parts.append(f"{env} (scored by too few agents)")
         if not parts:
             return ""
         return f"leaves out {', '.join(parts)}"
@@ -179,5 +234,5 @@ class ScoreSets:
         return self.scales[env].normalise(values)
 
     def across_envs(self) -> dict[str, list[np.ndarray]]:
-        """Each scored agent's normalised scores on each of the shared envs."""
+        """Each pooled agent's normalised scores on each of the shared envs."""
         return {agent: self.scores_of(ALL, agent) for agent in self.agents_on(ALL)}

@@ -7,23 +7,25 @@ import pandas as pd
 
 from seedbed.analysis.bands import Bands
 from seedbed.analysis.choosing import chosen_agents, chosen_envs, chosen_metric
+from seedbed.analysis.decisions import Decisions
 from seedbed.analysis.findings import Findings, MetricTables
 from seedbed.analysis.score_sets import ALL, ScoreSets
-from seedbed.analysis.tables import comparison_table, summary_table
+from seedbed.analysis.tables import summary_table
+from seedbed.analysis.verdicts import comparison_table
 
 
 def select(findings: Findings, metric: str | None, envs: Sequence[str], agents: Sequence[str]) -> Findings:
     """The findings of a metric on the envs and agents that the patterns match. No pattern stands for all.
 
-    Results on an env stay as the tables have them, with their notes and adjusted p-values. So do those across envs,
-    unless some envs are left out: then they are worked out again for the rest. An error's text begins with its key.
+    Estimates on an env stay as the tables have them, and those across envs are of the selected ones. Verdicts are
+    adjusted over the selection's own pairs. An error's text begins with its key.
     """
     metric = chosen_metric(metric, findings.metrics)
     envs = chosen_envs(envs, findings.envs)
     agents = chosen_agents(agents, findings.agents, findings.sweep_points)
     tables = findings.tables
     headline = MetricTables(tables.scores, tables.summary, tables.comparisons, findings.sets)
-    headline = _of_metric(findings, headline, envs, agents)
+    headline = _of_metric(findings, headline, envs, agents, findings.decisions)
     selected = replace(
         findings,
         envs={env: findings.envs[env] for env in envs},
@@ -38,7 +40,7 @@ def select(findings: Findings, metric: str | None, envs: Sequence[str], agents: 
             tests=_rows(tables.tests, envs, agents),
         ),
         sets=headline.sets,
-        metrics={name: _of_metric(findings, own, envs, agents) for name, own in findings.metrics.items()},
+        metrics={name: _of_metric(findings, own, envs, agents, None) for name, own in findings.metrics.items()},
         curves=_bands(findings.curves, envs, agents),
         diagnostics=_bands(findings.diagnostics, envs, agents),
         games={name: game for name, game in findings.games.items() if name in envs},
@@ -47,18 +49,21 @@ def select(findings: Findings, metric: str | None, envs: Sequence[str], agents: 
     return selected if metric is None else selected.for_metric(metric)
 
 
-def _of_metric(findings: Findings, own: MetricTables, envs: list[str], agents: list[str]) -> MetricTables:
-    summary, comparisons = own.summary, own.comparisons
+def _of_metric(
+    findings: Findings, own: MetricTables, envs: list[str], agents: list[str], decisions: Decisions | None
+) -> MetricTables:
+    summary, comparisons, settings = own.summary, own.comparisons, findings.analysis
     on_envs = replace(own.sets, by_env={env: own.sets.by_env[env] for env in envs if env in own.sets.by_env})
     sets = _of_agents(on_envs, agents)
     if set(sets.shared_envs) != set(own.sets.shared_envs) or len(sets.by_env) < len(own.sets.by_env):
         # With every agent where that is possible, so that the best of a sweep is still marked as that.
         basis = on_envs if on_envs.shared_envs == sets.shared_envs else sets
-        settings = findings.analysis
         summary = _with_rows_across_envs(summary, summary_table(basis, settings.interval, [ALL]))
-        across = comparison_table(basis, settings.interval, settings.baseline, [ALL])
-        comparisons = _with_rows_across_envs(comparisons, across)
-    comparisons = comparisons[comparisons["other"].isin(agents)]
+    if len(sets.by_env) < len(own.sets.by_env) or set(own.sets.agents) - set(agents):
+        # In the experiment's order, which is that of `decide`'s pairs.
+        in_order = _of_agents(on_envs, [agent for agent in own.sets.agents if agent in agents])
+        baseline = settings.baseline if settings.baseline in agents else None
+        comparisons = comparison_table(in_order, settings.interval, baseline, decisions=decisions)
     scores, summary, comparisons = (_rows(table, envs, agents) for table in (own.scores, summary, comparisons))
     return MetricTables(scores, summary, comparisons, sets)
 

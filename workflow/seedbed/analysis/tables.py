@@ -1,15 +1,14 @@
-"""The tables of statistics that follow from the scores: summary, comparisons and thresholds."""
+"""The tables of each agent's own statistics: summary and thresholds."""
 
-import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from seedbed.analysis import notes
-from seedbed.analysis.aggregates import ACROSS_ENVS, has_equal_counts
-from seedbed.analysis.comparisons import difference, holm, improvement
+from seedbed.analysis.aggregates import ACROSS_ENVS, Scores, has_equal_counts
+from seedbed.analysis.bounds import Seen
+from seedbed.analysis.caveats import Caveat, Method
 from seedbed.analysis.intervals import Estimate, estimate
 from seedbed.analysis.notes import join_notes
 from seedbed.analysis.score_sets import ALL, ScoreSets
@@ -17,6 +16,8 @@ from seedbed.analysis.survival import median_time
 from seedbed.status import Status
 
 SURVIVORS_MEAN = "survivors_mean"
+# The columns of the summary and the comparisons that no file has. `note` says what they hold.
+_TYPED_COLUMNS = ["caveats", "method", "mismatch"]
 
 
 class SummaryRow(NamedTuple):
@@ -30,23 +31,8 @@ class SummaryRow(NamedTuple):
     high: float
     n: int
     note: str
-
-
-class ComparisonRow(NamedTuple):
-    """How far `agent` is ahead of `other`, on an env or across envs."""
-
-    env: str
-    agent: str
-    other: str
-    difference: float
-    low: float
-    high: float
-    p_improvement: float
-    p_value: float
-    p_adjusted: float
-    p_improvement_low: float
-    p_improvement_high: float
-    note: str
+    caveats: frozenset[Caveat]
+    method: Method | None
 
 
 class ThresholdRow(NamedTuple):
@@ -65,124 +51,82 @@ class ThresholdRow(NamedTuple):
     still_there: int
 
 
+def as_published(table: pd.DataFrame) -> pd.DataFrame:
+    plain = table.drop(columns=_TYPED_COLUMNS, errors="ignore")
+    return plain.assign(verdict=list(map(str, plain["verdict"]))) if "verdict" in plain else plain
+
+
+def ranking_statistic(env: str) -> str:
+    """What ranks the agents and is tested: on an env, or across envs for `ALL`."""
+    return "iqm" if env == ALL else "mean"
+
+
+def estimate_of(
+    sets: ScoreSets, env: str, agent: str, statistic: str, interval: str, scores: Scores | None = None
+) -> Estimate:
+    """One statistic of an agent. `scores` takes the place of its own."""
+    scores, scales, seen = scores or sets.scores_of(env, agent), sets.scales_of(env), sets.seen_of(env)
+    if statistic == "optimality_gap" and env != ALL:
+        scores, scales = [sets.normalise(env, scores[0])], [scales[0].normalised()]
+        seen = [Seen(*sets.normalise(env, np.array(seen[0])))]
+    fixed_episodes = [sets.fixed_episodes.get((name, agent)) for name in sets.envs_of(env)]
+    found = estimate(scores, statistic, interval, env == ALL, scales, seen, fixed_episodes)
+    if statistic in ("iqm", "optimality_gap") and not has_equal_counts(scores):
+        return found.adding(Caveat.UNEQUAL_COUNTS)
+    return found
+
+
+def remarks_on(sets: ScoreSets, env: str) -> str:
+    """What holds for all rows of an env, or of `ALL`."""
+    reductions = dict.fromkeys(sets.reductions[name] for name in sets.envs_of(env) if name in sets.reductions)
+    return join_notes(*(f"{rule} per episode" for rule in reductions), sets.envs_left_out() if env == ALL else "")
+
+
 def summary_table(sets: ScoreSets, interval: str, envs: list[str] | None = None) -> pd.DataFrame:
     """Each statistic of each agent: on each env, and then across envs. `envs` asks for only some of those."""
     rows: list[SummaryRow] = []
     for env in envs or [*sets.by_env, ALL]:
-        winners = sweep_winners(sets, env)
-        agents = sets.agents_on(ALL) if env == ALL else list(sets.by_env[env])
-        envs_note = sets.envs_left_out() if env == ALL else ""
-        for agent in agents:
-            for row in _summary_rows(sets, env, agent, interval):
-                rows.append(row._replace(note=join_notes(row.note, winners.get(agent, ""), envs_note)))
+        winners, remarks = sweep_winners(sets, env), remarks_on(sets, env)
+        for agent in sets.agents_on(ALL) if env == ALL else sets.by_env[env]:
+            for statistic, found, n, remark in _statistics(sets, env, agent, interval):
+                found = found.adding(Caveat.BEST_OF_SWEEP if agent in winners else None)
+                note = join_notes(remark, found.note, remarks)
+                values = found.value, found.low, found.high
+                rows.append(SummaryRow(env, agent, statistic, *values, n, note, found.caveats, found.method))
     return pd.DataFrame(rows, columns=SummaryRow._fields)
 
 
-def _summary_rows(sets: ScoreSets, env: str, agent: str, interval: str) -> Iterator[SummaryRow]:
+def _statistics(sets: ScoreSets, env: str, agent: str, interval: str) -> Iterator[tuple[str, Estimate, int, str]]:
+    """Each statistic's name, estimate, number of runs, and a remark on that number."""
     count = sets.count(env, agent)
     for statistic in ACROSS_ENVS:
-        scores, scales = sets.scores_of(env, agent), sets.scales_of(env)
-        if statistic == "optimality_gap" and env != ALL:
-            if env not in sets.ranges:
-                continue
-            scores, scales = [sets.normalise(env, scores[0])], [scales[0].normalised()]
-        found = Estimate(np.nan)
-        if count.n:
-            found = estimate(scores, statistic, interval, across_envs=env == ALL, scales=scales)
-        note = join_notes(count.remark, found.note)
-        if statistic in ("iqm", "optimality_gap") and not has_equal_counts(scores):
-            note = join_notes(note, notes.UNEQUAL_COUNTS)
-        yield SummaryRow(env, agent, statistic, found.value, found.low, found.high, count.n, note)
+        if statistic == "optimality_gap" and env != ALL and env not in sets.ranges:
+            continue
+        found = estimate_of(sets, env, agent, statistic, interval) if count.n else Estimate(np.nan)
+        yield statistic, found, count.n, count.remark
         if statistic == "mean" and count.diverged:
-            yield _survivors_row(sets, env, agent, interval)
+            survivors = sets.survivors_of(env, agent)
+            sizes = [len(values) for values in survivors]
+            if min(sizes) > 0:
+                found, remark = estimate_of(sets, env, agent, "mean", interval, survivors), ""
+            else:
+                found, remark = Estimate(np.nan), f"none is left on {sets.envs_of(env)[sizes.index(0)]}"
+            yield SURVIVORS_MEAN, found.adding(Caveat.SURVIVORS), sum(sizes), remark
 
 
-def _survivors_row(sets: ScoreSets, env: str, agent: str, interval: str) -> SummaryRow:
-    survivors = sets.survivors_of(env, agent)
-    sizes = [len(values) for values in survivors]
-    if min(sizes) > 0:
-        found = estimate(survivors, "mean", interval, scales=sets.scales_of(env))
-    else:
-        found = Estimate(np.nan, note=f"none is left on {sets.envs_of(env)[sizes.index(0)]}")
-    note = join_notes(notes.SURVIVORS, found.note)
-    return SummaryRow(env, agent, SURVIVORS_MEAN, found.value, found.low, found.high, sum(sizes), note)
-
-
-def sweep_winners(sets: ScoreSets, env: str) -> dict[str, str]:
-    """A note for each agent that has the best mean of its sweep on an env. Across envs, the best IQM counts too."""
+def sweep_winners(sets: ScoreSets, env: str) -> set[str]:
+    """The agents that rank first in a sweep of several, on an env or across envs."""
     agents_by_sweep: dict[str, list[str]] = {}
     for agent in sets.agents_on(env):
         if agent in sets.sweeps:
             agents_by_sweep.setdefault(sets.sweeps[agent], []).append(agent)
-    sign = 1 if env == ALL else sets.scales[env].sign
-    statistics = ["mean", "iqm"] if env == ALL else ["mean"]
-    winners = {}
-    for agents, statistic in itertools.product(agents_by_sweep.values(), statistics):
-        merits = {agent: sign * float(ACROSS_ENVS[statistic](sets.scores_of(env, agent))) for agent in agents}
-        best = max(merits.values())
-        for agent in agents:
-            if len(agents) > 1 and merits[agent] == best:
-                winners[agent] = notes.best_of_sweep(len(agents))
+    compute, sign = ACROSS_ENVS[ranking_statistic(env)], sets.sign_on(env)
+    winners = set()
+    for agents in agents_by_sweep.values():
+        merits = {agent: sign * float(compute(sets.scores_of(env, agent))) for agent in agents}
+        if len(agents) > 1:
+            winners |= {agent for agent in agents if merits[agent] == max(merits.values())}
     return winners
-
-
-def comparison_table(
-    sets: ScoreSets, interval: str, baseline: str | None, envs: list[str] | None = None
-) -> pd.DataFrame:
-    """Each agent against the baseline, or every pair if there is none: on each env, and then across envs."""
-    rows: list[ComparisonRow] = []
-    for env in envs or [*sets.by_env, ALL]:
-        rows += _comparisons(sets, env, interval, baseline)
-    table = pd.DataFrame(rows, columns=ComparisonRow._fields)
-    for family in (holm_family(table, across_envs=True), holm_family(table, across_envs=False)):
-        table.loc[family, "p_adjusted"] = holm(table.loc[family, "p_value"].to_numpy(float))
-    return table
-
-
-def holm_family(comparisons: pd.DataFrame, across_envs: bool) -> pd.Series:
-    """Marks the rows whose p-values are adjusted together.
-
-    The rows across envs reuse the others' data, so they are a family of their own.
-    """
-    if across_envs:
-        return comparisons["env"] == ALL
-    return comparisons["env"] != ALL
-
-
-def _pairs(agents: Collection[str], baseline: str | None) -> list[tuple[str, str]]:
-    if baseline is None:
-        return list(itertools.combinations(agents, 2))
-    if baseline not in agents:
-        return []
-    return [(agent, baseline) for agent in agents if agent != baseline]
-
-
-def _comparisons(sets: ScoreSets, env: str, interval: str, baseline: str | None) -> Iterator[ComparisonRow]:
-    """Rows whose `p_adjusted` is yet to be filled in."""
-    agents = sets.agents_on(env)
-    scores = {agent: sets.scores_of(env, agent) for agent in agents}
-    merits = {agent: sets.merits_of(env, agent) for agent in agents}
-    scales = sets.scales_of(env)
-    winners = sweep_winners(sets, env)
-    remarks = {agent: [sets.count(env, agent).remark, winners.get(agent)] for agent in agents}
-    for agent, other in _pairs(agents, baseline):
-        gap, p_value = difference(scores[agent], scores[other], interval, scales)
-        probability = improvement(merits[agent], merits[other], interval)
-        agent_notes = [f"{name}: {remark}" for name in (agent, other) for remark in remarks[name] if remark]
-        yield ComparisonRow(
-            env=env,
-            agent=agent,
-            other=other,
-            difference=gap.value,
-            low=gap.low,
-            high=gap.high,
-            p_improvement=probability.value,
-            p_value=p_value,
-            p_adjusted=np.nan,
-            p_improvement_low=probability.low,
-            p_improvement_high=probability.high,
-            note=join_notes(*agent_notes, gap.note),
-        )
 
 
 def threshold_times(runs: pd.DataFrame, unit: str) -> tuple[np.ndarray, np.ndarray]:
@@ -222,3 +166,15 @@ def threshold_table(scores: pd.DataFrame) -> pd.DataFrame:
         )
         rows.append(row)
     return pd.DataFrame(rows, columns=ThresholdRow._fields)
+
+
+def holm_family(comparisons: pd.DataFrame, across_envs: bool) -> pd.Series:
+    return (comparisons["env"] == ALL) == across_envs
+
+
+def __getattr__(name: str) -> object:
+    if name not in ("comparison_table", "ComparisonRow"):
+        raise AttributeError(name)
+    from seedbed.analysis import verdicts
+
+    return getattr(verdicts, name)
