@@ -39,5 +39,5 @@ def report(arguments: Namespace) -> None:
 
 def _draw(plan: Plan, partial: bool) -> None:
     jobs = publishing_jobs(plan, partial)
-    findings = draw(jobs.aggregate, jobs.plot, jobs.paper, jobs.report)
+    findings = draw(jobs.aggregate, jobs.plot, jobs.paper, jobs.report, jobs.videos)
     print(f"{findings.partial} Open {plan.layout.report}".strip())

@@ -277,6 +277,7 @@ class PaperParts(PublishingJob, frozen=True):
 class RecordVideos(PublishingJob, frozen=True):
     rule = "video"
     aggregated: str
+    partial: bool = False
 
 
 class Report(PublishingJob, frozen=True):

@@ -42,7 +42,7 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
     plot = Plot(folder, aggregate.digest, [content_hash(file) for file in style_files()], partial)
     paper = _paper(plan, plot)
     parts = [*paper.figures, *paper.tables]
-    with_videos = plan.experiment.config.video and not partial
+    with_videos = plan.experiment.config.video
     return Publishing(
         config=ResolveConfig(folder, plan.resolved_config, searches),
         runs=runs,
@@ -50,7 +50,7 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
         aggregate=aggregate,
         plot=plot,
         paper=paper if parts or plan.layout.paper_manifests() else None,
-        videos=RecordVideos(folder, aggregate.digest) if with_videos else None,
+        videos=RecordVideos(folder, aggregate.digest, partial) if with_videos else None,
         report=Report(folder, plot.digest, [part.digest for part in parts], with_videos, partial),
     )
 

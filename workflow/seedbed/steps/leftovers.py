@@ -14,6 +14,7 @@ from seedbed.plan.jobs import (
     PaperParts,
     Plot,
     PublishingJob,
+    RecordVideos,
     Report,
     ResolveConfig,
     RunJob,
@@ -33,6 +34,7 @@ class PartialReport(Job, frozen=True):
     aggregate: Aggregate
     plot: Plot
     paper: PaperParts | None
+    videos: RecordVideos | None
     report: Report
 
 
@@ -71,6 +73,7 @@ def partial_report_job(graph: JobGraph, failed: Collection[Job]) -> PartialRepor
         aggregate=last.aggregate,
         plot=last.plot,
         paper=last.paper,
+        videos=last.videos,
         report=last.report,
     )
 

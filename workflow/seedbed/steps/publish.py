@@ -14,6 +14,7 @@ from seedbed.plan.jobs import (
     PaperParts,
     Plot,
     PublishingJob,
+    RecordVideos,
     Report,
     ResolveConfig,
 )
@@ -28,6 +29,7 @@ from seedbed.steps.paper import paper_parts
 from seedbed.steps.plot import plot
 from seedbed.steps.report import report
 from seedbed.steps.resolve_config import resolve_config
+from seedbed.steps.video import record_videos
 
 _STEPS: dict[str, Callable[[Any], object]] = {
     ResolveConfig.rule: resolve_config,
@@ -47,10 +49,14 @@ def publish(jobs: Iterable[PublishingJob]) -> set[str]:
     return failed
 
 
-def draw(tables: Aggregate, figures: Plot, paper: PaperParts | None, page: Report) -> Findings:
-    """Writes the tables, the figures and the report. A part of the paper that fails is raised after the report."""
+def draw(
+    tables: Aggregate, figures: Plot, paper: PaperParts | None, page: Report, videos: RecordVideos | None = None
+) -> Findings:
+    """Writes the tables, figures, videos and report. A part of the paper that fails is raised after the report."""
     findings = aggregate(tables)
     plot(figures)
+    if videos:
+        record_videos(videos)
     try:
         if paper:
             paper_parts(paper)
@@ -64,4 +70,4 @@ def draw(tables: Aggregate, figures: Plot, paper: PaperParts | None, page: Repor
 def partial_report(job: PartialReport) -> None:
     """Publishes what is left to publish, and reports on the runs as far as they have come."""
     publish([*job.configs, *job.merges, *job.exports, *job.evaluations, *job.games])
-    draw(job.aggregate, job.plot, job.paper, job.report)
+    draw(job.aggregate, job.plot, job.paper, job.report, job.videos)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from seedbed.analysis.findings import Findings
 from seedbed.config.spec import RunSpec
 from seedbed.console import warn
 from seedbed.failures import FailedError
@@ -15,11 +16,12 @@ from seedbed.files import read_json_or, write_json
 from seedbed.hashing import file_hash
 from seedbed.plan.jobs import RecordVideos
 from seedbed.records import as_plain, read_record, write_record
+from seedbed.reporting.typeset import number
 from seedbed.reporting.video import Video
-from seedbed.reporting.wording import metric_name, sign_on
+from seedbed.reporting.wording import joined, metric_name, sign_on
 from seedbed.results.findings import load_findings
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key
-from seedbed.results.manifests import read_manifest
+from seedbed.results.manifests import Staging, read_manifest
 from seedbed.results.record import GameRecord, TrainedRecord
 from seedbed.status import Status
 from seedbed.steps.forks import in_fork
@@ -49,25 +51,35 @@ def record_videos(job: RecordVideos) -> None:
     layout = job.layout
     _render_without_a_screen()
     with job.publishing() as staged:
-        earlier = read_json_or(layout.video_subjects, {})
-        written = read_manifest(job.manifest)
         subjects, videos = {}, []
-        for shot in _shots(layout) if is_installed("av") else []:
+        for shot in _shots(load_findings(layout, job.partial), layout) if is_installed("av") else []:
             file = shot.target.relative_to(layout.folder).as_posix()
-            is_intact = shot.target.exists() and file_hash(shot.target) in written.get(file, [])
             try:
-                if is_intact and earlier.get(file) == shot.subject:
-                    staged.keep([shot.target])
-                else:
-                    _record_in_fork(shot, layout.folder, staged.layout.folder / file)
+                description = _keep_or_record(job, shot, file, staged)
                 subjects[file] = shot.subject
-                videos.append(Video(shot.title, file))
+                videos.append(Video(f"{shot.title}. {description}".strip(), file))
             except FailedError as error:
                 warning = f"No video of {shot.title}: {error.cause}"
                 warn(warning)
                 videos.append(Video(shot.title, warning=warning))
         write_json(staged.layout.video_subjects, subjects)
         write_record(staged.layout.videos_index, videos)
+
+
+def _keep_or_record(job: RecordVideos, shot: _Shot, file: str, staged: Staging) -> str:
+    """Gives the video's description."""
+    from seedbed.training.video import description_of
+
+    layout = job.layout
+    is_intact = shot.target.exists() and file_hash(shot.target) in read_manifest(job.manifest).get(file, [])
+    if is_intact and read_json_or(layout.video_subjects, {}).get(file) == shot.subject:
+        description = description_of(shot.target)
+        if description or layout.without_models.exists():
+            staged.keep([shot.target])
+            return description
+    target = staged.layout.folder / file
+    _record_in_fork(shot, layout.folder, target)
+    return description_of(target)
 
 
 def _record_in_fork(shot: _Shot, results: Path, target: Path) -> None:
@@ -81,25 +93,27 @@ def _render_without_a_screen() -> None:
         os.environ.setdefault("MUJOCO_GL", "osmesa" if ctypes.util.find_library("OSMesa") else "egl")
 
 
-def _shots(layout: Layout) -> Iterator[_Shot]:
-    findings = load_findings(layout)
+def _shots(findings: Findings, layout: Layout) -> Iterator[_Shot]:
     scores = findings.scores
     # A diverged run can have a score, the floor, but no model to play.
     scored = scores[(scores["status"] == Status.FINISHED) & scores["score"].notna()]
     for (env, agent), runs in scored.groupby(["env", "agent"], sort=False):
         worst_first = runs.sort_values("score", ascending=sign_on(findings, env) > 0, kind="stable")
         median = worst_first.iloc[(len(runs) - 1) // 2]
-        which = f"the median {metric_name(findings, env)}"
-        if ((scores["env"] == env) & (scores["agent"] == agent) & (scores["status"] == Status.DIVERGED)).any():
-            which += " of the runs that did not diverge"
+        which = f"the median seed by {metric_name(findings, env)}"
+        if len(runs) < ((scores["env"] == env) & (scores["agent"] == agent)).sum():
+            which += ", of those that finished"
         title = f"{findings.label(agent)} on {findings.label(env)}, seed {median['seed']} ({which})"
         folder = layout.run(run_key(env, agent, median["seed"]))
         record = read_record(folder / RUN_RECORD, TrainedRecord)
         subject = digest([record.fingerprint, record.weights_sha256])
         yield _Shot(title, layout.video(env, agent), _record_run, folder, subject, (record.run_spec(),))
     for name, game in findings.games.items():
-        seed = game.rounds["seed"].iloc[0]
-        title = f"{findings.label(name)}, seed {seed}: the final mixtures"
+        if game.rounds.empty:
+            continue
+        # In a partial report, some seeds have not played every round.
+        seed, last_round = game.rounds.sort_values("round", ascending=False, kind="stable")[["seed", "round"]].iloc[0]
+        title = f"{findings.label(name)}, seed {seed}: the mixtures after round {last_round}"
         folder = layout.game(game_key(name, seed))
         members = read_record(folder / GAME_RECORD, GameRecord).members
         yield _Shot(title, layout.video(name, "final-pair"), _record_game, folder, digest(as_plain(members)))
@@ -108,30 +122,35 @@ def _shots(layout: Layout) -> Iterator[_Shot]:
 def _record_run(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.own_code import OwnCode
     from seedbed.training.agents import algorithm_class, load_trained
-    from seedbed.training.envs.building import layers
-    from seedbed.training.evaluation import import_as_in_training, play
-    from seedbed.training.video import Film
+    from seedbed.training.evaluation import import_as_in_training
+    from seedbed.training.typical_episode import film_typical_episode
 
     record = read_record(folder / RUN_RECORD, TrainedRecord)
-    spec, film = record.run_spec(), Film()
+    spec = record.run_spec()
     with OwnCode(results, record.code).in_use():
         import_as_in_training(spec)
-        trained = load_trained(algorithm_class(spec), folder / "model.zip")
-        play(spec, trained, 1, "video", lambda env: film.add(layers(env)[-1].envs[0]))
-    film.save(target)
+        take = film_typical_episode(spec, load_trained(algorithm_class(spec), folder / "model.zip"))
+    episode = "A typical episode" if take.is_typical else "One episode"
+    take.film.save(target, f"{episode}, with a return of {number(take.episode['return'])}.")
 
 
 def _record_game(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.loaded_game import LoadedGame
     from seedbed.selfplay.payoffs import play_episode
-    from seedbed.training.video import MAX_FRAMES, Film
+    from seedbed.training.video import Film
 
     game = LoadedGame(results, folder)
     match = game._match(render_mode="rgb_array")
     policies = [game.policy(role) for role in game.roles]
     film = Film()
+
+    def on_step() -> bool:
+        film.add(match.env)
+        return True
+
+    returns: list[str] = []
     with game._code.in_use():
-        for episode in range(_GAME_EPISODES):
-            if len(film.frames) < MAX_FRAMES:
-                play_episode(match, policies, episode, lambda: film.add(match.env))
-    film.save(target)
+        while len(returns) < _GAME_EPISODES and not film.is_full:
+            play_episode(match, policies, len(returns), on_step)
+            returns.append(number(match.returns[game.roles[0]]))
+    film.save(target, f"The return of {game.roles[0]} in each episode: {joined(returns)}.")

@@ -39,12 +39,12 @@ def play(
     trained: Trained,
     episodes: int,
     purpose: str,
-    on_frame: Callable[[VecEnv], bool] | None = None,
+    on_frame: Callable[[VecEnv, list[Episode]], bool] | None = None,
 ) -> Played:
     """Plays whole episodes, on seeds that follow from the purpose and the run's seed.
 
     Each env plays a fixed share of the episodes, since taking the first to end would favour short ones.
-    `on_frame` sees the envs before each step, and ends the play by returning False.
+    `on_frame` sees the envs and the first one's ended episodes before each step, and ends the play by returning False.
     """
     model = trained.model
     seed = derived_seed(purpose, spec.seed)
@@ -66,7 +66,7 @@ def play(
         state = None
         dones = np.ones(n_envs, bool)
         while remaining:
-            if on_frame is not None and not on_frame(env):
+            if on_frame is not None and not on_frame(env, played[0]):
                 break
             masks = {"action_masks": get_action_masks(env)} if masked else {}
             actions, state = model.predict(observations, state, dones, spec.eval_deterministic, **masks)
