@@ -17,6 +17,7 @@ from seedbed.reporting.answer import Answer, answers
 from seedbed.reporting.catalogue import PlannedFigure, catalogue
 from seedbed.reporting.charts import Chart, charts
 from seedbed.reporting.methods import methods
+from seedbed.reporting.page.colours import PageColour, page_colour
 from seedbed.reporting.page.files import Media, pack_files, pack_videos
 from seedbed.reporting.page.parcels import Parcels
 from seedbed.reporting.page.runs import RunLoader, pack_runs
@@ -29,7 +30,7 @@ from seedbed.reporting.typeset import Headline, headline
 from seedbed.reporting.video import Video
 
 # Each uses those before it.
-_SCRIPTS = ("page.js", "parcels.js", "plotting.js", "runs.js", "charts.js", "tables.js")
+_SCRIPTS = ("page.js", "parcels.js", "dialogs.js", "plotting.js", "runs.js", "charts.js", "tables.js")
 
 
 class _Result(NamedTuple):
@@ -53,7 +54,7 @@ class _Search(NamedTuple):
 class _Agent(Record, frozen=True):
     name: str
     label: str
-    colour: str
+    colour: PageColour
     dash: str
 
 
@@ -122,7 +123,8 @@ def _index(findings: Findings, load_runs: RunLoader, parcels: Parcels, landmark:
     run_parcels = pack_runs(findings, load_runs, parcels)
     envs = [_Env(env, findings.label(env), chart_parcels.get(env), run_parcels.get(env)) for env in findings.envs]
     agents = [
-        _Agent(agent, findings.label(agent), look.colour, look.plotly_dash) for agent, look in looks(findings).items()
+        _Agent(agent, findings.label(agent), page_colour(look.colour), look.plotly_dash)
+        for agent, look in looks(findings).items()
     ]
     # Runs that all diverged have curves, but no chart.
     has_curves = bool(charts_by_env) or findings.scores["steps"].notna().any()

@@ -10,9 +10,7 @@ const view = { env: envsWithCharts[0]?.name, tag: null, hidden: [], showRuns: in
 let redrawings = 0;
 
 // The browser's history keeps the view, for Back and for a reload.
-function rememberView() {
-  history.replaceState(view, "");
-}
+const rememberView = () => remember({ view });
 
 function changeView(changes) {
   Object.assign(view, changes);
@@ -22,7 +20,9 @@ function changeView(changes) {
 
 function swatch({ colour, dash }) {
   const svg = byId("swatch").content.firstElementChild.cloneNode(true);
-  Object.assign(svg.style, { stroke: colour, strokeDasharray: DASH_LENGTHS[dash] ?? dash });
+  svg.style.setProperty("--light", colour.light);
+  svg.style.setProperty("--dark", colour.dark);
+  svg.style.strokeDasharray = DASH_LENGTHS[dash] ?? dash;
   return svg;
 }
 
@@ -69,14 +69,18 @@ async function drawChart() {
 
   const shownBands = chart.traces.filter((band) => !view.hidden.includes(band.agent));
   const shownRuns = singles.filter(({ run }) => !view.hidden.includes(run.agent));
-  const traces = [
-    ...shownRuns.map(({ run, curve }) => runTrace(run, curve, { width: 1, opacity: 0.55 })),
-    ...shownBands.flatMap((band) => bandTraces(band, agents.get(band.agent))),
+  const hasNoBand = (run) => !shownBands.some((band) => band.agent === run.agent);
+  const tracesIn = (scheme) => [
+    ...shownRuns.map(({ run, curve }) => ({
+      ...runTrace(run, curve, scheme, { width: 1, opacity: 0.55 }),
+      showlegend: hasNoBand(run),
+    })),
+    ...shownBands.flatMap((band) => bandTraces(band, agents.get(band.agent), scheme)),
   ];
   const curves = [...shownBands, ...shownRuns.map(({ curve }) => curve)];
   byId("chart-note").textContent = pointsNote(curves, "tables/curves.csv and the runs' scalars.csv");
   const hoverAll = shownRuns.length === 0 && shownBands.length <= MOST_AGENTS_IN_ONE_HOVER;
-  const drawn = await plot(byId("chart"), traces, { subject, xName: chart.x_name, yName: chart.y, hoverAll });
+  const drawn = await plot(byId("chart"), tracesIn, { subject, xName: chart.x_name, yName: chart.y, hoverAll });
   drawn.removeAllListeners("plotly_click");
   drawn.on("plotly_click", ({ points }) => {
     const run = shownRuns[points[0].curveNumber]?.run;
@@ -94,8 +98,8 @@ function startChart() {
   // Each link within the page makes an entry in the history, which must get the view too.
   window.addEventListener("hashchange", rememberView);
   // The report may have been written anew since, with other envs.
-  const isKnown = envsWithCharts.some((env) => env.name === history.state?.env);
-  changeView(isKnown ? history.state : {});
+  const isKnown = envsWithCharts.some((env) => env.name === history.state?.view?.env);
+  changeView(isKnown ? history.state.view : {});
 }
 
 if (envsWithCharts.length) startChart();

@@ -20,6 +20,20 @@ function numberText(value) {
   return size > 0 && size < 1e-4 ? rounded.toExponential() : String(rounded);
 }
 
+const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+
+// A page that came over plain HTTP has no clipboard, and a browser may refuse it.
+byId("copy-methods").onclick = async () => {
+  const methods = byId("methods-text");
+  try {
+    await navigator.clipboard.writeText([...methods.children].map((paragraph) => paragraph.textContent).join("\n\n"));
+    byId("copied").value = "Copied.";
+  } catch {
+    getSelection().selectAllChildren(methods);
+    byId("copied").value = document.execCommand("copy") ? "Copied." : "The text is selected for you to copy.";
+  }
+};
+
 // A link to a heading must not leave it under the navigation, whose height depends on the window.
 new ResizeObserver(([{ target }]) => {
   document.documentElement.style.scrollPaddingTop = `${target.offsetHeight + 8}px`;

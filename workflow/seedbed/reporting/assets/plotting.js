@@ -3,6 +3,13 @@
 // The last two digits of "#rrggbbaa". A trace's own opacity does not reach its fill.
 const BAND_ALPHA = "26";
 
+const SCHEMES = {
+  light: { paper: "#ffffff", text: "#1c1c1c", grid: "#e8e8e8", zero: "#999999" },
+  dark: { paper: "#16181c", text: "#e4e6e9", grid: "#30343b", zero: "#70757d" },
+};
+const SAVED_PICTURE = { width: 1000, height: 500, heightOfALegendLine: 21 };
+const hasOnlyTouch = matchMedia("(pointer: coarse)");
+
 let plotlyLoaded;
 
 function loadPlotly() {
@@ -29,56 +36,103 @@ function bandText(band, at) {
 }
 
 // A band is three of Plotly's traces: its lower edge, its upper edge with the fill, and its mean.
-function bandTraces(band, { colour, dash, label }) {
-  const edge = { x: band.x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
+function bandTraces(band, { colour, dash, label }, scheme) {
+  const edge = { x: band.x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false };
   const closed = (bound) => bound.map((value, at) => value ?? band.mean[at]);
   const name = hoverName(label);
   return [
     { ...edge, y: closed(band.low) },
-    { ...edge, y: closed(band.high), fill: "tonexty", fillcolor: colour + BAND_ALPHA },
+    { ...edge, y: closed(band.high), fill: "tonexty", fillcolor: colour[scheme] + BAND_ALPHA },
     {
+      name: hoverName(`${label} (${band.count})`),
       x: band.x,
       y: band.mean,
       mode: modeOf(band.mean),
-      line: { color: colour, dash, width: 2.5 },
+      line: { color: colour[scheme], dash, width: 2.5 },
       text: band.x.map((_, at) => `${name}: ${bandText(band, at)}`),
     },
   ];
 }
 
-function runTrace(run, curve, style) {
+function runTrace(run, curve, scheme, style) {
   const { label, colour } = agents.get(run.agent);
   const remark = run.status === "diverged" ? " (diverged)" : "";
   const name = hoverName(`${label}, seed ${run.seed}${remark}`);
   return {
+    name,
     x: curve.x,
     y: curve.values,
     mode: modeOf(curve.values),
-    line: { color: colour, width: style.width },
+    line: { color: colour[scheme], width: style.width },
     opacity: style.opacity,
     text: curve.values.map((value) => (value === null ? "" : `${name}: ${numberText(value)}`)),
   };
 }
 
-// The zoom is kept for as long as `subject` stays the same.
-function plot(target, traces, { subject, xName, yName, hoverAll }) {
-  const layout = {
+function layoutOf({ subject, xName, yName, hoverAll }, scheme) {
+  const { paper, text, grid, zero } = SCHEMES[scheme];
+  const axis = { automargin: true, gridcolor: grid, zerolinecolor: zero };
+  return {
     margin: { t: 30, r: 10, b: 45, l: 45 },
+    paper_bgcolor: paper,
+    plot_bgcolor: paper,
+    font: { color: text },
     showlegend: false,
     hovermode: hoverAll ? "x unified" : "closest",
+    // The nearest point answers, however far it is.
+    hoverdistance: -1,
     uirevision: subject,
-    xaxis: { title: { text: xName }, automargin: true, hoverformat: ",~f" },
-    yaxis: { title: { text: plotlyText(yName) }, automargin: true },
+    xaxis: { ...axis, title: { text: plotlyText(xName) }, hoverformat: ",~f" },
+    yaxis: { ...axis, title: { text: plotlyText(yName) } },
   };
-  const hovertemplate = hoverAll ? "%{text}<extra></extra>" : "%{text}<br>at %{x}<extra></extra>";
-  const data = traces.map((trace) => (trace.text ? { ...trace, hovertemplate } : trace));
+}
+
+// Lines that were logged at unlike steps answer from unlike steps, so each must then name its own.
+function withHover(traces, hoverAll) {
+  const grids = new Set(traces.filter((trace) => trace.text).map((trace) => String(trace.x)));
+  let hovertemplate = "%{text}<br>at %{x}<extra></extra>";
+  if (hoverAll) hovertemplate = grids.size > 1 ? "%{text} at %{x:,~f}<extra></extra>" : "%{text}<extra></extra>";
+  return traces.map((trace) => (trace.text ? { ...trace, hovertemplate } : trace));
+}
+
+// The picture is for slides and mails: as zoomed, on white, and with the legend that the page keeps outside the chart.
+function savePicture(target, tracesIn, settings) {
+  const data = tracesIn("light");
+  const layout = { ...layoutOf(settings, "light"), showlegend: true, legend: { traceorder: "normal" } };
+  for (const axis of ["xaxis", "yaxis"]) layout[axis].range = [...target.layout[axis].range];
+  const legendLines = data.filter((trace) => trace.showlegend !== false).flatMap(({ name }) => name.split("<br>"));
+  const height = Math.max(SAVED_PICTURE.height, 100 + SAVED_PICTURE.heightOfALegendLine * legendLines.length);
+  return Plotly.downloadImage({ data, layout }, { filename: "curves", width: SAVED_PICTURE.width, height, scale: 2 });
+}
+
+// By the element of each chart: what draws it again.
+const redrawers = new Map();
+
+// `tracesIn` gives the traces in a colour scheme. The zoom is kept for as long as `settings.subject` stays the same.
+function plot(target, tracesIn, settings) {
+  redrawers.set(target, () => plot(target, tracesIn, settings));
+  const scheme = darkScheme.matches ? "dark" : "light";
+  const save = {
+    name: "save",
+    title: "Save as a picture",
+    icon: Plotly.Icons.camera,
+    click: () => savePicture(target, tracesIn, settings),
+  };
   const options = {
     displaylogo: false,
     responsive: true,
     showSendToCloud: false,
-    modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+    displayModeBar: true,
+    modeBarButtons: [hasOnlyTouch.matches ? [save] : [save, "zoom2d", "pan2d", "resetScale2d"]],
   };
-  return Plotly.react(target, data, layout, options);
+  return Plotly.react(target, withHover(tracesIn(scheme), settings.hoverAll), layoutOf(settings, scheme), options);
+}
+
+darkScheme.addEventListener("change", () => redrawers.forEach((redraw) => redraw()));
+
+// Plotly takes every touch for a zoom. Without them a swipe scrolls the page, and a tap arrives as a mouse's events.
+for (const chart of document.querySelectorAll(".chart")) {
+  chart.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
 }
 
 // Says how the drawn points differ from the logged ones.

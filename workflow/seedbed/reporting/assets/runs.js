@@ -1,6 +1,6 @@
 // The dialog that shows one run: its curves beside its agent's band, its record and its files.
 
-const BAND_BEHIND_A_RUN = "#767676";
+const ALL_SEEDS = { colour: { light: "#767676", dark: "#a0a0a0" }, dash: "dot", label: "All seeds" };
 
 const chartsOn = (env) => (envs.get(env).charts ? unpackJson(envs.get(env).charts) : []);
 const runsOn = (env) => (envs.get(env).runs ? unpackJson(envs.get(env).runs) : []);
@@ -21,17 +21,24 @@ function fileItem(run, file) {
 
 function drawRun(env, run, curve, charts) {
   const band = charts.find((chart) => chart.tag === curve.tag)?.traces.find((trace) => trace.agent === run.agent);
-  const behind = band ? bandTraces(band, { colour: BAND_BEHIND_A_RUN, dash: "dot", label: "All seeds" }) : [];
-  const traces = [...behind, runTrace(run, curve, { width: 2.5, opacity: 1 })];
+  const tracesIn = (scheme) => [
+    ...(band ? bandTraces(band, ALL_SEEDS, scheme) : []),
+    { ...runTrace(run, curve, scheme, { width: 2.5, opacity: 1 }), showlegend: true },
+  ];
   const subject = JSON.stringify([env, run.agent, run.seed, curve.tag]);
   const aboutBand = band ? `In grey, its agent's mean and 95% band (${band.count}). ` : "";
   byId("run-note").textContent = aboutBand + pointsNote([curve], "scalars.csv");
-  return plot(byId("run-chart"), traces, { subject, xName: curve.x_name, yName: curve.y, hoverAll: true });
+  return plot(byId("run-chart"), tracesIn, { subject, xName: curve.x_name, yName: curve.y, hoverAll: true });
 }
 
-async function openRun(env, agent, seed, tag) {
+const openRun = (env, agent, seed, tag) => openDialog("run", env, agent, seed, tag);
+
+async function showRun(env, agent, seed, tag) {
+  // The history may name a run of a report that has since been written anew.
+  if (!envs.has(env)) return;
   const [runs, charts] = await Promise.all([runsOn(env), chartsOn(env)]);
   const run = runs.find((each) => each.agent === agent && each.seed === seed);
+  if (!run) return;
   if (run.curves.length) await loadPlotly();
 
   byId("run-title").textContent = run.title;
@@ -42,9 +49,7 @@ async function openRun(env, agent, seed, tag) {
   byId("run-folder").hidden = run.files.length === 0;
   byId("run-no-folder").hidden = run.files.length > 0;
   linkPaths(byId("run-files"));
-  if (!byId("run").open) byId("run").showModal();
-  byId("run").scrollTop = 0;
-  if (run.curves.length === 0) return;
+  if (!showDialog("run") || run.curves.length === 0) return;
 
   const choice = byId("run-tag");
   choice.replaceChildren(...run.curves.map((curve) => new Option(curve.y, curve.tag, false, curve.tag === tag)));
@@ -53,3 +58,5 @@ async function openRun(env, agent, seed, tag) {
   Plotly.purge(byId("run-chart"));
   await choice.onchange();
 }
+
+dialogOpeners.set("run", showRun);

@@ -14,6 +14,18 @@ from seedbed.reporting.page.parcels import Budget, Parcels
 
 _TABLE_BYTES = 2_000_000
 _METRIC_TABLES = ("summary", "comparisons", "scores")
+# By a table's last name, for the columns that a reader could take wrongly.
+_COLUMN_HELP = {
+    "comparisons": {
+        "difference": "The agent's mean less the other's. Across envs, it is the difference of the normalised IQMs.",
+        "verdict": "How the agent stands to the other. Undecided does not mean equal: these runs cannot tell.",
+        "low, high": "The difference's 95% interval, for this pair alone.",
+        "low_adjusted, high_adjusted": "The interval that allows for all the comparisons. "
+        "It excludes 0 exactly where the verdict is better or worse.",
+        "p_value, p_adjusted": "The test's p for this pair alone, and allowing for all the comparisons.",
+        "p_improvement": "The probability that a run of the agent beats a run of the other.",
+    }
+}
 
 
 class Column(Record, frozen=True):
@@ -33,6 +45,10 @@ class Table(NamedTuple):
     rows: int
     # The id of its columns, or None if there was no room for them.
     parcel: str | None
+
+    @property
+    def column_help(self) -> dict[str, str]:
+        return _COLUMN_HELP.get(self.name.rpartition("/")[2], {})
 
 
 def pack_tables(findings: Findings, parcels: Parcels) -> list[Table]:
