@@ -1,15 +1,19 @@
 """The report as someone sees it who was sent only that file: in two browsers, on a laptop and on a phone."""
 
+import io
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
+from matplotlib.image import imread
 from selenium.webdriver import ActionChains, Keys
 
 from browsers import Browser, chromium, firefox
 from event_files import scalar, write
-from helpers import ON_POLICY, TINY, report_on
+from helpers import ON_POLICY, TINY, Project, report_on
 from seedbed.reporting.page import files, runs
 
 ODD = ["<b>a</b>", "$x_{$", "50% & more"]
@@ -46,6 +50,7 @@ def results(tmp_path_factory):
             "tags": [REWARD, ODD[0]],
             "formats": ["pdf"],
             "labels": {"a": ODD[0], "eager": ODD[2], "e2": ODD[1]},
+            "colors": {LONG: "black"},
             "order": ["a", *ODD[1:], LONG],
         },
         "paper": {"figures": {"curves": {"kind": "curves", "envs": ["e1"]}}, "tables": {"main": {"envs": ["e1"]}}},
@@ -237,3 +242,192 @@ def test_in_its_folder_the_report_links_to_what_it_does_not_hold(browser, result
     link = browser.find("#run-files a").get_attribute("href")
     assert browser.texts("#run-title") == [f"{LONG} on e1, seed 2"]
     assert link in {path.as_uri() for path in (results / f"runs/e1/{LONG}/seed-2").iterdir()}
+
+
+@pytest.fixture
+def laptop(browser, alone):
+    browser.resize(1280)
+    browser.open(alone)
+    browser.choose("#chart-env", "e1")
+    wait_for_starts(browser, [101, 111, 121, 131])
+    yield browser
+    assert browser.js("faults") == []
+
+
+def box(page, selector):
+    script = "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+    return page.driver.execute_script(script, selector)
+
+
+def open_dialogs(page):
+    return page.js("[...document.querySelectorAll('dialog[open]')].map(dialog => dialog.id)")
+
+
+def test_with_a_mouse(laptop):
+    check_hover_between_points(laptop)
+    check_the_saved_picture(laptop)
+    check_back_closes_dialogs(laptop)
+    check_copying_the_methods(laptop)
+
+
+def check_hover_between_points(page):
+    area = page.find("#chart .nsewdrag")
+    # A tenth of the width is far from any point, and nearest to step 2.
+    corner = (round(0.1 * area.rect["width"]), round(0.45 * area.rect["height"]))
+    ActionChains(page.driver, duration=0).move_to_element_with_offset(area, *corner).perform()
+    assert "<b>a</b>: 103 [100.5, 105.5]" in page.until(lambda: page.texts("#chart .hoverlayer .legendtext"))
+
+
+def check_the_saved_picture(page):
+    page.js("void (drawPicture = Plotly.downloadImage)")
+    page.js("void (Plotly.downloadImage = (...given) => drawPicture(...(window.asked = given)))")
+    picture = imread(io.BytesIO(page.saved("#chart [data-title='Save as a picture']", "curves.png")))
+    assert picture.shape[:2] == (1000, 2000)
+    legend = page.js("""Plotly.toImage(asked[0], {...asked[1], format: 'svg', imageDataOnly: true}).then(svg =>
+        [...new DOMParser().parseFromString(svg, 'image/svg+xml').querySelectorAll('.legendtext')]
+        .map(entry => entry.textContent))""")
+    assert legend == [f"{name} (n = 3)" for name in [*ODD, LONG]]
+
+
+def check_back_closes_dialogs(page):
+    address = page.driver.current_url
+    page.click("#table-scores .open-run")
+    page.until(lambda: open_dialogs(page) == ["run"])
+    title = page.texts("#run-title")
+    page.driver.back()
+    page.until(lambda: open_dialogs(page) == [])
+    assert page.driver.current_url == address and page.texts("#chart-env option:checked") == ["e1"]
+    page.driver.forward()
+    page.until(lambda: open_dialogs(page) == ["run"])
+    assert page.texts("#run-title") == title
+
+    # Its button takes the dialog out of the history, so that Back is not spent on nothing.
+    page.click("#run header button")
+    page.until(lambda: page.js("history.state.dialog") is None)
+
+
+def check_copying_the_methods(page):
+    def pasted():
+        field = page.js("document.body.appendChild(document.createElement('textarea'))")
+        field.send_keys(Keys.CONTROL, "v")
+        return field.get_property("value")
+
+    paragraphs = page.texts("#methods-text p")
+    page.click("#copy-methods")
+    page.until(lambda: page.texts("#copied") == ["Copied."])
+    assert pasted() == "\n\n".join(paragraphs)
+
+    first = page.find("#methods-text p")
+    start = (10 - first.rect["width"] // 2, 10 - first.rect["height"] // 2)
+    drag = ActionChains(page.driver, duration=0).move_to_element_with_offset(first, *start)
+    drag.click_and_hold().move_by_offset(150, 0).release().perform()
+    selected = page.js("getSelection().toString()")
+    assert 5 < len(selected) < 40 and selected in paragraphs[0]
+
+
+def test_on_a_phone_and_in_the_dark(laptop):
+    if laptop.driver.name == "firefox":
+        pytest.skip("its driver can emulate neither a touch screen nor a colour scheme")
+    emulate = laptop.driver.execute_cdp_cmd
+    laptop.resize(360)
+    emulate("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    emulate("Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": "dark"}]})
+    try:
+        check_the_dark_scheme(laptop)
+        check_touching_the_chart(laptop)
+        check_the_first_column(laptop)
+        check_enlarging_a_figure(laptop)
+    finally:
+        emulate("Emulation.setTouchEmulationEnabled", {"enabled": False})
+        emulate("Emulation.setEmulatedMedia", {"features": []})
+
+
+def check_the_dark_scheme(page):
+    def brightness(selector, style):
+        colours = page.js(f"[...document.querySelectorAll('{selector}')].map(each => getComputedStyle(each).{style})")
+        return [max(int(part) for part in colour[4:-1].split(",")) for colour in colours]
+
+    page.until(lambda: min(brightness("#chart .xtick text", "fill")) > 200)
+    assert min(brightness("h1, td", "color")) > 160
+    assert min(brightness("#chart .trace:nth-child(3n) .js-line, #legend svg", "stroke")) > 150
+    page.find("#chart")
+    assert np.median(imread(io.BytesIO(page.driver.get_screenshot_as_png()))[..., :3]) < 0.15
+    assert np.median(imread(io.BytesIO(page.find("figure img").screenshot_as_png))[..., :3]) > 0.85
+
+
+def check_touching_the_chart(page):
+    def touch(*points):
+        send = partial(page.driver.execute_cdp_cmd, "Input.dispatchTouchEvent")
+        for number, (x, y) in enumerate(points):
+            send({"type": "touchMove" if number else "touchStart", "touchPoints": [{"x": x, "y": y}]})
+        send({"type": "touchEnd", "touchPoints": []})
+
+    page.find("#chart .nsewdrag")
+    area, scrolled = box(page, "#chart .nsewdrag"), page.js("scrollY")
+    x, y = area["x"] + area["width"] / 2, area["y"] + area["height"] / 2
+    touch((x, y))
+    assert "<b>a</b>: 103 [100.5, 105.5]" in page.until(lambda: page.texts("#chart .hoverlayer .legendtext"))
+    ticks = page.texts("#chart .ytick")
+    touch(*((x + step, y - 4 * step) for step in range(0, 40, 5)))
+    page.until(lambda: page.js("scrollY") > scrolled + 80)
+    assert page.texts("#chart .ytick") == ticks
+
+
+def check_the_first_column(page):
+    before = box(page, "#table-scores td")
+    page.js("document.querySelector('#table-scores .scroll').scrollLeft = 200")
+    assert box(page, "#table-scores td:nth-child(2)")["x"] < 0
+    for cell in ("td", "th"):
+        after = box(page, f"#table-scores {cell}")
+        assert after["x"] == pytest.approx(before["x"], abs=1) and after["width"] < 150
+
+
+def check_enlarging_a_figure(page):
+    page.js("document.querySelector('figure img').click()")
+    page.until(lambda: open_dialogs(page) == ["enlarged"] and box(page, "#enlarged img")["width"])
+    assert box(page, "#enlarged img")["width"] > 1.5 * box(page, "figure img")["width"]
+    assert box(page, "#enlarged header button")["right"] <= 360
+    page.driver.back()
+    page.until(lambda: open_dialogs(page) == [])
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """A partial report on a search, a game, and an env on which one seed has not trained."""
+    reel = {"entry_point": "my_pictures.Reel"}
+    tune = {"budget": 2, "cut": None, "space": {"params.gamma": [0.5, 0.9]}}
+    roles = {"left": {"algo": "ppo", "params": ON_POLICY}, "right": {"initial": ["my_games.rock"], "fixed": True}}
+    game = {"env": "my_pictures.PicturedRps", "roles": roles, "rounds": 1, "steps": 16, "episodes": 2}
+    agents = {"ppo": {"params": ON_POLICY}, "tuned": {"algo": "ppo", "params": ON_POLICY, "tune": tune}}
+    config = TINY | {"steps": 160, "envs": {"reel": reel}, "agents": agents, "games": {"rps": game}, "video": True}
+    project = Project(tmp_path_factory.mktemp("mixed"), config)
+    project.carry_out()
+    project.configure(seeds=2).run("seedbed", "report", "--partial")
+    return project.results
+
+
+def test_a_partial_report_with_a_search_and_a_game(browser, mixed):
+    browser.resize(360)
+    browser.open(mixed / "report.html")
+    assert browser.driver.title == "PARTIAL: tiny" and box(browser, ".banner")["bottom"] < 300
+    assert browser.texts(".banner")[0].startswith("Partial results")
+
+    assert any(text.startswith("Winner") for text in browser.texts("#tuning td"))
+    assert "rps" in browser.texts("#figures summary") and "rps" in "".join(browser.texts("#answer"))
+    widths = browser.js("[...document.querySelectorAll('#tuning img, #figures img')].map(image => image.naturalWidth)")
+    assert len(widths) == len(browser.texts("#tuning figure, #figures figure")) and all(widths)
+
+    captions = browser.texts("#videos figcaption")
+    assert ["A typical episode, with a return of 140." in caption for caption in captions] == [True, True, False]
+    assert "rps, seed 0: the mixtures after round 1. The return of left in each episode:" in captions[2]
+    browser.until(lambda: browser.js("[...document.querySelectorAll('video')].every(video => video.videoWidth == 16)"))
+
+    browser.find("#table-scores input").send_keys("reel ppo")
+    browser.click("#table-scores tr:last-child .open-run")
+    browser.until(lambda: browser.find("#run-no-folder").is_displayed())
+    browser.driver.back()
+    browser.choose("#chart-env", "rps")
+    browser.until(lambda: [text.split()[0] for text in browser.texts("#legend label")] == ["left"])
+    browser.js("document.querySelectorAll('details').forEach(details => details.open = true)")
+    assert_fits(browser, 360)
+    assert browser.js("faults") == []

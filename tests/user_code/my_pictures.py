@@ -6,6 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from my_games import BiasedRps
 
 RETURNS = [0, 200, 120, 10, 160, 220, 140, 20, 180, 100, 240]
 
@@ -45,3 +46,12 @@ class ShuffledReel(Reel):
     def __init__(self, render_mode=None):
         super().__init__(render_mode)
         self.episodes = os.urandom(1)[0]
+
+
+class PicturedRps(BiasedRps):
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.zeros((16, 16, 3), np.uint8)
