@@ -116,9 +116,13 @@ class Outcome(NamedTuple):
     clear: float
 
 
+def covers(found: Estimate, truth: float) -> float:
+    return np.nan if np.isnan(found.low) else found.low - 1e-8 <= truth <= found.high + 1e-8
+
+
 @cache
 def outcome(case: Case, seeds: int, method: str, trials: int) -> Outcome:
-    """The means over trials. A trial without an interval covers nothing."""
+    """The means over trials. Without bounds, runs that all tie with every other on the env get no interval."""
     draw = np.random.default_rng(seeds)
     rows = []
     for _ in range(trials):
@@ -126,8 +130,8 @@ def outcome(case: Case, seeds: int, method: str, trials: int) -> Outcome:
         mean, gap = estimates(trial, *METHODS[method])
         rows.append(
             Outcome(
-                mean.low - 1e-8 <= trial.means[0] <= mean.high + 1e-8,
-                gap.low - 1e-8 <= trial.means[0] - trial.means[1] <= gap.high + 1e-8,
+                covers(mean, trial.means[0]),
+                covers(gap, trial.means[0] - trial.means[1]),
                 mean.high - mean.low,
                 gap.high - gap.low,
                 gap.low > 0 or gap.high < 0,

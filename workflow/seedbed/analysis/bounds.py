@@ -60,13 +60,16 @@ def gaffke_limits(values: np.ndarray, scale: Scale, seen: Seen | None) -> Limits
     floor, top = sorted(scale.sign * limit for limit in limits)
     ranked = np.sort(scale.sign * values)
     half = max(2, (len(values) + 1) // 2)
-    if ranked[0] == ranked[-1] or ranked[half - 1] <= floor:
-        return limits
+    is_flat = ranked[0] == ranked[-1] or ranked[half - 1] <= floor
     if (scale.low if scale.lower_is_better else scale.high) is not None:
-        return limits if ranked[-half] >= top - _NEAR * (top - floor) else None
-    if ranked[-1] - ranked[-half] > _CEILING * (ranked[-1] - floor):
-        return None
-    low, high = sorted(scale.sign * float(limit) for limit in (floor, ranked[-1]))
+        return limits if is_flat or ranked[-half] >= top - _NEAR * (top - floor) else None
+    if not is_flat:
+        if ranked[-1] - ranked[-half] > _CEILING * (ranked[-1] - floor):
+            return None
+        top = ranked[-1]
+    # The best run so far is no bound, and the true mean may lie beyond it.
+    top = max(top, ranked[-1] + ranked.std(ddof=1)) if ranked[0] < ranked[-1] else top
+    low, high = sorted(scale.sign * float(limit) for limit in (floor, top))
     return low, high
 
 
