@@ -124,7 +124,7 @@ def test_counts_and_notes_are_in_the_caption_alone(study):
     inside = texts_in(paper / "grid.svg")
     assert {"$x_{$", "50% & more"} < set(inside) and not any("n =" in text or "Band" in text for text in inside)
     caption = (paper / "grid.caption.tex").read_text()
-    assert r"Line: mean over n runs. Band: 95\% Student's t interval." in caption
+    assert r"Line: mean over n runs. Band: 95\% Student's t interval" in caption
     assert "For ours on e7, n = 2 of 3, 1 without this tag; for the others, n = 2." in caption
 
 
@@ -140,7 +140,7 @@ def test_grids_are_even_and_lines_differ_without_colour(study):
     for envs, width, shape in (("e[0-7]", "full", (2, 4)), ("e[0-3]", 4, (2, 2)), ("e[0-5]", "full", (2, 3))):
         figure = results.figure("grid", envs=envs, width=width)
         assert figure.axes[0].get_gridspec().get_geometry() == shape and len(figure.legends) == 1
-    lines = results.figure("column").axes[0].lines
+    lines = results.figure("column", split=False).axes[0].lines
     assert len({(line.get_linestyle(), line.get_marker()) for line in lines}) == len(AGENTS)
     assert lines[0].get_color() == "#d55e00" and len({line.get_color().lower() for line in lines}) == len(AGENTS)
     chosen = results.figure("column", agents=["sac", "ours"]).axes[0].lines

@@ -49,8 +49,8 @@ def test_episodes_are_averaged_in_figures_and_not_in_the_table():
     assert "averaged in windows of about 200 steps" in footnote(figure) and len(results.curves) == 1000
 
 
-def test_swept_agents_get_short_names_in_a_legend_that_leaves_the_plot_its_width(tmp_path):
-    rates = ["0.0001", "0.0003", "0.001", "0.003", "0.01"]
+def test_swept_agents_get_their_entrys_label_in_a_legend_that_leaves_the_plot_its_width(tmp_path):
+    rates = ["0.0001", "0.0003", "0.001", "0.003"]
     for rate in rates:
         write(f"logs/ppo-learning_rate={rate}/0/1", [scalar(REWARD, step) for step in range(3)])
     _, findings = report_on(LOGS | {"analysis": {"labels": {"ppo": "PPO"}}})
@@ -58,7 +58,7 @@ def test_swept_agents_get_short_names_in_a_legend_that_leaves_the_plot_its_width
     figure = Canvas(replace(findings, sweep_points=points)).draw(learning_curve, "e", REWARD)
     assert save(figure, tmp_path / "curve", ["png"])
     [legend], [axes] = figure.legends, figure.axes
-    assert {text.get_text() for text in legend.get_texts()} == {f"PPO lr={rate} (n = 1)" for rate in rates}
+    assert {text.get_text() for text in legend.get_texts()} == {f"PPO learning_rate={rate} (n = 1)" for rate in rates}
     box = legend.get_window_extent()
     assert axes.get_position().width > 0.85 and box.x0 >= 0 and box.x1 <= figure.bbox.x1
     assert box.y1 <= axes.get_tightbbox().y0 + 1

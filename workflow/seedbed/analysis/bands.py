@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seedbed.analysis.bounds import crowd_a_bound, ends, has_both_bounds
+from seedbed.analysis.band_method import band_limits
+from seedbed.analysis.bounds import Seen
+from seedbed.analysis.caveats import Method
 from seedbed.analysis.curves import Curve, align, describe, shared_range
+from seedbed.analysis.intervals import estimate
 from seedbed.metrics import Scale
 
 
@@ -35,8 +38,8 @@ class Band:
     count_note: str = ""
     single_runs: list[Curve] = field(default_factory=list)
     start: float = -np.inf
-    # Whether runs crowd a bound somewhere, or the band had to be clipped at one.
-    is_approximate: bool = False
+    # Of `low` and `high`, at every x.
+    method: Method | None = None
     # Whether its one point is a fixed policy's, which holds at every x.
     is_level: bool = False
     # The width in x over which each run's points were averaged, if they were.
@@ -54,21 +57,28 @@ class Band:
         count_note: str = "",
         keep_runs: bool = False,
         scale: Scale | None = None,
+        seen: Seen | None = None,
+        fixed_episodes: int | None = None,
     ) -> "Band":
         """Joins a curve of each run. `keep_runs` keeps the curves too, for figures that draw them.
 
-        No curve may pass the bounds of `scale`.
+        No curve may pass the bounds of `scale`. `seen` and `fixed_episodes` are as the table of scores has them.
         """
         scale = scale or Scale()
         aligned = align(curves)
         start, end = shared_range(curves)
-        statistics = describe(aligned.values, interval, scale)
+        limits = None
+        if fixed_episodes is None:
+            limits = band_limits(aligned.values[:, aligned.x <= end], interval, scale, seen)
+        statistics = describe(aligned.values, interval, scale, limits)
         band = cls(aligned.x, statistics, end, len(curves), aligned.interpolated, count_note)
-        if interval != "bounded" or not has_both_bounds(scale):
-            lowest, highest = ends(scale)
-            is_clipped = (statistics["low"] <= lowest) | (statistics["high"] >= highest)
-            is_skewed = is_clipped | crowd_a_bound(aligned.values, scale)
-            band.is_approximate = bool((is_skewed & (statistics["std"] > 0)).any())
+        if limits is not None:
+            band.method = Method.GAFFKE
+        elif len(curves) > 1:
+            band.method = Method.PERCENTILE if interval == "percentile" else Method.T
+        if fixed_episodes is not None and statistics["n"].tolist() == [len(curves)]:
+            found = estimate([aligned.values[:, 0]], "mean", interval, False, [scale], [seen], [fixed_episodes])
+            statistics["low"][0], statistics["high"][0], band.method = found.low, found.high, found.method
         band.reach = reach_of(aligned.values[:, aligned.x <= end])
         if keep_runs:
             band.single_runs = list(curves)
@@ -77,16 +87,23 @@ class Band:
             band.start = start
         return band
 
-    def shown(self) -> Shown:
-        """The band from `start` to `end`."""
+    def shown(self, kind: str = "ci") -> Shown:
+        """The band from `start` to `end`. `kind` is a value of `analysis.band`."""
         inside = (self.x >= self.start) & (self.x <= self.end)
-        return Shown(
-            x=self.x[inside],
-            n=self.statistics["n"][inside],
-            mean=self.statistics["mean"][inside],
-            low=self.statistics["low"][inside],
-            high=self.statistics["high"][inside],
-        )
+        columns = self.x, self.statistics["n"], self.statistics["mean"], *self._edges(kind)
+        return Shown(*(column[inside] for column in columns))
+
+    def _edges(self, kind: str) -> tuple[np.ndarray, np.ndarray]:
+        statistics = self.statistics
+        if kind == "ci":
+            return statistics["low"], statistics["high"]
+        if kind == "range":
+            return statistics["min"], statistics["max"]
+        half_width = statistics["std"] if kind == "sd" else self.standard_errors()
+        return statistics["mean"] - half_width, statistics["mean"] + half_width
+
+    def standard_errors(self) -> np.ndarray:
+        return self.statistics["std"] / np.sqrt(np.maximum(self.statistics["n"], 1))
 
     def count_text(self) -> str:
         """Says how many runs stand behind the line, for a legend: "n = 5", or "n = 3 to 5"."""

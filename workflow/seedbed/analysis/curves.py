@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seedbed.analysis import gaffke
-from seedbed.analysis.bounds import ends, has_both_bounds
+from seedbed.analysis.bounds import Limits, ends
 from seedbed.analysis.intervals import PERCENTILES, bootstrap_weights, t_quantile
 from seedbed.metrics import Scale
 
@@ -98,11 +98,13 @@ def interpolate(curves: Sequence[Curve], grid: np.ndarray) -> np.ndarray:
     return np.array([np.interp(grid, x, values, left=np.nan, right=np.nan) for x, values in curves])
 
 
-def describe(values: np.ndarray, interval: str = "t", scale: Scale | None = None) -> dict[str, np.ndarray]:
-    """Statistics over the runs (rows) at each x (column), skipping NaN, by the names of their columns in `curves.csv`.
+def describe(
+    values: np.ndarray, interval: str = "t", scale: Scale | None = None, limits: Limits | None = None
+) -> dict[str, np.ndarray]:
+    """Statistics over the runs (rows) at each x (column), skipping NaN, by their names in `curves.csv`.
 
-    `low` and `high` bound the mean, and stay within the scale's bounds. Where all runs have the same value they are
-    Gaffke's, or NaN if a bound is not known.
+    `low` and `high` bound the mean, and stay within the scale's bounds. With `limits` they are Gaffke's throughout.
+    Without, they go by the runs' spread, and are NaN where the runs have none.
     """
     scale = scale or Scale()
     known = ~np.isnan(values)
@@ -125,11 +127,13 @@ def describe(values: np.ndarray, interval: str = "t", scale: Scale | None = None
     lowest, highest = ends(scale)
     low = np.where(varies, np.maximum(low, np.minimum(lowest, mean)), np.nan)
     high = np.where(varies, np.minimum(high, np.maximum(highest, mean)), np.nan)
-    if has_both_bounds(scale):
-        is_gaffkes = n > 0 if interval == "bounded" else (n > 1) & ~varies
-        for count in np.unique(n[is_gaffkes]):
-            columns = is_gaffkes & (n == count)
-            lower, upper = gaffke.mean_interval(ordered[:count, columns], lowest, highest)
+    if limits is not None:
+        fewest = 1 if interval == "bounded" else 2
+        for count in np.unique(n[n >= fewest]):
+            columns = n == count
+            runs = ordered[:count, columns]
+            # Limits that stand in for bounds may be passed in the course of training.
+            lower, upper = gaffke.mean_interval(runs, np.minimum(limits[0], runs[0]), np.maximum(limits[1], runs[-1]))
             low[columns] = np.minimum(lower, mean[columns])
             high[columns] = np.maximum(upper, mean[columns])
     ranks = np.arange(len(values))[:, None]
@@ -142,6 +146,8 @@ def describe(values: np.ndarray, interval: str = "t", scale: Scale | None = None
         "iqm": _divide(np.where(in_middle_half, ordered, 0.0).sum(axis=0), in_middle_half.sum(axis=0)),
         "low": low,
         "high": high,
+        "min": ordered[0].copy(),
+        "max": _at_rank(ordered, n - 1),
     }
 
 

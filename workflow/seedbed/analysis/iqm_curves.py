@@ -1,15 +1,17 @@
 """The interquartile mean (IQM) of normalised returns across envs, over the course of training."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from seedbed.analysis.aggregates import Scores
 from seedbed.analysis.bands import Band, reach_of
-from seedbed.analysis.bounds import unless_passed
-from seedbed.analysis.curves import Curve, interpolate, shared_range
+from seedbed.analysis.bounds import limits_of, unless_passed
+from seedbed.analysis.caveats import Method
+from seedbed.analysis.curves import Curve, describe, interpolate, shared_range
 from seedbed.analysis.intervals import Estimate, estimate
-from seedbed.analysis.notes import is_approximate
-from seedbed.analysis.score_sets import ScoreSets
+from seedbed.analysis.score_sets import ALL, ScoreSets
+from seedbed.analysis.spreads import standard_error
 
 # Budgets of steps count as alike when the largest is at most this many times the smallest.
 ALIKE_BUDGETS = 1.1
@@ -19,9 +21,20 @@ _GRID_POINTS = 21
 Returns = dict[str, dict[str, list[Curve]]]
 
 
+@dataclass
+class IqmBand(Band):
+    """Its `mean` is the IQM. `std`, `min` and `max` are of the normalised runs of all envs together."""
+
+    # At each x: each env's normalised values, or None if some env has none.
+    scores: list[Scores | None] = field(default_factory=list)
+
+    def standard_errors(self) -> np.ndarray:
+        return np.array([standard_error(scores) if scores else np.nan for scores in self.scores])
+
+
 @dataclass(frozen=True)
 class IqmCurves:
-    """A band for each agent, whose `mean` is the IQM."""
+    """A band for each agent."""
 
     bands: dict[str, Band] = field(default_factory=dict)
     # Whether x is the share of training, and not steps. It is when the envs have unlike budgets.
@@ -29,11 +42,10 @@ class IqmCurves:
 
 
 def iqm_over_training(returns: Returns, sets: ScoreSets, interval: str) -> IqmCurves:
-    """Each scored agent's IQM over training. It needs two shared envs or more, and every agent's curves on each."""
+    """The IQM over training of each agent that has curves on all the pooled envs, if those are two or more."""
     envs = sets.shared_envs
-    agents = sets.scored_agents()
-    has_all_curves = all(returns.get(env, {}).get(agent) for env in envs for agent in agents)
-    if len(envs) < 2 or not has_all_curves:
+    agents = [agent for agent in sets.agents_on(ALL) if all(returns.get(env, {}).get(agent) for env in envs)]
+    if len(envs) < 2 or not agents:
         return IqmCurves()
     budgets = {env: _budget(returns[env], agents) for env in envs}
     by_share = max(budgets.values()) > ALIKE_BUDGETS * min(budgets.values())
@@ -43,7 +55,7 @@ def iqm_over_training(returns: Returns, sets: ScoreSets, interval: str) -> IqmCu
         for env in envs:
             unit = (budgets[env] or 1.0) if by_share else 1.0
             curves_by_env[env] = [Curve(x / unit, values) for x, values in returns[env][agent]]
-        band = _iqm_band(curves_by_env, sets, interval)
+        band = _iqm_band(agent, curves_by_env, sets, interval)
         if band is not None:
             bands[agent] = band
     return IqmCurves(bands, by_share)
@@ -55,7 +67,7 @@ def _budget(curves_by_agent: dict[str, list[Curve]], agents: list[str]) -> float
     return float(max(end for _, end in ranges))
 
 
-def _iqm_band(curves_by_env: dict[str, list[Curve]], sets: ScoreSets, interval: str) -> Band | None:
+def _iqm_band(agent: str, curves_by_env: dict[str, list[Curve]], sets: ScoreSets, interval: str) -> Band | None:
     """One agent's band, or None if its runs have no x in common."""
     all_curves = [curve for curves in curves_by_env.values() for curve in curves]
     start, end = shared_range(all_curves)
@@ -63,27 +75,42 @@ def _iqm_band(curves_by_env: dict[str, list[Curve]], sets: ScoreSets, interval: 
         return None
     grid = np.linspace(start, end, _GRID_POINTS if start < end else 1)
     normalised = [sets.normalise(env, interpolate(curves, grid)) for env, curves in curves_by_env.items()]
-    scales = [
-        unless_passed(sets.scales[env].normalised(), values)
-        for env, values in zip(curves_by_env, normalised, strict=True)
-    ]
-    counts = []
-    estimates = []
+    columns: list[Scores | None] = []
     for column in range(len(grid)):
         scores = [values[np.isfinite(values[:, column]), column] for values in normalised]
-        counts.append(sum(len(env) for env in scores))
-        if all(len(env) for env in scores):
-            estimates.append(estimate(scores, "iqm", interval, scales=scales))
-        else:
-            estimates.append(Estimate(np.nan))
-    statistics = {
-        "n": np.array(counts),
+        columns.append(scores if all(map(len, scores)) else None)
+    method, estimates = _estimates(agent, columns, normalised, sets, interval)
+    statistics = describe(np.concatenate(normalised)) | {
         "mean": np.array([found.value for found in estimates]),
         "low": np.array([found.low for found in estimates]),
         "high": np.array([found.high for found in estimates]),
     }
-    approximate = any(is_approximate(found.note) for found in estimates)
     is_level = all(curve.x[-1] == 0 for curve in all_curves)
-    band = Band(grid, statistics, end, len(all_curves), True, is_approximate=approximate, is_level=is_level)
+    band = IqmBand(grid, statistics, end, len(all_curves), True, method=method, is_level=is_level, scores=columns)
     band.reach = reach_of(np.concatenate(normalised))
     return band
+
+
+def _estimates(
+    agent: str, columns: list[Scores | None], normalised: list[np.ndarray], sets: ScoreSets, interval: str
+) -> tuple[Method | None, list[Estimate]]:
+    """The IQM at each x, with an interval by the method that the table would take at the last, or with none."""
+    last = next(filter(None, reversed(columns)), None)
+    if last is None:
+        return None, [Estimate(np.nan)] * len(columns)
+    scales = list(map(unless_passed, sets.scales_of(ALL), normalised))
+    seen = sets.seen_of(ALL)
+    fixed_episodes = [sets.fixed_episodes.get((env, agent)) for env in sets.shared_envs]
+    method = estimate(last, "iqm", interval, True, scales, seen, fixed_episodes).method
+    estimates = []
+    for scores in columns:
+        if scores is None:
+            estimates.append(Estimate(np.nan))
+        elif method == Method.GAFFKE:
+            limits = map(limits_of, scores, scales, seen)
+            bounded = [replace(scale, low=low, high=high) for scale, (low, high) in zip(scales, limits, strict=True)]
+            estimates.append(estimate(scores, "iqm", "bounded", True, bounded, seen, fixed_episodes))
+        else:
+            found = estimate(scores, "iqm", interval, True, scales, seen, fixed_episodes)
+            estimates.append(found if found.method == method else Estimate(found.value))
+    return method, estimates

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 from seedbed.config.sections import Count, Section, Text, Texts, as_list
 
 FigureFormats = Annotated[list[Literal["png", "pdf", "svg"]], Field(min_length=1), BeforeValidator(as_list)]
+BandKind = Literal["ci", "se", "sd", "range"]
 
 
 def _drawable(tex: str) -> str:
@@ -66,12 +67,14 @@ class Analysis(Section):
     """What curves are drawn against. `seconds` is training time."""
     interval: Literal["auto", "t", "percentile", "bounded"] = "auto"
     """How [95% intervals](statistics.md) are made. `auto` is `t`, but `bounded` where runs crowd a bound or all tie."""
+    band: BandKind = "ci"
+    """What a curve's band shows: the 95% interval, ± a standard error or deviation, or the lowest to highest run."""
     baseline: Text | None = None
     """Compares every agent with this one, in place of all pairs."""
     show_runs: bool = False
     """Draws each run faintly behind its mean."""
     labels: dict[str, LabelOrText] = {}
-    """Names to show for agents, envs and tags in figures and typeset tables. Each is plain text, or see Label."""
+    """Names to show for agents, envs, tags and swept keys. Each is plain text, or see Label."""
     colors: dict[str, Annotated[str, BeforeValidator(_colour)]] = {}
     """Colours by agent, such as `"#d55e00"` or `tab:blue`."""
     order: Texts = []

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from seedbed.config.analysis import BandKind
 from seedbed.config.paper_parts import PaperPart
 from seedbed.config.paper_tables import PaperTable
 from seedbed.config.sections import Count, CountOrZero, Number, Section, Text, import_path
@@ -69,6 +70,10 @@ class PaperFigure(PaperPart):
     """For `curves`: any tag that the runs logged. Default: the first that has curves, or the `metric`'s."""
     smooth: Count | None = None
     """For curves over training: in place of `analysis.smooth`."""
+    band: BandKind | None = None
+    """For curves: in place of `analysis.band`."""
+    split: bool | None = None
+    """For curves of over four agents: `false` keeps them in one panel, with bands only if `band` is set here."""
     key: Text | None = None
     """For `sweep`: the swept key, where there are several."""
     seed: CountOrZero | None = None
@@ -104,6 +109,8 @@ class PaperFigure(PaperPart):
         kinds_by_key = {
             "tag": ["curves"],
             "smooth": ["curves", "iqm", "diagnostics"],
+            "band": ["curves", "iqm", "diagnostics", "value"],
+            "split": ["curves", "iqm", "profiles"],
             "key": ["sweep"],
             "seed": ["cross-play", "mixtures"],
             "metric": ["curves", "scores", "improvement", "aggregates", "profiles", "sweep"],

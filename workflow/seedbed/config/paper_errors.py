@@ -3,7 +3,7 @@
 from seedbed.errors import UserError, some, suggest
 
 NO_RUNS = "agents: these agents have no runs on these envs. Choose others with `envs` and `agents`."
-_TWO_ENVS = "two envs or more with a `score_range`, and scores of every agent on them"
+_TWO_ENVS = "two envs or more with a `score_range`, and an agent with scores on both"
 _NEEDS = {
     "curves": "runs with logs",
     "scores": "runs with a score",

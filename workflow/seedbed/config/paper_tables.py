@@ -17,7 +17,9 @@ class PaperTable(PaperPart):
     """An entry of `paper.tables`."""
 
     style: Literal["interval", "plus_minus"] = "interval"
-    """`12.3 [10.1, 14.5]`, or `12.3 ± 2.2`. Both give the 95% interval."""
+    """`12.3 [10.1, 14.5]`, or `12.3 ± 2.2`."""
+    spread: Literal["ci", "se", "sd"] = "ci"
+    """What that shows: the 95% interval, a standard error or a standard deviation. Bold does not depend on it."""
     rows: Literal["envs", "agents"] | None = None
     """What the rows are. Default: what fits best."""
     bold: bool = True

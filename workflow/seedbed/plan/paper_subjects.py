@@ -1,6 +1,7 @@
 """What an experiment's paper can show if all its runs succeed. `reporting/catalogue.py` says so of the real runs."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import NamedTuple
 
 from seedbed.analysis.choosing import chosen_agents, chosen_envs, chosen_metric
@@ -131,18 +132,17 @@ class Subjects:
         with_runs = {env for env, _ in pairs}
         return [env for env in self.envs if env in with_runs]
 
-    def _spans_envs(self, pairs: set[Pair]) -> bool:
-        """Whether two envs have a range, and these pairs for every agent that is sure to have a value."""
-        sure = self.scored - self.imported_logs if self.metric is None else set()
-        agents = {agent for _, agent in sure}
+    def _spans_envs(self, pairs: set[Pair], agents: int = 1) -> bool:
+        """Whether two envs have a range, and this many agents have these pairs on both."""
         with_range = [env for env in self._envs_of(pairs) if self.envs[env].metric(self.metric).scale.range]
-        return sum(all((env, agent) in pairs for agent in agents) for env in with_range) > 1
+        agents_on = [{agent for agent in self.agents if (env, agent) in pairs} for env in with_range]
+        return any(len(first & second) >= agents for first, second in combinations(agents_on, 2))
 
     def _improvements(self) -> list[Candidate]:
         scored, baseline = self.scored, self.study.analysis.baseline
         agents_on = {env: [agent for agent in self.agents if (env, agent) in scored] for env in self.envs}
         envs = [env for env, agents in agents_on.items() if len(agents) > 1 and baseline in (None, *agents)]
-        return _one_if(bool(envs) and self._spans_envs(scored), "y") or [Candidate(env, "y") for env in envs]
+        return _one_if(bool(envs) and self._spans_envs(scored, agents=2), "y") or [Candidate(env, "y") for env in envs]
 
     def _sweeps(self, wanted: str | None) -> list[Candidate]:
         of_envs, of_agents = [], []

@@ -1,6 +1,6 @@
 """Draws bands into a panel, and says in words what they are."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,24 +8,25 @@ from matplotlib.axes import Axes
 from seedbed.analysis.bands import Band
 from seedbed.analysis.findings import Findings
 from seedbed.reporting.axes import short_ticks
+from seedbed.reporting.interval_captions import band_name
 from seedbed.reporting.palette import MARKERS, Look
 from seedbed.reporting.typeset import number
-from seedbed.reporting.wording import interval_name
 
 # A line of more points than this is rasterised, to keep vector files small.
 DENSE_POINTS = 5000
 # How far beyond the runs a band may widen the axis, as a share of their range.
 _ROOM_FOR_BANDS = 0.15
+BAND_ALPHA = 0.17
 _MARGIN = 0.04
 _MARKERS_ON_A_LINE = 5
 
 
-def draw_band(axes: Axes, band: Band, look: Look, shaded: bool = True) -> None:
-    """Draws a band's mean, its interval if `shaded`, and any single runs that it has kept."""
+def draw_band(axes: Axes, band: Band, look: Look, kind: str | None = "ci") -> None:
+    """Draws a band's mean, and any single runs that it has kept. `kind` is what is shaded, as in `analysis.band`."""
     if band.is_level:
-        _draw_level(axes, band, look, shaded)
+        _draw_level(axes, band, look, kind)
         return
-    shown = band.shown()
+    shown = band.shown(kind or "ci")
     x, mean = shown.x, shown.mean
     dense = len(x) > DENSE_POINTS
     for run_x, run_values in band.single_runs:
@@ -33,8 +34,8 @@ def draw_band(axes: Axes, band: Band, look: Look, shaded: bool = True) -> None:
     # Where all runs agree the band closes on the line, and does not tear.
     low = np.where(np.isnan(shown.low), mean, shown.low)
     high = np.where(np.isnan(shown.high), mean, shown.high)
-    if shaded:
-        axes.fill_between(x, low, high, color=look.colour, alpha=0.17, linewidth=0, rasterized=dense)
+    if kind:
+        axes.fill_between(x, low, high, color=look.colour, alpha=BAND_ALPHA, linewidth=0, rasterized=dense)
     [line] = axes.plot(x, mean, rasterized=dense, color=look.colour, linestyle=look.dash)
     if len(x) >= 300:
         line.set_linewidth(line.get_linewidth() * 2 / 3)
@@ -49,13 +50,13 @@ def draw_band(axes: Axes, band: Band, look: Look, shaded: bool = True) -> None:
     short_ticks(axes)
 
 
-def _draw_level(axes: Axes, band: Band, look: Look, shaded: bool) -> None:
+def _draw_level(axes: Axes, band: Band, look: Look, kind: str | None) -> None:
     """Draws a fixed policy's one point across the panel."""
-    _, _, [mean], [low], [high] = band.shown()
+    _, _, [mean], [low], [high] = band.shown(kind or "ci")
     for _, [value] in band.single_runs:
         axes.axhline(value, color=look.colour, alpha=0.25, linewidth=0.5)
-    if shaded and np.isfinite([low, high]).all():
-        axes.axhspan(low, high, color=look.colour, alpha=0.17, linewidth=0)
+    if kind and np.isfinite([low, high]).all():
+        axes.axhspan(low, high, color=look.colour, alpha=BAND_ALPHA, linewidth=0)
     axes.axhline(mean, color=look.colour, linestyle=look.dash, marker=look.marker)
     short_ticks(axes)
 
@@ -69,13 +70,13 @@ def _lone_points(values: np.ndarray) -> np.ndarray:
     return finite & ~previous_finite & ~next_finite
 
 
-def limit_to_runs(grid: list[Axes], bands: Iterable[Band], shaded: bool = True, also: Iterable[float] = ()) -> bool:
+def limit_to_runs(grid: list[Axes], bands: Iterable[Band], kind: str | None, also: Iterable[float] = ()) -> bool:
     """Sets the panels' y axes by the runs, so that a wide band cannot flatten them. Says whether that cuts a band."""
     lines, edges, runs = [np.array(list(also))], [], []
     for band in bands:
-        shown = band.shown()
+        shown = band.shown(kind or "ci")
         lines += [shown.mean, *(curve.values for curve in band.single_runs)]
-        edges += [shown.low, shown.high] if shaded else []
+        edges += [shown.low, shown.high] if kind else []
         runs += [np.array(band.reach)] if band.reach else edges[-2:]
     lowest_run, highest_run = _range([*lines, *runs])
     if not lowest_run < highest_run:
@@ -95,9 +96,9 @@ def _range(arrays: list[np.ndarray]) -> tuple[float, float]:
     return values.min(initial=np.inf), values.max(initial=-np.inf)
 
 
-def _has_interval_of_ties(band: Band) -> bool:
-    statistics = band.statistics
-    return bool(((statistics["std"] == 0) & (statistics["high"] > statistics["low"])).any())
+def _closes_on_ties(band: Band) -> bool:
+    shown = band.shown()
+    return bool(((shown.n > 1) & np.isnan(shown.low)).any())
 
 
 def cut_caption(is_cut: bool) -> str:
@@ -105,16 +106,19 @@ def cut_caption(is_cut: bool) -> str:
     return " The axis spans the runs, and cuts off wider bands." if is_cut else ""
 
 
-def bands_caption(findings: Findings, bands: list[Band], shaded: bool = True, unit: str = "steps") -> str:
-    sentences = ["Line: mean over n runs."]
-    if shaded:
-        sentences.append(f"Band: {interval_name(findings)}.")
-        if findings.analysis.interval != "bounded" and any(map(_has_interval_of_ties, bands)):
-            sentences.append("Where all runs tie, it is Gaffke's.")
-        if any(band.is_approximate for band in bands):
-            sentences.append("It is clipped at the bounds, and approximate near them.")
-    else:
-        sentences.append("There are too many agents to show intervals here.")
+def shading_sentence(kind: str | None, named: Mapping[str, Band]) -> str:
+    """Says what `draw_band` has shaded. `named` has the bands by what the figure calls them."""
+    if kind is None:
+        return "There are too many agents to show bands here."
+    sentence = f"Band: {band_name(kind, named)}."
+    if kind == "ci" and any(map(_closes_on_ties, named.values())):
+        sentence += " Where runs tie, it closes on the line and is no interval."
+    return sentence
+
+
+def bands_caption(findings: Findings, named: Mapping[str, Band], kind: str | None, unit: str = "steps") -> str:
+    bands = named.values()
+    sentences = ["Line: mean over n runs.", shading_sentence(kind, named)]
     if findings.analysis.smooth > 1:
         sentences.append(f"Each run is a trailing mean of {findings.analysis.smooth} points.")
     if windows := [band.window for band in bands if band.window]:

@@ -9,24 +9,26 @@ import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.colors import to_hex
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import AutoLocator, FixedLocator
 
 from seedbed.analysis.findings import Findings
 from seedbed.errors import UserError
 from seedbed.reporting import style
 from seedbed.reporting.axes import with_note, wrapped
+from seedbed.reporting.bands import BAND_ALPHA
 from seedbed.reporting.figure_maths import show_tex
-from seedbed.reporting.palette import COLOURS, Look, looks
+from seedbed.reporting.interval_captions import SPREADS
+from seedbed.reporting.palette import Look, looks
 from seedbed.reporting.printed_labels import with_printed_labels
 from seedbed.reporting.style import GREY, Settings, StyledFigure
 
-# More agents than this cannot be told apart in one panel.
-MOST_IN_ONE_PANEL = 8
 _NARROWEST = 6.0
+_MOST_ROWS = 6
+_MOST_COLUMNS = 8
 _POINTS = 72
 _LINE_SPACING = 1.15
 # Between the panels and a title, a legend or a footnote.
@@ -42,6 +44,8 @@ class Canvas:
     scale = 1.0
     # Whether many agents' curves get a panel each.
     splits_many_agents = True
+    # Whether they keep their bands where they share a panel.
+    shades_many_agents = False
     shows_counts = True
 
     def __init__(self, findings: Findings) -> None:
@@ -51,7 +55,8 @@ class Canvas:
         self._legend: list[tuple[Artist, str]] = []
         self._grid: list[Axes] = []
         self._columns = 1
-        self._is_shared = False
+        # Groups of panels that have the same axes.
+        self._shared: list[list[Axes]] = []
         self._panel_size = (1.0, 1.0)
 
     def _settings(self) -> Settings:
@@ -59,9 +64,7 @@ class Canvas:
         return style.DEFAULTS | fonts | style.users_settings() | style.PLAIN_TEXT
 
     def _looks(self) -> dict[str, Look]:
-        cycle = style.users_settings().get("axes.prop_cycle")
-        colours = cycle.by_key().get("color", []) if cycle else []
-        return looks(self.findings, [to_hex(colour) for colour in colours] or COLOURS)
+        return looks(self.findings)
 
     def draw(self, drawer: Callable[..., object], *arguments: Any) -> StyledFigure:
         """The figure that `drawer(canvas, *arguments)` draws."""
@@ -92,9 +95,25 @@ class Canvas:
 
     def panels(self, count: int, most_columns: int, width: float, height: float, is_text: bool = False) -> list[Axes]:
         """An even grid of panels of about this size. With `is_text`, the height is what their text needs."""
-        columns, (width, height) = self._grid_shape(count, most_columns, width, height, is_text)
+        return self._add_panels(count, *self._grid_shape(count, most_columns, width, height, is_text))
+
+    def has_room_for(self, rows: int, columns: int) -> bool:
+        """Whether `matrix` would give panels that can be read."""
+        return rows <= _MOST_ROWS and columns <= _MOST_COLUMNS
+
+    def matrix(self, rows: int, columns: int) -> list[list[Axes]]:
+        """Exactly so many rows of small panels. Those of a row have the same axes."""
+        grid = self._add_panels(rows * columns, columns, self._small_panel(columns))
+        self._shared = [grid[first : first + columns] for first in range(0, len(grid), columns)]
+        return self._shared
+
+    def _small_panel(self, columns: int) -> tuple[float, float]:
+        return 1.7, 1.6
+
+    def _add_panels(self, count: int, columns: int, size: tuple[float, float]) -> list[Axes]:
+        width, height = size
         rows = math.ceil(count / columns)
-        self._columns, self._panel_size = columns, (width, height)
+        self._columns, self._panel_size = columns, size
         self.figure.set_size_inches(columns * width, rows * height)
         places = self.figure.add_gridspec(rows, columns)
         self._grid = [self.figure.add_subplot(places[index]) for index in range(count)]
@@ -111,7 +130,7 @@ class Canvas:
 
     def share_axes(self) -> None:
         """Gives all panels the same axes, with tick labels on the outer ones only."""
-        self._is_shared = True
+        self._shared = [self._grid]
 
     @property
     def first_column(self) -> list[Axes]:
@@ -129,8 +148,13 @@ class Canvas:
         """The letters in a line of a row's label or a legend's."""
         return 44
 
+    @property
+    def title_letters(self) -> int:
+        """The letters in a line of a panel's title."""
+        return self.letters_in(self._panel_size[0] - 0.3, "axes.titlesize")
+
     def panel_title(self, name: str, count: str) -> str:
-        return self.counted(name, count, self.letters_in(self._panel_size[0] - 0.3, "axes.titlesize"))
+        return self.counted(name, count, self.title_letters)
 
     def counted(self, name: str, count: str, letters: int | None = None) -> str:
         self.record_count(name, count)
@@ -144,6 +168,11 @@ class Canvas:
         for look in map(self.looks.__getitem__, counts):
             handles.append(Line2D([], [], color=look.colour, linestyle=look.dash, marker=look.marker))
         self.legend(handles, [self.with_count(self.findings.label(agent), count) for agent, count in counts.items()])
+
+    def add_band_to_legend(self, kind: str | None) -> None:
+        """Readers take a band for a confidence interval, so the legend names any other."""
+        if kind in SPREADS:
+            self._legend.append((Patch(facecolor=GREY, alpha=BAND_ALPHA, linewidth=0), SPREADS[kind]))
 
     def finish(self, title: str, caption: str) -> None:
         """Adds the title and the caption, so that the figure cannot mislead once it has left the report."""
@@ -190,8 +219,8 @@ class Canvas:
             for axis in (axes.xaxis, axes.yaxis):
                 if not axis.get_label_text():
                     axis.set_label_coords(0.5, 0.5)
-        if self._is_shared:
-            self._share_axes()
+        for group in self._shared:
+            self._share_axes(group)
         further_lines = sum(
             max(axes.get_title().count("\n") for axes in grid[first : first + columns])
             for first in range(0, len(grid), columns)
@@ -199,9 +228,9 @@ class Canvas:
         further_height = further_lines * _LINE_SPACING * _points("axes.titlesize") / _POINTS
         self.figure.set_figheight(self.figure.get_figheight() + further_height)
 
-    def _share_axes(self) -> None:
+    def _share_axes(self, grid: list[Axes]) -> None:
         """Matplotlib's own sharing works out limits and ticks anew for each panel, at twice the time."""
-        grid, first = self._grid, self._grid[0]
+        first = grid[0]
         for name in "xy":
             ends = [end for axes in grid for end in getattr(axes, f"get_{name}lim")()]
             low, high = min(ends), max(ends)
@@ -240,7 +269,7 @@ class Canvas:
         texts = [*self.figure.texts, *(text for legend in self.figure.legends for text in legend.get_texts())]
         for axes in self._grid:
             texts += [axes.title, axes.xaxis.label, axes.yaxis.label, *axes.texts]
-            if not self._is_shared and isinstance(axes.yaxis.get_major_locator(), FixedLocator):
+            if not self._shared and isinstance(axes.yaxis.get_major_locator(), FixedLocator):
                 texts += axes.get_yticklabels()
         for text in texts:
             text.set_linespacing(_LINE_SPACING)

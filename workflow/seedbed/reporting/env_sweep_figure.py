@@ -10,9 +10,10 @@ from seedbed.analysis.findings import Findings
 from seedbed.reporting.axes import offsets, wrapped
 from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import scored_envs
+from seedbed.reporting.interval_captions import interval_of_rows
 from seedbed.reporting.printed_labels import key_name, other_settings
-from seedbed.reporting.score_figures import draw_runs, keep_runs_apart, runs_caption, sweep_caption
-from seedbed.reporting.wording import axis_name, capitalised, interval_name, joined, metric_name
+from seedbed.reporting.score_figures import approximate_caption, draw_runs, keep_runs_apart, runs_caption, sweep_caption
+from seedbed.reporting.wording import axis_name, capitalised, joined, metric_name
 
 # Positive values that span this factor get a log axis.
 _LOG_SPAN = 100
@@ -122,7 +123,8 @@ def _count(findings: Findings, envs: list[str], agent: str) -> str:
 
 def _caption(findings: Findings, envs: list[str], agents: list[str]) -> str:
     means = pd.concat([findings.tables.summary_of(env, "mean") for env in envs])
-    caption = f"Each point is trained on its own env. Line: mean, with its {interval_name(findings, means['note'])}."
+    caption = f"Each point is trained on its own env. Line: mean, with its {interval_of_rows(findings, means)}."
+    caption += approximate_caption(findings, means)
     caption += f" {runs_caption(findings, envs)}"
     if len(agents) > 1:
         caption += " Agents are drawn slightly apart."

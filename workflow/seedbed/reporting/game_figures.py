@@ -11,8 +11,8 @@ from seedbed.analysis.curves import Curve
 from seedbed.reporting.axes import wrapped
 from seedbed.reporting.bands import draw_band
 from seedbed.reporting.canvas import Canvas
+from seedbed.reporting.interval_captions import band_name
 from seedbed.reporting.palette import Look
-from seedbed.reporting.wording import interval_name
 
 # With more members than this, the cells are too small for their numbers.
 _MOST_NUMBERED = 14
@@ -85,24 +85,27 @@ def mixture_weights(canvas: Canvas, name: str, seed: int) -> None:
 def value_over_rounds(canvas: Canvas, name: str) -> None:
     """Draws a game's value and its exploitability over the rounds, across seeds."""
     findings = canvas.findings
-    game = findings.games[name]
+    game, kind = findings.games[name], findings.analysis.band
     (value_axes, exploitability_axes) = canvas.panels(2, 2, width=3.8, height=2.9)
 
-    def draw(axes: Axes, column: str, title: str) -> None:
+    def draw(axes: Axes, column: str, title: str) -> Band:
         by_seed = game.rounds.groupby("seed")
         curves = [Curve(rows["round"].to_numpy(), rows[column].to_numpy(float)) for _, rows in by_seed]
-        draw_band(axes, Band.of(curves, findings.analysis.interval, keep_runs=True), _BLACK)
+        band = Band.of(curves, findings.analysis.interval, keep_runs=True)
+        draw_band(axes, band, _BLACK, kind)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set(title=title, xlabel="Round")
+        return band
 
-    draw(value_axes, "value", f"Value: {game.first_role}'s {game.measure}")
+    value = draw(value_axes, "value", f"Value: {game.first_role}'s {game.measure}")
     draw(exploitability_axes, "exploitability_estimate", "Exploitability (lower bound)")
     exploitability_axes.set_ylim(bottom=0)
     if game.measure == "win rate":
         value_axes.set_ylim(0, 1)
     seeds = game.rounds["seed"].nunique()
     caption = (
-        f"Line: mean over {seeds} seeds. Band: {interval_name(findings)}. Faint lines: each seed. Exploitability "
+        f"Line: mean over {seeds} seeds. Band: {band_name(kind, [value])}. Faint lines: each seed. Exploitability "
         "is what a round's responses gain against the mixtures of the round before; better responses may exist."
     )
+    canvas.add_band_to_legend(kind)
     canvas.finish(f"Value and exploitability in {findings.label(name)}, trained by {game.method}", caption)

@@ -1,8 +1,8 @@
-"""Each agent's look, by its place in the experiment."""
+"""Each agent's look, by its place in the palette."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import count, cycle
+from itertools import count
 from typing import Literal, NamedTuple
 
 from seedbed.analysis.findings import Findings
@@ -38,28 +38,6 @@ class Look(NamedTuple):
         return _PLOTLY_DASHES[self.dash]
 
 
-def looks(findings: Findings, colours: Sequence[str] = COLOURS) -> dict[str, Look]:
-    """Each agent's look in all figures. Agents that share a colour differ by dash.
-
-    No palette keeps over ten colours apart, so later agents repeat them.
-    """
-    chosen = findings.analysis.colors
-    taken = {colour.lower() for colour in chosen.values()}
-    free = cycle([colour for colour in colours if colour.lower() not in taken] or colours)
-    uses: Counter[str] = Counter()
-    found = {}
-    for agent in findings.all_agents or findings.agents:
-        point = findings.sweep_points.get(agent)
-        colour = chosen.get(agent) or chosen.get(point.entry if point else agent) or next(free)
-        found[agent] = Look(colour, DASHES[uses[colour.lower()] % len(DASHES)])
-        uses[colour.lower()] += 1
-    return found
-
-
-def look_of(findings: Findings, agent: str) -> Look:
-    return looks(findings)[agent]
-
-
 def colour_places(findings: Findings, earlier: Mapping[str, int]) -> dict[str, int]:
     """Each agent's place in the palette: its `earlier` one, or else the first that is free."""
     reserved = _reserved_places(findings)
@@ -92,3 +70,33 @@ def _unchosen(findings: Findings, colours: Sequence[str]) -> Sequence[str]:
 def _reserved_places(findings: Findings) -> set[int]:
     free = _unchosen(findings, COLOURS)
     return {place for place, colour in enumerate(COLOURS) if colour not in free}
+
+
+def _users_colours() -> list[str]:
+    """Those of a `matplotlibrc`."""
+    from matplotlib.colors import to_hex  # Slow to import, and tables need no colours.
+
+    from seedbed.reporting.style import users_settings
+
+    cycle = users_settings().get("axes.prop_cycle")
+    if cycle is None:
+        return []
+    return [to_hex(colour) for colour in cycle.by_key().get("color", [])]
+
+
+def looks(findings: Findings) -> dict[str, Look]:
+    """Each agent's look in all figures and charts. Agents that share a colour differ by dash.
+
+    No palette keeps over ten colours apart, so later agents repeat them.
+    """
+    free = _unchosen(findings, _users_colours() or COLOURS)
+    reserved = _reserved_places(findings)
+    uses: Counter[str] = Counter()
+    found = {}
+    for agent, place in (findings.colour_places or colour_places(findings, {})).items():
+        rounds, within = divmod(place, len(COLOURS))
+        skipped = rounds * len(reserved) + sum(each < within for each in reserved)
+        colour = _chosen_colour(findings, agent) or free[(place - skipped) % len(free)]
+        found[agent] = Look(colour, DASHES[uses[colour.lower()] % len(DASHES)])
+        uses[colour.lower()] += 1
+    return {agent: found[agent] for agent in findings.agents}

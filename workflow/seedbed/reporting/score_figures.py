@@ -7,37 +7,69 @@ import pandas as pd
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 
+from seedbed.analysis.caveats import Caveat, is_approximate
+from seedbed.analysis.decisions import Verdict
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.intervals import Estimate
-from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
 from seedbed.analysis.score_sets import ALL
+from seedbed.analysis.standings import standing
 from seedbed.reporting.axes import label_rows, offsets
 from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import scored_envs
+from seedbed.reporting.interval_captions import interval_of_rows
 from seedbed.reporting.style import GREY
 from seedbed.reporting.wording import (
     axis_name,
     capitalised,
-    interval_name,
     is_final_score,
+    joined,
     listed,
     metric_name,
     normalised_name,
     sign_on,
 )
 
-_STATISTIC_TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "Optimality gap"}
+_STATISTIC_TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap"}
 # More pairs than this are drawn as a matrix, and not as a row each.
 _MOST_PAIRS = 28
+_VERDICT_SIGNS = {Verdict.BETTER: "+", Verdict.WORSE: "−", Verdict.EQUIVALENT: "=", Verdict.NOT_COMPARABLE: "×"}
+_IMPROVEMENT_INTERVALS = {"bounded": "Gaffke's interval", "percentile": "percentile bootstrap interval"}
 
 
-def _draw_estimate(axes: Axes, y: float, estimate: Estimate, colour: str) -> None:
+def _draw_estimate(axes: Axes, y: float, value: float, low: float, high: float, colour: str) -> None:
     """Draws the interval as a bar, and the value as a line across it."""
-    hatch = "///" if is_approximate(estimate.note) else ""
-    width = estimate.high - estimate.low
-    axes.barh(y, width, height=0.6, left=estimate.low, color=colour, alpha=0.45, hatch=hatch, edgecolor="white")
-    axes.plot([estimate.value, estimate.value], [y - 0.33, y + 0.33], color=colour, solid_capstyle="butt")
+    axes.barh(y, high - low, height=0.6, left=low, color=colour, alpha=0.4, linewidth=0)
+    axes.plot([value, value], [y - 0.33, y + 0.33], color=colour, solid_capstyle="butt")
     axes.use_sticky_edges = False
+
+
+def _shade_leaders(axes: Axes, findings: Findings, env: str, agents: list[str]) -> None:
+    """`agents` are those of the panel's rows."""
+    for agent in standing(findings, env).leading:
+        y = agents.index(agent)
+        axes.axhspan(y - 0.46, y + 0.46, color="#ececec", linewidth=0, zorder=0)
+
+
+def _standing_caption(findings: Findings, envs: list[str]) -> str:
+    """Sentences, each after a space, on what `_shade_leaders` has drawn."""
+    standings = {env: standing(findings, env) for env in envs}
+    caption = ""
+    if any(each.leading for each in standings.values()):
+        caption += " Grey rows: the best, and those that cannot be told from it."
+    for env, each in standings.items():
+        if each.not_comparable:
+            place = f" on {findings.label(env)}" if len(envs) > 1 else ""
+            caption += f" Not comparable with the best{place}: {listed(findings, each.not_comparable)}."
+    return caption
+
+
+def approximate_caption(findings: Findings, rows: pd.DataFrame) -> str:
+    """A sentence, after a space, on the agents whose interval these rows of the summary call approximate."""
+    agents = {row.agent: None for row in rows.itertuples() if is_approximate(row.caveats)}
+    if not agents:
+        return ""
+    if all(map(is_approximate, rows["caveats"])):
+        return " The intervals are approximate."
+    return f" Some intervals are approximate, of {listed(findings, agents)}."
 
 
 def label_with_count(canvas: Canvas, env: str, agent: str) -> str:
@@ -81,7 +113,7 @@ def runs_caption(findings: Findings, envs: list[str]) -> str:
 
 def sweep_caption(findings: Findings, rows: pd.DataFrame) -> str:
     """A sentence, after a space, on the agents that these rows of the summary mark as the best of a sweep."""
-    chosen = [row.agent for row in rows.itertuples() if is_chosen_after_the_fact(row.note)]
+    chosen = [row.agent for row in rows.itertuples() if Caveat.BEST_OF_SWEEP in row.caveats]
     if not chosen:
         return ""
     return f" Chosen after the fact as the best of a sweep: {listed(findings, chosen)}."
@@ -93,19 +125,22 @@ def _row_labels(canvas: Canvas, env: str) -> list[str]:
 
 def _draw_scores(axes: Axes, canvas: Canvas, env: str, has_labels: bool = True) -> None:
     findings = canvas.findings
-    for y, row in enumerate(findings.tables.summary_of(env, "mean").itertuples()):
+    means = findings.tables.summary_of(env, "mean")
+    for y, row in enumerate(means.itertuples()):
         colour = canvas.looks[row.agent].colour
-        _draw_estimate(axes, y, Estimate(row.value, row.low, row.high, row.note), colour)
+        _draw_estimate(axes, y, row.value, row.low, row.high, colour)
         values = findings.sets.by_env[env][row.agent]
         draw_runs(axes, values, y + offsets(len(values), 0.3), findings.sets.diverged[env, row.agent], colour)
+    _shade_leaders(axes, findings, env, list(means["agent"]))
     label_rows(axes, _row_labels(canvas, env), has_labels)
     axes.set_xlabel(axis_name(findings, env))
 
 
 def _scores_caption(findings: Findings, envs: list[str]) -> str:
     means = pd.concat([findings.tables.summary_of(env, "mean") for env in envs])
-    bar = f"Bar: {interval_name(findings, means['note'])}, hatched where it is approximate."
-    return f"{runs_caption(findings, envs)} Line: mean. {bar}{sweep_caption(findings, means)}"
+    caption = f"{runs_caption(findings, envs)} Line: mean. Bar: {interval_of_rows(findings, means)}."
+    caption += approximate_caption(findings, means) + _standing_caption(findings, envs)
+    return caption + sweep_caption(findings, means)
 
 
 def scores(canvas: Canvas, env: str) -> None:
@@ -115,7 +150,7 @@ def scores(canvas: Canvas, env: str) -> None:
     _draw_scores(axes, canvas, env)
     cut = keep_runs_apart(axes, "x", findings, [env], findings.agents)
     name = "final scores" if is_final_score(findings, env) else metric_name(findings, env)
-    canvas.finish(f"{findings.label(env)}: {name}", _scores_caption(findings, [env]) + cut)
+    canvas.finish(f"{capitalised(name)} on {findings.label(env)}", _scores_caption(findings, [env]) + cut)
 
 
 def scores_on_each_env(canvas: Canvas) -> None:
@@ -131,48 +166,56 @@ def scores_on_each_env(canvas: Canvas) -> None:
         _draw_scores(axes, canvas, env, has_labels=not are_alike or axes in canvas.first_column)
         axes.set_title(findings.label(env))
         cut = keep_runs_apart(axes, "x", findings, [env], findings.agents) or cut
-    canvas.finish(f"Each env: {metric_name(findings, ALL)}", _scores_caption(findings, envs) + cut)
+    canvas.finish(f"{capitalised(metric_name(findings, ALL))} on each env", _scores_caption(findings, envs) + cut)
 
 
 def floor_caption(findings: Findings) -> str:
     """A sentence, after a space, for a figure across envs in which diverged runs count."""
-    if any(findings.sets.count(ALL, agent).diverged for agent in findings.sets.scored_agents()):
+    if any(findings.sets.count(ALL, agent).diverged for agent in findings.sets.agents_on(ALL)):
         return " Diverged runs count at the floor."
     return ""
 
 
 def left_out_caption(findings: Findings) -> str:
-    """A sentence, after a space, on the envs that a figure across envs leaves out."""
-    left_out = findings.sets.envs_left_out()
-    return f" This {left_out}." if left_out else ""
+    """Sentences, each after a space, on the envs and agents that a figure across envs leaves out."""
+    caption = ""
+    if envs := findings.sets.envs_left_out():
+        caption += f" This {envs}."
+    if agents := findings.sets.agents_left_out():
+        caption += f" Left out, for lack of scores on some of these envs: {listed(findings, agents)}."
+    return caption
 
 
 def aggregates(canvas: Canvas) -> None:
     """Draws a panel for each statistic across envs, with a row for each agent."""
     findings = canvas.findings
-    labels = [label_with_count(canvas, ALL, agent) for agent in findings.tables.summary_of(ALL, "mean")["agent"]]
+    iqms = findings.tables.summary_of(ALL, "iqm")
+    labels = [label_with_count(canvas, ALL, agent) for agent in iqms["agent"]]
     grid = canvas.panels(4, 4, width=2.9, height=canvas.rows_height(labels) + 0.3, is_text=True)
     for axes, (statistic, title) in zip(grid, _STATISTIC_TITLES.items(), strict=True):
         for y, row in enumerate(findings.tables.summary_of(ALL, statistic).itertuples()):
-            _draw_estimate(axes, y, Estimate(row.value, row.low, row.high, row.note), canvas.looks[row.agent].colour)
+            _draw_estimate(axes, y, row.value, row.low, row.high, canvas.looks[row.agent].colour)
         label_rows(axes, labels, visible=axes in canvas.first_column)
         x_name = "Lower is better" if statistic == "optimality_gap" else capitalised(normalised_name(findings))
         axes.set(title=title, xlabel=x_name)
-    notes = findings.tables.summary.loc[findings.tables.summary["env"] == ALL, "note"]
-    interval = interval_name(findings, notes, of_a_mean=False)
-    caption = f"Line: the statistic over the n runs of all envs. Bar: {interval}, hatched where it is approximate."
-    caption += floor_caption(findings) + sweep_caption(findings, findings.tables.summary_of(ALL, "mean"))
-    caption += left_out_caption(findings)
-    title = f"Across {len(findings.sets.shared_envs)} envs: {metric_name(findings, ALL)}"
-    canvas.finish(title, caption)
+    _shade_leaders(grid[0], findings, ALL, list(iqms["agent"]))
+    rows = pd.concat([findings.tables.summary_of(ALL, statistic) for statistic in _STATISTIC_TITLES])
+    caption = f"Line: the statistic over the n runs of all envs. Bar: {interval_of_rows(findings, rows)}."
+    rough = dict.fromkeys(row.statistic for row in rows.itertuples() if is_approximate(row.caveats))
+    if rough:
+        caption += f" It is approximate under {joined(_STATISTIC_TITLES[statistic] for statistic in rough)}."
+    caption += f" The IQM ranks the agents.{_standing_caption(findings, [ALL])}"
+    caption += floor_caption(findings) + sweep_caption(findings, iqms) + left_out_caption(findings)
+    canvas.finish(f"{capitalised(normalised_name(findings))} across {len(findings.sets.shared_envs)} envs", caption)
 
 
 def improvement(canvas: Canvas, env: str) -> None:
     """Draws the probability of improvement of each pair that was compared on an env, or across envs for `ALL`."""
     findings = canvas.findings
     pairs = findings.tables.comparisons_on(env)
-    place = "Across envs" if env == ALL else findings.label(env)
-    title = f"{place}: probability of improvement in {metric_name(findings, env)}"
+    place = "across envs" if env == ALL else f"on {findings.label(env)}"
+    title = f"Probability of improvement in {metric_name(findings, env)}, {place}"
+    verdict = f"verdict on the difference of the {'IQMs' if env == ALL else 'means'}"
     rules = "Ties count half."
     if sign_on(findings, env) < 0:
         rules = f"Lower is better. {rules}"
@@ -183,16 +226,14 @@ def improvement(canvas: Canvas, env: str) -> None:
     against_one_baseline = pairs["other"].nunique() == 1
     if len(pairs) > _MOST_PAIRS and not against_one_baseline:
         _improvement_matrix(canvas, env, pairs)
-        canvas.finish(title, f"{rules} Intervals are in comparisons.csv.")
+        shown = {*pairs["verdict"], *(Verdict(each).opposite for each in pairs["verdict"])}
+        signs = [f"{sign} {each}" for each, sign in _VERDICT_SIGNS.items() if each in shown]
+        key = ", ".join([*signs, "blank undecided"])
+        canvas.finish(title, f"{rules} Signs: the row's {verdict} ({key}). Intervals are in comparisons.csv.")
         return
-    if findings.analysis.interval in ("auto", "t"):
-        interval = "95% interval that inverts the Mann-Whitney test"
-    elif findings.analysis.interval == "bounded":
-        interval = "95% Gaffke's interval"
-    else:
-        interval = interval_name(findings)
+    interval = _IMPROVEMENT_INTERVALS.get(findings.analysis.interval, "interval that inverts the Mann-Whitney test")
     _improvement_rows(canvas, env, pairs)
-    canvas.finish(title, f"{rules} Bar: {interval}.")
+    canvas.finish(title, f"{rules} Bar: 95% {interval}, for each pair alone. At the right: the {verdict}.")
 
 
 def _improvement_rows(canvas: Canvas, env: str, pairs: pd.DataFrame) -> None:
@@ -202,8 +243,9 @@ def _improvement_rows(canvas: Canvas, env: str, pairs: pd.DataFrame) -> None:
     ]
     axes = canvas.one_panel(width=7.0, height=canvas.rows_height(labels), is_text=True)
     for y, pair in enumerate(pairs.itertuples()):
-        probability = Estimate(pair.p_improvement, pair.p_improvement_low, pair.p_improvement_high)
-        _draw_estimate(axes, y, probability, canvas.looks[pair.agent].colour)
+        probability = pair.p_improvement, pair.p_improvement_low, pair.p_improvement_high
+        _draw_estimate(axes, y, *probability, canvas.looks[pair.agent].colour)
+        axes.text(1.02, y, str(pair.verdict), transform=axes.get_yaxis_transform(), va="center", size=canvas.small)
     label_rows(axes, labels)
     axes.axvline(0.5, color=GREY, linestyle=":", linewidth=0.8)
     axes.set(xlim=(-0.02, 1.02), xlabel="Chance that a run of the first beats a run of the second")
@@ -225,6 +267,12 @@ def _improvement_matrix(canvas: Canvas, env: str, pairs: pd.DataFrame) -> None:
     ]
     axes = canvas.one_panel(width=5 + 0.28 * len(agents), height=canvas.rows_height(labels), is_text=True)
     image = axes.imshow(probabilities, cmap="RdBu", vmin=0, vmax=1, aspect="auto")
+    for pair in pairs.itertuples():
+        first, second, verdict = agents.index(pair.agent), agents.index(pair.other), Verdict(pair.verdict)
+        colour = "white" if abs(pair.p_improvement - 0.5) > 0.3 else "black"
+        for x, y, each in ((second, first, verdict), (first, second, verdict.opposite)):
+            if each in _VERDICT_SIGNS:
+                axes.text(x, y, _VERDICT_SIGNS[each], ha="center", va="center", color=colour, in_layout=False)
     canvas.figure.colorbar(image, label="Chance that the row beats the column")
     axes.set_yticks(range(len(agents)), labels)
     axes.set_xticks(range(len(agents)), numbers)

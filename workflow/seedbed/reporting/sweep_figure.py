@@ -12,10 +12,11 @@ from seedbed.analysis.score_sets import ALL
 from seedbed.reporting.axes import offsets, wrapped
 from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import envs_of_sweep
+from seedbed.reporting.interval_captions import interval_of_rows
 from seedbed.reporting.palette import DASHES, MARKERS
 from seedbed.reporting.printed_labels import key_name, other_settings
-from seedbed.reporting.score_figures import draw_runs, keep_runs_apart, runs_caption, sweep_caption
-from seedbed.reporting.wording import axis_name, capitalised, interval_name, listed, metric_name
+from seedbed.reporting.score_figures import approximate_caption, draw_runs, keep_runs_apart, runs_caption, sweep_caption
+from seedbed.reporting.wording import axis_name, capitalised, listed, metric_name
 
 # For each setting of an entry's other swept keys: the agents that have it, and their values of the key that is shown.
 Series = dict[str, dict[str, str]]
@@ -84,7 +85,8 @@ def _draw_panel(axes: Axes, canvas: Canvas, env: str, series: Series, ticks: lis
 
 def _caption(findings: Findings, envs: list[str], means: pd.DataFrame) -> str:
     counts = " or ".join(map(str, sorted(set(means["n"]))))
-    caption = f"Marker: mean of {counts} runs, with its {interval_name(findings, means['note'])}."
+    caption = f"Marker: mean of {counts} runs, with its {interval_of_rows(findings, means)}."
+    caption += approximate_caption(findings, means)
     caption += f" {runs_caption(findings, envs)}"
     for row in means.itertuples():
         if findings.sets.count(row.env, row.agent).note:

@@ -8,11 +8,13 @@ from seedbed.analysis.findings import Findings
 from seedbed.analysis.survival import share_reached
 from seedbed.analysis.tables import threshold_times
 from seedbed.reporting.axes import label_rows, offsets, short_ticks
-from seedbed.reporting.canvas import MOST_IN_ONE_PANEL, Canvas
+from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.palette import Look
 from seedbed.reporting.typeset import SECONDS_AXIS, STEPS_AXIS
 from seedbed.reporting.wording import in_a_sentence
 
+# More lines than this cannot be told apart in one panel.
+_MOST_LINES = 8
 _AXIS_NAMES = {"steps": STEPS_AXIS, "seconds": SECONDS_AXIS}
 
 
@@ -26,7 +28,7 @@ def time_to_threshold(canvas: Canvas, env: str) -> None:
     if judged["seconds"].notna().all():
         units.append("seconds")
     counts = _count_texts(findings, env)
-    if len(runs_by_agent) > MOST_IN_ONE_PANEL:
+    if len(runs_by_agent) > _MOST_LINES:
         _rows_figure(canvas, runs_by_agent, units, counts)
         caption = "Dots: runs as they got there. Triangles: runs that ended without getting there."
     else:

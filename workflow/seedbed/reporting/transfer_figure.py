@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.image import AxesImage
 
+from seedbed.analysis.caveats import Method, is_approximate
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.notes import is_approximate
 from seedbed.reporting.axes import wrapped
 from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import tested_envs
-from seedbed.reporting.wording import axis_name, interval_name, with_direction
+from seedbed.reporting.interval_captions import any_interval
+from seedbed.reporting.wording import axis_name, with_direction
 
 _ITSELF = "itself"
 
@@ -23,7 +24,8 @@ class _Cell:
     text: str
     # The mean, if it is a return on the env's own id. Others have their own scales.
     shade: float = math.nan
-    note: str = ""
+    method: Method | None = None
+    is_approximate: bool = False
 
 
 def train_by_test(canvas: Canvas) -> None:
@@ -52,11 +54,10 @@ def train_by_test(canvas: Canvas) -> None:
         axes.set(title=wrapped(findings.label(agent)), xlabel="Tested on", ylabel="Trained on")
     if shades:
         canvas.figure.colorbar(image, ax=grid, label="Mean return", fraction=0.03)
-    interval = interval_name(findings, [cell.note for cell in cells])
-    caption = (
-        f"Each cell: the mean over n runs, and its {interval} (after ~ where approximate). "
-        "Tests on another id, and quantities other than the return, have no colour."
-    )
+    caption = f"Each cell: the mean over n runs, and its {any_interval([cell.method for cell in cells])}."
+    if any(cell.is_approximate for cell in cells):
+        caption += " After ~, it is approximate."
+    caption += " Tests on another id, and quantities other than the return, have no colour."
     canvas.finish("Scores on the env of training and in its tests", caption)
 
 
@@ -70,16 +71,17 @@ def _cell(canvas: Canvas, view: Findings, env: str, agent: str) -> _Cell:
     if not view.sets.has_scores(env, agent):
         return _Cell("".join(counts))
     mean = view.tables.summary_of(env, "mean").set_index("agent").loc[agent]
+    method, is_rough = mean["method"], is_approximate(mean["caveats"])
     lines = [_number(mean["value"])]
     if math.isfinite(mean["low"]) and math.isfinite(mean["high"]):
-        mark = "~" if is_approximate(mean["note"]) else ""
+        mark = "~" if is_rough else ""
         lines.append(f"{mark}[{_number(mean['low'])}, {_number(mean['high'])}]")
     lines += counts
     if quantity := _other_quantity(view, env):
-        return _Cell("\n".join([wrapped(quantity, 22), *lines]), note=mean["note"])
+        return _Cell("\n".join([wrapped(quantity, 22), *lines]), math.nan, method, is_rough)
     if view.metric in view.envs[env].tests_elsewhere:
-        return _Cell("\n".join(lines), note=mean["note"])
-    return _Cell("\n".join(lines), mean["value"], mean["note"])
+        return _Cell("\n".join(lines), math.nan, method, is_rough)
+    return _Cell("\n".join(lines), mean["value"], method, is_rough)
 
 
 def _other_quantity(view: Findings, env: str) -> str | None:

@@ -75,6 +75,8 @@ def paper_figure(results: object, layout: Layout, findings: Findings, paper: Pap
         findings = _with_one_tag(layout, findings, keys)
     elif keys.kind == "iqm" or keys.smooth:
         findings = _with_curves_of_runs(layout, findings, findings.analysis.tags, keys.smooth)
+    if keys.band:
+        findings = replace(findings, analysis=replace(findings.analysis, band=keys.band))
     planned = figure_of_kind(findings, keys)
     canvas = PaperCanvas(findings, paper, keys)
     return canvas.draw(resolve_name(planned.drawer_path), *planned.arguments)

@@ -16,7 +16,7 @@ from seedbed.errors import UserError
 from seedbed.reporting import style
 from seedbed.reporting.axes import short_number
 from seedbed.reporting.canvas import GAP, Canvas, balanced_columns
-from seedbed.reporting.palette import COLOURS, DASHES, MARKERS, Look
+from seedbed.reporting.palette import COLOURS, DASHES, MARKERS, Look, colour_places
 from seedbed.reporting.printed_labels import as_latex
 from seedbed.reporting.style import Settings
 from seedbed.reporting.wording import counts_sentence
@@ -45,6 +45,10 @@ _SANS = "DejaVu Sans"
 # A panel may be this share of its width in `plots/`.
 _NARROWEST_SHARE = 0.45
 _TALLEST_PANEL = 2.1
+_LOWEST_IN_LINES = 10.5
+_NARROWEST_IN_LETTERS = 17
+# Of the page's height, for a matrix of panels.
+_TALLEST_SHARE = 0.75
 
 
 class PaperCanvas(Canvas):
@@ -58,7 +62,8 @@ class PaperCanvas(Canvas):
         self._page = paper.page()
         self._keys = figure
         self._counts: dict[str, str] = {}
-        self.splits_many_agents = figure.columns is not None
+        self.splits_many_agents = figure.split is not False
+        self.shades_many_agents = figure.band is not None
         super().__init__(findings)
         if self.settings["font.family"][0] in (_SERIF, *self._page.fonts):
             self.letter_width = 0.46
@@ -81,7 +86,7 @@ class PaperCanvas(Canvas):
     def _looks(self) -> dict[str, Look]:
         """Lines differ without colour too: by dash, and by marker where two of the figure's agents share a dash."""
         coloured = super()._looks()
-        places = {agent: index for index, agent in enumerate(coloured)}
+        places = self.findings.colour_places or colour_places(self.findings, {})
         dashes = {agent: DASHES[places[agent] % len(DASHES)] for agent in self.findings.agents}
         needs_markers = len(set(dashes.values())) < len(dashes)
         return {
@@ -109,8 +114,23 @@ class PaperCanvas(Canvas):
         total = self.width(0 if count == 1 and not is_text else wanted)
         columns = min(count, self._keys.columns or balanced_columns(count, max(1, int(total / narrowest))))
         if not is_text:
-            height = min(_TALLEST_PANEL, 0.55 * total / columns + 0.35)
+            height = self._panel_height(total / columns)
         return columns, (total / columns, height)
+
+    def has_room_for(self, rows: int, columns: int) -> bool:
+        width, height = self._small_panel(columns)
+        if self._keys.columns not in (None, columns):
+            return False
+        is_wide_enough = width >= _NARROWEST_IN_LETTERS * self.letter_width * self._page.small_font_size / 72
+        return is_wide_enough and rows * height <= _TALLEST_SHARE * self._page.text_height
+
+    def _small_panel(self, columns: int) -> tuple[float, float]:
+        width = self.width(math.inf) / columns
+        return width, self._panel_height(width)
+
+    def _panel_height(self, width: float) -> float:
+        lowest = _LOWEST_IN_LINES * self._page.font_size / 72
+        return max(lowest, min(_TALLEST_PANEL, 0.55 * width + 0.35))
 
     def record_count(self, subject: str, count: str) -> None:
         self._counts[subject] = count

@@ -7,26 +7,32 @@ from dataclasses import replace
 
 import pandas as pd
 
+from seedbed.analysis.caveats import Caveat, is_approximate
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
 from seedbed.analysis.score_sets import ALL
 from seedbed.analysis.selection import select
+from seedbed.analysis.spreads import standard_deviation, standard_error
 from seedbed.analysis.tables import SummaryRow
 from seedbed.config.paper_errors import NO_RUNS
 from seedbed.config.paper_tables import Latex, PaperTable
 from seedbed.config.venues import Page
 from seedbed.errors import UserError
+from seedbed.reporting.interval_captions import SPREADS, interval_of_rows
 from seedbed.reporting.paper.leaders import bold_sentence, leading_cells
 from seedbed.reporting.paper.table_fitting import Cell, Grid, best_fit
 from seedbed.reporting.paper.table_latex import Typeset, typeset_table
 from seedbed.reporting.printed_labels import as_latex, with_printed_labels
 from seedbed.reporting.typeset import caption_notes, decimals_for, headline_rows, number, survivors_mean, what_is_shown
-from seedbed.reporting.wording import counts_sentence, interval_name
+from seedbed.reporting.wording import counts_sentence, listed
 
 # `headline.tex` knows no venue. LaTeX's own article class has about the least room of any.
 _SMALL_PAGE = Page(column_width=3.15, text_width=4.75, text_height=7.4)
 # With more cells than this whose count differs from the usual, each gives its own.
 _MOST_COUNTS_IN_CAPTION = 6
+_OF_THE_IQM = {
+    "se": "The IQM's standard error is by the stratified bootstrap.",
+    "sd": "The IQM has the standard deviation of the normalised runs of all its envs together.",
+}
 
 
 def headline_latex(findings: Findings) -> str:
@@ -46,6 +52,8 @@ def _table(findings: Findings, label: str, keys: PaperTable, page: Page) -> Type
     findings = with_printed_labels(findings)
     shown = headline_rows(findings)
     bold = leading_cells(findings, shown) if keys.bold else set()
+    if keys.spread != "ci":
+        shown = _with_spread(findings, shown, keys.spread)
     said_counts, own_counts = _counts(findings, shown)
     cells = {}
     for env, rows in shown.groupby("env", sort=False):
@@ -63,15 +71,26 @@ def _table(findings: Findings, label: str, keys: PaperTable, page: Page) -> Type
         cells=[[cells.get((env, agent), Cell("–")) for agent in agents] for env in envs],
         ends_with_total=ALL in envs,
     )
-    sentences = [_opening(findings, shown, keys.style), said_counts]
+    sentences = [_opening(findings, shown, keys), said_counts]
     if bold:
         sentences.append(bold_sentence(findings, shown))
-    caption = as_latex(" ".join(filter(None, [*sentences, *_notes(findings, shown)])), findings)
+    caption = as_latex(" ".join(filter(None, [*sentences, *_notes(findings, shown, keys.spread)])), findings)
     if isinstance(keys.caption, Latex):
         caption = f"{keys.caption.tex} {caption}"
     elif keys.caption:
         caption = f"{as_latex(keys.caption, findings)} {caption}"
     return typeset_table(best_fit(grid, len(caption), keys, page), caption, label, findings)
+
+
+def _with_spread(findings: Findings, shown: pd.DataFrame, spread: str) -> pd.DataFrame:
+    """The rows with a standard error or deviation to either side in place of the interval, and without its caveats."""
+    measure = standard_error if spread == "se" else standard_deviation
+    half_widths = [measure(findings.sets.scores_of(row.env, row.agent)) for row in shown.itertuples()]
+    return shown.assign(
+        low=shown["value"] - half_widths,
+        high=shown["value"] + half_widths,
+        caveats=[caveats & {Caveat.BEST_OF_SWEEP} for caveats in shown["caveats"]],
+    )
 
 
 def _decimals(rows: pd.DataFrame) -> int | None:
@@ -90,16 +109,16 @@ def _cell(findings: Findings, row: SummaryRow, decimals: int | None, style: str)
         return f"{value:z,.{decimals}f}".replace("-", "−")
 
     spread = ""
-    if row.high > row.low and style == "plus_minus":
+    if row.high >= row.low and style == "plus_minus":
         spread = f"± {text(max(row.high - row.value, row.value - row.low))}"
-    elif row.high > row.low:
+    elif row.high >= row.low:
         spread = f"[{text(row.low)}, {text(row.high)}]"
     marks = ""
-    if is_approximate(row.note):
+    if is_approximate(row.caveats):
         marks += "*"
     if findings.sets.count(row.env, row.agent).diverged:
         marks += "†"
-    if is_chosen_after_the_fact(row.note):
+    if Caveat.BEST_OF_SWEEP in row.caveats:
         marks += "‡"
     return Cell(text(row.value), spread + marks)
 
@@ -126,9 +145,13 @@ def _count(findings: Findings, row: SummaryRow) -> str:
     return count
 
 
-def _opening(findings: Findings, shown: pd.DataFrame, style: str) -> str:
-    interval = interval_name(findings, shown.loc[shown["env"] != ALL, "note"].tolist())
-    if style == "interval":
+def _opening(findings: Findings, shown: pd.DataFrame, keys: PaperTable) -> str:
+    if keys.spread != "ci" and keys.style == "interval":
+        return f"Mean {what_is_shown(findings)} and, in brackets, the mean {SPREADS[keys.spread]}."
+    if keys.spread != "ci":
+        return f"Mean {what_is_shown(findings)} {SPREADS[keys.spread]}."
+    interval = interval_of_rows(findings, shown[shown["env"] != ALL])
+    if keys.style == "interval":
         return f"Mean {what_is_shown(findings)} with its {interval}."
     sentence = f"Mean {what_is_shown(findings)} ± half of its {interval}."
     with_intervals = shown[shown["high"] > shown["low"]].itertuples()
@@ -137,10 +160,16 @@ def _opening(findings: Findings, shown: pd.DataFrame, style: str) -> str:
     return sentence
 
 
-def _notes(findings: Findings, shown: pd.DataFrame) -> list[str]:
+def _notes(findings: Findings, shown: pd.DataFrame, spread: str) -> list[str]:
+    sets = findings.sets
     sentences = caption_notes(findings, shown, diverged_mark="† ", sweep_mark="‡ ")
-    if ALL in set(shown["env"]) and len(findings.sets.shared_envs) < len(findings.sets.by_env):
-        sentences.append(f"The IQM covers {len(findings.sets.shared_envs)} of the {len(findings.sets.by_env)} envs.")
-    if (shown["value"].notna() & ~(shown["high"] > shown["low"])).any():
-        sentences.append("A value has no interval where it is of one run, or all runs tie.")
+    across = shown[shown["env"] == ALL]
+    if len(across):
+        sentences.append(_OF_THE_IQM.get(spread) or f"The IQM has a {interval_of_rows(findings, across)}.")
+        if len(sets.shared_envs) < len(sets.by_env):
+            sentences.append(f"It covers {len(sets.shared_envs)} of the {len(sets.by_env)} envs.")
+        if left_out := sets.agents_left_out():
+            sentences.append(f"There is none for {listed(findings, left_out)}, for lack of scores on some of its envs.")
+    if (shown["value"].notna() & shown["low"].isna()).any():
+        sentences.append("A value stands alone where it is of one run, or all runs on its env tie.")
     return sentences
