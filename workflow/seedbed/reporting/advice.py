@@ -1,111 +1,66 @@
-"""What holds for the whole experiment, and is said once: how to settle open comparisons, and what runs cannot show."""
+"""How to settle the comparisons that the answer leaves open."""
 
+import itertools
 import math
-from typing import NamedTuple
-
-import numpy as np
 
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.intervals import unseen_failure_rate
+from seedbed.analysis.notes import ENOUGH_RUNS
 from seedbed.analysis.sequential import seeds_for_margin
-from seedbed.reporting.contests import Outcome, contests_on
+from seedbed.reporting.leads import Lead, lead_on
 from seedbed.reporting.typeset import number
-from seedbed.reporting.wording import joined
-from seedbed.status import Status
 
-# The margin that is given as an example is about this share of an env's scale.
-_SHARE_OF_SCALE = 0.1
-_MOST_ENVS_NAMED = 3
-
-
-class _Need(NamedTuple):
-    """The seeds of each agent that it takes to show a gap of `margin` on an env."""
-
-    env: str
-    margin: float
-    seeds: int
+_USUAL_MAX_SEEDS = 30
 
 
 def on_seeds(findings: Findings) -> str:
-    """Without `decide`, points to it if a comparison of the score is open. With it, says what it leaves inexact."""
-    if findings.decisions is not None:
-        return (
-            "`decide` added seeds by looking at the score. Only the verdicts and intervals of decisions.csv allow for "
-            "that: the other tables' p-values are too small."
-        )
-    open_pairs = {env: pairs for env in findings.sets.by_env if (pairs := _open_pairs(findings, env))}
-    if not open_pairs:
+    """Points to `decide` if it could tell an env's best agent from one that is close to it. Else it is empty."""
+    if findings.decisions is not None or findings.metric is not None or findings.partial:
         return ""
-    sentences = []
-    if any(_is_trained(findings, env, pairs) for env, pairs in open_pairs.items()):
-        sentences.append(
-            "To settle an open comparison, set `decide: {max_seeds: 30}`: adding seeds by hand until p looks good "
-            "makes about 15% false claims."
-        )
-    needs = [need for env, pairs in open_pairs.items() if (need := _need(findings, env, pairs))]
-    if needs:
-        needs.sort(key=lambda need: -need.seeds)
-        examples = [f"about {need.seeds:,} seeds for {_gap(findings, need)}" for need in needs]
-        if len(needs) > _MOST_ENVS_NAMED:
-            examples = [f"from {examples[-1]} to {examples[0]}"]
-        sentences.append(f"At the widest spread of an open pair, an agent needs {joined(examples)}.")
-    return " ".join(sentences)
+    leads = [lead for env in findings.sets.by_env if (lead := lead_on(findings, env)) and _open_rivals(findings, lead)]
+    if not leads:
+        return ""
+    own = findings.scores[findings.scores["fingerprint"].notna()]
+    seeds = own.groupby(["env", "agent"]).size().max()
+    if seeds < 2:
+        return f"One seed gives no verdict. Set `seeds: {ENOUGH_RUNS}` or more."
+    max_seeds = max(_USUAL_MAX_SEEDS, 2 * seeds)
+    text = f"To settle close pairs soundly, add seeds with `decide: {{max_seeds: {max_seeds}}}`"
+    for lead in leads:
+        if gap := _gap_within_reach(findings, lead, max_seeds):
+            return f"{text}; that can show a gap of about {number(gap)} on {findings.label(lead.env)}."
+    return f"{text}."
 
 
-def _is_trained(findings: Findings, env: str, pairs: list[tuple[str, str]]) -> bool:
-    """Whether an agent of these pairs is trained here. `decide` cannot add seeds to an import."""
+def _trained(findings: Findings, env: str) -> set[str]:
     scores = findings.scores
-    rows = scores[(scores["env"] == env) & scores["agent"].isin([agent for pair in pairs for agent in pair])]
-    return bool((rows["status"] == Status.FINISHED).any())
+    return set(scores.loc[(scores["env"] == env) & scores["fingerprint"].notna(), "agent"])
 
 
-def _gap(findings: Findings, need: _Need) -> str:
-    return f"a gap of {number(need.margin)} on {findings.label(need.env)}"
+def _open_rivals(findings: Findings, lead: Lead) -> list[str]:
+    """Those that more seeds could tell from the best. None can be added to an import."""
+    trained = _trained(findings, lead.env)
+    return [row.other for row in (*lead.undecided, *lead.open_for_failures) if trained & {lead.best, row.other}]
 
 
-def _open_pairs(findings: Findings, env: str) -> list[tuple[str, str]]:
-    contests = contests_on(findings, env)
-    return [pair for pair, contest in contests.items() if contest.outcome in (Outcome.OPEN, Outcome.UNTESTED)]
-
-
-def _need(findings: Findings, env: str, pairs: list[tuple[str, str]]) -> _Need | None:
-    """For the open pair whose scores spread most. None if no spread is known."""
-    variances = {agent: scores.var(ddof=1) for agent, scores in findings.sets.by_env[env].items() if len(scores) > 1}
-    pooled = [(variances[agent] + variances[other]) / 2 for agent, other in pairs if {agent, other} <= variances.keys()]
-    if not any(pooled):
+def _gap_within_reach(findings: Findings, lead: Lead, max_seeds: int) -> float | None:
+    """The smallest round gap that so many seeds would show, at the widest spread of an open pair."""
+    by_agent = findings.sets.by_env[lead.env]
+    rivals = _open_rivals(findings, lead)
+    if not _trained(findings, lead.env) >= {lead.best, *rivals}:
         return None
-    margin = _round_margin(findings, env)
-    return _Need(env, margin, seeds_for_margin(math.sqrt(max(pooled)), margin))
-
-
-def _round_margin(findings: Findings, env: str) -> float:
-    """1, 2 or 5 times a power of ten. The observed gap would not do: chance makes it many times too large or small."""
-    scale = findings.metric_on(env).scale
-    if scale.range is not None:
-        size = abs(scale.range[1] - scale.range[0])
-    elif scale.low is not None and scale.high is not None:
-        size = scale.high - scale.low
-    else:
-        size = max(np.abs(scores).mean() for scores in findings.sets.by_env[env].values() if len(scores))
-    wanted = _SHARE_OF_SCALE * size
-    power = 10.0 ** math.floor(math.log10(wanted))
-    return min((digit * power for digit in (1, 2, 5, 10)), key=lambda margin: abs(math.log(margin / wanted)))
+    # Where failures are yet unseen, the spread so far promises too much.
+    if lead.open_for_failures or any(len(by_agent[agent]) < 2 for agent in (lead.best, *rivals)):
+        return None
+    widest = max(by_agent[agent].var(ddof=1) for agent in rivals)
+    sd = math.sqrt((by_agent[lead.best].var(ddof=1) + widest) / 2)
+    if sd == 0:
+        return None
+    powers = itertools.count(math.floor(math.log10(sd)) - 2)
+    gaps = (digit * 10.0**power for power in powers for digit in (1, 1.5, 2, 3, 5, 7))
+    return next(gap for gap in gaps if seeds_for_margin(sd, gap) <= max_seeds)
 
 
 def on_failures(findings: Findings) -> str:
-    """The rate of failures that agents without a failed run may still have. Empty if there are no such agents."""
-    scores = findings.scores
-    groups = [scores["env"], scores["agent"]]
-    has_failed = scores["status"].isin([Status.DIVERGED, Status.FAILED]).groupby(groups).any()
-    ended = scores["status"].isin([Status.FINISHED, Status.IMPORTED]).groupby(groups).sum()
-    counts = ended[~has_failed & (ended > 0)]
-    if counts.empty:
-        return ""
-    rates = [
-        f"{100 * unseen_failure_rate(runs):.2g}% after {runs} {'run' if runs == 1 else 'runs'}"
-        for runs in sorted({int(counts.min()), int(counts.max())})
-    ]
-    return (
-        "Where none of an agent's runs on an env failed, its rate of failures may still be up to "
-        f"{', or '.join(rates)} (with 95% confidence)."
-    )
+    from seedbed.reporting.caveats import _on_failures
+
+    return " ".join(_on_failures(findings))

@@ -1,248 +1,245 @@
-"""The report's answer: who is best on each env, how sure that is, and where the other agents stand."""
+"""The answer: one sentence for the study, and at most one for each env. They say only what the verdicts say."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from seedbed.analysis.caveats import Caveat, Method
+from seedbed.analysis.comparability import mismatch_text
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.games import GameFindings
-from seedbed.analysis.notes import is_approximate
 from seedbed.analysis.score_sets import ALL
-from seedbed.analysis.tables import SummaryRow, holm_family
-from seedbed.reporting.caveats import caveats
-from seedbed.reporting.contests import SIGNIFICANCE, Contest, Outcome, contests_on, is_decided_in_looks
+from seedbed.analysis.verdicts import ComparisonRow
+from seedbed.reporting.caveats import details as details
+from seedbed.reporting.definitions import definition as definition
+from seedbed.reporting.leads import Lead, is_at_best_settings, lead_on, name_of, summary_row
 from seedbed.reporting.typeset import number, with_interval
-from seedbed.reporting.wording import joined, listed, metric_name, normalised_name, pools_a_cost, sign_on
+from seedbed.reporting.wording import capitalised, counted, joined, listed, metric_name, pools_a_cost, sign_on
 
-# How an agent stands to the one that all are held against: after one name, and after several.
-_STANDINGS = {
-    Outcome.BETTER: ("is clearly better", "are clearly better"),
-    Outcome.WORSE: ("is clearly worse", "are clearly worse"),
-    Outcome.OPEN: ("could differ by chance", "could differ by chance"),
-    Outcome.UNTESTED: ("cannot be tested on these runs", "cannot be tested on these runs"),
-}
-_DECIDED_STANDINGS = {
-    Outcome.BETTER: ("is better", "are better"),
-    Outcome.WORSE: ("is worse", "are worse"),
-    Outcome.EQUIVALENT: ("is equivalent", "are equivalent"),
-    Outcome.OPEN: ("is undecided", "are undecided"),
-}
-_RELATIONS = {
-    Outcome.BETTER: "better than",
-    Outcome.WORSE: "worse than",
-    Outcome.EQUIVALENT: "equivalent to",
-    Outcome.OPEN: "undecided against",
-}
+_MOST_NAMES = 3
 
 
 class Answer(NamedTuple):
-    """What the runs say about an env, a game, or all envs together."""
+    """What the runs say about an env or a game."""
 
     place: str
-    verdict: str
+    text: str
+
+
+def study_sentence(findings: Findings) -> str:
+    """One sentence on the present metric, for all envs together."""
+    envs, games = list(findings.sets.by_env), _games(findings)
+    if len(games) == 1 and not envs:
+        [(name, game)] = games.items()
+        return _sentence([*_so_far(findings), f"in {findings.label(name)}"], _on_game(findings, game))
+    if games and not envs:
+        return f"The {len(games)} games rank no agents, so each has its own result."
+    if not findings.sets.scored_agents():
+        return _sentence(_so_far(findings), _no_score(findings), begins_with_name=False)
+    if len(envs) == 1:
+        return _on_place(findings, envs[0], f" on {findings.label(envs[0])}")
+    if _is_pooled(findings):
+        pooled = len(findings.sets.shared_envs)
+        which = f"{pooled} envs" if pooled == len(envs) else f"{pooled} of the {len(envs)} envs"
+        return _on_place(findings, ALL, f" across {which}")
+    return _env_by_env(findings)
+
+
+def env_sentences(findings: Findings) -> list[Answer]:
+    """A sentence for each env and game, unless there is only one."""
+    envs = findings.sets.by_env
+    if len(envs) + len(_games(findings)) < 2:
+        return []
+    found = [Answer(findings.label(env), _on_place(findings, env, "")) for env in envs if len(envs) > 1]
+    return found + game_sentences(findings)
+
+
+def game_sentences(findings: Findings) -> list[Answer]:
+    """Those of `env_sentences` that are about games, which the table of scores does not have."""
+    games = _games(findings)
+    if len(findings.sets.by_env) + len(games) < 2:
+        return []
+    return [Answer(findings.label(name), f"{_on_game(findings, game)}.") for name, game in games.items()]
+
+
+def _games(findings: Findings) -> dict[str, GameFindings]:
+    return findings.games if findings.metric is None else {}
+
+
+def _is_pooled(findings: Findings) -> bool:
+    """Whether the results across envs can answer for the study. `decide` gives no verdict across envs."""
+    sets = findings.sets
+    has_the_agents = len(sets.agents_on(ALL)) >= min(2, len(sets.scored_agents()))
+    return len(sets.shared_envs) > 1 and has_the_agents and not _has_added_seeds(findings)
+
+
+def _has_added_seeds(findings: Findings) -> bool:
+    return any(Caveat.SEQUENTIAL in caveats for caveats in findings.tables.comparisons_on(ALL)["caveats"])
+
+
+def _sentence(openings: list[str], text: str, begins_with_name: bool = True) -> str:
+    """A name keeps its case, also at the start."""
+    whole = ", ".join([*openings, text]) + "."
+    return whole if begins_with_name and not openings else capitalised(whole)
+
+
+def _so_far(findings: Findings) -> list[str]:
+    return ["so far"] if findings.partial else []
+
+
+def _at_best_settings(findings: Findings, envs: list[str]) -> list[str]:
+    return ["with each agent at its best setting"] if any(is_at_best_settings(findings, env) for env in envs) else []
+
+
+def _no_score(findings: Findings) -> str:
+    return "no run has a score" if findings.metric is None else "no run has a value"
+
+
+def _on_game(findings: Findings, game: GameFindings) -> str:
+    last_round = game.rounds["round"].max()
+    last = game.rounds[game.rounds["round"] == last_round]
+    text = (
+        f"{findings.label(game.first_role)}'s {game.measure} between the final mixtures is "
+        f"{number(last['value'].mean(), 3)} after {counted([last_round], 'round')}"
+    )
+    estimates = last["exploitability_estimate"]
+    if estimates.notna().all():
+        text += f", and the last responses put their exploitability at about {number(estimates.mean(), 3)} or more"
+    return f"{text} (one seed)" if len(last) == 1 else f"{text} (mean of {len(last)} seeds)"
+
+
+def _on_place(findings: Findings, env: str, where: str) -> str:
+    """On an env, or across envs for `ALL`.
+
+    :param where: names the place. Without it, the sentence stands under the study's, and is shorter.
+    """
+    lead = lead_on(findings, env)
+    openings = _so_far(findings) if where else []
+    if lead is None:
+        return _sentence(openings, _no_score(findings), begins_with_name=False)
+    best = name_of(findings, env, lead.best)
+    openings += _at_best_settings(findings, [env])
+    if lead.not_comparable and not lead.rivals:
+        others = _names(findings, lead, lead.not_comparable)
+        return _sentence(openings, f"{best} cannot be compared with {others}{where}: {_why_not(findings, lead)}")
+    if not lead.rivals:
+        row = summary_row(findings, env, lead.best)
+        article = "an" if env == ALL else "a"
+        value = with_interval(row.value, row.low, row.high)
+        return _sentence(openings, f"{best} has {article} {_statistic(findings, env)} of {value}{where}")
+    if lead.not_comparable:
+        openings.append("of the comparable agents")
+    elif env == ALL and findings.sets.agents_left_out():
+        openings.append("of the agents that ran on each")
+    text = "".join([best, _rank(findings, lead, where), *_clauses(findings, lead)])
+    if lead.not_comparable:
+        text += f"; {_why_not(findings, lead)}"
+    return _sentence(openings, text)
+
+
+def _statistic(findings: Findings, env: str) -> str:
+    return f"normalised IQM {metric_name(findings, env)}" if env == ALL else f"mean {metric_name(findings, env)}"
+
+
+def _rank(findings: Findings, lead: Lead, where: str) -> str:
+    tied = _names(findings, lead, lead.tied)
+    if not where:
+        return f" ties with {tied}" if tied else " ranks first"
+    extreme = "highest" if sign_on(findings, lead.env) > 0 else "lowest"
+    if lead.env == ALL and pools_a_cost(findings):
+        extreme = "best"
+    verb = f"ties with {tied} for" if tied else "has"
+    return f" {verb} the {extreme} {_statistic(findings, lead.env)}{where}"
+
+
+def _clauses(findings: Findings, lead: Lead) -> Iterator[str]:
+    """How the best agent stands to the others. Each follows on from the one before."""
+    if lead.beaten:
+        link = ", and is" if lead.tied else ","
+        yield f"{link} clearly ahead of {_names(findings, lead, lead.beaten)}"
+    if lead.equivalent:
+        yield f", but is equivalent to {_names(findings, lead, lead.equivalent)}{_margin(findings, lead.env)}"
+    if lead.undecided:
+        link = "and" if lead.equivalent else "but"
+        yield f", {link} cannot be told from {_names(findings, lead, lead.undecided)}"
+    if lead.lost_to:
+        yield f", though sequential testing found {_names(findings, lead, lead.lost_to)} better"
+    if lead.open_for_failures:
+        yield f"; {_what_runs_show(findings, lead, 'its runs')}"
+
+
+def _margin(findings: Findings, env: str) -> str:
+    margin = findings.decisions.margins.get(env) if findings.decisions else None
+    return "" if margin is None else f" within ±{number(margin)}"
+
+
+def _what_runs_show(findings: Findings, lead: Lead, runs: str) -> str:
+    """For the pairs that only unseen failures keep undecided. `runs` names those of the best agent."""
+    rows = lead.open_for_failures
+    others = _names(findings, lead, rows)
+    share = min(row.p_improvement for row in rows)
+    if share == 1:
+        shown = f"each of {runs} beat each run of {others}" + (" on the same env" if lead.env == ALL else "")
+    else:
+        at_least = "at least " if len(rows) > 1 else ""
+        shown = f"{runs} beat those of {others} in {at_least}{int(100 * share + 1e-9)}% of pairs"
+    # If the best agent's own interval goes by its spread, it is the other that may have a rare good run.
+    is_by_spread = summary_row(findings, lead.env, lead.best).method == Method.T
+    return f"{shown}, but the runs are too few to rule out rare {'successes' if is_by_spread else 'failures'}"
+
+
+def _why_not(findings: Findings, lead: Lead) -> str:
+    """The first cause. The details have all."""
+    mismatch = lead.not_comparable[0].mismatch
+    assert mismatch is not None
+    return mismatch_text(mismatch, findings.label)
+
+
+def _names(findings: Findings, lead: Lead, rows: list[ComparisonRow]) -> str:
+    """The other agents of these comparisons. Many are only counted, as the table marks them."""
+    if len(rows) <= _MOST_NAMES:
+        return joined(name_of(findings, lead.env, row.other) for row in rows)
+    if len(rows) == len(lead.rivals):
+        return f"the other {len(rows)}"
+    return f"{len(rows)} others"
+
+
+def _env_by_env(findings: Findings) -> str:
+    """Where nothing is pooled: the envs, grouped by what holds on them."""
+    envs = list(findings.sets.by_env)
+    envs_by_outcome: dict[str, list[str]] = {}
+    for env in envs:
+        lead = lead_on(findings, env)
+        if lead and (lead.rivals or lead.not_comparable):
+            envs_by_outcome.setdefault(_outcome(findings, lead), []).append(env)
+    if not envs_by_outcome:
+        text = f"none of the {len(envs)} envs has two agents to compare, so each has its own result"
+        return _sentence(_so_far(findings), text, begins_with_name=False)
+    groups = sorted(envs_by_outcome.items(), key=lambda group: -len(group[1]))
+    parts = [f"on {_places(findings, own, len(envs))}, {outcome}" for outcome, own in groups[:_MOST_NAMES]]
+    if rest := sum(len(own) for _, own in groups[_MOST_NAMES:]):
+        parts.append(f"the table has the other {counted([rest], 'env')}")
+    openings = [*_so_far(findings), *_at_best_settings(findings, envs)]
+    return _sentence(openings, "; ".join(parts), begins_with_name=False)
+
+
+def _outcome(findings: Findings, lead: Lead) -> str:
+    best = name_of(findings, lead.env, lead.best)
+    if lead.not_comparable:
+        return f"not all agents can be compared, as {_why_not(findings, lead)}"
+    if len(lead.beaten) == len(lead.rivals):
+        return f"{best} is clearly ahead"
+    if len(lead.beaten) + len(lead.open_for_failures) == len(lead.rivals):
+        return _what_runs_show(findings, lead, f"{best}'s runs")
+    if len(lead.beaten) + len(lead.equivalent) == len(lead.rivals):
+        return f"{best} ranks first but is equivalent to {_names(findings, lead, lead.equivalent)}"
+    return "no agent is clearly ahead of all others" if len(lead.rivals) > 1 else "neither agent is clearly ahead"
+
+
+def _places(findings: Findings, envs: list[str], total: int) -> str:
+    if len(envs) == total:
+        return "both envs" if total == 2 else f"each of the {total} envs"
+    return listed(findings, envs) if len(envs) <= _MOST_NAMES else f"{len(envs)} of the {total} envs"
 
 
 def answers(findings: Findings) -> list[Answer]:
-    """The present metric's answer across envs, and then that for each env and game."""
-    found = []
-    shared_envs = findings.sets.shared_envs
-    if len(shared_envs) > 1:
-        found.append(Answer(f"Across {len(shared_envs)} envs", _verdict(findings, ALL)))
-    for env in findings.sets.by_env:
-        found.append(Answer(findings.label(env), _verdict(findings, env)))
-    if findings.metric is None:
-        for name, game in findings.games.items():
-            found.append(Answer(findings.label(name), _game_verdict(game)))
-    return found
-
-
-def _game_verdict(game: GameFindings) -> str:
-    last_round = game.rounds["round"].max()
-    last = game.rounds[game.rounds["round"] == last_round]
-    value = (
-        f"After {last_round} rounds, {game.first_role}'s {game.measure} between the final mixtures is "
-        f"{number(last['value'].mean(), 3)} (mean of {len(last)} seeds)."
-    )
-    estimates = last["exploitability_estimate"]
-    if estimates.isna().any():
-        return value
-    return (
-        f"{value} The last responses show an exploitability of at least {number(estimates.mean(), 3)}, "
-        "up to the noise of the payoffs."
-    )
-
-
-def _verdict(findings: Findings, env: str) -> str:
-    by_mean = _ranking(findings, env, "mean")
-    if not by_mean:
-        sentences = ["No run has a score." if findings.metric is None else "No run has a value."]
-    elif env == ALL:
-        sentences = list(_across_envs(findings, by_mean))
-    else:
-        sentences = [_best(findings, env, by_mean, f"mean {metric_name(findings, env)}")]
-        sentences += _comparisons(findings, env, by_mean)
-    return " ".join([*sentences, *caveats(findings, env)])
-
-
-def _ranking(findings: Findings, env: str, statistic: str) -> list[SummaryRow]:
-    """The summary's rows of the agents that have a score, the best first."""
-    rows = findings.tables.summary_of(env, statistic)
-    sign = sign_on(findings, env)
-    return sorted(rows[rows["n"] > 0].itertuples(), key=lambda row: -sign * row.value)
-
-
-def _leaders(ranking: list[SummaryRow]) -> list[str]:
-    # Equal scores in another order can have a mean that differs in its last digit.
-    return [row.agent for row in ranking if math.isclose(row.value, ranking[0].value, rel_tol=1e-12)]
-
-
-def _best(findings: Findings, env: str, ranking: list[SummaryRow], statistic: str) -> str:
-    best, leaders = ranking[0], _leaders(ranking)
-    extreme = "highest" if sign_on(findings, env) > 0 else "lowest"
-    if env == ALL and pools_a_cost(findings):
-        extreme = "best"
-    if len(leaders) > 1:
-        return f"{listed(findings, leaders)} tie for the {extreme} {statistic}, {number(best.value)}."
-    value = with_interval(best.value, best.low, best.high)
-    if is_approximate(best.note):
-        value += " (approximate)"
-    value += f", {findings.sets.count_text(env, best.agent)}"
-    if len(ranking) == 1:
-        article = "an" if env == ALL else "a"
-        return f"{findings.label(best.agent)} has {article} {statistic} of {value}."
-    return f"{findings.label(best.agent)} has the {extreme} {statistic}: {value}."
-
-
-def _across_envs(findings: Findings, by_mean: list[SummaryRow]) -> Iterator[str]:
-    """The headline table shows the IQM here, while the comparisons are of means."""
-    by_iqm = _ranking(findings, ALL, "iqm")
-    yield _best(findings, ALL, by_iqm, f"IQM {normalised_name(findings)}")
-    if len(by_iqm) == 1:
-        return
-    if behind := [row for row in by_iqm if row.agent not in _leaders(by_iqm)]:
-        yield f"Then: {joined(f'{findings.label(row.agent)} ({number(row.value, 3)})' for row in behind)}."
-    if set(_leaders(by_mean)) != set(_leaders(by_iqm)):
-        yield f"The mean names another winner than the IQM: {_best(findings, ALL, by_mean, 'mean')}"
-    if findings.decisions is not None:
-        yield "`decide` judges each env by itself, so it gives no verdict across envs."
-        return
-    if compared := list(_comparisons(findings, ALL, by_mean)):
-        yield "Only the means are tested, not the IQMs."
-        yield from compared
-
-
-def _comparisons(findings: Findings, env: str, ranking: list[SummaryRow]) -> Iterator[str]:
-    """Tells the leader's closest contest in full, and then groups the other agents by their outcomes."""
-    contests = contests_on(findings, env)
-    in_looks = is_decided_in_looks(findings, env)
-    agents = [row.agent for row in ranking]
-    leaders = _leaders(ranking)
-    # With a baseline, that is the only agent that all the others meet.
-    reference = max(agents, key=lambda agent: sum((agent, other) in contests for other in agents))
-    leader = reference if reference in leaders else leaders[0]
-    # A tie says all that a test could, but `decide` may also have found the two equivalent.
-    told = {leader} if in_looks or leader != reference else set(leaders)
-
-    rivals = [other for other in agents if other not in told and (leader, other) in contests]
-    closest = contests[leader, rivals[0]] if rivals else None
-    if closest is not None:
-        subject = "It" if len(leaders) == 1 and env != ALL else findings.label(leader)
-        if in_looks:
-            yield _decision(findings, env, subject, closest)
-        else:
-            yield from _lead(findings, env, subject, closest)
-        told.add(closest.other)
-
-    rest = [agent for agent in agents if agent not in told and agent != reference]
-    grouped = [contests[agent, reference] for agent in rest if (agent, reference) in contests]
-    if grouped:
-        yield _standings(findings, env, grouped, _DECIDED_STANDINGS if in_looks else _STANDINGS)
-    if not in_looks:
-        yield from _doubts(findings, closest, grouped)
-    if grouped and leader != reference:
-        yield f"Agents are compared only with {findings.label(reference)}, not with each other."
-    if apart := [agent for agent in rest if (agent, reference) not in contests]:
-        yield f"There is no comparison with {listed(findings, apart)}."
-
-
-def _decision(findings: Findings, env: str, subject: str, contest: Contest) -> str:
-    assert findings.decisions is not None
-    text = f"{subject} is {_RELATIONS[contest.outcome]} {findings.label(contest.other)}"
-    if contest.seeds == 0:
-        return f"{text}: the seeds of the first look have not all ended."
-    margin = findings.decisions.margins.get(env)
-    if contest.outcome == Outcome.EQUIVALENT and margin is not None:
-        text += f", within the margin of {number(margin)}"
-    text += f", after {contest.seeds} seeds"
-    if contest.outcome == Outcome.OPEN and contest.seeds >= findings.decisions.looks[env][-1]:
-        text += ", which is `max_seeds`"
-    if math.isnan(contest.lead):
-        return f"{text}."
-    return f"{text}: its lead is {with_interval(contest.lead, contest.low, contest.high)}, allowing for every look."
-
-
-def _lead(findings: Findings, env: str, subject: str, contest: Contest) -> Iterator[str]:
-    lead = with_interval(contest.lead, contest.low, contest.high)
-    in_what = " in the mean" if env == ALL else ""
-    yield f"{subject} leads {findings.label(contest.other)}{in_what} by {lead}."
-    if contest.outcome == Outcome.UNTESTED:
-        yield "These runs cannot say how sure that is."
-        return
-    comparisons = findings.tables.comparisons
-    tests = comparisons.loc[holm_family(comparisons, across_envs=env == ALL), "p_value"].count()
-    evidence = f"p = {_p_text(contest.p_adjusted)}"
-    if tests > 1:
-        evidence += f", adjusted for {tests} comparisons"
-    if contest.outcome == Outcome.OPEN:
-        yield f"The lead{in_what} could be chance ({evidence})."
-    else:
-        yield f"The lead{in_what} is statistically clear ({evidence})."
-    if _seems_clear(contest):
-        yield f"The interval excludes zero, but {_why_p_differs([contest])}."
-    elif contest.outcome != Outcome.OPEN and contest.low < 0 < contest.high:
-        yield "The interval includes zero, as it is made in another way than the test."
-
-
-def _p_text(p: float) -> str:
-    """Two digits, or more where two would round it to the level that it is judged by."""
-    text = f"{p:.2g}"
-    return f"{p:.4g}" if float(text) == SIGNIFICANCE else text
-
-
-def _seems_clear(contest: Contest) -> bool:
-    return contest.outcome == Outcome.OPEN and contest.excludes_zero
-
-
-def _why_p_differs(contests: list[Contest]) -> str:
-    if all(contest.p_value < SIGNIFICANCE for contest in contests):
-        return "an interval is for one pair alone, while p allows for all the comparisons"
-    return "an interval is for one pair alone, and is made in another way than the test; go by p"
-
-
-def _standings(findings: Findings, env: str, contests: list[Contest], phrases: dict[Outcome, tuple[str, str]]) -> str:
-    """Each contest is of an agent against the same other."""
-    clauses = []
-    for outcome, (of_one, of_several) in phrases.items():
-        if agents := [contest.agent for contest in contests if contest.outcome == outcome]:
-            clauses.append(f"{listed(findings, agents)} {of_one if len(agents) == 1 else of_several}")
-    opening = "In the mean, against" if env == ALL else "Against"
-    return f"{opening} {findings.label(contests[0].other)}, {'; '.join(clauses)}."
-
-
-def _doubts(findings: Findings, closest: Contest | None, grouped: list[Contest]) -> Iterator[str]:
-    if seeming := [contest for contest in grouped if _seems_clear(contest)]:
-        names = listed(findings, [contest.agent for contest in seeming])
-        if closest is not None and _seems_clear(closest):
-            yield f"For {names} too, the interval excludes zero."
-        else:
-            yield f"For {names} the interval excludes zero, but {_why_p_differs(seeming)}."
-    contests = grouped if closest is None else [closest.turned(), *grouped]
-    rough = [contest.agent for contest in contests if contest.is_approximate]
-    if not rough:
-        return
-    if len(contests) == 1:
-        yield "The comparison is approximate."
-    elif len(rough) == len(contests):
-        yield "These comparisons are approximate."
-    else:
-        yield f"The comparison is approximate for {listed(findings, rough)}."
+    return [Answer(findings.name, study_sentence(findings)), *env_sentences(findings)]

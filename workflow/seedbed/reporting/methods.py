@@ -1,6 +1,7 @@
 """The report's methods, worded for a paper."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from itertools import chain
 
 import pandas as pd
@@ -12,16 +13,23 @@ from seedbed.config.atari_protocol import AtariProtocol
 from seedbed.engines.registry import REVISION, REVISION_NAME
 from seedbed.reporting.metric_methods import on_metrics
 from seedbed.reporting.search_methods import on_tuning
-from seedbed.reporting.setting_methods import on_settings
+from seedbed.reporting.setting_methods import on_settings, with_algorithm
 from seedbed.reporting.statistic_methods import on_comparisons, on_intervals, on_normalisation
-from seedbed.reporting.wording import joined, listed
+from seedbed.reporting.wording import counted, entry_of, joined, listed
 from seedbed.status import Status, StopReason
+
+# Whom a role trains against, by a game's `method`.
+_OPPONENTS = {
+    "nash": "the other role's earlier policies, mixed by the Nash equilibrium of the payoff matrix",
+    "alternate": "the other role's latest policy",
+    "population": "the other role's latest population of policies, mixed equally",
+}
 
 
 def methods(findings: Findings) -> str:
     """Text for a paper on how the results were made: a paragraph each on training, scores and statistics."""
     outline = (
-        (_on_training, on_settings, _on_stages, on_tuning, _on_games),
+        (_on_training, _on_games, on_tuning, on_settings, _on_stages),
         (_on_evaluations, on_metrics, _on_curves),
         (on_normalisation, on_intervals, on_comparisons),
     )
@@ -36,10 +44,17 @@ def _on_training(findings: Findings) -> Iterator[str]:
     if not trained.empty:
         yield from _on_trained_runs(findings, trained)
     if len(fixed) == 1:
-        yield f"{listed(findings, fixed)} is a fixed policy, which was evaluated without training."
+        yield f"The baseline {listed(findings, fixed)} is a fixed policy, which was evaluated without training."
     elif fixed:
-        yield f"{listed(findings, fixed)} are fixed policies, which were evaluated without training."
+        yield f"The baselines {listed(findings, fixed)} are fixed policies, which were evaluated without training."
     yield from _on_atari(findings, own)
+    imported = findings.scores[findings.scores["fingerprint"].isna()]
+    if not imported.empty:
+        seeds = counted(imported.groupby(["env", "agent"]).size(), "run")
+        yield (
+            f"We took the results of {listed(findings, imported['agent'])} on {listed(findings, imported['env'])} "
+            f"from existing logs or tables, with {seeds} per agent and environment."
+        )
 
 
 def _is_fixed(runs: pd.DataFrame) -> bool:
@@ -51,33 +66,32 @@ def _is_fixed(runs: pd.DataFrame) -> bool:
 
 def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
     provenance = findings.provenance
-    sb3_versions = " / ".join(provenance.versions.get("stable-baselines3", []))
-    seedbed_versions = " / ".join(provenance.versions.get("seedbed", [provenance.seedbed_version]))
     agents, envs = _trained_agents(findings, trained), listed(findings, trained["env"])
     seeds = trained.groupby(["env", "agent"]).size()
     yield (
-        f"We trained {agents} on {envs} for {_counted(trained['steps'].dropna(), 'environment step')} per run, with "
-        f"{_counted(seeds, 'seed')} per agent and environment, using Stable-Baselines3 {sb3_versions} and Seedbed "
-        f"{seedbed_versions}."
+        f"We trained {agents} on {envs} for {counted(trained['steps'].dropna(), 'environment step')} per run, with "
+        f"{counted(seeds, 'seed')} per agent and environment, using {_software(findings)}."
     )
     if provenance.fast_agents:
         revisions = " / ".join(provenance.versions.get(REVISION_NAME, [REVISION]))
-        yield f"{listed(findings, provenance.fast_agents)} used Seedbed's fast engine, {revisions}."
+        entries = [entry_of(findings, agent) for agent in provenance.fast_agents]
+        yield f"Seedbed's fast engine ({revisions}) ran the training of {listed(findings, entries)}."
+
+
+def _software(findings: Findings) -> str:
+    versions = findings.provenance.versions
+    sb3 = " ".join(["Stable-Baselines3", *filter(None, [joined(versions.get("stable-baselines3", []))])])
+    return f"{sb3} and Seedbed {joined(versions.get('seedbed', [findings.provenance.seedbed_version]))}"
 
 
 def _trained_agents(findings: Findings, trained: pd.DataFrame) -> str:
-    """Such as "sac and 6 variants of ppo"."""
-    agents_by_entry: dict[str, list[str]] = {}
-    for agent in trained["agent"].unique():
-        entry = findings.sweep_points[agent].entry if agent in findings.sweep_points else agent
-        agents_by_entry.setdefault(entry, []).append(agent)
+    """Such as "the agents sac and wide (PPO) in 6 variants"."""
+    variants = Counter(entry_of(findings, agent) for agent in trained["agent"].unique())
     names = []
-    for entry, agents in agents_by_entry.items():
-        if len(agents) > 1:
-            names.append(f"{len(agents)} variants of {findings.label(entry)}")
-        else:
-            names.append(findings.label(agents[0]))
-    return joined(names)
+    for entry, count in variants.items():
+        name = with_algorithm(findings, entry)
+        names.append(f"{name} in {count} variants" if count > 1 else name)
+    return f"the {'agent' if len(names) == 1 else 'agents'} {joined(names)}"
 
 
 def _on_stages(findings: Findings) -> Iterator[str]:
@@ -129,8 +143,8 @@ def _on_evaluations(findings: Findings) -> Iterator[str]:
     ]
     if specs:
         kinds = sorted({"deterministic" if spec.eval_deterministic else "stochastic" for spec in specs})
-        episodes = _counted([spec.eval_episodes for spec in specs], f"{' or '.join(kinds)} episode")
-        every = _counted([spec.eval_every for spec in specs], "step")
+        episodes = counted([spec.eval_episodes for spec in specs], f"{' or '.join(kinds)} episode")
+        every = counted([spec.eval_every for spec in specs], "step")
         yield f"During training, the policy was evaluated every {every} for {episodes}."
 
 
@@ -143,21 +157,15 @@ def _on_curves(findings: Findings) -> Iterator[str]:
 
 def _on_games(findings: Findings) -> Iterator[str]:
     for name, game in findings.games.items():
-        rounds = _counted([game.rounds["round"].max()], "round")
-        seeds = _counted([game.rounds["seed"].nunique()], "seed")
-        episodes = _counted([game.payoff["episodes"].max()], "episode")
+        rounds = counted([game.rounds["round"].max()], "round")
+        seeds = counted([game.rounds["seed"].nunique()], "seed")
+        specs = {role: findings.provenance.specs.get((name, role), []) for role in game.roles}
+        roles = joined(with_algorithm(findings, role) + ("" if specs[role] else " (fixed)") for role in game.roles)
         yield (
-            f"{findings.label(name)} was trained by self-play (method: {game.method}) for {rounds} on {seeds}, "
-            f"with {episodes} a payoff."
+            f"In the game {findings.label(name)}, the roles {roles} played {rounds} of self-play, with {seeds}, "
+            f"using {_software(findings)}."
         )
-
-
-def _counted(counts: Iterable[float], noun: str) -> str:
-    """Such as "1 seed", "5 seeds" or "3 to 5 seeds"."""
-    ordered = sorted(counts) or [0]
-    lowest, highest = ordered[0], ordered[-1]
-    if lowest != highest:
-        return f"{lowest:,.0f} to {highest:,.0f} {noun}s"
-    if lowest == 1:
-        return f"1 {noun}"
-    return f"{lowest:,.0f} {noun}s"
+        steps = [spec.steps for own in specs.values() for spec in own if spec.steps]
+        length = f" for {counted(steps, 'environment step')}" if steps else ""
+        yield f"In each round, a role that was not fixed trained{length} against {_OPPONENTS[game.method]}."
+        yield f"Each pair of policies played {counted([game.payoff['episodes'].max()], 'episode')} for its payoff."

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
 from seedbed.reporting.search_trials import range_text, score_rule
-from seedbed.reporting.wording import capitalised, joined, listed
+from seedbed.reporting.setting_words import alternatives, setting_name
+from seedbed.reporting.wording import capitalised, counted, joined, listed
 from seedbed.tuning.schedule import Phase, rounds_of, seed_count
-from seedbed.tuning.state import TENTHS, SearchFindings
+from seedbed.tuning.state import TENTHS, Dimension, SearchFindings
 
 
 def on_tuning(findings: Findings) -> Iterator[str]:
@@ -15,9 +16,10 @@ def on_tuning(findings: Findings) -> Iterator[str]:
     if not findings.searches:
         return
     for subject, budget in _grouped(findings, _budget):
-        yield f"We tuned {subject} {budget}."
-    for subject, space in _grouped(findings, _space):
-        yield f"For {subject}, the search space was {space}."
+        yield f"We searched for the hyperparameters of {subject} {budget}."
+    spaces = list(_grouped(findings, _space))
+    for subject, space in spaces:
+        yield f"The search covered {space}." if len(spaces) == 1 else f"For {subject}, it covered {space}."
     yield "The first trial had the agent's own settings, and Optuna's TPE sampler proposed the others in waves."
     for describe in (lambda search: _scoring(findings, search), _cut, _race, _seeds):
         for subject, sentence in _grouped(findings, describe):
@@ -56,14 +58,19 @@ def _subject(findings: Findings, searches: list[SearchFindings]) -> str:
 
 
 def _budget(search: SearchFindings) -> str:
-    budget = f"with a budget of {search.design.budget} full runs per agent and environment"
+    budget = f"with a budget of {counted([search.design.budget], 'full run')} per agent and environment"
     if search.env == ALL:
         return f"{budget}, seeking one setting for all environments"
     return budget
 
 
 def _space(search: SearchFindings) -> str:
-    return ", ".join(f"{key} ({range_text(dimension)})" for key, dimension in search.design.space.items())
+    space = search.design.space
+    return joined([f"the {setting_name(key)} ({_range_words(space[key])})" for key in space], most=len(space))
+
+
+def _range_words(dimension: Dimension) -> str:
+    return alternatives(dimension.values) if dimension.kind == "choice" else range_text(dimension)
 
 
 def _scoring(findings: Findings, search: SearchFindings) -> str:

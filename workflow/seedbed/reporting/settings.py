@@ -38,7 +38,7 @@ _OTHER_FIELDS = {
     "eval_deterministic": "evaluation.deterministic",
     "eval_max_episode_steps": "evaluation.max_episode_steps",
 }
-_PARAMS_OF_LOGGING = ("verbose", "stats_window_size")
+PARAMS_OF_LOGGING = ("verbose", "stats_window_size")
 _EXACT_INTEGERS = 1e15
 
 
@@ -85,7 +85,7 @@ def _mapping_text(value: dict[str, Any]) -> str:
     return "{" + ", ".join(f"{key}: {setting_text(value[key])}" for key in sorted(value, key=str)) + "}"
 
 
-def agent_settings(spec: RunSpec) -> dict[str, str]:
+def _agent_settings(spec: RunSpec) -> dict[str, str]:
     """The settings beside `params`, by their keys in the config."""
     values = {key: getattr(spec, name) for name, key in _AGENT_FIELDS.items()}
     if spec.normalize == {}:
@@ -93,10 +93,10 @@ def agent_settings(spec: RunSpec) -> dict[str, str]:
     return {key: NOT_SET if value == [] else setting_text(value) for key, value in values.items()}
 
 
-def hyperparameters(spec: RunSpec) -> dict[str, str]:
+def _hyperparameters(spec: RunSpec) -> dict[str, str]:
     """The algorithm's arguments, with its defaults and those that it inherits written out."""
     params = effective_params(spec.algo, spec.params)
-    return {key: setting_text(value) for key, value in params.items() if key not in _PARAMS_OF_LOGGING}
+    return {key: setting_text(value) for key, value in params.items() if key not in PARAMS_OF_LOGGING}
 
 
 def settings_tables(findings: Findings) -> list[SettingsTable]:
@@ -124,11 +124,11 @@ def _of_all_seeds(specs: list[RunSpec]) -> dict[str, str]:
 
 def _all_settings(spec: RunSpec) -> dict[str, str]:
     others = {key: setting_text(getattr(spec, name)) for name, key in _OTHER_FIELDS.items()}
-    own = agent_settings(spec)
+    own = _agent_settings(spec)
     if spec.is_fixed:
         own = {key: own[key] for key in ("algo", "policy", "wrappers", "init_from")}
     # An algorithm of the user's may have an argument with the name of a setting.
-    params = {f"params.{key}": text for key, text in hyperparameters(spec).items()}
+    params = {f"params.{key}": text for key, text in _hyperparameters(spec).items()}
     return own | params | others
 
 

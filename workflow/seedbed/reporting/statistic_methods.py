@@ -2,15 +2,28 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
+from seedbed.analysis.bounds import has_both_bounds
+from seedbed.analysis.caveats import Caveat, Method
+from seedbed.analysis.comparability import Cause
 from seedbed.analysis.decisions import Decisions
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.notes import is_chosen_after_the_fact, is_from_permutation, is_gaffkes_for_ties, lacks_bounds
+from seedbed.analysis.intervals import RESAMPLES
+from seedbed.analysis.score_sets import ALL
+from seedbed.analysis.verdicts import SIGNIFICANCE
 from seedbed.reporting.metric_methods import each_metric
 from seedbed.reporting.settings import setting_text
 from seedbed.reporting.typeset import number
 from seedbed.reporting.wording import joined, listed
 
 _MOST_LOOKS_LISTED = 8
+_MISMATCHES = {
+    Cause.NEVER_UPDATED: "one never updated its policy",
+    Cause.BROKE_OFF: "an imported run broke off early",
+    Cause.BUDGET_NOT_KEPT: "equal budgets of steps became unlike by over a tenth",
+    Cause.NO_COMMON_SOURCE: "their scores had no common source",
+}
 
 
 def on_normalisation(findings: Findings) -> Iterator[str]:
@@ -44,47 +57,93 @@ def _ranges_text(findings: Findings) -> str:
 
 
 def on_intervals(findings: Findings) -> Iterator[str]:
-    views = each_metric(findings)
-    notes = {note for view in views for note in view.tables.summary["note"]}
-    interval = findings.analysis.interval
-    if interval == "percentile":
-        yield "Intervals are 95% percentile intervals from a stratified bootstrap with 2,000 resamples."
-    elif interval == "bounded":
-        yield "Where a metric has both bounds, intervals are Gaffke's 95% intervals, which assume only those bounds."
-        if any(map(lacks_bounds, notes)):
-            yield "Without them, intervals for a mean over runs are 95% Student's t intervals."
-    else:
-        yield "Intervals for a mean over runs are 95% Student's t intervals."
-    if interval != "percentile":
+    """Names only the methods that the tables really have."""
+    summary = pd.concat([_with_pooling_only(view, view.tables.summary) for view in each_metric(findings)])
+    means = summary[(summary["statistic"] == "mean") & (summary["env"] != ALL)]
+    methods, of_means = set(summary["method"]), set(means["method"])
+    if Method.PERCENTILE in methods:
+        yield f"Intervals are 95% percentile intervals from a stratified bootstrap with {RESAMPLES:,} resamples."
+    if Method.T in of_means:
+        but = ", with the following exceptions" if Method.GAFFKE in of_means else ""
+        yield f"Means over runs have 95% Student's t intervals{but}."
+    if Method.GAFFKE in methods:
+        yield from _on_gaffke(findings, means[means["method"] == Method.GAFFKE])
+    if Method.MOVER in methods:
+        yield "Across environments, a mean's interval then combines those of the environments by MOVER."
+    if Method.ORDER in methods:
         yield "The median on one environment has an interval from order statistics."
-    if interval == "t" or any(map(lacks_bounds, notes)):
+    if Method.BOOTSTRAP_T in methods:
         yield (
-            "Other intervals are the estimate ± t times the stratified bootstrap's standard error "
-            "(2,000 resamples, corrected for small samples), with Welch–Satterthwaite degrees of freedom."
+            "Other 95% intervals, such as the IQM's, are the estimate ± t times its standard error from a stratified "
+            f"bootstrap ({RESAMPLES:,} resamples, corrected for small samples, with Welch–Satterthwaite degrees of "
+            "freedom)."
         )
-    scales = [scale for view in views for scale in view.sets.scales.values()]
-    if interval != "bounded" and any(scale != scale.without_bounds() for scale in scales):
+    scales = [scale for view in each_metric(findings) for scale in view.sets.scales.values()]
+    if methods & {Method.T, Method.BOOTSTRAP_T} and any(scale != scale.without_bounds() for scale in scales):
         yield "Intervals are clipped at known bounds."
-    if any(map(is_gaffkes_for_ties, notes)):
-        yield "Runs that all tie have Gaffke's interval, which follows from the bounds."
-    if any(map(is_chosen_after_the_fact, notes)):
-        yield "The best agent of a sweep was chosen after the fact, on the runs that it is reported with."
+    if any(Caveat.BEST_OF_SWEEP in caveats for caveats in summary["caveats"]):
+        yield "The best setting of a sweep was chosen after the fact, on the runs that it is reported with."
+
+
+def _with_pooling_only(findings: Findings, table: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows across envs, if those only repeat one env."""
+    return table if len(findings.sets.shared_envs) > 1 else table[table["env"] != ALL]
+
+
+def _on_gaffke(findings: Findings, means: pd.DataFrame) -> Iterator[str]:
+    if findings.analysis.interval == "bounded":
+        yield "Where a metric has both bounds, intervals are Gaffke's 95% intervals, which assume only those bounds."
+        return
+    rule = "all of an agent's runs tied"
+    if findings.analysis.interval == "auto":
+        rule = (
+            "at least half of an agent's runs lay at a ceiling (within a tenth of the span from the better bound or, "
+            "without that bound, within 2% of their distance from the floor) or on the floor, or all tied"
+        )
+    places = dict.fromkeys(f"{findings.label(row.agent)} on {findings.label(row.env)}" for row in means.itertuples())
+    which = f" This applied to {joined(places, most=6)}." if places else ""
+    yield f"Where {rule}, we used Gaffke's 95% interval, which allows for unseen runs at the bounds.{which}"
+    views = each_metric(findings)
+    if not all(has_both_bounds(view.sets.scales[env]) for view in views for env in view.sets.by_env):
+        yield "The worst and the best score seen on an environment stood in for bounds that were not known."
 
 
 def on_comparisons(findings: Findings) -> Iterator[str]:
-    notes = {note for view in each_metric(findings) for note in view.tables.comparisons["note"]}
-    test = "Welch's test"
-    if findings.analysis.interval == "bounded":
-        test = "the test that inverts Gaffke's interval"
-        if any(map(lacks_bounds, notes)):
-            test += " (Welch's without both bounds)"
+    pairs = pd.concat([_with_pooling_only(view, view.tables.comparisons) for view in each_metric(findings)])
+    tested = pairs[pairs["p_adjusted"].notna()]
     if findings.decisions is not None:
         yield from _on_decisions(findings, findings.decisions)
-        yield f"All other comparisons, by {test} with Holm's correction, do not allow for the looks."
-    elif notes:
-        yield f"Agents' means were compared by {test} with Holm's correction."
-    if any(map(is_from_permutation, notes)):
-        yield "Where neither agent's runs varied, p is from a permutation test."
+        yield "Only these sequential verdicts and intervals allow for the added seeds."
+    if not tested.empty:
+        is_pooled = (tested["env"] == ALL).any()
+        others = "Other agents" if findings.decisions else "Agents"
+        baseline = findings.analysis.baseline
+        against = f"with {findings.label(baseline)}" if baseline else "in pairs"
+        across = ", and by the difference of their IQMs across environments" if is_pooled else ""
+        yield f"{others} were compared {against} by the difference of their means on each environment{across}."
+        yield from _on_differences(set(tested["method"]))
+        families = ", and separately over those across environments" if is_pooled else ""
+        yield (
+            "The p-values invert these intervals, and were adjusted by Holm's method over a metric's comparisons on "
+            f"all single environments{families}. We call a difference clear if its adjusted p is below {SIGNIFICANCE}."
+        )
+    causes = dict.fromkeys(_MISMATCHES[mismatch.cause] for mismatch in pairs["mismatch"] if mismatch)
+    if causes:
+        yield f"We did not compare two agents where {', or where '.join(causes)}."
+
+
+def _on_differences(methods: set[Method]) -> Iterator[str]:
+    mover = "the two agents' own intervals, combined by the method of variance estimates recovery (MOVER)"
+    if {Method.WELCH, Method.MOVER} <= methods:
+        yield f"A difference has Welch's interval or, where either agent's is not a t interval, {mover}."
+    elif Method.WELCH in methods:
+        yield "A difference has Welch's interval."
+    elif Method.MOVER in methods:
+        yield f"A difference's interval is made of {mover}."
+    if Method.GAFFKE in methods:
+        yield "Where both agents have Gaffke's intervals from random draws, their difference's is from those draws."
+    if Method.PERCENTILE in methods:
+        yield "A difference has the percentile interval of the two agents' resampled differences."
 
 
 def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
@@ -93,21 +152,18 @@ def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
         envs_by_looks.setdefault(tuple(looks), []).append(env)
     for counts, envs in envs_by_looks.items():
         where = "" if len(envs_by_looks) == 1 else f" on {listed(findings, envs)}"
-        yield f"Seeds were added sequentially{where}, with a look at the score after {_looks_text(counts)} seeds."
+        yield f"Seeds were added sequentially{where}, with an analysis of the score after {_looks_text(counts)} seeds."
     pairs = len(decisions.pairs)
     split = f", split equally over the {pairs} planned comparisons" if pairs > 1 else ""
     yield (
-        "An agent got more seeds only while one of its comparisons on that environment was open. Each look used "
+        "An agent got more seeds only while one of its comparisons on that environment was open. Each analysis used "
         "repeated Welch intervals with the Lan–DeMets spending function α·t², where t is the share of the most seeds, "
         f"and a two-sided α of 0.05{split}."
     )
-    if decisions.guarded:
-        yield (
-            "As a guard against rare failures, before the last look the favoured agent's standard error was at least "
-            "√(k + 1)·|mean − floor|/n, where k of its n runs were nearer to the floor than to its mean."
-        )
-    if unguarded := [env for env in decisions.looks if env not in decisions.guarded]:
-        yield f"On {listed(findings, unguarded)} the score has no floor, so there was no guard against rare failures."
+    yield (
+        "As a guard against rare failures, before the last analysis the favoured agent's standard error was at least "
+        "√(k + 1)·|mean − floor|/n, where k of its n runs were nearer to the floor than to its mean."
+    )
     envs_by_margin: dict[float, list[str]] = {}
     for env, margin in decisions.margins.items():
         if margin is not None:

@@ -3,15 +3,18 @@
 import html
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import pandas as pd
 
+from seedbed.analysis.caveats import Caveat, is_approximate
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.notes import is_approximate, is_chosen_after_the_fact
 from seedbed.analysis.score_sets import ALL
-from seedbed.analysis.tables import SURVIVORS_MEAN, SummaryRow
+from seedbed.analysis.standings import standing
+from seedbed.analysis.tables import SURVIVORS_MEAN, SummaryRow, ranking_statistic
 from seedbed.reporting.wording import (
+    counted,
     is_final_score,
     joined,
     metric_name,
@@ -22,8 +25,10 @@ from seedbed.reporting.wording import (
 
 STEPS_AXIS = "Env steps"
 SECONDS_AXIS = "Training time (s)"
-_ALL_ENVS = "All envs (normalised IQM)"
-_BEST_OF_SWEEP = "best of a sweep"
+BEST_MARK = "★"
+CLOSE_MARK = "☆"
+_SWEEP_MARK = "†"
+_ACROSS_ENVS = "Across envs, it is the IQM of normalised values."
 # The characters that Markdown gives a meaning, and a bracket that would make a link of what it closes.
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_|$~]|\](?=[(\[]))")
 _MOST_DECIMALS = 8
@@ -67,11 +72,6 @@ class Headline:
     caption: str
 
 
-def shown_statistic(env: str) -> str:
-    """What the headline table and the answer give on an env, or across envs for `ALL`."""
-    return "iqm" if env == ALL else "mean"
-
-
 def survivors_mean(findings: Findings, env: str, agent: str) -> str:
     """The mean of the runs that did not diverge. Empty if that is all of them, or none."""
     rows = findings.tables.summary_of(env, SURVIVORS_MEAN)
@@ -82,7 +82,7 @@ def survivors_mean(findings: Findings, env: str, agent: str) -> str:
 def headline_rows(findings: Findings) -> pd.DataFrame:
     """The summary's means on each env, and its IQMs across envs if those are several."""
     summary = findings.tables.summary
-    shown = summary[summary["statistic"] == summary["env"].map(shown_statistic)]
+    shown = summary[summary["statistic"] == summary["env"].map(ranking_statistic)]
     if len(findings.sets.shared_envs) < 2:
         return shown[shown["env"] != ALL]
     return shown
@@ -91,35 +91,64 @@ def headline_rows(findings: Findings) -> pd.DataFrame:
 def headline(findings: Findings) -> Headline:
     """Builds the table of means on each env, and of IQMs across envs. The rows are the envs, unless agents are more."""
     shown = headline_rows(findings)
-    cells = {(row.env, row.agent): _cell(findings, row) for row in shown.itertuples()}
-
     envs = list(shown["env"].unique())
+    marks = {(env, agent): mark for env in envs for agent, mark in _marks(findings, env).items()}
+    counts = Counter(shown.loc[(shown["env"] != ALL) & (shown["n"] > 0), "n"])
+    usual_count = max(counts, key=counts.__getitem__, default=0)
+    cells = {
+        (row.env, row.agent): f"{marks.get((row.env, row.agent), '')} {_cell(findings, row, usual_count)}".lstrip()
+        for row in shown.itertuples()
+    }
+
     shown_agents = set(shown["agent"])
     agents = [agent for agent in findings.agents if agent in shown_agents]
     grid = [["", *map(findings.label, agents)]]
     for env in envs:
-        name = _ALL_ENVS if env == ALL else findings.label(env)
-        grid.append([name, *(cells.get((env, agent), "") for agent in agents)])
+        grid.append([_env_name(findings, env), *(cells.get((env, agent), "") for agent in agents)])
     if len(agents) > len(envs):
         grid = [list(column) for column in zip(*grid, strict=True)]
     header, *rows = grid
-    return Headline(header, rows, _caption(findings, shown))
+    return Headline(header, rows, _caption(findings, shown, usual_count, set(marks.values())))
 
 
-def _cell(findings: Findings, row: SummaryRow) -> str:
+def _env_name(findings: Findings, env: str) -> str:
+    if env != ALL:
+        return findings.label(env)
+    pooled = len(findings.sets.shared_envs)
+    return f"{'All' if pooled == len(findings.sets.by_env) else pooled} envs (normalised IQM)"
+
+
+def _marks(findings: Findings, env: str) -> dict[str, str]:
+    found = standing(findings, env)
+    return {agent: BEST_MARK if agent in found.best else CLOSE_MARK for agent in found.leading}
+
+
+def _cell(findings: Findings, row: SummaryRow, usual_count: int) -> str:
     text = with_interval(row.value, row.low, row.high)
-    if is_approximate(row.note):
+    if is_approximate(row.caveats):
         text += "*"
-    remarks = [findings.sets.count_text(row.env, row.agent)]
-    if findings.sets.count(row.env, row.agent).diverged and (survivors := survivors_mean(findings, row.env, row.agent)):
-        remarks.append(f"survivors' mean {survivors}")
-    if is_chosen_after_the_fact(row.note):
-        remarks.append(_BEST_OF_SWEEP)
-    return f"{text} ({'; '.join(remarks)})"
+    if Caveat.BEST_OF_SWEEP in row.caveats:
+        text += _SWEEP_MARK
+    count = findings.sets.count(row.env, row.agent)
+    if row.env == ALL or (count.n == usual_count and not count.note):
+        return text
+    remarks = findings.sets.count_text(row.env, row.agent)
+    if count.diverged and (survivors := survivors_mean(findings, row.env, row.agent)):
+        remarks += f"; survivors {survivors}"
+    return f"{text} ({remarks})"
 
 
-def _caption(findings: Findings, shown: pd.DataFrame) -> str:
-    return " ".join([f"Mean {what_is_shown(findings)} with its 95% interval.", *caption_notes(findings, shown)])
+def _caption(findings: Findings, shown: pd.DataFrame, usual_count: int, marks: set[str]) -> str:
+    runs = f"{counted([usual_count], 'run')} each" if usual_count else "no runs"
+    interval = " [95% interval]" if (shown["high"] > shown["low"]).any() else ""
+    sentences = [f"Mean {what_is_shown(findings).removesuffix(';')}{interval}, {runs}."]
+    if CLOSE_MARK in marks:
+        sentences.append(f"{BEST_MARK} Best; {CLOSE_MARK} cannot be told from it.")
+    elif marks:
+        sentences.append(f"{BEST_MARK} Best.")
+    # The name of their row or column says what the values across envs are.
+    notes = [text for text in caption_notes(findings, shown, sweep_mark=f"{_SWEEP_MARK} ") if text != _ACROSS_ENVS]
+    return " ".join([*sentences, *notes])
 
 
 def caption_notes(findings: Findings, shown: pd.DataFrame, diverged_mark: str = "", sweep_mark: str = "") -> list[str]:
@@ -132,15 +161,15 @@ def caption_notes(findings: Findings, shown: pd.DataFrame, diverged_mark: str = 
         if pools_a_cost(findings):
             sentences.append("Across envs, it is the IQM of normalised values, where higher is better.")
         else:
-            sentences.append("Across envs, it is the IQM of normalised values.")
-    if any(is_approximate(note) for note in shown["note"]):
+            sentences.append(_ACROSS_ENVS)
+    if any(map(is_approximate, shown["caveats"])):
         sentences.append("* The interval is approximate.")
     if any(findings.sets.count(row.env, row.agent).diverged for row in shown.itertuples()):
         sentences.append(f"{diverged_mark}Diverged runs count at the floor.")
-    if any(is_chosen_after_the_fact(note) for note in shown["note"]):
-        sentences.append(f"{sweep_mark}The {_BEST_OF_SWEEP} is chosen after the fact, which flatters it.")
+    if any(Caveat.BEST_OF_SWEEP in caveats for caveats in shown["caveats"]):
+        sentences.append(f"{sweep_mark}The best of a sweep is chosen after the fact, which flatters it.")
     if findings.decisions is not None:
-        sentences.append("These intervals do not allow for the looks of decide.")
+        sentences.append("These intervals do not allow for sequential testing.")
     if findings.partial:
         sentences.append(findings.partial)
     return sentences

@@ -51,6 +51,23 @@ def listed(findings: Findings, names: Iterable[str]) -> str:
     return joined(map(findings.label, dict.fromkeys(names)))
 
 
+def entry_of(findings: Findings, agent: str) -> str:
+    """The entry of `agents` that an agent comes from. A sweep makes several agents of one entry."""
+    point = findings.sweep_points.get(agent)
+    return point.entry if point else agent
+
+
+def counted(counts: Iterable[float], noun: str) -> str:
+    """Such as "1 seed", "5 seeds" or "3 to 5 seeds"."""
+    ordered = sorted(counts) or [0]
+    lowest, highest = ordered[0], ordered[-1]
+    if lowest != highest:
+        return f"{lowest:,.0f} to {highest:,.0f} {noun}s"
+    if lowest == 1:
+        return f"1 {noun}"
+    return f"{lowest:,.0f} {noun}s"
+
+
 def counts_sentence(counts: Mapping[str, str]) -> str:
     """Gives the usual count of runs once, and then those that differ. `counts` has one for each line, panel or cell."""
     if not counts:
@@ -93,7 +110,9 @@ def metric_name(findings: Findings, env: str) -> str:
 def _score_name(findings: Findings, measure: Measure) -> str:
     if measure == Measure():
         return _PLAIN_SCORE
-    quantity = _quantity(findings, measure.tag or RETURN_TAG)
+    quantity = quantity_name(findings, measure.tag or RETURN_TAG)
+    if measure.tag and measure.tag.startswith("episode/") and measure.tag not in findings.analysis.labels:
+        quantity = f"training {quantity}"
     if measure.area:
         return f"area under the {quantity} curve"
     if measure.last and measure.last > 1:
@@ -105,14 +124,17 @@ def _score_name(findings: Findings, measure: Measure) -> str:
     return quantity
 
 
-def _quantity(findings: Findings, tag: str) -> str:
+def quantity_name(findings: Findings, tag: str) -> str:
+    """What a tag measures, be it in training or in an evaluation: "return", "success rate" or "makespan"."""
     if tag in findings.analysis.labels:
         return findings.label(tag)
     if tag in SUCCESS_TAGS:
         return "success rate"
-    if tag == RETURN_TAG:
+    if tag in (RETURN_TAG, "episode/return"):
         return "return"
-    return tag
+    if tag in ("eval/mean_ep_length", "episode/length"):
+        return "episode length"
+    return _TAG_NAMES.get(tag) or tag.removeprefix("eval/").removeprefix("episode/")
 
 
 def reduction_sentences(findings: Findings) -> list[str]:

@@ -4,7 +4,7 @@ from seedbed.records import Record
 
 
 class Conclusion(Record, frozen=True):
-    # A few sentences for each env and game.
+    # The study's sentence, and one for each game that it does not cover.
     answers: list[str]
     # The headline table.
     header: list[str]

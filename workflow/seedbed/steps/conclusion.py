@@ -2,16 +2,16 @@
 
 from seedbed.analysis.findings import Findings
 from seedbed.reporting.advice import on_seeds
-from seedbed.reporting.answer import answers
+from seedbed.reporting.answer import game_sentences, study_sentence
 from seedbed.reporting.typeset import headline
 from seedbed.reporting.wording import listed
 from seedbed.results.conclusion import Conclusion
 
 
 def conclusion_of(findings: Findings) -> Conclusion:
-    """The score's answers and headline table, and the warnings. The other metrics are left to the report."""
+    """The study's sentence and headline table, and the warnings. The rest is left to the report."""
     table = headline(findings)
-    sentences = [f"{answer.place}: {answer.verdict}" for answer in answers(findings)]
+    sentences = [study_sentence(findings), *(f"{game.place}: {game.text}" for game in game_sentences(findings))]
     notes = list(findings.step_columns)
     if advice := on_seeds(findings):
         notes.append(advice)

@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Collection, Sequence
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -13,21 +14,20 @@ from seedbed.results.conclusion import Conclusion
 _MOST_ANSWERS = 10
 _MOST_ROWS = 20
 _MOST_WARNINGS = 20
-# In a file, no line is broken, so that it can be searched for.
-_UNLIMITED_WIDTH = 100_000
+_WIDTH = 80
 
 
 def conclusion_text(conclusion: Conclusion, already_said: Collection[str]) -> str:
     """Leaves out the warnings that only repeat what the command has said."""
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNLIMITED_WIDTH
+    width = min(_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else _WIDTH
     console = Console(width=width, force_terminal=sys.stdout.isatty(), highlight=False)
     said = tuple(already_said)
     warnings = [f"Warning: {text}" for text in dict.fromkeys(conclusion.warnings) if not text.endswith(said)]
     with console.capture() as capture:
         _print_some(console, conclusion.answers, _MOST_ANSWERS, "answers")
         if conclusion.rows:
-            console.print()
             for table in _tables(conclusion, width):
+                console.print()
                 console.print(table)
             console.print(Text(conclusion.caption + _more(conclusion.rows, _MOST_ROWS, "rows"), "dim"))
         _print_some(console, conclusion.notes, len(conclusion.notes), "notes")
@@ -51,25 +51,32 @@ def _more(items: Collection[object], most: int, kind: str) -> str:
 def _tables(conclusion: Conclusion, width: int) -> list[Table]:
     """The headline table, in as many parts as it takes to keep each number on one line."""
     names, *columns = zip(conclusion.header, *conclusion.rows[:_MOST_ROWS], strict=True)
-    room = width - min(width // 2, max(map(len, names)))
+    room = width - min(width // 2, max(map(cell_len, names)))
     parts: list[list[tuple[str, ...]]] = []
     used = room
     for column in columns:
-        needed = max(map(len, column)) + 2
+        needed = _column_width(column) + 2
         if used + needed > room:
             parts.append([])
             used = 0
         parts[-1].append(column)
         used += needed
-    return [_table(names, part) for part in parts]
+    return [_table(names, part, width) for part in parts]
 
 
-def _table(names: tuple[str, ...], columns: list[tuple[str, ...]]) -> Table:
+def _column_width(column: tuple[str, ...]) -> int:
+    """Its header may take several lines."""
+    header, *cells = column
+    return max(map(cell_len, [*header.split(), *cells]))
+
+
+def _table(names: tuple[str, ...], columns: list[tuple[str, ...]], width: int) -> Table:
     table = Table(box=None, pad_edge=False)
-    header, *rows = zip(names, *columns, strict=True)
-    table.add_column(Text(header[0]), overflow="fold")
-    for name in header[1:]:
-        table.add_column(Text(name), justify="right", overflow="fold")
-    for row in rows:
+    table.add_column(Text(names[0]), overflow="fold")
+    is_tight = sum(max(map(cell_len, column)) + 2 for column in (names, *columns)) - 2 > width
+    for column in columns:
+        most = _column_width(column) if is_tight else None
+        table.add_column(Text(column[0]), justify="right", overflow="fold", max_width=most)
+    for row in list(zip(names, *columns, strict=True))[1:]:
         table.add_row(*map(Text, row))
     return table
