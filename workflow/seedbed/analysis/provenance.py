@@ -51,7 +51,8 @@ class Provenance:
             _add_once(self.fast_agents, run.agent)
         if run.final_episodes is not None:
             kind = "deterministic" if run.final_deterministic else "stochastic"
-            _add_once(self.final_evaluations, f"{run.final_episodes} {kind} episodes")
+            episodes = "episode" if run.final_episodes == 1 else "episodes"
+            _add_once(self.final_evaluations, f"{run.final_episodes} {kind} {episodes}")
 
 
 def _first_and_last_day(run: RunData) -> list[date]:

@@ -184,7 +184,8 @@ def _what_runs_show(findings: Findings, lead: Lead, runs: str) -> str:
         shown = f"{runs} beat those of {others} in {at_least}{int(100 * share + 1e-9)}% of pairs"
     # If the best agent's own interval goes by its spread, it is the other that may have a rare good run.
     is_by_spread = summary_row(findings, lead.env, lead.best).method == Method.T
-    return f"{shown}, but the runs are too few to rule out rare {'successes' if is_by_spread else 'failures'}"
+    rare = "rare successes of the latter" if is_by_spread else "rare failures"
+    return f"{shown}, but the runs are too few to rule out {rare}"
 
 
 def _why_not(findings: Findings, lead: Lead) -> str:

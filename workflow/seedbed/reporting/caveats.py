@@ -16,8 +16,8 @@ from seedbed.status import Status
 
 # `{}` stands for the agents, with their envs.
 _ON_INTERVALS = {
-    Caveat.ONE_RUN: "With one run, there is no interval and no test for {}.",
-    Caveat.NO_SPREAD: "All runs score the same and no bounds are known, so there is no interval for {}.",
+    Caveat.ONE_RUN: "One run gives no interval and no test. This applies to {}.",
+    Caveat.NO_SPREAD: "Without bounds, runs that all score the same give no interval. This applies to {}.",
     Caveat.NO_BOUNDS: "`interval: bounded` needs both bounds, so the interval is that of `auto` for {}.",
     Caveat.APPROXIMATE_FEW_RUNS: f"With fewer than {ENOUGH_RUNS} runs, intervals and tests are approximate for {{}}.",
     Caveat.APPROXIMATE_NEAR_A_BOUND: "Runs lie at a ceiling or floor, so Student's interval may be too narrow for {}.",

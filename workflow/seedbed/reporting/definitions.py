@@ -7,6 +7,7 @@ import pandas as pd
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.measuring import FINAL_EVALUATION
 from seedbed.analysis.score_sets import ALL
+from seedbed.logs.column_names import RETURNS, first_named
 from seedbed.metrics import RETURN_TAG
 from seedbed.reporting.wording import in_a_sentence, listed, metric_name, quantity_name
 from seedbed.status import Status
@@ -61,18 +62,24 @@ def _source_words(findings: Findings, source: str) -> str:
         episodes = " or ".join(findings.provenance.final_evaluations) or "the episodes of its evaluation"
         return f"{mean} of the {'best model' if found['best'] else 'final policy'} over {episodes}"
     if found := _CURVE.fullmatch(source):
-        name = in_a_sentence(findings, found["tag"])
+        tag = _own_tag(found["tag"])
         if found["area"]:
-            return f"area under the curve of the {name}, divided by its steps"
+            return f"area under the curve of {_the(findings, tag)}, divided by its steps"
         if found["at"]:
-            return f"{name} at {_moment(found['at'])}"
-        if found["tag"].startswith("episode/"):
-            return f"mean {quantity_name(findings, found['tag'])} of the last {found['last']} training episodes"
-        return f"mean of the last {found['last']} logged values of the {name}"
+            return f"value of {_the(findings, tag)} at {found['at']}"
+        if tag.startswith("episode/"):
+            return f"mean {quantity_name(findings, tag)} of the last {found['last']} training episodes"
+        return f"mean of the last {found['last']} logged values of {_the(findings, tag)}"
     if _TABLE.fullmatch(source):
         return f"value given in {source}"
-    return f"last logged value of the {in_a_sentence(findings, source)}"
+    return f"last logged value of {_the(findings, _own_tag(source))}"
 
 
-def _moment(at: str) -> str:
-    return f"{at} of training" if at.endswith("%") else at
+def _own_tag(tag: str) -> str:
+    """Our tag for what another library logs under this one."""
+    return next((own for own, names in RETURNS.items() if first_named(names, [tag])), tag)
+
+
+def _the(findings: Findings, tag: str) -> str:
+    name = in_a_sentence(findings, tag)
+    return tag if name == tag else f"the {name}"

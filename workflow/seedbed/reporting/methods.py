@@ -1,6 +1,5 @@
 """The report's methods, worded for a paper."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
@@ -11,6 +10,7 @@ from seedbed.analysis.curve_collector import WINDOWS
 from seedbed.analysis.findings import Findings
 from seedbed.config.atari_protocol import AtariProtocol
 from seedbed.engines.registry import REVISION, REVISION_NAME
+from seedbed.reporting.interval_captions import band_name
 from seedbed.reporting.metric_methods import on_metrics
 from seedbed.reporting.search_methods import on_tuning
 from seedbed.reporting.setting_methods import on_settings, with_algorithm
@@ -66,11 +66,11 @@ def _is_fixed(runs: pd.DataFrame) -> bool:
 
 def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
     provenance = findings.provenance
-    agents, envs = _trained_agents(findings, trained), listed(findings, trained["env"])
     seeds = trained.groupby(["env", "agent"]).size()
+    steps = counted(trained["steps"].dropna(), "environment step")
     yield (
-        f"We trained {agents} on {envs} for {counted(trained['steps'].dropna(), 'environment step')} per run, with "
-        f"{counted(seeds, 'seed')} per agent and environment, using {_software(findings)}."
+        f"We trained {_trained_agents(findings, trained)} for {steps} per run, with {counted(seeds, 'seed')} per "
+        f"agent and environment, using {_software(findings)}."
     )
     if provenance.fast_agents:
         revisions = " / ".join(provenance.versions.get(REVISION_NAME, [REVISION]))
@@ -85,13 +85,17 @@ def _software(findings: Findings) -> str:
 
 
 def _trained_agents(findings: Findings, trained: pd.DataFrame) -> str:
-    """Such as "the agents sac and wide (PPO) in 6 variants"."""
-    variants = Counter(entry_of(findings, agent) for agent in trained["agent"].unique())
-    names = []
-    for entry, count in variants.items():
-        name = with_algorithm(findings, entry)
-        names.append(f"{name} in {count} variants" if count > 1 else name)
-    return f"the {'agent' if len(names) == 1 else 'agents'} {joined(names)}"
+    """Such as "the agents sac and wide (PPO) in 6 variants on Hopper-v5"."""
+    names_by_envs: dict[str, list[str]] = {}
+    entries = trained["agent"].map(lambda agent: entry_of(findings, agent))
+    for entry, runs in trained.groupby(entries, sort=False):
+        name, variants = with_algorithm(findings, str(entry)), runs["agent"].nunique()
+        names = names_by_envs.setdefault(listed(findings, runs["env"]), [])
+        names.append(f"{name} in {variants} variants" if variants > 1 else name)
+    return ", and ".join(
+        f"the {'agent' if len(names) == 1 else 'agents'} {joined(names)} on {envs}"
+        for envs, names in names_by_envs.items()
+    )
 
 
 def _on_stages(findings: Findings) -> Iterator[str]:
@@ -149,6 +153,11 @@ def _on_evaluations(findings: Findings) -> Iterator[str]:
 
 
 def _on_curves(findings: Findings) -> Iterator[str]:
+    if bands := [band for *_, band in each_band(findings.curves)]:
+        kind = findings.analysis.band
+        name = band_name(kind, bands)
+        shown = {"ci": f"a pointwise {name}", "range": f"the range from the {name}"}.get(kind, name)
+        yield f"Curves show the mean over runs, and bands show {shown}."
     if findings.analysis.smooth > 1:
         yield f"Each run's curves were smoothed by a trailing mean of {findings.analysis.smooth} logged points."
     if any(band.window is not None for *_, band in each_band(findings.curves)):

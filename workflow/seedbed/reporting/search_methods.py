@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
 from seedbed.reporting.search_trials import range_text, score_rule
-from seedbed.reporting.setting_words import alternatives, setting_name
+from seedbed.reporting.setting_words import alternatives, the_setting
 from seedbed.reporting.wording import capitalised, counted, joined, listed
 from seedbed.tuning.schedule import Phase, rounds_of, seed_count
 from seedbed.tuning.state import TENTHS, Dimension, SearchFindings
@@ -66,7 +66,7 @@ def _budget(search: SearchFindings) -> str:
 
 def _space(search: SearchFindings) -> str:
     space = search.design.space
-    return joined([f"the {setting_name(key)} ({_range_words(space[key])})" for key in space], most=len(space))
+    return joined([f"{the_setting(key)} ({_range_words(space[key])})" for key in space], most=len(space))
 
 
 def _range_words(dimension: Dimension) -> str:

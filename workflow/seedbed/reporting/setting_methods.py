@@ -10,7 +10,7 @@ from seedbed.config.agents import Noise
 from seedbed.config.algorithms import ALGORITHMS, base_algo, display_name
 from seedbed.config.defaults import default_params, effective_params
 from seedbed.config.spec import RunSpec, split_call
-from seedbed.reporting.setting_words import alternatives, is_group, setting_name, setting_phrase, value_words
+from seedbed.reporting.setting_words import alternatives, is_group, setting_phrase, the_setting, value_words
 from seedbed.reporting.settings import PARAMS_OF_LOGGING
 from seedbed.reporting.wording import entry_of, joined, listed
 
@@ -146,7 +146,7 @@ def _on_sweeps(findings: Findings) -> Iterator[str]:
             values_by_entry.setdefault(point.entry, {}).setdefault(key, {})[text] = None
     entries_by_text: dict[str, list[str]] = {}
     for entry, values_by_key in values_by_entry.items():
-        keys = [f"the {setting_name(key)} ({_swept_words(list(texts))})" for key, texts in values_by_key.items()]
+        keys = [f"{the_setting(key)} ({_swept_words(list(texts))})" for key, texts in values_by_key.items()]
         text = joined(keys, most=len(keys)) + (", in every combination" if len(keys) > 1 else "")
         entries_by_text.setdefault(text, []).append(entry)
     for text, entries in entries_by_text.items():

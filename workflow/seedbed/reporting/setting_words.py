@@ -62,31 +62,39 @@ _FULL_NAMES = {
     "noise.std": "action noise standard deviation",
     "noise.type": "action noise",
     "normalize.gamma": "discount factor for reward normalisation",
-    "params.policy_kwargs.net_arch.pi": "policy's hidden layer sizes",
-    "params.policy_kwargs.net_arch.qf": "critic's hidden layer sizes",
-    "params.policy_kwargs.net_arch.vf": "value network's hidden layer sizes",
+    "params.policy_kwargs.net_arch.pi": "policy layer sizes",
+    "params.policy_kwargs.net_arch.qf": "critic layer sizes",
+    "params.policy_kwargs.net_arch.vf": "value network layer sizes",
 }
 _COUNT = "number of "
 _SCHEDULE = "lin_"
 
 
-def setting_name(key: str) -> str:
+def _name(key: str) -> str:
     """What prose calls a dotted key of an agent, such as "discount factor" for `params.gamma`."""
     last = key.rpartition(".")[2]
     return _FULL_NAMES.get(key) or _NAMES.get(last) or last.replace("_", " ")
 
 
+def the_setting(key: str) -> str:
+    """Such as "the discount factor". A name from the user's code takes no article."""
+    return f"the {_name(key)}" if _is_known(key) else _name(key)
+
+
+def _is_known(key: str) -> bool:
+    return key in _FULL_NAMES or key.rpartition(".")[2] in _NAMES
+
+
 def setting_phrase(key: str, value: Any) -> str:
     """A setting as it follows "used"."""
-    name, words = setting_name(key), value_words(value)
-    is_known = key in _FULL_NAMES or key.rpartition(".")[2] in _NAMES
+    name, words = _name(key), value_words(value)
     if value is True:
         return name
     if value is False or value is None or value == []:
         return f"no {name.removeprefix(_COUNT)}"
     if value == COMPUTED or _is_schedule(value):
         return f"{_with_article(name)} {words}"
-    if not is_known:
+    if not _is_known(key):
         return f"{name} = {words}"
     if name.startswith(_COUNT):
         counted = name.removeprefix(_COUNT)
@@ -96,7 +104,9 @@ def setting_phrase(key: str, value: Any) -> str:
             counted = re.sub(r"s( per |$)", r"\1", counted)
         return f"{words} {counted}"
     if name.endswith("sizes"):
-        return f"{name.removesuffix(' sizes')}s of {words} units"
+        layer = name.removesuffix(" sizes")
+        is_single = isinstance(value, list) and len(value) == 1
+        return f"one {layer} of {words} units" if is_single else f"{layer}s of {words} units"
     if key == "max_seconds":
         return f"a time limit of {words} seconds"
     if key == "params.train_freq":

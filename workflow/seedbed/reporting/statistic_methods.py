@@ -122,10 +122,14 @@ def on_comparisons(findings: Findings) -> Iterator[str]:
         across = ", and by the difference of their IQMs across environments" if is_pooled else ""
         yield f"{others} were compared {against} by the difference of their means on each environment{across}."
         yield from _on_differences(set(tested["method"]))
-        families = ", and separately over those across environments" if is_pooled else ""
+        family = "all pairs" if len(findings.sets.by_env) == 1 else "all pairs on all environments"
+        if is_pooled:
+            family += " (and separately over the pairs across environments)"
+        if findings.metrics:
+            family += ", for each metric by itself"
         yield (
-            "The p-values invert these intervals, and were adjusted by Holm's method over a metric's comparisons on "
-            f"all single environments{families}. We call a difference clear if its adjusted p is below {SIGNIFICANCE}."
+            f"The two-sided p-values invert these intervals, and were adjusted by Holm's method over {family}. "
+            f"We call a difference clear if its adjusted p is below {SIGNIFICANCE}."
         )
     causes = dict.fromkeys(_MISMATCHES[mismatch.cause] for mismatch in pairs["mismatch"] if mismatch)
     if causes:
