@@ -130,7 +130,11 @@ def test_over_four_agents_get_a_panel_each(study):
         assert [axes.get_title()[0] for axes in figure.axes] == AGENTS
         assert all(len(axes.collections) == 1 for axes in figure.axes)
     assert results.figure().axes[0].get_gridspec().get_geometry() == (2, 5)
-    for keys, bands in (({"agents": AGENTS[:4]}, 4), ({"split": False}, 0), ({"split": False, "band": "se"}, 5)):
+    for keys, bands in (
+        ({"agents": AGENTS[:4]}, 4),
+        ({"height": 1.2, "width": "column"}, 0),
+        ({"split": False, "band": "se"}, 5),
+    ):
         [axes] = results.figure(envs="open", **keys).axes
         assert len(axes.collections) == bands
 

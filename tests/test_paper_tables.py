@@ -27,6 +27,7 @@ def findings_of(scores_by_env, **config):
         for seed, score in enumerate(values)
     ]
     Path("scores.csv").write_text("\n".join(["env,agent,seed,score", *rows]))
+    config["analysis"] = {"interval": "t"} | config.get("analysis", {})
     return report_on({"imports": [{"scores": "scores.csv"}]} | config)[1]
 
 

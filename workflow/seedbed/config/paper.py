@@ -73,7 +73,7 @@ class PaperFigure(PaperPart):
     band: BandKind | None = None
     """For curves: in place of `analysis.band`."""
     split: bool | None = None
-    """For curves of over four agents: `false` keeps them in one panel, with bands only if `band` is set here."""
+    """Whether curves of over four agents get a panel each. Default: where that fits."""
     key: Text | None = None
     """For `sweep`: the swept key, where there are several."""
     seed: CountOrZero | None = None

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 
 from seedbed.analysis.bands import Band
+from seedbed.analysis.caveats import Method
 from seedbed.analysis.findings import Findings
 from seedbed.reporting.axes import short_ticks
 from seedbed.reporting.interval_captions import band_name
@@ -35,7 +37,10 @@ def draw_band(axes: Axes, band: Band, look: Look, kind: str | None = "ci") -> No
     low = np.where(np.isnan(shown.low), mean, shown.low)
     high = np.where(np.isnan(shown.high), mean, shown.high)
     if kind:
-        axes.fill_between(x, low, high, color=look.colour, alpha=BAND_ALPHA, linewidth=0, rasterized=dense)
+        area = axes.fill_between(x, low, high, color=to_rgba(look.colour, BAND_ALPHA), linewidth=0, rasterized=dense)
+        if kind == "ci" and band.method == Method.GAFFKE:
+            # Such bands are wide and overlap, so only their edges tell them apart.
+            area.set(edgecolor=to_rgba(look.colour, 0.5), linewidth=0.4)
     [line] = axes.plot(x, mean, rasterized=dense, color=look.colour, linestyle=look.dash)
     if len(x) >= 300:
         line.set_linewidth(line.get_linewidth() * 2 / 3)

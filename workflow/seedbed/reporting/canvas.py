@@ -97,7 +97,11 @@ class Canvas:
         """An even grid of panels of about this size. With `is_text`, the height is what their text needs."""
         return self._add_panels(count, *self._grid_shape(count, most_columns, width, height, is_text))
 
-    def has_room_for(self, rows: int, columns: int) -> bool:
+    def has_room_for_panels(self, count: int, most_columns: int, width: float, height: float) -> bool:
+        """Whether `panels` would give panels that can be read."""
+        return True
+
+    def has_room_for_matrix(self, rows: int, columns: int) -> bool:
         """Whether `matrix` would give panels that can be read."""
         return rows <= _MOST_ROWS and columns <= _MOST_COLUMNS
 

@@ -32,6 +32,7 @@ from seedbed.reporting.wording import (
 from seedbed.status import Status
 
 _MOST_COLUMNS = 5
+_SMALL_PANEL = (1.9, 1.9)
 _ACROSS_ENVS: dict[str | None, str] = {
     "se": " It is the IQM's, by the stratified bootstrap.",
     "sd": " It is that of the normalised runs of all envs together.",
@@ -78,8 +79,8 @@ class _Drawn(NamedTuple):
 
 def _draw_bands(canvas: Canvas, bands: dict[str, Band], x_name: str, y_name: str, kind: str) -> _Drawn:
     """Draws a band for each agent: in one panel if they are few, and else in a panel each."""
-    if _is_split(canvas, bands):
-        grid = canvas.panels(len(bands), _MOST_COLUMNS, width=1.9, height=1.9)
+    if _is_split(canvas, bands) and canvas.has_room_for_panels(len(bands), _MOST_COLUMNS, *_SMALL_PANEL):
+        grid = canvas.panels(len(bands), _MOST_COLUMNS, *_SMALL_PANEL)
         for axes, (agent, band) in zip(grid, bands.items(), strict=True):
             _draw_among_others(axes, canvas, agent, bands, kind)
             title = canvas.panel_title(canvas.findings.label(agent), band.count_text())
@@ -202,7 +203,7 @@ def env_grid(canvas: Canvas, tag: str) -> None:
     if all(is_lower_better(findings, env, tag) for env in by_env):
         name += " (lower is better)"
     agents = [agent for agent in findings.agents if any(agent in panel.bands for panel in page)]
-    if any(_is_split(canvas, panel.bands) for panel in page) and canvas.has_room_for(len(page), len(agents)):
+    if any(_is_split(canvas, panel.bands) for panel in page) and canvas.has_room_for_matrix(len(page), len(agents)):
         sentences = [_page_of_rows(canvas, page, agents, findings.analysis.x, name)]
     else:
         sentences = [_page_of_panels(canvas, page, findings.analysis.x, name)]

@@ -19,7 +19,7 @@ _METHODS = {
     Method.T: "Student's t interval",
     Method.GAFFKE: "Gaffke's interval",
     Method.PERCENTILE: "percentile bootstrap interval (too narrow with few seeds)",
-    Method.BOOTSTRAP_T: "interval of t × the stratified bootstrap's error",
+    Method.BOOTSTRAP_T: "t interval from the stratified bootstrap's standard error",
     Method.ORDER: "interval of order statistics",
     Method.WELCH: "Welch's interval",
     Method.MOVER: "interval combined from each env's (MOVER)",

@@ -47,8 +47,9 @@ _NARROWEST_SHARE = 0.45
 _TALLEST_PANEL = 2.1
 _LOWEST_IN_LINES = 10.5
 _NARROWEST_IN_LETTERS = 17
-# Of the page's height, for a matrix of panels.
+# Agents get a panel each within this share of the page's height, or if `height` leaves this share of what they want.
 _TALLEST_SHARE = 0.75
+_MOST_SQUEEZED = 0.7
 
 
 class PaperCanvas(Canvas):
@@ -117,12 +118,23 @@ class PaperCanvas(Canvas):
             height = self._panel_height(total / columns)
         return columns, (total / columns, height)
 
-    def has_room_for(self, rows: int, columns: int) -> bool:
+    def has_room_for_panels(self, count: int, most_columns: int, width: float, height: float) -> bool:
+        columns, (_, height) = self._grid_shape(count, most_columns, width, height, is_text=False)
+        return bool(self._keys.columns) or self._fits_in_height(math.ceil(count / columns) * height)
+
+    def has_room_for_matrix(self, rows: int, columns: int) -> bool:
         width, height = self._small_panel(columns)
         if self._keys.columns not in (None, columns):
             return False
         is_wide_enough = width >= _NARROWEST_IN_LETTERS * self.letter_width * self._page.small_font_size / 72
-        return is_wide_enough and rows * height <= _TALLEST_SHARE * self._page.text_height
+        return (is_wide_enough or bool(self._keys.split)) and self._fits_in_height(rows * height)
+
+    def _fits_in_height(self, wanted: float) -> bool:
+        if self._keys.split:
+            return True
+        if self._keys.height:
+            return _MOST_SQUEEZED * wanted <= self._keys.height
+        return wanted <= _TALLEST_SHARE * self._page.text_height
 
     def _small_panel(self, columns: int) -> tuple[float, float]:
         width = self.width(math.inf) / columns
