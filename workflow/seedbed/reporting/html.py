@@ -1,7 +1,7 @@
 """Builds `report.html`: one file that needs no network, and no other file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime
 from importlib import resources, util
 from pathlib import Path
@@ -12,8 +12,7 @@ import jinja2
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
 from seedbed.records import Record, as_plain
-from seedbed.reporting import advice
-from seedbed.reporting.answer import Answer, answers
+from seedbed.reporting.answer import definition, details, env_sentences, study_sentence
 from seedbed.reporting.catalogue import PlannedFigure, catalogue
 from seedbed.reporting.charts import Chart, charts
 from seedbed.reporting.methods import methods
@@ -21,12 +20,12 @@ from seedbed.reporting.page.colours import PageColour, page_colour
 from seedbed.reporting.page.files import Media, pack_files, pack_videos
 from seedbed.reporting.page.parcels import Parcels
 from seedbed.reporting.page.runs import RunLoader, pack_runs
+from seedbed.reporting.page.scoreboards import Mark, Scoreboard, scoreboards
 from seedbed.reporting.page.tables import pack_tables
 from seedbed.reporting.palette import looks
 from seedbed.reporting.search_catalogue import SEARCH_DRAWERS
 from seedbed.reporting.search_summary import SearchSummary, summarise
 from seedbed.reporting.settings import settings_tables
-from seedbed.reporting.typeset import Headline, headline
 from seedbed.reporting.video import Video
 
 # Each uses those before it.
@@ -34,14 +33,30 @@ _SCRIPTS = ("page.js", "parcels.js", "dialogs.js", "plotting.js", "runs.js", "ch
 
 
 class _Result(NamedTuple):
-    """A metric's answers, and the table under them."""
+    """A metric's answer, as `assets/answer.html.jinja` shows it."""
 
-    answers: list[Answer]
-    headline: Headline
+    sentence: str
+    # By the label of an env or a game.
+    sentences: dict[str, str]
+    boards: list[Scoreboard]
+    definition: str
+    details: list[str]
 
     @classmethod
-    def of(cls, findings: Findings) -> "_Result":
-        return cls(answers(findings), headline(findings))
+    def of(cls, findings: Findings, said: Collection[str]) -> "_Result":
+        """Leaves out the details that the page has `said` elsewhere."""
+        unsaid = [text for text in [*details(findings), *findings.step_columns] if text not in said]
+        sentences = dict(env_sentences(findings))
+        return cls(study_sentence(findings), sentences, scoreboards(findings), definition(findings), unsaid)
+
+    @property
+    def marks(self) -> list[Mark]:
+        used = {row.mark for board in self.boards for row in board.rows}
+        return [mark for mark in Mark if mark in used]
+
+    @property
+    def has_diverged_runs(self) -> bool:
+        return any(dot.diverged for board in self.boards for row in board.rows for dot in row.dots)
 
 
 class _Search(NamedTuple):
@@ -91,14 +106,13 @@ def render_report(
     landmark = None
     if figures:
         landmark = Path(os.path.relpath(previews / f"{figures[0].stem}.png", folder)).as_posix()
+    said = [findings.partial, *findings.warnings]
+    score = _Result.of(findings, said)
     return environment.get_template("report.html.jinja").render(
         findings=findings,
-        score=_Result.of(findings),
+        score=score,
         has_charts=any(findings.curves.values()),
-        notes=[
-            note for note in (advice.on_seeds(findings), advice.on_failures(findings), *findings.step_columns) if note
-        ],
-        metrics={name: _Result.of(findings.for_metric(name)) for name in findings.metrics},
+        metrics={name: _Result.of(findings.for_metric(name), said + score.details) for name in findings.metrics},
         methods=methods(findings).split("\n\n"),
         warnings=findings.warnings + [parcels.files.message(video.warning) for video in videos if video.warning],
         sections=_figures_by_section(findings, files.figures),

@@ -35,7 +35,7 @@ function makeSortable(table, rows, redraw) {
   }
 }
 
-// After its name, a row of the answer's table has cells such as "1,234 [1,100, 1,368] (n = 5)".
+// After its name, a row of a search's table has cells such as "1,234 [1,100, 1,368] (n = 5)".
 function headlineKey(cell) {
   const text = cell.textContent;
   if (text.startsWith("n/a")) return null;
