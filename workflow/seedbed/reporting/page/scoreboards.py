@@ -13,7 +13,7 @@ from seedbed.analysis.standings import Standing, standing
 from seedbed.analysis.tables import SummaryRow, ranking_statistic
 from seedbed.reporting.page.colours import PageColour, page_colour
 from seedbed.reporting.palette import looks
-from seedbed.reporting.typeset import number, with_interval
+from seedbed.reporting.typeset import with_interval
 from seedbed.reporting.wording import axis_name, normalised_name
 
 _MOST_DOTS = 60
