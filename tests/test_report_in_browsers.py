@@ -14,6 +14,8 @@ from selenium.webdriver import ActionChains, Keys
 from browsers import Browser, chromium, firefox
 from event_files import scalar, write
 from helpers import ON_POLICY, TINY, Project, report_on
+from seedbed.reporting.answer import study_sentence
+from seedbed.reporting.html import render_report
 from seedbed.reporting.page import files, runs
 
 ODD = ["<b>a</b>", "$x_{$", "50% & more"]
@@ -431,3 +433,39 @@ def test_a_partial_report_with_a_search_and_a_game(browser, mixed):
     browser.js("document.querySelectorAll('details').forEach(details => details.open = true)")
     assert_fits(browser, 360)
     assert browser.js("faults") == []
+
+
+def test_the_first_screen_shows_who_leads(browser):
+    """Of twelve agents the last two are the best, and too close to be told apart. Lower is better on e3."""
+    means = [*range(0, 100, 10), 200, 201]
+    rows = [
+        f"{env},agent_{rank},{seed},{sign * (mean + 2 * seed)}"
+        for env, sign in (("e1", 1), ("e2", 1), ("e3", -1))
+        for rank, mean in enumerate(means)
+        for seed in range(5)
+    ]
+    Path("s.csv").write_text("\n".join(["env,agent,seed,score", *rows]))
+    envs = {env: {"score_range": [0, 100]} for env in ("e1", "e2")}
+    envs["e3"] = {"score": {"better": "lower", "range": [0, -100]}}
+    _, findings = report_on({"envs": envs, "imports": [{"scores": "s.csv"}]})
+    Path("report.html").write_text(render_report(findings, Path(), Path(), []))
+    browser.open(Path("report.html").absolute())
+
+    assert browser.texts(".scoreboard strong") == ["Across 3 envs", "e1.", "e2.", "e3."]
+    assert browser.texts(".scoreboard .leads th") == ["★agent_11", "☆agent_10"] * 4
+    assert browser.texts(".verdict") == [study_sentence(findings)]
+    assert not browser.find(".caveats li").is_displayed()
+    on_e1 = ".scoreboard:nth-child(2)"
+    assert browser.texts(f"{on_e1} tbody td:nth-child(3)")[::11] == ["205.0 [201.1, 208.9]", "4.0 [0.1, 7.9]"]
+    assert len(browser.texts(f"{on_e1} circle")) == 60
+    for width in (1280, 360):
+        browser.resize(width)
+        browser.js("scrollTo(0, 0)")
+        assert_fits(browser, width)
+        assert box(browser, ".scoreboard tbody")["bottom"] <= 800
+        assert box(browser, ".scoreboard table")["right"] <= width
+        # The runs on e1 span 0 to 209, and the last agent's mean is 4.
+        for row, mean in ((1, 205), (12, 4)):
+            axis, estimate = (box(browser, f"{on_e1} tr:nth-child({row}) {part}") for part in (".grid", ".estimate"))
+            length = browser.js(f"document.querySelector('{on_e1} td > svg').clientWidth")
+            assert estimate["x"] - axis["x"] == pytest.approx(length * mean / 209, abs=2)

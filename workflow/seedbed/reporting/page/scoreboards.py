@@ -14,7 +14,7 @@ from seedbed.analysis.tables import SummaryRow, ranking_statistic
 from seedbed.reporting.page.colours import PageColour, page_colour
 from seedbed.reporting.palette import looks
 from seedbed.reporting.typeset import with_interval
-from seedbed.reporting.wording import axis_name, normalised_name
+from seedbed.reporting.wording import axis_name, capitalised, normalised_name
 
 _MOST_DOTS = 60
 # How far an axis reaches past the runs for an interval's sake, as a share of their span.
@@ -76,7 +76,6 @@ class Row(NamedTuple):
 class Scoreboard(NamedTuple):
     """An env's agents, or those across envs, the best first."""
 
-    env: str
     title: str
     axis_name: str
     statistic: str
@@ -145,10 +144,9 @@ def _scoreboard(findings: Findings, env: str, colours: dict[str, PageColour]) ->
         )
         rows.append(row)
     if env == ALL:
-        return Scoreboard(
-            env, f"Across {len(sets.shared_envs)} envs", normalised_name(findings), "IQM", axis.ticks(), rows
-        )
-    return Scoreboard(env, findings.label(env), axis_name(findings, env), "Mean", axis.ticks(), rows)
+        title = f"Across {len(sets.shared_envs)} envs"
+        return Scoreboard(title, capitalised(normalised_name(findings)), "IQM", axis.ticks(), rows)
+    return Scoreboard(findings.label(env), axis_name(findings, env), "Mean", axis.ticks(), rows)
 
 
 def _mark(places: Standing, agent: str) -> Mark | None:
