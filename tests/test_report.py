@@ -18,7 +18,7 @@ from helpers import ON_POLICY, TINY, Project, need, report_on, trained_in
 from seedbed.analysis.bands import Band
 from seedbed.analysis.study import SweepPoint
 from seedbed.names import folder_name
-from seedbed.reporting.answer import answers
+from seedbed.reporting.answer import details
 from seedbed.reporting.bands import draw_band
 from seedbed.reporting.canvas import Canvas
 from seedbed.reporting.catalogue import catalogue
@@ -168,7 +168,7 @@ def test_the_answer_across_envs_counts_the_runs_that_it_leaves_out():
             write(f"logs/{env}/{seed}/1", [scalar("other" if (env, seed) == ("e2", 0) else REWARD, 1, seed)])
     envs = {env: {"score_range": [0, 2]} for env in ("e1", "e2")}
     _, findings = report_on({"envs": envs, "imports": [{"path": "logs/{env}/{seed}", "agent": "a"}]})
-    assert "n = 5 of 6, 1 without a score" in answers(findings)[0][1]
+    assert "Runs are left out for a on e2 (n = 2 of 3, 1 without a score)." in details(findings)
     assert findings.curves["e2"][REWARD]["a"].count_text() == "n = 2 of 3, 1 without this tag"
 
 

@@ -439,7 +439,7 @@ def test_the_first_screen_shows_who_leads(browser):
     """Of twelve agents the last two are the best, and too close to be told apart. Lower is better on e3."""
     means = [*range(0, 100, 10), 200, 201]
     rows = [
-        f"{env},agent_{rank},{seed},{sign * (mean + 2 * seed)}"
+        f"{env},agent_{rank},{seed},{sign * (mean + 5 * seed)}"
         for env, sign in (("e1", 1), ("e2", 1), ("e3", -1))
         for rank, mean in enumerate(means)
         for seed in range(5)
@@ -456,7 +456,7 @@ def test_the_first_screen_shows_who_leads(browser):
     assert browser.texts(".verdict") == [study_sentence(findings)]
     assert not browser.find(".caveats li").is_displayed()
     on_e1 = ".scoreboard:nth-child(2)"
-    assert browser.texts(f"{on_e1} tbody td:nth-child(3)")[::11] == ["205.0 [201.1, 208.9]", "4.0 [0.1, 7.9]"]
+    assert browser.texts(f"{on_e1} tbody td:nth-child(3)")[::11] == ["211.0 [201.2, 220.8]", "10.0 [0.2, 19.8]"]
     assert len(browser.texts(f"{on_e1} circle")) == 60
     for width in (1280, 360):
         browser.resize(width)
@@ -464,8 +464,30 @@ def test_the_first_screen_shows_who_leads(browser):
         assert_fits(browser, width)
         assert box(browser, ".scoreboard tbody")["bottom"] <= 800
         assert box(browser, ".scoreboard table")["right"] <= width
-        # The runs on e1 span 0 to 209, and the last agent's mean is 4.
-        for row, mean in ((1, 205), (12, 4)):
+        # The runs on e1 span 0 to 221.
+        for row, mean in ((1, 211), (12, 10)):
             axis, estimate = (box(browser, f"{on_e1} tr:nth-child({row}) {part}") for part in (".grid", ".estimate"))
             length = browser.js(f"document.querySelector('{on_e1} td > svg').clientWidth")
-            assert estimate["x"] - axis["x"] == pytest.approx(length * mean / 209, abs=2)
+            assert estimate["x"] - axis["x"] == pytest.approx(length * mean / 221, abs=2)
+
+
+def test_many_agents_on_unlike_steps(browser):
+    """Each agent's value is its step, and the last agent ends early."""
+    for rank in range(5):
+        for seed in range(2):
+            steps = [0, 1000] if rank == 4 else [0, 1000, 2000, 3000, 4000]
+            write(f"logs/a{rank}/{seed}/1", [scalar(REWARD, step, step + 20 * seed) for step in steps])
+    _, findings = report_on({"imports": [{"path": "logs/{agent}/{seed}", "env": "e"}], "analysis": {"band": "range"}})
+    Path("report.html").write_text(render_report(findings, Path(), Path(), []))
+    browser.resize(1280)
+    browser.open(Path("report.html").absolute())
+    area = browser.find("#chart .nsewdrag")
+    ActionChains(browser.driver, duration=0).move_to_element_with_offset(area, 40, 100).perform()
+    hover = browser.until(lambda: browser.texts("#chart .hoverlayer .legendtext"))
+    assert "a0: 2,010 [2,000, 2,020] at 2,000" in hover
+    assert {text for text in hover if text.startswith("a4")} <= {"a4: 1,010 [1,000, 1,020] at 1,000"}
+
+    assert browser.texts("#chart .js-fill") == []
+    browser.click("#legend input")
+    browser.until(lambda: len(browser.texts("#chart .js-fill")) == 4)
+    assert browser.texts("#chart-note") == ["Lines: mean. Bands: lowest to highest run."]

@@ -7,6 +7,7 @@ import numpy as np
 from seedbed.analysis.bands import Band, Shown, each_band
 from seedbed.analysis.findings import Findings
 from seedbed.records import Record
+from seedbed.reporting.interval_captions import band_name
 from seedbed.reporting.typeset import x_axis_name
 from seedbed.reporting.wording import curve_name
 
@@ -40,6 +41,8 @@ class Trace(Record, frozen=True):
     agent: str
     # Such as "n = 5".
     count: str
+    # Such as "± one standard error".
+    band_name: str
     x: list[float]
     mean: list[float]
     low: list[float]
@@ -55,31 +58,35 @@ class Chart(Record, frozen=True):
     tag: str
     x_name: str
     y: str
+    band_name: str
     traces: list[Trace]
 
 
 def charts(findings: Findings) -> list[Chart]:
     """A chart for each env and tag that has curves."""
     thinning = Thinning.sharing(_POINTS_IN_ALL, len(list(each_band(findings.curves))))
+    kind = findings.analysis.band
     found = []
     for env, by_tag in findings.curves.items():
         for tag, bands in by_tag.items():
             last_x = max(band.end for band in bands.values())
-            traces = [_trace(agent, band, thinning, last_x) for agent, band in bands.items()]
+            traces = [_trace(agent, band, kind, thinning, last_x) for agent, band in bands.items()]
             x_name = x_axis_name(findings.analysis.x, next(iter(bands.values())).counter)
-            found.append(Chart(env, tag, x_name, curve_name(findings, env, tag), traces))
+            name = band_name(kind, {findings.label(agent): band for agent, band in bands.items()})
+            found.append(Chart(env, tag, x_name, curve_name(findings, env, tag), name, traces))
     return found
 
 
-def _trace(agent: str, band: Band, thinning: Thinning, last_x: float) -> Trace:
+def _trace(agent: str, band: Band, kind: str, thinning: Thinning, last_x: float) -> Trace:
     """A level band is drawn from 0 to `last_x`."""
-    shown = band.shown()
+    shown = band.shown(kind)
     if band.is_level and last_x > 0:
         shown = Shown(*(np.repeat(column, 2) for column in shown))._replace(x=np.array([0, last_x]))
     kept = thinning.kept(len(shown.x))
     return Trace(
         agent=agent,
         count=band.count_text(),
+        band_name=band_name(kind, {agent: band}),
         x=short_x(shown.x[kept]),
         mean=short_numbers(shown.mean[kept]),
         low=short_numbers(shown.low[kept]),

@@ -15,6 +15,7 @@ from seedbed.records import Record, as_plain
 from seedbed.reporting.answer import definition, details, env_sentences, study_sentence
 from seedbed.reporting.catalogue import PlannedFigure, catalogue
 from seedbed.reporting.charts import Chart, charts
+from seedbed.reporting.interval_captions import MOST_BANDS
 from seedbed.reporting.methods import methods
 from seedbed.reporting.page.colours import PageColour, page_colour
 from seedbed.reporting.page.files import Media, pack_files, pack_videos
@@ -87,6 +88,7 @@ class _Index(Record, frozen=True):
     envs: list[_Env]
     agents: list[_Agent]
     show_runs: bool
+    most_bands: int
     # The id of the parcel of Plotly's script, if there is anything to plot.
     plotly: str | None
     # A picture in the results folder. If the browser finds it, the report still lies in that folder.
@@ -143,7 +145,7 @@ def _index(findings: Findings, load_runs: RunLoader, parcels: Parcels, landmark:
     # Runs that all diverged have curves, but no chart.
     has_curves = bool(charts_by_env) or findings.scores["steps"].notna().any()
     plotly = parcels.add(_plotly_source()) if has_curves else None
-    return _Index(envs, agents, findings.analysis.show_runs, plotly, landmark)
+    return _Index(envs, agents, findings.analysis.show_runs, MOST_BANDS, plotly, landmark)
 
 
 def _figures_by_section(findings: Findings, figures: dict[PlannedFigure, Media]) -> dict[str, list[Media]]:

@@ -70,17 +70,24 @@ async function drawChart() {
   const shownBands = chart.traces.filter((band) => !view.hidden.includes(band.agent));
   const shownRuns = singles.filter(({ run }) => !view.hidden.includes(run.agent));
   const hasNoBand = (run) => !shownBands.some((band) => band.agent === run.agent);
+  const hasBands = shownBands.length <= index.most_bands;
   const tracesIn = (scheme) => [
     ...shownRuns.map(({ run, curve }) => ({
       ...runTrace(run, curve, scheme, { width: 1, opacity: 0.55 }),
       showlegend: hasNoBand(run),
     })),
-    ...shownBands.flatMap((band) => bandTraces(band, agents.get(band.agent), scheme)),
+    ...shownBands
+      .flatMap((band) => bandTraces(band, agents.get(band.agent), scheme))
+      .filter((trace) => hasBands || trace.text),
   ];
   const curves = [...shownBands, ...shownRuns.map(({ curve }) => curve)];
-  byId("chart-note").textContent = pointsNote(curves, "tables/curves.csv and the runs' scalars.csv");
+  const caption = hasBands ? `Lines: mean. Bands: ${chart.band_name}.` : "Lines: mean.";
+  const aboutBands = hasBands ? "" : `In brackets: ${chart.band_name}. Tick at most ${index.most_bands} agents for bands.`;
+  const aboutPoints = pointsNote(curves, "tables/curves.csv and the runs' scalars.csv");
+  byId("chart-note").textContent = [caption, aboutBands, aboutPoints].filter(Boolean).join(" ");
   const hoverAll = shownRuns.length === 0 && shownBands.length <= MOST_AGENTS_IN_ONE_HOVER;
-  const drawn = await plot(byId("chart"), tracesIn, { subject, xName: chart.x_name, yName: chart.y, hoverAll });
+  const settings = { subject, xName: chart.x_name, yName: chart.y, hoverAll, caption };
+  const drawn = await plot(byId("chart"), tracesIn, settings);
   drawn.removeAllListeners("plotly_click");
   drawn.on("plotly_click", ({ points }) => {
     const run = shownRuns[points[0].curveNumber]?.run;

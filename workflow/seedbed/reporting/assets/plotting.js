@@ -99,6 +99,7 @@ function withHover(traces, hoverAll) {
 function savePicture(target, tracesIn, settings) {
   const data = tracesIn("light");
   const layout = { ...layoutOf(settings, "light"), showlegend: true, legend: { traceorder: "normal" } };
+  layout.title = { text: plotlyText(settings.caption), font: { size: 12 }, x: 0.01 };
   for (const axis of ["xaxis", "yaxis"]) layout[axis].range = [...target.layout[axis].range];
   const legendLines = data.filter((trace) => trace.showlegend !== false).flatMap(({ name }) => name.split("<br>"));
   const height = Math.max(SAVED_PICTURE.height, 100 + SAVED_PICTURE.heightOfALegendLine * legendLines.length);

@@ -26,9 +26,11 @@ function drawRun(env, run, curve, charts) {
     { ...runTrace(run, curve, scheme, { width: 2.5, opacity: 1 }), showlegend: true },
   ];
   const subject = JSON.stringify([env, run.agent, run.seed, curve.tag]);
-  const aboutBand = band ? `In grey, its agent's mean and 95% band (${band.count}). ` : "";
+  const aboutBand = band ? `In grey, its agent's mean (${band.count}), with its band: ${band.band_name}. ` : "";
   byId("run-note").textContent = aboutBand + pointsNote([curve], "scalars.csv");
-  return plot(byId("run-chart"), tracesIn, { subject, xName: curve.x_name, yName: curve.y, hoverAll: true });
+  const caption = band ? `Band: ${band.band_name}.` : "";
+  const settings = { subject, xName: curve.x_name, yName: curve.y, hoverAll: true, caption };
+  return plot(byId("run-chart"), tracesIn, settings);
 }
 
 const openRun = (env, agent, seed, tag) => openDialog("run", env, agent, seed, tag);
