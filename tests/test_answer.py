@@ -1,5 +1,6 @@
-"""The report's answer, its advice and its methods paragraph."""
+"""The answer, its details and advice, and the lines with which a command ends."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,15 +8,19 @@ import numpy as np
 import pytest
 
 from event_files import scalar, write
-from helpers import TINY, report_on
+from helpers import report_on
+from seedbed.analysis.comparability import Training
 from seedbed.analysis.decisions import Decisions, PairDecision, Verdict
+from seedbed.analysis.sequential import seeds_for_margin
+from seedbed.analysis.study import SweepPoint
 from seedbed.analysis.tables import summary_table
-from seedbed.reporting.advice import on_failures, on_seeds
-from seedbed.reporting.answer import answers
-from seedbed.reporting.html import render_report
+from seedbed.analysis.verdicts import comparison_table
+from seedbed.reporting.advice import on_seeds
+from seedbed.reporting.answer import definition, details, env_sentences, study_sentence
 from seedbed.reporting.methods import methods
-from seedbed.reporting.typeset import headline
+from seedbed.reporting.typeset import BEST_MARK, CLOSE_MARK, headline
 from seedbed.steps.conclusion import conclusion_of
+from seedbed.terminal.ending import conclusion_text
 
 # Five scores with a mean of 0 and a variance of 2.5.
 SPREAD = np.array([-2, -1, 0, 1, 2])
@@ -33,171 +38,195 @@ def findings_on(by_env, **config):
     return report_on({"imports": [{"scores": "s.csv"}]} | config)[1]
 
 
-def answer(by_agent, **config):
-    return answers(findings_on({"e": by_agent}, **config))[0].verdict
+def as_if_trained(findings):
+    scores = findings.scores.assign(fingerprint="f", status="finished")
+    return replace(findings, tables=replace(findings.tables, scores=scores))
 
 
-def test_the_winner_of_a_cost_is_the_lowest():
-    findings = findings_on({"e": {"dear": SPREAD + 20, "cheap": SPREAD + 10}}, score={"better": "lower"})
-    assert answers(findings)[0].verdict.startswith(
-        "cheap has the lowest mean score: 10.0 [8.0, 12.0], n = 5. It leads dear by 10.0 [7.7, 12.3]. "
-        "The lead is statistically clear"
-    )
-    assert headline(findings).caption.startswith("Mean final score (lower is better)")
-    assert "For the score, lower is better." in methods(findings)
-    assert on_seeds(findings) == ""
+def judged_again(findings, decisions=None, **of_sets):
+    """With what a table of scores cannot tell."""
+    sets = replace(findings.sets, **of_sets)
+    comparisons = comparison_table(sets, "auto", None, decisions=decisions)
+    tables = replace(findings.tables, summary=summary_table(sets, "auto"), comparisons=comparisons)
+    return replace(findings, sets=sets, tables=tables, decisions=decisions)
 
 
-def test_across_envs_the_answer_gives_the_tables_iqm_and_tests_only_means():
-    by_agent = {"lucky": [1, 1.1, 1.2, 1.3, 30], "steady": [2, 2.1, 2.2, 2.3, 2.4]}
-    envs = {env: {"score_range": [0, 10]} for env in "ef"}
-    findings = findings_on(dict.fromkeys(envs, by_agent), envs=envs)
-    verdict = answers(findings)[0].verdict
-    iqm = headline(findings).rows[-1][2].partition("]")[0]
-    assert iqm.startswith("0.22") and verdict.startswith(f"steady has the highest IQM normalised score: {iqm}")
-    assert "another winner than the IQM: lucky has the highest mean: 0.69" in verdict
-    assert "lucky leads steady in the mean by 0.47" in verdict and "The lead in the mean could be chance" in verdict
-
-
-def test_every_agent_is_spoken_of():
-    verdict = answer(
-        {"top": SPREAD + 10, "near": SPREAD + 9.9, "close": SPREAD + 9, "far": SPREAD, "one": [1], "none": [""]}
-    )
-    assert "It leads near by 0.1" in verdict
-    assert "Against top, far is clearly worse; close could differ by chance; one cannot be tested" in verdict
-    assert verdict.endswith("There is no score for none (0 of 1, 1 without a score).")
-
-
-def test_thirty_agents_stay_readable():
-    verdict = answer({f"a{rank}": SPREAD - 10 * rank for rank in range(30)})
-    assert "Against a0, a2, a3, " in verdict and "a13 and 16 more are clearly worse." in verdict
-    assert len(verdict) < 350
-
-
-def test_with_a_baseline_all_are_held_against_it():
-    by_agent = {"top": SPREAD + 20, "good": SPREAD + 19, "base": SPREAD + 10, "bad": SPREAD}
-    verdict = answer(by_agent, analysis={"baseline": "base"})
-    assert "It leads base by 10.0" in verdict
-    assert "Against base, good is clearly better; bad is clearly worse. Agents are compared only with base" in verdict
-
-
-def test_tied_agents_share_the_lead():
-    verdict = answer({"a": [0.1, 0.2, 0.3], "b": [0.3, 0.2, 0.1], "c": [-9, -8, -7]})
-    assert verdict.startswith("a and b tie for the highest mean score, 0.2. ")
-    assert " leads c by 8.2" in verdict
-
-
-def test_an_interval_that_excludes_zero_beside_an_unclear_p_is_explained():
-    verdict = answer({"a": SPREAD + 2.5, "b": SPREAD, "c": SPREAD - 0.01})
-    assert "It leads b by 2.5 [0.2, 4.8]. The lead could be chance (p = 0.11, adjusted for 3 comparisons)." in verdict
-    assert "an interval is for one pair alone, while p allows for all the comparisons" in verdict
-    assert "For c too, the interval excludes zero." in verdict
-
-
-def test_diverged_runs_count_and_the_survivors_come_second():
-    by_env = {"e": {"bold": [90, 100, 110, *[DIVERGED] * 7], "steady": [*(SPREAD + 50)] * 2}}
-    envs = {"e": {"bounds": [0, 200]}}
-    findings = findings_on(by_env, envs=envs)
-    verdict = answers(findings)[0].verdict
-    assert verdict.startswith("steady has the highest mean score: 50")
-    assert "Diverged runs count at the floor: 7 of 10 for bold (survivors' mean: 100)." in verdict
-    cell = headline(findings).rows[0][1]
-    assert cell.startswith("30 [0, ") and cell.endswith("; survivors' mean 100)")
-    assert "For the score, such a run counts as 0 on e." in methods(findings)
-    assert "up to 26% after 10 runs (" in on_failures(findings)
-
-    dropped = findings_on(by_env)
-    assert "Runs are left out for bold (n = 3 of 10, 7 diverged)." in answers(dropped)[0].verdict
-    assert "is left out, for lack of a floor" in methods(dropped)
-
-
-def test_the_answer_keeps_the_tables_caveats():
-    findings = findings_on({"e": {"a": [500, 500, 500, 480, 100], "b": SPREAD}})
-    verdict = answers(replace(findings, partial="Partial results."))[0].verdict
-    assert "] (approximate), n = 5." in verdict and "The comparison is approximate." in verdict
-    assert verdict.endswith("These results are partial.")
-
-
-def test_the_best_of_a_sweep_is_marked():
-    findings = findings_on({"e": {"a": SPREAD + 1, "b": SPREAD}})
-    summary = summary_table(replace(findings.sets, sweeps=dict.fromkeys("ab", "x")), "t")
-    findings = replace(findings, tables=replace(findings.tables, summary=summary))
-    assert answers(findings)[0].verdict.endswith("chosen after the fact, which flatters a.")
-    assert [row[1].partition("(")[2] for row in headline(findings).rows] == ["n = 5; best of a sweep)", "n = 5)"]
-
-
-def test_the_methods_name_the_intervals_that_were_used():
-    by_env, envs = {"e": {"a": [500] * 5, "b": [0] * 5}}, {"e": {"bounds": [0, 500]}}
-    findings = findings_on(by_env, envs=envs)
-    assert answers(findings)[0].verdict.endswith("The lead is statistically clear (p = 0.0079).")
-    assert "all tie have Gaffke's interval" in methods(findings) and "permutation test" in methods(findings)
-    bounded = methods(findings_on(by_env, envs=envs, analysis={"interval": "bounded"}))
-    assert "Gaffke's 95% intervals" in bounded and "Student" not in bounded and "Welch" not in bounded
-
-
-@pytest.mark.parametrize("gap", [0.1, 1])
-def test_the_seeds_needed_are_for_a_round_margin_whatever_the_gap(gap):
-    by_agent = {"a": 10 * SPREAD + 50 + gap, "b": 10 * SPREAD + 50}
-    findings = findings_on({"e": by_agent, "f": by_agent}, envs={"e": {"score_range": [0, 100]}})
-    # 2 (2.8 s / m)² + 1, where s² is 250.
-    assert "about 158 seeds for a gap of 5 on f and about 41 seeds for a gap of 10 on e." in on_seeds(findings)
-    conclusion = conclusion_of(findings)
-    assert "`decide" not in " ".join([*conclusion.answers, *conclusion.notes])
-    assert "up to 45% after 5 runs" in on_failures(findings)
-    findings.scores["status"] = "finished"
-    assert on_seeds(findings).count("set `decide") == 1
-
-
-def test_with_decide_its_verdicts_overrule_the_ordinary_p():
-    by_agent = {"a": SPREAD + 10, "b": SPREAD + 20, "c": SPREAD + 21, "d": SPREAD + 30}
-    envs = {env: {"score_range": [0, 50]} for env in "ef"}
-    findings = findings_on(dict.fromkeys(envs, by_agent), envs=envs, score={"better": "lower"})
-    pairs = [
-        PairDecision("e", "b", "a", Verdict.UNDECIDED, 10, 10, -2, 22),
-        PairDecision("e", "a", "c", Verdict.EQUIVALENT, 10, -11, -12, -10),
-        PairDecision("e", "a", "d", Verdict.BETTER, 5, -20, -30, -10),
-        PairDecision("f", "a", "b", Verdict.UNDECIDED, 0, None, None, None),
-    ]
-    looks = {"e": [5, 10], "f": [5, 10]}
-    findings = replace(findings, decisions=Decisions(pairs, looks, {"e": 15, "f": None}, ["e"]))
-    across, on_e, on_f = (found.verdict for found in answers(findings))
-    assert "no verdict across envs" in across and "p =" not in across + on_e + on_f
-    assert on_e.endswith(
-        "It is undecided against b, after 10 seeds, which is `max_seeds`: its lead is 10 [-2, 22], allowing for every "
-        "look. Against a, d is worse; c is equivalent."
-    )
-    assert on_f.endswith("the first look have not all ended. There is no comparison with c and d.")
-    assert "p-values are too small" in on_seeds(findings)
-    for fact in ("after 5 and 10 seeds", "α·t²", "over the 4 planned", "On f the score has no floor", "±15 on e"):
-        assert fact in methods(findings)
-    assert "at least √(k + 1)·|mean − floor|/n" in methods(findings)
-    assert 'id="table-decisions"' in render_report(findings, Path(), Path(), [])
+def ranges(envs, best=100):
+    return {env: {"score_range": [0, best]} for env in envs}
 
 
 @pytest.mark.parametrize(
-    ("score", "name"),
+    ("by_agent", "config", "sentence"),
     [
-        ({"area": True}, "area under the return curve"),
-        ({"tag": "eval/is_success"}, "success rate"),
-        ({"tag": "cost", "last": 2}, "Crashes over the last 2 points"),
+        ({"a": SPREAD + 20}, {}, "a has a mean score of 20.0 [18.0, 22.0] on e."),
+        (
+            {"dear": SPREAD + 20, "cheap": SPREAD + 10},
+            {"score": {"better": "lower"}, "analysis": {"labels": {"cheap": "Ours"}}},
+            "Ours has the lowest mean score on e, clearly ahead of dear.",
+        ),
+        (
+            {"top": SPREAD + 20, "near": SPREAD + 19, "far": SPREAD + 5, "once": [3], "none": [""]},
+            {"analysis": {"baseline": "far"}},
+            "top has the highest mean score on e, clearly ahead of far, but cannot be told from near and once.",
+        ),
+        (
+            {"a": [10, 12, 14], "b": [14, 12, 10], "c": [-9, -8, -7]},
+            {},
+            "a ties with b for the highest mean score on e, and is clearly ahead of c.",
+        ),
+        (
+            {f"a{rank}": SPREAD - 10 * rank for rank in range(7)} | {"a0": 10 * SPREAD + 90},
+            {},
+            "a0 has the highest mean score on e, clearly ahead of the other 6.",
+        ),
+        (
+            {"ppo": [500] * 5, "a2c": [100, 200, 300, 350, 420]},
+            {"envs": {"e": {"bounds": [0, 500]}}},
+            "ppo has the highest mean score on e; each of its runs beat each run of a2c, but the runs are too few to "
+            "rule out rare failures.",
+        ),
     ],
 )
-def test_the_score_is_called_what_it_is(score, name):
-    tags = ("eval/mean_reward", "eval/is_success", "cost")
+def test_the_sentence_on_one_env(by_agent, config, sentence):
+    findings = findings_on({"e": by_agent}, **config)
+    assert (study_sentence(findings), env_sentences(findings)) == (sentence, [])
+
+
+def test_across_envs_the_iqm_ranks_and_is_tested():
+    by_agent = {"lucky": [10, 11, 12, 13, 300], "steady": [20, 21, 22, 23, 24]}
+    findings = findings_on(dict.fromkeys("ef", by_agent) | {"g": {"lucky": SPREAD}}, envs=ranges("ef"))
+    assert study_sentence(findings) == (
+        "steady has the highest normalised IQM score across 2 of the 3 envs, but cannot be told from lucky."
+    )
+    assert env_sentences(findings)[1:] == [
+        ("f", "lucky ranks first, but cannot be told from steady."),
+        ("g", "lucky has a mean score of 0.0 [-2.0, 2.0]."),
+    ]
+    assert "The results across envs leave out g (no `score_range`)." in details(findings)
+
+
+def test_without_ranges_the_sentence_goes_env_by_env():
+    ahead, close = {"a": SPREAD + 20, "b": SPREAD + 10}, {"a": SPREAD + 20, "b": SPREAD + 21}
+    findings = replace(findings_on({"e": ahead, "f": close, "g": ahead}), partial="2 runs have not finished.")
+    assert study_sentence(findings) == "So far, on e and g, a is clearly ahead; on f, neither agent is clearly ahead."
+    assert details(findings)[0] == findings.partial
+
+
+def test_a_sweep_is_told_by_its_best_setting():
+    findings = findings_on({"e": {"x-k=1": SPREAD + 29, "x-k=2": SPREAD + 30, "y": SPREAD + 10}})
+    points = {f"x-k={value}": SweepPoint("x", {"params.k": value}) for value in "12"}
+    findings = judged_again(replace(findings, sweep_points=points), sweeps=dict.fromkeys(points, "x"))
+    assert study_sentence(findings) == (
+        "With each agent at its best setting, x has the highest mean score on e, clearly ahead of y."
+    )
+    assert [cell for _, cell in headline(findings).rows] == [
+        f"{CLOSE_MARK} 29.0 [27.0, 31.0]",
+        f"{BEST_MARK} 30.0 [28.0, 32.0]†",
+        "10.0 [8.0, 12.0]",
+    ]
+    assert "A sweep's best setting is chosen after the fact, which flatters x-k=2." in details(findings)
+
+
+@pytest.mark.parametrize(
+    ("others", "sentence"),
+    [
+        ({}, "idle cannot be compared with a on e: {}."),
+        ({"b": SPREAD + 10}, "Of the comparable agents, a has the highest mean score on e, clearly ahead of b; {}."),
+    ],
+)
+def test_an_agent_that_is_not_comparable_never_leads(others, sentence):
+    findings = findings_on({"e": {"idle": SPREAD + 40, "a": SPREAD + 20} | others})
+    findings = judged_again(findings, training={("e", "idle"): Training("idle", never_updated=True)})
+    cause = "idle never updated (raise steps, or lower its learning_starts)"
+    assert study_sentence(findings) == sentence.format(cause)
+    assert headline(findings).rows[0][1] == "40.0 [38.0, 42.0]"
+    assert on_seeds(as_if_trained(findings)) == ""
+
+
+def test_with_decide_only_its_verdicts_are_told():
+    by_agent = {"a": SPREAD + 40, "b": SPREAD + 20, "c": SPREAD + 39, "d": SPREAD + 10}
+    findings = findings_on(dict.fromkeys("ef", by_agent), envs=ranges("ef"))
+    pairs = [
+        PairDecision("e", "a", "b", Verdict.UNDECIDED, 5, 20, -2, 42),
+        PairDecision("e", "a", "c", Verdict.EQUIVALENT, 5, 1, -4, 6),
+        PairDecision("e", "a", "d", Verdict.BETTER, 5, 30, 20, 40),
+        *(PairDecision("f", "a", other, Verdict.BETTER, 5, 20, 1, 39) for other in "bcd"),
+    ]
+    findings = judged_again(findings, Decisions(pairs, {"e": [5, 10], "f": [5, 10]}, {"e": 15, "f": None}, []))
+    assert study_sentence(findings) == "On e, no agent is clearly ahead of all others; on f, a is clearly ahead."
+    assert env_sentences(findings)[0].text == (
+        "a ranks first, clearly ahead of d, but is equivalent to c within ±15, and cannot be told from b."
+    )
+    assert on_seeds(as_if_trained(findings)) == ""
+    assert "Two agents were equivalent once their interval lay within ±15 on e." in methods(findings)
+
+
+def test_diverged_runs_count_and_the_survivors_come_second():
+    by_env = {"e": {"bold": [90, 100, 110, *[DIVERGED] * 7], "steady": [*(SPREAD + 50)] * 2, "none": [""]}}
+    findings = findings_on(by_env, envs={"e": {"bounds": [0, 200]}})
+    assert study_sentence(findings).startswith("steady has the highest mean score on e")
+    assert details(findings)[:2] == [
+        "Diverged runs count at the floor: 7 of 10 for bold (at 0; the others' mean is 100).",
+        "There is no score for none (0 of 1, 1 without a score).",
+    ]
+    assert headline(findings).rows[0][1].endswith("(n = 10, 7 diverged; survivors 100)")
+    assert "For the score, a diverged run counts at the floor: 0 on e." in methods(findings)
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+@pytest.mark.parametrize(("gaps", "seeds"), [((600,) * 3, 5), ((5,) * 3, 5), ((600, 5, 150), 5), ((900, 5, 300), 3)])
+def test_five_agents_on_three_envs_end_in_100_words_and_80_columns(gaps, seeds, pooled):
+    envs, agents = ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5"), ("ppo", "a2c", "sac", "td3", "tqc")
+    by_env = {
+        env: {agent: 100 * SPREAD[:seeds] + 4000 - gap * rank for rank, agent in enumerate(agents)}
+        for env, gap in zip(envs, gaps, strict=True)
+    }
+    findings = as_if_trained(findings_on(by_env, envs=ranges(envs, 5000) if pooled else {}))
+    conclusion = conclusion_of(findings)
+    text = conclusion_text(conclusion, [])
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(cell in text for row in conclusion.rows for cell in row)
+    in_table = sum(len(cell.split()) for row in (conclusion.header, *conclusion.rows) for cell in row)
+    assert len(text.split()) - in_table <= 100
+    sentences = [study_sentence(findings), *(f"{place} {words}" for place, words in env_sentences(findings))]
+    assert len(" ".join([*sentences, conclusion.caption]).split()) <= 100
+    assert bool(conclusion.notes) == (min(gaps) < 600)
+    assert len(set(details(findings))) == len(details(findings))
+
+
+def test_the_advice_names_a_gap_that_its_seeds_can_show():
+    findings = findings_on({"e": {"a": 10 * SPREAD + 51, "b": 10 * SPREAD + 50}})
+    assert on_seeds(findings) == ""
+    advice = on_seeds(as_if_trained(findings))
+    cap, gap = map(int, re.findall(r"\d+", advice))
+    assert (cap, gap) == (30, 15) and seeds_for_margin(250**0.5, gap) <= cap < seeds_for_margin(250**0.5, 10)
+
+
+def test_a_close_pair_far_behind_the_best_gets_no_advice():
+    findings = findings_on({"e": {"a": SPREAD + 50, "b": SPREAD + 11, "c": SPREAD + 10}})
+    assert on_seeds(as_if_trained(findings)) == ""
+
+
+@pytest.mark.parametrize(
+    ("score", "name", "defined"),
+    [
+        (
+            {"area": True},
+            "area under the return curve",
+            "area under the curve of the evaluation return, divided by its steps",
+        ),
+        ({"tag": "eval/success_rate"}, "success rate", "last logged value of the evaluation success rate"),
+        (
+            {"tag": "cost", "last": 2, "better": "lower"},
+            "Crashes over the last 2 points",
+            "mean of the last 2 logged values of the Crashes; lower is better",
+        ),
+    ],
+)
+def test_the_score_is_called_what_it_is(score, name, defined):
+    tags = ("eval/mean_reward", "eval/success_rate", "cost")
     write("logs/1", [scalar(tag, step, step / 2) for step in range(3) for tag in tags])
     imports = [{"path": "logs", "env": "e", "agent": "a"}]
     _, findings = report_on({"score": score, "imports": imports, "analysis": {"labels": {"cost": "Crashes"}}})
-    assert answers(findings)[0].verdict.startswith(f"a has a mean {name} of ")
-    assert headline(findings).caption == f"Mean {name} with its 95% interval."
-
-
-def test_the_methods_say_how_each_metric_of_a_trained_run_was_taken():
-    metrics = {"best": {"model": "best"}, "length": "eval/mean_ep_length", "loss": "train/loss"}
-    _, findings = report_on(TINY | {"score": {"area": True}, "metrics": metrics})
-    text = methods(findings)
-    assert "A run's score is the area under its curve of eval/mean_reward, by the trapezoid rule" in text
-    assert "metric best is the mean return of its best model over 3 deterministic episodes" in text
-    assert "metric length is the mean eval/mean_ep_length of its final policy over 3" in text
-    assert "metric loss is its last logged value of train/loss." in text
-    assert "best model is the one with the highest mean return in the periodic evaluations" in text
-    assert conclusion_of(findings).notes == ("The report also has the answers for best, length and loss.",)
+    assert study_sentence(findings).startswith(f"a has a mean {name} of ")
+    assert definition(findings) == defined

@@ -41,9 +41,9 @@ def test_only_a_real_difference_is_marked(findings):
 
 def test_the_methods_give_the_settings_and_the_score_ranges(findings):
     text = methods(findings)
-    assert text.startswith("We trained ppo and eager on pole and swing for 64 environment steps per run")
-    assert f"The agent ppo used PPO with n_steps = {ON_POLICY['n_steps']}" in text
-    assert text.count("gamma") == 1 and "gamma (0.99 or 0.9) varied between environments" in text
+    assert text.startswith("We trained the agents ppo and eager (PPO) on pole and swing for 64 environment steps")
+    assert text.count("a rollout length of 16") == text.count("discount factor") == 1
+    assert "For eager on swing, we used a discount factor of 0.9." in text
     assert "that range was 0 to 500 on pole; -20 to -0.5 on swing." in text
 
 

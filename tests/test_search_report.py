@@ -189,12 +189,12 @@ def test_a_search_without_scores_or_optuna_is_reported(findings, tuned, monkeypa
 
 def test_the_methods_give_space_budget_and_seeds(findings, tuned):
     text = methods(tuned)
-    assert "We tuned ppo on env with a budget of 24 full runs" in text
-    assert "params.learning_rate (1e-05 to 0.01, log-uniform)" in text
+    assert "We searched for the hyperparameters of ppo on env with a budget of 24 full runs" in text
+    assert "the learning rate (1e-05 to 0.01, log-uniform)" in text
     assert "After 30% of the steps" in text
     assert "The tuning seeds were 900, 901 and 902." in text
     assert "fresh seeds" in text
-    assert "tuned" not in methods(findings)
+    assert "searched" not in methods(findings)
 
 
 def test_the_methods_do_not_say_that_a_fixed_policy_was_trained(findings):
@@ -202,7 +202,7 @@ def test_the_methods_do_not_say_that_a_fixed_policy_was_trained(findings):
     waiting = findings.scores.assign(agent="late", steps=0, status="pending")
     scores = pd.concat([findings.scores, dice, waiting])
     text = methods(replace(findings, tables=replace(findings.tables, scores=scores)))
-    assert text.startswith("We trained ppo and late on env")
+    assert text.startswith("We trained the agents ppo and late on env")
     assert "dice is a fixed policy" in text
 
 

@@ -1,5 +1,6 @@
 """A subclass of an algorithm shows what it inherits and its own defaults."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -76,9 +77,10 @@ def test_the_report_the_methods_and_the_trials_have_them():
     rows = {row.key: row.texts[:2] for row in table.rows}
     assert (rows["params.gamma"], rows["params.beta"]) == (("0.99", "0.995"), ("", "0.25"))
     assert rows["params.vf_coef"] == ("0.5", "0.5")
-    sentence = methods(findings).partition("The agent patient used ")[2].partition(". ")[0]
-    assert sentence.startswith("my_agents.Patient (a subclass of PPO) with ")
-    assert all(part in sentence for part in ("gamma = 0.995", "beta = 0.25", "ent_coef = 0.02", "vf_coef = 0.5"))
+    text = methods(findings)
+    assert "patient (Patient, a subclass of PPO)" in text
+    assert re.search(r"For patient, we used a discount factor of 0.995, .*an entropy coefficient of 0.02", text)
+    assert "beta = 0.25" in text
     [trials] = Path("results/tiny/tuning").rglob("trials.csv")
     assert pd.read_csv(trials).loc[0, ["params.gamma", "params.beta"]].tolist() == [0.99, 0.25]
     assert [row[2] for row in summarise(findings, findings.searches[0]).settings.rows] == ["0.99", "0.25"]

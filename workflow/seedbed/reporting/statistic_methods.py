@@ -105,7 +105,7 @@ def _on_gaffke(findings: Findings, means: pd.DataFrame) -> Iterator[str]:
     yield f"Where {rule}, we used Gaffke's 95% interval, which allows for unseen runs at the bounds.{which}"
     views = each_metric(findings)
     if not all(has_both_bounds(view.sets.scales[env]) for view in views for env in view.sets.by_env):
-        yield "The worst and the best score seen on an environment stood in for bounds that were not known."
+        yield "Where a bound was not known, the floor or a value at or just beyond the best score seen stood in for it."
 
 
 def on_comparisons(findings: Findings) -> Iterator[str]:
