@@ -58,9 +58,3 @@ def _gap_within_reach(findings: Findings, lead: Lead, max_seeds: int) -> float |
     powers = itertools.count(math.floor(math.log10(sd)) - 2)
     gaps = (digit * 10.0**power for power in powers for digit in (1, 1.5, 2, 3, 5, 7))
     return next(gap for gap in gaps if seeds_for_margin(sd, gap) <= max_seeds)
-
-
-def on_failures(findings: Findings) -> str:
-    from seedbed.reporting.caveats import _on_failures
-
-    return " ".join(_on_failures(findings))

@@ -240,7 +240,3 @@ def _places(findings: Findings, envs: list[str], total: int) -> str:
     if len(envs) == total:
         return "both envs" if total == 2 else f"each of the {total} envs"
     return listed(findings, envs) if len(envs) <= _MOST_NAMES else f"{len(envs)} of the {total} envs"
-
-
-def answers(findings: Findings) -> list[Answer]:
-    return [Answer(findings.name, study_sentence(findings)), *env_sentences(findings)]

@@ -1,10 +1,9 @@
 """What sentences, captions and axes call a metric, and how they list names."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from seedbed.analysis.findings import Findings
-from seedbed.analysis.notes import is_gaffkes_for_ties, lacks_bounds
 from seedbed.analysis.score_sets import ALL
 from seedbed.analysis.step_axes import BY_COUNTER
 from seedbed.metrics import RETURN_TAG, SUCCESS_TAGS, Measure
@@ -199,20 +198,6 @@ def curve_name(findings: Findings, env: str, tag: str) -> str:
 def normalised_name(findings: Findings) -> str:
     """What a sentence calls the present metric across envs."""
     return with_direction(findings, ALL, f"normalised {metric_name(findings, ALL)}")
-
-
-def interval_name(findings: Findings, notes: Collection[str] | None = None, of_a_mean: bool = True) -> str:
-    """What a caption calls the experiment's kind of interval. `notes` are the summary's, where it shows those rows."""
-    usual = "Student's t interval" if of_a_mean else "interval (t × stratified bootstrap error)"
-    if findings.analysis.interval == "bounded":
-        if notes is None or any(map(lacks_bounds, notes)):
-            return f"95% Gaffke's interval, or without both bounds the {usual}"
-        return "95% Gaffke's interval"
-    if findings.analysis.interval == "percentile":
-        usual = "percentile bootstrap interval (too narrow with few seeds)"
-    if notes is not None and any(map(is_gaffkes_for_ties, notes)):
-        return f"95% {usual}, or Gaffke's where all runs tie"
-    return f"95% {usual}"
 
 
 def capitalised(text: str) -> str:
