@@ -13,6 +13,7 @@ from scipy import stats
 
 from common import print_header, print_row
 from seedbed.analysis.decisions import PairDecision, Verdict
+from seedbed.analysis.score_sets import floor_of
 from seedbed.analysis.sequential import judge_look
 from seedbed.metrics import Scale
 
@@ -44,7 +45,9 @@ class Case:
     counted: tuple[Verdict, ...] = CLAIMS
     envs: int = 1
     margin: float | None = None
+    # Without `bounds`, the floor is the worst of the final scores and of the untrained policies', if those are known.
     scale: Scale = FLOORED
+    untrained: Agent | None = None
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -64,6 +67,8 @@ def false_equivalence(name: str, first: Agent, second: Agent) -> Case:
 # A small spread is the hard case: a few seeds without a failure then look like a clear lead.
 STEADY = Agent(sd=0.04)
 FLAKY = Agent(sd=0.04, failures=0.15)
+# An untrained policy scores about as a failed run does.
+UNTRAINED = Agent(mean=0.0, sd=0.04)
 
 FALSE_CLAIMS = (
     Case("2 equal agents", (Agent(),) * 2),
@@ -71,7 +76,9 @@ FALSE_CLAIMS = (
     Case("2 equal agents on 3 envs", (Agent(),) * 2, envs=3),
     Case("5 equal agents on 3 envs", (Agent(),) * 5, envs=3),
     Case("Equal means, one agent fails 15% of runs", (STEADY, FLAKY)),
-    Case("… with no floor", (STEADY, FLAKY), scale=Scale()),
+    Case("… without `bounds`", (STEADY, FLAKY), scale=Scale(), untrained=UNTRAINED),
+    Case("… and untrained policies score 0.3", (STEADY, FLAKY), scale=Scale(), untrained=replace(UNTRAINED, mean=0.3)),
+    Case("… and no untrained score is known", (STEADY, FLAKY), scale=Scale()),
     Case("… with an SD of 0.15", (Agent(), Agent(failures=0.15))),
     Case("Equal means, one agent fails 5% of runs", (STEADY, replace(FLAKY, failures=0.05))),
     false_equivalence("`equivalent`, at a gap of 1 SD", Agent(0.75), Agent()),
@@ -83,6 +90,11 @@ FALSE_CLAIMS = (
 TRUE_CLAIMS = (
     Case("Gap of 1 SD", (Agent(0.75), Agent()), (Verdict.BETTER,)),
     Case("Gap of 2 SD", (Agent(0.9), Agent()), (Verdict.BETTER,)),
+    Case(
+        "Gap of 1 SD, without `bounds`", (Agent(0.75), Agent()), (Verdict.BETTER,), scale=Scale(), untrained=UNTRAINED
+    ),
+    Case("Gap of 2 SD, without `bounds`", (Agent(0.9), Agent()), (Verdict.BETTER,), scale=Scale(), untrained=UNTRAINED),
+    Case("… and no untrained score is known", (Agent(0.9), Agent()), (Verdict.BETTER,), scale=Scale()),
     Case("Equal agents, margin of 1 SD", (Agent(),) * 2, (Verdict.EQUIVALENT,), margin=0.15),
 )
 
@@ -109,11 +121,18 @@ def decide(case: Case, scores: np.ndarray) -> Endings:
     trials = scores.shape[1]
     endings = Endings.empty(case, trials)
     fresh = [PairDecision("env", str(a), str(b), Verdict.UNDECIDED, 0, None, None, None) for a, b in case.pairs]
+    worst_so_far = None
+    if case.untrained:
+        untrained = case.untrained.draw(np.random.default_rng(1), scores.shape)
+        worst_so_far = np.minimum.accumulate(np.minimum(scores, untrained).min(axis=0), axis=-1)
     for trial, env in np.ndindex(trials, case.envs):
         by_agent = {str(agent): values for agent, values in enumerate(scores[:, trial, env])}
         pairs = fresh
-        for index in range(len(LOOKS)):
-            pairs = judge_look("env", pairs, by_agent, LOOKS, index, case.alpha, case.scale, case.margin)
+        for index, n in enumerate(LOOKS):
+            floor = case.scale.floor
+            if worst_so_far is not None:
+                floor = floor_of(case.scale, worst_so_far[trial, env, n - 1])
+            pairs = judge_look("env", pairs, by_agent, LOOKS, index, case.alpha, case.scale, case.margin, floor)
             if all(pair.verdict != Verdict.UNDECIDED for pair in pairs):
                 break
         endings.counted[trial, env] = [pair.verdict in case.counted for pair in pairs]

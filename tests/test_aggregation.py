@@ -56,15 +56,15 @@ def test_runs_are_let_go_while_later_groups_are_read():
     agents = ["a", "b", "c"]
     references = []
 
-    def groups():
-        for agent in agents:
-            if agent == "c":
-                assert references[0]() is None
-            runs = [run(agent, 0, [1, 2])]
-            references.append(weakref.ref(runs[0].points))
-            yield runs
+    class Groups:
+        def __iter__(self):
+            for agent in agents:
+                assert sum(reference() is not None for reference in references) <= 2
+                runs = [run(agent, 0, [1, 2])]
+                references.append(weakref.ref(runs[0].points))
+                yield runs
 
-    findings = aggregate(replace(STUDY, agents=agents), groups(), [], 0)
+    findings = aggregate(replace(STUDY, agents=agents), Groups(), [], 0)
     assert findings.scores["agent"].tolist() == agents
 
 

@@ -17,7 +17,10 @@ UNBOUNDED, FLOORED = Scale(), Scale(low=0.0)
 
 def judge(a, b, index, scale=UNBOUNDED, margin=None, looks=LOOKS):
     scores = {"a": np.array(a, dtype=float), "b": np.array(b, dtype=float)}
-    (pair,) = judge_look("env", [OPEN], scores, looks, index, 0.05, scale, margin)
+    floor = scale.floor
+    if floor is None:  # One so near to the leader that the guard adds nothing.
+        floor = scale.sign * max(scale.sign * own[: looks[index]].mean() for own in scores.values() if len(own))
+    (pair,) = judge_look("env", [OPEN], scores, looks, index, 0.05, scale, margin, floor)
     return pair
 
 
@@ -82,7 +85,7 @@ def test_verdicts_follow_the_interval(gap, lower_is_better, margin, verdict):
 def test_a_settled_pair_stays_while_an_open_one_goes_on():
     settled = PairDecision("env", "a", "c", Verdict.WORSE, 5, -3.0, -4.0, -2.0)
     scores = {"a": scores_with(9, 1, 10), "b": scores_with(0, 1, 10), "c": scores_with(0, 1, 5)}
-    kept, judged = judge_look("env", [settled, OPEN], scores, LOOKS, 1, 0.05, UNBOUNDED, None)
+    kept, judged = judge_look("env", [settled, OPEN], scores, LOOKS, 1, 0.05, UNBOUNDED, None, floor=-2)
     assert kept == settled
     assert (judged.verdict, judged.n) == (Verdict.BETTER, 10)
 
@@ -141,14 +144,20 @@ def test_the_guard_does_not_narrow_an_interval_through_the_degrees_of_freedom():
     assert pair.high > guarded.high
 
 
-def test_scores_without_spread_need_an_exact_permutation_p_below_the_level():
-    # 2 in 252 is above the first level, and 2 in 184,756 is below the second.
-    a, b = [0.7] * 30, [0.1] * 30
-    assert judge(a, b, 0) == PairDecision("env", "a", "b", Verdict.UNDECIDED, 5, 0.7 - 0.1, None, None)
-    assert judge(a, b, 1).verdict == Verdict.BETTER
-    assert judge(a, b, 1, Scale(lower_is_better=True)).verdict == Verdict.WORSE
-    assert judge(a, b, 0, looks=[3]).verdict == Verdict.UNDECIDED
-    assert judge(a, b, 0, looks=[4]).verdict == Verdict.BETTER
+def test_without_any_floor_only_the_last_look_judges():
+    scores = {"a": scores_with(90, 1, 30), "b": scores_with(0, 1, 30)}
+    (early,), (last,) = (
+        judge_look("env", [OPEN], scores, LOOKS, index, 0.05, UNBOUNDED, None, None) for index in (4, 5)
+    )
+    assert (early.verdict, early.difference, early.low) == (Verdict.UNDECIDED, pytest.approx(90), None)
+    assert last.verdict == Verdict.BETTER
+
+
+@pytest.mark.parametrize(("other", "verdict"), [(400, Verdict.BETTER), (499, Verdict.UNDECIDED)])
+def test_scores_without_spread_keep_the_guard_at_the_last_look(other, verdict):
+    pair = judge([500] * 30, [other] * 30, LAST, FLOORED)
+    assert pair.low == pytest.approx(500 - other - 500 / 30 * stats.t.isf(LEVELS[LAST] / 2, 29))
+    assert pair.verdict == verdict
 
 
 def test_the_guard_gives_scores_without_spread_an_interval():
@@ -157,7 +166,7 @@ def test_the_guard_gives_scores_without_spread_an_interval():
     assert pair.verdict == Verdict.BETTER
 
 
-@pytest.mark.parametrize(("a", "b", "scale"), [(500, 500, UNBOUNDED), (500, 499, UNBOUNDED), (0, 0, FLOORED)])
+@pytest.mark.parametrize(("a", "b", "scale"), [(500, 500, FLOORED), (500, 499, FLOORED), (0, 0, FLOORED)])
 def test_scores_without_spread_are_equivalent_only_at_the_last_look(a, b, scale):
     verdicts = [judge([a] * 30, [b] * 30, index, scale, margin=10).verdict for index in range(len(LOOKS))]
     assert verdicts == [Verdict.UNDECIDED] * LAST + [Verdict.EQUIVALENT]

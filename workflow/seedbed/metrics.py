@@ -4,9 +4,24 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 RETURN_TAG = "eval/mean_reward"
-# An env's `bounds` are those of these tags.
-RETURN_TAGS = (RETURN_TAG, "rollout/ep_rew_mean", "episode/return")
+ROLLOUT_TAG = "rollout/ep_rew_mean"
+EPISODE_TAG = "episode/return"
+# In the order of preference. An env's `bounds` are those of these tags.
+RETURN_TAGS = (RETURN_TAG, ROLLOUT_TAG, EPISODE_TAG)
 SUCCESS_TAGS = ("eval/is_success", "eval/success_rate", "episode/is_success", "rollout/success_rate")
+
+
+@dataclass(frozen=True)
+class At:
+    """A point in training: a number of steps, or a share of a run's budget."""
+
+    value: float
+    is_share: bool = False
+
+    def __str__(self) -> str:
+        if self.is_share:
+            return f"{100 * self.value:g}% of training"
+        return f"step {self.value:,.0f}"
 
 
 @dataclass(frozen=True)
@@ -20,6 +35,11 @@ class Measure:
     # "final" or "best".
     model: str = "final"
     test: str | None = None
+    at: At | None = None
+
+    @property
+    def is_of_a_curve(self) -> bool:
+        return bool(self.area or self.last or self.at)
 
     @property
     def is_of_returns(self) -> bool:
@@ -28,7 +48,11 @@ class Measure:
     @property
     def is_of_an_evaluation(self) -> bool:
         """Whether a trained run's value is looked for in its final evaluation or a test, and not in a curve."""
-        return not self.area and not self.last and (self.tag or RETURN_TAG).startswith("eval/")
+        return not self.is_of_a_curve and (self.tag or RETURN_TAG).startswith("eval/")
+
+
+# The default score, where not all agents have evaluations.
+LAST_EPISODES = Measure(EPISODE_TAG, last=100)
 
 
 @dataclass(frozen=True)
@@ -49,7 +73,7 @@ class Scale:
 
     @property
     def floor(self) -> float | None:
-        """What a run that has failed outright is worth: the worse bound, else the 0 of the range."""
+        """What the config alone says of the floor: the worse bound, else the 0 of the range."""
         worse = self.high if self.lower_is_better else self.low
         if worse is None and self.range is not None:
             return self.range[0]
@@ -81,3 +105,7 @@ class Scale:
 class Metric:
     measure: Measure = Measure()
     scale: Scale = Scale()
+    # False if the scale's bounds are only assumed, as those of a stock env are, or if it has none.
+    has_given_bounds: bool = True
+    # The env's floor and its best value, once its runs are read.
+    seen: tuple[float, float] | None = None

@@ -1,22 +1,21 @@
 """From an experiment's runs to its findings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import pandas as pd
 
 from seedbed.analysis.cautions import about_runs, about_scores, about_thresholds
 from seedbed.analysis.curve_collector import CurveCollector
-from seedbed.analysis.decisions import Decisions
+from seedbed.analysis.decisions import Decisions, Verdict
 from seedbed.analysis.findings import Findings, Tables
 from seedbed.analysis.games import GameSeed, join_seeds, runs_by_role
 from seedbed.analysis.iqm_curves import iqm_over_training
 from seedbed.analysis.metric_collector import MetricCollector
-from seedbed.analysis.notes import join_notes
 from seedbed.analysis.provenance import Provenance
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.run_tables import agent_table, rows_of_tests, table_of_tests
-from seedbed.analysis.score_sets import ALL
+from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.study import EnvSettings, Study
 from seedbed.analysis.tables import threshold_table
 from seedbed.errors import some
@@ -34,12 +33,13 @@ def aggregate(
 ) -> Findings:
     """Works out an experiment's tables, curves and warnings.
 
-    Each group is one agent's runs on one env, and groups come in the order in which they are shown. No group is kept,
-    so a caller that yields them one by one never holds all runs in memory. `planned_games` counts the planned seeds of
-    all games, whether or not `games` has them yet.
+    Each group is one agent's runs on one env, and groups come in the order in which they are shown. `groups` is read
+    twice, since curves need each env's floor and common tag. No group is kept, so a caller that loads them one by one
+    never holds all runs in memory. `planned_games` counts the planned seeds of all games, whether or not `games` has
+    them yet.
     """
+    assert not isinstance(groups, Iterator)
     warnings = list(study.warnings)
-    curves = CurveCollector(study.analysis, study.envs, warnings)
     provenance = Provenance(study.seedbed_version)
     metrics = MetricCollector(study, warnings)
     test_rows = []
@@ -56,6 +56,10 @@ def aggregate(
             if run.steps_from:
                 step_columns.setdefault(run.steps_from, {})[run.agent] = None
         metrics.add(runs)
+
+    envs = metrics.settle()
+    curves = CurveCollector(study.analysis, envs, warnings)
+    for runs in groups:
         tags = curves.add(runs)
         warnings += about_runs(runs, tags)
 
@@ -71,9 +75,10 @@ def aggregate(
         warnings.append(
             f"There are too many pairs of agents, so each is compared with {baseline}. Set analysis.baseline."
         )
-    headline = metrics.tables(None, baseline)
+    headline = metrics.tables(None, baseline, decisions)
     others = {name: metrics.tables(name, baseline) for name in study.metric_names()}
     scores, sets, interval = headline.scores, headline.sets, study.analysis.interval
+    decisions = _without_mismatches(decisions, sets)
     warnings += about_scores(scores, sets)
     curves.separate_axes()
     curves.warn_of_unmatched_tags()
@@ -81,7 +86,7 @@ def aggregate(
     tables = Tables(
         scores=scores,
         summary=headline.summary,
-        comparisons=_after_looks(headline.comparisons, decisions),
+        comparisons=headline.comparisons,
         thresholds=threshold_table(scores),
         tests=table_of_tests(test_rows),
         agents=agent_table(study),
@@ -90,7 +95,7 @@ def aggregate(
     return Findings(
         name=study.name,
         analysis=replace(study.analysis, baseline=baseline),
-        envs=study.envs | {game.name: EnvSettings() for game in games},
+        envs=envs | {game.name: EnvSettings() for game in games},
         agents=list(dict.fromkeys(study.agents + roles)),
         sweep_points=study.sweep_points,
         tables=tables,
@@ -114,16 +119,16 @@ def aggregate(
     )
 
 
-def _after_looks(comparisons: pd.DataFrame, decisions: Decisions | None) -> pd.DataFrame:
-    """Notes that an ordinary p is too small where the results have chosen the number of seeds."""
+def _without_mismatches(decisions: Decisions | None, sets: ScoreSets) -> Decisions | None:
+    """Seeds that were added for other pairs can show that a settled pair is not comparable."""
     if decisions is None:
-        return comparisons
-    caveat = "seeds were added until decided: quote decisions.csv"
-    notes = [
-        join_notes(note, caveat) if env == ALL or env in decisions.looks else note
-        for env, note in zip(comparisons["env"], comparisons["note"], strict=True)
-    ]
-    return comparisons.assign(note=notes)
+        return None
+    pairs = []
+    for pair in decisions.pairs:
+        if sets.mismatch(pair.env, pair.agent, pair.other):
+            pair = replace(pair, verdict=Verdict.NOT_COMPARABLE, difference=None, low=None, high=None)
+        pairs.append(pair)
+    return replace(decisions, pairs=pairs)
 
 
 def _pending_notice(decisions: Decisions | None) -> str:

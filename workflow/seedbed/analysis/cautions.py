@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from seedbed.analysis.comparability import ALIKE_BUDGETS
 from seedbed.analysis.intervals import ENOUGH_RUNS
-from seedbed.analysis.iqm_curves import ALIKE_BUDGETS
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.study import EnvSettings
@@ -88,30 +88,23 @@ def about_scores(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
         yield f"The summary across envs {left_out}."
     scored = scores[scores["score"].notna()]
     for env, rows in scored.groupby("env", sort=False):
-        yield from _unlike_scores(env, rows)
+        # The verdict says it where an import is far short.
+        longest = rows["agent"].iloc[rows["budget"].fillna(0).argmax()]
+        comparable = [agent for agent in sets.agents_on(env) if not sets.mismatch(env, agent, longest)]
+        yield from _unlike_budgets(env, rows[rows["agent"].isin(comparable)])
 
 
 def _diverged_runs(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
     diverged = scores[scores["status"] == Status.DIVERGED]
     for (env, agent), runs in diverged.groupby(["env", "agent"], sort=False):
         total = len(sets.by_env[env][agent]) + len(sets.left_out[env, agent])
-        sentences = [f"{agent} on {env}: {len(runs)} of {total} runs diverged (seed {some(runs['seed'])})."]
-        counted = runs["score"].dropna()
-        if len(counted):
-            floors = some(dict.fromkeys(f"{floor:.6g}" for floor in counted))
-            sentences.append(f"Scores count {len(counted)} at the floor ({floors}), and such a run loses every pair.")
-        if len(counted) < len(runs):
-            sentences.append(
-                f"Scores leave {len(runs) - len(counted)} out, which flatters the agent. To count, a diverged run "
-                "needs `bounds` or a `score_range`."
-            )
-        yield " ".join([*sentences, "Curves leave diverged runs out."])
+        text = f"{agent} on {env}: {len(runs)} of {total} runs diverged (seed {some(runs['seed'])})"
+        if env in sets.floors:
+            text += f", and count at the floor, {sets.floors[env]:.6g}"
+        yield f"{text}."
 
 
-def _unlike_scores(env: str, rows: pd.DataFrame) -> Iterator[str]:
-    sources = rows.loc[rows["status"] != Status.DIVERGED, "score_source"].unique()
-    if len(sources) > 1:
-        yield f"{env}: scores come from unlike sources ({some(sources)}), so they may not compare."
+def _unlike_budgets(env: str, rows: pd.DataFrame) -> Iterator[str]:
     budgets = rows.groupby("agent", sort=False)["budget"].max()
     budgets = budgets[budgets > 0]  # A fixed policy has none.
     if len(budgets) and budgets.max() > ALIKE_BUDGETS * budgets.min():

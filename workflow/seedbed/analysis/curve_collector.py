@@ -3,8 +3,9 @@
 import numpy as np
 
 from seedbed.analysis.bands import Band, Bands
-from seedbed.analysis.bounds import unless_passed
+from seedbed.analysis.bounds import Seen, unless_passed
 from seedbed.analysis.curves import Curve, averaged
+from seedbed.analysis.diverged_curves import floored_curves
 from seedbed.analysis.iqm_curves import Returns
 from seedbed.analysis.measuring import return_tag
 from seedbed.analysis.run_data import RunData
@@ -13,7 +14,7 @@ from seedbed.analysis.step_axes import separate_axes
 from seedbed.analysis.study import AnalysisSettings, EnvSettings
 from seedbed.errors import UserError, some
 from seedbed.logs.points import matches
-from seedbed.metrics import RETURN_TAG, Scale
+from seedbed.metrics import RETURN_TAG, Metric, Scale
 from seedbed.status import Status
 
 _DEFAULT_GLOBS = ["eval/mean_reward", "episode/*"]
@@ -51,10 +52,10 @@ class CurveCollector:
         self._matched_globs: set[str] = set()
 
     def add(self, runs: list[RunData]) -> list[str]:
-        """Joins the runs that did not diverge, and gives the tags that got curves."""
+        """Joins the runs, and gives the tags that got curves."""
         env = runs[0].env
         agent = runs[0].agent
-        drawn = [run for run in runs if run.status != Status.DIVERGED]
+        drawn = [run for run in runs if run.status != Status.DIVERGED] or runs
         if len({run.counter for run in drawn if len(run.points)}) > 1:
             listed = some(f"seed {run.seed}: {run.steps_from or 'env steps'}" for run in drawn)
             raise UserError(
@@ -77,11 +78,18 @@ class CurveCollector:
         diagnostic_tags = [tag for tag in logged if matches(tag, _DIAGNOSTIC_GLOBS)]
         for tag in diagnostic_tags[:_MOST_UNASKED_TAGS]:
             _put(self.diagnostics, runs, tag, self._band(runs, tag, "step"))
-        if env in self._envs and (score := self._envs[env].score).scale.range:
-            tag = score.measure.tag or RETURN_TAG
-            curves = [run.curve(tag, "step", self._settings.smooth) for run in drawn if not run.counter_of(tag)]
-            self.returns.setdefault(env, {})[agent] = [curve for curve in curves if curve is not None]
+        if env in self._envs and self._envs[env].score.scale.range:
+            self.returns.setdefault(env, {})[agent] = self._curves_of_the_score(runs)
         return tags
+
+    def _curves_of_the_score(self, runs: list[RunData]) -> list[Curve]:
+        tag = self._envs[runs[0].env].score_tag
+        by_steps = [run for run in runs if not run.counter_of(tag)]
+        curves = [curve for curve in self._curves(by_steps, tag, "step") if curve is not None]
+        end = min((float(curve.x[-1]) for curve in curves), default=0.0)
+        if tag.startswith("episode/") and end > 0 and any(len(curve.x) > WINDOWS for curve in curves):
+            return [averaged(curve, end / WINDOWS) for curve in curves]
+        return curves
 
     def separate_axes(self) -> None:
         """To be called when all runs are added."""
@@ -109,8 +117,8 @@ class CurveCollector:
                 self._matched_globs.add(glob)
             chosen += matching
         if self._settings.tags == _DEFAULT_GLOBS and chosen and env in self._envs:
-            metrics = [self._envs[env].score, *self._envs[env].metrics.values()]
-            first, *others = [metric.measure.tag for metric in metrics]
+            first = self._envs[env].score_tag
+            others = [metric.measure.tag for metric in self._envs[env].metrics.values()]
             chosen = [tag for tag in (first, *chosen, *others) if tag and tag in logged]
         if self._settings.tags != _DEFAULT_GLOBS or (chosen and not _have_names_of_their_own(runs)):
             return list(dict.fromkeys(chosen))
@@ -123,8 +131,14 @@ class CurveCollector:
             )
         return list(dict.fromkeys(chosen + own[:_MOST_UNASKED_TAGS]))
 
+    def _lacks_an_agent(self, env: str, tag: str) -> bool:
+        """Whether the default figure of evaluations gives way to one of training episodes, which all agents have."""
+        if tag != RETURN_TAG or self._settings.tags != _DEFAULT_GLOBS or env not in self._envs:
+            return False
+        return self._envs[env].return_tag not in (RETURN_TAG, None)
+
     def _add_curves(self, runs: list[RunData], tag: str, x: str, published: Bands) -> None:
-        is_shown = x == self._settings.x
+        is_shown = x == self._settings.x and not self._lacks_an_agent(runs[0].env, tag)
         keep_runs = is_shown and self._settings.show_runs
         band = self._band(runs, tag, x, keep_runs)
         _put(published, runs, tag, band)
@@ -140,34 +154,46 @@ class CurveCollector:
     def _band(
         self, runs: list[RunData], tag: str, x: str, keep_runs: bool = False, window: float | None = None
     ) -> Band | None:
-        settings = self._settings
         curves = []
         left_out = []
-        for run in runs:
-            curve = None if run.status == Status.DIVERGED else run.curve(tag, x, settings.smooth)
+        diverged = 0
+        for run, curve in zip(runs, self._curves(runs, tag, x), strict=True):
             if curve is None:
                 left_out.append(run.status)
             else:
                 curves.append(averaged(curve, window))
+                diverged += run.status == Status.DIVERGED
         if not curves:
             return None
         note = count_note(len(curves), left_out, lacking="this tag")
-        scale = self._bounds(runs[0].env, runs[0].agent, tag, curves)
-        band = Band.of(curves, settings.interval, note, keep_runs, scale)
+        if diverged and note:
+            note = f"{note}; {diverged} of the {len(curves)} diverged"
+        elif diverged:
+            note = f"{len(curves)}, {diverged} diverged"
+        metric = self._metric_of(runs[0].env, tag)
+        scale = self._bounds(runs[0], tag, metric, curves)
+        seen = Seen(*metric.seen) if metric.seen else None
+        band = Band.of(curves, self._settings.interval, note, keep_runs, scale, seen)
         band.is_level = all(run.is_fixed for run in runs if len(run.points))
         band.window = window
         if x == "step":
             band.counter = next(filter(None, (run.counter_of(tag) for run in runs)), None)
         return band
 
-    def _bounds(self, env: str, agent: str, tag: str, curves: list[Curve]) -> Scale:
-        """The tag's bounds, unless the curves pass them."""
-        given = self._envs[env].bounds_of(tag) if env in self._envs else Scale()
-        if given == given.without_bounds():
-            return given
-        scale = unless_passed(given, np.concatenate([curve.values for curve in curves]))
-        if scale != given:
-            self._warnings.append(f"{agent} on {env}: {tag} passes the bounds, so its band ignores them.")
+    def _curves(self, runs: list[RunData], tag: str, x: str) -> list[Curve | None]:
+        seen = self._metric_of(runs[0].env, tag).seen if runs else None
+        return floored_curves(runs, tag, x, self._settings.smooth, seen[0] if seen else None)
+
+    def _metric_of(self, env: str, tag: str) -> Metric:
+        return self._envs[env].metric_of(tag) if env in self._envs else Metric()
+
+    def _bounds(self, run: RunData, tag: str, metric: Metric, curves: list[Curve]) -> Scale:
+        """The metric's scale, without its bounds if the curves pass them."""
+        if metric.scale == metric.scale.without_bounds():
+            return metric.scale
+        scale = unless_passed(metric.scale, np.concatenate([curve.values for curve in curves]))
+        if scale != metric.scale and metric.has_given_bounds:
+            self._warnings.append(f"{run.agent} on {run.env}: {tag} passes the bounds, so its band ignores them.")
         return scale
 
 

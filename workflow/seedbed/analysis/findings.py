@@ -12,6 +12,7 @@ from seedbed.analysis.provenance import Provenance
 from seedbed.analysis.run_data import RunOutline
 from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.study import AnalysisSettings, EnvSettings, SweepPoint
+from seedbed.analysis.tables import as_published
 from seedbed.metrics import Metric
 from seedbed.tuning.state import SearchFindings
 
@@ -30,8 +31,8 @@ class Tables:
     def published(self) -> dict[str, pd.DataFrame]:
         """The tables by name, in the report's order, without the columns that only serve figures and warnings."""
         return {
-            "summary": self.summary,
-            "comparisons": self.comparisons,
+            "summary": as_published(self.summary),
+            "comparisons": as_published(self.comparisons),
             "thresholds": self.thresholds.drop(columns=["diverged"]),
             "tests": self.tests,
             "agents": self.agents,

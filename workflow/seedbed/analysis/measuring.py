@@ -6,15 +6,15 @@ import numpy as np
 
 from seedbed.analysis.run_data import RunData
 from seedbed.errors import some, suggest
+from seedbed.info_keys import is_tag_of_a_flag
 from seedbed.logs.column_names import PLAIN_RETURNS, first_named
-from seedbed.metrics import RETURN_TAG, RETURN_TAGS, Measure, Metric
+from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, At, Measure
 from seedbed.status import Status, StopReason
 from seedbed.training.recording.tags import evaluation_tags, info_alias
 
 FINAL_EVALUATION = "final_evaluation"
-# The start of the source of a diverged run's value.
+# The source of a diverged run's value.
 FLOOR = "floor"
-_EPISODES_IN_A_SCORE = 100
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class Measured:
 
 def measure(run: RunData, how: Measure) -> Measured:
     """The value of a run that has finished, or was imported. Any other run has none."""
-    if run.status not in (Status.FINISHED, Status.IMPORTED):
+    if not run.has_ended_well:
         return Measured()
     if how.test or how.model == "best":
         return _from_other_evaluation(run, how)
     tag = how.tag or RETURN_TAG
-    if not how.area and not how.last and (value := _mean_of(run, run.final, tag)) is not None:
+    if not how.is_of_a_curve and (value := _mean_of(run, run.final, tag)) is not None:
         return _finite(value, FINAL_EVALUATION if tag == RETURN_TAG else f"{FINAL_EVALUATION}: {tag}")
     if how.is_of_an_evaluation and run.final is not None and tag in run.evaluation_reductions:
         # A point of its curve would be of another policy, or have another reduction.
@@ -41,18 +41,25 @@ def measure(run: RunData, how: Measure) -> Measured:
     return _from_logs(run, how)
 
 
-def at_the_floor(run: RunData, metric: Metric) -> Measured:
-    """What a diverged run counts as."""
-    if metric.scale.floor is not None:
-        return Measured(metric.scale.floor, FLOOR)
-    tag = metric.measure.tag or RETURN_TAG
+def untrained_value(run: RunData, how: Measure) -> float | None:
+    """The run's value at step 0, if it logged one."""
+    tag = how.tag or RETURN_TAG
     # An untrained policy's evaluation also stands for its episodes in training.
     for name in (RETURN_TAG if tag in RETURN_TAGS else tag.replace("episode/", "eval/", 1), tag):
-        if run.has_logged(name) and run.info_tags.reductions.get(name) == run.reduction_of(metric.measure):
+        if run.has_curve(name) and run.info_tags.reductions.get(name) == run.reduction_of(how):
             steps, values = run.series(name)
             if steps[0] == 0 and np.isfinite(values[0]):
-                return Measured(float(values[0]), f"{FLOOR}: {name} at step 0")
-    return Measured()
+                return float(values[0])
+    return None
+
+
+def is_of_a_flag(run: RunData, how: Measure) -> bool:
+    """Whether the run's value is a share of episodes, as that of a true-or-false key of `info` is."""
+    if how.tag is None or run.reduction_of(how) == "sum":
+        return False
+    if run.status == Status.IMPORTED and is_tag_of_a_flag(how.tag):
+        return True
+    return how.tag in run.info_tags.flags
 
 
 def _from_other_evaluation(run: RunData, how: Measure) -> Measured:
@@ -95,7 +102,7 @@ def return_tag(run: RunData, as_curve: bool = False) -> str | None:
 
 
 def _from_logs(run: RunData, how: Measure) -> Measured:
-    tag = how.tag or return_tag(run, as_curve=how.area)
+    tag = how.tag or return_tag(run, as_curve=bool(how.area or how.at))
     if not run.tags:
         return Measured(warning="It has no scalars.")
     if tag is None:
@@ -103,15 +110,35 @@ def _from_logs(run: RunData, how: Measure) -> Measured:
     if not run.has_logged(tag):
         return Measured(warning=f"It has no score, as it never logged {tag}. {suggest(tag, run.tags)}")
     if not run.has_curve(tag):
-        if how.area:
+        if how.area or how.at:
             return Measured(warning=f"It has no score, as {tag} holds final episodes and no curve.")
         how = replace(how, last=how.last or len(run.series(tag).x))
-    if how.tag is None and how.last is None and tag == "episode/return":
-        how = replace(how, last=_EPISODES_IN_A_SCORE)
+    if how == Measure() and tag == EPISODE_TAG:
+        how = LAST_EPISODES
     tag = run.stand_ins.get(tag, tag)
     if how.area:
         return _area(run, tag)
+    if how.at:
+        return _at(run, tag, how.at)
     return _last_points(run, tag, how.last or 1)
+
+
+def _at(run: RunData, tag: str, at: At) -> Measured:
+    curve = run.curve(tag)
+    assert curve is not None
+    counter = run.counter_of(tag)
+    if counter and not at.is_share:
+        return Measured(warning=f"It has no value at {at}, as it counts {counter.lower()}s. Give it `steps_per`.")
+    step = at.value
+    if run.is_fixed:
+        step = 0  # Its one point holds at every step.
+    elif at.is_share and run.status == Status.FINISHED:
+        step *= run.budget or run.steps or 0
+    elif at.is_share:
+        step *= curve.x[-1]  # An import's budget is not known.
+    if not curve.x[0] <= step <= curve.x[-1]:
+        return Measured(warning=f"It has no value at {at}, as {tag} spans steps {curve.x[0]:,} to {curve.x[-1]:,}.")
+    return _finite(float(np.interp(step, *curve)), f"{tag} (at {at})")
 
 
 def _area(run: RunData, tag: str) -> Measured:

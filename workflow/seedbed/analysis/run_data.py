@@ -30,6 +30,7 @@ class RunOutline:
 
     seed: int | str
     status: Status
+    steps: int | None
     budget: int | None
     fingerprint: str | None
     wall_spans: list[tuple[float, float]]
@@ -56,6 +57,8 @@ class RunData:
     # An import's score. A trained run's follows from its evaluations and its points.
     score: float | None = None
     score_source: str | None = None
+    # What the config asked an import's score to be.
+    score_measure: Measure = field(default_factory=Measure)
     # The mean of each column of the episodes that the final model played, and the best model if a metric asks for it.
     final: dict[str, float] | None = None
     best: dict[str, float] | None = None
@@ -92,6 +95,10 @@ class RunData:
     def is_fixed(self) -> bool:
         """Whether it is a policy that was only evaluated, at step 0."""
         return self.budget == 0 and self.fingerprint is not None
+
+    @property
+    def has_ended_well(self) -> bool:
+        return self.status in (Status.FINISHED, Status.IMPORTED)
 
     @cached_property
     def _own_rows_by_tag(self) -> dict[str, np.ndarray]:

@@ -90,24 +90,31 @@ def judge_look(
     alpha: float,
     scale: Scale,
     margin: float | None,
+    floor: float | None,
 ) -> list[PairDecision]:
     """The pairs of `env` after look number `index`, from those that the look before has left.
 
     `alpha` is one pair's share. `scores` has each agent's scores in seed order, and the look takes the first
-    `looks[index]`, or all if there are fewer. A pair without any spread gets no interval.
+    `looks[index]`, or all if there are fewer.
+
+    `floor` is what a failed run scores. If nothing tells that, a failure could undo any lead, and only the last look
+    judges.
     """
     n = looks[index]
     level = _nominal_levels(tuple(looks), alpha)[index]
     look = _Look(n, level, index == len(looks) - 1, scale, margin)
-    samples = {agent: _Sample.of(values[:n], scale.floor) for agent, values in scores.items() if len(values[:n]) >= 2}
+    samples = {agent: _Sample.of(values[:n], floor) for agent, values in scores.items() if len(values[:n]) >= 2}
     judged = []
     for pair in pairs:
         if pair.env != env or pair.verdict != Verdict.UNDECIDED:
             judged.append(pair)
-        elif pair.agent in samples and pair.other in samples:
-            judged.append(look.judge(pair, samples[pair.agent], samples[pair.other]))
-        else:
+        elif pair.agent not in samples or pair.other not in samples:
             judged.append(replace(pair, n=n, difference=None, low=None, high=None))
+        elif floor is None and not look.is_last:
+            difference = samples[pair.agent].mean - samples[pair.other].mean
+            judged.append(replace(pair, n=n, difference=difference, low=None, high=None))
+        else:
+            judged.append(look.judge(pair, samples[pair.agent], samples[pair.other]))
     return judged
 
 
@@ -123,8 +130,14 @@ class _Look:
         difference = agent.mean - other.mean
         half_width = self._half_width(agent, other)
         if half_width == 0:
-            verdict = self._verdict_without_spread(agent, other)
-            return PairDecision(pair.env, pair.agent, pair.other, verdict, self.n, difference, None, None)
+            is_equivalent = self.is_last and self._is_within_margin(abs(difference))
+            if is_equivalent or difference == 0:
+                verdict = Verdict.EQUIVALENT if is_equivalent else Verdict.UNDECIDED
+                return PairDecision(pair.env, pair.agent, pair.other, verdict, self.n, difference, None, None)
+            # Scores without spread have only the guard for an interval, and a failure costs at least the lead.
+            leader = agent if self._winner(difference) == Verdict.BETTER else other
+            standard_error = max(leader.guard, abs(difference) / leader.n)
+            half_width = -float(special.stdtrit(leader.n - 1, self.level / 2)) * standard_error
 
         if self._is_within_margin(abs(difference) + half_width):
             verdict = Verdict.EQUIVALENT
@@ -150,16 +163,6 @@ class _Look:
             other = other.guarded()
         # A larger standard error can raise the degrees of freedom by enough to narrow the interval.
         return max(plain, _welch_half_width(agent, other, self.level))
-
-    def _verdict_without_spread(self, agent: _Sample, other: _Sample) -> Verdict:
-        difference = agent.mean - other.mean
-        if self._is_within_margin(abs(difference)):
-            return Verdict.EQUIVALENT if self.is_last else Verdict.UNDECIDED
-        # Of all the ways to deal the runs to the two agents, one is this extreme in each direction.
-        permutation_p = 2 / math.comb(agent.n + other.n, agent.n)
-        if difference != 0 and permutation_p < self.level:
-            return self._winner(difference)
-        return Verdict.UNDECIDED
 
     def _is_within_margin(self, distance: float) -> bool:
         return self.margin is not None and distance <= self.margin

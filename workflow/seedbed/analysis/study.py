@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from seedbed.config.atari_protocol import AtariProtocol
-from seedbed.metrics import RETURN_TAGS, Metric, Scale
+from seedbed.metrics import LAST_EPISODES, RETURN_TAG, RETURN_TAGS, ROLLOUT_TAG, Metric
 from seedbed.status import Status
 from seedbed.threshold import Threshold
 
@@ -47,13 +47,23 @@ class EnvSettings:
     score: Metric = field(default_factory=Metric)
     # The other metrics that the env has, by name.
     metrics: dict[str, Metric] = field(default_factory=dict)
-    # Only its bounds are set.
-    returns: Scale = field(default_factory=Scale)
+    # The final return, whatever the score is.
+    returns: Metric = field(default_factory=Metric)
     # For an Atari game, how each agent plays it.
     atari: dict[str, AtariProtocol] = field(default_factory=dict)
     sweep: SweepPoint | None = None
     # The tests on another id or entry point, whose returns may have another scale.
     tests_elsewhere: list[str] = field(default_factory=list)
+    # The first tag of the return of which all runs have a curve. None if there is none, or the runs are not read yet.
+    return_tag: str | None = None
+
+    @property
+    def score_tag(self) -> str:
+        """The tag of the score's curve."""
+        tag = self.score.measure.tag
+        if self.return_tag == ROLLOUT_TAG and self.score.measure == LAST_EPISODES:
+            return ROLLOUT_TAG  # It is the mean of those episodes, and some imports have nothing else.
+        return tag or self.return_tag or RETURN_TAG
 
     def tests(self) -> list[str]:
         """The names of the env's tests, each of which is also that of a metric."""
@@ -63,12 +73,15 @@ class EnvSettings:
         """The name None is the score's."""
         return self.score if name is None else self.metrics[name]
 
-    def bounds_of(self, tag: str) -> Scale:
-        """What is known to bound a tag's curve."""
-        for metric in (self.score, *self.metrics.values()):
-            if metric.measure.tag == tag and metric.scale != metric.scale.without_bounds():
-                return metric.scale
-        return self.returns if tag in RETURN_TAGS else Scale()
+    def metric_of(self, tag: str) -> Metric:
+        """The metric whose bounds and floor hold for a tag's curve. Of those that fit, one with bounds goes first."""
+        fitting = []
+        for metric in (self.score, *self.metrics.values(), self.returns):
+            how = metric.measure
+            if not how.test and (how.tag == tag or (how.is_of_returns and tag in RETURN_TAGS)):
+                fitting.append(metric)
+        with_bounds = [metric for metric in fitting if metric.scale != metric.scale.without_bounds()]
+        return next(iter(with_bounds + fitting), Metric())
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ class Env(OwnCode, Budget):
     score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
     """The scores that map to 0 and 1 in statistics across envs. It is only a scale."""
     bounds: Bounds | None = None
-    """What a return cannot pass, such as `[0, 500]` or `[null, 0]`. Intervals and bands stay inside."""
+    """What a return cannot pass, such as `[0, 500]` or `[null, 0]`. Default: those of a stock Gymnasium env."""
     score: MetricOrTag | None = None
     """The headline metric on this env; see Metric. Default: the top level's."""
     margin: Positive | None = None

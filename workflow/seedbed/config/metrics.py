@@ -1,10 +1,11 @@
 """The config's keys for metrics and for adding seeds."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
-from seedbed.config.sections import Count, Number, Positive, Section, Text
+from seedbed.config.sections import Count, CountOrZero, Number, Positive, Section, Text
 
 
 def _bounds(bounds: list[float | None]) -> list[float | None]:
@@ -20,6 +21,17 @@ def _range(ends: list[float]) -> list[float]:
     return ends
 
 
+def _at(value: Any) -> int | str:
+    if isinstance(value, str) and (share := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?%", value.strip())):
+        if float(share[1]) > 100:
+            raise ValueError(f"is {value}, past the end of training. Write 100% at most")
+        return f"{share[1]}%"
+    try:
+        return TypeAdapter(CountOrZero).validate_python(value)
+    except ValueError:
+        raise ValueError(f"must be a share of training such as 50%, or steps such as 5e5, not {value!r}") from None
+
+
 Bounds = Annotated[list[Number | None], AfterValidator(_bounds)]
 
 
@@ -32,6 +44,8 @@ class Metric(Section):
     """Takes the curve's mean over the steps, by the trapezoid rule."""
     last: Count | None = None
     """Takes the mean of this many last points."""
+    at: Annotated[int | str, BeforeValidator(_at)] | None = None
+    """Takes the curve's value at a share of the budget, such as `50%`, or at a step, such as `5e5`."""
     model: Literal["final", "best"] = "final"
     """Which model plays the final evaluation that an `eval/*` tag is taken from."""
     test: Text | None = None
@@ -39,7 +53,7 @@ class Metric(Section):
     better: Literal["higher", "lower"] | None = None
     """Default: `higher`."""
     bounds: Bounds | None = None
-    """What no value can pass. Default: the env's for a return, and `[0, 1]` for a success rate."""
+    """What no value can pass. Default: the env's for a return, and `[0, 1]` for a true-or-false key."""
     range: Annotated[list[Number], AfterValidator(_range)] | None = None
     """The values that map to 0 and 1 across envs, the worse first."""
 
@@ -50,7 +64,13 @@ class Metric(Section):
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        ways = {"area": self.area, "last": self.last, "test": self.test, "model: best": self.model == "best"}
+        ways = {
+            "area": self.area,
+            "last": self.last,
+            "at": self.at is not None,
+            "test": self.test,
+            "model: best": self.model == "best",
+        }
         chosen = [name for name, is_set in ways.items() if is_set]
         if len(chosen) > 1:
             raise ValueError(f"has both {chosen[0]} and {chosen[1]}. Keep one, or make two metrics")

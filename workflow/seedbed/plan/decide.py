@@ -44,13 +44,14 @@ def plan_looks(
             env=name,
             store=str(experiment.store),
             recipes=own,
-            imported_runs=[run for run in imported if run.name.env == name and run.name.agent in compared],
+            imported_runs=[run for run in imported if run.name.env == name],
             imported_scores=[each for each in study.imported_scores if each.env == name and each.agent in compared],
             pairs=pairs[name],
             looks=_looks(name, own, cap),
             alpha=_ALPHA / count,
             margin=config.envs[name].margin or config.decide.margin,
             metric=study.envs[name].score,
+            is_played_elsewhere=study.envs[name].score.measure.test in study.envs[name].tests_elsewhere,
         )
         planned.append(looks)
     return planned
@@ -95,12 +96,6 @@ def design_of(looks: SeedLooks) -> Design:
 
 
 def warnings_about(planned: list[SeedLooks], layout: Layout) -> Iterator[str]:
-    unguarded = [looks.env for looks in planned if looks.metric.scale.floor is None]
-    if unguarded:
-        yield (
-            f"decide: the score has no floor on {some(unguarded)}, so the guard against rare failures is off, and an "
-            "agent that seldom fails may be called better too soon. Give the env `bounds` or a `score_range`."
-        )
     envs_by_change: dict[str, list[str]] = {}
     for looks in planned:
         design = design_of(looks)

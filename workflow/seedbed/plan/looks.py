@@ -20,7 +20,7 @@ class SeedLooks(Record, frozen=True, tag=True):
     env: str
     store: str
     recipes: list[Recipe]
-    # Agents that only came with so many runs.
+    # All on the env. Their agents only came with so many runs.
     imported_runs: list[ImportedRun]
     imported_scores: list[ImportedScore]
     # Each is an agent and the other.
@@ -31,6 +31,8 @@ class SeedLooks(Record, frozen=True, tag=True):
     alpha: float
     margin: float | None
     metric: Metric
+    # Whether the score is of a test on another env.
+    is_played_elsewhere: bool = False
 
     @property
     def title(self) -> str:
@@ -45,8 +47,19 @@ class SeedLooks(Record, frozen=True, tag=True):
         agents = [[recipe.agent, recipe.requests] for recipe in self.recipes]
         imported = [[[run.name, run.source] for run in self.imported_runs], self.imported_scores]
         # Stored decisions are named by this list, so the constant at its end must stay.
-        design = [self.env, self.pairs, self.looks, self.alpha, self.margin, self.metric, True]
+        design = [self.env, self.pairs, self.looks, self.alpha, self.margin, self._metric_in_digest(), True]
         return digest(as_plain(["looks", agents, imported, design]))
+
+    def _metric_in_digest(self) -> dict[str, Any]:
+        """A floor that the config gives is named by the config's keys alone, as stored decisions have it."""
+        scale = self.metric.scale
+        if not self.metric.has_given_bounds:
+            scale = scale.without_bounds()
+        # Imported runs have a say in the source of all scores.
+        if scale.floor is None or self.imported_runs or self.metric.measure.at:
+            return as_plain(self.metric)
+        measure = {key: value for key, value in as_plain(self.metric.measure).items() if key != "at"}
+        return {"measure": measure, "scale": scale}
 
     def seeds(self, recipe: Recipe, look: int) -> list[int]:
         """All of an agent's seeds at a look."""

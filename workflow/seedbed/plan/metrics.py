@@ -1,15 +1,25 @@
 """How `score`, `metrics` and `tests` enter the plan: each is resolved for each env."""
 
+import math
+from dataclasses import replace
+
 from seedbed.config import metrics as keys
 from seedbed.config.envs import Env
+from seedbed.config.experiment import Experiment
 from seedbed.config.models import Config
+from seedbed.config.stock_envs import StockEnv
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
-from seedbed.metrics import SUCCESS_TAGS, Measure, Metric, Scale
+from seedbed.metrics import SUCCESS_TAGS, At, Measure, Metric, Scale
 
 
 def measure_of(given: keys.Metric) -> Measure:
-    return Measure(given.tag, given.area, given.last, given.model, given.test)
+    at = None
+    if isinstance(given.at, str):
+        at = At(float(given.at.removesuffix("%")) / 100, is_share=True)
+    elif given.at is not None:
+        at = At(float(given.at))
+    return Measure(given.tag, given.area, given.last, given.model, given.test, at)
 
 
 def headline_keys(config: Config, env: str) -> keys.Metric | None:
@@ -46,7 +56,7 @@ def headline_metric(config: Config, name: str, of_imports: dict[str, keys.Metric
     measure = measure_of(given) if given else Measure()
     # Another tool has its own name for the return.
     is_return = measure.is_of_returns or (headline_keys(config, name) is None and not _is_other_than_return(judged_by))
-    return Metric(measure, _scale(judged_by, env, is_return, env.score_range))
+    return _metric(measure, judged_by, env, is_return, env.score_range)
 
 
 def _is_other_than_return(given: keys.Metric) -> bool:
@@ -69,11 +79,31 @@ def other_metrics(config: Config, name: str, headline: Metric) -> dict[str, Metr
         )
         is_free = headline.measure.tag in SUCCESS_TAGS and measure.is_of_returns and env.score_range != [0, 1]
         score_range = env.score_range if is_like_the_score or is_free else None
-        metrics[key] = Metric(measure, _scale(given, env, measure.is_of_returns, score_range))
+        metrics[key] = _metric(measure, given, env, measure.is_of_returns, score_range)
     return metrics
 
 
-def check_metrics(config: Config) -> None:
+def _check_steps(experiment: Experiment) -> None:
+    """Refuses an `at` that lies beyond the budget of every run that it is for."""
+    config = experiment.config
+    if config.imports:
+        return
+    wanted = [(f"metrics.{name}", given, list(config.envs)) for name, given in config.metrics.items()]
+    wanted += [(f"envs.{name}.score", env.score, [name]) for name, env in config.envs.items() if env.score]
+    if config.score:
+        wanted.append(("score", config.score, [name for name, env in config.envs.items() if not env.score]))
+    for place, given, envs in wanted:
+        specs = [each.spec for each in experiment.pairings if each.env_name in envs and not each.spec.is_fixed]
+        longest = max((spec.steps or math.inf for spec in specs), default=math.inf)
+        if isinstance(given.at, int) and given.at > longest:
+            raise ConfigError(
+                f"{place}.at: is {given.at:,}, but no run has more than {longest:,} steps. Lower it, or raise `steps`."
+            )
+
+
+def check_metrics(experiment: Experiment) -> None:
+    config = experiment.config
+    _check_steps(experiment)
     check_names("metrics", config.metrics)
     tests = [test for env in config.envs.values() for test in env.tests]
     for name, given in config.metrics.items():
@@ -83,7 +113,7 @@ def check_metrics(config: Config) -> None:
             )
 
 
-def _scale(given: keys.Metric, env: Env, is_return: bool, score_range: list[float] | None) -> Scale:
+def _metric(measure: Measure, given: keys.Metric, env: Env, is_return: bool, score_range: list[float] | None) -> Metric:
     bounds: list[float | None] | None = env.bounds if is_return else None
     if given.test and given.test in env.tests and env.tests[given.test].is_on_another_env:
         bounds, score_range = None, None
@@ -91,7 +121,22 @@ def _scale(given: keys.Metric, env: Env, is_return: bool, score_range: list[floa
         bounds, score_range = [0.0, 1.0], [0.0, 1.0]
     low, high = given.bounds or bounds or (None, None)
     lower_is_better = given.better == "lower"
+    scale = Scale(lower_is_better, low, high)
     if ends := given.range or score_range:
         worse, better = sorted(ends, reverse=lower_is_better)
-        return Scale(lower_is_better, low, high, (worse, better))
-    return Scale(lower_is_better, low, high)
+        scale = replace(scale, range=(worse, better))
+    return Metric(measure, scale, has_given_bounds=bool(given.bounds or bounds))
+
+
+def return_metric(env: Env) -> Metric:
+    return _metric(Measure(), keys.Metric(), env, is_return=True, score_range=None)
+
+
+def with_stock_bounds(metric: Metric, env: Env, stock: StockEnv | None) -> Metric:
+    """A return that the config gives no bounds gets those of the stock env, unless its test changes the task."""
+    if stock is None or metric.has_given_bounds or not metric.measure.is_of_returns or metric.scale.lower_is_better:
+        return metric
+    test = env.tests.get(metric.measure.test or "")
+    if test and (test.is_on_another_env or test.kwargs or test.wrappers):
+        return metric
+    return replace(metric, scale=replace(metric.scale, low=stock.low, high=stock.high))

@@ -114,7 +114,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         games = list(plan_games(experiment, envs, code))
         check_names("envs", [*envs, *config.games], reserved="all")
         check_names("agents", agents)
-        check_metrics(config)
+        check_metrics(experiment)
         settings = {env: env_settings(experiment, env, imports) for env in envs}
         baseline = config.analysis.baseline
         if baseline and baseline not in agents:

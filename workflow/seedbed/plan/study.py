@@ -7,10 +7,10 @@ from seedbed.config.analysis import Analysis
 from seedbed.config.atari_protocol import atari_protocol
 from seedbed.config.envs import Env
 from seedbed.config.experiment import Experiment
+from seedbed.config.stock_envs import stock_env
 from seedbed.config.sweeps import swept_text
-from seedbed.metrics import Scale
 from seedbed.plan.imports import Imports
-from seedbed.plan.metrics import headline_metric, other_metrics
+from seedbed.plan.metrics import headline_metric, other_metrics, return_metric, with_stock_bounds
 from seedbed.threshold import Threshold
 
 
@@ -25,10 +25,11 @@ def analysis_settings(analysis: Analysis) -> AnalysisSettings:
 def env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSettings:
     config = experiment.config
     env = config.envs.get(name) or Env()
-    is_trained = any(pairing.env_name == name for pairing in experiment.pairings)
-    score = headline_metric(config, name, imports.score_keys.get(name, {}), is_trained)
+    specs = [pairing.spec for pairing in experiment.pairings if pairing.env_name == name]
+    score = headline_metric(config, name, imports.score_keys.get(name, {}), is_trained=bool(specs))
+    metrics = other_metrics(config, name, score)
+    stock = stock_env(name, env, specs)
     threshold = Threshold(**env.threshold.model_dump()) if env.threshold else None
-    low, high = env.bounds or (None, None)
     atari = {}
     for pairing in experiment.pairings:
         if pairing.env_name == name and (protocol := atari_protocol(pairing.spec)):
@@ -36,9 +37,9 @@ def env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSett
     swept = experiment.swept_envs.get(name)
     return EnvSettings(
         threshold=threshold,
-        score=score,
-        metrics=other_metrics(config, name, score),
-        returns=Scale(low=low, high=high),
+        score=with_stock_bounds(score, env, stock),
+        metrics={key: with_stock_bounds(metric, env, stock) for key, metric in metrics.items()},
+        returns=with_stock_bounds(return_metric(env), env, stock),
         atari=atari,
         sweep=_point(swept.entry, swept.shown) if swept else None,
         tests_elsewhere=[key for key, test in env.tests.items() if test.is_on_another_env],

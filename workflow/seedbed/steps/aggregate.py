@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seedbed.analysis import aggregation
@@ -57,7 +57,7 @@ def aggregate(job: Aggregate) -> Findings:
         study = replace(job.study, warnings=[*job.study.warnings, *kept])
         games = load_games(job.games, layout)
         findings = aggregation.aggregate(
-            study, _groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
+            study, _Groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
         )
         findings = masked_findings(with_searches(findings, job), study.secrets)
         out = staged.layout
@@ -74,21 +74,29 @@ def aggregate(job: Aggregate) -> Findings:
     return findings
 
 
-def _groups(job: Aggregate, runs: list[RunJobs], unknown: list[RunName]) -> Iterator[list[RunData]]:
-    """One agent's runs on one env at a time, so that memory does not grow with the experiment."""
-    groups: dict[tuple[str, str], list[RunJobs]] = {}
-    for run in runs:
-        groups.setdefault((run.merge.name.env, run.merge.name.agent), []).append(run)
-    for env, settings in job.study.envs.items():
-        on_env = [run for agent in job.study.agents for run in groups.get((env, agent), [])]
-        shared = env_reductions(on_env, job.layout, [settings.score, *settings.metrics.values()])
-        for agent in job.study.agents:
-            group = [load_run(run, job.layout, job.partial, shared) for run in groups.get((env, agent), [])]
-            for name in unknown:
-                if (name.env, name.agent) == (env, agent):
-                    group.append(RunData(env, agent, name.seed, Status.PENDING, Points.from_rows([])))
-            if group:
-                yield group
+@dataclass(frozen=True)
+class _Groups:
+    """Loads one agent's runs on one env at a time, so that memory does not grow with the experiment."""
+
+    job: Aggregate
+    runs: list[RunJobs]
+    unknown: list[RunName]
+
+    def __iter__(self) -> Iterator[list[RunData]]:
+        job = self.job
+        groups: dict[tuple[str, str], list[RunJobs]] = {}
+        for run in self.runs:
+            groups.setdefault((run.merge.name.env, run.merge.name.agent), []).append(run)
+        for env, settings in job.study.envs.items():
+            on_env = [run for agent in job.study.agents for run in groups.get((env, agent), [])]
+            shared = env_reductions(on_env, job.layout, [settings.score, *settings.metrics.values()])
+            for agent in job.study.agents:
+                group = [load_run(run, job.layout, job.partial, shared) for run in groups.get((env, agent), [])]
+                for name in self.unknown:
+                    if (name.env, name.agent) == (env, agent):
+                        group.append(RunData(env, agent, name.seed, Status.PENDING, Points.from_rows([])))
+                if group:
+                    yield group
 
 
 def _require_imported_points(job: Aggregate) -> None:

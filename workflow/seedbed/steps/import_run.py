@@ -49,6 +49,8 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
     counters = {_new_name(tag, source.renames): counter for tag, counter in counters.items()}
     counter = run_counter(points, counters)
     run = RunData(name.env, name.agent, name.seed, Status.IMPORTED, points, counter=counter, tag_counters=counters)
+    if len(points) and not counter:
+        run.steps = int(run.points_on_own_axis().step.max())
     score = _score(run, source, original)
     if original:
         column, notes = None, [*original.warnings, *notes]
@@ -59,7 +61,7 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         agent=name.agent,
         seed=name.seed,
         status=Status.IMPORTED,
-        steps=int(run.points_on_own_axis().step.max()) if len(points) and not counter else None,
+        steps=run.steps,
         segments=merged.segments,
         warnings=[*notes, score.warning] if score.warning else notes,
         sources=[str(log.path) for log in logs],

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from seedbed.analysis.decisions import Decisions
-from seedbed.analysis.metric_collector import imported_value, value_of
-from seedbed.analysis.reductions import EnvReductions
+from seedbed.analysis.comparability import mismatch
+from seedbed.analysis.decisions import Decisions, PairDecision, Verdict
+from seedbed.analysis.env_metric import EnvMetric, EnvValues
+from seedbed.analysis.measuring import measure
 from seedbed.analysis.sequential import judge_look
 from seedbed.errors import UserError
 from seedbed.plan.decide import design_of
@@ -25,37 +26,49 @@ from seedbed.steps.run_data import env_reductions, load_run
 def take_look(looks: SeedLooks, folder: Path, earlier: list[Round]) -> Any:
     """The pairs after the next look, as plain data."""
     look, pairs = len(earlier), looks.pairs_after(earlier)
-    runs = {agent: _runs(looks, folder, agent, look) for agent in sorted(open_agents(pairs))}
-    shared = env_reductions([run for own in runs.values() for run in own], Layout(folder), [looks.metric])
-    scores = {agent: _scores(looks, folder, agent, look, own, shared) for agent, own in runs.items()}
-    scale = looks.metric.scale
-    return as_plain(judge_look(looks.env, pairs, scores, looks.looks, look, looks.alpha, scale, looks.margin))
-
-
-def _runs(looks: SeedLooks, folder: Path, agent: str, look: int) -> list[RunJobs]:
-    """The agent's first seeds."""
-    runs: list[PlannedRun] = [run for run in looks.imported_runs if run.name.agent == agent]
-    for recipe in looks.recipes:
-        if recipe.agent == agent:
-            runs += filter(None, (recipe.run(folder, seed) for seed in looks.seeds(recipe, look)))
-    return [RunJobs.of(str(folder), looks.store, run) for run in runs[: looks.looks[look]]]
-
-
-def _scores(
-    looks: SeedLooks, folder: Path, agent: str, look: int, runs: list[RunJobs], shared: EnvReductions
-) -> np.ndarray:
-    """Of the agent's runs, as the tables will have them."""
     count = looks.looks[look]
-    values = []
+    found = _values(looks, folder, _runs(looks, folder, pairs, look))
+    for index, pair in enumerate(pairs):
+        if pair.verdict == Verdict.UNDECIDED and mismatch(found.training[pair.agent], found.training[pair.other]):
+            pairs[index] = PairDecision(
+                pair.env, pair.agent, pair.other, Verdict.NOT_COMPARABLE, count, None, None, None
+            )
+    scores = {}
+    for agent in open_agents(pairs):
+        scores[agent] = np.array([each.value for each in found.values[agent][:count] if each.value is not None], float)
+    floor = found.floor if found.knows_failure else None
+    judged = judge_look(looks.env, pairs, scores, looks.looks, look, looks.alpha, found.scale, looks.margin, floor)
+    return as_plain(judged)
+
+
+def _runs(looks: SeedLooks, folder: Path, pairs: list[PairDecision], look: int) -> dict[str, list[RunJobs]]:
+    """Each agent's runs so far. Those of settled pairs count for the floor, and for the source of the scores."""
+    runs: list[PlannedRun] = list(looks.imported_runs)
+    for recipe in looks.recipes:
+        seeds = looks.seeds(recipe, look)
+        if recipe.agent not in open_agents(pairs):
+            seeds = seeds[: max(pair.n for pair in pairs if recipe.agent in (pair.agent, pair.other))]
+        runs += filter(None, (recipe.run(folder, seed) for seed in seeds))
+    by_agent: dict[str, list[RunJobs]] = {}
     for run in runs:
-        data = load_run(run, Layout(folder), partial=False, shared=shared)
-        found = value_of(data, looks.metric, is_headline=True)
-        if found.value is None and data.status == Status.FINISHED:
-            raise UserError(f"{run.merge.key}: `decide` needs its score. {found.warning}")
-        values.append(found.value)
-    given = [each for each in looks.imported_scores if each.agent == agent]
-    values += [imported_value(each, looks.metric).value for each in given]
-    return np.array([value for value in values[:count] if value is not None], float)
+        by_agent.setdefault(run.name.agent, []).append(RunJobs.of(str(folder), looks.store, run))
+    return by_agent
+
+
+def _values(looks: SeedLooks, folder: Path, runs: dict[str, list[RunJobs]]) -> EnvValues:
+    """The scores, as the tables would have them now."""
+    layout = Layout(folder)
+    shared = env_reductions([run for own in runs.values() for run in own], layout, [looks.metric])
+    metric = EnvMetric(looks.env, looks.metric, is_headline=True, is_played_elsewhere=looks.is_played_elsewhere)
+    for own in runs.values():
+        loaded = [load_run(run, layout, partial=False, shared=shared) for run in own]
+        for run, data in zip(own, loaded, strict=True):
+            if data.status == Status.FINISHED and (found := measure(data, looks.metric.measure)).value is None:
+                raise UserError(f"{run.merge.key}: `decide` needs its score. {found.warning}")
+        metric.add(loaded)
+    for each in looks.imported_scores:
+        metric.add_score(each)
+    return metric.settle()
 
 
 def keep_looks(looks: SeedLooks, layout: Layout, rounds: list[Round]) -> None:
@@ -73,6 +86,6 @@ def decisions_so_far(rounds_of: list[tuple[SeedLooks, list[Round]]]) -> Decision
         pairs=[pair for looks, rounds in rounds_of for pair in looks.pairs_after(rounds)],
         looks={looks.env: looks.looks for looks, _ in rounds_of},
         margins={looks.env: looks.margin for looks, _ in rounds_of},
-        guarded=[looks.env for looks, _ in rounds_of if looks.metric.scale.floor is not None],
+        guarded=[looks.env for looks, _ in rounds_of],
         pending=[looks.env for looks, rounds in rounds_of if not is_settled(looks, rounds)],
     )

@@ -19,7 +19,7 @@ from seedbed.metrics import SUCCESS_TAGS, Metric
 from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.jobs import Evaluate, RunJobs
 from seedbed.plan.precheck import report_warnings
-from seedbed.plan.runs import StoredSource
+from seedbed.plan.runs import ImportedSource, StoredSource
 from seedbed.records import as_plain, read_record, read_record_if_intact
 from seedbed.results.layout import Layout, role_folder
 from seedbed.results.record import GameRecord, ImportedRecord, TrainedRecord, read_run_record
@@ -74,6 +74,8 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
     elif isinstance(record, ImportedRecord):
         run = _imported(record, PointFile(layout.points(merge.key)).load())
         run = _with_imported_info_tags(run, record.reductions, shared)
+        assert isinstance(merge.source, ImportedSource)
+        run.score_measure = merge.source.score
     else:
         run = _trained(record, PointFile(layout.points(merge.key)).load())
         run = _with_info_tags(run, record.reductions, shared)
