@@ -113,10 +113,13 @@ def runs_caption(findings: Findings, envs: list[str]) -> str:
 
 def sweep_caption(findings: Findings, rows: pd.DataFrame) -> str:
     """A sentence, after a space, on the agents that these rows of the summary mark as the best of a sweep."""
-    chosen = [row.agent for row in rows.itertuples() if Caveat.BEST_OF_SWEEP in row.caveats]
+    chosen = [row for row in rows.itertuples() if Caveat.BEST_OF_SWEEP in row.caveats]
     if not chosen:
         return ""
-    return f" Chosen after the fact as the best of a sweep: {listed(findings, chosen)}."
+    names = [findings.label(row.agent) for row in chosen]
+    if rows["env"].nunique() > 1:
+        names = [f"{name} on {findings.label(row.env)}" for name, row in zip(names, chosen, strict=True)]
+    return f" Chosen after the fact as the best of a sweep: {joined(names)}."
 
 
 def _row_labels(canvas: Canvas, env: str) -> list[str]:

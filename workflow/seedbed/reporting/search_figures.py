@@ -22,7 +22,6 @@ from seedbed.reporting.search_trials import (
     key_importances,
     outcomes,
     score_rule,
-    search_title,
     value_text,
 )
 from seedbed.reporting.style import GREY
@@ -133,7 +132,7 @@ def trial_curves(canvas: Canvas, env: str, agent: str) -> None:
         ylabel=_axis_name(search, capitalised(evaluated_quantity(findings, search))),
     )
     _add_legend(canvas, search, handles)
-    canvas.finish(search_title(findings, search), caption)
+    canvas.finish(f"The trials in {_the_search(findings, search)}", caption)
 
 
 def score_by_keys(canvas: Canvas, env: str, agent: str) -> None:
@@ -163,7 +162,7 @@ def score_by_keys(canvas: Canvas, env: str, agent: str) -> None:
     if any(dimension.kind == "choice" for dimension in space.values()):
         caption += " Within a choice, trials are spread in their order."
     caption += " Trial 0 is left out where its value has no place on the axis."
-    canvas.finish(search_title(findings, search), caption)
+    canvas.finish(f"Score against each key in {_the_search(findings, search)}", caption)
 
 
 def _marker(kind: str) -> dict[str, Any]:
@@ -250,4 +249,9 @@ def importance(canvas: Canvas, env: str, agent: str) -> None:
         f"How much each key sets the best quarter of the {len(outcomes(search))} trials apart, by Optuna's PED-ANOVA. "
         "It is a rough guide, and holds only for these ranges."
     )
-    canvas.finish(search_title(findings, search), caption)
+    canvas.finish(f"Importance of each key in {_the_search(findings, search)}", caption)
+
+
+def _the_search(findings: Findings, search: SearchFindings) -> str:
+    place = "across envs" if search.env == ALL else f"on {findings.label(search.env)}"
+    return f"the tuning of {findings.label(search.agent)} {place}"
