@@ -8,13 +8,12 @@ from seedbed.analysis.aggregates import Scores
 from seedbed.analysis.bands import Band, reach_of
 from seedbed.analysis.bounds import limits_of, unless_passed
 from seedbed.analysis.caveats import Method
+from seedbed.analysis.comparability import ALIKE_BUDGETS
 from seedbed.analysis.curves import Curve, describe, interpolate, shared_range
 from seedbed.analysis.intervals import Estimate, estimate
 from seedbed.analysis.score_sets import ALL, ScoreSets
 from seedbed.analysis.spreads import standard_error
 
-# Budgets of steps count as alike when the largest is at most this many times the smallest.
-ALIKE_BUDGETS = 1.1
 _GRID_POINTS = 21
 
 # A curve of each run, by env and then agent.

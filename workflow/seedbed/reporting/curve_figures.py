@@ -10,7 +10,6 @@ from seedbed.analysis.bands import Band
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.intervals import share_above
 from seedbed.analysis.score_sets import ALL
-from seedbed.metrics import RETURN_TAG
 from seedbed.reporting.axes import short_ticks
 from seedbed.reporting.bands import DENSE_POINTS, bands_caption, cut_caption, draw_band, limit_to_runs, shading_sentence
 from seedbed.reporting.canvas import Canvas
@@ -126,6 +125,15 @@ def _agents_without_a_line(findings: Findings, env: str, bands: dict[str, Band],
     return sentences
 
 
+def _floor_sentences(findings: Findings, tag: str, by_env: dict[str, dict[str, Band]]) -> list[str]:
+    """Says that these bands hold diverged runs, if they do. A tag without a floor, such as a loss, leaves them out."""
+    diverged = findings.scores[findings.scores["status"] == Status.DIVERGED]
+    for env, agent in zip(diverged["env"], diverged["agent"], strict=True):
+        if agent in by_env.get(env, {}) and findings.envs[env].metric_of(tag).seen:
+            return ["A diverged run counts at the floor from the step at which it diverged."]
+    return []
+
+
 def learning_curve(canvas: Canvas, env: str, tag: str) -> None:
     """Draws one tag over training, for each agent on one env."""
     findings = canvas.findings
@@ -138,7 +146,7 @@ def learning_curve(canvas: Canvas, env: str, tag: str) -> None:
     levels = [threshold.value] if threshold is not None and threshold.tag == tag else []
     caption = bands_caption(findings, _named(findings, bands), kind, _unit(x, bands.values())) + remark
     caption += cut_caption(limit_to_runs(grid, bands.values(), kind, levels))
-    sentences = [caption, *_agents_without_a_line(findings, env, bands)]
+    sentences = [caption, *_floor_sentences(findings, tag, {env: bands}), *_agents_without_a_line(findings, env, bands)]
     for level in levels:
         sentences.append("Dotted line: the threshold.")
         for axes in grid:
@@ -207,6 +215,7 @@ def env_grid(canvas: Canvas, tag: str) -> None:
         sentences = [_page_of_rows(canvas, page, agents, findings.analysis.x, name)]
     else:
         sentences = [_page_of_panels(canvas, page, findings.analysis.x, name)]
+    sentences += _floor_sentences(findings, tag, by_env)
     for env in findings.envs:
         sentences += _agents_without_a_line(findings, env, by_env.get(env, {}), f" on {findings.label(env)}")
     canvas.finish(f"{name} on each env", " ".join(sentences))
@@ -227,7 +236,7 @@ def iqm_curve(canvas: Canvas) -> None:
     findings = canvas.findings
     bands = findings.iqm_curves.bands
     x_name = "Share of each env's training" if findings.iqm_curves.by_share else STEPS_AXIS
-    tags = dict.fromkeys(findings.metric_on(env).measure.tag or RETURN_TAG for env in findings.sets.shared_envs)
+    tags = dict.fromkeys(findings.envs[env].score_tag for env in findings.sets.shared_envs)
     quantity = joined((in_a_sentence(findings, tag) for tag in tags), 2)
     y_name = with_direction(findings, ALL, f"IQM of normalised {quantity}")
     grid, kind, remark = _draw_bands(canvas, bands, x_name, y_name, findings.analysis.band)
@@ -237,10 +246,8 @@ def iqm_curve(canvas: Canvas) -> None:
         caption += f" Not drawn, for lack of curves on some env: {listed(findings, without_curves)}."
     if findings.analysis.smooth > 1:
         caption += f" Each run is a trailing mean of {findings.analysis.smooth} points."
-    if (findings.scores["env"].isin(findings.sets.shared_envs) & (findings.scores["status"] == Status.DIVERGED)).any():
-        caption += " Diverged runs are left out."
     title = f"IQM over training, across {len(findings.sets.shared_envs)} envs"
-    canvas.finish(title, caption + left_out_caption(findings))
+    canvas.finish(title, caption + floor_caption(findings) + left_out_caption(findings))
 
 
 def performance_profile(canvas: Canvas) -> None:

@@ -88,7 +88,7 @@ def _other_quantity(view: Findings, env: str) -> str | None:
     """What a cell shows, unless that is the return that its column leads one to expect."""
     metric = view.metric_on(env)
     measure = metric.measure
-    is_return = measure.is_of_returns and not (measure.area or measure.last or metric.scale.lower_is_better)
+    is_return = measure.is_of_returns and not (measure.is_of_a_curve or metric.scale.lower_is_better)
     if view.metric is None:
         return None if is_return and not measure.test and measure.model == "final" else axis_name(view, env)
     if measure.test != view.metric:

@@ -19,7 +19,7 @@ from seedbed.config.validation import validate
 from seedbed.console import warn
 from seedbed.errors import UserError, suggest
 from seedbed.files import write_file
-from seedbed.metrics import RETURN_TAG
+from seedbed.metrics import RETURN_TAG, RETURN_TAGS
 from seedbed.records import read_record
 from seedbed.reporting.paper.canvas import PaperCanvas
 from seedbed.reporting.paper.kinds import figure_of_kind
@@ -111,10 +111,7 @@ def _place_of(error: BaseException, path: str) -> str:
 def _with_one_tag(layout: Layout, findings: Findings, keys: PaperFigure) -> Findings:
     """The findings with the curves of the figure's tag alone."""
     known = [tag for by_tag in findings.curves.values() for tag in by_tag]
-    tag = keys.tag
-    if keys.metric and findings.sets.by_env:
-        tag = findings.metric_on(next(iter(findings.sets.by_env))).measure.tag or RETURN_TAG
-    tag = tag or next(iter(known), RETURN_TAG)
+    tag = keys.tag or _default_tag(findings, known)
     if keys.smooth or tag not in known:
         findings = _with_curves_of_runs(layout, findings, [glob.escape(tag)], keys.smooth)
     curves = {env: {tag: by_tag[tag]} for env, by_tag in findings.curves.items() if tag in by_tag}
@@ -123,6 +120,17 @@ def _with_one_tag(layout: Layout, findings: Findings, keys: PaperFigure) -> Find
         logged = {tag for pair in pairs for run in islice(load_runs(findings, layout, *pair), 1) for tag in run.tags}
         raise UserError(f"tag: none of these runs has a curve of {tag}. {suggest(tag, sorted(logged))}")
     return replace(findings, curves=curves)
+
+
+def _default_tag(findings: Findings, known: list[str]) -> str:
+    """The metric's tag, or the first that has curves. Of the return's tags, it is the one that most envs have."""
+    if findings.metric and findings.sets.by_env:
+        env = next(iter(findings.sets.by_env))
+        return findings.metric_on(env).measure.tag or findings.envs[env].return_tag or RETURN_TAG
+    first = next(iter(known), RETURN_TAG)
+    if first not in RETURN_TAGS:
+        return first
+    return max([first, *RETURN_TAGS], key=known.count)
 
 
 def _with_curves_of_runs(layout: Layout, findings: Findings, tags: list[str], smooth: int | None) -> Findings:
