@@ -215,6 +215,7 @@ def test_a_close_pair_far_behind_the_best_gets_no_advice():
             "area under the return curve",
             "area under the curve of the evaluation return, divided by its steps",
         ),
+        ({"at": "50%"}, "return at 50% of training", "value of the evaluation return at 50% of training"),
         ({"tag": "eval/success_rate"}, "success rate", "last logged value of the evaluation success rate"),
         (
             {"tag": "cost", "last": 2, "better": "lower"},

@@ -56,7 +56,7 @@ def _on_measures(views: list[Findings]) -> Iterator[str]:
         yield "Areas are by the trapezoid rule."
         if (scores["stop_reason"] == StopReason.THRESHOLD).any():
             yield "A run that stopped at the threshold keeps its last value up to its budget."
-    if any(getattr(measure, "at", None) is not None for measure in measures):
+    if any(measure.at for measure in measures):
         yield "Between two logged points, a curve's value was interpolated linearly, without smoothing."
     if any(measure.model == "best" for measure in trained):
         yield f"A run's best model is {_BEST_MODEL}."

@@ -110,8 +110,13 @@ def _score_name(findings: Findings, measure: Measure) -> str:
     if measure == Measure():
         return _PLAIN_SCORE
     quantity = quantity_name(findings, measure.tag or RETURN_TAG)
-    if measure.tag and measure.tag.startswith("episode/") and measure.tag not in findings.analysis.labels:
-        quantity = f"training {quantity}"
+    if measure.tag and measure.tag.startswith("episode/"):
+        if measure.last and measure.last > 1:
+            return f"{quantity} of the last {measure.last} training episodes"
+        if measure.tag not in findings.analysis.labels:
+            quantity = f"training {quantity}"
+    if measure.at:
+        return f"{quantity} at {measure.at}"
     if measure.area:
         return f"area under the {quantity} curve"
     if measure.last and measure.last > 1:
