@@ -80,7 +80,7 @@ def test_only_the_methods_that_were_used_are_named(interval, top, named):
 
 
 def test_the_comparisons_across_envs():
-    findings = findings_on(dict.fromkeys("ef", {"a": 5 * SPREAD + 60, "b": 5 * SPREAD + 30}), envs=ranges("ef"))
+    findings = findings_on({env: {"a": 5 * SPREAD + 60, "b": 5 * SPREAD + 30} for env in "ef"}, envs=ranges("ef"))
     assert methods(findings).endswith(
         "Agents were compared in pairs by the difference of their means on each environment, and by the difference of "
         "their IQMs across environments. A difference has Welch's interval. The two-sided p-values invert these "
