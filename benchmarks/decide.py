@@ -79,7 +79,7 @@ FALSE_CLAIMS = (
     Case("… without `bounds`", (STEADY, FLAKY), scale=Scale(), untrained=UNTRAINED),
     Case("… and untrained policies score 0.3", (STEADY, FLAKY), scale=Scale(), untrained=replace(UNTRAINED, mean=0.3)),
     Case("… and no untrained score is known", (STEADY, FLAKY), scale=Scale()),
-    Case("… with an SD of 0.15", (Agent(), Agent(failures=0.15))),
+    Case("… with `bounds`, and an SD of 0.15", (Agent(), Agent(failures=0.15))),
     Case("Equal means, one agent fails 5% of runs", (STEADY, replace(FLAKY, failures=0.05))),
     false_equivalence("`equivalent`, at a gap of 1 SD", Agent(0.75), Agent()),
     false_equivalence("`equivalent`, where 15% of failed runs make the gap", STEADY, replace(FLAKY, mean=0.51)),

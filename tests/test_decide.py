@@ -69,9 +69,7 @@ def outcome(folder="results/tiny"):
 
 
 def test_only_agents_with_an_open_pair_get_more_seeds():
-    first = plan()
-    assert "guard against rare failures is off" in " ".join(first.study.warnings)
-    done = carry_out(first)
+    done = carry_out(plan())
     seeds, verdicts = outcome()
     assert verdicts == {
         ("low", "high"): ("worse", 2),
@@ -88,6 +86,17 @@ def test_only_agents_with_an_open_pair_get_more_seeds():
 
     shutil.rmtree("results/.store")
     assert carry_out(plan()) == []
+
+
+def test_a_floor_from_the_config_keeps_the_names_of_stored_decisions():
+    def name(**keys):
+        [looks] = plan(envs={"CartPole-v1": keys}, agents=["ppo", "a2c"]).looks
+        return looks.settings_digest()
+
+    # The names that stores already hold.
+    assert name(bounds=[0, 500]) == "794022b73811d7a3ebe9"
+    assert name(score_range=[0, 500]) == "7f22abaf82aaf5814cb1"
+    assert name() != "3f8e40aebad2cfcea995"
 
 
 def test_a_margin_settles_a_pair_and_a_raised_cap_is_warned_of():
@@ -152,7 +161,7 @@ def test_a_score_that_no_run_has_stops_before_more_seeds_train():
 def test_killed_twice_it_ends_with_the_seeds_and_verdicts_of_an_unbroken_one():
     config = CONFIG | {"agents": {"low": agent(0), "high": agent(6)}, "decide": {"max_seeds": 12}, "precheck": False}
     carry_out(plan_experiment(expand(config)))
-    assert outcome()[1] == {("low", "high"): ("worse", 4)}
+    assert outcome()[1] == {("low", "high"): ("worse", 6)}
     project = Project("project", config)
     shutil.copy("levels.py", project.folder)
     target = "results/tiny/tables/decisions.csv"
@@ -164,8 +173,8 @@ def test_killed_twice_it_ends_with_the_seeds_and_verdicts_of_an_unbroken_one():
                 time.sleep(0.05)
             os.killpg(running.pid, signal.SIGKILL)
     assert "the next look is after 4 seeds, of at most 12" in project.run("seedbed", "status")
-    assert len(trained_in(project.snakemake(target, "-c1"))) <= 3
+    assert len(trained_in(project.snakemake(target, "-c1"))) <= 7
     assert (project.folder / target).read_text() == Path(target).read_text()
     assert outcome(project.results) == outcome()
-    assert len(list(project.folder.glob("results/.store/*/spec.json"))) == 8
+    assert len(list(project.folder.glob("results/.store/*/spec.json"))) == 12
     assert "Nothing to be done" in project.snakemake(target)

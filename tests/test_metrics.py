@@ -117,7 +117,7 @@ def test_an_envs_bounds_are_those_of_returns_and_wrong_ones_are_ignored():
     assert "e: values from 10 to 60 pass the bounds" in " ".join(findings.warnings)
 
 
-def test_a_diverged_run_counts_at_the_bound_else_the_range_else_its_start():
+def test_a_diverged_run_counts_at_the_bound_else_the_worst_of_the_range_and_all_scores():
     config = TINY | {"seeds": 2, "agents": {"ppo": {"params": ON_POLICY}}}
 
     def diverged(**keys):
@@ -127,10 +127,11 @@ def test_a_diverged_run_counts_at_the_bound_else_the_range_else_its_start():
 
     assert diverged(bounds=[-900, None], score_range=[-50, 0])[1] == -900
     assert diverged(score_range=[-50, 0])[1] == -50
-    results, own_start = diverged()
-    assert own_start == pytest.approx(
-        results.run_table("nan", "ppo", 1, "evaluations").query("step == 0")["return"].mean()
-    )
+    results, floor = diverged(score_range=[50, 60])
+    starts = [
+        results.run_table("nan", "ppo", seed, "evaluations").query("step == 0")["return"].mean() for seed in (0, 1)
+    ]
+    assert floor == pytest.approx(min(*starts, results.scores.query("status == 'finished'")["score"].item()))
 
 
 @pytest.mark.parametrize(

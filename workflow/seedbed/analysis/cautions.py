@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from seedbed.analysis.comparability import ALIKE_BUDGETS
-from seedbed.analysis.intervals import ENOUGH_RUNS
 from seedbed.analysis.run_data import RunData
 from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.study import EnvSettings
@@ -73,35 +72,16 @@ def _gaps_in_tag(place: str, runs: list[RunData], tag: str) -> Iterator[str]:
 
 
 def about_scores(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
-    """Warnings about scores that are too few, or that may not compare."""
-    yield from _diverged_runs(scores, sets)
-    few = []
-    for env, by_agent in sets.by_env.items():
-        for agent, values in by_agent.items():
-            if 0 < len(values) < ENOUGH_RUNS:
-                few.append(f"{agent} on {env} ({len(values)})")
-    if few:
-        yield f"Few seeds: {some(few)}. With under {ENOUGH_RUNS}, intervals are wide and rare failures go unseen."
-    left_out = sets.envs_left_out()
-    # With fewer than two ranges, no one has asked for a summary across envs.
-    if left_out and len(sets.ranges) > 1:
-        yield f"The summary across envs {left_out}."
+    """Warnings about diverged runs, and about scores that follow unlike amounts of training."""
+    diverged = scores[scores["status"] == Status.DIVERGED]
+    for (env, agent), runs in diverged.groupby(["env", "agent"], sort=False):
+        yield f"{agent} on {env}: seed {some(runs['seed'])} diverged."
     scored = scores[scores["score"].notna()]
     for env, rows in scored.groupby("env", sort=False):
-        # The verdict says it where an import is far short.
+        # Where an import is far short, the verdict says so.
         longest = rows["agent"].iloc[rows["budget"].fillna(0).argmax()]
         comparable = [agent for agent in sets.agents_on(env) if not sets.mismatch(env, agent, longest)]
         yield from _unlike_budgets(env, rows[rows["agent"].isin(comparable)])
-
-
-def _diverged_runs(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
-    diverged = scores[scores["status"] == Status.DIVERGED]
-    for (env, agent), runs in diverged.groupby(["env", "agent"], sort=False):
-        total = len(sets.by_env[env][agent]) + len(sets.left_out[env, agent])
-        text = f"{agent} on {env}: {len(runs)} of {total} runs diverged (seed {some(runs['seed'])})"
-        if env in sets.floors:
-            text += f", and count at the floor, {sets.floors[env]:.6g}"
-        yield f"{text}."
 
 
 def _unlike_budgets(env: str, rows: pd.DataFrame) -> Iterator[str]:

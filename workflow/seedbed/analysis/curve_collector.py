@@ -173,8 +173,10 @@ class CurveCollector:
         metric = self._metric_of(runs[0].env, tag)
         scale = self._bounds(runs[0], tag, metric, curves)
         seen = Seen(*metric.seen) if metric.seen else None
-        band = Band.of(curves, self._settings.interval, note, keep_runs, scale, seen)
-        band.is_level = all(run.is_fixed for run in runs if len(run.points))
+        is_level = all(run.is_fixed for run in runs if len(run.points))
+        fixed_episodes = runs[0].final_episodes if is_level else None
+        band = Band.of(curves, self._settings.interval, note, keep_runs, scale, seen, fixed_episodes)
+        band.is_level = is_level
         band.window = window
         if x == "step":
             band.counter = next(filter(None, (run.counter_of(tag) for run in runs)), None)

@@ -33,6 +33,7 @@ class RunOutline:
     steps: int | None
     budget: int | None
     fingerprint: str | None
+    final_episodes: int | None
     wall_spans: list[tuple[float, float]]
     info_tags: InfoTags
     counter: str | None
