@@ -2,14 +2,12 @@
 # The quick start. Edit it and run `snakemake` again: only what changed is trained.
 
 name: quickstart  # outputs go to results/quickstart/
-seeds: 5          # seeds 0 to 4. Intervals need at least 5; use 10 or more for a paper.
+seeds: 10         # seeds 0 to 9. Five cannot rule out that an agent fails now and then.
 steps: 8e4        # env steps per run
 
 envs:
   CartPole-v1:
-    threshold: 475         # what counts as solved
-    score_range: [0, 500]  # lets scores be pooled with other envs'
-    bounds: [0, 500]       # what a return cannot pass, so no interval does either
+    threshold: 475  # what counts as solved
 
 agents:
   # The fast engine is the same algorithm with less overhead. Without that line SB3's own code trains.

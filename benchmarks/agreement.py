@@ -10,6 +10,7 @@ import seedbed
 from common import ENVIRONMENT, measure, print_header, print_row, scratch
 from seedbed.analysis.comparisons import difference
 from seedbed.analysis.intervals import estimate
+from seedbed.analysis.margins import p_value
 from seedbed.reporting.typeset import with_interval
 
 
@@ -29,12 +30,11 @@ def compare(folder: Path) -> None:
         )
         for column in ("score", "area"):
             plain, fast = ([runs[runs["engine"] == name][column].to_numpy()] for name in ("sb3", "fast"))
-            gap, p_value = difference(fast, plain)
-            shown = (
-                with_interval(each.value, each.low, each.high)
-                for each in (estimate(plain, "mean"), estimate(fast, "mean"), gap)
-            )
-            print_row(f"{entry}, {env}: {column}", *shown, "–" if np.isnan(p_value) else f"{p_value:.2f}")
+            estimates = [estimate(scores, "mean") for scores in (plain, fast)]
+            gap = difference(*reversed(estimates), "t")
+            shown = (with_interval(each.value, each.low, each.high) for each in (*estimates, gap))
+            p_text = f"{p_value(gap.value, gap.margins):.2f}" if gap.margins else "–"
+            print_row(f"{entry}, {env}: {column}", *shown, p_text)
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ def perfect_against(draw: np.random.Generator, n: int, mean: float, sd: float) -
 
 @cache
 def real_tasks() -> list[tuple[np.ndarray, float]]:
-    """Each task's final returns by setting and seed, from 0 to 1, and the edge of its first evaluations' worst fifth."""
+    """Each task's final returns by setting and seed, from 0 to 1, and the 20% quantile of its first evaluations."""
     tasks = []
     for file in sorted(Path(os.environ["SEEDBED_TEST_TUNING"]).glob("*.npz")):
         returns = np.load(file)["returns"].astype(float)

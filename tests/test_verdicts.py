@@ -197,7 +197,7 @@ SHAPES = {
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(
     agents=st.lists(
-        st.tuples(st.sampled_from(list(SHAPES)), st.floats(0, 1), st.integers(1, 9)), min_size=2, max_size=4
+        st.tuples(st.sampled_from(list(SHAPES)), st.floats(0, 1), st.integers(2, 9)), min_size=2, max_size=4
     ),
     envs=st.integers(1, 3),
     method=st.sampled_from(["auto", "auto", "t", "bounded", "percentile"]),

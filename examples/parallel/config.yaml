@@ -3,8 +3,7 @@ name: parallel
 seeds: 3
 stop: {max_seconds: 3}  # the only budget
 
-envs:
-  CartPole-v1: {bounds: [0, 500]}
+envs: [CartPole-v1]
 
 agents:
   ppo:

@@ -3,8 +3,7 @@ name: tuning
 seeds: 5
 steps: 100_000
 
-envs:
-  Pendulum-v1: {bounds: [-3255, 0]}
+envs: [Pendulum-v1]
 
 agents:
   ppo-tuned:

@@ -71,11 +71,3 @@ def gaffke_limits(values: np.ndarray, scale: Scale, seen: Seen | None) -> Limits
     top = max(top, ranked[-1] + ranked.std(ddof=1)) if ranked[0] < ranked[-1] else top
     low, high = sorted(scale.sign * float(limit) for limit in (floor, top))
     return low, high
-
-
-def crowd_a_bound(values: np.ndarray, scale: Scale) -> np.ndarray:
-    """Whether at least half of the runs (rows) lie near one bound, in each column. NaN is no run."""
-    low, high = ends(scale)
-    reach = _NEAR * (high - low) if has_both_bounds(scale) else 0.0
-    near = np.maximum((values <= low + reach).sum(axis=0), (values >= high - reach).sum(axis=0))
-    return (near > 0) & (2 * near >= (~np.isnan(values)).sum(axis=0))

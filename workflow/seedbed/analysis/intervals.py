@@ -12,8 +12,7 @@ from seedbed.analysis.aggregates import ACROSS_ENVS, WITHIN_ENV, Scores, env_mea
 from seedbed.analysis.bounds import Limits, Seen, ends, gaffke_limits, has_both_bounds, limits_of
 from seedbed.analysis.caveats import Caveat, Method
 from seedbed.analysis.margins import ROUNDING, TAIL, Draws, Margins, Mover, Student, Tabulated
-from seedbed.analysis.notes import ENOUGH_RUNS as ENOUGH_RUNS
-from seedbed.analysis.notes import note_on
+from seedbed.analysis.notes import ENOUGH_RUNS, note_on
 from seedbed.metrics import Scale
 
 RESAMPLES = 2000

@@ -30,34 +30,7 @@ def join_notes(*notes: str) -> str:
 
 
 def note_on(caveats: Collection[Caveat], method: Method | None = None, level: float = 0.95) -> str:
-    if isinstance(caveats, str):
-        return caveats
     how = _METHODS.get(method, "") if method else ""
     if method == Method.ORDER:
         how = f"order statistics: a {level:.0%} interval"
     return join_notes(how, *(text for caveat, text in _CAVEATS.items() if caveat in caveats))
-
-
-def is_approximate(note: str) -> bool:
-    """Whether a note, or a table's cell that holds it, calls its interval approximate."""
-    return "approximate" in note
-
-
-def is_chosen_after_the_fact(note: str) -> bool:
-    """Whether the row is about the best agent of a sweep, whose score is flattered by that choice."""
-    return "chosen after the fact" in note
-
-
-def is_from_permutation(note: str) -> bool:
-    """Whether a comparison's p-value is from a permutation test, because neither agent's runs vary."""
-    return "permutation" in note
-
-
-def is_gaffkes_for_ties(note: str) -> bool:
-    """Whether the interval follows from the bounds, because the runs tie."""
-    return "Gaffke" in note
-
-
-def lacks_bounds(note: str) -> bool:
-    """Whether `interval: bounded` was asked for, and could not be given."""
-    return "needs both bounds" in note

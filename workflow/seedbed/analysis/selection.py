@@ -30,7 +30,6 @@ def select(findings: Findings, metric: str | None, envs: Sequence[str], agents: 
         findings,
         envs={env: findings.envs[env] for env in envs},
         agents=agents,
-        all_agents=findings.all_agents or findings.agents,
         tables=replace(
             tables,
             scores=headline.scores,

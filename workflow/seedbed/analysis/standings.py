@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from seedbed.analysis.caveats import Caveat
 from seedbed.analysis.decisions import Verdict
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.score_sets import ALL
@@ -48,8 +49,13 @@ def standing(findings: Findings, env: str, agents: Collection[str] | None = None
     rivals = [agent for agent in ranking if agent not in not_comparable]
     # Equal scores in another order can have a mean that differs in its last digit.
     best = [top, *(each for each in rivals if each != top and math.isclose(merits[each], merits[top], rel_tol=1e-12))]
-    leading = [agent for agent in rivals if agent == top or against_best[agent].verdict != Verdict.BETTER]
+    leading = [agent for agent in rivals if agent in best or _cannot_be_told_apart(against_best[agent])]
     return Standing(ranking, best, leading if len(rivals) > 1 else [], not_comparable, against_best)
+
+
+def _cannot_be_told_apart(row: ComparisonRow) -> bool:
+    """A single run, such as a published number, allows no test. Marking it would read as a tie."""
+    return row.verdict != Verdict.BETTER and Caveat.ONE_RUN not in row.caveats
 
 
 def _against(findings: Findings, env: str, agent: str, others: list[str]) -> dict[str, ComparisonRow]:

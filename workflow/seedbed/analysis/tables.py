@@ -166,15 +166,3 @@ def threshold_table(scores: pd.DataFrame) -> pd.DataFrame:
         )
         rows.append(row)
     return pd.DataFrame(rows, columns=ThresholdRow._fields)
-
-
-def holm_family(comparisons: pd.DataFrame, across_envs: bool) -> pd.Series:
-    return (comparisons["env"] == ALL) == across_envs
-
-
-def __getattr__(name: str) -> object:
-    if name not in ("comparison_table", "ComparisonRow"):
-        raise AttributeError(name)
-    from seedbed.analysis import verdicts
-
-    return getattr(verdicts, name)

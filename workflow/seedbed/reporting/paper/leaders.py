@@ -18,4 +18,6 @@ def bold_sentence(findings: Findings, shown: pd.DataFrame) -> str:
     sentence = f"Bold: the best, and those that cannot be told from it ({test})."
     if any(standing(findings, env).not_comparable for env in shown["env"].unique()):
         sentence += " An agent that is not comparable with the best is not bold."
+    if (shown["n"] == 1).any():
+        sentence += " A single run allows no test, so there only the best is bold."
     return sentence
