@@ -67,7 +67,8 @@ def ranges(envs, best=100):
         (
             {"top": SPREAD + 20, "near": SPREAD + 19, "far": SPREAD + 5, "once": [3], "none": [""]},
             {"analysis": {"baseline": "far"}},
-            "top has the highest mean score on e, clearly ahead of far, but cannot be told from near and once.",
+            "top has the highest mean score on e, clearly ahead of far, but cannot be told from near; one run allows "
+            "no test against once.",
         ),
         (
             {"a": [10, 12, 14], "b": [14, 12, 10], "c": [-9, -8, -7]},

@@ -39,7 +39,8 @@ def _trained(findings: Findings, env: str) -> set[str]:
 def _open_rivals(findings: Findings, lead: Lead) -> list[str]:
     """Those that more seeds could tell from the best. None can be added to an import."""
     trained = _trained(findings, lead.env)
-    return [row.other for row in (*lead.undecided, *lead.open_for_failures) if trained & {lead.best, row.other}]
+    rows = (*lead.undecided, *lead.untested, *lead.open_for_failures)
+    return [row.other for row in rows if trained & {lead.best, row.other}]
 
 
 def _gap_within_reach(findings: Findings, lead: Lead, max_seeds: int) -> float | None:

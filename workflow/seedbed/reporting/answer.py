@@ -163,6 +163,8 @@ def _clauses(findings: Findings, lead: Lead) -> Iterator[str]:
         yield f", {link} cannot be told from {_names(findings, lead, lead.undecided)}"
     if lead.lost_to:
         yield f", though sequential testing found {_names(findings, lead, lead.lost_to)} better"
+    if lead.untested:
+        yield f"; one run allows no test against {_names(findings, lead, lead.untested)}"
     if lead.open_for_failures:
         yield f"; {_what_runs_show(findings, lead, 'its runs')}"
 

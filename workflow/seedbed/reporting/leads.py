@@ -24,8 +24,9 @@ class Lead:
     equivalent: list[ComparisonRow] = field(default_factory=list)
     # `decide` may have settled a pair before later seeds turned its means round.
     lost_to: list[ComparisonRow] = field(default_factory=list)
-    # These three are all undecided.
+    # These four are all undecided.
     tied: list[ComparisonRow] = field(default_factory=list)
+    untested: list[ComparisonRow] = field(default_factory=list)
     open_for_failures: list[ComparisonRow] = field(default_factory=list)
     undecided: list[ComparisonRow] = field(default_factory=list)
 
@@ -46,6 +47,8 @@ def lead_on(findings: Findings, env: str) -> Lead | None:
             by_verdict[row.verdict].append(row)
         elif row.other in found.best:
             lead.tied.append(row)
+        elif Caveat.ONE_RUN in row.caveats:
+            lead.untested.append(row)
         elif Caveat.UNSEEN_FAILURES in row.caveats and row.p_improvement > 0.5:
             lead.open_for_failures.append(row)
         else:
