@@ -45,7 +45,7 @@ def test_one_env_agrees_with_scipy(n, m):
     assert improvement([a], [b]).value == pytest.approx(stats.mannwhitneyu(a, b).statistic / (n * m))
     curve = {name: values[0] for name, values in describe(np.append(a, np.nan)[:, None]).items()}
     expected = {"n": n, "mean": a.mean(), "std": a.std(ddof=1), "median": np.median(a), "iqm": stats.trim_mean(a, 0.25)}
-    assert curve == pytest.approx(expected | {"low": mean.low, "high": mean.high})
+    assert curve == pytest.approx(expected | {"low": mean.low, "high": mean.high, "min": a.min(), "max": a.max()})
 
 
 def test_the_bootstrap_interval_of_a_mean_across_envs_is_welchs():

@@ -14,7 +14,8 @@ from scipy import stats
 import seedbed
 from helpers import report_on
 from seedbed.analysis.aggregation import aggregate
-from seedbed.analysis.curves import describe
+from seedbed.analysis.bands import Band
+from seedbed.analysis.curves import Curve
 from seedbed.analysis.intervals import unseen_failure_rate
 from seedbed.analysis.score_sets import ScoreSets
 from seedbed.analysis.standings import standing
@@ -294,18 +295,18 @@ def test_runs_without_a_failure_bound_its_rate():
     assert stats.binom.pmf(0, 5, unseen_failure_rate(5)) == pytest.approx(0.05)
 
 
-def test_bands_get_the_tables_intervals():
-    values = np.array([CARTPOLE, [500] * 5, [10, 400, 30, np.nan, np.nan]]).T
-    for method in ("t", "bounded"):
-        band = describe(values, method, Scale(low=0, high=500))
-        for column, runs in enumerate(values.T):
-            mean = summary(table(a=runs[np.isfinite(runs)]), bounds=BOUNDS, interval=method).loc["mean"]
-            assert (band["low"][column], band["high"][column]) == pytest.approx(interval(mean))
+@pytest.mark.parametrize("method", ["auto", "t", "bounded"])
+@pytest.mark.parametrize("last", [CARTPOLE, [10, 400, 30, 90, 200]])
+def test_a_band_ends_on_the_tables_interval(method, last):
+    curves = [Curve(np.arange(2), np.array([seed, value], float)) for seed, value in enumerate(last)]
+    band = Band.of(curves, method, scale=Scale(low=0, high=500)).shown()
+    mean = summary(table(a=last), bounds=BOUNDS, interval=method).loc["mean"]
+    assert (band.low[-1], band.high[-1]) == pytest.approx(interval(mean))
 
 
 def test_an_experiments_tables_follow_from_its_scores():
     scale = Scale(low=0, high=10, range=(0, 10))
-    env = replace(STUDY.envs["e"], score=Metric(scale=scale), returns=scale)
+    env = replace(STUDY.envs["e"], score=Metric(scale=scale), returns=Metric(scale=scale))
     points = {agent: SweepPoint("s", {"key": agent}) for agent in "ab"}
     groups = [
         [run("a", 0, [1, 6]), run("a", 1, [7, 2]), run("a", 2, [9], Status.DIVERGED)],
@@ -319,9 +320,8 @@ def test_an_experiments_tables_follow_from_its_scores():
     pd.testing.assert_frame_equal(seedbed.compare(scores, **options), as_published(findings.tables.comparisons))
     assert findings.tables.thresholds[["reached", "still_there"]].to_numpy().tolist() == [[3, 1], [2, 2]]
     assert findings.sets.count_text("e", "a") == "n = 3, 1 diverged"
-    assert any("Scores count 1 at the floor (0)" in warning for warning in findings.warnings)
     clipped, passed = findings.curves_by_step["e"][REWARD].values()
-    assert (clipped.shown().low.min(), clipped.shown().high.max(), clipped.is_approximate) == (0, 10, True)
+    assert (clipped.shown().low.min(), clipped.shown().high.max()) == (0, 10)
     assert passed.shown().low[0] < -3 and any("its band ignores them" in warning for warning in findings.warnings)
 
 

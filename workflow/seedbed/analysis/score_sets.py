@@ -134,7 +134,7 @@ class ScoreSets:
         shared = [list(envs) for envs, agents in own.items() if agents > 1]
         shared += [[env for env in first if env in second] for first, second in combinations(own, 2)]
         of_two = max(shared, key=len, default=[])
-        of_one = list(max(own, key=len, default=()))
+        of_one = max((list(envs) for envs in own), key=len, default=[])
         return of_two if len(of_two) >= min(2, len(of_one)) else of_one
 
     def sign_on(self, env: str) -> int:
