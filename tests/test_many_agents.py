@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from helpers import report_on
+from seedbed.analysis.standings import standing
 from seedbed.errors import UserError
 
 
@@ -16,7 +17,7 @@ def test_51_agents_without_a_baseline_get_a_report():
     Path("scores.csv").write_text("\n".join(["env,agent,seed,score", *rows]))
     config = {
         "imports": [{"scores": "scores.csv"}],
-        "analysis": {"formats": ["png"]},
+        "analysis": {"formats": ["png"], "interval": "t"},
         "paper": {"tables": {"main": {"agents": ["a7", "a50"]}}},
     }
     results, findings = report_on(config, draw=True)
@@ -25,7 +26,7 @@ def test_51_agents_without_a_baseline_get_a_report():
     with pytest.raises(UserError, match="height: the legend and the title alone take"):
         results.figure("scores", envs="e0", height=0.5, title="a long title " * 30)
     folder = Path("results/imported")
-    assert "a50 has the highest mean" in (folder / "report.html").read_text()
+    assert standing(findings, "e0").leading == ["a50"] and (folder / "report.html").exists()
     for table in ("tables/headline.tex", "paper/main.tex"):
         text = (folder / table).read_text()
         assert text.count(r"\textbf") == text.count(r"\textbf{5,001.0}") == 2

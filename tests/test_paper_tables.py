@@ -47,8 +47,8 @@ def compiled(latex, preamble):
 
 
 def test_cells_hold_the_mean_and_its_interval_and_n_is_said_once():
-    findings = findings_of({"e": SCORES})
-    latex = latex_of(findings, rows="agents")
+    findings = findings_of({"e": {"best": SCORES["best"], "near": SCORES["near"]}, "f": {"far": SCORES["far"]}})
+    latex = latex_of(findings, envs="e", rows="agents")
     assert rf"best & \textbf{{100.0}} {{[}}{100 - HALF_WIDTH:.1f}, {100 + HALF_WIDTH:.1f}{{]}} \\" in latex
     assert latex.count("n = 5") == 1 and r"\label{tab:main}" in latex and r"\begin{table}" in latex
     assert rf"$-$50.0 $\pm$ {HALF_WIDTH:.1f}" in latex_of(findings, style="plus_minus")
