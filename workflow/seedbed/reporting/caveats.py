@@ -99,7 +99,7 @@ def _on_verdicts(findings: Findings) -> Iterator[str]:
     if Caveat.SEQUENTIAL in caveats:
         yield (
             "`decide` added seeds until the score's comparisons were settled. Only its verdicts and their adjusted "
-            "intervals allow for that, so there is no verdict across envs, and those on other metrics are too confident."
+            "intervals allow for that, so there is no verdict across envs, and those on other metrics claim too much."
         )
     if comparisons["p_adjusted"].notna().any():
         yield (
