@@ -69,23 +69,24 @@ def outcome(folder="results/tiny"):
 
 
 def test_only_agents_with_an_open_pair_get_more_seeds():
-    done = carry_out(plan())
+    design = {"seeds": 5, "decide": {"max_seeds": 6}}
+    done = carry_out(plan(**design))
     seeds, verdicts = outcome()
     assert verdicts == {
-        ("low", "high"): ("worse", 2),
-        ("low", "near"): ("undecided", 5),
-        ("high", "near"): ("better", 2),
+        ("low", "high"): ("worse", 5),
+        ("low", "near"): ("undecided", 6),
+        ("high", "near"): ("better", 5),
     }
-    assert seeds == {"high": [0, 1], "low": [0, 1, 2, 3, 4], "near": [0, 1, 2, 3, 4]}
-    assert (done.count("train"), done.count("train_slot"), done.count("decide")) == (6, 6, 3)
+    assert seeds == {"high": list(range(5)), "low": list(range(6)), "near": list(range(6))}
+    assert (done.count("train"), done.count("train_slot"), done.count("decide")) == (15, 2, 2)
     results = seedbed.load("results/tiny")
     assert list(results.decisions.columns) == ["env", "agent", "other", "verdict", "n", "difference", "low", "high"]
     assert results.decisions["difference"].tolist()[1] == pytest.approx(results.comparisons["difference"][1])
-    assert carry_out(plan()) == []
-    assert len(plan().trained_so_far()) == 12
+    assert carry_out(plan(**design)) == []
+    assert len(plan(**design).trained_so_far()) == 17
 
     shutil.rmtree("results/.store")
-    assert carry_out(plan()) == []
+    assert carry_out(plan(**design)) == []
 
 
 def test_a_floor_from_the_config_keeps_the_names_of_stored_decisions():

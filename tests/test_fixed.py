@@ -89,7 +89,7 @@ def test_fixed_policies_are_in_the_tables_and_level_in_the_curves():
     for table, score in ((results.scores, 10), (results.metric("speed").scores, 10), (results.tests, 20)):
         assert table.loc[table["agent"] == "clock", "score"].tolist() == [score, score]
     assert results.scores.set_index("agent").loc["dice", "steps"].tolist() == [0, 0]
-    assert [text for text in findings.warnings if not text.startswith("Few seeds")] == []
+    assert findings.warnings == []
 
     [axes] = Canvas(findings).draw(learning_curve, "pay", "eval/mean_reward").axes
     assert ([0, 1], [10, 10]) in [(list(line.get_xdata()), list(line.get_ydata())) for line in axes.lines]

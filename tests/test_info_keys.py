@@ -144,7 +144,7 @@ def test_a_total_and_a_flag_are_right_by_default_and_tables_name_the_reduction()
     results, findings = report_on(study({"shop": env("Shop")}, score="eval/total_profit", metrics=metrics))
     assert results.scores["score"].tolist() == [10]
     assert results.metric("rate").scores["score"].tolist() == [1]
-    assert [text for text in findings.warnings if not text.startswith("Few seeds")] == []
+    assert findings.warnings == []
     folder = Path("results/imported")
     assert "profit (last per episode)" in (folder / "tables/headline.md").read_text()
     assert "(max per episode)" in (folder / "tables/metrics/rate/headline.tex").read_text()

@@ -141,6 +141,12 @@ def test_an_import_that_broke_off_compares_only_at_a_step_that_it_reached(short_
     assert "not comparable" not in verdicts(findings).values()
 
 
+def test_a_short_run_of_another_experiment_did_not_break_off():
+    report_on(BRIEF | {"name": "short", "steps": 64, "agents": {"short": SMALL_PPO}})
+    _, findings = report_on(BRIEF | {"agents": {"ppo": SMALL_PPO}, "imports": [{"results": "results/short"}]})
+    assert verdicts(findings) == {("ppo", "short"): "undecided"}
+
+
 def test_decide_adds_no_seeds_for_a_budget_that_was_not_kept_or_an_agent_that_never_updated():
     agents = {
         "kept": {"algo": "dqn", "params": {"learning_starts": 50}},

@@ -72,10 +72,7 @@ def _gaps_in_tag(place: str, runs: list[RunData], tag: str) -> Iterator[str]:
 
 
 def about_scores(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
-    """Warnings about diverged runs, and about scores that follow unlike amounts of training."""
-    diverged = scores[scores["status"] == Status.DIVERGED]
-    for (env, agent), runs in diverged.groupby(["env", "agent"], sort=False):
-        yield f"{agent} on {env}: seed {some(runs['seed'])} diverged."
+    """Warnings about scores that follow unlike amounts of training."""
     scored = scores[scores["score"].notna()]
     for env, rows in scored.groupby("env", sort=False):
         # Where an import is far short, the verdict says so.

@@ -71,7 +71,6 @@ class EnvMetric:
 
     def add(self, runs: list[RunData]) -> None:
         how = self._metric.measure
-        self._training[runs[0].agent] = _training(runs, how)
         for run in runs:
             reading = self._read(run)
             self._readings[run.agent].append(reading)
@@ -82,6 +81,12 @@ class EnvMetric:
                 self._untrained.append(start)
             if run.status == Status.IMPORTED:
                 self._extremes += _extremes(run, how)
+        agent = runs[0].agent
+        training = _training(runs)
+        if how.at and not how.at.is_share and not any(each.has_own_score for each in self._readings[agent]):
+            # Each value follows the same number of steps, however long its run went on.
+            training = Training(agent, never_updated=training.never_updated)
+        self._training[agent] = training
 
     def _read(self, run: RunData) -> _Reading:
         how = self._metric.measure
@@ -197,19 +202,15 @@ def _extremes(run: RunData, how: Measure) -> list[float]:
     return extremes
 
 
-def _training(runs: list[RunData], how: Measure) -> Training:
-    agent = runs[0].agent
+def _training(runs: list[RunData]) -> Training:
     ended = [run for run in runs if run.has_ended_well and not run.is_fixed]
-    never_updated = bool(ended) and all(map(_never_updated, ended))
-    if how.at and not how.at.is_share:
-        return Training(agent, never_updated=never_updated)  # Each value follows the same number of steps.
-    imported = [(run.seed, run.steps) for run in ended if run.status == Status.IMPORTED and run.steps]
+    imported = [(run.seed, run.steps) for run in ended if run.may_have_broken_off and run.steps]
     return Training(
-        agent,
+        runs[0].agent,
         steps=max((run.steps for run in ended if run.steps), default=None),
         budget=next((run.budget for run in ended if run.stop_reason == StopReason.STEPS), None),
         shortest_import=min(imported, key=lambda run: run[1], default=None),
-        never_updated=never_updated,
+        never_updated=bool(ended) and all(map(_never_updated, ended)),
     )
 
 

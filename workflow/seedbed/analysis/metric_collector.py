@@ -85,6 +85,8 @@ class MetricCollector:
                 returns=kept.returns.settle().metric,
                 return_tag=kept.common_curve_tag(),
             )
+            if len(kept.curve_tags) > 1 and envs[env].return_tag is None:
+                self._warnings.append(f"{env}: the runs share no tag of the return, so each figure of it lacks some.")
         return envs
 
     def most_scored_agent(self) -> str:

@@ -58,6 +58,8 @@ class RunData:
     # An import's score. A trained run's follows from its evaluations and its points.
     score: float | None = None
     score_source: str | None = None
+    # True for another tool's log, which does not say how long the run was meant to be.
+    may_have_broken_off: bool = False
     # What the config asked an import's score to be.
     score_measure: Measure = field(default_factory=Measure)
     # The mean of each column of the episodes that the final model played, and the best model if a metric asks for it.

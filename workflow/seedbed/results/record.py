@@ -55,6 +55,8 @@ class ImportedRecord(Record, frozen=True):
     tag_counters: dict[str, str] | None = None
     # Those of the run that it copies, if Seedbed trained that.
     reductions: Reductions = field(default_factory=dict)
+    # Whether Seedbed trained it to its end, so that it did not break off, however short it is.
+    is_complete: bool = False
     # Empty, and here so that every `run.json` has these keys.
     fingerprint: None = None
     exact: None = None

@@ -74,6 +74,7 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         counter=counter,
         tag_counters=counters,
         reductions=original.reductions if original else {},
+        is_complete=_is_complete(original),
     )
     episodes = {"episodes": _episodes(points), "evaluations": evaluations}
     return ImportedContent(record, points, merged.attachments, episodes)
@@ -86,6 +87,12 @@ def _score(run: RunData, source: ImportedSource, original: RunRecord | None) -> 
     if _known_counters(original) is None and run.counter_of(published.source or "") == FINAL_EPISODE:
         return measure(run, Measure(tag=published.source))  # That experiment took the episodes for a curve.
     return Measured(published.value, published.source)
+
+
+def _is_complete(original: RunRecord | None) -> bool:
+    if isinstance(original, ImportedRecord):
+        return original.is_complete
+    return original is not None and original.status == Status.FINISHED
 
 
 def _known_counters(original: RunRecord | None) -> Counters | None:

@@ -105,6 +105,7 @@ def _imported(record: ImportedRecord, points: Points) -> RunData:
         score_source=record.score_source,
         warnings=record.warnings,
         wall_spans=record.wall_spans,
+        may_have_broken_off=not record.is_complete,
         steps_from=record.steps_from,
         counter=record.counter,
         tag_counters=record.tag_counters or {},
