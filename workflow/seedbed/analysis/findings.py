@@ -99,8 +99,6 @@ class Findings:
     searches: list[SearchFindings] = field(default_factory=list)
     # By env and agent: the env and agent that it starts from, and whether from the "final" or the "best" model.
     stages: dict[tuple[str, str], tuple[str, str, str]] = field(default_factory=dict)
-    # All the experiment's agents in order, where `agents` is a selection. An agent's colour goes by its place here.
-    all_agents: list[str] | None = None
     # Of all the experiment's agents, also where `agents` is a selection.
     colour_places: dict[str, int] = field(default_factory=dict)
     # By env and agent: what `results.shown_runs` needs beside a run's points.
