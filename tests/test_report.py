@@ -152,7 +152,7 @@ def test_tests_videos_and_models_train_nothing():
     assert len(frames) == 25 and (frames[0] != frames[-1]).any()
     report = (project.results / "report.html").read_text()
     assert "data:video/mp4" in report and "ppo has a mean generous of" in report
-    assert "is its mean return in the test generous." in report and "the periodic evaluations" in report
+    assert "value: mean return in the test generous." in report and "the periodic evaluations" in report
     assert (project.results / "plots/walk/scores-generous.png").exists()
 
     model, env = results.model("swing", "ppo", seed=0)

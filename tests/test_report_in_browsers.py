@@ -40,7 +40,7 @@ def results(tmp_path_factory):
                 )
     scores = [f"many,a,{seed},{seed + 1000}," for seed in range(LISTED_RUNS)]
     # The two worst differ only past the digits that are shown, and come last.
-    scores += ["many,a,blank,,diverged", "many,a,bad,-5.00001,", "many,a,worst,-5.00002,"]
+    scores += ["many,a,blank,,failed", "many,a,bad,-5.00001,", "many,a,worst,-5.00002,"]
     (folder / "scores.csv").write_text("\n".join(["env,agent,seed,score,status", *scores]))
     config = TINY | {
         "name": "sent",
@@ -281,11 +281,17 @@ def check_hover_between_points(page):
 
 
 def check_the_saved_picture(page):
-    page.js("void (drawPicture = Plotly.downloadImage)")
-    page.js("void (Plotly.downloadImage = (...given) => drawPicture(...(window.asked = given)))")
+    """A PNG's text cannot be read, so the same figure is drawn as an SVG too."""
+    page.js("""void window.eval(`{
+        const download = Plotly.downloadImage;
+        Plotly.downloadImage = (figure, options) => {
+          window.svg = Plotly.toImage(figure, {...options, format: 'svg', imageDataOnly: true});
+          return download(figure, options);
+        };
+    }`)""")
     picture = imread(io.BytesIO(page.saved("#chart [data-title='Save as a picture']", "curves.png")))
     assert picture.shape[:2] == (1000, 2000)
-    legend = page.js("""Plotly.toImage(asked[0], {...asked[1], format: 'svg', imageDataOnly: true}).then(svg =>
+    legend = page.js("""window.svg.then(svg =>
         [...new DOMParser().parseFromString(svg, 'image/svg+xml').querySelectorAll('.legendtext')]
         .map(entry => entry.textContent))""")
     assert legend == [f"{name} (n = 3)" for name in [*ODD, LONG]]
@@ -422,7 +428,9 @@ def test_a_partial_report_with_a_search_and_a_game(browser, mixed):
     captions = browser.texts("#videos figcaption")
     assert ["A typical episode, with a return of 140." in caption for caption in captions] == [True, True, False]
     assert "rps, seed 0: the mixtures after round 1. The return of left in each episode:" in captions[2]
-    browser.until(lambda: browser.js("[...document.querySelectorAll('video')].every(video => video.videoWidth == 16)"))
+    # Firefox needs the system's codecs.
+    if browser.js("""document.querySelector('video').canPlayType('video/mp4; codecs="avc1.64000A"')"""):
+        browser.until(lambda: browser.js("[...document.querySelectorAll('video')].map(v => v.videoWidth)") == [16] * 3)
 
     browser.find("#table-scores input").send_keys("reel ppo")
     browser.click("#table-scores tr:last-child .open-run")
@@ -454,6 +462,7 @@ def test_the_first_screen_shows_who_leads(browser):
     assert browser.texts(".scoreboard strong") == ["Across 3 envs", "e1.", "e2.", "e3."]
     assert browser.texts(".scoreboard .leads th") == ["★agent_11", "☆agent_10"] * 4
     assert browser.texts(".verdict") == [study_sentence(findings)]
+    assert browser.texts(".definition") == ["A run's score: value given in s.csv; lower is better on e3."]
     assert not browser.find(".caveats li").is_displayed()
     on_e1 = ".scoreboard:nth-child(2)"
     assert browser.texts(f"{on_e1} tbody td:nth-child(3)")[::11] == ["211.0 [201.2, 220.8]", "10.0 [0.2, 19.8]"]

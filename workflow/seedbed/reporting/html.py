@@ -48,7 +48,8 @@ class _Result(NamedTuple):
         """Leaves out the details that the page has `said` elsewhere."""
         unsaid = [text for text in [*details(findings), *findings.step_columns] if text not in said]
         sentences = dict(env_sentences(findings))
-        return cls(study_sentence(findings), sentences, scoreboards(findings), definition(findings), unsaid)
+        defined = f"A run's {'score' if findings.metric is None else 'value'}: {definition(findings)}."
+        return cls(study_sentence(findings), sentences, scoreboards(findings), defined, unsaid)
 
     @property
     def marks(self) -> list[Mark]:

@@ -13,9 +13,10 @@ from seedbed.analysis.standings import Standing, standing
 from seedbed.analysis.tables import SummaryRow, ranking_statistic
 from seedbed.reporting.page.colours import PageColour, page_colour
 from seedbed.reporting.palette import looks
-from seedbed.reporting.typeset import with_interval
+from seedbed.reporting.typeset import BEST_MARK, CLOSE_MARK, with_interval
 from seedbed.reporting.wording import axis_name, capitalised, normalised_name
 
+_ABOUT_IQM = "IQM: the mean of the middle half of all runs, where each env's range counts as 0 to 1."
 _MOST_DOTS = 60
 # How far an axis reaches past the runs for an interval's sake, as a share of their span.
 _MOST_OVERHANG = 0.5
@@ -26,8 +27,8 @@ _DOT_OFFSETS = (0, -4, 4, -7, 7)
 class Mark(Enum):
     """How an agent stands to the best."""
 
-    BEST = ("★", "best")
-    LEADING = ("☆", "cannot be told from the best")
+    BEST = (BEST_MARK, "best")
+    LEADING = (CLOSE_MARK, "cannot be told from the best")
     NOT_COMPARABLE = ("⊘", "not comparable with the best")
 
     def __init__(self, symbol: str, meaning: str) -> None:
@@ -82,6 +83,7 @@ class Scoreboard(NamedTuple):
     # Each position's label.
     ticks: dict[float, str]
     rows: list[Row]
+    explanation: str = ""
 
 
 class _Axis(NamedTuple):
@@ -145,7 +147,7 @@ def _scoreboard(findings: Findings, env: str, colours: dict[str, PageColour]) ->
         rows.append(row)
     if env == ALL:
         title = f"Across {len(sets.shared_envs)} envs"
-        return Scoreboard(title, capitalised(normalised_name(findings)), "IQM", axis.ticks(), rows)
+        return Scoreboard(title, capitalised(normalised_name(findings)), "IQM", axis.ticks(), rows, _ABOUT_IQM)
     return Scoreboard(findings.label(env), axis_name(findings, env), "Mean", axis.ticks(), rows)
 
 
