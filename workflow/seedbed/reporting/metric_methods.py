@@ -61,7 +61,7 @@ def _on_measures(views: list[Findings]) -> Iterator[str]:
     if any(measure.model == "best" for measure in trained):
         yield f"A run's best model is {_BEST_MODEL}."
     elif any(measure.test for measure in trained):
-        yield "Tests played the final policy."
+        yield f"A test played the final policy, unless it asked for the best model, {_BEST_MODEL}."
 
 
 def _on_direction(findings: Findings) -> Iterator[str]:
