@@ -2,8 +2,8 @@
 # The quick start. Edit it and run `snakemake` again: only what changed is trained.
 
 name: quickstart  # outputs go to results/quickstart/
-seeds: 10         # seeds 0 to 9. Five cannot rule out that an agent fails now and then.
-steps: 8e4        # env steps per run
+seeds: 20         # seeds 0 to 19. Near a ceiling, a few runs cannot rule out that an agent fails now and then.
+steps: 4e4        # env steps per run
 
 envs:
   CartPole-v1:
@@ -29,5 +29,5 @@ agents:
     n_envs: 8
 
 evaluation:
-  every: 4000  # about 20 points make a readable curve
+  every: 2000  # about 20 points make a readable curve
   episodes: 10
