@@ -41,7 +41,5 @@ class Decisions:
     # By env: the numbers of seeds after which it looks, the last being `max_seeds`.
     looks: dict[str, list[int]]
     margins: dict[str, float | None]
-    # The envs on which a floor guards against rare failures.
-    guarded: list[str]
     # The envs on which a look is still to come, in a partial report.
     pending: list[str] = field(default_factory=list)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from seedbed.analysis.iqm_curves import ALIKE_BUDGETS
+from seedbed.analysis.comparability import ALIKE_BUDGETS
 from seedbed.analysis.score_sets import ALL
 from seedbed.errors import some
 from seedbed.tuning.schedule import score_of, status_of

@@ -86,6 +86,5 @@ def decisions_so_far(rounds_of: list[tuple[SeedLooks, list[Round]]]) -> Decision
         pairs=[pair for looks, rounds in rounds_of for pair in looks.pairs_after(rounds)],
         looks={looks.env: looks.looks for looks, _ in rounds_of},
         margins={looks.env: looks.margin for looks, _ in rounds_of},
-        guarded=[looks.env for looks, _ in rounds_of],
         pending=[looks.env for looks, rounds in rounds_of if not is_settled(looks, rounds)],
     )
