@@ -126,7 +126,7 @@ def test_ctrl_c_as_a_job_starts_is_no_failure(tmp_path, monkeypatch, forks):
 @pytest.mark.slow
 def test_the_piped_quick_start_is_short_and_ends_with_its_answer(tmp_path):
     config = yaml.safe_load((ROOT / "config.yaml").read_text())
-    config |= {"steps": 256, "evaluation": TINY["evaluation"] | {"every": 128}, "analysis": TINY["analysis"]}
+    config |= {"seeds": 5, "steps": 256, "evaluation": TINY["evaluation"] | {"every": 128}, "analysis": TINY["analysis"]}
     project = Project(tmp_path, config)
     output = project.snakemake()
     assert len(output.splitlines()) <= 40 and "\x1b" not in output, output
