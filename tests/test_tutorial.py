@@ -16,7 +16,7 @@ from seedbed.plan.plan import plan_experiment
 PAGE = (ROOT / "docs/tutorial.md").read_text()
 REPLACEMENTS = {
     # The seed of the run that the page interrupts and verifies.
-    "seeds: 5": "seeds: [4]",
+    "seeds: 5": "seeds: [1]",
     "steps: 20_000": "steps: 6144",
     "{every: 2000}": "{every: 2000, episodes: 2, final_episodes: 10}",
     "budget: 6": "budget: 2",
@@ -98,8 +98,8 @@ def test_the_tutorial_leads_to_a_page_and_an_archive(tmp_path):
     assert "river/ppo: ok after 6,144 steps" in tried and not (study / "results/dock").exists()
 
     _, status, resumed = follow(blocks_of(3))
-    paused_at = re.search(r"ppo +4 +paused +(2,048|4,096) of 6,144", status)[1]
-    assert f"river/ppo/seed-4: resumed at step {paused_at}\n" in resumed
+    paused_at = re.search(r"ppo +1 +paused +(2,048|4,096) of 6,144", status)[1]
+    assert f"river/ppo/seed-1: resumed at step {paused_at}\n" in resumed
 
     edit, commands = blocks_of(4)
     follow([edit])
@@ -109,7 +109,7 @@ def test_the_tutorial_leads_to_a_page_and_an_archive(tmp_path):
     tuning, best = follow([commands])
     assert "Warning: river: ppo had no tuning budget, unlike tuned." in tuning
     results = seedbed.load("results/dock")
-    trained_with = results.record("river", "tuned", seed=4)["spec"].get("params", {})
+    trained_with = results.record("river", "tuned", seed=1)["spec"].get("params", {})
     assert trained_with == yaml.safe_load(best).get("params", {})
     scores = results.scores.set_index("agent")["score"]
 
@@ -127,5 +127,5 @@ def test_the_tutorial_leads_to_a_page_and_an_archive(tmp_path):
     assert row == pytest.approx(scores[["random", "ppo", "tuned"]].tolist(), abs=0.05)
 
     *_, verified = follow(blocks_of(8))
-    assert Path.cwd() == tmp_path / "reader/dock" and "river/ppo/seed-4: identical weights and curves" in verified
+    assert Path.cwd() == tmp_path / "reader/dock" and "river/ppo/seed-1: identical weights and curves" in verified
     assert Path("paper.tex").read_text() == (study / "paper.tex").read_text()
