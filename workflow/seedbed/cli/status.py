@@ -1,6 +1,5 @@
 """`seedbed status`."""
 
-import csv
 import json
 import sys
 import time
@@ -57,8 +56,8 @@ class _Row:
 def status(arguments: Namespace) -> None:
     """Prints a row for each run and each member of a game. It changes no file."""
     plan = plan_experiment(experiment_of(arguments))
+    scores: dict[RunName, float | None] = {}
     while True:
-        scores = _published_scores(plan)
         rows = [_trained_row(plan, run, scores) for run in plan.trained_so_far()]
         rows += _late_rows(plan)
         rows += [_imported_row(plan, run) for run in plan.imported]
@@ -84,26 +83,15 @@ def status(arguments: Namespace) -> None:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
-def _published_scores(plan: Plan) -> dict[tuple[str, str], float]:
-    """The scores that the tables have, by env and fingerprint."""
-    try:
-        with plan.layout.table("scores").open(encoding="utf-8", newline="") as file:
-            return {
-                (row["env"], row["fingerprint"]): float(row["score"]) for row in csv.DictReader(file) if row["score"]
-            }
-    except (OSError, KeyError, ValueError, csv.Error):  # The next command writes the table again.
-        return {}
-
-
-def _score(run: TrainedRun, published: dict[tuple[str, str], float]) -> float | None:
-    score = published.get((run.name.env, run.stored.fingerprint))
-    if score is None:
+def _score(run: TrainedRun, known: dict[RunName, float | None]) -> float | None:
+    """From the store, as the tables may be those of another `score`. `known` spares `--watch` reading logs again."""
+    if known.get(run.name) is None:
         with suppress(UserError):  # A damaged run is for `snakemake` to report.
-            return stored_score(run.stored, run.options.score)
-    return score
+            known[run.name] = stored_score(run.stored, run.options.score)
+    return known.get(run.name)
 
 
-def _trained_row(plan: Plan, run: TrainedRun, scores: dict[tuple[str, str], float]) -> _Row:
+def _trained_row(plan: Plan, run: TrainedRun, scores: dict[RunName, float | None]) -> _Row:
     folder, fingerprint = plan.layout.run(run.name.key), run.stored.fingerprint
     try:
         found = run_status(run.stored)
