@@ -106,7 +106,7 @@ def migrate_runs(plan: Plan, on_doubt: OnDoubt) -> None:
 def _migrate_groups(plan: Plan, groups: list[Group], on_doubt: OnDoubt) -> dict[str, list[str]]:
     """Gives the doubts about each group that was refused."""
     store = plan.experiment.store
-    print(f"Upgrading the stored runs of {len(groups)} agents. This happens once.", flush=True)
+    print("Upgrading the stored runs. This happens once.", flush=True)
     snapshot = store_snapshot(plan.code)
     store_versions(plan.code, store, {each.use.lineage: each.new for each in plan.code.planned if each.new})
     with tempfile.TemporaryDirectory() as folder:
