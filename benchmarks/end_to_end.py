@@ -1,6 +1,7 @@
-"""From config to figure on 2 cores: tuned PPO beside RL Zoo's scripts, and the quick start beside the first release."""
+"""From config to figure on 2 cores: tuned PPO beside RL Zoo's scripts, and the first release on its quick start."""
 
 import argparse
+import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -64,8 +65,9 @@ def seedbed_seconds(folder: Path, seeds: int, engine: str) -> float:
     return measure("snakemake", "--cores=2", folder=project, environment=ENVIRONMENT).seconds
 
 
-def quick_start_seconds(folder: Path, environment: dict[str, str]) -> float:
+def quick_start_seconds(folder: Path, config: Path, environment: dict[str, str]) -> float:
     measure(sys.executable, "-m", "seedbed", "init", folder, environment=environment)
+    shutil.copyfile(config, folder / "config.yaml")
     return measure("snakemake", "--cores=2", folder=folder, environment=environment).seconds
 
 
@@ -75,11 +77,13 @@ def compare_quick_starts(folder: Path, repeats: int) -> None:
         "now": ONE_THREAD,
         "now, with `SEEDBED_FORK=0`": ONE_THREAD | {"SEEDBED_FORK": "0"},
     }
+    # Every release gets the same work.
+    config = folder / "first" / "config.yaml"
     seconds: dict[str, list[float]] = {name: [] for name in environments}
     for repeat in range(repeats):
         for index, (name, environment) in enumerate(environments.items()):
-            seconds[name].append(quick_start_seconds(folder / f"quick-{repeat}-{index}", environment))
-    print_header("The quick start", "Seconds", "Against the first release")
+            seconds[name].append(quick_start_seconds(folder / f"quick-{repeat}-{index}", config, environment))
+    print_header("Two agents, 5 seeds of 80,000 steps", "Seconds", "Against the first release")
     for name, found in seconds.items():
         ratios = [ours / theirs for ours, theirs in zip(found, seconds["the first release"], strict=True)]
         print_row(name, spread(found, ".0f", ""), spread(ratios, ".2f"))
