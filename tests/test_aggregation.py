@@ -118,9 +118,6 @@ def test_workers_draw_a_sweep_and_the_report_shows_provenance_and_videos():
     assert "data:video/mp4;base64,YWJj" in report and "<li>No video of second</li>" in report
 
 
-def test_only_drawing_imports_matplotlib():
-    script = (
-        "import sys, seedbed.analysis.aggregation; from seedbed.reporting import html, tables, tensorboard;"
-        "print('matplotlib' in sys.modules)"
-    )
+def test_the_job_that_makes_the_tables_does_not_import_matplotlib():
+    script = "import sys, seedbed.steps.aggregate; print('matplotlib' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -102,7 +102,7 @@ def test_imported_and_trained_agents_share_tables_and_a_growing_source_is_read_a
         "paper": 123.5,
     }
     assert project.table("curves")["agent"].unique().tolist() == ["ppo", "theirs", "unclear"]
-    assert "unlike sources" in (project.results / "report.html").read_text()
+    assert "seed 0 of theirs ended at step 30 of 192" in (project.results / "report.html").read_text()
     write("old/theirs/0/2", series([40], ["charts/mean_return"]), started=2000)
     project.tables()
     assert project.table("scores").set_index("agent").at["theirs", "score"] == 35

@@ -35,7 +35,9 @@ from seedbed.training.agents import weights_sha256
 
 TRAINING = {"train", "train_slot", "train_member", "play_payoffs"}
 ROLE_VIEW = "seedbed.selfplay.view.RoleView"
-
+# A release may improve its intervals and tests. It computes them from the stored scores.
+INFERRED = ["low", "high", "low_adjusted", "high_adjusted", "p_improvement_low", "p_improvement_high"]
+INFERRED += ["p_value", "p_adjusted", "verdict", "note"]
 
 KEEPING_LINES = {
     "format-1": {},
@@ -60,10 +62,10 @@ def plan(**overrides):
 
 
 def published(folder):
-    """The numbers that do not depend on the clock, and the bytes of the models."""
+    """The scores and estimates, without what depends on the clock, and the bytes of the models."""
     files = [path for part in ("tables", "runs", "games") for path in Path(folder, part).rglob("*")]
     files = [path for path in files if "metrics" not in path.parts]
-    tables = {path: timeless(path, without=["still_there"]) for path in files if path.suffix == ".csv"}
+    tables = {path: timeless(path, without=["still_there", *INFERRED]) for path in files if path.suffix == ".csv"}
     return tables | {path: path.read_bytes() for path in files if path.suffix in (".zip", ".pkl")}
 
 

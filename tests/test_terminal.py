@@ -147,12 +147,12 @@ def test_the_piped_quick_start_is_short_and_ends_with_its_answer(tmp_path):
 @pytest.mark.snakemake
 def test_users_rules_and_flags_keep_their_output_and_each_warning_comes_once(tmp_path):
     project = Project(tmp_path, {"name": "s", "imports": [{"scores": "s.csv"}], "analysis": {"formats": ["png"]}})
-    (project.folder / "s.csv").write_text("env,agent,seed,score,status\ne,[red]a,0,3,\ne,[red]a,1,,diverged\n")
+    (project.folder / "s.csv").write_text("env,agent,seed,score,status\ne,[red]a,0,3,\ne,[red]a,1,4,\ne,[red]a,mean,3.5,\n")
     with (project.folder / "Snakefile").open("a") as file:
         file.write('\nrule mine:\n    output: "mine"\n    shell: "echo my $((6 * 7)); exit 3"\n')
     output = project.snakemake("all", "mine", ok=False)
     assert "my 42" in output and "Error in rule mine" in output and "exit status 3" in output
-    assert output.count("runs diverged") == 1 and "[red]a has a mean score of " in output
+    assert output.count("left out line") == 1 and "[red]a has a mean score of " in output
     assert output.endswith("The report is whole. Open results/s/report.html\n")
 
     assert "Job stats" in project.snakemake("-n", "mine")
