@@ -19,7 +19,7 @@ from seedbed.reporting.html import render_report
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.threshold_figure import time_to_threshold
 from seedbed.reporting.video import Video
-from seedbed.status import Status
+from seedbed.status import Status, StopReason
 from seedbed.threshold import Threshold
 
 REWARD = "eval/mean_reward"
@@ -66,6 +66,14 @@ def test_runs_are_let_go_while_later_groups_are_read():
 
     findings = aggregate(replace(STUDY, agents=agents), Groups(), [], 0)
     assert findings.scores["agent"].tolist() == agents
+
+
+def test_runs_that_a_stop_rule_ended_share_one_warning():
+    groups = [
+        [run(agent, seed, [6] * (seed + 1), stop_reason=StopReason.THRESHOLD) for seed in (0, 1)] for agent in "ab"
+    ]
+    (warning,) = aggregate(STUDY, groups, [], 0).warnings
+    assert warning.startswith("e: a stop rule ended 4 runs")
 
 
 def test_the_threshold_figure_and_table_give_the_same_counts():

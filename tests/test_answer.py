@@ -203,6 +203,12 @@ def test_the_advice_names_a_gap_that_its_seeds_can_show():
     assert (cap, gap) == (30, 15) and seeds_for_margin(250**0.5, gap) <= cap < seeds_for_margin(250**0.5, 10)
 
 
+def test_near_a_ceiling_the_advice_promises_no_gap():
+    by_agent = {"a": [500, 500, 499, 500, 498], "b": [500, 497, 500, 499, 500]}
+    findings = findings_on({"e": by_agent}, envs={"e": {"bounds": [0, 500]}})
+    assert on_seeds(as_if_trained(findings)).endswith("`decide: {max_seeds: 30}`.")
+
+
 def test_a_close_pair_far_behind_the_best_gets_no_advice():
     findings = findings_on({"e": {"a": SPREAD + 50, "b": SPREAD + 11, "c": SPREAD + 10}})
     assert on_seeds(as_if_trained(findings)) == ""

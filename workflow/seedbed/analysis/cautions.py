@@ -24,7 +24,8 @@ def about_runs(runs: list[RunData], tags: list[str]) -> Iterator[str]:
     yield from _own_warnings(place, runs)
     yield from _cut_episodes(place, runs)
     drawn = [run for run in runs if len(run.points) and run.status != Status.DIVERGED]
-    yield from _short_runs(place, drawn)
+    # Runs that a stop rule ended get one warning for the env.
+    yield from _short_runs(place, [run for run in drawn if run.stop_reason not in _EARLY_STOPS])
     for tag in tags:
         yield from _gaps_in_tag(place, drawn, tag)
 
@@ -89,7 +90,10 @@ def _unlike_budgets(env: str, rows: pd.DataFrame) -> Iterator[str]:
         yield f"{env}: agents had unlike budgets of steps ({listed})."
     stopped_early = int(rows["stop_reason"].isin(_EARLY_STOPS).sum())
     if stopped_early:
-        yield f"{env}: a stop rule ended {stopped_early} runs, so final scores follow unlike amounts of training."
+        yield (
+            f"{env}: a stop rule ended {stopped_early} runs, so final scores follow unlike amounts of training, "
+            "and each agent's curve ends with its shortest run."
+        )
 
 
 def about_thresholds(scores: pd.DataFrame, envs: dict[str, EnvSettings]) -> Iterator[str]:

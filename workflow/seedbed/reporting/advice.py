@@ -3,6 +3,7 @@
 import itertools
 import math
 
+from seedbed.analysis.caveats import Method
 from seedbed.analysis.findings import Findings
 from seedbed.analysis.notes import ENOUGH_RUNS
 from seedbed.analysis.sequential import seeds_for_margin
@@ -49,8 +50,10 @@ def _gap_within_reach(findings: Findings, lead: Lead, max_seeds: int) -> float |
     rivals = _open_rivals(findings, lead)
     if not _trained(findings, lead.env) >= {lead.best, *rivals}:
         return None
-    # Where failures are yet unseen, the spread so far promises too much.
-    if lead.open_for_failures or any(len(by_agent[agent]) < 2 for agent in (lead.best, *rivals)):
+    # The spread tells how many seeds are needed only where it sets the interval, and near a ceiling it does not.
+    if any(row.method not in (Method.WELCH, Method.T) for row in lead.rivals if row.other in rivals):
+        return None
+    if any(len(by_agent[agent]) < 2 for agent in (lead.best, *rivals)):
         return None
     widest = max(by_agent[agent].var(ddof=1) for agent in rivals)
     sd = math.sqrt((by_agent[lead.best].var(ddof=1) + widest) / 2)
