@@ -142,7 +142,11 @@ def test_the_tuning_score_stands_beside_the_final_one(tuned):
     seeds = sum(seen.assignment.trial == winner.number for seen in search.state.observations)
     score = 0.9 * (100 - 10 * abs(math.log10(winner.values["params.learning_rate"]) + 3)) - (seeds - 1) / 2
     summary = summarise(tuned, search)
-    assert summary.scores.rows[0] == [f"Winner (trial {winner.number})", f"{score:.4g} (n = {seeds})", "-25 [-88, -25] (n = 2)"]
+    assert summary.scores.rows[0] == [
+        f"Winner (trial {winner.number})",
+        f"{score:.4g} (n = {seeds})",
+        "-25 [-88, -25] (n = 2)",
+    ]
     assert summary.settings.rows[1][:3] == ["params.policy_kwargs.net_arch", "one of [16], [8,8]", "not set"]
     assert "Trials: 11 finished, 21 cut and 1 crashed." in summary.progress
     assert summarise(tuned, changed(search, env="all")).scores.rows[0][2] == "0.75 (n = 2)"

@@ -126,7 +126,12 @@ def test_ctrl_c_as_a_job_starts_is_no_failure(tmp_path, monkeypatch, forks):
 @pytest.mark.slow
 def test_the_piped_quick_start_is_short_and_ends_with_its_answer(tmp_path):
     config = yaml.safe_load((ROOT / "config.yaml").read_text())
-    config |= {"seeds": 5, "steps": 256, "evaluation": TINY["evaluation"] | {"every": 128}, "analysis": TINY["analysis"]}
+    config |= {
+        "seeds": 5,
+        "steps": 256,
+        "evaluation": TINY["evaluation"] | {"every": 128},
+        "analysis": TINY["analysis"],
+    }
     project = Project(tmp_path, config)
     output = project.snakemake()
     assert len(output.splitlines()) <= 40 and "\x1b" not in output, output
@@ -147,7 +152,9 @@ def test_the_piped_quick_start_is_short_and_ends_with_its_answer(tmp_path):
 @pytest.mark.snakemake
 def test_users_rules_and_flags_keep_their_output_and_each_warning_comes_once(tmp_path):
     project = Project(tmp_path, {"name": "s", "imports": [{"scores": "s.csv"}], "analysis": {"formats": ["png"]}})
-    (project.folder / "s.csv").write_text("env,agent,seed,score,status\ne,[red]a,0,3,\ne,[red]a,1,4,\ne,[red]a,mean,3.5,\n")
+    (project.folder / "s.csv").write_text(
+        "env,agent,seed,score,status\ne,[red]a,0,3,\ne,[red]a,1,4,\ne,[red]a,mean,3.5,\n"
+    )
     with (project.folder / "Snakefile").open("a") as file:
         file.write('\nrule mine:\n    output: "mine"\n    shell: "echo my $((6 * 7)); exit 3"\n')
     output = project.snakemake("all", "mine", ok=False)
