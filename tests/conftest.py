@@ -1,4 +1,5 @@
 import gc
+import multiprocessing.forkserver
 import os
 import signal
 import sys
@@ -19,6 +20,8 @@ os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PAT
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")
 # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# A job never forks from a process that has run subprocess envs, but a test may. Its fork needs a server of its own.
+os.register_at_fork(after_in_child=multiprocessing.forkserver._forkserver.__init__)
 pytest.register_assert_rewrite("both_engines")
 
 

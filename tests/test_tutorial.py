@@ -109,8 +109,8 @@ def test_the_tutorial_leads_to_a_page_and_an_archive(tmp_path):
     tuning, best = follow([commands])
     assert "Warning: river: ppo had no tuning budget, unlike tuned." in tuning
     results = seedbed.load("results/dock")
-    trained_with = results.record("river", "tuned", seed=1)["spec"].get("params", {})
-    assert trained_with == yaml.safe_load(best).get("params", {})
+    model, winner = results.model("river", "tuned", seed=1)[0], yaml.safe_load(best)["params"]
+    assert winner and {key: getattr(model, key) for key in winner} == winner
     scores = results.scores.set_index("agent")["score"]
 
     status, _ = follow(blocks_of(5))
