@@ -72,12 +72,19 @@ class Scale:
         return -1 if self.lower_is_better else 1
 
     @property
+    def better_bound(self) -> float | None:
+        return self.low if self.lower_is_better else self.high
+
+    @property
+    def worse_bound(self) -> float | None:
+        return self.high if self.lower_is_better else self.low
+
+    @property
     def floor(self) -> float | None:
         """What the config alone says of the floor: the worse bound, else the 0 of the range."""
-        worse = self.high if self.lower_is_better else self.low
-        if worse is None and self.range is not None:
+        if self.worse_bound is None and self.range is not None:
             return self.range[0]
-        return worse
+        return self.worse_bound
 
     def normalise(self, values: Any) -> Any:
         """Maps values linearly so that the range becomes 0 to 1. Higher is then better."""

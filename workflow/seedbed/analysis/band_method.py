@@ -33,8 +33,7 @@ def band_limits(values: np.ndarray, interval: str, scale: Scale, seen: Seen | No
     if at_the_end := gaffke_limits(columns[-1], scale, seen):
         return at_the_end
     ceilings = [limits for column in columns[1:] if (limits := _ceiling(column, scale, seen))]
-    better_bound = scale.low if scale.lower_is_better else scale.high
-    share = _SHARE_AT_AN_APPARENT_CEILING if better_bound is None else _SHARE_AT_A_BOUND
+    share = _SHARE_AT_AN_APPARENT_CEILING if scale.better_bound is None else _SHARE_AT_A_BOUND
     if len(ceilings) < share * len(columns):
         return None
     lows, highs = zip(*ceilings, strict=True)

@@ -61,7 +61,7 @@ def gaffke_limits(values: np.ndarray, scale: Scale, seen: Seen | None) -> Limits
     ranked = np.sort(scale.sign * values)
     half = max(2, (len(values) + 1) // 2)
     is_flat = ranked[0] == ranked[-1] or ranked[half - 1] <= floor
-    if (scale.low if scale.lower_is_better else scale.high) is not None:
+    if scale.better_bound is not None:
         return limits if is_flat or ranked[-half] >= top - _NEAR * (top - floor) else None
     if not is_flat:
         if ranked[-1] - ranked[-half] > _CEILING * (ranked[-1] - floor):

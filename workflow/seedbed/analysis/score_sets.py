@@ -21,8 +21,8 @@ ALL = "all"
 
 def floor_of(scale: Scale, worst_score: float) -> float:
     """The worse bound, or else the worse of the range's 0 and the worst score."""
-    if (bound := scale.high if scale.lower_is_better else scale.low) is not None:
-        return bound
+    if scale.worse_bound is not None:
+        return scale.worse_bound
     return min([worst_score, *(scale.range or ())[:1]], key=lambda value: scale.sign * value)
 
 
