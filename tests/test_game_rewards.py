@@ -9,7 +9,7 @@ from my_games import BiasedRps
 from pettingzoo import AECEnv
 from pettingzoo.classic.connect_four import connect_four
 from pettingzoo.classic.rps import rps
-from pettingzoo.utils import parallel_to_aec
+from pettingzoo.utils import BaseParallelWrapper, aec_to_parallel, parallel_to_aec
 
 from helpers import OFF_POLICY
 from seedbed.errors import UserError
@@ -23,8 +23,9 @@ from test_selfplay import PPO_ROLE, RPS, planned_game, play
 class Turns(AECEnv):
     """After each cycle, a gains the next of `gains` and b loses it. `style` says where the env writes that."""
 
-    metadata = {"name": "turns"}  # noqa: RUF012
+    metadata = {"name": "turns", "is_parallelizable": True}  # noqa: RUF012
     possible_agents = ("a", "b")
+    render_mode = None
 
     def __init__(self, style="last", gains=(1, 1, 1)):
         self.style, self.gains = style, gains
@@ -45,6 +46,9 @@ class Turns(AECEnv):
 
     def step(self, action):
         mover = self.agent_selection
+        if self.terminations[mover]:
+            self._was_dead_step(action)
+            return
         if self.style != "never cleared":
             self._cumulative_rewards[mover] = 0
         if self.style != "stale":
@@ -109,8 +113,11 @@ def test_rewards_that_only_last_gives_reach_the_payoff_and_training():
 
 @pytest.mark.parametrize("gains", [(1, 1, 1), (1, -1, 0, 5), (0, 2, 0)])
 @pytest.mark.parametrize("style", ["last", "rewards", "both", "never cleared"])
-def test_each_reward_counts_once_wherever_the_env_writes_it(style, gains):
-    cell = play_cell(*random_play(Turns(style, gains)), episodes=2, seed=0)
+@pytest.mark.parametrize(
+    "convert", [lambda env: env, aec_to_parallel, lambda env: BaseParallelWrapper(aec_to_parallel(env))]
+)
+def test_each_reward_counts_once_wherever_the_env_writes_it(style, gains, convert):
+    cell = play_cell(*random_play(convert(Turns(style, gains))), episodes=2, seed=0)
     assert (cell.payoff, cell.second_return()) == (sum(gains), -sum(gains))
 
 

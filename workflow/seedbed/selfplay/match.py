@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from seedbed.errors import UserError, some
+from seedbed.selfplay.converters import RewardsFromLast, converters_in
 from seedbed.training.envs.integer_actions import is_integer_box, rounded
 from seedbed.training.importing import call_checked
 
@@ -41,6 +42,8 @@ class Match:
             if role not in self.agents:
                 raise UserError(f"roles: the env has no player {role}. Its players are {' and '.join(self.agents)}.")
         self.takes_turns = hasattr(self.env, "agent_iter")
+        for converter in converters_in(self.env):
+            converter.aec_env = RewardsFromLast(converter.aec_env)
 
     def observation_space(self, role: str) -> spaces.Space[Any]:
         """The role's observation space, without any action mask."""

@@ -20,6 +20,7 @@ _PATHS = {
     "code/AdamwState": "seedbed.engines.fast.optimizer_state:AdamwState",
     "code/RmspropState": "seedbed.engines.fast.optimizer_state:RmspropState",
     "code/Match": "seedbed.selfplay.match:Match",
+    "code/RewardsFromLast": "seedbed.selfplay.converters:RewardsFromLast",
     "code/MixturePolicy": "seedbed.selfplay.players:MixturePolicy",
     "code/ModelPlayer": "seedbed.selfplay.players:ModelPlayer",
     "code/RandomPlayer": "seedbed.training.players:RandomPlayer",
