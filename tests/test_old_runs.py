@@ -132,3 +132,17 @@ def test_runs_that_trained_wrongly_stop_the_command_and_train_again_with_yes(sec
     assert (before["crates", "a2c"], after["crates", "a2c"]) == (10, 0)
     assert after["CartPole-v1", "first"] == before["CartPole-v1", "first"]
     assert set(seedbed.load("results/wrong").game("turns").payoff["payoff"]) == {3}
+
+
+def test_curves_and_best_models_that_a_release_measured_wrongly_do_not_count(second_release):
+    config = Path("config.yaml")
+    text = config.read_text() + "env_seeds: sb3\n"
+    config.write_text(text)
+    carry_out(plan())
+    results = seedbed.load("results/scores")
+    assert set(results.curves["env"]) == {"shop", "open", "CartPole-v1"}
+    assert "eval/mean_reward" in set(results.run_table("days", "a2c")["tag"])
+
+    config.write_text(text + "metrics: {peak: {model: best}}\n")
+    with pytest.raises(seedbed.UserError, match="days/a2c/seed-0: `model: best` cannot count"):
+        carry_out(plan())

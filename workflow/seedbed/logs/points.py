@@ -137,6 +137,10 @@ class Points:
         """The points whose tag matches one of the globs."""
         return self.take(self.has_tag_in(globs))
 
+    def without(self, globs: Sequence[str]) -> "Points":
+        """The points whose tag matches none of the globs."""
+        return self.take(~self.has_tag_in(globs)) if globs else self
+
     def renamed(self, new_name: Callable[[str], str]) -> "Points":
         """The points under new tags. Tags that get the same name become one."""
         names = [new_name(name) for name in self.tags]

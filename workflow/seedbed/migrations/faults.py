@@ -7,6 +7,8 @@ from typing import Any
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RANDOM_POLICY, RunSpec
 from seedbed.errors import UserError
+from seedbed.migrations.old_run import Audit
+from seedbed.selfplay.converters import converters_in
 from seedbed.training.env_trial import MisfitError, random_action, try_env
 from seedbed.training.envs.base import base_env
 from seedbed.training.envs.building import KeepTerminalObservations, layers, make_env, training_envs
@@ -43,11 +45,13 @@ def faults_of_run(spec: RunSpec) -> Iterator[str]:
                 yield "its replay buffer held wrong observations under `normalize`"
 
 
-def wrong_measures(spec: RunSpec, tests: list[EvaluationRequest]) -> list[str]:
+def audit_evaluations(spec: RunSpec, tests: list[EvaluationRequest]) -> Audit:
     """What playing the evaluations again puts right."""
-    if spec.eval_n_envs > 1 and any(map(has_an_order, [spec, *(test.applied_to(spec) for test in tests)])):
-        return ["several copies of its env each played the same first episodes"]
-    return []
+    if spec.eval_n_envs == 1:
+        return Audit()
+    if has_an_order(spec):
+        return Audit(wrong_measures=["several copies of its env each played the same first episodes"])
+    return Audit(has_wrong_tests=any(has_an_order(test.applied_to(spec)) for test in tests))
 
 
 def faults_of_member(spec: RunSpec) -> list[str]:
@@ -64,6 +68,9 @@ def faults_of_member(spec: RunSpec) -> list[str]:
                     break
         except UserError as error:
             return [f"its game has a fault: {str(error).rstrip('.')}"]
-        if view.match.takes_turns and not view.match.fills_rewards and any(view.match.returns.values()):
+        turn_based = [converter.aec_env for converter in converters_in(view.match.env)]
+        if view.match.takes_turns:
+            turn_based.append(view.match)
+        if any(any(each.returns.values()) and not each.fills_rewards for each in turn_based):
             return ["it missed the rewards that its game gives only through `last()`"]
     return ["copies of its game shared one world"] if shares_world(spec) else []

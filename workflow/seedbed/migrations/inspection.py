@@ -124,7 +124,7 @@ def _audit(group: Group, spec: RunSpec) -> Audit:
         return Audit(faults=in_fork(partial(faults.faults_of_member, spec)))
     if found := in_fork(lambda: list(faults.faults_of_run(spec))):
         return Audit(faults=found)
-    return Audit(wrong_measures=in_fork(partial(faults.wrong_measures, spec, group.tests)))
+    return in_fork(partial(faults.audit_evaluations, spec, group.tests))
 
 
 def _first_audit(group: Group, spec: RunSpec, runs: list[OldRunFiles]) -> Audit:

@@ -24,6 +24,7 @@ from seedbed.results.layout import RESULTS_FORMAT, RUN_RECORD, Layout
 from seedbed.results.manifests import rewrite
 from seedbed.results.record import published_copy
 from seedbed.results.scores import Scores
+from seedbed.status import StopReason
 from seedbed.store.checkpoints import checkpoint_files, peek_header
 from seedbed.store.code.copies import Copies
 from seedbed.store.code.versions import Version
@@ -54,6 +55,7 @@ class Audit:
     faults: list[str] = field(default_factory=list)
     # Whether a resume replayed one episode, which does not prove it exact.
     needed_a_replay: bool = False
+    has_wrong_tests: bool = False
 
 
 @dataclass(frozen=True)
@@ -169,11 +171,20 @@ class OldRunFiles:
         recovered = first.lacked_statistics if self._has_statistics() else []
         return [*found.audit.wrong_measures, *first.wrong_measures, *map(lacking, recovered)]
 
+    def _wrong_tags(self, found: Found) -> list[str]:
+        if self._first_audit(found).wrong_measures:
+            return ["eval/*", "episode/*", "rollout/ep_*"]  # A second monitor changed the returns of training too.
+        return ["eval/*"] if self._wrong_measures(found) else []
+
     def _faults(self, found: Found) -> list[str]:
         first = self._first_audit(found)
         faults = [*self._old.faults, *found.audit.faults, *first.faults]
         if not self._has_statistics():
             faults += map(lacking, first.lacked_statistics)
+        if self.outcome is None:
+            faults += self._wrong_measures(found)  # Its curves would be wrong up to here, and right from here on.
+        elif self.outcome.stop_reason == StopReason.THRESHOLD:
+            faults += [f"it stopped at a score that was wrong, as {cause}" for cause in self._wrong_measures(found)]
         for text in self.outcome.warnings if self.outcome else self._progress().get("warnings", []):
             if known := _KNOWN_FAULTS.match(text):
                 faults += known[1].split("; ")
@@ -183,7 +194,7 @@ class OldRunFiles:
 
     def _is_to_rescore(self, found: Found) -> bool:
         has_other_means = self._group.options.replay and self.reduces_otherwise()
-        if not (found.is_to_rescore or has_other_means or self._wrong_measures(found)):
+        if not (found.is_to_rescore or has_other_means or found.audit.has_wrong_tests or self._wrong_measures(found)):
             return False
         return all(is_whole_model(self._folder / name, self._group.spec) for name in MODELS)
 
@@ -206,10 +217,10 @@ class OldRunFiles:
 
     def _warnings(self, found: Found) -> Iterator[str]:
         """For what is left once its scores are played again, or where the user has chosen to keep it."""
-        if causes := self._wrong_measures(found):
+        if self.outcome and (causes := self._wrong_measures(found)):
             yield (
                 f"An earlier release measured this run wrongly: {'; '.join(causes)}. Its final score is played anew, "
-                "but its curves and its choice of the best model still have that fault. `seedbed retrain` fixes them."
+                f"and its curves of {', '.join(self._wrong_tags(found))} are left out. `seedbed retrain` renews them."
             )
         if faults := self._faults(found):
             yield f"An earlier release got this run wrong: {'; '.join(faults)}. `seedbed retrain` fixes it."
@@ -237,6 +248,7 @@ class OldRunFiles:
             warnings=list(dict.fromkeys([*warnings, *self._warnings(found)])),
             exact=outcome.exact and not self._has_unchecked_resume(found),
             code=code,
+            wrong_tags=self._wrong_tags(found),
             reductions=outcome.reductions or reductions,
         )
 

@@ -39,7 +39,8 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
     try:
         logs, evaluations = read_logs(files, source.options, source.labels, _known_counters(original))
         merged = merge_logs(logs, source.on_restart)
-        points = _renamed(merged.points, source.renames)
+        wrong_tags = original.wrong_tags if isinstance(original, TrainedRecord) else []
+        points = _renamed(merged.points.without(wrong_tags), source.renames)
     except UserError as error:
         raise UserError(f"{source.place}: {name.agent} on {name.env}, seed {name.seed}: {error}") from None
     column, notes = merged.step_column, merged.notes

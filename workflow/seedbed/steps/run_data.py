@@ -77,7 +77,7 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
         assert isinstance(merge.source, ImportedSource)
         run.score_measure = merge.source.score
     else:
-        run = _trained(record, PointFile(layout.points(merge.key)).load())
+        run = _trained(record, PointFile(layout.points(merge.key)).load().without(record.wrong_tags))
         run = _with_info_tags(run, record.reductions, shared)
         spec = record.run_spec()
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
@@ -89,6 +89,11 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
     run = replace(run, final_episodes=final.episodes, final_deterministic=final.deterministic)
     if run.status != Status.FINISHED or not isinstance(record, TrainedRecord):
         return run
+    if record.wrong_tags and any(request.model == "best" for request in evaluate.requests.all()):
+        raise UserError(
+            f"{merge.key}: `model: best` cannot count, as that model was chosen by wrong scores. "
+            f"Take it out of the config, or run `{retrain_command(run.env, run.agent)}` and then snakemake."
+        )
     return _with_scores(run, evaluate, record.reductions, shared) if is_scored else replace(run, status=Status.UNSCORED)
 
 

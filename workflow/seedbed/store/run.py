@@ -289,6 +289,7 @@ class StoredRun:
             return f"{_AFRESH}: {reason}."
         others = [StoredRun(self.folder.parent / path.name) for path in self._other_budgets().glob("*")]
         shorter = [run for run in others if run.has_ended() and run._budget() < self._budget()]
+        shorter = [run for run in shorter if not run.require_result().wrong_tags]
         if not shorter:
             return None
         if reason := spec.why_budget_matters():
