@@ -48,7 +48,7 @@ class Outcome(Record, frozen=True, kw_only=True):
     revision: int = 1
     # How its episodes and its evaluations during training reduced each key of `info`.
     reductions: Reductions = field(default_factory=dict)
-    # Globs of the tags that were measured wrongly, as an upgrade found. They also chose its best model, so neither counts.
+    # Globs of the tags that an upgrade found to be wrong. They also chose its best model, so neither counts.
     wrong_tags: list[str] = field(default_factory=list)
     # The snapshot of the user's files that it imported, if it imported any.
     code: str | None = None
