@@ -15,7 +15,7 @@ quick: .venv/.installed-dev
 test: CHOICE := -m "not slow"
 test test-all: .venv/.installed-dev
 	python -m compileall -q workflow/seedbed  # each job is a new process, and Python may be set to write no bytecode
-	python -c "import seedbed.engines.fast.ppo, seedbed.engines.fast.sac"  # compiles the kernels once for all workers
+	python -c "import seedbed.runners.sb3.fast.ppo, seedbed.runners.sb3.fast.sac"  # compiles the kernels once for all workers
 	pytest -n 3 --dist worksteal $(CHOICE) $(ARGS)  # one more than two cores, since some tests wait for a scheduler
 
 lint: .venv/.installed-dev

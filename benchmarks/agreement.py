@@ -8,10 +8,10 @@ import numpy as np
 
 import seedbed
 from common import ENVIRONMENT, measure, print_header, print_row, scratch
-from seedbed.analysis.comparisons import difference
-from seedbed.analysis.intervals import estimate
-from seedbed.analysis.margins import p_value
-from seedbed.reporting.typeset import with_interval
+from seedbed.reporting.text.typeset import with_interval
+from seedbed.stats.inference.comparisons import difference
+from seedbed.stats.inference.intervals import estimate
+from seedbed.stats.inference.margins import p_value
 
 
 def mean_return_over_training(results: object, env: str, agent: str, seed: int) -> float:

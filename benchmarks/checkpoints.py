@@ -48,8 +48,8 @@ def cost(case: str, saver: str) -> Cost:
     """Trains briefly, fills the replay buffer, and measures one save by `seedbed` or by `sb3`."""
     from seedbed.config.experiment import expand
     from seedbed.plan.plan import plan_experiment
+    from seedbed.runners.sb3.trainer import Trainer
     from seedbed.store.run import StoredRun
-    from seedbed.training.trainer import Trainer
 
     agent, share = CASES[case]
     [run] = plan_experiment(

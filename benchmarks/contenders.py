@@ -112,8 +112,8 @@ def zoo(work: Work, seed: int) -> Run:
 def seedbed(engine: str, work: Work, seed: int) -> Run:
     from seedbed.config.experiment import expand
     from seedbed.plan.plan import plan_experiment
+    from seedbed.runners.sb3.trainer import Trainer
     from seedbed.store.run import StoredRun
-    from seedbed.training.trainer import Trainer
 
     agent = {"engine": engine, "n_envs": work.n_envs, "normalize": work.normalize, "params": work.params}
     config = {"name": "b", "seeds": [seed], "steps": work.steps, "envs": [work.env], "agents": {work.algo: agent}}

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import stats
 
 from common import print_header, print_row
-from seedbed.analysis.decisions import PairDecision, Verdict
-from seedbed.analysis.score_sets import floor_of
-from seedbed.analysis.sequential import judge_look
 from seedbed.metrics import Scale
+from seedbed.stats.inference.decisions import PairDecision, Verdict
+from seedbed.stats.inference.score_sets import floor_of
+from seedbed.stats.inference.sequential import judge_look
 
 LOOKS = (5, 10, 15, 20, 25, 30)
 ALPHA = 0.05

@@ -103,7 +103,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=10, help="0 leaves RL Zoo out")
     parser.add_argument("--repeats", type=int, default=3, help="of the quick start; 0 leaves it out")
     arguments = parser.parse_args()
-    measure(sys.executable, "-c", "import seedbed.engines.fast.ppo")  # Fills the kernels' cache.
+    measure(sys.executable, "-c", "import seedbed.runners.sb3.fast.ppo")  # Fills the kernels' cache.
     with scratch() as folder:
         if arguments.seeds:
             compare_with_the_zoo(folder, arguments.seeds)

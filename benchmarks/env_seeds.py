@@ -14,10 +14,10 @@ import numpy as np
 from common import print_header, print_row, scratch
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
-from seedbed.reporting.typeset import number, with_interval
+from seedbed.reporting.text.typeset import number, with_interval
+from seedbed.runners.sb3.evaluation import final_evaluation
+from seedbed.runners.sb3.trainer import Trainer
 from seedbed.store.run import StoredRun
-from seedbed.training.evaluation import final_evaluation
-from seedbed.training.trainer import Trainer
 
 SEEDS = 5
 RESAMPLES = 10_000

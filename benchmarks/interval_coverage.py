@@ -15,12 +15,12 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 from common import print_header, print_row
-from seedbed.analysis.aggregates import ACROSS_ENVS, WITHIN_ENV
-from seedbed.analysis.bounds import Seen
-from seedbed.analysis.caveats import is_approximate
-from seedbed.analysis.comparisons import difference, improvement
-from seedbed.analysis.intervals import Estimate, estimate, share_above
 from seedbed.metrics import Scale
+from seedbed.stats.inference.aggregates import ACROSS_ENVS, WITHIN_ENV
+from seedbed.stats.inference.bounds import ObservedRange
+from seedbed.stats.inference.caveats import is_approximate
+from seedbed.stats.inference.comparisons import difference, improvement
+from seedbed.stats.inference.intervals import Estimate, estimate, share_above
 
 UNBOUNDED = ("normal", "skewed", "unequally noisy", "heavily skewed", "near a ceiling, no bounds given")
 BOUNDED = ("bell-shaped within bounds", "at a ceiling", "near a ceiling", "real")
@@ -120,7 +120,7 @@ def trial(
 def interval(statistic: str, envs: int, ours: np.ndarray, theirs: np.ndarray, method: str, scale: Scale) -> Estimate:
     first, second = envs_of(ours, statistic, envs), envs_of(theirs, statistic, envs)
     # Without bounds, the floor is an untrained policy's score.
-    seen = [Seen(min(0, *both), max(both)) for both in map(np.append, first, second)]
+    seen = [ObservedRange(min(0, *both), max(both)) for both in map(np.append, first, second)]
 
     def of(scores: list[np.ndarray], name: str) -> Estimate:
         return estimate(scores, name, method, envs > 1, [scale] * envs, seen)

@@ -20,10 +20,10 @@ from common import print_header, print_row, scratch
 from resume_cases import FAMILIES, USER_CODE, Case
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
+from seedbed.runners.sb3.checkpoint import journal
+from seedbed.runners.sb3.trainer import Trainer
 from seedbed.store.checkpoints import checkpoint_files, delete_checkpoint
 from seedbed.store.run import PausedError, StoredRun
-from seedbed.training.checkpoint import journal
-from seedbed.training.trainer import Trainer
 
 
 def stored_run(config: dict[str, Any], store: Path, **options: Any) -> StoredRun:
@@ -63,7 +63,7 @@ def resumes(case: Case, root: Path, count: int, generator: random.Random) -> Ite
     whole = stored_run(case.config(), root / "whole", keep=count + 1)
     per_update = 4 * whole.spec().n_envs
     steps = {per_update * update for update in generator.sample(range(1, case.steps // 6), count)}
-    with patch("seedbed.training.trainer.prune_checkpoints"):
+    with patch("seedbed.runners.sb3.trainer.prune_checkpoints"):
         in_a_fork(lambda: train_with_checkpoints_at(whole, steps))
     for step in steps:
         run = StoredRun(shutil.copytree(whole.folder, root / str(step) / whole.fingerprint))

@@ -11,8 +11,8 @@ import seedbed
 from common import ENVIRONMENT, in_new_process, make_project, measure, print_header, print_row, scratch
 from reading import write_scalars
 from seedbed.config.experiment import load_experiment
-from seedbed.logs.discovery import MERGED_NAME
-from seedbed.logs.tabular.csv_writer import write_rows
+from seedbed.importers.discovery import MERGED_NAME
+from seedbed.logs.csv_writer import write_rows
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import PublishingJob
 from seedbed.plan.plan import plan_experiment

@@ -25,7 +25,7 @@ def seconds(folder: str) -> dict[str, float]:
     from seedbed.plan.graph import JobGraph
     from seedbed.plan.plan import plan_experiment
     from seedbed.steps.keep_code import keep_code
-    from seedbed.store.code.present import PresentCode
+    from seedbed.usercode.present import PresentCode
 
     os.chdir(folder)
     experiment = expand(CONFIG)

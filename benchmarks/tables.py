@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from common import in_new_process, measure, print_header, print_row, scratch, spread
+from seedbed.importers.options import ReadOptions
+from seedbed.importers.sources import read_logs
 from seedbed.logs.merge import merge_logs
-from seedbed.logs.options import ReadOptions
-from seedbed.logs.sources import read_logs
-from seedbed.logs.tabular import table_logs  # noqa: F401  (so that its import is not timed)
 
 COLUMNS = 20
 

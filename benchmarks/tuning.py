@@ -18,7 +18,7 @@ from scipy import stats
 from common import print_header, print_row
 from seedbed.tuning.schedule import seed_count, slots_per_round, tuning_score
 from seedbed.tuning.search import advance, quiet_optuna
-from seedbed.tuning.state import TENTHS, Design, Dimension, Observation, SearchState
+from seedbed.tuning.state import TENTHS, Dimension, Observation, SearchDesign, SearchState
 
 BUDGETS = (16, 32, 64)
 CUT = 3
@@ -58,7 +58,7 @@ class Replay:
 
     def true_score(self, row: int) -> float:
         """The mean final return on the seeds that no tuner sees at any budget."""
-        seen = seed_count(Design(max(BUDGETS), {}, {}, CUT, lower_is_better=False, by_area=False))
+        seen = seed_count(SearchDesign(max(BUDGETS), {}, {}, CUT, lower_is_better=False, by_area=False))
         return float(self.returns[row, seen:, -1].mean())
 
 
@@ -66,7 +66,7 @@ def seedbed_search(replay: Replay, budget: int) -> Winner:
     space = {key: Dimension("uniform", [0.0, 1.0]) for key in replay.keys}
     # The tasks have no default setting, so trial 0 is a random one.
     own_values = {key: replay.generator.random() for key in replay.keys}
-    design = Design(budget, space, own_values, CUT, lower_is_better=False, by_area=False)
+    design = SearchDesign(budget, space, own_values, CUT, lower_is_better=False, by_area=False)
     state = advance(design, SearchState(), [])
     rows: list[int] = []
     for _ in slots_per_round(design):

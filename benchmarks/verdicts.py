@@ -15,10 +15,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 from common import print_header, print_row
-from seedbed.analysis.bounds import Seen
-from seedbed.analysis.comparisons import difference
-from seedbed.analysis.intervals import Estimate, estimate
 from seedbed.metrics import Scale
+from seedbed.stats.inference.bounds import ObservedRange
+from seedbed.stats.inference.comparisons import difference
+from seedbed.stats.inference.intervals import Estimate, estimate
 
 # The mean of an agent that scores 0.97 to 1, and 0.1 to 0.6 in the 15% of runs that fail.
 CEILING_MEAN = 0.85 * 0.985 + 0.15 * 0.35
@@ -100,7 +100,7 @@ def estimates(trial: Trial, interval: str, has_bounds: bool) -> tuple[Estimate, 
     """The first agent's, and the difference."""
     envs = len(trial.first)
     scales = [Scale(low=0, high=trial.top) if has_bounds else Scale()] * envs
-    seen = [Seen(min(trial.untrained, *both), max(both)) for both in map(np.append, trial.first, trial.second)]
+    seen = [ObservedRange(min(trial.untrained, *both), max(both)) for both in map(np.append, trial.first, trial.second)]
     first, second = (
         estimate(scores, "mean" if envs == 1 else "iqm", interval, envs > 1, scales, seen)
         for scores in (trial.first, trial.second)

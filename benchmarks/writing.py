@@ -66,7 +66,7 @@ def tensorboard_events(path: Path, points: Points) -> None:
 
 
 def seedbed_scalars(path: Path, points: Points) -> None:
-    from seedbed.logs.tabular.csv_writer import write_scalars
+    from seedbed.logs.csv_writer import write_scalars
 
     write_scalars(path, points)
 
@@ -92,7 +92,7 @@ def pandas_scalars(path: Path, points: Points) -> None:
 
 
 def seedbed_progress(path: Path, points: Points) -> None:
-    from seedbed.logs.tabular.csv_writer import write_progress
+    from seedbed.logs.csv_writer import write_progress
 
     write_progress(path, points)
 
@@ -106,7 +106,7 @@ def pandas_progress(path: Path, points: Points) -> None:
 
 
 def seedbed_rows(path: Path, points: Points) -> None:
-    from seedbed.logs.tabular.csv_writer import write_rows
+    from seedbed.logs.csv_writer import write_rows
 
     write_rows(path, EPISODE_COLUMNS, episodes(points))
 
@@ -127,7 +127,7 @@ class Contender(NamedTuple):
 
 EVENT_WRITER = ["seedbed.logs.events.writer"]
 RECORD_WRITER = ["tensorboard.compat.proto.event_pb2", "tensorboard.summary.writer.record_writer"]
-CSV_WRITER = ["seedbed.logs.tabular.csv_writer"]
+CSV_WRITER = ["seedbed.logs.csv_writer"]
 # Seedbed comes first for each file.
 CONTENDERS = {
     "events": [

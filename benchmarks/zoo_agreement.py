@@ -13,8 +13,8 @@ import yaml
 
 import seedbed
 from common import make_project, measure, print_header, print_row, scratch
-from seedbed.analysis.intervals import t_quantile
-from seedbed.reporting.typeset import with_interval
+from seedbed.reporting.text.typeset import with_interval
+from seedbed.stats.inference.intervals import t_quantile
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
 
-from seedbed.engines.fast import off_policy
-from seedbed.engines.registry import ENGINES
-from seedbed.training.agents import plain_class
+from seedbed.config.engines import ENGINES
+from seedbed.runners.sb3.agents import plain_class
+from seedbed.runners.sb3.fast import off_policy
 
 FAST_CLASSES = {algo: resolve_name(implementation.class_path) for algo, implementation in ENGINES["fast"].items()}
 CHOICES = [gym.spaces.Discrete(4), gym.spaces.MultiDiscrete([3, 2, 4])]

@@ -5,9 +5,9 @@ from pathlib import Path
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from seedbed.importers.options import ReadOptions
+from seedbed.importers.sources import read_logs
 from seedbed.logs.merge import merge_logs
-from seedbed.logs.options import ReadOptions
-from seedbed.logs.sources import read_logs
 
 
 def scalar(tag, step, value=None):

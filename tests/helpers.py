@@ -24,14 +24,14 @@ from seedbed.migrations.resuming import restore_any
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.findings import load_findings
+from seedbed.selfplay.steps.export_game import export_game
+from seedbed.selfplay.steps.play_payoffs import play_payoffs
 from seedbed.steps.aggregate import aggregate
 from seedbed.steps.decide import decide
 from seedbed.steps.evaluate import evaluate
 from seedbed.steps.export_csv import export_csv
-from seedbed.steps.export_game import export_game
 from seedbed.steps.merge_events import merge_events
 from seedbed.steps.paper import paper_parts
-from seedbed.steps.play_payoffs import play_payoffs
 from seedbed.steps.plot import plot
 from seedbed.steps.publish_slot import publish_slot
 from seedbed.steps.report import report
@@ -80,8 +80,8 @@ def stored(run, store="store", **options):
 
 def train(run, store="store", kill_at=(), finish=True, **options):
     """Trains in this process, and drops the trainer at each of the given steps."""
-    from seedbed.training.randomness import seed_generators
-    from seedbed.training.trainer import Trainer
+    from seedbed.runners.sb3.randomness import seed_generators
+    from seedbed.runners.sb3.trainer import Trainer
 
     class Doomed(Trainer):
         def after_step(self, infos, dones):

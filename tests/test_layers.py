@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 from graphlib import TopologicalSorter
 
 from helpers import ROOT
@@ -9,15 +10,18 @@ from helpers import ROOT
 SOURCE = ROOT / "workflow"
 # Lowest first. Modules at the top of the package lie below them all.
 LAYERS = [
-    *("forking", "engines", "logs", "config", "store", "training", "selfplay", "tuning", "analysis", "reporting"),
-    *("results", "plan", "steps", "migrations", "trackers", "terminal", "snake", "archive", "cli"),
+    *("logs", "importers", "config", "usercode", "store", "process", "runners", "selfplay", "tuning", "stats"),
+    *("reporting", "results", "plan", "steps", "migrations", "trackers", "terminal", "snakemake_adapter"),
+    *("archive", "cli"),
 ]
+# These have their own planning, steps and figures, each of which lies in the layer of its name.
+FEATURES = ("importers", "selfplay", "tuning")
 
 
+@cache
 def modules():
-    for path in sorted((SOURCE / "seedbed").rglob("*.py")):
-        if path.name != "__main__.py":
-            yield ".".join(path.relative_to(SOURCE).with_suffix("").parts), ast.parse(path.read_text())
+    paths = [path for path in sorted((SOURCE / "seedbed").rglob("*.py")) if path.name != "__main__.py"]
+    return [(".".join(path.relative_to(SOURCE).with_suffix("").parts), ast.parse(path.read_text())) for path in paths]
 
 
 def imported_by(tree):
@@ -30,6 +34,7 @@ def imported_by(tree):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+@cache
 def own_imports():
     trees = dict(modules())
     return {name: set(imported_by(tree)) & set(trees) for name, tree in trees.items()}
@@ -37,7 +42,11 @@ def own_imports():
 
 def layer(module):
     parts = module.split(".")
-    return LAYERS.index(parts[1]) if len(parts) > 2 else -1
+    if len(parts) == 2:
+        return -1
+    if parts[1] in FEATURES and parts[2] in LAYERS:
+        return LAYERS.index(parts[2])
+    return LAYERS.index(parts[1])
 
 
 def test_no_package_imports_one_above_it():
@@ -52,12 +61,14 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_only_the_adapter_knows_snakemake():
     knowing = {name for name, tree in modules() for other in imported_by(tree) if other.split(".")[0] == "snakemake"}
-    assert knowing == {"seedbed.snake.adapter"}
+    assert knowing == {"seedbed.snakemake_adapter.adapter"}
 
 
 def test_only_the_entry_points_import_migrations():
     importing = {name for name, others in own_imports().items() for other in others if ".migrations." in other}
-    assert {name for name in importing if name.split(".")[1] not in ("migrations", "cli")} == {"seedbed.snake.rules"}
+    assert {name for name in importing if name.split(".")[1] not in ("migrations", "cli")} == {
+        "seedbed.snakemake_adapter.rules"
+    }
 
 
 def test_nothing_else_asks_how_old_a_run_is():

@@ -6,6 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+
 from my_games import BiasedRps
 
 RETURNS = [0, 200, 120, 10, 160, 220, 140, 20, 180, 100, 240]

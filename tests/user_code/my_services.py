@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 
 import gymnasium as gym
 import numpy as np
-from my_games import BiasedRps
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.torch_layers import FlattenExtractor
+
+from my_games import BiasedRps
 
 
 def note(who, value):

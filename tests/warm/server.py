@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from seedbed.forking.starting import ForkServer
+from seedbed.process.fork_server_start import ForkServer
 from warm import stand_in
 
 # With its heap in huge pages, the server forks in half the time.

@@ -5,8 +5,8 @@ import os
 import resource
 import sys
 
-from seedbed.forking.client import run_forked
-from seedbed.forking.protocol import ADDRESS_VARIABLE
+from seedbed.process.fork_client import run_forked
+from seedbed.process.fork_protocol import ADDRESS_VARIABLE
 
 SETUP_FILE = "setup.json"
 # The starts of the names of the variables that Python and the server's libraries read only once.

@@ -1,6 +1,6 @@
 from snakemake.utils import min_version
 
-from seedbed.snake.rules import Rules as SeedbedRules
+from seedbed.snakemake_adapter.rules import Rules as SeedbedRules
 
 min_version("9.27.2")
 

@@ -1,7 +1,7 @@
 """Sends runs that have ended to one tracker."""
 
-import seedbed.steps.quiet_start  # noqa: F401
-from seedbed.steps.script import run_script, step_parser
+import seedbed.process.quiet_start  # noqa: F401
+from seedbed.process.script import run_script, step_parser
 from seedbed.trackers.delivery import Delivery, deliver
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """Gives a trained run its final evaluation and its tests."""
 
-import seedbed.steps.quiet_start  # noqa: F401
+import seedbed.process.quiet_start  # noqa: F401
 from seedbed.plan.jobs import Evaluate
+from seedbed.process.script import run_script, step_parser
 from seedbed.steps.evaluate import evaluate
-from seedbed.steps.script import run_script, step_parser
 
 if __name__ == "__main__":
     run_script(step_parser(__doc__), Evaluate, evaluate)

@@ -1,7 +1,7 @@
 """Passes a run's logs on to one of its trackers, while it trains."""
 
-import seedbed.steps.quiet_start  # noqa: F401
-from seedbed.steps.script import step_parser
+import seedbed.process.quiet_start  # noqa: F401
+from seedbed.process.script import step_parser
 from seedbed.trackers.follow import follow
 
 if __name__ == "__main__":

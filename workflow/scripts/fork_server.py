@@ -3,8 +3,8 @@
 import socket
 import sys
 
-import seedbed.steps.quiet_start  # noqa: F401
-from seedbed.steps.fork_server import serve
+import seedbed.process.quiet_start  # noqa: F401
+from seedbed.process.fork_server import serve
 
 if __name__ == "__main__":
     serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])

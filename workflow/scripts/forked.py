@@ -2,8 +2,8 @@
 
 import sys
 
-import seedbed.steps.quiet_interrupt  # noqa: F401
-from seedbed.forking.client import run_forked
+import seedbed.process.quiet_interrupt  # noqa: F401
+from seedbed.process.fork_client import run_forked
 
 if __name__ == "__main__":
     run_forked(sys.argv[1:])

@@ -1,9 +1,9 @@
 """Draws the figures."""
 
-import seedbed.steps.quiet_start  # noqa: F401
+import seedbed.process.quiet_start  # noqa: F401
 from seedbed.plan.jobs import Plot
+from seedbed.process.script import run_script, step_parser
 from seedbed.steps.plot import plot
-from seedbed.steps.script import run_script, step_parser
 
 if __name__ == "__main__":
     parser = step_parser(__doc__)

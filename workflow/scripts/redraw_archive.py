@@ -1,6 +1,6 @@
 """Makes the tables, figures and report of the archive whose draft is the working directory."""
 
-import seedbed.steps.quiet_start  # noqa: F401
+import seedbed.process.quiet_start  # noqa: F401
 from seedbed.archive.redraw import redraw_here
 from seedbed.console import reporting_errors
 

@@ -1,9 +1,9 @@
 """Trains one stored run, from its newest checkpoint on."""
 
-import seedbed.steps.quiet_start  # noqa: F401
+import seedbed.process.quiet_start  # noqa: F401
 from seedbed.console import reporting_errors
 from seedbed.migrations.resuming import restore_any
-from seedbed.steps.script import starting_afresh_on_request, step_parser
+from seedbed.process.script import starting_afresh_on_request, step_parser
 from seedbed.steps.train import train
 from seedbed.store.run import StoredRun
 

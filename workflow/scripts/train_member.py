@@ -2,10 +2,10 @@
 
 from functools import partial
 
-import seedbed.steps.quiet_start  # noqa: F401
+import seedbed.process.quiet_start  # noqa: F401
 from seedbed.migrations.resuming import restore_any
 from seedbed.plan.jobs import TrainMember
-from seedbed.steps.script import run_script, step_parser
+from seedbed.process.script import run_script, step_parser
 from seedbed.steps.train_slot import train_slot
 
 if __name__ == "__main__":

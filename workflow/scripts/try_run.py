@@ -1,8 +1,8 @@
 """Trains and evaluates one run of a scratch store briefly, and measures it for `seedbed try`."""
 
-import seedbed.steps.quiet_start  # noqa: F401
+import seedbed.process.quiet_start  # noqa: F401
 from seedbed.console import reporting_errors
-from seedbed.steps.script import step_parser
+from seedbed.process.script import step_parser
 from seedbed.steps.try_run import try_run
 from seedbed.store.run import StoredRun
 

@@ -1,8 +1,8 @@
 """Records the videos."""
 
-import seedbed.steps.quiet_start  # noqa: F401
+import seedbed.process.quiet_start  # noqa: F401
 from seedbed.plan.jobs import RecordVideos
-from seedbed.steps.script import run_script, step_parser
+from seedbed.process.script import run_script, step_parser
 from seedbed.steps.video import record_videos
 
 if __name__ == "__main__":

@@ -10,12 +10,12 @@ __version__ = "0.2.0"
 
 # Imported on first use, so that parsing a Snakefile stays clear of torch and pandas.
 _HOMES = {
-    "EpisodeMonitor": "seedbed.training.envs.monitor",
+    "EpisodeMonitor": "seedbed.runners.sb3.envs.monitor",
     "UserError": "seedbed.errors",
-    "add_stat": "seedbed.training.recording.stats",
-    "compare": "seedbed.analysis.own_scores",
+    "add_stat": "seedbed.runners.sb3.recording.stats",
+    "compare": "seedbed.stats.own_scores",
     "load": "seedbed.results.loading",
-    "summarize": "seedbed.analysis.own_scores",
+    "summarize": "seedbed.stats.own_scores",
     "workflow_file": "seedbed.bundle",
 }
 __all__ = ["EpisodeMonitor", "UserError", "add_stat", "compare", "load", "summarize", "workflow_file"]

@@ -8,7 +8,7 @@ class UserError(Exception):
     """Bad input or a bad situation. The message names the file, the place and the fix."""
 
 
-class PassingError(UserError):
+class TransientError(UserError):
     """A run has failed for a reason that lies outside its settings and code, and may not come again."""
 
 
@@ -25,10 +25,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(word.lower(), by_lower, n=1)
     if nearest:
         return f"Did you mean {by_lower[nearest[0]]}?"
-    return f"Choose from: {some(list(by_lower.values()), 30)}." if by_lower else ""
+    return f"Choose from: {truncated_list(list(by_lower.values()), 30)}." if by_lower else ""
 
 
-def some(items: Iterable[object], most: int = 6) -> str:
+def truncated_list(items: Iterable[object], most: int = 6) -> str:
     """A comma-separated list that stays short."""
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from seedbed.console import explain
-from seedbed.errors import PassingError, UserError
+from seedbed.errors import TransientError, UserError
 from seedbed.variables import hide_variables
 
 
@@ -29,7 +29,7 @@ def failure_of(error: BaseException) -> FailedError:
     """The failure that an exception stands for. An error in words gets no stack."""
     if isinstance(error, FailedError):
         return error
-    is_passing = isinstance(error, PassingError | OSError | MemoryError)
+    is_passing = isinstance(error, TransientError | OSError | MemoryError)
     if message := explain(error):
         return FailedError(message, None, is_passing)
     stack = "".join(traceback.format_exception(error)).rstrip()

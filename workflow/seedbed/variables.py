@@ -2,7 +2,7 @@
 
 import os
 
-from seedbed.errors import PassingError
+from seedbed.errors import TransientError
 from seedbed.masking import Finder, is_distinctive, is_secret_name, secrets_in, spellings
 
 # Between a variable's name and the number of a secret within its value, such as a URL's password.
@@ -16,7 +16,7 @@ def read_variable(name: str) -> str:
     """The value of an environment variable. It is the same object each time, so that a pickler can know it."""
     global _in_data, _in_messages
     if name not in os.environ:
-        raise PassingError(
+        raise TransientError(
             f"The config has {{from_env: {name}}}, but the environment variable {name} is not set in this job. "
             f"Run `export {name}=...` first. On a cluster, have the scheduler pass it on to its jobs."
         )

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from seedbed.archive.draft import Draft, is_private
 from seedbed.archive.places import absolute, is_inside
 from seedbed.archive.settings import CONFIG
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.plan.plan import Plan
-from seedbed.store.code.copies import Copies
-from seedbed.store.code.sources import SourceFile
-from seedbed.store.code.versions import Versions
-from seedbed.store.user_code import own_modules
+from seedbed.usercode.copies import Copies
+from seedbed.usercode.modules import own_modules
+from seedbed.usercode.sources import SourceFile
+from seedbed.usercode.versions import Versions
 
 
 class CodePacker:
@@ -121,7 +121,7 @@ class CodePacker:
                 edited.add(self._moved(file).path)
         if edited:
             self._draft.notes.append(
-                f"{some(sorted(edited))} changed after some runs had trained, and the runs were kept. "
+                f"{truncated_list(sorted(edited))} changed after some runs had trained, and the runs were kept. "
                 f"{self._draft.places.results / 'code'} has each run's own code, which `seedbed verify` uses."
             )
 

@@ -10,13 +10,13 @@ from seedbed.archive.draft import Draft, is_private
 from seedbed.archive.places import absolute, is_inside
 from seedbed.archive.settings import CONFIG
 from seedbed.bundle import CONDA_FILE, bundled
-from seedbed.config.models import Config
+from seedbed.config.schema.experiment import Config
 from seedbed.config.yaml_file import read_yaml
 from seedbed.errors import UserError
 from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import style_files
-from seedbed.store.code.syntax import read_syntax
 from seedbed.store.inputs import files_at
+from seedbed.usercode.syntax import read_syntax
 
 # Where Snakemake looks, in its order.
 _SNAKEFILES = [Path(folder, name) for folder in (".", "workflow") for name in ("Snakefile", "snakefile")]

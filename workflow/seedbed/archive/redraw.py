@@ -10,8 +10,8 @@ from seedbed.archive.draft import Draft
 from seedbed.archive.settings import CONFIG
 from seedbed.bundle import script_command
 from seedbed.config.experiment import load_experiment
-from seedbed.errors import UserError, some
-from seedbed.logs.discovery import MERGED_NAME
+from seedbed.errors import UserError, truncated_list
+from seedbed.importers.discovery import MERGED_NAME
 from seedbed.plan.decisions import is_settled, known_rounds
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import Decide
@@ -44,7 +44,7 @@ def redraw_here() -> None:
             decide(Decide(str(plan.layout.folder), looks, len(rounds)))
             graph = _publish(plan)
     if waiting := unfinished(graph):
-        raise UserError(f"{some(waiting)} would train again.")
+        raise UserError(f"{truncated_list(waiting)} would train again.")
     jobs = publishing_jobs(plan)
     draw(jobs.aggregate, jobs.plot, jobs.paper, jobs.report)
 
@@ -52,9 +52,9 @@ def redraw_here() -> None:
 def _publish(plan: Plan) -> JobGraph:
     graph = JobGraph(plan)
     if graph.to_train:
-        raise UserError(f"{some(run.name.key for run in graph.to_train.values())} would train again.")
+        raise UserError(f"{truncated_list(run.name.key for run in graph.to_train.values())} would train again.")
     if failed := publish(due_jobs(graph)):
-        raise UserError(f"{some(sorted(failed))} failed, as said above.")
+        raise UserError(f"{truncated_list(sorted(failed))} failed, as said above.")
     return graph
 
 
@@ -70,7 +70,7 @@ def redraw(draft: Draft, original: Layout, renamed: Callable[[str], str]) -> Non
     ]
     if differing:
         raise UserError(
-            f"{original.tables}: the config and the runs do not give {some(differing)} as it is there. "
+            f"{original.tables}: the config and the runs do not give {truncated_list(differing)} as it is there. "
             "Run `seedbed report`, look at the results, and try again."
         )
     layout = draft.layout

@@ -8,12 +8,12 @@ from contextlib import suppress
 from packaging.version import InvalidVersion, Version
 
 from seedbed.archive.draft import Draft
-from seedbed.engines.registry import REVISION_NAME
+from seedbed.config.engines import REVISION_NAME
 from seedbed.errors import UserError
 from seedbed.plan.plan import Plan
-from seedbed.store.code.syntax import read_syntax
 from seedbed.store.provenance import package_versions
 from seedbed.store.result import Outcome
+from seedbed.usercode.syntax import read_syntax
 
 # No index of packages has these.
 _NOT_FOR_PIP = ("python", "seedbed", REVISION_NAME)

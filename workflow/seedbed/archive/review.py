@@ -11,7 +11,7 @@ from pathlib import Path
 from seedbed.archive.draft import Draft
 from seedbed.archive.places import absolute
 from seedbed.config.experiment import Experiment
-from seedbed.errors import some
+from seedbed.errors import truncated_list
 
 _KEY = re.compile(rb"""(?i:api_?key|secret|token|password)["']?\s*[:=]\s*["']?(?=[\w-]*\d)[\w-]{16}|PRIVATE KEY--""")
 _PICKLE = re.compile(rb'":serialized:": "([^"]*)"')
@@ -29,11 +29,15 @@ def review(draft: Draft, experiment: Experiment) -> list[str]:
     places = sorted(draft.files)
     warnings = []
     if found := [place for place in places if holds(draft.folder / place, own_paths)]:
-        warnings.append(f"A path of this machine stands in {some(found)}. It may name you, and no reader has it.")
+        warnings.append(
+            f"A path of this machine stands in {truncated_list(found)}. It may name you, and no reader has it."
+        )
     if found := [place for place in places if len(host) >= _SHORTEST_HOST_NAME and f".{host}" in place.name]:
-        warnings.append(f"This machine's name stands in that of {some(found, 3)}.")
+        warnings.append(f"This machine's name stands in that of {truncated_list(found, 3)}.")
     if found := [place for place in places if place.suffix in _WRITTEN_BY_HAND and holds(draft.folder / place, _KEY)]:
-        warnings.append(f"There may be a key or a password in {some(found)}. Look before you share the archive.")
+        warnings.append(
+            f"There may be a key or a password in {truncated_list(found)}. Look before you share the archive."
+        )
     return warnings
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from seedbed.archive.code import CodePacker
 from seedbed.archive.draft import Draft
 from seedbed.archive.settings import relocate_settings
+from seedbed.config.fingerprint import digest
 from seedbed.errors import UserError
 from seedbed.files import read_json, write_json
 from seedbed.plan.decisions import Round, known_rounds
@@ -17,7 +18,6 @@ from seedbed.plan.precheck import report_warnings
 from seedbed.records import as_plain
 from seedbed.results.layout import GAME_RECORD, RUN_CSVS, member_file
 from seedbed.results.record import GameRecord, TrainedRecord, published_copy, write_game_record, write_run_record
-from seedbed.store.fingerprint import digest
 from seedbed.store.models import MODEL_FILES, model_files, step_model_files
 
 _WITHOUT_MODELS = (

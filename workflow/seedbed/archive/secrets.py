@@ -15,14 +15,14 @@ from typing import Any
 from seedbed.archive.draft import Draft
 from seedbed.archive.review import holds
 from seedbed.config.arguments import AMONG_ARGUMENTS, Place, map_values, variables_in
+from seedbed.config.fingerprint import digest
 from seedbed.config.secrets import Masker, is_message, masked, secrets_of
 from seedbed.config.spec import FROM_ENV, is_from_env
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.files import write_file, write_json
 from seedbed.masking import MASK, Finder, can_be_found, is_distinctive, spellings
 from seedbed.plan.plan import Plan
 from seedbed.results.layout import RUN_RECORD
-from seedbed.store.fingerprint import digest
 from seedbed.store.model_secrets import without_secrets
 
 _DIGEST = re.compile(r"(?<![0-9a-f])[0-9a-f]{20}(?![0-9a-f])")
@@ -147,7 +147,7 @@ class SecretRemover:
         for secret in filter(can_be_found, self._secrets):
             if not (found := _holding(draft, suspects if secret in distinctive else authors_own, [secret])):
                 continue
-            finding = f"of {self._secrets[secret]} also stands in {some(found)}."
+            finding = f"of {self._secrets[secret]} also stands in {truncated_list(found)}."
             if secret in distinctive and len(secret) >= _SHORTEST_REFUSED:
                 raise UserError(
                     f"No archive was written, since the secret {finding} Remove it there. If that is your code, the "

@@ -12,9 +12,9 @@ from seedbed.archive.secrets import SecretRemover
 from seedbed.config.resolved import as_yaml
 from seedbed.config.yaml_file import read_yaml
 from seedbed.errors import UserError
-from seedbed.plan.imports import score_files
+from seedbed.importers.plan.imports import score_files
+from seedbed.importers.plan.zoo import trained_agent, zoo_argument
 from seedbed.plan.plan import Plan
-from seedbed.plan.zoo_imports import trained_agent, zoo_argument
 from seedbed.records import as_plain
 from seedbed.results.layout import RUN_RECORD, Layout
 from seedbed.store.inputs import files_at, hashed_paths

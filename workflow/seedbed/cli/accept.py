@@ -13,22 +13,22 @@ from seedbed.cli.comparing import published_points
 from seedbed.cli.earlier_code import runs_of_earlier_code
 from seedbed.cli.experiment import chosen_runs, experiment_of, writing_to
 from seedbed.cli.rehearsal import FinalScore, Rehearsal, Sample, rehearse
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.logs.segments import read_segments
 from seedbed.plan.code import PlannedCode
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import Plan, plan_experiment
-from seedbed.plan.recipes import Recipe, known_runs
 from seedbed.plan.runs import TrainedRun
+from seedbed.plan.templates import RunTemplate, known_runs
 from seedbed.records import read_record_if_intact
 from seedbed.results.record import published_copy
 from seedbed.results.scores import Scores
 from seedbed.steps.keep_code import store_snapshot, store_versions
-from seedbed.store.code.versions import AcceptedEdit, State, Version, Versions
 from seedbed.store.evaluations import read_evaluation
 from seedbed.store.reading import read_run
 from seedbed.store.run import StoredRun
 from seedbed.store.status import duration
+from seedbed.usercode.versions import AcceptedEdit, SourceHashes, Version, Versions
 
 # It may run on a login node.
 _MOST_AT_ONCE = 4
@@ -78,7 +78,7 @@ def _check_and_record(plan: Plan, candidates: list[_Candidate], arguments: Names
     store_versions(planner, plan.experiment.store, new={})
     for candidate, found in zip(candidates, rehearsals, strict=True):
         _record(plan, candidate, found)
-    print(f"Accepted for {some(each.label for each in candidates)}. The next snakemake keeps their runs.")
+    print(f"Accepted for {truncated_list(each.label for each in candidates)}. The next snakemake keeps their runs.")
 
 
 def _cost(samples: list[Sample], quick: bool) -> str:
@@ -136,7 +136,7 @@ def _late_agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
                 del waiting[index]
 
 
-def _sample_of_recipe(plan: Plan, recipe: Recipe) -> Sample | None:
+def _sample_of_recipe(plan: Plan, recipe: RunTemplate) -> Sample | None:
     """One of its runs, or else of its search's trials."""
     for run in known_runs([recipe], plan.layout.folder):
         if sample := _sample_of_run(plan, run):
@@ -226,7 +226,7 @@ def _record(plan: Plan, candidate: _Candidate, rehearsals: list[Rehearsal]) -> N
     stored = Versions(plan.experiment.store)
     with stored.editing(code.use.lineage) as versions:
         # The store may have runs of this code, and no record of its files.
-        version = versions.get(name) or Version(name, time.time(), [State(name, [])])
+        version = versions.get(name) or Version(name, time.time(), [SourceHashes(name, [])])
         imported = [now for file in version.states[-1].imported if (now := planner.present.find(file))]
         imported += [file for each in rehearsals for file in each.imported]
         found = {file.path for file in code.present.found}

@@ -12,13 +12,13 @@ from seedbed.cli.earlier_code import plan_as_trained
 from seedbed.cli.experiment import experiment_of, overrides_of, writing_to
 from seedbed.cli.scratch import scratch_store
 from seedbed.config.experiment import read_configs
+from seedbed.config.fingerprint import recording_digests
 from seedbed.console import warn
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import ResolveConfig
 from seedbed.plan.plan import Plan
 from seedbed.steps.leftovers import due_jobs, unfinished
-from seedbed.store.fingerprint import recording_digests
 
 
 def archive(arguments: Namespace) -> None:
@@ -52,8 +52,10 @@ def _require_finished(plan: Plan) -> None:
     graph = JobGraph(plan)
     if waiting := unfinished(graph):
         raise UserError(
-            f"Only a finished experiment can be archived. Not finished: {some(waiting)}. "
+            f"Only a finished experiment can be archived. Not finished: {truncated_list(waiting)}. "
             "`seedbed status` says why, and snakemake trains them."
         )
     if stale := [job.key for job in due_jobs(graph) if not isinstance(job, ResolveConfig)]:
-        raise UserError(f"{plan.layout.folder}: is out of date for {some(dict.fromkeys(stale))}. Run snakemake first.")
+        raise UserError(
+            f"{plan.layout.folder}: is out of date for {truncated_list(dict.fromkeys(stale))}. Run snakemake first."
+        )

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError, suggest
 from seedbed.plan.decisions import known_rounds
-from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.plan import Plan
 from seedbed.plan.runs import TrainedRun
 from seedbed.selfplay.game import Policy, Seat
 from seedbed.selfplay.history import member_spec
+from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.store.run import RunOptions, StoredRun
 
 

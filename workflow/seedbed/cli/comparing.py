@@ -6,8 +6,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from seedbed.logs.csv_writer import restore_text
 from seedbed.logs.points import Point, Points
-from seedbed.logs.tabular.csv_writer import restore_text
 from seedbed.store import provenance
 from seedbed.store.repeatability import first_inexact_resume
 from seedbed.store.result import Outcome

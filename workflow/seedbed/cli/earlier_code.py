@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from seedbed.config.experiment import Experiment
-from seedbed.errors import some
+from seedbed.config.fingerprint import fingerprint
+from seedbed.errors import truncated_list
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import StoredSource, TrainedRun
 from seedbed.results.commands import CommandCode
 from seedbed.results.record import published_copy
 from seedbed.steps.leftovers import unfinished
-from seedbed.store.fingerprint import fingerprint
 
 
 def plan_as_trained(experiment: Experiment, partial: bool) -> Plan:
@@ -47,7 +47,7 @@ def _as_of(present: Plan, command: CommandCode) -> Plan:
     if not moved:
         return present
     plan = plan_experiment(present.experiment, command)
-    files = some(sorted({edit.path for edits in moved.values() for edit in edits})) or "your code"
+    files = truncated_list(sorted({edit.path for edits in moved.values() for edit in edits})) or "your code"
     warning = (
         f"The code has moved on: these results are from before an edit to {files}. `seedbed status --diff` shows it, "
         "`seedbed accept` keeps the runs, and snakemake trains them again."

@@ -4,13 +4,13 @@ import difflib
 from importlib.util import decode_source
 
 from seedbed.cli.earlier_code import runs_of_earlier_code
-from seedbed.errors import some
+from seedbed.config.fingerprint import CODE_CHANGED
+from seedbed.errors import truncated_list
 from seedbed.plan.code import Edit
-from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.plan import Plan
 from seedbed.plan.runs import TrainedRun
-from seedbed.store.code.sources import SourceFile
-from seedbed.store.fingerprint import CODE_CHANGED
+from seedbed.selfplay.plan.rounds import PlannedGame
+from seedbed.usercode.sources import SourceFile
 
 
 def edits_behind_run(plan: Plan, run: TrainedRun) -> list[Edit] | None:
@@ -34,7 +34,7 @@ def in_words(edits: list[Edit]) -> str:
     if not edits:
         return f"{CODE_CHANGED}, or `seedbed upgrade --yes` asked for it"
     what = "your data changed" if all(edit.is_data for edit in edits) else CODE_CHANGED
-    return f"{what}: {some(edit.path for edit in edits)}"
+    return f"{what}: {truncated_list(edit.path for edit in edits)}"
 
 
 def as_diff(plan: Plan, edit: Edit) -> str:

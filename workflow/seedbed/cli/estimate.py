@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from seedbed.cli.candidates import Candidate
-from seedbed.training.costs import Costs
+from seedbed.runners.sb3.smoke_test.costs import Costs
 
 _HEADER = ["env", "agent", "steps/s", "peak MB", "+ buffer MB", "hours a run", "cores", "runs", "core-hours"]
 

@@ -6,15 +6,15 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.files import write_json
-from seedbed.logs.discovery import MERGE_REPORT, MERGED_NAME, find_runs, run_files, sole_table
+from seedbed.importers.discovery import MERGE_REPORT, MERGED_NAME, find_runs, run_files, sole_table
+from seedbed.importers.options import ReadOptions
+from seedbed.importers.sources import merge_selected, read_logs
+from seedbed.importers.tabular.text_files import WrongKindError
+from seedbed.logs.csv_writer import SCALAR_COLUMNS, cell, line, scalar_lines, write_lines
 from seedbed.logs.events.writer import write_events
-from seedbed.logs.options import ReadOptions
 from seedbed.logs.points import StepColumn
-from seedbed.logs.sources import merge_selected, read_logs
-from seedbed.logs.tabular.csv_writer import SCALAR_COLUMNS, cell, line, scalar_lines, write_lines
-from seedbed.logs.tabular.text_files import WrongKindError
 
 _EXPORT_COLUMNS = ["run", *SCALAR_COLUMNS]
 
@@ -72,15 +72,15 @@ def export(arguments: Namespace) -> int:
 
     write_lines(output, _EXPORT_COLUMNS, lines())
     for column, names in runs_by_column.items():
-        print(f"The steps of {some(names, 3)} are from {column.describe()}.")
+        print(f"The steps of {truncated_list(names, 3)} are from {column.describe()}.")
     for counter, tags in tags_by_counter.items():
-        print(f"The steps of {some(sorted(tags), 3)} count {counter.lower()}s, not env steps.")
+        print(f"The steps of {truncated_list(sorted(tags), 3)} count {counter.lower()}s, not env steps.")
     empty = [name for name, count in point_counts.items() if count == 0]
     if empty:
-        _say(f"Warning: no {_wanted(arguments)} in {len(empty)} runs: {some(empty)}.")
+        _say(f"Warning: no {_wanted(arguments)} in {len(empty)} runs: {truncated_list(empty)}.")
     print(f"Wrote {sum(point_counts.values()):,} points of {len(point_counts)} runs to {output}.")
     if failed:
-        _say(f"{len(failed)} runs failed and are missing from it: {some(failed, 20)}.")
+        _say(f"{len(failed)} runs failed and are missing from it: {truncated_list(failed, 20)}.")
         return 1
     return 0
 
@@ -96,7 +96,7 @@ def _labels_in(files: list[Path], options: ReadOptions, is_alone: bool) -> list[
         return []
     if not is_alone and table.is_file() and _is_export(table):
         raise WrongKindError(f"{table}: is an earlier export.")
-    from seedbed.logs.tabular.table_logs import read_table_log
+    from seedbed.importers.tabular.table_logs import read_table_log
 
     try:
         log = read_table_log(table, options)
@@ -128,7 +128,9 @@ def merge(arguments: Namespace) -> None:
     for note in merged.notes:
         _say(f"Warning: {note}")
     if not len(merged.points) and not merged.attachments:
-        raise UserError(f"{some(arguments.path)}: holds no {_wanted(arguments)}, so {target} was not written.")
+        raise UserError(
+            f"{truncated_list(arguments.path)}: holds no {_wanted(arguments)}, so {target} was not written."
+        )
     if merged.step_column:
         print(f"The steps are from {merged.step_column.describe()}.")
     write_json(arguments.output / MERGE_REPORT, {"format": 1, "sources": sources, "notes": merged.notes})
@@ -169,7 +171,7 @@ def _require_existing(path: Path) -> None:
 
 
 def _no_logs_in(folder: Path) -> UserError:
-    names = some(sorted(path.name for path in folder.iterdir())) or "nothing"
+    names = truncated_list(sorted(path.name for path in folder.iterdir())) or "nothing"
     return UserError(f"{folder}: holds no log of a usual name. It holds: {names}. To read one of these, name the file.")
 
 

@@ -11,10 +11,10 @@ from seedbed.config.spec import RunSpec
 from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.logs.points import Points
-from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.plan import Plan
 from seedbed.results.layout import member_file, role_folder
 from seedbed.results.record import GameRecord, MemberRecord, read_game_record
+from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.store.run import StoredRun
 
 

@@ -3,10 +3,10 @@
 from argparse import Namespace
 
 from seedbed.cli.experiment import experiment_of, is_chosen, writing_to
+from seedbed.config.schema.trackers import TRACKERS
 from seedbed.config.spec import split_call
-from seedbed.config.trackers import TRACKERS
 from seedbed.console import warn
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.plan.plan import plan_experiment
 from seedbed.plan.variables import require_variables_of
 from seedbed.trackers.ended_runs import ended_runs
@@ -37,7 +37,10 @@ def push(arguments: Namespace) -> None:
             if tally.missing(runs):
                 shortfalls.append(shortfall(name, runs, tally))
     if unscored := [ended.run.name for ended in chosen if ended.awaits_score]:
-        warn(f"The tables have no score for {some(unscored)} yet. Run snakemake, and then push again to send it.")
+        warn(
+            f"The tables have no score for {truncated_list(unscored)} yet. Run snakemake, and then push again to "
+            "send it."
+        )
     if shortfalls:
         advice = "Fix that and run the same command, or leave those runs out with --env, --agent or --seed."
         raise UserError("\n".join([*shortfalls, advice]))

@@ -15,15 +15,15 @@ from seedbed.logs.points import Points
 from seedbed.plan.code import PlannedCode
 from seedbed.plan.plan import Plan
 from seedbed.results.scores import Means
+from seedbed.runners.sb3.progress import NEVER
 from seedbed.status import StopReason
-from seedbed.store.code.copies import Copies
-from seedbed.store.code.sources import SourceFile
-from seedbed.store.code.versions import Version, Versions
 from seedbed.store.models import copy_model
 from seedbed.store.reading import read_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
-from seedbed.training.progress import NEVER
+from seedbed.usercode.copies import Copies
+from seedbed.usercode.sources import SourceFile
+from seedbed.usercode.versions import Version, Versions
 
 
 @dataclass(frozen=True)

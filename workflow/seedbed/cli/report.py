@@ -5,7 +5,7 @@ from argparse import Namespace
 from seedbed.cli.earlier_code import plan_as_trained
 from seedbed.cli.experiment import experiment_of, writing_to
 from seedbed.console import warn
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import publishing_jobs
@@ -29,11 +29,15 @@ def report(arguments: Namespace) -> None:
         graph = JobGraph(plan)
         waiting = unfinished(graph)
         if waiting and not arguments.partial:
-            raise UserError(f"Not finished: {some(waiting)}. Run snakemake, or add --partial to report on what exists.")
+            raise UserError(
+                f"Not finished: {truncated_list(waiting)}. Run snakemake, or add --partial to report on what exists."
+            )
         register_runs(graph)
         failed = publish(due_jobs(graph))
         if failed and not arguments.partial:
-            raise UserError(f"{some(sorted(failed))} failed, as said above. Add --partial to report on the rest.")
+            raise UserError(
+                f"{truncated_list(sorted(failed))} failed, as said above. Add --partial to report on the rest."
+            )
         _draw(plan, partial=bool(waiting or failed))
 
 

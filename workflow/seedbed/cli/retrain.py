@@ -6,11 +6,11 @@ from seedbed.cli.experiment import chosen_runs, experiment_of, is_chosen, writin
 from seedbed.errors import UserError
 from seedbed.plan.decisions import FilledSlot, Round, known_rounds
 from seedbed.plan.plan import Plan, plan_experiment
-from seedbed.plan.recipes import SearchChoice
 from seedbed.plan.runs import RunName
-from seedbed.plan.search_rounds import Search
+from seedbed.plan.templates import SearchChoice
 from seedbed.records import from_plain
 from seedbed.steps.take_out import take_out
+from seedbed.tuning.plan.rounds import Search
 
 
 def retrain(arguments: Namespace) -> None:

@@ -12,21 +12,21 @@ from typing import Any
 
 from seedbed.cli.edits import as_diff, edits_behind_game, edits_behind_run, in_words
 from seedbed.cli.experiment import experiment_of
+from seedbed.config.fingerprint import differences
 from seedbed.config.sweeps import swept_text
-from seedbed.errors import DamagedFileError, UserError, some
+from seedbed.errors import DamagedFileError, UserError, truncated_list
 from seedbed.plan.code import Edit
 from seedbed.plan.decisions import is_settled, known_rounds
-from seedbed.plan.game_rounds import PlannedGame
-from seedbed.plan.looks import SeedLooks
+from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import ImportedRun, RunName, TrainedRun
-from seedbed.plan.search_rounds import Search
 from seedbed.results.lock import current_holder
 from seedbed.results.record import ImportedRecord, TrainedRecord, published_copy, read_run_record
+from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.status import ENDED, Status
 from seedbed.steps.stored_score import stored_score
-from seedbed.store.fingerprint import differences
 from seedbed.store.status import RunStatus, duration, ended_status, run_status, short_number
+from seedbed.tuning.plan.rounds import Search
 from seedbed.tuning.schedule import leader, tuning_score
 
 _SECONDS_BETWEEN_LOOKS = 2
@@ -182,7 +182,7 @@ def _table(rows: list[_Row]) -> str:
     return "\n".join([*lines, f"{len(rows)} runs: {counts or 'nothing to train or merge'}."])
 
 
-def _decide_line(plan: Plan, looks: SeedLooks) -> str:
+def _decide_line(plan: Plan, looks: SequentialTest) -> str:
     rounds = known_rounds(looks, plan.layout.folder)
     verdicts = Counter(pair.verdict for pair in looks.pairs_after(rounds))
     line = f"{looks.title}: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.items())}"
@@ -198,7 +198,7 @@ def _print_stacks(rows: list[_Row]) -> None:
         if row.status.state == Status.FAILED and row.status.stack:
             runs_by_stack[row.status.stack].append(row.name.key)
     for stack, runs in runs_by_stack.items():
-        print(f"\n{some(runs)} failed:\n{stack}")
+        print(f"\n{truncated_list(runs)} failed:\n{stack}")
 
 
 def _print_edits(plan: Plan, rows: list[_Row], as_diffs: bool) -> None:

@@ -14,20 +14,20 @@ from seedbed.cli.candidates import Candidate, all_candidates, chosen_candidates
 from seedbed.cli.estimate import Tried, summary
 from seedbed.cli.experiment import experiment_of
 from seedbed.cli.scratch import scratch_store, train_in_scratch
-from seedbed.config.defaults import with_defaults
+from seedbed.config.algorithms.defaults import with_defaults
+from seedbed.config.engines import FAST, why_not_covered
 from seedbed.config.spec import RunSpec, split_call
 from seedbed.console import print_error, warn
-from seedbed.engines.registry import FAST, why_not_covered
 from seedbed.errors import UserError
 from seedbed.library_warnings import show_once
 from seedbed.names import folder_name
-from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.precheck import precheck
 from seedbed.plan.runs import StoredSource, TrainedRun
 from seedbed.records import read_record
+from seedbed.runners.sb3.smoke_test.costs import COSTS_FILE, Costs
+from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.store.run import RunOptions
-from seedbed.training.costs import COSTS_FILE, Costs
 
 _FINAL_EPISODES = 2
 _LONGEST_ROLLOUT = 16_384

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import seedbed
 from seedbed.cli.experiment import experiment_of
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.files import write_file
 from seedbed.migrations.defaults import changed_defaults
 from seedbed.migrations.door import migrated_and_locked
@@ -31,7 +31,7 @@ def upgrade(arguments: Namespace) -> None:
         with migrated_and_locked(plan, _on_doubt(arguments)):
             pass
     if changes:
-        print(f"Took the new defaults, so the next snakemake trains {some(changes.replaced, 3)} again.")
+        print(f"Took the new defaults, so the next snakemake trains {truncated_list(changes.replaced, 3)} again.")
         print("The earlier runs stay in the store until `seedbed clean`.")
     print(f"This experiment is ready for Seedbed {seedbed.__version__}.")
 

@@ -11,6 +11,7 @@ from seedbed.cli.edits import in_words
 from seedbed.cli.experiment import chosen_runs, experiment_of
 from seedbed.cli.members import PublishedMember, chosen_members
 from seedbed.cli.scratch import scratch_store, train_in_scratch
+from seedbed.config.fingerprint import differences
 from seedbed.config.spec import RunSpec
 from seedbed.console import print_error
 from seedbed.errors import UserError
@@ -21,13 +22,12 @@ from seedbed.plan.variables import require_variables_of
 from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.status import Status, StopReason
 from seedbed.steps.precheck import repeats_itself
-from seedbed.store.code.copies import Copies
-from seedbed.store.fingerprint import differences
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.reading import RunContent, read_run
 from seedbed.store.repeatability import is_unrepeatable, unseeded_env
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions
+from seedbed.usercode.copies import Copies
 
 _NEVER = 2**62
 _NO_KNOWN_CAUSE = (
@@ -131,7 +131,7 @@ def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome
 
 
 def _problems(record: Outcome, difference: Difference | None, model: Path | None, again: RunContent) -> list[str]:
-    from seedbed.training.agents import saved_weights_sha256
+    from seedbed.runners.sb3.agents import saved_weights_sha256
 
     problems = []
     if difference:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from seedbed.config.envs import Env
 from seedbed.config.layers import Layer, merge
-from seedbed.config.models import Config
+from seedbed.config.schema.envs import Env
+from seedbed.config.schema.experiment import Config
 from seedbed.config.secrets import Masker
 from seedbed.config.sweeps import as_shown, combinations, nest, swept_name
 from seedbed.config.validation import ConfigError, validate

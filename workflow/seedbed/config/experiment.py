@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from seedbed.config import atari_preset
-from seedbed.config.agents import Agent, AgentSettings
 from seedbed.config.arguments import check_variables
+from seedbed.config.atari import preset as atari_preset
 from seedbed.config.env_sweeps import SweptEnv, pooling_warnings, refuse_overridden_sweeps, swept_envs, written_out
-from seedbed.config.envs import Env
 from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
-from seedbed.config.models import Config, Game, Role
 from seedbed.config.presets import Preset
+from seedbed.config.schema.agents import Agent, AgentSettings
+from seedbed.config.schema.common import BudgetKeys
+from seedbed.config.schema.envs import Env
+from seedbed.config.schema.experiment import Config, GameConfig, RoleConfig
+from seedbed.config.schema.tuning import Stage
 from seedbed.config.secrets import Masker, secrets_of
-from seedbed.config.sections import Budget
 from seedbed.config.sizes import refuse_oversized
 from seedbed.config.spec import RunSpec
 from seedbed.config.sweeps import as_shown, combinations, nest, swept_name
-from seedbed.config.tuning import Stage
 from seedbed.config.validation import ConfigError, check_names, validate
 from seedbed.config.workload import MAX_STAGES, entry_of, refuse_large_workload, refuse_many_seeds
 from seedbed.config.yaml_file import parse_overrides, read_yaml
@@ -157,7 +157,7 @@ def _validated(raw: dict[str, Any]) -> Config:
     return config
 
 
-def _keys_of(model: type[Budget], raw: dict[str, Any]) -> dict[str, Any]:
+def _keys_of(model: type[BudgetKeys], raw: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in raw.items() if key in model.model_fields}
 
 
@@ -186,8 +186,8 @@ def _pairings(
         validate(AgentSettings, swept_settings, f"{place}.sweep")
         for env_name, env in envs.items():
             layers = [
-                Layer("", _keys_of(Budget, raw)),
-                Layer(f"envs.{env_name}", _keys_of(Budget, entry_of(raw, "envs", env_name))),
+                Layer("", _keys_of(BudgetKeys, raw)),
+                Layer(f"envs.{env_name}", _keys_of(BudgetKeys, entry_of(raw, "envs", env_name))),
                 Layer(place, _keys_of(AgentSettings, raw_agent)),
                 Layer(f"{place}.per_env.{env_name}", entry_of(raw_agent, "per_env", env_name)),
                 Layer(f"{place}.sweep", swept_settings),
@@ -248,7 +248,7 @@ def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) 
             steps = 1  # The role trains nothing, but every spec needs a budget.
         raw_role = entry_of(entry_of(raw, "games", name), "roles", role_name)
         layers = [
-            Layer("", _keys_of(Budget, raw) | {"algo": "ppo"}),
+            Layer("", _keys_of(BudgetKeys, raw) | {"algo": "ppo"}),
             Layer(place, {"steps": steps}),
             Layer(place, _keys_of(AgentSettings, raw_role)),
         ]
@@ -263,7 +263,7 @@ def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) 
         yield Pairing(name, role_name, place, env, settings, make_spec(settings, env, place))
 
 
-def _check_game(game: Game, place: str) -> None:
+def _check_game(game: GameConfig, place: str) -> None:
     if len(game.roles) != 2:
         raise ConfigError(f"{place}.roles: needs exactly two roles, not {len(game.roles)}.")
     if (game.method == "population") != (game.population is not None):
@@ -271,7 +271,7 @@ def _check_game(game: Game, place: str) -> None:
     check_names(f"{place}.roles", game.roles)
 
 
-def _check_role(role: Role, game: Game, place: str) -> None:
+def _check_role(role: RoleConfig, game: GameConfig, place: str) -> None:
     if role.fixed and not role.initial:
         raise ConfigError(f"{place}.fixed: needs members to keep. Add `initial: [random]`, or a model file.")
     if role.init_from:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from seedbed.config.agents import AgentSettings
+from seedbed.config.schema.agents import AgentSettings
 from seedbed.config.spec import RANDOM_POLICY, SAVED_POLICY
 from seedbed.config.validation import ConfigError
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from seedbed.config import fixed, presets
-from seedbed.config.agents import AgentSettings
-from seedbed.config.algorithms import canonical_algo, check_param
-from seedbed.config.atari_protocol import refuse_skipping_twice
-from seedbed.config.defaults import effective_params, without_defaults
-from seedbed.config.envs import Env
+from seedbed.config.algorithms.defaults import effective_params, without_defaults
+from seedbed.config.algorithms.signatures import canonical_algo, check_param
+from seedbed.config.atari.protocol import refuse_skipping_twice
+from seedbed.config.engines import why_not_covered
+from seedbed.config.schema.agents import AgentSettings
+from seedbed.config.schema.envs import Env
 from seedbed.config.spec import FIXED, RunSpec, is_from_env, is_import
 from seedbed.config.validation import ConfigError, validate
-from seedbed.config.zoo import ZooEntry, zoo_entry
-from seedbed.engines.registry import why_not_covered
+from seedbed.config.zoo.entries import ZooEntry, zoo_entry
 
 DEFAULT_SEEDS = [0, 1, 2, 3, 4]
 # VecNormalize's own, which specs leave out.

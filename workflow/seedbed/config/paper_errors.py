@@ -1,6 +1,6 @@
 """Why a figure or a table of the paper cannot be made. Planning and drawing say it alike, beginning with the key."""
 
-from seedbed.errors import UserError, some, suggest
+from seedbed.errors import UserError, suggest, truncated_list
 
 NO_RUNS = "agents: these agents have no runs on these envs. Choose others with `envs` and `agents`."
 _TWO_ENVS = "two envs or more with a `score_range`, and an agent with scores on both"
@@ -31,7 +31,9 @@ def require_one_figure(kind: str, names: list[str]) -> None:
     if not names:
         raise UserError(f"kind: {kind} needs {_NEEDS[kind]}. The chosen envs and agents have none.")
     if len(names) > 1:
-        raise UserError(f"kind: {kind} could be any of {some(names)}. Choose one with `envs`, `agents` or `key`.")
+        raise UserError(
+            f"kind: {kind} could be any of {truncated_list(names)}. Choose one with `envs`, `agents` or `key`."
+        )
 
 
 def no_scale(axis: str) -> UserError:

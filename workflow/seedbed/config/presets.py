@@ -3,12 +3,12 @@
 import ast
 from typing import Any, Literal
 
-from seedbed.config import atari_preset
-from seedbed.config.agents import AgentSettings
-from seedbed.config.ancestry import definition, is_of_library, lineage
-from seedbed.config.atari_games import atari_game
-from seedbed.config.atari_wrappers import effects
-from seedbed.config.envs import Env
+from seedbed.config.algorithms.ancestry import definition, is_of_library, lineage
+from seedbed.config.atari import preset as atari_preset
+from seedbed.config.atari.games import atari_game
+from seedbed.config.atari.wrappers import effects
+from seedbed.config.schema.agents import AgentSettings
+from seedbed.config.schema.envs import Env
 from seedbed.config.spec import Call, split_call
 from seedbed.config.validation import ConfigError
 

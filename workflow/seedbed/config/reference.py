@@ -1,21 +1,23 @@
 """Generates the JSON schema and the reference page. `make schema` writes both."""
 
 import json
+import re
 from pathlib import Path
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from seedbed.config import agents, analysis, envs, metrics, models, paper, paper_parts, paper_tables, sections, tuning
+from seedbed.config.schema import agents, analysis, common, envs, metrics, paper, paper_parts, paper_tables, tuning
+from seedbed.config.schema import experiment as schema
 
 _PAGE_ORDER: list[type[BaseModel]] = [
-    models.Config,
-    sections.Budget,
-    sections.Evaluation,
-    sections.Checkpoint,
-    sections.Stop,
+    schema.Config,
+    common.BudgetKeys,
+    common.EvaluationConfig,
+    common.Checkpoint,
+    common.Stop,
     envs.Env,
-    envs.Threshold,
+    envs.ThresholdConfig,
     envs.EnvTest,
     agents.Agent,
     agents.AgentSettings,
@@ -23,24 +25,24 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     agents.Noise,
     tuning.Tune,
     tuning.Stage,
-    metrics.Metric,
-    metrics.Decide,
+    metrics.MetricConfig,
+    metrics.DecideConfig,
     analysis.Analysis,
     analysis.Label,
     paper.Paper,
     paper_parts.PaperPart,
     paper.PaperFigure,
     paper_tables.PaperTable,
-    models.Import,
-    models.Game,
-    models.Role,
-    models.Payoff,
+    schema.Import,
+    schema.GameConfig,
+    schema.RoleConfig,
+    schema.Payoff,
 ]
 
 
 def schema_text() -> str:
     """The text of `config.schema.json`."""
-    return json.dumps(models.Config.model_json_schema(), indent=1, sort_keys=True) + "\n"
+    return json.dumps(schema.Config.model_json_schema(), indent=1, sort_keys=True) + "\n"
 
 
 def reference_text() -> str:
@@ -63,7 +65,7 @@ def _section(model: type[BaseModel]) -> list[str]:
     if base is not None:
         introduction += f" It also takes the keys of {_link(base)}."
         own_fields = {name: field for name, field in own_fields.items() if name not in base.model_fields}
-    lines = ["", f"## {model.__name__}", "", introduction, "", "| Key | Default | Meaning |", "|---|---|---|"]
+    lines = ["", f"## {_title(model)}", "", introduction, "", "| Key | Default | Meaning |", "|---|---|---|"]
     for name, field in own_fields.items():
         lines.append(f"| `{name}` | {_default(field)} | {_meaning(field)} |")
     return lines
@@ -77,8 +79,13 @@ def _documented_base(model: type[BaseModel]) -> type[BaseModel] | None:
     return None
 
 
+def _title(model: type[BaseModel]) -> str:
+    """A suffix only tells a model from the record of the same name."""
+    return re.sub(r"(?<=\w)(Config|Keys)$", "", model.__name__)
+
+
 def _link(model: type[BaseModel]) -> str:
-    return f"[{model.__name__}](#{model.__name__.lower()})"
+    return f"[{_title(model)}](#{_title(model).lower()})"
 
 
 def _default(field: FieldInfo) -> str:
@@ -94,7 +101,7 @@ def _meaning(field: FieldInfo) -> str:
     meaning = field.description or ""
     for model in _PAGE_ORDER:
         for see in ("See", "see"):
-            meaning = meaning.replace(f"{see} {model.__name__}.", f"{see} {_link(model)}.")
+            meaning = meaning.replace(f"{see} {_title(model)}.", f"{see} {_link(model)}.")
     return meaning
 
 

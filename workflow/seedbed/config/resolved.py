@@ -4,10 +4,10 @@ from typing import Any
 
 import yaml
 
-from seedbed.config.defaults import with_defaults
+from seedbed.config.algorithms.defaults import with_defaults
 from seedbed.config.experiment import Experiment, Pairing
 from seedbed.config.layers import with_derived
-from seedbed.config.sections import Budget
+from seedbed.config.schema.common import BudgetKeys
 
 # Keys that a stored search may have had otherwise, since they decide none of its trials.
 _NOT_OF_A_SEARCH = (
@@ -27,7 +27,7 @@ def resolved_config(experiment: Experiment) -> dict[str, Any]:
     """The config with sweeps, Zoo entries and every default written out."""
     resolved = experiment.config.model_dump()
     # What an env says of the budget is already in the settings of its agents.
-    budget_keys = set(Budget.model_fields)
+    budget_keys = set(BudgetKeys.model_fields)
     resolved["envs"] = {name: env.model_dump(exclude=budget_keys) for name, env in experiment.config.envs.items()}
 
     by_agent: dict[str, list[Pairing]] = {}

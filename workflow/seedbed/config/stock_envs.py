@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from seedbed.config.envs import Env
+from seedbed.config.schema.envs import Env
 from seedbed.config.spec import RunSpec
 
 

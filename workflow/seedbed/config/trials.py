@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from seedbed.config.agents import AgentSettings
-from seedbed.config.defaults import with_defaults
-from seedbed.config.envs import Env
+from seedbed.config.algorithms.defaults import with_defaults
 from seedbed.config.layers import Layer, make_spec, resolve, with_derived
+from seedbed.config.schema.agents import AgentSettings
+from seedbed.config.schema.envs import Env
 from seedbed.config.spec import RunSpec
 from seedbed.config.sweeps import nest
 from seedbed.config.validation import validate

@@ -9,16 +9,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from seedbed.config.agents import Agent
-from seedbed.config.envs import Env
 from seedbed.config.layers import DEFAULT_SEEDS
-from seedbed.config.models import Config, Game
-from seedbed.config.sections import MAX_RUNS, Budget
+from seedbed.config.schema.agents import Agent
+from seedbed.config.schema.common import MAX_RUNS, BudgetKeys
+from seedbed.config.schema.envs import Env
+from seedbed.config.schema.experiment import Config, GameConfig
+from seedbed.config.schema.tuning import Tune
 from seedbed.config.sizes import MAX_DEPTH, VALUE_SIZE, size_of
 from seedbed.config.sweeps import count_combinations
-from seedbed.config.tuning import Tune
 from seedbed.config.validation import ConfigError
-from seedbed.config.zoo_files import read_zoo_file
+from seedbed.config.zoo.files import read_zoo_file
 
 MAX_SWEPT_KEYS = 100
 MAX_STAGES = 100
@@ -164,7 +164,7 @@ class _Workload:
             self._agents_on_env[env_name] += agents
             self._add(COMPARISONS, envs * pairs, "decide")
 
-    def add_game(self, name: str, game: Game) -> None:
+    def add_game(self, name: str, game: GameConfig) -> None:
         place = f"games.{name}"
         raw_game = entry_of(self._raw, "games", name)
         seeds = len(game.seeds or self._config.seeds or DEFAULT_SEEDS)
@@ -186,7 +186,7 @@ def entry_of(raw: dict[str, Any], section: str, name: str) -> dict[str, Any]:
     return entries.get(name) or {}
 
 
-def _level(name: str, raw: dict[str, Any], validated: Budget) -> _Level:
+def _level(name: str, raw: dict[str, Any], validated: BudgetKeys) -> _Level:
     sweep: dict[str, list[Any]] = getattr(validated, "sweep", {})
     size: float = size_of(name) + size_of({key: value for key, value in raw.items() if key not in _NOT_IN_A_RUN})
     # A swept value stands in the settings, and in the name.
@@ -229,7 +229,7 @@ def _trial_count(tune: Tune) -> int:
     return max(_TRIALS_PER_RUN * tune.budget, choices)
 
 
-def _payoff_cells(game: Game) -> int:
+def _payoff_cells(game: GameConfig) -> int:
     """Each member meets all of the other role's. In a population, it meets those of its own and the adjacent rounds."""
     trained = (game.rounds + 1) * (game.population or 1)
     pools = [len(role.initial) + (0 if role.fixed else trained) for role in game.roles.values()]

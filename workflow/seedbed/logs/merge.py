@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.logs.axes import Counters, run_counter
 from seedbed.logs.column_names import FINAL_EPISODE
 from seedbed.logs.events.reader import Attachment, Log
@@ -40,7 +40,7 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
     """
     columns = [log.step_column for log in logs if log.step_column and len(log.points)]
     if len({column.counter for column in columns if not column.is_converted}) > 1:
-        listed = some(f"{log.path} has {log.step_column.name}" for log in logs if log.step_column)
+        listed = truncated_list(f"{log.path} has {log.step_column.name}" for log in logs if log.step_column)
         raise UserError(f"its tables count unlike things: {listed}. Import one of them, or set `step_column`.")
     streams: dict[str, list[Log]] = {}
     for log in logs:
@@ -271,7 +271,7 @@ def _ambiguity_message(attempts: list[_Attempt]) -> str:
     lines = ["the step counter starts again, so it is unclear what the run is."]
     for number, attempt in enumerate(attempts[:_MOST_NOTES], 1):
         parts = [segment.describe() for segment in attempt.segments if len(segment.points)]
-        lines.append(f"  attempt {number}: {some(parts, 8)}")
+        lines.append(f"  attempt {number}: {truncated_list(parts, 8)}")
     lines.append(
         "Choose with `on_restart:` in the import, or --on-restart: offset (join them, shifting the later steps), "
         "latest (keep the last attempt), longest (keep the one that got furthest) or resume (the later replaces "

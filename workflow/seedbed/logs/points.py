@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seedbed.errors import some
+from seedbed.errors import truncated_list
 from seedbed.logs.column_names import TRACKER_STEP
 
 # A row of `evaluations.csv`, by column.
@@ -46,7 +46,7 @@ class StepColumn(NamedTuple):
         if self.factor != 1:
             text += f" × {self.factor:,.10g}"
         if self.passed_over:
-            text += f" (not {some(self.passed_over, 3)})"
+            text += f" (not {truncated_list(self.passed_over, 3)})"
         if self.counter and not self.is_converted:
             text += f", which counts {self.counter.lower()}s and not env steps; steps_per converts it"
         return text

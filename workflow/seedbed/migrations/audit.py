@@ -16,16 +16,16 @@ from seedbed.config.spec import RunSpec, split_call
 from seedbed.files import write_file
 from seedbed.migrations import checkpoint_1
 from seedbed.migrations.old_run import Audit, lacking
+from seedbed.runners.sb3.checkpoint.pickling import LiveObjects, chooses_its_state
+from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, attributes_of, restore_attributes
+from seedbed.runners.sb3.envs.building import layers, make_env, playing_envs, vector_learners, wrappers_around
+from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
+from seedbed.runners.sb3.envs.zero_based import start_of
+from seedbed.runners.sb3.importing import import_object
+from seedbed.runners.sb3.randomness import own_generators
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
 from seedbed.store.models import MODELS, learned_file
 from seedbed.store.run import StoredRun
-from seedbed.training.checkpoint.owners import EnvOwners, attributes_of, restore_attributes
-from seedbed.training.checkpoint.pickling import LiveObjects, chooses_its_state
-from seedbed.training.envs.building import layers, make_env, playing_envs, vector_learners, wrappers_around
-from seedbed.training.envs.monitor import EpisodeMonitor
-from seedbed.training.envs.zero_based import start_of
-from seedbed.training.importing import import_object
-from seedbed.training.randomness import own_generators
 
 _STEPS_TO_SEE_LEARNING = 3
 _MONITORS = (Monitor, VecMonitor, gym.wrappers.RecordEpisodeStatistics)
@@ -36,7 +36,7 @@ def audit_env(spec: RunSpec) -> Audit:
     with own_generators(spec.seed), closing(playing_envs(spec, 1, spec.seed, None, {})) as vec_env:
         *vec_wrappers, core = layers(vec_env)
         [env] = core.envs
-        owners = EnvOwners(env.env)
+        owners = EnvObjects(env.env)
         monitor = next(each for each in reversed(owners.wrappers.values()) if isinstance(each, EpisodeMonitor))
         agents_own = wrappers_around(monitor, env.env)
         monitors = [type(each).__name__ for each in [*agents_own, *vec_wrappers] if isinstance(each, _MONITORS)]
@@ -70,7 +70,7 @@ def recover_statistics(run: StoredRun) -> None:
     spec = run.spec()
     with own_generators(spec.seed), closing(make_env(spec, spec.seed)) as env:
         resumable: Any = env
-        owners = EnvOwners(resumable.env)
+        owners = EnvObjects(resumable.env)
         attributes, _ = checkpoint_1.read_env(io.BytesIO(first_env), owners)
         restore_attributes(owners.wrappers | owners.spaces(), attributes)
         learned = resumable.seedbed_learned()
@@ -86,6 +86,6 @@ def _faults_of_callbacks(spec: RunSpec) -> Iterator[str]:
             yield f"{path} wrote into the series eval/*"
 
 
-def _needed_a_replay(owners: EnvOwners) -> bool:
+def _needed_a_replay(owners: EnvObjects) -> bool:
     examined = LiveObjects(owners.layers() | owners.spaces()).examine(attributes_of(owners.env, without=["spec"]))
     return chooses_its_state(owners.env) or examined is None or not examined.is_faithful

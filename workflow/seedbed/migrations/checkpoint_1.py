@@ -11,10 +11,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 import gymnasium as gym
 
-from seedbed.training.checkpoint import stable_names
-from seedbed.training.checkpoint.owners import Attributes, EnvOwners, TrainingOwners
-from seedbed.training.checkpoint.pickling import GLOBAL_GENERATORS
-from seedbed.training.checkpoint.saved import SavedTraining
+from seedbed.runners.sb3.checkpoint import stable_names
+from seedbed.runners.sb3.checkpoint.pickling import GLOBAL_GENERATORS
+from seedbed.runners.sb3.checkpoint.saved import SavedTraining
+from seedbed.runners.sb3.checkpoint.stateful_objects import Attributes, EnvObjects, TrainingObjects
 
 _MOST_LIVE_OBJECTS = 1000
 _STABLE_NAMES = {
@@ -31,12 +31,12 @@ _STABLE_NAMES = {
 }
 # For what only the user's objects can have held, such as a bound method of the logger. By module, or by class.
 _MOVED_MODULES = {
-    "seedbed.training.fast.off_policy.FastDQN": "seedbed.engines.fast.dqn",
-    "seedbed.training.fast.off_policy.FastSAC": "seedbed.engines.fast.sac",
-    "seedbed.training.fast.off_policy.FastTD3": "seedbed.engines.fast.td3",
-    "seedbed.training.fast.on_policy": "seedbed.engines.fast.on_policy",
-    "seedbed.training.monitor": "seedbed.training.envs.monitor",
-    "seedbed.training.recorder": "seedbed.training.recording.recorder",
+    "seedbed.training.fast.off_policy.FastDQN": "seedbed.runners.sb3.fast.dqn",
+    "seedbed.training.fast.off_policy.FastSAC": "seedbed.runners.sb3.fast.sac",
+    "seedbed.training.fast.off_policy.FastTD3": "seedbed.runners.sb3.fast.td3",
+    "seedbed.training.fast.on_policy": "seedbed.runners.sb3.fast.on_policy",
+    "seedbed.training.monitor": "seedbed.runners.sb3.envs.monitor",
+    "seedbed.training.recorder": "seedbed.runners.sb3.recording.recorder",
 }
 
 
@@ -47,7 +47,7 @@ class Read(NamedTuple):
     has_copies_of_envs: bool
 
 
-def read_training(file: BinaryIO, owners: TrainingOwners) -> Read:
+def read_training(file: BinaryIO, owners: TrainingObjects) -> Read:
     """Reads the state of a run and of each env, and leaves the file at the replay buffer's rows."""
     outermost_first = _known_then(owners.vec_wrappers)[::-1]
     names = ["model", "action_space", *outermost_first, *_known_then(owners.callbacks)]
@@ -56,7 +56,7 @@ def read_training(file: BinaryIO, owners: TrainingOwners) -> Read:
     arrays = owners.buffer_arrays
     referable = owners.referable()
     live = [referable[name] for name in ["recorder", "vec_env", *arrays, *names]]
-    unpickler = _Unpickler(file, [*live, owners.rollout_buffer])
+    unpickler = _Format1Unpickler(file, [*live, owners.rollout_buffer])
     saved = unpickler.load()
 
     attributes = dict(zip(names, saved["owners"], strict=True))
@@ -79,16 +79,16 @@ def read_training(file: BinaryIO, owners: TrainingOwners) -> Read:
 
 def read_first_env(file: BinaryIO) -> bytes:
     """Reads only the state of a run's first env, for which no model need be built."""
-    return _Unpickler(file, [None] * _MOST_LIVE_OBJECTS).load()["envs"][0]
+    return _Format1Unpickler(file, [None] * _MOST_LIVE_OBJECTS).load()["envs"][0]
 
 
-def read_env(file: BinaryIO, owners: EnvOwners) -> tuple[dict[str, Attributes], dict[str, Any]]:
+def read_env(file: BinaryIO, owners: EnvObjects) -> tuple[dict[str, Attributes], dict[str, Any]]:
     """Reads the state of one env: the attributes of its wrappers and spaces by name, and all that the file has."""
     wrappers = _known_then(owners.wrappers)[::-1]
     layers = [*wrappers, "env"]
     spaces = [f"{layer}.{space}" for layer in layers for space in ("action_space", "observation_space")]
     referable = owners.layers() | owners.spaces()
-    saved = _Unpickler(file, [referable[name] for name in layers + spaces]).load()
+    saved = _Format1Unpickler(file, [referable[name] for name in layers + spaces]).load()
     return dict(zip(wrappers + spaces, saved["wrappers"] + saved["spaces"], strict=True)), saved
 
 
@@ -132,7 +132,7 @@ def _upgrading(todays_class: Any, upgrade: Callable[[Attributes], None]) -> type
     return Upgrading
 
 
-class _Unpickler(pickle.Unpickler):
+class _Format1Unpickler(pickle.Unpickler):
     has_met_an_env = False
 
     def __init__(self, file: BinaryIO, live: list[Any]) -> None:

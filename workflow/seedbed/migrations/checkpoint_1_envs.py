@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from seedbed.migrations import checkpoint_1
-from seedbed.training.checkpoint.env_state import EnvState, RestoredEnv
-from seedbed.training.checkpoint.owners import describe_newcomers, restore_attributes
-from seedbed.training.recording.stats import ignoring_stats
+from seedbed.runners.sb3.checkpoint.env_state import EnvState, RestoredEnv
+from seedbed.runners.sb3.checkpoint.stateful_objects import describe_newcomers, restore_attributes
+from seedbed.runners.sb3.recording.stats import ignoring_stats
 
 _MOST_RECORDED_ACTIONS = 200_000
 _SCALAR_TYPES = {bool, int, float, str, type(None)}

@@ -15,9 +15,9 @@ from seedbed.config.experiment import Pairing, expand, merge_configs
 from seedbed.config.layers import merge
 from seedbed.config.presets import preset_of_id
 from seedbed.config.resolved import as_yaml, load_resolved
-from seedbed.config.sections import Budget
+from seedbed.config.schema.common import BudgetKeys
 from seedbed.config.sweeps import nest, swept_text
-from seedbed.errors import DamagedFileError, UserError, some
+from seedbed.errors import DamagedFileError, UserError, truncated_list
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.results.folder import read_format
@@ -51,10 +51,14 @@ class ChangedDefaults:
         text = [f"{self.source}: Seedbed {seedbed.__version__} has other defaults than the stored runs had:"]
         for each in self.changes:
             text.append(f"  {'.'.join(each.entry + each.key)}: {_shown(each.old)} -> {_shown(each.new)}")
-        text.append(f"So {some(self.replaced, 3)} would train again. To keep them, add these keys to the config:\n")
+        text.append(
+            f"So {truncated_list(self.replaced, 3)} would train again. To keep them, add these keys to the config:\n"
+        )
         text.append(as_yaml(_as_config(self.changes)))
         if self.not_kept:
-            text.append(f"For {some(self.not_kept, 3)}, put them into the `sweep`, whose values override them.")
+            text.append(
+                f"For {truncated_list(self.not_kept, 3)}, put them into the `sweep`, whose values override them."
+            )
         return "\n".join(text)
 
 
@@ -188,7 +192,7 @@ def _widest_lines(subjects: list[_Subject]) -> list[ChangedDefault]:
     for subject in subjects:
         for key, (before, now) in subject.changed.items():
             for entry in subject.entries:
-                if entry == () and key[0] not in Budget.model_fields:
+                if entry == () and key[0] not in BudgetKeys.model_fields:
                     continue
                 if (entry, key) not in had:
                     had[entry, key] = [_at(other.old, key) for other in subjects if entry in other.entries]

@@ -8,13 +8,13 @@ from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RANDOM_POLICY, RunSpec
 from seedbed.errors import UserError
 from seedbed.migrations.old_run import Audit
+from seedbed.runners.sb3.envs.base import base_env
+from seedbed.runners.sb3.envs.building import KeepTerminalObservations, layers, make_env, training_envs
+from seedbed.runners.sb3.envs.integer_actions import is_integer_box
+from seedbed.runners.sb3.smoke_test.env_trial import MisfitError, random_action, try_env
+from seedbed.runners.sb3.smoke_test.seed_probe import has_an_order
+from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shares_world
 from seedbed.selfplay.converters import converters_in
-from seedbed.training.env_trial import MisfitError, random_action, try_env
-from seedbed.training.envs.base import base_env
-from seedbed.training.envs.building import KeepTerminalObservations, layers, make_env, training_envs
-from seedbed.training.envs.integer_actions import is_integer_box
-from seedbed.training.seed_probe import has_an_order
-from seedbed.training.shared_world import may_share_a_world, shares_world
 
 _FRACTIONS = "its env got fractions for integer actions"
 _MOST_GAME_STEPS = 1000

@@ -12,27 +12,27 @@ from pathlib import Path
 
 from msgspec.structs import replace as replace_fields
 
-from seedbed.config.defaults import effective_params
+from seedbed.config.algorithms.defaults import effective_params
 from seedbed.config.spec import RunSpec
 from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
 from seedbed.files import read_json_or, write_json
 from seedbed.migrations.old_run import Audit, Found, OldRunFiles
-from seedbed.migrations.runs import Group, Migration, OnDoubt
-from seedbed.steps.forks import in_fork
+from seedbed.migrations.runs import Migration, OnDoubt, RunGroup
+from seedbed.process.forks import in_fork
+from seedbed.process.preloading import preload
+from seedbed.process.script import prepare_libraries
 from seedbed.steps.precheck import repeats_itself
-from seedbed.steps.preloading import preload
-from seedbed.steps.script import prepare_libraries
-from seedbed.store.code.copies import Copies
-from seedbed.store.code.data import data_file, data_hash
-from seedbed.store.code.present import PresentCode
-from seedbed.store.code.sources import SourceFile
-from seedbed.store.code.versions import Inputs, Versions
-from seedbed.store.code.watch import watching
 from seedbed.store.guard import InputGuard
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.run import RunOptions
+from seedbed.usercode.copies import Copies
+from seedbed.usercode.data import data_file, data_hash
+from seedbed.usercode.present import PresentCode
+from seedbed.usercode.sources import SourceFile
+from seedbed.usercode.versions import Inputs, Versions
+from seedbed.usercode.watch import watching
 
 _UNLISTED_DATA = re.compile(r"The run reads (.+), which depends_on does not list")
 
@@ -51,7 +51,7 @@ def inspect_and_migrate(job: Migration) -> None:
             )
 
 
-def _migrate_group(job: Migration, group: Group) -> None:
+def _migrate_group(job: Migration, group: RunGroup) -> None:
     versions, use = Versions(Path(job.store)), group.options.code
     assert use is not None
     runs = [OldRunFiles(job, group, run) for run in group.runs]
@@ -71,9 +71,9 @@ def _migrate_group(job: Migration, group: Group) -> None:
     versions.publish(use.lineage, Path(job.results))
 
 
-def _needs_the_env(group: Group, runs: list[OldRunFiles]) -> bool:
+def _needs_the_env(group: RunGroup, runs: list[OldRunFiles]) -> bool:
     """False for a stock env and agent that no fault touched, and that can read no data."""
-    from seedbed.training.envs.base import is_stock
+    from seedbed.runners.sb3.envs.base import is_stock
 
     spec = group.spec
     if spec.import_paths() or spec.env_kwargs or spec.depends_on or group.tests or group.options.writers:
@@ -83,7 +83,7 @@ def _needs_the_env(group: Group, runs: list[OldRunFiles]) -> bool:
     return not is_stock(spec) or any(run.was_resumed() or run.reduces_otherwise() for run in runs)
 
 
-def _inspect(job: Migration, group: Group, runs: list[OldRunFiles]) -> Found:
+def _inspect(job: Migration, group: RunGroup, runs: list[OldRunFiles]) -> Found:
     store, use = Path(job.store), group.options.code
     assert use is not None
     spec, copies = with_absolute_paths(group.spec), Copies(store)
@@ -117,7 +117,7 @@ def _inspect(job: Migration, group: Group, runs: list[OldRunFiles]) -> Found:
         return replace(found, is_to_rescore=may_step and has_own_code and not group.is_role and repeats_itself(spec))
 
 
-def _audit(group: Group, spec: RunSpec) -> Audit:
+def _audit(group: RunGroup, spec: RunSpec) -> Audit:
     from seedbed.migrations import faults
 
     if group.is_role:
@@ -127,7 +127,7 @@ def _audit(group: Group, spec: RunSpec) -> Audit:
     return in_fork(partial(faults.audit_evaluations, spec, group.tests))
 
 
-def _first_audit(group: Group, spec: RunSpec, runs: list[OldRunFiles]) -> Audit:
+def _first_audit(group: RunGroup, spec: RunSpec, runs: list[OldRunFiles]) -> Audit:
     from seedbed.migrations.audit import audit_env, recover_statistics
 
     audited = [run for run in runs if run.revision() == 1]
@@ -141,8 +141,8 @@ def _first_audit(group: Group, spec: RunSpec, runs: list[OldRunFiles]) -> Audit:
 
 
 def _use_all_code(spec: RunSpec, may_step: bool) -> None:
-    from seedbed.training.callbacks import build_callbacks
-    from seedbed.training.precheck import check_agent
+    from seedbed.runners.sb3.callbacks import build_callbacks
+    from seedbed.runners.sb3.smoke_test.precheck import check_agent
 
     _use_env(spec, may_step)
     if may_step:
@@ -155,8 +155,8 @@ def _use_env(spec: RunSpec, may_step: bool) -> None:
     """Without `may_step` it makes no env, and so may miss some modules and data."""
     import gymnasium as gym
 
-    from seedbed.training.env_trial import seeded_outcomes
-    from seedbed.training.importing import import_object
+    from seedbed.runners.sb3.importing import import_object
+    from seedbed.runners.sb3.smoke_test.env_trial import seeded_outcomes
 
     for path in spec.import_paths():
         import_object(path)

@@ -11,13 +11,13 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from seedbed.config.trackers import own_writers
-from seedbed.errors import some
+from seedbed.config.schema.trackers import own_writers
+from seedbed.errors import truncated_list
 from seedbed.files import read_json_or
 from seedbed.info_keys import Reductions
 from seedbed.migrations.reductions import may_reduce_otherwise, published_reductions, stored_reductions
 from seedbed.migrations.resuming import WARNINGS_NOTE
-from seedbed.migrations.runs import Group, Migration, OldRun
+from seedbed.migrations.runs import Migration, OldRun, RunGroup
 from seedbed.migrations.store import EARLIER_REQUEST
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.results.layout import RESULTS_FORMAT, RUN_RECORD, Layout
@@ -26,12 +26,12 @@ from seedbed.results.record import published_copy
 from seedbed.results.scores import Scores
 from seedbed.status import StopReason
 from seedbed.store.checkpoints import checkpoint_files, peek_header
-from seedbed.store.code.copies import Copies
-from seedbed.store.code.versions import Version
 from seedbed.store.models import MODELS, is_whole_model, learned_file
 from seedbed.store.result import Outcome, RunResult
 from seedbed.store.run import FORMAT, StoredRun
 from seedbed.store.tracking import Receipt, ReceiptFile, Span, TrackedRun
+from seedbed.usercode.copies import Copies
+from seedbed.usercode.versions import Version
 
 # Warnings that no longer hold, or that are worked out anew here.
 _OUTDATED = re.compile(
@@ -78,7 +78,7 @@ def lacking(wrapper: str) -> str:
 class OldRunFiles:
     """One marked run, in the store and in the experiment's results."""
 
-    def __init__(self, job: Migration, group: Group, old: OldRun) -> None:
+    def __init__(self, job: Migration, group: RunGroup, old: OldRun) -> None:
         self._group, self._old = group, old
         self._layout = Layout(Path(job.results))
         self.stored = StoredRun(Path(job.store, old.fingerprint))
@@ -125,7 +125,7 @@ class OldRunFiles:
         doubts = self._faults(found)
         if newer := self._newer_inputs(found):
             doubts.append(
-                f"it did not record the content of {some(newer)}, which is newer. "
+                f"it did not record the content of {truncated_list(newer)}, which is newer. "
                 "`seedbed verify` tells whether more than the date has changed"
             )
         return doubts
@@ -231,8 +231,8 @@ class OldRunFiles:
             )
         if newer := self._newer_inputs(found):
             yield (
-                f"An earlier release stored this run without recording {some(newer)}, which may have changed since. "
-                "`seedbed verify` tells, and `seedbed retrain` trains it again."
+                f"An earlier release stored this run without recording {truncated_list(newer)}, which may have "
+                "changed since. `seedbed verify` tells, and `seedbed retrain` trains it again."
             )
 
     def _has_unchecked_resume(self, found: Found) -> bool:

@@ -13,8 +13,8 @@ from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.run import StoredRun
 
 if TYPE_CHECKING:
-    from seedbed.training.checkpoint.checkpointer import Checkpointer
-    from seedbed.training.checkpoint.env_state import EnvState
+    from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
+    from seedbed.runners.sb3.checkpoint.env_state import EnvState
 
 FIRST_REVISION_WITH_A_RECORD = 3
 

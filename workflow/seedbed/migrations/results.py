@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from seedbed.config.fingerprint import digest
 from seedbed.files import read_json_or, write_json
-from seedbed.logs.discovery import MERGED_NAME
+from seedbed.importers.discovery import MERGED_NAME
 from seedbed.migrations import work_files_1
 from seedbed.migrations.store import mark, with_engine_revision
 from seedbed.records import as_plain, from_plain, write_record
@@ -17,9 +18,8 @@ from seedbed.results.manifests import claim
 from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.results.scores import Scores
 from seedbed.selfplay.game import Game
-from seedbed.store.code.versions import lineage_of
-from seedbed.store.fingerprint import digest
 from seedbed.store.run import StoredRun
+from seedbed.usercode.versions import lineage_of
 
 _FIGURES = (
     *("curve-*", "grid-*", "sweep-*", "tuning-*", "scores*", "improvement*", "aggregates*", "profiles*", "iqm*"),

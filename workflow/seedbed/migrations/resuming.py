@@ -12,8 +12,8 @@ from seedbed.migrations.store import with_engine_revision
 from seedbed.store.checkpoints import SavedCheckpoint
 
 if TYPE_CHECKING:
-    from seedbed.training.checkpoint.checkpointer import Checkpointer
-    from seedbed.training.checkpoint.state import Restored
+    from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
+    from seedbed.runners.sb3.checkpoint.state import Restored
 
 # The note in which a paused run's warnings wait for its resume.
 WARNINGS_NOTE = "upgrade"
@@ -39,9 +39,9 @@ def restore_any(
 def _restore_format_1(checkpointer: "Checkpointer", saved: SavedCheckpoint, may_replay: bool) -> "Restored":
     from seedbed.logs.segments import episodes_after
     from seedbed.migrations import checkpoint_1, checkpoint_1_envs
-    from seedbed.training.checkpoint.networks import Networks
-    from seedbed.training.checkpoint.witness import digest_of_episode
-    from seedbed.training.progress import Mark
+    from seedbed.runners.sb3.checkpoint.networks import Networks
+    from seedbed.runners.sb3.checkpoint.resume_check import digest_of_episode
+    from seedbed.runners.sb3.progress import StateDigest
 
     state = checkpointer.state
 
@@ -64,6 +64,6 @@ def _restore_format_1(checkpointer: "Checkpointer", saved: SavedCheckpoint, may_
         # Each env's first episode to end had begun before the checkpoint.
         is_past_an_episode = index >= state.model.n_envs
         restored.marks.append(
-            Mark(row["step"], digest_of_episode(row), saved.step, is_past_an_episode, of_episode=True)
+            StateDigest(row["step"], digest_of_episode(row), saved.step, is_past_an_episode, of_episode=True)
         )
     return restored

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import field
 
 from seedbed.bundle import script_command
+from seedbed.config.fingerprint import fingerprint as fingerprint_of
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.console import warn
@@ -25,7 +26,6 @@ from seedbed.results.record import published_copy
 from seedbed.selfplay.history import member_spec
 from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.steps.take_out import take_out
-from seedbed.store.fingerprint import fingerprint as fingerprint_of
 from seedbed.store.inputs import starting_model
 from seedbed.store.models import learned_file
 from seedbed.store.run import RunOptions
@@ -50,7 +50,7 @@ class OldRun(Record, frozen=True):
     faults: list[str]
 
 
-class Group(Record, frozen=True):
+class RunGroup(Record, frozen=True):
     """The marked runs of one agent on one env, or of one role."""
 
     label: str
@@ -68,7 +68,7 @@ class Group(Record, frozen=True):
 class Migration(Record, frozen=True):
     """The input of the script."""
 
-    groups: list[Group]
+    groups: list[RunGroup]
     store: str
     results: str
     snapshot: str | None
@@ -103,7 +103,7 @@ def migrate_runs(plan: Plan, on_doubt: OnDoubt) -> None:
         raise UserError("\n".join(lines))
 
 
-def _migrate_groups(plan: Plan, groups: list[Group], on_doubt: OnDoubt) -> dict[str, list[str]]:
+def _migrate_groups(plan: Plan, groups: list[RunGroup], on_doubt: OnDoubt) -> dict[str, list[str]]:
     """Gives the doubts about each group that was refused."""
     store = plan.experiment.store
     print("Upgrading the stored runs. This happens once.", flush=True)
@@ -138,7 +138,7 @@ def _started_wrongly(plan: Plan, marked: dict[str, Path]) -> dict[str, TrainedRu
     return found
 
 
-def _groups(plan: Plan, marked: dict[str, Path], started_wrongly: Container[str]) -> list[Group]:
+def _groups(plan: Plan, marked: dict[str, Path], started_wrongly: Container[str]) -> list[RunGroup]:
     store = plan.experiment.store
     published: dict[str, list[str]] = {}
     for run in plan.trained_so_far():
@@ -148,7 +148,7 @@ def _groups(plan: Plan, marked: dict[str, Path], started_wrongly: Container[str]
     for fingerprint, mark in marked.items():
         by_lineage.setdefault(mark.suffix[1:], []).append(fingerprint)
 
-    groups: dict[str, Group] = {}
+    groups: dict[str, RunGroup] = {}
     waiting = dict(marked)
     for fingerprint, options, is_role in _planned_runs(plan):
         code = plan.code.of(options.code)
@@ -176,10 +176,10 @@ def _planned_runs(plan: Plan) -> Iterator[tuple[str, RunOptions, bool]]:
                 yield from ((slot.run.fingerprint, slot.slot.options, is_role) for slot in each.filled.values())
 
 
-def _group(code: PlannedCode, options: RunOptions, is_role: bool) -> Group:
+def _group(code: PlannedCode, options: RunOptions, is_role: bool) -> RunGroup:
     # The empty policy plays at random.
     spec = member_spec(code.spec, [({}, 1.0)], {}, 0) if is_role else replace(code.spec, init_from=None)
-    return Group(f"{options.env}/{options.agent}", spec, options, is_role)
+    return RunGroup(f"{options.env}/{options.agent}", spec, options, is_role)
 
 
 def _has_code(folder: Path, code: PlannedCode) -> bool:

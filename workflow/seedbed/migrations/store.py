@@ -8,15 +8,15 @@ import os
 from pathlib import Path
 from typing import Any
 
+from seedbed import locks
+from seedbed.config.engines import FAST, REVISION_NAME
 from seedbed.config.spec import RunSpec
-from seedbed.engines.registry import FAST, REVISION_NAME
 from seedbed.files import read_json_or, require_format, write_file, write_json
 from seedbed.migrations import work_files_1
 from seedbed.results.layout import Layout
-from seedbed.store import locks
-from seedbed.store.code.versions import lineage_of
 from seedbed.store.run import FORMAT, StoredRun
 from seedbed.store.usage import Registration, registrations, stored_runs
+from seedbed.usercode.versions import lineage_of
 
 # The name of the request that stands for a run's `options.json`.
 EARLIER_REQUEST = "earlier"

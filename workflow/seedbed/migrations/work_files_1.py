@@ -6,16 +6,16 @@ from typing import Any
 from seedbed.config.requests import EvaluationRequest
 from seedbed.files import read_json_or
 from seedbed.results.layout import Layout
-from seedbed.results.scores import Evaluation
+from seedbed.results.scores import ScoredEvaluation
 
 
-def evaluations(layout: Layout, run: str, fingerprint: str) -> list[Evaluation]:
+def evaluations(layout: Layout, run: str, fingerprint: str) -> list[ScoredEvaluation]:
     """The final evaluation and the tests of a run, if they were played for that fingerprint."""
     wanted = read_json_or(layout.run_work(run) / "requests.json", {})
     if Path(wanted.get("stored", "")).name != fingerprint:
         return []
     played = read_json_or(layout.run_work(run) / "evaluation.json", {})
-    return [Evaluation(EvaluationRequest(**wanted["requests"][name]), means) for name, means in played.items()]
+    return [ScoredEvaluation(EvaluationRequest(**wanted["requests"][name]), means) for name, means in played.items()]
 
 
 def exported_game(layout: Layout, game: str) -> dict[str, Any] | None:

@@ -6,26 +6,26 @@ from typing import Any
 
 from msgspec.structs import replace as replace_fields
 
-from seedbed.config.ancestry import library_classes
+from seedbed.config.algorithms.ancestry import library_classes
 from seedbed.config.experiment import Experiment, Pairing
-from seedbed.config.models import Config
 from seedbed.config.normalising import why_seen_otherwise
 from seedbed.config.requests import ScoreSource
+from seedbed.config.schema.experiment import Config
+from seedbed.config.schema.tuning import Stage
 from seedbed.config.spec import RunSpec, split_call
-from seedbed.config.tuning import Stage
 from seedbed.config.validation import ConfigError
-from seedbed.errors import some, suggest
+from seedbed.errors import suggest, truncated_list
 from seedbed.metrics import Measure
 from seedbed.plan.code import CodePlanner
 from seedbed.plan.metrics import headline_keys, measure_of
-from seedbed.plan.recipes import Recipe, Winner, first_seeds
 from seedbed.plan.requests import plan_requests
 from seedbed.plan.runs import Requests
-from seedbed.plan.search_rounds import Search
-from seedbed.plan.searches import check_space, naming_also, plan_search, space_of, tune_of
+from seedbed.plan.templates import RunTemplate, Winner, first_seeds
 from seedbed.plan.trained import existing_file, planned_code, run_options
 from seedbed.store.inputs import file_reference, model_reference
 from seedbed.store.models import learned_file
+from seedbed.tuning.plan.rounds import Search
+from seedbed.tuning.plan.searches import check_space, naming_also, plan_search, space_of, tune_of
 
 _Key = tuple[str, str]
 
@@ -37,12 +37,12 @@ class AgentPlanner:
         self._experiment = experiment
         self._code = code
         self._pairings = {(pairing.env_name, pairing.agent_name): pairing for pairing in experiment.pairings}
-        self._recipes: dict[_Key, Recipe] = {}
+        self._recipes: dict[_Key, RunTemplate] = {}
         self._under_way: list[_Key] = []
         self.searches: list[Search] = []
         self.recipes = [self._recipe(key) for key in self._pairings]
 
-    def _recipe(self, key: _Key) -> Recipe:
+    def _recipe(self, key: _Key) -> RunTemplate:
         if key in self._recipes:
             return self._recipes[key]
         pairing = self._pairings[key]
@@ -67,14 +67,16 @@ class AgentPlanner:
         self._under_way.pop()
         return self._recipes[key]
 
-    def _untuned(self, pairing: Pairing, paths_of_space: list[str]) -> Recipe:
+    def _untuned(self, pairing: Pairing, paths_of_space: list[str]) -> RunTemplate:
         experiment = self._experiment
         code = planned_code(replace(pairing, spec=naming_also(pairing.spec, paths_of_space)), self._code)
         spec = replace(code.spec, callbacks=pairing.spec.callbacks)
         requests = plan_requests(experiment.config, pairing, self._code, code)
         options = run_options(experiment.config.name, pairing, requests.all(), code)
         options = replace(options, score=_score_source(experiment.config, pairing.env_name, requests))
-        recipe = Recipe(spec, options, requests, pairing.place, str(experiment.store), pairing.settings.seeds or [], {})
+        recipe = RunTemplate(
+            spec, options, requests, pairing.place, str(experiment.store), pairing.settings.seeds or [], {}
+        )
         start = pairing.settings.init_from
         if isinstance(start, Stage):
             model = "best_model.zip" if start.model == "best" else "model.zip"
@@ -83,21 +85,25 @@ class AgentPlanner:
             return replace_fields(recipe, starts=self._starts(pairing, start))
         return recipe
 
-    def _upstream(self, pairing: Pairing, stage: Stage) -> Recipe:
+    def _upstream(self, pairing: Pairing, stage: Stage) -> RunTemplate:
         place, env = f"{pairing.place}.init_from", stage.env or pairing.env_name
         envs = [name for name, agent in self._pairings if agent == stage.agent]
         if not envs:
             agents = [agent for _, agent in self._pairings]
             raise ConfigError(f"{place}.agent: {stage.agent} is no agent that trains. {suggest(stage.agent, agents)}")
         if env not in envs:
-            raise ConfigError(f"{place}: {stage.agent} does not train on {env}. Set `env` to one of: {some(envs)}.")
+            raise ConfigError(
+                f"{place}: {stage.agent} does not train on {env}. Set `env` to one of: {truncated_list(envs)}."
+            )
         upstream = self._recipe((env, stage.agent))
         if upstream.spec.algo == "fixed":
             raise ConfigError(
                 f"{place}.agent: {stage.agent} is a fixed policy. Give `init_from` its model.zip instead."
             )
         if lacking := [seed for seed in pairing.settings.seeds or [] if seed not in upstream.seeds]:
-            raise ConfigError(f"{place}: {stage.agent} on {env} has no seed {some(lacking)}. Give both the same seeds.")
+            raise ConfigError(
+                f"{place}: {stage.agent} on {env} has no seed {truncated_list(lacking)}. Give both the same seeds."
+            )
         if reason := _why_unfit(upstream, pairing):
             raise ConfigError(f"{place}: {stage.agent} {reason}")
         return upstream
@@ -129,7 +135,7 @@ def model_file(template: str, seed: int, place: str, experiment: Experiment) -> 
     raise ConfigError(f"{place}: names a result of this experiment, and would not follow a change to it. {fix}")
 
 
-def _why_unfit(upstream: Recipe, pairing: Pairing) -> str | None:
+def _why_unfit(upstream: RunTemplate, pairing: Pairing) -> str | None:
     """What the specs alone show of why a stage cannot act as the earlier agent. The rest is found as it starts."""
     earlier, own = upstream.spec, pairing.spec
     if upstream.winner is not None:

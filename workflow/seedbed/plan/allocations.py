@@ -14,7 +14,7 @@ DEADLINE_VARIABLE = "SEEDBED_DEADLINE"
 FOLDER = Path(".snakemake/seedbed-allocations")
 
 
-class Member(Record, frozen=True):
+class PackMember(Record, frozen=True):
     """A job that may go to a cluster. The script of its rule takes its input and its log."""
 
     rule: str
@@ -26,7 +26,7 @@ class Member(Record, frozen=True):
 class Allocation(Record, frozen=True):
     """The first member is the job that Snakemake runs. That one starts the others."""
 
-    members: list[Member]
+    members: list[PackMember]
     runtime_minutes: float | None
     # The rest is known once the scheduler has accepted it, and lets a later command find it.
     executor: str = ""

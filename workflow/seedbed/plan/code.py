@@ -7,17 +7,17 @@ from functools import cache, cached_property
 from itertools import count
 
 from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.fingerprint import digest
 from seedbed.config.requests import EvaluationRequest
+from seedbed.config.schema.trackers import own_writers
 from seedbed.config.spec import RunSpec, split_call
-from seedbed.config.trackers import own_writers
 from seedbed.results.commands import CommandCode, earlier_commands
 from seedbed.results.layout import Layout
-from seedbed.store.code.copies import Copies
-from seedbed.store.code.data import data_now
-from seedbed.store.code.present import Module, PresentCode, hash_of_modules
-from seedbed.store.code.sources import SourceFile
-from seedbed.store.code.versions import CodeUse, Side, State, Version, Versions, lineage_of
-from seedbed.store.fingerprint import digest
+from seedbed.usercode.copies import Copies
+from seedbed.usercode.data import data_now
+from seedbed.usercode.present import Module, PresentCode, hash_of_modules
+from seedbed.usercode.sources import SourceFile
+from seedbed.usercode.versions import CodeScope, CodeUse, SourceHashes, Version, Versions, lineage_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class PlannedCode:
     # With its `code_hash`. A test's has the test's env.
     spec: RunSpec
     # The files that reading the source finds now.
-    present: State
+    present: SourceHashes
     # Those of the lineage that the store or the results have.
     known: list[Version]
     # The version to store, if none of those fits.
@@ -74,13 +74,13 @@ class CodePlanner:
         reach = self.present.reach
         everything = reach(spec.import_paths())
         writers = reach(path for path, _ in map(split_call, own_writers(pairing.settings.writers)))
-        sides = dict.fromkeys(writers, Side.WRITERS) | dict.fromkeys(everything, Side.AGENT)
-        sides |= dict.fromkeys(reach(_env_paths(spec, pairing)), Side.ENV)
-        labels = {Side.ENV: pairing.env.code_version, Side.AGENT: pairing.settings.code_version}
+        sides = dict.fromkeys(writers, CodeScope.WRITERS) | dict.fromkeys(everything, CodeScope.AGENT)
+        sides |= dict.fromkeys(reach(_env_paths(spec, pairing)), CodeScope.ENV)
+        labels = {CodeScope.ENV: pairing.env.code_version, CodeScope.AGENT: pairing.settings.code_version}
         counted = [side for side, label in labels.items() if not label]
         modules = everything | writers
         by_path = {}
-        if spec.code_version or Side.WRITERS in sides.values():
+        if spec.code_version or CodeScope.WRITERS in sides.values():
             by_path = {modules[name].file.path: side for name, side in sides.items()}
 
         present = _state({name: module for name, module in everything.items() if sides[name] in counted})
@@ -108,7 +108,9 @@ class CodePlanner:
         assert use is not None
         return self._by_lineage[use.lineage]
 
-    def _plan(self, use: CodeUse, spec: RunSpec, present: State, has_code: bool, is_test: bool = False) -> PlannedCode:
+    def _plan(
+        self, use: CodeUse, spec: RunSpec, present: SourceHashes, has_code: bool, is_test: bool = False
+    ) -> PlannedCode:
         """`use` has the name that a new version takes if that is free."""
         known, new = self._known(use.lineage), None
         if self.as_of is not None:
@@ -139,7 +141,7 @@ class CodePlanner:
         # Runs of the present code must not come into one table with that command's.
         return digest(["unplanned", command.snapshot])
 
-    def _newest_that_fits(self, known: list[Version], present: State) -> Version | None:
+    def _newest_that_fits(self, known: list[Version], present: SourceHashes) -> Version | None:
         outdated = {each.code_hash for each in known if not any(self._fits(state, present) for state in each.states)}
         outdated |= {each.code_hash for each in known if each.is_withdrawn}
         fitting = [version for version in known if version.code_hash not in outdated]
@@ -148,12 +150,12 @@ class CodePlanner:
         # A version whose runs never started fits any data.
         return max(reversed(accepted or fitting), key=lambda version: len(version.states[0].data), default=None)
 
-    def _fits(self, state: State, present: State) -> bool:
+    def _fits(self, state: SourceHashes, present: SourceHashes) -> bool:
         if state.hash != present.hash:
             return False
         return not any(self._edits(state.imported, [])) and not any(self.data_edits(state))
 
-    def _free_name(self, first_name: str | None, known: list[Version], present: State) -> str | None:
+    def _free_name(self, first_name: str | None, known: list[Version], present: SourceHashes) -> str | None:
         taken = {version.code_hash for version in known}
         if first_name not in taken:
             return first_name
@@ -195,7 +197,7 @@ class CodePlanner:
         edits = self._edits(state.files, planned.present.found) if state.files else []
         return sorted([*edits, *self.data_edits(state)], key=lambda edit: edit.path)
 
-    def data_edits(self, state: State) -> Iterable[Edit]:
+    def data_edits(self, state: SourceHashes) -> Iterable[Edit]:
         for file in state.data:
             now = self.data_now(file)
             if now != file:
@@ -226,6 +228,6 @@ def _syntax_hashes(modules: dict[str, Module]) -> dict[str, str]:
     return {name: module.syntax_hash for name, module in modules.items()}
 
 
-def _state(modules: dict[str, Module]) -> State:
+def _state(modules: dict[str, Module]) -> SourceHashes:
     files = sorted({module.file for module in modules.values()}, key=lambda file: file.path)
-    return State(hash_of_modules(_syntax_hashes(modules)), files)
+    return SourceHashes(hash_of_modules(_syntax_hashes(modules)), files)

@@ -3,22 +3,22 @@
 import itertools
 from collections.abc import Iterator
 
-from seedbed.analysis.study import Study
 from seedbed.config.experiment import Experiment
 from seedbed.config.validation import ConfigError
-from seedbed.errors import some
-from seedbed.plan.looks import SeedLooks
-from seedbed.plan.recipes import Recipe, first_seeds
+from seedbed.errors import truncated_list
+from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.runs import ImportedRun
-from seedbed.results.designs import Design, earlier_designs
+from seedbed.plan.templates import RunTemplate, first_seeds
+from seedbed.results.designs import SequentialDesign, earlier_designs
 from seedbed.results.layout import Layout
+from seedbed.stats.study import Study
 
 _ALPHA = 0.05
 
 
 def plan_looks(
-    experiment: Experiment, study: Study, recipes: list[Recipe], imported: list[ImportedRun]
-) -> list[SeedLooks]:
+    experiment: Experiment, study: Study, recipes: list[RunTemplate], imported: list[ImportedRun]
+) -> list[SequentialTest]:
     """One for each env on which an agent that trains has another to be compared with."""
     config = experiment.config
     if config.decide is None:
@@ -40,7 +40,7 @@ def plan_looks(
                     f"{recipe.place}.init_from: `decide` may add seed {min(lacking)}, which {recipe.upstream.agent} "
                     f"does not have. Give that agent `seeds: {cap}` on an env of its own, or remove `decide`."
                 )
-        looks = SeedLooks(
+        looks = SequentialTest(
             env=name,
             store=str(experiment.store),
             recipes=own,
@@ -57,15 +57,15 @@ def plan_looks(
     return planned
 
 
-def _pairs(study: Study, env: str, recipes: list[Recipe], imported: list[ImportedRun]) -> list[tuple[str, str]]:
+def _pairs(study: Study, env: str, recipes: list[RunTemplate], imported: list[ImportedRun]) -> list[tuple[str, str]]:
     """Those of `comparisons.csv` that more seeds can settle."""
     trained = {recipe.agent for recipe in recipes if recipe.options.env == env}
     others = {run.name.agent for run in imported if run.name.env == env}
     others |= {each.agent for each in study.imported_scores if each.env == env}
     if trained & others:
         raise ConfigError(
-            f"decide: {some(sorted(trained & others))} on {env} has imported runs beside those that train, and added "
-            "seeds could clash with them. Give the import another agent name."
+            f"decide: {truncated_list(sorted(trained & others))} on {env} has imported runs beside those that train, "
+            "and added seeds could clash with them. Give the import another agent name."
         )
     agents = [agent for agent in study.agents if agent in trained | others]
     baseline = study.analysis.baseline
@@ -75,11 +75,11 @@ def _pairs(study: Study, env: str, recipes: list[Recipe], imported: list[Importe
     return [pair for pair in pairs if trained.intersection(pair)]
 
 
-def _looks(env: str, recipes: list[Recipe], max_seeds: int) -> list[int]:
+def _looks(env: str, recipes: list[RunTemplate], max_seeds: int) -> list[int]:
     counts = {recipe.agent: len(recipe.seeds) for recipe in recipes}
     [first, *others] = set(counts.values())
     if others:
-        listed = some(f"{agent}: {count}" for agent, count in counts.items())
+        listed = truncated_list(f"{agent}: {count}" for agent, count in counts.items())
         raise ConfigError(
             f"decide: the agents on {env} start with unlike numbers of seeds ({listed}). Give all the same."
         )
@@ -90,12 +90,12 @@ def _looks(env: str, recipes: list[Recipe], max_seeds: int) -> list[int]:
     return [*range(first, max_seeds, first), max_seeds]
 
 
-def design_of(looks: SeedLooks) -> Design:
+def design_of(looks: SequentialTest) -> SequentialDesign:
     runs = [recipe.identity(recipe.seeds[0]) for recipe in looks.recipes]
-    return Design(looks.looks[0], looks.looks[-1], looks.margin, runs)
+    return SequentialDesign(looks.looks[0], looks.looks[-1], looks.margin, runs)
 
 
-def warnings_about(planned: list[SeedLooks], layout: Layout) -> Iterator[str]:
+def warnings_about(planned: list[SequentialTest], layout: Layout) -> Iterator[str]:
     envs_by_change: dict[str, list[str]] = {}
     for looks in planned:
         design = design_of(looks)
@@ -104,6 +104,7 @@ def warnings_about(planned: list[SeedLooks], layout: Layout) -> Iterator[str]:
                 envs_by_change.setdefault(change, []).append(looks.env)
     for change, envs in envs_by_change.items():
         yield (
-            f"decide: {change} after runs on {some(dict.fromkeys(envs))} had been looked at. The verdicts take the "
-            "present settings as fixed from the start, so false claims are likelier than 5%. Say so in your paper."
+            f"decide: {change} after runs on {truncated_list(dict.fromkeys(envs))} had been looked at. The verdicts "
+            "take the present settings as fixed from the start, so false claims are likelier than 5%. Say so in "
+            "your paper."
         )

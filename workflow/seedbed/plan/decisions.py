@@ -11,12 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from seedbed.config.fingerprint import digest, fingerprint
 from seedbed.config.spec import RunReference, RunSpec
 from seedbed.plan.runs import Requests, RunName, StoredSource, TrainedRun
 from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
 from seedbed.results.layout import Layout
 from seedbed.results.record import published_copy
-from seedbed.store.fingerprint import digest, fingerprint
 from seedbed.store.result import Outcome
 from seedbed.store.run import FORMAT, RunOptions, StoredRun
 from seedbed.store.status import FAILURE_NOTE
@@ -45,7 +45,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Filling:
+class RunAssignment:
     """What a decision puts into a slot."""
 
     spec: RunSpec
@@ -67,7 +67,7 @@ def outcome_of(run: StoredRun, published: Path | None) -> Outcome | None:
 @dataclass(frozen=True)
 class FilledSlot:
     slot: Slot
-    filling: Filling
+    filling: RunAssignment
     run: StoredRun
     # Its folder in the results, if the slot has a publication.
     published: Path | None = None
@@ -183,7 +183,7 @@ class Decider(Protocol):
     def decide(self, earlier: list[Round]) -> Any | None:
         """The choice for the round after these, as plain data; None if only a `decide` job may work it out."""
 
-    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, Filling]:
+    def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, RunAssignment]:
         """The run that a choice gives each slot, by the slot's name."""
 
     def is_over(self, rounds: list[Round]) -> bool:
@@ -231,7 +231,7 @@ def recorded_choice(store: Path, folder: Path, key: str) -> Any | None:
     return None
 
 
-def _filled(slot: Slot, filling: Filling, store: Path, layout: Layout) -> FilledSlot:
+def _filled(slot: Slot, filling: RunAssignment, store: Path, layout: Layout) -> FilledSlot:
     published = layout.run(slot.publication.name.key) if slot.publication else None
     return FilledSlot(slot, filling, StoredRun(store / fingerprint(filling.spec)), published)
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from seedbed.plan.decisions import Round, known_rounds
-from seedbed.plan.game_rounds import PAYOFF_SHARES, PlannedGame, payoff_share
+from seedbed.plan.deferred_jobs import LateJobs
 from seedbed.plan.jobs import (
     Decide,
     Evaluate,
@@ -18,10 +18,10 @@ from seedbed.plan.jobs import (
     TrainMember,
     TrainSlot,
 )
-from seedbed.plan.late_jobs import LateJobs
 from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import publishing_jobs
 from seedbed.plan.runs import PlannedRun, TrainedRun
+from seedbed.selfplay.plan.rounds import PAYOFF_SHARES, PlannedGame, payoff_share
 
 # Starting a job costs more than merging or exporting a run, so many runs that wait for just that share a job.
 _FEWEST_BATCHED_RUNS = 8

@@ -7,20 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from seedbed.analysis.study import Study
 from seedbed.files import write_file
 from seedbed.plan.decisions import Slot
-from seedbed.plan.game_rounds import PlannedGame
-from seedbed.plan.looks import SeedLooks
-from seedbed.plan.recipes import LateRun, Recipe
+from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.runs import PlannedRun, Requests, RunName, Source, StoredSource, TrainedRun
-from seedbed.plan.search_rounds import Search
+from seedbed.plan.templates import DeferredRun, RunTemplate
 from seedbed.records import Record, as_json, as_plain, from_plain
 from seedbed.results.layout import WORK_VERSION, Layout
 from seedbed.results.manifests import Staging, staging
 from seedbed.results.stamps import install_and_stamp, is_current
+from seedbed.selfplay.plan.rounds import PlannedGame
+from seedbed.stats.study import Study
+from seedbed.tuning.plan.rounds import Search
 
-AnyDecider = PlannedGame | SeedLooks | Search | LateRun
+AnyDecider = PlannedGame | SequentialTest | Search | DeferredRun
 
 
 class Job(Record, frozen=True, dict=True):
@@ -211,8 +211,8 @@ class Aggregate(PublishingJob, frozen=True):
     runs: list[RunJobs]
     games: list[PlannedGame]
     # The runs that these add are not among `runs`, so the job is the same before and after they are known.
-    looks: list[SeedLooks]
-    late: list[Recipe]
+    looks: list[SequentialTest]
+    late: list[RunTemplate]
     searches: list[Search]
     # Whether to take unfinished runs as far as they have come.
     partial: bool = False

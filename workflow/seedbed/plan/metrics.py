@@ -3,17 +3,17 @@
 import math
 from dataclasses import replace
 
-from seedbed.config import metrics as keys
-from seedbed.config.envs import Env
 from seedbed.config.experiment import Experiment
-from seedbed.config.models import Config
+from seedbed.config.schema import metrics as keys
+from seedbed.config.schema.envs import Env
+from seedbed.config.schema.experiment import Config
 from seedbed.config.stock_envs import StockEnv
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
 from seedbed.metrics import SUCCESS_TAGS, At, Measure, Metric, Scale
 
 
-def measure_of(given: keys.Metric) -> Measure:
+def measure_of(given: keys.MetricConfig) -> Measure:
     at = None
     if isinstance(given.at, str):
         at = At(float(given.at.removesuffix("%")) / 100, is_share=True)
@@ -22,13 +22,13 @@ def measure_of(given: keys.Metric) -> Measure:
     return Measure(given.tag, given.area, given.last, given.model, given.test, at)
 
 
-def headline_keys(config: Config, env: str) -> keys.Metric | None:
+def headline_keys(config: Config, env: str) -> keys.MetricConfig | None:
     """The env's `score`, else the top level's."""
     entry = config.envs.get(env)
     return (entry.score if entry else None) or config.score
 
 
-def headline_metric(config: Config, name: str, of_imports: dict[str, keys.Metric], is_trained: bool) -> Metric:
+def headline_metric(config: Config, name: str, of_imports: dict[str, keys.MetricConfig], is_trained: bool) -> Metric:
     """The score on an env. `of_imports` has the `score` of each import that has runs on it, by its place.
 
     An import's `score` says where its own values come from. How values are judged is the same for all on an env.
@@ -37,7 +37,7 @@ def headline_metric(config: Config, name: str, of_imports: dict[str, keys.Metric
     given = headline_keys(config, name)
     if given and given.test and given.test not in env.tests and is_trained:
         raise ConfigError(f"score.test: {name} has no test {given.test}. {suggest(given.test, env.tests)}".strip())
-    judged_by, origin = given or keys.Metric(), "its score"
+    judged_by, origin = given or keys.MetricConfig(), "its score"
     if given is None and not is_trained and of_imports:
         origin, judged_by = next(iter(of_imports.items()))
         given = judged_by
@@ -59,7 +59,7 @@ def headline_metric(config: Config, name: str, of_imports: dict[str, keys.Metric
     return _metric(measure, judged_by, env, is_return, env.score_range)
 
 
-def _is_other_than_return(given: keys.Metric) -> bool:
+def _is_other_than_return(given: keys.MetricConfig) -> bool:
     return given.better == "lower" or given.tag in SUCCESS_TAGS
 
 
@@ -68,7 +68,7 @@ def other_metrics(config: Config, name: str, headline: Metric) -> dict[str, Metr
     env = config.envs.get(name) or Env()
     wanted = {key: given for key, given in config.metrics.items() if not given.test or given.test in env.tests}
     for test in env.tests:
-        if wanted.setdefault(test, keys.Metric(test=test)).test != test:
+        if wanted.setdefault(test, keys.MetricConfig(test=test)).test != test:
             raise ConfigError(f"metrics.{test}: a test of {name} has this name, and is a metric too. Rename one.")
     metrics = {}
     for key, given in wanted.items():
@@ -113,7 +113,9 @@ def check_metrics(experiment: Experiment) -> None:
             )
 
 
-def _metric(measure: Measure, given: keys.Metric, env: Env, is_return: bool, score_range: list[float] | None) -> Metric:
+def _metric(
+    measure: Measure, given: keys.MetricConfig, env: Env, is_return: bool, score_range: list[float] | None
+) -> Metric:
     bounds: list[float | None] | None = env.bounds if is_return else None
     if given.test and given.test in env.tests and env.tests[given.test].is_on_another_env:
         bounds, score_range = None, None
@@ -129,7 +131,7 @@ def _metric(measure: Measure, given: keys.Metric, env: Env, is_return: bool, sco
 
 
 def return_metric(env: Env) -> Metric:
-    return _metric(Measure(), keys.Metric(), env, is_return=True, score_range=None)
+    return _metric(Measure(), keys.MetricConfig(), env, is_return=True, score_range=None)
 
 
 def with_stock_bounds(metric: Metric, env: Env, stock: StockEnv | None) -> Metric:

@@ -5,15 +5,15 @@ import symtable
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from seedbed.analysis.study import Study
-from seedbed.config.models import Config
-from seedbed.config.paper import PaperFigure
 from seedbed.config.paper_errors import NO_RUNS, at_place, no_scale, require_font, require_one_figure
+from seedbed.config.schema.experiment import Config
+from seedbed.config.schema.paper import PaperFigure
 from seedbed.config.validation import ConfigError
 from seedbed.errors import UserError, suggest
 from seedbed.plan.paper_subjects import Subjects
-from seedbed.store.code.syntax import read_syntax
-from seedbed.store.user_code import is_installed, own_modules
+from seedbed.stats.study import Study
+from seedbed.usercode.modules import is_installed, own_modules
+from seedbed.usercode.syntax import read_syntax
 
 
 def check_paper(config: Config, study: Study, subjects: Subjects) -> None:

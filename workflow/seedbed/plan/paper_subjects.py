@@ -4,21 +4,21 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
-from seedbed.analysis.choosing import chosen_agents, chosen_envs, chosen_metric
-from seedbed.analysis.study import EnvSettings, Study
-from seedbed.config.paper import PaperFigure
-from seedbed.config.paper_parts import PaperPart
-from seedbed.plan.game_rounds import PlannedGame
-from seedbed.plan.recipes import Recipe
+from seedbed.config.schema.paper import PaperFigure
+from seedbed.config.schema.paper_parts import PaperPart
 from seedbed.plan.runs import ImportedRun
-from seedbed.plan.search_rounds import Search
+from seedbed.plan.templates import RunTemplate
+from seedbed.selfplay.plan.rounds import PlannedGame
+from seedbed.stats.choosing import chosen_agents, chosen_envs, chosen_metric
+from seedbed.stats.study import EnvSettings, Study
+from seedbed.tuning.plan.rounds import Search
 
 _ALL_ENVS = "all"
 # An env and an agent, or a game and a role.
 Pair = tuple[str, str]
 
 
-class Candidate(NamedTuple):
+class PossibleFigure(NamedTuple):
     """A figure that an entry of `paper.figures` may mean."""
 
     # For a message.
@@ -47,7 +47,7 @@ class Subjects:
     def of(
         cls,
         study: Study,
-        recipes: list[Recipe],
+        recipes: list[RunTemplate],
         imported: list[ImportedRun],
         searches: list[Search],
         games: list[PlannedGame],
@@ -99,7 +99,7 @@ class Subjects:
         envs = {env for env, own in self.study.envs.items() if self.metric in (None, *own.metrics)}
         return {(env, agent) for env, agent in self.logged | self.imported_scores if env in envs}
 
-    def figures(self, keys: PaperFigure) -> list[Candidate]:
+    def figures(self, keys: PaperFigure) -> list[PossibleFigure]:
         """The figures of the entry's kind. Where one covers all the envs, that is the only one."""
         match keys.kind:
             case "curves":
@@ -115,12 +115,14 @@ class Subjects:
             case "improvement":
                 return self._improvements()
             case "threshold":
-                return [Candidate(env) for env in self._envs_of(self.logged) if self.envs[env].threshold]
+                return [PossibleFigure(env) for env in self._envs_of(self.logged) if self.envs[env].threshold]
             case "sweep":
                 return self._sweeps(keys.key)
             case "diagnostics":
                 # Imported logs may or may not have losses.
-                return [Candidate(env) for env in self._envs_of(self.learning)] or _one_if(bool(self.imported_logs))
+                return [PossibleFigure(env) for env in self._envs_of(self.learning)] or _one_if(
+                    bool(self.imported_logs)
+                )
             case "transfer":
                 return _one_if(any(self.envs[env].tests() for env, _ in self.learning | self.fixed), "xy")
             case "tuning-curves" | "tuning-keys" | "tuning-importance":
@@ -138,13 +140,15 @@ class Subjects:
         agents_on = [{agent for agent in self.agents if (env, agent) in pairs} for env in with_range]
         return any(len(first & second) >= agents for first, second in combinations(agents_on, 2))
 
-    def _improvements(self) -> list[Candidate]:
+    def _improvements(self) -> list[PossibleFigure]:
         scored, baseline = self.scored, self.study.analysis.baseline
         agents_on = {env: [agent for agent in self.agents if (env, agent) in scored] for env in self.envs}
         envs = [env for env, agents in agents_on.items() if len(agents) > 1 and baseline in (None, *agents)]
-        return _one_if(bool(envs) and self._spans_envs(scored, agents=2), "y") or [Candidate(env, "y") for env in envs]
+        return _one_if(bool(envs) and self._spans_envs(scored, agents=2), "y") or [
+            PossibleFigure(env, "y") for env in envs
+        ]
 
-    def _sweeps(self, wanted: str | None) -> list[Candidate]:
+    def _sweeps(self, wanted: str | None) -> list[PossibleFigure]:
         of_envs, of_agents = [], []
         for env, agent in sorted(self.scored):
             if point := self.envs[env].sweep:
@@ -152,31 +156,31 @@ class Subjects:
             if point := self.study.sweep_points.get(agent):
                 of_agents += [(f"{point.entry} by {key}", key, "x") for key in point.values]
         for sweeps in (of_envs, of_agents):
-            found = [Candidate(name, axes) for name, key, axes in sweeps if not wanted or _is_key(wanted, key)]
+            found = [PossibleFigure(name, axes) for name, key, axes in sweeps if not wanted or _is_key(wanted, key)]
             if found:
                 return list(dict.fromkeys(found))
         return []
 
-    def _of_searches(self, kind: str) -> list[Candidate]:
+    def _of_searches(self, kind: str) -> list[PossibleFigure]:
         searches = [each for each in self.searches if kind != "tuning-importance" or len(each.design.space) > 1]
         found = []
         for search in [each for each in searches if each.env == _ALL_ENVS] or searches:
             has_choices = any(dimension.kind == "choice" for dimension in search.design.space.values())
             named_axes = {"tuning-importance": "y", "tuning-keys": "x" if has_choices else ""}
-            found.append(Candidate(f"{search.agent} on {search.env}", named_axes.get(kind, "")))
+            found.append(PossibleFigure(f"{search.agent} on {search.env}", named_axes.get(kind, "")))
         return found
 
-    def _of_games(self, keys: PaperFigure) -> list[Candidate]:
+    def _of_games(self, keys: PaperFigure) -> list[PossibleFigure]:
         games = [each.game for each in self.games]
         if keys.kind != "value" and games:
             seed = games[0].seed if keys.seed is None else keys.seed
             games = [game for game in games if game.seed == seed]
         named_axes = {"value": "", "cross-play": "xy", "mixtures": "y"}[keys.kind]
-        return list(dict.fromkeys(Candidate(game.name, named_axes) for game in games))
+        return list(dict.fromkeys(PossibleFigure(game.name, named_axes) for game in games))
 
 
-def _one_if(is_possible: bool, named_axes: str = "") -> list[Candidate]:
-    return [Candidate(_ALL_ENVS, named_axes)] if is_possible else []
+def _one_if(is_possible: bool, named_axes: str = "") -> list[PossibleFigure]:
+    return [PossibleFigure(_ALL_ENVS, named_axes)] if is_possible else []
 
 
 def _is_key(wanted: str, key: str) -> bool:

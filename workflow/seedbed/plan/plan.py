@@ -4,34 +4,34 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import seedbed
-from seedbed.analysis.study import Study
 from seedbed.config.experiment import Experiment, errors_in
+from seedbed.config.fingerprint import digest
 from seedbed.config.resolved import resolved_yaml
 from seedbed.config.spec import Call
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import UserError, suggest
 from seedbed.hashing import load_hashes
+from seedbed.importers.plan.imports import plan_imports
 from seedbed.plan.agents import AgentPlanner
 from seedbed.plan.code import CodePlanner
 from seedbed.plan.decide import plan_looks, warnings_about
 from seedbed.plan.decisions import known_rounds, published_runs
-from seedbed.plan.game_rounds import PlannedGame
-from seedbed.plan.games import plan_games
-from seedbed.plan.imports import plan_imports
-from seedbed.plan.looks import SeedLooks
+from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.metrics import check_metrics
 from seedbed.plan.paper import check_paper
 from seedbed.plan.paper_subjects import Subjects
-from seedbed.plan.recipes import Recipe, known_runs
 from seedbed.plan.runs import ImportedRun, PlannedRun, TrainedRun
-from seedbed.plan.search_rounds import Search
 from seedbed.plan.study import analysis_settings, env_settings, sweep_points
+from seedbed.plan.templates import RunTemplate, known_runs
 from seedbed.plan.trained import twin_warnings
 from seedbed.results.commands import CommandCode
 from seedbed.results.layout import Layout
 from seedbed.results.record import published_copy
-from seedbed.store.fingerprint import digest
-from seedbed.store.user_code import is_installed
+from seedbed.selfplay.plan.games import plan_games
+from seedbed.selfplay.plan.rounds import PlannedGame
+from seedbed.stats.study import Study
+from seedbed.tuning.plan.rounds import Search
+from seedbed.usercode.modules import is_installed
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Plan:
     trained: tuple[TrainedRun, ...]
     imported: tuple[ImportedRun, ...]
     games: tuple[PlannedGame, ...]
-    looks: tuple[SeedLooks, ...]
+    looks: tuple[SequentialTest, ...]
     # Tuned agents and stages, whose runs are not among `trained`.
-    late: tuple[Recipe, ...]
+    late: tuple[RunTemplate, ...]
     searches: tuple[Search, ...]
     study: Study
     code: CodePlanner

@@ -10,16 +10,16 @@ from pathlib import Path
 from msgspec import field
 
 from seedbed.bundle import CONDA_FILE, bundled, forked_command
+from seedbed.config.fingerprint import digest
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.plan.plan import Plan
 from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
 from seedbed.selfplay.game import Game
-from seedbed.store.code.sources import SourceFile
-from seedbed.store.fingerprint import digest
 from seedbed.store.repeatability import note_own_world, note_unrepeatable, unseeded_warning
 from seedbed.store.run import RunOptions
+from seedbed.usercode.sources import SourceFile
 
 # Raise this when the checks grow, so that what passed the earlier ones is tried again.
 _CHECKS_VERSION = 4
@@ -76,7 +76,7 @@ class Checks(Record, frozen=True):
     results_file: str
 
 
-class Results(Record, frozen=True):
+class CheckResults(Record, frozen=True):
     """The note of each check that passed, by its index, and the message of the first that failed."""
 
     notes: list[tuple[int, Note]]
@@ -149,7 +149,7 @@ def _notes_folder(store: Path, spec: RunSpec) -> Path:
     return store / "checked" / digest([_NOTES_SALT, replace(spec, seed=0, steps=None).to_dict()])
 
 
-def _run_checks(checks: list[AgentCheck | GameCheck], source: str, conda: CondaEnvironment | None) -> Results:
+def _run_checks(checks: list[AgentCheck | GameCheck], source: str, conda: CondaEnvironment | None) -> CheckResults:
     with tempfile.TemporaryDirectory() as folder:
         request, results = Path(folder, "checks.json"), Path(folder, "results.json")
         write_record(request, Checks(checks, str(results)))
@@ -158,7 +158,7 @@ def _run_checks(checks: list[AgentCheck | GameCheck], source: str, conda: CondaE
             command = ["bash", "-c", f"{conda.command('precheck')} {shlex.quote(str(request))}"]
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
         if results.exists():
-            return read_record(results, Results)
+            return read_record(results, CheckResults)
     problem = f"trying the envs and agents ended with code {ran.returncode}.\n{ran.stderr[-2000:]}"
     raise UserError(f"{source}: {problem}{_where(conda)}")
 

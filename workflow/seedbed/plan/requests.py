@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from seedbed.config.atari_games import atari_game
-from seedbed.config.envs import EnvTest
+from seedbed.config.atari.games import atari_game
 from seedbed.config.experiment import Pairing
-from seedbed.config.models import Config
 from seedbed.config.requests import EvaluationRequest
+from seedbed.config.schema.envs import EnvTest
+from seedbed.config.schema.experiment import Config
 from seedbed.plan.code import CodePlanner, PlannedCode
 from seedbed.plan.metrics import headline_keys
 from seedbed.plan.runs import Requests

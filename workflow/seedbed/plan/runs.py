@@ -6,12 +6,12 @@ from pathlib import Path
 
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
-from seedbed.logs.options import ReadOptions
+from seedbed.importers.options import ReadOptions
 from seedbed.metrics import Measure
 from seedbed.records import Record
 from seedbed.results.layout import run_key
-from seedbed.store.code.versions import CodeUse
 from seedbed.store.run import RunOptions, StoredRun
+from seedbed.usercode.versions import CodeUse
 
 
 class StoredSource(Record, frozen=True, tag=True):
@@ -25,7 +25,7 @@ class StoredSource(Record, frozen=True, tag=True):
         return StoredRun(Path(self.folder))
 
 
-class SourceFile(Record, frozen=True):
+class LogFile(Record, frozen=True):
     """A log of another tool. Its size and time are here so that a source that grows is imported again."""
 
     path: str
@@ -47,7 +47,7 @@ class ImportedSource(Record, frozen=True, tag=True):
 
     # The config's file and entry, for messages.
     place: str
-    files: list[SourceFile]
+    files: list[LogFile]
     # In a table of several runs, the labels of those that make up this one.
     labels: list[str]
     renames: dict[str, str]

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from seedbed.analysis.study import AnalysisSettings, EnvSettings, SweepPoint
-from seedbed.config.analysis import Analysis
-from seedbed.config.atari_protocol import atari_protocol
-from seedbed.config.envs import Env
+from seedbed.config.atari.protocol import atari_protocol
 from seedbed.config.experiment import Experiment
+from seedbed.config.schema.analysis import Analysis
+from seedbed.config.schema.envs import Env
 from seedbed.config.stock_envs import stock_env
 from seedbed.config.sweeps import swept_text
-from seedbed.plan.imports import Imports
+from seedbed.importers.plan.imports import Imports
 from seedbed.plan.metrics import headline_metric, other_metrics, return_metric, with_stock_bounds
+from seedbed.stats.study import AnalysisSettings, EnvSettings, SweepPoint
 from seedbed.threshold import Threshold
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from seedbed.config.experiment import Pairing
 from seedbed.config.requests import EvaluationRequest
+from seedbed.config.schema.trackers import own_writers, tracker_settings, trackers_among
 from seedbed.config.spec import split_call
-from seedbed.config.trackers import own_writers, tracker_settings, trackers_among
 from seedbed.config.validation import ConfigError
 from seedbed.plan.code import CodePlanner, PlannedCode
 from seedbed.plan.runs import RunName, TrainedRun
 from seedbed.store.inputs import file_reference
 from seedbed.store.run import RunOptions
-from seedbed.store.user_code import has_library, is_installed
+from seedbed.usercode.modules import has_library, is_installed
 
 
 def twin_warnings(runs: list[TrainedRun]) -> list[str]:

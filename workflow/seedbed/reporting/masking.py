@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import replace as replace_fields
 
-from seedbed.analysis.findings import Findings
 from seedbed.config.resolved import as_yaml, load_resolved
 from seedbed.config.secrets import Masker, masked, secrets_of
 from seedbed.config.spec import RunSpec
+from seedbed.stats.findings import Findings
 from seedbed.tuning.state import SearchFindings
 
 CONFIG = "config.resolved.yaml"

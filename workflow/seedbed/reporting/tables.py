@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from seedbed.analysis.bands import Bands, each_band
-from seedbed.analysis.findings import Findings
-from seedbed.analysis.run_tables import decision_table
 from seedbed.files import write_file
-from seedbed.logs.tabular.csv_writer import cell, line, write_lines
+from seedbed.logs.csv_writer import cell, line, write_lines
 from seedbed.names import folder_name
-from seedbed.reporting import typeset
 from seedbed.reporting.paper.table import headline_latex
+from seedbed.reporting.text import typeset
+from seedbed.stats.curves.bands import Bands, each_band
+from seedbed.stats.findings import Findings
+from seedbed.stats.runs.run_tables import decision_table
 
 _METRIC_TABLES = ("scores", "summary", "comparisons")
 _CURVE_STATISTICS = ("n", "mean", "std", "median", "iqm", "low", "high")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from seedbed.analysis.bands import Band, each_band
-from seedbed.analysis.findings import Findings
-from seedbed.logs.discovery import MERGED_NAME
+from seedbed.importers.discovery import MERGED_NAME
 from seedbed.logs.events.writer import write_events
 from seedbed.logs.points import Points
 from seedbed.names import folder_name
+from seedbed.stats.curves.bands import Band, each_band
+from seedbed.stats.findings import Findings
 
 
 def write_bands(folder: Path, findings: Findings) -> None:

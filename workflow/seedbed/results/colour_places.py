@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from seedbed.analysis.findings import Findings
 from seedbed.files import write_file
 from seedbed.records import as_json, read_record_if_intact
-from seedbed.reporting.palette import colour_places
+from seedbed.reporting.figures.palette import colour_places
 from seedbed.results.layout import Layout
+from seedbed.stats.findings import Findings
 
 
 def places_file(layout: Layout) -> Path:

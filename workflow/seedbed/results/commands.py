@@ -2,7 +2,7 @@
 
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import Layout
-from seedbed.store.code.copies import FORMAT
+from seedbed.usercode.copies import FORMAT
 
 _MOST_KEPT = 20
 
@@ -18,7 +18,7 @@ class Commands(Record, frozen=True):
     commands: list[CommandCode]
 
 
-class _Snapshot(Record, frozen=True):
+class _CommandSnapshot(Record, frozen=True):
     name: str | None
 
 
@@ -35,9 +35,9 @@ def note_command(layout: Layout, command: CommandCode) -> None:
 
 def set_snapshot(layout: Layout, name: str | None) -> None:
     """Tells the jobs of this command which code it has. As a part of their input, any edit would make them all due."""
-    write_record(layout.snapshot, _Snapshot(name))
+    write_record(layout.snapshot, _CommandSnapshot(name))
 
 
 def commands_snapshot(layout: Layout) -> str | None:
-    noted = read_record_if_intact(layout.snapshot, _Snapshot)
+    noted = read_record_if_intact(layout.snapshot, _CommandSnapshot)
     return noted.name if noted else None

@@ -8,7 +8,7 @@ from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import RESULTS_FORMAT, Layout
 
 
-class Design(Record, frozen=True):
+class SequentialDesign(Record, frozen=True):
     seeds: int
     max_seeds: int
     margin: float | None
@@ -16,7 +16,7 @@ class Design(Record, frozen=True):
     runs: list[str]
     date: str = ""
 
-    def change_from(self, earlier: "Design") -> str | None:
+    def change_from(self, earlier: "SequentialDesign") -> str | None:
         """In words. None if nothing differs, or if the earlier design looked at other runs."""
         if set(self.runs).isdisjoint(earlier.runs):
             return None
@@ -32,16 +32,16 @@ class Design(Record, frozen=True):
 
 
 class _Designs(Record, frozen=True):
-    designs: list[Design]
+    designs: list[SequentialDesign]
 
 
-def earlier_designs(layout: Layout, env: str) -> list[Design]:
+def earlier_designs(layout: Layout, env: str) -> list[SequentialDesign]:
     """The oldest first."""
     noted = read_record_if_intact(layout.designs(env), _Designs, RESULTS_FORMAT)
     return noted.designs if noted else []
 
 
-def note_design(layout: Layout, env: str, design: Design) -> None:
+def note_design(layout: Layout, env: str, design: SequentialDesign) -> None:
     designs = earlier_designs(layout, env)
     if design not in [replace(each, date="") for each in designs]:
         dated = replace(design, date=time.strftime("%Y-%m-%d"))

@@ -8,27 +8,27 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from seedbed.analysis.curve_collector import CurveCollector
-from seedbed.analysis.findings import Findings
-from seedbed.analysis.iqm_curves import iqm_over_training
-from seedbed.analysis.selection import select
 from seedbed.config.experiment import errors_in
-from seedbed.config.paper import KINDS, Paper, PaperFigure
 from seedbed.config.resolved import load_resolved
+from seedbed.config.schema.paper import KINDS, Paper, PaperFigure
 from seedbed.config.validation import validate
 from seedbed.console import warn
 from seedbed.errors import UserError, suggest
 from seedbed.files import write_file
 from seedbed.metrics import RETURN_TAG, RETURN_TAGS
 from seedbed.records import read_record
+from seedbed.reporting.figures.style import StyledFigure, save
 from seedbed.reporting.paper.canvas import PaperCanvas
 from seedbed.reporting.paper.kinds import figure_of_kind
-from seedbed.reporting.style import StyledFigure, save
 from seedbed.results.findings import load_findings
 from seedbed.results.layout import Layout
 from seedbed.results.record import ExperimentRecord
 from seedbed.results.shown_runs import load_runs
-from seedbed.training.importing import import_object
+from seedbed.runners.sb3.importing import import_object
+from seedbed.stats.curves.collector import CurveCollector
+from seedbed.stats.curves.iqm import iqm_over_training
+from seedbed.stats.findings import Findings
+from seedbed.stats.selection import select
 
 # Of a figure that the user draws, where the config gives no height.
 _HEIGHT_TO_WIDTH = 0.62

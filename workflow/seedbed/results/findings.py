@@ -2,10 +2,10 @@
 
 import pickle
 
-from seedbed.analysis.findings import Findings
 from seedbed.errors import UserError
 from seedbed.files import replacing
 from seedbed.results.layout import WORK_VERSION, Layout
+from seedbed.stats.findings import Findings
 
 _HEADER = f"findings {WORK_VERSION}\n".encode()
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import seedbed
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.files import read_json_or
-from seedbed.logs.discovery import MERGED_NAME
+from seedbed.importers.discovery import MERGED_NAME
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import GAME_FILES, RESULTS_FORMAT, RUN_CSVS, RUN_FILES, Layout
 from seedbed.results.record import ExperimentRecord, read_run_record
@@ -41,7 +41,7 @@ def require_own_folder(layout: Layout) -> None:
         return
     if names := sorted(path.name for path in layout.folder.iterdir() if not path.name.startswith(".")):
         raise UserError(
-            f"{layout.folder}: holds files that Seedbed did not write ({some(names, 3)}), and no experiment. "
+            f"{layout.folder}: holds files that Seedbed did not write ({truncated_list(names, 3)}), and no experiment. "
             "Move them, or give this experiment another `name` or `results_dir`."
         )
 

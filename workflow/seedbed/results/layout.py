@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from seedbed.logs.discovery import MERGED_NAME
+from seedbed.importers.discovery import MERGED_NAME
 from seedbed.names import folder_name
 from seedbed.store.models import MODEL_FILES
 
 RESULTS_FORMAT = 2
 # Raise this when work files change their form, or a step its results, so that they are made again.
-WORK_VERSION = 12
+WORK_VERSION = 13
 TABLES = ("scores", "curves", "summary", "comparisons", "tests", "agents", "thresholds")
 METRIC_TABLES = ("scores", "summary", "comparisons")
 DECISIONS = "decisions"

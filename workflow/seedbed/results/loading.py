@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from seedbed.console import warn
-from seedbed.errors import UserError, some, suggest
+from seedbed.errors import UserError, suggest, truncated_list
 from seedbed.files import read_json
 from seedbed.records import read_record
 from seedbed.results.layout import (
@@ -70,7 +70,7 @@ class Results:
         folder = layout.run(run_key(env, agent, seed))
         if not (folder / RUN_RECORD).exists():
             runs = [run for run in layout.published_runs() if (layout.run(run) / RUN_RECORD).exists()]
-            raise UserError(f"{layout.folder} has no seed {seed} of {agent} on {env}. It has: {some(runs)}.")
+            raise UserError(f"{layout.folder} has no seed {seed} of {agent} on {env}. It has: {truncated_list(runs)}.")
         return folder
 
     def record(self, env: str, agent: str, seed: int | str = 0) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class Results:
             raise UserError("Give either best=True or a step, not both.")
         steps = saved_steps(folder)
         if step not in steps:
-            has = f"has policies at step {some(steps)}" if steps else "has kept no policies during training"
+            has = f"has policies at step {truncated_list(steps)}" if steps else "has kept no policies during training"
             raise UserError(
                 f"Seed {seed} of {agent} on {env} {has}, so none at step {step!r}. To get others, set `save_every` on "
                 f"the agent, run `{retrain_command(env, agent)}` and then snakemake."
@@ -110,11 +110,11 @@ class Results:
         Both are made of the code that the run was trained with. `step` is one of `saved_steps`.
         """
         from seedbed.results.own_code import OwnCode
-        from seedbed.store.code.present import is_as_hashed
-        from seedbed.training.agents import load_trained, plain_class
-        from seedbed.training.envs.building import layers, playing_envs
-        from seedbed.training.evaluation import import_as_in_training
-        from seedbed.training.randomness import derived_seed, own_generators
+        from seedbed.runners.sb3.agents import load_trained, plain_class
+        from seedbed.runners.sb3.envs.building import layers, playing_envs
+        from seedbed.runners.sb3.evaluation import import_as_in_training
+        from seedbed.runners.sb3.randomness import derived_seed, own_generators
+        from seedbed.usercode.present import is_as_hashed
 
         if "spec" not in self.record(env, agent, seed):
             raise UserError(f"{agent} on {env} was imported, so it has logs and no model.")

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from seedbed import locks
 from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import Layout
-from seedbed.store import locks
 
 
 class Holder(Record, frozen=True):

@@ -11,12 +11,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from seedbed import locks
 from seedbed.console import warn
 from seedbed.files import write_file
 from seedbed.hashing import FileStatus, HashedFile, file_hash
 from seedbed.records import as_json, read_record_if_intact
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout
-from seedbed.store import locks
 
 # The hashes that each file may have, by its path from the results. A job that was killed leaves the old and the new.
 Manifest = dict[str, list[str]]

@@ -10,8 +10,8 @@ from typing import Any
 import gymnasium as gym
 import psutil
 
-from seedbed.store.code.copies import Copies
-from seedbed.store.code.importer import Importer
+from seedbed.usercode.copies import Copies
+from seedbed.usercode.importer import Importer
 
 # A user may edit these too, but Seedbed's own modules hold on to the copy that is loaded.
 _NEVER_SWAPPED = {"stable_baselines3", "sb3_contrib", "gymnasium", "torch", "numpy"}

@@ -10,8 +10,8 @@ from seedbed.info_keys import Reductions
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT, RUN_RECORD
 from seedbed.status import Status
-from seedbed.store.code.versions import AcceptedEdit
 from seedbed.store.result import Outcome
+from seedbed.usercode.versions import AcceptedEdit
 
 
 class TrainedRecord(Outcome, frozen=True):

@@ -9,7 +9,7 @@ from seedbed.store.result import EvaluationResult
 Means = dict[str, float]
 
 
-class Evaluation(Record, frozen=True):
+class ScoredEvaluation(Record, frozen=True):
     request: EvaluationRequest
     means: Means
     # None stands for those of the run's training.
@@ -21,7 +21,7 @@ class Scores(Record, frozen=True):
 
     fingerprint: str
     weights_sha256: str
-    evaluations: list[Evaluation]
+    evaluations: list[ScoredEvaluation]
 
     def result(self, request: EvaluationRequest) -> EvaluationResult | None:
         """The result of a request, or None if it has not been played."""

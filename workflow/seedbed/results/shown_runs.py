@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from seedbed.analysis.findings import Findings
-from seedbed.analysis.run_data import RunData
 from seedbed.logs.blocks import PointFile
 from seedbed.logs.points import Points
 from seedbed.results.layout import Layout, run_key
+from seedbed.stats.findings import Findings
+from seedbed.stats.runs.run_data import RunData
 from seedbed.status import ENDED
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from seedbed.logs.tabular.csv_table import EXACT_FLOATS
-from seedbed.logs.tabular.csv_writer import restore_text
+from seedbed.importers.tabular.csv_table import EXACT_FLOATS
+from seedbed.logs.csv_writer import restore_text
 
 _TEXT_COLUMNS = [
     *("env", "agent", "other", "tag", "test", "note", "fingerprint", "score_source", "stop_reason"),

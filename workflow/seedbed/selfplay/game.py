@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec import field
 
+from seedbed.config.fingerprint import digest
 from seedbed.config.spec import RunSpec
 from seedbed.records import Record, as_plain
-from seedbed.store.code.present import hash_of_modules
-from seedbed.store.fingerprint import digest
 from seedbed.store.run import RunOptions
+from seedbed.usercode.present import hash_of_modules
 
 # How a member acts, as it stands in specs: {} for random play, {"scripted": ...} or {"model": ...}.
 Policy = dict[str, Any]

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from seedbed.config.fingerprint import digest
 from seedbed.config.spec import RunSpec
 from seedbed.records import Record, read_record
 from seedbed.selfplay.game import Game, PayoffCell, Policy, Seat
-from seedbed.store.fingerprint import digest
 
 ROWS, COLUMNS = 0, 1
 
@@ -23,7 +23,7 @@ Mixture = list[tuple[Member, float]]
 Pair = tuple[Member, Member]
 
 
-class Assignment(Record, frozen=True):
+class MemberAssignment(Record, frozen=True):
     """What a new member trains against and starts from, by the names of earlier members."""
 
     # The chance of meeting each. Empty stands for random play.
@@ -124,15 +124,15 @@ class History:
             return None
         return (max(0.0, *row_gains) + max(0.0, *column_gains)) / 2
 
-    def assign(self, seat: Seat) -> Assignment:
+    def assign(self, seat: Seat) -> MemberAssignment:
         """Chooses a new member's opponents and starting weights, from the rounds before its own."""
         other = 1 - seat.side
         if seat.round == 0:
             given = self.game.roles[other].initial
-            return Assignment({member.name: 1 / len(given) for member in given}, start=None)
+            return MemberAssignment({member.name: 1 / len(given) for member in given}, start=None)
         mixtures = self.mixtures(seat.round - 1)
         opponents = {member.name: weight for member, weight in mixtures[other] if weight}
-        return Assignment(opponents, self._start(seat, mixtures[seat.side]))
+        return MemberAssignment(opponents, self._start(seat, mixtures[seat.side]))
 
     def _start(self, seat: Seat, own_mixture: Mixture) -> str | None:
         if self.game.method != "nash":
@@ -151,13 +151,13 @@ class History:
             return {member.name: member.policy for member in self.game.roles[side].initial}
         return {member.name: member.policy for member in self.pool(side, number - 1)}
 
-    def start_policy(self, seat: Seat, assignment: Assignment) -> Policy:
+    def start_policy(self, seat: Seat, assignment: MemberAssignment) -> Policy:
         """The policy that a member starts from."""
         if assignment.start is None:
             return {}
         return self._policies_before(seat.side, seat.round)[assignment.start]
 
-    def spec(self, seat: Seat, assignment: Assignment) -> RunSpec:
+    def spec(self, seat: Seat, assignment: MemberAssignment) -> RunSpec:
         """The run that trains a member."""
         policies = self._policies_before(1 - seat.side, seat.round)
         opponents = [(policies[name], weight) for name, weight in assignment.opponents.items()] or [({}, 1.0)]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
+from seedbed.runners.sb3.envs.integer_actions import is_integer_box, rounded
+from seedbed.runners.sb3.importing import call_checked
 from seedbed.selfplay.converters import RewardsFromLast, converters_in
-from seedbed.training.envs.integer_actions import is_integer_box, rounded
-from seedbed.training.importing import call_checked
 
 
 class Match:
@@ -36,7 +36,8 @@ class Match:
         self.agents = {str(agent): agent for agent in self.env.possible_agents}
         if len(self.agents) != 2:
             raise UserError(
-                f"the env has {len(self.agents)} players ({some(self.agents)}), and a game needs two. Check kwargs."
+                f"the env has {len(self.agents)} players ({truncated_list(self.agents)}), and a game needs two. "
+                "Check kwargs."
             )
         for role in roles:
             if role not in self.agents:
@@ -126,7 +127,9 @@ class Match:
         first_role = self.roles[0]
         info = self.infos[first_role]
         if key not in info:
-            raise UserError(f"payoff.win: {first_role}'s last info has no {key}, only: {some(info) or 'nothing'}.")
+            raise UserError(
+                f"payoff.win: {first_role}'s last info has no {key}, only: {truncated_list(info) or 'nothing'}."
+            )
         return float(info[key])
 
     def _note_turn(self, rewards: Any) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from seedbed.runners.sb3.envs.faults import EnvFaultError
+from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.selfplay.game import PayoffCell
 from seedbed.selfplay.match import Match
 from seedbed.selfplay.players import MixturePolicy
-from seedbed.training.envs.faults import EnvFaultError
-from seedbed.training.randomness import derived_seed, own_generators
 
 
 def play_episode(

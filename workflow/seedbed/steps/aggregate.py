@@ -5,16 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from seedbed.analysis import aggregation
-from seedbed.analysis.findings import Findings
-from seedbed.analysis.run_data import RunData
 from seedbed.console import aside
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.logs.points import Points
 from seedbed.plan.decisions import is_settled, known_rounds, published_runs
 from seedbed.plan.jobs import Aggregate, Report, RunJobs
-from seedbed.plan.recipes import known_runs
 from seedbed.plan.runs import ImportedSource, RunName
+from seedbed.plan.templates import known_runs
 from seedbed.records import write_record
 from seedbed.reporting.masking import masked_findings
 from seedbed.reporting.tables import write_tables
@@ -25,11 +22,14 @@ from seedbed.results.last_copies import remove_unplanned_runs
 from seedbed.results.layout import RESULTS_FORMAT
 from seedbed.results.manifests import remove_written
 from seedbed.results.record import ExperimentRecord, ImportedRecord, read_run_record
+from seedbed.stats import aggregation
+from seedbed.stats.findings import Findings
+from seedbed.stats.runs.run_data import RunData
 from seedbed.status import Status
 from seedbed.steps.conclusion import conclusion_of
-from seedbed.steps.looks import decisions_so_far, keep_looks
+from seedbed.steps.interim_analyses import decisions_so_far, keep_looks
 from seedbed.steps.run_data import env_reductions, load_games, load_run
-from seedbed.steps.searches import with_searches, write_searches
+from seedbed.tuning.steps.export import with_searches, write_searches
 
 _MOST_WARNINGS_PRINTED = 20
 
@@ -110,7 +110,7 @@ def _require_imported_points(job: Aggregate) -> None:
         if all(isinstance(each, ImportedRecord) and not each.segments for each in records):
             first = read_run_record(job.layout.run(keys[0]))
             assert isinstance(first, ImportedRecord)
-            sentences = [f"{place}: found no points in {some(first.sources, 3)}.", *first.warnings[:-1]]
+            sentences = [f"{place}: found no points in {truncated_list(first.sources, 3)}.", *first.warnings[:-1]]
             raise UserError(" ".join([*sentences, "Correct the import, or remove it."]))
 
 

@@ -1,11 +1,11 @@
 """Puts the findings into the few lines with which a command ends."""
 
-from seedbed.analysis.findings import Findings
-from seedbed.reporting.advice import on_seeds
-from seedbed.reporting.answer import game_sentences, study_sentence
-from seedbed.reporting.typeset import headline
-from seedbed.reporting.wording import listed
+from seedbed.reporting.text.advice import on_seeds
+from seedbed.reporting.text.answer import game_sentences, study_sentence
+from seedbed.reporting.text.typeset import headline
+from seedbed.reporting.text.wording import listed
 from seedbed.results.conclusion import Conclusion
+from seedbed.stats.findings import Findings
 
 
 def conclusion_of(findings: Findings) -> Conclusion:

@@ -5,24 +5,24 @@ from pathlib import Path
 
 from seedbed.files import write_file
 from seedbed.plan.decisions import Decider, FilledSlot, Round, known_rounds
-from seedbed.plan.game_rounds import PlannedGame
+from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.jobs import Decide, SlotJob
-from seedbed.plan.looks import SeedLooks
-from seedbed.plan.search_rounds import Search
 from seedbed.results.layout import Layout
+from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.store.run import UnfinishedError
+from seedbed.tuning.plan.rounds import Search
 
 
 def decide(job: Decide) -> None:
     """Records the round's decision, and any before it that the store lacks."""
     decider, folder = job.decider, job.layout.folder
-    if isinstance(decider, SeedLooks):
-        from seedbed.steps.looks import keep_looks, take_look
+    if isinstance(decider, SequentialTest):
+        from seedbed.steps.interim_analyses import keep_looks, take_look
 
         rounds = known_rounds(decider, folder, job.round, partial(take_look, decider, folder))
         keep_looks(decider, job.layout, rounds)
     elif isinstance(decider, Search):
-        from seedbed.steps.trials import next_choice
+        from seedbed.tuning.steps.trials import next_choice
 
         rounds = known_rounds(decider, folder, job.round, partial(next_choice, decider, folder))
     else:

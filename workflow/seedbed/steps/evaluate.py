@@ -8,22 +8,22 @@ from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.plan.jobs import Evaluate
+from seedbed.process.forks import in_fork
+from seedbed.process.preloading import preload
+from seedbed.process.script import prepare_libraries
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.results.commands import commands_snapshot
 from seedbed.results.record import published_copy
-from seedbed.results.scores import Evaluation, Scores
+from seedbed.results.scores import ScoredEvaluation, Scores
 from seedbed.status import Status
-from seedbed.steps.forks import in_fork
 from seedbed.steps.own_code import EndedRunCode
-from seedbed.steps.preloading import preload
-from seedbed.steps.script import prepare_libraries
-from seedbed.store.code.versions import Versions
 from seedbed.store.evaluations import read_evaluation, write_evaluation
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.models import is_whole_model
 from seedbed.store.reading import open_run
 from seedbed.store.result import EvaluationResult, Outcome, RunResult
 from seedbed.store.run import StoredRun
+from seedbed.usercode.versions import Versions
 
 
 def evaluate(job: Evaluate) -> None:
@@ -39,7 +39,7 @@ def evaluate(job: Evaluate) -> None:
             if result is None:
                 with _naming_the_test(job, request):
                     result = _result(job, outcome, request)
-            evaluations.append(Evaluation(request, result.means, result.reductions))
+            evaluations.append(ScoredEvaluation(request, result.means, result.reductions))
             if code := job.source.code:
                 Versions(run.folder.parent).publish((code.for_test(request) or code).lineage, job.layout.folder)
         write_record(staged.layout.scores(job.key), Scores(run.fingerprint, outcome.weights_sha256, evaluations))
@@ -115,8 +115,8 @@ def _play(
     spec, folder = with_absolute_paths(spec), folder.absolute()
     with code.playing(spec, request):
         preload([spec])
-        from seedbed.training.agents import prepare_torch
-        from seedbed.training.evaluation import evaluate_saved, import_as_in_training
+        from seedbed.runners.sb3.agents import prepare_torch
+        from seedbed.runners.sb3.evaluation import evaluate_saved, import_as_in_training
 
         def play() -> EvaluationResult:
             prepare_torch(spec)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from seedbed.logs.blocks import BlockFile, PointFile
+from seedbed.logs.csv_writer import write_progress, write_rows, write_scalars
 from seedbed.logs.points import PointSource
 from seedbed.logs.segments import EpisodeTables
-from seedbed.logs.tabular.csv_writer import write_progress, write_rows, write_scalars
 from seedbed.plan.jobs import ExportCsv
 from seedbed.results.layout import RUN_CSVS
 

@@ -6,7 +6,7 @@ from seedbed.plan.code import CodePlanner
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.precheck import imported_in_precheck
 from seedbed.results.commands import CommandCode, note_command, set_snapshot
-from seedbed.store.code.versions import Version, Versions
+from seedbed.usercode.versions import Version, Versions
 
 
 def keep_code(graph: JobGraph) -> None:

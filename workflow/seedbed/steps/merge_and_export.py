@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from seedbed.console import copying_output, print_error
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
 from seedbed.files import write_file
 from seedbed.plan.jobs import MergeAndExport, PublishingJob
 from seedbed.steps.export_csv import export_csv
@@ -20,7 +20,7 @@ def merge_and_export(job: MergeAndExport) -> None:
         if not (succeeds(merge_events, merge) and succeeds(export_csv, merge.export())):
             failed.append(merge.key)
     if failed:
-        raise UserError(f"{some(failed)} failed, as said above. The batch's other runs are done.")
+        raise UserError(f"{truncated_list(failed)} failed, as said above. The batch's other runs are done.")
     write_file(job.output, b"")
 
 

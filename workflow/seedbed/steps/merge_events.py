@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from seedbed.config.spec import RunSpec
 from seedbed.console import aside, warn
 from seedbed.errors import UserError
+from seedbed.importers.discovery import MERGED_NAME
+from seedbed.importers.options import ReadOptions
 from seedbed.logs.blocks import BlockFile, PointFile
-from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import Attachment, EventFile
 from seedbed.logs.events.writer import write_events
-from seedbed.logs.options import ReadOptions
 from seedbed.logs.segments import EpisodeTables, no_episodes
 from seedbed.plan.jobs import MergeEvents
 from seedbed.plan.runs import ImportedSource, StoredSource
@@ -74,7 +74,7 @@ def merge_events(job: MergeEvents) -> None:
 
 
 def _publish_imported(job: MergeEvents, source: ImportedSource, work: _WorkFiles, target: Path) -> None:
-    from seedbed.steps.import_run import read_imported
+    from seedbed.importers.steps.import_run import read_imported
 
     imported = read_imported(job.name, source)
     if imported.record.steps_from:
@@ -160,7 +160,7 @@ def _keep_last_copy(job: MergeEvents, record: TrainedRecord, work: _WorkFiles, s
             f"{folder}: has lost its logs, and the store has no intact copy of them. "
             f"Restore them, or delete this folder and {Path(job.store, record.fingerprint)} to train the run again."
         )
-    from seedbed.logs.tabular.table_logs import read_table_log
+    from seedbed.importers.tabular.table_logs import read_table_log
 
     points = read_table_log(folder / "scalars.csv", ReadOptions()).log_of().points
     write_events(staged.layout.run(job.key) / MERGED_NAME, points)

@@ -8,13 +8,13 @@ from pathlib import Path
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
-from seedbed.store.code.copies import Copies
-from seedbed.store.code.present import is_as_hashed
-from seedbed.store.code.versions import CodeUse, Version, Versions
-from seedbed.store.code.watch import watching
 from seedbed.store.guard import InputGuard
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun
+from seedbed.usercode.copies import Copies
+from seedbed.usercode.present import is_as_hashed
+from seedbed.usercode.versions import CodeUse, Version, Versions
+from seedbed.usercode.watch import watching
 
 
 @contextmanager

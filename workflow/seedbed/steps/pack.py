@@ -7,7 +7,7 @@ from pathlib import Path
 from types import FrameType
 
 from seedbed.bundle import script_command
-from seedbed.plan.allocations import ALLOCATION_VARIABLE, Member, present_allocation
+from seedbed.plan.allocations import ALLOCATION_VARIABLE, PackMember, present_allocation
 
 
 def run_pack(first_command: list[str]) -> int:
@@ -27,6 +27,6 @@ def run_pack(first_command: list[str]) -> int:
     return codes[0]
 
 
-def _command(member: Member) -> list[str]:
+def _command(member: PackMember) -> list[str]:
     Path(member.log).unlink(missing_ok=True)  # As Snakemake does before a job.
     return [*script_command(member.rule), "--on-cluster", f"--log={member.log}", "--", member.input]

@@ -1,8 +1,7 @@
 """The step that writes `paper/`."""
 
-from seedbed.analysis.findings import Findings
-from seedbed.config.paper import Paper
 from seedbed.config.paper_errors import at_place
+from seedbed.config.schema.paper import Paper
 from seedbed.console import explain, warn
 from seedbed.errors import UserError
 from seedbed.files import write_file
@@ -13,6 +12,7 @@ from seedbed.results.layout import Layout
 from seedbed.results.loading import Results
 from seedbed.results.manifests import remove_written
 from seedbed.results.paper_failures import write_failures
+from seedbed.stats.findings import Findings
 
 
 def paper_parts(job: PaperParts) -> None:

@@ -1,7 +1,7 @@
 """The plot step."""
 
 from seedbed.plan.jobs import Plot
-from seedbed.reporting.drawing import draw_figures
+from seedbed.reporting.figures.drawing import draw_figures
 from seedbed.results.findings import load_findings
 
 

@@ -10,16 +10,16 @@ from msgspec.structs import replace
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
-from seedbed.plan.precheck import AgentCheck, Checks, GameCheck, Note, Results
+from seedbed.plan.precheck import AgentCheck, CheckResults, Checks, GameCheck, Note
+from seedbed.process.forks import in_fork
+from seedbed.process.preloading import preload
+from seedbed.process.script import heavy_imports
 from seedbed.records import as_plain, from_plain, write_record
 from seedbed.selfplay.history import member_spec
-from seedbed.steps.forks import in_fork
-from seedbed.steps.preloading import preload
-from seedbed.steps.script import heavy_imports
-from seedbed.store.code.copies import Copies
-from seedbed.store.code.watch import Watch, watching
 from seedbed.store.inputs import rooted
 from seedbed.store.repeatability import env_digest
+from seedbed.usercode.copies import Copies
+from seedbed.usercode.watch import FileWatch, watching
 from seedbed.variables import hide_variables
 
 
@@ -39,16 +39,16 @@ def run_checks(job: Checks) -> None:
             try:
                 results = in_fork(partial(_check_all, job, indices, watch))
             except FailedError as error:
-                results = Results([], f"{place}: while it was tried, {error}")
+                results = CheckResults([], f"{place}: while it was tried, {error}")
             notes += _with_repeatability(job, results.notes)
             if failure := results.failure:
                 break
-    write_record(Path(job.results_file), Results(notes, failure))
+    write_record(Path(job.results_file), CheckResults(notes, failure))
 
 
 def repeats_itself(spec: RunSpec) -> bool:
     """Whether the env gives the same in two new processes. Call it before the user's code is imported."""
-    from seedbed.training.env_trial import seeded_outcomes
+    from seedbed.runners.sb3.smoke_test.env_trial import seeded_outcomes
 
     first, second = (in_fork(partial(seeded_outcomes, spec)) for _ in range(2))
     return all(one == other for one, other in zip(first, second, strict=False))
@@ -58,7 +58,7 @@ def _place(check: AgentCheck | GameCheck) -> str:
     return f"games.{check.game.name}" if isinstance(check, GameCheck) else check.env_place
 
 
-def _check_all(job: Checks, indices: list[int], watch: Watch) -> Results:
+def _check_all(job: Checks, indices: list[int], watch: FileWatch) -> CheckResults:
     notes: list[tuple[int, Note]] = []
     tried_envs: dict[str, Note] = {}
     checks = {index: _with_absolute_paths(job.checks[index]) for index in indices}
@@ -66,10 +66,10 @@ def _check_all(job: Checks, indices: list[int], watch: Watch) -> Results:
         try:
             note = _check_game(check) if isinstance(check, GameCheck) else _check_agent(check, tried_envs)
         except UserError as error:
-            return Results(notes, hide_variables(str(error)))
+            return CheckResults(notes, hide_variables(str(error)))
         outside = [each.file for each in watch.seen().imports if each.file.absolute]
         notes.append((index, replace(note, outside_modules=outside)))
-    return Results(notes)
+    return CheckResults(notes)
 
 
 def _with_absolute_paths(check: AgentCheck | GameCheck) -> AgentCheck | GameCheck:
@@ -92,7 +92,7 @@ def _with_repeatability(job: Checks, notes: list[tuple[int, Note]]) -> list[tupl
 
 def _spec_to_repeat(check: AgentCheck | GameCheck) -> RunSpec | None:
     """Gymnasium's own envs are known to repeat, and one with `replay: false` is spared the steps."""
-    from seedbed.training.envs.base import is_stock
+    from seedbed.runners.sb3.envs.base import is_stock
 
     if isinstance(check, GameCheck):
         for role in check.game.roles:
@@ -116,10 +116,10 @@ def _check_game(check: GameCheck) -> Note:
 def _check_agent(check: AgentCheck, tried_envs: dict[str, Note]) -> Note:
     """`tried_envs` spares agents that meet an env in the same way from trying it again."""
     with heavy_imports():
-        from seedbed.training.callbacks import build_callbacks
-        from seedbed.training.first_update import check_first_update
-        from seedbed.training.precheck import check_agent, check_spaces_of_tests
-        from seedbed.training.shared_world import may_share_a_world
+        from seedbed.runners.sb3.callbacks import build_callbacks
+        from seedbed.runners.sb3.smoke_test.first_update import check_first_update
+        from seedbed.runners.sb3.smoke_test.precheck import check_agent, check_spaces_of_tests
+        from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world
 
     spec = check.spec
     wrappers = [spec.env_wrappers, spec.wrappers, spec.vec_wrappers]
@@ -137,8 +137,8 @@ def _check_agent(check: AgentCheck, tried_envs: dict[str, Note]) -> Note:
 
 
 def _check_env(check: AgentCheck) -> Note:
-    from seedbed.training.precheck import check_bare_env, check_wrapped_env
-    from seedbed.training.shared_world import may_share_a_world, shared_world_error, shares_world
+    from seedbed.runners.sb3.smoke_test.precheck import check_bare_env, check_wrapped_env
+    from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shared_world_error, shares_world
 
     spec = check.spec
     with _failing_at(check.env_place):
@@ -154,7 +154,7 @@ def _check_env(check: AgentCheck) -> Note:
 
 @contextmanager
 def _failing_at(place: str) -> Iterator[None]:
-    from seedbed.training.precheck import describe_failure
+    from seedbed.runners.sb3.smoke_test.precheck import describe_failure
 
     try:
         yield

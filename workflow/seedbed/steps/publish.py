@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from seedbed.analysis.findings import Findings
 from seedbed.errors import UserError
 from seedbed.plan.jobs import (
     Aggregate,
@@ -18,10 +17,11 @@ from seedbed.plan.jobs import (
     Report,
     ResolveConfig,
 )
+from seedbed.selfplay.steps.export_game import export_game
+from seedbed.stats.findings import Findings
 from seedbed.steps.aggregate import aggregate
 from seedbed.steps.evaluate import evaluate
 from seedbed.steps.export_csv import export_csv
-from seedbed.steps.export_game import export_game
 from seedbed.steps.leftovers import PartialReport
 from seedbed.steps.merge_and_export import succeeds
 from seedbed.steps.merge_events import merge_events

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from seedbed.analysis.findings import Findings
 from seedbed.files import write_file
 from seedbed.plan.jobs import Report
 from seedbed.records import read_record_if_intact
-from seedbed.reporting.html import render_report
+from seedbed.reporting.html.report import render_report
+from seedbed.reporting.html.runs import PublishedRun
+from seedbed.reporting.html.video import Video
 from seedbed.reporting.masking import MaskedFiles
-from seedbed.reporting.page.runs import PublishedRun
-from seedbed.reporting.video import Video
 from seedbed.results.findings import load_findings
 from seedbed.results.layout import Layout, run_key
 from seedbed.results.paper_failures import failures_of
 from seedbed.results.shown_runs import load_runs
+from seedbed.stats.findings import Findings
 from seedbed.status import ENDED
 
 

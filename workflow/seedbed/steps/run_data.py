@@ -4,19 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from seedbed.analysis.games import GameSeed
-from seedbed.analysis.reductions import EnvReductions, InfoTags, comparable_means, tags_of
-from seedbed.analysis.run_data import Origin, RunData
 from seedbed.config.requests import EvaluationRequest
-from seedbed.errors import UserError, some
+from seedbed.errors import UserError, truncated_list
+from seedbed.importers.discovery import MERGED_NAME
 from seedbed.info_keys import IS_SUCCESS, Reductions, reduction_of
 from seedbed.logs.blocks import PointFile
-from seedbed.logs.discovery import MERGED_NAME
 from seedbed.logs.events.reader import read_events
 from seedbed.logs.points import Points
 from seedbed.logs.segments import read_segments
 from seedbed.metrics import SUCCESS_TAGS, Metric
-from seedbed.plan.game_rounds import PlannedGame
 from seedbed.plan.jobs import Evaluate, RunJobs
 from seedbed.plan.precheck import report_warnings
 from seedbed.plan.runs import ImportedSource, StoredSource
@@ -25,6 +21,10 @@ from seedbed.results.layout import Layout, role_folder
 from seedbed.results.record import GameRecord, ImportedRecord, TrainedRecord, read_run_record
 from seedbed.results.scores import Scores
 from seedbed.results.tables import read_table
+from seedbed.selfplay.plan.rounds import PlannedGame
+from seedbed.selfplay.stats import GameSeed
+from seedbed.stats.runs.reductions import EnvReductions, InfoTags, comparable_means, tags_of
+from seedbed.stats.runs.run_data import Origin, RunData
 from seedbed.status import Status
 from seedbed.store.models import missing_steps, retrain_command
 from seedbed.store.result import CUT_SHARE, Outcome
@@ -145,8 +145,8 @@ def _missing_policies(record: TrainedRecord, folder: Path, save_every: int | Non
     if not missing or record.status == Status.DIVERGED:
         return []
     return [
-        f"It has no saved policy at step {some(missing)}, as it trained that far without `save_every: {save_every}`. "
-        f"To get them, run `{retrain_command(record.env, record.agent)}` and then snakemake."
+        f"It has no saved policy at step {truncated_list(missing)}, as it trained that far without `save_every: "
+        f"{save_every}`. To get them, run `{retrain_command(record.env, record.agent)}` and then snakemake."
     ]
 
 

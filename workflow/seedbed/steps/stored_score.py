@@ -16,8 +16,8 @@ def stored_score(run: StoredRun, source: ScoreSource | None) -> float | None:
     if source.measure == Measure(model=source.measure.model, test=source.measure.test):
         return means["return"]
     # These import SciPy and read all the logs, which the usual score does not need.
-    from seedbed.analysis.measuring import measure
-    from seedbed.analysis.run_data import RunData
+    from seedbed.stats.runs.measuring import measure
+    from seedbed.stats.runs.run_data import RunData
 
     result, spec, options = run.require_result(), run.spec(), run.options()
     data = RunData(

@@ -11,22 +11,22 @@ from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
 from seedbed.plan.allocations import DEADLINE_VARIABLE
+from seedbed.process.forks import in_fork
+from seedbed.process.gpus import least_used_gpu
+from seedbed.process.script import heavy_imports, prepare_libraries
+from seedbed.process.supervisor import supervise
 from seedbed.status import Status
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.evaluate import evaluate_and_store
-from seedbed.steps.forks import in_fork
-from seedbed.steps.gpus import least_used_gpu
 from seedbed.steps.own_code import training_code
-from seedbed.steps.script import heavy_imports, prepare_libraries
 from seedbed.steps.stored_score import stored_score
-from seedbed.steps.supervisor import supervise
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.repeatability import has_own_world, note_own_world
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE, short_number
 
 if TYPE_CHECKING:
-    from seedbed.training.resuming import Restore
+    from seedbed.runners.sb3.resuming import Restore
 
 
 def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False, restore: "Restore | None" = None) -> None:
@@ -93,7 +93,7 @@ def _train(run: StoredRun, restore: "Restore | None", cut_at: int | None) -> Non
     # SB3 itself may be a checkout that the user edits.
     with training_code(run) as guard:
         with heavy_imports():
-            from seedbed.training.trainer import Trainer
+            from seedbed.runners.sb3.trainer import Trainer
 
         _require_own_world(run)
         Trainer(run, _deadline(), guard, cut_at, restore).train()
@@ -101,7 +101,7 @@ def _train(run: StoredRun, restore: "Restore | None", cut_at: int | None) -> Non
 
 def _require_own_world(run: StoredRun) -> None:
     """Refuses an env whose copies disturb each other, unless the precheck or another run has cleared it."""
-    from seedbed.training.shared_world import may_share_a_world, shared_world_error, shares_world
+    from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shared_world_error, shares_world
 
     spec, store = run.spec(), run.folder.parent
     if not may_share_a_world(spec) or has_own_world(store, spec):
@@ -126,7 +126,7 @@ def _evaluate(run: StoredRun) -> None:
 
 
 def _deadline() -> float | None:
-    from seedbed.training.interrupts import slurm_deadline
+    from seedbed.runners.sb3.interrupts import slurm_deadline
 
     deadline = slurm_deadline()
     if deadline is None and DEADLINE_VARIABLE in os.environ:

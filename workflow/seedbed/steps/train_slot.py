@@ -19,7 +19,7 @@ from seedbed.store.run import LOG, PausedError, StoredRun
 from seedbed.store.usage import Registration
 
 if TYPE_CHECKING:
-    from seedbed.training.resuming import Restore
+    from seedbed.runners.sb3.resuming import Restore
 
 
 def train_slot(

@@ -3,13 +3,13 @@
 import faulthandler
 
 from seedbed.errors import UserError
+from seedbed.process.script import heavy_imports, prepare_libraries
 from seedbed.records import write_record
+from seedbed.runners.sb3.meters import PeakMemory, unhindered_seconds
+from seedbed.runners.sb3.smoke_test.costs import COSTS_FILE, Costs
 from seedbed.status import Status
 from seedbed.steps.own_code import training_code
-from seedbed.steps.script import heavy_imports, prepare_libraries
 from seedbed.store.run import StoredRun
-from seedbed.training.costs import COSTS_FILE, Costs
-from seedbed.training.meters import PeakMemory, unhindered_seconds
 
 
 def try_run(run: StoredRun) -> None:
@@ -26,8 +26,8 @@ def _measure(run: StoredRun) -> Costs:
     started = unhindered_seconds()
     prepare_libraries(run.spec().torch_threads)
     with heavy_imports():
-        from seedbed.training.brief_trainer import BriefTrainer
-        from seedbed.training.evaluation import final_evaluation
+        from seedbed.runners.sb3.evaluation import final_evaluation
+        from seedbed.runners.sb3.smoke_test.brief_trainer import BriefTrainer
 
     with training_code(run) as guard, PeakMemory() as memory:
         trainer = BriefTrainer(run, memory, guard)

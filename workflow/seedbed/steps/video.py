@@ -8,26 +8,26 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from seedbed.analysis.findings import Findings
+from seedbed.config.fingerprint import digest
 from seedbed.config.spec import RunSpec
 from seedbed.console import warn
 from seedbed.failures import FailedError
 from seedbed.files import read_json_or, write_json
 from seedbed.hashing import file_hash
 from seedbed.plan.jobs import RecordVideos
+from seedbed.process.forks import in_fork
+from seedbed.process.preloading import preload
 from seedbed.records import as_plain, read_record, write_record
-from seedbed.reporting.typeset import number
-from seedbed.reporting.video import Video
-from seedbed.reporting.wording import joined, metric_name, sign_on
+from seedbed.reporting.html.video import Video
+from seedbed.reporting.text.typeset import number
+from seedbed.reporting.text.wording import joined, metric_name, sign_on
 from seedbed.results.findings import load_findings
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key
 from seedbed.results.manifests import Staging, read_manifest
 from seedbed.results.record import GameRecord, TrainedRecord
+from seedbed.stats.findings import Findings
 from seedbed.status import Status
-from seedbed.steps.forks import in_fork
-from seedbed.steps.preloading import preload
-from seedbed.store.fingerprint import digest
-from seedbed.store.user_code import is_installed
+from seedbed.usercode.modules import is_installed
 
 _GAME_EPISODES = 5
 
@@ -68,7 +68,7 @@ def record_videos(job: RecordVideos) -> None:
 
 def _keep_or_record(job: RecordVideos, shot: _Shot, file: str, staged: Staging) -> str:
     """Gives the video's description."""
-    from seedbed.training.video import description_of
+    from seedbed.runners.sb3.video import description_of
 
     layout = job.layout
     is_intact = shot.target.exists() and file_hash(shot.target) in read_manifest(job.manifest).get(file, [])
@@ -121,9 +121,9 @@ def _shots(findings: Findings, layout: Layout) -> Iterator[_Shot]:
 
 def _record_run(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.own_code import OwnCode
-    from seedbed.training.agents import algorithm_class, load_trained
-    from seedbed.training.evaluation import import_as_in_training
-    from seedbed.training.typical_episode import film_typical_episode
+    from seedbed.runners.sb3.agents import algorithm_class, load_trained
+    from seedbed.runners.sb3.evaluation import import_as_in_training
+    from seedbed.runners.sb3.typical_episode import film_typical_episode
 
     record = read_record(folder / RUN_RECORD, TrainedRecord)
     spec = record.run_spec()
@@ -136,8 +136,8 @@ def _record_run(results: Path, folder: Path, target: Path) -> None:
 
 def _record_game(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.loaded_game import LoadedGame
+    from seedbed.runners.sb3.video import Film
     from seedbed.selfplay.payoffs import play_episode
-    from seedbed.training.video import Film
 
     game = LoadedGame(results, folder)
     match = game._match(render_mode="rgb_array")

@@ -5,14 +5,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from seedbed.config.spec import RunSpec
-from seedbed.errors import PassingError, some
+from seedbed.errors import TransientError, truncated_list
 from seedbed.hashing import FileStatus, load_hashes, save_hashes
-from seedbed.store.code.reads import DEPENDS_ON, DataReads
-from seedbed.store.code.sides import sides_of
-from seedbed.store.code.sources import SourceFile
-from seedbed.store.code.versions import CodeUse, Inputs, Versions
-from seedbed.store.code.watch import Seen, Watch
 from seedbed.store.inputs import files_at, require_unchanged_inputs
+from seedbed.store.reads import DEPENDS_ON, DataReads
+from seedbed.usercode.scopes import sides_of
+from seedbed.usercode.sources import SourceFile
+from seedbed.usercode.versions import CodeUse, Inputs, Versions
+from seedbed.usercode.watch import FileAccesses, FileWatch
 
 
 class InputGuard:
@@ -23,7 +23,7 @@ class InputGuard:
     """
 
     def __init__(
-        self, watch: Watch, store: Path, spec: RunSpec, use: CodeUse | None, earlier: Collection[SourceFile] = ()
+        self, watch: FileWatch, store: Path, spec: RunSpec, use: CodeUse | None, earlier: Collection[SourceFile] = ()
     ) -> None:
         self._watch = watch
         self._store = store.absolute()
@@ -50,14 +50,14 @@ class InputGuard:
             self._recorded = inputs
             save_hashes(self._store)
         if touched:
-            raise PassingError(
-                f"{some(sorted(touched))} was written to while the run used it, so nothing since the last "
+            raise TransientError(
+                f"{truncated_list(sorted(touched))} was written to while the run used it, so nothing since the last "
                 "checkpoint is stored. Run snakemake again: it goes on if the content is as it was."
             )
         self._files |= {each.file.path: each.file for each in seen.imports}
         self.snapshot = self._watch.copies.add_snapshot(self._files.values())
 
-    def _inputs(self, seen: Seen) -> Inputs:
+    def _inputs(self, seen: FileAccesses) -> Inputs:
         """What the job has used so far on a side without a `code_version`."""
         data = self._reads.so_far(seen)
         if self._use is None:

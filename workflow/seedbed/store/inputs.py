@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from seedbed.config.fingerprint import digest
 from seedbed.config.spec import RunSpec
-from seedbed.errors import PassingError
+from seedbed.errors import TransientError
 from seedbed.hashing import file_hash
-from seedbed.store.fingerprint import digest
 from seedbed.store.models import normalisation_file
 
 
@@ -97,7 +97,7 @@ def require_unchanged_inputs(spec: RunSpec) -> None:
         if not path.exists() or content_hash(path) != file["sha256"]:
             changed.append(file["path"])
     if changed:
-        raise PassingError(
+        raise TransientError(
             f"{' and '.join(changed)} changed after this run was planned. Run snakemake again to train the new "
             "version, or undo the edit to go on with the old one."
         )

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from seedbed.config.fingerprint import digest
 from seedbed.config.spec import RunSpec
 from seedbed.files import write_file
-from seedbed.store.fingerprint import digest
 
 _INEXACT_RESUME = re.compile(r"The resume at step (\d+) is not exact")
 

@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from seedbed import locks
+from seedbed.config.fingerprint import digest, fingerprint, fingerprint_without_budget, model_digest
 from seedbed.config.requests import EvaluationRequest, ScoreSource
 from seedbed.config.spec import Call, RunReference, RunSpec
-from seedbed.errors import PassingError, UserError
+from seedbed.errors import TransientError, UserError
 from seedbed.files import TEMPORARY_SUFFIX, copy_file, read_json_or, write_if_changed, write_json
 from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
-from seedbed.store import locks
 from seedbed.store.checkpoints import (
     SavedCheckpoint,
     checkpoint_files,
@@ -25,10 +26,9 @@ from seedbed.store.checkpoints import (
     prune_checkpoints,
     read_checkpoint,
 )
-from seedbed.store.code.versions import CodeUse
-from seedbed.store.fingerprint import digest, fingerprint, fingerprint_without_budget, model_digest
 from seedbed.store.models import copy_model, missing_steps, saved_steps, step_model
 from seedbed.store.result import RunResult
+from seedbed.usercode.versions import CodeUse
 
 FORMAT = 3
 MARKER = "done"
@@ -232,7 +232,7 @@ class StoredRun:
         """Stops a process that has claimed the run, if another has done so since."""
         writer = self.note(_WRITER)
         if self._claim is not None and writer and writer != self._claim:
-            raise PassingError(
+            raise TransientError(
                 f"process {writer.get('process')} on {writer.get('host')} trains this run too, so this one stops. "
                 f"The locks in {self.folder.parent} do not hold across machines: set store_dir to a file system where "
                 "they do, or run one command at a time."

@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec import field
 
-from seedbed.config.defaults import with_defaults
+from seedbed.config.algorithms.defaults import with_defaults
+from seedbed.config.fingerprint import digest
+from seedbed.config.schema.trackers import own_writers
 from seedbed.config.secrets import masked, secrets_of
 from seedbed.config.spec import Call, RunSpec
-from seedbed.config.trackers import own_writers
 from seedbed.records import Record, read_record_if_intact, write_record
-from seedbed.store.fingerprint import digest
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
 

@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from seedbed.config.fingerprint import digest
 from seedbed.files import read_json_or, write_file, write_if_changed
-from seedbed.store.fingerprint import digest
 from seedbed.store.run import StoredRun
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{20}")

@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Callable
 
+from seedbed.terminal.job_counter import Overview
 from seedbed.terminal.output import say
-from seedbed.terminal.tracker import Overview
 from seedbed.terminal.view import progress_line
 
 _SECONDS_BETWEEN_LOOKS = 10.0

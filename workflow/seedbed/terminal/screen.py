@@ -21,7 +21,7 @@ from types import FrameType
 
 from rich.console import Console
 
-from seedbed.terminal.tracker import Overview
+from seedbed.terminal.job_counter import Overview
 from seedbed.terminal.view import frame
 
 _SECONDS_BETWEEN_FRAMES = 0.5

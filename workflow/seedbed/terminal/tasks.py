@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seedbed.plan.graph import JobGraph
+from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.jobs import Decide, Job, PlayPayoffs, PublishingJob, PublishSlot, TrainSlot
-from seedbed.plan.looks import SeedLooks
-from seedbed.plan.search_rounds import Search
 from seedbed.store.run import StoredRun
+from seedbed.tuning.plan.rounds import Search
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _task(job: Job) -> Task:
             label=slot.options.label or slot.name,
             group=(slot.options.env, f"{slot.options.agent}/trials" if is_trial else slot.options.agent),
             link=slot.live,
-            is_optional=is_trial or isinstance(job.decider, SeedLooks),
+            is_optional=is_trial or isinstance(job.decider, SequentialTest),
             is_trial=is_trial,
         )
     if isinstance(job, PublishSlot):

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from seedbed.status import Status
 from seedbed.store.status import duration
-from seedbed.terminal.tracker import ActiveJob, Overview
+from seedbed.terminal.job_counter import ActiveJob, Overview
 
 _MOST_LINES = 16
 # Narrower windows lose the rate and the return.

@@ -10,12 +10,12 @@ from pathlib import Path
 from msgspec import field
 from msgspec.structs import replace
 
+from seedbed.config.fingerprint import digest
+from seedbed.config.schema.trackers import present_settings
 from seedbed.config.spec import Call
-from seedbed.config.trackers import present_settings
 from seedbed.masking import mask
+from seedbed.process.descendants import die_with_parent
 from seedbed.records import Record, write_record
-from seedbed.steps.processes import die_with_parent
-from seedbed.store.fingerprint import digest
 from seedbed.store.tracking import Receipt
 from seedbed.trackers.ended_runs import EndedRun
 from seedbed.trackers.errors import RefusedError

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seedbed.config.spec import Call, RunSpec
-from seedbed.logs.discovery import MERGED_NAME
+from seedbed.importers.discovery import MERGED_NAME
 from seedbed.logs.events.reader import EventFile
 from seedbed.plan.decisions import known_rounds, outcome_of
 from seedbed.plan.plan import Plan
@@ -19,7 +19,7 @@ from seedbed.store.reading import open_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
 from seedbed.store.tracking import ReceiptFile, TrackedRun
-from seedbed.trackers.rows import Row, rows_of
+from seedbed.trackers.rows import LoggedStep, rows_of
 
 
 class EndedRun(Record, frozen=True):
@@ -36,7 +36,7 @@ class EndedRun(Record, frozen=True):
     writers: list[Call]
     live_writers: list[Call]
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[LoggedStep]:
         if self.events is not None:
             return rows_of(EventFile(Path(self.events), warn=lambda warning: None))
         return rows_of(open_run(StoredRun(Path(self.store, self.run.fingerprint))))

@@ -4,12 +4,12 @@ import signal
 import time
 from pathlib import Path
 
+from seedbed.config.schema.trackers import trackers_among
 from seedbed.config.spec import Call, split_call
-from seedbed.config.trackers import trackers_among
 from seedbed.console import warn
 from seedbed.logs.segments import read_segments
+from seedbed.process.descendants import die_with_parent
 from seedbed.status import Status
-from seedbed.steps.processes import die_with_parent
 from seedbed.store.run import StoredRun
 from seedbed.store.tracking import TrackedRun
 from seedbed.trackers.rows import rows_of

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from seedbed import locks
 from seedbed.config.arguments import AMONG_ARGUMENTS
+from seedbed.config.fingerprint import digest
+from seedbed.config.schema.trackers import MlflowSettings
 from seedbed.config.secrets import masked
-from seedbed.config.trackers import MlflowSettings
 from seedbed.status import ENDED, Status
-from seedbed.store import locks
-from seedbed.store.fingerprint import digest
 from seedbed.store.tracking import TrackedRun
 from seedbed.trackers.errors import RefusedError
-from seedbed.trackers.rows import Row
+from seedbed.trackers.rows import LoggedStep
 
 _ID_TAG = "seedbed.id"
 _ACTIVE = "active"
@@ -107,7 +107,7 @@ class MlflowTracker:
                 return experiment.experiment_id
             raise
 
-    def add(self, rows: list[Row]) -> None:
+    def add(self, rows: list[LoggedStep]) -> None:
         metrics = []
         for row in rows:
             for tag, summary in row.values.items():

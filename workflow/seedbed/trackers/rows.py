@@ -6,26 +6,26 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seedbed.logs.points import Points, PointSource
-from seedbed.training.recording.stats import Summary
+from seedbed.runners.sb3.recording.stats import Summary
 
 _BLOCK_POINTS = 50_000
 
 
 @dataclass
-class Row:
+class LoggedStep:
     step: int
     wall_time: float
     values: dict[str, Summary] = field(default_factory=dict)
 
 
-def rows_of(points: PointSource) -> list[Row]:
+def rows_of(points: PointSource) -> list[LoggedStep]:
     """The rows in the order of their steps. Episodes are pooled until the next logging step, as in the live CSV."""
     logging_steps = _logging_steps(points)
-    rows: dict[int, Row] = {}
+    rows: dict[int, LoggedStep] = {}
     for block in points.blocks(_BLOCK_POINTS):
         columns = (_row_steps(block, logging_steps), block.wall_time, block.tag, block.value)
         for step, wall_time, tag, value in zip(*(column.tolist() for column in columns), strict=True):
-            row = rows.setdefault(step, Row(step, wall_time))
+            row = rows.setdefault(step, LoggedStep(step, wall_time))
             row.wall_time = wall_time
             row.values.setdefault(block.tags[tag], Summary()).add(value)
     return [rows[step] for step in sorted(rows)]
@@ -45,7 +45,7 @@ def _row_steps(points: Points, logging_steps: np.ndarray) -> np.ndarray:
     return steps
 
 
-def with_spreads_folded(row: Row) -> dict[str, Summary]:
+def with_spreads_folded(row: LoggedStep) -> dict[str, Summary]:
     """The row with each `KEY/std` and `KEY/count` as part of `KEY`, as a writer gets them during training."""
     values = dict(row.values)
     for key, summary in row.values.items():

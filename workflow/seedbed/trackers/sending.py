@@ -10,18 +10,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seedbed.bundle import script_command
+from seedbed.config.schema.trackers import own_writers, trackers_among
 from seedbed.config.spec import Call, split_call
-from seedbed.config.trackers import own_writers, trackers_among
 from seedbed.console import warn
-from seedbed.errors import some
+from seedbed.errors import truncated_list
 from seedbed.plan.plan import Plan
 from seedbed.records import read_record_if_intact, write_record
+from seedbed.runners.sb3.recording.own_writer import OwnWriter
 from seedbed.store.tracking import Receipt, Span
 from seedbed.trackers.delivery import Delivery, Tally, final_digest
 from seedbed.trackers.ended_runs import EndedRun, ended_runs
 from seedbed.trackers.rows import with_spreads_folded
 from seedbed.trackers.tracker import cause_of
-from seedbed.training.recording.own_writer import OwnWriter
 
 # A tracker that is down must not be waited for with each run. A run that it refuses does not count.
 _MOST_FAILURES_IN_A_ROW = 2
@@ -87,7 +87,7 @@ def shortfall(writer: str, runs: list[EndedRun], tally: Tally, advice: str = "")
     for name in missing:
         by_cause.setdefault(tally.failed.get(name, "not tried"), []).append(name)
     cause = tally.stopped_by or tally.failed[missing[0]]
-    lines = [f"  {some(names, _MOST_RUNS_NAMED)}: {cause}" for cause, names in by_cause.items()]
+    lines = [f"  {truncated_list(names, _MOST_RUNS_NAMED)}: {cause}" for cause, names in by_cause.items()]
     return "\n".join([f"{writer} did not take {count_of(len(missing))} ({cause}). {advice}".rstrip(), *lines])
 
 

@@ -2,14 +2,14 @@
 
 from typing import Protocol
 
+from seedbed.config.schema.trackers import MlflowSettings, WandbSettings, present_settings
 from seedbed.config.secrets import secrets_of
 from seedbed.config.spec import Call
-from seedbed.config.trackers import MlflowSettings, WandbSettings, present_settings
 from seedbed.errors import UserError
 from seedbed.masking import mask
 from seedbed.status import Status
 from seedbed.store.tracking import TrackedRun
-from seedbed.trackers.rows import Row
+from seedbed.trackers.rows import LoggedStep
 from seedbed.variables import hide_variables
 
 
@@ -27,7 +27,7 @@ class Tracker(Protocol):
     def open(self, run: TrackedRun) -> None:
         """Finds the tracker's run with this id, or makes it."""
 
-    def add(self, rows: list[Row]) -> None:
+    def add(self, rows: list[LoggedStep]) -> None:
         """Sends the points that the tracker does not have yet."""
 
     def close(self, status: Status, step: int, final: dict[str, float]) -> None:

@@ -6,12 +6,12 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from seedbed.config.trackers import WandbSettings
+from seedbed.config.schema.trackers import WandbSettings
 from seedbed.errors import UserError
 from seedbed.status import Status
 from seedbed.store.tracking import TrackedRun
 from seedbed.trackers.errors import RefusedError
-from seedbed.trackers.rows import Row
+from seedbed.trackers.rows import LoggedStep
 
 _LONGEST_GROUP = 128
 _UPLOAD_FAILED = "filestream: fatal error"
@@ -82,7 +82,7 @@ class WandbTracker:
             ),
         )
 
-    def add(self, rows: list[Row]) -> None:
+    def add(self, rows: list[LoggedStep]) -> None:
         for row in rows:
             if row.step >= self._next_step:
                 self._run.log({tag: summary.mean for tag, summary in row.values.items()}, step=row.step, commit=True)

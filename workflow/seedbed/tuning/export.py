@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 from seedbed.files import copy_file
 from seedbed.tuning.schedule import ranking, score_of, status_of, tuning_score
 from seedbed.tuning.search import DIGITS, coordinate_of, distribution_of, quiet_optuna, ranked_study
-from seedbed.tuning.state import TENTHS, Design, Dimension, Observation, SearchFindings, SearchState, Trial
+from seedbed.tuning.state import TENTHS, Dimension, Observation, SearchDesign, SearchFindings, SearchState, Trial
 
 # Importances compare the best quarter of the trials with all of them, which says nothing with fewer.
 _FEWEST_TRIALS = 12
@@ -68,7 +68,7 @@ def _exported(findings: SearchFindings, trial: Trial) -> FrozenTrial:
     )
 
 
-def _trial_state(design: Design, state: SearchState, observations: list[Observation]) -> TrialState:
+def _trial_state(design: SearchDesign, state: SearchState, observations: list[Observation]) -> TrialState:
     statuses = {status_of(design, state, observation) for observation in observations}
     if statuses & {"diverged", "crashed"}:
         return TrialState.FAIL
@@ -89,7 +89,7 @@ def _readable_distribution(dimension: Dimension) -> BaseDistribution:
     return CategoricalDistribution(choices)
 
 
-def importances(design: Design, state: SearchState) -> dict[str, float]:
+def importances(design: SearchDesign, state: SearchState) -> dict[str, float]:
     """Each key's share in what sets the best trials apart, by PED-ANOVA, the largest first.
 
     It is empty if there are too few trials, or if they all did alike.

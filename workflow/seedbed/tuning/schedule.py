@@ -5,7 +5,7 @@ from enum import Enum
 from statistics import fmean
 
 from seedbed.records import Record
-from seedbed.tuning.state import TENTHS, Design, Observation, SearchState
+from seedbed.tuning.state import TENTHS, Observation, SearchDesign, SearchState
 
 WAVES = 4
 # One trial in so many goes on after the cut.
@@ -15,7 +15,7 @@ RACE_FROM = 24
 LAST_EVALUATIONS = 3
 
 
-class Phase(Enum):
+class SearchPhase(Enum):
     # New trials train up to the cut, or to the end if there is none.
     START = "start"
     # The best paused trials train to the end.
@@ -24,17 +24,17 @@ class Phase(Enum):
     RACE = "race"
 
 
-class Round(Record, frozen=True):
+class SearchRound(Record, frozen=True):
     """At most `trials` trials train up to `tenths`, each on all of `seed_indices`."""
 
-    phase: Phase
+    phase: SearchPhase
     trials: int
     tenths: int = TENTHS
     wave: int = 0
     seed_indices: tuple[int, ...] = (0,)
 
 
-class Standing(Record, frozen=True):
+class TrialStanding(Record, frozen=True):
     """What is known of a trial, over all its seeds."""
 
     trial: int
@@ -45,7 +45,7 @@ class Standing(Record, frozen=True):
     area: float | None
 
 
-def rounds_of(design: Design) -> list[Round]:
+def rounds_of(design: SearchDesign) -> list[SearchRound]:
     """The rounds of a search, which follow from its budget and its cut alone."""
     if design.budget < RACE_FROM:
         return _waves(design.budget, design.cut)
@@ -53,19 +53,19 @@ def rounds_of(design: Design) -> list[Round]:
     return _waves(design.budget - race_runs, design.cut) + _race(race_runs)
 
 
-def slots_per_round(design: Design) -> list[int]:
+def slots_per_round(design: SearchDesign) -> list[int]:
     """The most assignments that each round can have."""
     return [round_.trials * len(round_.seed_indices) for round_ in rounds_of(design)]
 
 
-def seed_count(design: Design) -> int:
+def seed_count(design: SearchDesign) -> int:
     """How many seeds the search needs."""
     return 1 + max(max(round_.seed_indices) for round_ in rounds_of(design))
 
 
-def _waves(runs: int, cut: int | None) -> list[Round]:
+def _waves(runs: int, cut: int | None) -> list[SearchRound]:
     if cut is None:
-        return [Round(Phase.START, trials, wave=wave) for wave, trials in enumerate(_share_out(runs))]
+        return [SearchRound(SearchPhase.START, trials, wave=wave) for wave, trials in enumerate(_share_out(runs))]
     # The most trials that fit, when a third of them finish.
     trials = runs * TENTHS // cut
     while trials * cut + math.ceil(trials / ONE_IN) * (TENTHS - cut) > runs * TENTHS:
@@ -74,8 +74,8 @@ def _waves(runs: int, cut: int | None) -> list[Round]:
     for wave, finishers in enumerate(_share_out(math.ceil(trials / ONE_IN))):
         starters = min(trials, ONE_IN * finishers)
         trials -= starters
-        rounds.append(Round(Phase.START, starters, tenths=cut, wave=wave))
-        rounds.append(Round(Phase.PROMOTE, finishers, wave=wave))
+        rounds.append(SearchRound(SearchPhase.START, starters, tenths=cut, wave=wave))
+        rounds.append(SearchRound(SearchPhase.PROMOTE, finishers, wave=wave))
     return rounds
 
 
@@ -84,17 +84,17 @@ def _share_out(count: int) -> list[int]:
     return [len(range(wave, count, WAVES)) for wave in range(min(count, WAVES))]
 
 
-def _race(runs: int) -> list[Round]:
+def _race(runs: int) -> list[SearchRound]:
     """About half of the runs give many trials a second seed. The others give the best of those several more."""
     finalists = max(2, math.isqrt(runs // 2))
     more_seeds = runs // 2 // finalists
     return [
-        Round(Phase.RACE, runs - finalists * more_seeds, seed_indices=(1,)),
-        Round(Phase.RACE, finalists, seed_indices=tuple(range(2, 2 + more_seeds))),
+        SearchRound(SearchPhase.RACE, runs - finalists * more_seeds, seed_indices=(1,)),
+        SearchRound(SearchPhase.RACE, finalists, seed_indices=tuple(range(2, 2 + more_seeds))),
     ]
 
 
-def score_of(design: Design, observation: Observation) -> float | None:
+def score_of(design: SearchDesign, observation: Observation) -> float | None:
     """The score of one run as far as it has trained, or None if it failed."""
     curve = observation.curve
     if observation.failure or not curve or not all(math.isfinite(value) for value in curve):
@@ -104,7 +104,7 @@ def score_of(design: Design, observation: Observation) -> float | None:
     return fmean(curve[-LAST_EVALUATIONS:])
 
 
-def status_of(design: Design, state: SearchState, observation: Observation) -> str:
+def status_of(design: SearchDesign, state: SearchState, observation: Observation) -> str:
     """`finished`, `cut`, `diverged` or `crashed`; or `running`, for a paused trial that may yet go on."""
     if observation.failure:
         return observation.failure
@@ -117,12 +117,12 @@ def status_of(design: Design, state: SearchState, observation: Observation) -> s
     if any(assignment.trial == observation.assignment.trial for assignment in state.assignments):
         return "running"
     # The assignments of round `state.rounds` are decided, and those after it are not.
-    if any(round_.phase is Phase.PROMOTE for round_ in rounds_of(design)[state.rounds + 1 :]):
+    if any(round_.phase is SearchPhase.PROMOTE for round_ in rounds_of(design)[state.rounds + 1 :]):
         return "running"
     return "cut"
 
 
-def ranking(design: Design, state: SearchState) -> list[Standing]:
+def ranking(design: SearchDesign, state: SearchState) -> list[TrialStanding]:
     """The observed trials, the best first.
 
     A trial that went further is ahead of those it left behind, since scores after unlike training do not compare.
@@ -133,7 +133,7 @@ def ranking(design: Design, state: SearchState) -> list[Standing]:
         by_trial.setdefault(observation.assignment.trial, []).append(observation)
     sign = 1 if design.lower_is_better else -1
 
-    def place(standing: Standing) -> tuple[float, ...]:
+    def place(standing: TrialStanding) -> tuple[float, ...]:
         if standing.score is None or standing.area is None:
             return (math.inf, standing.trial)
         return (-standing.tenths, sign * standing.score, sign * standing.area, standing.trial)
@@ -141,18 +141,18 @@ def ranking(design: Design, state: SearchState) -> list[Standing]:
     return sorted((_standing(design, trial, observations) for trial, observations in by_trial.items()), key=place)
 
 
-def _standing(design: Design, trial: int, observations: list[Observation]) -> Standing:
+def _standing(design: SearchDesign, trial: int, observations: list[Observation]) -> TrialStanding:
     tenths = sum(observation.assignment.tenths for observation in observations)
     scores = []
     for observation in observations:
         score = score_of(design, observation)
         if score is None:
-            return Standing(trial, tenths, score=None, area=None)
+            return TrialStanding(trial, tenths, score=None, area=None)
         scores.append(score)
-    return Standing(trial, tenths, fmean(scores), fmean(fmean(observation.curve) for observation in observations))
+    return TrialStanding(trial, tenths, fmean(scores), fmean(fmean(observation.curve) for observation in observations))
 
 
-def leader(design: Design, state: SearchState) -> int | None:
+def leader(design: SearchDesign, state: SearchState) -> int | None:
     """The best trial so far, which is the winner once the search is over. None while no trial has a score."""
     if state.winner is not None:
         return state.winner
@@ -162,7 +162,7 @@ def leader(design: Design, state: SearchState) -> int | None:
     return standings[0].trial
 
 
-def tuning_score(design: Design, state: SearchState, trial: int) -> float | None:
+def tuning_score(design: SearchDesign, state: SearchState, trial: int) -> float | None:
     """A trial's mean score over its seeds, or None if it failed on any or has not run."""
     observations = [observation for observation in state.observations if observation.assignment.trial == trial]
     if not observations:

@@ -11,8 +11,8 @@ import optuna
 from msgspec.structs import replace
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from seedbed.tuning.schedule import Phase, Round, leader, ranking, rounds_of
-from seedbed.tuning.state import TENTHS, Assignment, Design, Dimension, Observation, SearchState, Trial
+from seedbed.tuning.schedule import SearchPhase, SearchRound, leader, ranking, rounds_of
+from seedbed.tuning.state import TENTHS, Dimension, Observation, SearchDesign, SearchState, Trial, TrialAssignment
 
 # Proposals differ in their last bits between processors. Rounding hides that, and gives values that can be quoted.
 DIGITS = 4
@@ -23,7 +23,7 @@ _STARTUP_TRIALS = 4
 Point = tuple[float, ...]
 
 
-def advance(design: Design, state: SearchState, observations: list[Observation]) -> SearchState:
+def advance(design: SearchDesign, state: SearchState, observations: list[Observation]) -> SearchState:
     """Takes what came of the state's assignments, and decides the next round. After the last, it names the winner."""
     if [observation.assignment for observation in observations] != state.assignments:
         raise ValueError("A search needs one observation for each of its assignments, in their order.")
@@ -35,13 +35,13 @@ def advance(design: Design, state: SearchState, observations: list[Observation])
         return replace(state, winner=leader(design, state))
 
     round_ = rounds[state.rounds]
-    if round_.phase is Phase.START:
+    if round_.phase is SearchPhase.START:
         new_trials = _propose(design, state, round_)
         state = replace(state, trials=state.trials + new_trials)
         chosen = [trial.number for trial in new_trials]
     else:
         chosen = _going_on(design, state, round_)
-    assignments = [Assignment(trial, index, round_.tenths) for trial in chosen for index in round_.seed_indices]
+    assignments = [TrialAssignment(trial, index, round_.tenths) for trial in chosen for index in round_.seed_indices]
     return replace(state, assignments=assignments)
 
 
@@ -50,17 +50,17 @@ def _with_observations(state: SearchState, observations: list[Observation]) -> S
     return replace(state, observations=[latest[run] for run in sorted(latest)], assignments=[], rounds=state.rounds + 1)
 
 
-def _going_on(design: Design, state: SearchState, round_: Round) -> list[int]:
+def _going_on(design: SearchDesign, state: SearchState, round_: SearchRound) -> list[int]:
     """The best trials of those that have come as far as this round. A paused trial of an earlier wave may be one."""
     trained: int | None = TENTHS * round_.seed_indices[0]
-    if round_.phase is Phase.PROMOTE:
+    if round_.phase is SearchPhase.PROMOTE:
         trained = design.cut
     sound = [standing for standing in ranking(design, state) if standing.score is not None]
     candidates = [standing.trial for standing in sound if standing.tenths == trained]
     return sorted(candidates[: round_.trials])
 
 
-def _propose(design: Design, state: SearchState, round_: Round) -> list[Trial]:
+def _propose(design: SearchDesign, state: SearchState, round_: SearchRound) -> list[Trial]:
     """The new trials of a wave. They are fewer than planned if the space runs out."""
     settings = []
     if not state.trials:
@@ -82,7 +82,7 @@ def _propose(design: Design, state: SearchState, round_: Round) -> list[Trial]:
     return [Trial(number, round_.wave, values) for number, values in enumerate(settings, start=len(state.trials))]
 
 
-def ranked_study(design: Design, state: SearchState, seed: int = 0) -> optuna.Study:
+def ranked_study(design: SearchDesign, state: SearchState, seed: int = 0) -> optuna.Study:
     """A fresh study of the observed trials, in order. Its values are ranks, which also place cuts and failures."""
     # The constant liar keeps the proposals of one wave apart.
     sampler = optuna.samplers.TPESampler(
@@ -99,7 +99,7 @@ def ranked_study(design: Design, state: SearchState, seed: int = 0) -> optuna.St
     return study
 
 
-def _distributions(design: Design) -> dict[str, BaseDistribution]:
+def _distributions(design: SearchDesign) -> dict[str, BaseDistribution]:
     return {key: distribution_of(dimension) for key, dimension in design.space.items()}
 
 
@@ -128,7 +128,7 @@ def coordinate_of(dimension: Dimension, value: Any) -> float | None:
     return int(value)
 
 
-def point_of(design: Design, values: dict[str, Any]) -> Point | None:
+def point_of(design: SearchDesign, values: dict[str, Any]) -> Point | None:
     """A setting as Optuna sees it, or None if it lies outside the space."""
     coordinates = []
     for key, dimension in design.space.items():
@@ -139,7 +139,7 @@ def point_of(design: Design, values: dict[str, Any]) -> Point | None:
     return tuple(coordinates)
 
 
-def _values_at(design: Design, point: Point) -> dict[str, Any]:
+def _values_at(design: SearchDesign, point: Point) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for (key, dimension), coordinate in zip(design.space.items(), point, strict=True):
         if dimension.kind == "choice":
@@ -158,7 +158,7 @@ def _rounded(dimension: Dimension, coordinate: float) -> float:
     return float(min(max(float(f"{coordinate:.{digits}g}"), low), high))
 
 
-def _untried_point(design: Design, tried: set[Point | None], generator: random.Random) -> Point | None:
+def _untried_point(design: SearchDesign, tried: set[Point | None], generator: random.Random) -> Point | None:
     """A random setting that no trial has, or None if the space has run out."""
     # So many draws miss the last untried setting of a discrete space with a chance of e^-20.
     for _ in range(20 * (len(tried) + 1)):

@@ -19,7 +19,7 @@ class Dimension(Record, frozen=True):
     values: list[Any]
 
 
-class Design(Record, frozen=True):
+class SearchDesign(Record, frozen=True):
     # In full runs.
     budget: int
     # By dotted key, in the config's order.
@@ -39,7 +39,7 @@ class Trial(Record, frozen=True):
     values: dict[str, Any]
 
 
-class Assignment(Record, frozen=True):
+class TrialAssignment(Record, frozen=True):
     """Asks for a trial's run on one of the search's seeds to be trained up to a tenth of its steps."""
 
     trial: int
@@ -51,7 +51,7 @@ class Assignment(Record, frozen=True):
 class Observation(Record, frozen=True):
     """What came of an assignment. A later one of the same trial and seed replaces it."""
 
-    assignment: Assignment
+    assignment: TrialAssignment
     # The evaluation at each tenth. It is shorter than asked for if the run failed. Across envs, their normalised mean.
     curve: list[float]
     steps: int
@@ -67,7 +67,7 @@ class SearchState(Record, frozen=True):
     trials: list[Trial] = field(default_factory=list)
     observations: list[Observation] = field(default_factory=list)
     # What the next round trains.
-    assignments: list[Assignment] = field(default_factory=list)
+    assignments: list[TrialAssignment] = field(default_factory=list)
     # How many rounds have been observed.
     rounds: int = 0
     # The number of the winning trial, once the search is over.
@@ -81,7 +81,7 @@ class SearchFindings(Record, frozen=True):
     env: str
     envs: list[str]
     agent: str
-    design: Design
+    design: SearchDesign
     state: SearchState
     # The seed of each `seed_index`, and the steps of a full run on each env.
     seeds: list[int]

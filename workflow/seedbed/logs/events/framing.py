@@ -28,7 +28,7 @@ _POSSIBLE_HEADER = re.compile(rb"(?=(.{4}\0{4}.{4}))(?!\0{12})", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Group:
+class RecordBatch:
     """Intact records of one length: a row of bytes for each payload, and where in the file each payload starts."""
 
     offsets: np.ndarray
@@ -97,7 +97,7 @@ def _checksums(payloads: np.ndarray) -> np.ndarray:
     return _masked(np.fromiter(map(crc32c, _rows_as_bytes(payloads)), np.uint32, len(payloads)))
 
 
-def read_groups(path: Path, warn: Callable[[str], None], limit: int | None = None) -> Iterator[list[Group]]:
+def read_groups(path: Path, warn: Callable[[str], None], limit: int | None = None) -> Iterator[list[RecordBatch]]:
     """Yields every intact record in the first `limit` bytes, window by window. Damage is skipped with a warning."""
     size = path.stat().st_size
     if limit is not None:
@@ -125,7 +125,9 @@ def read_groups(path: Path, warn: Callable[[str], None], limit: int | None = Non
                     position = resume_at
                     window = _WINDOW_AFTER_DAMAGE
                     continue
-                groups = [Group(np.array([position + HEADER_BYTES]), np.frombuffer(payload, np.uint8)[np.newaxis])]
+                groups = [
+                    RecordBatch(np.array([position + HEADER_BYTES]), np.frombuffer(payload, np.uint8)[np.newaxis])
+                ]
                 used = len(payload) + FRAME_BYTES
             yield groups
             position += used
@@ -133,7 +135,7 @@ def read_groups(path: Path, warn: Callable[[str], None], limit: int | None = Non
         warn(f"{path}: damaged in {damaged_places - _MOST_WARNINGS} more places.")
 
 
-def _intact_records(data: bytes, file_offset: int) -> tuple[list[Group], int]:
+def _intact_records(data: bytes, file_offset: int) -> tuple[list[RecordBatch], int]:
     """The records of `data` up to the first that is damaged or not all there, and the bytes that they take."""
     bounds = _record_bounds(data)
     used = int(bounds[-1])
@@ -151,7 +153,7 @@ def _intact_records(data: bytes, file_offset: int) -> tuple[list[Group], int]:
         count = np.searchsorted(starts, used)
         if count:
             offsets = starts[:count] + file_offset + HEADER_BYTES
-            groups.append(Group(offsets, records[:count, HEADER_BYTES:-CHECKSUM_BYTES]))
+            groups.append(RecordBatch(offsets, records[:count, HEADER_BYTES:-CHECKSUM_BYTES]))
     return groups, used
 
 

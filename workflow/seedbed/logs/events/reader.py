@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seedbed.logs.events.framing import Group, numbers_at, read_groups
+from seedbed.logs.events.framing import RecordBatch, numbers_at, read_groups
 from seedbed.logs.events.wire import Event, MalformedError, parse_event
 from seedbed.logs.points import Points, StepColumn
 
@@ -153,7 +153,7 @@ class _Reader:
     def points_of(self, columns: _Columns) -> Points:
         return Points.of(list(self.code_of_tag), columns.tag_codes, columns.steps, columns.wall_times, columns.values)
 
-    def decode(self, group: Group) -> None:
+    def decode(self, group: RecordBatch) -> None:
         offsets, payloads = group.offsets, group.payloads
         poor_templates = 0
         while len(offsets) >= _WORTH_A_TEMPLATE and poor_templates < _MOST_POOR_TEMPLATES:

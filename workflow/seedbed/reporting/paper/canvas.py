@@ -9,17 +9,17 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullFormatter
 
-from seedbed.analysis.findings import Findings
-from seedbed.config.paper import Paper, PaperFigure
 from seedbed.config.paper_errors import no_scale, require_font
+from seedbed.config.schema.paper import Paper, PaperFigure
 from seedbed.errors import UserError
-from seedbed.reporting import style
-from seedbed.reporting.axes import short_number
-from seedbed.reporting.canvas import GAP, Canvas, balanced_columns
-from seedbed.reporting.palette import COLOURS, DASHES, MARKERS, Look, colour_places
-from seedbed.reporting.printed_labels import as_latex
-from seedbed.reporting.style import Settings
-from seedbed.reporting.wording import counts_sentence
+from seedbed.reporting.figures import style
+from seedbed.reporting.figures.axes import short_number
+from seedbed.reporting.figures.canvas import GAP, Canvas, balanced_columns
+from seedbed.reporting.figures.palette import COLOURS, DASHES, MARKERS, LineStyle, colour_places
+from seedbed.reporting.figures.printed_labels import as_latex
+from seedbed.reporting.figures.style import Settings
+from seedbed.reporting.text.wording import counts_sentence
+from seedbed.stats.findings import Findings
 
 _PRINT: Settings = {
     "axes.linewidth": 0.5,
@@ -84,14 +84,16 @@ class PaperCanvas(Canvas):
             settings |= _fonts(paper.font, page.fonts)
         return settings | style.PLAIN_TEXT | _FOR_SUBMISSION
 
-    def _looks(self) -> dict[str, Look]:
+    def _looks(self) -> dict[str, LineStyle]:
         """Lines differ without colour too: by dash, and by marker where two of the figure's agents share a dash."""
         coloured = super()._looks()
         places = self.findings.colour_places or colour_places(self.findings, {})
         dashes = {agent: DASHES[places[agent] % len(DASHES)] for agent in self.findings.agents}
         needs_markers = len(set(dashes.values())) < len(dashes)
         return {
-            agent: Look(coloured[agent].colour, dash, MARKERS[places[agent] % len(MARKERS)] if needs_markers else "")
+            agent: LineStyle(
+                coloured[agent].colour, dash, MARKERS[places[agent] % len(MARKERS)] if needs_markers else ""
+            )
             for agent, dash in dashes.items()
         }
 

@@ -1,16 +1,16 @@
 """Finds the figure that an entry of `paper.figures` asks for, among those that `plots/` would have."""
 
-from seedbed.analysis.findings import Findings
-from seedbed.analysis.score_sets import ALL
-from seedbed.config.paper import PaperFigure
 from seedbed.config.paper_errors import require_one_figure
-from seedbed.reporting.catalogue import ENV_SWEEP_DRAWER, PlannedFigure, catalogue, scored_envs
+from seedbed.config.schema.paper import PaperFigure
+from seedbed.reporting.figures.catalogue import ENV_SWEEP_DRAWER, PlannedFigure, catalogue, scored_envs
+from seedbed.stats.findings import Findings
+from seedbed.stats.inference.score_sets import ALL
 
 
 def figure_of_kind(findings: Findings, keys: PaperFigure) -> PlannedFigure:
     """`findings` hold only what the figure is to show. Several envs get one figure if the kind has such a one."""
     if keys.kind == "scores" and len(scored_envs(findings)) > 1:
-        return PlannedFigure(ALL, "", "", "scores", "score_figures.scores_on_each_env")
+        return PlannedFigure(ALL, "", "", "scores", "reporting.figures.scores.scores_on_each_env")
     found = [figure for figure in catalogue(findings) if figure.kind == keys.kind and figure.metric is None]
     if keys.key:
         found = [figure for figure in found if f".{figure.arguments[-1]}".endswith(f".{keys.key}")]

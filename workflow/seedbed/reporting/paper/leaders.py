@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from seedbed.analysis.findings import Findings
-from seedbed.analysis.standings import standing
+from seedbed.stats.findings import Findings
+from seedbed.stats.inference.standings import standing
 
 
 def leading_cells(findings: Findings, shown: pd.DataFrame) -> set[tuple[str, str]]:

@@ -7,23 +7,30 @@ from dataclasses import replace
 
 import pandas as pd
 
-from seedbed.analysis.caveats import Caveat, is_approximate
-from seedbed.analysis.findings import Findings
-from seedbed.analysis.score_sets import ALL
-from seedbed.analysis.selection import select
-from seedbed.analysis.spreads import standard_deviation, standard_error
-from seedbed.analysis.tables import SummaryRow
 from seedbed.config.paper_errors import NO_RUNS
-from seedbed.config.paper_tables import Latex, PaperTable
+from seedbed.config.schema.paper_tables import Latex, PaperTable
 from seedbed.config.venues import Page
 from seedbed.errors import UserError
-from seedbed.reporting.interval_captions import SPREADS, interval_of_rows
+from seedbed.reporting.figures.interval_captions import SPREADS, interval_of_rows
+from seedbed.reporting.figures.printed_labels import as_latex, with_printed_labels
 from seedbed.reporting.paper.leaders import bold_sentence, leading_cells
 from seedbed.reporting.paper.table_fitting import Cell, Grid, best_fit
 from seedbed.reporting.paper.table_latex import Typeset, typeset_table
-from seedbed.reporting.printed_labels import as_latex, with_printed_labels
-from seedbed.reporting.typeset import caption_notes, decimals_for, headline_rows, number, survivors_mean, what_is_shown
-from seedbed.reporting.wording import counts_sentence, listed
+from seedbed.reporting.text.typeset import (
+    caption_notes,
+    decimals_for,
+    headline_rows,
+    number,
+    survivors_mean,
+    what_is_shown,
+)
+from seedbed.reporting.text.wording import counts_sentence, listed
+from seedbed.stats.findings import Findings
+from seedbed.stats.inference.caveats import Caveat, is_approximate
+from seedbed.stats.inference.score_sets import ALL
+from seedbed.stats.inference.spreads import standard_deviation, standard_error
+from seedbed.stats.selection import select
+from seedbed.stats.tables import SummaryRow
 
 # `headline.tex` knows no venue. LaTeX's own article class has about the least room of any.
 _SMALL_PAGE = Page(column_width=3.15, text_width=4.75, text_height=7.4)

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from seedbed.analysis.findings import Findings
+from seedbed.reporting.figures.printed_labels import as_latex
 from seedbed.reporting.paper.table_fitting import COLUMN_GAP, LINE_HEIGHT, ROW_GAP, Block, Lines, Shape, has_tall_rows
-from seedbed.reporting.printed_labels import as_latex
+from seedbed.stats.findings import Findings
 
 
 class Typeset(NamedTuple):

@@ -1,0 +1,131 @@
+"""From runs in memory to findings, and from findings to files."""
+
+import subprocess
+import sys
+import weakref
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from seedbed.logs.points import Points
+from seedbed.reporting.figures.canvas import Canvas
+from seedbed.reporting.figures.drawing import draw_figures
+from seedbed.reporting.figures.threshold import time_to_threshold
+from seedbed.reporting.html.report import render_report
+from seedbed.reporting.html.video import Video
+from seedbed.reporting.tables import write_tables
+from seedbed.selfplay.stats import GameSeed
+from seedbed.stats.aggregation import aggregate
+from seedbed.stats.runs.run_data import Origin, RunData
+from seedbed.stats.study import AnalysisSettings, EnvSettings, Study, SweepPoint
+from seedbed.status import Status, StopReason
+from seedbed.threshold import Threshold
+
+REWARD = "eval/mean_reward"
+STUDY = Study(
+    name="study",
+    seedbed_version="1",
+    analysis=AnalysisSettings(
+        tags=[REWARD],
+        smooth=1,
+        x="step",
+        interval="t",
+        baseline=None,
+        show_runs=False,
+        labels={},
+        order=[],
+        formats=["png"],
+    ),
+    envs={"e": EnvSettings(threshold=Threshold(REWARD, 5))},
+    agents=["a", "b"],
+    sweep_points={},
+    imported_scores=[],
+    warnings=[],
+)
+
+
+def run(agent, seed, returns, status=Status.FINISHED, env="e", **fields):
+    """A run that logged one of the returns every 10 steps."""
+    points = Points.from_rows((10 * (index + 1), 0.0, REWARD, value) for index, value in enumerate(returns))
+    score = returns[-1] if status == Status.FINISHED else None
+    return RunData(env, agent, seed, status, points, steps=10 * len(returns), score=score, **fields)
+
+
+def test_runs_are_let_go_while_later_groups_are_read():
+    agents = ["a", "b", "c"]
+    references = []
+
+    class Groups:
+        def __iter__(self):
+            for agent in agents:
+                assert sum(reference() is not None for reference in references) <= 2
+                runs = [run(agent, 0, [1, 2])]
+                references.append(weakref.ref(runs[0].points))
+                yield runs
+
+    findings = aggregate(replace(STUDY, agents=agents), Groups(), [], 0)
+    assert findings.scores["agent"].tolist() == agents
+
+
+def test_runs_that_a_stop_rule_ended_share_one_warning():
+    groups = [
+        [run(agent, seed, [6] * (seed + 1), stop_reason=StopReason.THRESHOLD) for seed in (0, 1)] for agent in "ab"
+    ]
+    (warning,) = aggregate(STUDY, groups, [], 0).warnings
+    assert warning.startswith("e: a stop rule ended 4 runs")
+
+
+def test_the_threshold_figure_and_table_give_the_same_counts():
+    runs = [
+        run("a", 0, [1, 6]),
+        run("a", 1, [1, 2]),
+        run("a", 2, [1], Status.DIVERGED),
+        run("a", 3, [9], Status.PAUSED),
+    ]
+    findings = aggregate(STUDY, [runs], [], 0)
+    write_tables(Path("tables"), findings)
+    assert Path("tables/thresholds.csv").read_text().splitlines() == [
+        "env,agent,n,reached,censored,median_steps,median_seconds,note,still_there",
+        'e,a,3,1,2,,,"partial; 1 diverged; fewer than half got there",1',
+    ]
+    [legend] = Canvas(findings).draw(time_to_threshold, "e").legends
+    assert [text.get_text() for text in legend.get_texts()] == ["a (1 of 3 got there, 1 diverged)"]
+
+
+def test_games_join_their_seeds_and_count_the_unfinished():
+    def game_seed(seed, finished):
+        table = pd.DataFrame({"round": [0, 1]})
+        roles = [run(role, seed, [seed, seed], env="g") for role in ("cat", "mouse")]
+        return GameSeed("g", seed, "psro", "return", finished, ["odd"], table, table, table, roles)
+
+    findings = aggregate(STUDY, [[run("a", 0, [1])]], [game_seed(0, True), game_seed(4, False)], planned_games=3)
+    assert findings.partial == "Partial results: 2 of 4 runs have not finished."
+    assert findings.games["g"].rounds["seed"].tolist() == [0, 0, 4, 4]
+    assert findings.agents == ["a", "b", "cat", "mouse"]
+    assert findings.curves["g"][REWARD]["mouse"].shown().mean.tolist() == [2, 2]
+    assert "g, seed 4: odd" in findings.warnings
+
+
+def test_workers_draw_a_sweep_and_the_report_shows_provenance_and_videos():
+    points = {"a": SweepPoint("ppo", {"gamma": "0.9"}), "b": SweepPoint("ppo", {"gamma": "0.99"})}
+    groups = [
+        [run(agent, seed, [1, seed], origin=Origin({}, {}, {"commit": f"c{seed}"})) for seed in range(2)]
+        for agent in points
+    ]
+    findings = aggregate(replace(STUDY, sweep_points=points), groups, [], 0)
+    draw_figures(findings, Path("plots"), Path("previews"), processes=2)
+    drawn = {path.stem for path in Path("plots").rglob("*.png")}
+    assert drawn == {"scores", "curve-eval-mean_reward", "improvement", "threshold", "sweep-ppo-gamma"}
+
+    Path("a.mp4").write_bytes(b"abc")
+    videos = [Video("first", file="a.mp4"), Video("second", warning="No video of second")]
+    report = render_report(findings, Path(), Path("previews"), videos)
+    assert report.count('<img src="data:image/png') == 5
+    assert "<td>git commit</td><td>c0, c1</td>" in report
+    assert "data:video/mp4;base64,YWJj" in report and "<li>No video of second</li>" in report
+
+
+def test_the_job_that_makes_the_tables_does_not_import_matplotlib():
+    script = "import sys, seedbed.steps.aggregate; print('matplotlib' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -1,0 +1,1 @@
+"""What algorithms accept, read from their source so that planning imports no torch."""

@@ -1,0 +1,1 @@
+"""What Atari's ids, wrappers and preset stand for."""

@@ -1,0 +1,135 @@
+"""The keys of an entry of `agents`."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from seedbed.config.schema.common import (
+    BudgetKeys,
+    Calls,
+    CodeKeys,
+    Count,
+    Positive,
+    Section,
+    Share,
+    Text,
+    Texts,
+)
+from seedbed.config.schema.trackers import Writers
+from seedbed.config.schema.tuning import InitFrom, Tune
+
+
+def _resources(given: dict[str, Any]) -> dict[str, Any]:
+    for key in ("pack", "threads"):
+        if given.get(key) is not None and (not isinstance(given[key], int) or given[key] < 1):
+            raise ValueError(f"{key} must be a whole number of 1 or more")
+    return given
+
+
+class Noise(Section):
+    """Action noise for DDPG, TD3, SAC and their kin."""
+
+    type: Literal["normal", "ornstein-uhlenbeck"] = "normal"
+    """The kind of noise."""
+    std: Positive = 0.1
+    """Its standard deviation, on actions scaled to -1..1."""
+
+
+class Normalize(Section):
+    """The arguments of SB3's `VecNormalize`. `normalize: true` takes these defaults."""
+
+    norm_obs: bool = True
+    """Normalises observations."""
+    norm_reward: bool = True
+    """Normalises the rewards that the agent learns from; logged returns stay raw."""
+    clip_obs: Positive = 10.0
+    """Largest normalised observation."""
+    clip_reward: Positive = 10.0
+    """Largest normalised reward."""
+    gamma: Share | None = None
+    """Discount of the running return. Default: the agent's."""
+    epsilon: Positive = 1e-8
+    """Keeps the division safe."""
+    norm_obs_keys: list[str] | None = None
+    """Keys of a dict observation to normalise. Default: all."""
+
+
+def _normalize(value: Any) -> Any:
+    if not isinstance(value, bool | dict | Normalize | None):
+        raise ValueError(f"must be true, false or VecNormalize's arguments, not {value!r}")
+    if value is True:
+        return {}
+    if value is False:
+        return None
+    return value
+
+
+def _device(device: str) -> str:
+    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", device.lower()):
+        raise ValueError(f"must be cpu, cuda, cuda:N or mps, not {device!r}: the device is part of what a run is")
+    return device.lower()
+
+
+class AgentSettings(CodeKeys, BudgetKeys):
+    """The keys of an agent. Each may also stand under `per_env` and in `sweep`."""
+
+    algo: Text | None = None
+    """An SB3 or sb3-contrib algorithm (not ARS), a subclass's import path, or `fixed`. Default: the entry's name."""
+    policy: Text | None = None
+    """An SB3 policy name or an import path; for `fixed` also `random` or a `model.zip`. Default: the MLP policy."""
+    params: dict[str, Any] = {}
+    """Arguments of the algorithm. `lin_X` falls from X to 0 over the budget."""
+    n_envs: Count = 1
+    """Env copies that collect experience."""
+    vec_env: Literal["dummy", "subprocess"] = "dummy"
+    """Whether the copies share the trainer's process or each have their own."""
+    normalize: Annotated[Normalize | None, BeforeValidator(_normalize, json_schema_input_type=Normalize | bool)] = None
+    """`true`, or see Normalize. With `CnnPolicy`, only rewards are normalised."""
+    env_kwargs: dict[str, Any] = {}
+    """Arguments of the env for this agent alone, such as the kind of observation."""
+    wrappers: Calls = []
+    """Gymnasium wrappers that are part of the agent: returns are measured inside them."""
+    vec_wrappers: Calls = []
+    """SB3 vector wrappers, applied before `normalize`."""
+    frame_stack: Count = 1
+    """Observations stacked into one."""
+    noise: Noise | None = None
+    """See Noise."""
+    callbacks: Calls = []
+    """SB3 callbacks. Their attributes are checkpointed."""
+    writers: Writers = []
+    """Where statistics go beside TensorBoard and the live CSV: `wandb`, `mlflow`, or classes of your own."""
+    required_fields: Texts = []
+    """The live CSV writes no row until one has all these keys."""
+    log_interval: Count | None = None
+    """Rollouts (on-policy) or episodes (off-policy) between logging steps. Default: the algorithm's."""
+    engine: Literal["sb3", "fast"] = "sb3"
+    """`sb3` is bit-identical to plain SB3; `fast` is the same algorithm in compiled kernels."""
+    device: Annotated[str, AfterValidator(_device)] = "cpu"
+    """`cpu`, `cuda`, `cuda:N` or `mps`."""
+    torch_threads: Count = 1
+    """Threads for the networks. The weights depend on it."""
+    zoo: bool | str = False
+    """`true` takes RL Zoo's tuned settings; a path, a YAML or Python file in its format, or a saved `config.yml`."""
+    zoo_entry: Text | None = None
+    """The entry to take, in place of the env's own."""
+    init_from: InitFrom | None = None
+    """A `model.zip` to start from, which may hold `{seed}`; or another agent, see Stage."""
+    save_every: Count | None = None
+    """Steps between the policies that are kept in `models/`. It changes no result."""
+    resources: Annotated[dict[str, int | float | str | None], AfterValidator(_resources)] = {}
+    """Snakemake's resources for one run, such as `mem_mb`, `runtime` or `gpu`. `pack: N` puts N runs in one job."""
+
+
+class Agent(AgentSettings):
+    """An entry of `agents`."""
+
+    only: Texts | None = None
+    """The envs that this agent trains on. Default: all."""
+    per_env: dict[str, AgentSettings] = {}
+    """Settings for one env."""
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """Dotted keys with lists of values. Each combination becomes an agent."""
+    tune: Tune | None = None
+    """See Tune."""

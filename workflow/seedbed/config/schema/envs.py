@@ -1,0 +1,125 @@
+"""The keys of an entry of `envs`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from seedbed.config.schema.common import (
+    BudgetKeys,
+    Calls,
+    CodeKeys,
+    Count,
+    ImportPath,
+    Number,
+    Positive,
+    Section,
+    Text,
+)
+from seedbed.config.schema.metrics import Bounds, MetricOrTag
+
+
+class ThresholdConfig(Section):
+    """What counts as solving an env. A plain number stands for `{value: number}`."""
+
+    tag: Text = "eval/mean_reward"
+    """The logged series to watch; `eval/KEY` for an info key, such as a win rate."""
+    value: Number
+    """The value to reach."""
+    below: bool = False
+    """Whether lower is better."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_number(cls, data: Any) -> Any:
+        return data if isinstance(data, dict | ThresholdConfig) else {"value": data}
+
+
+# The validator changes nothing. It tells the JSON schema that a plain number is allowed.
+ThresholdOrNumber = Annotated[
+    ThresholdConfig, BeforeValidator(lambda value: value, json_schema_input_type=ThresholdConfig | float)
+]
+
+
+class EnvTest(Section):
+    """One more evaluation of every run on an env. It trains nothing."""
+
+    id: Text | None = None
+    """Another Gymnasium id to play on. It gets the env's `wrappers`, but not its `kwargs`."""
+    entry_point: ImportPath | None = None
+    """Another env class or function of yours, in place of `id`."""
+    kwargs: dict[str, Any] = {}
+    """Replaces these arguments of the env."""
+    wrappers: Calls = []
+    """More wrappers, outside the env's own and inside the agent's."""
+    episodes: Count | None = None
+    """Default: `evaluation.final_episodes`."""
+    model: Literal["final", "best"] = "final"
+    """Which of the run's models plays."""
+    deterministic: bool | None = None
+    """Default: `evaluation.deterministic`."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.id and self.entry_point:
+            raise ValueError("has both id and entry_point. Keep one")
+        return self
+
+    @property
+    def is_on_another_env(self) -> bool:
+        return bool(self.id or self.entry_point)
+
+
+def _score_range(bounds: list[float]) -> list[float]:
+    if len(bounds) != 2 or bounds[0] >= bounds[1]:
+        raise ValueError("must be two numbers, the lower first, such as [0, 500]")
+    return bounds
+
+
+class Env(CodeKeys, BudgetKeys):
+    """An entry of `envs`."""
+
+    id: Text | None = None
+    """The Gymnasium id. Default: the entry's name."""
+    entry_point: ImportPath | None = None
+    """Your own env class or function, in place of `id`."""
+    preset: Literal["atari", "minigrid", "none"] | None = None
+    """The usual preprocessing and evaluation for each agent; `none` for no preset. Default: by the id."""
+    kwargs: dict[str, Any] = {}
+    """Arguments of the env."""
+    wrappers: Calls = []
+    """Gymnasium wrappers that are part of the task: returns are measured outside them."""
+    own_process: bool = False
+    """Gives each copy of the env a process of its own, for a simulator that has one world a process."""
+    replay: bool = True
+    """False takes no steps only to check the env or to resume it, as on a robot or a paid service."""
+    score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
+    """The scores that map to 0 and 1 in statistics across envs. It is only a scale."""
+    bounds: Bounds | None = None
+    """What a return cannot pass, such as `[0, 500]` or `[null, 0]`. Default: those of a stock Gymnasium env."""
+    score: MetricOrTag | None = None
+    """The headline metric on this env; see Metric. Default: the top level's."""
+    margin: Positive | None = None
+    """The `margin` of `decide` on this env."""
+    info: dict[str, Literal["sum", "mean", "last", "min", "max", "ignore"]] = {}
+    """How each `info` key (globs allowed) is reduced per episode. Default: `max` for a flag, `last` for a total."""
+    threshold: ThresholdOrNumber | None = None
+    """See Threshold."""
+    tests: dict[str, EnvTest] = {}
+    """See EnvTest."""
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """Dotted keys with lists of values, such as `kwargs.g: [2, 10]`. Each combination becomes an env."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _margin_as_at_the_top(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or "decide" not in data:
+            return data
+        if not isinstance(data["decide"], dict) or set(data["decide"]) != {"margin"}:
+            raise ValueError("`decide` goes at the top level. An env takes only its `margin`")
+        return {key: value for key, value in data.items() if key != "decide"} | data["decide"]
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.id and self.entry_point:
+            raise ValueError("has both id and entry_point. Keep one")
+        return self

@@ -1,0 +1,1 @@
+"""RL Zoo's hyperparameter files."""

@@ -1,1 +1,0 @@
-"""The engines that can train an agent in place of SB3's own classes."""

@@ -1,0 +1,1 @@
+"""Other libraries' logs and tables of scores."""

@@ -1,0 +1,1 @@
+"""How imports enter the plan."""

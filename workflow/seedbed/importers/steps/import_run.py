@@ -1,0 +1,147 @@
+"""Reads, merges, renames and scores one imported run, for the merge_events step."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seedbed.errors import UserError, truncated_list
+from seedbed.importers.sources import read_logs
+from seedbed.logs.axes import Counters, run_counter
+from seedbed.logs.column_names import FINAL_EPISODE
+from seedbed.logs.events.reader import Attachment
+from seedbed.logs.merge import merge_logs
+from seedbed.logs.points import Points
+from seedbed.logs.segments import EpisodeTables
+from seedbed.metrics import Measure
+from seedbed.plan.runs import ImportedSource, RunName
+from seedbed.results.layout import RUN_FILES
+from seedbed.results.record import ImportedRecord, RunRecord, TrainedRecord, read_run_record
+from seedbed.stats.runs.measuring import Measured, measure
+from seedbed.stats.runs.run_data import RunData
+from seedbed.status import Status
+
+
+@dataclass(frozen=True)
+class ImportedContent:
+    record: ImportedRecord
+    points: Points
+    attachments: list[Attachment]
+    episodes: EpisodeTables
+
+
+def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
+    """Reads the run's files as one log."""
+    original = _original_record(source)
+    files = [Path(file.path) for file in source.files]
+    try:
+        logs, evaluations = read_logs(files, source.options, source.labels, _known_counters(original))
+        merged = merge_logs(logs, source.on_restart)
+        wrong_tags = original.wrong_tags if isinstance(original, TrainedRecord) else []
+        points = _renamed(merged.points.without(wrong_tags), source.renames)
+    except UserError as error:
+        raise UserError(f"{source.place}: {name.agent} on {name.env}, seed {name.seed}: {error}") from None
+    column, notes = merged.step_column, merged.notes
+    counters = merged.counters
+    if isinstance(original, ImportedRecord) and original.counter and not source.options.steps_per:
+        counters = dict.fromkeys(merged.points.tags, original.counter) | counters
+    counters = {_new_name(tag, source.renames): counter for tag, counter in counters.items()}
+    counter = run_counter(points, counters)
+    run = RunData(name.env, name.agent, name.seed, Status.IMPORTED, points, counter=counter, tag_counters=counters)
+    if len(points) and not counter:
+        run.steps = int(run.points_on_own_axis().step.max())
+    score = _score(run, source, original)
+    if original:
+        column, notes = None, [*original.warnings, *notes]
+        if source.published is None and source.score == Measure() and isinstance(original, TrainedRecord):
+            notes.append("Its score is from its logs, and not its final evaluation. Import it with `results:`.")
+    record = ImportedRecord(
+        env=name.env,
+        agent=name.agent,
+        seed=name.seed,
+        status=Status.IMPORTED,
+        steps=run.steps,
+        segments=merged.segments,
+        warnings=[*notes, score.warning] if score.warning else notes,
+        sources=[str(log.path) for log in logs],
+        wall_spans=[(first, last) for first, last in merged.wall_spans],
+        score=score.value,
+        score_source=score.source,
+        source_sizes={file.path: file.size for file in source.files},
+        step_column=column.name if column else None,
+        steps_from=column.describe() if column else None,
+        counter=counter,
+        tag_counters=counters,
+        reductions=original.reductions if original else {},
+        is_complete=_is_complete(original),
+    )
+    episodes = {"episodes": _episodes(points), "evaluations": evaluations}
+    return ImportedContent(record, points, merged.attachments, episodes)
+
+
+def _score(run: RunData, source: ImportedSource, original: RunRecord | None) -> Measured:
+    published = source.published
+    if published is None:
+        return measure(run, source.score)
+    if _known_counters(original) is None and run.counter_of(published.source or "") == FINAL_EPISODE:
+        return measure(run, Measure(tag=published.source))  # That experiment took the episodes for a curve.
+    return Measured(published.value, published.source)
+
+
+def _is_complete(original: RunRecord | None) -> bool:
+    if isinstance(original, ImportedRecord):
+        return original.is_complete
+    return original is not None and original.status == Status.FINISHED
+
+
+def _known_counters(original: RunRecord | None) -> Counters | None:
+    if isinstance(original, ImportedRecord):
+        return original.tag_counters
+    return {} if original else None
+
+
+def _original_record(source: ImportedSource) -> RunRecord | None:
+    """The `run.json` beside the logs, if Seedbed wrote them."""
+    first = Path(source.files[0].path)
+    return read_run_record(first.parent) if first.name in RUN_FILES else None
+
+
+def _new_name(tag: str, renames: dict[str, str]) -> str:
+    if tag in renames:
+        return renames[tag]
+    for old, new in renames.items():
+        pattern = "(.*)".join(re.escape(text) for text in old.split("*"))
+        if found := re.fullmatch(pattern, tag, re.DOTALL):
+            first, *rest = new.split("*")
+            return first + "".join(filled + text for filled, text in zip(found.groups(), rest, strict=False))
+    return tag
+
+
+def _renamed(points: Points, renames: dict[str, str]) -> Points:
+    if not renames:
+        return points
+    old_names: dict[str, list[str]] = {}
+    for tag in points.rows_by_tag():
+        old_names.setdefault(_new_name(tag, renames), []).append(tag)
+    for new, old in old_names.items():
+        if len(old) > 1:
+            raise UserError(
+                f"tags: {truncated_list(old)} would all become {new}, and mix. Rename only one of them to it."
+            )
+    return points.renamed(lambda tag: _new_name(tag, renames))
+
+
+def _episodes(points: Points) -> list[dict[str, Any]]:
+    """A row for each `episode/return`, with the other `episode/*` tags that were logged at the same steps."""
+    steps, returns = points.series("episode/return")
+    columns = {"step": steps.tolist(), "return": returns.tolist()}
+    for tag in points.tags:
+        if not tag.startswith("episode/") or tag == "episode/return":
+            continue
+        key = tag.removeprefix("episode/")
+        own_steps, values = points.series(tag)
+        if np.array_equal(own_steps, steps):
+            columns[key if key == "length" else f"info/{key}"] = values.tolist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

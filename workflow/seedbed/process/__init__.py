@@ -1,0 +1,1 @@
+"""The fork server, the supervisor, and running a function in another process."""

@@ -1,0 +1,63 @@
+"""Tells a run whose steps have stopped from one that is busy with something long."""
+
+from contextlib import suppress
+
+from seedbed.store.run import StoredRun
+from seedbed.store.status import STALL_NOTE, duration
+from seedbed.watchdog import Activity, last_ping
+
+# How long each activity may last. Updates, checkpoints and callbacks are OTHER; evaluations step envs.
+PATIENCE_SECONDS = {
+    Activity.STEPPING_ENVS: 45.0,
+    Activity.BUILDING_ENVS: 60.0,
+    Activity.OTHER: 600.0,
+    Activity.RESTORING: 3600.0,
+}
+_PLACES = {
+    Activity.STEPPING_ENVS: "in an env's step or reset",
+    Activity.BUILDING_ENVS: "while building the envs",
+    Activity.OTHER: "outside the envs",
+    Activity.RESTORING: "while restoring its checkpoint",
+}
+_SECONDS_BETWEEN_NOTES = 2.0
+
+
+class StallWatch:
+    """Keeps the note by which `seedbed status` knows a stalled run.
+
+    The note holds a duration and no time of day, so the clocks of a cluster's nodes need not agree.
+    """
+
+    def __init__(self, run: StoredRun, label: str, now: float) -> None:
+        self.run = run
+        self.label = label
+        self.patience = dict(PATIENCE_SECONDS)
+        self.beats, self.activity = last_ping()
+        self.since = now
+        self.noted_at: float | None = None
+
+    def look(self, now: float) -> None:
+        """Call it often, with a monotonic time."""
+        beats, activity = last_ping()
+        seconds = now - self.since
+        if beats != self.beats:
+            # What took long once and ended is slow, and not hung.
+            self.patience[self.activity] = max(self.patience[self.activity], 2 * seconds)
+            self.beats, self.activity, self.since = beats, activity, now
+            self.clear()
+        elif seconds > self.patience[self.activity]:
+            self._note(seconds, now)
+
+    def clear(self) -> None:
+        if self.noted_at is not None:
+            self.run.drop_note(STALL_NOTE)
+            self.noted_at = None
+
+    def _note(self, seconds: float, now: float) -> None:
+        if self.noted_at is None:
+            print(f"{self.label}: stalled for {duration(seconds)} {_PLACES[self.activity]}", flush=True)
+        elif now - self.noted_at < _SECONDS_BETWEEN_NOTES:
+            return
+        self.noted_at = now
+        with suppress(OSError):  # A full disk is for the trainer to report.
+            self.run.write_note(STALL_NOTE, {"seconds": seconds})

@@ -1,0 +1,55 @@
+"""Draws and saves all figures of an experiment."""
+
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+
+from seedbed.files import copy_file
+from seedbed.reporting.figures.canvas import Canvas
+from seedbed.reporting.figures.catalogue import PlannedFigure, catalogue
+from seedbed.reporting.figures.style import save
+from seedbed.stats.findings import Findings
+
+
+@dataclass(frozen=True)
+class _Painter:
+    findings: Findings
+    plots: Path
+    previews: Path
+
+    def draw(self, planned: PlannedFigure) -> None:
+        findings = self.findings if planned.metric is None else self.findings.for_metric(planned.metric)
+        figure = Canvas(findings).draw(resolve_name(planned.drawer_path), *planned.arguments)
+        formats = self.findings.analysis.formats
+        save(figure, self.plots / planned.stem, formats)
+        if "png" in formats:
+            copy_file(self.plots / f"{planned.stem}.png", self.previews / f"{planned.stem}.png")
+        else:
+            save(figure, self.previews / planned.stem, ["png"])
+
+
+# A worker gets the findings once, as it starts, and not with each figure.
+_worker_painter: _Painter
+
+
+def _start_worker(painter: _Painter) -> None:
+    global _worker_painter
+    _worker_painter = painter
+
+
+def _draw_in_worker(planned: PlannedFigure) -> None:
+    _worker_painter.draw(planned)
+
+
+def draw_figures(findings: Findings, plots: Path, previews: Path, processes: int) -> None:
+    """Saves each figure in `plots`, in the config's formats, and as a PNG for the report in `previews`."""
+    painter = _Painter(findings, plots, previews)
+    figures = catalogue(findings)
+    if processes == 1:
+        for planned in figures:
+            painter.draw(planned)
+        return
+    with ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(painter,)) as pool:
+        # The pages of many panels come last in the catalogue, and should start first.
+        list(pool.map(_draw_in_worker, reversed(figures)))

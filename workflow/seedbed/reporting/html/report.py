@@ -1,0 +1,192 @@
+"""Builds `report.html`: one file that needs no network, and no other file."""
+
+import os
+from collections.abc import Collection, Iterator
+from datetime import UTC, date, datetime
+from importlib import resources, util
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from seedbed.records import Record, as_plain
+from seedbed.reporting.figures.catalogue import PlannedFigure, catalogue
+from seedbed.reporting.figures.interval_captions import MOST_BANDS
+from seedbed.reporting.figures.palette import looks
+from seedbed.reporting.html.charts import Chart, charts
+from seedbed.reporting.html.colours import PageColour, page_colour
+from seedbed.reporting.html.embedded_files import EmbeddedFiles
+from seedbed.reporting.html.files import Media, pack_files, pack_videos
+from seedbed.reporting.html.runs import RunLoader, pack_runs
+from seedbed.reporting.html.scoreboards import Placing, Scoreboard, scoreboards
+from seedbed.reporting.html.tables import pack_tables
+from seedbed.reporting.html.video import Video
+from seedbed.reporting.text.answer import definition, details, env_sentences, study_sentence
+from seedbed.reporting.text.methods import methods
+from seedbed.reporting.text.settings import settings_tables
+from seedbed.stats.findings import Findings
+from seedbed.stats.inference.score_sets import ALL
+from seedbed.tuning.reporting.catalogue import SEARCH_DRAWERS
+from seedbed.tuning.reporting.summary import SearchSummary, summarise
+
+# Each uses those before it.
+_SCRIPTS = ("page.js", "parcels.js", "dialogs.js", "plotting.js", "runs.js", "charts.js", "tables.js")
+
+
+class _Result(NamedTuple):
+    """A metric's answer, as `assets/answer.html.jinja` shows it."""
+
+    sentence: str
+    # By the label of an env or a game.
+    sentences: dict[str, str]
+    boards: list[Scoreboard]
+    definition: str
+    details: list[str]
+
+    @classmethod
+    def of(cls, findings: Findings, said: Collection[str]) -> "_Result":
+        """Leaves out the details that the page has `said` elsewhere."""
+        unsaid = [text for text in [*details(findings), *findings.step_columns] if text not in said]
+        sentences = dict(env_sentences(findings))
+        defined = f"A run's {'score' if findings.metric is None else 'value'}: {definition(findings)}."
+        return cls(study_sentence(findings), sentences, scoreboards(findings), defined, unsaid)
+
+    @property
+    def marks(self) -> list[Placing]:
+        used = {row.mark for board in self.boards for row in board.rows}
+        return [mark for mark in Placing if mark in used]
+
+    @property
+    def has_diverged_runs(self) -> bool:
+        return any(dot.diverged for board in self.boards for row in board.rows for dot in row.dots)
+
+
+class _Search(NamedTuple):
+    """A search on the page."""
+
+    summary: SearchSummary
+    figures: list[Media]
+
+
+class _Agent(Record, frozen=True):
+    name: str
+    label: str
+    colour: PageColour
+    dash: str
+
+
+class _Env(Record, frozen=True):
+    name: str
+    label: str
+    # The ids of the parcels of its charts and of its runs, if it has any.
+    charts: str | None
+    runs: str | None
+
+
+class _Index(Record, frozen=True):
+    """What the page's scripts start from."""
+
+    envs: list[_Env]
+    agents: list[_Agent]
+    show_runs: bool
+    most_bands: int
+    # The id of the parcel of Plotly's script, if there is anything to plot.
+    plotly: str | None
+    # A picture in the results folder. If the browser finds it, the report still lies in that folder.
+    landmark: str | None
+
+
+def render_report(
+    findings: Findings, folder: Path, previews: Path, videos: list[Video], load_runs: RunLoader = lambda env, agent: []
+) -> str:
+    """The text of the report, for the experiment in `folder`. `previews` holds a PNG of each figure."""
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    parcels = EmbeddedFiles(folder)
+    figures = catalogue(findings)
+    files = pack_files(findings, figures, previews, parcels)
+    landmark = None
+    if figures:
+        landmark = Path(os.path.relpath(previews / f"{figures[0].stem}.png", folder)).as_posix()
+    said = [findings.partial, *findings.warnings]
+    score = _Result.of(findings, said)
+    return environment.get_template("report.html.jinja").render(
+        findings=findings,
+        score=score,
+        has_charts=any(findings.curves.values()),
+        metrics={name: _Result.of(findings.for_metric(name), said + score.details) for name in findings.metrics},
+        methods=methods(findings).split("\n\n"),
+        warnings=findings.warnings + [parcels.files.message(video.warning) for video in videos if video.warning],
+        sections=_figures_by_section(findings, files.figures),
+        searches=list(_searches(findings, files.figures)),
+        settings=settings_tables(findings),
+        tables=pack_tables(findings, parcels),
+        files=files.groups,
+        videos=pack_videos(folder, videos),
+        dates=_dates(findings),
+        index=as_plain(_index(findings, load_runs, parcels, landmark)),
+        parcels=parcels.by_id,
+        style=_asset("report.css"),
+        script="\n".join(map(_asset, _SCRIPTS)),
+    )
+
+
+def _index(findings: Findings, load_runs: RunLoader, parcels: EmbeddedFiles, landmark: str | None) -> _Index:
+    charts_by_env: dict[str, list[Chart]] = {}
+    for chart in charts(findings):
+        charts_by_env.setdefault(chart.env, []).append(chart)
+    chart_parcels = {env: parcels.add_json(own) for env, own in charts_by_env.items()}
+    run_parcels = pack_runs(findings, load_runs, parcels)
+    envs = [_Env(env, findings.label(env), chart_parcels.get(env), run_parcels.get(env)) for env in findings.envs]
+    agents = [
+        _Agent(agent, findings.label(agent), page_colour(look.colour), look.plotly_dash)
+        for agent, look in looks(findings).items()
+    ]
+    # Runs that all diverged have curves, but no chart.
+    has_curves = bool(charts_by_env) or findings.scores["steps"].notna().any()
+    plotly = parcels.add(_plotly_source()) if has_curves else None
+    return _Index(envs, agents, findings.analysis.show_runs, MOST_BANDS, plotly, landmark)
+
+
+def _figures_by_section(findings: Findings, figures: dict[PlannedFigure, Media]) -> dict[str, list[Media]]:
+    sections: dict[str, list[Media]] = {}
+    for figure, media in figures.items():
+        if not figure.drawer.startswith(SEARCH_DRAWERS):
+            heading = "Across envs" if figure.section == ALL else findings.label(figure.section)
+            sections.setdefault(heading, []).append(media)
+    return sections
+
+
+def _searches(findings: Findings, figures: dict[PlannedFigure, Media]) -> Iterator[_Search]:
+    of_searches = [figure for figure in figures if figure.drawer.startswith(SEARCH_DRAWERS)]
+    for search in findings.searches:
+        own = [figures[figure] for figure in of_searches if figure.arguments == (search.env, search.agent)]
+        yield _Search(summarise(findings, search), own)
+
+
+def _dates(findings: Findings) -> dict[str, str]:
+    """The rows of the provenance that give days."""
+    days_by_title = {
+        "Runs trained": findings.provenance.trained_on,
+        "Imported runs logged": findings.provenance.imports_logged_on,
+        "Report written": {datetime.now(UTC).date()},
+    }
+    return {title: _period(days) for title, days in days_by_title.items() if days}
+
+
+def _period(days: set[date]) -> str:
+    if len(days) == 1:
+        return f"{min(days)} (UTC)"
+    return f"{min(days)} to {max(days)} (UTC)"
+
+
+def _asset(name: str) -> str:
+    return (resources.files("seedbed.reporting.html") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _plotly_source() -> bytes:
+    """Plotly's script, read without the time that importing Plotly takes."""
+    found = util.find_spec("plotly")
+    assert found is not None and found.origin is not None
+    return (Path(found.origin).parent / "package_data" / "plotly.min.js").read_bytes()

@@ -1,0 +1,1 @@
+"""The answer, the methods and the other sentences."""

@@ -1,0 +1,180 @@
+"""The report's methods, worded for a paper."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import pandas as pd
+
+from seedbed.config.atari.protocol import AtariProtocol
+from seedbed.config.engines import REVISION, REVISION_NAME
+from seedbed.reporting.figures.interval_captions import band_name
+from seedbed.reporting.text.metric_methods import on_metrics
+from seedbed.reporting.text.setting_methods import on_settings, with_algorithm
+from seedbed.reporting.text.statistic_methods import on_comparisons, on_intervals, on_normalisation
+from seedbed.reporting.text.wording import counted, entry_of, joined, listed
+from seedbed.stats.curves.bands import each_band
+from seedbed.stats.curves.collector import WINDOWS
+from seedbed.stats.findings import Findings
+from seedbed.status import Status, StopReason
+from seedbed.tuning.reporting.methods import on_tuning
+
+# Whom a role trains against, by a game's `method`.
+_OPPONENTS = {
+    "nash": "the other role's earlier policies, mixed by the Nash equilibrium of the payoff matrix",
+    "alternate": "the other role's latest policy",
+    "population": "the other role's latest population of policies, mixed equally",
+}
+
+
+def methods(findings: Findings) -> str:
+    """Text for a paper on how the results were made: a paragraph each on training, scores and statistics."""
+    outline = (
+        (_on_training, _on_games, on_tuning, on_settings, _on_stages),
+        (_on_evaluations, on_metrics, _on_curves),
+        (on_normalisation, on_intervals, on_comparisons),
+    )
+    paragraphs = [" ".join(chain.from_iterable(part(findings) for part in parts)) for parts in outline]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _on_training(findings: Findings) -> Iterator[str]:
+    own = findings.scores[findings.scores["fingerprint"].notna()]
+    fixed = [str(agent) for agent, runs in own.groupby("agent", sort=False) if _is_fixed(runs)]
+    trained = own[~own["agent"].isin(fixed)]
+    if not trained.empty:
+        yield from _on_trained_runs(findings, trained)
+    if len(fixed) == 1:
+        yield f"The baseline {listed(findings, fixed)} is a fixed policy, which was evaluated without training."
+    elif fixed:
+        yield f"The baselines {listed(findings, fixed)} are fixed policies, which were evaluated without training."
+    yield from _on_atari(findings, own)
+    imported = findings.scores[findings.scores["fingerprint"].isna()]
+    if not imported.empty:
+        seeds = counted(imported.groupby(["env", "agent"]).size(), "run")
+        yield (
+            f"We took the results of {listed(findings, imported['agent'])} on {listed(findings, imported['env'])} "
+            f"from existing logs or tables, with {seeds} per agent and environment."
+        )
+
+
+def _is_fixed(runs: pd.DataFrame) -> bool:
+    """A run that has yet to start has no steps either, nor has one that met its threshold at once."""
+    has_finished = (runs["status"] == Status.FINISHED).any()
+    has_stopped = (runs["stop_reason"] == StopReason.THRESHOLD).any()
+    return bool(has_finished and not has_stopped and runs["steps"].sum() == 0)
+
+
+def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
+    provenance = findings.provenance
+    seeds = trained.groupby(["env", "agent"]).size()
+    steps = counted(trained["steps"].dropna(), "environment step")
+    yield (
+        f"We trained {_trained_agents(findings, trained)} for {steps} per run, with {counted(seeds, 'seed')} per "
+        f"agent and environment, using {_software(findings)}."
+    )
+    if provenance.fast_agents:
+        revisions = " / ".join(provenance.versions.get(REVISION_NAME, [REVISION]))
+        entries = [entry_of(findings, agent) for agent in provenance.fast_agents]
+        yield f"Seedbed's fast engine ({revisions}) ran the training of {listed(findings, entries)}."
+
+
+def _software(findings: Findings) -> str:
+    versions = findings.provenance.versions
+    sb3 = " ".join(["Stable-Baselines3", *filter(None, [joined(versions.get("stable-baselines3", []))])])
+    return f"{sb3} and Seedbed {joined(versions.get('seedbed', [findings.provenance.seedbed_version]))}"
+
+
+def _trained_agents(findings: Findings, trained: pd.DataFrame) -> str:
+    """Such as "the agents sac and wide (PPO) in 6 variants on Hopper-v5"."""
+    names_by_envs: dict[str, list[str]] = {}
+    entries = trained["agent"].map(lambda agent: entry_of(findings, agent))
+    for entry, runs in trained.groupby(entries, sort=False):
+        name, variants = with_algorithm(findings, str(entry)), runs["agent"].nunique()
+        names = names_by_envs.setdefault(listed(findings, runs["env"]), [])
+        names.append(f"{name} in {variants} variants" if variants > 1 else name)
+    return ", and ".join(
+        f"the {'agent' if len(names) == 1 else 'agents'} {joined(names)} on {envs}"
+        for envs, names in names_by_envs.items()
+    )
+
+
+def _on_stages(findings: Findings) -> Iterator[str]:
+    envs_by_start: dict[tuple[str, str], list[str]] = {}
+    for (env, agent), (earlier_env, earlier_agent, model) in findings.stages.items():
+        where = "the same environment" if earlier_env == env else findings.label(earlier_env)
+        start = f"the {model} model of the run of {findings.label(earlier_agent)} on {where}"
+        envs_by_start.setdefault((agent, start), []).append(env)
+    for (agent, start), envs in envs_by_start.items():
+        subject = f"On {listed(findings, envs)}, each run of {findings.label(agent)}"
+        yield f"{subject} started from {start} with the same seed."
+    if envs_by_start:
+        yield "The steps of an earlier stage do not count towards those of a later one."
+
+
+def _on_atari(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
+    agents_by_wording: dict[str, dict[str, list[str]]] = {}
+    for env, agent in trained[["env", "agent"]].drop_duplicates().itertuples(index=False):
+        if protocol := findings.envs[env].atari.get(agent):
+            agents_by_wording.setdefault(_protocol_text(protocol), {}).setdefault(env, []).append(agent)
+    for wording, agents_by_env in agents_by_wording.items():
+        envs_by_subject: dict[str, list[str]] = {}
+        for env, agents in agents_by_env.items():
+            is_everyone = set(agents) == set(trained.loc[trained["env"] == env, "agent"])
+            subject = "each action" if is_everyone else f"each action of {listed(findings, agents)}"
+            envs_by_subject.setdefault(subject, []).append(env)
+        for subject, envs in envs_by_subject.items():
+            yield f"On {listed(findings, envs)}, {subject} lasted {wording}."
+
+
+def _protocol_text(protocol: AtariProtocol) -> str:
+    frames = f"{protocol.frames} emulator frames"
+    if not protocol.is_certain:
+        frames = "a number of emulator frames set by a custom wrapper"
+    elif protocol.frames == "1":
+        frames = "1 emulator frame"
+    if not protocol.sticky_probabilities:
+        return f"{frames}, without sticky actions"
+    probabilities = ", and again ".join(map(str, protocol.sticky_probabilities))
+    return f"{frames}, with sticky actions (probability {probabilities})"
+
+
+def _on_evaluations(findings: Findings) -> Iterator[str]:
+    specs = [
+        spec
+        for (env, _), own in findings.provenance.specs.items()
+        for spec in own
+        if env not in findings.games and not spec.is_fixed and spec.eval_every
+    ]
+    if specs:
+        kinds = sorted({"deterministic" if spec.eval_deterministic else "stochastic" for spec in specs})
+        episodes = counted([spec.eval_episodes for spec in specs], f"{' or '.join(kinds)} episode")
+        every = counted([spec.eval_every for spec in specs], "step")
+        yield f"During training, the policy was evaluated every {every} for {episodes}."
+
+
+def _on_curves(findings: Findings) -> Iterator[str]:
+    if bands := [band for *_, band in each_band(findings.curves)]:
+        kind = findings.analysis.band
+        name = band_name(kind, bands)
+        shown = {"ci": f"a pointwise {name}", "range": f"the range from the {name}"}.get(kind, name)
+        yield f"Curves show the mean over runs, and bands show {shown}."
+    if findings.analysis.smooth > 1:
+        yield f"Each run's curves were smoothed by a trailing mean of {findings.analysis.smooth} logged points."
+    if any(band.window is not None for *_, band in each_band(findings.curves)):
+        yield f"Curves of training episodes show each run's mean in windows of 1/{WINDOWS} of its agent's shortest run."
+
+
+def _on_games(findings: Findings) -> Iterator[str]:
+    for name, game in findings.games.items():
+        rounds = counted([game.rounds["round"].max()], "round")
+        seeds = counted([game.rounds["seed"].nunique()], "seed")
+        specs = {role: findings.provenance.specs.get((name, role), []) for role in game.roles}
+        roles = joined(with_algorithm(findings, role) + ("" if specs[role] else " (fixed)") for role in game.roles)
+        yield (
+            f"In the game {findings.label(name)}, the roles {roles} played {rounds} of self-play, with {seeds}, "
+            f"using {_software(findings)}."
+        )
+        steps = [spec.steps for own in specs.values() for spec in own if spec.steps]
+        length = f" for {counted(steps, 'environment step')}" if steps else ""
+        yield f"In each round, a role that was not fixed trained{length} against {_OPPONENTS[game.method]}."
+        yield f"Each pair of policies played {counted([game.payoff['episodes'].max()], 'episode')} for its payoff."

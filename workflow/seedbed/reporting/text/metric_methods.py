@@ -1,0 +1,99 @@
+"""The methods' sentences on how the score and each metric were taken from a run."""
+
+from collections.abc import Iterator
+
+from seedbed.reporting.text.definitions import sources
+from seedbed.reporting.text.typeset import number
+from seedbed.reporting.text.wording import capitalised, joined, listed
+from seedbed.stats.findings import Findings
+from seedbed.stats.runs.measuring import FINAL_EVALUATION
+from seedbed.status import Status, StopReason
+
+_BEST_MODEL = "the one with the highest mean return in the periodic evaluations"
+
+
+def each_metric(findings: Findings) -> list[Findings]:
+    """The findings of the score, and then those of each other metric."""
+    return [findings, *map(findings.for_metric, findings.metrics)]
+
+
+def on_metrics(findings: Findings) -> Iterator[str]:
+    """The source of each metric, and then how diverged runs count."""
+    views = each_metric(findings)
+    for view in views:
+        yield from _on_sources(view)
+        yield from _on_direction(view)
+    yield from _on_measures(views)
+    yield from _on_diverged_runs(views)
+
+
+def _title(findings: Findings) -> str:
+    return "the score" if findings.metric is None else f"the metric {findings.label(findings.metric)}"
+
+
+def _trained_envs(findings: Findings) -> list[str]:
+    scores = findings.scores
+    return list(scores.loc[scores["fingerprint"].notna(), "env"].unique())
+
+
+def _on_sources(findings: Findings) -> Iterator[str]:
+    scores = findings.scores
+    name = "score" if findings.metric is None else f"value of {_title(findings)}"
+    for words, where in sources(findings, scores[scores["status"].isin([Status.FINISHED, Status.IMPORTED])]).items():
+        subject = f"{capitalised(where)}, a run's" if where else "A run's"
+        yield f"{subject} {name} is the {words}."
+
+
+def _on_measures(views: list[Findings]) -> Iterator[str]:
+    """What holds for several metrics is said once."""
+    scores = views[0].scores
+    measures = [view.metric_on(env).measure for view in views for env in view.sets.by_env]
+    trained = [view.metric_on(env).measure for view in views for env in _trained_envs(view)]
+    used = {source for view in views for source in view.scores.loc[view.scores["fingerprint"].notna(), "score_source"]}
+    if any(str(source).startswith((FINAL_EVALUATION, "best_model")) for source in used):
+        yield "Final evaluations used environment seeds that served neither for training nor to choose a model."
+    if any(measure.area for measure in measures):
+        yield "Areas are by the trapezoid rule."
+        if (scores["stop_reason"] == StopReason.THRESHOLD).any():
+            yield "A run that stopped at the threshold keeps its last value up to its budget."
+    if any(measure.at for measure in measures):
+        yield "Between two logged points, a curve's value was interpolated linearly, without smoothing."
+    if any(measure.model == "best" for measure in trained):
+        yield f"A run's best model is {_BEST_MODEL}."
+    elif any(measure.test for measure in trained):
+        yield f"A test played the final policy, unless it asked for the best model, {_BEST_MODEL}."
+
+
+def _on_direction(findings: Findings) -> Iterator[str]:
+    envs = [env for env in findings.sets.by_env if findings.metric_on(env).scale.lower_is_better]
+    if envs:
+        where = "" if len(envs) == len(findings.sets.by_env) else f" on {listed(findings, envs)}"
+        yield f"For {_title(findings)}{where}, lower is better."
+
+
+def _on_diverged_runs(views: list[Findings]) -> Iterator[str]:
+    scores = views[0].scores
+    diverged = scores[scores["status"] == Status.DIVERGED]
+    if diverged.empty:
+        return
+    yield f"Of the {len(scores):,} runs, {len(diverged):,} diverged."
+    for view in views:
+        yield from _on_floors(view)
+    if any(mask.any() for view in views for mask in view.sets.diverged.values()):
+        yield (
+            "An environment's floor is the worse of its bounds or, where that is unknown, the worst of its reference "
+            "range and of all its final and untrained scores. In curves, a run counts at the floor from the step at "
+            "which it diverged, and in the probability of improvement it loses to every run that did not."
+        )
+
+
+def _on_floors(findings: Findings) -> Iterator[str]:
+    diverged = findings.scores[findings.scores["status"] == Status.DIVERGED]
+    envs_by_value: dict[str, list[str]] = {}
+    for env, score in diverged.loc[diverged["score"].notna(), ["env", "score"]].itertuples(index=False):
+        envs_by_value.setdefault(number(score), []).append(env)
+    if envs_by_value:
+        values = joined(f"{value} on {listed(findings, envs)}" for value, envs in envs_by_value.items())
+        yield f"For {_title(findings)}, a diverged run counts at the floor: {values}."
+    if len(left_out := diverged.loc[diverged["score"].isna(), "env"]):
+        yield f"For {_title(findings)}, it is left out on {listed(findings, left_out)}, where no floor is known."

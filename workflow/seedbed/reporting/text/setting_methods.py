@@ -1,0 +1,167 @@
+"""The methods' sentences on each agent's algorithm and hyperparameters."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from seedbed.config.algorithms.defaults import default_params, effective_params
+from seedbed.config.algorithms.signatures import ALGORITHMS, base_algo, display_name
+from seedbed.config.schema.agents import Noise
+from seedbed.config.spec import RunSpec, split_call
+from seedbed.reporting.text.setting_words import alternatives, is_group, setting_phrase, the_setting, value_words
+from seedbed.reporting.text.settings import PARAMS_OF_LOGGING
+from seedbed.reporting.text.wording import entry_of, joined, listed
+from seedbed.stats.findings import Findings
+
+_MOST_SENTENCES = 12
+_MOST_VALUES = 8
+_SEE_TABLE = "the table of settings"
+
+
+class _User(NamedTuple):
+    """An entry of `agents` that has a setting. `envs` is empty if it has it wherever it runs."""
+
+    entry: str
+    envs: tuple[str, ...]
+
+
+def with_algorithm(findings: Findings, entry: str) -> str:
+    """The agent's name, and its algorithm in brackets unless the name is just that."""
+    name = findings.label(entry)
+    algos = {spec.algo: None for specs in _specs_by_entry(findings).get(entry, {}).values() for spec in specs}
+    algorithms = " or ".join(map(_algorithm_name, algos))
+    if not algos or _letters(name) == _letters(algorithms):
+        return name
+    return f"{name} ({algorithms})"
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).lower()
+
+
+def _algorithm_name(algo: str) -> str:
+    base = base_algo(algo)
+    if algo in ALGORITHMS or base is None:
+        return display_name(algo)
+    return f"{display_name(algo)}, a subclass of {display_name(base)}"
+
+
+def _specs_by_entry(findings: Findings) -> dict[str, dict[str, list[RunSpec]]]:
+    """The specs of the agents that train, by entry of `agents` and env. A sweep has several."""
+    found: dict[str, dict[str, list[RunSpec]]] = {}
+    for (env, agent), specs in findings.provenance.specs.items():
+        if not specs[0].is_fixed:
+            found.setdefault(entry_of(findings, agent), {}).setdefault(env, []).extend(specs)
+    return found
+
+
+def on_settings(findings: Findings) -> Iterator[str]:
+    """Each setting that is off its default is said once, with all the agents that have it."""
+    specs = _specs_by_entry(findings)
+    if not specs:
+        return
+    users_by_phrase: dict[str, list[_User]] = {}
+    for entry, specs_by_env in specs.items():
+        for phrase, envs in _envs_by_phrase(specs_by_env).items():
+            users_by_phrase.setdefault(phrase, []).append(_User(entry, envs))
+    phrases_by_users: dict[tuple[_User, ...], list[str]] = {}
+    for phrase, users in sorted(users_by_phrase.items(), key=lambda item: -len(item[1])):
+        phrases_by_users.setdefault(tuple(users), []).append(phrase)
+    sweeps = list(_on_sweeps(findings))
+    if len(phrases_by_users) > _MOST_SENTENCES:
+        yield f"Each agent's hyperparameters are in {_SEE_TABLE}."
+        yield from sweeps
+        return
+    for having, phrases in phrases_by_users.items():
+        yield f"For {_subject(findings, having, len(specs))}, we used {joined(phrases, most=len(phrases))}."
+    yield from sweeps
+    which = "All other" if phrases_by_users or sweeps else "All"
+    yield f"{which} hyperparameters had Stable-Baselines3's defaults."
+
+
+def _subject(findings: Findings, users: tuple[_User, ...], entries: int) -> str:
+    entries_by_envs: dict[tuple[str, ...], list[str]] = {}
+    for user in users:
+        entries_by_envs.setdefault(user.envs, []).append(user.entry)
+    parts = []
+    for envs, own in entries_by_envs.items():
+        names = "all trained agents" if len(own) == entries > 2 else joined(map(findings.label, own), most=len(own))
+        parts.append(f"{names} on {listed(findings, envs)}" if envs else names)
+    return ", and for ".join(parts)
+
+
+def _envs_by_phrase(specs_by_env: dict[str, list[RunSpec]]) -> dict[str, tuple[str, ...]]:
+    """The settings that all of an entry's variants have on an env, with those envs unless they are all of its envs."""
+    found: dict[str, list[str]] = {}
+    for env, specs in specs_by_env.items():
+        first, *others = map(_phrases, specs)
+        for phrase in first:
+            if all(phrase in phrases for phrases in others):
+                found.setdefault(phrase, []).append(env)
+    return {phrase: () if len(envs) == len(specs_by_env) else tuple(envs) for phrase, envs in found.items()}
+
+
+def _phrases(spec: RunSpec) -> list[str]:
+    """The settings in which a run differs from its algorithm in SB3. A subclass's own defaults are among them."""
+    base = base_algo(spec.algo)
+    defaults = default_params(base) if base else {}
+    params = effective_params(spec.algo, spec.params)
+    changed = {key: value for key, value in params.items() if value != defaults.get(key)}
+    settings = dict(_flattened("params", {key: changed[key] for key in changed if key not in PARAMS_OF_LOGGING}))
+    plain = RunSpec(spec.algo)
+    for key in ("policy", "n_envs", "frame_stack", "max_seconds"):
+        if getattr(spec, key) != getattr(plain, key):
+            settings[key] = getattr(spec, key)
+    if "." in spec.policy:
+        settings["policy"] = {"import": spec.policy}
+    for key in ("wrappers", "vec_wrappers", "callbacks"):
+        if calls := getattr(spec, key):
+            settings[key] = [{"import": path, "with": arguments} for path, arguments in map(split_call, calls)]
+    if spec.normalize is not None:
+        normalize = {"norm_obs": True, "norm_reward": True} | spec.normalize
+        settings |= _flattened("normalize", {key: value for key, value in normalize.items() if value})
+    phrases = [setting_phrase(key, value) for key, value in settings.items()]
+    if spec.noise is not None:
+        noise = Noise(**spec.noise)
+        kind = "Gaussian" if noise.type == "normal" else "Ornstein–Uhlenbeck"
+        phrases.append(f"{kind} action noise with a standard deviation of {value_words(noise.std)}")
+    if spec.stop_threshold:
+        phrases.append("early stopping at the environment's threshold")
+    return phrases
+
+
+def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict) and is_group(value):
+        for name, item in value.items():
+            yield from _flattened(f"{key}.{name}", item)
+    else:
+        yield key, value
+
+
+def _on_sweeps(findings: Findings) -> Iterator[str]:
+    values_by_entry: dict[str, dict[str, dict[str, None]]] = {}
+    for point in findings.sweep_points.values():
+        for key, text in point.values.items():
+            values_by_entry.setdefault(point.entry, {}).setdefault(key, {})[text] = None
+    entries_by_text: dict[str, list[str]] = {}
+    for entry, values_by_key in values_by_entry.items():
+        keys = [f"{the_setting(key)} ({_swept_words(list(texts))})" for key, texts in values_by_key.items()]
+        text = joined(keys, most=len(keys)) + (", in every combination" if len(keys) > 1 else "")
+        entries_by_text.setdefault(text, []).append(entry)
+    for text, entries in entries_by_text.items():
+        yield f"For {listed(findings, entries)}, we varied {text}."
+
+
+def _swept_words(texts: list[str]) -> str:
+    if len(texts) > _MOST_VALUES:
+        return f"{len(texts)} values, given in {_SEE_TABLE}"
+    return alternatives([_swept_value(text) for text in texts])
+
+
+def _swept_value(text: str) -> Any:
+    """The value that `swept_text` made this text of."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

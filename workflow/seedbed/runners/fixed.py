@@ -1,0 +1,209 @@
+"""`algo: fixed`: a random, scripted or saved policy, with as much of an SB3 model's interface as playing needs."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from sb3_contrib.common.maskable.utils import get_action_masks
+from stable_baselines3.common.save_util import load_from_zip_file, save_to_zip_file
+from stable_baselines3.common.vec_env import VecEnv
+
+from seedbed.config.spec import RANDOM_POLICY, RunSpec
+from seedbed.errors import UserError
+from seedbed.runners.sb3.agents import Trained, load_statistics, uses_masks
+from seedbed.runners.sb3.envs.integer_actions import as_floats, exact_action_space, is_integer_box, rounded
+from seedbed.runners.sb3.envs.wrapper_stats import load_learned
+from seedbed.runners.sb3.importing import import_object
+from seedbed.runners.sb3.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
+from seedbed.runners.sb3.warm_start import require_statistics
+from seedbed.usercode.modules import use_working_directory
+
+# In the zip of a random or scripted policy, the key of its name. A saved policy's zip is a copy of the user's.
+_NAME = "fixed_policy"
+
+
+class FixedAgent:
+    """What the trainer and the evaluations take for the model of a fixed policy."""
+
+    num_timesteps = 0
+    policy: Any
+    action_space: spaces.Space[Any]
+    # Only while the trainer has it.
+    env: VecEnv
+
+    @staticmethod
+    def for_run(spec: RunSpec, env: VecEnv) -> "FixedAgent":
+        """The run's agent, after one action on trial. Raises UserError if it does not fit the env."""
+        has_masks = env.has_attr("action_masks")
+        agent: Any
+        if spec.init_from:
+            agent = _saved(Path(spec.init_from["model"]["path"]))
+            agent.require_fit(env, has_masks)
+            require_statistics(agent.path)
+        else:
+            agent = _rule(spec.policy, exact_action_space(env), has_masks)
+            observations = env.reset()
+            agent.act(observations, None, None, get_action_masks(env) if has_masks else None)
+        agent.env = env
+        return agent
+
+    @staticmethod
+    def load(path: Path, **_: Any) -> "FixedAgent":
+        """Opens what `save` wrote."""
+        with zipfile.ZipFile(path) as archive:
+            is_a_rule = _NAME in json.loads(archive.read("data"))
+        if not is_a_rule:
+            return _saved(path)
+        data: Any = load_from_zip_file(path, device="cpu")[0]
+        return _rule(data[_NAME], data["action_space"], data["has_masks"])
+
+    def with_statistics(self) -> Trained:
+        """The agent, with the statistics through which it sees."""
+        return Trained(self, None, {})
+
+
+class _Rule(FixedAgent):
+    """A random or scripted policy. Its `state` is a player for each env, which lasts for an episode."""
+
+    def __init__(self, name: str, action_space: spaces.Space[Any]) -> None:
+        self.name = name
+        self.action_space = action_space
+        self.policy = torch.nn.Module()  # It has no weights.
+        self.script = None
+        if name != RANDOM_POLICY:
+            self.script = import_object(name)
+            if not callable(self.script):
+                raise UserError(f"policy: {name} must be a function of the observation, or a class of such objects.")
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> Any:
+        return self.act(observation, state, episode_start, None)
+
+    def act(self, observations: Any, state: Any, episode_start: Any, masks: Any) -> tuple[np.ndarray, list[Any]]:
+        """An action for each env, and the players."""
+        if isinstance(observations, dict):
+            observations = [
+                dict(zip(observations, row, strict=True)) for row in zip(*observations.values(), strict=True)
+            ]
+        players, actions = [], []
+        for index, observation in enumerate(observations):
+            if state is None or (episode_start is not None and episode_start[index]):
+                players.append(self._new_player())
+            else:
+                players.append(state[index])
+            mask = None if masks is None else np.asarray(masks[index])
+            actions.append(self._checked(players[index].act(observation, mask)))
+        return np.array(actions), players
+
+    def _new_player(self) -> RandomPlayer | ScriptedPlayer:
+        seed = int(self.action_space.np_random.integers(2**31))  # Each evaluation seeds the space.
+        if self.script is None:
+            return RandomPlayer(self.action_space, seed)
+        return ScriptedPlayer(self.script, seed)
+
+    def _checked(self, action: Any) -> Any:
+        space, given = self.action_space, np.asarray(action)
+        if given.dtype.kind in "biuf" and given.size == np.prod(space.shape or ()):
+            given = given.reshape(space.shape or ())
+            if is_integer_box(space):
+                given = rounded(given, space)
+            elif isinstance(space, spaces.Box):
+                given = np.clip(given, space.low, space.high).astype(space.dtype)
+            if np.isfinite(given).all() and (given.astype(space.dtype) == given).all():
+                given = given.astype(space.dtype)
+                if space.contains(given):
+                    return given
+        raise UserError(f"policy: {self.name} returned {action!r}. Return one action of {space}.")
+
+    def save(self, archive: io.BytesIO) -> None:
+        data = {_NAME: self.name, "action_space": self.action_space, "has_masks": uses_masks(self)}
+        save_to_zip_file(archive, data, params={"policy": {}})
+
+
+class _MaskedRule(_Rule):
+    """Evaluations give masks to a `predict` that names them."""
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> Any:
+        return self.act(observation, state, episode_start, action_masks)
+
+
+def _rule(name: str, action_space: spaces.Space[Any], has_masks: bool) -> _Rule:
+    return _MaskedRule(name, action_space) if has_masks else _Rule(name, action_space)
+
+
+class _Saved(FixedAgent):
+    """The network of a saved model of any algorithm."""
+
+    def __init__(self, path: Path, network: Any, attributes: dict[str, Any]) -> None:
+        self.path = path
+        self.policy = network
+        self.action_space = network.action_space
+        # DQN and QR-DQN explore in the algorithm, and not in the network.
+        self.exploration_rate = attributes.get("exploration_rate", 0.0)
+        explorer = getattr(network, "actor", network)
+        if getattr(explorer, "use_sde", False):
+            explorer.reset_noise()
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> Any:
+        actions, state = self.policy.predict(observation, state, episode_start, deterministic)
+        if self.exploration_rate and not deterministic and np.random.rand() < self.exploration_rate:
+            actions = np.reshape([self.action_space.sample() for _ in range(actions.size)], actions.shape)
+        return actions, state
+
+    def require_fit(self, env: VecEnv, has_masks: bool) -> None:
+        if uses_masks(self) and not has_masks:
+            raise UserError(f"policy: {self.path} needs an env with a method action_masks().")
+        fits = as_floats(self.action_space) == env.action_space
+        try:
+            self.policy.obs_to_tensor(env.reset())
+        except (ValueError, AssertionError, KeyError, IndexError, AttributeError):
+            fits = False
+        if not fits or not are_alike(self.policy.observation_space, env.observation_space):
+            raise UserError(
+                f"policy: {self.path} sees {self.policy.observation_space} and acts in {self.action_space}, but the "
+                f"env has {env.observation_space} and {env.action_space}. Give the agent the wrappers and "
+                "frame_stack that the model was trained with, or keep it off this env with `only:`."
+            )
+
+    def with_statistics(self) -> Trained:
+        statistics = load_statistics(self.path)
+        if statistics is not None:
+            # A loaded VecNormalize lacks these, and cannot be pickled again without them.
+            statistics.class_attributes, statistics.returns = {}, np.zeros(1)
+        return Trained(self, statistics, load_learned(self.path))
+
+    def save(self, archive: io.BytesIO) -> None:
+        archive.write(self.path.read_bytes())
+
+
+class _MaskedSaved(_Saved):
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> Any:
+        return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
+
+
+def _saved(path: Path) -> _Saved:
+    use_working_directory()  # The model may name the user's classes.
+    network, attributes = saved_network(str(path))
+    return (_MaskedSaved if uses_masks(network) else _Saved)(path, network, attributes)

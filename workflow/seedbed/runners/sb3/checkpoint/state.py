@@ -1,0 +1,160 @@
+"""Writes and reads the whole state of training between two updates.
+
+It has four parts: pickles of the networks' weights, of the envs and of all else, and the replay buffer's filled rows.
+"""
+
+from collections.abc import Callable
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+
+from seedbed.runners.sb3.callbacks import after_restore, rebuilt_attributes
+from seedbed.runners.sb3.checkpoint.all_envs import AllEnvs
+from seedbed.runners.sb3.checkpoint.autograd import autograd_state, restore_autograd
+from seedbed.runners.sb3.checkpoint.env_state import RestoredEnv
+from seedbed.runners.sb3.checkpoint.networks import Networks, SavedWeights
+from seedbed.runners.sb3.checkpoint.pickling import LiveObjects
+from seedbed.runners.sb3.checkpoint.saved import SavedTraining
+from seedbed.runners.sb3.checkpoint.stateful_objects import (
+    Attributes,
+    TrainingObjects,
+    attributes_of,
+    describe_newcomers,
+    drop_unpicklable,
+    restore_attributes,
+)
+from seedbed.runners.sb3.progress import StateDigest
+from seedbed.runners.sb3.randomness import generator_states, set_generator_states
+
+# The budget is left out so that a longer run can go on from a shorter one's checkpoint.
+_MODEL_REBUILT = {"rollout_buffer", "start_time", "_total_timesteps", "_num_timesteps_at_start"}
+_WRAPPER_REBUILT = {"venv", "class_attributes"}
+
+
+class Restored(NamedTuple):
+    """What reading a checkpoint gives the trainer."""
+
+    best_files: dict[str, bytes]
+    why_not_exact: list[str]
+    # Why the restore needs other evidence, though it may well be exact.
+    why_unchecked: list[str]
+    # What the process that wrote the checkpoint saw afterwards.
+    marks: list[StateDigest]
+
+
+class TrainingState:
+    """Saves and restores a run's objects. Make it once the callbacks have started, and before any restore or step."""
+
+    def __init__(self, owners: TrainingObjects, has_outside_code: bool) -> None:
+        self.owners = owners
+        self.model = owners.model
+        self.fresh_networks = Networks(self.model)
+        self.envs = AllEnvs(owners.vec_env, self._referable(self.fresh_networks), has_outside_code)
+
+    def write(self, file: Any, best_files: dict[str, bytes]) -> None:
+        networks = Networks(self.model)
+        all_objects = networks.by_name()
+        networks.keep_only_what_fits(self.fresh_networks)
+        LiveObjects({}).dump(vars(networks.weights()), file)
+
+        referable = self._referable(networks)
+        envs, within_envs = self.envs.save(referable)
+        LiveObjects({}).dump(envs, file)
+
+        live = LiveObjects(referable | within_envs)
+        attributes = {name: self._attributes(owner) for name, owner in self.owners.by_name().items()}
+        attributes |= networks.attributes()
+        lost = drop_unpicklable(live.by_name, attributes, live)
+        autograd = autograd_state(all_objects.values(), networks.by_name().values(), live, lost)
+        filled_rows = self._filled_rows()
+        rows = {name: array[:filled_rows] for name, array in self.owners.buffer_arrays.items()}
+        saved = SavedTraining(
+            owners=attributes,
+            lost=lost,
+            filled_rows=filled_rows,
+            object_arrays={name: array for name, array in rows.items() if array.dtype == object},
+            raw_arrays=[name for name, array in rows.items() if array.dtype != object],
+            recorder=self.owners.recorder.state(),
+            generators=generator_states(),
+            best_files=best_files,
+            autograd=autograd,
+        )
+        live.dump(vars(saved), file)
+        for name in saved.raw_arrays:
+            file.write(_memory(rows[name]))
+
+    def read(self, file: BinaryIO, most_seconds: float | None, say: Callable[[str], None]) -> Restored:
+        """Restores the run. A replay may take `most_seconds`; None forbids it."""
+        networks = Networks(self.model)
+        networks.load_weights(SavedWeights(**LiveObjects({}).load(file)))
+        referable = self._referable(networks)
+        envs, within_envs = self.envs.restore(LiveObjects({}).load(file), referable, most_seconds, say)
+        saved = SavedTraining(**LiveObjects(referable | within_envs).load(file))
+        return self.apply(saved, networks, envs, file)
+
+    def apply(self, saved: SavedTraining, networks: Networks, envs: list[RestoredEnv], file: BinaryIO) -> Restored:
+        """Restores all but the weights and the envs. `file` stands at the replay buffer's rows."""
+        self._read_buffer(file, saved)
+        restore_attributes(self.owners.by_name() | networks.by_name(), saved.owners)
+        if saved.autograd is not None:
+            restore_autograd(saved.autograd)
+        self.model._num_timesteps_at_start = self.model.num_timesteps
+        after_restore(self.owners.callbacks.values())
+        self.owners.recorder.restore(saved.recorder)
+        set_generator_states(saved.generators)
+        if not all(env.episode_goes_on for env in envs):
+            self._start_new_episodes()
+
+        why_not_exact = saved.lost + describe_newcomers(self.owners.by_name(), saved.owners)
+        for env in envs:
+            why_not_exact += env.why_not_exact
+        why_unchecked = [reason for env in envs for reason in env.why_unchecked]
+        return Restored(saved.best_files, why_not_exact, why_unchecked, marks=[])
+
+    def _referable(self, networks: Networks) -> dict[str, Any]:
+        return self.owners.referable() | networks.referable()
+
+    def _attributes(self, owner: Any) -> Attributes:
+        if isinstance(owner, BaseCallback):
+            # A callback's own __getstate__ can leave out what it opens again, such as a file.
+            state: Any = owner.__getstate__()
+            return {name: value for name, value in state.items() if name not in rebuilt_attributes(owner)}
+        if owner is not self.model:
+            return attributes_of(owner, without=_WRAPPER_REBUILT)
+        attributes = attributes_of(owner, without=_MODEL_REBUILT)
+        if owner.env is self.owners.outermost:
+            del attributes["env"]  # The run that resumes may have another wrapper outermost.
+        return attributes
+
+    def _filled_rows(self) -> int:
+        buffer = self.owners.replay_buffer
+        if buffer is None:
+            return 0
+        if buffer.full:
+            return buffer.buffer_size
+        # With optimize_memory_usage, the row after the last holds the next observation.
+        return buffer.pos + 1
+
+    def _read_buffer(self, file: Any, saved: SavedTraining) -> None:
+        arrays = self.owners.buffer_arrays
+        for name, rows in saved.object_arrays.items():
+            arrays[name][: saved.filled_rows] = rows
+        for name in saved.raw_arrays:
+            file.readinto(_memory(arrays[name][: saved.filled_rows]))
+
+    def _start_new_episodes(self) -> None:
+        model = self.model
+        if isinstance(self.owners.replay_buffer, HerReplayBuffer):
+            self.owners.replay_buffer.truncate_last_trajectory()
+        model._last_obs = model.env.reset()
+        model._last_episode_starts = np.ones(model.n_envs, bool)
+        normalizer = model.get_vec_normalize_env()
+        if normalizer is not None:
+            model._last_original_obs = normalizer.get_original_obs()
+
+
+def _memory(array: np.ndarray) -> memoryview:
+    """The array's own bytes, not a copy."""
+    return array.reshape(-1).view(np.uint8).data

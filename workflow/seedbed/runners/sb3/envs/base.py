@@ -1,0 +1,123 @@
+"""Makes the env that a spec names, without any wrapper of the config's."""
+
+import inspect
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+from seedbed.config.atari.games import atari_game
+from seedbed.config.atari.wrappers import effects
+from seedbed.config.spec import RunSpec, split_call
+from seedbed.errors import UserError
+from seedbed.library_warnings import quiet_ale
+from seedbed.runners.sb3.envs.packages import ATARI_EXTRA, register
+from seedbed.runners.sb3.importing import call_checked, import_object, materialise
+from seedbed.usercode.modules import is_installed, use_working_directory
+
+_WITH_FRAMES = {"render_mode": "rgb_array"}
+# The wrappers and callbacks of the libraries, but for those whose names say that they take pictures.
+_NEEDS_NO_FRAMES = re.compile(r"(gymnasium|stable_baselines3|sb3_contrib)\.(?!.*(Render|Video))")
+
+
+def base_env(spec: RunSpec, for_video: bool = False) -> gym.Env[Any, Any]:
+    """The env from its id or entry point."""
+    use_working_directory()
+    _require_opencv(spec)
+    kwargs = materialise(spec.env_kwargs)
+    if spec.entry_point:
+        make = partial(call_checked, spec.entry_point, import_object(spec.entry_point))
+    else:
+        env_id = spec.env_id or ""
+        _import_registering_code(env_id)
+        make = partial(_registered_env, env_id)
+    quiet_ale()
+    if for_video:
+        with suppress(TypeError, UserError):  # It takes no render_mode, and the video's step says that.
+            return _with_frames(make, kwargs | _WITH_FRAMES)
+    elif not spec.entry_point and "render_mode" not in kwargs and _is_asked_for_frames(spec):
+        # An env may refuse frames with any error. One that has another cause comes again below.
+        with suppress(Exception):
+            return _with_frames(make, _WITH_FRAMES | kwargs)
+    env = make(**kwargs)
+    if not isinstance(env, gym.Env):
+        raise UserError(f"{spec.entry_point} gave a {type(env).__name__}. It must give a gymnasium.Env.")
+    return env
+
+
+def _with_frames(make: Callable[..., gym.Env[Any, Any]], kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*render_mode.*")
+        return make(**kwargs)
+
+
+def _is_asked_for_frames(spec: RunSpec) -> bool:
+    """SB3's make_vec_env asks each registered env for frames, and wrappers for pixels rely on that.
+
+    A class that does not declare them may fail only as it steps, so it is asked only if something may need them.
+    """
+    registered = gym.registry.get((spec.env_id or "").rpartition(":")[2])
+    creator: Any = registered and registered.entry_point
+    if isinstance(creator, str):
+        with suppress(ImportError, AttributeError, gym.error.Error):  # `gym.make` words these.
+            creator = load_env_creator(creator)
+    if not (isinstance(creator, type) and issubclass(creator, gym.Env)) or issubclass(creator, gym.Wrapper):
+        return True
+    if not isinstance(creator.metadata, dict) or "rgb_array" in (creator.metadata.get("render_modes") or ()):
+        return True
+    parameter = inspect.signature(creator).parameters.get("render_mode")
+    if parameter is not None and parameter.default is parameter.empty:
+        return True
+    calls = [*spec.env_wrappers, *spec.wrappers, *spec.vec_wrappers, *spec.callbacks]
+    can_draw = creator.render is not gym.Env.render
+    return can_draw and not all(_NEEDS_NO_FRAMES.match(split_call(call)[0]) for call in calls)
+
+
+def is_stock(spec: RunSpec) -> bool:
+    """Whether the env is Gymnasium's own or an Atari game, which follow their seeds and have a world each."""
+    if spec.entry_point or spec.env_id is None:
+        return False
+    registered = gym.registry.get(spec.env_id)
+    return bool(atari_game(spec.env_id)) or str(registered and registered.entry_point).startswith("gymnasium.")
+
+
+def _require_opencv(spec: RunSpec) -> None:
+    for effect in effects([*spec.env_wrappers, *spec.wrappers]):
+        if effect.preprocesses and not is_installed("cv2"):
+            raise UserError(f"{effect.name} needs OpenCV, which is not installed. {ATARI_EXTRA}")
+
+
+def _import_registering_code(env_id: str) -> None:
+    if ":" in env_id:
+        module, _, _ = env_id.partition(":")
+        import_object(module)
+    else:
+        register(env_id)
+
+
+def _registered_env(env_id: str, /, **kwargs: Any) -> gym.Env[Any, Any]:
+    try:
+        return gym.make(env_id, **kwargs)
+    except gym.error.UnregisteredEnv as error:
+        raise UserError(f"{error} {_advice_for_unknown(env_id)}") from None
+    except gym.error.Error as error:
+        raise UserError(f"{env_id}: {error}") from None
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error):
+            raise
+        complaint, _, _ = str(error).partition(" was raised")
+        raise UserError(f"{env_id}: {complaint}. Correct `kwargs`.") from None
+
+
+def _advice_for_unknown(env_id: str) -> str:
+    if atari_game(env_id):
+        return "Atari ids look like ALE/Pong-v5 or PongNoFrameskip-v4."
+    return (
+        "If it comes from a package, install that. If a module of yours registers it, write "
+        f'`id: "my_code:{env_id.rpartition(":")[2]}"`. For a class of your own, give `entry_point: my_code.MyEnv`.'
+    )

@@ -1,0 +1,296 @@
+"""Builds a run's envs, in the order: env, its wrappers, monitor, the agent's wrappers, vector wrappers.
+
+`normalize` comes before `frame_stack`, except where a replay buffer needs it last.
+"""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable
+from copy import deepcopy
+from enum import Enum, auto
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import (
+    VecEnv,
+    VecEnvWrapper,
+    VecFrameStack,
+    VecNormalize,
+    VecTransposeImage,
+    is_vecenv_wrapped,
+)
+
+from seedbed.config.algorithms.signatures import ALGORITHMS
+from seedbed.config.arguments import variables_in
+from seedbed.config.normalising import OBSERVATION_ARGUMENTS
+from seedbed.config.spec import RunSpec
+from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, numbered
+from seedbed.runners.sb3.envs.base import base_env
+from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
+from seedbed.runners.sb3.envs.resumable import Resumable
+from seedbed.runners.sb3.envs.vector import CoreVecEnv, InProcessVecEnv, OwnProcessVecEnv, env_seed
+from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats, inherit_statistics
+from seedbed.runners.sb3.importing import import_object, instantiate
+from seedbed.runners.sb3.randomness import seed_generators
+from seedbed.store.inputs import starting_model
+from seedbed.usercode.importer import Importer, install_for_life, installed_importer
+from seedbed.variables import read_variable
+
+RAW_TERMINAL_OBSERVATION = "raw_terminal_observation"
+
+
+class KeepTerminalObservations(VecEnvWrapper):
+    """Copies an episode's last observation within `info` before VecNormalize replaces it, for the replay buffer."""
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        for info in infos:
+            if "terminal_observation" in info:
+                info[RAW_TERMINAL_OBSERVATION] = info["terminal_observation"]
+        return observations, rewards, dones, infos
+
+
+class Use(Enum):
+    """What an env is made for."""
+
+    TRAINING = auto()
+    PLAYING = auto()
+    VIDEO = auto()
+
+
+def training_envs(spec: RunSpec) -> VecEnv:
+    """The vector env that a run trains on."""
+    own_process = spec.own_process or spec.vec_env == "subprocess"
+    core = _core(spec, Use.TRAINING, spec.n_envs, spec.seed, own_process)
+    if own_process:
+        core.env_method("seedbed_collect_stats")
+    vec_env = _with_vec_wrappers(spec, core, spec.seed)
+    arguments = _normalize_arguments(spec, vec_env)
+    if arguments is not None and _needs_raw_frames(spec, vec_env, arguments):
+        vec_env = VecNormalize(KeepTerminalObservations(_as_stored(spec, vec_env, arguments)), **arguments)
+    else:
+        vec_env = _normalised_and_stacked(spec, vec_env, arguments)
+    if model := starting_model(spec):
+        wrappers = vector_learners(vec_env).wrappers
+        inherit_statistics(model, "vec_wrapper", wrappers, listed=wrappers)
+    return vec_env
+
+
+def playing_envs(
+    spec: RunSpec, count: int, seed: int, statistics: VecNormalize | None, learned: WrapperStats, use: Use = Use.PLAYING
+) -> VecEnv:
+    """Envs that see as in training, through a VecNormalize's `statistics` and what wrappers `learned`, all frozen."""
+    # A video has one env, in a process that the video step starts for it.
+    core = _core(spec, use, count, seed, own_process=spec.own_process and use != Use.VIDEO)
+    vec_env = _with_vec_wrappers(spec, core, seed)
+    arguments = _normalize_arguments(spec, vec_env)
+    if spec.is_fixed and statistics is not None and not is_vecenv_wrapped(vec_env, VecNormalize):
+        # A saved policy brings its normalisation along.
+        arguments = {name: vars(statistics)[name] for name in OBSERVATION_ARGUMENTS if name in vars(statistics)}
+    if arguments is not None and statistics is not None and normalises_last(statistics, vec_env.observation_space):
+        vec_env = VecNormalize(_as_stored(spec, vec_env, arguments), **arguments)
+    else:
+        vec_env = _normalised_and_stacked(spec, vec_env, arguments)
+    if statistics is not None:
+        normalizer = next(layer for layer in layers(vec_env) if isinstance(layer, VecNormalize))
+        copy_statistics(statistics, normalizer)
+        normalizer.training = False
+        normalizer.norm_reward = False
+    if learned:
+        core.env_method("seedbed_freeze", learned)
+        learners = vector_learners(vec_env)
+        learners.freeze(learned)
+        core.before_step = learners.undo_step
+    return vec_env
+
+
+def make_env(
+    spec: RunSpec, seed: int, use: Use = Use.PLAYING, index: int = 0, own_process: bool = False
+) -> gym.Env[Any, Any]:
+    """One env with its wrappers. `index` is its place in the vector env."""
+    if own_process:
+        if use != Use.TRAINING:
+            # A module that draws as it is imported must draw what it did in training.
+            seed_generators(env_seed(spec.seed, index % spec.n_envs, spec.env_seeds == "independent"))
+            for path in spec.env_import_paths():
+                import_object(path)
+        seed_generators(seed)
+        # Ctrl-C reaches the whole process group, and the trainer needs its envs for a last checkpoint.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+    env = base_env(spec, for_video=use == Use.VIDEO)
+    built_in = EnvObjects(env).wrappers
+    env.observation_space.seed(seed)
+    env.action_space.seed(seed)
+    for wrapper in spec.env_wrappers:
+        env = instantiate(wrapper, env)
+    env = monitor = EpisodeMonitor(env, spec.info)
+    if use != Use.TRAINING:
+        monitor.max_steps = spec.eval_max_episode_steps
+    for wrapper in spec.wrappers:
+        env = instantiate(wrapper, env)
+    if use == Use.TRAINING and (model := starting_model(spec)):
+        wrappers = EnvObjects(env).wrappers
+        inherit_statistics(model, "env_wrapper", wrappers, listed=wrappers.keys() - built_in)
+    if any(map(_insists_on_writing_episodes, wrappers_around(monitor, env))):
+        monitor.writes_info = False
+    return Resumable(env, monitor, index, own_process)
+
+
+def wrappers_around(inner: gym.Env[Any, Any], outermost: Any) -> list[Any]:
+    """The wrappers from the outermost down to the one that holds `inner`."""
+    found = []
+    while outermost is not inner and isinstance(outermost, gym.Wrapper):
+        found.append(outermost)
+        outermost = outermost.env
+    return found
+
+
+def layers(vec_env: VecEnv) -> list[Any]:
+    """The layers of a vector env, from the outermost wrapper to the vector env itself."""
+    found = [vec_env]
+    while "venv" in vars(vec_env):
+        vec_env = vars(vec_env)["venv"]
+        found.append(vec_env)
+    return found
+
+
+def vector_learners(vec_env: VecEnv) -> StatefulWrappers:
+    """The vector wrappers, without the outermost VecNormalize, whose statistics have a file of their own."""
+    *wrappers, _ = layers(vec_env)
+    normalizer = next((layer for layer in wrappers if isinstance(layer, VecNormalize)), None)
+    named = numbered("vec_wrapper", reversed(wrappers))
+    others = {name: wrapper for name, wrapper in named.items() if wrapper is not normalizer}
+    return StatefulWrappers(others, agents_own=others)
+
+
+def copy_statistics(source: VecNormalize, target: VecNormalize) -> None:
+    """Copies the running means and variances of one VecNormalize to another."""
+    for name in ("obs_rms", "ret_rms"):
+        if name in vars(source):
+            setattr(target, name, deepcopy(getattr(source, name)))
+
+
+def shapes_of(space: spaces.Space[Any]) -> dict[str | None, Any]:
+    return {key: part.shape for key, part in _parts(space).items()}
+
+
+def normalises_last(statistics: VecNormalize, space: spaces.Space[Any]) -> bool:
+    """Whether a saved VecNormalize took observations of this space after they were stacked and transposed."""
+    return shapes_of(statistics.observation_space) != shapes_of(space)
+
+
+def close_envs(vec_env: Any) -> None:
+    """Closes a vector env, even if one of its processes has crashed."""
+    try:
+        vec_env.close()
+    except (EOFError, OSError):  # The worker that crashed has shown its own traceback; end the others.
+        for process in vec_env.unwrapped.processes:
+            process.kill()
+
+
+def _core(spec: RunSpec, use: Use, count: int, seed: int, own_process: bool) -> CoreVecEnv:
+    # The seeds for playing are far apart as they are.
+    independent = use == Use.TRAINING and spec.env_seeds == "independent"
+    makers = [
+        partial(make_env, spec, env_seed(seed, index, independent), use, index, own_process) for index in range(count)
+    ]
+    if not own_process:
+        return InProcessVecEnv(makers, independent)
+    # Workers then share one import of torch, where each would take seconds over its own.
+    multiprocessing.set_forkserver_preload(["seedbed.process.quiet_start", __name__])
+    # A value may pass between an env and a callback, so each process must know all of them to store none.
+    variables = {name: read_variable(name) for name in variables_in(spec.to_dict()) if name in os.environ}
+    importer = installed_importer()
+    return OwnProcessVecEnv([partial(_in_worker, importer, variables, make) for make in makers], independent)
+
+
+def _in_worker(
+    importer: Importer | None, variables: dict[str, str], make: Callable[[], gym.Env[Any, Any]]
+) -> gym.Env[Any, Any]:
+    for name, value in variables.items():
+        os.environ[name] = value
+        read_variable(name)
+    install_for_life(importer)
+    return make()
+
+
+def _insists_on_writing_episodes(wrapper: Any) -> bool:
+    """Gymnasium's own monitor fails if `info` already has its key."""
+    return isinstance(wrapper, gym.wrappers.RecordEpisodeStatistics) and wrapper._stats_key == "episode"
+
+
+def _with_vec_wrappers(spec: RunSpec, core: CoreVecEnv, seed: int) -> VecEnv:
+    core.seed(seed)
+    core.has_vec_wrappers = bool(spec.vec_wrappers)
+    vec_env: VecEnv = core
+    for wrapper in spec.vec_wrappers:
+        vec_env = instantiate(wrapper, vec_env)
+    if spec.normalize is not None:
+        # VecNormalize changes a dict space in place, and the env's class may share it with all later copies.
+        vec_env.observation_space = deepcopy(vec_env.observation_space)
+    return vec_env
+
+
+def _parts(space: spaces.Space[Any]) -> dict[Any, spaces.Space[Any]]:
+    return dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
+
+
+def _normalize_arguments(spec: RunSpec, vec_env: VecEnv) -> dict[str, Any] | None:
+    """SB3's CNN scales an image itself, and refuses one that is normalised."""
+    if spec.normalize is None:
+        return None
+    options = spec.params.get("policy_kwargs") or {}
+    is_sb3s_cnn = spec.policy.startswith("Cnn") and "features_extractor_class" not in options
+    if is_sb3s_cnn and options.get("normalize_images", True) and is_image_space(vec_env.observation_space):
+        return spec.normalize | {"norm_obs": False}
+    return spec.normalize
+
+
+def _normalised_and_stacked(spec: RunSpec, vec_env: VecEnv, arguments: dict[str, Any] | None) -> VecEnv:
+    if arguments is not None:
+        vec_env = VecNormalize(vec_env, **arguments)
+    if spec.frame_stack > 1:
+        vec_env = VecFrameStack(vec_env, spec.frame_stack)
+    return vec_env
+
+
+def _needs_raw_frames(spec: RunSpec, vec_env: VecEnv, arguments: dict[str, Any]) -> bool:
+    """Whether a replay buffer would hold wrong observations if VecNormalize came first, as it does on-policy.
+
+    The buffer takes what goes into VecNormalize. For a terminal observation, SB3 undoes the normalisation in the
+    observation's own dtype.
+    """
+    normalised = [part for key, part in _parts(vec_env.observation_space).items() if _is_normalised(key, arguments)]
+    has_integers = any(np.dtype(part.dtype).kind != "f" for part in normalised)
+    if not (spec.frame_stack > 1 or has_integers or _needs_transposing(vec_env, arguments)):
+        return False
+    return issubclass(import_object(ALGORITHMS.get(spec.algo, spec.algo)), OffPolicyAlgorithm)
+
+
+def _as_stored(spec: RunSpec, vec_env: VecEnv, arguments: dict[str, Any]) -> VecEnv:
+    """The env with the observations that a replay buffer holds: as the policy gets them, but not normalised."""
+    vec_env = _normalised_and_stacked(spec, vec_env, None)
+    if _needs_transposing(vec_env, arguments):
+        return VecTransposeImage(vec_env)
+    return vec_env
+
+
+def _is_normalised(key: str | None, arguments: dict[str, Any]) -> bool:
+    return arguments.get("norm_obs", True) and key in (arguments.get("norm_obs_keys") or [key])
+
+
+def _needs_transposing(vec_env: VecEnv, arguments: dict[str, Any]) -> bool:
+    """Whether SB3 would transpose what comes out of VecNormalize. What that normalises is no image any more."""
+    untouched = [part for key, part in _parts(vec_env.observation_space).items() if not _is_normalised(key, arguments)]
+    images: list[Any] = [part for part in untouched if is_image_space(part)]
+    return not is_vecenv_wrapped(vec_env, VecTransposeImage) and not all(map(is_image_space_channels_first, images))

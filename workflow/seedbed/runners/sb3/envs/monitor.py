@@ -1,0 +1,137 @@
+"""Measures each episode: its return, its length and every number in its `info`."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+from numpy import ndarray
+
+from seedbed.info_keys import Reduction, Reductions, reduction_of
+from seedbed.runners.sb3.recording.episodes import Episode
+from seedbed.runners.sb3.recording.stats import as_number
+
+_COMBINE: dict[str, Callable[[float, float], float]] = {
+    "sum": operator.add,
+    "mean": operator.add,
+    "last": lambda _, new: new,
+    "min": min,
+    "max": max,
+}
+
+
+class EpisodeMeasures(NamedTuple):
+    """An episode that has ended."""
+
+    row: Episode
+    # Whether the monitor's `max_steps` ended it.
+    was_cut: bool
+    # Of the keys of `info` that the row has.
+    reductions: Reductions
+
+
+class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
+    """Puts `{"r": return, "l": length, "info": {key: value}}` in `info["episode"]` as an episode ends.
+
+    `info` maps keys, or globs, to sum, mean, last, min, max or ignore. An exact name beats a glob, and a longer
+    glob a shorter. Without a rule, a key that is true or false takes its `max`, `is_success` and a key named as a
+    total keep their `last` value, a name ending in `count` or `amount` is averaged over the steps that have it, and
+    any other key is summed. A key that is true or false is 0 in the later episodes that lack it.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], info: Mapping[str, str] | None = None) -> None:
+        super().__init__(env)
+        # Checkpoints hold these attributes by name.
+        self.rules = dict(info or {})
+        for key, rule in self.rules.items():
+            if rule not in (*_COMBINE, "ignore"):
+                raise ValueError(f"info[{key!r}] must be one of {', '.join(_COMBINE)} or ignore, not {rule!r}")
+        self._rule_by_key: dict[Any, str] = {"TimeLimit.truncated": "ignore"}
+        # The keys seen so far that are true or false.
+        self._flags: list[Any] = []
+        # If it is a list, it gets each episode. Wrappers further out can overwrite `info["episode"]`, but not this.
+        self.ended: list[EpisodeMeasures] | None = None
+        self.writes_info = True
+        # Truncates episodes. Gymnasium's TimeLimit would also rewrite `env.spec`, which some wrappers read.
+        self.max_steps: int | None = None
+        self._begin_episode()
+
+    @property
+    def is_in_episode(self) -> bool:
+        return self._length > 0
+
+    def _begin_episode(self) -> None:
+        self._return = 0.0
+        self._length = 0
+        self._totals: dict[Any, float] = {}
+        self._counts: dict[Any, int] = {}
+
+    def _end_episode(self, was_cut: bool = False) -> dict[str, Any]:
+        info = {}
+        for key, total in self._totals.items():
+            info[str(key)] = total / self._counts[key] if self._rule_by_key[key] == "mean" else total
+        episode_return, length = round(self._return, 6), self._length
+        if self.ended is not None:
+            row = {"return": episode_return, "length": length} | {f"info/{key}": value for key, value in info.items()}
+            reductions = {str(key): Reduction(self._rule_by_key[key], key in self._flags) for key in self._totals}
+            self.ended.append(EpisodeMeasures(row, was_cut, reductions))
+        for key in self._flags:
+            info.setdefault(str(key), 0.0)
+        self._begin_episode()
+        return {"r": episode_return, "l": length, "info": info}
+
+    def _first_sight(self, key: Any, value: Any) -> str:
+        """Chooses a key's rule, at the first of its values that is a number."""
+        reduction = reduction_of(self.rules, str(key), _is_boolean(value))
+        self._rule_by_key[key] = reduction.rule
+        if reduction.is_flag and reduction.rule != "ignore":
+            self._flags.append(key)
+        return reduction.rule
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        if self._length:
+            self._end_episode()  # A wrapper further out has ended it, as a time limit does.
+        return self.env.reset(**kwargs)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._return += reward.item() if type(reward) is ndarray else float(reward)
+        self._length += 1
+        for key, value in info.items():
+            rule = self._rule_by_key.get(key)
+            if rule == "ignore":
+                continue
+            number = float(value) if isinstance(value, float) else _number_in(value)
+            if number is None or math.isnan(number):
+                continue
+            if rule is None:
+                rule = self._first_sight(key, value)
+                if rule == "ignore":
+                    continue
+            if key in self._totals:
+                self._totals[key] = _COMBINE[rule](self._totals[key], number)
+                self._counts[key] += 1
+            else:
+                self._totals[key] = number
+                self._counts[key] = 1
+        was_cut = self._length == self.max_steps and not (terminated or truncated)
+        if terminated or truncated or was_cut:
+            episode = self._end_episode(was_cut)
+            if self.writes_info:
+                info = info | {"episode": episode}
+        return observation, reward, terminated, truncated or was_cut, info
+
+
+def _number_in(value: Any) -> float | None:
+    """The value as a float if it is a number, or an array or a tensor that holds just one."""
+    number = as_number(value)
+    if number is None and hasattr(value, "item") and math.prod(getattr(value, "shape", [0])) == 1:
+        return as_number(value.item())
+    return number
+
+
+def _is_boolean(value: Any) -> bool:
+    if hasattr(value, "item"):
+        value = value.item()
+    return isinstance(value, bool)

@@ -1,0 +1,176 @@
+"""The outermost wrapper of every env, which is all that Seedbed talks to."""
+
+import math
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+from numpy import ndarray
+
+from seedbed.runners.sb3.checkpoint.env_state import EnvState, Surroundings
+from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
+from seedbed.runners.sb3.envs.events import NEWS, EndedEpisode, EnvEvents
+from seedbed.runners.sb3.envs.faults import (
+    LARGEST_REWARD,
+    Fault,
+    is_finite,
+    observation_check,
+    return_fault,
+    reward_fault,
+)
+from seedbed.runners.sb3.envs.integer_actions import as_floats, is_integer_box, rounded
+from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
+from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats
+from seedbed.runners.sb3.envs.zero_based import start_of, zero_based, zero_based_space
+from seedbed.runners.sb3.recording.stats import Entry, collect_stats
+
+
+class Resumable(gym.Wrapper[Any, Any, Any, Any]):
+    """Passes on what the env measured and its faults, and lets the trainer save, restore or freeze it.
+
+    Attributes that are not its own are read from and set on the wrapper within, as if that were the outermost.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], monitor: EpisodeMonitor, index: int, own_process: bool) -> None:
+        super().__init__(env)
+        self._monitor = monitor
+        self._index = index
+        self._own_process = own_process
+        self._owners = EnvObjects(env)
+        self._state: EnvState | None = None
+        self._step: Callable[[Any], Any] | None = None
+        self._stats: list[Entry] = []
+        self._check_observation = observation_check(env.observation_space)
+        self._fault: Fault | None = None
+        self._last_action: Any = None
+        # What an env gives back for the NaN of a diverged agent is not its fault, also in later episodes.
+        self._got_nan_action = False
+
+        names = list(self._owners.wrappers)
+        monitor_at = list(self._owners.wrappers.values()).index(monitor)
+        others = {name: wrapper for name, wrapper in self._owners.wrappers.items() if wrapper is not monitor}
+        self._learners = StatefulWrappers(others, agents_own=names[monitor_at + 1 :])
+
+        self._action_start = start_of(env.action_space)
+        self._observation_start = start_of(env.observation_space)
+        if self._action_start is not None:
+            self.action_space = zero_based_space(env.action_space)
+        if self._observation_start is not None:
+            self.observation_space = zero_based_space(env.observation_space)
+        self._integer_actions = None
+        if is_integer_box(env.action_space):
+            self._integer_actions = env.action_space
+            self.action_space = as_floats(env.action_space)
+        monitor.ended = []
+        self._is_built = True
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "env" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or "_is_built" not in vars(self):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.env, name, value)
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        self._learners.undo_episode()
+        broke_off = self._monitor.is_in_episode
+        observation, info = (self._state.journal if self._state else self.env).reset(**arguments)
+        self._learners.undo_step()
+        ended = self._monitor.ended
+        if ended:
+            # A wrapper may step and reset several times here. Only the episode that was being played counts.
+            del ended[1 if broke_off else 0 :]
+        if fault := self._check_observation(observation):
+            self._note_fault(fault, "reset")
+        if ended or self._fault:
+            info = info | {NEWS: self._take_news()}
+        if self._observation_start is not None and not fault:
+            observation = zero_based(observation, self._observation_start)
+        return observation, info
+
+    def step(self, action: Any) -> Any:
+        if self._action_start is not None:
+            action = action + self._action_start
+        elif self._integer_actions is not None:
+            action = rounded(action, self._integer_actions)
+        self.__dict__["_last_action"] = action  # Spares each step a call of __setattr__.
+        observation, reward, terminated, truncated, info = (self._step or self.env.step)(action)
+        if self._learners.trained:
+            self._learners.undo_step()
+        if type(reward) is ndarray:
+            reward = reward.item()
+        if fault := self._check_observation(observation):
+            self._note_fault(fault, "step")
+        elif self._observation_start is not None:
+            observation = zero_based(observation, self._observation_start)
+        if not abs(float(reward)) <= LARGEST_REWARD:
+            self._note_fault(reward_fault(reward), "step")
+        if terminated or truncated:
+            # SB3 reads it after the next reset, in which an env may overwrite its array.
+            observation = deepcopy(observation)
+        if "episode" in info and not _is_episode_summary(info["episode"]):
+            # SB3 takes whatever stands under this key for a monitor's summary.
+            info = {key: value for key, value in info.items() if key != "episode"}
+        if self._monitor.ended or self._stats or self._fault:
+            info = info | {NEWS: self._take_news()}
+        return observation, reward, terminated, truncated, info
+
+    def _note_fault(self, fault: Fault, method: str) -> None:
+        if self._got_nan_action or not is_finite(self._last_action):
+            self._got_nan_action = True
+            return
+        if self._fault is not None and not self._fault.is_replaceable:
+            return
+        ended = self._monitor.ended
+        moment = ""
+        if method == "step":
+            step = ended[-1].row["length"] if ended else self._monitor._length
+            moment = f" at step {step:,} of an episode"
+        self._fault = fault._replace(source=f"{type(self.unwrapped).__name__}.{method} returned", moment=moment)
+
+    def _take_news(self) -> EnvEvents:
+        assert self._monitor.ended is not None
+        episodes = [
+            EndedEpisode(self._index, ended.row, ended.was_cut, ended.reductions) for ended in self._monitor.ended
+        ]
+        for episode in episodes:
+            if not math.isfinite(episode.row["return"]):
+                self._note_fault(return_fault(episode.row["return"]), "step")
+        news = EnvEvents(episodes, self._stats.copy(), self._fault)
+        self._monitor.ended.clear()
+        self._stats.clear()
+        self.__dict__["_fault"] = None
+        return news
+
+    # The vector env's `env_method` reaches these, in whichever process the env is.
+
+    def seedbed_integer_actions(self) -> gym.Space[Any] | None:
+        return self._integer_actions
+
+    def seedbed_learned(self) -> WrapperStats:
+        return self._learners.learned()
+
+    def seedbed_freeze(self, learned: WrapperStats) -> None:
+        self._learners.freeze(learned)
+
+    def seedbed_collect_stats(self) -> None:
+        collect_stats(self._stats)
+
+    def seedbed_start_journal(self, surroundings: Surroundings) -> None:
+        self._state = EnvState(self._owners, self._monitor, self._stats, surroundings, self._own_process)
+        self._step = self._state.journal.step
+
+    def seedbed_state(self, method: str | Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a method of the env's EnvState, or a function on that."""
+        if callable(method):
+            return method(self._state, *arguments)
+        return getattr(self._state, method)(*arguments)
+
+
+def _is_episode_summary(value: Any) -> bool:
+    return isinstance(value, dict) and "r" in value and "l" in value

@@ -1,0 +1,138 @@
+"""Plays whole episodes with a policy, on fresh envs with seeds of their own."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from sb3_contrib.common.maskable.utils import get_action_masks
+from stable_baselines3.common.vec_env import VecEnv
+
+from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import RunSpec, split_call
+from seedbed.info_keys import Reductions, with_flags
+from seedbed.runners.sb3.agents import Trained, algorithm_class, load_trained, uses_masks
+from seedbed.runners.sb3.envs.building import Use, close_envs, layers, playing_envs, training_envs
+from seedbed.runners.sb3.importing import import_object
+from seedbed.runners.sb3.randomness import derived_seed, own_generators
+from seedbed.runners.sb3.recording.episodes import Episode, column_means
+from seedbed.runners.sb3.recording.stats import ignoring_stats
+from seedbed.runners.sb3.smoke_test.seed_probe import evaluation_copies
+from seedbed.runners.sb3.smoke_test.transfer import carried_over, outline, require_playable
+from seedbed.store.result import CUT_SHARE, EvaluationResult
+from seedbed.usercode.modules import own_modules
+
+
+class EvalResult(NamedTuple):
+    # As the envs gave them, so one may lack a flag that another has.
+    episodes: list[Episode]
+    reductions: Reductions
+    # How many of them `max_episode_steps` ended.
+    cut: int
+
+
+def evaluate_policy(
+    spec: RunSpec,
+    trained: Trained,
+    episodes: int,
+    purpose: str,
+    on_frame: Callable[[VecEnv, list[Episode]], bool] | None = None,
+) -> EvalResult:
+    """Plays whole episodes, on seeds that follow from the purpose and the run's seed.
+
+    Each env plays a fixed share of the episodes, since taking the first to end would favour short ones.
+    `on_frame` sees the envs and the first one's ended episodes before each step, and ends the play by returning False.
+    """
+    model = trained.model
+    seed = derived_seed(purpose, spec.seed)
+    n_envs = min(episodes, spec.eval_n_envs)
+    shares = [len(range(index, episodes, n_envs)) for index in range(n_envs)]
+    played: list[list[Episode]] = [[] for _ in shares]
+    remaining = episodes
+    cut = 0
+    reductions: Reductions = {}
+    use = Use.PLAYING if on_frame is None else Use.VIDEO
+    masked = uses_masks(model)
+    with (
+        _leaving_no_trace(model, seed),
+        closing(playing_envs(spec, n_envs, seed, trained.statistics, trained.learned, use)) as env,
+    ):
+        innermost = layers(env)[-1]
+        observations = env.reset()
+        innermost.check_seen(observations)
+        state = None
+        dones = np.ones(n_envs, bool)
+        while remaining:
+            if on_frame is not None and not on_frame(env, played[0]):
+                break
+            masks = {"action_masks": get_action_masks(env)} if masked else {}
+            actions, state = model.predict(observations, state, dones, spec.eval_deterministic, **masks)
+            observations, _, dones, infos = env.step(actions)
+            innermost.check_seen(observations, infos)
+            for news in innermost.take_news():
+                for ended in news.episodes:
+                    if len(played[ended.env_index]) < shares[ended.env_index]:
+                        played[ended.env_index].append(ended.row)
+                        reductions = ended.reductions | reductions
+                        cut += ended.was_cut
+                        remaining -= 1
+    return EvalResult([episode for share in played for episode in share], reductions, cut)
+
+
+def import_as_in_training(spec: RunSpec) -> None:
+    """Imports the user's modules with the global generators as training had them, since a module may draw from them.
+
+    Call it in a process that has imported none of those modules.
+    """
+    has_own_modules = any(next(own_modules(path), None) for path in spec.import_paths())
+    with own_generators(spec.seed):
+        # An env may import more as it is made, and may draw before the next module is imported.
+        if has_own_modules and not spec.own_process:
+            in_this_process = spec if spec.vec_env == "dummy" else replace(spec, vec_env="dummy", n_envs=1)
+            close_envs(training_envs(in_this_process))
+        for path in [*spec.env_import_paths(), *(split_call(call)[0] for call in spec.callbacks), *spec.import_paths()]:
+            import_object(path)
+
+
+def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) -> dict[str, float]:
+    """The means of `evaluate_saved`."""
+    return evaluate_saved(spec, folder, request, may_probe=True).means
+
+
+def evaluate_saved(spec: RunSpec, folder: Path, request: EvaluationRequest, may_probe: bool) -> EvaluationResult:
+    """Plays the saved model in `folder`, and gives the mean of each column of its episodes.
+
+    Its seeds had no part in choosing the best model.
+
+    :param may_probe: whether the env may take steps that serve only to learn about it.
+    """
+    with own_generators(spec.seed):
+        trained = load_trained(algorithm_class(spec), folder / request.model_file)
+        if request.is_other_task:
+            with ignoring_stats():
+                own, tested = outline(spec), outline(spec, request)
+            require_playable(own, tested, request)
+            trained = replace(trained, learned=carried_over(trained.learned, own, tested))
+    changed = replace(request.applied_to(spec), eval_deterministic=request.deterministic)
+    changed = replace(changed, eval_n_envs=evaluation_copies(changed, request.episodes, may_probe))
+    played = evaluate_policy(changed, trained, request.episodes, "final")
+    means = column_means([with_flags(episode, played.reductions) for episode in played.episodes])
+    if played.cut:
+        means[CUT_SHARE] = played.cut / request.episodes
+    return EvaluationResult(means, played.reductions)
+
+
+@contextmanager
+def _leaving_no_trace(model: Any, seed: int) -> Iterator[None]:
+    # DQN explores with its action space's generator.
+    action_space = model.action_space
+    model.action_space = copy.deepcopy(action_space)
+    model.action_space.seed(seed)
+    try:
+        with own_generators(seed), ignoring_stats():
+            yield
+    finally:
+        model.action_space = action_space

@@ -1,0 +1,133 @@
+"""The actors of PPO and A2C: an MLP, and the distribution that its output sets.
+
+`act` gives a row for each sample, as envs take them. All other matrices have a column for each.
+"""
+
+from typing import Any, Protocol
+
+import numpy as np
+from stable_baselines3.common.distributions import DiagGaussianDistribution, StateDependentNoiseDistribution
+
+from seedbed.runners.sb3.fast.gsde import StateDependentNoise, unsquash
+from seedbed.runners.sb3.fast.kernels import distributions as kernels
+from seedbed.runners.sb3.fast.mlp import Mlp
+from seedbed.runners.sb3.fast.parameters import Parameters
+
+
+class Actor(Protocol):
+    """`masks` is empty unless some actions are forbidden."""
+
+    def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
+        """Draws actions, or gives the likeliest."""
+
+    def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
+        """The log-probability of each action, and the mean entropy."""
+
+    def backward(self, log_prob_grad: np.ndarray, ent_coef: float) -> None:
+        """Fills the gradients after `evaluate`, for a loss that also has -ent_coef × the mean entropy."""
+
+
+def build_actor(policy: Any, parameters: Parameters, mlp: Mlp) -> Actor:
+    """The actor that stands for a torch policy's."""
+    distribution = policy.action_dist
+    if isinstance(distribution, StateDependentNoiseDistribution):
+        noise = StateDependentNoise(policy, parameters, policy.log_std)
+        return StateDependentActor(mlp, noise, is_squashed=policy.squash_output)
+    if isinstance(distribution, DiagGaussianDistribution):
+        views = (parameters.view(flat, policy.log_std)[:, None] for flat in (parameters.weights, parameters.grads))
+        return GaussianActor(mlp, *views)
+    return CategoricalActor(mlp, getattr(distribution, "action_dims", [mlp.widths[-1]]))
+
+
+class CategoricalActor:
+    """For Discrete and MultiDiscrete actions. `sizes` has the number of choices in each part of an action."""
+
+    def __init__(self, mlp: Mlp, sizes: list[int]) -> None:
+        self._mlp = mlp
+        self._sizes = np.array(sizes, np.int64)
+
+    def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
+        logits = self._mlp.forward(features)
+        shape = features.shape[1], len(self._sizes)
+        chosen = np.empty(shape, np.int64)
+        if deterministic:
+            kernels.choose_likeliest(logits, self._sizes, masks, chosen)
+        else:
+            kernels.sample_categorical(logits, self._sizes, masks, np.random.random(shape), chosen)
+        return chosen
+
+    def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
+        logits = self._mlp.forward(features)
+        probs, entropies = np.empty_like(logits), np.empty_like(actions)
+        log_probs = np.empty(features.shape[1], np.float32)
+        self._evaluated = logits, self._sizes, masks, actions, probs, entropies
+        return log_probs, kernels.categorical(*self._evaluated, log_probs)
+
+    def backward(self, log_prob_grad: np.ndarray, ent_coef: float) -> None:
+        kernels.categorical_backward(*self._evaluated, log_prob_grad, ent_coef)
+        self._mlp.backward(self._evaluated[0])
+
+
+class GaussianActor:
+    """For Box actions, with the same standard deviations in every state. Those and their gradients are columns."""
+
+    def __init__(self, mlp: Mlp, log_stds: np.ndarray, log_std_grad: np.ndarray) -> None:
+        self._mlp = mlp
+        self._log_stds = log_stds
+        self._log_std_grad = log_std_grad
+
+    def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
+        means = self._mlp.forward(features)
+        if deterministic:
+            return means.T
+        shape = means.shape[::-1]
+        actions = np.empty(shape, np.float32)
+        kernels.sample_gaussian(means, self._log_stds, np.random.standard_normal(shape), actions)
+        return actions
+
+    def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
+        log_probs = np.empty(features.shape[1], np.float32)
+        self._evaluated = self._mlp.forward(features), np.exp(self._log_stds), actions
+        return log_probs, kernels.gaussian(*self._evaluated, log_probs)
+
+    def backward(self, log_prob_grad: np.ndarray, ent_coef: float) -> None:
+        mean_grad = np.empty_like(self._evaluated[0])
+        self._log_std_grad.fill(0)
+        kernels.gaussian_backward(*self._evaluated, log_prob_grad, ent_coef, mean_grad, self._log_std_grad)
+        self._mlp.backward(mean_grad)
+
+
+class StateDependentActor:
+    """For Box actions with gSDE. As in SB3's PPO and A2C, no gradient passes from the noise into the MLP."""
+
+    def __init__(self, mlp: Mlp, noise: StateDependentNoise, is_squashed: bool) -> None:
+        self._mlp = mlp
+        self._noise = noise
+        self._is_squashed = is_squashed
+
+    def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
+        actions = self._mlp.forward(features)
+        if not deterministic:
+            actions += self._noise.noise(self._mlp.latent())
+        return np.tanh(actions.T) if self._is_squashed else actions.T
+
+    def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
+        means = self._mlp.forward(features)
+        log_probs = np.empty(features.shape[1], np.float32)
+        if self._is_squashed:
+            actions, corrections = unsquash(actions)
+        self._evaluated = means, self._noise.stds(self._mlp.latent()), actions
+        entropy = kernels.gaussian(*self._evaluated, log_probs)
+        if not self._is_squashed:
+            return log_probs, entropy
+        # A squashed Gaussian's entropy has no closed form, so the samples estimate it.
+        log_probs -= corrections
+        return log_probs, -float(log_probs.mean())
+
+    def backward(self, log_prob_grad: np.ndarray, ent_coef: float) -> None:
+        if self._is_squashed:
+            log_prob_grad, ent_coef = log_prob_grad + ent_coef / len(log_prob_grad), 0.0
+        mean_grad, log_std_grad = np.empty_like(self._evaluated[0]), np.zeros_like(self._evaluated[0])
+        kernels.gaussian_backward(*self._evaluated, log_prob_grad, ent_coef, mean_grad, log_std_grad)
+        self._noise.backward(log_std_grad)
+        self._mlp.backward(mean_grad)

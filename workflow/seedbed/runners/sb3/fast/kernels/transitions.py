@@ -1,0 +1,44 @@
+"""What off-policy algorithms do with a batch of transitions, apart from their networks and losses."""
+
+import numpy as np
+
+from seedbed.runners.sb3.fast.kernels.compiling import Integers, Matrix, Vector, kernel
+
+
+@kernel
+def gather_outcomes(
+    rewards: Matrix, dones: Matrix, timeouts: Matrix, places: Integers, gamma: float, outcomes: Matrix
+) -> None:
+    """Fills a row of rewards and a row of discounts from a replay buffer, whose steps and envs `places` counts."""
+    for sample in range(len(places)):
+        step, env = divmod(places[sample], rewards.shape[1])
+        outcomes[0, sample] = rewards[step, env]
+        outcomes[1, sample] = gamma * (1 - dones[step, env] * (1 - timeouts[step, env]))
+
+
+@kernel
+def td_targets(next_values: Matrix, highest: bool, rewards: Vector, discounts: Vector, targets: Vector) -> None:
+    """The reward, plus the discounted highest or lowest of each sample's next values."""
+    for sample in range(len(targets)):
+        chosen = next_values[0, sample]
+        for row in range(1, len(next_values)):
+            value = next_values[row, sample]
+            if np.isnan(value) or (value > chosen if highest else value < chosen):
+                chosen = value
+        targets[sample] = rewards[sample] + discounts[sample] * chosen
+
+
+@kernel
+def mean_of_lowest(values: Matrix, weight: float) -> float:
+    """The mean of each sample's lowest value. It overwrites the values with the gradient of `weight` × that."""
+    samples = values.shape[1]
+    total = 0.0
+    for sample in range(samples):
+        lowest = 0
+        for row in range(len(values)):
+            if values[row, sample] < values[lowest, sample]:
+                lowest = row
+        total += values[lowest, sample]
+        for row in range(len(values)):
+            values[row, sample] = weight / samples if row == lowest else 0
+    return total / samples

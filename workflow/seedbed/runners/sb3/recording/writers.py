@@ -1,0 +1,100 @@
+"""The `writers` of a run while it trains. None of them can change the run or end it."""
+
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from seedbed.bundle import script_command
+from seedbed.config.schema.trackers import own_writers, trackers_among
+from seedbed.console import warn
+from seedbed.errors import UserError
+from seedbed.runners.sb3.randomness import own_generators
+from seedbed.runners.sb3.recording.own_writer import OwnWriter
+from seedbed.runners.sb3.recording.stats import Summary
+from seedbed.store.run import StoredRun
+from seedbed.store.tracking import TrackedRun, leave_others_behind
+from seedbed.usercode.importer import project_folder
+
+# What a tracker has not got by then is sent with the final metrics, or after the resume.
+_SECONDS_FOR_LAST_POINTS = 5.0
+
+
+class LiveWriters:
+    """Calls the user's writers, and starts a process for each built-in tracker.
+
+    That process follows the run's logs. So a tracker's client shares no generators, threads or imports with the
+    trainer, and the trainer never waits for it.
+    """
+
+    def __init__(self, run: StoredRun, resumed_at: int | None) -> None:
+        self._own: list[OwnWriter] = []
+        self._followers: list[subprocess.Popen[bytes]] = []
+        leave_others_behind(run, 0 if resumed_at is None else resumed_at + 1)
+        writers = run.options().writers
+        if not writers:
+            return
+        self._run = TrackedRun.in_training(run)
+        self._own = [OwnWriter(call, self._run, run.folder.parent) for call in own_writers(writers)]
+        with own_generators(self._run.seed):
+            for writer in list(self._own):
+                self._start(writer, resumed_at)
+        for index in range(len(trackers_among(writers))):
+            command = [*script_command("follow_run"), f"--tracker={index}", "--", str(run.job_input)]
+            # In a session of its own, it outlasts a Ctrl-C by as long as the trainer does.
+            follower = subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=project_folder(), start_new_session=True)
+            self._followers.append(follower)
+
+    @property
+    def wants_values(self) -> bool:
+        return bool(self._own)
+
+    def write(self, step: int, values: Mapping[str, Summary | str]) -> None:
+        # Writers are no part of the fingerprint, so they must not be able to change the run.
+        with own_generators(step):
+            for writer in list(self._own):
+                try:
+                    writer.write(step, values)
+                except Exception as error:
+                    self._drop(writer, step, error)
+
+    def close(self) -> None:
+        """Call it when the run's logs are closed, so that the trackers find them whole."""
+        self._end_followers()
+        for writer in self._own:
+            try:
+                writer.close()
+            except Exception as error:
+                self._warn(writer, error, "If it has lost values, `seedbed push --again` sends the whole run.")
+
+    def _start(self, writer: OwnWriter, resumed_at: int | None) -> None:
+        first_step = 0 if resumed_at is None else resumed_at + 1
+        writer.note_seen_from(first_step)
+        try:
+            writer.build()
+            writer.start(resumed_at or 0, final={})
+        except UserError:  # A mistake in the config.
+            writer.note_missed_from(first_step)
+            raise
+        except Exception as error:
+            self._drop(writer, first_step, error)
+
+    def _drop(self, writer: OwnWriter, step: int, error: Exception) -> None:
+        self._own.remove(writer)
+        writer.note_missed_from(step)
+        self._warn(writer, error, f"Training goes on without it. `seedbed push` sends it the steps from {step:,} on.")
+        with suppress(Exception):
+            writer.close()
+
+    def _warn(self, writer: OwnWriter, error: Exception, advice: str) -> None:
+        warn(f"{self._run.name}: the writer {writer.name} failed ({type(error).__name__}: {error}). {advice}")
+
+    def _end_followers(self) -> None:
+        deadline = time.monotonic() + _SECONDS_FOR_LAST_POINTS
+        for follower in self._followers:
+            follower.terminate()  # It sends what is left, and ends.
+        for follower in self._followers:
+            with suppress(subprocess.TimeoutExpired):
+                follower.wait(deadline - time.monotonic())
+            follower.kill()
+            follower.wait()

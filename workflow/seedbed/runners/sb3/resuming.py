@@ -1,0 +1,61 @@
+"""Takes a run on from a checkpoint, and judges whether that is exact."""
+
+from collections.abc import Callable
+
+from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
+from seedbed.runners.sb3.checkpoint.resume_check import WitnessCheck
+from seedbed.runners.sb3.checkpoint.state import Restored
+from seedbed.runners.sb3.interrupts import Interrupts
+from seedbed.runners.sb3.progress import ProgressLines
+from seedbed.store.checkpoints import SavedCheckpoint
+from seedbed.store.repeatability import inexact_resume_warning, is_unrepeatable, unseeded_env
+from seedbed.store.run import StartAfreshError, StoredRun
+from seedbed.watchdog import Activity, ping
+
+_ALWAYS_TIME_TO_REPLAY_SECONDS = 5.0
+
+# Has the arguments of `Checkpointer.restore`.
+Restore = Callable[[Checkpointer, SavedCheckpoint, float | None, Callable[[str], None]], Restored]
+
+
+class Resuming:
+    """Restores a checkpoint. The trainer then feeds each step to `check`, for as long as the progress has marks."""
+
+    def __init__(self, run: StoredRun, checkpointer: Checkpointer, lines: ProgressLines) -> None:
+        self.run = run
+        self.checkpointer = checkpointer
+        self.progress = checkpointer.progress
+        self.lines = lines
+        self.check = WitnessCheck(self.progress, checkpointer.digest_of_state, self._not_exact)
+
+    def restore(
+        self, saved: SavedCheckpoint, restore: Restore, interrupts: Interrupts, may_replay: bool
+    ) -> dict[str, bytes]:
+        """Gives the best model's files. Raises StartAfreshError if a smaller budget's run cannot go on exactly."""
+        # A job that spent all its time on replaying the envs would be submitted for ever.
+        most_seconds = max(interrupts.seconds_left() / 2, _ALWAYS_TIME_TO_REPLAY_SECONDS)
+        ping(Activity.RESTORING)
+        with interrupts.leaving_on_signals():
+            restored = restore(self.checkpointer, saved, most_seconds if may_replay else None, self.lines.say)
+        if self.run.is_adopted(saved):
+            self._require_exact_continuation(restored)
+        if is_unrepeatable(self.run.folder.parent, self.run.spec()):
+            cause = unseeded_env(self.run.options().env)
+            self.lines.warn(f"The {cause}, so the run resumed without a replay, and no other training will equal it.")
+        for reason in restored.why_not_exact:
+            self._not_exact(saved.step, reason)
+        if not restored.why_not_exact:
+            self.check.expect(saved.step, restored.marks, restored.why_unchecked)
+        return restored.best_files
+
+    def _require_exact_continuation(self, restored: Restored) -> None:
+        reasons = restored.why_not_exact + restored.why_unchecked
+        if not self.progress.exact:
+            reasons.append("one of its resumes was not exact")
+        if reasons:
+            self.run.give_up_adopted(f"it could not be continued exactly, as {reasons[0]}")
+            raise StartAfreshError
+
+    def _not_exact(self, step: int, reason: str) -> None:
+        self.progress.exact = False
+        self.lines.warn(inexact_resume_warning(step, reason))

@@ -1,0 +1,1 @@
+"""Tries a run's env and agent before it trains."""

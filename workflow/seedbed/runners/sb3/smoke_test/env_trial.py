@@ -1,0 +1,272 @@
+"""Resets and steps an env, and refuses what SB3 cannot train on."""
+
+import hashlib
+import inspect
+import math
+import reprlib
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from seedbed.config.spec import Call, RunSpec, split_call
+from seedbed.errors import UserError
+from seedbed.runners.sb3.envs.building import make_env
+from seedbed.runners.sb3.envs.events import NEWS
+from seedbed.runners.sb3.envs.faults import ARRAY_SPACES, as_numbers, observation_check
+from seedbed.runners.sb3.randomness import derived_seed, seed_generators
+
+# Like an evaluation's, it is no seed of training.
+SEED = derived_seed("precheck")
+MOST_STEPS = 32
+# A slow simulator takes fewer steps.
+MOST_SECONDS = 1.0
+# A wrapper's step may write files or count calls.
+_STEPS_UNDER_WRAPPERS = 3
+# An env may follow its seed only in its first episode. So short ones come first, which a slow env also gets through.
+_SHORT_EPISODES = 8
+_STEPS_IN_SHORT_EPISODES = 2
+_INSPECTOR = f"{__name__}.Inspector"
+_DTYPE_INSPECTOR = f"{__name__}.DtypeInspector"
+_RESET_FORM = "`def reset(self, *, seed=None, options=None)`"
+
+
+class FormError(UserError):
+    """`reset` or `step` does not follow Gymnasium's API."""
+
+
+class MisfitError(UserError):
+    """An observation does not fit its space."""
+
+
+class SpaceError(UserError):
+    """SB3 cannot take an observation space."""
+
+
+def try_env(spec: RunSpec) -> None:
+    """Plays a few random steps between two resets. Raises UserError for what the env must not return."""
+    # The inspectors lie within Seedbed's own wrappers, which would fail on the same faults with no explanation.
+    inspected = replace(spec, env_wrappers=_inspected(spec.env_wrappers))
+    if spec.wrappers:
+        inspected = replace(inspected, wrappers=_inspected(spec.wrappers))
+    with closing(make_env(inspected, SEED)) as env:
+        try:
+            _play(env, spec)
+        except (TypeError, ValueError, AssertionError):
+            # A wrapper below the inspector may have tripped over the old Gym API.
+            _require_gymnasium_api(env.unwrapped)
+            raise
+        if not spec.vec_wrappers:
+            _require_arrays(env.observation_space)
+
+
+def _require_arrays(space: spaces.Space[Any]) -> None:
+    """SB3 takes an array, or a Dict of arrays."""
+    parts = {"observation_space": space}
+    if isinstance(space, spaces.Dict):
+        parts = {f"observation_space[{key!r}]": part for key, part in space.items()}
+    for name, part in parts.items():
+        if not isinstance(part, ARRAY_SPACES):
+            raise SpaceError(
+                f"{name} is a {type(part).__name__}, which SB3 cannot take. Add a wrapper to `wrappers` that drops or "
+                "converts it, such as gymnasium.wrappers.FilterObservation or gymnasium.wrappers.FlattenObservation."
+            )
+
+
+def _inspected(wrappers: list[Call]) -> list[Call]:
+    found: list[Call] = []
+    for call in wrappers:
+        if split_call(call)[0].endswith(".FlattenObservation"):
+            found.append(_DTYPE_INSPECTOR)
+        found.append(call)
+    return [*found, _INSPECTOR]
+
+
+def _most_steps(spec: RunSpec) -> int:
+    return _STEPS_UNDER_WRAPPERS if spec.env_wrappers or spec.wrappers else MOST_STEPS
+
+
+def _play(env: gym.Env[Any, Any], spec: RunSpec) -> None:
+    def check(observation: Any, info: dict[str, Any], method: str) -> None:
+        _require_fit(observation, env.observation_space, f"{method}'s observation")
+        fault = info[NEWS].fault if NEWS in info else None
+        if fault is not None and not (fault.is_replaceable and spec.vec_wrappers):
+            raise MisfitError(str(fault.error()))
+
+    check(*env.reset(seed=SEED), "reset")
+    deadline = time.monotonic() + MOST_SECONDS
+    for _ in range(_most_steps(spec)):
+        observation, _, terminated, truncated, info = env.step(random_action(env, env.action_space))
+        check(observation, info, "step")
+        if terminated or truncated or time.monotonic() > deadline:
+            break
+    check(*env.reset(), "reset")
+
+
+def seeded_outcomes(spec: RunSpec) -> list[bytes]:
+    """A hash of what a new copy of the env gives at each step of its first episodes, with every generator seeded."""
+    seed_generators(SEED)
+    outcomes = []
+    with closing(make_env(spec, SEED)) as env:
+        env.action_space.seed(SEED)
+        deadline = time.monotonic() + 2 * MOST_SECONDS
+        for episode, steps in enumerate([*[_STEPS_IN_SHORT_EPISODES] * _SHORT_EPISODES, _most_steps(spec)]):
+            observation, _ = env.reset(seed=None if episode else SEED)
+            # An env that seeds NumPy from the system makes the agent's own draws differ too.
+            outcomes.append(_hash_of((observation, np.random.get_state(legacy=False)["state"])))
+            for _ in range(steps):
+                *outcome, terminated, truncated, _ = env.step(random_action(env, env.action_space))
+                outcomes.append(_hash_of((*outcome, terminated, truncated)))
+                if time.monotonic() > deadline:
+                    return outcomes
+                if terminated or truncated:
+                    break
+    return outcomes
+
+
+def _hash_of(value: Any) -> bytes:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays_in(value))).digest()
+
+
+def _require_gymnasium_api(core: gym.Env[Any, Any]) -> None:
+    inspector = Inspector(core)
+    try:
+        inspector.reset(seed=SEED, options=None)
+        inspector.step(random_action(core, core.action_space))
+    except FormError:
+        raise
+    except Exception:  # Wrappers may mend any other fault, so the first error is the one to show.
+        return
+
+
+def random_action(env: gym.Env[Any, Any], space: spaces.Space[Any]) -> Any:
+    """A sample of `space`, and a legal one if the env has MaskablePPO's `action_masks`."""
+    if not env.has_wrapper_attr("action_masks"):
+        return space.sample()
+    masks = env.get_wrapper_attr("action_masks")
+    mask = np.asarray(masks() if callable(masks) else masks).astype(bool).astype(np.int8).ravel()
+    if isinstance(space, spaces.Discrete):
+        return space.sample(mask)
+    if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
+        return space.sample(tuple(np.split(mask, np.cumsum(space.nvec)[:-1])))
+    if isinstance(space, spaces.MultiBinary):
+        # Gymnasium's mask gives each bit as 0, 1, or 2 for either.
+        may_be_0, may_be_1 = mask.reshape(-1, 2).T
+        return space.sample((may_be_1 * (1 + may_be_0)).reshape(space.shape))
+    return space.sample()
+
+
+def arrays_in(value: Any) -> list[np.ndarray]:
+    """A copy of each array or number in an observation."""
+    return [np.array(leaf) for leaf in _leaves(value)]
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping):
+        value = tuple(value.values())
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _leaves(item)
+    elif (array := as_numbers(value)) is not None:
+        yield array
+
+
+def equal_elements(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Which elements of `first` are the same in `second`. NaN equals NaN."""
+    if first.shape != second.shape:
+        return np.zeros(first.shape, bool)
+    return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
+
+
+def _require_fit(observation: Any, space: spaces.Space[Any], name: str) -> None:
+    fix = "Correct the observation or observation_space."
+    if isinstance(space, spaces.Dict):
+        for key, part in space.items():
+            if not isinstance(observation, Mapping) or key not in observation:
+                raise MisfitError(f"{name} must be a dict with the key {key!r}, as its space is. {fix}")
+            _require_fit(observation[key], part, f"{name}[{key!r}]")
+    elif isinstance(space, ARRAY_SPACES):
+        array = as_numbers(observation)
+        if array is None:
+            raise MisfitError(f"{name} is {reprlib.repr(observation)}, which does not fit {space}. {fix}")
+        if _without_leading_ones(array.shape) != _without_leading_ones(space.shape or ()):
+            raise MisfitError(f"{name} has the shape {array.shape}, and its space has {space.shape}. {fix}")
+
+
+def _without_leading_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """SB3 takes a number for the shape (1,), and a batch of one for an observation."""
+    while shape[:1] == (1,):
+        shape = shape[1:]
+    return shape
+
+
+class DtypeInspector(gym.ObservationWrapper[Any, Any, Any]):
+    """Goes before FlattenObservation, which casts each value to its space's dtype and so hides what does not fit."""
+
+    def observation(self, observation: Any) -> Any:
+        fault = observation_check(self.observation_space)(observation)
+        if fault is not None and not fault.is_replaceable:
+            raise MisfitError(str(fault._replace(source=f"{type(self.unwrapped).__name__} returned").error()))
+        return observation
+
+
+class Inspector(gym.Wrapper[Any, Any, Any, Any]):
+    """Refuses results of `reset` and `step` that have the wrong form, and rewards that are not one finite number."""
+
+    def reset(self, **arguments: Any) -> Any:
+        try:
+            inspect.signature(type(self.env).reset).bind(self.env, **arguments)
+        except TypeError:
+            raise FormError(f"{self._place('reset')} must take a seed and options. Write {_RESET_FORM}.") from None
+        result: Any = self.env.reset(**arguments)
+        if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)):
+            raise FormError(
+                f"{self._place('reset')} returned {reprlib.repr(result)}. Gymnasium, unlike the old Gym, needs "
+                "`return observation, info`, where info is a dict."
+            )
+        return result
+
+    def step(self, action: Any) -> Any:
+        result: Any = self.env.step(action)
+        if not isinstance(result, tuple | list) or len(result) != 5:
+            found = f"{len(result)} values" if isinstance(result, tuple | list) else reprlib.repr(result)
+            raise FormError(
+                f"{self._place('step')} returned {found}. Gymnasium, unlike the old Gym, needs "
+                "`return observation, reward, terminated, truncated, info`."
+            )
+        _, reward, terminated, truncated, info = result
+        number = as_numbers(reward)
+        if number is None or number.size != 1 or not math.isfinite(number.item()):
+            raise UserError(
+                f"{self._place('step')} returned the reward {reprlib.repr(reward)}. Return one finite number."
+            )
+        for name, flag in (("terminated", terminated), ("truncated", truncated)):
+            if isinstance(flag, Mapping) or np.size(flag) != 1:
+                raise UserError(f"{self._place('step')} returned {reprlib.repr(flag)} as {name}. Return one bool.")
+        if not isinstance(info, Mapping):
+            raise UserError(
+                f"{self._place('step')} returned {reprlib.repr(info)} as info. Return a dict, such as {{}}."
+            )
+        return result
+
+    def _place(self, method: str) -> str:
+        """The method, with its file and line if the env has no wrappers of the config's."""
+        layer = self.env
+        while isinstance(layer, gym.Wrapper) and _is_from_make(layer):
+            layer = layer.env
+        name = f"{type(layer).__name__}.{method}"
+        if isinstance(layer, gym.Wrapper):
+            return f"{name}, around {type(layer.unwrapped).__name__},"
+        code = getattr(getattr(type(layer), method), "__code__", None)
+        if code is None:
+            return name
+        return f"{name} ({code.co_filename}, line {code.co_firstlineno})"
+
+
+def _is_from_make(wrapper: gym.Wrapper[Any, Any, Any, Any]) -> bool:
+    return isinstance(wrapper, gym.wrappers.TimeLimit | gym.wrappers.OrderEnforcing | gym.wrappers.PassiveEnvChecker)

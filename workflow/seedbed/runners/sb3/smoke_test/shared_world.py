@@ -1,0 +1,170 @@
+"""Finds envs whose copies in one process disturb each other, as those of a simulator with one world do.
+
+One copy plays the same seed and actions again and again, alone and while another copy plays too. The world is shared
+if some number is the same in every play alone, and differs from that in every play together. Noise from an unseeded
+generator or a clock does not keep to that pattern.
+"""
+
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from seedbed.config.spec import RunSpec
+from seedbed.errors import UserError
+from seedbed.runners.sb3.envs.base import base_env, is_stock
+from seedbed.runners.sb3.randomness import own_generators
+from seedbed.runners.sb3.smoke_test.env_trial import (
+    MOST_SECONDS,
+    MOST_STEPS,
+    SEED,
+    arrays_in,
+    equal_elements,
+    random_action,
+)
+from seedbed.runners.sb3.smoke_test.precheck import copies_share_a_process, describe_failure
+
+# The plays after the first. Where plays alone differ, some of their many numbers keep to a short pattern by chance.
+_PLAYS = 11
+_PLAYS_WITH_NOISE = 23
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+_NOTHING = np.zeros(0)
+
+# The arrays that an env returned, by step and position.
+_Play = dict[tuple[int, int], np.ndarray]
+
+
+def may_share_a_world(spec: RunSpec) -> bool:
+    """Whether copies of a run's env play in one process at once, and are not known to leave each other alone."""
+    is_role = (spec.entry_point or "").startswith("seedbed.")
+    plays_alone = spec.is_fixed and spec.eval_n_envs == 1
+    return copies_share_a_process(spec) and not (is_stock(spec) or is_role or plays_alone)
+
+
+def shared_world_error(spec: RunSpec, env_name: str) -> UserError:
+    return UserError(
+        f"copies of {spec.entry_point or spec.env_id} in one process share a world: stepping one changes what another "
+        "returns. Training and evaluation use several copies, so episodes and scores would be wrong. "
+        f"Set `own_process: true` in envs.{env_name}."
+    )
+
+
+def shares_world(spec: RunSpec) -> bool:
+    """Whether a second copy of the env changes what the first returns. Raises UserError if a second cannot start."""
+    with ExitStack() as closing:
+        with _as_a_further_copy():  # The trial of the env has had one in this process.
+            env = base_env(spec)
+        closing.callback(_close, env)
+        first = _play(env, None, MOST_STEPS, time.monotonic() + MOST_SECONDS)
+        if not first:
+            return False  # It works only under its wrappers.
+        with _as_a_further_copy():
+            other = base_env(spec)
+            closing.callback(_close, other)
+            other.reset(seed=SEED + 1)
+        return _is_disturbed(env, other, first)
+
+
+@contextmanager
+def _as_a_further_copy() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise UserError(
+            "a second copy cannot start in the same process. If the env has one simulator a process, "
+            f"set `own_process: true`. The second copy: {describe_failure(error)}"
+        ) from None
+
+
+def _is_disturbed(env: gym.Env[Any, Any], other: gym.Env[Any, Any], first: _Play) -> bool:
+    steps = max(step for step, _ in first)
+    suspects = {key: np.ones(array.shape, bool) for key, array in first.items()}
+    plays = _PLAYS
+    index = 0
+    while index < plays:
+        index += 1
+        # The Thue-Morse order has no period, so an env that cycles through its levels cannot follow it.
+        together = index.bit_count() % 2 == 1
+        play = _play(env, other if together else None, steps)
+        for key, array in first.items():
+            same = equal_elements(array, play.get(key, _NOTHING))
+            if together:
+                suspects[key] &= ~same
+            elif not same.all():
+                suspects[key] &= same
+                plays = _PLAYS_WITH_NOISE
+        if not any(mask.any() for mask in suspects.values()):
+            return False
+    return True
+
+
+def _play(env: gym.Env[Any, Any], other: gym.Env[Any, Any] | None, steps: int, deadline: float = float("inf")) -> _Play:
+    """What the env returns up to its episode's end. An exception ends the play, which so differs from one without."""
+    actions = deepcopy(env.action_space)
+    actions.seed(SEED)
+    play: _Play = {}
+    with own_generators(SEED), suppress(Exception):
+        observation, _ = env.reset(seed=SEED)
+        play |= _numbered(0, observation)
+        for step in range(1, steps + 1):
+            if other is not None:
+                with own_generators(SEED + step), _keeping_generators(env):
+                    _disturb(other, starts=step == 1)
+            observation, reward, terminated, truncated, _ = env.step(random_action(env, actions))
+            play |= _numbered(step, (observation, reward, terminated, truncated))
+            if terminated or truncated or time.monotonic() > deadline:
+                break
+    return play
+
+
+def _numbered(step: int, result: Any) -> _Play:
+    return {(step, position): array for position, array in enumerate(arrays_in(result))}
+
+
+def _disturb(other: gym.Env[Any, Any], starts: bool) -> None:
+    with suppress(Exception):
+        if starts:
+            other.reset(seed=SEED + 1)
+        _, _, terminated, truncated, _ = other.step(random_action(other, other.action_space))
+        if terminated or truncated:
+            other.reset()
+
+
+@contextmanager
+def _keeping_generators(env: gym.Env[Any, Any]) -> Iterator[None]:
+    """Undoes what a block does to the generators of the env, its classes and their modules.
+
+    Copies that only draw from one generator still have a world each.
+    """
+    classes = type(env.unwrapped).__mro__
+    modules = [sys.modules[each.__module__] for each in classes if each.__module__ in sys.modules]
+    with ExitStack() as undoing:
+        for owner in (env.unwrapped, *classes, *modules):
+            for name, value in list(vars(owner).items()):
+                if isinstance(value, gym.Space):
+                    undoing.callback(_rewinder(value.np_random))
+                elif type(value) in _GENERATORS:
+                    undoing.callback(_rewinder(value))
+                    undoing.callback(setattr, owner, name, value)
+        yield
+
+
+def _rewinder(generator: Any) -> Callable[[], None]:
+    """A function that puts the generator back in its present state."""
+    if isinstance(generator, random.Random):
+        return partial(generator.setstate, generator.getstate())
+    if isinstance(generator, np.random.RandomState):
+        return partial(generator.set_state, generator.get_state(legacy=False))
+    return partial(setattr, generator.bit_generator, "state", generator.bit_generator.state)
+
+
+def _close(env: gym.Env[Any, Any]) -> None:
+    with suppress(Exception):  # Closing one copy may have ended the other's simulator.
+        env.close()

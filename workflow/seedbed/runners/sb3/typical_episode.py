@@ -1,0 +1,72 @@
+"""Films a typical episode of a trained policy."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from stable_baselines3.common.vec_env import VecEnv
+
+from seedbed.config.spec import RunSpec
+from seedbed.info_keys import IS_SUCCESS
+from seedbed.runners.sb3.agents import Trained
+from seedbed.runners.sb3.envs.building import layers
+from seedbed.runners.sb3.evaluation import evaluate_policy
+from seedbed.runners.sb3.recording.episodes import Episode
+from seedbed.runners.sb3.video import Film
+
+_SAMPLE_EPISODES = 11
+
+
+class Take(NamedTuple):
+    """One filmed episode."""
+
+    film: Film
+    episode: Episode
+    # Whether it lies in the middle half of the sample.
+    is_typical: bool
+
+
+def film_typical_episode(spec: RunSpec, trained: Trained) -> Take:
+    """Plays a sample of episodes, and then plays them again to film the median one, since rendering is slow.
+
+    An env that does not repeat itself is filmed until an episode lies in the middle half of the sample.
+    """
+    spec = replace(spec, eval_n_envs=1)
+    evaluate_policy(spec, trained, 1, "video", _require_a_picture)
+    sample = evaluate_policy(spec, trained, _SAMPLE_EPISODES, "video", lambda env, ended: True).episodes
+    ranked = sorted(sample, key=_rank)
+    quarter = _SAMPLE_EPISODES // 4
+    camera = _Camera(sample.index(ranked[_SAMPLE_EPISODES // 2]), ranked[quarter], ranked[-1 - quarter])
+    filmed = evaluate_policy(spec, trained, camera.number + _SAMPLE_EPISODES, "video", camera.on_frame).episodes[-1]
+    return Take(camera.film, filmed, camera.is_typical(filmed))
+
+
+def _require_a_picture(env: VecEnv, ended: list[Episode]) -> bool:
+    """An env that cannot render fails here, before any episode is played."""
+    Film().add(layers(env)[-1].envs[0])
+    return False
+
+
+def _rank(episode: Episode) -> tuple[float, float]:
+    """A failed episode can have a middling return, so success comes first."""
+    return episode.get(f"info/{IS_SUCCESS}", 0), episode["return"]
+
+
+@dataclass
+class _Camera:
+    # Of the episode to film.
+    number: int
+    lower_quartile: Episode
+    upper_quartile: Episode
+    film: Film = field(default_factory=Film)
+
+    def is_typical(self, episode: Episode) -> bool:
+        return _rank(self.lower_quartile) <= _rank(episode) <= _rank(self.upper_quartile)
+
+    def on_frame(self, env: VecEnv, ended: list[Episode]) -> bool:
+        if len(ended) > self.number:
+            if self.is_typical(ended[-1]):
+                return False
+            self.number, self.film = len(ended), Film()
+        if len(ended) == self.number:
+            self.film.add(layers(env)[-1].envs[0])
+        return True

@@ -1,0 +1,1 @@
+"""How games enter the plan."""

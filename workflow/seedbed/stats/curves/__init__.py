@@ -1,0 +1,1 @@
+"""Joins runs' curves into bands."""

@@ -1,0 +1,73 @@
+"""What the bounds of a metric do to its intervals, and where `interval: auto` takes Gaffke's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seedbed.metrics import Scale
+
+# A run is near the better bound within this share of the span.
+_NEAR = 0.1
+# Without that bound, the better half of the runs is at a ceiling within this share of its distance from the floor.
+_CEILING = 0.02
+
+Limits = tuple[float, float]
+
+
+class ObservedRange(NamedTuple):
+    """An env's floor, and the best score of any run on it. They stand in for bounds that are not known."""
+
+    worst: float
+    best: float
+
+
+def ends(scale: Scale) -> Limits:
+    """The lower and the upper bound. One that is not known is infinite."""
+    low = -np.inf if scale.low is None else scale.low
+    high = np.inf if scale.high is None else scale.high
+    return low, high
+
+
+def has_both_bounds(scale: Scale) -> bool:
+    return scale.low is not None and scale.high is not None
+
+
+def unless_passed(scale: Scale, values: np.ndarray) -> Scale:
+    """The scale, without its bounds if these values show them to be wrong."""
+    finite = values[np.isfinite(values)]
+    if len(finite) and scale.is_passed_by(finite.min(), finite.max()):
+        return scale.without_bounds()
+    return scale
+
+
+def limits_of(values: np.ndarray, scale: Scale, seen: ObservedRange | None) -> Limits:
+    """The lowest and the highest score that a further run is taken to have: the bounds, or else what was seen."""
+    known = np.append(values, seen or [])
+    low = known.min() if scale.low is None else scale.low
+    high = known.max() if scale.high is None else scale.high
+    return float(low), float(high)
+
+
+def gaffke_limits(values: np.ndarray, scale: Scale, seen: ObservedRange | None) -> Limits | None:
+    """The limits for Gaffke's interval if these runs need it, or None if Student's will do.
+
+    Runs at a ceiling or a floor vary little, and so hide the rare run that ends far from it.
+    """
+    limits = limits_of(values, scale, seen)
+    if len(values) < 2 or limits[0] == limits[1]:
+        return None
+    # From here on, larger is better.
+    floor, top = sorted(scale.sign * limit for limit in limits)
+    ranked = np.sort(scale.sign * values)
+    half = max(2, (len(values) + 1) // 2)
+    is_flat = ranked[0] == ranked[-1] or ranked[half - 1] <= floor
+    if scale.better_bound is not None:
+        return limits if is_flat or ranked[-half] >= top - _NEAR * (top - floor) else None
+    if not is_flat:
+        if ranked[-1] - ranked[-half] > _CEILING * (ranked[-1] - floor):
+            return None
+        top = ranked[-1]
+    # The best run so far is no bound, and the true mean may lie beyond it.
+    top = max(top, ranked[-1] + ranked.std(ddof=1)) if ranked[0] < ranked[-1] else top
+    low, high = sorted(scale.sign * float(limit) for limit in (floor, top))
+    return low, high

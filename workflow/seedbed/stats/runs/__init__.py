@@ -1,0 +1,1 @@
+"""Takes metrics from single runs."""

@@ -1,0 +1,175 @@
+"""Takes a metric's value from one run."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from seedbed.errors import suggest, truncated_list
+from seedbed.info_keys import is_tag_of_a_flag
+from seedbed.logs.column_names import PLAIN_RETURNS, first_named
+from seedbed.logs.tags import evaluation_tags, info_alias
+from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, At, Measure
+from seedbed.stats.runs.run_data import RunData
+from seedbed.status import Status, StopReason
+
+FINAL_EVALUATION = "final_evaluation"
+# The source of a diverged run's value.
+FLOOR = "floor"
+
+
+@dataclass(frozen=True)
+class Measured:
+    value: float | None = None
+    source: str | None = None
+    warning: str | None = None
+
+
+def measure(run: RunData, how: Measure) -> Measured:
+    """The value of a run that has finished, or was imported. Any other run has none."""
+    if not run.has_ended_well:
+        return Measured()
+    if how.test or how.model == "best":
+        return _from_other_evaluation(run, how)
+    tag = how.tag or RETURN_TAG
+    if not how.is_of_a_curve and (value := _mean_of(run, run.final, tag)) is not None:
+        return _finite(value, FINAL_EVALUATION if tag == RETURN_TAG else f"{FINAL_EVALUATION}: {tag}")
+    if how.is_of_an_evaluation and run.final is not None and tag in run.evaluation_reductions:
+        # A point of its curve would be of another policy, or have another reduction.
+        return Measured(warning=f"Its final evaluation gave no {tag}.")
+    if tag in run.info_tags.set_apart:
+        return Measured(warning=f"It has no value, as its curve is of {run.info_tags.set_apart[tag]}.")
+    return _from_logs(run, how)
+
+
+def untrained_value(run: RunData, how: Measure) -> float | None:
+    """The run's value at step 0, if it logged one."""
+    tag = how.tag or RETURN_TAG
+    # An untrained policy's evaluation also stands for its episodes in training.
+    for name in (RETURN_TAG if tag in RETURN_TAGS else tag.replace("episode/", "eval/", 1), tag):
+        if run.has_curve(name) and run.info_tags.reductions.get(name) == run.reduction_of(how):
+            steps, values = run.series(name)
+            if steps[0] == 0 and np.isfinite(values[0]):
+                return float(values[0])
+    return None
+
+
+def is_of_a_flag(run: RunData, how: Measure) -> bool:
+    """Whether the run's value is a share of episodes, as that of a true-or-false key of `info` is."""
+    if how.tag is None or run.reduction_of(how) == "sum":
+        return False
+    if run.status == Status.IMPORTED and is_tag_of_a_flag(how.tag):
+        return True
+    return how.tag in run.info_tags.flags
+
+
+def _from_other_evaluation(run: RunData, how: Measure) -> Measured:
+    source = f"test {how.test}" if how.test else "best_model"
+    means = run.tests.get(how.test) if how.test else run.best
+    if means is None:
+        return Measured(warning="Only a run that Seedbed trained has a model to play.")
+    tag = how.tag or RETURN_TAG
+    value = _mean_of(run, means, tag)
+    if value is None:
+        tags = [tag for column in means for tag in evaluation_tags(column)]
+        return Measured(warning=f"Its episodes gave no {tag}. {suggest(tag, tags)}")
+    return _finite(value, source if tag == RETURN_TAG else f"{source}: {tag}")
+
+
+def _mean_of(run: RunData, means: dict[str, float] | None, tag: str) -> float | None:
+    """An evaluation's mean of the column that is logged under this tag."""
+    for column, mean in (means or {}).items():
+        if column in ("return", "length") or column.startswith("info/"):
+            for usual in evaluation_tags(column):
+                # The user's own code may have taken the usual tag first.
+                is_taken = column.startswith("info/") and run.has_logged(info_alias(usual))
+                if tag == (info_alias(usual) if is_taken else usual):
+                    return mean
+    return None
+
+
+def _finite(value: float, source: str) -> Measured:
+    if np.isfinite(value):
+        return Measured(value, source)
+    return Measured(None, source, "Its value is not finite.")
+
+
+def return_tag(run: RunData, as_curve: bool = False) -> str | None:
+    """The tag that holds a run's return, or a curve of it. One of ours goes before another library's."""
+    logged = list(filter(run.has_curve if as_curve else run.has_logged, RETURN_TAGS))
+    own = [tag for tag in logged if tag not in run.stand_ins]
+    plain = first_named(PLAIN_RETURNS, run.tags) if run.status == Status.IMPORTED else None
+    return next(iter(own + logged), plain)
+
+
+def _from_logs(run: RunData, how: Measure) -> Measured:
+    tag = how.tag or return_tag(run, as_curve=bool(how.area or how.at))
+    if not run.tags:
+        return Measured(warning="It has no scalars.")
+    if tag is None:
+        return Measured(
+            warning=f"It has no score. Add `score: {{tag: ...}}` to the import, from: {truncated_list(run.tags)}."
+        )
+    if not run.has_logged(tag):
+        return Measured(warning=f"It has no score, as it never logged {tag}. {suggest(tag, run.tags)}")
+    if not run.has_curve(tag):
+        if how.area or how.at:
+            return Measured(warning=f"It has no score, as {tag} holds final episodes and no curve.")
+        how = replace(how, last=how.last or len(run.series(tag).x))
+    if how == Measure() and tag == EPISODE_TAG:
+        how = LAST_EPISODES
+    tag = run.stand_ins.get(tag, tag)
+    if how.area:
+        return _area(run, tag)
+    if how.at:
+        return _at(run, tag, how.at)
+    return _last_points(run, tag, how.last or 1)
+
+
+def _at(run: RunData, tag: str, at: At) -> Measured:
+    curve = run.curve(tag)
+    assert curve is not None
+    counter = run.counter_of(tag)
+    if counter and not at.is_share:
+        return Measured(warning=f"It has no value at {at}, as it counts {counter.lower()}s. Give it `steps_per`.")
+    step = at.value
+    if run.is_fixed:
+        step = 0  # Its one point holds at every step.
+    elif at.is_share and run.status == Status.FINISHED:
+        step *= run.budget or run.steps or 0
+    elif at.is_share:
+        step *= curve.x[-1]  # An import's budget is not known.
+    if not curve.x[0] <= step <= curve.x[-1]:
+        return Measured(warning=f"It has no value at {at}, as {tag} spans steps {curve.x[0]:,} to {curve.x[-1]:,}.")
+    return _finite(float(np.interp(step, *curve)), f"{tag} (at {at})")
+
+
+def _area(run: RunData, tag: str) -> Measured:
+    curve = run.curve(tag)
+    assert curve is not None
+    finite = np.isfinite(curve.values)
+    steps, values = curve.x[finite], curve.values[finite]
+    source, warning = f"{tag} (area)", _not_finite(len(values), len(finite))
+    if run.stop_reason == StopReason.THRESHOLD and len(steps) and steps[-1] < (run.budget or 0):
+        # Else the sooner a run met the threshold, the smaller the share of its curve that lies high.
+        steps, values = np.append(steps, run.budget or 0), np.append(values, values[-1])
+    if len(steps) < 2:
+        return Measured(float(values[0]) if len(values) else None, source, warning)
+    return Measured(float(np.trapezoid(values, steps) / (steps[-1] - steps[0])), source, warning)
+
+
+def _last_points(run: RunData, tag: str, count: int) -> Measured:
+    steps, values = run.series(tag)
+    if count == 1:
+        last = values[steps == steps[-1]]  # Several episodes at the last step are all "the last".
+        source = tag
+    else:
+        last = values[-count:]
+        source = f"{tag} (last {count})"
+    finite = last[np.isfinite(last)]
+    return Measured(float(finite.mean()) if len(finite) else None, source, _not_finite(len(finite), len(last)))
+
+
+def _not_finite(finite: int, total: int) -> str | None:
+    if finite == total:
+        return None
+    return f"{total - finite} of the {total} values behind its score are not finite."

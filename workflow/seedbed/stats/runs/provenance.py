@@ -1,0 +1,73 @@
+"""What an experiment's runs were made with, for its report."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from typing import TypeVar
+
+from seedbed.config.engines import FAST
+from seedbed.config.spec import RunSpec
+from seedbed.stats.runs.run_data import RunData
+
+T = TypeVar("T")
+
+# The years 2001 and 2286. Other wall times are no dates: some tools count from the run's start, or in milliseconds.
+_EARLIEST_TIME = 1e9
+_LATEST_TIME = 1e10
+
+
+@dataclass
+class Provenance:
+    """Each distinct value that the runs have, in the order in which it first appears."""
+
+    # The version that made the report. Those that trained the runs are in `versions`.
+    seedbed_version: str
+    versions: dict[str, list[str]] = field(default_factory=dict)
+    hardware: dict[str, list[str]] = field(default_factory=dict)
+    git: dict[str, list[str]] = field(default_factory=dict)
+    fast_agents: list[str] = field(default_factory=list)
+    # Such as "20 deterministic episodes".
+    final_evaluations: list[str] = field(default_factory=list)
+    # A sentence for each, and the agents on envs whose runs outlived it.
+    accepted_edits: dict[str, list[str]] = field(default_factory=dict)
+    # By env and agent, with the seed set to 0. There are several only if seeds start from unlike models.
+    specs: dict[tuple[str, str], list[RunSpec]] = field(default_factory=dict)
+    # The days, in UTC, on which runs logged their first and their last point.
+    trained_on: set[date] = field(default_factory=set)
+    imports_logged_on: set[date] = field(default_factory=set)
+
+    def add(self, run: RunData) -> None:
+        """Takes note of what is new in a run."""
+        days = self.imports_logged_on if run.origin is None and run.fingerprint is None else self.trained_on
+        days.update(_first_and_last_day(run))
+        if run.spec is not None:
+            _add_once(self.specs.setdefault((run.env, run.agent), []), replace(run.spec, seed=0))
+        for edit in run.accepted_edits:
+            _add_once(self.accepted_edits.setdefault(edit, []), f"{run.agent} on {run.env}")
+        if run.origin is not None:
+            _add_each(self.versions, run.origin.versions)
+            _add_each(self.hardware, run.origin.hardware)
+            _add_each(self.git, run.origin.git)
+        if run.engine == FAST:
+            _add_once(self.fast_agents, run.agent)
+        if run.final_episodes is not None:
+            kind = "deterministic" if run.final_deterministic else "stochastic"
+            episodes = "episode" if run.final_episodes == 1 else "episodes"
+            _add_once(self.final_evaluations, f"{run.final_episodes} {kind} {episodes}")
+
+
+def _first_and_last_day(run: RunData) -> list[date]:
+    times = run.points.wall_time
+    times = times[(times > _EARLIEST_TIME) & (times < _LATEST_TIME)]
+    if len(times) == 0:
+        return []
+    return [datetime.fromtimestamp(time, UTC).date() for time in (times.min(), times.max())]
+
+
+def _add_each(known: dict[str, list[str]], found: dict[str, str]) -> None:
+    for name, value in found.items():
+        _add_once(known.setdefault(name, []), value)
+
+
+def _add_once(values: list[T], value: T) -> None:
+    if value not in values:
+        values.append(value)

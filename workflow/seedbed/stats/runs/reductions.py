@@ -1,0 +1,103 @@
+"""Makes the runs on an env compare in the tags that come from its `info`.
+
+A flag is 0 where a run had not met it, and what a run reduced otherwise than the rest is set apart.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from seedbed.info_keys import IS_SUCCESS, Reductions
+from seedbed.logs.points import Points
+from seedbed.logs.tags import ROLLOUT_SUCCESS, episode_tag, evaluation_tags, info_alias
+
+# By section: a tag that has a point wherever a flag's tag should have one.
+_COMPLETE_TAGS = {"episode": "episode/length", "eval": "eval/mean_ep_length", "rollout": "rollout/ep_len_mean"}
+
+
+@dataclass(frozen=True)
+class EnvReductions:
+    """The reductions that count on an env. A run's final evaluation may be newer than its curves."""
+
+    curves: Reductions = field(default_factory=dict)
+    evaluations: Reductions = field(default_factory=dict)
+    # Whether the config asks for `is_success`, and no run has ever met it.
+    assumes_failure: bool = False
+
+    @classmethod
+    def of(cls, runs: Iterable[tuple[int, Reductions]], evaluations: Iterable[Reductions]) -> "EnvReductions":
+        """:param runs: the trainer's revision and the reductions of each run. The newest revision counts."""
+        of_curves: Reductions = {}
+        for _, reductions in sorted(runs, key=lambda run: run[0]):
+            of_curves |= reductions
+        of_evaluations = {key: each for reductions in evaluations for key, each in reductions.items()}
+        return cls(of_evaluations | of_curves, of_curves | of_evaluations)
+
+
+@dataclass(frozen=True)
+class InfoTags:
+    """What a run's logged tags from `info` are, and what they need to compare with those of other runs."""
+
+    # The name of each tag's reduction. A tag that is set apart is not here.
+    reductions: dict[str, str] = field(default_factory=dict)
+    # The tags of flags.
+    flags: list[str] = field(default_factory=list)
+    # A new name for each tag that the run reduced otherwise.
+    set_apart: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, points: Points, own: Reductions, shared: Reductions) -> "InfoTags":
+        logged = set(points.tags)
+        found = cls()
+        for key, reduction in shared.items():
+            for tag in tags_of(key, reduction.rule, logged.__contains__):
+                if key not in own and tag in logged:
+                    continue  # The user's own code logged it.
+                if key in own and own[key].name != reduction.name:
+                    found.set_apart[tag] = f"{tag} ({own[key].name} per episode)"
+                    continue
+                found.reductions[tag] = reduction.name
+                if own.get(key, reduction).is_flag:
+                    found.flags.append(tag)
+        return found
+
+    def applied_to(self, points: Points) -> Points:
+        return with_zeros(points, self.flags).renamed(lambda tag: self.set_apart.get(tag, tag))
+
+
+def tags_of(key: str, rule: str, has_logged: Callable[[str], bool]) -> list[str]:
+    """The tags of a key of `info` in one run, whose own code may have taken the usual ones first."""
+    column = f"info/{key}"
+    tags = [episode_tag(column)]
+    for usual in evaluation_tags(column):
+        alias = info_alias(usual)
+        tags.append(alias if has_logged(alias) else usual)
+    if key == IS_SUCCESS and rule == "last":
+        tags.append(ROLLOUT_SUCCESS)
+    return tags
+
+
+def with_zeros(points: Points, flags: Iterable[str]) -> Points:
+    """The points, with a 0 in each of these tags for each episode or evaluation before the run first met its flag."""
+    zeros = []
+    for tag in flags:
+        complete = points.matching([_COMPLETE_TAGS[tag.partition("/")[0]]])
+        missing = len(complete) - len(points.series(tag)[0])
+        if missing > 0:
+            first = complete.take(slice(missing))
+            zeros.append(Points.of([tag], np.zeros(missing), first.step, first.wall_time, np.zeros(missing)))
+    return Points.join([*zeros, points])
+
+
+def comparable_means(means: dict[str, float], own: Reductions, shared: Reductions) -> dict[str, float]:
+    """An evaluation's means, with 0 for each flag that it never met, and without what it reduced otherwise."""
+    means = dict(means)
+    for key, reduction in shared.items():
+        column = f"info/{key}"
+        if column not in means:
+            if reduction.is_flag:
+                means[column] = 0.0
+        elif own.get(key, reduction).name != reduction.name:
+            del means[column]
+    return means

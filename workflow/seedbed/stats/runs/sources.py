@@ -1,0 +1,58 @@
+"""Where the config names no tag, finds the tag of the return that all runs have."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from seedbed.logs.column_names import RETURNS, first_named
+from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, ROLLOUT_TAG, Measure
+from seedbed.stats.runs.measuring import FINAL_EVALUATION, Measured, measure, return_tag
+from seedbed.stats.runs.run_data import RunData
+from seedbed.status import Status
+
+# In the order of preference. Both tags of the last are of training episodes, and each run gives the one that it has.
+_CHOICES = ((RETURN_TAG,), (ROLLOUT_TAG,), (EPISODE_TAG,), (ROLLOUT_TAG, EPISODE_TAG))
+
+
+def common_tags(tags_of_runs: Sequence[Collection[str]]) -> tuple[str, ...]:
+    """The first choice of which each run has a tag. Empty if there is none."""
+    for choice in _CHOICES:
+        if all(any(tag in tags for tag in choice) for tags in tags_of_runs):
+            return choice
+    return ()
+
+
+def tag_behind(source: str | None) -> str | None:
+    """The tag of the return that a `score_source` names, also by another library's name. None for any other source."""
+    name = (source or "").removesuffix(" (area)").partition(" (last ")[0].partition(" (at ")[0]
+    if name == FINAL_EVALUATION:
+        return RETURN_TAG
+    return next((tag for tag in RETURN_TAGS if name == tag or first_named(RETURNS[tag], [name])), None)
+
+
+def values_by_tag(run: RunData, how: Measure, own: Measured) -> dict[str, Measured]:
+    """What a run has to offer: its `own` value, and its values by the less preferred tags of the return."""
+    own_tag = tag_behind(own.source)
+    if own_tag is None or own.value is None:
+        return {}
+    values = {own_tag: own}
+    for tag in filter(run.has_curve, _after(own_tag)):
+        by_tag = replace(how, tag=tag)
+        # Seedbed logs every episode, whereas a run's last running mean can be some episodes old.
+        if how == Measure() and (tag == EPISODE_TAG or run.status == Status.FINISHED):
+            by_tag = LAST_EPISODES
+        found = measure(run, by_tag)
+        if found.value is not None:
+            values[tag] = found
+    return values
+
+
+def curve_tags(run: RunData) -> list[str]:
+    """The tags under which a run has a curve of its return."""
+    own_tag = return_tag(run, as_curve=True)
+    if own_tag is None or own_tag not in RETURN_TAGS:
+        return []
+    return [own_tag, *filter(run.has_curve, _after(own_tag))]
+
+
+def _after(tag: str) -> tuple[str, ...]:
+    return RETURN_TAGS[RETURN_TAGS.index(tag) + 1 :]

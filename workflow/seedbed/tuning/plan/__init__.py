@@ -1,0 +1,1 @@
+"""How searches enter the plan."""

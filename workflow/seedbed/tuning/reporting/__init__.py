@@ -1,0 +1,1 @@
+"""A search's figures, files and sentences."""

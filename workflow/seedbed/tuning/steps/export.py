@@ -1,0 +1,30 @@
+"""Brings searches and stages into the findings, and writes `tuning/`."""
+
+from dataclasses import replace
+
+from seedbed.plan.decisions import known_rounds
+from seedbed.plan.jobs import Aggregate
+from seedbed.results.layout import Layout
+from seedbed.stats.findings import Findings
+from seedbed.tuning.reporting.files import write_search
+from seedbed.tuning.stats import about_searches
+
+
+def with_searches(findings: Findings, job: Aggregate) -> Findings:
+    searches = [search.findings(job.layout.folder) for search in job.searches]
+    stages = {}
+    for recipe in job.late:
+        if upstream := recipe.upstream:
+            model = "best" if recipe.upstream_model.startswith("best") else "final"
+            stages[recipe.options.env, recipe.agent] = (upstream.options.env, upstream.agent, model)
+    warnings = [*findings.warnings, *about_searches(searches, findings.scores)] if searches else findings.warnings
+    return replace(findings, searches=searches, stages=stages, warnings=warnings)
+
+
+def write_searches(job: Aggregate, findings: Findings, out: Layout) -> None:
+    """Publishes the searches' decisions, and writes their folders into `out`."""
+    for search in job.searches:
+        for each in known_rounds(search, job.layout.folder):
+            each.publish()
+    for found in findings.searches:
+        write_search(out.search(found.env, found.agent), found)
