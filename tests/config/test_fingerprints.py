@@ -43,7 +43,7 @@ def test_released_fingerprints_never_change(own_code):
 
 
 def test_the_table_of_defaults_is_frozen():
-    table = (ROOT / "workflow/seedbed/config/algorithm_defaults.json").read_bytes()
+    table = (ROOT / "workflow/seedbed/config/algorithms/defaults.json").read_bytes()
     assert hashlib.sha256(table).hexdigest()[:16] == "0c1776221b6bcc77"
 
 

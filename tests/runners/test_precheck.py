@@ -33,7 +33,7 @@ def tried(monkeypatch):
     def run_here(checks, source, conda):
         found.extend(checks)
         run_checks(planning.Checks(checks, "results.json"))
-        return read_record(Path("results.json"), planning.Results)
+        return read_record(Path("results.json"), planning.CheckResults)
 
     monkeypatch.setattr(planning, "_run_checks", run_here)
     return found

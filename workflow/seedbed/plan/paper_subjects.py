@@ -1,4 +1,4 @@
-"""What an experiment's paper can show if all its runs succeed. `reporting/catalogue.py` says so of the real runs."""
+"""What an experiment's paper can show if all its runs succeed. The figures' catalogue says so of the real runs."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations

@@ -1,1 +1,1 @@
-"""The parts of `report.html`, which `reporting/html.py` puts together."""
+"""`report.html`, and its parts."""
