@@ -1,4 +1,8 @@
-"""What steps and commands print: warnings, errors in words, and a copy of it all in a log."""
+"""All that Seedbed says: `info`, `notice`, `warn` and `print_error`, and a copy of it in a job's log.
+
+Only a command's own result is printed directly. This is not built on `logging`, since users' code runs in the same
+processes, and one call of `logging.config.dictConfig` or `logging.disable` there would silence every warning.
+"""
 
 import errno
 import gc
@@ -61,17 +65,34 @@ def without_logs(stream: TextIO | _Tee) -> TextIO:
     return stream
 
 
-def warn(text: str) -> None:
-    """Prints a warning."""
-    print(f"Warning: {text}", file=sys.stderr, flush=True)
+def info(text: str, *, log_only: bool = False) -> None:
+    """Tells of progress or an outcome, on stdout.
+
+    :param log_only: keeps the line off the terminal of a `snakemake` command, which shows the same in its own way.
+    """
+    _write(text, sys.stdout, log_only)
 
 
-def aside(line: str, stream: TextIO) -> None:
-    """Prints a line that a calm terminal shows in its own way. There, only the job's log gets it."""
-    if CALM_VARIABLE in os.environ and isinstance(stream, _Tee):
-        stream.write_to_logs(f"{line}\n")
-    else:
-        print(line, file=stream, flush=True)
+def notice(text: str, *, log_only: bool = False) -> None:
+    """Tells of a wait, a failure or a choice that was made for the user, on stderr. See `info` for `log_only`."""
+    _write(text, sys.stderr, log_only)
+
+
+def warn(text: str, *, log_only: bool = False) -> None:
+    """Tells of something that the user may have to fix, on stderr. See `info` for `log_only`."""
+    _write(f"Warning: {text}", sys.stderr, log_only)
+
+
+def _write(text: str, stream: TextIO | _Tee, log_only: bool) -> None:
+    if log_only and CALM_VARIABLE in os.environ and isinstance(stream, _Tee):
+        stream.write_to_logs(f"{text}\n")
+        return
+    encoding = stream.encoding or "utf-8"
+    # Neither a closed pipe nor a locale may end a command by way of its messages.
+    with suppress(OSError):
+        # In one piece, so that another job's line cannot come between it and its end.
+        stream.write(f"{text}\n".encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
 
 
 def explain(error: BaseException) -> str | None:
@@ -92,9 +113,9 @@ def print_error(error: Exception) -> None:
     """Prints an error in words if it can, and else its traceback."""
     message = explain(error)
     if message:
-        print(f"Error: {message}", file=sys.stderr)
+        notice(f"Error: {message}")
     else:
-        traceback.print_exception(error)
+        notice("".join(traceback.format_exception(error)).rstrip())
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from seedbed.console import LOG_VARIABLE, without_logs
+from seedbed.console import LOG_VARIABLE, notice, without_logs
 from seedbed.variables import hide_variables
 
 MARKERS_VARIABLE = "SEEDBED_SHOWN_WARNINGS"
@@ -42,7 +42,7 @@ class _LastResort(logging.Handler):
         if record.levelno == logging.WARNING and not record.exc_info:
             _on_warning(record.getMessage(), Warning, record.pathname, record.lineno)
         else:
-            print(self.format(record), file=sys.stderr)
+            notice(self.format(record))
 
 
 def install() -> None:
@@ -84,8 +84,14 @@ def show_once(line: str) -> None:
             file.write(f"{line}\n")
     if _mark(message):
         with suppress(OSError):
-            # In one piece, so that another job's line cannot come between it and its end.
-            print(f"{line}\n", end="", file=without_logs(sys.stderr), flush=True)
+            terminal = without_logs(sys.stderr)
+            terminal.write(f"{line}\n")
+            terminal.flush()
+
+
+def warn_once(text: str) -> None:
+    """Shows a warning of Seedbed's own that many jobs of a command would give."""
+    show_once(f"Warning from seedbed: {text}")
 
 
 def _on_warning(

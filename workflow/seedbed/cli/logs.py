@@ -1,11 +1,11 @@
 """`seedbed export` and `seedbed merge`."""
 
 import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from seedbed.console import notice, warn
 from seedbed.errors import UserError, truncated_list
 from seedbed.files import write_json
 from seedbed.importers.discovery import MERGE_REPORT, MERGED_NAME, find_runs, run_files, sole_table
@@ -33,9 +33,9 @@ def export(arguments: Namespace) -> int:
 
     def report(name: str, error: UserError) -> None:
         if isinstance(error, WrongKindError) and len(sources) > 1:
-            _say(f"Skipped {error}")  # It is some other table among the logs.
+            notice(f"Skipped {error}")  # It is some other table among the logs.
         else:
-            _say(f"Error: {name}: {error}")
+            notice(f"Error: {name}: {error}")
             failed.append(name)
 
     def runs() -> Iterator[tuple[str, list[Path], list[str]]]:
@@ -58,7 +58,7 @@ def export(arguments: Namespace) -> int:
                 report(name, error)
                 continue
             for note in merged.notes:
-                _say(f"Warning: {name}: {note}")
+                warn(f"{name}: {note}")
             if merged.step_column:
                 runs_by_column.setdefault(merged.step_column, []).append(name)
             for tag in merged.points.rows_by_tag().keys() & merged.counters.keys():
@@ -77,10 +77,10 @@ def export(arguments: Namespace) -> int:
         print(f"The steps of {truncated_list(sorted(tags), 3)} count {counter.lower()}s, not env steps.")
     empty = [name for name, count in point_counts.items() if count == 0]
     if empty:
-        _say(f"Warning: no {_wanted(arguments)} in {len(empty)} runs: {truncated_list(empty)}.")
+        warn(f"no {_wanted(arguments)} in {len(empty)} runs: {truncated_list(empty)}.")
     print(f"Wrote {sum(point_counts.values()):,} points of {len(point_counts)} runs to {output}.")
     if failed:
-        _say(f"{len(failed)} runs failed and are missing from it: {truncated_list(failed, 20)}.")
+        notice(f"{len(failed)} runs failed and are missing from it: {truncated_list(failed, 20)}.")
         return 1
     return 0
 
@@ -105,7 +105,7 @@ def _labels_in(files: list[Path], options: ReadOptions, is_alone: bool) -> list[
     if len(log.runs) < 2:
         return []
     for text in log.warnings:
-        _say(f"Warning: {text}")
+        warn(text)
     return list(dict.fromkeys(run.label for run in log.runs))
 
 
@@ -126,7 +126,7 @@ def merge(arguments: Namespace) -> None:
         sources += [os.path.relpath(file.resolve(), arguments.output.resolve()) for file in files]
     merged = merge_selected(logs, arguments.on_restart, arguments.tags)
     for note in merged.notes:
-        _say(f"Warning: {note}")
+        warn(note)
     if not len(merged.points) and not merged.attachments:
         raise UserError(
             f"{truncated_list(arguments.path)}: holds no {_wanted(arguments)}, so {target} was not written."
@@ -173,7 +173,3 @@ def _require_existing(path: Path) -> None:
 def _no_logs_in(folder: Path) -> UserError:
     names = truncated_list(sorted(path.name for path in folder.iterdir())) or "nothing"
     return UserError(f"{folder}: holds no log of a usual name. It holds: {names}. To read one of these, name the file.")
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)

@@ -14,7 +14,7 @@ from msgspec.structs import replace as replace_fields
 
 from seedbed.config.algorithms.defaults import effective_params
 from seedbed.config.spec import RunSpec
-from seedbed.console import warn
+from seedbed.console import info, warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
 from seedbed.files import read_json_or, write_json
@@ -65,7 +65,7 @@ def _migrate_group(job: Migration, group: RunGroup) -> None:
         if job.on_doubt == OnDoubt.TRAIN_AGAIN:
             with versions.editing(use.lineage) as by_name:
                 by_name[use.code_hash] = replace_fields(by_name[use.code_hash], is_withdrawn=True)
-            print(f"{group.label}: the next snakemake trains it again.")
+            info(f"{group.label}: the next snakemake trains it again.")
     for run in runs:
         run.migrate(found)
     versions.publish(use.lineage, Path(job.results))

@@ -13,7 +13,7 @@ from seedbed.bundle import script_command
 from seedbed.config.fingerprint import fingerprint as fingerprint_of
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
-from seedbed.console import warn
+from seedbed.console import info, warn
 from seedbed.errors import UserError
 from seedbed.files import read_json_or
 from seedbed.migrations.store import marks
@@ -106,7 +106,7 @@ def migrate_runs(plan: Plan, on_doubt: OnDoubt) -> None:
 def _migrate_groups(plan: Plan, groups: list[RunGroup], on_doubt: OnDoubt) -> dict[str, list[str]]:
     """Gives the doubts about each group that was refused."""
     store = plan.experiment.store
-    print("Upgrading the stored runs. This happens once.", flush=True)
+    info("Upgrading the stored runs. This happens once.")
     snapshot = store_snapshot(plan.code)
     store_versions(plan.code, store, {each.use.lineage: each.new for each in plan.code.planned if each.new})
     with tempfile.TemporaryDirectory() as folder:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from seedbed.console import info
 from seedbed.store.run import StoredRun
 from seedbed.store.status import STALL_NOTE, duration
 from seedbed.watchdog import Activity, last_ping
@@ -55,7 +56,7 @@ class StallWatch:
 
     def _note(self, seconds: float, now: float) -> None:
         if self.noted_at is None:
-            print(f"{self.label}: stalled for {duration(seconds)} {_PLACES[self.activity]}", flush=True)
+            info(f"{self.label}: stalled for {duration(seconds)} {_PLACES[self.activity]}")
         elif now - self.noted_at < _SECONDS_BETWEEN_NOTES:
             return
         self.noted_at = now

@@ -16,6 +16,7 @@ from types import FrameType
 from typing import NoReturn
 
 from seedbed import stacks, watchdog
+from seedbed.console import info
 from seedbed.failures import FailedError, failure_of, how_it_died, memory_kills
 from seedbed.process import descendants
 from seedbed.process.stalls import StallWatch
@@ -176,7 +177,7 @@ class _Supervisor:
             return
         if time.monotonic() - self.told_to_stop_at > _SECONDS_TO_HINT:
             self.has_hinted = True
-            print(f"{self.label}: has not stopped yet. Ctrl-C again ends it without a new checkpoint.", flush=True)
+            info(f"{self.label}: has not stopped yet. Ctrl-C again ends it without a new checkpoint.")
 
     def _end_child(self) -> PausedError:
         stack = descendants.current_stacks(self.child)

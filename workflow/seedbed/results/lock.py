@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from seedbed import locks
-from seedbed.console import warn
+from seedbed.console import notice, warn
 from seedbed.errors import UserError
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import Layout
@@ -46,7 +46,7 @@ def experiment_lock(layout: Layout, plan: str) -> Iterator[None]:
                 f"{layout.folder}: is in use by {description}, with another config or other code. "
                 "Wait for it or stop it, or give this experiment another `name`."
             )
-        print(f"{layout.folder}: is in use by {description}; waiting for it.", file=sys.stderr, flush=True)
+        notice(f"{layout.folder}: is in use by {description}; waiting for it.")
 
     layout.work.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:

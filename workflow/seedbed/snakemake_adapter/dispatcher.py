@@ -1,7 +1,6 @@
 """Submits the jobs of a cluster: in packs, as the site has room, and not while an earlier command's job still runs."""
 
 import math
-import sys
 import threading
 import time
 import uuid
@@ -14,12 +13,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from seedbed.console import notice
 from seedbed.plan.allocations import ALLOCATION_VARIABLE, FOLDER, Allocation, PackMember
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.snakemake_adapter.executors import Ending, Executor, Job
 from seedbed.snakemake_adapter.refusals import is_for_now
 from seedbed.steps.attempts import excuse_attempt, read_attempts
-from seedbed.terminal.output import say
 
 _MOST_JOBS_WITHOUT_A_START = 5
 # Snakemake hands over the jobs of one pack in several turns.
@@ -255,7 +254,7 @@ class Dispatcher:
     def _say_once(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
-            say(text, sys.stderr)
+            notice(text)
 
     # The plugin's thread.
 

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 
-from seedbed.console import warn
+from seedbed.console import notice, warn
 from seedbed.snakemake_adapter.slurm_states import SlurmStates
 
 # One of Snakemake's.
@@ -213,8 +213,8 @@ class Executor:
         self._settings.submit_cmd = f"exec 2> {file}; {command}"
         try:
             yield lambda: file.read_text(errors="replace").strip()
-            if self._refusal is None:
-                print(file.read_text(errors="replace"), end="", file=sys.stderr)
+            if self._refusal is None and (said := file.read_text(errors="replace").rstrip()):
+                notice(said)
         finally:
             self._settings.submit_cmd = command
             file.unlink(missing_ok=True)

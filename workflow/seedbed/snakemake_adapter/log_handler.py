@@ -2,7 +2,6 @@
 
 import logging
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,12 @@ from snakemake_interface_logger_plugins.common import LogEvent
 
 from seedbed import library_warnings
 from seedbed.bundle import bundled
+from seedbed.console import info, notice
 from seedbed.snakemake_adapter.adapter import JOB_SKIPPED, Snakemake
 from seedbed.status import Status
 from seedbed.terminal.cluster_logs import end_of, news_in
 from seedbed.terminal.heartbeat import Heartbeat
 from seedbed.terminal.job_counter import ActiveJob, JobCounter
-from seedbed.terminal.output import say
 from seedbed.terminal.screen import Screen, can_show_a_view
 from seedbed.terminal.tasks import Task, Tasks
 
@@ -108,7 +107,7 @@ class ProgressLogHandler(LogHandlerBase):
                 pass  # Some containers have no pseudo-terminals.
         if total := self._tracker.total:
             up_to = "up to " if self._tracker.may_skip_runs else ""
-            say(f"Training {up_to}{total:,} runs." if total > 1 else f"Training {up_to}1 run.")
+            info(f"Training {up_to}{total:,} runs." if total > 1 else f"Training {up_to}1 run.")
         self._view = Heartbeat(self._tracker.look)
 
     def _on_skip(self, record: Any) -> None:
@@ -149,14 +148,14 @@ class ProgressLogHandler(LogHandlerBase):
             return
         if job.is_local:
             if job.status.state != Status.PAUSED and not self._snakemake.got_ctrl_c:
-                say(f"{job.task.label}: failed. Its log is {log}", sys.stderr)
+                notice(f"{job.task.label}: failed. Its log is {log}")
             return
         if self._relay(job, log) and job.status.state == Status.PAUSED:
             return  # The trainer has left ahead of its time limit, and has said so.
         message = (record.rule_msg or "").replace(_ADVICE, "").strip()
-        say(f"{job.task.label}: its cluster job failed. {message}".strip(), sys.stderr)
+        notice(f"{job.task.label}: its cluster job failed. {message}".strip())
         if logs := [file for file in record.log if Path(file).exists()]:
-            say(f"  Logs: {', '.join(logs)}", sys.stderr)
+            notice(f"  Logs: {', '.join(logs)}")
 
     def _relay(self, job: ActiveJob, log: Path) -> bool:
         """Prints what a cluster job has told its log, and says whether that was an error not yet shown."""
@@ -165,11 +164,11 @@ class ProgressLogHandler(LogHandlerBase):
             library_warnings.show_once(line)
         news, error = news_in(output, job.task.label)
         if news:
-            say("\n".join(news))
+            info("\n".join(news))
         if not error or error in self._cluster_errors:
             return False
         self._cluster_errors.add(error)
-        say(error, sys.stderr)
+        notice(error)
         return True
 
 

@@ -1,9 +1,9 @@
 """Reports on what exists when some of a command's runs, or some parts of its paper, have failed."""
 
 import subprocess
-import sys
 
 from seedbed.bundle import script_command
+from seedbed.console import notice
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import Aggregate, Job, PaperParts, Plot, RecordVideos, Report
 from seedbed.snakemake_adapter.adapter import CommandOutcome
@@ -24,10 +24,10 @@ def report_on_the_rest(started_with: JobGraph, outcome: CommandOutcome) -> bool:
     graph = JobGraph(plan)
     if layout.report.exists() and not _has_any_result(graph):
         # A typo in an env must not cost the last figures.
-        print(f"No run has finished, so {layout.report} is left as an earlier command wrote it.", file=sys.stderr)
+        notice(f"No run has finished, so {layout.report} is left as an earlier command wrote it.")
         return False
     failed = [node.job for node in started_with.nodes.values() if str(node.job.output) in outcome.failed]
-    print("Writing a report on the other runs.", file=sys.stderr, flush=True)
+    notice("Writing a report on the other runs.")
     return _succeeds(partial_report_job(graph, failed))
 
 

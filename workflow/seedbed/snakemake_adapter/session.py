@@ -1,11 +1,10 @@
 """What a real command shows from its first job to its last line."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from seedbed.console import CALM_VARIABLE
+from seedbed.console import CALM_VARIABLE, info, notice
 from seedbed.errors import truncated_list
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import Aggregate, PaperParts, Report
@@ -15,7 +14,6 @@ from seedbed.snakemake_adapter.adapter import CommandOutcome, Snakemake
 from seedbed.snakemake_adapter.log_handler import ProgressLogHandler
 from seedbed.snakemake_adapter.partial import report_on_the_rest, report_without_paper
 from seedbed.terminal.ending import conclusion_text
-from seedbed.terminal.output import say
 from seedbed.terminal.tasks import Tasks
 
 
@@ -57,7 +55,7 @@ class Session:
         if self._handler:
             self._handler.close_view()
         if outcome.interrupted and not outcome.succeeded:
-            say("Stopped. The same command carries on.", sys.stderr)
+            notice("Stopped. The same command carries on.")
             return
         is_partial = report_on_the_rest(self._graph, outcome)
         lacks_paper = report_without_paper(self._graph, outcome)
@@ -68,22 +66,22 @@ class Session:
         if is_partial or outcome.has(layout.stamp(Aggregate.rule)):
             self._say_conclusion(self._graph)
         if not outcome.succeeded:
-            say(self._failures(self._graph, outcome), sys.stderr)
+            notice(self._failures(self._graph, outcome))
         if is_partial:
-            say(f"The report is partial. Open {layout.report}")
+            info(f"The report is partial. Open {layout.report}")
         elif lacks_paper:
-            say(f"All else is written. Open {layout.report}")
+            info(f"All else is written. Open {layout.report}")
         elif outcome.has(layout.stamp(Report.rule)) and layout.report.exists():
-            say(f"Done. Open {layout.report}" if outcome.succeeded else f"The report is whole. Open {layout.report}")
+            info(f"Done. Open {layout.report}" if outcome.succeeded else f"The report is whole. Open {layout.report}")
         elif outcome.succeeded:
-            say("Done.")
+            info("Done.")
 
     def _say_conclusion(self, graph: JobGraph) -> None:
         conclusion = read_record_if_intact(graph.plan.layout.conclusion, Conclusion)
         causes = self._handler.causes if self._handler else set()
         # Otherwise the aggregate job has printed its warnings itself.
         if conclusion and CALM_VARIABLE in os.environ:
-            say(conclusion_text(conclusion, [*self._warned, *causes]) + "\n")
+            info(conclusion_text(conclusion, [*self._warned, *causes]) + "\n")
 
     def _failures(self, graph: JobGraph, outcome: CommandOutcome) -> str:
         tasks = Tasks(graph)

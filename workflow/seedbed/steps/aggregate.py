@@ -1,11 +1,10 @@
 """The aggregate step: from single runs to tables, and to the findings that figures are drawn from."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from seedbed.console import aside
+from seedbed.console import notice, warn
 from seedbed.errors import UserError, truncated_list
 from seedbed.logs.points import Points
 from seedbed.plan.decisions import is_settled, known_rounds, published_runs
@@ -116,6 +115,6 @@ def _require_imported_points(job: Aggregate) -> None:
 
 def _print_warnings(warnings: list[str]) -> None:
     for text in warnings[:_MOST_WARNINGS_PRINTED]:
-        aside(f"Warning: {text}", sys.stderr)
+        warn(text, log_only=True)
     if len(warnings) > _MOST_WARNINGS_PRINTED:
-        aside(f"The report lists {len(warnings) - _MOST_WARNINGS_PRINTED} more warnings.", sys.stderr)
+        notice(f"The report lists {len(warnings) - _MOST_WARNINGS_PRINTED} more warnings.", log_only=True)

@@ -1,13 +1,12 @@
 """The merge_events step: a run's record, models and one event file in its folder, and its points for later steps."""
 
-import sys
 from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from seedbed.config.spec import RunSpec
-from seedbed.console import aside, warn
+from seedbed.console import notice, warn
 from seedbed.errors import UserError
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.importers.options import ReadOptions
@@ -78,9 +77,9 @@ def _publish_imported(job: MergeEvents, source: ImportedSource, work: _WorkFiles
 
     imported = read_imported(job.name, source)
     if imported.record.steps_from:
-        aside(f"{job.key}: steps are from {imported.record.steps_from}.", sys.stderr)
+        notice(f"{job.key}: steps are from {imported.record.steps_from}.", log_only=True)
     for warning in imported.record.warnings:
-        print(f"{job.key}: {warning}", file=sys.stderr)
+        notice(f"{job.key}: {warning}")
     write_events(target / MERGED_NAME, imported.points, imported.attachments)
     write_run_record(target, imported.record)
     work.points.write(imported.points)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from seedbed.config.requests import EvaluationRequest
-from seedbed.console import warn
+from seedbed.console import info, warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
 from seedbed.plan.allocations import DEADLINE_VARIABLE
@@ -55,7 +55,7 @@ def train_to_the_end(
         else:
             work()
 
-    with run.locked(on_wait=lambda: print(f"{label}: another process works on this run; waiting for it", flush=True)):
+    with run.locked(on_wait=lambda: info(f"{label}: another process works on this run; waiting for it")):
         for note in (FAILURE_NOTE, HANG_NOTE, STALL_NOTE):
             run.drop_note(note)
         try:
@@ -83,7 +83,7 @@ def _say_last_line(run: StoredRun) -> None:
     if result.status == Status.FINISHED and (score := stored_score(run, run.options().score)) is not None:
         outcome += f" with score {short_number(score)}"
     # In one piece, so that another job's line cannot come between it and its end.
-    print(f"{run.label()}: {outcome} after {result.steps:,} steps, in {result.seconds:.1f} s\n", end="", flush=True)
+    info(f"{run.label()}: {outcome} after {result.steps:,} steps, in {result.seconds:.1f} s")
 
 
 def _train(run: StoredRun, restore: "Restore | None", cut_at: int | None) -> None:

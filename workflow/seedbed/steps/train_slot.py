@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seedbed.console import copying_output
+from seedbed.console import copying_output, info
 from seedbed.errors import UserError
 from seedbed.plan.decisions import FilledSlot
 from seedbed.plan.jobs import TrainSlot
@@ -53,12 +53,12 @@ def _train_as_far_as_asked(filled: FilledSlot, label: str, train: Callable[[], N
     except PausedError:
         if not filled.has_reached_its_end():
             raise
-        print(f"{label}: reached the search's cut at step {filled.run.checkpoint_step():,}", flush=True)
+        info(f"{label}: reached the search's cut at step {filled.run.checkpoint_step():,}")
     except UserError:
         cause = filled.crash()
         if not cause:
             raise
-        print(f"{label}: crashed, and so ranks last: {cause}", flush=True)
+        info(f"{label}: crashed, and so ranks last: {cause}")
 
 
 def _train_with_log(log: Path, train: Callable[[], None]) -> None:
@@ -68,5 +68,5 @@ def _train_with_log(log: Path, train: Callable[[], None]) -> None:
     except UserError as error:
         # The job prints it later, when its output no longer goes to the run's log.
         with suppress(OSError), log.open("a", encoding="utf-8") as file:
-            print(f"Error: {error}", file=file)
+            file.write(f"Error: {error}\n")
         raise

@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Callable
 
+from seedbed.console import info
 from seedbed.terminal.job_counter import Overview
-from seedbed.terminal.output import say
 from seedbed.terminal.view import progress_line
 
 _SECONDS_BETWEEN_LOOKS = 10.0
@@ -30,7 +30,7 @@ class Heartbeat:
         """Prints the line if it is due."""
         overview = self._look()
         if overview.total and overview.seconds >= self._next_line:
-            say(f"Progress: {progress_line(overview)}")
+            info(f"Progress: {progress_line(overview)}")
             pause = max(_FEWEST_SECONDS_BETWEEN_LINES, overview.seconds / 2)
             self._next_line = overview.seconds + min(_MOST_SECONDS_BETWEEN_LINES, pause)
 

@@ -1,7 +1,6 @@
 """Sends ended runs to their writers: for `seedbed push`, and at the end of `snakemake`."""
 
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 from seedbed.bundle import script_command
 from seedbed.config.schema.trackers import own_writers, trackers_among
 from seedbed.config.spec import Call, split_call
-from seedbed.console import warn
+from seedbed.console import notice, warn
 from seedbed.errors import truncated_list
 from seedbed.plan.plan import Plan
 from seedbed.records import read_record_if_intact, write_record
@@ -40,10 +39,10 @@ def complete_tracked_runs(plan: Plan) -> None:
             warn(shortfall(split_call(call)[0], runs, tally, "`seedbed push` sends what is missing."))
     for tracker, runs in by_writer(ended, _trackers_to_complete):
         name, _ = split_call(tracker)
-        print(f"Handing {count_of(len(runs))} to {name}.", file=sys.stderr, flush=True)
+        notice(f"Handing {count_of(len(runs))} to {name}.")
         tally = send_to_tracker(tracker, runs, again=False)
         if tally.offline:
-            print(f"{name} {offline_note(tally)}", file=sys.stderr, flush=True)
+            notice(f"{name} {offline_note(tally)}")
         if tally.missing(runs):
             warn(shortfall(name, runs, tally, "`seedbed push` sends what is missing."))
 

@@ -1,11 +1,10 @@
 """How far a run has come, and the lines that tell the terminal and `seedbed status`."""
 
 import re
-import sys
 import time
 from dataclasses import dataclass, field, fields
 
-from seedbed.console import aside
+from seedbed.console import info
 from seedbed.info_keys import Reductions, with_flags
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.status import StopReason
@@ -109,11 +108,7 @@ class ProgressLines:
         self.next_line = self.started + _SECONDS_TO_FIRST_LINE
 
     def say(self, text: str) -> None:
-        if is_routine(text):
-            aside(f"{self.label}: {text}", sys.stdout)
-        else:
-            # In one piece, so that another job's line cannot come between it and its end.
-            print(f"{self.label}: {text}\n", end="", flush=True)
+        info(f"{self.label}: {text}", log_only=is_routine(text))
 
     def warn(self, text: str) -> None:
         """Prints a warning and keeps it for the run's result, unless the run already has it."""

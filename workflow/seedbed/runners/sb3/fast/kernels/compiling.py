@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -18,6 +17,8 @@ import platformdirs
 from llvmlite import binding as llvm
 
 from seedbed.config.engines import KERNEL_CACHE_VARIABLE
+from seedbed.console import notice
+from seedbed.library_warnings import warn_once
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,7 +47,7 @@ def kernel(function: F) -> F:
     # Numba raises a RuntimeError for a folder that it cannot write to.
     with suppress(OSError, RuntimeError), _caching_in(folder) if _is_intact(folder) else _caching_anew(folder):
         return compiler(cache=True)(function)
-    _warn_once()
+    _warn_of_no_cache()
     return compiler()(function)
 
 
@@ -66,7 +67,7 @@ def cache_folder() -> Path:
     chosen = os.environ.get(KERNEL_CACHE_VARIABLE, os.environ.get("NUMBA_CACHE_DIR"))
     folder = Path(chosen or platformdirs.user_cache_dir(), "seedbed", f"kernels-{key}")
     if not os.path.exists(folder):
-        print("Compiling the fast engine for this processor. That takes about 15 s, once.", file=sys.stderr, flush=True)
+        notice("Compiling the fast engine for this processor. That takes about 15 s, once.")
     return folder
 
 
@@ -113,9 +114,8 @@ def _caching_in(folder: Path) -> Iterator[None]:
 
 
 @cache
-def _warn_once() -> None:
-    warnings.warn(
+def _warn_of_no_cache() -> None:
+    warn_once(
         f"{cache_folder().parent} cannot be written to, so each job compiles the fast engine again. "
-        "Set NUMBA_CACHE_DIR to a folder that can.",
-        stacklevel=1,
+        "Set NUMBA_CACHE_DIR to a folder that can."
     )
