@@ -14,6 +14,7 @@ from seedbed.plan.publishing import publishing_jobs
 from seedbed.steps.resolve_config import resolve_config
 
 BASE = "name: demo\nsteps: 1000\nenvs: [CartPole-v1]\n"
+GAME = "name: demo\nsteps: 1000\ngames: {g: {env: my_games.make, %s}}"
 
 
 def load(text, overrides=None):
@@ -58,6 +59,14 @@ def fingerprints(experiment):
         (BASE + "agents: !!python/object/apply:os.getcwd []", "is not supported"),
         ("name: a\nsteps: 9\nenvs: [all]\nagents: [ppo]", "stands for all envs"),
         ("name: a\nenvs: [CartPole-v1]\nagents: [ppo]", "has no budget"),
+        (BASE + "agents: {ppo: {only: []}}", "agents.ppo.only: names no env"),
+        (GAME % "roles: [a]", "games.g.roles: needs exactly two roles"),
+        (GAME % "roles: [a, A]", "games.g.roles: a and A differ only in case"),
+        (GAME % "roles: [a, b], population: 2", "games.g: `method: population`"),
+        (GAME % "roles: {a: , b: {fixed: true}}", "games.g.roles.b.fixed: needs members"),
+        (GAME % "roles: {a: , b: {seeds: 2}}", "games.g.roles.b.seeds: both roles share"),
+        (GAME % "roles: {a: , b: {stop_at_win_rate: 0.9}}", "games.g.roles.b.stop_at_win_rate: needs `payoff"),
+        (BASE + "agents: [ppo]\npaper: {figures: {f: {kind: curve}}}", "Did you mean curves?"),
         ("name: a\nenvs: [CartPole-v1]\nagents: [dqn]\nstop: {max_seconds: 9}", "needs `steps`"),
         ("name: a", "nothing to do"),
         ("# only a comment\n", "is empty"),

@@ -144,7 +144,7 @@ def test_a_report_before_the_last_look_is_partial():
         ({"seeds": 6}, "decide.max_seeds: is 5, and level starts with 6"),
         ({"agents": {"a": agent(0)}}, "has nothing to compare"),
         ({"agents": {"a": agent(0), "b": agent(1) | {"seeds": 3}}}, r"unlike numbers of seeds \(a: 2, b: 3\)"),
-        ({"decide": None, "envs": {"CartPole-v1": {"decide": {"margin": 1}}}}, "margin: has no effect"),
+        ({"decide": None, "envs": {"CartPole-v1": {"margin": 1}}}, "margin: has no effect"),
     ],
 )
 def test_a_design_that_cannot_work_is_refused(change, message):

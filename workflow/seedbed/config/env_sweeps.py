@@ -31,8 +31,6 @@ def swept_envs(config: Config, masker: Masker) -> dict[str, SweptEnv]:
         if not env.sweep:
             continue
         place = f"envs.{entry}.sweep"
-        if "sweep" in nest(dict.fromkeys(env.sweep)):
-            raise ConfigError(f"{place}: cannot sweep `sweep`. List each key with its values.")
         for values, shown in zip(combinations(env.sweep), combinations(as_shown(env.sweep, masker)), strict=True):
             name = swept_name(entry, shown)
             if name in found or name in config.envs:

@@ -9,12 +9,12 @@ from typing import Any
 from seedbed.config.arguments import check_variables
 from seedbed.config.atari import preset as atari_preset
 from seedbed.config.env_sweeps import SweptEnv, pooling_warnings, refuse_overridden_sweeps, swept_envs, written_out
-from seedbed.config.layers import DEFAULT_SEEDS, Layer, make_spec, merge, resolve
+from seedbed.config.layers import Layer, make_spec, merge, resolve
 from seedbed.config.presets import Preset
 from seedbed.config.schema.agents import Agent, AgentSettings
 from seedbed.config.schema.common import BudgetKeys
 from seedbed.config.schema.envs import Env
-from seedbed.config.schema.experiment import Config, GameConfig, RoleConfig
+from seedbed.config.schema.experiment import Config
 from seedbed.config.schema.tuning import Stage
 from seedbed.config.secrets import Masker, secrets_of
 from seedbed.config.sizes import refuse_oversized
@@ -135,8 +135,6 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
             raw = written_out(raw, config, swept)
             config = _validated(raw)
         for name, env in config.envs.items():
-            if not env.entry_point and not env.id:
-                env.id = name
             atari_preset.apply_to_env(env, f"envs.{name}")
         warnings = list(pooling_warnings(config, swept))
         pairings: list[Pairing] = []
@@ -152,23 +150,12 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
 
 def _validated(raw: dict[str, Any]) -> Config:
     config = validate(Config, raw)
-    _check_top_level(config)
     refuse_large_workload(raw, config)
     return config
 
 
 def _keys_of(model: type[BudgetKeys], raw: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in raw.items() if key in model.model_fields}
-
-
-def _check_top_level(config: Config) -> None:
-    check_names("name", [config.name])
-    check_names("envs", config.envs, reserved="all")
-    check_names("games", config.games)
-    if not (config.agents or config.imports or config.games):
-        raise ConfigError("agents: there is nothing to do. Add agents (with envs and steps), imports or games.")
-    if config.agents and not config.envs:
-        raise ConfigError("envs: the agents have no env. Add one, such as `envs: [CartPole-v1]`.")
 
 
 def _pairings(
@@ -200,12 +187,11 @@ def _pairings(
 
 
 def _check_named_envs(agent: Agent, envs: dict[str, Env], place: str) -> None:
+    """The models cannot check this, since an agent may name an env that a sweep makes."""
     for key, env_names in (("only", agent.only or []), ("per_env", agent.per_env)):
         for env_name in env_names:
             if env_name not in envs:
                 raise ConfigError(f"{place}.{key}: {env_name} is not in envs. {suggest(env_name, envs)}")
-    if agent.only == []:
-        raise ConfigError(f"{place}.only: names no env. Name one, or remove the key.")
 
 
 def _check_agent_names(pairings: list[Pairing]) -> None:
@@ -237,12 +223,9 @@ def _refuse_long_chains(pairings: list[Pairing]) -> None:
 def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) -> Iterator[Pairing]:
     """Expands an entry of `games` into its two roles."""
     game = config.games[name]
-    _check_game(game, f"games.{name}")
-    game.seeds = game.seeds or config.seeds or DEFAULT_SEEDS
     env = Env(id=game.env, depends_on=game.depends_on, code_version=game.code_version, replay=game.replay)
     for role_name, role in game.roles.items():
         place = f"games.{name}.roles.{role_name}"
-        _check_role(role, game, place)
         steps = game.steps or config.steps
         if steps is None and role.fixed:
             steps = 1  # The role trains nothing, but every spec needs a budget.
@@ -261,26 +244,3 @@ def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) 
                 )
         settings.stop.at_threshold = False
         yield Pairing(name, role_name, place, env, settings, make_spec(settings, env, place))
-
-
-def _check_game(game: GameConfig, place: str) -> None:
-    if len(game.roles) != 2:
-        raise ConfigError(f"{place}.roles: needs exactly two roles, not {len(game.roles)}.")
-    if (game.method == "population") != (game.population is not None):
-        raise ConfigError(f"{place}: `method: population` and `population: N` go together. Give both or neither.")
-    check_names(f"{place}.roles", game.roles)
-
-
-def _check_role(role: RoleConfig, game: GameConfig, place: str) -> None:
-    if role.fixed and not role.initial:
-        raise ConfigError(f"{place}.fixed: needs members to keep. Add `initial: [random]`, or a model file.")
-    if role.init_from:
-        raise ConfigError(f"{place}.init_from: in a game, list the model under `initial`.")
-    if role.seeds:
-        raise ConfigError(f"{place}.seeds: both roles share their seeds. Move the key to the game.")
-    if role.stop.at_threshold:
-        raise ConfigError(f"{place}.stop.at_threshold: in a game, use stop_at_win_rate.")
-    if role.warm_start and game.method != "nash":
-        raise ConfigError(f"{place}.warm_start: applies to `method: nash`; others always go on.")
-    if role.stop_at_win_rate and not game.payoff.win:
-        raise ConfigError(f"{place}.stop_at_win_rate: needs `payoff: {{win: ...}}` on the game.")

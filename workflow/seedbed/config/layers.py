@@ -9,12 +9,12 @@ from seedbed.config.algorithms.signatures import canonical_algo, check_param
 from seedbed.config.atari.protocol import refuse_skipping_twice
 from seedbed.config.engines import why_not_covered
 from seedbed.config.schema.agents import AgentSettings
+from seedbed.config.schema.common import DEFAULT_SEEDS
 from seedbed.config.schema.envs import Env
 from seedbed.config.spec import FIXED, RunSpec, is_from_env, is_import
 from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo.entries import ZooEntry, zoo_entry
 
-DEFAULT_SEEDS = [0, 1, 2, 3, 4]
 # VecNormalize's own, which specs leave out.
 _NORMALIZE_GAMMA = 0.99
 

@@ -28,6 +28,14 @@ class ConfigError(UserError):
     """A mistake in a config, as lines of `place: problem`, which the loader starts with the file's name."""
 
 
+class InvalidKeyError(ValueError):
+    """For a model's validator that looks at several keys, and blames one. `key` is its dotted path below the model."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(problem)
+        self.key = key
+
+
 def validate(model: type[Model], data: Any, place: str = "") -> Model:
     """Makes the model from `data`, which stands at `place` in the config, or raises a ConfigError."""
     try:
@@ -39,6 +47,8 @@ def validate(model: type[Model], data: Any, place: str = "") -> Model:
     lines: dict[str, str] = {}
     for error in errors:
         keys = [str(key) for key in error["loc"] if key not in _UNION_MEMBERS]
+        if isinstance(cause := error.get("ctx", {}).get("error"), InvalidKeyError):
+            keys.append(cause.key)
         where = ".".join(part for part in [place, *keys] if part) or "top level"
         if len(lines) < _MOST_SHOWN and where not in lines:
             lines[where] = f"{where}: {_explain(model, keys, error)}"
@@ -89,17 +99,21 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
     return None
 
 
-def check_names(place: str, names: Iterable[str], reserved: str | None = None) -> None:
-    """Refuses names that cannot each have a folder of their own, and the `reserved` one."""
+def name_problem(names: Iterable[str], reserved: str | None = None) -> str | None:
+    """Why these names cannot each have a folder of their own, if so. `reserved` is the tables' name for all envs."""
     spellings: dict[str, str] = {}
     for name in names:
         if not name.strip() or name.startswith("."):
-            raise ConfigError(f"{place}: the name {name!r} is empty or starts with a dot. Choose another.")
+            return f"the name {name!r} is empty or starts with a dot. Choose another"
         if name == reserved:
-            raise ConfigError(f"{place}: the name {name} stands for all envs in the tables. Choose another.")
-        first_spelling = spellings.setdefault(name.casefold(), name)
-        if first_spelling != name:
-            raise ConfigError(
-                f"{place}: {first_spelling} and {name} differ only in case, so their folders would "
-                "clash on some file systems. Rename one."
-            )
+            return f"the name {name} stands for all envs in the tables. Choose another"
+        first = spellings.setdefault(name.casefold(), name)
+        if first != name:
+            return f"{first} and {name} differ only in case, so their folders would clash on some systems. Rename one"
+    return None
+
+
+def check_names(place: str, names: Iterable[str], reserved: str | None = None) -> None:
+    """Raises `name_problem`, for names that are known only after validation."""
+    if problem := name_problem(names, reserved):
+        raise ConfigError(f"{place}: {problem}.")

@@ -2,25 +2,23 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from seedbed.config.layers import DEFAULT_SEEDS
 from seedbed.config.schema.agents import Agent
-from seedbed.config.schema.common import MAX_RUNS, BudgetKeys
+from seedbed.config.schema.common import DEFAULT_SEEDS, MAX_RUNS, BudgetKeys
 from seedbed.config.schema.envs import Env
 from seedbed.config.schema.experiment import Config, GameConfig
 from seedbed.config.schema.tuning import Tune
-from seedbed.config.sizes import MAX_DEPTH, VALUE_SIZE, size_of
+from seedbed.config.sizes import VALUE_SIZE, size_of
 from seedbed.config.sweeps import count_combinations
 from seedbed.config.validation import ConfigError
 from seedbed.config.zoo.files import read_zoo_file
 
-MAX_SWEPT_KEYS = 100
 MAX_STAGES = 100
 # Most trials stop at the cut, so a search trains up to about this many for each run of its budget.
 _TRIALS_PER_RUN = 3
@@ -110,7 +108,6 @@ class _Workload:
     def _add_env(self, name: str, env: Env) -> _Level:
         """A swept env is written out even if no agent trains on it."""
         place = f"envs.{name}.sweep" if env.sweep else f"envs.{name}"
-        _check_dotted_keys(env.sweep, place)
         level = _level(name, entry_of(self._raw, "envs", name), env)
         label = self._config.analysis.labels.get(name)
         label_size = size_of(label.model_dump()) if label else 0
@@ -120,9 +117,6 @@ class _Workload:
 
     def add_agent(self, name: str, agent: Agent) -> None:
         config, place = self._config, f"agents.{name}"
-        _check_dotted_keys(agent.sweep, f"{place}.sweep")
-        if agent.tune:
-            _check_dotted_keys(agent.tune.space, f"{place}.tune.space")
         raw_agent = entry_of(self._raw, "agents", name)
         own = _level(name, raw_agent, agent)
         trials = _trial_count(agent.tune) if agent.tune else 0
@@ -167,7 +161,7 @@ class _Workload:
     def add_game(self, name: str, game: GameConfig) -> None:
         place = f"games.{name}"
         raw_game = entry_of(self._raw, "games", name)
-        seeds = len(game.seeds or self._config.seeds or DEFAULT_SEEDS)
+        seeds = len(game.seeds or ())
         members = (game.rounds + 1) * (game.population or 1)
         runs = 2 * members * seeds
         self._add(RUNS, runs, place)
@@ -233,8 +227,6 @@ def _payoff_cells(game: GameConfig) -> int:
     """Each member meets all of the other role's. In a population, it meets those of its own and the adjacent rounds."""
     trained = (game.rounds + 1) * (game.population or 1)
     pools = [len(role.initial) + (0 if role.fixed else trained) for role in game.roles.values()]
-    if len(pools) != 2:  # That is refused later.
-        return 0
     if game.population and not any(role.fixed for role in game.roles.values()):
         return max(pools) * (min(pools) - trained + 3 * game.population)
     return pools[0] * pools[1]
@@ -245,11 +237,3 @@ def _zoo_size(zoo: str, place: str) -> int:
     if not os.path.isfile(zoo):
         return 0
     return max(map(size_of, read_zoo_file(Path(zoo), place).entries.values()), default=0)
-
-
-def _check_dotted_keys(keys: Iterable[str], place: str) -> None:
-    for number, key in enumerate(keys, 1):
-        if number > MAX_SWEPT_KEYS:
-            raise ConfigError(f"{place}: has over {MAX_SWEPT_KEYS} keys. Move those that have one value out of it.")
-        if key.count(".") >= MAX_DEPTH:
-            raise ConfigError(f"{place}: {key[:40]}… is nested over {MAX_DEPTH} levels deep. Check its dots.")

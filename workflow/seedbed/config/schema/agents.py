@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, field_validator
 
 from seedbed.config.schema.common import (
     BudgetKeys,
@@ -13,6 +13,7 @@ from seedbed.config.schema.common import (
     Positive,
     Section,
     Share,
+    Sweep,
     Text,
     Texts,
 )
@@ -129,7 +130,14 @@ class Agent(AgentSettings):
     """The envs that this agent trains on. Default: all."""
     per_env: dict[str, AgentSettings] = {}
     """Settings for one env."""
-    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    sweep: Sweep = {}
     """Dotted keys with lists of values. Each combination becomes an agent."""
     tune: Tune | None = None
     """See Tune."""
+
+    @field_validator("only")
+    @classmethod
+    def _names_an_env(cls, only: list[str]) -> list[str]:
+        if not only:
+            raise ValueError("names no env. Name one, or remove the key")
+        return only

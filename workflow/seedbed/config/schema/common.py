@@ -4,7 +4,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from seedbed.config.sizes import MAX_DEPTH
+
 MAX_RUNS = 100_000
+MAX_SWEPT_KEYS = 100
+DEFAULT_SEEDS = [0, 1, 2, 3, 4]
 
 
 class Section(BaseModel):
@@ -96,6 +100,16 @@ def _seeds(value: Any) -> list[int]:
     return seeds
 
 
+def dotted_keys(values: dict[str, Any]) -> dict[str, Any]:
+    """Bounds the keys of a sweep or a search's space, which are nested later."""
+    if len(values) > MAX_SWEPT_KEYS:
+        raise ValueError(f"has over {MAX_SWEPT_KEYS} keys. Move those that have one value out of it")
+    for key in values:
+        if key.count(".") >= MAX_DEPTH:
+            raise ValueError(f"{key[:40]}… is nested over {MAX_DEPTH} levels deep. Check its dots")
+    return values
+
+
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number)]
 CountOrZero = Annotated[int, Field(ge=0), BeforeValidator(_whole_number)]
 Number = Annotated[float, BeforeValidator(_no_boolean)]
@@ -109,6 +123,7 @@ Calls = Annotated[
     BeforeValidator(as_list, json_schema_input_type=list[str | dict[str, Any]] | str),
 ]
 Seeds = Annotated[list[int], BeforeValidator(_seeds, json_schema_input_type=int | list[int])]
+Sweep = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], AfterValidator(dotted_keys)]
 
 
 class EvaluationConfig(Section):

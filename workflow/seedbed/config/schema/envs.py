@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, field_validator, model_validator
 
 from seedbed.config.schema.common import (
     BudgetKeys,
@@ -13,6 +13,7 @@ from seedbed.config.schema.common import (
     Number,
     Positive,
     Section,
+    Sweep,
     Text,
 )
 from seedbed.config.schema.metrics import Bounds, MetricOrTag
@@ -106,17 +107,15 @@ class Env(CodeKeys, BudgetKeys):
     """See Threshold."""
     tests: dict[str, EnvTest] = {}
     """See EnvTest."""
-    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    sweep: Sweep = {}
     """Dotted keys with lists of values, such as `kwargs.g: [2, 10]`. Each combination becomes an env."""
 
-    @model_validator(mode="before")
+    @field_validator("sweep")
     @classmethod
-    def _margin_as_at_the_top(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or "decide" not in data:
-            return data
-        if not isinstance(data["decide"], dict) or set(data["decide"]) != {"margin"}:
-            raise ValueError("`decide` goes at the top level. An env takes only its `margin`")
-        return {key: value for key, value in data.items() if key != "decide"} | data["decide"]
+    def _sweeps_no_sweep(cls, sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        if any(key.partition(".")[0] == "sweep" for key in sweep):
+            raise ValueError("cannot sweep `sweep`. List each key with its values")
+        return sweep
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

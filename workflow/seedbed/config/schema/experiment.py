@@ -1,12 +1,13 @@
 """The config's keys. The JSON schema and the reference page are generated from these models."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from seedbed.config.schema.agents import Agent, AgentSettings
 from seedbed.config.schema.analysis import Analysis
 from seedbed.config.schema.common import (
+    DEFAULT_SEEDS,
     BudgetKeys,
     CodeKeys,
     Count,
@@ -21,6 +22,7 @@ from seedbed.config.schema.envs import Env
 from seedbed.config.schema.imports import Import
 from seedbed.config.schema.metrics import DecideConfig, MetricOrTag
 from seedbed.config.schema.paper import Paper
+from seedbed.config.validation import InvalidKeyError, name_problem
 
 
 class RoleConfig(AgentSettings):
@@ -34,6 +36,18 @@ class RoleConfig(AgentSettings):
     """Trains nothing: the role keeps its initial members."""
     stop_at_win_rate: Share | None = None
     """Ends a member's training at the first evaluation with this win rate. Needs `payoff.win`."""
+
+    @model_validator(mode="after")
+    def _keys_fit_a_game(self) -> Self:
+        if self.fixed and not self.initial:
+            raise InvalidKeyError("fixed", "needs members to keep. Add `initial: [random]`, or a model file")
+        if self.init_from:
+            raise InvalidKeyError("init_from", "in a game, list the model under `initial`")
+        if self.seeds:
+            raise InvalidKeyError("seeds", "both roles share their seeds. Move the key to the game")
+        if self.stop.at_threshold:
+            raise InvalidKeyError("stop.at_threshold", "in a game, use stop_at_win_rate")
+        return self
 
 
 class Payoff(Section):
@@ -84,6 +98,21 @@ class GameConfig(CodeKeys):
     payoff: Payoff = Payoff()
     """See Payoff."""
 
+    @model_validator(mode="after")
+    def _roles_fit_the_method(self) -> Self:
+        if len(self.roles) != 2:
+            raise InvalidKeyError("roles", f"needs exactly two roles, not {len(self.roles)}")
+        if problem := name_problem(self.roles):
+            raise InvalidKeyError("roles", problem)
+        if (self.method == "population") != (self.population is not None):
+            raise ValueError("`method: population` and `population: N` go together. Give both or neither")
+        for name, role in self.roles.items():
+            if role.warm_start and self.method != "nash":
+                raise InvalidKeyError(f"roles.{name}.warm_start", "applies to `method: nash`; others always go on")
+            if role.stop_at_win_rate and not self.payoff.win:
+                raise InvalidKeyError(f"roles.{name}.stop_at_win_rate", "needs `payoff: {win: ...}` on the game")
+        return self
+
 
 class Config(BudgetKeys):
     """The top level. An experiment needs `name` and one of: `envs` with `agents` and a budget; `imports`; `games`."""
@@ -120,3 +149,28 @@ class Config(BudgetKeys):
     """See Import."""
     games: dict[str, GameConfig] = {}
     """See Game."""
+
+    @model_validator(mode="after")
+    def _has_work_and_usable_names(self) -> Self:
+        problems = {
+            "name": name_problem([self.name]),
+            "envs": name_problem(self.envs, reserved="all"),
+            "games": name_problem(self.games),
+        }
+        for key, problem in problems.items():
+            if problem:
+                raise InvalidKeyError(key, problem)
+        if not (self.agents or self.imports or self.games):
+            raise InvalidKeyError("agents", "there is nothing to do. Add agents with envs and steps, imports or games")
+        if self.agents and not self.envs:
+            raise InvalidKeyError("envs", "the agents have no env. Add one, such as `envs: [CartPole-v1]`")
+        return self
+
+    @model_validator(mode="after")
+    def _fill_in_defaults(self) -> Self:
+        for name, env in self.envs.items():
+            if not env.entry_point and not env.id:
+                env.id = name
+        for game in self.games.values():
+            game.seeds = game.seeds or self.seeds or DEFAULT_SEEDS
+        return self

@@ -31,19 +31,16 @@ KINDS = (
     "cross-play",
     "mixtures",
 )
-# As the files in `plots/` call them.
-_OTHER_NAMES = {"curve": "curves", "grid": "curves"}
 
 
 def _kind(name: str) -> str:
     if "." in name or ":" in name:
         return import_path(name)
-    plain = _OTHER_NAMES.get(name, name.replace("_", "-"))
-    if plain not in KINDS:
+    if name not in KINDS:
         raise ValueError(
             f"{name} is no kind of figure, and no import path such as my_plots.draw. {suggest(name, KINDS)}"
         )
-    return plain
+    return name
 
 
 def _distinct_ends(limits: tuple[float | None, float | None]) -> tuple[float | None, float | None]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WrapValidator
 
-from seedbed.config.schema.common import Count, Number, Section, Text
+from seedbed.config.schema.common import Count, Number, Section, Text, dotted_keys
 
 _RANGES = ("log", "uniform", "int")
 _FORMS = "must be a list of choices, or one of {log: [LOW, HIGH]}, {uniform: [LOW, HIGH]} and {int: [LOW, HIGH]}"
@@ -48,6 +48,7 @@ def _cut(share: float) -> float:
 Space = Annotated[
     dict[str, Annotated[Any, AfterValidator(_dimension)]],
     BeforeValidator(_space, json_schema_input_type=dict[str, Any] | Literal["default"]),
+    AfterValidator(dotted_keys),
 ]
 
 
