@@ -14,6 +14,8 @@ LAYERS = [
     *("reporting", "results", "plan", "steps", "migrations", "trackers", "terminal", "snakemake_adapter"),
     *("archive", "cli"),
 ]
+# Any package may call a function in another process.
+LOWEST = ("seedbed.process.calls", "seedbed.process.descendants")
 # These have their own planning, steps and figures, each of which lies in the layer of its name.
 FEATURES = ("importers", "selfplay", "tuning")
 
@@ -42,7 +44,7 @@ def own_imports():
 
 def layer(module):
     parts = module.split(".")
-    if len(parts) == 2:
+    if len(parts) == 2 or module in LOWEST:
         return -1
     if parts[1] in FEATURES and parts[2] in LAYERS:
         return LAYERS.index(parts[2])

@@ -7,7 +7,6 @@ import random
 import shutil
 import traceback
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -23,11 +22,9 @@ from seedbed.cli.upgrade import upgrade
 from seedbed.config.experiment import load_experiment, merge_configs, read_configs
 from seedbed.config.resolved import as_yaml
 from seedbed.migrations import runs
-from seedbed.migrations.inspection import inspect_and_migrate
 from seedbed.migrations.store import migrate_store
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
-from seedbed.records import read_record
 from seedbed.results.usage import store_usage
 from seedbed.runners.sb3.agents import weights_sha256
 from seedbed.store.checkpoints import checkpoint_files, peek_header
@@ -183,7 +180,7 @@ def after_a_kill_at(kill_at):
             return lambda *paths, **keys: os._exit(1) if next(writes) == kill_at else replace(*paths, **keys)
 
         os.replace, os.unlink, os.rename = map(dying, (os.replace, os.unlink, os.rename))
-        runs.subprocess = SimpleNamespace(DEVNULL=None, run=run_in_this_process)
+        runs.in_new_process = lambda work: work()
         try:
             with writing_to(plan()):
                 os._exit(0)
@@ -191,11 +188,6 @@ def after_a_kill_at(kill_at):
             traceback.print_exc()
             os._exit(2)
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-def run_in_this_process(command, **_):
-    inspect_and_migrate(read_record(Path(command[-1]), runs.Migration))
-    return SimpleNamespace(returncode=0)
 
 
 @pytest.mark.parametrize("archive", ["format-1-study", "format-2-features"])

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from helpers import ON_POLICY, TINY, Project, timeless
-from seedbed.bundle import script_command
+from seedbed.bundle import by_fork_server
 from seedbed.process.fork_protocol import ADDRESS_VARIABLE
 from seedbed.process.fork_server_start import ForkServer
 
@@ -41,7 +41,7 @@ def start(code, *arguments, **options):
     script = Path(f"job{len(list(Path().glob('job*.py')))}.py")
     script.write_text("import os, signal, sys\nif __name__ == '__main__':\n" + textwrap.indent(code, "    "))
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
-    return subprocess.Popen([*script_command("forked"), str(script), *arguments], **options)
+    return subprocess.Popen(by_fork_server([str(script), *arguments]), **options)
 
 
 def run(code, *arguments, given="", **options):
@@ -142,7 +142,7 @@ class Noter(BaseCallback):
 
     def _on_step(self):
         with open(f"{self.name}.json", "w") as file:
-            json.dump({"started": started, "forked": "seedbed.process.fork_server" in sys.modules}, file)
+            json.dump({"started": started, "forked": sys.modules["seedbed.process.script"]._is_forked}, file)
         return True
 """
 

@@ -18,14 +18,12 @@ from seedbed.cli.verify import verify
 from seedbed.config.experiment import load_experiment
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.plan.precheck import CheckResults, Checks, precheck
-from seedbed.records import read_record
 from seedbed.runners.sb3.envs.base import base_env
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.faults import observation_check
 from seedbed.runners.sb3.evaluation import final_evaluation
 from seedbed.runners.sb3.trainer import Trainer
-from seedbed.steps.precheck import run_checks
+from seedbed.steps.precheck import precheck, run_checks
 from seedbed.store.run import StoredRun
 
 A2C = {"algo": "a2c", "engine": "fast"}
@@ -301,8 +299,7 @@ class Coin(gym.Env):
 
 
 def check_here(checks, source, conda):
-    run_checks(Checks(checks, "results.json"))
-    return read_record(Path("results.json"), CheckResults)
+    return run_checks(checks)
 
 
 def train_here(store, spec, options, snapshot):
@@ -313,7 +310,7 @@ def train_here(store, spec, options, snapshot):
 
 @pytest.mark.parametrize("with_precheck", [True, False])
 def test_an_env_that_does_not_follow_its_seed_is_named(with_precheck, capsys, monkeypatch):
-    monkeypatch.setattr("seedbed.plan.precheck._run_checks", check_here)
+    monkeypatch.setattr("seedbed.steps.precheck._run_checks", check_here)
     monkeypatch.setattr("seedbed.cli.verify.train_in_scratch", train_here)
     envs = {"coin": {"entry_point": f"{__name__}.Coin"}}
     config = TINY | {"envs": envs, "agents": {"a2c": A2C}, "checkpoint": {"every_steps": 100}}

@@ -11,13 +11,11 @@ from seedbed.config.experiment import expand
 from seedbed.config.resolved import resolved_yaml
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.records import read_record
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.curves import learning_curve
 from seedbed.reporting.html.charts import charts
 from seedbed.runners.sb3.evaluation import final_evaluation
 from seedbed.runners.sb3.players import RandomPlayer
-from seedbed.runners.sb3.smoke_test.costs import COSTS_FILE, Costs
 from seedbed.runners.sb3.smoke_test.precheck import check_agent
 from seedbed.steps.try_run import try_run
 from seedbed.store.models import copy_model
@@ -180,7 +178,6 @@ def test_mistakes_are_named(agent, message):
 def test_try_measures_a_fixed_policy():
     run = planned(DICE, "rules.Pay")
     brief = stored(run, code=None)
-    try_run(brief)
-    costs = read_record(brief.folder / COSTS_FILE, Costs)
+    costs = try_run(brief)
     assert (costs.steps, costs.warnings) == (0, [])
     assert costs.whole_seconds(run.spec, run.options) > costs.start_seconds

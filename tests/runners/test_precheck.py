@@ -14,10 +14,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from helpers import ON_POLICY, TINY, carry_out, files_of
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
-from seedbed.plan import precheck as planning
 from seedbed.plan.plan import plan_experiment
-from seedbed.records import read_record
 from seedbed.results.findings import load_findings
+from seedbed.steps import precheck as planning
 from seedbed.steps.precheck import run_checks
 
 AGENT = {"algo": "ppo", "engine": "fast", "params": ON_POLICY}
@@ -32,8 +31,7 @@ def tried(monkeypatch):
 
     def run_here(checks, source, conda):
         found.extend(checks)
-        run_checks(planning.Checks(checks, "results.json"))
-        return read_record(Path("results.json"), planning.CheckResults)
+        return run_checks(checks)
 
     monkeypatch.setattr(planning, "_run_checks", run_here)
     return found

@@ -33,7 +33,7 @@ def python_command(program, arguments):
     # A Snakemake that did not come by way of a stand-in has a fork server of its own.
     if script == "fork_server.py" or os.environ.get(ADDRESS_VARIABLE):
         return None
-    return arguments[4:] if script == "forked.py" else arguments[3:]
+    return arguments[4:] if script == "fork_client.py" else arguments[3:]
 
 
 def path_without(folder):

@@ -19,12 +19,31 @@ def workflow_file() -> str:
     return str(bundled("workflow/rules/main.smk"))
 
 
-def script_command(step: str, python: str = sys.executable) -> list[str]:
-    """The words that run a step's script. With -P, scripts such as `video.py` cannot shadow a user's module."""
+def package_file(relative: str) -> str:
+    """The path of a module of this package that is run as a program."""
+    return str(Path(__file__).resolve().parent / relative)
+
+
+def python_command(file_and_arguments: list[str], python: str = sys.executable) -> list[str]:
+    """The words that run a Python file. With -P, the files beside it, such as `video.py`, shadow no user's module."""
     # The order of a set of strings follows the hash seed, which Python would draw anew for each process.
-    return ["env", "PYTHONHASHSEED=0", python, "-P", str(bundled(f"workflow/scripts/{step}.py"))]
+    return ["env", "PYTHONHASHSEED=0", python, "-P", *file_and_arguments]
+
+
+def by_fork_server(file_and_arguments: list[str]) -> list[str]:
+    """The words that run a Python file as a fork of the server, or as `python_command` would if there is none."""
+    return python_command([package_file("process/fork_client.py"), *file_and_arguments])
+
+
+def script_command(step: str, python: str = sys.executable) -> list[str]:
+    """The words that run a step's script."""
+    return python_command([_script(step)], python)
 
 
 def forked_command(step: str) -> list[str]:
-    """The words that run a step's script as a fork of the server, or as `script_command` would if there is none."""
-    return [*script_command("forked"), script_command(step)[-1]]
+    """The words that run a step's script by way of the fork server."""
+    return by_fork_server([_script(step)])
+
+
+def _script(step: str) -> str:
+    return str(bundled(f"workflow/scripts/{step}.py"))

@@ -4,19 +4,21 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable
+from io import StringIO
 from pathlib import Path
 
 from seedbed.archive.draft import Draft
 from seedbed.archive.settings import CONFIG
-from seedbed.bundle import script_command
 from seedbed.config.experiment import load_experiment
 from seedbed.errors import UserError, truncated_list
+from seedbed.failures import FailedError
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.plan.decisions import is_settled, known_rounds
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import Decide
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.publishing import publishing_jobs
+from seedbed.process.calls import in_new_process
 from seedbed.results.folder import copied_files, write_format
 from seedbed.results.layout import Layout
 from seedbed.results.manifests import claim
@@ -31,8 +33,8 @@ _TRAINING_JOBS = re.compile(r"^(\w+_)?train(_slot|_member)? +\d+$", re.MULTILINE
 _ADVICE = "If it lacks a file, add `--include PATH`, and if it lacks a model, `--models`."
 
 
-def redraw_here() -> None:
-    """The work of the script, whose working directory is the draft."""
+def _redraw_here() -> None:
+    """The work of a process whose working directory is the draft."""
     plan = plan_experiment(load_experiment([CONFIG]))
     write_format(plan.layout)
     for manifest, files in copied_files(plan.layout):
@@ -54,7 +56,7 @@ def _publish(plan: Plan) -> JobGraph:
     if graph.to_train:
         raise UserError(f"{truncated_list(run.name.key for run in graph.to_train.values())} would train again.")
     if failed := publish(due_jobs(graph)):
-        raise UserError(f"{truncated_list(sorted(failed))} failed, as said above.")
+        raise UserError(f"{truncated_list(sorted(failed))} failed.")
     return graph
 
 
@@ -63,7 +65,10 @@ def redraw(draft: Draft, original: Layout, renamed: Callable[[str], str]) -> Non
 
     :param renamed: gives a text with the fingerprints that the runs have in the draft
     """
-    _run(script_command("redraw_archive"), draft, "its tables and figures cannot be made")
+    try:
+        in_new_process(_redraw_here, StringIO(), cwd=draft.folder)
+    except FailedError as error:
+        raise _refusal(draft, "its tables and figures cannot be made", str(error)) from None
     tables = {path.relative_to(each.tables) for each in (original, draft.layout) for path in each.tables.rglob("*.csv")}
     differing = [
         name for name in sorted(tables) if not _are_alike(original.tables / name, draft.layout.tables / name, renamed)
@@ -90,25 +95,24 @@ def _are_alike(original: Path, redrawn: Path, renamed: Callable[[str], str]) -> 
 def check_own_rules(draft: Draft) -> None:
     """A dry run shows that the user's Snakefile has its inputs, and means the packed config."""
     command = [sys.executable, "-m", "snakemake", "--dry-run", "--cores", "1", "--quiet", "rules"]
-    output = _run(command, draft, "`snakemake --dry-run` fails")
-    if _TRAINING_JOBS.search(output):
-        raise UserError(
-            "No archive was written, since its Snakefile would train runs. If the Snakefile changes the config, "
-            "move those changes into config.yaml."
-        )
-
-
-def _run(command: list[str], draft: Draft, failure: str) -> str:
     ended = subprocess.run(
         command,
         cwd=draft.folder,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
         errors="replace",
     )
     if ended.returncode != 0:
-        lines = ended.stdout.replace(str(Path(draft.folder).resolve()), "ARCHIVE").splitlines()[-_MOST_LINES_SHOWN:]
-        raise UserError("\n".join([f"No archive was written, since {failure} in it. {_ADVICE}", *lines]))
-    return ended.stdout
+        last_lines = ended.stdout.splitlines()[-_MOST_LINES_SHOWN:]
+        raise _refusal(draft, "`snakemake --dry-run` fails", "\n".join(last_lines))
+    if _TRAINING_JOBS.search(ended.stdout):
+        raise UserError(
+            "No archive was written, since its Snakefile would train runs. If the Snakefile changes the config, "
+            "move those changes into config.yaml."
+        )
+
+
+def _refusal(draft: Draft, failure: str, details: str) -> UserError:
+    details = details.replace(str(Path(draft.folder).resolve()), "ARCHIVE")
+    return UserError(f"No archive was written, since {failure} in it. {_ADVICE}\n{details}")

@@ -5,6 +5,8 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +15,23 @@ from msgspec.structs import replace as replace_fields
 from seedbed.cli.candidates import Candidate, all_candidates, chosen_candidates
 from seedbed.cli.estimate import Tried, summary
 from seedbed.cli.experiment import experiment_of
-from seedbed.cli.scratch import scratch_store, train_in_scratch
+from seedbed.cli.scratch import scratch_store
 from seedbed.config.algorithms.defaults import with_defaults
 from seedbed.config.engines import FAST, why_not_covered
 from seedbed.config.spec import RunSpec, split_call
 from seedbed.console import print_error, warn
 from seedbed.errors import UserError
-from seedbed.library_warnings import show_once
+from seedbed.failures import FailedError
+from seedbed.library_warnings import lines_in, show_once
 from seedbed.names import folder_name
 from seedbed.plan.plan import Plan, plan_experiment
-from seedbed.plan.precheck import precheck
 from seedbed.plan.runs import StoredSource, TrainedRun
-from seedbed.records import read_record
-from seedbed.runners.sb3.smoke_test.costs import COSTS_FILE, Costs
+from seedbed.process.calls import in_new_process
+from seedbed.runners.sb3.smoke_test.costs import Costs
 from seedbed.selfplay.plan.rounds import PlannedGame
-from seedbed.store.run import RunOptions
+from seedbed.steps.precheck import precheck
+from seedbed.steps.try_run import try_run
+from seedbed.store.run import RunOptions, StoredRun
 
 _FINAL_EPISODES = 2
 _LONGEST_ROLLOUT = 16_384
@@ -116,10 +120,15 @@ def _on_the_fast_engine(candidate: Candidate, steps: int | None, costs: Costs) -
 
 def _measure(candidate: Candidate, spec: RunSpec, steps: int | None, on_warning: Callable[[str], None]) -> Costs:
     with scratch_store() as store:
-        run = train_in_scratch(store, spec, _brief_options(candidate, steps), script="try_run", on_warning=on_warning)
-        if not (run.folder / COSTS_FILE).exists():
-            raise UserError(f"{candidate.label}: its process ended in the final evaluation, without an error.")
-        return read_record(run.folder / COSTS_FILE, Costs)
+        run = StoredRun.create(store, spec, _brief_options(candidate, steps))
+        output = StringIO()
+        try:
+            costs = in_new_process(partial(try_run, run), output)
+        except FailedError as error:
+            raise UserError(f"{candidate.label}: {error}") from None
+    for line in lines_in(output.getvalue()):
+        on_warning(line)
+    return costs
 
 
 def _brief_spec(candidate: Candidate, steps: int | None) -> RunSpec:

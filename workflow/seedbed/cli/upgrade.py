@@ -10,7 +10,7 @@ from seedbed.files import write_file
 from seedbed.migrations.defaults import changed_defaults
 from seedbed.migrations.door import migrated_and_locked
 from seedbed.migrations.init_files import renewed_files
-from seedbed.migrations.runs import OnDoubt
+from seedbed.migrations.run_groups import OnDoubt
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.folder import require_own_folder
 

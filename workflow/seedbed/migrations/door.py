@@ -8,7 +8,8 @@ from seedbed.errors import UserError
 from seedbed.files import read_as
 from seedbed.migrations import results, store
 from seedbed.migrations.defaults import changed_defaults
-from seedbed.migrations.runs import OnDoubt, migrate_runs
+from seedbed.migrations.run_groups import OnDoubt
+from seedbed.migrations.runs import migrate_runs
 from seedbed.plan.plan import Plan
 from seedbed.results.folder import require_own_folder, write_format
 from seedbed.results.layout import Layout

@@ -17,10 +17,9 @@ from seedbed.config.spec import RunSpec
 from seedbed.console import info, warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
-from seedbed.files import read_json_or, write_json
 from seedbed.migrations.old_run import Audit, Found, OldRunFiles
-from seedbed.migrations.runs import Migration, OnDoubt, RunGroup
-from seedbed.process.forks import in_fork
+from seedbed.migrations.run_groups import Migration, OnDoubt, RunGroup
+from seedbed.process.calls import in_fork
 from seedbed.process.preloading import preload
 from seedbed.process.script import prepare_libraries
 from seedbed.steps.precheck import repeats_itself
@@ -37,21 +36,28 @@ from seedbed.usercode.watch import watching
 _UNLISTED_DATA = re.compile(r"The run reads (.+), which depends_on does not list")
 
 
-def inspect_and_migrate(job: Migration) -> None:
-    """A group that cannot be built here keeps its marks, so its results can still be drawn."""
+def inspect_and_migrate(job: Migration) -> dict[str, list[str]]:
+    """Gives the doubts about each refused group, by its label.
+
+    A group that cannot be built here keeps its marks, so its results can still be drawn.
+    """
     prepare_libraries(1)
     preload(group.spec for group in job.groups)
+    refused = {}
     for group in job.groups:
         try:
-            _migrate_group(job, group)
-        except UserError as error:
+            if doubts := _migrate_group(job, group):
+                refused[group.label] = doubts
+        except Exception as error:
             warn(
                 f"{group.label}: cannot be built here, so its stored runs are used as they are, and their faults or "
                 f"changes to their data may be missed. The next command tries again. {failure_of(error).cause}"
             )
+    return refused
 
 
-def _migrate_group(job: Migration, group: RunGroup) -> None:
+def _migrate_group(job: Migration, group: RunGroup) -> list[str]:
+    """Gives the doubts for which it refuses the group, if any."""
     versions, use = Versions(Path(job.store)), group.options.code
     assert use is not None
     runs = [OldRunFiles(job, group, run) for run in group.runs]
@@ -59,9 +65,7 @@ def _migrate_group(job: Migration, group: RunGroup) -> None:
 
     if doubts := list(dict.fromkeys(doubt for run in runs for doubt in run.doubts(found))):
         if job.on_doubt == OnDoubt.REFUSE:
-            refused = Path(job.refused_file)
-            write_json(refused, read_json_or(refused, {}) | {group.label: doubts})
-            return
+            return doubts
         if job.on_doubt == OnDoubt.TRAIN_AGAIN:
             with versions.editing(use.lineage) as by_name:
                 by_name[use.code_hash] = replace_fields(by_name[use.code_hash], is_withdrawn=True)
@@ -69,6 +73,7 @@ def _migrate_group(job: Migration, group: RunGroup) -> None:
     for run in runs:
         run.migrate(found)
     versions.publish(use.lineage, Path(job.results))
+    return []
 
 
 def _needs_the_env(group: RunGroup, runs: list[OldRunFiles]) -> bool:

@@ -17,7 +17,7 @@ from seedbed.files import read_json_or
 from seedbed.info_keys import Reductions
 from seedbed.migrations.reductions import may_reduce_otherwise, published_reductions, stored_reductions
 from seedbed.migrations.resuming import WARNINGS_NOTE
-from seedbed.migrations.runs import Migration, OldRun, RunGroup
+from seedbed.migrations.run_groups import Migration, OldRun, RunGroup
 from seedbed.migrations.store import EARLIER_REQUEST
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.results.layout import RESULTS_FORMAT, RUN_RECORD, Layout

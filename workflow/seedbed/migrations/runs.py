@@ -1,27 +1,22 @@
 """Finds the marked runs that a plan uses, and has a process that may run the user's code migrate them."""
 
-import subprocess
-import tempfile
 from collections.abc import Container, Iterator
 from dataclasses import replace
-from enum import StrEnum
+from functools import partial
 from pathlib import Path
 
-from msgspec import field
-
-from seedbed.bundle import script_command
 from seedbed.config.fingerprint import fingerprint as fingerprint_of
-from seedbed.config.requests import EvaluationRequest
-from seedbed.config.spec import RunSpec
 from seedbed.console import info, warn
 from seedbed.errors import UserError
+from seedbed.failures import FailedError
 from seedbed.files import read_json_or
+from seedbed.migrations.run_groups import Migration, OldRun, OnDoubt, RunGroup
 from seedbed.migrations.store import marks
 from seedbed.plan.code import PlannedCode
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import Plan
 from seedbed.plan.runs import TrainedRun
-from seedbed.records import Record, write_record
+from seedbed.process.calls import in_new_process
 from seedbed.results.record import published_copy
 from seedbed.selfplay.history import member_spec
 from seedbed.steps.keep_code import store_snapshot, store_versions
@@ -31,52 +26,6 @@ from seedbed.store.models import learned_file
 from seedbed.store.run import RunOptions
 
 _STARTED_WRONGLY = "it started without its model's wrappers' statistics"
-
-
-class OnDoubt(StrEnum):
-    """What to do with runs that a release got wrong, or that did not record a file which is newer than they are."""
-
-    REFUSE = "refuse"
-    KEEP_RUNS = "keep runs"
-    TRAIN_AGAIN = "train again"
-
-
-class OldRun(Record, frozen=True):
-    fingerprint: str
-    mark: str
-    # The keys of the folders under `runs/` that hold it.
-    published: list[str]
-    # Those that its group does not share.
-    faults: list[str]
-
-
-class RunGroup(Record, frozen=True):
-    """The marked runs of one agent on one env, or of one role."""
-
-    label: str
-    # Stands for them all.
-    spec: RunSpec
-    options: RunOptions
-    is_role: bool
-    runs: list[OldRun] = field(default_factory=list)
-
-    @property
-    def tests(self) -> list[EvaluationRequest]:
-        return [request for request in self.options.evaluations if request.env_keys()]
-
-
-class Migration(Record, frozen=True):
-    """The input of the script."""
-
-    groups: list[RunGroup]
-    store: str
-    results: str
-    snapshot: str | None
-    # False where `precheck` says that envs cannot be built on this machine.
-    builds: bool
-    on_doubt: OnDoubt
-    # Gets the doubts about each refused group, by its label.
-    refused_file: str
 
 
 def migrate_runs(plan: Plan, on_doubt: OnDoubt) -> None:
@@ -105,25 +54,28 @@ def migrate_runs(plan: Plan, on_doubt: OnDoubt) -> None:
 
 def _migrate_groups(plan: Plan, groups: list[RunGroup], on_doubt: OnDoubt) -> dict[str, list[str]]:
     """Gives the doubts about each group that was refused."""
+    from seedbed.migrations.inspection import inspect_and_migrate  # Only an upgrade pays for its imports.
+
     store = plan.experiment.store
     info("Upgrading the stored runs. This happens once.")
     snapshot = store_snapshot(plan.code)
     store_versions(plan.code, store, {each.use.lineage: each.new for each in plan.code.planned if each.new})
-    with tempfile.TemporaryDirectory() as folder:
-        job = Migration(
-            groups=groups,
-            store=str(store.absolute()),
-            results=str(plan.layout.folder.absolute()),
-            snapshot=snapshot,
-            builds=plan.experiment.config.precheck,
-            on_doubt=on_doubt,
-            refused_file=f"{folder}/refused.json",
+    job = Migration(
+        groups=groups,
+        store=str(store.absolute()),
+        results=str(plan.layout.folder.absolute()),
+        snapshot=snapshot,
+        builds=plan.experiment.config.precheck,
+        on_doubt=on_doubt,
+    )
+    try:
+        return in_new_process(partial(inspect_and_migrate, job))
+    except FailedError as error:
+        warn(
+            "Some stored runs could not be upgraded. They are used as they are, and the next command tries again. "
+            f"The cause: {error}"
         )
-        write_record(Path(folder, "migration.json"), job)
-        ran = subprocess.run([*script_command("migrate_runs"), f"{folder}/migration.json"], stdin=subprocess.DEVNULL)
-        if ran.returncode:
-            warn("Some stored runs could not be upgraded. They are used as they are, and the next command tries again.")
-        return read_json_or(Path(job.refused_file), {})
+        return {}
 
 
 def _started_wrongly(plan: Plan, marked: dict[str, Path]) -> dict[str, TrainedRun]:

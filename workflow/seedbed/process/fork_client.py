@@ -1,4 +1,4 @@
-"""A job's own process, which stands in for its fork."""
+"""A job's own process, which stands in for its fork. Its arguments are the job's script, and that script's."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
+import seedbed.process.quiet_interrupt  # noqa: F401
 from seedbed.process import fork_protocol
 
 
@@ -50,3 +51,7 @@ def _accepted_connection(address: str, script_and_arguments: list[str]) -> socke
                 return connection
     connection.close()
     return None
+
+
+if __name__ == "__main__":
+    run_forked(sys.argv[1:])

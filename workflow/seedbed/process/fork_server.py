@@ -1,4 +1,4 @@
-"""The server that local jobs are forked from.
+"""The server that local jobs are forked from. Its arguments are its socket's descriptor, and modules to import.
 
 For each job it forks a monitor, which forks the job. So a job outlives the server, as it would outlive Snakemake.
 """
@@ -18,6 +18,7 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from typing import Any, NamedTuple, NoReturn
 
+import seedbed.process.quiet_start  # noqa: F401
 from seedbed.process import descendants, fork_protocol
 from seedbed.process.script import heavy_imports, note_forked
 from seedbed.usercode.sources import is_library_file
@@ -167,3 +168,7 @@ def _imported_packages() -> set[str]:
 def _reopened(stream: Any, mode: str) -> Any:
     """Python's stream remembers whether its file was a terminal, and whether it could seek."""
     return open(stream.fileno(), mode, buffering=1, encoding=stream.encoding, errors=stream.errors, closefd=False)
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from seedbed.bundle import script_command
+from seedbed.bundle import package_file, python_command
 from seedbed.process.fork_protocol import ADDRESS_VARIABLE, PASSED_SIGNALS, THREAD_VARIABLES
 
 # If it is 0, each job imports the libraries itself.
@@ -35,7 +35,7 @@ class ForkServer:
             listener.bind(f"\0{address}")
             listener.listen(socket.SOMAXCONN)
             self._process = subprocess.Popen(
-                [*script_command("fork_server"), str(listener.fileno()), *modules],
+                python_command([package_file("process/fork_server.py"), str(listener.fileno()), *modules]),
                 env=os.environ | dict.fromkeys(THREAD_VARIABLES, "1"),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

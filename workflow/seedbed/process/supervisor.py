@@ -17,8 +17,9 @@ from typing import NoReturn
 
 from seedbed import stacks, watchdog
 from seedbed.console import info
-from seedbed.failures import FailedError, failure_of, how_it_died, memory_kills
+from seedbed.failures import FailedError, failure_of, memory_kills
 from seedbed.process import descendants
+from seedbed.process.calls import death
 from seedbed.process.stalls import StallWatch
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.store.status import HANG_NOTE
@@ -150,8 +151,7 @@ class _Supervisor:
             return KeyboardInterrupt()
         if exit_code == -signal.SIGKILL:
             time.sleep(_SECONDS_TO_BE_KILLED_TOO)
-        cause = f"the trainer {how_it_died(exit_code, self.memory_kills_before)}"
-        return FailedError(cause, stacks.stack_of(self.child), is_passing=exit_code == -signal.SIGKILL)
+        return death("the trainer", exit_code, self.memory_kills_before, stacks.stack_of(self.child))
 
     def _exit_code(self) -> int | None:
         """The child's, once it has ended. Adopted orphans are reaped on the way."""

@@ -16,7 +16,7 @@ import psutil
 
 import seedbed
 from seedbed import library_warnings
-from seedbed.bundle import CONDA_FILE, bundled, forked_command, script_command
+from seedbed.bundle import CONDA_FILE, bundled, forked_command, package_file, python_command, script_command
 from seedbed.config.fingerprint import digest
 from seedbed.config.schema.paper import Paper
 from seedbed.console import CALM_VARIABLE, explain, warn
@@ -26,7 +26,6 @@ from seedbed.plan.allocations import DEADLINE_VARIABLE, present_allocation
 from seedbed.plan.graph import JobGraph, Node
 from seedbed.plan.jobs import ExportGame, ResolveConfig
 from seedbed.plan.plan import Plan, plan_experiment
-from seedbed.plan.precheck import CondaEnvironment, precheck
 from seedbed.plan.variables import require_variables
 from seedbed.process.fork_server_start import ForkServer
 from seedbed.process.preloading import modules_to_preload
@@ -37,6 +36,7 @@ from seedbed.snakemake_adapter.executors import Executor
 from seedbed.snakemake_adapter.experiment import config_files, experiment_of, refuse_late_files
 from seedbed.snakemake_adapter.resources import Resources, train_input, work_of
 from seedbed.snakemake_adapter.session import Session
+from seedbed.steps.precheck import CondaEnvironment, precheck
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs
 from seedbed.store.run import LOG, MARKER
 
@@ -138,8 +138,9 @@ class Rules:
     def _conda_environment(self) -> CondaEnvironment:
         file = Path(self.conda)
 
-        def command(script: str) -> str:
-            return self._snakemake.in_conda_environment(file, self.command(script)(None))
+        def command(file_and_arguments: list[str]) -> list[str]:
+            text = _with_linked_package(shlex.join(python_command(file_and_arguments, "python")))
+            return ["bash", "-c", self._snakemake.in_conda_environment(file, text)]
 
         return CondaEnvironment(file, digest(file.read_text(errors="replace")), command)
 
@@ -240,11 +241,12 @@ class Rules:
         python = "python" if self._snakemake.uses_conda else sys.executable
         if self._forks_jobs:
             return lambda wildcards: shlex.join(forked_command(script))
-        scripts = ["pack", script] if self.resources.runs_in_this_job > 1 else [script]
-        text = shlex.join(word for each in scripts for word in script_command(each, python))
+        words = script_command(script, python)
+        if self.resources.runs_in_this_job > 1:
+            words = python_command([package_file("steps/pack.py"), *words], python)
+        text = shlex.join(words)
         if self._snakemake.uses_conda:
-            path = shlex.quote(str(_PACKAGE_LINK.absolute().parent))
-            text = f"PYTHONPATH={path}${{PYTHONPATH:+:$PYTHONPATH}} {text}"
+            text = _with_linked_package(text)
         if self._snakemake.is_cluster_job:
             text += " --on-cluster"
         return lambda wildcards: text
@@ -284,6 +286,11 @@ def _share_warnings_within_this_job() -> None:
     until_exit = ExitStack()
     until_exit.enter_context(library_warnings.shared_by_processes())
     atexit.register(until_exit.close)
+
+
+def _with_linked_package(command: str) -> str:
+    path = shlex.quote(str(_PACKAGE_LINK.absolute().parent))
+    return f"PYTHONPATH={path}${{PYTHONPATH:+:$PYTHONPATH}} {command}"
 
 
 def _link_package() -> None:

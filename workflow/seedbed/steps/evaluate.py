@@ -8,7 +8,7 @@ from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.plan.jobs import Evaluate
-from seedbed.process.forks import in_fork
+from seedbed.process.calls import in_fork
 from seedbed.process.preloading import preload
 from seedbed.process.script import prepare_libraries
 from seedbed.records import read_record_if_intact, write_record

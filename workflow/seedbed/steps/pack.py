@@ -1,8 +1,12 @@
-"""Runs the members of a pack side by side, each as the process that it would be alone."""
+"""Runs the members of a pack side by side, each as the process that it would be alone.
+
+It is a program, whose arguments are the command of the first member.
+"""
 
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 from types import FrameType
 
@@ -30,3 +34,7 @@ def run_pack(first_command: list[str]) -> int:
 def _command(member: PackMember) -> list[str]:
     Path(member.log).unlink(missing_ok=True)  # As Snakemake does before a job.
     return [*script_command(member.rule), "--on-cluster", f"--log={member.log}", "--", member.input]
+
+
+if __name__ == "__main__":
+    sys.exit(run_pack(sys.argv[1:]))

@@ -11,7 +11,7 @@ from seedbed.console import info, warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
 from seedbed.plan.allocations import DEADLINE_VARIABLE
-from seedbed.process.forks import in_fork
+from seedbed.process.calls import in_fork
 from seedbed.process.gpus import least_used_gpu
 from seedbed.process.script import heavy_imports, prepare_libraries
 from seedbed.process.supervisor import supervise

@@ -1,28 +1,16 @@
 """The step behind `seedbed try`: a brief run through every stage, measured."""
 
-import faulthandler
-
 from seedbed.errors import UserError
 from seedbed.process.script import heavy_imports, prepare_libraries
-from seedbed.records import write_record
 from seedbed.runners.sb3.meters import PeakMemory, unhindered_seconds
-from seedbed.runners.sb3.smoke_test.costs import COSTS_FILE, Costs
+from seedbed.runners.sb3.smoke_test.costs import Costs
 from seedbed.status import Status
 from seedbed.steps.own_code import training_code
 from seedbed.store.run import StoredRun
 
 
-def try_run(run: StoredRun) -> None:
-    """Trains the run briefly, plays its final evaluation and its tests, and writes its `Costs` into its folder."""
-    faulthandler.enable()
-    try:
-        costs = _measure(run)
-    except SystemExit as error:
-        raise RuntimeError("sys.exit() was called during the run") from error
-    write_record(run.folder / COSTS_FILE, costs)
-
-
-def _measure(run: StoredRun) -> Costs:
+def try_run(run: StoredRun) -> Costs:
+    """Trains the run briefly, and plays its final evaluation and its tests."""
     started = unhindered_seconds()
     prepare_libraries(run.spec().torch_threads)
     with heavy_imports():

@@ -15,7 +15,7 @@ from seedbed.failures import FailedError
 from seedbed.files import read_json_or, write_json
 from seedbed.hashing import file_hash
 from seedbed.plan.jobs import RecordVideos
-from seedbed.process.forks import in_fork
+from seedbed.process.calls import in_fork
 from seedbed.process.preloading import preload
 from seedbed.records import as_plain, read_record, write_record
 from seedbed.reporting.html.video import Video

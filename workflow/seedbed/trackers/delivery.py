@@ -1,11 +1,9 @@
 """The process that sends ended runs to one tracker. It is a process so that a client that hangs can be ended."""
 
-import os
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import NoReturn
 
 from msgspec import field
 from msgspec.structs import replace
@@ -14,8 +12,9 @@ from seedbed.config.fingerprint import digest
 from seedbed.config.schema.trackers import present_settings
 from seedbed.config.spec import Call
 from seedbed.masking import mask
+from seedbed.process.calls import exit_with
 from seedbed.process.descendants import die_with_parent
-from seedbed.records import Record, write_record
+from seedbed.records import Record
 from seedbed.store.tracking import Receipt
 from seedbed.trackers.ended_runs import EndedRun
 from seedbed.trackers.errors import RefusedError
@@ -31,8 +30,6 @@ class Delivery(Record, frozen=True):
     runs: list[EndedRun]
     # Whether to ask the tracker what it has, whatever the receipts say.
     again: bool
-    # Gets the Tally.
-    tally_file: str
 
 
 class Tally(Record, frozen=True):
@@ -57,7 +54,7 @@ def final_digest(run: EndedRun) -> str:
     return digest(run.final)
 
 
-def deliver(job: Delivery) -> None:
+def deliver(job: Delivery) -> Tally:
     """Sends each run that the tracker lacks, wholly or in part, up to the first that fails without being refused."""
     die_with_parent()
     courier = _Courier(job)
@@ -111,10 +108,8 @@ class _Courier:
         finally:
             timer.cancel()
 
-    def leave(self, failure: str | None) -> None:
+    def leave(self, failure: str | None) -> NoReturn:
         """Skips the exit handlers, in which W&B would wait for a run that has failed."""
         if failure and self._current_run:
             self.tally.failed[self._current_run.run.name] = failure
-        write_record(Path(self.job.tally_file), replace(self.tally, stopped_by=failure))
-        sys.stderr.flush()
-        os._exit(0)
+        exit_with(replace(self.tally, stopped_by=failure))

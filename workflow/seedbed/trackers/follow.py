@@ -2,9 +2,7 @@
 
 import signal
 import time
-from pathlib import Path
 
-from seedbed.config.schema.trackers import trackers_among
 from seedbed.config.spec import Call, split_call
 from seedbed.console import warn
 from seedbed.logs.segments import read_segments
@@ -23,11 +21,10 @@ _MOST_SHARE_OF_A_CORE = 0.02
 _CLOCK_TAG = "time/train_seconds"
 
 
-def follow(job_input: Path, index: int) -> None:
-    """Feeds the run's tracker of that index, until the trainer sends SIGTERM or dies."""
+def follow(run: StoredRun, tracker: Call) -> None:
+    """Feeds the tracker until the trainer sends SIGTERM or dies."""
     die_with_parent()
-    run = StoredRun.from_job_input(job_input)
-    _Follower(run, trackers_among(run.options().writers)[index]).follow()
+    _Follower(run, tracker).follow()
 
 
 class _Follower:

@@ -1,23 +1,22 @@
 """Sends ended runs to their writers: for `seedbed push`, and at the end of `snakemake`."""
 
-import subprocess
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from seedbed.bundle import script_command
 from seedbed.config.schema.trackers import own_writers, trackers_among
 from seedbed.config.spec import Call, split_call
 from seedbed.console import notice, warn
 from seedbed.errors import truncated_list
+from seedbed.failures import FailedError
 from seedbed.plan.plan import Plan
-from seedbed.records import read_record_if_intact, write_record
+from seedbed.process.calls import in_new_process
 from seedbed.runners.sb3.recording.own_writer import OwnWriter
 from seedbed.store.tracking import Receipt, Span
-from seedbed.trackers.delivery import Delivery, Tally, final_digest
+from seedbed.trackers.delivery import Delivery, Tally, deliver, final_digest
 from seedbed.trackers.ended_runs import EndedRun, ended_runs
 from seedbed.trackers.rows import with_spreads_folded
 from seedbed.trackers.tracker import cause_of
@@ -108,11 +107,10 @@ def send_to_tracker(tracker: Call, runs: list[EndedRun], again: bool) -> Tally:
 
 
 def _deliver(tracker: Call, runs: list[EndedRun], again: bool) -> Tally:
-    with tempfile.TemporaryDirectory() as folder:
-        request, tally = Path(folder, "delivery.json"), Path(folder, "tally.json")
-        write_record(request, Delivery(tracker, runs, again, str(tally)))
-        ran = subprocess.run([*script_command("deliver_runs"), str(request)], stdin=subprocess.DEVNULL)
-        return read_record_if_intact(tally, Tally) or Tally(stopped_by=f"its client ended with code {ran.returncode}")
+    try:
+        return in_new_process(partial(deliver, Delivery(tracker, runs, again)))
+    except FailedError as error:
+        return Tally(stopped_by=error.cause)
 
 
 def send_to_own_writer(call: Call, runs: list[EndedRun], again: bool) -> Tally:

@@ -1,21 +1,21 @@
 """Reads the three forms of RL Zoo's hyperparameter files as plain data: YAML, Python, and a run's saved config.yml."""
 
-import json
-import subprocess
-import sys
-import tempfile
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cache
+from functools import cache, partial
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from seedbed.config.sizes import MAX_SIZE, VALUE_SIZE, refuse_oversized
+from seedbed.config.sizes import refuse_oversized
 from seedbed.config.validation import ConfigError
 from seedbed.config.yaml_file import build_mapping, compose, read_limited
+from seedbed.config.zoo.python_file import read_hyperparams
 from seedbed.errors import UserError
+from seedbed.failures import FailedError
+from seedbed.process.calls import in_new_process
 
 # The name under which a saved config's one entry stands.
 SAVED = "saved config"
@@ -95,15 +95,9 @@ def _pairs(ordered_dict: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]] | None:
 
 def _run_python(path: Path) -> ZooFile:
     """Runs the file in another process, since it may import torch."""
-    with tempfile.TemporaryDirectory() as folder:
-        answer = Path(folder, "answer.json")
-        # -P keeps the script's folder, whose modules have common names, off the import path.
-        command = [sys.executable, "-B", "-P", str(Path(__file__).with_name("python_file.py")), str(path), str(answer)]
-        command += [str(MAX_SIZE), str(VALUE_SIZE)]
-        ran = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
-        if not answer.exists():
-            cause = ran.stderr.strip().rpartition("\n")[2] or f"ended with code {ran.returncode}, and gave no settings."
-            raise UserError(f"{path}: {cause}")
-        file = ZooFile(Form.PYTHON, **json.loads(answer.read_bytes()))
+    try:
+        file = ZooFile(Form.PYTHON, *in_new_process(partial(read_hyperparams, path), StringIO()))
+    except FailedError as error:
+        raise UserError(f"{path}: {error.cause}") from None
     refuse_oversized(file.entries, str(path))  # For its depth.
     return file

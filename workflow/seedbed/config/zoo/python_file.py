@@ -1,7 +1,4 @@
-"""A script that runs a hyperparameter file in RL Zoo's Python form, and writes its `hyperparams` as JSON.
-
-It imports nothing of Seedbed's, which need not be on its import path.
-"""
+"""Runs a hyperparameter file in RL Zoo's Python form, and gives its `hyperparams` as plain data."""
 
 import importlib.util
 import json
@@ -12,6 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from seedbed.config.sizes import MAX_SIZE, VALUE_SIZE
+from seedbed.errors import UserError
+
 # The module's name where no import path leads to the file.
 _UNREACHABLE = "_zoo_file"
 
@@ -20,29 +20,32 @@ _UNREACHABLE = "_zoo_file"
 class _SizeBudget:
     """What is left of the limit on size, counted as in `sizes.py`. A list can hold one long value many times."""
 
-    left: int
-    value_size: int
+    left: int = MAX_SIZE
 
     def take(self, value: Any) -> None:
-        self.left -= self.value_size + (len(value) if isinstance(value, str) else 0)
+        self.left -= VALUE_SIZE + (len(value) if isinstance(value, str) else 0)
         if self.left < 0:
-            sys.exit("its hyperparams are too large when written out. Put long data in a file.")
+            raise UserError("its hyperparams are too large when written out. Put long data in a file.")
 
 
-def main(file: Path, answer: Path, budget: _SizeBudget) -> None:
+def read_hyperparams(file: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    """The entries, and why some cannot be written as data. It changes the process, so it needs one of its own."""
+    sys.dont_write_bytecode = True
     sys.path.insert(0, os.getcwd())
     hyperparams = getattr(_run(file), "hyperparams", None)
     if not isinstance(hyperparams, dict):
-        sys.exit('needs a dict named hyperparams, such as `hyperparams = {"CartPole-v1": dict(n_steps=64)}`.')
+        raise UserError('needs a dict named hyperparams, such as `hyperparams = {"CartPole-v1": dict(n_steps=64)}`.')
     entries: dict[str, Any] = {}
     problems = {}
+    budget = _SizeBudget()
     for name, entry in hyperparams.items():
         try:
             entries[name] = _plain(entry, name, budget)
         except ValueError as error:
             entries[name] = {}
             problems[name] = str(error)
-    answer.write_text(json.dumps({"entries": entries, "problems": problems}))
+    # JSON leaves no subclass of a number or a text, which the caller would have to import.
+    return json.loads(json.dumps(entries)), problems
 
 
 def _run(file: Path) -> Any:
@@ -55,10 +58,12 @@ def _run(file: Path) -> Any:
         # Python's cache of bytecode misses an edit that keeps the size and the second.
         exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
     except SyntaxError as error:
-        sys.exit(f"line {error.lineno}: {error.msg}. Fix this Python syntax error.")
+        raise UserError(f"line {error.lineno}: {error.msg}. Fix this Python syntax error.") from None
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        sys.exit(f"line {lines[-1]}: {type(error).__name__}: {' '.join(str(error).split())}. Fix this error.")
+        raise UserError(
+            f"line {lines[-1]}: {type(error).__name__}: {' '.join(str(error).split())}. Fix this error."
+        ) from None
     return module
 
 
@@ -91,7 +96,3 @@ def _import_path(value: Any, place: str) -> str:
         f"{place}: an object of type {type(value).__name__} cannot be stored. Give a plain value, a class or function "
         'from the top level of a module, "lin_3e-4" for a schedule, or {"a.Callback": {"argument": 1}} for a callback.'
     )
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), _SizeBudget(int(sys.argv[3]), int(sys.argv[4])))

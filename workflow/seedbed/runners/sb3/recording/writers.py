@@ -4,11 +4,13 @@ import subprocess
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
+from pkgutil import resolve_name
 
-from seedbed.bundle import script_command
 from seedbed.config.schema.trackers import own_writers, trackers_among
 from seedbed.console import warn
 from seedbed.errors import UserError
+from seedbed.process.calls import in_background
 from seedbed.runners.sb3.randomness import own_generators
 from seedbed.runners.sb3.recording.own_writer import OwnWriter
 from seedbed.runners.sb3.recording.stats import Summary
@@ -39,11 +41,9 @@ class LiveWriters:
         with own_generators(self._run.seed):
             for writer in list(self._own):
                 self._start(writer, resumed_at)
-        for index in range(len(trackers_among(writers))):
-            command = [*script_command("follow_run"), f"--tracker={index}", "--", str(run.job_input)]
-            # In a session of its own, it outlasts a Ctrl-C by as long as the trainer does.
-            follower = subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=project_folder(), start_new_session=True)
-            self._followers.append(follower)
+        for tracker in trackers_among(writers):
+            follow = resolve_name("seedbed.trackers.follow:follow")  # By name, since trackers lie above runners.
+            self._followers.append(in_background(partial(follow, run, tracker), project_folder()))
 
     @property
     def wants_values(self) -> bool:
