@@ -9,6 +9,7 @@ import numpy as np
 import seedbed
 from common import ENVIRONMENT, measure, print_header, print_row, scratch
 from seedbed.reporting.text.typeset import with_interval
+from seedbed.stats.inference.bounds import EnvSample
 from seedbed.stats.inference.comparisons import difference
 from seedbed.stats.inference.intervals import estimate
 from seedbed.stats.inference.margins import p_value
@@ -30,7 +31,7 @@ def compare(folder: Path) -> None:
         )
         for column in ("score", "area"):
             plain, fast = ([runs[runs["engine"] == name][column].to_numpy()] for name in ("sb3", "fast"))
-            estimates = [estimate(scores, "mean") for scores in (plain, fast)]
+            estimates = [estimate([EnvSample(values)], "mean") for [values] in (plain, fast)]
             gap = difference(*reversed(estimates), "t")
             shown = (with_interval(each.value, each.low, each.high) for each in (*estimates, gap))
             p_text = f"{p_value(gap.value, gap.margins):.2f}" if gap.margins else "–"

@@ -17,7 +17,7 @@ import numpy as np
 from common import print_header, print_row
 from seedbed.metrics import Scale
 from seedbed.stats.inference.aggregates import ACROSS_ENVS, WITHIN_ENV
-from seedbed.stats.inference.bounds import ObservedRange
+from seedbed.stats.inference.bounds import EnvSample, ObservedRange
 from seedbed.stats.inference.caveats import is_approximate
 from seedbed.stats.inference.comparisons import difference, improvement
 from seedbed.stats.inference.intervals import Estimate, estimate, share_above
@@ -123,7 +123,7 @@ def interval(statistic: str, envs: int, ours: np.ndarray, theirs: np.ndarray, me
     seen = [ObservedRange(min(0, *both), max(both)) for both in map(np.append, first, second)]
 
     def of(scores: list[np.ndarray], name: str) -> Estimate:
-        return estimate(scores, name, method, envs > 1, [scale] * envs, seen)
+        return estimate(list(map(EnvSample, scores, [scale] * envs, seen)), name, method, envs > 1)
 
     if statistic == "difference":
         return difference(of(first, tested(envs)), of(second, tested(envs)), method)

@@ -16,7 +16,7 @@ import numpy as np
 
 from common import print_header, print_row
 from seedbed.metrics import Scale
-from seedbed.stats.inference.bounds import ObservedRange
+from seedbed.stats.inference.bounds import EnvSample, ObservedRange
 from seedbed.stats.inference.comparisons import difference
 from seedbed.stats.inference.intervals import Estimate, estimate
 
@@ -102,7 +102,7 @@ def estimates(trial: Trial, interval: str, has_bounds: bool) -> tuple[Estimate, 
     scales = [Scale(low=0, high=trial.top) if has_bounds else Scale()] * envs
     seen = [ObservedRange(min(trial.untrained, *both), max(both)) for both in map(np.append, trial.first, trial.second)]
     first, second = (
-        estimate(scores, "mean" if envs == 1 else "iqm", interval, envs > 1, scales, seen)
+        estimate(list(map(EnvSample, scores, scales, seen)), "mean" if envs == 1 else "iqm", interval, envs > 1)
         for scores in (trial.first, trial.second)
     )
     return first, difference(first, second, interval)

@@ -11,7 +11,7 @@ from event_files import scalar, write
 from helpers import report_on
 from seedbed.errors import UserError
 from seedbed.reporting.html.charts import charts
-from seedbed.reporting.text.advice import on_seeds
+from seedbed.reporting.text.more_seeds import more_seeds_hint
 
 FORMATS = ["events", "long csv", "json lines", "mlflow"]
 FINAL = "eval/episodic_return"
@@ -116,7 +116,7 @@ def test_iterations_and_seconds_are_no_env_steps(form):
     assert (column(results, "score"), column(results, "steps")) == ([19, 19], [None, None])
     assert (axes(findings)[RSL], axes(findings)[by_seconds]) == (("Iteration", 19), ("Second", 60))
     assert {chart.x_name for chart in charts(findings)} == {"Iteration", "Second"}
-    assert on_seeds(findings) == ""
+    assert more_seeds_hint(findings) == ""
 
     results, findings = imported(score={"tag": RSL}, steps_per=1200)
     assert column(results, "steps") == [22800, 22800]

@@ -9,10 +9,12 @@ import pytest
 
 from event_files import scalar, write
 from helpers import report_on
-from seedbed.reporting.text.advice import on_seeds
-from seedbed.reporting.text.answer import definition, details, env_sentences, study_sentence
+from seedbed.reporting.text.answer import env_sentences, study_sentence
+from seedbed.reporting.text.definitions import definition
 from seedbed.reporting.text.methods import methods
+from seedbed.reporting.text.more_seeds import more_seeds_hint
 from seedbed.reporting.text.typeset import BEST_MARK, CLOSE_MARK, headline
+from seedbed.reporting.text.warnings import answer_warnings
 from seedbed.stats.inference.decisions import Decisions, PairDecision, Verdict
 from seedbed.stats.inference.sequential import seeds_for_margin
 from seedbed.stats.inference.verdicts import comparison_table
@@ -103,14 +105,14 @@ def test_across_envs_the_iqm_ranks_and_is_tested():
         ("f", "lucky ranks first, but cannot be told from steady."),
         ("g", "lucky has a mean score of 0.0 [-2.0, 2.0]."),
     ]
-    assert "The results across envs leave out g (no `score_range`)." in details(findings)
+    assert "The results across envs leave out g (no `score_range`)." in answer_warnings(findings)
 
 
 def test_without_ranges_the_sentence_goes_env_by_env():
     ahead, close = {"a": SPREAD + 20, "b": SPREAD + 10}, {"a": SPREAD + 20, "b": SPREAD + 21}
     findings = replace(findings_on({"e": ahead, "f": close, "g": ahead}), partial="2 runs have not finished.")
     assert study_sentence(findings) == "So far, on e and g, a is clearly ahead; on f, neither agent is clearly ahead."
-    assert details(findings)[0] == findings.partial
+    assert answer_warnings(findings)[0] == findings.partial
 
 
 def test_a_sweep_is_told_by_its_best_setting():
@@ -125,7 +127,7 @@ def test_a_sweep_is_told_by_its_best_setting():
         f"{BEST_MARK} 30.0 [28.0, 32.0]†",
         "10.0 [8.0, 12.0]",
     ]
-    assert "A sweep's best setting is chosen after the fact, which flatters x-k=2." in details(findings)
+    assert "A sweep's best setting is chosen after the fact, which flatters x-k=2." in answer_warnings(findings)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +143,7 @@ def test_an_agent_that_is_not_comparable_never_leads(others, sentence):
     cause = "idle never updated (raise steps, or lower its learning_starts)"
     assert study_sentence(findings) == sentence.format(cause)
     assert headline(findings).rows[0][1] == "40.0 [38.0, 42.0]"
-    assert on_seeds(as_if_trained(findings)) == ""
+    assert more_seeds_hint(as_if_trained(findings)) == ""
 
 
 def test_with_decide_only_its_verdicts_are_told():
@@ -158,7 +160,7 @@ def test_with_decide_only_its_verdicts_are_told():
     assert env_sentences(findings)[0].text == (
         "a ranks first, clearly ahead of d, but is equivalent to c within ±15, and cannot be told from b."
     )
-    assert on_seeds(as_if_trained(findings)) == ""
+    assert more_seeds_hint(as_if_trained(findings)) == ""
     assert "Two agents were equivalent once their interval lay within ±15 on e." in methods(findings)
 
 
@@ -166,7 +168,7 @@ def test_diverged_runs_count_and_the_survivors_come_second():
     by_env = {"e": {"bold": [90, 100, 110, *[DIVERGED] * 7], "steady": [*(SPREAD + 50)] * 2, "none": [""]}}
     findings = findings_on(by_env, envs={"e": {"bounds": [0, 200]}})
     assert study_sentence(findings).startswith("steady has the highest mean score on e")
-    assert details(findings)[:2] == [
+    assert answer_warnings(findings)[:2] == [
         "Diverged runs count at the floor: 7 of 10 for bold (at 0; the others' mean is 100).",
         "There is no score for none (0 of 1, 1 without a score).",
     ]
@@ -192,13 +194,13 @@ def test_five_agents_on_three_envs_end_in_100_words_and_80_columns(gaps, seeds, 
     sentences = [study_sentence(findings), *(f"{place} {words}" for place, words in env_sentences(findings))]
     assert len(" ".join([*sentences, conclusion.caption]).split()) <= 100
     assert bool(conclusion.notes) == (min(gaps) < 600)
-    assert len(set(details(findings))) == len(details(findings))
+    assert len(set(answer_warnings(findings))) == len(answer_warnings(findings))
 
 
 def test_the_advice_names_a_gap_that_its_seeds_can_show():
     findings = findings_on({"e": {"a": 10 * SPREAD + 51, "b": 10 * SPREAD + 50}})
-    assert on_seeds(findings) == ""
-    advice = on_seeds(as_if_trained(findings))
+    assert more_seeds_hint(findings) == ""
+    advice = more_seeds_hint(as_if_trained(findings))
     cap, gap = map(int, re.findall(r"\d+", advice))
     assert (cap, gap) == (30, 15) and seeds_for_margin(250**0.5, gap) <= cap < seeds_for_margin(250**0.5, 10)
 
@@ -206,12 +208,12 @@ def test_the_advice_names_a_gap_that_its_seeds_can_show():
 def test_near_a_ceiling_the_advice_promises_no_gap():
     by_agent = {"a": [500, 500, 499, 500, 498], "b": [500, 497, 500, 499, 500]}
     findings = findings_on({"e": by_agent}, envs={"e": {"bounds": [0, 500]}})
-    assert on_seeds(as_if_trained(findings)).endswith("`decide: {max_seeds: 30}`.")
+    assert more_seeds_hint(as_if_trained(findings)).endswith("`decide: {max_seeds: 30}`.")
 
 
 def test_a_close_pair_far_behind_the_best_gets_no_advice():
     findings = findings_on({"e": {"a": SPREAD + 50, "b": SPREAD + 11, "c": SPREAD + 10}})
-    assert on_seeds(as_if_trained(findings)) == ""
+    assert more_seeds_hint(as_if_trained(findings)) == ""
 
 
 @pytest.mark.parametrize(

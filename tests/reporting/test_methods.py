@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from helpers import ON_POLICY, TINY, report_on
-from seedbed.reporting.text.answer import definition, study_sentence
+from seedbed.reporting.text.answer import study_sentence
+from seedbed.reporting.text.definitions import definition
 from seedbed.reporting.text.methods import methods
 from seedbed.reporting.text.setting_words import setting_phrase
 from test_answer import SPREAD, findings_on, ranges

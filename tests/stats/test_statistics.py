@@ -5,6 +5,8 @@ from scipy import stats
 
 from seedbed.metrics import Scale
 from seedbed.stats.curves.joining import align, describe, run_curve
+from seedbed.stats.inference.bounds import EnvSample
+from seedbed.stats.inference.caveats import Caveat
 from seedbed.stats.inference.comparisons import difference, holm_factors, improvement
 from seedbed.stats.inference.intervals import estimate, share_above
 from seedbed.stats.inference.margins import p_value
@@ -18,6 +20,10 @@ X = list(np.array([[0.1, 0.5, 1.2], [0.4, 0.7, 0.9], [0.2, 0.6, 1.5], [0.9, 0.3,
 Y = list(np.array([[0.2, 0.5, 0.8], [0.1, 0.4, 1.0], [0.3, 0.2, 0.7], [0, 0.6, 0.9]]).T)
 
 
+def estimated(scores, *arguments):
+    return estimate(list(map(EnvSample, scores)), *arguments)
+
+
 def score_frame(**by_agent):
     rows = [(f"e{n}", agent, value) for agent, envs in by_agent.items() for n, env in enumerate(envs) for value in env]
     frame = pd.DataFrame(rows, columns=["env", "agent", "score"])
@@ -25,7 +31,7 @@ def score_frame(**by_agent):
 
 
 def test_the_aggregates_are_rliables():
-    found = {name: estimate(X, name).value for name in ("mean", "median", "iqm", "optimality_gap")}
+    found = {name: estimated(X, name).value for name in ("mean", "median", "iqm", "optimality_gap")}
     assert found == pytest.approx({"mean": 0.68, "median": 0.58, "iqm": 0.677778, "optimality_gap": 0.373333}, abs=1e-6)
     assert improvement(X, Y).value == pytest.approx(0.758333, abs=1e-6)
     assert share_above(X, np.array([0, 0.5, 1]))[0] == pytest.approx([0.933333, 0.6, 0.2], abs=1e-6)
@@ -35,10 +41,10 @@ def test_the_aggregates_are_rliables():
 def test_one_env_agrees_with_scipy(n, m):
     generator = np.random.default_rng(n)
     a, b = generator.normal(size=n), generator.normal(1, 3, size=m)
-    mean, welch = estimate([a], "mean"), stats.ttest_ind(a, b, equal_var=False)
-    gap = difference(mean, estimate([b], "mean"), "t")
+    mean, welch = estimated([a], "mean"), stats.ttest_ind(a, b, equal_var=False)
+    gap = difference(mean, estimated([b], "mean"), "t")
     assert (mean.low, mean.high) == pytest.approx(stats.t.interval(0.95, n - 1, a.mean(), stats.sem(a)))
-    assert estimate([a], "iqm").value == pytest.approx(stats.trim_mean(a, 0.25))
+    assert estimated([a], "iqm").value == pytest.approx(stats.trim_mean(a, 0.25))
     assert (gap.low, gap.high, p_value(gap.value, gap.margins)) == pytest.approx(
         (*welch.confidence_interval(), welch.pvalue)
     )
@@ -52,23 +58,23 @@ def test_the_bootstrap_interval_of_a_mean_across_envs_is_welchs():
     scores = [X[0] * 5, X[1], Y[2]]
     parts = np.array([env.var(ddof=1) / len(env) / 9 for env in scores])
     freedom = parts.sum() ** 2 / (parts**2 / [4, 4, 3]).sum()
-    found = estimate(scores, "mean")
+    found = estimated(scores, "mean")
     assert found.high - found.value == pytest.approx(stats.t.ppf(0.975, freedom) * parts.sum() ** 0.5, rel=0.05)
-    assert found.low == pytest.approx(estimate([env[::-1] for env in scores], "mean").low)
+    assert found.low == pytest.approx(estimated([env[::-1] for env in scores], "mean").low)
 
 
 def test_percentile_intervals_agree_with_scipy():
     values = np.random.default_rng(0).gamma(2, size=30)
     expected = stats.bootstrap([values], np.mean, method="percentile", rng=0).confidence_interval
-    found, band = estimate([values], "mean", "percentile"), describe(values[:, None], "percentile")
+    found, band = estimated([values], "mean", "percentile"), describe(values[:, None], "percentile")
     assert (found.low, found.high) == pytest.approx(expected, rel=0.03)
     assert (band["low"][0], band["high"][0]) == pytest.approx(expected, rel=0.03)
 
 
-@pytest.mark.parametrize(("values", "note"), [([3.0], "one run"), ([0.1] * 5, "all runs score the same")])
-def test_no_interval_is_made_up(values, note):
-    found = estimate([np.array(values)], "mean")
-    assert np.isnan(found.low) and note in found.note
+@pytest.mark.parametrize(("values", "caveat"), [([3.0], Caveat.ONE_RUN), ([0.1] * 5, Caveat.NO_SPREAD)])
+def test_no_interval_is_made_up(values, caveat):
+    found = estimated([np.array(values)], "mean")
+    assert np.isnan(found.low) and found.caveats == {caveat}
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (2, 7), (3, 3), (3, 4), (3, 5), (4, 4), (5, 5), (4, 9), (8, 8)])

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from seedbed.stats.inference.aggregates import ACROSS_ENVS, Scores, has_equal_counts
-from seedbed.stats.inference.bounds import ObservedRange
-from seedbed.stats.inference.caveats import Caveat, Method
+from seedbed.stats.inference.aggregates import ACROSS_ENVS, has_equal_counts
+from seedbed.stats.inference.caveats import Caveat, Method, join_notes
 from seedbed.stats.inference.intervals import Estimate, estimate
-from seedbed.stats.inference.notes import join_notes
 from seedbed.stats.inference.score_sets import ALL, ScoreSets
 from seedbed.stats.inference.survival import median_time
 from seedbed.status import Status
@@ -61,17 +59,13 @@ def ranking_statistic(env: str) -> str:
     return "iqm" if env == ALL else "mean"
 
 
-def estimate_of(
-    sets: ScoreSets, env: str, agent: str, statistic: str, interval: str, scores: Scores | None = None
-) -> Estimate:
-    """One statistic of an agent. `scores` takes the place of its own."""
-    scores, scales, seen = scores or sets.scores_of(env, agent), sets.scales_of(env), sets.seen_of(env)
+def estimate_of(sets: ScoreSets, env: str, agent: str, statistic: str, interval: str) -> Estimate:
+    """One statistic of an agent, on an env or across envs for `ALL`."""
+    samples = sets.samples_of(env, agent)
     if statistic == "optimality_gap" and env != ALL:
-        scores, scales = [sets.normalise(env, scores[0])], [scales[0].normalised()]
-        seen = [ObservedRange(*sets.normalise(env, np.array(seen[0])))]
-    fixed_episodes = [sets.fixed_episodes.get((name, agent)) for name in sets.envs_of(env)]
-    found = estimate(scores, statistic, interval, env == ALL, scales, seen, fixed_episodes)
-    if statistic in ("iqm", "optimality_gap") and not has_equal_counts(scores):
+        samples = [samples[0].normalised()]
+    found = estimate(samples, statistic, interval, across_envs=env == ALL)
+    if statistic in ("iqm", "optimality_gap") and not has_equal_counts([sample.values for sample in samples]):
         return found.adding(Caveat.UNEQUAL_COUNTS)
     return found
 
@@ -106,9 +100,9 @@ def _statistics(sets: ScoreSets, env: str, agent: str, interval: str) -> Iterato
         yield statistic, found, count.n, count.remark
         if statistic == "mean" and count.diverged:
             survivors = sets.survivors_of(env, agent)
-            sizes = [len(values) for values in survivors]
+            sizes = [len(sample.values) for sample in survivors]
             if min(sizes) > 0:
-                found, remark = estimate_of(sets, env, agent, "mean", interval, survivors), ""
+                found, remark = estimate(survivors, "mean", interval, across_envs=env == ALL), ""
             else:
                 found, remark = Estimate(np.nan), f"none is left on {sets.envs_of(env)[sizes.index(0)]}"
             yield SURVIVORS_MEAN, found.adding(Caveat.SURVIVORS), sum(sizes), remark

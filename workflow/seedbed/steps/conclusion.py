@@ -1,7 +1,7 @@
 """Puts the findings into the few lines with which a command ends."""
 
-from seedbed.reporting.text.advice import on_seeds
 from seedbed.reporting.text.answer import game_sentences, study_sentence
+from seedbed.reporting.text.more_seeds import more_seeds_hint
 from seedbed.reporting.text.typeset import headline
 from seedbed.reporting.text.wording import listed
 from seedbed.results.conclusion import Conclusion
@@ -13,8 +13,8 @@ def conclusion_of(findings: Findings) -> Conclusion:
     table = headline(findings)
     sentences = [study_sentence(findings), *(f"{game.place}: {game.text}" for game in game_sentences(findings))]
     notes = list(findings.step_columns)
-    if advice := on_seeds(findings):
-        notes.append(advice)
+    if hint := more_seeds_hint(findings):
+        notes.append(hint)
     if findings.metrics:
         notes.append(f"The report also has the answers for {listed(findings, findings.metrics)}.")
     return Conclusion(sentences, table.header, table.rows, table.caption, findings.warnings, tuple(notes))

@@ -21,9 +21,11 @@ from seedbed.reporting.html.runs import RunLoader, pack_runs
 from seedbed.reporting.html.scoreboards import Placing, Scoreboard, scoreboards
 from seedbed.reporting.html.tables import pack_tables
 from seedbed.reporting.html.video import Video
-from seedbed.reporting.text.answer import definition, details, env_sentences, study_sentence
+from seedbed.reporting.text.answer import env_sentences, study_sentence
+from seedbed.reporting.text.definitions import definition
 from seedbed.reporting.text.methods import methods
 from seedbed.reporting.text.settings import settings_tables
+from seedbed.reporting.text.warnings import answer_warnings
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.tuning.reporting.catalogue import SEARCH_DRAWERS
@@ -46,7 +48,7 @@ class _Result(NamedTuple):
     @classmethod
     def of(cls, findings: Findings, said: Collection[str]) -> "_Result":
         """Leaves out the details that the page has `said` elsewhere."""
-        unsaid = [text for text in [*details(findings), *findings.step_columns] if text not in said]
+        unsaid = [text for text in [*answer_warnings(findings), *findings.step_columns] if text not in said]
         sentences = dict(env_sentences(findings))
         defined = f"A run's {'score' if findings.metric is None else 'value'}: {definition(findings)}."
         return cls(study_sentence(findings), sentences, scoreboards(findings), defined, unsaid)

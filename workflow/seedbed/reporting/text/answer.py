@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from seedbed.reporting.text.caveats import details as details
-from seedbed.reporting.text.definitions import definition as definition
 from seedbed.reporting.text.leads import Lead, is_at_best_settings, lead_on, name_of, summary_row
 from seedbed.reporting.text.typeset import number, with_interval
 from seedbed.reporting.text.wording import capitalised, counted, joined, listed, metric_name, pools_a_cost, sign_on
@@ -191,7 +189,7 @@ def _what_runs_show(findings: Findings, lead: Lead, runs: str) -> str:
 
 
 def _why_not(findings: Findings, lead: Lead) -> str:
-    """The first cause. The details have all."""
+    """The first cause. The warnings have all."""
     mismatch = lead.not_comparable[0].mismatch
     assert mismatch is not None
     return mismatch_text(mismatch, findings.label)

@@ -9,7 +9,7 @@ import numpy as np
 from seedbed.metrics import Scale
 from seedbed.stats.curves.band_method import band_limits
 from seedbed.stats.curves.joining import Curve, align, describe, shared_range
-from seedbed.stats.inference.bounds import ObservedRange
+from seedbed.stats.inference.bounds import EnvSample, ObservedRange
 from seedbed.stats.inference.caveats import Method
 from seedbed.stats.inference.intervals import estimate
 
@@ -77,7 +77,7 @@ class Band:
         elif len(curves) > 1:
             band.method = Method.PERCENTILE if interval == "percentile" else Method.T
         if fixed_episodes is not None and statistics["n"].tolist() == [len(curves)]:
-            found = estimate([aligned.values[:, 0]], "mean", interval, False, [scale], [seen], [fixed_episodes])
+            found = estimate([EnvSample(aligned.values[:, 0], scale, seen, fixed_episodes)], "mean", interval)
             statistics["low"][0], statistics["high"][0], band.method = found.low, found.high, found.method
         band.reach = reach_of(aligned.values[:, aligned.x <= end])
         if keep_runs:

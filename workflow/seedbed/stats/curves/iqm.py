@@ -7,7 +7,7 @@ import numpy as np
 from seedbed.stats.curves.bands import Band, reach_of
 from seedbed.stats.curves.joining import Curve, describe, interpolate, shared_range
 from seedbed.stats.inference.aggregates import Scores
-from seedbed.stats.inference.bounds import limits_of, unless_passed
+from seedbed.stats.inference.bounds import EnvSample, limits_of, unless_passed
 from seedbed.stats.inference.caveats import Method
 from seedbed.stats.inference.intervals import Estimate, estimate
 from seedbed.stats.inference.score_sets import ALL, ScoreSets
@@ -97,19 +97,28 @@ def _estimates(
     last = next(filter(None, reversed(columns)), None)
     if last is None:
         return None, [Estimate(np.nan)] * len(columns)
-    scales = list(map(unless_passed, sets.scales_of(ALL), normalised))
-    seen = sets.seen_of(ALL)
-    fixed_episodes = [sets.fixed_episodes.get((env, agent)) for env in sets.shared_envs]
-    method = estimate(last, "iqm", interval, True, scales, seen, fixed_episodes).method
+    finals = [
+        sample._replace(scale=unless_passed(sample.scale, values))
+        for sample, values in zip(sets.samples_of(ALL, agent), normalised, strict=True)
+    ]
+
+    def samples_with(scores: Scores) -> list[EnvSample]:
+        return [sample._replace(values=values) for sample, values in zip(finals, scores, strict=True)]
+
+    method = estimate(samples_with(last), "iqm", interval).method
     estimates = []
     for scores in columns:
         if scores is None:
             estimates.append(Estimate(np.nan))
         elif method == Method.GAFFKE:
-            limits = map(limits_of, scores, scales, seen)
-            bounded = [replace(scale, low=low, high=high) for scale, (low, high) in zip(scales, limits, strict=True)]
-            estimates.append(estimate(scores, "iqm", "bounded", True, bounded, seen, fixed_episodes))
+            estimates.append(estimate(list(map(_bounded, samples_with(scores))), "iqm", "bounded"))
         else:
-            found = estimate(scores, "iqm", interval, True, scales, seen, fixed_episodes)
+            found = estimate(samples_with(scores), "iqm", interval)
             estimates.append(found if found.method == method else Estimate(found.value))
     return method, estimates
+
+
+def _bounded(sample: EnvSample) -> EnvSample:
+    """With what was seen in place of each bound that is not known."""
+    low, high = limits_of(sample.values, sample.scale, sample.seen)
+    return sample._replace(scale=replace(sample.scale, low=low, high=high))

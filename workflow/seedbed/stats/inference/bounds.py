@@ -21,6 +21,35 @@ class ObservedRange(NamedTuple):
     best: float
 
 
+class EnvSample(NamedTuple):
+    """An agent's scores on one env, with what else bears on their interval."""
+
+    values: np.ndarray
+    scale: Scale = Scale()
+    seen: ObservedRange | None = None
+    # Of a fixed policy, the episodes behind each score. Its runs differ in nothing else, so none can fail to learn.
+    fixed_episodes: int | None = None
+
+    @property
+    def ties(self) -> bool:
+        return bool(np.ptp(self.values) == 0)
+
+    def normalised(self) -> "EnvSample":
+        """With the scale's range mapped to 0 to 1."""
+        seen = None
+        if self.seen is not None:
+            seen = ObservedRange(*self.scale.normalise(np.array(self.seen)))
+        return EnvSample(self.scale.normalise(self.values), self.scale.normalised(), seen, self.fixed_episodes)
+
+    def gaffke_limits(self, interval: str) -> Limits | None:
+        """None where this kind of interval goes by the runs' spread."""
+        if interval == "bounded" and has_both_bounds(self.scale):
+            return ends(self.scale)
+        if self.ties or (interval in ("auto", "bounded") and self.fixed_episodes is None):
+            return gaffke_limits(self.values, self.scale, self.seen)
+        return None
+
+
 def ends(scale: Scale) -> Limits:
     """The lower and the upper bound. One that is not known is infinite."""
     low = -np.inf if scale.low is None else scale.low

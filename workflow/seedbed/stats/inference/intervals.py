@@ -10,10 +10,9 @@ from scipy import special
 from seedbed.metrics import Scale
 from seedbed.stats.inference import gaffke
 from seedbed.stats.inference.aggregates import ACROSS_ENVS, WITHIN_ENV, Scores, env_means, trimmed_mean
-from seedbed.stats.inference.bounds import Limits, ObservedRange, ends, gaffke_limits, has_both_bounds, limits_of
-from seedbed.stats.inference.caveats import Caveat, Method
+from seedbed.stats.inference.bounds import EnvSample, Limits, ends, has_both_bounds, limits_of
+from seedbed.stats.inference.caveats import ENOUGH_RUNS, Caveat, Method, note_on
 from seedbed.stats.inference.margins import ROUNDING, TAIL, Draws, Margins, Mover, Student, Tabulated
-from seedbed.stats.inference.notes import ENOUGH_RUNS, note_on
 
 RESAMPLES = 2000
 PERCENTILES = (2.5, 97.5)
@@ -60,28 +59,6 @@ class Estimate:
         return note_on(self.caveats, self.method, self.level)
 
 
-class EnvRuns(NamedTuple):
-    """An agent's scores on one env, with what else bears on their interval."""
-
-    values: np.ndarray
-    scale: Scale
-    seen: ObservedRange | None
-    # Of a fixed policy, the episodes behind each score. Its runs differ in nothing else, so none can fail to learn.
-    fixed_episodes: int | None
-
-    @property
-    def ties(self) -> bool:
-        return bool(np.ptp(self.values) == 0)
-
-    def gaffke_limits(self, interval: str) -> Limits | None:
-        """None where this kind of interval goes by the runs' spread."""
-        if interval == "bounded" and has_both_bounds(self.scale):
-            return ends(self.scale)
-        if self.ties or (interval in ("auto", "bounded") and self.fixed_episodes is None):
-            return gaffke_limits(self.values, self.scale, self.seen)
-        return None
-
-
 def unseen_failure_rate(runs: int) -> float:
     """The highest rate of failures that this many runs without one still allow, at 95% confidence: 0.45 for five."""
     if runs < 1:
@@ -111,23 +88,17 @@ def satterthwaite(variances: np.ndarray, sizes: np.ndarray) -> float:
     return float(1 / (shares**2 / (sizes - 1)).sum())
 
 
-def estimate(
-    scores: Scores,
-    statistic: str,
-    interval: str = "t",
-    across_envs: bool = True,
-    scales: Sequence[Scale] = (),
-    seen: Sequence[ObservedRange | None] = (),
-    fixed_episodes: Sequence[int | None] = (),
-) -> Estimate:
-    """Estimates one of the statistics in `ACROSS_ENVS`, with an "auto", "t", "percentile" or "bounded" interval.
+def estimate(samples: Sequence[EnvSample], statistic: str, interval: str = "t", across_envs: bool = True) -> Estimate:
+    """Estimates a statistic of an agent's scores.
 
-    The last three parameters have an entry for each env, as in `EnvRuns`.
+    :param samples: one for each env.
+    :param statistic: a key of `ACROSS_ENVS`.
+    :param interval: "auto", "t", "percentile" or "bounded".
+    :param across_envs: whether a median is that of the envs' means, and not that of the one env's runs.
     """
-    nothing = [None] * len(scores)
-    runs = list(map(EnvRuns, scores, scales or [Scale()] * len(scores), seen or nothing, fixed_episodes or nothing))
+    runs = list(samples)
     if statistic == "median" and not across_envs and (interval != "percentile" or runs[0].ties):
-        return _median_by_order(scores[0], interval, runs[0].scale)
+        return _median_by_order(runs[0].values, interval, runs[0].scale)
     if statistic == "optimality_gap":
         # The gap caps scores at 1, and so needs no other upper bound.
         runs = [each._replace(scale=replace(each.scale, high=each.scale.high or _highest(each))) for each in runs]
@@ -138,11 +109,11 @@ def estimate(
     return found
 
 
-def _highest(runs: EnvRuns) -> float:
+def _highest(runs: EnvSample) -> float:
     return max(1.0, float(runs.values.max()))
 
 
-def _estimate(runs: list[EnvRuns], statistic: str, interval: str, across_envs: bool, is_bounded: bool) -> Estimate:
+def _estimate(runs: list[EnvSample], statistic: str, interval: str, across_envs: bool, is_bounded: bool) -> Estimate:
     scores = [each.values for each in runs]
     compute = (ACROSS_ENVS if across_envs else WITHIN_ENV)[statistic]
     value = float(compute(scores))
@@ -186,7 +157,7 @@ def _median_by_order(values: np.ndarray, interval: str, scale: Scale) -> Estimat
     return found.adding(Caveat.APPROXIMATE_FEW_RUNS) if n < ENOUGH_RUNS else found
 
 
-def _margins_of_mean(runs: EnvRuns, limits: Limits | None) -> Margins:
+def _margins_of_mean(runs: EnvSample, limits: Limits | None) -> Margins:
     if limits is None:
         return _student(runs.values)
     return gaffke.mean_margins(runs.values, *limits, episodes=runs.fixed_episodes or 1)
@@ -197,7 +168,7 @@ def _student(values: np.ndarray) -> Student:
 
 
 def _gaffke_margins(
-    runs: list[EnvRuns], statistic: str, value: float, limits: list[Limits], with_draws: bool = False
+    runs: list[EnvSample], statistic: str, value: float, limits: list[Limits], with_draws: bool = False
 ) -> Tabulated:
     """Exact for a mean on one env, and else from draws. `with_draws` keeps those in any case, for a difference."""
     if statistic == "optimality_gap":
@@ -261,7 +232,7 @@ def _bootstrap_student(scores: Scores, resamples: Scores, replicates: np.ndarray
     return Student(standard_error, satterthwaite(corrected_shares, sizes))
 
 
-def _why_approximate(runs: list[EnvRuns], statistic: str, interval: str) -> Caveat | None:
+def _why_approximate(runs: list[EnvSample], statistic: str, interval: str) -> Caveat | None:
     """Marks the cases that cover under 90% in benchmarks/interval_coverage.py."""
     if interval == "percentile":
         return Caveat.APPROXIMATE_PERCENTILE

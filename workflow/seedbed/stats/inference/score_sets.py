@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from seedbed.metrics import Scale
-from seedbed.stats.inference.bounds import ObservedRange
+from seedbed.stats.inference.bounds import EnvSample, ObservedRange
 from seedbed.stats.runs.comparability import Mismatch, Training, mismatch
 from seedbed.status import Status
 
@@ -151,19 +151,15 @@ class ScoreSets:
             return [self.normalise(name, self.by_env[name][agent]) for name in self.shared_envs]
         return [self.by_env[env][agent]]
 
-    def scales_of(self, env: str) -> list[Scale]:
-        """The scales of what `scores_of` gives."""
-        if env == ALL:
-            return [self.scales[name].normalised() for name in self.shared_envs]
-        return [self.scales[env]]
-
-    def seen_of(self, env: str) -> list[ObservedRange | None]:
-        """The floor and the best score on each of `envs_of(env)`, on the scale of `scores_of`."""
-        found: list[ObservedRange | None] = []
+    def samples_of(self, env: str, agent: str) -> list[EnvSample]:
+        """What `scores_of` gives, with all that its intervals need."""
+        samples = []
         for name in self.envs_of(env):
-            ends = np.array([self.floors[name], self.best_scores[name]])
-            found.append(ObservedRange(*(self.normalise(name, ends) if env == ALL else ends)))
-        return found
+            seen = ObservedRange(self.floors[name], self.best_scores[name])
+            episodes = self.fixed_episodes.get((name, agent))
+            sample = EnvSample(self.by_env[name][agent], self.scales[name], seen, episodes)
+            samples.append(sample.normalised() if env == ALL else sample)
+        return samples
 
     def mismatch(self, env: str, agent: str, other: str) -> Mismatch | None:
         """Why two agents' scores do not compare on an env, or on one of those behind `ALL`."""
@@ -172,10 +168,10 @@ class ScoreSets:
                 return found
         return None
 
-    def survivors_of(self, env: str, agent: str) -> list[np.ndarray]:
-        """Like `scores_of`, without the diverged runs."""
-        scores = zip(self.envs_of(env), self.scores_of(env, agent), strict=True)
-        return [values[~self.diverged[name, agent]] for name, values in scores]
+    def survivors_of(self, env: str, agent: str) -> list[EnvSample]:
+        """Like `samples_of`, without the diverged runs."""
+        samples = zip(self.envs_of(env), self.samples_of(env, agent), strict=True)
+        return [sample._replace(values=sample.values[~self.diverged[name, agent]]) for name, sample in samples]
 
     def merits_of(self, env: str, agent: str) -> list[np.ndarray]:
         """Like `scores_of`, for ranking runs: the larger is the better, and a diverged run is below all others."""

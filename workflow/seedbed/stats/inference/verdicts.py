@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from seedbed.stats.inference.caveats import Caveat, Method
+from seedbed.stats.inference.caveats import Caveat, Method, join_notes, note_on
 from seedbed.stats.inference.comparisons import difference, holm_factors, improvement
 from seedbed.stats.inference.decisions import Decisions, PairDecision, Verdict
 from seedbed.stats.inference.intervals import Estimate
 from seedbed.stats.inference.margins import TAIL, p_value
-from seedbed.stats.inference.notes import join_notes, note_on
 from seedbed.stats.inference.score_sets import ALL, ScoreSets
 from seedbed.stats.runs.comparability import Mismatch, mismatch_text
 from seedbed.stats.tables import estimate_of, ranking_statistic, remarks_on, sweep_winners

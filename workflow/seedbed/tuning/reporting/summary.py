@@ -7,6 +7,7 @@ from typing import NamedTuple
 from seedbed.reporting.text.typeset import Headline, number, with_interval
 from seedbed.reporting.text.wording import joined, listed
 from seedbed.stats.findings import Findings
+from seedbed.stats.inference.bounds import EnvSample
 from seedbed.stats.inference.intervals import estimate
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.tuning.reporting.trials import (
@@ -98,10 +99,9 @@ def _final_score(findings: Findings, search: SearchFindings) -> str:
         mean = findings.tables.summary_of(search.env, "mean").set_index("agent").loc[agent]
         return f"{with_interval(mean['value'], mean['low'], mean['high'])} ({sets.count_text(search.env, agent)})"
     # The summary's row across envs may cover other envs than the search did.
-    scores = [sets.normalise(env, sets.by_env[env][agent]) for env in search.envs]
-    scales = [sets.scales[env].normalised() for env in search.envs]
-    found = estimate(scores, "mean", findings.analysis.interval, scales=scales)
-    return f"{with_interval(found.value, found.low, found.high)} (n = {sum(map(len, scores))})"
+    samples = [EnvSample(sets.by_env[env][agent], sets.scales[env]).normalised() for env in search.envs]
+    found = estimate(samples, "mean", findings.analysis.interval)
+    return f"{with_interval(found.value, found.low, found.high)} (n = {sum(len(each.values) for each in samples)})"
 
 
 def _settings(search: SearchFindings) -> Headline:

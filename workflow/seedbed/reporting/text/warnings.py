@@ -1,15 +1,14 @@
-"""What the answer must not be quoted without. Each caveat is said once, for all envs together."""
+"""What the answer must not be quoted without. Each warning is given once, for all envs together."""
 
 from collections.abc import Iterator
 from itertools import chain
 
-from seedbed.reporting.text.advice import on_seeds
+from seedbed.reporting.text.more_seeds import more_seeds_hint
 from seedbed.reporting.text.typeset import headline_rows, number, survivors_mean
 from seedbed.reporting.text.wording import counted, joined, listed
 from seedbed.stats.findings import Findings
-from seedbed.stats.inference.caveats import Caveat, Method
+from seedbed.stats.inference.caveats import ENOUGH_RUNS, Caveat, Method
 from seedbed.stats.inference.intervals import unseen_failure_rate
-from seedbed.stats.inference.notes import ENOUGH_RUNS
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.stats.runs.comparability import mismatch_text
 from seedbed.status import Status
@@ -26,10 +25,10 @@ _ON_INTERVALS = {
 }
 
 
-def details(findings: Findings) -> list[str]:
-    """The caveats of the present metric, and the advice if there is any."""
+def answer_warnings(findings: Findings) -> list[str]:
+    """The warnings of the present metric, and last the hint on more seeds if there is one."""
     parts = (_on_runs, _on_mismatches, _on_pooling, _on_verdicts, _on_intervals, _on_failures)
-    texts = [findings.partial, *chain.from_iterable(part(findings) for part in parts), on_seeds(findings)]
+    texts = [findings.partial, *chain.from_iterable(part(findings) for part in parts), more_seeds_hint(findings)]
     return list(filter(None, texts))
 
 

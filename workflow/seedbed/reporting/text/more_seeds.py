@@ -6,14 +6,13 @@ import math
 from seedbed.reporting.text.leads import Lead, lead_on
 from seedbed.reporting.text.typeset import number
 from seedbed.stats.findings import Findings
-from seedbed.stats.inference.caveats import Method
-from seedbed.stats.inference.notes import ENOUGH_RUNS
+from seedbed.stats.inference.caveats import ENOUGH_RUNS, Method
 from seedbed.stats.inference.sequential import seeds_for_margin
 
 _USUAL_MAX_SEEDS = 30
 
 
-def on_seeds(findings: Findings) -> str:
+def more_seeds_hint(findings: Findings) -> str:
     """Points to `decide` if it could tell an env's best agent from one that is close to it. Else it is empty."""
     if findings.decisions is not None or findings.metric is not None or findings.partial:
         return ""
