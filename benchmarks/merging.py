@@ -39,13 +39,14 @@ CONFIG = {
     "agents": {"ppo": {"params": {"n_steps": 32, "batch_size": 32}}},
     "evaluation": {"episodes": 2, "final_episodes": 2},
     "precheck": False,
+    "metrics": {"last": {"tag": "episode/return", "last": 100}, "area": {"tag": "episode/return", "area": True}},
 }
 RUN = "runs/CartPole-v1/ppo/seed-0"
 EPISODES_IN_A_SEGMENT = 250_000
 EPISODES_IN_AN_UPDATE = 100
 EPISODE_TAGS = ["episode/return", "episode/length", "episode/distance", "episode/is_success"]
 UPDATE_TAGS = ["train/loss", "train/value_loss", "train/entropy_loss", "time/fps", "time/train_seconds"]
-STEPS = ("merge_events", "export_csv", "aggregate", "report")
+STEPS = ("merge_events", "export_csv", "evaluate", "aggregate", "plot", "report")
 
 
 def add_segment(folder: Path, count: int, first_step: int) -> tuple[list[Path], int]:
@@ -94,7 +95,8 @@ def job_inputs(project: str) -> list[str]:
     """Writes the input of each of the STEPS."""
     with contextlib.chdir(project):
         jobs = publishing_jobs(plan_experiment(load_experiment([Path("config.yaml")])))
-        chosen = [jobs.runs[0].merge, jobs.runs[0].merge.export(), jobs.aggregate, jobs.report]
+        [run] = jobs.runs
+        chosen = [run.merge, run.merge.export(), run.evaluate, jobs.aggregate, jobs.plot, jobs.report]
         for job in chosen:
             job.write_input()
     return [str(job.input_file) for job in chosen]

@@ -36,9 +36,9 @@ def use_blocks_of(monkeypatch, points, page):
         "logs.segments._BLOCK_BYTES": 30 * points,
         "logs.blocks._BLOCK_POINTS": points,
         "logs.events.writer._BLOCK_POINTS": points,
-        "logs.tabular.csv_writer._BLOCK_POINTS": points,
-        "logs.tabular.csv_writer._BLOCK_CELLS": points,
-        "logs.tabular.progress_rows._BLOCK_POINTS": points,
+        "logs.csv_writer._BLOCK_POINTS": points,
+        "logs.csv_writer._BLOCK_CELLS": points,
+        "logs.progress_rows._BLOCK_POINTS": points,
         "logs.sorting._BATCH_RECORDS": points,
         "logs.sorting._PAGE_RECORDS": page,
         "trackers.rows._BLOCK_POINTS": points,
@@ -94,7 +94,8 @@ def test_the_size_of_the_blocks_changes_no_published_byte(merge, monkeypatch):
     publish(merge)
     assert published() == whole
     assert rows_of(open_run(run)) == rows
-    loaded, stored = PointFile(merge.layout.points(merge.key)).load(), read_segments(run.segments, run.result().logs)[0]
+    loaded = Points.join(list(PointFile(merge.layout.points(merge.key))))
+    stored, _, _ = read_segments(run.segments, run.result().logs)
     assert loaded.tags == stored.tags
     for column in ("tag", "step", "wall_time", "value"):
         np.testing.assert_array_equal(getattr(loaded, column), getattr(stored, column))

@@ -24,6 +24,7 @@ from seedbed.runners.sb3.trainer import Trainer
 from seedbed.stats.runs.measuring import measure
 from seedbed.stats.runs.reductions import EnvReductions, InfoTags, comparable_means
 from seedbed.stats.runs.run_data import RunData
+from seedbed.stats.runs.series import Scalars
 from seedbed.status import Status, StopReason
 from seedbed.store.run import FORMAT
 from test_recording import Scripted, one_episode
@@ -237,7 +238,8 @@ def test_the_newest_reduction_counts_and_a_final_evaluation_has_its_own():
     assert comparable_means({"return": 1}, {}, shared.evaluations) == {"return": 1, "info/won": 0}
     # A callback's tag is not the flag's.
     points = Points.from_rows([*((step, 0, "eval/mean_ep_length", 5) for step in (0, 5)), (5, 0, "eval/won", 7)])
-    assert InfoTags.of(points, {}, {"won": FLAG}).applied_to(points).series("eval/won")[1].tolist() == [7]
+    series = Scalars.of(points).series
+    assert InfoTags.of(series, {}, {"won": FLAG}).applied_to(series)["eval/won"].whole().values.tolist() == [7]
 
 
 def test_an_earlier_releases_reductions_are_worked_out_from_its_episodes():
@@ -283,5 +285,5 @@ def test_an_env_without_replays_takes_no_step_for_the_probe(monkeypatch):
 
 def test_the_area_of_a_run_that_stopped_at_its_threshold_spans_its_budget():
     points = Points.from_rows([(0, 0, "eval/mean_reward", 0), (10, 0, "eval/mean_reward", 100)])
-    run = RunData("env", "fast", 0, Status.FINISHED, points, budget=100, stop_reason=StopReason.THRESHOLD)
+    run = RunData("env", "fast", 0, Status.FINISHED, Scalars.of(points), budget=100, stop_reason=StopReason.THRESHOLD)
     assert measure(run, Measure(area=True)).value == 95

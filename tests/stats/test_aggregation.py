@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
-import weakref
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from seedbed.logs.points import Points
 from seedbed.reporting.figures.canvas import Canvas
@@ -18,6 +19,7 @@ from seedbed.reporting.tables import write_tables
 from seedbed.selfplay.stats import GameSeed
 from seedbed.stats.aggregation import aggregate
 from seedbed.stats.runs.run_data import Origin, RunData
+from seedbed.stats.runs.series import Scalars
 from seedbed.stats.study import AnalysisSettings, EnvSettings, Study, SweepPoint
 from seedbed.status import Status, StopReason
 from seedbed.threshold import Threshold
@@ -49,23 +51,25 @@ def run(agent, seed, returns, status=Status.FINISHED, env="e", **fields):
     """A run that logged one of the returns every 10 steps."""
     points = Points.from_rows((10 * (index + 1), 0.0, REWARD, value) for index, value in enumerate(returns))
     score = returns[-1] if status == Status.FINISHED else None
-    return RunData(env, agent, seed, status, points, steps=10 * len(returns), score=score, **fields)
+    return RunData(env, agent, seed, status, Scalars.of(points), steps=10 * len(returns), score=score, **fields)
 
 
-def test_runs_are_let_go_while_later_groups_are_read():
-    agents = ["a", "b", "c"]
-    references = []
+@pytest.mark.parametrize(("room", "expected_reads"), [(100, [1, 1, 1]), (2, [1, 2, 2])])
+def test_runs_are_read_once_unless_their_env_has_too_many_points(monkeypatch, room, expected_reads):
+    monkeypatch.setattr("seedbed.stats.aggregation._MOST_POINTS_WAITING", room)
+    reads = Counter()
 
-    class Groups:
-        def __iter__(self):
-            for agent in agents:
-                assert sum(reference() is not None for reference in references) <= 2
-                runs = [run(agent, 0, [1, 2])]
-                references.append(weakref.ref(runs[0].points))
-                yield runs
+    def counted(data):
+        def blocks():
+            reads[data.agent] += 1
+            return data.points.blocks()
 
-    findings = aggregate(replace(STUDY, agents=agents), Groups(), [], 0)
-    assert findings.scores["agent"].tolist() == agents
+        return replace(data, points=Scalars(blocks))
+
+    groups = ([counted(run(agent, 0, [1, last]))] for last, agent in enumerate("abc"))
+    findings = aggregate(replace(STUDY, agents=list("abc")), groups, [], 0)
+    assert list(reads.values()) == expected_reads
+    assert [band.shown().mean[-1] for band in findings.curves["e"][REWARD].values()] == [0, 1, 2]
 
 
 def test_runs_that_a_stop_rule_ended_share_one_warning():

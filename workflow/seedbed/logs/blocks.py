@@ -7,16 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-import numpy as np
-
 from seedbed.files import replacing
 from seedbed.logs.points import Points, PointSource
 
 T = TypeVar("T")
 
 _BLOCK_POINTS = 100_000
-# A 32-bit tag, and a step, a wall time and a value of 64 bits.
-_POINT_BYTES = 28
 
 
 @dataclass(frozen=True)
@@ -54,20 +50,3 @@ class PointFile(BlockFile[Points]):
     def blocks(self, size: int) -> Iterator[Points]:
         for stored in self:
             yield from stored.blocks(size)
-
-    def load(self) -> Points:
-        """All the points. Joining a list of the blocks would hold each point twice."""
-        room = self.path.stat().st_size // _POINT_BYTES
-        tag, step = np.empty(room, np.int32), np.empty(room, np.int64)
-        wall_time, value = np.empty(room), np.empty(room)
-        code_of: dict[str, int] = {}
-        end = 0
-        for block in self:
-            rows = slice(end, end + len(block))
-            codes = np.array([code_of.setdefault(name, len(code_of)) for name in block.tags], np.int32)
-            tag[rows] = codes[block.tag]
-            step[rows] = block.step
-            wall_time[rows] = block.wall_time
-            value[rows] = block.value
-            end = rows.stop
-        return Points(list(code_of), tag[:end], step[:end], wall_time[:end], value[:end])

@@ -1,7 +1,8 @@
 """From an experiment's runs to its findings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
 
 import pandas as pd
 
@@ -16,12 +17,15 @@ from seedbed.stats.runs.metric_collector import MetricCollector
 from seedbed.stats.runs.provenance import Provenance
 from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.run_tables import agent_table, rows_of_tests, table_of_tests
+from seedbed.stats.runs.series import Scalars
 from seedbed.stats.study import EnvSettings, Study
 from seedbed.stats.tables import threshold_table
 from seedbed.stats.warnings import about_runs, about_scores, about_thresholds
 from seedbed.status import ENDED
 
 _MOST_AGENTS_IN_PAIRS = 50
+# Of the runs that wait for the rest of their env. A point takes 16 bytes.
+_MOST_POINTS_WAITING = 4_000_000
 
 
 def aggregate(
@@ -33,35 +37,40 @@ def aggregate(
 ) -> Findings:
     """Works out an experiment's tables, curves and warnings.
 
-    Each group is one agent's runs on one env, and groups come in the order in which they are shown. `groups` is read
-    twice, since curves need each env's floor and common tag. No group is kept, so a caller that loads them one by one
-    never holds all runs in memory. `planned_games` counts the planned seeds of all games, whether or not `games` has
-    them yet.
+    :param groups: each is one agent's runs on one env, in the order in which they are shown. Curves need an env's
+        floor and common tag, so its groups are kept until its last has come, and no longer.
+    :param planned_games: counts the planned seeds of all games, whether or not `games` has them yet.
     """
-    assert not isinstance(groups, Iterator)
-    warnings = list(study.warnings)
+    metric_warnings: list[str] = []
+    warnings: list[str] = []
+    envs: dict[str, EnvSettings] = {}
     provenance = Provenance(study.seedbed_version)
-    metrics = MetricCollector(study, warnings)
+    metrics = MetricCollector(study, metric_warnings)
+    curves = CurveCollector(study.analysis, envs, warnings)
     test_rows = []
     outlines = {}
     cut_at = {}
     step_columns: dict[str, dict[str, None]] = {}
-    for runs in groups:
-        outlines[runs[0].env, runs[0].agent] = [run.outline() for run in runs]
-        for run in runs:
-            test_rows += rows_of_tests(run)
-            provenance.add(run)
-            if run.spec and any(run.cut_episodes.values()):
-                cut_at[run.env] = run.spec.eval_max_episode_steps
-            if run.steps_from:
-                step_columns.setdefault(run.steps_from, {})[run.agent] = None
-        metrics.add(runs)
-
-    envs = metrics.settle()
-    curves = CurveCollector(study.analysis, envs, warnings)
-    for runs in groups:
-        tags = curves.add(runs)
-        warnings += about_runs(runs, tags)
+    for env, groups_on_env in groupby(groups, key=lambda runs: runs[0].env):
+        waiting, points_read = [], 0
+        for runs in groups_on_env:
+            outlines[env, runs[0].agent] = [run.outline() for run in runs]
+            for run in runs:
+                test_rows += rows_of_tests(run)
+                provenance.add(run)
+                if run.spec and any(run.cut_episodes.values()):
+                    cut_at[env] = run.spec.eval_max_episode_steps
+                if run.steps_from:
+                    step_columns.setdefault(run.steps_from, {})[run.agent] = None
+            metrics.add(runs)
+            points_read += sum(run.points.points_in_memory for run in runs)
+            waiting.append(runs if points_read <= _MOST_POINTS_WAITING else _unloaded(runs))
+        envs[env] = metrics.settle_env(env)
+        while waiting:
+            runs = waiting.pop(0)
+            tags = curves.add(runs)
+            warnings += about_runs(runs, tags)
+    envs |= metrics.settle()
 
     for game in games:
         warnings += [f"{game.name}, seed {game.seed}: {text}" for text in game.warnings]
@@ -95,7 +104,7 @@ def aggregate(
     return Findings(
         name=study.name,
         analysis=replace(study.analysis, baseline=baseline),
-        envs=envs | {game.name: EnvSettings() for game in games},
+        envs={env: envs[env] for env in study.envs} | {game.name: EnvSettings() for game in games},
         agents=list(dict.fromkeys(study.agents + roles)),
         sweep_points=study.sweep_points,
         tables=tables,
@@ -107,7 +116,7 @@ def aggregate(
         reductions=curves.reductions,
         iqm_curves=iqm_over_training(curves.returns, sets, interval),
         games=join_seeds(games),
-        warnings=list(dict.fromkeys(warnings)),
+        warnings=list(dict.fromkeys([*study.warnings, *metric_warnings, *warnings])),
         provenance=provenance,
         partial=_partial_notice(scores, games, planned_games) or _pending_notice(decisions),
         decisions=decisions,
@@ -119,6 +128,11 @@ def aggregate(
             f"The steps of {truncated_list(agents)} are from {text}." for text, agents in step_columns.items()
         ],
     )
+
+
+def _unloaded(runs: list[RunData]) -> list[RunData]:
+    """Copies that hold no points, and read them again when they are needed."""
+    return [replace(run, points=Scalars(run.points.blocks)) for run in runs]
 
 
 def _without_mismatches(decisions: Decisions | None, sets: ScoreSets) -> Decisions | None:

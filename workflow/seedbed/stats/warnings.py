@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from seedbed.errors import truncated_list
@@ -23,7 +22,7 @@ def about_runs(runs: list[RunData], tags: list[str]) -> Iterator[str]:
     place = f"{runs[0].agent} on {runs[0].env}"
     yield from _own_warnings(place, runs)
     yield from _cut_episodes(place, runs)
-    drawn = [run for run in runs if len(run.points) and run.status != Status.DIVERGED]
+    drawn = [run for run in runs if run.tags and run.status != Status.DIVERGED]
     # Runs that a stop rule ended get one warning for the env.
     yield from _short_runs(place, [run for run in drawn if run.stop_reason not in _EARLY_STOPS])
     for tag in tags:
@@ -51,7 +50,7 @@ def _cut_episodes(place: str, runs: list[RunData]) -> Iterator[str]:
 
 
 def _short_runs(place: str, runs: list[RunData]) -> Iterator[str]:
-    last_steps = {run.seed: int(run.points_on_own_axis().step.max(initial=0)) for run in runs}
+    last_steps = {run.seed: run.last_step for run in runs}
     longest = max(last_steps.values(), default=0)
     short = [f"seed {seed} at {step:,}" for seed, step in last_steps.items() if step < _FULL_LENGTH * longest]
     if short:
@@ -63,7 +62,7 @@ def _gaps_in_tag(place: str, runs: list[RunData], tag: str) -> Iterator[str]:
     seeds_without = []
     for run in runs:
         if run.has_logged(tag):
-            not_finite += int(np.count_nonzero(~np.isfinite(run.series(tag).values)))
+            not_finite += run.series(tag).summary.not_finite
         else:
             seeds_without.append(run.seed)
     if not_finite:

@@ -1,12 +1,11 @@
 """The aggregate step: from single runs to tables, and to the findings that figures are drawn from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from seedbed.console import notice, warn
 from seedbed.errors import UserError, truncated_list
-from seedbed.logs.points import Points
 from seedbed.plan.decisions import is_settled, known_rounds, published_runs
 from seedbed.plan.jobs import Aggregate, Report, RunJobs
 from seedbed.plan.runs import ImportedSource, RunName
@@ -24,6 +23,7 @@ from seedbed.results.record import ExperimentRecord, ImportedRecord, read_run_re
 from seedbed.stats import aggregation
 from seedbed.stats.findings import Findings
 from seedbed.stats.runs.run_data import RunData
+from seedbed.stats.runs.series import Scalars
 from seedbed.status import Status
 from seedbed.steps.conclusion import conclusion_of
 from seedbed.steps.interim_analyses import decisions_so_far, keep_looks
@@ -56,7 +56,7 @@ def aggregate(job: Aggregate) -> Findings:
         study = replace(job.study, warnings=[*job.study.warnings, *kept])
         games = load_games(job.games, layout)
         findings = aggregation.aggregate(
-            study, _Groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
+            study, _groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
         )
         findings = masked_findings(with_searches(findings, job), study.secrets)
         out = staged.layout
@@ -73,29 +73,24 @@ def aggregate(job: Aggregate) -> Findings:
     return findings
 
 
-@dataclass(frozen=True)
-class _Groups:
-    """Loads one agent's runs on one env at a time, so that memory does not grow with the experiment."""
+def _groups(job: Aggregate, runs: list[RunJobs], unknown: list[RunName]) -> Iterator[list[RunData]]:
+    """Yields one agent's runs on one env at a time, so that memory does not grow with the experiment.
 
-    job: Aggregate
-    runs: list[RunJobs]
-    unknown: list[RunName]
-
-    def __iter__(self) -> Iterator[list[RunData]]:
-        job = self.job
-        groups: dict[tuple[str, str], list[RunJobs]] = {}
-        for run in self.runs:
-            groups.setdefault((run.merge.name.env, run.merge.name.agent), []).append(run)
-        for env, settings in job.study.envs.items():
-            on_env = [run for agent in job.study.agents for run in groups.get((env, agent), [])]
-            shared = env_reductions(on_env, job.layout, [settings.score, *settings.metrics.values()])
-            for agent in job.study.agents:
-                group = [load_run(run, job.layout, job.partial, shared) for run in groups.get((env, agent), [])]
-                for name in self.unknown:
-                    if (name.env, name.agent) == (env, agent):
-                        group.append(RunData(env, agent, name.seed, Status.PENDING, Points.from_rows([])))
-                if group:
-                    yield group
+    :param unknown: the runs that wait for a decision, and so have no jobs yet.
+    """
+    groups: dict[tuple[str, str], list[RunJobs]] = {}
+    for run in runs:
+        groups.setdefault((run.merge.name.env, run.merge.name.agent), []).append(run)
+    for env, settings in job.study.envs.items():
+        on_env = [run for agent in job.study.agents for run in groups.get((env, agent), [])]
+        shared = env_reductions(on_env, job.layout, [settings.score, *settings.metrics.values()])
+        for agent in job.study.agents:
+            group = [load_run(run, job.layout, job.partial, shared) for run in groups.get((env, agent), [])]
+            for name in unknown:
+                if (name.env, name.agent) == (env, agent):
+                    group.append(RunData(env, agent, name.seed, Status.PENDING, Scalars.none()))
+            if group:
+                yield group
 
 
 def _require_imported_points(job: Aggregate) -> None:

@@ -9,9 +9,8 @@ from seedbed.errors import UserError, truncated_list
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.info_keys import IS_SUCCESS, Reductions, reduction_of
 from seedbed.logs.blocks import PointFile
-from seedbed.logs.events.reader import read_events
-from seedbed.logs.points import Points
-from seedbed.logs.segments import read_segments
+from seedbed.logs.events.reader import read_windows
+from seedbed.logs.segments import segment_windows
 from seedbed.metrics import SUCCESS_TAGS, Metric
 from seedbed.plan.jobs import Evaluate, RunJobs
 from seedbed.plan.precheck import report_warnings
@@ -25,6 +24,7 @@ from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.selfplay.stats import GameSeed
 from seedbed.stats.runs.reductions import EnvReductions, InfoTags, comparable_means, tags_of
 from seedbed.stats.runs.run_data import Origin, RunData
+from seedbed.stats.runs.series import Scalars
 from seedbed.status import Status
 from seedbed.store.models import missing_steps, retrain_command
 from seedbed.store.result import CUT_SHARE, Outcome
@@ -72,12 +72,12 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
     if record is None:
         run = _unpublished(jobs)
     elif isinstance(record, ImportedRecord):
-        run = _imported(record, PointFile(layout.points(merge.key)).load())
+        run = _imported(record, Scalars.of(PointFile(layout.points(merge.key))))
         run = _with_imported_info_tags(run, record.reductions, shared)
         assert isinstance(merge.source, ImportedSource)
         run.score_measure = merge.source.score
     else:
-        run = _trained(record, PointFile(layout.points(merge.key)).load().without(record.wrong_tags))
+        run = _trained(record, Scalars.of(PointFile(layout.points(merge.key))))
         run = _with_info_tags(run, record.reductions, shared)
         spec = record.run_spec()
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
@@ -97,7 +97,7 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
     return _with_scores(run, evaluate, record.reductions, shared) if is_scored else replace(run, status=Status.UNSCORED)
 
 
-def _imported(record: ImportedRecord, points: Points) -> RunData:
+def _imported(record: ImportedRecord, points: Scalars) -> RunData:
     return RunData(
         record.env,
         record.agent,
@@ -117,7 +117,7 @@ def _imported(record: ImportedRecord, points: Points) -> RunData:
     )
 
 
-def _trained(record: TrainedRecord, points: Points) -> RunData:
+def _trained(record: TrainedRecord, points: Scalars) -> RunData:
     spec = record.run_spec()
     return RunData(
         record.env,
@@ -136,6 +136,7 @@ def _trained(record: TrainedRecord, points: Points) -> RunData:
         engine=spec.engine,
         spec=spec,
         cut_episodes={"the evaluations during training": record.cut_episodes},
+        wrong_tags=list(record.wrong_tags),
     )
 
 
@@ -151,30 +152,26 @@ def _missing_policies(record: TrainedRecord, folder: Path, save_every: int | Non
 
 
 def _with_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
-    info_tags = InfoTags.of(run.points, own, shared.curves)
+    info_tags = InfoTags.of(run.tags, own, shared.curves)
     warnings = run.warnings + _unlike_reductions("curves", own, shared.curves, _retraining(run))
     if shared.assumes_failure and info_tags.flags:
         warnings.append(f"No episode on this env had {IS_SUCCESS} in its info, so all count as failures.")
     of_evaluations = {}
     for key, reduction in shared.evaluations.items():
         for tag in tags_of(key, reduction.rule, run.has_logged):
-            is_users_own = tag in run.points.tags and key not in own
+            is_users_own = run.has_logged(tag) and key not in own
             if not is_users_own:
                 of_evaluations[tag] = reduction.name
-    points = info_tags.applied_to(run.points)
-    return replace(run, points=points, info_tags=info_tags, evaluation_reductions=of_evaluations, warnings=warnings)
+    return replace(run, info_tags=info_tags, evaluation_reductions=of_evaluations, warnings=warnings)
 
 
 def _with_imported_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
     """All its values come from its logs, and its import may have renamed or dropped any tag."""
     counted = {key: reduction for key, reduction in shared.evaluations.items() if key in own}
-    info_tags = InfoTags.of(run.points, own, counted)
-    info_tags = replace(info_tags, flags=[tag for tag in info_tags.flags if tag in run.points.tags])
+    info_tags = InfoTags.of(run.tags, own, counted)
+    info_tags = replace(info_tags, flags=[tag for tag in info_tags.flags if run.has_logged(tag)])
     warnings = run.warnings + _unlike_reductions("curves and scores", own, counted, "Give both envs the same `info`.")
-    points = info_tags.applied_to(run.points)
-    run = replace(
-        run, points=points, info_tags=info_tags, evaluation_reductions=info_tags.reductions, warnings=warnings
-    )
+    run = replace(run, info_tags=info_tags, evaluation_reductions=info_tags.reductions, warnings=warnings)
     if info_tags.set_apart.keys() & set((run.score_source or "").split()):
         return replace(run, score=None, score_source=None)
     return run
@@ -228,10 +225,11 @@ def _with_scores(run: RunData, evaluate: Evaluate, of_training: Reductions, shar
 def _unpublished(jobs: RunJobs) -> RunData:
     name, source = jobs.merge.name, jobs.merge.source
     if not isinstance(source, StoredSource):
-        return RunData(name.env, name.agent, name.seed, Status.FAILED, Points.from_rows([]))
+        return RunData(name.env, name.agent, name.seed, Status.FAILED, Scalars.none())
     stored = source.run
     status = run_status(stored)
-    points, _, _ = read_segments(stored.segments, stored.logs_so_far())
+    counted = stored.logs_so_far()
+    points = Scalars(lambda: (window.points for window in segment_windows(stored.segments, counted, _ignore)))
     budget = status.steps
     if budget == 0 and not stored.has_ended():
         budget = None  # A budget of 0 marks a fixed policy.
@@ -246,6 +244,15 @@ def _unpublished(jobs: RunJobs) -> RunData:
         fingerprint=stored.fingerprint,
         warnings=[status.error] if status.error else [],
     )
+
+
+def _scalars_in(event_files: list[Path]) -> Scalars:
+    present = list(filter(Path.exists, event_files))
+    return Scalars(lambda: (window.points for file in present for window in read_windows(file, _ignore)))
+
+
+def _ignore(warning: str) -> None:
+    """Damage is reported by the step that publishes the logs. A run that still trains may end in half a record."""
 
 
 def load_games(planned: list[PlannedGame], layout: Layout) -> list[GameSeed]:
@@ -269,7 +276,7 @@ def _game(planned: PlannedGame, record: GameRecord, layout: Layout, shared: dict
     for role in game.roles:
         folders = [folder / role_folder(role.name, index, game.population) for index in range(game.population)]
         files = [each / MERGED_NAME for each in folders]
-        points = Points.join([read_events(file).points for file in files if file.exists()])
+        points = _scalars_in(files)
         members = [run for run in record.runs if run.role == role.name]
         origin = _origin(members[0]) if members else None
         run = RunData(game.name, role.name, game.seed, Status.FINISHED, points, origin=origin)
@@ -278,8 +285,7 @@ def _game(planned: PlannedGame, record: GameRecord, layout: Layout, shared: dict
             run.spec = role.spec
             own = {key: each for member in members for key, each in member.reductions.items()}
             # The members' points follow each other, so zeros cannot simply be put before them.
-            run.info_tags = replace(InfoTags.of(points, own, shared.get(role.name, own)), flags=[])
-            run = replace(run, points=run.info_tags.applied_to(points))
+            run.info_tags = replace(InfoTags.of(points.series, own, shared.get(role.name, own)), flags=[])
         roles.append(run)
     return GameSeed(
         name=game.name,

@@ -18,6 +18,7 @@ def stored_score(run: StoredRun, source: ScoreSource | None) -> float | None:
     # These import SciPy and read all the logs, which the usual score does not need.
     from seedbed.stats.runs.measuring import measure
     from seedbed.stats.runs.run_data import RunData
+    from seedbed.stats.runs.series import Scalars
 
     result, spec, options = run.require_result(), run.spec(), run.options()
     data = RunData(
@@ -25,7 +26,7 @@ def stored_score(run: StoredRun, source: ScoreSource | None) -> float | None:
         options.agent,
         spec.seed,
         Status.FINISHED,
-        read_points(run),
+        Scalars.of(read_points(run)),
         steps=result.steps,
         budget=spec.steps,
         stop_reason=result.stop_reason,

@@ -21,6 +21,7 @@ from seedbed.results.layout import RUN_FILES
 from seedbed.results.record import ImportedRecord, RunRecord, TrainedRecord, read_run_record
 from seedbed.stats.runs.measuring import Measured, measure
 from seedbed.stats.runs.run_data import RunData
+from seedbed.stats.runs.series import Scalars
 from seedbed.status import Status
 
 
@@ -49,9 +50,11 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         counters = dict.fromkeys(merged.points.tags, original.counter) | counters
     counters = {_new_name(tag, source.renames): counter for tag, counter in counters.items()}
     counter = run_counter(points, counters)
-    run = RunData(name.env, name.agent, name.seed, Status.IMPORTED, points, counter=counter, tag_counters=counters)
+    run = RunData(
+        name.env, name.agent, name.seed, Status.IMPORTED, Scalars.of(points), counter=counter, tag_counters=counters
+    )
     if len(points) and not counter:
-        run.steps = int(run.points_on_own_axis().step.max())
+        run.steps = run.last_step
     score = _score(run, source, original)
     if original:
         column, notes = None, [*original.warnings, *notes]

@@ -56,7 +56,7 @@ class CurveCollector:
         env = runs[0].env
         agent = runs[0].agent
         drawn = [run for run in runs if run.status != Status.DIVERGED] or runs
-        if len({run.counter for run in drawn if len(run.points)}) > 1:
+        if len({run.counter for run in drawn if run.tags}) > 1:
             listed = truncated_list(f"seed {run.seed}: {run.steps_from or 'env steps'}" for run in drawn)
             raise UserError(
                 f"The runs of {agent} on {env} count unlike things ({listed}). "
@@ -71,7 +71,7 @@ class CurveCollector:
         if self._settings.x == "seconds":
             for tag in tags:
                 self._add_curves(runs, tag, "seconds", self.by_seconds)
-            if any(len(run.points) and run.clock is None for run in drawn):
+            if any(run.tags and run.clock is None for run in drawn):
                 self._warnings.append(
                     f"{agent} on {env}: runs whose logs have no times are left out of curves by seconds."
                 )
@@ -146,7 +146,7 @@ class CurveCollector:
             return
         # Runs that log at steps of their own log each episode.
         is_per_episode = tag.startswith("episode/") or (band.interpolated and x == "step")
-        has_many_points = any(len(run.series(tag).x) > WINDOWS for run in runs if run.has_logged(tag))
+        has_many_points = any(run.series(tag).count > WINDOWS for run in runs if run.has_logged(tag))
         if is_per_episode and has_many_points and band.end > 0:
             band = self._band(runs, tag, x, keep_runs, window=float(band.end) / WINDOWS)
         _put(self.shown, runs, tag, band)
@@ -173,7 +173,7 @@ class CurveCollector:
         metric = self._metric_of(runs[0].env, tag)
         scale = self._bounds(runs[0], tag, metric, curves)
         seen = ObservedRange(*metric.seen) if metric.seen else None
-        is_level = all(run.is_fixed for run in runs if len(run.points))
+        is_level = all(run.is_fixed for run in runs if run.tags)
         fixed_episodes = runs[0].final_episodes if is_level else None
         band = Band.of(curves, self._settings.interval, note, keep_runs, scale, seen, fixed_episodes)
         band.is_level = is_level

@@ -40,18 +40,19 @@ def run_curve(x: np.ndarray, values: np.ndarray, smooth: int = 1) -> Curve:
     else:
         x, position = np.unique(x, return_inverse=True)
         sums = np.bincount(position, np.where(finite, values, 0.0))
-        means = _divide(sums, np.bincount(position, finite))
-    if smooth > 1:
-        means = _trailing_mean(means, smooth)
-    return Curve(x, means)
+        means = divide(sums, np.bincount(position, finite))
+    return Curve(x, trailing_mean(means, smooth))
 
 
-def _trailing_mean(values: np.ndarray, width: int) -> np.ndarray:
+def trailing_mean(values: np.ndarray, width: int) -> np.ndarray:
+    """The mean of each value and those before it, `width` in all. NaN stays, and counts in no mean."""
+    if width <= 1:
+        return values
     known = ~np.isnan(values)
     window = np.ones(min(width, len(values)))
     sums = np.convolve(np.where(known, values, 0.0), window)[: len(values)]
     counts = np.convolve(known, window)[: len(values)]
-    return np.where(known, _divide(sums, counts), np.nan)
+    return np.where(known, divide(sums, counts), np.nan)
 
 
 def averaged(curve: Curve, window: float | None) -> Curve:
@@ -61,7 +62,7 @@ def averaged(curve: Curve, window: float | None) -> Curve:
     # A point on an edge counts in the window that it ends.
     numbers, position = np.unique(np.ceil(curve.x / window).clip(min=1), return_inverse=True)
     known = ~np.isnan(curve.values)
-    means = _divide(np.bincount(position, np.where(known, curve.values, 0.0)), np.bincount(position, known))
+    means = divide(np.bincount(position, np.where(known, curve.values, 0.0)), np.bincount(position, known))
     return Curve(np.minimum((numbers - 0.5) * window, curve.x[-1]), means)
 
 
@@ -110,13 +111,13 @@ def describe(
     known = ~np.isnan(values)
     n = known.sum(axis=0)
     filled = np.where(known, values, 0.0)
-    mean = _divide(filled.sum(axis=0), n)
+    mean = divide(filled.sum(axis=0), n)
     deviations = np.where(known, values - mean, 0.0)
-    std = np.sqrt(_divide((deviations**2).sum(axis=0), n - 1))
+    std = np.sqrt(divide((deviations**2).sum(axis=0), n - 1))
     if interval != "percentile":
         # One quantile for each count of runs costs far less than one for each column.
         quantile_by_count = t_quantile(np.arange(len(values) + 1) - 1.0)
-        half_width = quantile_by_count[n] * _divide(std, np.sqrt(n))
+        half_width = quantile_by_count[n] * divide(std, np.sqrt(n))
         low, high = mean - half_width, mean + half_width
     else:
         low, high = _percentile_band(filled, known)
@@ -143,7 +144,7 @@ def describe(
         "mean": mean,
         "std": std,
         "median": (_at_rank(ordered, (n - 1) // 2) + _at_rank(ordered, n // 2)) / 2,
-        "iqm": _divide(np.where(in_middle_half, ordered, 0.0).sum(axis=0), in_middle_half.sum(axis=0)),
+        "iqm": divide(np.where(in_middle_half, ordered, 0.0).sum(axis=0), in_middle_half.sum(axis=0)),
         "low": low,
         "high": high,
         "min": ordered[0].copy(),
@@ -171,6 +172,6 @@ def _percentile_band(filled: np.ndarray, known: np.ndarray) -> np.ndarray:
     return band
 
 
-def _divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """The quotient, or NaN where the denominator is not positive."""
     return np.divide(numerator, denominator, out=np.full(np.shape(numerator), np.nan), where=denominator > 0)

@@ -197,12 +197,8 @@ def _taken_from(how: Measure, tags: tuple[str, ...]) -> Measure:
 
 
 def _extremes(run: RunData, how: Measure) -> list[float]:
-    extremes = []
-    for tag in filter(run.has_logged, [how.tag] if how.tag else RETURN_TAGS):
-        values = run.series(tag).values
-        if len(finite := values[np.isfinite(values)]):
-            extremes += [float(finite.min()), float(finite.max())]
-    return extremes
+    tags = filter(run.has_logged, [how.tag] if how.tag else RETURN_TAGS)
+    return [value for tag in tags for value in run.series(tag).summary.extremes]
 
 
 def _training(runs: list[RunData]) -> Training:

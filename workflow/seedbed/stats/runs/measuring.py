@@ -47,9 +47,9 @@ def untrained_value(run: RunData, how: Measure) -> float | None:
     # An untrained policy's evaluation also stands for its episodes in training.
     for name in (RETURN_TAG if tag in RETURN_TAGS else tag.replace("episode/", "eval/", 1), tag):
         if run.has_curve(name) and run.info_tags.reductions.get(name) == run.reduction_of(how):
-            steps, values = run.series(name)
-            if steps[0] == 0 and np.isfinite(values[0]):
-                return float(values[0])
+            step, value = run.series(name).first()
+            if step == 0 and np.isfinite(value):
+                return value
     return None
 
 
@@ -114,7 +114,7 @@ def _from_logs(run: RunData, how: Measure) -> Measured:
     if not run.has_curve(tag):
         if how.area or how.at:
             return Measured(warning=f"It has no score, as {tag} holds final episodes and no curve.")
-        how = replace(how, last=how.last or len(run.series(tag).x))
+        how = replace(how, last=how.last or run.series(tag).count)
     if how == Measure() and tag == EPISODE_TAG:
         how = LAST_EPISODES
     tag = run.stand_ins.get(tag, tag)
@@ -126,8 +126,8 @@ def _from_logs(run: RunData, how: Measure) -> Measured:
 
 
 def _at(run: RunData, tag: str, at: At) -> Measured:
-    curve = run.curve(tag)
-    assert curve is not None
+    series = run.series(tag)
+    first, last = series.summary.lowest_step, series.summary.highest_step
     counter = run.counter_of(tag)
     if counter and not at.is_share:
         return Measured(warning=f"It has no value at {at}, as it counts {counter.lower()}s. Give it `steps_per`.")
@@ -137,33 +137,45 @@ def _at(run: RunData, tag: str, at: At) -> Measured:
     elif at.is_share and run.status == Status.FINISHED:
         step *= run.budget or run.steps or 0
     elif at.is_share:
-        step *= curve.x[-1]  # An import's budget is not known.
-    if not curve.x[0] <= step <= curve.x[-1]:
-        return Measured(warning=f"It has no value at {at}, as {tag} spans steps {curve.x[0]:,} to {curve.x[-1]:,}.")
-    return _finite(float(np.interp(step, *curve)), f"{tag} (at {at})")
+        step *= last  # An import's budget is not known.
+    if not first <= step <= last:
+        return Measured(warning=f"It has no value at {at}, as {tag} spans steps {first:,} to {last:,}.")
+    return _finite(series.interpolated(step), f"{tag} (at {at})")
 
 
 def _area(run: RunData, tag: str) -> Measured:
-    curve = run.curve(tag)
-    assert curve is not None
-    finite = np.isfinite(curve.values)
-    steps, values = curve.x[finite], curve.values[finite]
-    source, warning = f"{tag} (area)", _not_finite(len(values), len(finite))
-    if run.stop_reason == StopReason.THRESHOLD and len(steps) and steps[-1] < (run.budget or 0):
+    """The mean height of the curve, whose points that are not finite are skipped."""
+    area, finite, total = 0.0, 0, 0
+    first_step = 0
+    steps, values = np.zeros(0, np.int64), np.zeros(0)
+    for piece in run.series(tag).pieces():
+        known = np.isfinite(piece.values)
+        # Each piece begins with the last point of the one before.
+        steps, values = np.append(steps[-1:], piece.x[known]), np.append(values[-1:], piece.values[known])
+        if finite == 0 and len(steps):
+            first_step = steps[0]
+        area += float(np.trapezoid(values, steps))
+        finite += int(known.sum())
+        total += len(known)
+    source, warning = f"{tag} (area)", _not_finite(finite, total)
+    if finite == 0:
+        return Measured(None, source, warning)
+    last_step = steps[-1]
+    if run.stop_reason == StopReason.THRESHOLD and run.budget and last_step < run.budget:
         # Else the sooner a run met the threshold, the smaller the share of its curve that lies high.
-        steps, values = np.append(steps, run.budget or 0), np.append(values, values[-1])
-    if len(steps) < 2:
-        return Measured(float(values[0]) if len(values) else None, source, warning)
-    return Measured(float(np.trapezoid(values, steps) / (steps[-1] - steps[0])), source, warning)
+        area += values[-1] * (run.budget - last_step)
+        last_step = run.budget
+    if last_step == first_step:
+        return Measured(float(values[-1]), source, warning)
+    return Measured(float(area / (last_step - first_step)), source, warning)
 
 
 def _last_points(run: RunData, tag: str, count: int) -> Measured:
-    steps, values = run.series(tag)
     if count == 1:
-        last = values[steps == steps[-1]]  # Several episodes at the last step are all "the last".
+        last = run.series(tag).values_at_last_step()  # Several episodes at the last step are all "the last".
         source = tag
     else:
-        last = values[-count:]
+        last = run.series(tag).last_values(count)
         source = f"{tag} (last {count})"
     finite = last[np.isfinite(last)]
     return Measured(float(finite.mean()) if len(finite) else None, source, _not_finite(len(finite), len(last)))

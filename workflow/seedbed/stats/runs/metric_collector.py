@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class _EnvRuns:
     """What is kept of the runs on one env. The name None is the score's."""
 
     def __init__(self, env: str, settings: EnvSettings) -> None:
+        self.settings = settings
         self.metrics = {}
         for name in (None, *settings.metrics):
             metric = settings.metric(name)
@@ -32,9 +34,22 @@ class _EnvRuns:
         self.rows: dict[str, list[ScoreRow]] = defaultdict(list)
         self.curve_tags: set[tuple[str, ...]] = set()
 
-    def common_curve_tag(self) -> str | None:
+    @cached_property
+    def values(self) -> dict[str | None, EnvValues]:
+        """To be asked for when all the env's runs are added."""
+        return {name: metric.settle() for name, metric in self.metrics.items()}
+
+    @cached_property
+    def settled(self) -> EnvSettings:
+        """The env's settings, with what its runs have shown."""
         tags = common_tags(list(self.curve_tags))
-        return tags[0] if len(tags) == 1 else None
+        return replace(
+            self.settings,
+            score=self.values[None].metric,
+            metrics={name: self.values[name].metric for name in self.settings.metrics},
+            returns=self.returns.settle().metric,
+            return_tag=tags[0] if len(tags) == 1 else None,
+        )
 
 
 class MetricCollector:
@@ -69,25 +84,20 @@ class MetricCollector:
                 if reduction := run.reduction_of(settings.metric(name).measure):
                     self.reductions[name, env] = reduction
 
+    def settle_env(self, env: str) -> EnvSettings:
+        """To be called when all runs on the env are added. Gives its settings, with what those have shown."""
+        return self._envs[env].settled
+
     def settle(self) -> dict[str, EnvSettings]:
-        """To be called when all runs are added. Gives each env's settings, with what its runs have shown."""
-        envs = {}
+        """To be called when all runs are added. Gives the result of `settle_env` for each env."""
         for env, kept in self._envs.items():
-            for name, metric in kept.metrics.items():
-                found = self._values[name][env] = metric.settle()
+            for name, found in kept.values.items():
+                self._values[name][env] = found
                 about = "" if name is None else f"The metric {name}: "
                 self._warnings += [about + text for text in found.warnings]
-            given = self._study.envs[env]
-            envs[env] = replace(
-                given,
-                score=self._values[None][env].metric,
-                metrics={name: self._values[name][env].metric for name in given.metrics},
-                returns=kept.returns.settle().metric,
-                return_tag=kept.common_curve_tag(),
-            )
-            if len(kept.curve_tags) > 1 and envs[env].return_tag is None:
+            if len(kept.curve_tags) > 1 and kept.settled.return_tag is None:
                 self._warnings.append(f"{env}: the runs share no tag of the return, so each figure of it lacks some.")
-        return envs
+        return {env: kept.settled for env, kept in self._envs.items()}
 
     def most_scored_agent(self) -> str:
         """The first of the agents that have a score on the most envs."""

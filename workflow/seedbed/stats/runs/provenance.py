@@ -10,10 +10,6 @@ from seedbed.stats.runs.run_data import RunData
 
 T = TypeVar("T")
 
-# The years 2001 and 2286. Other wall times are no dates: some tools count from the run's start, or in milliseconds.
-_EARLIEST_TIME = 1e9
-_LATEST_TIME = 1e10
-
 
 @dataclass
 class Provenance:
@@ -38,7 +34,7 @@ class Provenance:
     def add(self, run: RunData) -> None:
         """Takes note of what is new in a run."""
         days = self.imports_logged_on if run.origin is None and run.fingerprint is None else self.trained_on
-        days.update(_first_and_last_day(run))
+        days.update(datetime.fromtimestamp(time, UTC).date() for time in run.points.first_and_last_time)
         if run.spec is not None:
             _add_once(self.specs.setdefault((run.env, run.agent), []), replace(run.spec, seed=0))
         for edit in run.accepted_edits:
@@ -53,14 +49,6 @@ class Provenance:
             kind = "deterministic" if run.final_deterministic else "stochastic"
             episodes = "episode" if run.final_episodes == 1 else "episodes"
             _add_once(self.final_evaluations, f"{run.final_episodes} {kind} {episodes}")
-
-
-def _first_and_last_day(run: RunData) -> list[date]:
-    times = run.points.wall_time
-    times = times[(times > _EARLIEST_TIME) & (times < _LATEST_TIME)]
-    if len(times) == 0:
-        return []
-    return [datetime.fromtimestamp(time, UTC).date() for time in (times.min(), times.max())]
 
 
 def _add_each(known: dict[str, list[str]], found: dict[str, str]) -> None:

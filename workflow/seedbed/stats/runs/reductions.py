@@ -3,14 +3,16 @@
 A flag is 0 where a run had not met it, and what a run reduced otherwise than the rest is set apart.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from seedbed.info_keys import IS_SUCCESS, Reductions
-from seedbed.logs.points import Points
 from seedbed.logs.tags import ROLLOUT_SUCCESS, episode_tag, evaluation_tags, info_alias
+from seedbed.stats.curves.joining import Curve
+from seedbed.stats.runs.series import Series
 
 # By section: a tag that has a point wherever a flag's tag should have one.
 _COMPLETE_TAGS = {"episode": "episode/length", "eval": "eval/mean_ep_length", "rollout": "rollout/ep_len_mean"}
@@ -47,8 +49,8 @@ class InfoTags:
     set_apart: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, points: Points, own: Reductions, shared: Reductions) -> "InfoTags":
-        logged = set(points.tags)
+    def of(cls, logged: Collection[str], own: Reductions, shared: Reductions) -> "InfoTags":
+        """:param logged: the tags that the run has."""
         found = cls()
         for key, reduction in shared.items():
             for tag in tags_of(key, reduction.rule, logged.__contains__):
@@ -62,8 +64,8 @@ class InfoTags:
                     found.flags.append(tag)
         return found
 
-    def applied_to(self, points: Points) -> Points:
-        return with_zeros(points, self.flags).renamed(lambda tag: self.set_apart.get(tag, tag))
+    def applied_to(self, series: dict[str, Series]) -> dict[str, Series]:
+        return {self.set_apart.get(tag, tag): each for tag, each in with_zeros(series, self.flags).items()}
 
 
 def tags_of(key: str, rule: str, has_logged: Callable[[str], bool]) -> list[str]:
@@ -78,16 +80,26 @@ def tags_of(key: str, rule: str, has_logged: Callable[[str], bool]) -> list[str]
     return tags
 
 
-def with_zeros(points: Points, flags: Iterable[str]) -> Points:
-    """The points, with a 0 in each of these tags for each episode or evaluation before the run first met its flag."""
-    zeros = []
+def with_zeros(series: dict[str, Series], flags: Iterable[str]) -> dict[str, Series]:
+    """The series, with a 0 in each of these tags for each episode or evaluation before the run first met its flag."""
+    series = dict(series)
     for tag in flags:
-        complete = points.matching([_COMPLETE_TAGS[tag.partition("/")[0]]])
-        missing = len(complete) - len(points.series(tag)[0])
-        if missing > 0:
-            first = complete.take(slice(missing))
-            zeros.append(Points.of([tag], np.zeros(missing), first.step, first.wall_time, np.zeros(missing)))
-    return Points.join([*zeros, points])
+        complete, own = series.get(_COMPLETE_TAGS[tag.partition("/")[0]]), series.get(tag)
+        if complete and (own is None or own.count < complete.count):
+            series[tag] = Series(complete.count, partial(_after_zeros, own, complete))
+    return series
+
+
+def _after_zeros(own: Series | None, complete: Series) -> Iterator[Curve]:
+    missing = complete.count - (own.count if own else 0)
+    for steps, _ in complete.chunks():
+        first_steps = steps[:missing]
+        yield Curve(first_steps, np.zeros(len(first_steps)))
+        missing -= len(first_steps)
+        if missing == 0:
+            break
+    if own:
+        yield from own.chunks()
 
 
 def comparable_means(means: dict[str, float], own: Reductions, shared: Reductions) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """One run's numbers, as the analysis takes them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from seedbed.config.spec import RunSpec
 from seedbed.logs.column_names import FINAL_EPISODE, RETURNS, first_named
-from seedbed.logs.points import Points
+from seedbed.logs.points import matches
 from seedbed.metrics import Measure
 from seedbed.stats.curves.joining import Curve, run_curve
 from seedbed.stats.runs.reductions import InfoTags
+from seedbed.stats.runs.series import Scalars, Series
 from seedbed.status import Status, StopReason
 
 
@@ -36,6 +38,7 @@ class RunOutline:
     final_episodes: int | None
     wall_spans: list[tuple[float, float]]
     info_tags: InfoTags
+    wrong_tags: list[str]
     counter: str | None
     tag_counters: dict[str, str]
 
@@ -48,7 +51,7 @@ class RunData:
     agent: str
     seed: int | str
     status: Status
-    points: Points
+    points: Scalars
     steps: int | None = None
     # The steps that the run was given. For an import, those that it took.
     budget: int | None = None
@@ -79,8 +82,9 @@ class RunData:
     # How the final evaluation is played. An import has none.
     final_episodes: int | None = None
     final_deterministic: bool = True
-    # `points` has had these applied.
+    # Both are applied to `points` before any series is read from them. `wrong_tags` are globs of tags to leave out.
     info_tags: InfoTags = field(default_factory=InfoTags)
+    wrong_tags: list[str] = field(default_factory=list)
     # The name of the reduction of each tag that `final`, `best` and `tests` can have from `info`.
     evaluation_reductions: dict[str, str] = field(default_factory=dict)
     # How many episodes `max_episode_steps` ended, by the words for each kind of evaluation.
@@ -104,30 +108,31 @@ class RunData:
         return self.status in (Status.FINISHED, Status.IMPORTED)
 
     @cached_property
-    def _own_rows_by_tag(self) -> dict[str, np.ndarray]:
-        return self.points.rows_by_tag()
+    def _own_series(self) -> dict[str, Series]:
+        kept = {tag: series for tag, series in self.points.series.items() if not matches(tag, self.wrong_tags)}
+        return self.info_tags.applied_to(kept)
 
     @cached_property
     def stand_ins(self) -> dict[str, str]:
         """For each tag of the return that an import lacks, its library's name for the same."""
         if self.status != Status.IMPORTED:
             return {}
-        own = self._own_rows_by_tag
+        own = self._own_series
         return {tag: found for tag, names in RETURNS.items() if tag not in own and (found := first_named(names, own))}
 
     @cached_property
-    def _rows_by_tag(self) -> dict[str, np.ndarray]:
-        own = self._own_rows_by_tag
+    def _series(self) -> dict[str, Series]:
+        own = self._own_series
         return own | {tag: own[name] for tag, name in self.stand_ins.items()}
 
     @property
     def tags(self) -> list[str]:
         """The tags that have at least one value."""
-        return list(self._rows_by_tag)
+        return list(self._series)
 
     def has_logged(self, tag: str) -> bool:
         """Whether the tag has at least one value."""
-        return tag in self._rows_by_tag
+        return tag in self._series
 
     def reduction_of(self, measure: Measure) -> str | None:
         """How the run's value is reduced over an episode, if it comes from a key of `info`."""
@@ -142,43 +147,50 @@ class RunData:
         """Whether the tag was logged in the course of training."""
         return self.has_logged(tag) and self.counter_of(tag) != FINAL_EPISODE
 
-    def points_on_own_axis(self) -> Points:
-        """The points whose steps count what the run's do."""
-        if not self.tag_counters:
-            return self.points
-        is_own = np.array([self.counter_of(tag) == self.counter for tag in self.points.tags])
-        return self.points.take(is_own[self.points.tag])
+    @property
+    def last_step(self) -> int:
+        """The highest step of the tags whose steps count what the run's do."""
+        own = [series for tag, series in self._own_series.items() if self.counter_of(tag) == self.counter]
+        return max([0, *(series.summary.highest_step for series in own)])
 
-    def series(self, tag: str) -> Curve:
-        """The steps and values of a tag, as they were logged. The run must have logged the tag."""
-        rows = self._rows_by_tag[tag]
-        return Curve(self.points.step[rows], self.points.value[rows])
+    def series(self, tag: str) -> Series:
+        """The points of a tag, which the run must have logged."""
+        return self._series[tag]
 
     @cached_property
     def clock(self) -> Curve | None:
         """Training time at each step, without the time between segments. None if the logs have no times."""
         if self.has_logged("time/train_seconds"):
-            return run_curve(*self.series("time/train_seconds"))
+            return self.series("time/train_seconds").curve()
         if self.wall_spans:
             return self._clock_from_wall_times()
         if self.has_logged("time/time_elapsed"):
-            return run_curve(*self.series("time/time_elapsed"))
+            return self.series("time/time_elapsed").curve()
         return None
 
-    def _clock_from_wall_times(self) -> Curve:
-        points = self.points_on_own_axis()
-        timed = points.take(points.wall_time > 0)
-        elapsed = np.zeros(len(timed))
-        for start, end in self.wall_spans:
-            elapsed += np.clip(timed.wall_time - start, 0, end - start)
-        steps, seconds = run_curve(timed.step, elapsed)
+    def _clock_from_wall_times(self) -> Curve | None:
+        series = Series.read(self._elapsed_times)
+        if series is None:
+            return None
+        steps, seconds = series.curve()
         return Curve(steps, np.maximum.accumulate(seconds))
+
+    def _elapsed_times(self) -> Iterator[Curve]:
+        """The training time at each point that has a wall time, and whose step counts what the run's do."""
+        for block in self.points.blocks():
+            is_on_own_axis = np.array([self.counter_of(tag) == self.counter for tag in block.tags], bool)
+            timed = block.take(is_on_own_axis[block.tag] & (block.wall_time > 0))
+            if len(timed):
+                elapsed = np.zeros(len(timed))
+                for start, end in self.wall_spans:
+                    elapsed += np.clip(timed.wall_time - start, 0, end - start)
+                yield Curve(timed.step, elapsed)
 
     def curve(self, tag: str, x: str = "step", smooth: int = 1) -> Curve | None:
         """A tag's values by "step" or by "seconds". None if the run lacks the tag, or the times."""
         if not self.has_curve(tag):
             return None
-        by_step = run_curve(*self.series(tag), smooth)
+        by_step = self.series(tag).curve(smooth)
         if x == "step" or self.is_fixed:
             return by_step
         if self.clock is None or self.counter_of(tag) != self.counter:

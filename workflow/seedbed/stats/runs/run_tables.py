@@ -61,15 +61,17 @@ class _Crossing(NamedTuple):
 def _first_crossing(run: RunData, threshold: Threshold | None) -> _Crossing:
     if threshold is None or run.status not in ENDED or run.counter_of(threshold.tag):
         return _Crossing()
-    curve = run.curve(threshold.tag)
-    if curve is None:
+    if not run.has_curve(threshold.tag):
         return _Crossing()
-    # Event files hold 32 bits, in which a win rate of 0.9 lies below 0.9.
-    is_met = threshold.is_met_by(curve.values.astype(np.float32))
-    if not is_met.any():
+    step = None
+    for steps, values in run.series(threshold.tag).pieces():
+        # Event files hold 32 bits, in which a win rate of 0.9 lies below 0.9.
+        is_met = threshold.is_met_by(values.astype(np.float32))
+        if step is None and is_met.any():
+            step = int(steps[is_met][0])
+    if step is None:
         return _Crossing(reached=False, still_there=False)
     still_there = bool(is_met[-1]) and run.status != Status.DIVERGED
-    step = int(curve.x[is_met][0])
     seconds = None
     if run.clock is not None:
         seconds = round(float(np.interp(step, *run.clock)), 3)

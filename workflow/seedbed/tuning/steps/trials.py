@@ -10,12 +10,12 @@ from seedbed.config.trials import with_values
 from seedbed.config.validation import ConfigError
 from seedbed.errors import UserError, suggest
 from seedbed.info_keys import is_tag_of_a_flag
-from seedbed.logs.points import Points
 from seedbed.logs.segments import read_segments
 from seedbed.plan.decisions import FilledSlot, Round
 from seedbed.plan.templates import SearchChoice
 from seedbed.records import as_plain, from_plain
 from seedbed.stats.runs.reductions import with_zeros
+from seedbed.stats.runs.series import Scalars, Series
 from seedbed.status import Status
 from seedbed.store.checkpoints import prune_checkpoints
 from seedbed.store.reading import read_points
@@ -88,10 +88,11 @@ def _observe_run(env: SearchedEnv, filled: FilledSlot, assignment: TrialAssignme
         prune_checkpoints(run.checkpoints, keep=1)  # Most trials stay paused for good.
     else:
         points = read_points(run)
+    series = Scalars.of(points).series
     flags = [key for key, reduction in (result.reductions if result else {}).items() if reduction.is_flag]
     if is_tag_of_a_flag(env.tag) or env.tag in [f"{section}/{key}" for section in ("eval", "episode") for key in flags]:
-        points = with_zeros(points, [env.tag])
-    steps, values = _series(points, env.tag, filled)
+        series = with_zeros(series, [env.tag])
+    steps, values = _steps_and_values(series, env.tag, filled)
     ends = [number * tenth for number in range(1, assignment.tenths + 1)]
     is_whole = assignment.tenths == TENTHS
     curve = []
@@ -119,10 +120,12 @@ def _observe_run(env: SearchedEnv, filled: FilledSlot, assignment: TrialAssignme
     return Observation(assignment, curve, result.steps if result and is_whole else ends[-1])
 
 
-def _series(points: Points, tag: str, filled: FilledSlot) -> tuple[np.ndarray, np.ndarray]:
-    if tag.startswith("eval/") and tag not in points.rows_by_tag():
-        tags = [name for name in points.tags if name.startswith("eval/")]
+def _steps_and_values(series: dict[str, Series], tag: str, filled: FilledSlot) -> tuple[np.ndarray, np.ndarray]:
+    if tag in series:
+        return series[tag].whole()
+    if tag.startswith("eval/"):
+        tags = [name for name in series if name.startswith("eval/")]
         raise UserError(
             f"{filled.options.label}: tuning needs the score, but it never logged {tag}. {suggest(tag, tags)}"
         )
-    return points.series(tag)
+    return np.zeros(0, np.int64), np.zeros(0)
