@@ -30,7 +30,7 @@ def seconds(folder: str) -> dict[str, float]:
     os.chdir(folder)
     experiment = expand(CONFIG)
     started = time.perf_counter()
-    PresentCode().reach(["big.Env"])
+    PresentCode().import_closure(["big.Env"])
     hashed = time.perf_counter()
     # The modules' syntax is cached by now, so this is all the rest.
     keep_code(JobGraph(plan_experiment(experiment)))

@@ -14,23 +14,23 @@ class Activity(IntEnum):
     RESTORING = 3
 
 
-# The number of beats so far, times the number of activities, plus the activity that the last one began.
+# The number of pings so far, times the number of activities, plus the activity that the last one began.
 _shared = memoryview(bytearray(8)).cast("Q")
-_beats = count(len(Activity), len(Activity))
+_pings = count(len(Activity), len(Activity))
 
 
 def share_with_forks() -> None:
-    """Gives this process and those that it forks from now on a pulse of their own."""
+    """Gives this process and those that it forks from now on a counter of their own."""
     global _shared
     _shared = memoryview(mmap.mmap(-1, 8)).cast("Q")
 
 
 def ping(activity: Activity) -> None:
     """Tells that one activity has ended and another begins. It is cheap enough for every step."""
-    _shared[0] = next(_beats) + activity
+    _shared[0] = next(_pings) + activity
 
 
 def last_ping() -> tuple[int, Activity]:
-    """The number of beats so far, and the activity since the last."""
-    beats, activity = divmod(_shared[0], len(Activity))
-    return beats, Activity(activity)
+    """The number of pings so far, and the activity since the last."""
+    pings, activity = divmod(_shared[0], len(Activity))
+    return pings, Activity(activity)

@@ -65,13 +65,15 @@ class CodePacker:
         files = list(self._of_runs)
         for lineage, version in self._versions.items():
             if not version.is_empty:
-                data = [file for file in version.states[-1].data if self._pack_data(file)]
-                states = [
-                    replace(state, found=self._copied(state.found), imported=self._copied(state.imported), data=data)
-                    for state in version.states
+                data = [file for file in version.source_hashes[-1].data if self._pack_data(file)]
+                source_hashes = [
+                    replace(hashes, found=self._copied(hashes.found), imported=self._copied(hashes.imported), data=data)
+                    for hashes in version.source_hashes
                 ]
-                Versions(self._draft.layout.folder).write(lineage, [replace(version, states=states, outputs=[])])
-                files += version.states[-1].files
+                Versions(self._draft.layout.folder).write(
+                    lineage, [replace(version, source_hashes=source_hashes, outputs=[])]
+                )
+                files += version.source_hashes[-1].files
         for file in {file.path: file for file in files}.values():
             self._pack(self._as_planned(file))
         # Planning reads these also where a `code_version` keeps them from counting.
@@ -97,7 +99,7 @@ class CodePacker:
 
     def pack_reach(self, import_paths: Iterable[str]) -> None:
         """Packs the present form of the modules that these paths lead to, unless the runs have theirs there."""
-        for module in self._planner.present.reach(import_paths).values():
+        for module in self._planner.present.import_closure(import_paths).values():
             self._find_place(module.file)
             if Path(self._moved(module.file).path) not in self._draft.files:
                 self._pack(module.file)

@@ -210,7 +210,7 @@ def _roles(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
 
 
 def _record(plan: Plan, candidate: _Candidate, rehearsals: list[Rehearsal]) -> None:
-    """Adds the present code to the earlier version, as one more of its states."""
+    """Adds the present code to the earlier version, as one more of its `source_hashes`."""
     planner, code, name = plan.code, candidate.code, candidate.earlier_hash
     forced = any(each.difference for each in rehearsals)
     edit = AcceptedEdit(
@@ -227,12 +227,12 @@ def _record(plan: Plan, candidate: _Candidate, rehearsals: list[Rehearsal]) -> N
     with stored.editing(code.use.lineage) as versions:
         # The store may have runs of this code, and no record of its files.
         version = versions.get(name) or Version(name, time.time(), [SourceHashes(name, [])])
-        imported = [now for file in version.states[-1].imported if (now := planner.present.find(file))]
+        imported = [now for file in version.source_hashes[-1].imported if (now := planner.present.find(file))]
         imported += [file for each in rehearsals for file in each.imported]
         found = {file.path for file in code.present.found}
         others = {file.path: file for file in imported if file.path not in found}
-        read = [now for file in version.states[-1].data if (now := planner.data_now(file))]
+        read = [now for file in version.source_hashes[-1].data if (now := planner.data_now(file))]
         data = {file.path: file for file in [*read, *(file for each in rehearsals for file in each.data)]}
-        state = replace(code.present, imported=list(others.values()), edit=edit, data=list(data.values()))
-        versions[name] = replace(version, states=[*version.states, state])
+        hashes = replace(code.present, imported=list(others.values()), edit=edit, data=list(data.values()))
+        versions[name] = replace(version, source_hashes=[*version.source_hashes, hashes])
     stored.publish(code.use.lineage, plan.layout.folder)

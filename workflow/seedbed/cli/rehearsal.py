@@ -91,7 +91,7 @@ def rehearse(sample: Sample, plan: Plan, code: PlannedCode, snapshot: str | None
             steps, difference = 0, f"The new code failed. {error}"
         [version] = Versions(store).of(code.use.lineage)
         copies.take_files(Copies(store), version.files)
-    return Rehearsal(steps, difference, version.states[0].imported, version.states[0].data)
+    return Rehearsal(steps, difference, version.source_hashes[0].imported, version.source_hashes[0].data)
 
 
 def _difference_in_training(sample: Sample, run: StoredRun, is_whole: bool) -> str | None:

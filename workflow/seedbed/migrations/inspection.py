@@ -118,7 +118,7 @@ def _inspect(job: Migration, group: RunGroup, runs: list[OldRunFiles]) -> Found:
             if job.builds:
                 raise
         # The trainer's own process played the final scores, and the user's code may have left traces there.
-        has_own_code = bool(PresentCode().reach(spec.import_paths()))
+        has_own_code = bool(PresentCode().import_closure(spec.import_paths()))
         return replace(found, is_to_rescore=may_step and has_own_code and not group.is_role and repeats_itself(spec))
 
 

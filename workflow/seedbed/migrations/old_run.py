@@ -203,11 +203,11 @@ class OldRunFiles:
         trained = self._folder / ("model.zip" if self.outcome else "spec.json")
         if found.version is None or not trained.exists():
             return []
-        state = found.version.states[-1]
-        unrecorded = list(state.data)
+        hashes = found.version.source_hashes[-1]
+        unrecorded = list(hashes.data)
         if (self.outcome.code if self.outcome else self.stored.imported_so_far()) is None:
             # Beside a `code_version`, format 1 hashed no module at all.
-            unrecorded += state.files if self._group.spec.code_version else state.imported
+            unrecorded += hashes.files if self._group.spec.code_version else hashes.imported
         trained_at = trained.stat().st_mtime
         return [
             file.path

@@ -46,7 +46,7 @@ class PlannedCode:
 
 @dataclass(frozen=True)
 class Edit:
-    """A file that differs between a version and the present. One that was added or deleted lacks a side."""
+    """A file that differs between a version and the present. One that was added or deleted lacks one of the two."""
 
     path: str
     before: SourceFile | None
@@ -71,19 +71,19 @@ class CodePlanner:
 
     def for_pairing(self, pairing: Pairing, spec: RunSpec) -> PlannedCode:
         """`spec` is the pairing's, with all but its `code_hash`."""
-        reach = self.present.reach
-        everything = reach(spec.import_paths())
-        writers = reach(path for path, _ in map(split_call, own_writers(pairing.settings.writers)))
-        sides = dict.fromkeys(writers, CodeScope.WRITERS) | dict.fromkeys(everything, CodeScope.AGENT)
-        sides |= dict.fromkeys(reach(_env_paths(spec, pairing)), CodeScope.ENV)
+        closure = self.present.import_closure
+        everything = closure(spec.import_paths())
+        writers = closure(path for path, _ in map(split_call, own_writers(pairing.settings.writers)))
+        scopes = dict.fromkeys(writers, CodeScope.WRITERS) | dict.fromkeys(everything, CodeScope.AGENT)
+        scopes |= dict.fromkeys(closure(_env_paths(spec, pairing)), CodeScope.ENV)
         labels = {CodeScope.ENV: pairing.env.code_version, CodeScope.AGENT: pairing.settings.code_version}
-        counted = [side for side, label in labels.items() if not label]
+        counted = [scope for scope, label in labels.items() if not label]
         modules = everything | writers
         by_path = {}
-        if spec.code_version or CodeScope.WRITERS in sides.values():
-            by_path = {modules[name].file.path: side for name, side in sides.items()}
+        if spec.code_version or CodeScope.WRITERS in scopes.values():
+            by_path = {modules[name].file.path: scope for name, scope in scopes.items()}
 
-        present = _state({name: module for name, module in everything.items() if sides[name] in counted})
+        present = _source_hashes({name: module for name, module in everything.items() if scopes[name] in counted})
         # Beside a label, a first version needs no name of its own.
         first_name = None if spec.code_version else present.hash
         return self._plan(
@@ -96,8 +96,10 @@ class CodePlanner:
         if use is None:
             return request
         of_training = {file.path for file in run.present.found}
-        reached = self.present.reach(request.import_paths())
-        present = _state({name: module for name, module in reached.items() if module.file.path not in of_training})
+        reached = self.present.import_closure(request.import_paths())
+        present = _source_hashes(
+            {name: module for name, module in reached.items() if module.file.path not in of_training}
+        )
         # An accepted edit is known to leave training as it was, and no more.
         first_name = digest([present.hash, use.edits]) if use.edits else present.hash
         spec = request.applied_to(run.spec)
@@ -119,7 +121,7 @@ class CodePlanner:
             name = fitting.code_hash
         else:
             name = self._free_name(use.code_hash, known, present)
-            new = Version(name, time.time(), [present], reach=self._reach(spec, known))
+            new = Version(name, time.time(), [present], import_closures=self._import_closures(spec, known))
         edits = max((len(version.edits) for version in known if version.code_hash == name), default=0)
         if not is_test:
             spec = replace(spec, code_hash=name)
@@ -142,18 +144,20 @@ class CodePlanner:
         return digest(["unplanned", command.snapshot])
 
     def _newest_that_fits(self, known: list[Version], present: SourceHashes) -> Version | None:
-        outdated = {each.code_hash for each in known if not any(self._fits(state, present) for state in each.states)}
+        outdated = {
+            each.code_hash for each in known if not any(self._fits(hashes, present) for hashes in each.source_hashes)
+        }
         outdated |= {each.code_hash for each in known if each.is_withdrawn}
         fitting = [version for version in known if version.code_hash not in outdated]
         # Runs that the user has just asked to keep come before those that the edit began.
         accepted = [version for version in fitting if version.edits]
         # A version whose runs never started fits any data.
-        return max(reversed(accepted or fitting), key=lambda version: len(version.states[0].data), default=None)
+        return max(reversed(accepted or fitting), key=lambda version: len(version.source_hashes[0].data), default=None)
 
-    def _fits(self, state: SourceHashes, present: SourceHashes) -> bool:
-        if state.hash != present.hash:
+    def _fits(self, hashes: SourceHashes, present: SourceHashes) -> bool:
+        if hashes.hash != present.hash:
             return False
-        return not any(self._edits(state.imported, [])) and not any(self.data_edits(state))
+        return not any(self._edits(hashes.imported, [])) and not any(self.data_edits(hashes))
 
     def _free_name(self, first_name: str | None, known: list[Version], present: SourceHashes) -> str | None:
         taken = {version.code_hash for version in known}
@@ -161,17 +165,17 @@ class CodePlanner:
             return first_name
         return next(name for number in count(1) if (name := digest([present.hash, number])) not in taken)
 
-    def _reach(self, spec: RunSpec, known: list[Version]) -> dict[str, dict[str, str]]:
+    def _import_closures(self, spec: RunSpec, known: list[Version]) -> dict[str, dict[str, str]]:
         """In a role's first version, a member's hash leaves out the scripted opponents that it never meets."""
         opponents = replace(spec, env_kwargs={"opponents": spec.env_kwargs.get("opponents")}).import_paths()
         if known or spec.code_version or opponents == replace(spec, env_kwargs={}).import_paths():
             return {}
-        return {path: _syntax_hashes(self.present.reach([path])) for path in spec.import_paths()}
+        return {path: _syntax_hashes(self.present.import_closure([path])) for path in spec.import_paths()}
 
     def read_the_rest(self, also: Iterable[SourceFile] = ()) -> None:
         """Reads all that the plan's runs might import, so that edits from now on cannot reach them."""
         versions = [version for planned in self.planned for version in planned.known]
-        for file in {*also, *(file for version in versions for file in version.states[-1].imported)}:
+        for file in {*also, *(file for version in versions for file in version.source_hashes[-1].imported)}:
             self.present.find(file)
         self.present.read_all_nearby(skipped=[self._experiment.folder.parent, self._experiment.store])
 
@@ -193,12 +197,12 @@ class CodePlanner:
         version = planned.named(code_hash)
         if version is None:
             return []
-        state = version.states[-1]
-        edits = self._edits(state.files, planned.present.found) if state.files else []
-        return sorted([*edits, *self.data_edits(state)], key=lambda edit: edit.path)
+        hashes = version.source_hashes[-1]
+        edits = self._edits(hashes.files, planned.present.found) if hashes.files else []
+        return sorted([*edits, *self.data_edits(hashes)], key=lambda edit: edit.path)
 
-    def data_edits(self, state: SourceHashes) -> Iterable[Edit]:
-        for file in state.data:
+    def data_edits(self, hashes: SourceHashes) -> Iterable[Edit]:
+        for file in hashes.data:
             now = self.data_now(file)
             if now != file:
                 yield Edit(file.path, file, now, is_data=True)
@@ -228,6 +232,6 @@ def _syntax_hashes(modules: dict[str, Module]) -> dict[str, str]:
     return {name: module.syntax_hash for name, module in modules.items()}
 
 
-def _state(modules: dict[str, Module]) -> SourceHashes:
+def _source_hashes(modules: dict[str, Module]) -> SourceHashes:
     files = sorted({module.file for module in modules.values()}, key=lambda file: file.path)
     return SourceHashes(hash_of_modules(_syntax_hashes(modules)), files)

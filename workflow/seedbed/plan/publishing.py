@@ -61,7 +61,7 @@ def _paper(plan: Plan, plot: Plot) -> PaperParts:
     formats = list(dict.fromkeys(["pdf", *plan.study.analysis.formats]))
     figures = []
     for name, figure in paper.figures.items():
-        modules = plan.code.present.reach([figure.kind] if figure.is_users else [])
+        modules = plan.code.present.import_closure([figure.kind] if figure.is_users else [])
         styles = [*plot.styles, *sorted(module.syntax_hash for module in modules.values())]
         alone = page | {"figures": {name: figure.model_dump(mode="json")}}
         figures.append(PaperFigureJob(plot.folder, name, alone, plot.aggregated, formats, styles))

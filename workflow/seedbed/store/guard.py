@@ -9,7 +9,7 @@ from seedbed.errors import TransientError, truncated_list
 from seedbed.hashing import FileStatus, load_hashes, save_hashes
 from seedbed.store.inputs import files_at, require_unchanged_inputs
 from seedbed.store.reads import DEPENDS_ON, DataReads
-from seedbed.usercode.scopes import sides_of
+from seedbed.usercode.scopes import scopes_of
 from seedbed.usercode.sources import SourceFile
 from seedbed.usercode.versions import CodeUse, Inputs, Versions
 from seedbed.usercode.watch import FileAccesses, FileWatch
@@ -58,15 +58,15 @@ class InputGuard:
         self.snapshot = self._watch.copies.add_snapshot(self._files.values())
 
     def _inputs(self, seen: FileAccesses) -> Inputs:
-        """What the job has used so far on a side without a `code_version`."""
+        """What the job has used so far in a scope without a `code_version`."""
         data = self._reads.so_far(seen)
         if self._use is None:
             return Inputs(written=data.written)
-        sides, counted = sides_of(seen.imports, self._use, self._watch.copies), self._use.counted
-        modules = {each.file.path: each.file for each in seen.imports if sides[each.file.path] in counted}
+        scopes, counted = scopes_of(seen.imports, self._use, self._watch.copies), self._use.counted
+        modules = {each.file.path: each.file for each in seen.imports if scopes[each.file.path] in counted}
 
         def counts(reader: str | None) -> bool:
-            return reader == DEPENDS_ON or sides[reader] in counted
+            return reader == DEPENDS_ON or scopes[reader] in counted
 
         return Inputs(
             modules=[file for file in modules.values() if file not in self._earlier],

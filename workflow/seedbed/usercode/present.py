@@ -60,7 +60,7 @@ class PresentCode:
         moved = dict(own_modules(earlier.module or "")).get(earlier.module or "")
         return self.read(moved, earlier.module) if moved else None
 
-    def reach(self, import_paths: Iterable[str]) -> dict[str, Module]:
+    def import_closure(self, import_paths: Iterable[str]) -> dict[str, Module]:
         """The user's modules that the paths name, and those that their `import` statements lead to."""
         found: dict[str, Module] = {}
         pending = list(import_paths)
@@ -122,5 +122,5 @@ class PresentCode:
 
 def is_as_hashed(spec: RunSpec) -> bool:
     """Whether the modules that the spec leads to are those of its `code_hash`, or it leads to none."""
-    modules = PresentCode().reach(spec.import_paths())
+    modules = PresentCode().import_closure(spec.import_paths())
     return not modules or hash_of_modules({name: each.syntax_hash for name, each in modules.items()}) == spec.code_hash

@@ -9,14 +9,14 @@ from seedbed.usercode.versions import CodeScope, CodeUse
 from seedbed.usercode.watch import Imported
 
 
-def sides_of(imports: list[Imported], use: CodeUse, copies: Copies) -> dict[str | None, CodeScope]:
-    """The side of each imported file, by its path. Any other is the env's."""
+def scopes_of(imports: list[Imported], use: CodeUse, copies: Copies) -> dict[str | None, CodeScope]:
+    """The scope of each imported file, by its path. Any other is the env's."""
     files = {each.file.path: each.file for each in imports}
-    if not use.sides:
+    if not use.scopes:
         return defaultdict(lambda: CodeScope.ENV)
     starts: dict[CodeScope, list[str]] = defaultdict(list)
-    for path, side in use.sides.items():
-        starts[side].append(path)
+    for path, scope in use.scopes.items():
+        starts[scope].append(path)
     leads_to = defaultdict(list)
     for each in imports:
         if each.importer:
@@ -24,19 +24,19 @@ def sides_of(imports: list[Imported], use: CodeUse, copies: Copies) -> dict[str 
         elif each.by_gym_make:
             starts[CodeScope.ENV].append(each.file.path)
     by_module = {file.module: file.path for file in files.values()}
-    sides: dict[str | None, CodeScope] = defaultdict(lambda: CodeScope.ENV)
-    for side in CodeScope:
-        pending = starts[side]
+    scopes: dict[str | None, CodeScope] = defaultdict(lambda: CodeScope.ENV)
+    for scope in CodeScope:
+        pending = starts[scope]
         while pending:
             path = pending.pop()
-            if path in sides:
+            if path in scopes:
                 continue
-            sides[path] = side
+            scopes[path] = scope
             pending += leads_to[path]
-            # An `import` of a module that another side has loaded leaves no trace.
-            if path in files and use.sides.get(path) != side:
+            # An `import` of a module that another scope has loaded leaves no trace.
+            if path in files and use.scopes.get(path) != scope:
                 pending += [by_module[name] for name in _modules_named_in(files[path], copies) if name in by_module]
-    return sides
+    return scopes
 
 
 def _modules_named_in(file: SourceFile, copies: Copies) -> set[str]:

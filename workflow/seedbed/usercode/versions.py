@@ -55,7 +55,7 @@ class SourceHashes(Record, frozen=True):
     found: list[SourceFile]
     # The others.
     imported: list[SourceFile] = field(default_factory=list)
-    # The edit that led here from an earlier state.
+    # The edit that led here from an earlier one.
     edit: AcceptedEdit | None = None
     # What its runs read. No copy is kept.
     data: list[SourceFile] = field(default_factory=list)
@@ -71,21 +71,21 @@ class Version(Record, frozen=True):
     # Tells it from a version of the same name in a store that was deleted.
     created_at: float
     # The first, and one for each accepted edit.
-    states: list[SourceHashes]
+    source_hashes: list[SourceHashes] = field(name="states")
     # Files that its runs write, which are no data even to a run that only reads them.
     outputs: list[str] = field(default_factory=list)
     # For a role with scripted opponents: the hash of each module that each import path leads to.
-    reach: dict[str, dict[str, str]] = field(default_factory=dict)
+    import_closures: dict[str, dict[str, str]] = field(name="reach", default_factory=dict)
     # Whether the user has asked for its runs to train again. No plan takes it then, and its runs stay as they are.
     is_withdrawn: bool = False
 
     @property
     def files(self) -> list[SourceFile]:
-        return [file for state in self.states for file in state.files]
+        return [file for hashes in self.source_hashes for file in hashes.files]
 
     @property
     def data(self) -> list[SourceFile]:
-        return [file for state in self.states for file in state.data]
+        return [file for hashes in self.source_hashes for file in hashes.data]
 
     @property
     def is_empty(self) -> bool:
@@ -94,7 +94,7 @@ class Version(Record, frozen=True):
 
     @property
     def edits(self) -> list[AcceptedEdit]:
-        return [state.edit for state in self.states if state.edit]
+        return [hashes.edit for hashes in self.source_hashes if hashes.edit]
 
 
 class Inputs(Record, frozen=True):
@@ -120,10 +120,10 @@ class CodeUse(Record, frozen=True):
 
     lineage: str
     code_hash: str | None
-    # The sides that have no `code_version`.
+    # The scopes that have no `code_version`.
     counted: list[CodeScope]
     # For each path that reading the source finds. Empty if they all count.
-    sides: dict[str, CodeScope]
+    scopes: dict[str, CodeScope] = field(name="sides")
     # How many edits have been accepted.
     edits: int = 0
 
@@ -201,11 +201,11 @@ class Versions:
                     "new version, or undo the edit to go on with the old one."
                 )
             data = [file for file in read if file.path not in known]
-            states = [
-                replace_fields(state, imported=[*state.imported, *modules], data=[*state.data, *data])
-                for state in version.states
+            source_hashes = [
+                replace_fields(hashes, imported=[*hashes.imported, *modules], data=[*hashes.data, *data])
+                for hashes in version.source_hashes
             ]
-            versions[use.code_hash] = replace_fields(version, states=states)
+            versions[use.code_hash] = replace_fields(version, source_hashes=source_hashes)
         return {*inputs.disturbed, *known.intersection(inputs.fresh)} - set(version.outputs)
 
     def _new_modules(self, version: Version, files: list[SourceFile]) -> tuple[list[SourceFile], list[str]]:
@@ -241,7 +241,10 @@ def _with_outputs(version: Version, written: list[str]) -> Version:
     paths = {*written, *(str(folder) for path in written for folder in Path(path).parents)}
     was_data = sorted(paths.intersection(file.path for file in version.data))
     others = written[: max(0, _MOST_OUTPUTS - len(version.outputs))]
-    states = [
-        replace_fields(state, data=[file for file in state.data if file.path not in paths]) for state in version.states
+    source_hashes = [
+        replace_fields(hashes, data=[file for file in hashes.data if file.path not in paths])
+        for hashes in version.source_hashes
     ]
-    return replace_fields(version, states=states, outputs=list(dict.fromkeys([*version.outputs, *was_data, *others])))
+    return replace_fields(
+        version, source_hashes=source_hashes, outputs=list(dict.fromkeys([*version.outputs, *was_data, *others]))
+    )

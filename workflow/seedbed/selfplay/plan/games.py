@@ -112,5 +112,5 @@ def _role(
         initial=own,
         spec=code.spec,
         options=run_options(experiment, pairing, [], code),
-        reach=code.version.reach if code.version else {},
+        reach=code.version.import_closures if code.version else {},
     )

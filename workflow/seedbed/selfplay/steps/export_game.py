@@ -124,7 +124,7 @@ def _with_code(record: GameRecord, job: ExportGame) -> GameRecord:
     copies, stored = Copies(store, results), Versions(store)
     uses = [role.options.code for role in job.game.game.roles if role.options.code]
     versions = [version for use in uses if (version := stored.named(use))]
-    files = {file.path: file for version in versions for file in version.states[0].files}
+    files = {file.path: file for version in versions for file in version.source_hashes[0].files}
     for member in record.runs:
         files |= {file.path: file for file in copies.snapshot(member.code)}
     code = copies.add_snapshot(files.values())
