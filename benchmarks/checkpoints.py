@@ -48,7 +48,7 @@ def cost(case: str, saver: str) -> Cost:
     """Trains briefly, fills the replay buffer, and measures one save by `seedbed` or by `sb3`."""
     from seedbed.config.experiment import expand
     from seedbed.plan.plan import plan_experiment
-    from seedbed.runners.sb3.trainer import Trainer
+    from seedbed.runners.sb3.training.trainer import Trainer
     from seedbed.store.run import StoredRun
 
     agent, share = CASES[case]

@@ -112,7 +112,7 @@ def zoo(work: Work, seed: int) -> Run:
 def seedbed(engine: str, work: Work, seed: int) -> Run:
     from seedbed.config.experiment import expand
     from seedbed.plan.plan import plan_experiment
-    from seedbed.runners.sb3.trainer import Trainer
+    from seedbed.runners.sb3.training.trainer import Trainer
     from seedbed.store.run import StoredRun
 
     agent = {"engine": engine, "n_envs": work.n_envs, "normalize": work.normalize, "params": work.params}

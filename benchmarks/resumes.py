@@ -21,7 +21,7 @@ from resume_cases import FAMILIES, USER_CODE, Case
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
 from seedbed.runners.sb3.checkpoint import journal
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.checkpoints import checkpoint_files, delete_checkpoint
 from seedbed.store.run import PausedError, StoredRun
 
@@ -63,7 +63,7 @@ def resumes(case: Case, root: Path, count: int, generator: random.Random) -> Ite
     whole = stored_run(case.config(), root / "whole", keep=count + 1)
     per_update = 4 * whole.spec().n_envs
     steps = {per_update * update for update in generator.sample(range(1, case.steps // 6), count)}
-    with patch("seedbed.runners.sb3.trainer.prune_checkpoints"):
+    with patch("seedbed.runners.sb3.training.trainer.prune_checkpoints"):
         in_a_fork(lambda: train_with_checkpoints_at(whole, steps))
     for step in steps:
         run = StoredRun(shutil.copytree(whole.folder, root / str(step) / whole.fingerprint))

@@ -12,8 +12,8 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
 
 from seedbed.config.engines import ENGINES
-from seedbed.runners.sb3.agents import plain_class
 from seedbed.runners.sb3.fast import off_policy
+from seedbed.runners.sb3.model.agents import plain_class
 
 FAST_CLASSES = {algo: resolve_name(implementation.class_path) for algo, implementation in ENGINES["fast"].items()}
 CHOICES = [gym.spaces.Discrete(4), gym.spaces.MultiDiscrete([3, 2, 4])]

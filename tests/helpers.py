@@ -81,7 +81,7 @@ def stored(run, store="store", **options):
 def train(run, store="store", kill_at=(), finish=True, **options):
     """Trains in this process, and drops the trainer at each of the given steps."""
     from seedbed.runners.sb3.randomness import seed_generators
-    from seedbed.runners.sb3.trainer import Trainer
+    from seedbed.runners.sb3.training.trainer import Trainer
 
     class Doomed(Trainer):
         def after_step(self, infos, dones):

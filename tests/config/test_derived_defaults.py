@@ -12,7 +12,7 @@ from seedbed.config.experiment import expand, merge_configs
 from seedbed.config.presets import FLAT_OBSERVATIONS
 from seedbed.config.trials import with_values
 from seedbed.plan.plan import plan_experiment
-from seedbed.runners.sb3.agents import load_statistics
+from seedbed.runners.sb3.model.agents import load_statistics
 
 PPO = {"algo": "ppo", "params": ON_POLICY}
 needs_minigrid = pytest.mark.skipif(not find_spec("minigrid"), reason="needs minigrid")

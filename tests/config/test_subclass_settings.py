@@ -14,8 +14,8 @@ from seedbed.config.algorithms.constructors import COMPUTED
 from seedbed.config.algorithms.defaults import default_params, effective_params
 from seedbed.reporting.text.methods import methods
 from seedbed.reporting.text.settings import settings_tables
-from seedbed.runners.sb3.agents import algorithm_class, build_model
 from seedbed.runners.sb3.envs.building import training_envs
+from seedbed.runners.sb3.model.agents import algorithm_class, build_model
 from seedbed.tuning.reporting.summary import summarise
 
 

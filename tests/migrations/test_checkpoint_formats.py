@@ -18,10 +18,11 @@ import seedbed
 from helpers import OFF_POLICY, ON_POLICY, ROOT, Killed, outcome, planned, train
 from seedbed.migrations.resuming import restore_any
 from seedbed.migrations.store import migrate_store
-from seedbed.runners.sb3 import agents, trainer
 from seedbed.runners.sb3.checkpoint import stable_names
 from seedbed.runners.sb3.envs import building
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.model import agents
+from seedbed.runners.sb3.training import trainer
+from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store import provenance
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
 from seedbed.store.run import StoredRun

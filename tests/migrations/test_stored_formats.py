@@ -26,7 +26,7 @@ from seedbed.migrations.store import migrate_store
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.usage import store_usage
-from seedbed.runners.sb3.agents import weights_sha256
+from seedbed.runners.sb3.model.agents import weights_sha256
 from seedbed.store.checkpoints import checkpoint_files, peek_header
 from seedbed.store.usage import stored_runs
 

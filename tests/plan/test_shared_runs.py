@@ -10,7 +10,7 @@ from seedbed.cli.experiment import writing_to
 from seedbed.config.experiment import expand
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
-from seedbed.runners.sb3.agents import weights_sha256
+from seedbed.runners.sb3.model.agents import weights_sha256
 from seedbed.steps.start import prepare_training, register_runs
 from seedbed.steps.train import train
 from seedbed.store.run import StoredRun

@@ -10,7 +10,7 @@ from helpers import ON_POLICY, TINY, carry_out
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.runners.sb3.agents import saved_weights_sha256
+from seedbed.runners.sb3.model.agents import saved_weights_sha256
 
 PPO = {"algo": "ppo", "engine": "fast", "params": ON_POLICY, "normalize": True}
 # It keeps the weights that it starts from.

@@ -21,7 +21,7 @@ from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.catalogue import catalogue
 from seedbed.reporting.figures.curves import env_grid, learning_curve
 from seedbed.reporting.html.charts import charts
-from seedbed.runners.sb3.callbacks import after_restore, build_callbacks, rebuilt_attributes
+from seedbed.runners.sb3.training.callbacks import after_restore, build_callbacks, rebuilt_attributes
 
 AGENT = {"algo": "ppo", "engine": "fast", "params": ON_POLICY}
 

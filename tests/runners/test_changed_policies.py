@@ -24,9 +24,9 @@ from both_engines import (
 )
 from helpers import OFF_POLICY, ON_POLICY, TINY, outcome, planned, report_on, stored, train
 from seedbed.errors import UserError
-from seedbed.runners.sb3 import agents
-from seedbed.runners.sb3.players import saved_network
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.model import agents
+from seedbed.runners.sb3.playing.players import saved_network
+from seedbed.runners.sb3.training.trainer import Trainer
 
 SWING = {"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 23}}
 PARAMS = {"ppo": ON_POLICY, "maskable_ppo": ON_POLICY, "a2c": {"n_steps": 16, "policy_kwargs": {"net_arch": [16]}}}

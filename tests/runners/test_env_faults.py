@@ -21,8 +21,8 @@ from seedbed.plan.plan import plan_experiment
 from seedbed.runners.sb3.envs.base import base_env
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.faults import observation_check
-from seedbed.runners.sb3.evaluation import final_evaluation
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.playing.evaluation import final_evaluation
+from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.steps.precheck import precheck, run_checks
 from seedbed.store.run import StoredRun
 

@@ -11,7 +11,7 @@ from helpers import ON_POLICY, planned, train
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.base import base_env
 from seedbed.runners.sb3.envs.building import training_envs
-from seedbed.runners.sb3.machine import this_machine
+from seedbed.runners.sb3.training.machine import this_machine
 from seedbed.store import provenance
 
 PPO = {"algo": "ppo", "params": ON_POLICY}

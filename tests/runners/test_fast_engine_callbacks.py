@@ -17,7 +17,7 @@ from both_engines import (
     noise_as_in_sb3,  # noqa: F401
 )
 from helpers import OFF_POLICY, ON_POLICY, outcome, planned, train
-from seedbed.runners.sb3.agents import plain_class
+from seedbed.runners.sb3.model.agents import plain_class
 
 
 def _hook(model):

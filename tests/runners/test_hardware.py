@@ -9,7 +9,8 @@ import torch
 
 from helpers import ON_POLICY, planned, train
 from seedbed.errors import TransientError
-from seedbed.runners.sb3 import agents, trainer
+from seedbed.runners.sb3.model import agents
+from seedbed.runners.sb3.training import trainer
 from seedbed.store import provenance
 
 UNKNOWN = "it is not known whether this kind of processor wrote the checkpoint"

@@ -17,10 +17,10 @@ from seedbed.metrics import Measure
 from seedbed.migrations.reductions import keep_reductions, may_reduce_otherwise, published_reductions
 from seedbed.records import write_record
 from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
-from seedbed.runners.sb3.evaluation import final_evaluation
+from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.randomness import generator_states
 from seedbed.runners.sb3.smoke_test.seed_probe import SameActions, has_an_order, ignores_seed
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.stats.runs.measuring import measure
 from seedbed.stats.runs.reductions import EnvReductions, InfoTags, comparable_means
 from seedbed.stats.runs.run_data import RunData

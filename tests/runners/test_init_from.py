@@ -11,10 +11,10 @@ from helpers import OFF_POLICY, ON_POLICY, TINY, carry_out, outcome, planned, tr
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.runners.sb3.agents import algorithm_class, build_model, load_statistics
 from seedbed.runners.sb3.envs.building import close_envs, layers, training_envs
 from seedbed.runners.sb3.envs.wrapper_stats import load_learned
-from seedbed.runners.sb3.players import saved_network
+from seedbed.runners.sb3.model.agents import algorithm_class, build_model, load_statistics
+from seedbed.runners.sb3.playing.players import saved_network
 
 PPO = {"algo": "ppo", "params": ON_POLICY}
 SAC = {"algo": "sac", "params": OFF_POLICY | {"learning_starts": 8}}

@@ -17,7 +17,7 @@ COMPILED, LOADED = "1.5 0\n", "1.5 1\n"
 TRAIN = """
 from seedbed.runners.sb3.fast.ppo import FastPPO
 from seedbed.runners.sb3.fast.sac import FastSAC
-from seedbed.runners.sb3.agents import weights_sha256
+from seedbed.runners.sb3.model.agents import weights_sha256
 for model in (FastPPO("MlpPolicy", "Pendulum-v1", n_steps=128, seed=0), FastSAC("MlpPolicy", "Pendulum-v1", seed=0)):
     print(weights_sha256(model.learn(130).policy.state_dict()))
 """

@@ -7,8 +7,8 @@ import pytest
 from helpers import OFF_POLICY, ON_POLICY, SMALL_NET, outcome, planned, stored, train
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
-from seedbed.runners.sb3.evaluation import final_evaluation
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.playing.evaluation import final_evaluation
+from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store import checkpoints, provenance
 from seedbed.store.checkpoints import checkpoint_files
 from seedbed.store.run import PausedError

@@ -20,7 +20,7 @@ from seedbed.bundle import script_command
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
 from seedbed.runners.sb3.checkpoint import journal
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.checkpoints import checkpoint_files, witness_file
 from seedbed.store.run import PausedError
 
@@ -213,7 +213,7 @@ class Slow(Walk):
 
 
 def test_a_job_with_little_time_replays_from_the_last_end_of_an_episode(monkeypatch):
-    monkeypatch.setattr("seedbed.runners.sb3.resuming._ALWAYS_TIME_TO_REPLAY_SECONDS", 0.2)
+    monkeypatch.setattr("seedbed.runners.sb3.training.resuming._ALWAYS_TIME_TO_REPLAY_SECONDS", 0.2)
     run = planned(Case({"entry_point": here("Slow")}, steps=32))
     folder = train(run, kill_at=[25], finish=False, every_steps=24)
     with pytest.raises(PausedError):
@@ -222,7 +222,7 @@ def test_a_job_with_little_time_replays_from_the_last_end_of_an_episode(monkeypa
 
 
 def test_a_box2d_run_with_no_time_for_its_replay_is_not_called_exact(monkeypatch):
-    monkeypatch.setattr("seedbed.runners.sb3.resuming._ALWAYS_TIME_TO_REPLAY_SECONDS", 0)
+    monkeypatch.setattr("seedbed.runners.sb3.training.resuming._ALWAYS_TIME_TO_REPLAY_SECONDS", 0)
     run = planned(CASES["Box2D: BipedalWalker-v3"])
     folder = train(run, kill_at=[900], finish=False, every_steps=800)
     with pytest.raises(PausedError):

@@ -11,9 +11,9 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from tasks import Ten
 
 from helpers import OFF_POLICY, outcome, planned, report_on, train
-from seedbed.runners.sb3.agents import load_trained, plain_class
 from seedbed.runners.sb3.envs.building import playing_envs, training_envs
-from seedbed.runners.sb3.evaluation import final_evaluation
+from seedbed.runners.sb3.model.agents import load_trained, plain_class
+from seedbed.runners.sb3.playing.evaluation import final_evaluation
 
 EVALUATION = {"every": 0, "episodes": 2, "final_episodes": 10, "max_episode_steps": 100}
 A2C = {"algo": "a2c", "engine": "fast"}

@@ -4,7 +4,7 @@ import pytest
 
 from helpers import OFF_POLICY, ON_POLICY, TINY, outcome, planned, report_on, train
 from seedbed.errors import UserError
-from seedbed.runners.sb3.agents import load_statistics, saved_weights_sha256, weights_sha256
+from seedbed.runners.sb3.model.agents import load_statistics, saved_weights_sha256, weights_sha256
 from seedbed.store.models import saved_steps, step_model
 
 PPO = {"algo": "ppo", "params": ON_POLICY}

@@ -14,7 +14,7 @@ from helpers import ON_POLICY, planned, stored
 from seedbed import locks
 from seedbed.errors import UserError
 from seedbed.process.gpus import least_used_gpu
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.steps.train import train
 from seedbed.store.run import StoredRun
 

@@ -16,7 +16,7 @@ from seedbed.errors import UserError
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.training.trainer import Trainer
 from tasks_to_edit import command
 
 # The score is best at a `level` of 3, and one of 7 cannot be built.

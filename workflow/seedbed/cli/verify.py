@@ -131,7 +131,7 @@ def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome
 
 
 def _problems(record: Outcome, difference: Difference | None, model: Path | None, again: RunContent) -> list[str]:
-    from seedbed.runners.sb3.agents import saved_weights_sha256
+    from seedbed.runners.sb3.model.agents import saved_weights_sha256
 
     problems = []
     if difference:

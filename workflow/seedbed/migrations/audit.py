@@ -21,11 +21,11 @@ from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, attribut
 from seedbed.runners.sb3.envs.building import layers, make_env, playing_envs, vector_learners, wrappers_around
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.zero_based import start_of
-from seedbed.runners.sb3.importing import import_object
 from seedbed.runners.sb3.randomness import own_generators
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
 from seedbed.store.models import MODELS, learned_file
 from seedbed.store.run import StoredRun
+from seedbed.usercode.importing import import_object
 
 _STEPS_TO_SEE_LEARNING = 3
 _MONITORS = (Monitor, VecMonitor, gym.wrappers.RecordEpisodeStatistics)

@@ -146,8 +146,8 @@ def _first_audit(group: RunGroup, spec: RunSpec, runs: list[OldRunFiles]) -> Aud
 
 
 def _use_all_code(spec: RunSpec, may_step: bool) -> None:
-    from seedbed.runners.sb3.callbacks import build_callbacks
     from seedbed.runners.sb3.smoke_test.precheck import check_agent
+    from seedbed.runners.sb3.training.callbacks import build_callbacks
 
     _use_env(spec, may_step)
     if may_step:
@@ -160,8 +160,8 @@ def _use_env(spec: RunSpec, may_step: bool) -> None:
     """Without `may_step` it makes no env, and so may miss some modules and data."""
     import gymnasium as gym
 
-    from seedbed.runners.sb3.importing import import_object
     from seedbed.runners.sb3.smoke_test.env_trial import seeded_outcomes
+    from seedbed.usercode.importing import import_object
 
     for path in spec.import_paths():
         import_object(path)

@@ -7,7 +7,7 @@ from seedbed.config import engines
 from seedbed.config.spec import RunSpec
 from seedbed.process.script import heavy_imports
 
-_FOR_EVERY_RUN = ["seedbed.runners.sb3.trainer", "seedbed.runners.sb3.smoke_test.precheck"]
+_FOR_EVERY_RUN = ["seedbed.runners.sb3.training.trainer", "seedbed.runners.sb3.smoke_test.precheck"]
 # Torch's optimisers import it as the first one is made.
 _TORCH_COMPILER = "torch._dynamo"
 

@@ -24,11 +24,11 @@ from seedbed.results.findings import load_findings
 from seedbed.results.layout import Layout
 from seedbed.results.record import ExperimentRecord
 from seedbed.results.shown_runs import load_runs
-from seedbed.runners.sb3.importing import import_object
 from seedbed.stats.curves.collector import CurveCollector
 from seedbed.stats.curves.iqm import iqm_over_training
 from seedbed.stats.findings import Findings
 from seedbed.stats.selection import select
+from seedbed.usercode.importing import import_object
 
 # Of a figure that the user draws, where the config gives no height.
 _HEIGHT_TO_WIDTH = 0.62

@@ -9,11 +9,11 @@ from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT
 from seedbed.results.own_code import OwnCode
 from seedbed.results.record import GameRecord, WeightedMember
 from seedbed.results.tables import read_table
-from seedbed.runners.sb3.importing import materialise
 from seedbed.selfplay.game import Policy
 from seedbed.selfplay.match import Match
 from seedbed.selfplay.payoffs import play_cell
 from seedbed.selfplay.players import MixturePolicy
+from seedbed.usercode.importing import materialise
 
 
 class LoadedGame:

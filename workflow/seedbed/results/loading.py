@@ -110,9 +110,9 @@ class Results:
         Both are made of the code that the run was trained with. `step` is one of `saved_steps`.
         """
         from seedbed.results.own_code import OwnCode
-        from seedbed.runners.sb3.agents import load_trained, plain_class
         from seedbed.runners.sb3.envs.building import layers, playing_envs
-        from seedbed.runners.sb3.evaluation import import_as_in_training
+        from seedbed.runners.sb3.model.agents import load_trained, plain_class
+        from seedbed.runners.sb3.playing.evaluation import import_as_in_training
         from seedbed.runners.sb3.randomness import derived_seed, own_generators
         from seedbed.usercode.present import is_as_hashed
 

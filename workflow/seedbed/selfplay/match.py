@@ -10,8 +10,8 @@ from gymnasium import spaces
 
 from seedbed.errors import UserError, truncated_list
 from seedbed.runners.sb3.envs.integer_actions import is_integer_box, rounded
-from seedbed.runners.sb3.importing import call_checked
 from seedbed.selfplay.converters import RewardsFromLast, converters_in
+from seedbed.usercode.importing import call_checked
 
 
 class Match:

@@ -12,12 +12,12 @@ import torch
 from stable_baselines3.common.vec_env import StackedObservations, VecNormalize
 
 from seedbed.errors import UserError
-from seedbed.runners.sb3.agents import load_statistics, uses_masks
 from seedbed.runners.sb3.envs.building import normalises_last
 from seedbed.runners.sb3.envs.faults import observation_check
 from seedbed.runners.sb3.envs.integer_actions import as_floats
-from seedbed.runners.sb3.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
-from seedbed.runners.sb3.warm_start import require_statistics
+from seedbed.runners.sb3.model.agents import load_statistics, uses_masks
+from seedbed.runners.sb3.model.warm_start import require_statistics
+from seedbed.runners.sb3.playing.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.selfplay.game import Policy
 from seedbed.selfplay.match import Match, split_mask
 from seedbed.store.models import learned_file

@@ -3,17 +3,17 @@
 from contextlib import suppress
 
 from seedbed.errors import UserError
-from seedbed.runners.sb3.agents import plain_class, uses_masks
-from seedbed.runners.sb3.callbacks import build_callbacks
-from seedbed.runners.sb3.importing import materialise
+from seedbed.runners.sb3.model.agents import plain_class, uses_masks
 from seedbed.runners.sb3.smoke_test.first_update import check_first_update
 from seedbed.runners.sb3.smoke_test.precheck import check_agent
 from seedbed.runners.sb3.smoke_test.shared_world import shares_world
+from seedbed.runners.sb3.training.callbacks import build_callbacks
 from seedbed.selfplay.game import Game, Policy, Role
 from seedbed.selfplay.history import member_spec
 from seedbed.selfplay.match import Match
 from seedbed.selfplay.payoffs import play_episode
 from seedbed.selfplay.players import MixturePolicy, check_model
+from seedbed.usercode.importing import materialise
 
 
 def check_game(game: Game) -> None:

@@ -115,8 +115,8 @@ def _play(
     spec, folder = with_absolute_paths(spec), folder.absolute()
     with code.playing(spec, request):
         preload([spec])
-        from seedbed.runners.sb3.agents import prepare_torch
-        from seedbed.runners.sb3.evaluation import evaluate_saved, import_as_in_training
+        from seedbed.runners.sb3.model.agents import prepare_torch
+        from seedbed.runners.sb3.playing.evaluation import evaluate_saved, import_as_in_training
 
         def play() -> EvaluationResult:
             prepare_torch(spec)

@@ -188,10 +188,10 @@ def _check_game(check: GameCheck) -> Note:
 def _check_agent(check: AgentCheck, tried_envs: dict[str, Note]) -> Note:
     """`tried_envs` spares agents that meet an env in the same way from trying it again."""
     with heavy_imports():
-        from seedbed.runners.sb3.callbacks import build_callbacks
         from seedbed.runners.sb3.smoke_test.first_update import check_first_update
         from seedbed.runners.sb3.smoke_test.precheck import check_agent, check_spaces_of_tests
         from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world
+        from seedbed.runners.sb3.training.callbacks import build_callbacks
 
     spec = check.spec
     wrappers = [spec.env_wrappers, spec.wrappers, spec.vec_wrappers]

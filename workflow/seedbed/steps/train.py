@@ -26,7 +26,7 @@ from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE, short_number
 
 if TYPE_CHECKING:
-    from seedbed.runners.sb3.resuming import Restore
+    from seedbed.runners.sb3.training.resuming import Restore
 
 
 def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False, restore: "Restore | None" = None) -> None:
@@ -93,7 +93,7 @@ def _train(run: StoredRun, restore: "Restore | None", cut_at: int | None) -> Non
     # SB3 itself may be a checkout that the user edits.
     with training_code(run) as guard:
         with heavy_imports():
-            from seedbed.runners.sb3.trainer import Trainer
+            from seedbed.runners.sb3.training.trainer import Trainer
 
         _require_own_world(run)
         Trainer(run, _deadline(), guard, cut_at, restore).train()
@@ -126,7 +126,7 @@ def _evaluate(run: StoredRun) -> None:
 
 
 def _deadline() -> float | None:
-    from seedbed.runners.sb3.interrupts import slurm_deadline
+    from seedbed.runners.interrupts import slurm_deadline
 
     deadline = slurm_deadline()
     if deadline is None and DEADLINE_VARIABLE in os.environ:

@@ -19,7 +19,7 @@ from seedbed.store.run import LOG, PausedError, StoredRun
 from seedbed.store.usage import Registration
 
 if TYPE_CHECKING:
-    from seedbed.runners.sb3.resuming import Restore
+    from seedbed.runners.sb3.training.resuming import Restore
 
 
 def train_slot(

@@ -14,7 +14,7 @@ def try_run(run: StoredRun) -> Costs:
     started = unhindered_seconds()
     prepare_libraries(run.spec().torch_threads)
     with heavy_imports():
-        from seedbed.runners.sb3.evaluation import final_evaluation
+        from seedbed.runners.sb3.playing.evaluation import final_evaluation
         from seedbed.runners.sb3.smoke_test.brief_trainer import BriefTrainer
 
     with training_code(run) as guard, PeakMemory() as memory:

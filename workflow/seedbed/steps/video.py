@@ -68,7 +68,7 @@ def record_videos(job: RecordVideos) -> None:
 
 def _keep_or_record(job: RecordVideos, shot: _Shot, file: str, staged: Staging) -> str:
     """Gives the video's description."""
-    from seedbed.runners.sb3.video import description_of
+    from seedbed.runners.video import description_of
 
     layout = job.layout
     is_intact = shot.target.exists() and file_hash(shot.target) in read_manifest(job.manifest).get(file, [])
@@ -121,9 +121,9 @@ def _shots(findings: Findings, layout: Layout) -> Iterator[_Shot]:
 
 def _record_run(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.own_code import OwnCode
-    from seedbed.runners.sb3.agents import algorithm_class, load_trained
-    from seedbed.runners.sb3.evaluation import import_as_in_training
-    from seedbed.runners.sb3.typical_episode import film_typical_episode
+    from seedbed.runners.sb3.model.agents import algorithm_class, load_trained
+    from seedbed.runners.sb3.playing.evaluation import import_as_in_training
+    from seedbed.runners.sb3.playing.typical_episode import film_typical_episode
 
     record = read_record(folder / RUN_RECORD, TrainedRecord)
     spec = record.run_spec()
@@ -136,7 +136,7 @@ def _record_run(results: Path, folder: Path, target: Path) -> None:
 
 def _record_game(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.loaded_game import LoadedGame
-    from seedbed.runners.sb3.video import Film
+    from seedbed.runners.video import Film
     from seedbed.selfplay.payoffs import play_episode
 
     game = LoadedGame(results, folder)

@@ -48,12 +48,12 @@ def play_payoffs(job: PlayPayoffs, on_cluster: bool = False) -> None:
 
 
 def _play(history: History, pair: Pair) -> PayoffCell:
-    from seedbed.runners.sb3.agents import prepare_torch
-    from seedbed.runners.sb3.importing import materialise
+    from seedbed.runners.sb3.model.agents import prepare_torch
     from seedbed.runners.sb3.randomness import own_generators
     from seedbed.selfplay.match import Match
     from seedbed.selfplay.payoffs import play_cell
     from seedbed.selfplay.players import MixturePolicy
+    from seedbed.usercode.importing import materialise
 
     game = history.game
     prepare_torch(RunSpec("ppo"))

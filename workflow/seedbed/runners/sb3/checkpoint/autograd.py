@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
 
-from seedbed.runners.sb3.blueprint import replaced_methods
 from seedbed.runners.sb3.checkpoint.pickling import LiveObjects
+from seedbed.runners.sb3.model.blueprint import replaced_methods
 
 _TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 _OPTIMIZER_HOOKS = ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks")

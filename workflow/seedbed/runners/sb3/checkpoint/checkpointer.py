@@ -10,13 +10,13 @@ from seedbed.config.fingerprint import digest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import TransientError
 from seedbed.records import Record, as_plain, from_plain
-from seedbed.runners.sb3.agents import weights_sha256
 from seedbed.runners.sb3.checkpoint.resume_check import WitnessWriter, read_marks
 from seedbed.runners.sb3.checkpoint.state import Restored, TrainingState
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
-from seedbed.runners.sb3.machine import Machine
+from seedbed.runners.sb3.model.agents import weights_sha256
 from seedbed.runners.sb3.progress import Progress, crossed_multiple
-from seedbed.runners.sb3.timing import Timer, TrainingPhase
+from seedbed.runners.sb3.training.machine import Machine
+from seedbed.runners.sb3.training.timing import Timer, TrainingPhase
 from seedbed.store.checkpoints import (
     SavedCheckpoint,
     checkpoint_file,

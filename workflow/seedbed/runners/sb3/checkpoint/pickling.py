@@ -23,7 +23,7 @@ from gymnasium.utils import EzPickle
 from numpy.lib.array_utils import byte_bounds
 
 from seedbed.runners.sb3.checkpoint import stable_names
-from seedbed.runners.sb3.pickled_policy import ModulePickler
+from seedbed.runners.sb3.model.pickled_policy import ModulePickler
 from seedbed.variables import as_template, fill_template, has_read_variables, hide_variables
 
 # An attribute such as `self.draw = np.random.normal` must go on drawing from the global generator, not a copy.

@@ -10,7 +10,6 @@ import numpy as np
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 
-from seedbed.runners.sb3.callbacks import after_restore, rebuilt_attributes
 from seedbed.runners.sb3.checkpoint.all_envs import AllEnvs
 from seedbed.runners.sb3.checkpoint.autograd import autograd_state, restore_autograd
 from seedbed.runners.sb3.checkpoint.env_state import RestoredEnv
@@ -27,6 +26,7 @@ from seedbed.runners.sb3.checkpoint.stateful_objects import (
 )
 from seedbed.runners.sb3.progress import StateDigest
 from seedbed.runners.sb3.randomness import generator_states, set_generator_states
+from seedbed.runners.sb3.training.callbacks import after_restore, rebuilt_attributes
 
 # The budget is left out so that a longer run can go on from a shorter one's checkpoint.
 _MODEL_REBUILT = {"rollout_buffer", "start_time", "_total_timesteps", "_num_timesteps_at_start"}

@@ -17,7 +17,7 @@ from seedbed.config.spec import RunSpec, split_call
 from seedbed.errors import UserError
 from seedbed.library_warnings import quiet_ale
 from seedbed.runners.sb3.envs.packages import ATARI_EXTRA, register
-from seedbed.runners.sb3.importing import call_checked, import_object, materialise
+from seedbed.usercode.importing import call_checked, import_object, materialise
 from seedbed.usercode.modules import is_installed, use_working_directory
 
 _WITH_FRAMES = {"render_mode": "rgb_array"}

@@ -36,10 +36,10 @@ from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.resumable import Resumable
 from seedbed.runners.sb3.envs.vector import CoreVecEnv, InProcessVecEnv, OwnProcessVecEnv, env_seed
 from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats, inherit_statistics
-from seedbed.runners.sb3.importing import import_object, instantiate
 from seedbed.runners.sb3.randomness import seed_generators
 from seedbed.store.inputs import starting_model
 from seedbed.usercode.importer import Importer, install_for_life, installed_importer
+from seedbed.usercode.importing import import_object, instantiate
 from seedbed.variables import read_variable
 
 RAW_TERMINAL_OBSERVATION = "raw_terminal_observation"

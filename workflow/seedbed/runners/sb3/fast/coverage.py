@@ -16,8 +16,8 @@ from torch.nn.modules import module as all_modules
 from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 from seedbed.errors import UserError
-from seedbed.runners.sb3.blueprint import Blueprint, blueprint, first_change, replaced_methods
 from seedbed.runners.sb3.fast.optimizer_state import STATE_CLASSES
+from seedbed.runners.sb3.model.blueprint import Blueprint, blueprint, first_change, replaced_methods
 
 _OPTIMIZERS = {*STATE_CLASSES, *STATE_CLASSES.values()}
 _UNCOVERED_OPTIMIZER_OPTIONS = ("amsgrad", "momentum", "centered", "maximize")

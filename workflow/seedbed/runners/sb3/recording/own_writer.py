@@ -6,9 +6,9 @@ from typing import Any
 
 from seedbed.config.spec import Call, split_call
 from seedbed.records import as_plain
-from seedbed.runners.sb3.importing import instantiate
 from seedbed.runners.sb3.recording.stats import Summary
 from seedbed.store.tracking import Receipt, ReceiptFile, Span, TrackedRun
+from seedbed.usercode.importing import instantiate
 
 
 class OwnWriter:

@@ -14,7 +14,7 @@ from seedbed.runners.sb3.fast.coverage import uncovered_setting
 from seedbed.runners.sb3.meters import PeakMemory, unhindered_seconds
 from seedbed.runners.sb3.progress import NEVER
 from seedbed.runners.sb3.smoke_test.costs import Costs
-from seedbed.runners.sb3.trainer import Trainer
+from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.guard import InputGuard
 from seedbed.store.run import StoredRun
 

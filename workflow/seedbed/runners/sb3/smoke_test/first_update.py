@@ -14,11 +14,11 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
-from seedbed.runners.sb3 import agents
 from seedbed.runners.sb3.envs.building import training_envs
-from seedbed.runners.sb3.hooks import StepHook, with_rollout_hooks
+from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.smoke_test.env_trial import MOST_SECONDS, SEED
 from seedbed.runners.sb3.smoke_test.precheck import copies_share_a_process, describe_failure, users_frames
+from seedbed.runners.sb3.training.hooks import StepHook, with_rollout_hooks
 
 # Of a small copy's rollout, warm-up and batch.
 _STEPS = 8

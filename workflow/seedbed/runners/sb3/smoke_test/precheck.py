@@ -16,11 +16,11 @@ from seedbed.config.requests import EvaluationRequest
 from seedbed.config.schema.trackers import own_writers
 from seedbed.config.spec import Call, RunSpec, split_call
 from seedbed.errors import UserError
-from seedbed.runners.sb3 import agents
 from seedbed.runners.sb3.envs.building import training_envs
-from seedbed.runners.sb3.importing import import_object
+from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.smoke_test.env_trial import MisfitError, SpaceError, try_env
 from seedbed.runners.sb3.smoke_test.transfer import outline, require_playable
+from seedbed.usercode.importing import import_object
 
 
 def copies_share_a_process(spec: RunSpec) -> bool:

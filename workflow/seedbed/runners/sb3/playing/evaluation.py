@@ -14,15 +14,15 @@ from stable_baselines3.common.vec_env import VecEnv
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec, split_call
 from seedbed.info_keys import Reductions, with_flags
-from seedbed.runners.sb3.agents import Trained, algorithm_class, load_trained, uses_masks
 from seedbed.runners.sb3.envs.building import Use, close_envs, layers, playing_envs, training_envs
-from seedbed.runners.sb3.importing import import_object
+from seedbed.runners.sb3.model.agents import Trained, algorithm_class, load_trained, uses_masks
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
 from seedbed.runners.sb3.recording.stats import ignoring_stats
 from seedbed.runners.sb3.smoke_test.seed_probe import evaluation_copies
 from seedbed.runners.sb3.smoke_test.transfer import carried_over, outline, require_playable
 from seedbed.store.result import CUT_SHARE, EvaluationResult
+from seedbed.usercode.importing import import_object
 from seedbed.usercode.modules import own_modules
 
 

@@ -9,8 +9,8 @@ from stable_baselines3.common.callbacks import BaseCallback, ProgressBarCallback
 from seedbed.config.spec import RunSpec, split_call
 from seedbed.errors import UserError
 from seedbed.names import folder_name
-from seedbed.runners.sb3.importing import instantiate
 from seedbed.store.run import RunOptions
+from seedbed.usercode.importing import instantiate
 
 _PLACEHOLDER = re.compile(r"\{(seed|env|agent)\}")
 

@@ -15,8 +15,7 @@ from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from seedbed.errors import UserError
 from seedbed.files import write_file
-from seedbed.runners.sb3 import agents
-from seedbed.runners.sb3.callbacks import build_callbacks
+from seedbed.runners.interrupts import Interrupts
 from seedbed.runners.sb3.checkpoint.checkpointer import (
     Checkpointer,
     find_checkpoint,
@@ -26,19 +25,20 @@ from seedbed.runners.sb3.checkpoint.checkpointer import (
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
 from seedbed.runners.sb3.envs.building import close_envs, layers, training_envs
 from seedbed.runners.sb3.envs.faults import EnvFaultError
-from seedbed.runners.sb3.hooks import StepHook, with_rollout_hooks
-from seedbed.runners.sb3.interrupts import Interrupts
-from seedbed.runners.sb3.machine import this_machine
-from seedbed.runners.sb3.periodic_evaluation import PeriodicEvaluation
+from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.progress import NEVER, Progress, ProgressLines, crossed_multiple
 from seedbed.runners.sb3.randomness import seed_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
 from seedbed.runners.sb3.recording.recorder import open_recorder
 from seedbed.runners.sb3.recording.stats import collect_stats
-from seedbed.runners.sb3.result import build_result
-from seedbed.runners.sb3.resuming import Restore, Resuming
-from seedbed.runners.sb3.stopping import StopRules
-from seedbed.runners.sb3.timing import Timer, TrainingPhase
+from seedbed.runners.sb3.training.callbacks import build_callbacks
+from seedbed.runners.sb3.training.hooks import StepHook, with_rollout_hooks
+from seedbed.runners.sb3.training.machine import this_machine
+from seedbed.runners.sb3.training.periodic_evaluation import PeriodicEvaluation
+from seedbed.runners.sb3.training.result import build_result
+from seedbed.runners.sb3.training.resuming import Restore, Resuming
+from seedbed.runners.sb3.training.stopping import StopRules
+from seedbed.runners.sb3.training.timing import Timer, TrainingPhase
 from seedbed.status import StopReason
 from seedbed.store import provenance
 from seedbed.store.checkpoints import prune_checkpoints

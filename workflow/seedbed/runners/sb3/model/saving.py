@@ -15,8 +15,8 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from torch.nn.modules import module as all_modules
 
 from seedbed.errors import UserError
-from seedbed.runners.sb3.blueprint import Blueprint, blueprint, first_change, without_hooks
-from seedbed.runners.sb3.pickled_policy import policy_factory
+from seedbed.runners.sb3.model.blueprint import Blueprint, blueprint, first_change, without_hooks
+from seedbed.runners.sb3.model.pickled_policy import policy_factory
 from seedbed.runners.sb3.randomness import own_generators
 
 _LONGEST_CAUSE = 300

@@ -15,12 +15,12 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.spec import RANDOM_POLICY, RunSpec
 from seedbed.errors import UserError
-from seedbed.runners.sb3.agents import Trained, load_statistics, uses_masks
 from seedbed.runners.sb3.envs.integer_actions import as_floats, exact_action_space, is_integer_box, rounded
 from seedbed.runners.sb3.envs.wrapper_stats import load_learned
-from seedbed.runners.sb3.importing import import_object
-from seedbed.runners.sb3.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
-from seedbed.runners.sb3.warm_start import require_statistics
+from seedbed.runners.sb3.model.agents import Trained, load_statistics, uses_masks
+from seedbed.runners.sb3.model.warm_start import require_statistics
+from seedbed.runners.sb3.playing.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
+from seedbed.usercode.importing import import_object
 from seedbed.usercode.modules import use_working_directory
 
 # In the zip of a random or scripted policy, the key of its name. A saved policy's zip is a copy of the user's.

@@ -16,9 +16,9 @@ from seedbed.config import engines
 from seedbed.config.atari.wrappers import effects
 from seedbed.config.spec import RunSpec
 from seedbed.runners.sb3.envs.packages import register
-from seedbed.runners.sb3.importing import import_object
 from seedbed.runners.sb3.randomness import SAVED_DEVICES
 from seedbed.store import provenance
+from seedbed.usercode.importing import import_object
 
 # Of all that a library's env imports, only these decide its steps. The rest draw and record.
 _SIMULATORS = ("mujoco", "Box2D", "pybullet", "dm_control", "pymunk", "jax")

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from seedbed.logs.segments import SegmentWriter
-from seedbed.runners.sb3.agents import weights_sha256
-from seedbed.runners.sb3.machine import Machine
+from seedbed.runners.sb3.model.agents import weights_sha256
 from seedbed.runners.sb3.progress import Progress
+from seedbed.runners.sb3.training.machine import Machine
 from seedbed.status import Status, StopReason
 from seedbed.store.result import GitState, RunResult
 

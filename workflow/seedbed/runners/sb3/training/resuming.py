@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from seedbed.runners.interrupts import Interrupts
 from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
 from seedbed.runners.sb3.checkpoint.resume_check import WitnessCheck
 from seedbed.runners.sb3.checkpoint.state import Restored
-from seedbed.runners.sb3.interrupts import Interrupts
 from seedbed.runners.sb3.progress import ProgressLines
 from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.repeatability import inexact_resume_warning, is_unrepeatable, unseeded_env

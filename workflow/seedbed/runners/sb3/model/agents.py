@@ -28,13 +28,13 @@ from seedbed.config.spec import FIXED, RunSpec
 from seedbed.errors import TransientError, UserError
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats, load_learned
 from seedbed.runners.sb3.fast.coverage import require_gain
-from seedbed.runners.sb3.importing import call_checked, import_object, materialise
-from seedbed.runners.sb3.replay_buffers import require_fitting_buffer, with_complete_replay
-from seedbed.runners.sb3.saving import no_buffer, with_faithful_saving
-from seedbed.runners.sb3.warm_start import start_from
+from seedbed.runners.sb3.model.replay_buffers import require_fitting_buffer, with_complete_replay
+from seedbed.runners.sb3.model.saving import no_buffer, with_faithful_saving
+from seedbed.runners.sb3.model.warm_start import start_from
 from seedbed.store.inputs import starting_model
 from seedbed.store.model_secrets import without_secrets
 from seedbed.store.models import learned_file, normalisation_file
+from seedbed.usercode.importing import call_checked, import_object, materialise
 from seedbed.variables import variables_finder
 
 # The kinds of action space that an algorithm takes, where it does not take all.
@@ -77,7 +77,7 @@ def require_device(device: str) -> None:
 def plain_class(algo: str) -> Any:
     """The algorithm of this name or import path, on no engine but SB3's."""
     if algo == FIXED:
-        return import_object("seedbed.runners.fixed.FixedAgent")
+        return import_object("seedbed.runners.fixed.agent.FixedAgent")
     found = import_object(ALGORITHMS.get(algo, algo))
     if not (isinstance(found, type) and issubclass(found, BaseAlgorithm) and hasattr(found, "collect_rollouts")):
         raise UserError(f"algo: {algo} must be a subclass of an on-policy or off-policy SB3 algorithm.")

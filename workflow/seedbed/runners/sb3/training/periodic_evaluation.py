@@ -6,13 +6,13 @@ from typing import Any
 
 from seedbed.config.spec import RunSpec
 from seedbed.info_keys import with_flags
-from seedbed.runners.sb3.agents import Trained, model_files
 from seedbed.runners.sb3.envs.building import layers, vector_learners
-from seedbed.runners.sb3.evaluation import evaluate_policy
+from seedbed.runners.sb3.model.agents import Trained, model_files
+from seedbed.runners.sb3.model.saving import require_saveable
+from seedbed.runners.sb3.playing.evaluation import evaluate_policy
 from seedbed.runners.sb3.progress import NEVER, Progress
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.runners.sb3.recording.recorder import Recorder
-from seedbed.runners.sb3.saving import require_saveable
 from seedbed.runners.sb3.smoke_test.seed_probe import evaluation_copies
 
 

@@ -7,11 +7,11 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.spec import RunSpec
 from seedbed.info_keys import IS_SUCCESS
-from seedbed.runners.sb3.agents import Trained
 from seedbed.runners.sb3.envs.building import layers
-from seedbed.runners.sb3.evaluation import evaluate_policy
+from seedbed.runners.sb3.model.agents import Trained
+from seedbed.runners.sb3.playing.evaluation import evaluate_policy
 from seedbed.runners.sb3.recording.episodes import Episode
-from seedbed.runners.sb3.video import Film
+from seedbed.runners.video import Film
 
 _SAMPLE_EPISODES = 11
 

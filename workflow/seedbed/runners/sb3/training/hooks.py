@@ -6,8 +6,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import RolloutReturn
 
-from seedbed.runners.sb3.saving import require_saveable
-from seedbed.runners.sb3.warm_start import settle_changes
+from seedbed.runners.sb3.model.saving import require_saveable
+from seedbed.runners.sb3.model.warm_start import settle_changes
 
 
 class TrainingListener(Protocol):

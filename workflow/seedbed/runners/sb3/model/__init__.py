@@ -1,0 +1,1 @@
+"""Builds, warm-starts and saves the SB3 model of a run."""

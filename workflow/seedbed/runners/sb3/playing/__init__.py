@@ -1,0 +1,1 @@
+"""Plays policies: evaluations, scripted players and videos."""
