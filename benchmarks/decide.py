@@ -14,7 +14,6 @@ from scipy import stats
 from common import print_header, print_row
 from seedbed.metrics import Scale
 from seedbed.stats.inference.decisions import PairDecision, Verdict
-from seedbed.stats.inference.score_sets import floor_of
 from seedbed.stats.inference.sequential import judge_look
 
 LOOKS = (5, 10, 15, 20, 25, 30)
@@ -131,7 +130,7 @@ def decide(case: Case, scores: np.ndarray) -> Endings:
         for index, n in enumerate(LOOKS):
             floor = case.scale.floor
             if worst_so_far is not None:
-                floor = floor_of(case.scale, worst_so_far[trial, env, n - 1])
+                floor = case.scale.floor_given([worst_so_far[trial, env, n - 1]])
             pairs = judge_look("env", pairs, by_agent, LOOKS, index, case.alpha, case.scale, case.margin, floor)
             if all(pair.verdict != Verdict.UNDECIDED for pair in pairs):
                 break

@@ -10,12 +10,12 @@ from helpers import ROOT
 SOURCE = ROOT / "workflow"
 # Lowest first. Modules at the top of the package lie below them all.
 LAYERS = [
-    *("logs", "importers", "config", "usercode", "store", "process", "runners", "selfplay", "tuning", "stats"),
+    *("logs", "importers", "config", "stats", "usercode", "store", "process", "runners", "selfplay", "tuning"),
     *("reporting", "results", "plan", "steps", "migrations", "trackers", "terminal", "snakemake_adapter"),
     *("archive", "cli"),
 ]
-# Any package may call a function in another process.
-LOWEST = ("seedbed.process.calls", "seedbed.process.descendants")
+# Any package may call a function in another process, and hold the plain records of a search.
+LOWEST = ("seedbed.process.calls", "seedbed.process.descendants", "seedbed.tuning.state")
 # These have their own planning, steps and figures, each of which lies in the layer of its name.
 FEATURES = ("importers", "selfplay", "tuning")
 

@@ -16,8 +16,8 @@ from seedbed.reporting.figures.threshold import time_to_threshold
 from seedbed.reporting.html.report import render_report
 from seedbed.reporting.html.video import Video
 from seedbed.reporting.tables import write_tables
-from seedbed.selfplay.stats import GameSeed
 from seedbed.stats.aggregation import aggregate
+from seedbed.stats.games import GameSeed
 from seedbed.stats.runs.run_data import Origin, RunData
 from seedbed.stats.runs.series import Scalars
 from seedbed.stats.study import AnalysisSettings, EnvSettings, Study, SweepPoint

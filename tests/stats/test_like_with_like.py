@@ -105,7 +105,7 @@ def test_an_import_without_evaluations_puts_all_agents_on_training_episodes():
         [logged(ENV, "ppo", seed, "episode/return").mean() for seed in (0, 1)]
     )
     assert findings.envs[ENV].score.measure == LAST_EPISODES
-    assert set(findings.for_metric("half").scores["score_source"].str.partition(" ")[0]) == {"episode/return", CLEANRL}
+    assert {source.tag for source in findings.for_metric("half").scores["score_source"]} == {"episode/return", CLEANRL}
     assert "not comparable" not in verdicts(findings).values()
     assert not [text for text in findings.warnings if "unlike" in text]
     first_tag, bands = next(iter(findings.curves[ENV].items()))

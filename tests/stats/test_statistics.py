@@ -99,9 +99,8 @@ def test_tables_across_envs_name_what_they_leave_out():
         y=[np.append(Y[0], np.nan) * 10, Y[1] * 10, Y[2] * 10, [3.0, 5.0]],
         z=[*Y, [0.0]],
     )
-    sets = ScoreSets.of(
-        scores, {name: Scale(range=(0, 10)) for name in ("e0", "e1", "e2", "e4")} | {"e3": Scale()}, ["x", "y", "z"]
-    )
+    scales = {name: Scale(range=(0, 10)) for name in ("e0", "e1", "e2", "e4")} | {"e3": Scale()}
+    sets = ScoreSets.of(scores, scales, ["x", "y", "z"], floors=dict.fromkeys(scales, 0.0))
     across = summary_table(sets, "t").query("env == 'all' and statistic == 'iqm'").set_index("agent")
     assert (across.at["x", "value"], across.at["x", "n"]) == pytest.approx((0.677778, 15))
     assert "e3 (no score_range), e4 (scored by too few agents)" in across.at["x", "note"]

@@ -164,7 +164,7 @@ def test_agents_without_spread_are_told_apart_by_their_number_of_runs(n, verdict
 
 def test_a_fixed_policy_cannot_fail_to_learn_so_a_trained_agent_is_told_from_it():
     scores = table(a=[-105, -110, -112, -115, -120], dice=[-200] * 5)
-    sets = ScoreSets.of(scores, {"e": Scale(low=-200, high=0)}, ["a", "dice"])
+    sets = ScoreSets.of(scores, {"e": Scale(low=-200, high=0)}, ["a", "dice"], {"e": -200})
     assert comparison_table(sets, "auto", None)["verdict"].tolist() == ["undecided"]
     fixed = replace(sets, fixed_episodes={("e", "dice"): 50})
     assert comparison_table(fixed, "auto", None)["verdict"].tolist() == ["better"]

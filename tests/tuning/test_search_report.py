@@ -28,7 +28,7 @@ from seedbed.tuning.state import (
     Trial,
     TrialAssignment,
 )
-from seedbed.tuning.stats import about_searches
+from seedbed.tuning.warnings import about_searches
 
 SPACE = {
     "params.learning_rate": Dimension("log", [1e-5, 1e-2]),
@@ -94,31 +94,31 @@ def test_the_winner_reads_back(mode):
     assert read_yaml(Path("out/best.yaml")) == {"params": params, "env_kwargs": {"mode": mode}}
 
 
-def cautions(*searches, **steps_of_others):
+def warnings_on(*searches, **steps_of_others):
     steps = {search.agent: 1000 for search in searches} | steps_of_others
     scores = pd.DataFrame({"env": "env", "agent": list(steps), "steps": list(steps.values()), "fingerprint": "f"})
     return list(about_searches(list(searches), scores))
 
 
 def test_unlike_tuning_budgets_get_a_warning():
-    assert cautions(won_by({}), won_by({}, agent="a2c"), dice=0) == []
-    assert cautions(won_by({}), dqn=1000) == ["env: dqn had no tuning budget, unlike ppo."]
-    [by_steps] = cautions(won_by({}), won_by({}, agent="a2c", steps=2000))
+    assert warnings_on(won_by({}), won_by({}, agent="a2c"), dice=0) == []
+    assert warnings_on(won_by({}), dqn=1000) == ["env: dqn had no tuning budget, unlike ppo."]
+    [by_steps] = warnings_on(won_by({}), won_by({}, agent="a2c", steps=2000))
     assert "ppo: 4 runs, 4,000 steps in all; a2c: 4 runs, 8,000 steps in all" in by_steps
-    [by_runs] = cautions(won_by({}), won_by({}, agent="a2c", steps=500, design=changed(DESIGN, budget=8)))
+    [by_runs] = warnings_on(won_by({}), won_by({}, agent="a2c", steps=500, design=changed(DESIGN, budget=8)))
     assert "a2c: 8 runs, 4,000 steps in all" in by_runs
 
 
 @pytest.mark.parametrize(("rate", "warns"), [(1.1e-5, True), (1e-2, True), (2e-5, False), (1, False), ("lin_1", False)])
 def test_a_winner_at_an_edge_gets_a_warning(rate, warns):
-    found = cautions(won_by({"params.learning_rate": rate}))
+    found = warnings_on(won_by({"params.learning_rate": rate}))
     assert [f"params.learning_rate = {rate} in [1e-05, 0.01]" in text for text in found] == [True] * warns
 
 
 def test_many_failed_trials_get_a_warning():
-    [warning] = cautions(searched(rounds=1))
+    [warning] = warnings_on(searched(rounds=1))
     assert warning.startswith("ppo on env: 1 of 3 trials failed (1 crashed)")
-    assert not any("failed" in text for text in cautions(searched()))
+    assert not any("failed" in text for text in warnings_on(searched()))
 
 
 @pytest.fixture(scope="module")

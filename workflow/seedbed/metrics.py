@@ -1,5 +1,6 @@
 """A metric: how one number is taken from a run, and how such numbers are judged."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -81,10 +82,17 @@ class Scale:
 
     @property
     def floor(self) -> float | None:
-        """What the config alone says of the floor: the worse bound, else the 0 of the range."""
-        if self.worse_bound is None and self.range is not None:
-            return self.range[0]
-        return self.worse_bound
+        """What the config alone says of the floor."""
+        return self.floor_given([])
+
+    def floor_given(self, seen: Iterable[float]) -> float | None:
+        """What a diverged run counts as: the worse bound, or else the worst of these values and the range's 0."""
+        if self.worse_bound is not None:
+            return self.worse_bound
+        candidates = list(seen)
+        if self.range is not None:
+            candidates.append(self.range[0])
+        return min(candidates, key=lambda value: self.sign * value, default=None)
 
     def normalise(self, values: Any) -> Any:
         """Maps values linearly so that the range becomes 0 to 1. Higher is then better."""

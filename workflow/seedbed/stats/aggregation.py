@@ -7,10 +7,10 @@ from itertools import groupby
 import pandas as pd
 
 from seedbed.errors import truncated_list
-from seedbed.selfplay.stats import GameSeed, join_seeds, runs_by_role
 from seedbed.stats.curves.collector import CurveCollector
 from seedbed.stats.curves.iqm import iqm_over_training
 from seedbed.stats.findings import Findings, Tables
+from seedbed.stats.games import GameSeed, join_seeds, runs_by_role
 from seedbed.stats.inference.decisions import Decisions, Verdict
 from seedbed.stats.inference.score_sets import ScoreSets
 from seedbed.stats.runs.metric_collector import MetricCollector

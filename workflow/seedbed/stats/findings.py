@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from seedbed.metrics import Metric
-from seedbed.selfplay.stats import GameFindings
 from seedbed.stats.curves.bands import Bands
 from seedbed.stats.curves.iqm import IqmCurves
+from seedbed.stats.games import GameFindings
 from seedbed.stats.inference.decisions import Decisions
 from seedbed.stats.inference.score_sets import ScoreSets
 from seedbed.stats.runs.provenance import Provenance
@@ -30,13 +30,14 @@ class Tables:
 
     def published(self) -> dict[str, pd.DataFrame]:
         """The tables by name, in the report's order, without the columns that only serve figures and warnings."""
+        scores = self.scores.assign(score_source=self.scores["score_source"].map(str, na_action="ignore"))
         return {
             "summary": as_published(self.summary),
             "comparisons": as_published(self.comparisons),
             "thresholds": self.thresholds.drop(columns=["diverged"]),
             "tests": self.tests,
             "agents": self.agents,
-            "scores": self.scores.drop(columns=["seconds_to_threshold", "budget", "still_there"]),
+            "scores": scores.drop(columns=["seconds_to_threshold", "budget", "still_there"]),
         }
 
     def summary_of(self, env: str, statistic: str) -> pd.DataFrame:

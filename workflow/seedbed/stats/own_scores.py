@@ -10,7 +10,7 @@ import pandas as pd
 
 from seedbed.errors import UserError, suggest, truncated_list
 from seedbed.metrics import Scale
-from seedbed.stats.inference.score_sets import ALL, ScoreSets, floor_of
+from seedbed.stats.inference.score_sets import ALL, ScoreSets
 from seedbed.stats.inference.verdicts import comparison_table
 from seedbed.stats.tables import as_published, summary_table
 from seedbed.status import Status
@@ -66,12 +66,12 @@ def _score_sets(scores: Any, better: Any, bounds: Any, score_range: Any, sweeps:
     bounds_by_env = _by_env("bounds", bounds, envs)
     range_by_env = _by_env("score_range", score_range, envs)
     scales = {env: _scale(better == "lower", bounds_by_env.get(env), range_by_env.get(env)) for env in envs}
+    floors = {}
     for env, scale in scales.items():
         on_env = table["env"] == env
-        has_diverged = on_env & (table["status"] == Status.DIVERGED)
-        values = table.loc[on_env, "score"]
-        worst = values.max() if scale.lower_is_better else values.min()
-        table.loc[has_diverged, "score"] = scale.floor if np.isnan(worst) else floor_of(scale, worst)
+        if (floor := scale.floor_given(table.loc[on_env, "score"].dropna())) is not None:
+            floors[env] = floor
+            table.loc[on_env & (table["status"] == Status.DIVERGED), "score"] = floor
         values = table.loc[on_env, "score"]
         if scale.is_passed_by(values.min(), values.max()):
             raise UserError(
@@ -82,7 +82,7 @@ def _score_sets(scores: Any, better: Any, bounds: Any, score_range: Any, sweeps:
     agents_by_env = [table.loc[table["env"] == env, "agent"].unique() for env in envs]
     agents = list(dict.fromkeys(np.concatenate(sorted(agents_by_env, key=len, reverse=True))))
     sweeps = _by_name("sweeps", {} if sweeps is None else sweeps, "agent", agents)
-    return replace(ScoreSets.of(table, scales, agents), sweeps=sweeps)
+    return replace(ScoreSets.of(table, scales, agents, floors), sweeps=sweeps)
 
 
 def _check_choice(name: str, value: Any, choices: Sequence[str]) -> None:

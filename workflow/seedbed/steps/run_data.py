@@ -21,7 +21,7 @@ from seedbed.results.record import GameRecord, ImportedRecord, TrainedRecord, re
 from seedbed.results.scores import Scores
 from seedbed.results.tables import read_table
 from seedbed.selfplay.plan.rounds import PlannedGame
-from seedbed.selfplay.stats import GameSeed
+from seedbed.stats.games import GameSeed
 from seedbed.stats.runs.reductions import EnvReductions, InfoTags, comparable_means, tags_of
 from seedbed.stats.runs.run_data import Origin, RunData
 from seedbed.stats.runs.series import Scalars

@@ -71,7 +71,7 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         sources=[str(log.path) for log in logs],
         wall_spans=[(first, last) for first, last in merged.wall_spans],
         score=score.value,
-        score_source=score.source,
+        score_source=str(score.source) if score.source else None,
         source_sizes={file.path: file.size for file in source.files},
         step_column=column.name if column else None,
         steps_from=column.describe() if column else None,
@@ -90,7 +90,7 @@ def _score(run: RunData, source: ImportedSource, original: RunRecord | None) -> 
         return measure(run, source.score)
     if _known_counters(original) is None and run.counter_of(published.source or "") == FINAL_EPISODE:
         return measure(run, Measure(tag=published.source))  # That experiment took the episodes for a curve.
-    return Measured(published.value, published.source)
+    return Measured.imported(published.value, published.source)
 
 
 def _is_complete(original: RunRecord | None) -> bool:

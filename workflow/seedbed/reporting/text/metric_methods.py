@@ -6,7 +6,7 @@ from seedbed.reporting.text.definitions import sources
 from seedbed.reporting.text.typeset import number
 from seedbed.reporting.text.wording import capitalised, joined, listed
 from seedbed.stats.findings import Findings
-from seedbed.stats.runs.measuring import FINAL_EVALUATION
+from seedbed.stats.runs.value_source import SourceKind
 from seedbed.status import Status, StopReason
 
 _BEST_MODEL = "the one with the highest mean return in the periodic evaluations"
@@ -37,9 +37,8 @@ def _trained_envs(findings: Findings) -> list[str]:
 
 
 def _on_sources(findings: Findings) -> Iterator[str]:
-    scores = findings.scores
     name = "score" if findings.metric is None else f"value of {_title(findings)}"
-    for words, where in sources(findings, scores[scores["status"].isin([Status.FINISHED, Status.IMPORTED])]).items():
+    for words, where in sources(findings).items():
         subject = f"{capitalised(where)}, a run's" if where else "A run's"
         yield f"{subject} {name} is the {words}."
 
@@ -49,8 +48,8 @@ def _on_measures(views: list[Findings]) -> Iterator[str]:
     scores = views[0].scores
     measures = [view.metric_on(env).measure for view in views for env in view.sets.by_env]
     trained = [view.metric_on(env).measure for view in views for env in _trained_envs(view)]
-    used = {source for view in views for source in view.scores.loc[view.scores["fingerprint"].notna(), "score_source"]}
-    if any(str(source).startswith((FINAL_EVALUATION, "best_model")) for source in used):
+    used = [view.scores.loc[view.scores["fingerprint"].notna(), "score_source"].dropna() for view in views]
+    if any(source.kind in (SourceKind.FINAL_EVALUATION, SourceKind.BEST_MODEL) for own in used for source in own):
         yield "Final evaluations used environment seeds that served neither for training nor to choose a model."
     if any(measure.area for measure in measures):
         yield "Areas are by the trapezoid rule."

@@ -19,13 +19,6 @@ from seedbed.status import Status
 ALL = "all"
 
 
-def floor_of(scale: Scale, worst_score: float) -> float:
-    """The worse bound, or else the worse of the range's 0 and the worst score."""
-    if scale.worse_bound is not None:
-        return scale.worse_bound
-    return min([worst_score, *(scale.range or ())[:1]], key=lambda value: scale.sign * value)
-
-
 def count_note(counted: int, left_out: Sequence[Status], lacking: str = "a score") -> str:
     """Says how many runs count and why the others do not: "9 of 10, 1 diverged". Empty when every run counts."""
     if not left_out:
@@ -93,26 +86,28 @@ class ScoreSets:
         return {env: scale.range for env, scale in self.scales.items() if scale.range}
 
     @classmethod
-    def of(cls, scores: pd.DataFrame, scales: Mapping[str, Scale], agents: Sequence[str]) -> "ScoreSets":
-        """Groups a table with the columns `env`, `agent`, `score` and `status`."""
+    def of(
+        cls, scores: pd.DataFrame, scales: Mapping[str, Scale], agents: Sequence[str], floors: Mapping[str, float]
+    ) -> "ScoreSets":
+        """Groups a table with the columns `env`, `agent`, `score` and `status`.
+
+        :param floors: for each env that has a score. Diverged runs must have it as their score already.
+        """
         values = scores["score"].to_numpy(float)
         statuses = scores["status"].to_numpy()
         rows_by_group: dict[tuple[str, str], list[int]] = {}
         for row, group in enumerate(zip(scores["env"], scores["agent"], strict=True)):
             rows_by_group.setdefault(group, []).append(row)
-        sets = cls(by_env={}, left_out={}, scales=scales, agents=list(agents))
+        sets = cls(by_env={}, left_out={}, scales=scales, agents=list(agents), floors=floors)
         for (env, agent), rows in rows_by_group.items():
             finite = np.isfinite(values[rows])
             sets.by_env.setdefault(env, {})[agent] = values[rows][finite]
             sets.diverged[env, agent] = statuses[rows][finite] == Status.DIVERGED
             sets.left_out[env, agent] = [Status(status) for status in statuses[rows][~finite]]
-        floors = {}
         for env, by_agent in sets.by_env.items():
             scale = scales.get(env, Scale())
             if len(merits := scale.sign * np.concatenate(list(by_agent.values()))):
-                floors[env] = floor_of(scale, float(scale.sign * merits.min()))
                 sets.best_scores[env] = float(scale.sign * merits.max())
-        sets.floors = floors
         return sets
 
     def has_scores(self, env: str, agent: str) -> bool:

@@ -7,11 +7,11 @@ import numpy as np
 
 from seedbed.errors import truncated_list
 from seedbed.metrics import LAST_EPISODES, RETURN_TAG, RETURN_TAGS, Measure, Metric, Scale
-from seedbed.stats.inference.score_sets import floor_of
 from seedbed.stats.runs.comparability import Source, Training
-from seedbed.stats.runs.measuring import FLOOR, Measured, is_of_a_flag, measure, untrained_value
+from seedbed.stats.runs.measuring import Measured, is_of_a_flag, measure, untrained_value
+from seedbed.stats.runs.return_tags import common_tags, values_by_tag
 from seedbed.stats.runs.run_data import RunData
-from seedbed.stats.runs.sources import common_tags, tag_behind, values_by_tag
+from seedbed.stats.runs.value_source import SourceKind, ValueSource
 from seedbed.stats.study import ImportedScore
 from seedbed.status import Status, StopReason
 
@@ -67,7 +67,7 @@ class EnvMetric:
         self._is_of_a_flag = False
 
     def add_score(self, run: ImportedScore) -> None:
-        self._readings[run.agent].append(_Reading(run.seed, run.status, Measured(run.score, run.score_source)))
+        self._readings[run.agent].append(_Reading(run.seed, run.status, Measured.imported(run.score, run.score_source)))
 
     def add(self, runs: list[RunData]) -> None:
         how = self._metric.measure
@@ -91,7 +91,7 @@ class EnvMetric:
     def _read(self, run: RunData) -> _Reading:
         how = self._metric.measure
         if self._is_headline and run.status == Status.IMPORTED:
-            own, has_own_score = Measured(run.score, run.score_source), run.score_measure != how
+            own, has_own_score = Measured.imported(run.score, run.score_source), run.score_measure != how
         else:
             own, has_own_score = measure(run, how), False
         by_tag = {}
@@ -99,7 +99,7 @@ class EnvMetric:
         if how.tag is None and not run.is_fixed:
             if not has_own_score:
                 by_tag = values_by_tag(run, how, own)
-            elif tag := tag_behind(own.source):
+            elif own.source and (tag := own.source.return_tag):
                 by_tag = {tag: own}
         return _Reading(run.seed, run.status, own, by_tag, has_own_score)
 
@@ -127,16 +127,14 @@ class EnvMetric:
             )
             scale = scale.without_bounds()
 
-        floor = scale.floor
-        if seen := finals + self._untrained:
-            floor = floor_of(scale, min(seen, key=lambda value: scale.sign * value))
+        floor = scale.floor_given(finals + self._untrained)
         if floor is not None:
             best = max([floor, *finals], key=lambda value: scale.sign * value)
             metric = replace(metric, seen=(floor, best))
         for agent, own in self._readings.items():
             for index, reading in enumerate(own):
                 if reading.status == Status.DIVERGED and floor is not None:
-                    values[agent][index] = Measured(floor, FLOOR)
+                    values[agent][index] = Measured(floor, ValueSource(SourceKind.FLOOR))
         knows_failure = scale.floor is not None or bool(self._untrained)
         return EnvValues(metric, scale, values, training, floor, knows_failure, warnings)
 
@@ -157,7 +155,7 @@ class EnvMetric:
     def _warnings(self, values: dict[str, list[Measured]]) -> list[str]:
         seeds_by_text = defaultdict(list)
         # Of the runs that have logs. A table of scores does not say how they were taken.
-        sources: dict[str, None] = {}
+        sources: dict[ValueSource, None] = {}
         may_differ = False
         for agent, own in self._readings.items():
             for reading, found in zip(own, values[agent], strict=True):
@@ -170,7 +168,7 @@ class EnvMetric:
             f"{agent} on {self._env}, seed {truncated_list(seeds)}: {text}"
             for (agent, text), seeds in seeds_by_text.items()
         ]
-        kinds = {tag_behind(source) or source for source in sources}
+        kinds = {source.return_tag or source for source in sources}
         is_default = self._is_headline and self._metric.measure == Measure()
         if may_differ and self._is_headline and len(kinds if is_default else sources) > 1:
             warnings.append(

@@ -10,18 +10,20 @@ from seedbed.logs.column_names import PLAIN_RETURNS, first_named
 from seedbed.logs.tags import evaluation_tags, info_alias
 from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, At, Measure
 from seedbed.stats.runs.run_data import RunData
+from seedbed.stats.runs.value_source import SourceKind, ValueSource
 from seedbed.status import Status, StopReason
-
-FINAL_EVALUATION = "final_evaluation"
-# The source of a diverged run's value.
-FLOOR = "floor"
 
 
 @dataclass(frozen=True)
 class Measured:
     value: float | None = None
-    source: str | None = None
+    source: ValueSource | None = None
     warning: str | None = None
+
+    @classmethod
+    def imported(cls, value: float | None, source: str | None) -> "Measured":
+        """From a record or a table, which has the source as text."""
+        return cls(value, ValueSource.parse(source) if source else None)
 
 
 def measure(run: RunData, how: Measure) -> Measured:
@@ -32,7 +34,7 @@ def measure(run: RunData, how: Measure) -> Measured:
         return _from_other_evaluation(run, how)
     tag = how.tag or RETURN_TAG
     if not how.is_of_a_curve and (value := _mean_of(run, run.final, tag)) is not None:
-        return _finite(value, FINAL_EVALUATION if tag == RETURN_TAG else f"{FINAL_EVALUATION}: {tag}")
+        return _finite(value, ValueSource(SourceKind.FINAL_EVALUATION, tag))
     if how.is_of_an_evaluation and run.final is not None and tag in run.evaluation_reductions:
         # A point of its curve would be of another policy, or have another reduction.
         return Measured(warning=f"Its final evaluation gave no {tag}.")
@@ -63,7 +65,6 @@ def is_of_a_flag(run: RunData, how: Measure) -> bool:
 
 
 def _from_other_evaluation(run: RunData, how: Measure) -> Measured:
-    source = f"test {how.test}" if how.test else "best_model"
     means = run.tests.get(how.test) if how.test else run.best
     if means is None:
         return Measured(warning="Only a run that Seedbed trained has a model to play.")
@@ -72,7 +73,8 @@ def _from_other_evaluation(run: RunData, how: Measure) -> Measured:
     if value is None:
         tags = [tag for column in means for tag in evaluation_tags(column)]
         return Measured(warning=f"Its episodes gave no {tag}. {suggest(tag, tags)}")
-    return _finite(value, source if tag == RETURN_TAG else f"{source}: {tag}")
+    kind = SourceKind.TEST if how.test else SourceKind.BEST_MODEL
+    return _finite(value, ValueSource(kind, tag, how.test or ""))
 
 
 def _mean_of(run: RunData, means: dict[str, float] | None, tag: str) -> float | None:
@@ -87,7 +89,7 @@ def _mean_of(run: RunData, means: dict[str, float] | None, tag: str) -> float | 
     return None
 
 
-def _finite(value: float, source: str) -> Measured:
+def _finite(value: float, source: ValueSource) -> Measured:
     if np.isfinite(value):
         return Measured(value, source)
     return Measured(None, source, "Its value is not finite.")
@@ -140,7 +142,7 @@ def _at(run: RunData, tag: str, at: At) -> Measured:
         step *= last  # An import's budget is not known.
     if not first <= step <= last:
         return Measured(warning=f"It has no value at {at}, as {tag} spans steps {first:,} to {last:,}.")
-    return _finite(series.interpolated(step), f"{tag} (at {at})")
+    return _finite(series.interpolated(step), ValueSource(SourceKind.AT, tag, str(at)))
 
 
 def _area(run: RunData, tag: str) -> Measured:
@@ -157,7 +159,7 @@ def _area(run: RunData, tag: str) -> Measured:
         area += float(np.trapezoid(values, steps))
         finite += int(known.sum())
         total += len(known)
-    source, warning = f"{tag} (area)", _not_finite(finite, total)
+    source, warning = ValueSource(SourceKind.AREA, tag), _not_finite(finite, total)
     if finite == 0:
         return Measured(None, source, warning)
     last_step = steps[-1]
@@ -173,10 +175,10 @@ def _area(run: RunData, tag: str) -> Measured:
 def _last_points(run: RunData, tag: str, count: int) -> Measured:
     if count == 1:
         last = run.series(tag).values_at_last_step()  # Several episodes at the last step are all "the last".
-        source = tag
+        source = ValueSource(SourceKind.LAST_VALUE, tag)
     else:
         last = run.series(tag).last_values(count)
-        source = f"{tag} (last {count})"
+        source = ValueSource(SourceKind.LAST_VALUES, tag, str(count))
     finite = last[np.isfinite(last)]
     return Measured(float(finite.mean()) if len(finite) else None, source, _not_finite(len(finite), len(last)))
 

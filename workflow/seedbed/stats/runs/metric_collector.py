@@ -11,9 +11,9 @@ from seedbed.stats.inference.decisions import Decisions
 from seedbed.stats.inference.score_sets import ScoreSets
 from seedbed.stats.inference.verdicts import comparison_table
 from seedbed.stats.runs.env_metric import EnvMetric, EnvValues
+from seedbed.stats.runs.return_tags import common_tags, curve_tags
 from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.run_tables import ScoreRow, imported_score_row, score_row, score_table
-from seedbed.stats.runs.sources import common_tags, curve_tags
 from seedbed.stats.study import EnvSettings, Study
 from seedbed.stats.tables import summary_table
 
@@ -110,10 +110,10 @@ class MetricCollector:
         study, by_env = self._study, self._values[name]
         scores = score_table(study, self._rows(name))
         scales = {env: by_env[env].scale for env in scores["env"].unique()}
+        floors = {env: found.floor for env, found in by_env.items() if found.floor is not None}
         sets = replace(
-            ScoreSets.of(scores, scales, study.agents),
+            ScoreSets.of(scores, scales, study.agents, floors),
             sweeps={agent: point.entry for agent, point in study.sweep_points.items()},
-            floors={env: found.floor for env, found in by_env.items() if found.floor is not None},
             fixed_episodes=self._episodes_behind(name),
             training={(env, agent): each for env, found in by_env.items() for agent, each in found.training.items()},
             reductions={env: text for (metric, env), text in self.reductions.items() if metric == name},

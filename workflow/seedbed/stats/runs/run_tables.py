@@ -8,6 +8,7 @@ import pandas as pd
 
 from seedbed.stats.inference.decisions import Decisions, PairDecision
 from seedbed.stats.runs.run_data import RunData
+from seedbed.stats.runs.value_source import ValueSource
 from seedbed.stats.study import ImportedScore, Study
 from seedbed.status import ENDED, Status
 from seedbed.threshold import Threshold
@@ -20,7 +21,7 @@ class ScoreRow(NamedTuple):
     agent: str
     seed: int | str
     score: float | None
-    score_source: str | None
+    score_source: ValueSource | None
     status: str
     stop_reason: str | None = None
     steps: int | None = None
@@ -104,7 +105,8 @@ def score_row(run: RunData, threshold: Threshold | None) -> ScoreRow:
 
 
 def imported_score_row(run: ImportedScore) -> ScoreRow:
-    return ScoreRow(run.env, run.agent, run.seed, run.score, run.score_source, str(run.status))
+    """Like `score_row`, for a run of which only the score is known."""
+    return ScoreRow(run.env, run.agent, run.seed, None, None, str(run.status))
 
 
 def score_table(study: Study, rows: list[ScoreRow]) -> pd.DataFrame:

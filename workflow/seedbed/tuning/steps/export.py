@@ -7,7 +7,7 @@ from seedbed.plan.jobs import Aggregate
 from seedbed.results.layout import Layout
 from seedbed.stats.findings import Findings
 from seedbed.tuning.reporting.files import write_search
-from seedbed.tuning.stats import about_searches
+from seedbed.tuning.warnings import about_searches
 
 
 def with_searches(findings: Findings, job: Aggregate) -> Findings:

@@ -3,9 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from seedbed.logs.column_names import RETURNS, first_named
 from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, ROLLOUT_TAG, Measure
-from seedbed.stats.runs.measuring import FINAL_EVALUATION, Measured, measure, return_tag
+from seedbed.stats.runs.measuring import Measured, measure, return_tag
 from seedbed.stats.runs.run_data import RunData
 from seedbed.status import Status
 
@@ -21,17 +20,9 @@ def common_tags(tags_of_runs: Sequence[Collection[str]]) -> tuple[str, ...]:
     return ()
 
 
-def tag_behind(source: str | None) -> str | None:
-    """The tag of the return that a `score_source` names, also by another library's name. None for any other source."""
-    name = (source or "").removesuffix(" (area)").partition(" (last ")[0].partition(" (at ")[0]
-    if name == FINAL_EVALUATION:
-        return RETURN_TAG
-    return next((tag for tag in RETURN_TAGS if name == tag or first_named(RETURNS[tag], [name])), None)
-
-
 def values_by_tag(run: RunData, how: Measure, own: Measured) -> dict[str, Measured]:
     """What a run has to offer: its `own` value, and its values by the less preferred tags of the return."""
-    own_tag = tag_behind(own.source)
+    own_tag = own.source.return_tag if own.source else None
     if own_tag is None or own.value is None:
         return {}
     values = {own_tag: own}
