@@ -26,12 +26,12 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def fill_buffer(owners, share: float) -> None:
-    buffer = owners.replay_buffer
+def fill_buffer(objects, share: float) -> None:
+    buffer = objects.replay_buffer
     rows = int(share * buffer.buffer_size)
     buffer.full = share == 1
     buffer.pos = rows % buffer.buffer_size
-    for array in owners.buffer_arrays.values():
+    for array in objects.buffer_arrays.values():
         array[:rows] = 1
 
 
@@ -40,7 +40,7 @@ def save(trainer, saver: str) -> None:
         trainer.checkpointer.write(trainer.evaluation.best_files)
         return
     trainer.model.save(trainer.run.checkpoints / "model.zip")
-    if trainer.owners.replay_buffer is not None:
+    if trainer.objects.replay_buffer is not None:
         trainer.model.save_replay_buffer(trainer.run.checkpoints / "buffer.pkl")
 
 
@@ -59,7 +59,7 @@ def cost(case: str, saver: str) -> Cost:
     class Measuring(Trainer):
         def _finish(self) -> None:
             if share:
-                fill_buffer(self.owners, share)
+                fill_buffer(self.objects, share)
             memory_before = peak_memory()
             started = time.perf_counter()
             save(self, saver)

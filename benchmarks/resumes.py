@@ -33,7 +33,7 @@ def stored_run(config: dict[str, Any], store: Path, **options: Any) -> StoredRun
 
 def as_in_a_long_run() -> Any:
     """Makes journals forget their start, as they do once a replay from there would take seconds."""
-    return patch.multiple(journal, CHEAP_REPLAY_SECONDS=0, LEAST_SECONDS_BETWEEN_ANCHORS=0, SHARE_FOR_ANCHORS=1e9)
+    return patch.multiple(journal, CHEAP_REPLAY_SECONDS=0, LEAST_SECONDS_BETWEEN_KEYFRAMES=0, SHARE_FOR_KEYFRAMES=1e9)
 
 
 def in_a_fork(work: Callable[[], None]) -> None:
@@ -102,10 +102,10 @@ def cost(name: str, env: dict[str, Any], agent: dict[str, Any], steps: int) -> N
             if self.saved is None:
                 self.timer.totals()
                 seconds["a step"] = self.progress.train_seconds / self.model.num_timesteps
-                envs = self.owners.vec_env
+                envs = self.objects.vec_env
                 for _ in range(steps // envs.num_envs):
                     envs.step(np.array([envs.action_space.sample() for _ in range(envs.num_envs)]))
-                    envs.take_news()
+                    envs.take_events()
                 self.checkpointer.write({})
                 seconds["checkpoint"] = self.progress.checkpoint_seconds
             raise PausedError("measured")

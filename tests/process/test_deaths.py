@@ -258,7 +258,7 @@ def test_only_what_lasts_unusually_long_is_a_stall():
     watch = StallWatch(run, "run", now=0)
 
     def stalled_seconds(now):
-        watch.look(now)
+        watch.poll(now)
         return run_status(run).stalled_seconds
 
     with run.locked():

@@ -11,8 +11,9 @@ from helpers import OFF_POLICY, ON_POLICY, TINY, carry_out, outcome, planned, tr
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.runners.sb3.envs.building import close_envs, layers, training_envs
-from seedbed.runners.sb3.envs.wrapper_stats import load_learned
+from seedbed.runners.sb3.envs.building import close_envs, training_envs
+from seedbed.runners.sb3.envs.core import layers
+from seedbed.runners.sb3.envs.wrapper_stats import load_wrapper_stats
 from seedbed.runners.sb3.model.agents import algorithm_class, build_model, load_statistics
 from seedbed.runners.sb3.playing.players import saved_network
 
@@ -66,7 +67,7 @@ def test_statistics_of_any_wrapper_pass_on_even_if_they_learn_no_more(keys, env_
     env = {"id": "Pendulum-v1"} | env_keys
     parent = train(run_of(PPO | keys, env))
     child = train(run_of(PPO | keys | {"init_from": str(parent.folder / "model.zip")}, env, seeds=[1]))
-    [before], [after] = (load_learned(run.folder / "model.zip").values() for run in (parent, child))
+    [before], [after] = (load_wrapper_stats(run.folder / "model.zip").values() for run in (parent, child))
     assert after["frozen"]["count"] == count
     assert np.array_equal(after["frozen"]["mean"], before["frozen"]["mean"]) == (count == 20)
 
@@ -89,7 +90,7 @@ def test_the_statistics_count_in_the_fingerprint_and_survive_a_resume():
     run = run_of(agent | {"init_from": str(model)}, steps=64)
     whole, resumed = train(run, "whole"), train(run, "resumed", kill_at=[40])
     assert outcome(resumed) == outcome(whole) and resumed.result().exact
-    [values] = load_learned(resumed.folder / "model.zip").values()
+    [values] = load_wrapper_stats(resumed.folder / "model.zip").values()
     assert values["frozen"]["obs_rms"].count == pytest.approx(33 + 65, abs=0.01)
     (whole.folder / "model.wrappers.pkl").replace(model.with_suffix(".wrappers.pkl"))
     assert run_of(agent | {"init_from": str(model)}, steps=64).stored.fingerprint != run.stored.fingerprint

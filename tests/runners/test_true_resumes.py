@@ -21,7 +21,7 @@ from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
 from seedbed.runners.sb3.checkpoint import journal
 from seedbed.runners.sb3.training.trainer import Trainer
-from seedbed.store.checkpoints import checkpoint_files, witness_file
+from seedbed.store.checkpoints import checkpoint_files, digests_file
 from seedbed.store.run import PausedError
 
 CASES = FAMILIES | USER_CODE
@@ -133,7 +133,7 @@ class Endless(Walk):
         return *super().step(action)[:3], False, {}
 
 
-def test_an_episode_that_never_ends_gets_anchors_in_its_middle(monkeypatch):
+def test_an_episode_that_never_ends_gets_keyframes_in_its_middle(monkeypatch):
     monkeypatch.setattr(journal, "LONGEST_SPAN", 1000)
     run = planned(Case({"entry_point": here("Endless")}, steps=3300))
     with as_in_a_long_run():
@@ -160,12 +160,12 @@ class HiddenInCallback(BaseCallback):
 @pytest.mark.parametrize(
     ("case", "kill_at", "reason"),
     [
-        (Case({"entry_point": here("HiddenCount")}), 125, "it had left the course of the process before"),
+        (Case({"entry_point": here("HiddenCount")}), 125, "it differs from the interrupted run"),
         (Case({"entry_point": here("HiddenCount")}), 66, "could not be checked, as a replay of HiddenCount did not"),
         (
             Case({"entry_point": "resume_cases.Walk"}, {"callbacks": [here("HiddenInCallback")]}),
             125,
-            "it had left the course of the process before",
+            "it differs from the interrupted run",
         ),
     ],
 )
@@ -180,9 +180,9 @@ def test_state_that_no_checkpoint_holds_is_found_out(case, kill_at, reason, regi
 def test_a_check_that_a_second_kill_cuts_short_goes_on_after_it():
     run = planned(CASES["a callback holds the envs"])
     folder = train(run, kill_at=[190], finish=False, every_steps=128)
-    witness = witness_file(checkpoint_files(folder.checkpoints)[0])
-    *marks, last = witness.read_text().splitlines()
-    witness.write_text("\n".join([*marks, last.replace('"digest": "', '"digest": "0')]) + '\n{"step": 2')
+    file = digests_file(checkpoint_files(folder.checkpoints)[0])
+    *digests, last = file.read_text().splitlines()
+    file.write_text("\n".join([*digests, last.replace('"digest": "', '"digest": "0')]) + '\n{"step": 2')
     result = train(run, kill_at=[140], every_steps=8).result()
     assert not result.exact and "The resume at step 128 is not exact" in result.warnings[0]
 

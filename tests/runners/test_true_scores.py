@@ -39,7 +39,7 @@ def scored(agent, env, steps=60, **top):
 
 def played_env(stored):
     trained = load_trained(plain_class(stored.spec().algo), stored.folder / "model.zip")
-    return playing_envs(stored.spec(), 1, 0, trained.statistics, trained.learned)
+    return playing_envs(stored.spec(), 1, 0, trained.statistics, trained.wrapper_stats)
 
 
 def returns(stored, table="episodes"):

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
 
 import cloudpickle
 import gymnasium as gym
@@ -18,12 +17,13 @@ from seedbed.migrations import checkpoint_1
 from seedbed.migrations.old_run import Audit, lacking
 from seedbed.runners.sb3.checkpoint.pickling import LiveObjects, chooses_its_state
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, attributes_of, restore_attributes
-from seedbed.runners.sb3.envs.building import layers, make_env, playing_envs, vector_learners, wrappers_around
+from seedbed.runners.sb3.envs.building import make_env, playing_envs, stateful_vec_wrappers, wrappers_around
+from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.zero_based import start_of
 from seedbed.runners.sb3.randomness import own_generators
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
-from seedbed.store.models import MODELS, learned_file
+from seedbed.store.models import MODELS, wrapper_stats_file
 from seedbed.store.run import StoredRun
 from seedbed.usercode.importing import import_object
 
@@ -36,31 +36,31 @@ def audit_env(spec: RunSpec) -> Audit:
     with own_generators(spec.seed), closing(playing_envs(spec, 1, spec.seed, None, {})) as vec_env:
         *vec_wrappers, core = layers(vec_env)
         [env] = core.envs
-        owners = EnvObjects(env.env)
-        monitor = next(each for each in reversed(owners.wrappers.values()) if isinstance(each, EpisodeMonitor))
+        objects = EnvObjects(env.env)
+        monitor = next(each for each in reversed(objects.wrappers.values()) if isinstance(each, EpisodeMonitor))
         agents_own = wrappers_around(monitor, env.env)
         monitors = [type(each).__name__ for each in [*agents_own, *vec_wrappers] if isinstance(each, _MONITORS)]
 
-        learners = vector_learners(vec_env)
+        stateful = stateful_vec_wrappers(vec_env)
         vec_env.reset()
         for _ in range(_STEPS_TO_SEE_LEARNING):
             vec_env.step(np.array([vec_env.action_space.sample()]))
-        faults += [lacking(type(learners.wrappers[name]).__name__) for name in learners.learned()]
-        for wrapper in (owners.wrappers[name] for name in env.seedbed_learned()):
+        faults += [lacking(type(stateful.wrappers[name]).__name__) for name in stateful.stats()]
+        for wrapper in (objects.wrappers[name] for name in env.seedbed_wrapper_stats()):
             # An agent's own reward wrapper changes neither what the policy sees nor a score.
             if not (wrapper in agents_own and isinstance(wrapper, gym.RewardWrapper | gym.wrappers.NormalizeReward)):
                 lacked_statistics.append(type(wrapper).__name__)
 
         if start_of(env.env.action_space) is not None:
             faults.append("its actions were counted from 0, and not from the start of the action space")
-        needed_a_replay = _needed_a_replay(owners)
+        needed_a_replay = _needed_a_replay(objects)
 
     wrong_measures = [f"returns were taken from {name}, and not from the task" for name in monitors]
     return Audit(wrong_measures, lacked_statistics, faults, needed_a_replay)
 
 
 def recover_statistics(run: StoredRun) -> None:
-    """Takes what the wrappers learned from the checkpoint that a run keeps at its end, if it kept one."""
+    """Takes the wrappers' statistics from the checkpoint that a run keeps at its end, if it kept one."""
     result, files = run.result(), checkpoint_files(run.checkpoints)
     saved = read_checkpoint(files[0]) if files else None
     if result is None or saved is None or saved.version > 1 or saved.step != result.steps:
@@ -69,14 +69,13 @@ def recover_statistics(run: StoredRun) -> None:
         first_env = checkpoint_1.read_first_env(file)
     spec = run.spec()
     with own_generators(spec.seed), closing(make_env(spec, spec.seed)) as env:
-        resumable: Any = env
-        owners = EnvObjects(resumable.env)
-        attributes, _ = checkpoint_1.read_env(io.BytesIO(first_env), owners)
-        restore_attributes(owners.wrappers | owners.spaces(), attributes)
-        learned = resumable.seedbed_learned()
+        objects = EnvObjects(env.env)
+        attributes, _ = checkpoint_1.read_env(io.BytesIO(first_env), objects)
+        restore_attributes(objects.wrappers | objects.spaces(), attributes)
+        stats = env.seedbed_wrapper_stats()
     # The best model's own statistics were never saved, and these are far nearer to them than none.
     for name in reversed(MODELS):
-        write_file(learned_file(run.folder / name), cloudpickle.dumps(learned), durable=True)
+        write_file(wrapper_stats_file(run.folder / name), cloudpickle.dumps(stats), durable=True)
 
 
 def _faults_of_callbacks(spec: RunSpec) -> Iterator[str]:
@@ -86,6 +85,6 @@ def _faults_of_callbacks(spec: RunSpec) -> Iterator[str]:
             yield f"{path} wrote into the series eval/*"
 
 
-def _needed_a_replay(owners: EnvObjects) -> bool:
-    examined = LiveObjects(owners.layers() | owners.spaces()).examine(attributes_of(owners.env, without=["spec"]))
-    return chooses_its_state(owners.env) or examined is None or not examined.is_faithful
+def _needed_a_replay(objects: EnvObjects) -> bool:
+    examined = LiveObjects(objects.layers() | objects.spaces()).examine(attributes_of(objects.env, without=["spec"]))
+    return chooses_its_state(objects.env) or examined is None or not examined.is_faithful

@@ -1,6 +1,6 @@
 """Reads checkpoints of format 1, into the records of today's format.
 
-Format 1 lists the owners, and refers to live objects, by position. It names Seedbed's classes by their module paths
+Format 1 lists the objects, and refers to live objects, by position. It names Seedbed's classes by their module paths
 of that time, and holds torch objects whole. The orders and tables here describe those files, and must not change.
 """
 
@@ -47,16 +47,16 @@ class Read(NamedTuple):
     has_copies_of_envs: bool
 
 
-def read_training(file: BinaryIO, owners: TrainingObjects) -> Read:
+def read_training(file: BinaryIO, objects: TrainingObjects) -> Read:
     """Reads the state of a run and of each env, and leaves the file at the replay buffer's rows."""
-    outermost_first = _known_then(owners.vec_wrappers)[::-1]
-    names = ["model", "action_space", *outermost_first, *_known_then(owners.callbacks)]
-    if owners.replay_buffer is not None:
+    outermost_first = _known_then(objects.vec_wrappers)[::-1]
+    names = ["model", "action_space", *outermost_first, *_known_then(objects.callbacks)]
+    if objects.replay_buffer is not None:
         names.append("replay_buffer")
-    arrays = owners.buffer_arrays
-    referable = owners.referable()
+    arrays = objects.buffer_arrays
+    referable = objects.referable()
     live = [referable[name] for name in ["recorder", "vec_env", *arrays, *names]]
-    unpickler = _Format1Unpickler(file, [*live, owners.rollout_buffer])
+    unpickler = _Format1Unpickler(file, [*live, objects.rollout_buffer])
     saved = unpickler.load()
 
     attributes = dict(zip(names, saved["owners"], strict=True))
@@ -65,12 +65,12 @@ def read_training(file: BinaryIO, owners: TrainingObjects) -> Read:
         del attributes["model"]["env"]  # Today another wrapper may be outermost.
     object_arrays = [name for name, array in arrays.items() if array.dtype == object]
     training = SavedTraining(
-        owners=attributes,
+        attributes=attributes,
         lost=saved["lost"],
         filled_rows=saved["filled"],
         object_arrays=dict(zip(object_arrays, saved["object_arrays"], strict=True)),
         raw_arrays=[name for name in arrays if name not in object_arrays],
-        recorder={"eval_tags": owners.recorder.eval_tags.is_ours} | saved["recorder"],
+        recorder={"eval_tags": objects.recorder.eval_tags.is_ours} | saved["recorder"],
         generators=saved["generators"],
         best_files=saved["extra"],
     )
@@ -82,22 +82,22 @@ def read_first_env(file: BinaryIO) -> bytes:
     return _Format1Unpickler(file, [None] * _MOST_LIVE_OBJECTS).load()["envs"][0]
 
 
-def read_env(file: BinaryIO, owners: EnvObjects) -> tuple[dict[str, Attributes], dict[str, Any]]:
+def read_env(file: BinaryIO, objects: EnvObjects) -> tuple[dict[str, Attributes], dict[str, Any]]:
     """Reads the state of one env: the attributes of its wrappers and spaces by name, and all that the file has."""
-    wrappers = _known_then(owners.wrappers)[::-1]
+    wrappers = _known_then(objects.wrappers)[::-1]
     layers = [*wrappers, "env"]
     spaces = [f"{layer}.{space}" for layer in layers for space in ("action_space", "observation_space")]
-    referable = owners.layers() | owners.spaces()
+    referable = objects.layers() | objects.spaces()
     saved = _Format1Unpickler(file, [referable[name] for name in layers + spaces]).load()
     return dict(zip(wrappers + spaces, saved["wrappers"] + saved["spaces"], strict=True)), saved
 
 
-def _known_then(owners: dict[str, Any]) -> list[str]:
+def _known_then(objects: dict[str, Any]) -> list[str]:
     """The names of the wrappers or callbacks that format 1 counted. Of Seedbed's own, that is only the monitor."""
     return [
         name
-        for name, owner in owners.items()
-        if not stable_names.is_internal(type(owner)) or name.startswith("env_wrapper/EpisodeMonitor/")
+        for name, holder in objects.items()
+        if not stable_names.is_internal(type(holder)) or name.startswith("env_wrapper/EpisodeMonitor/")
     ]
 
 

@@ -7,8 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from seedbed.migrations import checkpoint_1
-from seedbed.runners.sb3.checkpoint.env_state import EnvState, RestoredEnv
-from seedbed.runners.sb3.checkpoint.stateful_objects import describe_newcomers, restore_attributes
+from seedbed.runners.sb3.checkpoint.env_state import EnvState
+from seedbed.runners.sb3.checkpoint.stateful_objects import describe_unsaved, restore_attributes
+from seedbed.runners.sb3.envs.core import RestoredEnv
 from seedbed.runners.sb3.recording.stats import ignoring_stats
 
 _MOST_RECORDED_ACTIONS = 200_000
@@ -17,11 +18,11 @@ _SCALAR_TYPES = {bool, int, float, str, type(None)}
 
 def restore_env(state: EnvState, data: bytes, may_replay: bool) -> RestoredEnv:
     """Puts the saved state into the env and its wrappers, and starts the journal there."""
-    owners, env = state.owners, state.owners.env
+    objects, env = state.objects, state.objects.env
     # Listed now, since restoring the env may give it other spaces.
-    wrappers_and_spaces = owners.wrappers | owners.spaces()
-    attributes, saved = checkpoint_1.read_env(io.BytesIO(data), owners)
-    why_not_exact = saved["lost"] + describe_newcomers(owners.wrappers, attributes)
+    wrappers_and_spaces = objects.wrappers | objects.spaces()
+    attributes, saved = checkpoint_1.read_env(io.BytesIO(data), objects)
+    why_not_exact = saved["lost"] + describe_unsaved(objects.wrappers, attributes)
 
     with ignoring_stats():
         if saved["replay"]:
@@ -32,11 +33,11 @@ def restore_env(state: EnvState, data: bytes, may_replay: bool) -> RestoredEnv:
             # The pickle is checked by playing from the end of the episode before, and is then read anew.
             vars(env).update(saved["base"])
             episode_goes_on, is_checked = True, may_replay and _replay(env, *saved["episode"])
-            attributes, saved = checkpoint_1.read_env(io.BytesIO(data), owners)
+            attributes, saved = checkpoint_1.read_env(io.BytesIO(data), objects)
             vars(env).update(saved["base"])
         restore_attributes(wrappers_and_spaces, attributes)
 
-    state.finish(saved["generators"], saved["stats"])
+    state.restore_globals(saved["generators"], saved["stats"])
     state.journal.go_on_from([], is_from_the_start=False, checksum=0)
     why_unchecked = [] if is_checked else ["an earlier release wrote the checkpoint, with no journal"]
     why_reset = [] if episode_goes_on else [state.why_reset()]
@@ -56,7 +57,7 @@ def _replay(env: gym.Env[Any, Any], start: dict[str, Any], actions: list[Any], s
         for action in actions:
             observation = env.step(action)[0]
         return len(actions) < _MOST_RECORDED_ACTIONS and _equal(observation, saved_observation)
-    except Exception:  # An env that took another course may refuse the recorded actions.
+    except Exception:  # An env that has diverged may refuse the recorded actions.
         return False
 
 

@@ -9,7 +9,8 @@ from seedbed.config.spec import RANDOM_POLICY, RunSpec
 from seedbed.errors import UserError
 from seedbed.migrations.old_run import Audit
 from seedbed.runners.sb3.envs.base import base_env
-from seedbed.runners.sb3.envs.building import KeepTerminalObservations, layers, make_env, training_envs
+from seedbed.runners.sb3.envs.building import KeepTerminalObservations, make_env, training_envs
+from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.integer_actions import is_integer_box
 from seedbed.runners.sb3.smoke_test.env_trial import MisfitError, random_action, try_env
 from seedbed.runners.sb3.smoke_test.seed_probe import has_an_order
@@ -28,8 +29,7 @@ def faults_of_run(spec: RunSpec) -> Iterator[str]:
         yield f"its env has a fault: {str(error).rstrip('.')}"
         return
     with closing(make_env(spec, spec.seed)) as env:
-        resumable: Any = env
-        if is_integer_box(resumable.env.action_space) and spec.policy != RANDOM_POLICY:
+        if is_integer_box(env.env.action_space) and spec.policy != RANDOM_POLICY:
             yield _FRACTIONS
     if may_share_a_world(spec) and shares_world(spec):
         yield "copies of its env shared one world, which `own_process: true` on the env prevents"

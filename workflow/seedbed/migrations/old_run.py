@@ -26,7 +26,7 @@ from seedbed.results.record import published_copy
 from seedbed.results.scores import Scores
 from seedbed.status import StopReason
 from seedbed.store.checkpoints import checkpoint_files, peek_header
-from seedbed.store.models import MODELS, is_whole_model, learned_file
+from seedbed.store.models import MODELS, is_whole_model, wrapper_stats_file
 from seedbed.store.result import Outcome, RunResult
 from seedbed.store.run import FORMAT, StoredRun
 from seedbed.store.tracking import Receipt, ReceiptFile, Span, TrackedRun
@@ -164,7 +164,7 @@ class OldRunFiles:
 
     def _has_statistics(self) -> bool:
         """A run that has not ended will save them."""
-        return self.outcome is None or learned_file(self._folder / MODELS[0]).exists()
+        return self.outcome is None or wrapper_stats_file(self._folder / MODELS[0]).exists()
 
     def _wrong_measures(self, found: Found) -> list[str]:
         first = self._first_audit(found)

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from seedbed.info_keys import IS_SUCCESS, Reduction, Reductions, given_rule, reduction_of
 from seedbed.logs.segments import episode_blocks
@@ -15,6 +15,7 @@ from seedbed.store.run import StoredRun
 if TYPE_CHECKING:
     from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
     from seedbed.runners.sb3.checkpoint.env_state import EnvState
+    from seedbed.runners.sb3.checkpoint.separate_envs import SeparateCheckpoints
 
 FIRST_REVISION_WITH_A_RECORD = 3
 
@@ -53,7 +54,7 @@ def keep_reductions(checkpointer: "Checkpointer", saved: SavedCheckpoint) -> Non
         return
     progress.evaluation_copies = spec.eval_n_envs
     progress.reductions = stored_reductions(checkpointer.run, saved.logs)
-    envs = checkpointer.state.envs
+    envs = cast("SeparateCheckpoints", checkpointer.state.envs)  # Those revisions knew no other kind.
     for index in range(spec.n_envs):
         for key in envs.call(index, _keys_in_this_episode):
             progress.reductions.setdefault(key, _earlier_reduction(spec.info, key, is_where_given=False))

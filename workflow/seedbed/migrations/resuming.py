@@ -5,7 +5,7 @@ A checkpoint of format 1 can be read only into the run's live objects, so that h
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from seedbed.migrations.reductions import keep_reductions
 from seedbed.migrations.store import with_engine_revision
@@ -13,6 +13,7 @@ from seedbed.store.checkpoints import SavedCheckpoint
 
 if TYPE_CHECKING:
     from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
+    from seedbed.runners.sb3.checkpoint.separate_envs import SeparateCheckpoints
     from seedbed.runners.sb3.checkpoint.state import Restored
 
 # The note in which a paused run's warnings wait for its resume.
@@ -44,13 +45,13 @@ def _restore_format_1(checkpointer: "Checkpointer", saved: SavedCheckpoint, may_
     from seedbed.runners.sb3.progress import StateDigest
 
     state = checkpointer.state
+    copies = cast("SeparateCheckpoints", state.envs)  # Format 1 knew no other kind.
 
     def read_state(file: BinaryIO) -> "Restored":
         networks = Networks(state.model)
-        training, saved_envs, has_copies_of_envs = checkpoint_1.read_training(file, state.owners)
+        training, saved_envs, has_copies_of_envs = checkpoint_1.read_training(file, state.objects)
         envs = [
-            state.envs.call(index, checkpoint_1_envs.restore_env, data, may_replay)
-            for index, data in enumerate(saved_envs)
+            copies.call(index, checkpoint_1_envs.restore_env, data, may_replay) for index, data in enumerate(saved_envs)
         ]
         restored = state.apply(training, networks, envs, file)
         if has_copies_of_envs:
@@ -58,12 +59,12 @@ def _restore_format_1(checkpointer: "Checkpointer", saved: SavedCheckpoint, may_
         return restored
 
     restored = checkpointer.restore_with(saved, read_state)
-    # It has no marks, so the episodes that its process logged afterwards stand in.
+    # It has no digests, so the episodes that its process logged afterwards stand in.
     rows = episodes_after(checkpointer.run.segments, saved.logs)[:_MOST_EPISODES_COMPARED]
     for index, row in enumerate(rows):
         # Each env's first episode to end had begun before the checkpoint.
         is_past_an_episode = index >= state.model.n_envs
-        restored.marks.append(
+        restored.digests.append(
             StateDigest(row["step"], digest_of_episode(row), saved.step, is_past_an_episode, of_episode=True)
         )
     return restored

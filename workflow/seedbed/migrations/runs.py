@@ -22,7 +22,7 @@ from seedbed.selfplay.history import member_spec
 from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.steps.take_out import take_out
 from seedbed.store.inputs import starting_model
-from seedbed.store.models import learned_file
+from seedbed.store.models import wrapper_stats_file
 from seedbed.store.run import RunOptions
 
 _STARTED_WRONGLY = "it started without its model's wrappers' statistics"
@@ -83,7 +83,7 @@ def _started_wrongly(plan: Plan, marked: dict[str, Path]) -> dict[str, TrainedRu
     found = {}
     for run in plan.trained_so_far():
         model, start = starting_model(run.spec), run.spec.init_from or {}
-        if model and learned_file(model).exists() and not run.spec.is_fixed:
+        if model and wrapper_stats_file(model).exists() and not run.spec.is_fixed:
             earlier = replace(run.spec, init_from={key: file for key, file in start.items() if key != "wrappers"})
             if (name := fingerprint_of(earlier)) in marked:
                 found[name] = run

@@ -23,7 +23,7 @@ from seedbed.plan.runs import Requests
 from seedbed.plan.templates import RunTemplate, Winner, first_seeds
 from seedbed.plan.trained import existing_file, planned_code, run_options
 from seedbed.store.inputs import file_reference, model_reference
-from seedbed.store.models import learned_file
+from seedbed.store.models import wrapper_stats_file
 from seedbed.tuning.plan.rounds import Search
 from seedbed.tuning.plan.searches import check_space, naming_also, plan_search, space_of, tune_of
 
@@ -115,8 +115,8 @@ class AgentPlanner:
         for seed in first_seeds(seeds, max(len(seeds), decide.max_seeds if decide else 0)):
             path = model_file(template, seed, f"{pairing.place}.{key}", self._experiment)
             starts[seed] = model_reference(path)
-            if key == "init_from" and learned_file(path).exists():
-                starts[seed]["wrappers"] = file_reference(learned_file(path))
+            if key == "init_from" and wrapper_stats_file(path).exists():
+                starts[seed]["wrappers"] = file_reference(wrapper_stats_file(path))
         return starts
 
 

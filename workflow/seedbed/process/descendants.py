@@ -15,7 +15,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _SECONDS_TO_ANSWER = 2.0
 
 
-def adopt_orphans() -> None:
+def become_subreaper() -> None:
     """On Linux, makes this process the parent of any descendant whose own parent dies, so that it can be found."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 

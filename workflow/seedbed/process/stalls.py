@@ -33,18 +33,18 @@ class StallWatch:
         self.run = run
         self.label = label
         self.patience = dict(PATIENCE_SECONDS)
-        self.beats, self.activity = last_ping()
+        self.pings, self.activity = last_ping()
         self.since = now
         self.noted_at: float | None = None
 
-    def look(self, now: float) -> None:
+    def poll(self, now: float) -> None:
         """Call it often, with a monotonic time."""
-        beats, activity = last_ping()
+        pings, activity = last_ping()
         seconds = now - self.since
-        if beats != self.beats:
+        if pings != self.pings:
             # What took long once and ended is slow, and not hung.
             self.patience[self.activity] = max(self.patience[self.activity], 2 * seconds)
-            self.beats, self.activity, self.since = beats, activity, now
+            self.pings, self.activity, self.since = pings, activity, now
             self.clear()
         elif seconds > self.patience[self.activity]:
             self._note(seconds, now)

@@ -25,7 +25,7 @@ from seedbed.store.run import PausedError, StartAfreshError, StoredRun
 from seedbed.store.status import HANG_NOTE
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_BETWEEN_POLLS = 0.25
 # One Ctrl-C may arrive more than once: by way of the process group, and passed on by a parent.
 _SECONDS_OF_ONE_CTRL_C = 1.0
 _SECONDS_TO_HINT = 8.0
@@ -43,7 +43,7 @@ def supervise(run: StoredRun, work: Callable[[], None]) -> None:
     folder = run.folder / "stacks"
     shutil.rmtree(folder, ignore_errors=True)
     stacks.keep_stacks_in(folder)
-    descendants.adopt_orphans()
+    descendants.become_subreaper()
     watchdog.share_with_forks()
     receiver, sender = multiprocessing.Pipe(duplex=False)
     supervisor = _Supervisor(run, receiver)
@@ -141,7 +141,7 @@ class _Supervisor:
             if self.is_told_twice:
                 return self._end_child()
             self._listen()
-            self.stall_watch.look(time.monotonic())
+            self.stall_watch.poll(time.monotonic())
             self._hint()
         if not self.has_reported:
             self._listen()
@@ -154,7 +154,7 @@ class _Supervisor:
         return death("the trainer", exit_code, self.memory_kills_before, stacks.stack_of(self.child))
 
     def _exit_code(self) -> int | None:
-        """The child's, once it has ended. Adopted orphans are reaped on the way."""
+        """The child's, once it has ended. Orphans are reaped on the way."""
         while True:
             pid, status = os.waitpid(-1, os.WNOHANG)
             if pid == 0:
@@ -164,7 +164,7 @@ class _Supervisor:
 
     def _listen(self) -> None:
         """Waits a moment for the child's report, or for its end."""
-        if not self.receiver.poll(_SECONDS_BETWEEN_LOOKS):
+        if not self.receiver.poll(_SECONDS_BETWEEN_POLLS):
             return
         try:
             self.outcome = self.receiver.recv()

@@ -110,7 +110,8 @@ class Results:
         Both are made of the code that the run was trained with. `step` is one of `saved_steps`.
         """
         from seedbed.results.own_code import OwnCode
-        from seedbed.runners.sb3.envs.building import layers, playing_envs
+        from seedbed.runners.sb3.envs.building import playing_envs
+        from seedbed.runners.sb3.envs.core import layers
         from seedbed.runners.sb3.model.agents import load_trained, plain_class
         from seedbed.runners.sb3.playing.evaluation import import_as_in_training
         from seedbed.runners.sb3.randomness import derived_seed, own_generators
@@ -131,7 +132,7 @@ class Results:
             import_as_in_training(spec)
             with own_generators(spec.seed):
                 trained = load_trained(plain_class(spec.algo), file)
-            vec_env = playing_envs(spec, 1, derived_seed("load", seed), trained.statistics, trained.learned)
+            vec_env = playing_envs(spec, 1, derived_seed("load", seed), trained.statistics, trained.wrapper_stats)
         code.keep_in_use_for(layers(vec_env)[-1], "reset", "step_wait", "get_images")
         return trained.model, vec_env
 

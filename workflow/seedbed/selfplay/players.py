@@ -20,7 +20,7 @@ from seedbed.runners.sb3.model.warm_start import require_statistics
 from seedbed.runners.sb3.playing.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.selfplay.game import Policy
 from seedbed.selfplay.match import Match, split_mask
-from seedbed.store.models import learned_file
+from seedbed.store.models import wrapper_stats_file
 
 
 def load_network(policy: Policy) -> tuple[Any, VecNormalize | None]:
@@ -142,7 +142,7 @@ def check_model(policy: Policy, match: Match, role: str, masked: bool) -> None:
     if masked and not uses_masks(network):
         raise UserError(f"{path} cannot follow the game's action masks. Give a MaskablePPO model.")
     require_statistics(Path(path))
-    if learned_file(Path(path)).exists():
+    if wrapper_stats_file(Path(path)).exists():
         raise UserError(
             f"{path} was trained under wrappers with statistics, which a role cannot have. "
             "Give a model that was trained in this role."

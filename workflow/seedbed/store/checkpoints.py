@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from seedbed.files import replacing, require_format
 
-# `training/checkpoint/` writes and reads the state of this format.
+# `runners/sb3/checkpoint/` writes and reads the state of this format.
 FORMAT = 2
 _MAGIC = b"seedbed checkpoint\n"
 _DIGEST_BYTES = 32
@@ -81,8 +81,8 @@ def prune_checkpoints(folder: Path, keep: int) -> None:
 
 
 def delete_checkpoint(path: Path) -> None:
-    """Deletes a checkpoint with its witness."""
-    witness_file(path).unlink(missing_ok=True)
+    """Deletes a checkpoint with its digests."""
+    digests_file(path).unlink(missing_ok=True)
     path.unlink()
 
 
@@ -91,7 +91,7 @@ def checkpoint_file(folder: Path, step: int) -> Path:
     return folder / f"{step:015d}.ckpt"
 
 
-def witness_file(checkpoint: Path) -> Path:
+def digests_file(checkpoint: Path) -> Path:
     """Where the process that wrote a checkpoint notes what it saw afterwards."""
     return checkpoint.with_suffix(".witness")
 

@@ -67,14 +67,14 @@ def normalisation_file(model: Path) -> Path:
     return model.with_suffix(".vecnormalize.pkl")
 
 
-def learned_file(model: Path) -> Path:
+def wrapper_stats_file(model: Path) -> Path:
     """Where the statistics lie that a saved model's wrappers learned, if they learned any."""
     return model.with_suffix(".wrappers.pkl")
 
 
 def model_files(model: Path) -> list[Path]:
     """A saved model, and the statistics that it has."""
-    return [model, *(file for file in (normalisation_file(model), learned_file(model)) if file.exists())]
+    return [model, *(file for file in (normalisation_file(model), wrapper_stats_file(model)) if file.exists())]
 
 
 def is_whole_model(model: Path, spec: RunSpec) -> bool:
@@ -91,7 +91,7 @@ def is_whole_model(model: Path, spec: RunSpec) -> bool:
 
 def copy_model(source: Path, target: Path, durable: bool = False) -> None:
     """Copies a model with the statistics that go with it."""
-    for beside in (normalisation_file, learned_file):
+    for beside in (normalisation_file, wrapper_stats_file):
         if beside(source).exists():
             copy_file(beside(source), beside(target), durable=durable)
     copy_file(source, target, durable=durable)

@@ -13,9 +13,9 @@ from seedbed.store.tracking import TrackedRun
 from seedbed.trackers.rows import rows_of
 from seedbed.trackers.tracker import Tracker, cause_of, connect
 
-_SECONDS_BETWEEN_LOOKS = 2.0
+_SECONDS_BETWEEN_POLLS = 2.0
 _SECONDS_AFTER_A_FAILURE = 30.0
-# Each look reads all the logs, so looks grow rarer as those grow.
+# Each poll reads all the logs, so polls grow rarer as those grow.
 _MOST_SHARE_OF_A_CORE = 0.02
 # Every logging step has it.
 _CLOCK_TAG = "time/train_seconds"
@@ -58,13 +58,13 @@ class _Follower:
         self._sent_through = -1
         while not self._is_told_to_stop:
             started = time.process_time()
-            self._send_news(tracker)
-            self._sleep(max(_SECONDS_BETWEEN_LOOKS, (time.process_time() - started) / _MOST_SHARE_OF_A_CORE))
-        self._send_news(tracker)
+            self._send_new_points(tracker)
+            self._sleep(max(_SECONDS_BETWEEN_POLLS, (time.process_time() - started) / _MOST_SHARE_OF_A_CORE))
+        self._send_new_points(tracker)
         result = self._run.result()
         tracker.close(result.status if result else Status.PAUSED, self._sent_through, final={})
 
-    def _send_news(self, tracker: Tracker) -> None:
+    def _send_new_points(self, tracker: Tracker) -> None:
         result = self._run.result()
         points, _, _ = read_segments(self._run.segments, result.logs if result else self._run.logs_so_far())
         is_new = points.step > self._sent_through

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from seedbed.config.spec import RANDOM_POLICY, RunSpec
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.integer_actions import as_floats, exact_action_space, is_integer_box, rounded
-from seedbed.runners.sb3.envs.wrapper_stats import load_learned
+from seedbed.runners.sb3.envs.wrapper_stats import load_wrapper_stats
 from seedbed.runners.sb3.model.agents import Trained, load_statistics, uses_masks
 from seedbed.runners.sb3.model.warm_start import require_statistics
 from seedbed.runners.sb3.playing.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
@@ -185,7 +185,7 @@ class _Saved(FixedAgent):
         if statistics is not None:
             # A loaded VecNormalize lacks these, and cannot be pickled again without them.
             statistics.class_attributes, statistics.returns = {}, np.zeros(1)
-        return Trained(self, statistics, load_learned(self.path))
+        return Trained(self, statistics, load_wrapper_stats(self.path))
 
     def save(self, archive: io.BytesIO) -> None:
         archive.write(self.path.read_bytes())

@@ -56,8 +56,8 @@ class Progress:
     reductions: Reductions = field(default_factory=dict)
     # How many copies of the env the evaluations use at most. None until the first.
     evaluation_copies: int | None = None
-    # What earlier processes saw at steps still to come, and the resumes that only those marks can show to be exact.
-    marks: list[StateDigest] = field(default_factory=list)
+    # What earlier processes saw at steps still to come, and the resumes that only those digests can show to be exact.
+    expected_digests: list[StateDigest] = field(default_factory=list)
     unchecked_resumes: list[int] = field(default_factory=list)
 
     @property

@@ -47,6 +47,6 @@ def autograd_state(objects: Iterable[Any], named: Iterable[Any], live: LiveObjec
 
 
 def restore_autograd(state: AutogradState) -> None:
-    for owner, name, value in state["attributes"]:
-        setattr(owner, name, value)
+    for holder, name, value in state["attributes"]:
+        setattr(holder, name, value)
     RemovableHandle.next_id = max(RemovableHandle.next_id, state["next_hook_id"])

@@ -10,7 +10,8 @@ from seedbed.config.fingerprint import digest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import TransientError
 from seedbed.records import Record, as_plain, from_plain
-from seedbed.runners.sb3.checkpoint.resume_check import WitnessWriter, read_marks
+from seedbed.runners.sb3.checkpoint.resume_check import DigestWriter, read_digests
+from seedbed.runners.sb3.checkpoint.stable_names import as_stored, from_stored
 from seedbed.runners.sb3.checkpoint.state import Restored, TrainingState
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
 from seedbed.runners.sb3.model.agents import weights_sha256
@@ -20,8 +21,8 @@ from seedbed.runners.sb3.training.timing import Timer, TrainingPhase
 from seedbed.store.checkpoints import (
     SavedCheckpoint,
     checkpoint_file,
+    digests_file,
     prune_checkpoints,
-    witness_file,
     writing_checkpoint,
 )
 from seedbed.store.run import StoredRun
@@ -45,15 +46,15 @@ class Checkpointer:
     """Writes and restores a run's checkpoints. Make it once the callbacks have started, and before any step."""
 
     def __init__(
-        self, run: StoredRun, owners: TrainingObjects, progress: Progress, timer: Timer, machine: Machine
+        self, run: StoredRun, objects: TrainingObjects, progress: Progress, timer: Timer, machine: Machine
     ) -> None:
         self.run = run
         self.folder = run.checkpoints
         self.options = run.options()
-        self.model = owners.model
-        self.segment = owners.recorder.segment
-        self.state = TrainingState(owners, has_outside_code(run.spec()))
-        self.witness = WitnessWriter(self.digest_of_state)
+        self.model = objects.model
+        self.segment = objects.recorder.segment
+        self.state = TrainingState(objects, has_outside_code(run.spec()))
+        self.digest_writer = DigestWriter(self.digest_of_state)
         self.progress = progress
         self.timer = timer
         self.machine = machine
@@ -82,12 +83,13 @@ class Checkpointer:
                 hardware=self.machine.hardware,
             )
             path = checkpoint_file(self.folder, header.step)
-            # The witness of a lost checkpoint of the same step must not pass for this one's.
-            witness_file(path).unlink(missing_ok=True)
-            with writing_checkpoint(self.folder, as_plain(header)) as file:
+            # The digests of a lost checkpoint of the same step must not pass for this one's.
+            digests_file(path).unlink(missing_ok=True)
+            plain = as_plain(header)
+            with writing_checkpoint(self.folder, plain | {"progress": as_stored(plain["progress"])}) as file:
                 self.state.write(file, best_files)
             prune_checkpoints(self.folder, self.options.keep)
-            self.witness.start(path, header.step)
+            self.digest_writer.start(path, header.step)
         self._note_saved()
 
     def digest_of_state(self) -> str:
@@ -100,7 +102,7 @@ class Checkpointer:
         :param most_seconds: how long a replay of the envs may take. None forbids it.
         """
         restored = self.restore_with(saved, lambda file: self.state.read(file, most_seconds, say))
-        return restored._replace(marks=read_marks(saved))
+        return restored._replace(digests=read_digests(saved))
 
     def restore_with(self, saved: SavedCheckpoint, read_state: Callable[[BinaryIO], Restored]) -> Restored:
         """Takes on the checkpoint's header, once `read_state` has read the rest."""
@@ -112,7 +114,7 @@ class Checkpointer:
                     f"{saved.path}: does not fit the present code or libraries ({error!r}). Restore them, or "
                     "delete the run's checkpoints folder to start it afresh."
                 ) from None
-        header = from_plain(saved.header, Header)
+        header = from_plain(saved.header | {"progress": from_stored(saved.header["progress"])}, Header)
         self.progress.go_on_from(header.progress)
         self._note_saved()
         # Seedbed's releases keep a run's bits. Where one does not, it raises the engine's revision.
@@ -142,12 +144,12 @@ def find_checkpoint(run: StoredRun, warn: Callable[[str], None]) -> SavedCheckpo
     return next(run.usable_checkpoints(warn), None)
 
 
-def require_disk_space(folder: Path, owners: TrainingObjects, steps: int | None, keep: int) -> None:
+def require_disk_space(folder: Path, objects: TrainingObjects, steps: int | None, keep: int) -> None:
     """Fails now, not hours from now, if the checkpoints of the run in `folder` cannot fit."""
-    size = _COPIES_OF_THE_WEIGHTS * sum(weights.nbytes for weights in owners.model.policy.parameters())
-    if owners.replay_buffer is not None and steps is not None:
-        filled_share = min(1.0, steps / (owners.replay_buffer.buffer_size * owners.model.n_envs))
-        size += int(filled_share * sum(array.nbytes for array in owners.buffer_arrays.values()))
+    size = _COPIES_OF_THE_WEIGHTS * sum(weights.nbytes for weights in objects.model.policy.parameters())
+    if objects.replay_buffer is not None and steps is not None:
+        filled_share = min(1.0, steps / (objects.replay_buffer.buffer_size * objects.model.n_envs))
+        size += int(filled_share * sum(array.nbytes for array in objects.buffer_arrays.values()))
     needed = (keep + 1) * size
     free = shutil.disk_usage(folder).free + sum(path.stat().st_size for path in folder.glob("checkpoints/*"))
     if needed > free:

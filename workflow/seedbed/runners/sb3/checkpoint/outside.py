@@ -18,7 +18,7 @@ ATTRIBUTE = "attribute"
 PICKLED_ATTRIBUTE = "pickled attribute"
 # An env that draws from a shared generator is taken to do so within its first calls, or at a reset.
 _FIRST_PROBES = 50
-_PROBES_AT_AN_ANCHOR = 2
+_PROBES_AT_A_KEYFRAME = 2
 
 # A kind, and what a replay needs for it.
 Change = tuple[str, Any]
@@ -34,8 +34,8 @@ class _Generator(NamedTuple):
 class OutsideChanges:
     """Watches the generators that an env shares with the algorithm, and the attributes that a callback may set."""
 
-    def __init__(self, owners: EnvObjects, live: LiveObjects, watches_attributes: bool) -> None:
-        self.layers = owners.layers()
+    def __init__(self, objects: EnvObjects, live: LiveObjects, watches_attributes: bool) -> None:
+        self.layers = objects.layers()
         self.live = live
         self.generators = _shared_generators(list(self.layers.values())[-1].action_space)
         self.watches_attributes = watches_attributes
@@ -51,7 +51,7 @@ class OutsideChanges:
     def forget_generators(self) -> None:
         """Has the next call give the generators' states, so that a replay can start there."""
         self.left_at = dict.fromkeys(self.left_at)
-        self.probes = max(self.probes, _PROBES_AT_AN_ANCHOR)
+        self.probes = max(self.probes, _PROBES_AT_A_KEYFRAME)
         self.is_active = True
 
     def start_anew(self) -> None:

@@ -19,12 +19,12 @@ _MOST_PARTS = 300
 _NO_STATE = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType, Enum, logging.Logger)
 
 
-def reachable(owners: EnvObjects, outside: Mapping[str, Any]) -> dict[str, Any]:
+def reachable(objects: EnvObjects, outside: Mapping[str, Any]) -> dict[str, Any]:
     """What is referable, and the mutable objects within the layers by each of their paths, the nearest first."""
-    found = owners.referable()
+    found = objects.referable()
     seen = {id(each) for each in [*found.values(), *outside.values()]}
     fixed = set(seen)
-    pending = deque(owners.layers().items())
+    pending = deque(objects.layers().items())
     room = _MOST_REACHABLE
     while pending and room > 0:
         name, holder = pending.popleft()

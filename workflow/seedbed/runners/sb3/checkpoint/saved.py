@@ -1,4 +1,4 @@
-"""What a checkpoint holds. A file has the fields of these records as plain dicts, so their names cannot change."""
+"""What a checkpoint holds. A file has the fields of these records as plain dicts; see `stable_names.py`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,8 @@ from seedbed.runners.sb3.recording.stats import Entry
 class SavedTraining:
     """The state of a run, apart from the weights and the envs before it and the replay buffer's rows after it."""
 
-    owners: dict[str, Attributes]
+    # By the names of their objects.
+    attributes: dict[str, Attributes]
     # A sentence for each attribute that could not be saved.
     lost: list[str]
     filled_rows: int
@@ -35,7 +36,7 @@ class SavedTraining:
 class SavedEnv:
     """The state of one env, and the way there."""
 
-    stretches: list[ActionChunk]
+    chunks: list[ActionChunk]
     is_from_the_start: bool
     snapshot: Snapshot
     # The global generators, if the env has a process of its own.

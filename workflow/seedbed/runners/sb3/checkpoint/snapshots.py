@@ -42,12 +42,12 @@ class Snapshot:
 class Snapshots:
     """Takes snapshots of one env, and puts them back. `outside` always names the objects that are saved elsewhere."""
 
-    def __init__(self, owners: EnvObjects) -> None:
-        self.owners = owners
+    def __init__(self, objects: EnvObjects) -> None:
+        self.objects = objects
         self.latest: Pickled | None = None
 
     def live_objects(self, outside: Mapping[str, Any]) -> LiveObjects:
-        return LiveObjects({**self.owners.referable(), **outside})
+        return LiveObjects({**self.objects.referable(), **outside})
 
     def take(self, outside: Mapping[str, Any]) -> Snapshot:
         live = self.live_objects(outside)
@@ -57,8 +57,8 @@ class Snapshots:
         lost = [key for key in found if key not in kept]
         content = (
             {key: values[key] for key in kept},
-            {name: vars(space) for name, space in self.owners.spaces().items()},
-            {name: simulators.state_of(each) for name, each in self.owners.simulators().items()},
+            {name: vars(space) for name, space in self.objects.spaces().items()},
+            {name: simulators.state_of(each) for name, each in self.objects.simulators().items()},
         )
         self.latest = live.pickled(content, like=self.latest)
         return Snapshot(
@@ -75,7 +75,7 @@ class Snapshots:
         self._set_all(snapshot, self._unpack(snapshot, outside))
 
     def _set_all(self, snapshot: Snapshot, values: dict[Key, Any]) -> None:
-        layers = self.owners.layers()
+        layers = self.objects.layers()
         saved_layers = {layer for layer, _ in values}
         for key in self._values():
             layer, attribute = key
@@ -84,7 +84,7 @@ class Snapshots:
         for (layer, attribute), value in values.items():
             vars(layers[layer])[attribute] = value
 
-    def mend(self, snapshot: Snapshot, outside: Mapping[str, Any]) -> None:
+    def reconcile(self, snapshot: Snapshot, outside: Mapping[str, Any]) -> None:
         """Brings an env that a replay has led to the snapshot's moment in line with it.
 
         What still differs was changed from outside, or reads the clock. The rest stays if it can, since a replay also
@@ -95,7 +95,7 @@ class Snapshots:
         if snapshot.is_whole and not all(is_immutable(values[key]) for key in differing):
             self._set_all(snapshot, values)  # Objects that refer to each other must come back together.
             return
-        layers = self.owners.layers()
+        layers = self.objects.layers()
         for layer, attribute in differing:
             _overwrite(vars(layers[layer]), attribute, values[layer, attribute])
 
@@ -111,13 +111,13 @@ class Snapshots:
         return differing
 
     def describe(self, keys: Collection[Key]) -> str:
-        layers = self.owners.layers()
+        layers = self.objects.layers()
         return ", ".join(f"{type(layers[layer]).__name__}.{attribute}" for layer, attribute in keys)
 
     def _values(self) -> dict[Key, Any]:
         return {
             (name, attribute): value
-            for name, layer in self.owners.layers().items()
+            for name, layer in self.objects.layers().items()
             for attribute, value in attributes_of(layer, without=ENV_REBUILT).items()
             if not simulators.only_draws(value)
         }
@@ -125,7 +125,7 @@ class Snapshots:
     def _unpack(self, snapshot: Snapshot, outside: Mapping[str, Any]) -> dict[Key, Any]:
         """Restores the spaces and the simulators, which always stay the same objects, and gives the attributes."""
         values, spaces, states = self.live_objects(outside).unpickled(snapshot.pickled)
-        present_spaces, present_simulators = self.owners.spaces(), self.owners.simulators()
+        present_spaces, present_simulators = self.objects.spaces(), self.objects.simulators()
         for name, attributes in spaces.items():
             vars(present_spaces[name]).update(attributes)
         for name, state in states.items():

@@ -1,7 +1,7 @@
 """The names under which checkpoints refer to Seedbed's own classes and functions.
 
 A checkpoint holds these names in place of module paths, so the code may move. The names, and the attributes of the
-classes, are part of the format.
+classes, are part of the format. So are the names of the records' fields.
 """
 
 import pkgutil
@@ -27,6 +27,23 @@ _PATHS = {
     "code/ScriptedPlayer": "seedbed.runners.sb3.playing.players:ScriptedPlayer",
     "code/load_network": "seedbed.selfplay.players:load_network",
 }
+# The fields of records that a file has under another name.
+_STORED_FIELDS = {
+    "attributes": "owners",
+    "chunks": "stretches",
+    "keyframe": "anchor",
+    "step_checksums": "trail",
+    "expected_digests": "marks",
+}
+_PRESENT_FIELDS = {stored: name for name, stored in _STORED_FIELDS.items()}
+
+
+def as_stored(fields: dict[str, Any]) -> dict[str, Any]:
+    return {_STORED_FIELDS.get(name, name): value for name, value in fields.items()}
+
+
+def from_stored(fields: dict[str, Any]) -> dict[str, Any]:
+    return {_PRESENT_FIELDS.get(name, name): value for name, value in fields.items()}
 
 
 def resolve(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Names the owners: the objects of a run whose attributes a checkpoint saves and puts back.
+"""Names the objects of a run whose attributes a checkpoint saves and puts back.
 
 A name is a role, such as `model` or `replay_buffer`. Where a role has many objects, the class and the occurrence
 follow, as in `callback/Annealer/0`. So one more wrapper or callback changes no other's name. The names within an env
@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from seedbed.runners.sb3.checkpoint.pickling import LiveObjects
 from seedbed.runners.sb3.checkpoint.simulators import only_draws, parts_of, simulators_of
 from seedbed.runners.sb3.checkpoint.stable_names import is_internal
+from seedbed.runners.sb3.envs.core import core_of, layers
 
 Attributes = dict[str, Any]
 
@@ -41,11 +42,10 @@ class HasConstants(Protocol):
 class TrainingObjects:
     """The objects of a run outside its envs. List them before training, when every process has the same ones."""
 
-    def __init__(self, model: Any, recorder: Any, vec_layers: list[VecEnv], callbacks: list[BaseCallback]) -> None:
-        """`vec_layers` go from the outermost wrapper to the vector env itself."""
-        *wrappers, vec_env = vec_layers
-        self.vec_env: Any = vec_env
-        self.outermost = vec_layers[0]
+    def __init__(self, model: Any, recorder: Any, outermost: VecEnv, callbacks: list[BaseCallback]) -> None:
+        *wrappers, _ = layers(outermost)
+        self.vec_env = core_of(outermost)
+        self.outermost = outermost
         self.model = model
         self.recorder = recorder
         self.action_space = model.action_space
@@ -57,13 +57,13 @@ class TrainingObjects:
 
     def by_name(self) -> dict[str, Any]:
         """The objects whose attributes are saved."""
-        owners = {"model": self.model, "action_space": self.action_space, **self.vec_wrappers, **self.callbacks}
+        objects = {"model": self.model, "action_space": self.action_space, **self.vec_wrappers, **self.callbacks}
         if self.replay_buffer is not None:
-            owners["replay_buffer"] = self.replay_buffer
-        return owners
+            objects["replay_buffer"] = self.replay_buffer
+        return objects
 
     def referable(self) -> dict[str, Any]:
-        """The owners, and what their attributes may refer to that is saved in another way or holds no state."""
+        """Those of `by_name`, and what their attributes may refer to that is saved in another way or holds no state."""
         found = {"recorder": self.recorder, "vec_env": self.vec_env, **self.buffer_arrays, **self.by_name()}
         if self.rollout_buffer is not None:
             found["rollout_buffer"] = self.rollout_buffer
@@ -108,11 +108,11 @@ class EnvObjects:
         return found
 
 
-def attributes_of(owner: Any, without: Collection[str] = ()) -> Attributes:
-    return {name: value for name, value in vars(owner).items() if name not in without}
+def attributes_of(holder: Any, without: Collection[str] = ()) -> Attributes:
+    return {name: value for name, value in vars(holder).items() if name not in without}
 
 
-def drop_unpicklable(owners: Mapping[str, Any], saved: Mapping[str, Attributes], live: LiveObjects) -> list[str]:
+def drop_unpicklable(objects: Mapping[str, Any], saved: Mapping[str, Attributes], live: LiveObjects) -> list[str]:
     """Removes from `saved` each attribute that cannot be pickled, and gives a sentence for each."""
     if live.can_pickle(saved):
         return []
@@ -121,22 +121,22 @@ def drop_unpicklable(owners: Mapping[str, Any], saved: Mapping[str, Attributes],
         for attribute, value in list(attributes.items()):
             if not live.can_pickle(value):
                 del attributes[attribute]
-                lost.append(f"{type(owners[name]).__name__}.{attribute} cannot be pickled, so it started afresh")
+                lost.append(f"{type(objects[name]).__name__}.{attribute} cannot be pickled, so it started afresh")
     return lost
 
 
-def restore_attributes(owners: Mapping[str, Any], saved: Mapping[str, Attributes]) -> None:
-    """Puts saved attributes back. Raises KeyError if one of their owners is gone."""
+def restore_attributes(objects: Mapping[str, Any], saved: Mapping[str, Attributes]) -> None:
+    """Puts saved attributes back. Raises KeyError if one of their objects is gone."""
     for name, attributes in saved.items():
-        vars(owners[name]).update(attributes)
+        vars(objects[name]).update(attributes)
 
 
-def describe_newcomers(owners: Mapping[str, Any], saved: Collection[str]) -> list[str]:
-    """A sentence for each owner that the checkpoint lacks, except Seedbed's own, which change no result."""
+def describe_unsaved(objects: Mapping[str, Any], saved: Collection[str]) -> list[str]:
+    """A sentence for each object that the checkpoint lacks, except Seedbed's own, which change no result."""
     return [
-        f"{type(owner).__name__} is not in the checkpoint, so it started afresh"
-        for name, owner in owners.items()
-        if name not in saved and not is_internal(type(owner))
+        f"{type(holder).__name__} is not in the checkpoint, so it started afresh"
+        for name, holder in objects.items()
+        if name not in saved and not is_internal(type(holder))
     ]
 
 

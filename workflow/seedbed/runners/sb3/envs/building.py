@@ -32,9 +32,10 @@ from seedbed.config.normalising import OBSERVATION_ARGUMENTS
 from seedbed.config.spec import RunSpec
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, numbered
 from seedbed.runners.sb3.envs.base import base_env
+from seedbed.runners.sb3.envs.core import CoreVecEnv, layers
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
-from seedbed.runners.sb3.envs.resumable import Resumable
-from seedbed.runners.sb3.envs.vector import CoreVecEnv, InProcessVecEnv, OwnProcessVecEnv, env_seed
+from seedbed.runners.sb3.envs.resumable import Resumable, call_envs
+from seedbed.runners.sb3.envs.vector import InProcessVecEnv, OwnProcessVecEnv, env_seed
 from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats, inherit_statistics
 from seedbed.runners.sb3.randomness import seed_generators
 from seedbed.store.inputs import starting_model
@@ -72,7 +73,7 @@ def training_envs(spec: RunSpec) -> VecEnv:
     own_process = spec.own_process or spec.vec_env == "subprocess"
     core = _core(spec, Use.TRAINING, spec.n_envs, spec.seed, own_process)
     if own_process:
-        core.env_method("seedbed_collect_stats")
+        call_envs(core, Resumable.seedbed_collect_stats)
     vec_env = _with_vec_wrappers(spec, core, spec.seed)
     arguments = _normalize_arguments(spec, vec_env)
     if arguments is not None and _needs_raw_frames(spec, vec_env, arguments):
@@ -80,15 +81,20 @@ def training_envs(spec: RunSpec) -> VecEnv:
     else:
         vec_env = _normalised_and_stacked(spec, vec_env, arguments)
     if model := starting_model(spec):
-        wrappers = vector_learners(vec_env).wrappers
+        wrappers = stateful_vec_wrappers(vec_env).wrappers
         inherit_statistics(model, "vec_wrapper", wrappers, listed=wrappers)
     return vec_env
 
 
 def playing_envs(
-    spec: RunSpec, count: int, seed: int, statistics: VecNormalize | None, learned: WrapperStats, use: Use = Use.PLAYING
+    spec: RunSpec,
+    count: int,
+    seed: int,
+    statistics: VecNormalize | None,
+    wrapper_stats: WrapperStats,
+    use: Use = Use.PLAYING,
 ) -> VecEnv:
-    """Envs that see as in training, through a VecNormalize's `statistics` and what wrappers `learned`, all frozen."""
+    """Envs that see as in training, through a VecNormalize's `statistics` and other wrappers', all frozen."""
     # A video has one env, in a process that the video step starts for it.
     core = _core(spec, use, count, seed, own_process=spec.own_process and use != Use.VIDEO)
     vec_env = _with_vec_wrappers(spec, core, seed)
@@ -105,17 +111,15 @@ def playing_envs(
         copy_statistics(statistics, normalizer)
         normalizer.training = False
         normalizer.norm_reward = False
-    if learned:
-        core.env_method("seedbed_freeze", learned)
-        learners = vector_learners(vec_env)
-        learners.freeze(learned)
-        core.before_step = learners.undo_step
+    if wrapper_stats:
+        core.freeze_wrappers(wrapper_stats)
+        vec_wrappers = stateful_vec_wrappers(vec_env)
+        vec_wrappers.freeze(wrapper_stats)
+        core.before_step = vec_wrappers.undo_step
     return vec_env
 
 
-def make_env(
-    spec: RunSpec, seed: int, use: Use = Use.PLAYING, index: int = 0, own_process: bool = False
-) -> gym.Env[Any, Any]:
+def make_env(spec: RunSpec, seed: int, use: Use = Use.PLAYING, index: int = 0, own_process: bool = False) -> Resumable:
     """One env with its wrappers. `index` is its place in the vector env."""
     if own_process:
         if use != Use.TRAINING:
@@ -155,16 +159,7 @@ def wrappers_around(inner: gym.Env[Any, Any], outermost: Any) -> list[Any]:
     return found
 
 
-def layers(vec_env: VecEnv) -> list[Any]:
-    """The layers of a vector env, from the outermost wrapper to the vector env itself."""
-    found = [vec_env]
-    while "venv" in vars(vec_env):
-        vec_env = vars(vec_env)["venv"]
-        found.append(vec_env)
-    return found
-
-
-def vector_learners(vec_env: VecEnv) -> StatefulWrappers:
+def stateful_vec_wrappers(vec_env: VecEnv) -> StatefulWrappers:
     """The vector wrappers, without the outermost VecNormalize, whose statistics have a file of their own."""
     *wrappers, _ = layers(vec_env)
     normalizer = next((layer for layer in wrappers if isinstance(layer, VecNormalize)), None)

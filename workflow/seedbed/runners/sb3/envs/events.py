@@ -8,8 +8,8 @@ from seedbed.runners.sb3.envs.faults import Fault
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.runners.sb3.recording.stats import Entry
 
-# The key of `info` under which News leaves an env, since that is the only way out of an env's own process.
-NEWS = "seedbed/news"
+# The key of `info` under which events leave an env, since that is the only way out of an env's own process.
+EVENTS_KEY = "seedbed/events"
 
 
 class EndedEpisode(NamedTuple):

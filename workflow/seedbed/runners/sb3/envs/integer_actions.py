@@ -10,6 +10,8 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
+from seedbed.runners.sb3.envs.core import core_of
+
 
 def is_integer_box(space: spaces.Space[Any]) -> bool:
     return isinstance(space, spaces.Box) and np.dtype(space.dtype).kind != "f"
@@ -34,7 +36,7 @@ def rounded(action: Any, space: Any) -> Any:
 
 def exact_action_space(vec_env: VecEnv) -> spaces.Space[Any]:
     """The vector env's action space, as a Box of integers if its actions are rounded to one."""
-    [integers] = vec_env.env_method("seedbed_integer_actions", indices=0)
+    integers = core_of(vec_env).integer_action_space()
     if integers is not None and as_floats(integers) == vec_env.action_space:
         return integers
     return vec_env.action_space

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import gymnasium as gym
 from numpy import ndarray
+from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.runners.sb3.checkpoint.env_state import EnvState, Surroundings
+from seedbed.runners.sb3.checkpoint.env_state import EnvState, RunContext
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
-from seedbed.runners.sb3.envs.events import NEWS, EndedEpisode, EnvEvents
+from seedbed.runners.sb3.envs.events import EVENTS_KEY, EndedEpisode, EnvEvents
 from seedbed.runners.sb3.envs.faults import (
     LARGEST_REWARD,
     Fault,
@@ -25,6 +26,9 @@ from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStat
 from seedbed.runners.sb3.envs.zero_based import start_of, zero_based, zero_based_space
 from seedbed.runners.sb3.recording.stats import Entry, collect_stats
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 
 class Resumable(gym.Wrapper[Any, Any, Any, Any]):
     """Passes on what the env measured and its faults, and lets the trainer save, restore or freeze it.
@@ -37,7 +41,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         self._monitor = monitor
         self._index = index
         self._own_process = own_process
-        self._owners = EnvObjects(env)
+        self._objects = EnvObjects(env)
         self._state: EnvState | None = None
         self._step: Callable[[Any], Any] | None = None
         self._stats: list[Entry] = []
@@ -47,10 +51,10 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         # What an env gives back for the NaN of a diverged agent is not its fault, also in later episodes.
         self._got_nan_action = False
 
-        names = list(self._owners.wrappers)
-        monitor_at = list(self._owners.wrappers.values()).index(monitor)
-        others = {name: wrapper for name, wrapper in self._owners.wrappers.items() if wrapper is not monitor}
-        self._learners = StatefulWrappers(others, agents_own=names[monitor_at + 1 :])
+        names = list(self._objects.wrappers)
+        monitor_at = list(self._objects.wrappers.values()).index(monitor)
+        others = {name: wrapper for name, wrapper in self._objects.wrappers.items() if wrapper is not monitor}
+        self._wrappers = StatefulWrappers(others, agents_own=names[monitor_at + 1 :])
 
         self._action_start = start_of(env.action_space)
         self._observation_start = start_of(env.observation_space)
@@ -77,10 +81,10 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             setattr(self.env, name, value)
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        self._learners.undo_episode()
+        self._wrappers.undo_episode()
         broke_off = self._monitor.is_in_episode
         observation, info = (self._state.journal if self._state else self.env).reset(**arguments)
-        self._learners.undo_step()
+        self._wrappers.undo_step()
         ended = self._monitor.ended
         if ended:
             # A wrapper may step and reset several times here. Only the episode that was being played counts.
@@ -88,7 +92,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         if fault := self._check_observation(observation):
             self._note_fault(fault, "reset")
         if ended or self._fault:
-            info = info | {NEWS: self._take_news()}
+            info = info | {EVENTS_KEY: self._take_events()}
         if self._observation_start is not None and not fault:
             observation = zero_based(observation, self._observation_start)
         return observation, info
@@ -100,8 +104,8 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             action = rounded(action, self._integer_actions)
         self.__dict__["_last_action"] = action  # Spares each step a call of __setattr__.
         observation, reward, terminated, truncated, info = (self._step or self.env.step)(action)
-        if self._learners.trained:
-            self._learners.undo_step()
+        if self._wrappers.frozen:
+            self._wrappers.undo_step()
         if type(reward) is ndarray:
             reward = reward.item()
         if fault := self._check_observation(observation):
@@ -117,7 +121,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             # SB3 takes whatever stands under this key for a monitor's summary.
             info = {key: value for key, value in info.items() if key != "episode"}
         if self._monitor.ended or self._stats or self._fault:
-            info = info | {NEWS: self._take_news()}
+            info = info | {EVENTS_KEY: self._take_events()}
         return observation, reward, terminated, truncated, info
 
     def _note_fault(self, fault: Fault, method: str) -> None:
@@ -133,7 +137,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             moment = f" at step {step:,} of an episode"
         self._fault = fault._replace(source=f"{type(self.unwrapped).__name__}.{method} returned", moment=moment)
 
-    def _take_news(self) -> EnvEvents:
+    def _take_events(self) -> EnvEvents:
         assert self._monitor.ended is not None
         episodes = [
             EndedEpisode(self._index, ended.row, ended.was_cut, ended.reductions) for ended in self._monitor.ended
@@ -141,35 +145,58 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         for episode in episodes:
             if not math.isfinite(episode.row["return"]):
                 self._note_fault(return_fault(episode.row["return"]), "step")
-        news = EnvEvents(episodes, self._stats.copy(), self._fault)
+        events = EnvEvents(episodes, self._stats.copy(), self._fault)
         self._monitor.ended.clear()
         self._stats.clear()
         self.__dict__["_fault"] = None
-        return news
+        return events
 
-    # The vector env's `env_method` reaches these, in whichever process the env is.
+    # `call_env` reaches these. Their prefix keeps them from hiding a method of the user's env.
+
+    def seedbed_call(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
+        return function(self, *arguments, **keywords)
 
     def seedbed_integer_actions(self) -> gym.Space[Any] | None:
         return self._integer_actions
 
-    def seedbed_learned(self) -> WrapperStats:
-        return self._learners.learned()
+    def seedbed_wrapper_stats(self) -> WrapperStats:
+        return self._wrappers.stats()
 
-    def seedbed_freeze(self, learned: WrapperStats) -> None:
-        self._learners.freeze(learned)
+    def seedbed_freeze(self, stats: WrapperStats) -> None:
+        self._wrappers.freeze(stats)
 
     def seedbed_collect_stats(self) -> None:
         collect_stats(self._stats)
 
-    def seedbed_start_journal(self, surroundings: Surroundings) -> None:
-        self._state = EnvState(self._owners, self._monitor, self._stats, surroundings, self._own_process)
+    def seedbed_start_journal(self, context: RunContext) -> None:
+        self._state = EnvState(self._objects, self._monitor, self._stats, context, self._own_process)
         self._step = self._state.journal.step
 
-    def seedbed_state(self, method: str | Callable[..., Any], *arguments: Any) -> Any:
-        """Calls a method of the env's EnvState, or a function on that."""
-        if callable(method):
-            return method(self._state, *arguments)
-        return getattr(self._state, method)(*arguments)
+    def seedbed_state(
+        self, method: Callable[Concatenate[EnvState, P], T], *arguments: P.args, **keywords: P.kwargs
+    ) -> T:
+        """Calls a method of the env's state, or a function on that."""
+        assert self._state is not None
+        return method(self._state, *arguments, **keywords)
+
+
+def call_env(
+    vec_env: VecEnv,
+    index: int,
+    method: Callable[Concatenate[Resumable, P], T],
+    *arguments: P.args,
+    **keywords: P.kwargs,
+) -> T:
+    """Calls a method of one copy of the env, or a function on it, in whichever process it is."""
+    [result] = vec_env.env_method(Resumable.seedbed_call.__name__, method, *arguments, indices=index, **keywords)
+    return result
+
+
+def call_envs(
+    vec_env: VecEnv, method: Callable[Concatenate[Resumable, P], T], *arguments: P.args, **keywords: P.kwargs
+) -> list[T]:
+    """Like `call_env`, for all copies. Those in processes of their own work at the same time."""
+    return vec_env.env_method(Resumable.seedbed_call.__name__, method, *arguments, indices=None, **keywords)
 
 
 def _is_episode_summary(value: Any) -> bool:

@@ -1,15 +1,19 @@
-"""The vector envs within all vector wrappers. They step as SB3's do, and take the envs' news out of `info`."""
+"""The core vector envs over separate copies of an env. They step as SB3's do, and take the events out of `info`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from gymnasium import Space
+from stable_baselines3.common.vec_env import DummyVecEnv
 
-from seedbed.runners.sb3.envs.events import NEWS, EnvEvents
-from seedbed.runners.sb3.envs.faults import Fault, is_finite
+from seedbed.runners.sb3.checkpoint.separate_envs import SeparateCheckpoints
+from seedbed.runners.sb3.envs.core import CoreVecEnv
+from seedbed.runners.sb3.envs.events import EVENTS_KEY
+from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs
 from seedbed.runners.sb3.envs.workers import WorkerVecEnv
+from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 from seedbed.runners.sb3.randomness import derived_seed
 from seedbed.watchdog import Activity, ping
 
@@ -33,22 +37,14 @@ def _copied(value: Any) -> Any:
     return deepcopy(value)
 
 
-class CoreVecEnv(VecEnv):
-    """What both vector envs add to SB3's. Whoever steps them empties `news`.
-
-    `reset` and `step` raise EnvFaultError for a value that no agent can learn from.
-    """
+class SeparateEnvs(CoreVecEnv):
+    """What both vector envs add to SB3's. Each copy of the env is a `Resumable`."""
 
     def __init__(self, makers: list[Any], independent_seeds: bool) -> None:
         ping(Activity.BUILDING_ENVS)
-        super().__init__(makers)  # type: ignore[arg-type, call-arg]
+        super().__init__(makers)
         ping(Activity.OTHER)
         self.independent_seeds = independent_seeds
-        self.news: list[EnvEvents] = []
-        self.before_step: Callable[[], None] | None = None
-        # The config's vector wrappers may replace a NaN in an observation, so that fault then waits for `check_seen`.
-        self.has_vec_wrappers = False
-        self.waiting_fault: Fault | None = None
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         if seed is None:
@@ -62,32 +58,24 @@ class CoreVecEnv(VecEnv):
         ping(Activity.OTHER)
         # An episode that a reset of all envs breaks off is no episode of the task.
         for info in self.reset_infos:
-            if NEWS in info:
-                self._checked(info.pop(NEWS))
+            if EVENTS_KEY in info:
+                self._checked(info.pop(EVENTS_KEY))
         return observations
 
-    def _checked(self, news: EnvEvents) -> EnvEvents:
-        if news.fault is not None:
-            if not (news.fault.is_replaceable and self.has_vec_wrappers):
-                raise news.fault.error()
-            self.waiting_fault = news.fault
-        return news
+    def start_checkpoints(self, objects: Mapping[str, Any], has_outside_code: bool) -> SeparateCheckpoints:
+        return SeparateCheckpoints(self, objects, has_outside_code)
 
-    def check_seen(self, observations: Any, infos: Sequence[dict[str, Any]] = ()) -> None:
-        """Raises the waiting fault, unless what came out of all vector wrappers is free of it."""
-        fault, self.waiting_fault = self.waiting_fault, None
-        if fault is not None:
-            seen = [observations, *(info.get("terminal_observation") for info in infos)]
-            if not all(map(is_finite, seen)):
-                raise fault.error()
+    def wrapper_stats(self) -> WrapperStats:
+        return call_env(self, 0, Resumable.seedbed_wrapper_stats)
 
-    def take_news(self) -> list[EnvEvents]:
-        """What the envs have told since the last call."""
-        news, self.news = self.news, []
-        return news
+    def freeze_wrappers(self, stats: WrapperStats) -> None:
+        call_envs(self, Resumable.seedbed_freeze, stats)
+
+    def integer_action_space(self) -> Space[Any] | None:
+        return call_env(self, 0, Resumable.seedbed_integer_actions)
 
 
-class InProcessVecEnv(CoreVecEnv, DummyVecEnv):
+class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
     """Gives what DummyVecEnv gives, without deep copies of what cannot change."""
 
     def step_wait(self) -> Any:
@@ -100,16 +88,16 @@ class InProcessVecEnv(CoreVecEnv, DummyVecEnv):
         infos = []
         for index, env in enumerate(self.envs):
             observation, reward, terminated, truncated, info = env.step(actions[index])
-            if NEWS in info:
-                self.news.append(self._checked(info.pop(NEWS)))
+            if EVENTS_KEY in info:
+                self.pending_events.append(self._checked(info.pop(EVENTS_KEY)))
             rewards[index] = reward
             dones[index] = done = terminated or truncated
             info["TimeLimit.truncated"] = truncated and not terminated
             if done:
                 info["terminal_observation"] = observation
                 observation, self.reset_infos[index] = env.reset()
-                if NEWS in self.reset_infos[index]:
-                    self.news.append(self._checked(self.reset_infos[index].pop(NEWS)))
+                if EVENTS_KEY in self.reset_infos[index]:
+                    self.pending_events.append(self._checked(self.reset_infos[index].pop(EVENTS_KEY)))
             if observations is None:
                 self._save_obs(index, observation)
             else:
@@ -124,7 +112,7 @@ class InProcessVecEnv(CoreVecEnv, DummyVecEnv):
         )
 
 
-class OwnProcessVecEnv(CoreVecEnv, WorkerVecEnv):
+class OwnProcessVecEnv(SeparateEnvs, WorkerVecEnv):
     """Runs each env in a process of its own."""
 
     def step_wait(self) -> Any:
@@ -134,10 +122,10 @@ class OwnProcessVecEnv(CoreVecEnv, WorkerVecEnv):
         observations, rewards, dones, infos = super().step_wait()
         ping(Activity.OTHER)
         for info, reset_info, done in zip(infos, self.reset_infos, dones, strict=True):
-            if NEWS in info:
-                self.news.append(self._checked(info.pop(NEWS)))
+            if EVENTS_KEY in info:
+                self.pending_events.append(self._checked(info.pop(EVENTS_KEY)))
             # A worker sends the info of its last reset again with each step.
-            reset_news = reset_info.pop(NEWS, None)
-            if done and reset_news:
-                self.news.append(self._checked(reset_news))
+            reset_events = reset_info.pop(EVENTS_KEY, None)
+            if done and reset_events:
+                self.pending_events.append(self._checked(reset_events))
         return observations, rewards, dones, infos

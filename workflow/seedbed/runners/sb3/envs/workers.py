@@ -1,7 +1,6 @@
 """SB3's subprocess envs, with workers whose death is an error that gives the cause and the stack."""
 
 import multiprocessing
-import signal
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -12,7 +11,8 @@ from stable_baselines3.common.vec_env.base_vec_env import CloudpickleWrapper
 from stable_baselines3.common.vec_env.subproc_vec_env import _worker
 
 from seedbed import stacks
-from seedbed.failures import FailedError, failure_of, how_it_died, memory_kills
+from seedbed.failures import FailedError, failure_of, memory_kills
+from seedbed.process.calls import death
 
 _SECONDS_TO_EXIT = 5.0
 
@@ -69,8 +69,7 @@ class _Worker:
         exit_code, pid = self.process.exitcode, self.process.pid
         if exit_code is None or pid is None:
             return FailedError(f"{self.name} has closed its pipe to the trainer")
-        cause = f"{self.name} {how_it_died(exit_code, self.memory_kills_before)}"
-        return FailedError(cause, stacks.stack_of(pid), is_passing=exit_code == -signal.SIGKILL)
+        return death(self.name, exit_code, self.memory_kills_before, stacks.stack_of(pid))
 
 
 class WorkerVecEnv(SubprocVecEnv):

@@ -14,7 +14,7 @@ import torch
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from seedbed.errors import UserError
-from seedbed.store.models import learned_file
+from seedbed.store.models import wrapper_stats_file
 
 _CENTRES = {"mean", "means", "mu", "avg", "average"}
 _SPREADS = {"var", "variance", "std", "sigma", "m2"}
@@ -25,7 +25,7 @@ _REWARDS = {"reward", "rewards", "rew", "return", "returns", "ret"}
 _INHERITED = "seedbed_inherited"
 
 
-class LearnedValues(TypedDict):
+class WrapperValues(TypedDict):
     """The trained attributes of one wrapper. Files hold these keys."""
 
     # Statistics, which are put back after each step.
@@ -37,24 +37,24 @@ class LearnedValues(TypedDict):
 
 
 # By the wrappers' names.
-WrapperStats = dict[str, LearnedValues]
+WrapperStats = dict[str, WrapperValues]
 
 
-def load_learned(model_file: Path) -> WrapperStats:
-    """What the wrappers of a saved model had learned."""
-    path = learned_file(model_file)
+def load_wrapper_stats(model_file: Path) -> WrapperStats:
+    """The statistics of a saved model's wrappers."""
+    path = wrapper_stats_file(model_file)
     return pickle.loads(path.read_bytes()) if path.exists() else {}
 
 
 def inherit_statistics(model_file: Path, role: str, wrappers: Mapping[str, Any], listed: Collection[str]) -> None:
-    """Starts wrappers from what a saved model's had learned. Raises UserError if it would see otherwise through them.
+    """Starts wrappers from the statistics of a saved model's. Raises UserError if it would see otherwise through them.
 
     :param role: What the names of these wrappers begin with, which tells an env's from vector wrappers.
     :param listed: The names of those that the config lists, and so could leave out.
     """
-    learned = {name: values for name, values in load_learned(model_file).items() if name.startswith(f"{role}/")}
+    stats = {name: values for name, values in load_wrapper_stats(model_file).items() if name.startswith(f"{role}/")}
     key = "vec_wrappers" if role == "vec_wrapper" else "wrappers"
-    for name, values in learned.items():
+    for name, values in stats.items():
         if name in wrappers:
             inherited = values["frozen"] | values["carried"]
             vars(wrappers[name]).update(inherited | {_INHERITED: list(inherited)})
@@ -63,12 +63,12 @@ def inherit_statistics(model_file: Path, role: str, wrappers: Mapping[str, Any],
                 f"{key}: {model_file} sees through the statistics of its {name.split('/')[1]}, which this agent "
                 f"lacks. Add that wrapper to its `{key}`."
             )
-    untrained = StatefulWrappers({name: wrappers[name] for name in listed if name not in learned}, agents_own=())
-    for name, values in untrained.learned().items():
+    untrained = StatefulWrappers({name: wrappers[name] for name in listed if name not in stats}, agents_own=())
+    for name, values in untrained.stats().items():
         if values["frozen"] and _scales_observations(wrappers[name]) and not _is_of_rewards(name, values):
             raise UserError(
                 f"{key}: {model_file} has no statistics for {name.split('/')[1]}, so it would see otherwise than in "
-                f"its training. Remove that wrapper, or put its statistics in {learned_file(model_file)}."
+                f"its training. Remove that wrapper, or put its statistics in {wrapper_stats_file(model_file)}."
             )
 
 
@@ -76,7 +76,7 @@ def _scales_observations(wrapper: Any) -> bool:
     return isinstance(wrapper, gym.ObservationWrapper | VecEnvWrapper)
 
 
-def _is_of_rewards(name: str, values: LearnedValues) -> bool:
+def _is_of_rewards(name: str, values: WrapperValues) -> bool:
     """Whether a wrapper's statistics are of rewards alone, so that a policy acts the same without them."""
     class_name = name.split("/")[1]
     if values.get("is_of_rewards") or ("Reward" in class_name and "Obs" not in class_name):
@@ -92,37 +92,37 @@ class StatefulWrappers:
         self.wrappers = wrappers
         self.agents_own = agents_own
         self.untrained = {name: deepcopy(_numbers_of(wrapper)) for name, wrapper in wrappers.items()}
-        self.trained: WrapperStats = {}
+        self.frozen: WrapperStats = {}
 
-    def learned(self) -> WrapperStats:
-        """A copy of what the wrappers have learned so far."""
-        found = {name: self._learned_by(name, wrapper) for name, wrapper in self.wrappers.items()}
+    def stats(self) -> WrapperStats:
+        """A copy of the wrappers' statistics so far."""
+        found = {name: self._values_of(name, wrapper) for name, wrapper in self.wrappers.items()}
         for name, values in found.items():
             if isinstance(self.wrappers[name], gym.RewardWrapper):
                 values["is_of_rewards"] = True
         return deepcopy({name: values for name, values in found.items() if values["frozen"] or values["carried"]})
 
-    def freeze(self, learned: WrapperStats) -> None:
-        """Gives the wrappers what their twins learned in training."""
-        self.trained = {name: values for name, values in learned.items() if name in self.wrappers}
-        for name in self.trained:
+    def freeze(self, stats: WrapperStats) -> None:
+        """Gives the wrappers the statistics that they had in training."""
+        self.frozen = {name: values for name, values in stats.items() if name in self.wrappers}
+        for name in self.frozen:
             if hasattr(self.wrappers[name], "update_running_mean"):
                 self.wrappers[name].update_running_mean = False
         self.undo_episode()
 
     def undo_step(self) -> None:
-        for name, values in self.trained.items():
+        for name, values in self.frozen.items():
             vars(self.wrappers[name]).update(deepcopy(values["frozen"]))
 
     def undo_episode(self) -> None:
-        for name, values in self.trained.items():
+        for name, values in self.frozen.items():
             vars(self.wrappers[name]).update(deepcopy(values["frozen"] | values["carried"]))
 
-    def _learned_by(self, name: str, wrapper: Any) -> LearnedValues:
+    def _values_of(self, name: str, wrapper: Any) -> WrapperValues:
         attributes = vars(wrapper)
         chosen = attributes.get("learned_statistics", getattr(type(wrapper), "learned_statistics", None))
         if chosen is not None:
-            return LearnedValues(frozen=_chosen_attributes(wrapper, chosen), carried={})
+            return WrapperValues(frozen=_chosen_attributes(wrapper, chosen), carried={})
 
         per_episode = _of_one_episode(wrapper)
         lasting = {key: value for key, value in attributes.items() if key not in per_episode}
@@ -140,7 +140,7 @@ class StatefulWrappers:
         if words & _CENTRES and (scales or words & _SPREADS):
             frozen |= {key: value for key, value in changed.items() if _words(key) & _STATISTICS}
         carried = {key: value for key, value in changed.items() if shapes_observations and key not in frozen}
-        return LearnedValues(frozen=frozen, carried=carried)
+        return WrapperValues(frozen=frozen, carried=carried)
 
 
 def _chosen_attributes(wrapper: Any, chosen: Any) -> dict[str, Any]:

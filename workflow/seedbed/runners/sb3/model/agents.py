@@ -26,14 +26,14 @@ from seedbed.config.algorithms.defaults import moved_defaults
 from seedbed.config.algorithms.signatures import ALGORITHMS, display_name
 from seedbed.config.spec import FIXED, RunSpec
 from seedbed.errors import TransientError, UserError
-from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats, load_learned
+from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats, load_wrapper_stats
 from seedbed.runners.sb3.fast.coverage import require_gain
 from seedbed.runners.sb3.model.replay_buffers import require_fitting_buffer, with_complete_replay
 from seedbed.runners.sb3.model.saving import no_buffer, with_faithful_saving
 from seedbed.runners.sb3.model.warm_start import start_from
 from seedbed.store.inputs import starting_model
 from seedbed.store.model_secrets import without_secrets
-from seedbed.store.models import learned_file, normalisation_file
+from seedbed.store.models import normalisation_file, wrapper_stats_file
 from seedbed.usercode.importing import call_checked, import_object, materialise
 from seedbed.variables import variables_finder
 
@@ -182,11 +182,11 @@ def weights_sha256(state_dict: Mapping[str, torch.Tensor]) -> str:
 
 @dataclass(frozen=True)
 class Trained:
-    """A model, with the normalisation that it was trained under and what its wrappers learned."""
+    """A model, with the normalisation that it was trained under and its wrappers' statistics."""
 
     model: Any
     statistics: VecNormalize | None
-    learned: WrapperStats
+    wrapper_stats: WrapperStats
 
 
 def model_files(trained: Trained, stem: str) -> dict[str, bytes]:
@@ -197,8 +197,8 @@ def model_files(trained: Trained, stem: str) -> dict[str, bytes]:
     files = {path.name: archive.getvalue()}
     if trained.statistics is not None:
         files[normalisation_file(path).name] = pickle.dumps(trained.statistics)
-    if trained.learned:
-        files[learned_file(path).name] = cloudpickle.dumps(trained.learned)
+    if trained.wrapper_stats:
+        files[wrapper_stats_file(path).name] = cloudpickle.dumps(trained.wrapper_stats)
     return {name: without_secrets(name, content, variables_finder()) for name, content in files.items()}
 
 
@@ -213,7 +213,7 @@ def load_statistics(model_file: Path) -> VecNormalize | None:
 def load_trained(algorithm: Any, path: Path) -> Trained:
     """Loads a model for playing, on the CPU and with no room set aside for a replay buffer."""
     model = algorithm.load(path, device="cpu", custom_objects=no_buffer(algorithm))
-    return Trained(model, load_statistics(path), load_learned(path))
+    return Trained(model, load_statistics(path), load_wrapper_stats(path))
 
 
 def default_log_interval(model: Any) -> int:

@@ -14,7 +14,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec, split_call
 from seedbed.info_keys import Reductions, with_flags
-from seedbed.runners.sb3.envs.building import Use, close_envs, layers, playing_envs, training_envs
+from seedbed.runners.sb3.envs.building import Use, close_envs, playing_envs, training_envs
+from seedbed.runners.sb3.envs.core import core_of
 from seedbed.runners.sb3.model.agents import Trained, algorithm_class, load_trained, uses_masks
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
@@ -58,11 +59,11 @@ def evaluate_policy(
     masked = uses_masks(model)
     with (
         _leaving_no_trace(model, seed),
-        closing(playing_envs(spec, n_envs, seed, trained.statistics, trained.learned, use)) as env,
+        closing(playing_envs(spec, n_envs, seed, trained.statistics, trained.wrapper_stats, use)) as env,
     ):
-        innermost = layers(env)[-1]
+        core = core_of(env)
         observations = env.reset()
-        innermost.check_seen(observations)
+        core.check_seen(observations)
         state = None
         dones = np.ones(n_envs, bool)
         while remaining:
@@ -71,9 +72,9 @@ def evaluate_policy(
             masks = {"action_masks": get_action_masks(env)} if masked else {}
             actions, state = model.predict(observations, state, dones, spec.eval_deterministic, **masks)
             observations, _, dones, infos = env.step(actions)
-            innermost.check_seen(observations, infos)
-            for news in innermost.take_news():
-                for ended in news.episodes:
+            core.check_seen(observations, infos)
+            for events in core.take_events():
+                for ended in events.episodes:
                     if len(played[ended.env_index]) < shares[ended.env_index]:
                         played[ended.env_index].append(ended.row)
                         reductions = ended.reductions | reductions
@@ -115,7 +116,7 @@ def evaluate_saved(spec: RunSpec, folder: Path, request: EvaluationRequest, may_
             with ignoring_stats():
                 own, tested = outline(spec), outline(spec, request)
             require_playable(own, tested, request)
-            trained = replace(trained, learned=carried_over(trained.learned, own, tested))
+            trained = replace(trained, wrapper_stats=carried_over(trained.wrapper_stats, own, tested))
     changed = replace(request.applied_to(spec), eval_deterministic=request.deterministic)
     changed = replace(changed, eval_n_envs=evaluation_copies(changed, request.episodes, may_probe))
     played = evaluate_policy(changed, trained, request.episodes, "final")

@@ -7,7 +7,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.spec import RunSpec
 from seedbed.info_keys import IS_SUCCESS
-from seedbed.runners.sb3.envs.building import layers
+from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.model.agents import Trained
 from seedbed.runners.sb3.playing.evaluation import evaluate_policy
 from seedbed.runners.sb3.recording.episodes import Episode

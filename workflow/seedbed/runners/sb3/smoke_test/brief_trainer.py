@@ -164,9 +164,9 @@ class BriefTrainer(Trainer):
         if not self.learning.rollouts and not self.spec.is_fixed:
             warnings.append("The run ended before its first update, so no update was tried or timed.")
         buffer_steps = 0
-        if self.owners.replay_buffer is not None:
-            buffer_steps = self.owners.replay_buffer.buffer_size * self.model.n_envs
-        buffer_bytes = sum(array.nbytes for array in self.owners.buffer_arrays.values())
+        if self.objects.replay_buffer is not None:
+            buffer_steps = self.objects.replay_buffer.buffer_size * self.model.n_envs
+        buffer_bytes = sum(array.nbytes for array in self.objects.buffer_arrays.values())
         return Costs(
             steps=self.model.num_timesteps,
             start_seconds=self.began - process_began,

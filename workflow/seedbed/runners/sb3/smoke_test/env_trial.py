@@ -17,7 +17,7 @@ from gymnasium import spaces
 from seedbed.config.spec import Call, RunSpec, split_call
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import make_env
-from seedbed.runners.sb3.envs.events import NEWS
+from seedbed.runners.sb3.envs.events import EVENTS_KEY
 from seedbed.runners.sb3.envs.faults import ARRAY_SPACES, as_numbers, observation_check
 from seedbed.runners.sb3.randomness import derived_seed, seed_generators
 
@@ -94,7 +94,7 @@ def _most_steps(spec: RunSpec) -> int:
 def _play(env: gym.Env[Any, Any], spec: RunSpec) -> None:
     def check(observation: Any, info: dict[str, Any], method: str) -> None:
         _require_fit(observation, env.observation_space, f"{method}'s observation")
-        fault = info[NEWS].fault if NEWS in info else None
+        fault = info[EVENTS_KEY].fault if EVENTS_KEY in info else None
         if fault is not None and not (fault.is_replaceable and spec.vec_wrappers):
             raise MisfitError(str(fault.error()))
 

@@ -13,7 +13,8 @@ from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
-from seedbed.runners.sb3.envs.building import layers, playing_envs
+from seedbed.runners.sb3.envs.building import playing_envs
+from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 from seedbed.runners.sb3.randomness import derived_seed
 
@@ -87,19 +88,19 @@ def _described(space: spaces.Space[Any]) -> str:
     return str(space)
 
 
-def carried_over(learned: WrapperStats, trained: EnvOutline, tested: EnvOutline) -> WrapperStats:
-    """What wrappers learned, under the names that they have in the test.
+def carried_over(stats: WrapperStats, trained: EnvOutline, tested: EnvOutline) -> WrapperStats:
+    """The wrappers' statistics, under the names that the wrappers have in the test.
 
     A name counts the wrappers of its class from the inside, so it shifts if the test has one more of them.
     """
     in_training = {name for group in trained.wrapper_groups for name in group}
-    moved = {name: values for name, values in learned.items() if name not in in_training}
+    moved = {name: values for name, values in stats.items() if name not in in_training}
     for own, other in zip(trained.wrapper_groups, tested.wrapper_groups, strict=True):
         twins = _by_class(other)
         for kind, names in _by_class(own).items():
             for name, twin in zip(names, twins[kind], strict=False):
-                if name in learned:
-                    moved[twin] = learned[name]
+                if name in stats:
+                    moved[twin] = stats[name]
     return moved
 
 

@@ -35,7 +35,7 @@ class Machine:
     device: str
 
     def why_not_exact(self, versions: dict[str, str], hardware: dict[str, str]) -> list[str]:
-        """Why a run may take another course here than on the machine that wrote its checkpoint, which had these."""
+        """Why a run may go otherwise here than on the machine that wrote its checkpoint, which had these."""
         reasons = provenance.changes(versions, self.versions) + provenance.changes(hardware, self.hardware)
         if not reasons and not all(map(provenance.names_processor, (hardware, self.hardware))):
             reasons.append("it is not known whether this kind of processor wrote the checkpoint")

@@ -6,7 +6,8 @@ from typing import Any
 
 from seedbed.config.spec import RunSpec
 from seedbed.info_keys import with_flags
-from seedbed.runners.sb3.envs.building import layers, vector_learners
+from seedbed.runners.sb3.envs.building import stateful_vec_wrappers
+from seedbed.runners.sb3.envs.core import core_of
 from seedbed.runners.sb3.model.agents import Trained, model_files
 from seedbed.runners.sb3.model.saving import require_saveable
 from seedbed.runners.sb3.playing.evaluation import evaluate_policy
@@ -26,17 +27,17 @@ class PeriodicEvaluation:
         self.recorder = recorder
         self.progress = progress
         self.may_probe = may_probe
-        self.vector_learners = vector_learners(model.env)
-        self.core = layers(model.env)[-1]
+        self.vec_wrappers = stateful_vec_wrappers(model.env)
+        self.core = core_of(model.env)
         self.best_files: dict[str, bytes] = {}
         self.latest_episodes: list[Episode] = []
 
     def trained(self) -> Trained:
-        """The model as it is now. Each copy of the env learns statistics of its own, and the first's are taken."""
+        """The model as it is now."""
         if self.spec.is_fixed:
             return self.model.with_statistics()
-        [learned] = self.core.env_method("seedbed_learned", indices=0)
-        return Trained(self.model, self.model.get_vec_normalize_env(), learned | self.vector_learners.learned())
+        stats = self.core.wrapper_stats() | self.vec_wrappers.stats()
+        return Trained(self.model, self.model.get_vec_normalize_env(), stats)
 
     def is_due(self, step: int) -> bool:
         return step >= self.progress.next_evaluation

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from seedbed.runners.interrupts import Interrupts
 from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
-from seedbed.runners.sb3.checkpoint.resume_check import WitnessCheck
+from seedbed.runners.sb3.checkpoint.resume_check import ResumeCheck
 from seedbed.runners.sb3.checkpoint.state import Restored
 from seedbed.runners.sb3.progress import ProgressLines
 from seedbed.store.checkpoints import SavedCheckpoint
@@ -19,14 +19,14 @@ Restore = Callable[[Checkpointer, SavedCheckpoint, float | None, Callable[[str],
 
 
 class Resuming:
-    """Restores a checkpoint. The trainer then feeds each step to `check`, for as long as the progress has marks."""
+    """Restores a checkpoint. The trainer then feeds each step to `check`, while the progress expects digests."""
 
     def __init__(self, run: StoredRun, checkpointer: Checkpointer, lines: ProgressLines) -> None:
         self.run = run
         self.checkpointer = checkpointer
         self.progress = checkpointer.progress
         self.lines = lines
-        self.check = WitnessCheck(self.progress, checkpointer.digest_of_state, self._not_exact)
+        self.check = ResumeCheck(self.progress, checkpointer.digest_of_state, self._not_exact)
 
     def restore(
         self, saved: SavedCheckpoint, restore: Restore, interrupts: Interrupts, may_replay: bool
@@ -45,7 +45,7 @@ class Resuming:
         for reason in restored.why_not_exact:
             self._not_exact(saved.step, reason)
         if not restored.why_not_exact:
-            self.check.expect(saved.step, restored.marks, restored.why_unchecked)
+            self.check.expect(saved.step, restored.digests, restored.why_unchecked)
         return restored.best_files
 
     def _require_exact_continuation(self, restored: Restored) -> None:

@@ -23,7 +23,7 @@ from seedbed.runners.sb3.checkpoint.checkpointer import (
     require_disk_space,
 )
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
-from seedbed.runners.sb3.envs.building import close_envs, layers, training_envs
+from seedbed.runners.sb3.envs.building import close_envs, training_envs
 from seedbed.runners.sb3.envs.faults import EnvFaultError
 from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.progress import NEVER, Progress, ProgressLines, crossed_multiple
@@ -113,8 +113,8 @@ class Trainer:
                 self.evaluation = PeriodicEvaluation(
                     spec, self.model, self.recorder, self.progress, self.options.replay
                 )
-                self.owners = TrainingObjects(self.model, self.recorder, layers(self.model.env), callbacks)
-                require_disk_space(self.run.folder, self.owners, spec.steps, self.options.keep)
+                self.objects = TrainingObjects(self.model, self.recorder, self.model.env, callbacks)
+                require_disk_space(self.run.folder, self.objects, spec.steps, self.options.keep)
                 try:
                     if spec.is_fixed:
                         self._play_fixed_policy()
@@ -171,8 +171,8 @@ class Trainer:
 
     def begin(self) -> None:
         """Restores the checkpoint, if there is one, once `learn` and the callbacks have started."""
-        self.owners.vec_env.check_seen(self.model._last_obs)
-        self.checkpointer = Checkpointer(self.run, self.owners, self.progress, self.timer, self.machine)
+        self.objects.vec_env.check_seen(self.model._last_obs)
+        self.checkpointer = Checkpointer(self.run, self.objects, self.progress, self.timer, self.machine)
         self.resuming = Resuming(self.run, self.checkpointer, self.lines)
         if self.saved is not None:
             self.evaluation.best_files = self.resuming.restore(
@@ -199,7 +199,7 @@ class Trainer:
             return False
         self.rollout_start = step
         if self.pause is not None:
-            self._leave_once_witnessed(self.pause, step)
+            self._leave_once_checkable(self.pause, step)
             return True
         if self.evaluation.is_due(step):
             self._evaluate()
@@ -217,10 +217,10 @@ class Trainer:
         # A job whose limit is near from the start still makes one update, or it would be submitted for ever.
         if interrupt and (step > self.first_step or self.interrupts.signal):
             # Where a replay cannot check the resume, the run first notes how it would have gone on.
-            needs_notes = has_outside_code(self.spec) or not self.may_replay
-            lingers = step > self.first_step and needs_notes and self.options.replay
+            needs_digests = has_outside_code(self.spec) or not self.may_replay
+            lingers = step > self.first_step and needs_digests and self.options.replay
             self.pause = _Pause(step, interrupt, time.monotonic() + (_LINGER_SECONDS if lingers else 0))
-            self._leave_once_witnessed(self.pause, step)
+            self._leave_once_checkable(self.pause, step)
         return True
 
     def _policy_is_due(self, step: int) -> bool:
@@ -250,26 +250,26 @@ class Trainer:
             self.guard.confirm()
             self.run.note_imported(self.guard.snapshot)
 
-    def _leave_once_witnessed(self, pause: _Pause, step: int) -> None:
-        is_witnessed = self.checkpointer.witness.is_past_an_episode
-        if is_witnessed or time.monotonic() >= pause.latest or self.evaluation.is_due(step):
+    def _leave_once_checkable(self, pause: _Pause, step: int) -> None:
+        is_checkable = self.checkpointer.digest_writer.is_past_an_episode
+        if is_checkable or time.monotonic() >= pause.latest or self.evaluation.is_due(step):
             raise PausedError(f"paused at step {pause.step:,} ({pause.reason}); the same command carries on.")
 
     def after_step(self, infos: Any, dones: Any) -> bool:
         """Records what a step of the envs gave, evaluates if that is due, and says whether to go on."""
         step = self.model.num_timesteps
         recorder = self.recorder
-        episodes = self._take_news(infos) if self.owners.vec_env.news else []
+        episodes = self._take_events(infos) if self.objects.vec_env.pending_events else []
         if recorder.pending:
             recorder.pool_pending()
-        if episodes or step >= self.checkpointer.witness.next_step:
-            self.checkpointer.witness.after_step(step, len(episodes))
-        if self.progress.marks:
+        if episodes or step >= self.checkpointer.digest_writer.next_step:
+            self.checkpointer.digest_writer.after_step(step, len(episodes))
+        if self.progress.expected_digests:
             self.resuming.check.after_step(step, episodes)
         for episode in episodes:
             recorder.add_episode(step, episode)
         if self.pause is not None:
-            self._leave_once_witnessed(self.pause, step)
+            self._leave_once_checkable(self.pause, step)
         if time.monotonic() >= self.lines.next_note:
             recorder.segment.flush()
             self.lines.update(step)
@@ -280,13 +280,13 @@ class Trainer:
             self._keep_policy(step)
         return self.progress.stop_reason is None
 
-    def _take_news(self, infos: Any) -> list[Episode]:
+    def _take_events(self, infos: Any) -> list[Episode]:
         """Passes on what the envs have told, and gives the episodes that ended."""
-        self.owners.vec_env.check_seen(self.hook.locals.get("new_obs"), infos)
+        self.objects.vec_env.check_seen(self.hook.locals.get("new_obs"), infos)
         episodes = []
-        for news in self.owners.vec_env.take_news():
-            self.recorder.pending += news.stats
-            episodes += [self.progress.note_episode(ended.row, ended.reductions) for ended in news.episodes]
+        for events in self.objects.vec_env.take_events():
+            self.recorder.pending += events.stats
+            episodes += [self.progress.note_episode(ended.row, ended.reductions) for ended in events.episodes]
         return episodes
 
     def _ends_rollout(self, step: int, dones: Any) -> bool:

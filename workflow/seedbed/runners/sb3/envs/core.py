@@ -1,0 +1,117 @@
+"""What Seedbed asks of the vector env within all vector wrappers, whatever lies behind that."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium import Space
+from stable_baselines3.common.vec_env import VecEnv
+
+from seedbed.runners.sb3.envs.events import EnvEvents
+from seedbed.runners.sb3.envs.faults import Fault, is_finite
+from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
+
+
+@dataclass(frozen=True)
+class RestoredEnv:
+    """How an env's restore went."""
+
+    episode_goes_on: bool
+    why_not_exact: list[str]
+    # Why the restore needs other evidence, though it may well be exact.
+    why_unchecked: list[str]
+
+
+class EnvCheckpoints(ABC):
+    """Saves and restores all of a run's envs.
+
+    The envs and the rest of the run may refer to each other's objects. So `objects` names those of the rest of the
+    run, and both methods give the objects within the envs by name.
+    """
+
+    @abstractmethod
+    def checksums(self) -> list[int]:
+        """Of all observations and rewards since training started."""
+
+    @abstractmethod
+    def save(self, objects: Mapping[str, Any]) -> tuple[list[bytes], dict[str, Any]]:
+        """Gives the envs' states, and the objects within them."""
+
+    @abstractmethod
+    def restore(
+        self, saved: list[bytes], objects: Mapping[str, Any], most_seconds: float | None, say: Callable[[str], None]
+    ) -> tuple[list[RestoredEnv], dict[str, Any]]:
+        """Gives how each state's restore went, and the objects within the envs.
+
+        :param most_seconds: how long a replay may take. None forbids it.
+        :param say: tells the user of a long replay.
+        """
+
+
+class CoreVecEnv(VecEnv):
+    """Its `reset` and `step` raise EnvFaultError for a value that no agent can learn from.
+
+    Whoever steps it takes its events.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.pending_events: list[EnvEvents] = []
+        self.before_step: Callable[[], None] | None = None
+        # The config's vector wrappers may replace a NaN in an observation, so that fault then waits for `check_seen`.
+        self.has_vec_wrappers = False
+        self.waiting_fault: Fault | None = None
+
+    @abstractmethod
+    def start_checkpoints(self, objects: Mapping[str, Any], has_outside_code: bool) -> EnvCheckpoints:
+        """Call it as training starts, since a restore replays what the envs record from then on.
+
+        :param objects: those of the rest of the run, by name.
+        :param has_outside_code: whether code of the user's may change the envs between their steps.
+        """
+
+    @abstractmethod
+    def wrapper_stats(self) -> WrapperStats:
+        """What the env's wrappers have gathered in training. Where each copy has its own, the first one's."""
+
+    @abstractmethod
+    def freeze_wrappers(self, stats: WrapperStats) -> None:
+        """Gives the env's wrappers these statistics, and keeps them from changing."""
+
+    @abstractmethod
+    def integer_action_space(self) -> Space[Any] | None:
+        """The env's own Box of integers, if actions are rounded to one."""
+
+    def take_events(self) -> list[EnvEvents]:
+        """What the envs have told since the last call."""
+        events, self.pending_events = self.pending_events, []
+        return events
+
+    def check_seen(self, observations: Any, infos: Sequence[dict[str, Any]] = ()) -> None:
+        """Raises the waiting fault, unless what came out of all vector wrappers is free of it."""
+        fault, self.waiting_fault = self.waiting_fault, None
+        if fault is not None:
+            seen = [observations, *(info.get("terminal_observation") for info in infos)]
+            if not all(map(is_finite, seen)):
+                raise fault.error()
+
+    def _checked(self, events: EnvEvents) -> EnvEvents:
+        if events.fault is not None:
+            if not (events.fault.is_replaceable and self.has_vec_wrappers):
+                raise events.fault.error()
+            self.waiting_fault = events.fault
+        return events
+
+
+def layers(vec_env: VecEnv) -> list[Any]:
+    """The layers of a vector env, from the outermost wrapper to the core."""
+    found = [vec_env]
+    while "venv" in vars(vec_env):
+        vec_env = vars(vec_env)["venv"]
+        found.append(vec_env)
+    return found
+
+
+def core_of(vec_env: VecEnv) -> CoreVecEnv:
+    return layers(vec_env)[-1]
