@@ -7,7 +7,7 @@ import pytest
 from event_files import scalar, write
 from helpers import TINY, Project, carry_out, report_on
 from seedbed.config.experiment import expand
-from seedbed.config.schema.paper import KINDS
+from seedbed.config.figure_kinds import KINDS
 from seedbed.errors import UserError
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment

@@ -11,6 +11,7 @@ from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.curves import learning_curve
 from seedbed.reporting.figures.scores import scores
 from seedbed.reporting.figures.style import save
+from seedbed.reporting.figures.wrapping import wrapped
 from seedbed.stats.study import SweepPoint
 
 REWARD = "eval/mean_reward"
@@ -57,8 +58,16 @@ def test_swept_agents_get_their_entrys_label_in_a_legend_that_leaves_the_plot_it
     points = {f"ppo-learning_rate={rate}": SweepPoint("ppo", {"params.learning_rate": rate}) for rate in rates}
     figure = Canvas(replace(findings, sweep_points=points)).draw(learning_curve, "e", REWARD)
     assert save(figure, tmp_path / "curve", ["png"])
-    [legend], [axes] = figure.legends, figure.axes
+    [legend], [axes] = figure.subfigs[0].legends, figure.axes
     assert {text.get_text() for text in legend.get_texts()} == {f"PPO learning_rate={rate} (n = 1)" for rate in rates}
     box = legend.get_window_extent()
     assert axes.get_position().width > 0.85 and box.x0 >= 0 and box.x1 <= figure.bbox.x1
     assert box.y1 <= axes.get_tightbbox().y0 + 1
+    [footnote] = [text for text in figure.texts if text.get_text() == figure.get_supxlabel()]
+    assert 0 <= footnote.get_window_extent().y0 < footnote.get_window_extent().y1 <= box.y0
+
+
+def test_text_is_wrapped_by_its_width_and_not_within_a_number():
+    assert wrapped("iii iii iii iii", 5) == "iii iii iii iii" and wrapped("WWW WWW", 5) == "WWW\nWWW"
+    assert wrapped("ppo-learning_rate=1e-05-n_steps=2048", 9) == "ppo-learning_\nrate=1e-05-\nn_steps=2048"
+    assert wrapped("W" * 7, 3) == "WWW\nWWW\nW"

@@ -19,7 +19,7 @@ from seedbed.metrics import Scale
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.catalogue import catalogue
 from seedbed.reporting.figures.curves import learning_curve
-from seedbed.reporting.figures.palette import COLOURS, looks
+from seedbed.reporting.figures.palette import COLOURS, line_styles
 from seedbed.reporting.paper.table import paper_table
 from seedbed.results.figures import paper_figure
 from seedbed.stats.curves.bands import Band
@@ -173,7 +173,7 @@ def colours_of(agents, **analysis):
     rows = [f"e,{agent},{seed},{seed}" for agent in agents for seed in range(2)]
     Path("scores.csv").write_text("\n".join(["env,agent,seed,score", *rows]))
     _, findings = report_on({"imports": [{"scores": "scores.csv"}], "analysis": {"order": list(agents)} | analysis})
-    return {agent: look.colour for agent, look in looks(findings).items()}
+    return {agent: style.colour for agent, style in line_styles(findings).items()}
 
 
 def test_an_agent_keeps_its_colour_as_others_come_and_go():

@@ -5,6 +5,7 @@ import symtable
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from seedbed.config.figure_kinds import FigureKind
 from seedbed.config.paper_errors import NO_RUNS, at_place, no_scale, require_font, require_one_figure
 from seedbed.config.schema.experiment import Config
 from seedbed.config.schema.paper import PaperFigure
@@ -49,7 +50,7 @@ def _check_figure(figure: PaperFigure, subjects: Subjects) -> None:
         return
     figures = subjects.chosen_by(figure).figures(figure)
     require_one_figure(figure.kind, [each.name for each in figures])
-    for axis in figures[0].named_axes:
+    for axis in FigureKind(figure.kind).named_axes + figures[0].named_axes:
         if getattr(figure, f"{axis}scale"):
             raise no_scale(axis)
 

@@ -1,4 +1,7 @@
-"""What an experiment's paper can show if all its runs succeed. The figures' catalogue says so of the real runs."""
+"""What an experiment's paper can show if all its runs succeed, so that `paper` is checked before anything trains.
+
+The figures' catalogue needs the finished runs for that. A kind that has no case here is checked only when it is drawn.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -23,7 +26,7 @@ class PossibleFigure(NamedTuple):
 
     # For a message.
     name: str
-    # Which of "x" and "y" are sure to have names or fixed places, and so no scale.
+    # Which of "x" and "y" have names or fixed places in this one, beside those that do in all of its kind.
     named_axes: str = ""
 
 
@@ -105,10 +108,8 @@ class Subjects:
             case "curves":
                 return _one_if(bool(self.logged))
             case "scores":
-                return _one_if(bool(self.scored), "y")
-            case "aggregates":
-                return _one_if(self._spans_envs(self.scored), "y")
-            case "profiles":
+                return _one_if(bool(self.scored))
+            case "aggregates" | "profiles":
                 return _one_if(self._spans_envs(self.scored))
             case "iqm":
                 return _one_if(self._spans_envs(self.scored & self.logged))
@@ -120,15 +121,15 @@ class Subjects:
                 return self._sweeps(keys.key)
             case "diagnostics":
                 # Imported logs may or may not have losses.
-                return [PossibleFigure(env) for env in self._envs_of(self.learning)] or _one_if(
-                    bool(self.imported_logs)
-                )
+                trained = [PossibleFigure(env) for env in self._envs_of(self.learning)]
+                return trained or _one_if(bool(self.imported_logs))
             case "transfer":
-                return _one_if(any(self.envs[env].tests() for env, _ in self.learning | self.fixed), "xy")
+                return _one_if(any(self.envs[env].tests() for env, _ in self.learning | self.fixed))
             case "tuning-curves" | "tuning-keys" | "tuning-importance":
                 return self._of_searches(keys.kind)
-            case _:
+            case "value" | "cross-play" | "mixtures":
                 return self._of_games(keys)
+        return _one_if(True)
 
     def _envs_of(self, pairs: set[Pair]) -> list[str]:
         with_runs = {env for env, _ in pairs}
@@ -144,9 +145,7 @@ class Subjects:
         scored, baseline = self.scored, self.study.analysis.baseline
         agents_on = {env: [agent for agent in self.agents if (env, agent) in scored] for env in self.envs}
         envs = [env for env, agents in agents_on.items() if len(agents) > 1 and baseline in (None, *agents)]
-        return _one_if(bool(envs) and self._spans_envs(scored, agents=2), "y") or [
-            PossibleFigure(env, "y") for env in envs
-        ]
+        return _one_if(bool(envs) and self._spans_envs(scored, agents=2)) or list(map(PossibleFigure, envs))
 
     def _sweeps(self, wanted: str | None) -> list[PossibleFigure]:
         of_envs, of_agents = [], []
@@ -166,8 +165,8 @@ class Subjects:
         found = []
         for search in [each for each in searches if each.env == _ALL_ENVS] or searches:
             has_choices = any(dimension.kind == "choice" for dimension in search.design.space.values())
-            named_axes = {"tuning-importance": "y", "tuning-keys": "x" if has_choices else ""}
-            found.append(PossibleFigure(f"{search.agent} on {search.env}", named_axes.get(kind, "")))
+            named_axes = "x" if kind == "tuning-keys" and has_choices else ""
+            found.append(PossibleFigure(f"{search.agent} on {search.env}", named_axes))
         return found
 
     def _of_games(self, keys: PaperFigure) -> list[PossibleFigure]:
@@ -175,12 +174,11 @@ class Subjects:
         if keys.kind != "value" and games:
             seed = games[0].seed if keys.seed is None else keys.seed
             games = [game for game in games if game.seed == seed]
-        named_axes = {"value": "", "cross-play": "xy", "mixtures": "y"}[keys.kind]
-        return list(dict.fromkeys(PossibleFigure(game.name, named_axes) for game in games))
+        return list(dict.fromkeys(PossibleFigure(game.name) for game in games))
 
 
-def _one_if(is_possible: bool, named_axes: str = "") -> list[PossibleFigure]:
-    return [PossibleFigure(_ALL_ENVS, named_axes)] if is_possible else []
+def _one_if(is_possible: bool) -> list[PossibleFigure]:
+    return [PossibleFigure(_ALL_ENVS)] if is_possible else []
 
 
 def _is_key(wanted: str, key: str) -> bool:

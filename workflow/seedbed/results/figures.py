@@ -5,12 +5,12 @@ import traceback
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from seedbed.config.experiment import errors_in
+from seedbed.config.figure_kinds import KINDS
 from seedbed.config.resolved import load_resolved
-from seedbed.config.schema.paper import KINDS, Paper, PaperFigure
+from seedbed.config.schema.paper import Paper, PaperFigure
 from seedbed.config.validation import validate
 from seedbed.console import warn
 from seedbed.errors import UserError, suggest
@@ -79,7 +79,7 @@ def paper_figure(results: object, layout: Layout, findings: Findings, paper: Pap
         findings = replace(findings, analysis=replace(findings.analysis, band=keys.band))
     planned = figure_of_kind(findings, keys)
     canvas = PaperCanvas(findings, paper, keys)
-    return canvas.draw(resolve_name(planned.drawer_path), *planned.arguments)
+    return canvas.draw(planned.drawer, *planned.arguments)
 
 
 def _draw_users(canvas: PaperCanvas, path: str, results: object) -> None:

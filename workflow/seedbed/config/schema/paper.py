@@ -6,31 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from seedbed.config.figure_kinds import KINDS, FigureKind
 from seedbed.config.schema.analysis import BandKind
 from seedbed.config.schema.common import Count, CountOrZero, Number, Section, Text, import_path
 from seedbed.config.schema.paper_parts import PaperPart
 from seedbed.config.schema.paper_tables import PaperTable
 from seedbed.config.venues import Page, known_venue, page_of
 from seedbed.errors import suggest
-
-KINDS = (
-    "curves",
-    "scores",
-    "improvement",
-    "aggregates",
-    "profiles",
-    "iqm",
-    "threshold",
-    "sweep",
-    "diagnostics",
-    "transfer",
-    "tuning-curves",
-    "tuning-keys",
-    "tuning-importance",
-    "value",
-    "cross-play",
-    "mixtures",
-)
 
 
 def _kind(name: str) -> str:
@@ -103,16 +85,8 @@ class PaperFigure(PaperPart):
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        kinds_by_key = {
-            "tag": ["curves"],
-            "smooth": ["curves", "iqm", "diagnostics"],
-            "band": ["curves", "iqm", "diagnostics", "value"],
-            "split": ["curves", "iqm", "profiles"],
-            "key": ["sweep"],
-            "seed": ["cross-play", "mixtures"],
-            "metric": ["curves", "scores", "improvement", "aggregates", "profiles", "sweep"],
-        }
-        for key, kinds in kinds_by_key.items():
+        for key in dict.fromkeys(key for kind in FigureKind for key in kind.own_keys):
+            kinds = [kind for kind in FigureKind if key in kind.own_keys]
             if getattr(self, key) is not None and self.kind not in kinds:
                 raise ValueError(f"`{key}` is for the kinds {', '.join(kinds)}, not for {self.kind}. Remove it")
         if self.tag and self.metric:

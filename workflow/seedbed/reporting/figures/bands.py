@@ -23,46 +23,46 @@ _MARGIN = 0.04
 _MARKERS_ON_A_LINE = 5
 
 
-def draw_band(axes: Axes, band: Band, look: LineStyle, kind: str | None = "ci") -> None:
+def draw_band(axes: Axes, band: Band, style: LineStyle, kind: str | None = "ci") -> None:
     """Draws a band's mean, and any single runs that it has kept. `kind` is what is shaded, as in `analysis.band`."""
     if band.is_level:
-        _draw_level(axes, band, look, kind)
+        _draw_level(axes, band, style, kind)
         return
     shown = band.shown(kind or "ci")
     x, mean = shown.x, shown.mean
     dense = len(x) > DENSE_POINTS
     for run_x, run_values in band.single_runs:
-        axes.plot(run_x, run_values, color=look.colour, alpha=0.25, linewidth=0.5, rasterized=dense)
+        axes.plot(run_x, run_values, color=style.colour, alpha=0.25, linewidth=0.5, rasterized=dense)
     # Where all runs agree the band closes on the line, and does not tear.
     low = np.where(np.isnan(shown.low), mean, shown.low)
     high = np.where(np.isnan(shown.high), mean, shown.high)
     if kind:
-        area = axes.fill_between(x, low, high, color=to_rgba(look.colour, BAND_ALPHA), linewidth=0, rasterized=dense)
+        area = axes.fill_between(x, low, high, color=to_rgba(style.colour, BAND_ALPHA), linewidth=0, rasterized=dense)
         if kind == "ci" and band.method == Method.GAFFKE:
             # Such bands are wide and overlap, so only their edges tell them apart.
-            area.set(edgecolor=to_rgba(look.colour, 0.5), linewidth=0.4)
-    [line] = axes.plot(x, mean, rasterized=dense, color=look.colour, linestyle=look.dash)
+            area.set(edgecolor=to_rgba(style.colour, 0.5), linewidth=0.4)
+    [line] = axes.plot(x, mean, rasterized=dense, color=style.colour, linestyle=style.dash)
     if len(x) >= 300:
         line.set_linewidth(line.get_linewidth() * 2 / 3)
-    if look.marker:
+    if style.marker:
         spacing = max(1, len(x) // _MARKERS_ON_A_LINE)
         # Each kind of marker starts at another point, so that they do not hide each other.
-        line.set(marker=look.marker, markevery=(MARKERS.index(look.marker) % spacing, spacing), markeredgewidth=0)
+        line.set(marker=style.marker, markevery=(MARKERS.index(style.marker) % spacing, spacing), markeredgewidth=0)
     lone = _lone_points(mean)
     if lone.any():
         errors = np.abs([mean - low, high - mean])[:, lone]
-        axes.errorbar(x[lone], mean[lone], errors, fmt="o", markersize=4, color=look.colour, linewidth=1)
+        axes.errorbar(x[lone], mean[lone], errors, fmt="o", markersize=4, color=style.colour, linewidth=1)
     short_ticks(axes)
 
 
-def _draw_level(axes: Axes, band: Band, look: LineStyle, kind: str | None) -> None:
+def _draw_level(axes: Axes, band: Band, style: LineStyle, kind: str | None) -> None:
     """Draws a fixed policy's one point across the panel."""
     _, _, [mean], [low], [high] = band.shown(kind or "ci")
     for _, [value] in band.single_runs:
-        axes.axhline(value, color=look.colour, alpha=0.25, linewidth=0.5)
+        axes.axhline(value, color=style.colour, alpha=0.25, linewidth=0.5)
     if kind and np.isfinite([low, high]).all():
-        axes.axhspan(low, high, color=look.colour, alpha=BAND_ALPHA, linewidth=0)
-    axes.axhline(mean, color=look.colour, linestyle=look.dash, marker=look.marker)
+        axes.axhspan(low, high, color=style.colour, alpha=BAND_ALPHA, linewidth=0)
+    axes.axhline(mean, color=style.colour, linestyle=style.dash, marker=style.marker)
     short_ticks(axes)
 
 

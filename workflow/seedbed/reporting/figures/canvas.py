@@ -1,4 +1,7 @@
-"""What a figure is drawn on: its panels, its legend, and the text around them. Sizes are in inches."""
+"""What a figure is drawn on: its panels, its legend, and the text around them. Sizes are in inches.
+
+Matplotlib's constrained layout places all of it. The canvas says how large the figure is, and where text breaks.
+"""
 
 import math
 import warnings
@@ -9,21 +12,21 @@ import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import AutoLocator, FixedLocator
 
-from seedbed.errors import UserError
 from seedbed.reporting.figures import style
-from seedbed.reporting.figures.axes import with_note, wrapped
 from seedbed.reporting.figures.bands import BAND_ALPHA
 from seedbed.reporting.figures.interval_captions import SPREADS
 from seedbed.reporting.figures.maths import show_tex
-from seedbed.reporting.figures.palette import LineStyle, looks
+from seedbed.reporting.figures.palette import LineStyle, line_styles
 from seedbed.reporting.figures.printed_labels import with_printed_labels
 from seedbed.reporting.figures.style import GREY, Settings, StyledFigure
+from seedbed.reporting.figures.wrapping import text_width, with_note, wrapped
 from seedbed.stats.findings import Findings
 
 _NARROWEST = 6.0
@@ -31,15 +34,18 @@ _MOST_ROWS = 6
 _MOST_COLUMNS = 8
 _POINTS = 72
 _LINE_SPACING = 1.15
-# Between the panels and a title, a legend or a footnote.
-GAP = 0.05
+# In ems: a row's label or a legend's, the numbers on a y axis, its label, and the least that is left to any text.
+_WIDEST_LABEL = 24
+_NUMBERS_WIDTH = 2.5
+_AXIS_LABEL_WIDTH = 2
+_LEAST_EMS = 4
+# Left free beside a text that spans the figure.
+_TEXT_MARGIN = 0.2
 
 
 class Canvas:
     """One figure of `plots/`. It grows to fit what it shows, and carries its own title, counts and caption."""
 
-    # Of a letter on average, as a share of the type's size.
-    letter_width = 0.56
     # Of markers, against their sizes in `plots/`.
     scale = 1.0
     # Whether many agents' curves get a panel each.
@@ -51,7 +57,7 @@ class Canvas:
     def __init__(self, findings: Findings) -> None:
         self.findings = with_printed_labels(findings)
         self.settings = self._settings()
-        self.looks = self._looks()
+        self.line_styles = self._line_styles()
         self._legend: list[tuple[Artist, str]] = []
         self._grid: list[Axes] = []
         self._columns = 1
@@ -63,10 +69,10 @@ class Canvas:
         fonts = {} if style.has_users_font() else {"font.family": style.default_fonts()}
         return style.DEFAULTS | fonts | style.users_settings() | style.PLAIN_TEXT
 
-    def _looks(self) -> dict[str, LineStyle]:
-        return looks(self.findings)
+    def _line_styles(self) -> dict[str, LineStyle]:
+        return line_styles(self.findings)
 
-    def draw(self, drawer: Callable[..., object], *arguments: Any) -> StyledFigure:
+    def draw(self, drawer: Callable[..., object], *arguments: object) -> StyledFigure:
         """The figure that `drawer(canvas, *arguments)` draws."""
         with matplotlib.rc_context(self.settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="Glyph .* missing")  # Saving says so.
@@ -75,16 +81,10 @@ class Canvas:
             drawer(self, *arguments)
         return self.figure
 
-    # Sizes of text.
-
     @property
     def small(self) -> float:
         """The size of the ticks' type, in points."""
         return _points("xtick.labelsize")
-
-    def letters_in(self, inches: float, size: str = "font.size") -> int:
-        """How many letters fit, at the size that a key of `rcParams` gives."""
-        return max(6, int(inches * _POINTS / (self.letter_width * _points(size))))
 
     def rows_height(self, labels: Sequence[str]) -> float:
         """The height of a panel that has a row for each of these labels."""
@@ -119,9 +119,16 @@ class Canvas:
         rows = math.ceil(count / columns)
         self._columns, self._panel_size = columns, size
         self.figure.set_size_inches(columns * width, rows * height)
-        places = self.figure.add_gridspec(rows, columns)
-        self._grid = [self.figure.add_subplot(places[index]) for index in range(count)]
+        # Matplotlib lets a legend and a text on one side of a figure overlap, but not if the legend is a subfigure's.
+        self._body: Figure | SubFigure = self.figure
+        if self._has_text_beside_legend():
+            self._body = self.figure.add_subfigure(self.figure.add_gridspec()[0])
+        places = self._body.add_gridspec(rows, columns)
+        self._grid = [self._body.add_subplot(places[index]) for index in range(count)]
         return self._grid
+
+    def _has_text_beside_legend(self) -> bool:
+        return True
 
     def one_panel(self, width: float, height: float, is_text: bool = False) -> Axes:
         return self.panels(1, 1, width, height, is_text)[0]
@@ -143,34 +150,32 @@ class Canvas:
     def record_count(self, subject: str, count: str) -> None:
         """Says how many runs stand behind something, for a caption outside the figure."""
 
-    def with_count(self, name: str, count: str, letters: int | None = None) -> str:
-        """A wrapped label, with the number of its runs if the figure shows counts."""
-        letters = letters or self._longest_label()
-        return with_note(name, count, letters) if self.shows_counts else wrapped(name, letters)
+    def with_count(self, name: str, count: str, width: float | None = None) -> str:
+        """A label that is wrapped at `width` ems, with the number of its runs if the figure shows counts."""
+        width = width or self._label_width()
+        return with_note(name, count, width) if self.shows_counts else wrapped(name, width)
 
-    def _longest_label(self) -> int:
-        """The letters in a line of a row's label or a legend's."""
-        return 44
+    def _label_width(self) -> float:
+        """Of a row's label or a legend's, in ems."""
+        return _WIDEST_LABEL
 
     @property
-    def title_letters(self) -> int:
-        """The letters in a line of a panel's title."""
-        return self.letters_in(self._panel_size[0] - 0.3, "axes.titlesize")
+    def title_width(self) -> float:
+        """Of a panel's title, in ems."""
+        return ems_in(self._panel_size[0] - 0.3, "axes.titlesize")
 
-    def panel_title(self, name: str, count: str) -> str:
-        return self.counted(name, count, self.title_letters)
-
-    def counted(self, name: str, count: str, letters: int | None = None) -> str:
+    def counted(self, name: str, count: str, width: float | None = None) -> str:
+        """Like `with_count`, and records the count."""
         self.record_count(name, count)
-        return self.with_count(name, count, letters)
+        return self.with_count(name, count, width)
 
     def legend(self, handles: Sequence[Artist], labels: Sequence[str]) -> None:
         self._legend = list(zip(handles, labels, strict=True))
 
     def legend_of_agents(self, counts: Mapping[str, str]) -> None:
         handles = []
-        for look in map(self.looks.__getitem__, counts):
-            handles.append(Line2D([], [], color=look.colour, linestyle=look.dash, marker=look.marker))
+        for line_style in map(self.line_styles.__getitem__, counts):
+            handles.append(Line2D([], [], color=line_style.colour, linestyle=line_style.dash, marker=line_style.marker))
         self.legend(handles, [self.with_count(self.findings.label(agent), count) for agent, count in counts.items()])
 
     def add_band_to_legend(self, kind: str | None) -> None:
@@ -184,17 +189,22 @@ class Canvas:
             title = f"PARTIAL: {title}"
             caption = f"{caption} {self.findings.partial}"
         self._tidy_panels()
-        footnote = wrapped(caption, self.letters_in(self.figure.get_figwidth(), "xtick.labelsize"))
-        below: list[Artist] = [self.figure.supxlabel(footnote, y=0, fontsize=self.small, color=GREY)]
+        footnote = self._across(caption, "xtick.labelsize")
+        around: list[Artist] = [self._add_title(title), self.figure.supxlabel(footnote, size=self.small, color=GREY)]
         if self._legend:
-            below.insert(0, self._legend_in_columns())
-        self._stack([self._title(title)], below)
+            around.append(self._add_wide_legend("outside lower center"))
+        self._grow(self._height_of(around))
 
     # Laying out.
 
-    def _title(self, title: str) -> Artist:
-        letters = self.letters_in(self.figure.get_figwidth(), "figure.titlesize")
-        return self.figure.suptitle(wrapped(title, letters), y=1, va="bottom")
+    def _across(self, text: str, size: str) -> str:
+        return wrapped(text, ems_in(self.figure.get_figwidth() - _TEXT_MARGIN, size))
+
+    def _add_title(self, title: str) -> Artist:
+        return self.figure.suptitle(self._across(title, "figure.titlesize"))
+
+    def _grow(self, inches: float) -> None:
+        self.figure.set_figheight(self.figure.get_figheight() + inches)
 
     def _tidy_panels(self) -> None:
         """Says once what all panels would say, and fits text and ticks to the panels' size."""
@@ -207,15 +217,15 @@ class Canvas:
             for axes in grid:
                 axes.set_ylabel("")
             if len(grid) > columns:
-                self.figure.supylabel(wrapped(name, self.letters_in(self.figure.get_figheight())))
+                self.figure.supylabel(wrapped(name, ems_in(self.figure.get_figheight())))
             else:
                 grid[0].set_ylabel(name)
-        letters_beside = sum(map(_letters_beside, grid[:columns])) / columns
-        inner = width - letters_beside * self.letter_width * self.small / _POINTS
+        inner = width - sum(map(_tick_label_width, grid[:columns])) / columns * self.small / _POINTS
+        text_room = inner if self._shared else inner - _AXIS_LABEL_WIDTH * self.small / _POINTS
         for axes in grid:
-            axes.title.set_text(wrapped(axes.get_title(), self.letters_in(inner, "axes.titlesize")))
-            axes.set_xlabel(wrapped(axes.get_xlabel(), self.letters_in(inner)))
-            axes.set_ylabel(wrapped(axes.get_ylabel(), self.letters_in(0.9 * height)))
+            axes.title.set_text(wrapped(axes.get_title(), ems_in(text_room, "axes.titlesize")))
+            axes.set_xlabel(wrapped(axes.get_xlabel(), ems_in(text_room)))
+            axes.set_ylabel(wrapped(axes.get_ylabel(), ems_in(0.9 * height)))
             for axis, length, spacing in ((axes.xaxis, inner, 4.2), (axes.yaxis, height, 3.3)):
                 if isinstance(locator := axis.get_major_locator(), AutoLocator):
                     locator.set_params(nbins=min(6, max(2, int(length * _POINTS / (spacing * self.small)))))
@@ -225,15 +235,12 @@ class Canvas:
                     axis.set_label_coords(0.5, 0.5)
         for group in self._shared:
             self._share_axes(group)
-        further_lines = sum(
-            max(axes.get_title().count("\n") for axes in grid[first : first + columns])
-            for first in range(0, len(grid), columns)
-        )
-        further_height = further_lines * _LINE_SPACING * _points("axes.titlesize") / _POINTS
-        self.figure.set_figheight(self.figure.get_figheight() + further_height)
+        for first in range(0, len(grid), columns):
+            further_lines = max(axes.get_title().count("\n") for axes in grid[first : first + columns])
+            self._grow(further_lines * _LINE_SPACING * _points("axes.titlesize") / _POINTS)
 
     def _share_axes(self, grid: list[Axes]) -> None:
-        """Matplotlib's own sharing works out limits and ticks anew for each panel, at twice the time."""
+        """Matplotlib's own sharing works out limits and ticks anew for each panel, which takes half as long again."""
         first = grid[0]
         for name in "xy":
             ends = [end for axes in grid for end in getattr(axes, f"get_{name}lim")()]
@@ -246,23 +253,23 @@ class Canvas:
         for index, axes in enumerate(grid):
             axes.tick_params(labelbottom=index >= len(grid) - self._columns, labelleft=index % self._columns == 0)
 
-    def _add_legend(self, columns: int, owner: Any = None, **place: Any) -> Legend:
+    def _add_legend(self, owner: Figure | SubFigure | Axes, columns: int = 1, **options: Any) -> Legend:
         """Its entries run along the rows, where Matplotlib would fill each column first."""
         entries = [entry for column in range(columns) for entry in self._legend[column::columns]]
         handles, labels = zip(*entries, strict=True)
-        legend = (owner or self.figure).legend(handles, labels, ncols=columns, **place)
-        self._settle_text()
-        return legend
+        return owner.legend(handles, labels, ncols=columns, **options)
 
-    def _legend_in_columns(self) -> Legend:
+    def _add_wide_legend(self, location: str) -> Legend:
         """A legend of as few rows as the figure's width allows."""
         count, width = len(self._legend), self.figure.get_figwidth()
-        letters = sum(max(map(len, label.split("\n"))) + 4 for _, label in self._legend)
-        rows = math.ceil(0.8 * letters / self.letters_in(width, "legend.fontsize"))
+        handle_width = matplotlib.rcParams["legend.handlelength"]
+        in_one_row = sum(handle_width + text_width(label) for _, label in self._legend)
+        rows = min(count, math.ceil(in_one_row / ems_in(width, "legend.fontsize")) or 1)
         while True:
             columns = math.ceil(count / rows)
-            legend = self._add_legend(columns, loc="lower center")
-            if columns == 1 or self._size_of(legend)[0] <= width:
+            legend = self._add_legend(self._body, columns, loc=location)
+            self._settle_text()
+            if columns == 1 or legend.get_window_extent().width <= self.figure.bbox.width:
                 return legend
             legend.remove()
             rows = math.ceil(count / (columns - 1))
@@ -270,7 +277,8 @@ class Canvas:
     def _settle_text(self) -> None:
         """Gives all text its final form, so that it can be measured."""
         show_tex(self.figure, self.findings)
-        texts = [*self.figure.texts, *(text for legend in self.figure.legends for text in legend.get_texts())]
+        legends = self._body.legends if self._grid else []
+        texts = [*self.figure.texts, *(text for legend in legends for text in legend.get_texts())]
         for axes in self._grid:
             texts += [axes.title, axes.xaxis.label, axes.yaxis.label, *axes.texts]
             if not self._shared and isinstance(axes.yaxis.get_major_locator(), FixedLocator):
@@ -278,31 +286,16 @@ class Canvas:
         for text in texts:
             text.set_linespacing(_LINE_SPACING)
 
-    def _size_of(self, artist: Artist) -> tuple[float, float]:
-        box = artist.get_window_extent()
-        return box.width / self.figure.dpi, box.height / self.figure.dpi
-
-    def _stack(self, above: list[Artist], below: list[Artist], height: float | None = None, right: float = 0) -> None:
-        """Puts titles, legends and footnotes over and under the panels, each list from the top down.
-
-        The figure grows by them, unless it has a `height`. `right` is kept free beside the panels.
-        """
+    def _height_of(self, artists: list[Artist]) -> float:
+        """What these titles, legends and footnotes take of the figure's height."""
         self._settle_text()
-        over, under = ([self._size_of(artist)[1] + GAP for artist in artists] for artists in (above, below))
-        height = height or self.figure.get_figheight() + sum(over) + sum(under)
-        if height <= sum(over) + sum(under):
-            needed = sum(over) + sum(under)
-            raise UserError(f"height: the legend and the title alone take {needed:.2f} inches. Raise it, or remove it.")
-        self.figure.set_figheight(height)
-        bottoms = [height - sum(over[: index + 1]) for index in range(len(above))]
-        bottoms += [sum(under[index + 1 :]) + GAP / 2 for index in range(len(below))]
-        for artist, bottom in zip([*above, *below], bottoms, strict=True):
-            if isinstance(artist, Legend):
-                artist.set_bbox_to_anchor((0.5, bottom / height))
-            else:
-                artist.set(y=bottom / height)
-        room = (0, sum(under) / height, 1 - right / self.figure.get_figwidth(), 1 - (sum(over) + sum(under)) / height)
-        self.figure.set_layout_engine("constrained", rect=room)
+        padding = 2 * matplotlib.rcParams["figure.constrained_layout.h_pad"]
+        return sum(artist.get_window_extent().height / self.figure.dpi + padding for artist in artists)
+
+
+def ems_in(inches: float, size: str = "font.size") -> float:
+    """A length in ems, at the size of type that a key of `rcParams` gives."""
+    return max(_LEAST_EMS, inches * _POINTS / _points(size))
 
 
 def balanced_columns(count: int, most: int) -> int:
@@ -313,11 +306,11 @@ def balanced_columns(count: int, most: int) -> int:
     return math.ceil(count / rows)
 
 
-def _letters_beside(axes: Axes) -> int:
-    """The length of the y axis's tick labels. Numbers take about four letters."""
+def _tick_label_width(axes: Axes) -> float:
+    """Of the y axis's, in ems. Its numbers are not known before the layout is."""
     if isinstance(axes.yaxis.get_major_locator(), AutoLocator):
-        return 4
-    return max((len(line) for label in axes.get_yticklabels() for line in label.get_text().splitlines()), default=0)
+        return _NUMBERS_WIDTH
+    return max((text_width(label.get_text()) for label in axes.get_yticklabels()), default=0)
 
 
 def _points(key: str) -> float:

@@ -1,43 +1,33 @@
-"""Which figures an experiment gets, and where each is saved under `plots/`."""
+"""Which figures an experiment gets, and where each is saved under `plots/`.
+
+A new figure is a function that draws on a `Canvas`, and one call of `_figure` here.
+"""
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Concatenate, ParamSpec
 
+from seedbed.config.figure_kinds import FigureKind
 from seedbed.names import folder_name
+from seedbed.reporting.figures import curves, env_sweep, scores, sweep, threshold, transfer
+from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.printed_labels import key_name
+from seedbed.reporting.figures.scores import scored_envs
 from seedbed.reporting.text.wording import is_final_score, metric_name, tag_name
+from seedbed.selfplay.reporting import figures as games
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
-from seedbed.tuning.reporting.catalogue import search_figures
+from seedbed.tuning.reporting import figures as tuning
+from seedbed.tuning.reporting.trials import best_outcome, key_importances
+
+P = ParamSpec("P")
 
 # When the metrics beside the score have more envs than this between them, each gets one page for all its envs.
 _MOST_ENVS_OF_METRICS = 60
 # File systems allow 255 bytes, for the suffix too.
 _LONGEST_STEM = 220
-ENV_SWEEP_DRAWER = "reporting.figures.env_sweep.score_by_env_key"
-_KINDS = {
-    "reporting.figures.curves.learning_curve": "curves",
-    "reporting.figures.curves.env_grid": "curves",
-    "reporting.figures.curves.diagnostics": "diagnostics",
-    "reporting.figures.curves.iqm_curve": "iqm",
-    "reporting.figures.curves.performance_profile": "profiles",
-    "reporting.figures.scores.scores": "scores",
-    "reporting.figures.scores.scores_on_each_env": "scores",
-    "reporting.figures.scores.aggregates": "aggregates",
-    "reporting.figures.scores.improvement": "improvement",
-    "reporting.figures.sweep.score_by_key": "sweep",
-    ENV_SWEEP_DRAWER: "sweep",
-    "reporting.figures.threshold.time_to_threshold": "threshold",
-    "reporting.figures.transfer.train_by_test": "transfer",
-    "tuning.reporting.figures.trial_curves": "tuning-curves",
-    "tuning.reporting.figures.score_by_keys": "tuning-keys",
-    "tuning.reporting.figures.importance": "tuning-importance",
-    "selfplay.reporting.figures.value_over_rounds": "value",
-    "selfplay.reporting.figures.cross_play": "cross-play",
-    "selfplay.reporting.figures.mixture_weights": "mixtures",
-}
 
 
 @dataclass(frozen=True)
@@ -50,100 +40,121 @@ class PlannedFigure:
     stem: str
     title: str
     # What `paper.figures` calls it.
-    kind: str
-    # Its function in this package, by name, so that listing figures needs no Matplotlib.
-    drawer: str
-    # What that function takes after the canvas.
-    arguments: tuple[str | int, ...] = ()
+    kind: FigureKind
+    drawer: Callable[..., None]
+    # What the drawer takes after the canvas.
+    arguments: tuple[object, ...] = ()
     # The metric that takes the score's place in the findings.
     metric: str | None = None
-
-    @property
-    def drawer_path(self) -> str:
-        return f"seedbed.{self.drawer}"
 
 
 def catalogue(findings: Findings) -> list[PlannedFigure]:
     """The figures across envs, and then those of each env and game. In each, the other metrics follow the score."""
     figures = [*_scores_across_envs(findings), *_curves_across_envs(findings), *_sweeps_across_envs(findings)]
-    if tested_envs(findings):
-        figures.append(_figure(ALL, "transfer", "Train by test", "reporting.figures.transfer.train_by_test"))
+    if transfer.tested_envs(findings):
+        figures.append(_figure(FigureKind.TRANSFER, ALL, "transfer", "Train by test", transfer.train_by_test))
     for env in findings.envs:
-        figures += _on_env(findings, env)
-    figures += _of_other_metrics(findings)
-    for section, name, title, drawer, arguments in search_figures(findings):
-        figures.append(_figure(section, name, title, drawer, *arguments))
+        figures += [*_of_game(findings, env), *_on_env(findings, env)]
+    figures += [*_of_other_metrics(findings), *_of_searches(findings)]
     sections = {section: index for index, section in enumerate([ALL, *findings.envs])}
     return sorted(_with_distinct_stems(figures), key=lambda figure: sections.get(figure.section, len(sections)))
 
 
-def _figure(section: str, name: str, title: str, drawer: str, *arguments: str | int) -> PlannedFigure:
-    return PlannedFigure(section, f"{folder_name(section)}/{name}", title, _KINDS[drawer], drawer, arguments)
+def _figure(
+    kind: FigureKind,
+    section: str,
+    name: str,
+    title: str,
+    drawer: Callable[Concatenate[Canvas, P], None],
+    *arguments: P.args,
+    **_none: P.kwargs,
+) -> PlannedFigure:
+    """A figure that is saved as SECTION/NAME. mypy checks the arguments against the drawer's."""
+    return PlannedFigure(section, f"{folder_name(section)}/{name}", title, kind, drawer, arguments)
 
 
 def _scores_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
     if len(findings.sets.shared_envs) > 1:
-        yield _figure(ALL, "aggregates", "Aggregate scores", "reporting.figures.scores.aggregates")
-        yield _figure(ALL, "profiles", "Performance profiles", "reporting.figures.curves.performance_profile")
-        if len(findings.tables.comparisons_on(ALL)):
-            yield _figure(ALL, "improvement", "Probability of improvement", "reporting.figures.scores.improvement", ALL)
+        yield _figure(FigureKind.AGGREGATES, ALL, "aggregates", "Aggregate scores", scores.aggregates)
+        yield _figure(FigureKind.PROFILES, ALL, "profiles", "Performance profiles", curves.performance_profile)
+        yield from _improvement(findings, ALL)
+
+
+def _improvement(findings: Findings, env: str) -> Iterator[PlannedFigure]:
+    if len(findings.tables.comparisons_on(env)):
+        yield _figure(FigureKind.IMPROVEMENT, env, "improvement", "Probability of improvement", scores.improvement, env)
+
+
+def scores_on_each_env() -> PlannedFigure:
+    """The one figure that stands for each env's figure of scores."""
+    return _figure(FigureKind.SCORES, ALL, "scores", "Each run, on each env", scores.scores_on_each_env)
 
 
 def _curves_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
     if findings.iqm_curves.bands:
-        yield _figure(ALL, "iqm", "IQM over training", "reporting.figures.curves.iqm_curve")
+        yield _figure(FigureKind.IQM, ALL, "iqm", "IQM over training", curves.iqm_curve)
     envs_with_tag = Counter(tag for by_tag in findings.curves.values() for tag in by_tag)
     shared_tags = [tag for tag, count in envs_with_tag.items() if count > 1]
     for tag, name in _file_names(shared_tags).items():
-        yield _figure(
-            ALL, f"grid-{name}", f"{tag_name(findings, tag)} on each env", "reporting.figures.curves.env_grid", tag
-        )
+        title = f"{tag_name(findings, tag)} on each env"
+        yield _figure(FigureKind.CURVES, ALL, f"grid-{name}", title, curves.env_grid, tag)
 
 
 def _sweeps_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
     points = [point for env in scored_envs(findings) if (point := findings.envs[env].sweep)]
     for entry, key in dict.fromkeys((point.entry, key) for point in points for key in point.values):
-        yield _sweep_figure(findings, ALL, ENV_SWEEP_DRAWER, entry, key)
+        name, title = _name_and_title_of_sweep(findings, entry, key)
+        yield _figure(FigureKind.SWEEP, ALL, name, title, env_sweep.score_by_env_key, entry, key)
     for entry, key in _swept_keys(findings, findings.sets.scored_agents()):
-        if len(envs_of_sweep(findings, entry)) > 1:
-            yield _sweep_figure(findings, ALL, "reporting.figures.sweep.score_by_key", ALL, entry, key)
+        if len(sweep.envs_of_sweep(findings, entry)) > 1:
+            yield _sweep_of_agents(findings, ALL, entry, key)
 
 
-def _sweep_figure(findings: Findings, section: str, drawer: str, *arguments: str) -> PlannedFigure:
-    """The last two arguments are the entry and its key."""
-    *_, entry, key = arguments
+def _sweep_of_agents(findings: Findings, env: str, entry: str, key: str) -> PlannedFigure:
+    name, title = _name_and_title_of_sweep(findings, entry, key)
+    return _figure(FigureKind.SWEEP, env, name, title, sweep.score_by_key, env, entry, key)
+
+
+def _name_and_title_of_sweep(findings: Findings, entry: str, key: str) -> tuple[str, str]:
     title = f"{findings.label(entry)}, for each value of {key_name(findings, key)}"
-    return _figure(section, f"sweep-{folder_name(entry)}-{folder_name(key)}", title, drawer, *arguments)
+    return f"sweep-{folder_name(entry)}-{folder_name(key)}", title
 
 
-def envs_of_sweep(findings: Findings, entry: str) -> list[str]:
-    """The envs on which some agent of this entry's sweep has a score."""
-    agents = [agent for agent, point in findings.sweep_points.items() if point.entry == entry]
-    return [env for env in findings.sets.by_env if any(findings.sets.has_scores(env, agent) for agent in agents)]
+def _of_game(findings: Findings, game: str) -> Iterator[PlannedFigure]:
+    if game not in findings.games:
+        return
+    yield _figure(FigureKind.VALUE, game, "value", "Value and exploitability", games.value_over_rounds, game)
+    for seed in findings.games[game].rounds["seed"].unique().tolist():
+        for kind, title, drawer in (
+            (FigureKind.CROSS_PLAY, "Cross-play", games.cross_play),
+            (FigureKind.MIXTURES, "Mixtures", games.mixture_weights),
+        ):
+            yield _figure(kind, game, f"{kind}-seed-{seed}", f"{title}, seed {seed}", drawer, game, seed)
+
+
+def _of_searches(findings: Findings) -> Iterator[PlannedFigure]:
+    for search in filter(best_outcome, findings.searches):
+        figures = [
+            (FigureKind.TUNING_CURVES, "curves", "The trials' curves", tuning.trial_curves),
+            (FigureKind.TUNING_KEYS, "keys", "Score by key", tuning.score_by_keys),
+        ]
+        if len(search.design.space) > 1 and key_importances(search):
+            figures.append((FigureKind.TUNING_IMPORTANCE, "importance", "The keys' importance", tuning.importance))
+        for kind, ending, title, drawer in figures:
+            name = f"tuning-{folder_name(search.agent)}-{ending}"
+            yield _figure(kind, search.env, name, title, drawer, search.env, search.agent)
 
 
 def _on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
-    def figure(name: str, title: str, drawer: str, *arguments: str | int) -> PlannedFigure:
-        return _figure(env, name, title, drawer, env, *arguments)
-
-    if env in findings.games:
-        yield figure("value", "Value and exploitability", "selfplay.reporting.figures.value_over_rounds")
-        for seed in findings.games[env].rounds["seed"].unique().tolist():
-            yield figure(
-                f"cross-play-seed-{seed}", f"Cross-play, seed {seed}", "selfplay.reporting.figures.cross_play", seed
-            )
-            yield figure(
-                f"mixtures-seed-{seed}", f"Mixtures, seed {seed}", "selfplay.reporting.figures.mixture_weights", seed
-            )
     yield from _scores_on_env(findings, env)
     for tag, name in _file_names(findings.curves.get(env, {})).items():
         title = findings.with_reduction(tag_name(findings, tag), env, tag)
-        yield figure(f"curve-{name}", title, "reporting.figures.curves.learning_curve", tag)
+        yield _figure(FigureKind.CURVES, env, f"curve-{name}", title, curves.learning_curve, env, tag)
     yield from _comparisons_on_env(findings, env)
     if len(findings.tables.thresholds_on(env)):
-        yield figure("threshold", "Time to threshold", "reporting.figures.threshold.time_to_threshold")
+        yield _figure(FigureKind.THRESHOLD, env, "threshold", "Time to threshold", threshold.time_to_threshold, env)
     if findings.diagnostics.get(env):
-        yield figure("diagnostics", "Diagnostics", "reporting.figures.curves.diagnostics")
+        yield _figure(FigureKind.DIAGNOSTICS, env, "diagnostics", "Diagnostics", curves.diagnostics, env)
 
 
 def _scores_on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
@@ -155,15 +166,14 @@ def _scores_on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
         title = "Final scores"
     else:
         title = f"Scores: {metric_name(findings, env)}"
-    yield _figure(env, "scores", title, "reporting.figures.scores.scores", env)
+    yield _figure(FigureKind.SCORES, env, "scores", title, scores.scores, env)
 
 
 def _comparisons_on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
-    if len(findings.tables.comparisons_on(env)):
-        yield _figure(env, "improvement", "Probability of improvement", "reporting.figures.scores.improvement", env)
+    yield from _improvement(findings, env)
     scored_agents = [agent for agent in findings.agents if findings.sets.has_scores(env, agent)]
     for entry, key in _swept_keys(findings, scored_agents):
-        yield _sweep_figure(findings, env, "reporting.figures.sweep.score_by_key", env, entry, key)
+        yield _sweep_of_agents(findings, env, entry, key)
 
 
 def _of_other_metrics(findings: Findings) -> Iterator[PlannedFigure]:
@@ -174,30 +184,13 @@ def _of_other_metrics(findings: Findings) -> Iterator[PlannedFigure]:
         envs = scored_envs(view)
         figures = [*_scores_across_envs(view), *_sweeps_across_envs(view)]
         if are_many and len(envs) > 1:
-            figures.append(
-                _figure(ALL, "scores", "Each run, on each env", "reporting.figures.scores.scores_on_each_env")
-            )
+            figures.append(scores_on_each_env())
         else:
             for env in envs:
                 figures += [*_scores_on_env(view, env), *_comparisons_on_env(view, env)]
         for figure in figures:
             title = f"{figure.title}: {findings.label(metric)}"
             yield replace(figure, stem=f"{figure.stem}-{name}", title=title, metric=metric)
-
-
-def scored_envs(findings: Findings) -> list[str]:
-    """The envs on which some run has a value of the present metric."""
-    return [env for env, by_agent in findings.sets.by_env.items() if any(map(len, by_agent.values()))]
-
-
-def tested_envs(findings: Findings) -> list[str]:
-    """The envs on which some run has a score in a test."""
-    agents = findings.agents
-    return [
-        env
-        for env, settings in findings.envs.items()
-        if any(findings.metrics[test].sets.has_scores(env, agent) for test in settings.tests() for agent in agents)
-    ]
 
 
 def _with_distinct_stems(figures: list[PlannedFigure]) -> Iterator[PlannedFigure]:

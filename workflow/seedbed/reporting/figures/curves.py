@@ -89,7 +89,7 @@ def _draw_bands(canvas: Canvas, bands: dict[str, Band], x_name: str, y_name: str
         grid = canvas.panels(len(bands), _MOST_COLUMNS, *_SMALL_PANEL)
         for axes, (agent, band) in zip(grid, bands.items(), strict=True):
             _draw_among_others(axes, canvas, agent, bands, kind)
-            title = canvas.panel_title(canvas.findings.label(agent), band.count_text())
+            title = canvas.counted(canvas.findings.label(agent), band.count_text(), canvas.title_width)
             axes.set(title=title, xlabel=x_name, ylabel=y_name)
         canvas.share_axes()
         canvas.add_band_to_legend(kind)
@@ -97,7 +97,7 @@ def _draw_bands(canvas: Canvas, bands: dict[str, Band], x_name: str, y_name: str
     axes = canvas.one_panel(width=6.0, height=3.3)
     shaded = _in_one_panel(canvas, len(bands), kind)
     for agent, band in bands.items():
-        draw_band(axes, band, canvas.looks[agent], shaded)
+        draw_band(axes, band, canvas.line_styles[agent], shaded)
         canvas.record_count(canvas.findings.label(agent), band.count_text())
     axes.set(xlabel=x_name, ylabel=y_name)
     canvas.legend_of_agents({agent: band.count_text() for agent, band in bands.items()})
@@ -119,7 +119,7 @@ def _draw_among_others(axes: Axes, canvas: Canvas, agent: str, bands: dict[str, 
     axes.plot(x, np.concatenate(means), color="#bdbdbd", linewidth=0.5, rasterized=len(x) > DENSE_POINTS)
     short_ticks(axes)
     if agent in bands:
-        draw_band(axes, bands[agent], LineStyle(canvas.looks[agent].colour), kind)
+        draw_band(axes, bands[agent], LineStyle(canvas.line_styles[agent].colour), kind)
 
 
 def _agents_without_a_line(findings: Findings, env: str, bands: dict[str, Band], place: str = "") -> list[str]:
@@ -171,7 +171,7 @@ def _page_of_panels(canvas: Canvas, page: list[_Panel], x: str, y_name: str = ""
     is_cut = False
     for axes, panel in zip(grid, page, strict=True):
         for agent, band in panel.bands.items():
-            draw_band(axes, band, canvas.looks[agent], kind)
+            draw_band(axes, band, canvas.line_styles[agent], kind)
             counts[agent].append(band.count_text())
             canvas.record_count(f"{findings.label(agent)} on {panel.title}", band.count_text())
         is_cut |= limit_to_runs([axes], panel.bands.values(), kind)
@@ -196,7 +196,7 @@ def _page_of_rows(canvas: Canvas, page: list[_Panel], agents: list[str], x: str,
         is_cut |= limit_to_runs(row, panel.bands.values(), kind)
     for axes, agent in zip(rows[0], agents, strict=True):
         counts = dict.fromkeys(panel.bands[agent].count_text() for panel in page if agent in panel.bands)
-        axes.set_title(canvas.with_count(findings.label(agent), " / ".join(counts), canvas.title_letters))
+        axes.set_title(canvas.with_count(findings.label(agent), " / ".join(counts), canvas.title_width))
     canvas.figure.supylabel(y_name)
     canvas.add_band_to_legend(kind)
     return f"{_page_caption(findings, page, x, kind)} {_GREY_LINES}{cut_caption(is_cut)}"

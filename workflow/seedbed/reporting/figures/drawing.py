@@ -3,7 +3,6 @@
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
 
 from seedbed.files import copy_file
 from seedbed.reporting.figures.canvas import Canvas
@@ -13,14 +12,14 @@ from seedbed.stats.findings import Findings
 
 
 @dataclass(frozen=True)
-class _Painter:
+class _FigureWriter:
     findings: Findings
     plots: Path
     previews: Path
 
     def draw(self, planned: PlannedFigure) -> None:
         findings = self.findings if planned.metric is None else self.findings.for_metric(planned.metric)
-        figure = Canvas(findings).draw(resolve_name(planned.drawer_path), *planned.arguments)
+        figure = Canvas(findings).draw(planned.drawer, *planned.arguments)
         formats = self.findings.analysis.formats
         save(figure, self.plots / planned.stem, formats)
         if "png" in formats:
@@ -30,26 +29,26 @@ class _Painter:
 
 
 # A worker gets the findings once, as it starts, and not with each figure.
-_worker_painter: _Painter
+_worker_writer: _FigureWriter
 
 
-def _start_worker(painter: _Painter) -> None:
-    global _worker_painter
-    _worker_painter = painter
+def _start_worker(writer: _FigureWriter) -> None:
+    global _worker_writer
+    _worker_writer = writer
 
 
 def _draw_in_worker(planned: PlannedFigure) -> None:
-    _worker_painter.draw(planned)
+    _worker_writer.draw(planned)
 
 
 def draw_figures(findings: Findings, plots: Path, previews: Path, processes: int) -> None:
     """Saves each figure in `plots`, in the config's formats, and as a PNG for the report in `previews`."""
-    painter = _Painter(findings, plots, previews)
+    writer = _FigureWriter(findings, plots, previews)
     figures = catalogue(findings)
     if processes == 1:
         for planned in figures:
-            painter.draw(planned)
+            writer.draw(planned)
         return
-    with ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(painter,)) as pool:
+    with ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(writer,)) as pool:
         # The pages of many panels come last in the catalogue, and should start first.
         list(pool.map(_draw_in_worker, reversed(figures)))

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from seedbed.reporting.figures.axes import offsets, wrapped
+from seedbed.reporting.figures.axes import offsets
 from seedbed.reporting.figures.canvas import Canvas
-from seedbed.reporting.figures.catalogue import scored_envs
 from seedbed.reporting.figures.interval_captions import interval_of_rows
 from seedbed.reporting.figures.printed_labels import key_name, other_settings
 from seedbed.reporting.figures.scores import (
@@ -16,8 +15,10 @@ from seedbed.reporting.figures.scores import (
     draw_runs,
     keep_runs_apart,
     runs_caption,
+    scored_envs,
     sweep_caption,
 )
+from seedbed.reporting.figures.wrapping import wrapped
 from seedbed.reporting.text.wording import axis_name, capitalised, joined, metric_name
 from seedbed.stats.findings import Findings
 
@@ -88,7 +89,7 @@ def _lay_out_axis(axes: Axes, values: list[str]) -> dict[str, float]:
         margin = 0.08 * (high - low) or 1
         axes.set_xlim(low - margin, high + margin)
     if numbers is None or len(numbers) <= _MOST_TICKS:
-        axes.set_xticks(positions, [wrapped(value, 14) for value in values])
+        axes.set_xticks(positions, [wrapped(value, 8) for value in values])
         axes.set_xticks([], minor=True)
     return dict(zip(values, positions, strict=True))
 
@@ -102,7 +103,7 @@ def _shifted(axes: Axes, position: float, share: float) -> float:
 
 
 def _draw_agent(axes: Axes, canvas: Canvas, agent: str, position_by_env: dict[str, float], shift: float) -> None:
-    findings, look = canvas.findings, canvas.looks[agent]
+    findings, style = canvas.findings, canvas.line_styles[agent]
     xs, heights = [], []
     for env in sorted(position_by_env, key=position_by_env.__getitem__):
         x = _shifted(axes, position_by_env[env], shift)
@@ -112,11 +113,11 @@ def _draw_agent(axes: Axes, canvas: Canvas, agent: str, position_by_env: dict[st
             continue
         mean = findings.tables.summary_of(env, "mean").set_index("agent").loc[agent]
         heights.append(mean["value"])
-        axes.plot([x, x], [mean["low"], mean["high"]], color=look.colour, linewidth=1.2, alpha=0.6)
+        axes.plot([x, x], [mean["low"], mean["high"]], color=style.colour, linewidth=1.2, alpha=0.6)
         scores = findings.sets.by_env[env][agent]
-        draw_runs(axes, np.full(len(scores), x), scores, findings.sets.diverged[env, agent], look.colour)
+        draw_runs(axes, np.full(len(scores), x), scores, findings.sets.diverged[env, agent], style.colour)
     axes.plot(
-        xs, heights, color=look.colour, linestyle=look.dash, marker=look.marker or "D", markersize=6 * canvas.scale
+        xs, heights, color=style.colour, linestyle=style.dash, marker=style.marker or "D", markersize=6 * canvas.scale
     )
 
 

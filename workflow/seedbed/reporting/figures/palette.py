@@ -1,4 +1,4 @@
-"""Each agent's look, by its place in the palette."""
+"""Each agent's line style, by its place in the palette."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -84,8 +84,8 @@ def _users_colours() -> list[str]:
     return [to_hex(colour) for colour in cycle.by_key().get("color", [])]
 
 
-def looks(findings: Findings) -> dict[str, LineStyle]:
-    """Each agent's look in all figures and charts. Agents that share a colour differ by dash.
+def line_styles(findings: Findings) -> dict[str, LineStyle]:
+    """Each agent's line style in all figures and charts. Agents that share a colour differ by dash.
 
     No palette keeps over ten colours apart, so later agents repeat them.
     """

@@ -43,6 +43,11 @@ def other_settings(findings: Findings, point: SweepPoint, key: str) -> str:
     return ", ".join(f"{key_name(findings, name)}={text}" for name, text in point.values.items() if name != key)
 
 
+def with_letters_for_tex(text: str) -> str:
+    """The text with a letter in place of each character that stands for TeX, to measure it."""
+    return re.sub(f"[{_BLANK}-\U000ffffd]", "n", text)
+
+
 def with_tex(text: str, findings: Findings) -> str:
     """The text with each TeX label in place of what stood for it."""
     labels = {ord(_stand_in(index)): tex for index, tex in enumerate(findings.analysis.tex_labels.values())}

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from seedbed.reporting.figures.axes import label_rows, offsets
 from seedbed.reporting.figures.canvas import Canvas
-from seedbed.reporting.figures.catalogue import scored_envs
 from seedbed.reporting.figures.interval_captions import interval_of_rows
 from seedbed.reporting.figures.style import GREY
 from seedbed.reporting.text.wording import (
@@ -33,6 +32,11 @@ _STATISTIC_TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimali
 _MOST_PAIRS = 28
 _VERDICT_SIGNS = {Verdict.BETTER: "+", Verdict.WORSE: "−", Verdict.EQUIVALENT: "=", Verdict.NOT_COMPARABLE: "×"}
 _IMPROVEMENT_INTERVALS = {"bounded": "Gaffke's interval", "percentile": "percentile bootstrap interval"}
+
+
+def scored_envs(findings: Findings) -> list[str]:
+    """The envs on which some run has a value of the present metric."""
+    return [env for env, by_agent in findings.sets.by_env.items() if any(map(len, by_agent.values()))]
 
 
 def _draw_estimate(axes: Axes, y: float, value: float, low: float, high: float, colour: str) -> None:
@@ -130,7 +134,7 @@ def _draw_scores(axes: Axes, canvas: Canvas, env: str, has_labels: bool = True) 
     findings = canvas.findings
     means = findings.tables.summary_of(env, "mean")
     for y, row in enumerate(means.itertuples()):
-        colour = canvas.looks[row.agent].colour
+        colour = canvas.line_styles[row.agent].colour
         _draw_estimate(axes, y, row.value, row.low, row.high, colour)
         values = findings.sets.by_env[env][row.agent]
         draw_runs(axes, values, y + offsets(len(values), 0.3), findings.sets.diverged[env, row.agent], colour)
@@ -197,7 +201,7 @@ def aggregates(canvas: Canvas) -> None:
     grid = canvas.panels(4, 4, width=2.9, height=canvas.rows_height(labels) + 0.3, is_text=True)
     for axes, (statistic, title) in zip(grid, _STATISTIC_TITLES.items(), strict=True):
         for y, row in enumerate(findings.tables.summary_of(ALL, statistic).itertuples()):
-            _draw_estimate(axes, y, row.value, row.low, row.high, canvas.looks[row.agent].colour)
+            _draw_estimate(axes, y, row.value, row.low, row.high, canvas.line_styles[row.agent].colour)
         label_rows(axes, labels, visible=axes in canvas.first_column)
         x_name = "Lower is better" if statistic == "optimality_gap" else capitalised(normalised_name(findings))
         axes.set(title=title, xlabel=x_name)
@@ -247,7 +251,7 @@ def _improvement_rows(canvas: Canvas, env: str, pairs: pd.DataFrame) -> None:
     axes = canvas.one_panel(width=7.0, height=canvas.rows_height(labels), is_text=True)
     for y, pair in enumerate(pairs.itertuples()):
         probability = pair.p_improvement, pair.p_improvement_low, pair.p_improvement_high
-        _draw_estimate(axes, y, *probability, canvas.looks[pair.agent].colour)
+        _draw_estimate(axes, y, *probability, canvas.line_styles[pair.agent].colour)
         axes.text(1.02, y, str(pair.verdict), transform=axes.get_yaxis_transform(), va="center", size=canvas.small)
     label_rows(axes, labels)
     axes.axvline(0.5, color=GREY, linestyle=":", linewidth=0.8)

@@ -7,9 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from seedbed.reporting.figures.axes import offsets, wrapped
+from seedbed.reporting.figures.axes import offsets
 from seedbed.reporting.figures.canvas import Canvas
-from seedbed.reporting.figures.catalogue import envs_of_sweep
 from seedbed.reporting.figures.interval_captions import interval_of_rows
 from seedbed.reporting.figures.palette import DASHES, MARKERS
 from seedbed.reporting.figures.printed_labels import key_name, other_settings
@@ -20,12 +19,19 @@ from seedbed.reporting.figures.scores import (
     runs_caption,
     sweep_caption,
 )
+from seedbed.reporting.figures.wrapping import wrapped
 from seedbed.reporting.text.wording import axis_name, capitalised, listed, metric_name
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
 
 # For each setting of an entry's other swept keys: the agents that have it, and their values of the key that is shown.
 Series = dict[str, dict[str, str]]
+
+
+def envs_of_sweep(findings: Findings, entry: str) -> list[str]:
+    """The envs on which some agent of this entry's sweep has a score."""
+    agents = [agent for agent, point in findings.sweep_points.items() if point.entry == entry]
+    return [env for env in findings.sets.by_env if any(findings.sets.has_scores(env, agent) for agent in agents)]
 
 
 def _series(findings: Findings, agents: Collection[str], entry: str, key: str) -> Series:
@@ -80,12 +86,12 @@ def _draw_panel(axes: Axes, canvas: Canvas, env: str, series: Series, ticks: lis
             if agent not in means.index:
                 continue
             mean = means.loc[agent]
-            colour = canvas.looks[agent].colour
+            colour = canvas.line_styles[agent].colour
             scores = findings.sets.by_env[env][agent]
             axes.plot([x, x], [mean["low"], mean["high"]], color=colour)
             axes.plot(x, mean["value"], marker, color=colour, markersize=7 * canvas.scale)
             draw_runs(axes, np.full(len(scores), x + 0.06), scores, findings.sets.diverged[env, agent], colour)
-    axes.set_xticks(range(len(ticks)), [wrapped(value, 11) for value in ticks])
+    axes.set_xticks(range(len(ticks)), [wrapped(value, 7) for value in ticks])
     return lines
 
 

@@ -57,7 +57,7 @@ def _curves_figure(
     grid = canvas.panels(len(units), 2, width=3.3, height=2.8)
     for axes, unit in zip(grid, units, strict=True):
         for agent, runs in runs_by_agent.items():
-            _draw_curve(axes, canvas.looks[agent], *threshold_times(runs, unit))
+            _draw_curve(axes, canvas.line_styles[agent], *threshold_times(runs, unit))
         axes.set_xlabel(_AXIS_NAMES[unit])
         short_ticks(axes)
         axes.set_ylabel("Share of runs that got there")
@@ -66,15 +66,15 @@ def _curves_figure(
     canvas.legend_of_agents(counts)
 
 
-def _draw_curve(axes: Axes, look: LineStyle, times: np.ndarray, reached: np.ndarray) -> None:
+def _draw_curve(axes: Axes, style: LineStyle, times: np.ndarray, reached: np.ndarray) -> None:
     event_times, share = share_reached(times, reached)
     last_time = times[np.isfinite(times)].max(initial=0.0)
     x = np.array([0.0, *event_times, last_time])
     y = np.array([0.0, *share, share.max(initial=0.0)])
-    axes.step(x, y, where="post", color=look.colour, linestyle=look.dash, marker=look.marker)
+    axes.step(x, y, where="post", color=style.colour, linestyle=style.dash, marker=style.marker)
     censored_times = times[~reached & np.isfinite(times)]
     share_by_then = y[np.searchsorted(x, censored_times, side="right") - 1]
-    axes.plot(censored_times, share_by_then, "|", color=look.colour, markersize=8)
+    axes.plot(censored_times, share_by_then, "|", color=style.colour, markersize=8)
     axes.set_ylim(-0.04, 1.04)
 
 
@@ -86,7 +86,7 @@ def _rows_figure(
     grid = canvas.panels(len(units), 2, width=4.8, height=canvas.rows_height(labels), is_text=True)
     for axes, unit in zip(grid, units, strict=True):
         for y, (agent, runs) in enumerate(runs_by_agent.items()):
-            _draw_row(axes, y, canvas.looks[agent].colour, *threshold_times(runs, unit))
+            _draw_row(axes, y, canvas.line_styles[agent].colour, *threshold_times(runs, unit))
         label_rows(axes, labels, visible=axes in canvas.first_column)
         axes.set_xlabel(_AXIS_NAMES[unit])
         short_ticks(axes)

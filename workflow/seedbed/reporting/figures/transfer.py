@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.image import AxesImage
 
-from seedbed.reporting.figures.axes import wrapped
 from seedbed.reporting.figures.canvas import Canvas
-from seedbed.reporting.figures.catalogue import tested_envs
 from seedbed.reporting.figures.interval_captions import any_interval
+from seedbed.reporting.figures.wrapping import wrapped
 from seedbed.reporting.text.wording import axis_name, with_direction
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import Method, is_approximate
@@ -26,6 +25,16 @@ class _TransferCell:
     shade: float = math.nan
     method: Method | None = None
     is_approximate: bool = False
+
+
+def tested_envs(findings: Findings) -> list[str]:
+    """The envs on which some run has a score in a test."""
+    agents = findings.agents
+    return [
+        env
+        for env, settings in findings.envs.items()
+        if any(findings.metrics[test].sets.has_scores(env, agent) for test in settings.tests() for agent in agents)
+    ]
 
 
 def train_by_test(canvas: Canvas) -> None:
@@ -49,8 +58,8 @@ def train_by_test(canvas: Canvas) -> None:
     grid = canvas.panels(len(agents), max(1, int(13 / width)), width, height, is_text=True)
     for axes, agent in zip(grid, agents, strict=True):
         image = _draw_table(axes, tables[agent], scale, canvas.small)
-        axes.set_xticks(range(len(views)), [_ITSELF, *(wrapped(findings.label(test), 16) for test in tests)])
-        axes.set_yticks(range(len(envs)), [wrapped(findings.label(env), 20) for env in envs])
+        axes.set_xticks(range(len(views)), [_ITSELF, *(wrapped(findings.label(test), 9) for test in tests)])
+        axes.set_yticks(range(len(envs)), [wrapped(findings.label(env), 11) for env in envs])
         axes.set(title=wrapped(findings.label(agent)), xlabel="Tested on", ylabel="Trained on")
     if shades:
         canvas.figure.colorbar(image, ax=grid, label="Mean return", fraction=0.03)
@@ -67,7 +76,7 @@ def _cell(canvas: Canvas, view: Findings, env: str, agent: str) -> _TransferCell
         return _TransferCell("")
     count = view.sets.count_text(env, agent)
     canvas.record_count(f"{view.label(agent)} on {view.label(env)} ({view.label(view.metric or _ITSELF)})", count)
-    counts = [wrapped(count, 22)] if canvas.shows_counts else []
+    counts = [wrapped(count, 12)] if canvas.shows_counts else []
     if not view.sets.has_scores(env, agent):
         return _TransferCell("".join(counts))
     mean = view.tables.summary_of(env, "mean").set_index("agent").loc[agent]
@@ -78,7 +87,7 @@ def _cell(canvas: Canvas, view: Findings, env: str, agent: str) -> _TransferCell
         lines.append(f"{mark}[{_number(mean['low'])}, {_number(mean['high'])}]")
     lines += counts
     if quantity := _other_quantity(view, env):
-        return _TransferCell("\n".join([wrapped(quantity, 22), *lines]), math.nan, method, is_rough)
+        return _TransferCell("\n".join([wrapped(quantity, 12), *lines]), math.nan, method, is_rough)
     if view.metric in view.envs[env].tests_elsewhere:
         return _TransferCell("\n".join(lines), math.nan, method, is_rough)
     return _TransferCell("\n".join(lines), mean["value"], method, is_rough)

@@ -1,4 +1,4 @@
-"""Data that travels inside the report. `assets/parcels.js` unpacks a parcel when the reader first asks for it."""
+"""Data that travels inside the report. `assets/embedded_files.js` unpacks a file when the reader first asks for it."""
 
 import base64
 import gzip
@@ -39,7 +39,7 @@ class Download(Record, frozen=True):
     # Below the results folder.
     path: str
     # The id of the element that holds its bytes, or None if the page can only name it.
-    holder: str | None
+    element: str | None
 
 
 @dataclass
@@ -55,11 +55,11 @@ class EmbeddedFiles:
         return MaskedFiles(self.folder)
 
     def add(self, content: bytes, budget: SizeBudget | None = None) -> str | None:
-        """Gives the parcel's id, or None if it does not fit the budget."""
+        """Gives its element's id, or None if it does not fit the budget."""
         text = base64.b64encode(gzip.compress(content, _COMPRESSION_LEVEL, mtime=0)).decode()
         if budget is not None and not budget.take(text):
             return None
-        name = f"parcel-{len(self.by_id)}"
+        name = f"embedded-{len(self.by_id)}"
         self.by_id[name] = text
         return name
 
@@ -68,7 +68,7 @@ class EmbeddedFiles:
         return self.add(msgspec.json.encode(value), budget)
 
     def offer(self, path: Path, budget: SizeBudget) -> Download:
-        """Packs a file of the results folder, if it fits the budget."""
+        """Embeds a file of the results folder, if it fits the budget."""
         if not budget.may_fit(path):
             return self.name_only(path)
         return Download(self._below_folder(path), self.add(self.files.read(path), budget))

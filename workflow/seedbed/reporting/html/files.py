@@ -44,28 +44,28 @@ class Files(NamedTuple):
     groups: dict[str, list[Download]]
 
 
-def pack_files(findings: Findings, figures: list[PlannedFigure], previews: Path, parcels: EmbeddedFiles) -> Files:
-    """Packs the files that a reader is likeliest to want first."""
-    grouped = {title: list(_matching(parcels.folder, globs)) for title, globs in _GROUPS.items()}
+def embed_files(findings: Findings, figures: list[PlannedFigure], previews: Path, embedded: EmbeddedFiles) -> Files:
+    """Embeds the files that a reader is likeliest to want first."""
+    grouped = {title: list(_matching(embedded.folder, globs)) for title, globs in _GROUPS.items()}
     others = [path for paths in grouped.values() for path in paths]
     # The tables of curves could take all the room of the figures' PDFs.
     curves = [path for path in others if path.match("tables/curves*.csv")]
     budget = SizeBudget(_DOWNLOAD_BYTES)
-    offered = {path: parcels.offer(path, budget) for path in others if path not in curves}
+    offered = {path: embedded.offer(path, budget) for path in others if path not in curves}
 
     by_priority = _by_priority(figures)
     media = _pictures(by_priority, previews)
     for suffix in sorted(findings.analysis.formats, key=lambda suffix: suffix != "pdf"):
         for figure in by_priority:
-            path, picture = parcels.folder / "plots" / f"{figure.stem}.{suffix}", media[figure]
+            path, picture = embedded.folder / "plots" / f"{figure.stem}.{suffix}", media[figure]
             if not path.exists():
                 continue
             if suffix == "png" and picture.source and filecmp.cmp(path, previews / f"{figure.stem}.png", shallow=False):
-                picture.downloads.append(Download(parcels.name_only(path).path, picture.name))
+                picture.downloads.append(Download(embedded.name_only(path).path, picture.name))
             else:
-                picture.downloads.append(parcels.offer(path, budget))
+                picture.downloads.append(embedded.offer(path, budget))
 
-    offered |= {path: parcels.offer(path, budget) for path in curves}
+    offered |= {path: embedded.offer(path, budget) for path in curves}
     groups = {title: [offered[path] for path in paths] for title, paths in grouped.items() if paths}
     return Files({figure: media[figure] for figure in figures}, groups)
 
@@ -97,7 +97,7 @@ def _by_priority(figures: list[PlannedFigure]) -> list[PlannedFigure]:
     return across_envs + sorted(on_envs, key=lambda figure: position_in_section[figure])
 
 
-def pack_videos(folder: Path, videos: list[Video]) -> list[Media]:
+def embed_videos(folder: Path, videos: list[Video]) -> list[Media]:
     """The videos that were recorded."""
     budget = SizeBudget(_VIDEO_BYTES)
     recorded = []

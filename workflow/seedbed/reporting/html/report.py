@@ -12,14 +12,14 @@ import jinja2
 from seedbed.records import Record, as_plain
 from seedbed.reporting.figures.catalogue import PlannedFigure, catalogue
 from seedbed.reporting.figures.interval_captions import MOST_BANDS
-from seedbed.reporting.figures.palette import looks
+from seedbed.reporting.figures.palette import line_styles
 from seedbed.reporting.html.charts import Chart, charts
 from seedbed.reporting.html.colours import PageColour, page_colour
 from seedbed.reporting.html.embedded_files import EmbeddedFiles
-from seedbed.reporting.html.files import Media, pack_files, pack_videos
-from seedbed.reporting.html.runs import RunLoader, pack_runs
+from seedbed.reporting.html.files import Media, embed_files, embed_videos
+from seedbed.reporting.html.runs import RunLoader, embed_runs
 from seedbed.reporting.html.scoreboards import Placing, Scoreboard, scoreboards
-from seedbed.reporting.html.tables import pack_tables
+from seedbed.reporting.html.tables import embed_tables
 from seedbed.reporting.html.video import Video
 from seedbed.reporting.text.answer import env_sentences, study_sentence
 from seedbed.reporting.text.definitions import definition
@@ -28,11 +28,10 @@ from seedbed.reporting.text.settings import settings_tables
 from seedbed.reporting.text.warnings import answer_warnings
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
-from seedbed.tuning.reporting.catalogue import SEARCH_DRAWERS
 from seedbed.tuning.reporting.summary import SearchSummary, summarise
 
 # Each uses those before it.
-_SCRIPTS = ("page.js", "parcels.js", "dialogs.js", "plotting.js", "runs.js", "charts.js", "tables.js")
+_SCRIPTS = ("page.js", "embedded_files.js", "dialogs.js", "plotting.js", "runs.js", "charts.js", "tables.js")
 
 
 class _Result(NamedTuple):
@@ -80,7 +79,7 @@ class _Agent(Record, frozen=True):
 class _Env(Record, frozen=True):
     name: str
     label: str
-    # The ids of the parcels of its charts and of its runs, if it has any.
+    # The ids of its embedded charts and runs, if it has any.
     charts: str | None
     runs: str | None
 
@@ -92,10 +91,10 @@ class _Index(Record, frozen=True):
     agents: list[_Agent]
     show_runs: bool
     most_bands: int
-    # The id of the parcel of Plotly's script, if there is anything to plot.
+    # The id of Plotly's embedded script, if there is anything to plot.
     plotly: str | None
     # A picture in the results folder. If the browser finds it, the report still lies in that folder.
-    landmark: str | None
+    probe_image: str | None
 
 
 def render_report(
@@ -105,12 +104,12 @@ def render_report(
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    parcels = EmbeddedFiles(folder)
+    embedded = EmbeddedFiles(folder)
     figures = catalogue(findings)
-    files = pack_files(findings, figures, previews, parcels)
-    landmark = None
+    files = embed_files(findings, figures, previews, embedded)
+    probe_image = None
     if figures:
-        landmark = Path(os.path.relpath(previews / f"{figures[0].stem}.png", folder)).as_posix()
+        probe_image = Path(os.path.relpath(previews / f"{figures[0].stem}.png", folder)).as_posix()
     said = [findings.partial, *findings.warnings]
     score = _Result.of(findings, said)
     return environment.get_template("report.html.jinja").render(
@@ -119,49 +118,54 @@ def render_report(
         has_charts=any(findings.curves.values()),
         metrics={name: _Result.of(findings.for_metric(name), said + score.details) for name in findings.metrics},
         methods=methods(findings).split("\n\n"),
-        warnings=findings.warnings + [parcels.files.message(video.warning) for video in videos if video.warning],
+        warnings=findings.warnings + [embedded.files.message(video.warning) for video in videos if video.warning],
         sections=_figures_by_section(findings, files.figures),
         searches=list(_searches(findings, files.figures)),
         settings=settings_tables(findings),
-        tables=pack_tables(findings, parcels),
+        tables=embed_tables(findings, embedded),
         files=files.groups,
-        videos=pack_videos(folder, videos),
+        videos=embed_videos(folder, videos),
         dates=_dates(findings),
-        index=as_plain(_index(findings, load_runs, parcels, landmark)),
-        parcels=parcels.by_id,
+        index=as_plain(_index(findings, load_runs, embedded, probe_image)),
+        embedded=embedded.by_id,
         style=_asset("report.css"),
         script="\n".join(map(_asset, _SCRIPTS)),
     )
 
 
-def _index(findings: Findings, load_runs: RunLoader, parcels: EmbeddedFiles, landmark: str | None) -> _Index:
+def _index(findings: Findings, load_runs: RunLoader, embedded: EmbeddedFiles, probe_image: str | None) -> _Index:
     charts_by_env: dict[str, list[Chart]] = {}
     for chart in charts(findings):
         charts_by_env.setdefault(chart.env, []).append(chart)
-    chart_parcels = {env: parcels.add_json(own) for env, own in charts_by_env.items()}
-    run_parcels = pack_runs(findings, load_runs, parcels)
-    envs = [_Env(env, findings.label(env), chart_parcels.get(env), run_parcels.get(env)) for env in findings.envs]
+    chart_ids = {env: embedded.add_json(own) for env, own in charts_by_env.items()}
+    run_ids = embed_runs(findings, load_runs, embedded)
+    envs = [_Env(env, findings.label(env), chart_ids.get(env), run_ids.get(env)) for env in findings.envs]
     agents = [
-        _Agent(agent, findings.label(agent), page_colour(look.colour), look.plotly_dash)
-        for agent, look in looks(findings).items()
+        _Agent(agent, findings.label(agent), page_colour(style.colour), style.plotly_dash)
+        for agent, style in line_styles(findings).items()
     ]
     # Runs that all diverged have curves, but no chart.
     has_curves = bool(charts_by_env) or findings.scores["steps"].notna().any()
-    plotly = parcels.add(_plotly_source()) if has_curves else None
-    return _Index(envs, agents, findings.analysis.show_runs, MOST_BANDS, plotly, landmark)
+    plotly = embedded.add(_plotly_source()) if has_curves else None
+    return _Index(envs, agents, findings.analysis.show_runs, MOST_BANDS, plotly, probe_image)
+
+
+def _is_of_a_search(figure: PlannedFigure) -> bool:
+    """The arguments of such a figure are the search's env and agent."""
+    return figure.kind.startswith("tuning-")
 
 
 def _figures_by_section(findings: Findings, figures: dict[PlannedFigure, Media]) -> dict[str, list[Media]]:
     sections: dict[str, list[Media]] = {}
     for figure, media in figures.items():
-        if not figure.drawer.startswith(SEARCH_DRAWERS):
+        if not _is_of_a_search(figure):
             heading = "Across envs" if figure.section == ALL else findings.label(figure.section)
             sections.setdefault(heading, []).append(media)
     return sections
 
 
 def _searches(findings: Findings, figures: dict[PlannedFigure, Media]) -> Iterator[_Search]:
-    of_searches = [figure for figure in figures if figure.drawer.startswith(SEARCH_DRAWERS)]
+    of_searches = [figure for figure in figures if _is_of_a_search(figure)]
     for search in findings.searches:
         own = [figures[figure] for figure in of_searches if figure.arguments == (search.env, search.agent)]
         yield _Search(summarise(findings, search), own)

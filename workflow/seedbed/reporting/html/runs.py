@@ -23,7 +23,7 @@ _POINTS_IN_ALL = 250_000
 _CSV_BYTES = 1_500_000
 # In the order in which they get room. Models stay in the folder. The event file is not even named, as an archive
 # leaves it out.
-_PACKED_FILES = ("evaluations.csv", "episodes.csv", "progress.csv", "scalars.csv")
+_EMBEDDED_FILES = ("evaluations.csv", "episodes.csv", "progress.csv", "scalars.csv")
 _RECORD = "run.json"
 
 
@@ -64,8 +64,8 @@ class Run(Record, frozen=True):
     files: list[Download]
 
 
-def pack_runs(findings: Findings, load: RunLoader, parcels: EmbeddedFiles) -> dict[str, str | None]:
-    """The id of the parcel with each env's runs."""
+def embed_runs(findings: Findings, load: RunLoader, embedded: EmbeddedFiles) -> dict[str, str | None]:
+    """Embeds each env's runs, and gives their element's id."""
     rows_by_group: dict[tuple[str, str], list[ScoreRow]] = {}
     for row in findings.scores.itertuples(index=False):
         rows_by_group.setdefault((row.env, row.agent), []).append(row)
@@ -78,7 +78,7 @@ def pack_runs(findings: Findings, load: RunLoader, parcels: EmbeddedFiles) -> di
         row_of = {row.seed: row for row in rows}
         # Only the thinned curves are kept, so that memory does not grow with the seeds.
         published = {
-            source.data.seed: (_run(findings, row_of[source.data.seed], source, thinning, parcels), source.folder)
+            source.data.seed: (_run(findings, row_of[source.data.seed], source, thinning, embedded), source.folder)
             for source in load(env, agent)
             if source.data.seed in row_of
         }
@@ -87,19 +87,19 @@ def pack_runs(findings: Findings, load: RunLoader, parcels: EmbeddedFiles) -> di
                 run, folder = published[row.seed]
                 with_folders.append((run, folder))
             else:
-                run = _run(findings, row, None, thinning, parcels)
+                run = _run(findings, row, None, thinning, embedded)
             runs_by_env.setdefault(env, []).append(run)
-    _add_files(with_folders, parcels)
-    return {env: parcels.add_json(runs) for env, runs in runs_by_env.items()}
+    _add_files(with_folders, embedded)
+    return {env: embedded.add_json(runs) for env, runs in runs_by_env.items()}
 
 
 def _run(
-    findings: Findings, row: ScoreRow, source: PublishedRun | None, thinning: Thinning, parcels: EmbeddedFiles
+    findings: Findings, row: ScoreRow, source: PublishedRun | None, thinning: Thinning, embedded: EmbeddedFiles
 ) -> Run:
     curves, record = [], ""
     if source is not None:
         curves = list(_curves(findings, source.data, thinning))
-        record = parcels.files.record(source.folder / _RECORD)
+        record = embedded.files.record(source.folder / _RECORD)
     title = f"{findings.label(row.agent)} on {findings.label(row.env)}, seed {row.seed}"
     return Run(row.agent, str(row.seed), row.status, title, _outcome(row), curves, record, files=[])
 
@@ -136,14 +136,14 @@ def _curves(findings: Findings, run: RunData, thinning: Thinning) -> Iterator[Ru
         )
 
 
-def _add_files(runs: list[tuple[Run, Path]], parcels: EmbeddedFiles) -> None:
+def _add_files(runs: list[tuple[Run, Path]], embedded: EmbeddedFiles) -> None:
     """Each run gets room for its evaluations before any gets room for its episodes, and so on."""
     budget = SizeBudget(_CSV_BYTES)
     names_by_folder = {folder: sorted(path.name for path in folder.glob("[!.]*.*")) for _, folder in runs}
-    for name in _PACKED_FILES:
+    for name in _EMBEDDED_FILES:
         for run, folder in runs:
             if name in names_by_folder[folder]:
-                run.files.append(parcels.offer(folder / name, budget))
+                run.files.append(embedded.offer(folder / name, budget))
     for run, folder in runs:
-        others = [name for name in names_by_folder[folder] if name not in (*_PACKED_FILES, MERGED_NAME)]
-        run.files.extend(parcels.name_only(folder / name) for name in others)
+        others = [name for name in names_by_folder[folder] if name not in (*_EMBEDDED_FILES, MERGED_NAME)]
+        run.files.extend(embedded.name_only(folder / name) for name in others)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from seedbed.reporting.figures.palette import looks
+from seedbed.reporting.figures.palette import line_styles
 from seedbed.reporting.html.colours import PageColour, page_colour
 from seedbed.reporting.text.typeset import BEST_MARK, CLOSE_MARK, with_interval
 from seedbed.reporting.text.wording import axis_name, capitalised, normalised_name
@@ -116,7 +116,7 @@ def scoreboards(findings: Findings) -> list[Scoreboard]:
     envs = list(findings.sets.by_env)
     if len(findings.sets.shared_envs) > 1:
         envs.insert(0, ALL)
-    colours = {agent: page_colour(look.colour) for agent, look in looks(findings).items()}
+    colours = {agent: page_colour(style.colour) for agent, style in line_styles(findings).items()}
     return [_scoreboard(findings, env, colours) for env in envs]
 
 

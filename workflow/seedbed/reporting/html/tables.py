@@ -44,21 +44,21 @@ class HtmlTable(NamedTuple):
     name: str
     rows: int
     # The id of its columns, or None if there was no room for them.
-    parcel: str | None
+    element: str | None
 
     @property
     def column_help(self) -> dict[str, str]:
         return _COLUMN_HELP.get(self.name.rpartition("/")[2], {})
 
 
-def pack_tables(findings: Findings, parcels: EmbeddedFiles) -> list[HtmlTable]:
+def embed_tables(findings: Findings, embedded: EmbeddedFiles) -> list[HtmlTable]:
     """The tables that have rows. The scores get room first, as they lead to the runs, and then the smaller tables."""
     tables = {name: table for name, table in _tables(findings) if len(table)}
     budget = SizeBudget(_TABLE_BYTES)
     packed = {}
     for name in sorted(tables, key=lambda name: (name != "scores", len(tables[name]))):
         columns = [_column(str(title), values) for title, values in tables[name].items()]
-        packed[name] = parcels.add_json(columns, budget)
+        packed[name] = embedded.add_json(columns, budget)
     return [HtmlTable(name, len(table), packed[name]) for name, table in tables.items()]
 
 

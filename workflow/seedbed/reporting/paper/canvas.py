@@ -14,7 +14,7 @@ from seedbed.config.schema.paper import Paper, PaperFigure
 from seedbed.errors import UserError
 from seedbed.reporting.figures import style
 from seedbed.reporting.figures.axes import short_number
-from seedbed.reporting.figures.canvas import GAP, Canvas, balanced_columns
+from seedbed.reporting.figures.canvas import Canvas, balanced_columns, ems_in
 from seedbed.reporting.figures.palette import COLOURS, DASHES, MARKERS, LineStyle, colour_places
 from seedbed.reporting.figures.printed_labels import as_latex
 from seedbed.reporting.figures.style import Settings
@@ -46,7 +46,7 @@ _SANS = "DejaVu Sans"
 _NARROWEST_SHARE = 0.45
 _TALLEST_PANEL = 2.1
 _LOWEST_IN_LINES = 10.5
-_NARROWEST_IN_LETTERS = 17
+_NARROWEST_IN_EMS = 8
 # Agents get a panel each within this share of the page's height, or if `height` leaves this share of what they want.
 _TALLEST_SHARE = 0.75
 _MOST_SQUEEZED = 0.7
@@ -66,8 +66,6 @@ class PaperCanvas(Canvas):
         self.splits_many_agents = figure.split is not False
         self.shades_many_agents = figure.band is not None
         super().__init__(findings)
-        if self.settings["font.family"][0] in (_SERIF, *self._page.fonts):
-            self.letter_width = 0.46
 
     def _settings(self) -> Settings:
         """The config's keys go before a `matplotlibrc`, which goes before our defaults and the venue's font."""
@@ -84,9 +82,9 @@ class PaperCanvas(Canvas):
             settings |= _fonts(paper.font, page.fonts)
         return settings | style.PLAIN_TEXT | _FOR_SUBMISSION
 
-    def _looks(self) -> dict[str, LineStyle]:
+    def _line_styles(self) -> dict[str, LineStyle]:
         """Lines differ without colour too: by dash, and by marker where two of the figure's agents share a dash."""
-        coloured = super()._looks()
+        coloured = super()._line_styles()
         places = self.findings.colour_places or colour_places(self.findings, {})
         dashes = {agent: DASHES[places[agent] % len(DASHES)] for agent in self.findings.agents}
         needs_markers = len(set(dashes.values())) < len(dashes)
@@ -99,7 +97,7 @@ class PaperCanvas(Canvas):
 
     def use_for_own_drawing(self) -> None:
         """A user's function writes its own labels, so these may hold maths as anywhere in Matplotlib."""
-        colours = list(dict.fromkeys(look.colour for look in self.looks.values()))
+        colours = list(dict.fromkeys(line_style.colour for line_style in self.line_styles.values()))
         self.settings |= {"text.parse_math": True}
         if colours and "axes.prop_cycle" not in style.users_settings():
             self.settings["axes.prop_cycle"] = cycler(color=list(dict.fromkeys([*colours, *COLOURS])))
@@ -128,7 +126,7 @@ class PaperCanvas(Canvas):
         width, height = self._small_panel(columns)
         if self._keys.columns not in (None, columns):
             return False
-        is_wide_enough = width >= _NARROWEST_IN_LETTERS * self.letter_width * self._page.small_font_size / 72
+        is_wide_enough = width >= _NARROWEST_IN_EMS * self._page.small_font_size / 72
         return (is_wide_enough or bool(self._keys.split)) and self._fits_in_height(rows * height)
 
     def _fits_in_height(self, wanted: float) -> bool:
@@ -149,10 +147,19 @@ class PaperCanvas(Canvas):
     def record_count(self, subject: str, count: str) -> None:
         self._counts[subject] = count
 
-    def _longest_label(self) -> int:
+    def _label_width(self) -> float:
         width = self.figure.get_figwidth() if self._grid else self.width()
         share = 0.25 if self._keys.legend == "right" else 0.4
-        return min(super()._longest_label(), self.letters_in(share * width, "legend.fontsize"))
+        return min(super()._label_width(), ems_in(share * width, "legend.fontsize"))
+
+    @property
+    def _title(self) -> str:
+        if self.findings.partial:
+            return f"PARTIAL {self._keys.title or ''}".strip()
+        return self._keys.title or ""
+
+    def _has_text_beside_legend(self) -> bool:
+        return bool(self._title) and self._keys.legend == "above"
 
     def finish(self, title: str, caption: str) -> None:
         findings, keys = self.findings, self._keys
@@ -161,18 +168,20 @@ class PaperCanvas(Canvas):
         self.figure.caption = as_latex(" ".join(filter(None, sentences)), findings) + "\n"
         self.figure.outlines_text = self._page.outlines_text
         self._tidy_panels()
-        shown_title = " ".join(filter(None, ["PARTIAL" if findings.partial else "", keys.title]))
-        above: list[Artist] = [self._title(shown_title)] if shown_title else []
-        below: list[Artist] = []
-        right = 0.0
-        if self._legend and keys.legend in ("above", "below"):
-            (above if keys.legend == "above" else below).append(self._legend_in_columns())
+        stacked: list[Artist] = [self._add_title(self._title)] if self._title else []
+        if self._legend and keys.legend == "above":
+            stacked.append(self._add_wide_legend("outside upper center"))
+        elif self._legend and keys.legend == "below":
+            stacked.append(self._add_wide_legend("outside lower center"))
         elif self._legend and keys.legend == "right":
-            right, legend_height = self._size_of(self._add_legend(1, loc="center right"))
-            self.figure.set_figheight(max(self.figure.get_figheight(), legend_height + GAP))
+            legend = self._add_legend(self._body, loc="outside right center")
+            self.figure.set_figheight(max(self.figure.get_figheight(), self._height_of([legend])))
         elif self._legend and keys.legend == "inside":
-            self._add_legend(1, self._grid[0], loc="best", borderaxespad=0.4).set_in_layout(False)
-        self._stack(above, below, keys.height, right)
+            self._add_legend(self._grid[0], loc="best", borderaxespad=0.4).set_in_layout(False)
+        needed = self._height_of(stacked)
+        if keys.height and keys.height <= needed:
+            raise UserError(f"height: the legend and the title alone take {needed:.2f} inches. Raise it, or remove it.")
+        self.figure.set_figheight(keys.height or self.figure.get_figheight() + needed)
 
     def _apply_axis_keys(self) -> list[str]:
         """Sets what the config says of the axes, and gives sentences on the data that this hides."""

@@ -52,7 +52,7 @@ class Grid:
     # Whether the last row sums up the others.
     ends_with_total: bool = False
 
-    def turned(self) -> "Grid":
+    def transposed(self) -> "Grid":
         return Grid(self.column_names, self.row_names, [list(column) for column in zip(*self.cells, strict=True)])
 
 
@@ -88,7 +88,7 @@ def best_fit(grid: Grid, caption_letters: int, keys: PaperTable, page: Page) -> 
     """The shape that is split least. Among those: the narrow one, then one line a cell, then the larger type."""
     widths = [page.inches(keys.width)] if keys.width else sorted({page.column_width, page.text_width})
     sizes = [int(max(page.font_size - smaller, page.smallest_font_size)) for smaller in (0, 1, 2)]
-    grids = {"envs": [grid], "agents": [grid.turned()], None: [grid, grid.turned()]}[keys.rows]
+    grids = {"envs": [grid], "agents": [grid.transposed()], None: [grid, grid.transposed()]}[keys.rows]
     shapes = []
     for inches, is_stacked, size, each in itertools.product(widths, (False, True), sizes, grids):
         width = inches * _POINTS_PER_INCH

@@ -6,11 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from seedbed.reporting.figures.axes import wrapped
 from seedbed.reporting.figures.bands import draw_band
-from seedbed.reporting.figures.canvas import Canvas
+from seedbed.reporting.figures.canvas import Canvas, ems_in
 from seedbed.reporting.figures.interval_captions import band_name
 from seedbed.reporting.figures.palette import LineStyle
+from seedbed.reporting.figures.wrapping import text_width, wrapped
 from seedbed.stats.curves.bands import Band
 from seedbed.stats.curves.joining import Curve
 
@@ -37,7 +37,7 @@ def cross_play(canvas: Canvas, name: str, seed: int) -> None:
     if game.measure == "win rate":
         image.set_clim(0.0, 1.0)
     canvas.figure.colorbar(image, label=wrapped(f"{game.first_role}'s {game.measure}"))
-    has_room = canvas.letters_in(0.55 * canvas.figure.get_figwidth(), "xtick.labelsize") >= 5 * columns
+    has_room = ems_in(0.55 * canvas.figure.get_figwidth(), "xtick.labelsize") >= columns * text_width("-0.00")
     if max(rows, columns) <= _MOST_NUMBERED and has_room:
         _number_cells(axes, image, table.to_numpy(), canvas.small)
     axes.set_yticks(range(rows), table.index, fontsize=canvas.small)

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from seedbed.reporting.figures.axes import label_rows, offsets, short_ticks, wrapped
+from seedbed.reporting.figures.axes import label_rows, offsets, short_ticks
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.style import GREY
+from seedbed.reporting.figures.wrapping import text_width, wrapped
 from seedbed.reporting.text.typeset import STEPS_AXIS
 from seedbed.reporting.text.wording import capitalised
 from seedbed.stats.findings import Findings
@@ -31,8 +32,8 @@ from seedbed.tuning.state import TENTHS, Dimension, SearchFindings
 
 # The height of the strip of failed trials, as a share of a panel.
 _STRIP = 0.09
-# So many characters of tick labels fit under a panel. More are slanted.
-_TICK_CHARACTERS = 32
+# Tick labels of this width in all fit under a panel. Wider ones are slanted.
+_TICK_EMS = 18
 
 
 class _TrialStyle(NamedTuple):
@@ -44,7 +45,7 @@ class _TrialStyle(NamedTuple):
 
 
 # By the kind of trial, in the legend's order.
-_LOOKS = {
+_STYLES = {
     "best": _TrialStyle("#D55E00", "*", 12, 2.4, 7),
     "own": _TrialStyle("#000000", "D", 8, 1.6, 6),
     "finished": _TrialStyle("#0072B2", "o", 4.5, 0.9, 4),
@@ -54,9 +55,9 @@ _LOOKS = {
 }
 
 
-def _size(look: _TrialStyle) -> float:
+def _size(style: _TrialStyle) -> float:
     """The marker's size in the present style."""
-    return look.marker_size * math.sqrt(rcParams["lines.markersize"] / rcParamsDefault["lines.markersize"])
+    return style.marker_size * math.sqrt(rcParams["lines.markersize"] / rcParamsDefault["lines.markersize"])
 
 
 def _search_of(findings: Findings, env: str, agent: str) -> SearchFindings:
@@ -65,7 +66,7 @@ def _search_of(findings: Findings, env: str, agent: str) -> SearchFindings:
 
 def _trials_by_kind(search: SearchFindings) -> dict[str, list[TrialOutcome]]:
     """The best trial and trial 0 also count under their status."""
-    by_kind: dict[str, list[TrialOutcome]] = {kind: [] for kind in _LOOKS}
+    by_kind: dict[str, list[TrialOutcome]] = {kind: [] for kind in _STYLES}
     if best := best_outcome(search):
         by_kind["best"].append(best)
     for trial in outcomes(search):
@@ -94,7 +95,7 @@ def _axis_name(search: SearchFindings, name: str) -> str:
 
 def _key_label(key: str) -> str:
     """The key, broken after a dot where it is long."""
-    return wrapped(key.replace(".", ". "), 36).replace(". ", ".")
+    return wrapped(key.replace(".", ". "), 20).replace(". ", ".")
 
 
 def trial_curves(canvas: Canvas, env: str, agent: str) -> None:
@@ -106,12 +107,12 @@ def trial_curves(canvas: Canvas, env: str, agent: str) -> None:
     axes = canvas.one_panel(width=6.5, height=3.6)
     handles = {}
     for kind, trials in _trials_by_kind(search).items():
-        look = _LOOKS[kind]
-        line: dict[str, Any] = {"color": look.colour, "linewidth": look.line_width, "zorder": look.layer}
+        style = _STYLES[kind]
+        line: dict[str, Any] = {"color": style.colour, "linewidth": style.line_width, "zorder": style.layer}
         if kind == "own":
-            line |= {"linestyle": "dashed", "zorder": _LOOKS["best"].layer + 1}
+            line |= {"linestyle": "dashed", "zorder": _STYLES["best"].layer + 1}
         else:
-            line |= {"marker": look.marker, "markersize": _size(look), "markevery": [-1]}
+            line |= {"marker": style.marker, "markersize": _size(style), "markevery": [-1]}
         handles[kind] = Line2D([], [], **line)
         for trial in trials:
             curve = list(takewhile(math.isfinite, trial.observations[0].curve))
@@ -166,8 +167,8 @@ def score_by_keys(canvas: Canvas, env: str, agent: str) -> None:
 
 
 def _marker(kind: str) -> dict[str, Any]:
-    look = _LOOKS[kind]
-    marker = {"color": look.colour, "marker": look.marker, "markersize": _size(look), "zorder": look.layer}
+    style = _STYLES[kind]
+    marker = {"color": style.colour, "marker": style.marker, "markersize": _size(style), "zorder": style.layer}
     if kind == "own":
         marker["markerfacecolor"] = "none"
     return marker | {"linestyle": "none"}
@@ -182,8 +183,8 @@ def _lay_out_choices(axes: Axes, dimension: Dimension, values: dict[int, Any]) -
         trials = [trial for trial, value in values.items() if value == choice]
         places |= dict(zip(trials, position + offsets(len(trials), 0.3), strict=True))
     texts = [value_text(choice) for choice in choices]
-    axes.set_xticks(range(len(choices)), [wrapped(text, 28) for text in texts])
-    if len(texts) * max(map(len, texts)) > _TICK_CHARACTERS:
+    axes.set_xticks(range(len(choices)), [wrapped(text, 16) for text in texts])
+    if len(texts) * max(map(text_width, texts)) > _TICK_EMS:
         for label in axes.get_xticklabels():
             label.set(rotation=30, horizontalalignment="right", rotation_mode="anchor")
     axes.set_xlim(-0.5, len(choices) - 0.5)
@@ -241,7 +242,7 @@ def importance(canvas: Canvas, env: str, agent: str) -> None:
     shares = key_importances(search)
     labels = [_key_label(key) for key in shares]
     axes = canvas.one_panel(width=7.0, height=canvas.rows_height(labels), is_text=True)
-    bars = axes.barh(range(len(shares)), list(shares.values()), height=0.65, color=_LOOKS["finished"].colour)
+    bars = axes.barh(range(len(shares)), list(shares.values()), height=0.65, color=_STYLES["finished"].colour)
     axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=canvas.small)
     label_rows(axes, labels)
     axes.set(xlim=(0, 1.08), xlabel="Share of importance")

@@ -7,7 +7,7 @@ const runsOn = (env) => (envs.get(env).runs ? unpackJson(envs.get(env).runs) : [
 
 function fileItem(run, file) {
   const name = file.path.split("/").pop();
-  if (file.holder) {
+  if (file.element) {
     const button = element("button", { className: "download" }, name);
     Object.assign(button.dataset, file);
     return element("li", {}, button);

@@ -68,7 +68,7 @@ function rowElement(names, texts) {
 }
 
 async function startTable(section) {
-  const columns = await unpackJson(section.dataset.parcel);
+  const columns = await unpackJson(section.dataset.element);
   const names = columns.map((column) => column.name);
   const rows = columns[0].values.map((_, at) => ({
     keys: columns.map((column) => sortKey(column.values[at])),
@@ -100,7 +100,7 @@ async function startTable(section) {
 }
 
 for (const table of document.querySelectorAll("table.sortable")) startHeadline(table);
-for (const section of document.querySelectorAll("details[data-parcel]")) {
+for (const section of document.querySelectorAll("details[data-element]")) {
   if (section.open) startTable(section);
   else section.addEventListener("toggle", () => startTable(section), { once: true });
 }

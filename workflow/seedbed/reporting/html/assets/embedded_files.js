@@ -1,10 +1,10 @@
-// Unpacks what `page/parcels.py` packed, and offers files for saving.
+// Unpacks what `embedded_files.py` embedded, and offers files for saving.
 
-// A picture or a video holds its file as a data URL, and a parcel as gzipped base64.
+// A picture or a video holds its file as a data URL, and any other element as gzipped base64.
 async function unpack(id) {
-  const holder = byId(id);
-  if (holder.src) return fetch(holder.src);
-  const packed = await fetch(`data:application/gzip;base64,${holder.textContent}`);
+  const source = byId(id);
+  if (source.src) return fetch(source.src);
+  const packed = await fetch(`data:application/gzip;base64,${source.textContent}`);
   return new Response(packed.body.pipeThrough(new DecompressionStream("gzip")));
 }
 
@@ -25,21 +25,21 @@ function save(path, blob) {
 }
 
 document.addEventListener("click", async ({ target }) => {
-  const button = target.closest("button[data-holder]");
-  if (button) save(button.dataset.path, await (await unpack(button.dataset.holder)).blob());
+  const button = target.closest("button[data-element]");
+  if (button) save(button.dataset.path, await (await unpack(button.dataset.element)).blob());
 });
 
 const urlOf = (path) => path.split("/").map(encodeURIComponent).join("/");
 
 // A page that was opened from disk cannot ask whether a file exists, but it can try to show a picture.
-const liesInItsFolder = new Promise((resolve) => {
-  if (index.landmark === null) resolve(false);
-  else element("img", { onload: () => resolve(true), onerror: () => resolve(false), src: urlOf(index.landmark) });
+const isInResultsFolder = new Promise((resolve) => {
+  if (index.probe_image === null) resolve(false);
+  else element("img", { onload: () => resolve(true), onerror: () => resolve(false), src: urlOf(index.probe_image) });
 });
 
 // A file that the report does not hold is named by its path, which becomes a link only where it leads somewhere.
 async function linkPaths(root) {
-  if (!(await liesInItsFolder)) return;
+  if (!(await isInResultsFolder)) return;
   for (const path of root.querySelectorAll("code.path")) {
     path.replaceWith(element("a", { href: urlOf(path.textContent) }, element("code", {}, path.textContent)));
   }
