@@ -22,7 +22,7 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", SDL_VIDEODRIVER
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # A job never forks from a process that has run subprocess envs, but a test may. Its fork needs a server of its own.
 os.register_at_fork(after_in_child=multiprocessing.forkserver._forkserver.__init__)
-pytest.register_assert_rewrite("both_engines")
+pytest.register_assert_rewrite("both_engines", "texts")
 
 
 def pytest_configure(config):

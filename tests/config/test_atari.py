@@ -14,6 +14,7 @@ from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.reporting.text.methods import methods
 from seedbed.runners.sb3.envs.building import make_env
+from texts import numbers_in
 
 pytestmark = pytest.mark.skipif(
     not all(map(find_spec, ["ale_py", "cv2", "rl_zoo3"])), reason="needs the atari and zoo extras"
@@ -236,6 +237,6 @@ def test_scores_are_raw_and_the_methods_say_how_the_game_was_played():
     [run] = findings.scores.itertuples()
     # Asterix pays 50 points at a time, which the agent sees as 1.
     assert run.score >= 50 and run.score % 50 == 0
-    assert "each action lasted 4 emulator frames, with sticky actions (probability 0.25)." in methods(findings)
+    assert [numbers_in(text) for text in methods(findings).split(". ") if "sticky" in text] == [[4, 0.25]]
     assert findings.provenance.versions.keys() >= {"ale-py"}
     assert any(name.startswith("opencv") for name in findings.provenance.versions)

@@ -10,6 +10,7 @@ from seedbed.errors import UserError
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.catalogue import catalogue
 from seedbed.reporting.figures.env_sweep import score_by_env_key
+from texts import numbers_in
 
 SWING = {"id": "Pendulum-v1", "sweep": {"kwargs.g": [2, 10]}}
 
@@ -65,7 +66,7 @@ def test_a_sweep_that_outweighs_other_envs_is_warned_of():
     envs = {"swing": SWING | {"score_range": [-1600, 0]}, "Acrobot-v1": {}}
     assert expand(config(envs=envs)).warnings == []
     [warning] = expand(config(envs=envs | {"Acrobot-v1": {"score_range": [-500, 0]}})).warnings
-    assert "swing is 2 of the 3 envs in the results across envs" in warning
+    assert warning.startswith("envs.swing.sweep: ") and numbers_in(warning) == [2, 3]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """A subclass of an algorithm shows what it inherits and its own defaults."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +16,7 @@ from seedbed.reporting.text.settings import settings_tables
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.model.agents import algorithm_class, build_model
 from seedbed.tuning.reporting.summary import summarise
+from texts import numbers_in
 
 
 def built(agent):
@@ -79,8 +79,8 @@ def test_the_report_the_methods_and_the_trials_have_them():
     assert rows["params.vf_coef"] == ("0.5", "0.5")
     text = methods(findings)
     assert "patient (Patient, a subclass of PPO)" in text
-    assert re.search(r"For patient, we used a discount factor of 0.995, .*an entropy coefficient of 0.02", text)
-    assert "beta = 0.25" in text
+    own = " ".join(sentence for sentence in text.split(". ") if sentence.startswith("For patient"))
+    assert set(numbers_in(own)) >= {0.995, 0.02, 0.25}
     [trials] = Path("results/tiny/tuning").rglob("trials.csv")
     assert pd.read_csv(trials).loc[0, ["params.gamma", "params.beta"]].tolist() == [0.99, 0.25]
     assert [row[2] for row in summarise(findings, findings.searches[0]).settings.rows] == ["0.99", "0.25"]

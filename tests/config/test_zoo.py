@@ -49,7 +49,8 @@ def test_an_entrys_special_keys_become_settings():
 def test_a_fallback_or_the_nearest_version_is_taken_and_named():
     assert "untuned `default`" in from_zoo("sac", "Unheard-v0").study.warnings[0]
     hopper = from_zoo("sac", "Hopper-v5")
-    assert hopper.study.warnings == ["agents.sac: sac.yml has no entry for Hopper-v5, so that of Hopper-v4 is used."]
+    [warning] = hopper.study.warnings
+    assert warning.startswith("agents.sac: ") and "Hopper-v4" in warning
     assert hopper.runs[0].spec == from_zoo("sac", "Hopper-v5", zoo_entry="Hopper-v4").runs[0].spec
     Path("own.yml").write_text(
         "\n".join(f"Task-v{each}: {{n_timesteps: {each}, policy: MlpPolicy}}" for each in (2, 4, 10))

@@ -5,17 +5,10 @@ import pytest
 
 from helpers import ON_POLICY, TINY, report_on
 from seedbed.reporting.text.answer import study_sentence
-from seedbed.reporting.text.definitions import definition
 from seedbed.reporting.text.methods import methods
 from seedbed.reporting.text.setting_words import setting_phrase
-from test_answer import SPREAD, findings_on, ranges
-
-
-def without_versions(findings):
-    text = methods(findings)
-    for name in ("stable-baselines3", "seedbed"):
-        text = text.replace(findings.provenance.versions[name][0], "X")
-    return text.split("\n\n")
+from test_answer import SPREAD, findings_on, ranges, study
+from texts import assert_golden, methods_by_line, numbers_in
 
 
 def test_a_sweep_and_its_metrics():
@@ -27,41 +20,16 @@ def test_a_sweep_and_its_metrics():
     metrics = {"best": {"model": "best"}, "speed": {"area": True}}
     analysis = TINY["analysis"] | {"labels": {"ppo": "PPO"}, "band": "se"}
     _, findings = report_on(TINY | {"steps": 16, "agents": agents, "metrics": metrics, "analysis": analysis})
-    training, scores = without_versions(findings)[:2]
-    assert training == (
-        "We trained the agents PPO and wide (PPO) in 2 variants on CartPole-v1 for 16 environment steps per run, with "
-        "1 seed per agent and environment, using Stable-Baselines3 X and Seedbed X. The baseline dice is a fixed "
-        "policy, which was evaluated without training. For PPO and wide, we used a rollout length of 16, a batch size "
-        "of 16, 2 epochs per update and one hidden layer of 16 units. For wide, we used observation normalisation and "
-        "reward normalisation. For wide, we varied the discount factor (0.9 or 0.95). All other hyperparameters had "
-        "Stable-Baselines3's defaults."
-    )
-    assert scores == (
-        "During training, the policy was evaluated every 64 steps for 2 deterministic episodes. A run's score is the "
-        "mean return of the final policy over 3 deterministic episodes. A run's value of the metric best is the mean "
-        "return of the best model over 3 deterministic episodes. A run's value of the metric speed is the area under "
-        "the curve of the evaluation return, divided by its steps. Final evaluations used environment seeds that "
-        "served neither for training nor to choose a model. Areas are by the trapezoid rule. A run's best model is the "
-        "one with the highest mean return in the periodic evaluations. Curves show the mean over runs, and bands show "
-        "± one standard error."
-    )
-    assert definition(findings) == "mean return of the final policy over 3 deterministic episodes"
+    assert_golden("methods_sweep", methods_by_line(findings))
 
 
 def test_a_game():
     roles = {"left": {"algo": "ppo", "params": ON_POLICY}, "right": {"initial": ["random"], "fixed": True}}
     game = {"env": "my_games.BiasedRps", "roles": roles, "rounds": 1, "episodes": 2}
     _, findings = report_on(TINY | {"steps": 16, "agents": {}, "envs": {}, "games": {"rps": game}})
-    assert without_versions(findings)[0] == (
-        "In the game rps, the roles left (PPO) and right (fixed) played 1 round of self-play, with 1 seed, using "
-        "Stable-Baselines3 X and Seedbed X. In each round, a role that was not fixed trained for 16 environment steps "
-        "against the other role's earlier policies, mixed by the Nash equilibrium of the payoff matrix. Each pair of "
-        "policies played 2 episodes for its payoff. For left, we used a rollout length of 16, a batch size of 16, 2 "
-        "epochs per update and one hidden layer of 16 units. All other hyperparameters had Stable-Baselines3's "
-        "defaults."
-    )
+    assert_golden("methods_game", methods_by_line(findings).partition("\n\n")[0])
     value = findings.games["rps"].rounds["value"].iloc[-1]
-    assert study_sentence(findings).startswith(f"In rps, left's return between the final mixtures is {value:.3g} ")
+    assert numbers_in(study_sentence(findings))[0] == pytest.approx(value, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -80,14 +48,11 @@ def test_only_the_methods_that_were_used_are_named(interval, top, named):
     assert {name for name in ("Student's", "Welch's", "Gaffke's", "MOVER", "percentile") if name in text} == named
 
 
-def test_the_comparisons_across_envs():
-    findings = findings_on({env: {"a": 5 * SPREAD + 60, "b": 5 * SPREAD + 30} for env in "ef"}, envs=ranges("ef"))
-    assert methods(findings).endswith(
-        "Agents were compared in pairs by the difference of their means on each environment, and by the difference of "
-        "their IQMs across environments. A difference has Welch's interval. The two-sided p-values invert these "
-        "intervals, and were adjusted by Holm's method over all pairs on all environments (and separately over the "
-        "pairs across environments). We call a difference clear if its adjusted p is below 0.05."
-    )
+def test_the_statistics():
+    pooled = findings_on({env: {"a": 5 * SPREAD + 60, "b": 5 * SPREAD + 30} for env in "ef"}, envs=ranges("ef"))
+    studies = {"pooled": pooled, "decide": study("decide"), "diverged": study("diverged")}
+    texts = [f"# {name}\n{methods_by_line(findings)}" for name, findings in studies.items()]
+    assert_golden("methods_statistics", "\n\n".join(texts))
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 
 from helpers import ON_POLICY, TINY, report_on
 from seedbed.reporting.html.report import render_report
-from seedbed.reporting.text.methods import methods
 from seedbed.reporting.text.settings import settings_tables
+from texts import assert_golden, methods_by_line
 
 FIRST_DAY = datetime.now(UTC).date()
 
@@ -40,11 +40,7 @@ def test_only_a_real_difference_is_marked(findings):
 
 
 def test_the_methods_give_the_settings_and_the_score_ranges(findings):
-    text = methods(findings)
-    assert text.startswith("We trained the agents ppo and eager (PPO) on pole and swing for 64 environment steps")
-    assert text.count("a rollout length of 16") == text.count("discount factor") == 1
-    assert "For eager on swing, we used a discount factor of 0.9." in text
-    assert "that range was 0 to 500 on pole; -20 to -0.5 on swing." in text
+    assert_golden("methods_settings", methods_by_line(findings))
 
 
 def test_the_provenance_has_dates(findings):

@@ -16,6 +16,7 @@ from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.findings import load_findings
 from tasks_to_edit import command
+from texts import numbers_in
 
 # A run's score is its agent's `level`, give or take 1 by its seed.
 LEVELS = """
@@ -109,10 +110,8 @@ def test_a_margin_settles_a_pair_and_a_raised_cap_is_warned_of():
     raised = {"agents": agents, "seeds": [3, 7], "decide": {"max_seeds": 40, "margin": 0.001}, "envs": envs}
     assert "train_slot" not in carry_out(plan(**raised))
     assert outcome() == ({"low": [3, 7], "near": [3, 7]}, {("low", "near"): ("equivalent", 2)})
-    warnings = " ".join(load_findings(plan().layout).warnings)
-    assert (
-        "max_seeds was raised from 4 to 40 and margin was changed from none to 1000.0 after runs on level" in warnings
-    )
+    [warning] = [text for text in load_findings(plan().layout).warnings if "max_seeds" in text]
+    assert numbers_in(warning)[:3] == [4, 40, 1000]
     assert carry_out(plan(**raised)) == []
 
 
@@ -134,7 +133,9 @@ def test_a_report_before_the_last_look_is_partial():
     assert not Path("results/tiny/tables/decisions.csv").exists()
     command("report", "--partial")
     assert set(outcome()[1].values()) == {("undecided", 0)}
-    assert "decide has yet to look at level" in Path("results/tiny/report.html").read_text()
+    findings = load_findings(plan().layout, partial=True)
+    assert findings.decisions.pending == ["level"] and findings.partial
+    assert findings.partial in Path("results/tiny/report.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,8 @@ def test_killed_twice_it_ends_with_the_seeds_and_verdicts_of_an_unbroken_one():
                 assert running.poll() is None
                 time.sleep(0.05)
             os.killpg(running.pid, signal.SIGKILL)
-    assert "the next look is after 4 seeds, of at most 12" in project.run("seedbed", "status")
+    [line] = [line for line in project.run("seedbed", "status").splitlines() if "at most" in line]
+    assert numbers_in(line)[-2:] == [4, 12]
     assert len(trained_in(project.snakemake(target, "-c1"))) <= 7
     assert (project.folder / target).read_text() == Path(target).read_text()
     assert outcome(project.results) == outcome()

@@ -11,7 +11,8 @@ from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.metrics import LAST_EPISODES
 from seedbed.plan.plan import plan_experiment
-from seedbed.stats.runs.comparability import Cause, Source, Training, mismatch, mismatch_text
+from seedbed.stats.runs.comparability import Cause, Mismatch, Source, Training, mismatch, mismatch_text
+from texts import numbers_in
 
 ENV = "CartPole-v1"
 REWARD = "eval/mean_reward"
@@ -133,8 +134,9 @@ def test_an_import_that_broke_off_compares_only_at_a_step_that_it_reached(short_
         log("cut", seed, {REWARD: {0: 0, 200: 20} if seed in short_seeds else {0: 0, 1000: 100}})
     _, findings = report_on(imported())
     assert list(verdicts(findings).values()) == ["not comparable"]
-    text = mismatch_text(findings.sets.mismatch("task", "whole", "cut"))
-    assert text.startswith(f"seed {short_seeds[0]} of cut ended at step 200 of 1,000")
+    found = findings.sets.mismatch("task", "whole", "cut")
+    assert found == Mismatch(Cause.BROKE_OFF, "cut", steps=200, expected_steps=1000, seed=short_seeds[0])
+    assert numbers_in(mismatch_text(found)) == [short_seeds[0], 200, 1000, 200]
 
     _, findings = report_on(imported(score={"at": 200}))
     assert (scores_of(findings, "cut"), scores_of(findings, "whole")) == ([20, 20], pytest.approx([10, 10.2]))
@@ -222,10 +224,7 @@ def test_at_is_linear_between_points_and_neither_smoothed_nor_extrapolated():
     _, findings = report_on(imported(metrics=metrics, analysis={"smooth": 3}))
     values = [scores_of(findings.for_metric(name), "a")[0] for name in points]
     assert values == pytest.approx([50, 30, 10, np.nan, np.nan], nan_ok=True)
-    assert (
-        f"The metric late: a on task, seed 0: It has no value at step 401, as {REWARD} spans steps 100 to 400."
-        in findings.warnings
-    )
+    assert [numbers_in(text) for text in findings.warnings if "metric late" in text] == [[0, 401, 100, 400]]
 
 
 @pytest.mark.parametrize(

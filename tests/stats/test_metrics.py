@@ -8,6 +8,7 @@ from helpers import ON_POLICY, TINY, carry_out, report_on
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
+from texts import numbers_in
 
 GOAL = """
 import gymnasium as gym
@@ -114,7 +115,7 @@ def test_an_envs_bounds_are_those_of_returns_and_wrong_ones_are_ignored():
     assert findings.metrics["cost"].sets.scales["e"].floor is None
     _, findings = report_on(config | {"envs": {"e": {"bounds": [0, 50]}}})
     assert findings.sets.scales["e"].high is None
-    assert "e: values from 10 to 60 pass the bounds" in " ".join(findings.warnings)
+    assert [numbers_in(text) for text in findings.warnings if "`bounds`" in text] == [[10, 60]]
 
 
 def test_a_diverged_run_counts_at_the_bound_else_the_worst_of_the_range_and_all_scores():

@@ -24,6 +24,7 @@ from seedbed.results.tables import read_table
 from seedbed.stats.aggregation import aggregate
 from seedbed.stats.curves.bands import Band
 from seedbed.stats.curves.joining import Curve
+from seedbed.stats.inference.caveats import Caveat, Method, note_on
 from seedbed.stats.inference.intervals import unseen_failure_rate
 from seedbed.stats.inference.score_sets import ScoreSets
 from seedbed.stats.inference.standings import standing
@@ -67,7 +68,7 @@ def test_gaffkes_interval_has_the_reference_values():
     found = summary(table(a=CARTPOLE), bounds=BOUNDS, interval="bounded").loc["mean"]
     assert interval(found) == pytest.approx((127, 478), abs=1.5)
     tied = summary(table(a=[500] * 5), bounds=BOUNDS).loc["mean"]
-    assert interval(tied) == pytest.approx((239.09, 500), abs=0.01) and tied["note"] == "Gaffke's interval"
+    assert interval(tied) == pytest.approx((239.09, 500), abs=0.01) and tied["note"] == note_on([], Method.GAFFKE)
 
 
 @pytest.mark.parametrize(("wins", "n"), [(0, 4), (1, 1), (1, 2), (3, 10), (1, 200), (199, 200)])
@@ -132,15 +133,15 @@ def test_a_side_with_gaffkes_interval_gives_a_difference_by_mover():
     low, high = students(scores["score"][5:])
     found = pair(scores, bounds=BOUNDS)
     assert interval(found) == pytest.approx((226 - np.hypot(500 - 239.088, high - 274), 500 - low), abs=0.01)
-    assert found["verdict"] == "undecided" and "more runs could show failures" in found["note"]
+    assert found["verdict"] == "undecided" and found["note"] == note_on([Caveat.UNSEEN_FAILURES], Method.MOVER)
     by_spread = pair(scores, bounds=BOUNDS, interval="t")
     assert by_spread["p_value"] == pytest.approx(stats.ttest_1samp(scores["score"][5:], 500).pvalue)
-    assert by_spread["verdict"] == "better" and "approximate" in by_spread["note"]
+    assert by_spread["verdict"] == "better" and by_spread["note"] == note_on([Caveat.APPROXIMATE_NEAR_A_BOUND])
 
 
 def test_a_missing_bound_falls_back_to_auto_and_says_so():
     found = summary(table(a=[40, 50, 60, 70]), bounds=(0, None), interval="bounded").loc["mean"]
-    assert interval(found) == pytest.approx(students([40, 50, 60, 70])) and "needs both bounds" in found["note"]
+    assert interval(found) == pytest.approx(students([40, 50, 60, 70])) and note_on([Caveat.NO_BOUNDS]) in found["note"]
 
 
 @pytest.mark.parametrize(
@@ -280,15 +281,19 @@ def test_more_runs_give_an_env_no_more_weight():
     scores = pd.concat([table(a=[0.1, 0.3] * 5), table("f", a=[0.7, 0.9])])
     found = summary(scores, "all", score_range=(0, 1)).loc[["iqm", "optimality_gap"]]
     assert found["value"].tolist() == pytest.approx([0.5, 0.5])
-    assert all("unequal counts" in note for note in found["note"])
+    assert all(note_on([Caveat.UNEQUAL_COUNTS]) in note for note in found["note"])
 
 
 def test_the_best_of_a_sweep_is_marked():
     scores = table(a=[1, 2], b=[3, 4], c=[0, 1])
     options = {"better": "lower", "sweeps": {"a": "s", "b": "s"}}
     found = seedbed.summarize(scores, **options)
-    assert set(found.loc[found["note"].str.contains("after the fact"), "agent"]) == {"a"}
-    assert seedbed.compare(scores, **options)["note"].str.contains("after the fact").tolist() == [1, 1, 0]
+    assert set(found.loc[found["note"].str.contains(note_on([Caveat.BEST_OF_SWEEP])), "agent"]) == {"a"}
+    assert seedbed.compare(scores, **options)["note"].str.contains(note_on([Caveat.BEST_OF_SWEEP])).tolist() == [
+        1,
+        1,
+        0,
+    ]
 
 
 def test_runs_without_a_failure_bound_its_rate():

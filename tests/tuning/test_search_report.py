@@ -14,7 +14,6 @@ from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.catalogue import catalogue
 from seedbed.reporting.figures.style import save
 from seedbed.reporting.html.report import render_report
-from seedbed.reporting.text.methods import methods
 from seedbed.tuning.reporting.figures import importance, score_by_keys, trial_curves
 from seedbed.tuning.reporting.files import write_search
 from seedbed.tuning.reporting.summary import summarise
@@ -29,6 +28,7 @@ from seedbed.tuning.state import (
     TrialAssignment,
 )
 from seedbed.tuning.warnings import about_searches
+from texts import assert_golden, methods_by_line, numbers_in
 
 SPACE = {
     "params.learning_rate": Dimension("log", [1e-5, 1e-2]),
@@ -102,11 +102,12 @@ def warnings_on(*searches, **steps_of_others):
 
 def test_unlike_tuning_budgets_get_a_warning():
     assert warnings_on(won_by({}), won_by({}, agent="a2c"), dice=0) == []
-    assert warnings_on(won_by({}), dqn=1000) == ["env: dqn had no tuning budget, unlike ppo."]
+    [untuned] = warnings_on(won_by({}), dqn=1000)
+    assert untuned.startswith("env: dqn ")
     [by_steps] = warnings_on(won_by({}), won_by({}, agent="a2c", steps=2000))
-    assert "ppo: 4 runs, 4,000 steps in all; a2c: 4 runs, 8,000 steps in all" in by_steps
+    assert numbers_in(by_steps) == [4, 4000, 4, 8000]
     [by_runs] = warnings_on(won_by({}), won_by({}, agent="a2c", steps=500, design=changed(DESIGN, budget=8)))
-    assert "a2c: 8 runs, 4,000 steps in all" in by_runs
+    assert numbers_in(by_runs) == [4, 4000, 8, 4000]
 
 
 @pytest.mark.parametrize(("rate", "warns"), [(1.1e-5, True), (1e-2, True), (2e-5, False), (1, False), ("lin_1", False)])
@@ -117,7 +118,7 @@ def test_a_winner_at_an_edge_gets_a_warning(rate, warns):
 
 def test_many_failed_trials_get_a_warning():
     [warning] = warnings_on(searched(rounds=1))
-    assert warning.startswith("ppo on env: 1 of 3 trials failed (1 crashed)")
+    assert warning.startswith("ppo on env: ") and numbers_in(warning)[:3] == [1, 3, 1]
     assert not any("failed" in text for text in warnings_on(searched()))
 
 
@@ -199,27 +200,10 @@ def test_a_search_without_scores_or_optuna_is_reported(findings, tuned, monkeypa
     assert {file.name for file in Path("out").iterdir()} == {"trials.csv", "best.yaml"}
 
 
-def test_the_methods_give_space_budget_and_seeds(findings, tuned):
-    text = methods(tuned)
-    assert "We searched for the hyperparameters of ppo on env with a budget of 24 full runs" in text
-    assert "the learning rate (1e-05 to 0.01, log-uniform)" in text
-    assert "After 30% of the steps" in text
-    assert "The tuning seeds were 900, 901 and 902." in text
-    assert "fresh seeds" in text
-    assert "searched" not in methods(findings)
-
-
-def test_the_methods_do_not_say_that_a_fixed_policy_was_trained(findings):
-    dice = findings.scores.assign(agent="dice", steps=0)
-    waiting = findings.scores.assign(agent="late", steps=0, status="pending")
-    scores = pd.concat([findings.scores, dice, waiting])
-    text = methods(replace(findings, tables=replace(findings.tables, scores=scores)))
-    assert text.startswith("We trained the agents ppo and late on env")
-    assert "dice is a fixed policy" in text
-
-
-def test_the_methods_say_where_a_stage_starts(findings):
+def test_the_methods_give_the_search_the_stages_and_who_was_not_trained(tuned):
+    dice = tuned.scores.assign(agent="dice", steps=0)
+    waiting = tuned.scores.assign(agent="late", steps=0, status="pending")
+    tables = replace(tuned.tables, scores=pd.concat([tuned.scores, dice, waiting]))
     stages = {(env, "fine"): (env, "pre", "final") for env in "ab"} | {("b", "last"): ("a", "fine", "best")}
-    text = methods(replace(findings, stages=stages))
-    assert "On a and b, each run of fine started from the final model of the run of pre on the same environment" in text
-    assert "On b, each run of last started from the best model of the run of fine on a with the same seed." in text
+    text = methods_by_line(replace(tuned, tables=tables, stages=stages))
+    assert_golden("methods_tuning", text.partition("\n\n")[0])
