@@ -13,7 +13,6 @@ from reading import write_scalars
 from seedbed.config.experiment import load_experiment
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.logs.csv_writer import write_rows
-from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import PublishingJob
 from seedbed.plan.plan import plan_experiment
 from seedbed.plan.publishing import publishing_jobs
@@ -21,7 +20,6 @@ from seedbed.results.layout import RUN_CSVS, RUN_RECORD, TABLES
 from seedbed.steps.evaluate import evaluate
 from seedbed.steps.export_csv import export_csv
 from seedbed.steps.merge_events import merge_events
-from seedbed.steps.start import write_job_inputs
 from seedbed.steps.train import train
 from seedbed.store.models import MODELS
 from seedbed.store.run import StoredRun
@@ -114,9 +112,8 @@ def lay_out_as_finished(project: str) -> None:
             finish(own.evaluate, layout.scores(key))
         finish(jobs.config, layout.resolved_config)
         finish(jobs.aggregate, *map(layout.table, TABLES), *layout.headlines)
-        finish(jobs.plot, layout.plots / "a")
+        finish(jobs.plot, layout.previews / "a")
         finish(jobs.report, layout.report)
-        write_job_inputs(JobGraph(plan))
 
 
 def many_runs(root: Path, runs: int) -> Path:

@@ -31,9 +31,9 @@ from seedbed.steps.decide import decide
 from seedbed.steps.evaluate import evaluate
 from seedbed.steps.export_csv import export_csv
 from seedbed.steps.merge_events import merge_events
-from seedbed.steps.paper import paper_parts
+from seedbed.steps.paper import paper_part
 from seedbed.steps.plot import plot
-from seedbed.steps.publish_slot import publish_slot
+from seedbed.steps.publish import publish_slot
 from seedbed.steps.report import report
 from seedbed.steps.resolve_config import resolve_config
 from seedbed.steps.start import prepare_training, register_runs
@@ -202,13 +202,13 @@ STEPS = {
     "export_csv": export_csv,
     "evaluate": evaluate,
     "decide": decide,
-    "train_member": partial(train_slot, restore=restore_any),
     "train_slot": partial(train_slot, restore=restore_any),
     "publish_slot": publish_slot,
     "play_payoffs": play_payoffs,
     "export_game": export_game,
     "aggregate": aggregate,
 }
+DRAWING_STEPS = {"plot": plot, "paper_figure": paper_part, "paper_table": paper_part, "report": report}
 
 
 def carry_out(plan, draw=False):
@@ -218,20 +218,17 @@ def carry_out(plan, draw=False):
 
 
 def _carry_out(plan, draw):
-    graph, steps = (
-        JobGraph(plan),
-        STEPS | ({"plot": plot, "paper_parts": paper_parts, "report": report} if draw else {}),
-    )
+    graph, steps = JobGraph(plan), STEPS | (DRAWING_STEPS if draw else {})
     register_runs(graph)
     prepare_training(graph)
     for run in graph.to_train.values():
         train_step(run.stored, restore=restore_any)
-    jobs = [node.job for node in graph.nodes.values() if node.due and node.job.rule in steps]
     done = ["train"] * len(graph.to_train)
-    for job in jobs:
-        if not graph.is_idle(str(job.output)):
-            steps[job.rule](job)
-            done.append(job.rule)
+    for node in graph.nodes.values():
+        if node.due and node.job.rule in steps and node not in graph.rounds.idle:
+            steps[node.job.rule](node.job)
+            done.append(node.job.rule)
+            graph.rounds.with_work([node])
     return done
 
 

@@ -12,7 +12,7 @@ from seedbed.errors import UserError
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
 from seedbed.plan.publishing import publishing_jobs
-from seedbed.steps.publish import draw
+from seedbed.steps.draw import draw
 
 A2C = {"algo": "a2c", "params": {"policy_kwargs": {"net_arch": [4]}}}
 RANGE = {"score_range": [0, 500]}
@@ -101,7 +101,7 @@ def test_a_function_may_come_from_elsewhere(source):
     Path("my_plots.py").write_text(DRAWINGS)
     Path("other.py").write_text(source)
     plan = plan_experiment(expand(TINY | {"paper": {"figures": {"a": {"kind": "other.draw"}}}}))
-    assert [figure.name for figure in publishing_jobs(plan).paper.figures] == ["a"]
+    assert [figure.name for figure in publishing_jobs(plan).report.paper] == ["a"]
 
 
 def test_planning_accepts_just_the_figures_that_the_runs_then_give():
@@ -178,10 +178,10 @@ def test_a_failed_drawing_is_named_in_a_report_that_has_all_else(how, message):
     jobs, report = publishing_jobs(plan), plan.layout.report
     Path("how.txt").write_text(how)
     with pytest.raises(UserError, match=f"paper.figures.mine: {message}"):
-        draw(jobs.aggregate, jobs.plot, jobs.paper, jobs.report)
+        draw(jobs)
     assert parts_in(plan.layout.folder) == {"main", "scores"}
     assert "Missing from paper/: config: paper.figures.mine: " in report.read_text()
-    assert JobGraph(plan).nodes["paper_parts", ""].due
+    assert JobGraph(plan).nodes["paper_figure", "mine"].due
 
 
 @pytest.mark.snakemake

@@ -18,7 +18,7 @@ from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.plan.publishing import publishing_jobs
 from seedbed.reporting.figures import style
-from seedbed.steps.paper import paper_parts
+from seedbed.steps.paper import paper_part
 
 REWARD = "eval/mean_reward"
 AGENTS = ["ours", "$x_{$", "50% & more", "beta", "Recurrent PPO with an intrinsic curiosity module", "sac", "td3"]
@@ -78,7 +78,9 @@ def study(tmp_path_factory):
 
 
 def make_paper(config):
-    paper_parts(publishing_jobs(plan_experiment(expand(config))).paper)
+    for part in publishing_jobs(plan_experiment(expand(config))).report.paper:
+        if not part.is_done():
+            paper_part(part)
 
 
 def output(program, *arguments, **options):

@@ -207,11 +207,11 @@ def test_a_decision_is_recorded_once_and_followed_from_then_on(monkeypatch):
 
 def test_a_slot_waits_for_its_decision_and_a_decision_for_all_that_it_reads():
     nodes = list(JobGraph(plan_of(RPS | {"rounds": 1})).nodes.values())
-    names = {str(node.job.output): f"{node.job.rule} {getattr(node.job, 'round', '')}" for node in nodes}
-    needs = {names[str(node.job.output)]: sorted(names[need] for need in node.needs) for node in nodes}
-    assert needs["train_member 1"] == ["decide 1"]
-    assert needs["decide 1"] == ["play_payoffs 0"] * 2 + ["train_member 0"] * 2
-    assert needs["play_payoffs 1"] == ["train_member 0"] * 2 + ["train_member 1"] * 2
+    names = {node: f"{node.job.rule} {getattr(node.job, 'round', '')}" for node in nodes}
+    needs = {names[node]: sorted(names[need] for need in node.needs) for node in nodes}
+    assert needs["train_slot 1"] == ["decide 1"]
+    assert needs["decide 1"] == ["decide 0"] + ["play_payoffs 0"] * 2 + ["train_slot 0"] * 2
+    assert needs["play_payoffs 1"] == ["decide 1"] + ["train_slot 1"] * 2
 
 
 def test_a_published_game_outlives_its_store(capsys):

@@ -97,9 +97,9 @@ def test_the_winner_trains_on_the_experiments_seeds_and_all_is_kept(capsys):
     shown = capsys.readouterr().out
     assert "has won, with 0.0" in shown and "env_kwargs.level=3" in shown and "Nothing to delete" in shown
     Path("hill.py").write_text(HILL + "UNUSED = 1")
-    assert JobGraph(plan()).late.unsettled
+    assert JobGraph(plan()).rounds.unsettled
     command("accept")
-    assert not JobGraph(plan()).late.unsettled
+    assert not JobGraph(plan()).rounds.unsettled
     assert carry_out(plan(seeds=3, agents={"renamed": CONFIG["agents"]["tuned"]})).count("train") == 1
     shutil.rmtree("results/.store")
     assert carry_out(plan(seeds=3, agents={"renamed": CONFIG["agents"]["tuned"]})) == []

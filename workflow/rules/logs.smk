@@ -1,57 +1,84 @@
-# Only stamps are declared, because Snakemake deletes a job's outputs, and a run's folder may be the last copy.
 rule merge_events:
+    """Merges a run's event files, one for each time that it was started, into one. An imported run is read here.
+
+    It also copies the models beside it, and keeps the merged points at full precision in .work/ for the next rules.
+    """
     input:
-        SEEDBED.needs("merge_events"),
+        trained=trained_run,
+        publisher=publisher_of_run,
+        plan=plan_for(jobs.MergeEvents),
     output:
-        SEEDBED.stamp("merge_events", "run"),
+        events=update(f"{RUN}/events.out.tfevents.merged"),
+        record=update(f"{RUN}/run.json"),
     log:
-        SEEDBED.log("merge_events", "run"),
+        f"{RESULTS}/logs/{{run}}/merge_events.log",
     priority: 1
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
-        command=SEEDBED.command("merge_events"),
-        job=SEEDBED.job_input("merge_events"),
+        command=script(jobs.MergeEvents),
+        settings=settings(jobs.MergeEvents),
     shell:
-        "{params.command} --log={log:q} -- {params.job:q}"
+        "{params.command} --log={log:q} -- {params.settings:q}"
 
 
 rule export_csv:
+    """Exports a run's merged logs as CSV: by point, by step, by training episode and by evaluation episode."""
     input:
-        SEEDBED.needs("export_csv"),
+        events=rules.merge_events.output.events,
+        plan=plan_for(jobs.ExportCsv),
     output:
-        SEEDBED.stamp("export_csv", "run"),
+        scalars=update(f"{RUN}/scalars.csv"),
+        progress=update(f"{RUN}/progress.csv"),
+        episodes=update(f"{RUN}/episodes.csv"),
+        evaluations=update(f"{RUN}/evaluations.csv"),
     log:
-        SEEDBED.log("export_csv", "run"),
+        f"{RESULTS}/logs/{{run}}/export_csv.log",
     priority: 1
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
-        command=SEEDBED.command("export_csv"),
-        job=SEEDBED.job_input("export_csv"),
+        command=script(jobs.ExportCsv),
+        settings=settings(jobs.ExportCsv),
     shell:
-        "{params.command} --log={log:q} -- {params.job:q}"
+        "{params.command} --log={log:q} -- {params.settings:q}"
 
 
-rule merge_and_export:
+rule publish_batch:
+    """Does the work of merge_events, export_csv and evaluate for up to 50 runs, since a job for each would cost more.
+
+    It takes runs that need no training if there are eight or more, and all runs of a study of 200 or more.
+    """
     input:
-        SEEDBED.needs("merge_and_export"),
+        trained=trained_runs_of_batch,
+        plan=plan_for(jobs.PublishBatch),
     output:
-        "{job}.merge_and_export",
+        "{job}.publish_batch",
     log:
         "{job}.log",
     wildcard_constraints:
-        job=".+/[0-9a-f]{20}",
+        job=DIGEST,
     priority: 1
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
-        command=SEEDBED.command("merge_and_export"),
+        command=script(jobs.PublishBatch),
     shell:
         "{params.command} --log={log:q} -- {wildcards.job:q}.json"
+
+
+rule model_file:
+    """Lets your own rule ask for a run's model. merge_events writes it, but cannot declare what only some runs have."""
+    input:
+        rules.merge_events.output.record,
+    output:
+        update(f"{RUN}/{{model}}"),
+    wildcard_constraints:
+        model=one_of(MODEL_FILES),
+    localrule: True

@@ -1,27 +1,26 @@
+# train ─┬► merge_events ─► export_csv ─┬► aggregate ─► plot ─► report
+#        └► evaluate ───────────────────┘
+#
+# Each job runs the script of its rule's name in ../scripts/, on a file that holds all of its settings.
+# Published outputs are marked `update`: they may be a run's last copy, so Snakemake must not delete them before a job.
 from snakemake.utils import min_version
-
-from seedbed.snakemake_adapter.rules import Rules as SeedbedRules
 
 min_version("9.27.2")
 
-SEEDBED = SeedbedRules(workflow)
 
-
-wildcard_constraints:
-    run="[^/]+/[^/]+/seed-[^/]+",
-    stored=".*[0-9a-f]{20}",
+include: "common.smk"
 
 
 rule seedbed:
+    """All that the config asks for."""
     input:
-        SEEDBED.pattern(SEEDBED.layout.report),
-        SEEDBED.tables,
+        f"{RESULTS}/report.html",
+        TABLES,
     localrule: True
 
 
 include: "train.smk"
 include: "logs.smk"
-include: "decisions.smk"
-include: "games.smk"
-include: "analysis.smk"
-include: "published.smk"
+include: "rounds.smk"
+include: "aggregate.smk"
+include: "report.smk"

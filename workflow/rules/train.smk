@@ -1,9 +1,15 @@
-# Only a marker is declared, because Snakemake deletes a job's outputs.
 rule train:
+    """Trains one run: an agent on an env with one seed. It goes on from the run's newest checkpoint.
+
+    The models, checkpoints and event files go to the run's folder in the store. Only a marker is declared, since
+    Snakemake would delete the others when the job is stopped.
+    """
+    input:
+        plan=plan_for_training,
     output:
-        SEEDBED.trained_marker,
+        "{stored}/done",
     log:
-        SEEDBED.train_log,
+        "{stored}/train.log",
     conda:
         SEEDBED.conda
     threads: SEEDBED.resources.threads("train")
@@ -11,25 +17,28 @@ rule train:
         **SEEDBED.resources.of("train"),
     params:
         command=SEEDBED.command("train"),
-        job=SEEDBED.train_input,
+        settings=training_settings,
     shell:
-        "{params.command} --log={log:q} -- {params.job:q}"
+        "{params.command} --log={log:q} -- {params.settings:q}"
 
 
 rule evaluate:
+    """Scores a trained run by its final evaluation and its env's tests. It plays only what no job has played yet."""
     input:
-        SEEDBED.needs("evaluate"),
+        trained=trained_run,
+        publisher=publisher_of_run,
+        plan=plan_for(jobs.Evaluate),
     output:
-        SEEDBED.stamp("evaluate", "run"),
+        scores=update(f"{RESULTS}/.work/runs/{{run}}/scores.json"),
     log:
-        SEEDBED.log("evaluate", "run"),
+        f"{RESULTS}/logs/{{run}}/evaluate.log",
     priority: 1
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
-        command=SEEDBED.command("evaluate"),
-        job=SEEDBED.job_input("evaluate"),
+        command=script(jobs.Evaluate),
+        settings=settings(jobs.Evaluate),
     shell:
-        "{params.command} --log={log:q} -- {params.job:q}"
+        "{params.command} --log={log:q} -- {params.settings:q}"

@@ -3,7 +3,7 @@
 import seedbed.process.quiet_start  # noqa: F401
 from seedbed.plan.jobs import PublishSlot
 from seedbed.process.script import run_script, step_parser
-from seedbed.steps.publish_slot import publish_slot
+from seedbed.steps.publish import publish_slot
 
 if __name__ == "__main__":
     run_script(step_parser(__doc__), PublishSlot, publish_slot)

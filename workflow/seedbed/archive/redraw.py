@@ -18,18 +18,19 @@ from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import Decide
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.publishing import publishing_jobs
+from seedbed.plan.remaining import jobs_before_tables, unfinished
 from seedbed.process.calls import in_new_process
 from seedbed.results.folder import copied_files, write_format
 from seedbed.results.layout import Layout
 from seedbed.results.manifests import claim
 from seedbed.steps.decide import decide
-from seedbed.steps.leftovers import due_jobs, unfinished
-from seedbed.steps.publish import draw, publish
+from seedbed.steps.draw import draw
+from seedbed.steps.publish import publish
 from seedbed.steps.start import register_runs
 
 _MOST_LINES_SHOWN = 25
 # A line of the table of jobs that a dry run prints. A module puts its name before its rules'.
-_TRAINING_JOBS = re.compile(r"^(\w+_)?train(_slot|_member)? +\d+$", re.MULTILINE)
+_TRAINING_JOBS = re.compile(r"^(\w+_)?train(_slot)? +\d+$", re.MULTILINE)
 _ADVICE = "If it lacks a file, add `--include PATH`, and if it lacks a model, `--models`."
 
 
@@ -47,16 +48,14 @@ def _redraw_here() -> None:
             graph = _publish(plan)
     if waiting := unfinished(graph):
         raise UserError(f"{truncated_list(waiting)} would train again.")
-    jobs = publishing_jobs(plan)
-    draw(jobs.aggregate, jobs.plot, jobs.paper, jobs.report)
+    draw(publishing_jobs(plan), with_videos=False)
 
 
 def _publish(plan: Plan) -> JobGraph:
     graph = JobGraph(plan)
     if graph.to_train:
         raise UserError(f"{truncated_list(run.name.key for run in graph.to_train.values())} would train again.")
-    if failed := publish(due_jobs(graph)):
-        raise UserError(f"{truncated_list(sorted(failed))} failed.")
+    publish(jobs_before_tables(graph))
     return graph
 
 

@@ -18,7 +18,7 @@ from seedbed.errors import UserError, truncated_list
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import ResolveConfig
 from seedbed.plan.plan import Plan
-from seedbed.steps.leftovers import due_jobs, unfinished
+from seedbed.plan.remaining import jobs_before_tables, unfinished
 
 
 def archive(arguments: Namespace) -> None:
@@ -55,7 +55,7 @@ def _require_finished(plan: Plan) -> None:
             f"Only a finished experiment can be archived. Not finished: {truncated_list(waiting)}. "
             "`seedbed status` says why, and snakemake trains them."
         )
-    if stale := [job.key for job in due_jobs(graph) if not isinstance(job, ResolveConfig)]:
+    if stale := [job.key for job in jobs_before_tables(graph) if not isinstance(job, ResolveConfig)]:
         raise UserError(
             f"{plan.layout.folder}: is out of date for {truncated_list(dict.fromkeys(stale))}. Run snakemake first."
         )

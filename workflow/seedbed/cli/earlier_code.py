@@ -9,10 +9,10 @@ from seedbed.config.fingerprint import fingerprint
 from seedbed.errors import truncated_list
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import Plan, plan_experiment
+from seedbed.plan.remaining import unfinished
 from seedbed.plan.runs import StoredSource, TrainedRun
 from seedbed.results.commands import CommandCode
 from seedbed.results.record import published_copy
-from seedbed.steps.leftovers import unfinished
 
 
 def plan_as_trained(experiment: Experiment, partial: bool) -> Plan:

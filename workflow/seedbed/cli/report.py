@@ -9,9 +9,10 @@ from seedbed.errors import UserError, truncated_list
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import publishing_jobs
+from seedbed.plan.remaining import jobs_before_tables, unfinished
 from seedbed.results.lock import current_holder
-from seedbed.steps.leftovers import due_jobs, unfinished
-from seedbed.steps.publish import draw, publish
+from seedbed.steps.draw import draw
+from seedbed.steps.publish import publish
 from seedbed.steps.start import register_runs
 
 
@@ -33,15 +34,16 @@ def report(arguments: Namespace) -> None:
                 f"Not finished: {truncated_list(waiting)}. Run snakemake, or add --partial to report on what exists."
             )
         register_runs(graph)
-        failed = publish(due_jobs(graph))
-        if failed and not arguments.partial:
-            raise UserError(
-                f"{truncated_list(sorted(failed))} failed, as said above. Add --partial to report on the rest."
-            )
-        _draw(plan, partial=bool(waiting or failed))
+        is_partial = bool(waiting)
+        try:
+            publish(jobs_before_tables(graph))
+        except UserError as error:
+            if not arguments.partial:
+                raise UserError(f"{error} Add --partial to report on the rest.") from None
+            is_partial = True
+        _draw(plan, is_partial)
 
 
 def _draw(plan: Plan, partial: bool) -> None:
-    jobs = publishing_jobs(plan, partial)
-    findings = draw(jobs.aggregate, jobs.plot, jobs.paper, jobs.report, jobs.videos)
+    findings = draw(publishing_jobs(plan, partial))
     print(f"{findings.partial} Open {plan.layout.report}".strip())

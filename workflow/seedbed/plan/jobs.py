@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from seedbed.files import write_file
+from seedbed.importers.discovery import MERGED_NAME
 from seedbed.plan.decisions import Slot
 from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.runs import PlannedRun, Requests, RunName, Source, StoredSource, TrainedRun
 from seedbed.plan.templates import DeferredRun, RunTemplate
 from seedbed.records import Record, as_json, as_plain, from_plain
-from seedbed.results.layout import WORK_VERSION, Layout
+from seedbed.results.layout import GAME_RECORD, WORK_VERSION, Layout
 from seedbed.results.manifests import Staging, staging
 from seedbed.results.stamps import install_and_stamp, is_current
 from seedbed.selfplay.plan.rounds import PlannedGame
@@ -23,7 +24,7 @@ from seedbed.tuning.plan.rounds import Search
 AnyDecider = PlannedGame | SequentialTest | Search | DeferredRun
 
 
-class Job(Record, frozen=True, dict=True):
+class Job(Record, frozen=True, dict=True, tag=True):
     """What all jobs have. `rule` names the Snakemake rule that runs it."""
 
     rule: ClassVar[str]
@@ -52,8 +53,16 @@ class Job(Record, frozen=True, dict=True):
 
     @property
     def output(self) -> Path:
-        """The file that Snakemake waits for. It is an empty marker, since the job's work goes to the store."""
+        """The first output of its rule. Here that is an empty marker, since the job's work goes to the store."""
         return self.layout.jobs / f"{self.digest}.{self.rule}"
+
+    @property
+    def log(self) -> Path:
+        return self.layout.jobs / f"{self.digest}.log"
+
+    def is_done(self) -> bool:
+        """A job with a marker is planned only while its work is left to do."""
+        return False
 
     def write_input(self) -> None:
         write_file(self.input_file, as_json(self))
@@ -66,8 +75,12 @@ class PublishingJob(Job, frozen=True):
     def key(self) -> str:
         return ""
 
-    @cached_property
-    def output(self) -> Path:
+    @property
+    def log(self) -> Path:
+        return self.layout.log(self.rule, self.key)
+
+    @property
+    def stamp(self) -> Path:
         return self.layout.stamp(self.rule, self.key)
 
     @property
@@ -76,15 +89,15 @@ class PublishingJob(Job, frozen=True):
 
     def is_done(self) -> bool:
         """Whether the files that are there now are the ones that this very job wrote."""
-        return is_current(self.layout, self.output, self.digest)
+        return is_current(self.layout, self.stamp, self.digest)
 
     @contextmanager
     def publishing(self) -> Iterator[Staging]:
         """Wraps the job's work. A failure leaves the earlier files, and no stamp."""
-        self.output.unlink(missing_ok=True)
+        self.stamp.unlink(missing_ok=True)
         with staging(self.layout, self.manifest) as staged:
             yield staged
-            install_and_stamp(staged, self.output, self.digest)
+            install_and_stamp(staged, self.stamp, self.digest)
 
 
 class ResolveConfig(PublishingJob, frozen=True):
@@ -92,6 +105,10 @@ class ResolveConfig(PublishingJob, frozen=True):
     text: str
     # Their winners replace their agents' settings.
     searches: list[Search]
+
+    @property
+    def output(self) -> Path:
+        return self.layout.resolved_config
 
 
 class RunJob(PublishingJob, frozen=True):
@@ -109,6 +126,10 @@ class MergeEvents(RunJob, frozen=True):
     source: Source
     store: str
 
+    @property
+    def output(self) -> Path:
+        return self.layout.run(self.key) / MERGED_NAME
+
     def export(self) -> "ExportCsv":
         """The job that follows this one."""
         return ExportCsv(self.folder, self.name, self.digest)
@@ -119,10 +140,9 @@ class ExportCsv(RunJob, frozen=True):
     # The digest of the job before it. Later jobs have such fields too, so that a change reaches them all.
     merged: str
 
-
-class MergeAndExport(Job, frozen=True):
-    rule = "merge_and_export"
-    merges: list[MergeEvents]
+    @property
+    def output(self) -> Path:
+        return self.layout.run(self.key) / "scalars.csv"
 
 
 class Evaluate(RunJob, frozen=True):
@@ -131,6 +151,10 @@ class Evaluate(RunJob, frozen=True):
     requests: Requests
     # The env's `replay`.
     replay: bool = True
+
+    @property
+    def output(self) -> Path:
+        return self.layout.scores(self.key)
 
 
 class Decide(Job, frozen=True):
@@ -158,12 +182,6 @@ class TrainSlot(SlotJob, frozen=True):
         return self.planned_slot().options.resources
 
 
-class TrainMember(TrainSlot, frozen=True):
-    """A game's slots have a rule of their own, which users' `--set-resources` may name."""
-
-    rule = "train_member"
-
-
 class PublishSlot(SlotJob, frozen=True):
     rule = "publish_slot"
 
@@ -181,10 +199,26 @@ class PlayPayoffs(Job, frozen=True):
 class ExportGame(PublishingJob, frozen=True):
     rule = "export_game"
     game: PlannedGame
+    # Whether to publish an unfinished game as far as its rounds are complete.
+    partial: bool = False
 
     @property
     def key(self) -> str:
         return self.game.key
+
+    @property
+    def output(self) -> Path:
+        return self.layout.game(self.key) / GAME_RECORD
+
+
+BatchMember = ResolveConfig | MergeEvents | ExportCsv | Evaluate | ExportGame
+
+
+class PublishBatch(Job, frozen=True):
+    """Small jobs that share a process."""
+
+    rule = "publish_batch"
+    jobs: list[BatchMember]
 
 
 class RunJobs(Record, frozen=True):
@@ -203,6 +237,12 @@ class RunJobs(Record, frozen=True):
         evaluate = Evaluate(folder, run.name, run.source, run.requests, run.options.replay)
         return cls(merge, evaluate, run.options.save_every)
 
+    def in_order(self) -> list[BatchMember]:
+        jobs: list[BatchMember] = [self.merge, self.merge.export()]
+        if self.evaluate:
+            jobs.append(self.evaluate)
+        return jobs
+
 
 class Aggregate(PublishingJob, frozen=True):
     rule = "aggregate"
@@ -217,6 +257,10 @@ class Aggregate(PublishingJob, frozen=True):
     # Whether to take unfinished runs as far as they have come.
     partial: bool = False
 
+    @property
+    def output(self) -> Path:
+        return self.layout.table("scores")
+
 
 class Plot(PublishingJob, frozen=True):
     rule = "plot"
@@ -225,16 +269,22 @@ class Plot(PublishingJob, frozen=True):
     styles: list[str]
     partial: bool = False
 
+    @property
+    def output(self) -> Path:
+        return self.layout.previews
+
 
 class PaperPartJob(PublishingJob, frozen=True):
-    """One figure or table. It has a stamp of its own, so that a change to another leaves it alone."""
+    """One figure or table of `paper/`."""
 
-    rule = "paper_part"
     section: ClassVar[str]
     name: str
+    # The config's name, for messages.
+    source: str
     # The config's `paper`, without the other figures and tables.
     paper: dict[str, Any]
     aggregated: str
+    partial: bool
 
     @property
     def place(self) -> str:
@@ -242,36 +292,43 @@ class PaperPartJob(PublishingJob, frozen=True):
 
     @property
     def key(self) -> str:
-        return self.place
+        return self.name
 
-    def files(self) -> list[Path]:
-        raise NotImplementedError
+    @property
+    def manifest(self) -> Path:
+        return self.layout.manifest("paper_part", self.place)
+
+    @property
+    def error_file(self) -> Path:
+        """Tells the report why the job has failed."""
+        return self.input_file.with_suffix(".error")
 
 
 class PaperFigureJob(PaperPartJob, frozen=True):
+    rule = "paper_figure"
     section = "figures"
     formats: list[str]
     # The hash of each `matplotlibrc`, and of each module behind a function of the user's.
     styles: list[str]
 
-    def files(self) -> list[Path]:
-        return [self.layout.paper / f"{self.name}.{suffix}" for suffix in (*self.formats, "caption.tex")]
+    @property
+    def output(self) -> Path:
+        return self.layout.paper / f"{self.name}.pdf"
 
 
 class PaperTableJob(PaperPartJob, frozen=True):
+    rule = "paper_table"
     section = "tables"
 
-    def files(self) -> list[Path]:
-        return [self.layout.paper / f"{self.name}.tex"]
+    @property
+    def output(self) -> Path:
+        return self.layout.paper / f"{self.name}.tex"
 
 
 class PaperParts(PublishingJob, frozen=True):
     rule = "paper_parts"
-    # The config's name, for messages.
-    source: str
     figures: list[PaperFigureJob]
     tables: list[PaperTableJob]
-    partial: bool = False
 
 
 class RecordVideos(PublishingJob, frozen=True):
@@ -279,11 +336,18 @@ class RecordVideos(PublishingJob, frozen=True):
     aggregated: str
     partial: bool = False
 
+    @property
+    def output(self) -> Path:
+        return self.layout.videos_index
+
 
 class Report(PublishingJob, frozen=True):
     rule = "report"
     plotted: str
-    # The digests of the paper's figures and tables.
-    paper: list[str]
+    paper: list[PaperFigureJob | PaperTableJob]
     with_videos: bool
     partial: bool = False
+
+    @property
+    def output(self) -> Path:
+        return self.layout.report

@@ -8,9 +8,9 @@ from seedbed.plan.jobs import (
     Aggregate,
     ExportGame,
     PaperFigureJob,
-    PaperParts,
     PaperTableJob,
     Plot,
+    PublishingJob,
     RecordVideos,
     Report,
     ResolveConfig,
@@ -21,55 +21,59 @@ from seedbed.store.inputs import content_hash
 
 
 @dataclass(frozen=True)
-class Publishing:
+class PublishingJobs:
     config: ResolveConfig
     # In the order of the plan's runs.
     runs: list[RunJobs]
     games: list[ExportGame]
     aggregate: Aggregate
     plot: Plot
-    paper: PaperParts | None
     videos: RecordVideos | None
     report: Report
 
+    @property
+    def pictures(self) -> list[PublishingJob]:
+        """The jobs between the tables and the report."""
+        return [self.plot, *self.report.paper, *filter(None, [self.videos])]
 
-def publishing_jobs(plan: Plan, partial: bool = False) -> Publishing:
+
+def publishing_jobs(plan: Plan, partial: bool = False) -> PublishingJobs:
     """The plan's jobs. A `partial` report has jobs of its own, so that it never passes for the whole one."""
     folder, store = str(plan.layout.folder), str(plan.experiment.store)
     runs = [RunJobs.of(folder, store, run) for run in plan.runs]
     games, looks, late, searches = list(plan.games), list(plan.looks), list(plan.late), list(plan.searches)
     aggregate = Aggregate(folder, store, plan.study, runs, games, looks, late, searches, partial)
     plot = Plot(folder, aggregate.digest, [content_hash(file) for file in style_files()], partial)
-    paper = _paper(plan, plot)
-    parts = [*paper.figures, *paper.tables]
     with_videos = plan.experiment.config.video
-    return Publishing(
+    return PublishingJobs(
         config=ResolveConfig(folder, plan.resolved_config, searches),
         runs=runs,
         games=[ExportGame(folder, game) for game in plan.games],
         aggregate=aggregate,
         plot=plot,
-        paper=paper if parts or plan.layout.paper_manifests() else None,
         videos=RecordVideos(folder, aggregate.digest, partial) if with_videos else None,
-        report=Report(folder, plot.digest, [part.digest for part in parts], with_videos, partial),
+        report=Report(folder, plot.digest, _paper(plan, plot), with_videos, partial),
     )
 
 
-def _paper(plan: Plan, plot: Plot) -> PaperParts:
-    paper = plan.experiment.config.paper
+def paper_formats(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(["pdf", *plan.study.analysis.formats]))
+
+
+def _paper(plan: Plan, plot: Plot) -> list[PaperFigureJob | PaperTableJob]:
+    paper, source = plan.experiment.config.paper, plan.experiment.source
     page = paper.model_dump(mode="json", exclude={"figures", "tables"})
-    formats = list(dict.fromkeys(["pdf", *plan.study.analysis.formats]))
-    figures = []
+    formats = paper_formats(plan)
+    parts: list[PaperFigureJob | PaperTableJob] = []
     for name, figure in paper.figures.items():
         modules = plan.code.present.import_closure([figure.kind] if figure.is_users else [])
         styles = [*plot.styles, *sorted(module.syntax_hash for module in modules.values())]
         alone = page | {"figures": {name: figure.model_dump(mode="json")}}
-        figures.append(PaperFigureJob(plot.folder, name, alone, plot.aggregated, formats, styles))
-    tables = [
-        PaperTableJob(plot.folder, name, page | {"tables": {name: table.model_dump(mode="json")}}, plot.aggregated)
-        for name, table in paper.tables.items()
-    ]
-    return PaperParts(plot.folder, plan.experiment.source, figures, tables, plot.partial)
+        parts.append(PaperFigureJob(plot.folder, name, source, alone, plot.aggregated, plot.partial, formats, styles))
+    for name, table in paper.tables.items():
+        alone = page | {"tables": {name: table.model_dump(mode="json")}}
+        parts.append(PaperTableJob(plot.folder, name, source, alone, plot.aggregated, plot.partial))
+    return parts
 
 
 def style_files() -> list[Path]:

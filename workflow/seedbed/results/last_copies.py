@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
+from seedbed.errors import UserError, truncated_list
 from seedbed.results.layout import Layout
 from seedbed.results.manifests import remove_empty_folders, remove_written, set_aside
-from seedbed.results.record import ImportedRecord, RunRecord, read_run_record
+from seedbed.results.record import ImportedRecord, RunRecord, read_game_record, read_run_record
 from seedbed.store.reading import holds_whole_run
 from seedbed.store.run import StoredRun
 
@@ -68,6 +69,23 @@ def remove_unplanned_runs(layout: Layout, store: Path, planned: Collection[str])
         for work in (layout.run_work(run), layout.stamp("", run).parent):
             shutil.rmtree(work, ignore_errors=True)
     return warnings
+
+
+def refuse_to_delete_last_copies(layout: Layout, store: Path) -> None:
+    """Snakemake's `--delete-all-output` takes every declared output for one that can be made again."""
+    last_copies = []
+    for folder in map(layout.run, layout.published_runs()):
+        if (record := read_run_record(folder)) and why_last_copy(record, store):
+            last_copies.append(str(folder))
+    for folder in map(layout.game, layout.published_games()):
+        game = read_game_record(folder)
+        if game and not all(StoredRun(store / run.fingerprint).has_ended() for run in game.runs):
+            last_copies.append(str(folder))
+    if last_copies:
+        raise UserError(
+            f"--delete-all-output: {truncated_list(last_copies)} could not be made again without training, or at all. "
+            "Nothing was deleted. Move or delete those folders first."
+        )
 
 
 def _remove_files(layout: Layout, run: str) -> None:

@@ -10,7 +10,7 @@ from seedbed.store.models import MODEL_FILES
 
 RESULTS_FORMAT = 2
 # Raise this when work files change their form, or a step its results, so that they are made again.
-WORK_VERSION = 13
+WORK_VERSION = 14
 TABLES = ("scores", "curves", "summary", "comparisons", "tests", "agents", "thresholds")
 METRIC_TABLES = ("scores", "summary", "comparisons")
 DECISIONS = "decisions"
@@ -191,8 +191,9 @@ class Layout:
         return self.work.joinpath("stamps", key, f"{rule}.json")
 
     @property
-    def paper_failures(self) -> Path:
-        return self.work / "paper_failures.json"
+    def plan(self) -> Path:
+        """Is written anew as each command starts, and so is newer than the outputs of every job that is due."""
+        return self.work / "plan"
 
     def run_work(self, run: str) -> Path:
         return self.work / "runs" / run

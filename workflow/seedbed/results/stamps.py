@@ -1,7 +1,6 @@
 """Stamps. Published files keep their paths, so a stamp says which job wrote them, and with what content."""
 
 import os
-import time
 from pathlib import Path
 
 from seedbed.hashing import HashedFile
@@ -17,13 +16,11 @@ class Stamp(Record, frozen=True):
     files: dict[str, HashedFile]
     # See `Staging.follow`.
     sources: dict[str, HashedFile | None]
-    # Snakemake takes a small file with unchanged content for an unchanged one, and would skip the jobs after it.
-    written_at: float
 
 
 def install_and_stamp(staged: Staging, path: Path, job: str) -> None:
     """Publishes a job's files, and says that the job has ended."""
-    write_record(path, Stamp(job, staged.install(), staged.sources, time.time()))
+    write_record(path, Stamp(job, staged.install(), staged.sources))
 
 
 def is_current(layout: Layout, path: Path, job: str) -> bool:

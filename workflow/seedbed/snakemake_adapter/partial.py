@@ -5,9 +5,11 @@ import subprocess
 from seedbed.bundle import script_command
 from seedbed.console import notice
 from seedbed.plan.graph import JobGraph
-from seedbed.plan.jobs import Aggregate, Job, PaperParts, Plot, RecordVideos, Report
+from seedbed.plan.jobs import Aggregate, Job, PaperPartJob, PublishBatch, Report
+from seedbed.plan.publishing import publishing_jobs
+from seedbed.plan.remaining import jobs_before_tables, unfinished
+from seedbed.results.manifests import remove_written
 from seedbed.snakemake_adapter.adapter import CommandOutcome
-from seedbed.steps.leftovers import partial_report_job, unfinished
 
 
 def report_on_the_rest(started_with: JobGraph, outcome: CommandOutcome) -> bool:
@@ -16,40 +18,61 @@ def report_on_the_rest(started_with: JobGraph, outcome: CommandOutcome) -> bool:
     It goes by the plan that the command started with, since the config and the code may have been edited since.
     """
     plan, layout = started_with.plan, started_with.plan.layout
-    tables, report = str(layout.stamp(Aggregate.rule)), str(layout.stamp(Report.rule))
+    tables = str(started_with.nodes[Aggregate.rule, ""].job.output)
     if outcome.interrupted or not outcome.failed or tables in outcome.failed:
         return False
-    if tables not in outcome.unmade or report not in outcome.unmade:
+    if tables not in outcome.unmade or str(layout.report) not in outcome.unmade:
         return False
     graph = JobGraph(plan)
     if layout.report.exists() and not _has_any_result(graph):
         # A typo in an env must not cost the last figures.
         notice(f"No run has finished, so {layout.report} is left as an earlier command wrote it.")
         return False
-    failed = [node.job for node in started_with.nodes.values() if str(node.job.output) in outcome.failed]
     notice("Writing a report on the other runs.")
-    return _succeeds(partial_report_job(graph, failed))
+
+    # What has just failed is not tried again, and so says its error once.
+    failed = _failed_jobs(started_with, outcome)
+    failed += [member for job in failed if isinstance(job, PublishBatch) for member in job.jobs]
+    left = jobs_before_tables(graph)
+    failed_digests = {job.digest for job in failed}
+    given_up = {job.key for job in left if job.digest in failed_digests}
+    if left := [job for job in left if job.key not in given_up]:
+        _succeeds(PublishBatch(str(layout.folder), left))
+    last = publishing_jobs(plan, partial=True)
+    return _all_succeed([last.aggregate, *last.pictures, last.report])
 
 
 def report_without_paper(graph: JobGraph, outcome: CommandOutcome) -> bool:
     """Writes the report if a failed part of the paper kept the command from it, and says whether it did."""
-    layout = graph.plan.layout
-    if str(layout.stamp(PaperParts.rule)) not in outcome.failed or str(layout.stamp(Report.rule)) not in outcome.unmade:
+    failed = _failed_jobs(graph, outcome)
+    parts = [job for job in failed if isinstance(job, PaperPartJob)]
+    for part in parts:  # Snakemake has put their earlier files back.
+        remove_written(part.layout, part.manifest)
+    report = graph.nodes[Report.rule, ""]
+    if not parts or str(report.job.output) not in outcome.unmade:
         return False
-    # Without `keep-going`, the failure has kept these from starting too.
-    jobs = [node.job for node in graph.nodes.values() if isinstance(node.job, Plot | RecordVideos | Report)]
-    left = [job for job in jobs if str(job.output) in outcome.unmade]
-    return all(str(job.output) not in outcome.failed and _succeeds(job) for job in left)
+    # Without `keep-going`, the failure has kept others from starting too.
+    left = [node.job for node in (*report.needs, report) if str(node.job.output) in outcome.unmade]
+    left = [job for job in left if job not in parts]
+    return not any(job in failed for job in left) and _all_succeed(left)
+
+
+def _failed_jobs(graph: JobGraph, outcome: CommandOutcome) -> list[Job]:
+    return [node.job for node in graph.nodes.values() if str(node.job.output) in outcome.failed]
+
+
+def _all_succeed(jobs: list[Job]) -> bool:
+    """Does the jobs until one fails. The report does without a part of the paper."""
+    return all(_succeeds(job) or isinstance(job, PaperPartJob) for job in jobs)
 
 
 def _succeeds(job: Job) -> bool:
     job.write_input()
-    log = job.layout.log(job.rule)
-    log.unlink(missing_ok=True)
-    return subprocess.run([*script_command(job.rule), f"--log={log}", "--", str(job.input_file)]).returncode == 0
+    job.log.unlink(missing_ok=True)
+    return subprocess.run([*script_command(job.rule), f"--log={job.log}", "--", str(job.input_file)]).returncode == 0
 
 
 def _has_any_result(graph: JobGraph) -> bool:
     plan = graph.plan
-    total = len(graph.trained) + len(plan.imported) + len(plan.games) + len(graph.late.unsettled)
+    total = len(graph.trained) + len(plan.imported) + len(plan.games) + len(graph.rounds.unsettled)
     return len(unfinished(graph)) < total

@@ -7,7 +7,7 @@ from typing import Any
 from seedbed.errors import UserError
 from seedbed.plan.allocations import PackMember, present_allocation
 from seedbed.plan.graph import JobGraph
-from seedbed.plan.jobs import PlayPayoffs, TrainMember, TrainSlot
+from seedbed.plan.jobs import PlayPayoffs, TrainSlot
 from seedbed.plan.plan import Plan
 from seedbed.records import read_record
 from seedbed.snakemake_adapter.adapter import Snakemake
@@ -31,9 +31,7 @@ _IN_MB = {
     "disk_mib": ("disk_mb", _MB_IN_A_MIB),
 }
 _AMOUNTS = (*_SIZES, *_IN_MB, _PER_CPU, "cpus_per_task", "cpus_per_gpu")
-_JOB_KINDS: dict[str, type[TrainSlot] | type[PlayPayoffs]] = {
-    kind.rule: kind for kind in (TrainSlot, TrainMember, PlayPayoffs)
-}
+_JOB_KINDS: dict[str, type[TrainSlot] | type[PlayPayoffs]] = {kind.rule: kind for kind in (TrainSlot, PlayPayoffs)}
 
 
 class Resources:

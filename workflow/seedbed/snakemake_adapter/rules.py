@@ -1,9 +1,8 @@
-"""What the rules need to know, so that they hold no logic themselves."""
+"""Plans the experiment as Snakemake parses the rules, and prepares a real command before its first job."""
 
 import atexit
 import gc
 import os
-import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator
@@ -21,15 +20,17 @@ from seedbed.config.fingerprint import digest
 from seedbed.config.schema.paper import Paper
 from seedbed.console import CALM_VARIABLE, explain, warn
 from seedbed.errors import UserError
+from seedbed.files import write_file
 from seedbed.migrations.door import admit, migrated_and_locked, read_as_migrated
 from seedbed.plan.allocations import DEADLINE_VARIABLE, present_allocation
-from seedbed.plan.graph import JobGraph, Node
-from seedbed.plan.jobs import ExportGame, ResolveConfig
+from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import Plan, plan_experiment
+from seedbed.plan.publishing import paper_formats
 from seedbed.plan.variables import require_variables
 from seedbed.process.fork_server_start import ForkServer
 from seedbed.process.preloading import modules_to_preload
-from seedbed.results.layout import DECISIONS, GAME_FILES, METRIC_TABLES, RUN_FILES, TABLES, Layout
+from seedbed.results.last_copies import refuse_to_delete_last_copies
+from seedbed.results.layout import DECISIONS, METRIC_TABLES, Layout
 from seedbed.snakemake_adapter.adapter import CommandOutcome, Offer, Snakemake
 from seedbed.snakemake_adapter.dispatcher import Dispatcher
 from seedbed.snakemake_adapter.executors import Executor
@@ -37,34 +38,28 @@ from seedbed.snakemake_adapter.experiment import config_files, experiment_of, re
 from seedbed.snakemake_adapter.resources import Resources, train_input, work_of
 from seedbed.snakemake_adapter.session import Session
 from seedbed.steps.precheck import CondaEnvironment, precheck
-from seedbed.steps.start import prepare_training, register_runs, write_job_inputs
-from seedbed.store.run import LOG, MARKER
+from seedbed.steps.start import prepare_training, register_runs, write_job_inputs, write_plan_file
 
-# Stands for a wildcard while a path's own braces are escaped.
-_WILDCARD = "\0"
+# Stands in for the results' plan file in a command that must write nothing there.
+_DRY_RUN_PLAN = Path(".snakemake/seedbed-plan")
 # The conda env gets this package alone, not the other packages that lie beside it.
 _PACKAGE_LINK = Path(".snakemake/seedbed-package/seedbed")
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
-InputFunction = Callable[[Any], list[str]]
-
 
 class Rules:
-    """The `SEEDBED` of the rule files. Each rule has at most one wildcard, whose value is the key of its job.
+    """The `SEEDBED` of the rule files.
 
     A cluster job parses the Snakefile again. It gets no plan, so that edits made while it queued cannot reach it.
     """
 
-    plot_threads = min(4, os.cpu_count() or 1)
-    trained_marker = f"{{stored}}/{MARKER}"
-    train_log = f"{{stored}}/{LOG}"
-    run_file_names = "|".join(map(re.escape, RUN_FILES))
-    game_file_names = "|".join(map(re.escape, GAME_FILES))
-
     def __init__(self, workflow: Any) -> None:
         self._snakemake = snakemake = Snakemake(workflow)
         self._plan: Plan | None = None
-        self._graph: JobGraph | None = None
+        self.graph: JobGraph | None = None
+        # The `plan` input of a job that is due, and of one that is not.
+        self.newest_plan = ""
+        self.last_plan = ""
         own_file = snakemake.main_snakefile.parent.absolute() / CONDA_FILE
         self._fork_server = ForkServer()
         has_jobs_here = snakemake.is_main_process and not (snakemake.submits_to_a_cluster or snakemake.uses_conda)
@@ -83,7 +78,7 @@ class Rules:
                 self._session = Session(snakemake, self._warned)
             snakemake.around_jobs(self._session.running, self._finish)
             snakemake.before_dag(self._look_at_the_results)
-            snakemake.steer_jobs(lambda output: self._graph is not None and self._graph.is_idle(output), self._dispatch)
+            snakemake.steer_jobs(lambda output: False, self._dispatch)
             if snakemake.submits_to_a_cluster:
                 snakemake.lift_limit_on_cores()
         elif snakemake.is_cluster_job:
@@ -91,32 +86,42 @@ class Rules:
             _note_deadline()
             _share_warnings_within_this_job()
         self.layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
+        self.paper = self._plan.experiment.config.paper if self._plan else Paper()
+        self.paper_formats = paper_formats(self._plan) if self._plan else ["pdf"]
         with _exiting_on_errors():
-            self.resources = Resources(snakemake, self._plan, lambda: self._graph)
+            self.resources = Resources(snakemake, self._plan, lambda: self.graph)
 
     def _look_at_the_results(self, until_the_end: ExitStack) -> list[str]:
-        """Builds the graph of jobs, and gives the outputs that are due. Only a real command writes anything."""
+        """Builds the graph of jobs. Only a real command writes anything."""
         snakemake, plan = self._snakemake, self._plan
         assert plan is not None
         with _exiting_on_errors():
             refuse_late_files(snakemake, self._config_files)
             admit(plan)
             require_variables(plan)
+            if any(word.startswith("--delete-all") for word in sys.argv):
+                refuse_to_delete_last_copies(plan.layout, plan.experiment.store)
             if snakemake.runs_jobs:
                 until_the_end.enter_context(library_warnings.shared_by_processes())
                 if snakemake.uses_conda:
                     _link_package()
                 self._precheck(plan)
                 until_the_end.enter_context(migrated_and_locked(plan))
-            self._graph = JobGraph(plan, None if snakemake.picks_jobs else snakemake.local_cores)
+            self.graph = JobGraph(plan, None if snakemake.picks_jobs else snakemake.local_cores)
             if snakemake.runs_jobs:
-                if self._graph.needs_torch():
+                if self.graph.needs_torch():
                     self._start_fork_server(plan)
-                register_runs(self._graph)
-                prepare_training(self._graph)
-                write_job_inputs(self._graph)
-                self._session.follow(self._graph)
-        return self._graph.due_outputs()
+                register_runs(self.graph)
+                prepare_training(self.graph)
+                write_job_inputs(self.graph)
+                write_plan_file(self.graph)
+                self._session.follow(self.graph)
+            else:
+                write_file(_DRY_RUN_PLAN, b"")
+        self.newest_plan = str(plan.layout.plan if snakemake.runs_jobs else _DRY_RUN_PLAN)
+        if plan.layout.plan.exists():
+            self.last_plan = str(plan.layout.plan)
+        return []
 
     def _precheck(self, plan: Plan) -> None:
         if plan.experiment.config.precheck:
@@ -145,28 +150,16 @@ class Rules:
         return CondaEnvironment(file, digest(file.read_text(errors="replace")), command)
 
     def _dispatch(self, executor: Executor) -> Offer:
-        assert self._graph is not None
-        return Dispatcher(executor, cache(partial(work_of, self._graph))).worth_offering
+        assert self.graph is not None
+        return Dispatcher(executor, cache(partial(work_of, self.graph))).worth_offering
 
     def _finish(self, outcome: CommandOutcome) -> None:
         with _exiting_on_errors():
             self._session.finish(outcome)
 
-    # Paths, as patterns.
-
-    def pattern(self, path: Path, wildcard: str = "") -> str:
-        """A path in which braces are text, but for the wildcard."""
-        return str(path).replace("{", "{{").replace("}", "}}").replace(_WILDCARD, f"{{{wildcard}}}")
-
-    def stamp(self, rule: str, wildcard: str = "") -> str:
-        return self.pattern(self.layout.stamp(rule, _WILDCARD if wildcard else ""), wildcard)
-
-    def log(self, rule: str, wildcard: str = "") -> str:
-        return self.pattern(self.layout.log(rule, _WILDCARD if wildcard else ""), wildcard)
-
-    @property
-    def tables(self) -> list[str]:
-        return [self.pattern(self.layout.table(name)) for name in TABLES]
+    def pattern(self, path: Path) -> str:
+        """A path in which braces are text."""
+        return str(path).replace("{", "{{").replace("}", "}}")
 
     @property
     def further_tables(self) -> list[str]:
@@ -178,63 +171,6 @@ class Rules:
         if self._plan.looks:
             paths.append(self.layout.table(DECISIONS))
         return [self.pattern(path) for path in paths]
-
-    @property
-    def headlines(self) -> list[str]:
-        return [self.pattern(path) for path in self.layout.headlines]
-
-    @property
-    def run_file(self) -> str:
-        return self.pattern(self.layout.run(_WILDCARD), "run") + "/{run_file}"
-
-    @property
-    def game_file(self) -> str:
-        return self.pattern(self.layout.game(_WILDCARD), "game") + "/{game_file}"
-
-    @property
-    def paper_file(self) -> str:
-        return self.pattern(self.layout.paper) + "/{paper_file}"
-
-    @property
-    def paper_file_names(self) -> str:
-        """Only those of the config, since a user's rule may write others into that folder."""
-        paper = self._plan.experiment.config.paper if self._plan else Paper()
-        names = [rf"{name}\.(?:pdf|png|svg|caption\.tex)" for name in paper.figures]
-        names += [rf"{name}\.tex" for name in paper.tables]
-        return "|".join(names) or "(?!)"
-
-    # Inputs.
-
-    def _node(self, rule: str, wildcards: Any) -> Node | None:
-        key = wildcards[0] if len(wildcards) else ""
-        return self._graph.nodes.get((rule, key)) if self._graph else None
-
-    def _unplanned(self, what: object) -> list[str]:
-        """An input that does not exist, so that Snakemake looks for another way to the file or says why it has none."""
-        return [f"{what}, which is not in the config"] if self._plan else []
-
-    def needs(self, rule: str) -> InputFunction:
-        """The outputs of the jobs that a job waits for."""
-
-        def files(wildcards: Any) -> list[str]:
-            node = self._node(rule, wildcards)
-            return node.needs if node else self._unplanned(" ".join([rule, *wildcards]))
-
-        return files
-
-    def writers_of_run(self, wildcards: Any) -> list[str]:
-        """The outputs of the jobs that write a run's folder."""
-        outputs = self._graph.run_outputs if self._graph else {}
-        return outputs.get(wildcards.run) or self._unplanned(wildcards.run)
-
-    def writer_of_game(self, wildcards: Any) -> list[str]:
-        return [str(self.layout.stamp(ExportGame.rule, wildcards.game))]
-
-    @property
-    def writer_of_config(self) -> str:
-        return self.stamp(ResolveConfig.rule)
-
-    # Commands.
 
     def command(self, script: str) -> Callable[[Any], str]:
         """The start of a job's shell command. It is a function, since Snakemake would read braces in text."""
@@ -252,16 +188,7 @@ class Rules:
         return lambda wildcards: text
 
     def train_input(self, wildcards: Any) -> str:
-        return train_input(self._graph, wildcards.stored)
-
-    def job_input(self, rule: str) -> Callable[[Any], str]:
-        """The file that holds a publishing job's input."""
-
-        def file(wildcards: Any) -> str:
-            node = self._node(rule, wildcards)
-            return str(node.job.input_file) if node else ""
-
-        return file
+        return train_input(self.graph, wildcards.stored)
 
 
 @contextmanager

@@ -64,7 +64,7 @@ class _WorkFiles:
 def merge_events(job: MergeEvents) -> None:
     """Fills the run's folder from its source. Nothing there is touched before the source has been read whole."""
     with job.publishing() as staged:
-        job.export().output.unlink(missing_ok=True)
+        job.export().stamp.unlink(missing_ok=True)
         work = _WorkFiles(staged.layout, job.key)
         if isinstance(job.source, StoredSource):
             _publish_trained(job, job.source, work, staged)

@@ -1,35 +1,29 @@
-"""The jobs after training, in one process: for `seedbed report`, and for a command in which some runs failed."""
+"""Does several small jobs in one process, with the stamps and logs that each would leave alone."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from seedbed.errors import UserError
+from seedbed.console import copying_output, print_error
+from seedbed.errors import UserError, truncated_list
+from seedbed.files import write_file
 from seedbed.plan.jobs import (
-    Aggregate,
+    BatchMember,
     Evaluate,
     ExportCsv,
     ExportGame,
     MergeEvents,
-    PaperParts,
-    Plot,
-    PublishingJob,
-    RecordVideos,
-    Report,
+    PublishBatch,
+    PublishSlot,
     ResolveConfig,
+    RunJobs,
 )
 from seedbed.selfplay.steps.export_game import export_game
-from seedbed.stats.findings import Findings
-from seedbed.steps.aggregate import aggregate
+from seedbed.steps.decide import filled_slot
 from seedbed.steps.evaluate import evaluate
 from seedbed.steps.export_csv import export_csv
-from seedbed.steps.leftovers import PartialReport
-from seedbed.steps.merge_and_export import succeeds
 from seedbed.steps.merge_events import merge_events
-from seedbed.steps.paper import paper_parts
-from seedbed.steps.plot import plot
-from seedbed.steps.report import report
 from seedbed.steps.resolve_config import resolve_config
-from seedbed.steps.video import record_videos
+from seedbed.store.run import StartAfreshError
 
 _STEPS: dict[str, Callable[[Any], object]] = {
     ResolveConfig.rule: resolve_config,
@@ -40,34 +34,35 @@ _STEPS: dict[str, Callable[[Any], object]] = {
 }
 
 
-def publish(jobs: Iterable[PublishingJob]) -> set[str]:
-    """Does the jobs in turn, and gives the keys of the runs and games that failed. One that fails stops no other."""
-    failed = set()
+def publish(jobs: Iterable[BatchMember]) -> None:
+    """Does the jobs in turn. A run or a game that fails stops no other, and is named in an error at the end."""
+    failed: list[str] = []
     for job in jobs:
-        if job.key not in failed and not succeeds(_STEPS[job.rule], job):
-            failed.add(job.key)
-    return failed
+        if job.key in failed:
+            continue
+        job.log.unlink(missing_ok=True)
+        with copying_output(job.log):
+            try:
+                _STEPS[job.rule](job)
+            except StartAfreshError:
+                raise
+            except Exception as error:
+                print_error(error)
+                failed.append(job.key)
+    if failed:
+        raise UserError(f"{truncated_list(failed)} failed, as said above.")
 
 
-def draw(
-    tables: Aggregate, figures: Plot, paper: PaperParts | None, page: Report, videos: RecordVideos | None = None
-) -> Findings:
-    """Writes the tables, figures, videos and report. A part of the paper that fails is raised after the report."""
-    findings = aggregate(tables)
-    plot(figures)
-    if videos:
-        record_videos(videos)
-    try:
-        if paper:
-            paper_parts(paper)
-    except UserError:
-        report(page)
-        raise
-    report(page)
-    return findings
+def publish_batch(job: PublishBatch) -> None:
+    publish(job.jobs)
+    write_file(job.output, b"")
 
 
-def partial_report(job: PartialReport) -> None:
-    """Publishes what is left to publish, and reports on the runs as far as they have come."""
-    publish([*job.configs, *job.merges, *job.exports, *job.evaluations, *job.games])
-    draw(job.aggregate, job.plot, job.paper, job.report, job.videos)
+def publish_slot(job: PublishSlot) -> None:
+    """Publishes the run that a decision has put into the slot. The next command takes it for any other run."""
+    filled = filled_slot(job)
+    if run := filled and filled.as_trained_run():
+        jobs = RunJobs.of(job.folder, job.decider.store, run).in_order()
+        if not all(each.is_done() for each in jobs):
+            publish(jobs)
+    write_file(job.output, b"")

@@ -13,23 +13,38 @@ from seedbed.reporting.html.video import Video
 from seedbed.reporting.masking import MaskedFiles
 from seedbed.results.findings import load_findings
 from seedbed.results.layout import Layout, run_key
-from seedbed.results.paper_failures import failures_of
+from seedbed.results.manifests import remove_written
 from seedbed.results.shown_runs import load_runs
 from seedbed.stats.findings import Findings
 from seedbed.status import ENDED
 
 
 def report(job: Report) -> None:
-    """Writes `report.html`."""
+    """Writes `report.html`, and leaves in `paper/` only what is up to date."""
     layout = job.layout
     with job.publishing() as staged:
         videos = read_record_if_intact(layout.videos_index, list[Video]) if job.with_videos else None
         findings = load_findings(layout, job.partial)
         files = MaskedFiles(layout.folder)
-        missing = [f"Missing from paper/: {files.message(text)}" for text in failures_of(layout, job.paper)]
+        missing = [f"Missing from paper/: {files.message(text)}" for text in _clear_paper(job)]
         findings = replace(findings, warnings=[*missing, *findings.warnings])
         load = partial(_published_runs, findings, layout)
         write_file(staged.layout.report, render_report(findings, layout.folder, layout.previews, videos or [], load))
+
+
+def _clear_paper(job: Report) -> list[str]:
+    """Removes the figures and tables that have failed or have left the config. Gives the error of each failed one."""
+    current, errors = set(), []
+    for part in job.paper:
+        if part.is_done():
+            current.add(part.manifest)
+        elif part.error_file.exists():
+            errors.append(part.error_file.read_text("utf-8"))
+        else:
+            errors.append(f"{part.source}: {part.place}: the job ended before this was made.")
+    for manifest in set(job.layout.paper_manifests()) - current:
+        remove_written(job.layout, manifest)
+    return errors
 
 
 def _published_runs(findings: Findings, layout: Layout, env: str, agent: str) -> Iterator[PublishedRun]:

@@ -1,12 +1,16 @@
 """What a real command does before its first job, while it holds the experiment's lock."""
 
+import os
 import shutil
+import time
 
+from seedbed.files import write_file
 from seedbed.hashing import save_hashes
 from seedbed.plan.graph import JobGraph
-from seedbed.plan.jobs import MergeEvents
+from seedbed.plan.jobs import MergeEvents, PublishingJob, RunJob
 from seedbed.results.commands import commands_snapshot
 from seedbed.results.live import link_logs
+from seedbed.results.manifests import read_manifest
 from seedbed.steps.attempts import attempts_file
 from seedbed.steps.keep_code import keep_code
 from seedbed.store.run import StoredRun
@@ -14,19 +18,21 @@ from seedbed.store.usage import Registration
 
 
 def register_runs(graph: JobGraph) -> None:
-    """Tells the store which runs the experiment uses, and gives it their code."""
+    """Tells the store which runs the experiment uses, and gives it their code. Outdated stamps are withdrawn."""
     keep_code(graph)
     plan = graph.plan
     layout, store = plan.layout, plan.experiment.store
     fingerprints = {run.stored.fingerprint for run in graph.trained}
-    for rounds in graph.rounds.values():
-        fingerprints.update(slot.run.fingerprint for each in rounds for slot in each.filled.values())
-    fingerprints.update(slot.run.fingerprint for each in graph.late.trial_rounds for slot in each.filled.values())
+    fingerprints.update(slot.run.fingerprint for each in graph.rounds.known for slot in each.filled.values())
     for game in plan.games:
         if record := game.published_record(layout):
             fingerprints.update(run.fingerprint for run in record.runs)
     Registration.of(store, layout.folder).register(layout.folder, fingerprints)
     save_hashes(store)
+    # A job that is due only for the sake of an earlier one must stay so, should this command end between them.
+    for job in graph.due_jobs():
+        if isinstance(job, PublishingJob) and not isinstance(job, RunJob):
+            job.stamp.unlink(missing_ok=True)
 
 
 def prepare_training(graph: JobGraph) -> None:
@@ -49,9 +55,30 @@ def write_job_inputs(graph: JobGraph) -> None:
     shutil.rmtree(graph.plan.layout.staging, ignore_errors=True)
     folder = graph.plan.layout.jobs
     folder.mkdir(parents=True, exist_ok=True)
-    wanted = {f"{node.job.digest}.json": node.job for node in graph.nodes.values()}
+    jobs = [node.job for node in graph.nodes.values()]
+    jobs = [job for job in jobs if not (isinstance(job, RunJob) and job.key in graph.delegated)]
+    wanted = {f"{job.digest}.json": job for job in jobs}
     present = {path.name for path in folder.iterdir()}
     for name in present - set(wanted):
         (folder / name).unlink(missing_ok=True)
     for name in set(wanted) - present:
         wanted[name].write_input()
+
+
+def write_plan_file(graph: JobGraph) -> None:
+    """Writes the file that is an input of every due job, and sees to it that it is newer than their outputs."""
+    layout = graph.plan.layout
+    # Snakemake takes a small file with unchanged content for an unchanged one.
+    write_file(layout.plan, f"{time.time_ns()}\n")
+    before = layout.plan.stat().st_mtime - 1
+    published = set(layout.published_runs())
+    for node in graph.nodes.values():
+        job = node.job
+        if not isinstance(job, PublishingJob):
+            continue
+        if isinstance(job, RunJob) and (job.key not in published or not graph.publishers[job.key]):
+            continue
+        # Files from an archive or from another machine may be dated in the future.
+        for file in (job.output, *(layout.folder / name for name in read_manifest(job.manifest))):
+            if file.exists() and file.stat().st_mtime > before:
+                os.utime(file, (before, before))

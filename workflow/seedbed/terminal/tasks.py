@@ -5,7 +5,8 @@ from pathlib import Path
 
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.interim_analyses import SequentialTest
-from seedbed.plan.jobs import Decide, Job, PlayPayoffs, PublishingJob, PublishSlot, TrainSlot
+from seedbed.plan.jobs import Decide, Job, PaperPartJob, PlayPayoffs, PublishingJob, PublishSlot, TrainSlot
+from seedbed.plan.round_jobs import Node
 from seedbed.store.run import StoredRun
 from seedbed.tuning.plan.rounds import Search
 
@@ -33,20 +34,29 @@ class Task:
 
 
 class Tasks:
-    """Finds a graph's job by its output, which is the same under any name that a `module` gives the rule."""
+    """Finds a graph's job by its first output, which is the same under any name that a `module` gives the rule."""
 
     def __init__(self, graph: JobGraph) -> None:
+        self._graph = graph
         self._jobs = {str(node.job.output): node.job for node in graph.nodes.values()}
+        self._seen_idle: set[Node] = set()
         self._runs = {str(run.stored.marker): run for run in graph.to_train.values()}
 
     def of(self, output: str) -> Task | None:
         """None for the output of any other rule."""
+        output = output.removesuffix(" (update)")  # As Snakemake logs it.
         if run := self._runs.get(output):
             name = run.name
             return Task(f"{name.env}/{name.agent}/seed-{name.seed}", (name.env, name.agent), stored=run.stored)
         if job := self._jobs.get(output):
             return _task(job)
         return None
+
+    def newly_idle(self) -> list[str]:
+        """The outputs of the jobs that decisions have left without work since the last call."""
+        new = self._graph.rounds.idle - self._seen_idle
+        self._seen_idle |= new
+        return [str(node.job.output) for node in new]
 
 
 def _task(job: Job) -> Task:
@@ -66,6 +76,8 @@ def _task(job: Job) -> Task:
         return Task(f"{job.decider.title}, round {job.round}")
     if isinstance(job, PlayPayoffs):
         return Task(f"{job.rule} {job.game.key}/round-{job.round}")
+    if isinstance(job, PaperPartJob):
+        return Task(job.place)
     if isinstance(job, PublishingJob):
         return Task(f"{job.rule} {job.key}".strip())
     return Task(job.rule)

@@ -110,6 +110,14 @@ class PlannedGame(Record, frozen=True, tag=True):
                 return ended[: each.number]
         return ended
 
+    def unplayed_shares(self, known: list[Round], number: int) -> list[int]:
+        """The shares of a round's pairs that may have yet to be played."""
+        shares = list(range(PAYOFF_SHARES))
+        if number >= len(known) or not known[number].has_ended():
+            return shares
+        history = self.history(known[: number + 1])
+        return [share for share in shares if not history.are_played(payoff_share(history, number, share))]
+
     def published_record(self, layout: Layout) -> GameRecord | None:
         """The record in the game's folder, if that game was played with these settings."""
         record = read_game_record(layout.game(self.key))

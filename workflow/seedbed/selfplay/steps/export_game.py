@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from seedbed.console import warn
+from seedbed.errors import UserError, truncated_list
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.logs.csv_writer import write_rows
 from seedbed.logs.events.reader import Attachment
@@ -18,7 +19,7 @@ from seedbed.plan.decisions import Round, known_rounds
 from seedbed.plan.jobs import ExportGame
 from seedbed.records import as_plain, fields_of
 from seedbed.results.last_copies import set_last_copy_aside
-from seedbed.results.layout import member_file, role_folder
+from seedbed.results.layout import GAME_FILES, member_file, role_folder
 from seedbed.results.manifests import Staging, remove_written
 from seedbed.results.record import GameRecord, MemberRecord, WeightedMember, read_game_record, write_game_record
 from seedbed.selfplay.game import Policy, Seat
@@ -36,7 +37,7 @@ from seedbed.usercode.versions import Versions
 
 
 def export_game(job: ExportGame) -> None:
-    """Publishes the rounds that are complete, and fails if they are not all."""
+    """Publishes the game. Only a `partial` job takes one whose rounds are not all complete."""
     game, layout = job.game, job.layout
     with job.publishing() as staged:
         target = staged.layout.game(job.key)
@@ -45,12 +46,12 @@ def export_game(job: ExportGame) -> None:
         if game.is_published(layout):
             _refresh(job, rounds, staged)
             return
+        if len(rounds) <= game.rounds and not job.partial:
+            raise unfinished_round(game, layout.folder, known[len(rounds)])
         if rounds:
             _export(job, rounds, target)
-        if len(rounds) <= game.rounds:
-            if rounds:
-                staged.install()
-            raise unfinished_round(game, layout.folder, known[len(rounds)])
+        else:
+            staged.keep(layout.game(job.key).rglob("*"))
 
 
 def _refresh(job: ExportGame, rounds: list[Round], staged: Staging) -> None:
@@ -68,6 +69,11 @@ def _refresh(job: ExportGame, rounds: list[Round], staged: Staging) -> None:
             shutil.rmtree(target)
     if any(StoredRun(Path(job.game.store, run.fingerprint)).has_ended() for run in record.runs):
         warn(f"{job.game.store}: cannot give this game whole: {cause}. Its copy in {folder} is kept, and used.")
+    if lost := [name for name in GAME_FILES if not (folder / name).exists()]:
+        raise UserError(
+            f"{folder}: has lost {truncated_list(lost)}, and the store cannot give this game whole. "
+            "Restore it, or delete this folder to train the game again."
+        )
     staged.keep(folder.rglob("*"))
     write_game_record(target, _with_code(record, job))
 

@@ -1,0 +1,112 @@
+rule plot:
+    """Draws the figures into plots/. Which there are depends on the runs, so only the folder of their PNGs is declared."""
+    input:
+        tables=rules.aggregate.output.tables,
+        plan=plan_for(jobs.Plot),
+    output:
+        previews=report(
+            directory(f"{RESULTS}/.work/previews"),
+            patterns=["{place}/{figure}.png"],
+            category="Figures",
+        ),
+    log:
+        f"{RESULTS}/logs/plot.log",
+    retries: 0
+    localrule: True
+    conda:
+        SEEDBED.conda
+    threads: min(4, os.cpu_count() or 1)
+    params:
+        command=script(jobs.Plot),
+        settings=settings(jobs.Plot),
+    shell:
+        "{params.command} --log={log:q} --processes={threads} -- {params.settings:q}"
+
+
+rule paper_figure:
+    """Draws a figure of the config's `paper` at the size of its page, with its caption."""
+    input:
+        tables=rules.aggregate.output.tables,
+        plan=plan_for(jobs.PaperFigureJob),
+    output:
+        figure=[update(f"{RESULTS}/paper/{{name}}.{suffix}") for suffix in SEEDBED.paper_formats],
+        caption=update(f"{RESULTS}/paper/{{name}}.caption.tex"),
+    log:
+        f"{RESULTS}/logs/{{name}}/paper_figure.log",
+    wildcard_constraints:
+        name=one_of(SEEDBED.paper.figures),
+    retries: 0
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=script(jobs.PaperFigureJob),
+        settings=settings(jobs.PaperFigureJob),
+    shell:
+        "{params.command} --log={log:q} -- {params.settings:q}"
+
+
+rule paper_table:
+    """Typesets a table of the config's `paper`."""
+    input:
+        tables=rules.aggregate.output.tables,
+        plan=plan_for(jobs.PaperTableJob),
+    output:
+        update(f"{RESULTS}/paper/{{name}}.tex"),
+    log:
+        f"{RESULTS}/logs/{{name}}/paper_table.log",
+    wildcard_constraints:
+        name=one_of(SEEDBED.paper.tables),
+    retries: 0
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=script(jobs.PaperTableJob),
+        settings=settings(jobs.PaperTableJob),
+    shell:
+        "{params.command} --log={log:q} -- {params.settings:q}"
+
+
+rule video:
+    """Records a typical episode of each agent into videos/, and lists them for the report."""
+    input:
+        tables=rules.aggregate.output.tables,
+        plan=plan_for(jobs.RecordVideos),
+    output:
+        index=update(f"{RESULTS}/.work/video-index.json"),
+    log:
+        f"{RESULTS}/logs/video.log",
+    retries: 0
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=script(jobs.RecordVideos),
+        settings=settings(jobs.RecordVideos),
+    shell:
+        "{params.command} --log={log:q} -- {params.settings:q}"
+
+
+rule report:
+    """Puts the findings, tables, figures and videos on one page."""
+    input:
+        figures=rules.plot.output.previews,
+        config=rules.resolve_config.output,
+        paper=awaited_by(jobs.Report, jobs.PaperPartJob),
+        videos=awaited_by(jobs.Report, jobs.RecordVideos),
+        plan=plan_for(jobs.Report),
+    output:
+        update(f"{RESULTS}/report.html"),
+        stamp=f"{RESULTS}/.work/stamps/report.json",
+    log:
+        f"{RESULTS}/logs/report.log",
+    retries: 0
+    localrule: True
+    conda:
+        SEEDBED.conda
+    params:
+        command=script(jobs.Report),
+        settings=settings(jobs.Report),
+    shell:
+        "{params.command} --log={log:q} -- {params.settings:q}"
