@@ -8,7 +8,7 @@ import numpy as np
 
 import seedbed
 from common import ENVIRONMENT, measure, print_header, print_row, scratch
-from seedbed.reporting.text.typeset import with_interval
+from seedbed.reporting.text.formatting import with_interval
 from seedbed.stats.inference.bounds import EnvSample
 from seedbed.stats.inference.comparisons import difference
 from seedbed.stats.inference.intervals import estimate

@@ -14,7 +14,7 @@ from scipy import stats
 from common import print_header, print_row
 from seedbed.metrics import Scale
 from seedbed.stats.inference.decisions import PairDecision, Verdict
-from seedbed.stats.inference.sequential import judge_look
+from seedbed.stats.inference.sequential import interim_analysis
 
 LOOKS = (5, 10, 15, 20, 25, 30)
 ALPHA = 0.05
@@ -131,7 +131,7 @@ def decide(case: Case, scores: np.ndarray) -> Endings:
             floor = case.scale.floor
             if worst_so_far is not None:
                 floor = case.scale.floor_given([worst_so_far[trial, env, n - 1]])
-            pairs = judge_look("env", pairs, by_agent, LOOKS, index, case.alpha, case.scale, case.margin, floor)
+            pairs = interim_analysis("env", pairs, by_agent, LOOKS, index, case.alpha, case.scale, case.margin, floor)
             if all(pair.verdict != Verdict.UNDECIDED for pair in pairs):
                 break
         endings.counted[trial, env] = [pair.verdict in case.counted for pair in pairs]

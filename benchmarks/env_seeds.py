@@ -14,7 +14,7 @@ import numpy as np
 from common import print_header, print_row, scratch
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
-from seedbed.reporting.text.typeset import number, with_interval
+from seedbed.reporting.text.formatting import number, with_interval
 from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.run import StoredRun

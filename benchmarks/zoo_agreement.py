@@ -13,7 +13,7 @@ import yaml
 
 import seedbed
 from common import make_project, measure, print_header, print_row, scratch
-from seedbed.reporting.text.typeset import with_interval
+from seedbed.reporting.text.formatting import with_interval
 from seedbed.stats.inference.intervals import t_quantile
 
 

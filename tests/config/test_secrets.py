@@ -29,7 +29,7 @@ from seedbed.config.experiment import load_experiment
 from seedbed.config.secrets import masked
 from seedbed.console import copying_output
 from seedbed.errors import UserError
-from seedbed.masking import Finder, is_secret_name, mask
+from seedbed.masking import ValueFinder, is_secret_name, mask
 from seedbed.plan.plan import plan_experiment
 from seedbed.plan.variables import require_variables
 from seedbed.steps.train import train as train_step
@@ -45,8 +45,8 @@ SMALL = TINY | {"steps": 20, "evaluation": {"every": 10, "episodes": 1, "final_e
 def a_new_process(monkeypatch, tmp_path):
     """No variable has been read, and the experiment's folder has its own copy of the user's code."""
     monkeypatch.setattr(variables, "_values", {})
-    monkeypatch.setattr(variables, "_in_data", Finder({}))
-    monkeypatch.setattr(variables, "_in_messages", Finder({}))
+    monkeypatch.setattr(variables, "_in_data", ValueFinder({}))
+    monkeypatch.setattr(variables, "_in_messages", ValueFinder({}))
     for name in ("my_services", "my_games"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     sys.path.remove(str(ROOT / "tests/user_code"))

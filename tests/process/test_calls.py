@@ -31,17 +31,17 @@ def test_a_result_comes_from_another_process(call):
 @in_either
 def test_only_an_error_in_words_has_no_stack(call):
     in_words = failure_of_call(call, partial(read_variable, "NO_SUCH_VARIABLE"))
-    assert "NO_SUCH_VARIABLE" in in_words.cause and in_words.stack is None and in_words.is_passing
+    assert "NO_SUCH_VARIABLE" in in_words.cause and in_words.stack is None and in_words.is_transient
     crash = failure_of_call(call, partial(divmod, 7, 0))
-    assert crash.cause.startswith("ZeroDivisionError") and "Traceback" in crash.stack and not crash.is_passing
+    assert crash.cause.startswith("ZeroDivisionError") and "Traceback" in crash.stack and not crash.is_transient
     assert failure_of_call(call, partial(sys.exit, 0)).cause.startswith("sys.exit(0)")
 
 
 @in_either
 def test_a_death_is_a_failure_that_may_pass_only_after_a_kill(call):
     exited = failure_of_call(call, partial(os._exit, 0))
-    assert "code 0" in exited.cause and not exited.is_passing
-    assert failure_of_call(call, partial(signal.raise_signal, signal.SIGKILL)).is_passing
+    assert "code 0" in exited.cause and not exited.is_transient
+    assert failure_of_call(call, partial(signal.raise_signal, signal.SIGKILL)).is_transient
 
 
 def test_a_new_process_takes_a_folder_hides_its_output_and_may_end_early(capfd):

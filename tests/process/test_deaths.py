@@ -16,7 +16,7 @@ from helpers import ON_POLICY, TINY, Project, outcome, train
 from seedbed.bundle import script_command
 from seedbed.cli.main import main
 from seedbed.config.experiment import expand
-from seedbed.failures import how_it_died, memory_kills
+from seedbed.failures import describe_exit, memory_kills
 from seedbed.plan.plan import plan_experiment
 from seedbed.process.stalls import StallWatch
 from seedbed.store.run import StoredRun
@@ -285,6 +285,6 @@ def test_the_cgroup_confirms_a_kill_for_memory(membership, file, tmp_path, monke
     Path(file).parent.mkdir(parents=True)
     Path(file).write_text("oom_kill_disable 0\noom_kill 3\n")
     monkeypatch.setattr("seedbed.failures.memory_kills", lambda: memory_kills(Path("cgroup"), tmp_path))
-    assert "was killed for lack of memory" in how_it_died(-signal.SIGKILL, 2)
-    assert "counts no such kill" in how_it_died(-signal.SIGKILL, 3)
-    assert "most likely for lack of memory" in how_it_died(-signal.SIGKILL, None)
+    assert "was killed for lack of memory" in describe_exit(-signal.SIGKILL, 2)
+    assert "counts no such kill" in describe_exit(-signal.SIGKILL, 3)
+    assert "most likely for lack of memory" in describe_exit(-signal.SIGKILL, None)

@@ -11,9 +11,9 @@ from event_files import scalar, write
 from helpers import report_on
 from seedbed.reporting.text.answer import env_sentences, study_sentence
 from seedbed.reporting.text.definitions import definition
+from seedbed.reporting.text.headline import BEST_MARK, CLOSE_MARK, headline
 from seedbed.reporting.text.leads import lead_on
 from seedbed.reporting.text.more_seeds import more_seeds_hint
-from seedbed.reporting.text.typeset import BEST_MARK, CLOSE_MARK, headline
 from seedbed.reporting.text.warnings import answer_warnings
 from seedbed.stats.inference.decisions import Decisions, PairDecision, Verdict
 from seedbed.stats.inference.score_sets import ALL

@@ -6,7 +6,6 @@ import pytest
 
 from helpers import report_on
 from seedbed.errors import UserError
-from seedbed.stats.inference.standings import standing
 
 
 def test_51_agents_without_a_baseline_get_a_report():
@@ -26,7 +25,7 @@ def test_51_agents_without_a_baseline_get_a_report():
     with pytest.raises(UserError, match="height: the legend and the title alone take"):
         results.figure("scores", envs="e0", height=0.5, title="a long title " * 30)
     folder = Path("results/imported")
-    assert standing(findings, "e0").leading == ["a50"] and (folder / "report.html").exists()
+    assert findings.standings.on("e0").leading == ["a50"] and (folder / "report.html").exists()
     for table in ("tables/headline.tex", "paper/main.tex"):
         text = (folder / table).read_text()
         assert text.count(r"\textbf") == text.count(r"\textbf{5,001.0}") == 2

@@ -9,8 +9,7 @@ import pytest
 from scipy import stats
 
 from helpers import need, report_on
-from seedbed.config.schema.paper import Paper
-from seedbed.config.schema.paper_tables import PaperTable
+from seedbed.config.schema.paper import Paper, PaperTable
 from seedbed.errors import UserError
 from seedbed.reporting.paper.table import headline_latex, paper_table
 

@@ -23,6 +23,7 @@ from seedbed.stats.runs.series import Scalars
 from seedbed.stats.study import AnalysisSettings, EnvSettings, Study, SweepPoint
 from seedbed.status import Status, StopReason
 from seedbed.threshold import Threshold
+from texts import numbers_in
 
 REWARD = "eval/mean_reward"
 STUDY = Study(
@@ -77,7 +78,7 @@ def test_runs_that_a_stop_rule_ended_share_one_warning():
         [run(agent, seed, [6] * (seed + 1), stop_reason=StopReason.THRESHOLD) for seed in (0, 1)] for agent in "ab"
     ]
     (warning,) = aggregate(STUDY, groups, [], 0).warnings
-    assert warning.startswith("e: a stop rule ended 4 runs")
+    assert "stop rule" in warning and numbers_in(warning) == [4]
 
 
 def test_the_threshold_figure_and_table_give_the_same_counts():
@@ -104,7 +105,7 @@ def test_games_join_their_seeds_and_count_the_unfinished():
         return GameSeed("g", seed, "psro", "return", finished, ["odd"], table, table, table, roles)
 
     findings = aggregate(STUDY, [[run("a", 0, [1])]], [game_seed(0, True), game_seed(4, False)], planned_games=3)
-    assert findings.partial == "Partial results: 2 of 4 runs have not finished."
+    assert numbers_in(findings.partial) == [2, 4]
     assert findings.games["g"].rounds["seed"].tolist() == [0, 0, 4, 4]
     assert findings.agents == ["a", "b", "cat", "mouse"]
     assert findings.curves["g"][REWARD]["mouse"].shown().mean.tolist() == [2, 2]

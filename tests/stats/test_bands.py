@@ -13,8 +13,7 @@ from scipy import stats
 
 from event_files import scalar, write
 from helpers import need, report_on
-from seedbed.config.schema.paper import Paper, PaperFigure
-from seedbed.config.schema.paper_tables import PaperTable
+from seedbed.config.schema.paper import Paper, PaperFigure, PaperTable
 from seedbed.metrics import Scale
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.catalogue import catalogue

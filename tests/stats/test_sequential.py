@@ -6,10 +6,10 @@ from scipy import stats
 
 from seedbed.metrics import Scale
 from seedbed.stats.inference.decisions import PairDecision, Verdict
-from seedbed.stats.inference.sequential import judge_look, nominal_levels, seeds_for_margin
+from seedbed.stats.inference.sequential import interim_analysis, nominal_levels, seeds_for_margin
 
 LOOKS = (5, 10, 15, 20, 25, 30)
-LEVELS = nominal_levels(LOOKS, 0.05)
+LEVELS = nominal_levels(tuple(LOOKS), 0.05)
 LAST = len(LOOKS) - 1
 OPEN = PairDecision("env", "a", "b", Verdict.UNDECIDED, 0, None, None, None)
 UNBOUNDED, FLOORED = Scale(), Scale(low=0.0)
@@ -20,7 +20,7 @@ def judge(a, b, index, scale=UNBOUNDED, margin=None, looks=LOOKS):
     floor = scale.floor
     if floor is None:  # One so near to the leader that the guard adds nothing.
         floor = scale.sign * max(scale.sign * own[: looks[index]].mean() for own in scores.values() if len(own))
-    (pair,) = judge_look("env", [OPEN], scores, looks, index, 0.05, scale, margin, floor)
+    (pair,) = interim_analysis("env", [OPEN], scores, looks, index, 0.05, scale, margin, floor)
     return pair
 
 
@@ -34,20 +34,20 @@ def welch(a, b, level):
 
 
 def test_nominal_levels_for_one_pair_and_for_ten():
-    assert nominal_levels(LOOKS, 0.05) == pytest.approx(
+    assert nominal_levels(tuple(LOOKS), 0.05) == pytest.approx(
         [0.00139, 0.00458, 0.00916, 0.01534, 0.02327, 0.03308], abs=1e-5
     )
     expected = [0.000139, 0.000442, 0.000845, 0.001364, 0.002007, 0.002778]
-    assert nominal_levels(LOOKS, 0.005) == pytest.approx(expected, abs=1e-6)
+    assert nominal_levels(tuple(LOOKS), 0.005) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_single_look_spends_all_of_alpha():
-    assert nominal_levels([7], 0.05) == pytest.approx([0.05])
+    assert nominal_levels((7,), 0.05) == pytest.approx([0.05])
 
 
 @pytest.mark.parametrize("looks", [(5, 10, 12), (100, 200, 201), tuple(range(2, 402, 2))])
 def test_random_walks_cross_the_levels_as_often_as_alpha_is_spent(looks):
-    boundaries = stats.norm.isf(np.array(nominal_levels(looks, 0.2)) / 2) * np.sqrt(looks)
+    boundaries = stats.norm.isf(np.array(nominal_levels(tuple(looks), 0.2)) / 2) * np.sqrt(looks)
     steps = np.random.default_rng(0).normal(size=(50_000, len(looks))) * np.sqrt(np.diff(looks, prepend=0))
     crossed = np.logical_or.accumulate(np.abs(steps.cumsum(axis=1)) > boundaries, axis=1)
     assert crossed.mean(axis=0) == pytest.approx(0.2 * (np.array(looks) / looks[-1]) ** 2, abs=0.005)
@@ -85,7 +85,7 @@ def test_verdicts_follow_the_interval(gap, lower_is_better, margin, verdict):
 def test_a_settled_pair_stays_while_an_open_one_goes_on():
     settled = PairDecision("env", "a", "c", Verdict.WORSE, 5, -3.0, -4.0, -2.0)
     scores = {"a": scores_with(9, 1, 10), "b": scores_with(0, 1, 10), "c": scores_with(0, 1, 5)}
-    kept, judged = judge_look("env", [settled, OPEN], scores, LOOKS, 1, 0.05, UNBOUNDED, None, floor=-2)
+    kept, judged = interim_analysis("env", [settled, OPEN], scores, LOOKS, 1, 0.05, UNBOUNDED, None, floor=-2)
     assert kept == settled
     assert (judged.verdict, judged.n) == (Verdict.BETTER, 10)
 
@@ -147,7 +147,7 @@ def test_the_guard_does_not_narrow_an_interval_through_the_degrees_of_freedom():
 def test_without_any_floor_only_the_last_look_judges():
     scores = {"a": scores_with(90, 1, 30), "b": scores_with(0, 1, 30)}
     (early,), (last,) = (
-        judge_look("env", [OPEN], scores, LOOKS, index, 0.05, UNBOUNDED, None, None) for index in (4, 5)
+        interim_analysis("env", [OPEN], scores, LOOKS, index, 0.05, UNBOUNDED, None, None) for index in (4, 5)
     )
     assert (early.verdict, early.difference, early.low) == (Verdict.UNDECIDED, pytest.approx(90), None)
     assert last.verdict == Verdict.BETTER

@@ -13,13 +13,13 @@ from scipy import stats
 
 import seedbed
 from helpers import report_on
-from seedbed.config.schema.paper_tables import PaperTable
+from seedbed.config.schema.paper import PaperTable
 from seedbed.config.venues import Page
 from seedbed.metrics import Metric, Scale
 from seedbed.reporting.paper.leaders import leading_cells
 from seedbed.reporting.paper.table import paper_table
 from seedbed.reporting.tables import write_tables
-from seedbed.reporting.text.typeset import headline_rows
+from seedbed.reporting.text.headline import headline_rows
 from seedbed.results.tables import read_table
 from seedbed.stats.aggregation import aggregate
 from seedbed.stats.curves.bands import Band
@@ -27,7 +27,6 @@ from seedbed.stats.curves.joining import Curve
 from seedbed.stats.inference.caveats import Caveat, Method, note_on
 from seedbed.stats.inference.intervals import unseen_failure_rate
 from seedbed.stats.inference.score_sets import ScoreSets
-from seedbed.stats.inference.standings import standing
 from seedbed.stats.inference.verdicts import comparison_table
 from seedbed.stats.study import EnvSettings, ImportedScore, SweepPoint
 from seedbed.stats.tables import as_published
@@ -237,7 +236,7 @@ def test_verdict_adjusted_interval_adjusted_p_and_bold_agree(agents, envs, metho
     shown = headline_rows(findings)
     bold = leading_cells(findings, shown)
     for env, rows in shown.groupby("env"):
-        best = standing(findings, env).best[0]
+        best = findings.standings.on(env).best[0]
         sign = -1 if lower_is_better and env != "all" else 1
         assert (sign * rows.set_index("agent")["value"]).idxmax() == best
         assert {agent for each, agent in bold if each == env} == set(rows["agent"]) - beaten.get((env, best), set())

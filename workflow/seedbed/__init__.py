@@ -9,7 +9,7 @@ from typing import Any
 __version__ = "0.2.0"
 
 # Imported on first use, so that parsing a Snakefile stays clear of torch and pandas.
-_HOMES = {
+_MODULES = {
     "EpisodeMonitor": "seedbed.runners.sb3.envs.monitor",
     "UserError": "seedbed.errors",
     "add_stat": "seedbed.runners.sb3.recording.stats",
@@ -22,6 +22,6 @@ __all__ = ["EpisodeMonitor", "UserError", "add_stat", "compare", "load", "summar
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'seedbed' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

@@ -13,11 +13,11 @@ from seedbed.variables import hide_variables
 class FailedError(UserError):
     """A failure as plain text, which can go from one process to another."""
 
-    def __init__(self, cause: str, stack: str | None = None, is_passing: bool = False) -> None:
+    def __init__(self, cause: str, stack: str | None = None, is_transient: bool = False) -> None:
         cause, stack = hide_variables(cause), stack and hide_variables(stack)
-        super().__init__(cause, stack, is_passing)
+        super().__init__(cause, stack, is_transient)
         # Whether the cause lies with the machine, as a kill or a full disk does.
-        self.is_passing = is_passing
+        self.is_transient = is_transient
         self.cause = cause
         self.stack = stack
 
@@ -29,16 +29,16 @@ def failure_of(error: BaseException) -> FailedError:
     """The failure that an exception stands for. An error in words gets no stack."""
     if isinstance(error, FailedError):
         return error
-    is_passing = isinstance(error, TransientError | OSError | MemoryError)
+    is_transient = isinstance(error, TransientError | OSError | MemoryError)
     if message := explain(error):
-        return FailedError(message, None, is_passing)
+        return FailedError(message, None, is_transient)
     stack = "".join(traceback.format_exception(error)).rstrip()
     if isinstance(error, SystemExit):
         return FailedError(f"sys.exit({error.code!r}) was called", stack)
-    return FailedError(f"{type(error).__name__}: {error}", stack, is_passing)
+    return FailedError(f"{type(error).__name__}: {error}", stack, is_transient)
 
 
-def how_it_died(exit_code: int, memory_kills_before: int | None) -> str:
+def describe_exit(exit_code: int, memory_kills_before: int | None) -> str:
     """The end of a sentence about a process. A negative code is a signal's number.
 
     `memory_kills_before` is what `memory_kills` gave as the process started.

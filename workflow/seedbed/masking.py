@@ -106,7 +106,7 @@ def spellings(value: str) -> set[str]:
     return {value, quote(value, safe=""), quote_plus(value), unquote(value), json.dumps(value)[1:-1], repr(value)[1:-1]}
 
 
-class Finder:
+class ValueFinder:
     """Finds known values in text: a distinctive one anywhere, and any other as a whole word."""
 
     def __init__(self, labels: Mapping[str, str]) -> None:
@@ -129,8 +129,8 @@ class Finder:
 
 
 @lru_cache(maxsize=100)
-def _masking_finder(secrets: frozenset[str]) -> Finder:
-    return Finder({spelling: MASK for secret in secrets for spelling in spellings(secret)})
+def _masking_finder(secrets: frozenset[str]) -> ValueFinder:
+    return ValueFinder({spelling: MASK for secret in secrets for spelling in spellings(secret)})
 
 
 def mask_known(text: str, secrets: Iterable[str]) -> str:

@@ -3,13 +3,13 @@
 import os
 
 from seedbed.errors import TransientError
-from seedbed.masking import Finder, is_distinctive, is_secret_name, secrets_in, spellings
+from seedbed.masking import ValueFinder, is_distinctive, is_secret_name, secrets_in, spellings
 
 # Between a variable's name and the number of a secret within its value, such as a URL's password.
 _PART = "#"
 
 _values: dict[str, str] = {}
-_in_data = _in_messages = Finder({})
+_in_data = _in_messages = ValueFinder({})
 
 
 def read_variable(name: str) -> str:
@@ -23,8 +23,10 @@ def read_variable(name: str) -> str:
     if _values.get(name) != os.environ[name]:
         _values[name] = os.environ[name]
         labels = _labels()
-        _in_data = Finder(labels)
-        _in_messages = Finder({text: placeholder(name) for value, name in labels.items() for text in spellings(value)})
+        _in_data = ValueFinder(labels)
+        _in_messages = ValueFinder(
+            {text: placeholder(name) for value, name in labels.items() for text in spellings(value)}
+        )
     return _values[name]
 
 
@@ -49,13 +51,13 @@ def hide_variables(text: str) -> str:
     return "".join(_in_messages.split(text))
 
 
-def variables_finder() -> Finder:
+def variables_finder() -> ValueFinder:
     """Labels each value with its variable's name."""
     return _in_data
 
 
 def as_template(text: str) -> list[str] | None:
-    """The text as `Finder.split` gives it, if it holds a variable's value."""
+    """The text as `ValueFinder.split` gives it, if it holds a variable's value."""
     for name, value in _values.items():
         # Python has one object for each text of a single character.
         if text is value and len(value) > 1:

@@ -20,7 +20,7 @@ from seedbed.config.secrets import Masker, is_message, masked, secrets_of
 from seedbed.config.spec import FROM_ENV, is_from_env
 from seedbed.errors import UserError, truncated_list
 from seedbed.files import write_file, write_json
-from seedbed.masking import MASK, Finder, can_be_found, is_distinctive, spellings
+from seedbed.masking import MASK, ValueFinder, can_be_found, is_distinctive, spellings
 from seedbed.plan.plan import Plan
 from seedbed.results.layout import RUN_RECORD
 from seedbed.store.model_secrets import without_secrets
@@ -102,13 +102,13 @@ class SecretRemover:
             elif place.name == RUN_RECORD:  # Of an imported experiment, which has secrets of its own.
                 write_json(path, masked(json.loads(path.read_bytes()), self._secrets))
 
-    def _finder_for_models(self) -> Finder:
+    def _finder_for_models(self) -> ValueFinder:
         """A plain word counts only if it was handed to the algorithm, since SB3 has such settings too."""
         labels = {secret: "SEEDBED_SECRET" for secret in self._secrets if is_distinctive(secret)}
         for value, (name, _) in self._variables.items():
             if is_distinctive(str(value)) or value in self._in_params:
                 labels[str(value)] = name
-        return Finder(labels)
+        return ValueFinder(labels)
 
     def _in_record(self, path: Path) -> None:
         record = json.loads(path.read_bytes())

@@ -39,7 +39,7 @@ def swept_envs(config: Config, masker: Masker) -> dict[str, SweptEnv]:
     return found
 
 
-def written_out(raw: dict[str, Any], config: Config, swept: dict[str, SweptEnv]) -> dict[str, Any]:
+def expand_env_sweeps(raw: dict[str, Any], config: Config, swept: dict[str, SweptEnv]) -> dict[str, Any]:
     """The config as if the user had listed the `swept` envs, wherever it names their entries."""
     members: dict[str, list[str]] = {}
     for name, point in swept.items():

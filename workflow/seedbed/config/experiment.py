@@ -8,7 +8,13 @@ from typing import Any
 
 from seedbed.config.arguments import check_variables
 from seedbed.config.atari import preset as atari_preset
-from seedbed.config.env_sweeps import SweptEnv, pooling_warnings, refuse_overridden_sweeps, swept_envs, written_out
+from seedbed.config.env_sweeps import (
+    SweptEnv,
+    expand_env_sweeps,
+    pooling_warnings,
+    refuse_overridden_sweeps,
+    swept_envs,
+)
 from seedbed.config.layers import Layer, make_spec, merge, resolve
 from seedbed.config.presets import Preset
 from seedbed.config.schema.agents import Agent, AgentSettings
@@ -132,7 +138,7 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         masker = Masker(secrets_of(raw))
         swept = swept_envs(config, masker)
         if swept:
-            raw = written_out(raw, config, swept)
+            raw = expand_env_sweeps(raw, config, swept)
             config = _validated(raw)
         for name, env in config.envs.items():
             atari_preset.apply_to_env(env, f"envs.{name}")

@@ -7,7 +7,7 @@ from typing import Any
 OBSERVATION_ARGUMENTS: dict[str, Any] = {"norm_obs": True, "norm_obs_keys": None, "clip_obs": 10.0, "epsilon": 1e-8}
 
 
-def why_seen_otherwise(earlier: dict[str, Any] | None, own: dict[str, Any] | None) -> str | None:
+def normalisation_mismatch(earlier: dict[str, Any] | None, own: dict[str, Any] | None) -> str | None:
     """Ends a sentence about the earlier model, if the agent would see otherwise. Each has VecNormalize's arguments."""
     needed = OBSERVATION_ARGUMENTS | (earlier if earlier is not None else {"norm_obs": False})
     given = OBSERVATION_ARGUMENTS | (own if own is not None else {"norm_obs": False})

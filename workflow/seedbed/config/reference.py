@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from seedbed.config.schema import agents, analysis, common, envs, metrics, paper, paper_parts, paper_tables, tuning
+from seedbed.config.schema import agents, analysis, common, envs, metrics, paper, tuning
 from seedbed.config.schema import experiment as schema
 
 _PAGE_ORDER: list[type[BaseModel]] = [
@@ -30,9 +30,9 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     analysis.Analysis,
     analysis.Label,
     paper.Paper,
-    paper_parts.PaperPart,
+    paper.PaperPart,
     paper.PaperFigure,
-    paper_tables.PaperTable,
+    paper.PaperTable,
     schema.Import,
     schema.GameConfig,
     schema.RoleConfig,

@@ -8,7 +8,7 @@ from msgspec.structs import replace as replace_fields
 
 from seedbed.config.algorithms.ancestry import library_classes
 from seedbed.config.experiment import Experiment, Pairing
-from seedbed.config.normalising import why_seen_otherwise
+from seedbed.config.normalising import normalisation_mismatch
 from seedbed.config.requests import ScoreSource
 from seedbed.config.schema.experiment import Config
 from seedbed.config.schema.tuning import Stage
@@ -142,7 +142,7 @@ def _why_unfit(upstream: RunTemplate, pairing: Pairing) -> str | None:
         return None
     # A vector wrapper may normalise too, and a CNN's images are not normalised.
     keys_tell = not (earlier.vec_wrappers or own.vec_wrappers or own.policy.startswith("Cnn"))
-    if keys_tell and (reason := why_seen_otherwise(earlier.normalize, own.normalize)):
+    if keys_tell and (reason := normalisation_mismatch(earlier.normalize, own.normalize)):
         return reason
     if earlier.frame_stack != own.frame_stack:
         return f"sees another number of frames. Set `frame_stack: {earlier.frame_stack}` here too."

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
-from seedbed.config.schema.paper import PaperFigure
-from seedbed.config.schema.paper_parts import PaperPart
+from seedbed.config.schema.paper import PaperFigure, PaperPart
 from seedbed.plan.runs import ImportedRun
 from seedbed.plan.templates import RunTemplate
 from seedbed.selfplay.plan.rounds import PlannedGame

@@ -18,7 +18,7 @@ from typing import Any, NoReturn, TextIO, TypeVar
 
 from seedbed import stacks
 from seedbed.bundle import package_file, python_command
-from seedbed.failures import FailedError, failure_of, how_it_died, memory_kills
+from seedbed.failures import FailedError, describe_exit, failure_of, memory_kills
 from seedbed.library_warnings import MARKERS_VARIABLE
 from seedbed.process import descendants
 
@@ -85,7 +85,7 @@ def in_new_process(
         output.write(printed)
         if isinstance(outcome, FailedError):
             lines = [outcome.stack, "Its last output:", *printed.splitlines()[-_MOST_LINES_SHOWN:]]
-            outcome = FailedError(outcome.cause, "\n".join(filter(None, lines)), outcome.is_passing)
+            outcome = FailedError(outcome.cause, "\n".join(filter(None, lines)), outcome.is_transient)
     if isinstance(outcome, BaseException):
         raise outcome
     return outcome
@@ -108,8 +108,8 @@ def exit_with(result: object) -> NoReturn:
 
 def death(subject: str, exit_code: int, memory_kills_before: int | None, stack: str | None = None) -> FailedError:
     """The failure of a process that has ended without an outcome."""
-    cause = f"{subject} {how_it_died(exit_code, memory_kills_before)}"
-    return FailedError(cause, stack, is_passing=exit_code == -signal.SIGKILL)
+    cause = f"{subject} {describe_exit(exit_code, memory_kills_before)}"
+    return FailedError(cause, stack, is_transient=exit_code == -signal.SIGKILL)
 
 
 def outcome_of(work: Callable[[], object]) -> object:

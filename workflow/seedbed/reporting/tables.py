@@ -9,7 +9,7 @@ from seedbed.files import write_file
 from seedbed.logs.csv_writer import cell, line, write_lines
 from seedbed.names import folder_name
 from seedbed.reporting.paper.table import headline_latex
-from seedbed.reporting.text import typeset
+from seedbed.reporting.text.headline import headline, markdown
 from seedbed.stats.curves.bands import Bands, each_band
 from seedbed.stats.findings import Findings
 from seedbed.stats.runs.run_tables import decision_table
@@ -39,7 +39,7 @@ def _write_published(folder: Path, findings: Findings, names: Iterable[str]) -> 
         if findings.partial and "note" in table:
             table = _marked_as_partial(table)
         _write_table(folder / f"{name}.csv", table)
-    write_file(folder / "headline.md", typeset.markdown(typeset.headline(findings)))
+    write_file(folder / "headline.md", markdown(headline(findings)))
     write_file(folder / "headline.tex", headline_latex(findings))
 
 

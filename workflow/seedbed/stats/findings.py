@@ -1,6 +1,7 @@
 """All that the tables, the figures and the report are drawn from."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from seedbed.stats.curves.iqm import IqmCurves
 from seedbed.stats.games import GameFindings
 from seedbed.stats.inference.decisions import Decisions
 from seedbed.stats.inference.score_sets import ScoreSets
+from seedbed.stats.inference.standings import Standings
 from seedbed.stats.runs.provenance import Provenance
 from seedbed.stats.runs.run_data import RunOutline
 from seedbed.stats.study import AnalysisSettings, EnvSettings, SweepPoint
@@ -116,6 +118,12 @@ class Findings:
         own = self.metrics[name]
         tables = replace(self.tables, scores=own.scores, summary=own.summary, comparisons=own.comparisons)
         return replace(self, metric=name, tables=tables, sets=own.sets, decisions=None, searches=[])
+
+    @cached_property
+    def standings(self) -> Standings:
+        """Who leads on each env, by the present metric."""
+        tables = self.tables
+        return Standings(self.sets, tables.summary, tables.comparisons, self.analysis.interval, self.decisions)
 
     def metric_on(self, env: str) -> Metric:
         """How the present metric is taken and judged on an env."""

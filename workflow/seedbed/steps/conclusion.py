@@ -1,8 +1,8 @@
 """Puts the findings into the few lines with which a command ends."""
 
 from seedbed.reporting.text.answer import game_sentences, study_sentence
+from seedbed.reporting.text.headline import headline
 from seedbed.reporting.text.more_seeds import more_seeds_hint
-from seedbed.reporting.text.typeset import headline
 from seedbed.reporting.text.wording import listed
 from seedbed.results.conclusion import Conclusion
 from seedbed.stats.findings import Findings

@@ -15,7 +15,7 @@ from seedbed.records import as_plain
 from seedbed.results.designs import note_design
 from seedbed.results.layout import Layout
 from seedbed.stats.inference.decisions import Decisions, PairDecision, Verdict
-from seedbed.stats.inference.sequential import judge_look
+from seedbed.stats.inference.sequential import interim_analysis
 from seedbed.stats.runs.comparability import mismatch
 from seedbed.stats.runs.env_metric import EnvMetric, EnvValues
 from seedbed.stats.runs.measuring import measure
@@ -37,7 +37,9 @@ def take_look(looks: SequentialTest, folder: Path, earlier: list[Round]) -> Any:
     for agent in open_agents(pairs):
         scores[agent] = np.array([each.value for each in found.values[agent][:count] if each.value is not None], float)
     floor = found.floor if found.knows_failure else None
-    judged = judge_look(looks.env, pairs, scores, looks.looks, look, looks.alpha, found.scale, looks.margin, floor)
+    judged = interim_analysis(
+        looks.env, pairs, scores, looks.looks, look, looks.alpha, found.scale, looks.margin, floor
+    )
     return as_plain(judged)
 
 
@@ -84,7 +86,7 @@ def decisions_so_far(rounds_of: list[tuple[SequentialTest, list[Round]]]) -> Dec
         return None
     return Decisions(
         pairs=[pair for looks, rounds in rounds_of for pair in looks.pairs_after(rounds)],
-        looks={looks.env: looks.looks for looks, _ in rounds_of},
+        seed_counts={looks.env: looks.looks for looks, _ in rounds_of},
         margins={looks.env: looks.margin for looks, _ in rounds_of},
         pending=[looks.env for looks, rounds in rounds_of if not is_settled(looks, rounds)],
     )

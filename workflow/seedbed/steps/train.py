@@ -137,7 +137,9 @@ def _deadline() -> float | None:
 def _noted_failure(run: StoredRun, label: str, failure: FailedError) -> UserError:
     """Notes the cause for `seedbed status`, and gives the error to show."""
     with suppress(OSError):  # The failure may be a full disk.
-        run.write_note(FAILURE_NOTE, {"error": failure.cause, "stack": failure.stack, "is_passing": failure.is_passing})
+        run.write_note(
+            FAILURE_NOTE, {"error": failure.cause, "stack": failure.stack, "is_passing": failure.is_transient}
+        )
     if failure.stack and failure.cause in failure.stack:
         return UserError(f"{label} crashed.\n{failure.stack}")
     return UserError(f"{label}: {failure}")

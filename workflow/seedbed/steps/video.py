@@ -19,7 +19,7 @@ from seedbed.process.calls import in_fork
 from seedbed.process.preloading import preload
 from seedbed.records import as_plain, read_record, write_record
 from seedbed.reporting.html.video import Video
-from seedbed.reporting.text.typeset import number
+from seedbed.reporting.text.formatting import number
 from seedbed.reporting.text.wording import joined, metric_name, sign_on
 from seedbed.results.findings import load_findings
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key

@@ -13,7 +13,7 @@ import zipfile
 from contextlib import suppress
 from typing import Any
 
-from seedbed.masking import Finder
+from seedbed.masking import ValueFinder
 from seedbed.variables import placeholder
 
 # The member of SB3's zip that has the model's attributes, and the key of an attribute's pickle in it.
@@ -25,7 +25,7 @@ _BYTES = {"SHORT_BINBYTES", "BINBYTES"}
 _NUMBERS = {"BININT", "LONG1"}
 
 
-def without_secrets(name: str, content: bytes, finder: Finder) -> bytes:
+def without_secrets(name: str, content: bytes, finder: ValueFinder) -> bytes:
     """A model's zip, or a pickle that goes with it.
 
     :param finder: labels each secret with the environment variable that stands for it
@@ -35,7 +35,7 @@ def without_secrets(name: str, content: bytes, finder: Finder) -> bytes:
     return _in_zip(content, finder) if name.endswith(".zip") else _in_pickle(content, finder)
 
 
-def _in_zip(content: bytes, finder: Finder) -> bytes:
+def _in_zip(content: bytes, finder: ValueFinder) -> bytes:
     with zipfile.ZipFile(io.BytesIO(content)) as model:
         attributes = json.loads(model.read(_ATTRIBUTES))
         changed = {name: _in_attribute(value, finder) for name, value in attributes.items()}
@@ -49,7 +49,7 @@ def _in_zip(content: bytes, finder: Finder) -> bytes:
     return file.getvalue()
 
 
-def _in_attribute(value: Any, finder: Finder) -> Any:
+def _in_attribute(value: Any, finder: ValueFinder) -> Any:
     """SB3 writes an attribute as JSON, or else as a pickle beside a description that only people read."""
     readable = pickle.dumps(value)
     pickled = base64.b64decode(value[_PICKLE]) if isinstance(value, dict) and _PICKLE in value else readable
@@ -59,7 +59,7 @@ def _in_attribute(value: Any, finder: Finder) -> Any:
     return {_PICKLE: base64.b64encode(changed).decode()}
 
 
-def _in_pickle(content: bytes, finder: Finder) -> bytes:
+def _in_pickle(content: bytes, finder: ValueFinder) -> bytes:
     operations = list(pickletools.genops(content))
     ends = [start for _, _, start in operations[1:]] + [len(content)]
     pieces = []
@@ -73,7 +73,7 @@ def _in_pickle(content: bytes, finder: Finder) -> bytes:
     return b"".join(pieces) if is_changed else content
 
 
-def _replacement(opcode: str, argument: Any, finder: Finder) -> bytes | None:
+def _replacement(opcode: str, argument: Any, finder: ValueFinder) -> bytes | None:
     if opcode in _TEXTS | _NUMBERS:
         return _joining(finder.split(str(argument)))
     if opcode in _BYTES:

@@ -25,6 +25,11 @@ class Definition(NamedTuple):
         first, dot, rest = ast.unparse(name).partition(".")
         return self.imported.get(first, f"{self.module}.{first}") + dot + rest
 
+    def constructor(self) -> ast.FunctionDef | None:
+        """The class's own `__init__`, if it has one."""
+        body = self.node.body if isinstance(self.node, ast.ClassDef) else []
+        return next((node for node in body if isinstance(node, ast.FunctionDef) and node.name == "__init__"), None)
+
 
 def is_of_library(path: str) -> bool:
     return path.partition(".")[0] in _LIBRARIES

@@ -52,7 +52,7 @@ def constructor_arguments(path: str, params: dict[str, Any], frozen: dict[str, A
     attributes: dict[str, Any] = {}
     for each in lineage(path):
         source = definition(each)
-        if source is None or (function := _constructor(source)) is None:
+        if source is None or (function := source.constructor()) is None:
             continue
         scope = _Scope(source)
         if is_of_library(each):
@@ -66,14 +66,6 @@ def constructor_arguments(path: str, params: dict[str, Any], frozen: dict[str, A
     # A subclass may overwrite what its base has stored. It mostly does so with objects that it makes of the value.
     values |= {name: value for name, value in attributes.items() if name in frozen and value is not COMPUTED}
     return {name: value for name, value in values.items() if name not in _NO_PARAMS}
-
-
-def _constructor(source: Definition) -> ast.FunctionDef | None:
-    if isinstance(source.node, ast.ClassDef):
-        for node in source.node.body:
-            if isinstance(node, ast.FunctionDef) and node.name == "__init__":
-                return node
-    return None
 
 
 class _Scope:

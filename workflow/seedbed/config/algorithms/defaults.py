@@ -1,6 +1,6 @@
 """The default of each algorithm's parameters, frozen at SB3 2.9.
 
-Fingerprints leave out a value that equals its default. So `algorithm_defaults.json` must never change, and a run trains
+Fingerprints leave out a value that equals its default. So `defaults.json` must never change, and a run trains
 with these values whatever the installed SB3 would choose.
 """
 

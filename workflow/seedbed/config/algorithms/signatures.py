@@ -1,13 +1,11 @@
 """What each algorithm accepts, read from SB3's source so that no check has to import torch."""
 
 import ast
-import importlib.util
 import math
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from seedbed.config.algorithms.ancestry import library_classes
+from seedbed.config.algorithms.ancestry import definition, library_classes
 from seedbed.config.spec import FIXED, is_import
 from seedbed.config.validation import ConfigError
 from seedbed.config.yaml_file import parse_scalar
@@ -124,7 +122,10 @@ def check_param(algo: str, key: str, value: Any, place: str) -> Any:
 @cache
 def _parameter_types(algo: str) -> dict[str, list[str]]:
     """For each optional parameter of an algorithm, the names of the types in its annotation, without None."""
-    signature = _constructor(algo).args
+    source = definition(ALGORITHMS[algo])
+    if source is None or (constructor := source.constructor()) is None:
+        raise ConfigError(f"algo: {algo} needs the package {ALGORITHMS[algo].partition('.')[0]}. Install it with pip.")
+    signature = constructor.args
     # The arguments with defaults come last.
     optional = signature.args[-len(signature.defaults) :]
     types = {}
@@ -133,17 +134,6 @@ def _parameter_types(algo: str) -> dict[str, list[str]]:
         names = [alternative.partition("[")[0].strip() for alternative in annotation.split("|")]
         types[argument.arg] = [name for name in names if name != "None"]
     return types
-
-
-def _constructor(algo: str) -> ast.FunctionDef:
-    package, *modules, class_name = ALGORITHMS[algo].split(".")
-    found = importlib.util.find_spec(package)
-    if found is None or found.origin is None:
-        raise ConfigError(f"algo: {algo} needs the package {package}. Install it with pip.")
-    source = Path(found.origin).parent.joinpath(*modules).with_suffix(".py")
-    tree = ast.parse(source.read_bytes())
-    definition = next(node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == class_name)
-    return next(node for node in definition.body if isinstance(node, ast.FunctionDef) and node.name == "__init__")
 
 
 def _schedule(key: str, text: str, place: str) -> str:

@@ -44,7 +44,9 @@ class Label(Section):
 
 
 def _as_label(value: Any) -> Any:
-    return value if isinstance(value, dict | Label) else {"text": "" if value is None else value}
+    if isinstance(value, dict | Label):
+        return value
+    return {"text": "" if value is None else value}
 
 
 def _as_written(label: Label) -> str | dict[str, Any] | None:

@@ -2,17 +2,18 @@
 
 import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from seedbed.config.figure_kinds import KINDS, FigureKind
 from seedbed.config.schema.analysis import BandKind
-from seedbed.config.schema.common import Count, CountOrZero, Number, Section, Text, import_path
-from seedbed.config.schema.paper_parts import PaperPart
-from seedbed.config.schema.paper_tables import PaperTable
-from seedbed.config.venues import Page, known_venue, page_of
+from seedbed.config.schema.common import Count, CountOrZero, Number, Section, Text, Texts, import_path
+from seedbed.config.venues import NamedWidth, Page, known_venue, page_of
 from seedbed.errors import suggest
+
+_NARROWEST = 1.0
+_WIDEST = 40.0
 
 
 def _kind(name: str) -> str:
@@ -35,9 +36,30 @@ def _no_legend(value: Any) -> Any:
     return "none" if value is False else value
 
 
+def _width(value: Any) -> Any:
+    is_inches = type(value) in (int, float) and _NARROWEST <= value <= _WIDEST
+    if not is_inches and value not in get_args(NamedWidth):
+        raise ValueError(f"must be column, half, full, or inches from {_NARROWEST:g} to {_WIDEST:g}, not {value!r}")
+    return value
+
+
+Width = Annotated[NamedWidth | float, BeforeValidator(_width)]
 Limits = Annotated[tuple[Number | None, Number | None], AfterValidator(_distinct_ends)]
 AxisScale = Literal["linear", "log", "symlog"]
 Inches = Annotated[Number, Field(ge=0.5, le=40)]
+
+
+class PaperPart(Section):
+    """What a figure or a table shows."""
+
+    metric: Text | None = None
+    """One of `metrics`, or a test. Default: the score."""
+    envs: Texts = []
+    """The envs to show, in this order; globs and the names of sweeps are allowed. Default: all."""
+    agents: Texts = []
+    """The agents to show, likewise."""
+    width: Width | None = None
+    """`column`, `half`, `full` (also `text`) or inches. Default: a column where that is enough."""
 
 
 class PaperFigure(PaperPart):
@@ -97,6 +119,28 @@ class PaperFigure(PaperPart):
             if scale == "log" and any(end is not None and end <= 0 for end in limits or ()):
                 raise ValueError(f"a log axis cannot reach 0. Give `{axis}lim` positive ends, or use symlog")
         return self
+
+
+class Latex(Section):
+    """A table's `caption` that is not plain text."""
+
+    tex: Text
+    """Passed to LaTeX as it is."""
+
+
+class PaperTable(PaperPart):
+    """An entry of `paper.tables`."""
+
+    style: Literal["interval", "plus_minus"] = "interval"
+    """`12.3 [10.1, 14.5]`, or `12.3 ± 2.2`."""
+    spread: Literal["ci", "se", "sd"] = "ci"
+    """What that shows: the 95% interval, a standard error or a standard deviation. Bold does not depend on it."""
+    rows: Literal["envs", "agents"] | None = None
+    """What the rows are. Default: what fits best."""
+    bold: bool = True
+    """Marks the best on each env, and those that cannot be told from it."""
+    caption: Text | Latex | None = None
+    """Goes before Seedbed's own caption. Plain text, or LaTeX as `{tex: 'Results of \\cref{sec:main}.'}`."""
 
 
 class Paper(Section):

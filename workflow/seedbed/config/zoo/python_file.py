@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.config.sizes import MAX_SIZE, VALUE_SIZE
+from seedbed.config.yaml_file import ITEMS
 from seedbed.errors import UserError
 
 # The module's name where no import path leads to the file.
@@ -78,7 +79,7 @@ def _plain(value: Any, place: str, budget: _SizeBudget) -> Any:
     if isinstance(value, dict):
         if all(isinstance(key, str) for key in value):
             return {_plain(key, place, budget): _plain(item, f"{place}.{key}", budget) for key, item in value.items()}
-        return {"$items": _plain(list(value.items()), place, budget)}  # As yaml_file.ITEMS.
+        return {ITEMS: _plain(list(value.items()), place, budget)}
     return {"import": _import_path(value, place)}
 
 

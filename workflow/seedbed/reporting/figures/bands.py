@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba
 from seedbed.reporting.figures.axes import short_ticks
 from seedbed.reporting.figures.interval_captions import band_name
 from seedbed.reporting.figures.palette import MARKERS, LineStyle
-from seedbed.reporting.text.typeset import number
+from seedbed.reporting.text.formatting import number
 from seedbed.stats.curves.bands import Band
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import Method

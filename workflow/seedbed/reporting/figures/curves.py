@@ -20,7 +20,7 @@ from seedbed.reporting.figures.interval_captions import MOST_BANDS
 from seedbed.reporting.figures.palette import LineStyle
 from seedbed.reporting.figures.scores import floor_caption, left_out_caption
 from seedbed.reporting.figures.style import GREY
-from seedbed.reporting.text.typeset import STEPS_AXIS, x_axis_name
+from seedbed.reporting.text.formatting import STEPS_AXIS, x_axis_name
 from seedbed.reporting.text.wording import (
     curve_name,
     in_a_sentence,

@@ -25,7 +25,6 @@ from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import Caveat, is_approximate
 from seedbed.stats.inference.decisions import Verdict
 from seedbed.stats.inference.score_sets import ALL
-from seedbed.stats.inference.standings import standing
 
 _STATISTIC_TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap"}
 # More pairs than this are drawn as a matrix, and not as a row each.
@@ -48,14 +47,14 @@ def _draw_estimate(axes: Axes, y: float, value: float, low: float, high: float, 
 
 def _shade_leaders(axes: Axes, findings: Findings, env: str, agents: list[str]) -> None:
     """`agents` are those of the panel's rows."""
-    for agent in standing(findings, env).leading:
+    for agent in findings.standings.on(env).leading:
         y = agents.index(agent)
         axes.axhspan(y - 0.46, y + 0.46, color="#ececec", linewidth=0, zorder=0)
 
 
 def _standing_caption(findings: Findings, envs: list[str]) -> str:
     """Sentences, each after a space, on what `_shade_leaders` has drawn."""
-    standings = {env: standing(findings, env) for env in envs}
+    standings = {env: findings.standings.on(env) for env in envs}
     caption = ""
     if any(each.leading for each in standings.values()):
         caption += " Grey rows: the best, and those that cannot be told from it."

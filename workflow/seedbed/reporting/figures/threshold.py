@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from seedbed.reporting.figures.axes import label_rows, offsets, short_ticks
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.palette import LineStyle
-from seedbed.reporting.text.typeset import SECONDS_AXIS, STEPS_AXIS
+from seedbed.reporting.text.formatting import SECONDS_AXIS, STEPS_AXIS
 from seedbed.reporting.text.wording import in_a_sentence
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.survival import share_reached

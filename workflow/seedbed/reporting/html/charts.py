@@ -6,7 +6,7 @@ import numpy as np
 
 from seedbed.records import Record
 from seedbed.reporting.figures.interval_captions import band_name
-from seedbed.reporting.text.typeset import x_axis_name
+from seedbed.reporting.text.formatting import x_axis_name
 from seedbed.reporting.text.wording import curve_name
 from seedbed.stats.curves.bands import Band, Shown, each_band
 from seedbed.stats.findings import Findings

@@ -11,7 +11,7 @@ from seedbed.logs.points import matches
 from seedbed.records import Record
 from seedbed.reporting.html.charts import Thinning, short_numbers, short_x
 from seedbed.reporting.html.embedded_files import Download, EmbeddedFiles, SizeBudget
-from seedbed.reporting.text.typeset import number, x_axis_name
+from seedbed.reporting.text.formatting import number, x_axis_name
 from seedbed.reporting.text.wording import curve_name
 from seedbed.stats.curves.joining import averaged
 from seedbed.stats.curves.step_axes import BY_COUNTER

@@ -9,11 +9,12 @@ from matplotlib.ticker import MaxNLocator
 
 from seedbed.reporting.figures.palette import line_styles
 from seedbed.reporting.html.colours import PageColour, page_colour
-from seedbed.reporting.text.typeset import BEST_MARK, CLOSE_MARK, with_interval
+from seedbed.reporting.text.formatting import with_interval
+from seedbed.reporting.text.headline import BEST_MARK, CLOSE_MARK
 from seedbed.reporting.text.wording import axis_name, capitalised, normalised_name
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
-from seedbed.stats.inference.standings import Standing, standing
+from seedbed.stats.inference.standings import Standing
 from seedbed.stats.tables import SummaryRow, ranking_statistic
 
 _ABOUT_IQM = "IQM: the mean of the middle half of all runs, where each env's range counts as 0 to 1."
@@ -121,7 +122,7 @@ def scoreboards(findings: Findings) -> list[Scoreboard]:
 
 
 def _scoreboard(findings: Findings, env: str, colours: dict[str, PageColour]) -> Scoreboard:
-    sets, places = findings.sets, standing(findings, env)
+    sets, places = findings.sets, findings.standings.on(env)
     estimates = {row.agent: row for row in findings.tables.summary_of(env, ranking_statistic(env)).itertuples()}
     runs = {agent: np.concatenate(sets.scores_of(env, agent)) for agent in estimates}
     interval_ends = [end for row in estimates.values() for end in (row.low, row.high)]

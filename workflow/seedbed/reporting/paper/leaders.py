@@ -3,12 +3,11 @@
 import pandas as pd
 
 from seedbed.stats.findings import Findings
-from seedbed.stats.inference.standings import standing
 
 
 def leading_cells(findings: Findings, shown: pd.DataFrame) -> set[tuple[str, str]]:
     """By env and agent. `shown` has the summary's rows that the table shows."""
-    return {(env, agent) for env in shown["env"].unique() for agent in standing(findings, env).leading}
+    return {(env, agent) for env in shown["env"].unique() for agent in findings.standings.on(env).leading}
 
 
 def bold_sentence(findings: Findings, shown: pd.DataFrame) -> str:
@@ -16,7 +15,7 @@ def bold_sentence(findings: Findings, shown: pd.DataFrame) -> str:
     if findings.decisions is not None:
         test = "by the sequential test"
     sentence = f"Bold: the best, and those that cannot be told from it ({test})."
-    if any(standing(findings, env).not_comparable for env in shown["env"].unique()):
+    if any(findings.standings.on(env).not_comparable for env in shown["env"].unique()):
         sentence += " An agent that is not comparable with the best is not bold."
     if (shown["n"] == 1).any():
         sentence += " A single run allows no test, so there only the best is bold."

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from seedbed.config.paper_errors import NO_RUNS
-from seedbed.config.schema.paper_tables import Latex, PaperTable
+from seedbed.config.schema.paper import Latex, PaperTable
 from seedbed.config.venues import Page
 from seedbed.errors import UserError
 from seedbed.reporting.figures.interval_captions import SPREADS, interval_of_rows
@@ -16,14 +16,8 @@ from seedbed.reporting.figures.printed_labels import as_latex, with_printed_labe
 from seedbed.reporting.paper.leaders import bold_sentence, leading_cells
 from seedbed.reporting.paper.table_fitting import Cell, Grid, best_fit
 from seedbed.reporting.paper.table_latex import Typeset, typeset_table
-from seedbed.reporting.text.typeset import (
-    caption_notes,
-    decimals_for,
-    headline_rows,
-    number,
-    survivors_mean,
-    what_is_shown,
-)
+from seedbed.reporting.text.formatting import decimals_for, number
+from seedbed.reporting.text.headline import caption_notes, headline_rows, survivors_mean, what_is_shown
 from seedbed.reporting.text.wording import counts_sentence, listed
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import Caveat, is_approximate

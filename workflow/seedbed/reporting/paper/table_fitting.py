@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from seedbed.config.schema.paper_tables import PaperTable
+from seedbed.config.schema.paper import PaperTable
 from seedbed.config.venues import Page
 
 COLUMN_GAP = 7

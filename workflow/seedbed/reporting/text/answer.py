@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from seedbed.reporting.text.formatting import number, with_interval
 from seedbed.reporting.text.leads import Lead, is_at_best_settings, lead_on, name_of, summary_row
-from seedbed.reporting.text.typeset import number, with_interval
 from seedbed.reporting.text.wording import capitalised, counted, joined, listed, metric_name, pools_a_cost, sign_on
 from seedbed.stats.findings import Findings
 from seedbed.stats.games import GameFindings

@@ -6,7 +6,6 @@ from seedbed.reporting.text.wording import entry_of, sign_on
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import Caveat
 from seedbed.stats.inference.decisions import Verdict
-from seedbed.stats.inference.standings import standing
 from seedbed.stats.inference.verdicts import ComparisonRow
 from seedbed.stats.tables import SummaryRow, ranking_statistic
 
@@ -33,7 +32,7 @@ class Lead:
 
 def lead_on(findings: Findings, env: str) -> Lead | None:
     """On an env, or across envs for `ALL`. None if no agent has a score there."""
-    found = standing(findings, env, _best_settings(findings, env) if is_at_best_settings(findings, env) else None)
+    found = findings.standings.on(env, _best_settings(findings, env) if is_at_best_settings(findings, env) else None)
     if not found.ranking:
         return None
     lead = Lead(env, found.best[0])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from seedbed.reporting.text.definitions import sources
-from seedbed.reporting.text.typeset import number
+from seedbed.reporting.text.formatting import number
 from seedbed.reporting.text.wording import capitalised, joined, listed
 from seedbed.stats.findings import Findings
 from seedbed.stats.runs.value_source import SourceKind

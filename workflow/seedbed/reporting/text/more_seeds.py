@@ -3,8 +3,8 @@
 import itertools
 import math
 
+from seedbed.reporting.text.formatting import number
 from seedbed.reporting.text.leads import Lead, lead_on
-from seedbed.reporting.text.typeset import number
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import ENOUGH_RUNS, Method
 from seedbed.stats.inference.sequential import seeds_for_margin

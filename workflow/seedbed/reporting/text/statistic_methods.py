@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from seedbed.reporting.text.formatting import number
 from seedbed.reporting.text.metric_methods import each_metric
 from seedbed.reporting.text.settings import setting_text
-from seedbed.reporting.text.typeset import number
 from seedbed.reporting.text.wording import joined, listed
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.bounds import has_both_bounds
@@ -17,7 +17,7 @@ from seedbed.stats.inference.score_sets import ALL
 from seedbed.stats.inference.verdicts import SIGNIFICANCE
 from seedbed.stats.runs.comparability import Cause
 
-_MOST_LOOKS_LISTED = 8
+_MOST_COUNTS_LISTED = 8
 _MISMATCHES = {
     Cause.NEVER_UPDATED: "one never updated its policy",
     Cause.BROKE_OFF: "an imported run broke off early",
@@ -151,12 +151,12 @@ def _on_differences(methods: set[Method]) -> Iterator[str]:
 
 
 def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
-    envs_by_looks: dict[tuple[int, ...], list[str]] = {}
-    for env, looks in decisions.looks.items():
-        envs_by_looks.setdefault(tuple(looks), []).append(env)
-    for counts, envs in envs_by_looks.items():
-        where = "" if len(envs_by_looks) == 1 else f" on {listed(findings, envs)}"
-        yield f"Seeds were added sequentially{where}, with an analysis of the score after {_looks_text(counts)} seeds."
+    envs_by_counts: dict[tuple[int, ...], list[str]] = {}
+    for env, seed_counts in decisions.seed_counts.items():
+        envs_by_counts.setdefault(tuple(seed_counts), []).append(env)
+    for counts, envs in envs_by_counts.items():
+        where = "" if len(envs_by_counts) == 1 else f" on {listed(findings, envs)}"
+        yield f"Seeds were added sequentially{where}, with an analysis of the score after {_counts_text(counts)} seeds."
     pairs = len(decisions.pairs)
     split = f", split equally over the {pairs} planned comparisons" if pairs > 1 else ""
     yield (
@@ -177,7 +177,7 @@ def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
         yield f"Two agents were equivalent once their interval lay within {margins}."
 
 
-def _looks_text(counts: tuple[int, ...]) -> str:
-    if len(counts) > _MOST_LOOKS_LISTED:
+def _counts_text(counts: tuple[int, ...]) -> str:
+    if len(counts) > _MOST_COUNTS_LISTED:
         return f"{counts[0]}, {counts[1]}, … and {counts[-1]}"
     return joined(map(str, counts))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import chain
 
+from seedbed.reporting.text.formatting import number
+from seedbed.reporting.text.headline import headline_rows, survivors_mean
 from seedbed.reporting.text.more_seeds import more_seeds_hint
-from seedbed.reporting.text.typeset import headline_rows, number, survivors_mean
 from seedbed.reporting.text.wording import counted, joined, listed
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import ENOUGH_RUNS, Caveat, Method

@@ -21,13 +21,13 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class PairDecision:
-    """A row of `decisions.csv`: a pair at the look that settled it, or else at the latest."""
+    """A row of `decisions.csv`: a pair at the interim analysis that settled it, or else at the latest."""
 
     env: str
     agent: str
     other: str
     verdict: Verdict
-    # The seeds of each agent at that look. 0 before the first.
+    # The seeds of each agent at that analysis. 0 before the first.
     n: int
     # Agent minus other, with its repeated interval.
     difference: float | None
@@ -38,8 +38,8 @@ class PairDecision:
 @dataclass(frozen=True)
 class Decisions:
     pairs: list[PairDecision]
-    # By env: the numbers of seeds after which it looks, the last being `max_seeds`.
-    looks: dict[str, list[int]]
+    # By env: the numbers of seeds at each interim analysis, the last being `max_seeds`.
+    seed_counts: dict[str, list[int]]
     margins: dict[str, float | None]
-    # The envs on which a look is still to come, in a partial report.
+    # The envs on which an analysis is still to come, in a partial report.
     pending: list[str] = field(default_factory=list)

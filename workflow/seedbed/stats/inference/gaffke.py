@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from seedbed.stats.inference.margins import LARGEST_Z, TAIL, Reach, Tabulated
+from seedbed.stats.inference.margins import LARGEST_Z, TAIL, MarginTable, Tabulated
 
 DRAWS = 10_000
 _MOST_NEWTON_STEPS = 50
@@ -33,19 +33,19 @@ def mean_margins(values: np.ndarray, low: float, high: float, episodes: int = 1)
     return Tabulated(_reach(ordered - low, episodes), _reach(high - ordered[::-1], episodes))
 
 
-def _reach(heights: np.ndarray, episodes: int) -> Reach:
+def _reach(heights: np.ndarray, episodes: int) -> MarginTable:
     """The margins towards a bound, from the runs' rising distances to it."""
     n, mean, top = len(heights), heights.mean(), heights[-1]
     if heights[0] == top:
         z = np.union1d(np.linspace(0, 12, 241), -special.ndtri(TAIL))
-        return Reach(z, top * (1 - special.ndtr(-z) ** (1 / (n * episodes))))
+        return MarginTable(z, top * (1 - special.ndtr(-z) ** (1 / (n * episodes))))
     knots = np.append(0, heights / top)[:, None]
     # The distribution function is cheap where its inverse is not. So the ends are chosen, and their tails follow.
     near = knots.mean() + knots.std() / np.sqrt(n + 2) * np.linspace(0.5, -8, 170)
     ends = np.concatenate([near, knots.mean() * np.geomspace(1e-6, 1, 60), _tail_quantile(knots)])
     ends = np.unique(ends[(ends > 0) & (ends < 1)])[::-1]
     z = np.clip(-special.ndtri(np.clip(_distribution_at(ends, knots)[0], 0, 1)), -LARGEST_Z, LARGEST_Z)
-    return Reach(np.maximum.accumulate(z), np.maximum(mean - top * ends, 0))
+    return MarginTable(np.maximum.accumulate(z), np.maximum(mean - top * ends, 0))
 
 
 def _lower_end(ordered: np.ndarray, bound: float) -> np.ndarray:

@@ -35,7 +35,7 @@ class Student:
         return margin, margin
 
 
-class Reach(NamedTuple):
+class MarginTable(NamedTuple):
     """One side's margins, by the rising normal quantiles of their tails."""
 
     z: np.ndarray
@@ -51,8 +51,8 @@ class Draws(NamedTuple):
 
 @dataclass(frozen=True)
 class Tabulated:
-    below: Reach
-    above: Reach
+    below: MarginTable
+    above: MarginTable
     draws: Draws | None = None
 
     def at(self, tail: float) -> tuple[float, float]:
@@ -61,15 +61,15 @@ class Tabulated:
 
     @classmethod
     def of_draws(cls, value: float, draws: Draws) -> "Tabulated":
-        return cls(_reach_of(value - draws.lower), _reach_of(draws.upper - value), draws)
+        return cls(_margin_table(value - draws.lower), _margin_table(draws.upper - value), draws)
 
 
-def _reach_of(distances: np.ndarray) -> Reach:
+def _margin_table(distances: np.ndarray) -> MarginTable:
     """Beyond the tails that the draws resolve, the margin grows in proportion to z."""
     furthest = -special.ndtri(_FEWEST_DRAWS_BEYOND / len(distances))
     z = np.union1d(np.linspace(0, furthest, 40), -special.ndtri(TAIL))
     margins = np.maximum(np.quantile(distances, special.ndtr(z)), 0)
-    return Reach(np.append(z, LARGEST_Z), np.append(margins, margins[-1] * LARGEST_Z / furthest))
+    return MarginTable(np.append(z, LARGEST_Z), np.append(margins, margins[-1] * LARGEST_Z / furthest))
 
 
 @dataclass(frozen=True)

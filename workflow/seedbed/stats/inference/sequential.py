@@ -1,4 +1,4 @@
-"""The statistics of `decide`: repeated Welch intervals, which hold at all the looks together."""
+"""The statistics of `decide`: repeated Welch intervals, which hold at all the interim analyses together."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,15 +15,13 @@ from seedbed.stats.inference.decisions import PairDecision, Verdict
 _QUANTILES_FOR_POWER = 2.80
 
 
-def nominal_levels(looks: Sequence[int], alpha: float) -> list[float]:
-    """The two-sided level of each look, by Lan and DeMets: `alpha`·t² is spent at the share t of the last look."""
-    return list(_nominal_levels(tuple(looks), alpha))
-
-
 @cache
-def _nominal_levels(looks: tuple[int, ...], alpha: float) -> tuple[float, ...]:
-    """For equal agents, z·√t is a Brownian motion. This follows the paths that have crossed no boundary yet."""
-    times = np.array(looks) / looks[-1]
+def nominal_levels(seed_counts: tuple[int, ...], alpha: float) -> tuple[float, ...]:
+    """The two-sided level of each analysis, by Lan and DeMets: `alpha`·t² is spent at the share t of the last.
+
+    For equal agents, z·√t is a Brownian motion. This follows the paths that have crossed no boundary yet.
+    """
+    times = np.array(seed_counts) / seed_counts[-1]
     step_sds = np.sqrt(np.diff(times, prepend=0.0))
     shares = np.diff(alpha * times**2, prepend=0.0)
     positions, masses = np.zeros(1), np.ones(1)
@@ -53,7 +51,7 @@ def _boundary(positions: np.ndarray, masses: np.ndarray, step_sd: float, share: 
 
 @dataclass(frozen=True)
 class _Sample:
-    """An agent's scores at one look."""
+    """An agent's scores at one analysis."""
 
     n: int
     mean: float
@@ -81,28 +79,28 @@ class _Sample:
         return _Sample(self.n, self.mean, max(self.standard_error, self.guard), self.guard)
 
 
-def judge_look(
+def interim_analysis(
     env: str,
     pairs: list[PairDecision],
     scores: Mapping[str, np.ndarray],
-    looks: Sequence[int],
+    seed_counts: Sequence[int],
     index: int,
     alpha: float,
     scale: Scale,
     margin: float | None,
     floor: float | None,
 ) -> list[PairDecision]:
-    """The pairs of `env` after look number `index`, from those that the look before has left.
+    """The pairs after one more interim analysis of `env`.
 
-    `alpha` is one pair's share. `scores` has each agent's scores in seed order, and the look takes the first
-    `looks[index]`, or all if there are fewer.
-
-    `floor` is what a failed run scores. If nothing tells that, a failure could undo any lead, and only the last look
-    judges.
+    :param pairs: as the analysis before has left them. Those of other envs, and settled ones, stay as they are.
+    :param scores: each agent's, in seed order. This takes the first `seed_counts[index]`, or all if there are fewer.
+    :param seed_counts: the number of seeds at each analysis.
+    :param alpha: one pair's share.
+    :param floor: what a failed run scores. Without it a failure could undo any lead, so only the last analysis judges.
     """
-    n = looks[index]
-    level = _nominal_levels(tuple(looks), alpha)[index]
-    look = _InterimAnalysis(n, level, index == len(looks) - 1, scale, margin)
+    n = seed_counts[index]
+    level = nominal_levels(tuple(seed_counts), alpha)[index]
+    analysis = _InterimAnalysis(n, level, index == len(seed_counts) - 1, scale, margin)
     samples = {agent: _Sample.of(values[:n], floor) for agent, values in scores.items() if len(values[:n]) >= 2}
     judged = []
     for pair in pairs:
@@ -110,11 +108,11 @@ def judge_look(
             judged.append(pair)
         elif pair.agent not in samples or pair.other not in samples:
             judged.append(replace(pair, n=n, difference=None, low=None, high=None))
-        elif floor is None and not look.is_last:
+        elif floor is None and not analysis.is_last:
             difference = samples[pair.agent].mean - samples[pair.other].mean
             judged.append(replace(pair, n=n, difference=difference, low=None, high=None))
         else:
-            judged.append(look.judge(pair, samples[pair.agent], samples[pair.other]))
+            judged.append(analysis.judge(pair, samples[pair.agent], samples[pair.other]))
     return judged
 
 

@@ -94,7 +94,7 @@ def comparison_table(
     # The rows across envs reuse the others' data, so they are a family of their own.
     for family in ([pair for pair in pairs if pair.env != ALL], [pair for pair in pairs if pair.env == ALL]):
         factors = holm_factors(np.array([pair.p_value if pair.is_tested else np.nan for pair in family]))
-        rows += map(judged, family, factors.tolist())
+        rows += map(adjusted_row, family, factors.tolist())
     table = pd.DataFrame(rows, columns=ComparisonRow._fields)
     # Pandas would keep only the text of each verdict.
     return table.assign(verdict=pd.Series([row.verdict for row in rows], dtype=object))
@@ -150,7 +150,7 @@ def pairs_on(
         )
 
 
-def judged(pair: Pair, factor: float) -> ComparisonRow:
+def adjusted_row(pair: Pair, factor: float) -> ComparisonRow:
     """The pair's row, with its p multiplied by `factor`, and its interval's tails divided by it."""
     gap, caveats = pair.difference, pair.difference.caveats
     verdict, p_adjusted, adjusted = Verdict.UNDECIDED, np.nan, (np.nan, np.nan)

@@ -13,7 +13,7 @@ from seedbed.reporting.figures.axes import label_rows, offsets, short_ticks
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.style import GREY
 from seedbed.reporting.figures.wrapping import text_width, wrapped
-from seedbed.reporting.text.typeset import STEPS_AXIS
+from seedbed.reporting.text.formatting import STEPS_AXIS
 from seedbed.reporting.text.wording import capitalised
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL

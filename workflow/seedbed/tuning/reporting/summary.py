@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from seedbed.reporting.text.typeset import Headline, number, with_interval
+from seedbed.reporting.text.formatting import number, with_interval
+from seedbed.reporting.text.headline import Headline
 from seedbed.reporting.text.wording import joined, listed
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.bounds import EnvSample

@@ -54,7 +54,7 @@ class _Worker:
         except (EOFError, OSError):
             self._fail(self._death())
         if isinstance(answer, FailedError):
-            self._fail(FailedError(f"{self.name}: {answer.cause}", answer.stack, answer.is_passing))
+            self._fail(FailedError(f"{self.name}: {answer.cause}", answer.stack, answer.is_transient))
         return answer
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 from torch.utils.hooks import RemovableHandle
 
-from seedbed.config.normalising import OBSERVATION_ARGUMENTS, why_seen_otherwise
+from seedbed.config.normalising import OBSERVATION_ARGUMENTS, normalisation_mismatch
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import copy_statistics
 from seedbed.runners.sb3.model.saving import trace
@@ -110,7 +110,7 @@ def _take_normalisation(model: Any, path: Path, statistics: VecNormalize | None)
     # With `norm_obs: false`, the user has said that only rewards were normalised.
     if normalizer is None or normalizer.norm_obs:
         require_statistics(path)
-    if reason := why_seen_otherwise(_arguments_of(statistics), _arguments_of(normalizer)):
+    if reason := normalisation_mismatch(_arguments_of(statistics), _arguments_of(normalizer)):
         if statistics is None:
             reason += f" If it was trained under VecNormalize, put that in {normalisation_file(path)} instead."
         raise UserError(f"init_from: {path} {reason}")

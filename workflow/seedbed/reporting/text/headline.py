@@ -1,13 +1,13 @@
-"""Numbers and axis names as text, and the headline table as text and Markdown."""
+"""The headline table, as text and as Markdown."""
 
 import html
-import math
 import re
 from collections import Counter
 from dataclasses import dataclass
 
 import pandas as pd
 
+from seedbed.reporting.text.formatting import number, with_interval
 from seedbed.reporting.text.wording import (
     counted,
     is_final_score,
@@ -20,47 +20,14 @@ from seedbed.reporting.text.wording import (
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import Caveat, is_approximate
 from seedbed.stats.inference.score_sets import ALL
-from seedbed.stats.inference.standings import standing
 from seedbed.stats.tables import SURVIVORS_MEAN, SummaryRow, ranking_statistic
 
-STEPS_AXIS = "Env steps"
-SECONDS_AXIS = "Training time (s)"
 BEST_MARK = "★"
 CLOSE_MARK = "☆"
 _SWEEP_MARK = "†"
 _ACROSS_ENVS = "Across envs, it is the IQM of normalised values."
 # The characters that Markdown gives a meaning, and a bracket that would make a link of what it closes.
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_|$~]|\](?=[(\[]))")
-_MOST_DECIMALS = 8
-
-
-def x_axis_name(x: str, counter: str | None) -> str:
-    """What the axis of a curve by "step" or by "seconds" is called."""
-    return SECONDS_AXIS if x == "seconds" else counter or STEPS_AXIS
-
-
-def number(value: float, digits: int = 4) -> str:
-    """The value to so many significant digits. A large one is written in full, without an exponent."""
-    if not math.isfinite(value):
-        return "n/a"
-    if 10 ** (digits - 1) <= abs(value) < 1e15:
-        return f"{value:,.0f}"
-    return f"{value:.{digits}g}"
-
-
-def decimals_for(half_width: float, digits: int = 2) -> int:
-    """How many decimals show so many digits of an interval's half width."""
-    magnitude = math.floor(math.log10(half_width))
-    return min(_MOST_DECIMALS, max(0, digits - 1 - magnitude))
-
-
-def with_interval(value: float, low: float, high: float) -> str:
-    """The value and its interval, as "12.3 [10.1, 14.5]", rounded to two digits of the interval's half width."""
-    has_interval = high > low
-    if not has_interval:
-        return number(value)
-    decimals = decimals_for((high - low) / 2)
-    return f"{value:z,.{decimals}f} [{low:z,.{decimals}f}, {high:z,.{decimals}f}]"
 
 
 @dataclass(frozen=True)
@@ -119,7 +86,7 @@ def _env_name(findings: Findings, env: str) -> str:
 
 
 def _marks(findings: Findings, env: str) -> dict[str, str]:
-    found = standing(findings, env)
+    found = findings.standings.on(env)
     return {agent: BEST_MARK if agent in found.best else CLOSE_MARK for agent in found.leading}
 
 
