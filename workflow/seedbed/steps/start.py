@@ -3,6 +3,8 @@
 import os
 import shutil
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 from seedbed.files import write_file
 from seedbed.hashing import save_hashes
@@ -70,15 +72,19 @@ def write_plan_file(graph: JobGraph) -> None:
     layout = graph.plan.layout
     # Snakemake takes a small file with unchanged content for an unchanged one.
     write_file(layout.plan, f"{time.time_ns()}\n")
-    before = layout.plan.stat().st_mtime - 1
-    published = set(layout.published_runs())
-    for node in graph.nodes.values():
-        job = node.job
-        if not isinstance(job, PublishingJob):
-            continue
-        if isinstance(job, RunJob) and (job.key not in published or not graph.publishers[job.key]):
-            continue
+    now = layout.plan.stat().st_mtime
+    for file in _published_outputs(graph):
         # Files from an archive or from another machine may be dated in the future.
-        for file in (job.output, *(layout.folder / name for name in read_manifest(job.manifest))):
-            if file.exists() and file.stat().st_mtime > before:
-                os.utime(file, (before, before))
+        if file.exists() and file.stat().st_mtime >= now:
+            os.utime(file, (now - 1, now - 1))
+
+
+def _published_outputs(graph: JobGraph) -> Iterator[Path]:
+    """The files that earlier commands may have written for the jobs that Snakemake will look at."""
+    layout = graph.plan.layout
+    runs = {key for key in layout.published_runs() if graph.publishers.get(key)}
+    for job in (node.job for node in graph.nodes.values()):
+        if isinstance(job, PublishingJob) and (job.key in runs or not isinstance(job, RunJob)):
+            yield job.output
+            yield from (layout.folder / name for name in read_manifest(job.manifest))
+    yield from layout.previews.glob("*")
