@@ -48,7 +48,7 @@ def test_a_damaged_gzip_file_is_named(content):
 def test_a_small_file_that_inflates_past_the_limit_cannot_fill_the_memory():
     Path("a.csv.gz").write_bytes(gzip.compress(b"1,1\n" * 2_500_000) * 30)
     script = (
-        "import pathlib, resource; from seedbed.logs.tabular import text_files\n"
+        "import pathlib, resource; from seedbed.importers.tabular import text_files\n"
         "text_files.MAX_BYTES = 250_000_000\n"
         "resource.setrlimit(resource.RLIMIT_DATA, (200_000_000, 200_000_000))\n"
         "text_files.read_text(pathlib.Path('a.csv.gz'))"

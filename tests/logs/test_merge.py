@@ -27,7 +27,7 @@ def test_a_resume_drops_what_lay_ahead_in_all_tags():
         "r": points(range(10, 101, 10), A) + points([110, 120, 130], B),
         "only": points([50, 100], A),
     }
-    assert "resumes at step 110, so 6 earlier points were dropped" in merged.notes[0]
+    assert "resumes at step 110, so 6 earlier points were dropped" in merged.warnings[0]
 
 
 @pytest.mark.parametrize("same_file", [True, False])
@@ -62,7 +62,7 @@ def test_a_restart_is_ambiguous_and_offset_moves_every_tag_alike():
         "short": points(steps[:9], A) + points(range(100, 181, 10), B),
         "new": points(range(100, 201, 10), B),
     }
-    assert "shifted this attempt by 100" in merged.notes[0]
+    assert "shifted this attempt by 100" in merged.warnings[0]
 
 
 @pytest.mark.parametrize("mode", [None, "offset", "latest"])
@@ -78,7 +78,7 @@ def test_a_tag_that_restarts_while_others_go_on_keeps_its_points(mode):
         assert found["loss"] == points(range(0, 1000, 100), 2)
     else:
         assert found["loss"] == [(900 * part + step, part) for part in range(3) for step in range(0, 1000, 100)]
-    assert "the tag loss goes back to step 0" in merged.notes[0]
+    assert "the tag loss goes back to step 0" in merged.warnings[0]
 
 
 def test_a_rare_tag_that_logs_its_last_step_again_has_not_restarted():
@@ -97,7 +97,7 @@ def test_a_short_attempt_never_silently_replaces_a_long_one(mode, expected):
         merge(*files)
     merged = merge(*files, on_restart=mode)
     assert by_tag(merged.points) == {"r": expected}
-    assert "dropped" in merged.notes[0]
+    assert "dropped" in merged.warnings[0]
 
 
 def test_equal_steps_in_a_row_are_all_kept():
@@ -110,7 +110,7 @@ def test_the_contents_decide_the_order_not_names_or_modification_times():
     later, earlier = write("run/1", series([3, 4]), started=2000), write("run/2", series([1, 2]), started=1000)
     os.utime(later, (1, 1))
     merged = merge_logs(read_logs([later, earlier], ReadOptions())[0])
-    assert (merged.points.step.tolist(), merged.notes) == ([1, 2, 3, 4], [])
+    assert (merged.points.step.tolist(), merged.warnings) == ([1, 2, 3, 4], [])
     assert merged.wall_spans == [(1001, 1002), (2001, 2002)]
 
 

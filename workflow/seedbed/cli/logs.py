@@ -57,7 +57,7 @@ def export(arguments: Namespace) -> int:
             except UserError as error:
                 report(name, error)
                 continue
-            for note in merged.notes:
+            for note in merged.warnings:
                 warn(f"{name}: {note}")
             if merged.step_column:
                 runs_by_column.setdefault(merged.step_column, []).append(name)
@@ -125,7 +125,7 @@ def merge(arguments: Namespace) -> None:
         logs += read_logs(files, options)[0]
         sources += [os.path.relpath(file.resolve(), arguments.output.resolve()) for file in files]
     merged = merge_selected(logs, arguments.on_restart, arguments.tags)
-    for note in merged.notes:
+    for note in merged.warnings:
         warn(note)
     if not len(merged.points) and not merged.attachments:
         raise UserError(
@@ -133,7 +133,7 @@ def merge(arguments: Namespace) -> None:
         )
     if merged.step_column:
         print(f"The steps are from {merged.step_column.describe()}.")
-    write_json(arguments.output / MERGE_REPORT, {"format": 1, "sources": sources, "notes": merged.notes})
+    write_json(arguments.output / MERGE_REPORT, {"format": 1, "sources": sources, "notes": merged.warnings})
     write_events(target, merged.points, merged.attachments)
     print(f"Wrote {len(merged.points):,} points and {len(merged.attachments):,} other values to {target}.")
 

@@ -18,7 +18,7 @@ def is_mlflow_run(folder: Path) -> bool:
     return False
 
 
-def is_set_aside(folder: Path) -> bool:
+def is_deleted_or_a_model(folder: Path) -> bool:
     """Whether the run was deleted, or the folder is that of a model, which repeats its run's metrics."""
     meta = folder / "meta.yaml"
     text = meta.read_text(errors="replace") if meta.exists() else ""

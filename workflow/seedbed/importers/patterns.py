@@ -31,7 +31,7 @@ class _Wildcard(NamedTuple):
     regex: re.Pattern[str]
 
 
-class _Progress(NamedTuple):
+class _PartialMatch(NamedTuple):
     """One way to match the start of a text: where it ends, and the items of its wildcards."""
 
     end: int
@@ -48,18 +48,18 @@ def match_name(pattern: str, name: str) -> Wildcards | None:
     texts = name.split("/")
     if len(parts) != len(texts):
         return None
-    ways: list[Wildcards] = [{}]
+    matches: list[Wildcards] = [{}]
     for part, text in zip(parts, texts, strict=True):
-        ways = _extend_ways(ways, part, text)
-    if not ways:
+        matches = _extended(matches, part, text)
+    if not matches:
         return None
-    return _only_way(name, ways)
+    return _only_match(name, matches)
 
 
 def match_column(pattern: str, name: str) -> Wildcards | None:
     """Like `match_name`, for the name of a column. There a slash is a letter like any other, and `{tag}` is known."""
-    ways = _extend_ways([{}], list(_tokens(pattern, _COLUMN_REGEXES)), name)
-    return _only_way(name, ways) if ways else None
+    matches = _extended([{}], list(_tokens(pattern, _COLUMN_REGEXES)), name)
+    return _only_match(name, matches) if matches else None
 
 
 def match_paths(pattern: str) -> list[tuple[Path, Wildcards]]:
@@ -68,14 +68,14 @@ def match_paths(pattern: str) -> list[tuple[Path, Wildcards]]:
     found: dict[Path, list[Wildcards]] = {root: [{}]}
     for part in _parse(pattern):
         deeper: dict[Path, list[Wildcards]] = {}
-        for folder, ways in found.items():
+        for folder, matches in found.items():
             for name in _candidate_names(folder, part):
-                if longer_ways := _extend_ways(ways, part, name):
-                    deeper[folder / name] = longer_ways
+                if longer := _extended(matches, part, name):
+                    deeper[folder / name] = longer
         if not deeper:
             raise _nothing_matches(pattern, next(iter(found)))
         found = deeper
-    return [(path, _only_way(path, found[path])) for path in sorted(found, key=natural_order)]
+    return [(path, _only_match(path, found[path])) for path in sorted(found, key=natural_order)]
 
 
 def _parse(pattern: str) -> list[_Part]:
@@ -109,22 +109,22 @@ def _tokens(pattern: str, regexes: dict[str, str]) -> Iterator[str | _Wildcard]:
             )
 
 
-def _extend_ways(ways: list[Wildcards], part: _Part, text: str) -> list[Wildcards]:
+def _extended(matches: list[Wildcards], part: _Part, text: str) -> list[Wildcards]:
     """Every way in which `text` fits `part`, given each way in which the names before it fit."""
     extended = []
-    for known in ways:
-        states = {_Progress(0, tuple(known.items()))}
+    for known in matches:
+        states = {_PartialMatch(0, tuple(known.items()))}
         for token in part:
             states = {after for before in states for after in _advance(before, token, text)}
         extended += [dict(state.bound) for state in sorted(states) if state.end == len(text)]
     return extended
 
 
-def _advance(state: _Progress, token: str | _Wildcard, text: str) -> Iterator[_Progress]:
+def _advance(state: _PartialMatch, token: str | _Wildcard, text: str) -> Iterator[_PartialMatch]:
     """Every way to match one more token."""
     if isinstance(token, str):
         if text.startswith(token, state.end):
-            yield _Progress(state.end + len(token), state.bound)
+            yield _PartialMatch(state.end + len(token), state.bound)
         return
     bound = dict(state.bound)
     for end in range(state.end, len(text) + 1):
@@ -132,20 +132,20 @@ def _advance(state: _Progress, token: str | _Wildcard, text: str) -> Iterator[_P
         if not token.regex.fullmatch(matched):
             continue
         if token.name is None:
-            yield _Progress(end, state.bound)
+            yield _PartialMatch(end, state.bound)
         elif token.name not in bound:
-            yield _Progress(end, (*state.bound, (token.name, matched)))
+            yield _PartialMatch(end, (*state.bound, (token.name, matched)))
         elif bound[token.name] == matched:
-            yield _Progress(end, state.bound)
+            yield _PartialMatch(end, state.bound)
 
 
-def _only_way(name: str | Path, ways: list[Wildcards]) -> Wildcards:
-    if len(ways) > 1:
-        first, second = (", ".join(f"{key}={value}" for key, value in way.items()) for way in ways[:2])
+def _only_match(name: str | Path, matches: list[Wildcards]) -> Wildcards:
+    if len(matches) > 1:
+        first, second = (", ".join(f"{key}={value}" for key, value in match.items()) for match in matches[:2])
         raise UserError(
             f"{name} can be split in two ways: {first}; or {second}. Narrow a wildcard, as in {{env,[^_]+}}."
         )
-    return ways[0]
+    return matches[0]
 
 
 def _candidate_names(folder: Path, part: _Part) -> list[str]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from seedbed.importers.discovery import LogKind, kind_to_read_as, tables_to_try
+from seedbed.importers.discovery import tables_to_try
+from seedbed.importers.formats import LogKind, format_of
 from seedbed.importers.options import ReadOptions
 from seedbed.importers.tabular.text_files import WrongKindError, plain_path, read_start
 from seedbed.logs.axes import Counters, convertible, find_counters, run_counter
@@ -27,23 +28,23 @@ def read_logs(
     :param labels: in tables of several runs, those to read.
     :param known: the tags that are not by env steps, if a record beside the files says so.
     """
-    kinds = {path: kind_to_read_as(path) for path in files}
+    kinds = {path: format_of(path).kind for path in files}
     event_logs = [_read_event_file(path) for path in files if kinds[path] == LogKind.EVENTS]
     if any(len(log.points) for log in event_logs):
         _set_axes(event_logs, options.steps_per, known)
         return _by_time(event_logs), []
 
-    refusals: list[WrongKindError] = []
-    table_logs = _read_tables(files, options, labels, refusals)
-    monitor_files = [path for path in files if kinds[path] == LogKind.MONITORS]
+    errors: list[WrongKindError] = []
+    table_logs = _read_tables(files, options, labels, errors)
+    monitor_files = [path for path in files if kinds[path] == LogKind.MONITOR]
     if any(len(log.points) for log in table_logs):
         _set_axes(table_logs, options.steps_per, known)
-        table_logs[0].warnings += [f"Skipped {error}" for error in refusals]
+        table_logs[0].warnings += [f"Skipped {error}" for error in errors]
         return _beside_monitors(table_logs, monitor_files, options) if monitor_files else (table_logs, [])
     if monitor_files:
         return _read_monitor_folders(monitor_files, options.decimal)
-    if refusals and not event_logs and not table_logs:
-        raise refusals[0]
+    if errors and not event_logs and not table_logs:
+        raise errors[0]
     return _by_time(event_logs + table_logs), []
 
 
@@ -99,7 +100,7 @@ def _multiply_steps(log: Log, tags: list[str], own_factor: float, factor: float)
 
 
 def _read_tables(
-    files: Sequence[Path], options: ReadOptions, labels: Collection[str], refusals: list[WrongKindError]
+    files: Sequence[Path], options: ReadOptions, labels: Collection[str], errors: list[WrongKindError]
 ) -> list[Log]:
     """The logs of the first group of tables that has any. A folder may hold tables that are no logs."""
     for tables in tables_to_try(files):
@@ -110,7 +111,7 @@ def _read_tables(
             try:
                 logs.append(read_table_log(path, options).log_of(labels))
             except WrongKindError as error:
-                refusals.append(error)
+                errors.append(error)
         if logs:
             return _by_time(_by_phase(logs))
     return []

@@ -14,7 +14,7 @@ from seedbed.logs.events.reader import Attachment, Log
 from seedbed.logs.points import Points, StepColumn
 from seedbed.logs.splitting import Segment, split_log
 
-_MOST_NOTES = 20
+_MOST_WARNINGS = 20
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Merged:
     points: Points
     attachments: list[Attachment]
     # Damage, and all that was dropped or shifted.
-    notes: list[str]
+    warnings: list[str]
     segments: int
     # First and last wall time of what each segment contributes.
     wall_spans: list[tuple[float, float]]
@@ -49,7 +49,7 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
     return replace(
         first,
         points=Points.join([each.points for each in (first, *others)]),
-        notes=[note for each in (first, *others) for note in each.notes],
+        warnings=[note for each in (first, *others) for note in each.warnings],
         segments=max(each.segments for each in (first, *others)),
         wall_spans=first.wall_spans or next((each.wall_spans for each in others if each.wall_spans), []),
         step_column=next(iter(columns), None),
@@ -67,7 +67,7 @@ def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
         return Merged(
             log.points, log.attachments, list(log.warnings), 1, _wall_spans([segment], np.ones(len(log.points), bool))
         )
-    notes: list[str] = []
+    warnings: list[str] = []
     points = Points.join([log.points for log in logs])
     counters = _counters(logs)
     own_axis = run_counter(points, counters)
@@ -78,21 +78,21 @@ def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
         if log.counts_from_zero and len(log.points) and attempts[-1].series and on_restart != "resume":
             attempts.append(_Attempt(side_axes))
         for segment in split_log(log, first_row=points_read):
-            notes += _add_segment(attempts, segment, on_restart)
+            warnings += _add_segment(attempts, segment, on_restart)
         points_read += len(log.points)
 
     if len(attempts) > 1:
         if on_restart is None:
             raise UserError(_ambiguity_message(attempts))
-        attempts = _choose_attempts(attempts, on_restart, notes)
-    merged = _join(points, attempts, notes)
+        attempts = _choose_attempts(attempts, on_restart, warnings)
+    merged = _join(points, attempts, warnings)
 
-    if len(notes) > _MOST_NOTES:
+    if len(warnings) > _MOST_WARNINGS:
         dropped = points_read - len(merged.points)
-        summary = f"And {len(notes) - _MOST_NOTES} more changes; {dropped} points were dropped in all."
-        notes = [*notes[:_MOST_NOTES], summary]
+        summary = f"And {len(warnings) - _MOST_WARNINGS} more changes; {dropped} points were dropped in all."
+        warnings = [*warnings[:_MOST_WARNINGS], summary]
     damage = [warning for log in logs for warning in log.warnings]
-    return replace(merged, notes=damage + notes)
+    return replace(merged, warnings=damage + warnings)
 
 
 def _is_one_segment(log: Log) -> bool:
@@ -101,7 +101,7 @@ def _is_one_segment(log: Log) -> bool:
     return len(steps) > 0 and not log.purges and bool((steps[1:] >= steps[:-1]).all())
 
 
-class _Verdict(Enum):
+class _Relation(Enum):
     """How a tag's points in a new segment follow its earlier ones."""
 
     CONTINUES = auto()
@@ -152,20 +152,20 @@ class _Attempt:
         ends = (int(series.steps[-1]) + shift for axis, series, shift in self.shifted_series() if axis == side_axis)
         return max(ends, default=0)
 
-    def judge(self, tag: str, next_step: int) -> _Verdict:
+    def classify(self, tag: str, next_step: int) -> _Relation:
         if tag not in self.series:
-            return _Verdict.UNKNOWN
+            return _Relation.UNKNOWN
         steps = self.series[tag].steps
         if len(steps) == 0 or steps[0] == steps[-1]:
-            return _Verdict.UNKNOWN
+            return _Relation.UNKNOWN
         first, last = int(steps[0]), int(steps[-1])
         if next_step > last:
-            return _Verdict.CONTINUES
+            return _Relation.CONTINUES
         second = steps[np.searchsorted(steps, first, side="right")]
         in_first_tenth = 10 * (next_step - first) <= last - first
         if next_step <= second or in_first_tenth:
-            return _Verdict.BEGINS_AGAIN
-        return _Verdict.RESUMES
+            return _Relation.BEGINS_AGAIN
+        return _Relation.RESUMES
 
     def first_replaced(self, next_steps: dict[str, int]) -> tuple[int, int]:
         """The row and the step of the earliest point that is replaced when these tags go on at these steps."""
@@ -187,25 +187,25 @@ class _Attempt:
         self.attachments = [attachment for attachment in self.attachments if attachment.step < step]
         return count_before - self.count()
 
-    def count_on(self, segment: Segment, next_steps: dict[str, int]) -> list[str]:
-        """Keeps the points of tags that begin again at these steps, and has their new ones follow. Gives notes."""
-        notes = []
+    def shift_restarted(self, segment: Segment, next_steps: dict[str, int]) -> list[str]:
+        """Keeps the points of tags that begin again at these steps, and has their new ones follow. Gives warnings."""
+        warnings = []
         for tag, next_step in next_steps.items():
             old = self.series[tag]
             # A tag that only logs its last step again has not begun anew.
             if old.steps[old.count_before(next_step)] < old.steps[-1]:
                 self.earlier.setdefault(tag, []).append(self.series.pop(tag))
-                notes.append(
+                warnings.append(
                     f"{segment.name}: the tag {tag} goes back to step {next_step} while others go on, so its later "
                     f"points were shifted by {old.steps[-1]} steps. `on_restart: latest` keeps only those."
                 )
-        return notes
+        return warnings
 
     def append(self, segment: Segment, new_series: dict[str, _Series]) -> list[str]:
-        """Adds a segment, whose tags each replace their own points from their first step on. Gives notes on those."""
+        """Adds a segment, whose tags each replace their own points from their first step on. Gives warnings."""
         self.segments.append(segment)
         self.attachments += segment.attachments
-        notes = []
+        warnings = []
         repeats = 0
         for tag, new in new_series.items():
             if tag not in self.series:
@@ -215,7 +215,7 @@ class _Attempt:
             kept = old.first(old.count_before(new.steps[0]))
             lost_steps = old.steps[len(kept.steps) :]
             if len(lost_steps) and lost_steps[0] < lost_steps[-1]:
-                notes.append(
+                warnings.append(
                     f"{segment.name}: the tag {tag} goes back to step {new.steps[0]}, so its {len(lost_steps)} "
                     f"points at steps {lost_steps[0]} to {lost_steps[-1]} were dropped."
                 )
@@ -223,53 +223,53 @@ class _Attempt:
                 repeats += len(lost_steps)
             self.series[tag] = _Series(np.concatenate([kept.rows, new.rows]), np.concatenate([kept.steps, new.steps]))
         if repeats:
-            notes.append(f"{segment.name}: dropped {repeats} earlier points that it logs again at the same step.")
-        return notes
+            warnings.append(f"{segment.name}: dropped {repeats} earlier points that it logs again at the same step.")
+        return warnings
 
 
 def _add_segment(attempts: list[_Attempt], segment: Segment, on_restart: str | None) -> list[str]:
-    """Adds a segment to the last attempt, or begins a new attempt with it. Gives notes on what that dropped."""
+    """Adds a segment to the last attempt, or begins a new attempt with it. Gives warnings about what that dropped."""
     attempt = attempts[-1]
     new_series = {}
-    # For each verdict, the tags that get it and their first steps in the segment.
-    judged: dict[_Verdict, dict[str, int]] = {verdict: {} for verdict in _Verdict}
+    # For each relation, the tags that get it and their first steps in the segment.
+    by_relation: dict[_Relation, dict[str, int]] = {relation: {} for relation in _Relation}
     side_restarts = {}
     for tag, rows in segment.points.rows_by_tag().items():
         new_series[tag] = _Series(rows + segment.first_row, segment.points.step[rows])
         first_step = int(new_series[tag].steps[0])
-        verdict = attempt.judge(tag, first_step)
+        relation = attempt.classify(tag, first_step)
         if tag not in attempt.side_axes:
-            judged[verdict][tag] = first_step
-        elif verdict == _Verdict.BEGINS_AGAIN and attempt.side_axes[tag] != FINAL_EPISODE:
+            by_relation[relation][tag] = first_step
+        elif relation == _Relation.BEGINS_AGAIN and attempt.side_axes[tag] != FINAL_EPISODE:
             side_restarts[tag] = first_step
 
-    restarted = bool(judged[_Verdict.BEGINS_AGAIN]) and not judged[_Verdict.CONTINUES]
-    resuming = judged[_Verdict.RESUMES]
+    restarted = bool(by_relation[_Relation.BEGINS_AGAIN]) and not by_relation[_Relation.CONTINUES]
+    resuming = by_relation[_Relation.RESUMES]
     if not resuming and restarted and on_restart == "resume":
-        resuming = judged[_Verdict.BEGINS_AGAIN]
+        resuming = by_relation[_Relation.BEGINS_AGAIN]
 
-    notes = []
+    warnings = []
     if segment.purge_step:
         dropped = attempt.cut(segment.purge_step)
         if dropped:
-            notes.append(
+            warnings.append(
                 f"{segment.name}: its purge marker at step {segment.purge_step} dropped {dropped} earlier points."
             )
     elif resuming:
         row, step = attempt.first_replaced(resuming)
         dropped = attempt.cut(step, from_row=row)
-        notes.append(f"{segment.name}: resumes at step {step}, so {dropped} earlier points were dropped.")
+        warnings.append(f"{segment.name}: resumes at step {step}, so {dropped} earlier points were dropped.")
     elif restarted:
         attempt = _Attempt(attempt.side_axes)
         attempts.append(attempt)
     elif on_restart not in ("latest", "resume"):
-        notes += attempt.count_on(segment, judged[_Verdict.BEGINS_AGAIN] | side_restarts)
-    return notes + attempt.append(segment, new_series)
+        warnings += attempt.shift_restarted(segment, by_relation[_Relation.BEGINS_AGAIN] | side_restarts)
+    return warnings + attempt.append(segment, new_series)
 
 
 def _ambiguity_message(attempts: list[_Attempt]) -> str:
     lines = ["the step counter starts again, so it is unclear what the run is."]
-    for number, attempt in enumerate(attempts[:_MOST_NOTES], 1):
+    for number, attempt in enumerate(attempts[:_MOST_WARNINGS], 1):
         parts = [segment.describe() for segment in attempt.segments if len(segment.points)]
         lines.append(f"  attempt {number}: {truncated_list(parts, 8)}")
     lines.append(
@@ -280,8 +280,8 @@ def _ambiguity_message(attempts: list[_Attempt]) -> str:
     return "\n".join(lines)
 
 
-def _choose_attempts(attempts: list[_Attempt], on_restart: str, notes: list[str]) -> list[_Attempt]:
-    """The attempts that `on_restart` keeps. Adds a note for each other one."""
+def _choose_attempts(attempts: list[_Attempt], on_restart: str, warnings: list[str]) -> list[_Attempt]:
+    """The attempts that `on_restart` keeps. Adds a warning for each other one."""
     if on_restart == "latest":
         kept = attempts[-1]
     elif on_restart == "longest":
@@ -292,12 +292,12 @@ def _choose_attempts(attempts: list[_Attempt], on_restart: str, notes: list[str]
     for attempt in attempts:
         if attempt is not kept:
             name = attempt.segments[0].name
-            notes.append(f"on_restart: {on_restart} dropped the attempt of {attempt.count()} points in {name}.")
+            warnings.append(f"on_restart: {on_restart} dropped the attempt of {attempt.count()} points in {name}.")
     return [kept]
 
 
-def _join(points: Points, attempts: list[_Attempt], notes: list[str]) -> Merged:
-    """Keeps the points that stand, and shifts each attempt past those before it. Adds a note for each shift."""
+def _join(points: Points, attempts: list[_Attempt], warnings: list[str]) -> Merged:
+    """Keeps the points that stand, and shifts each attempt past those before it. Adds a warning for each shift."""
     if len(attempts) > 1 or attempts[0].earlier:
         points = replace(points, step=points.step.copy())
     kept = np.zeros(len(points), bool)
@@ -314,7 +314,7 @@ def _join(points: Points, attempts: list[_Attempt], notes: list[str]) -> Merged:
                 points.step[series.rows] += shifts[axis] + own_shift
         if shift := shifts[None]:
             attachments += [replace(attachment, step=attachment.step + shift) for attachment in attempt.attachments]
-            notes.append(f"{attempt.segments[0].name}: on_restart: offset shifted this attempt by {shift} steps.")
+            warnings.append(f"{attempt.segments[0].name}: on_restart: offset shifted this attempt by {shift} steps.")
         else:
             attachments += attempt.attachments
         for axis in shifts:
@@ -323,7 +323,7 @@ def _join(points: Points, attempts: list[_Attempt], notes: list[str]) -> Merged:
     segments = [segment for attempt in attempts for segment in attempt.segments if len(segment.points)]
     if not kept.all():
         points = points.take(kept)
-    return Merged(points, attachments, notes, len(segments), _wall_spans(segments, kept))
+    return Merged(points, attachments, warnings, len(segments), _wall_spans(segments, kept))
 
 
 def _wall_spans(segments: list[Segment], kept: np.ndarray) -> list[tuple[float, float]]:

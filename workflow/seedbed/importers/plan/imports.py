@@ -10,7 +10,8 @@ from seedbed.config.schema.imports import Import
 from seedbed.config.schema.metrics import MetricConfig
 from seedbed.config.validation import ConfigError
 from seedbed.errors import UserError, truncated_list
-from seedbed.importers.discovery import kind_of, natural_order, run_files, sole_table
+from seedbed.importers.discovery import natural_order, run_files, sole_table
+from seedbed.importers.formats import CSV, format_by_name
 from seedbed.importers.options import ReadOptions
 from seedbed.importers.patterns import Wildcards, match_paths
 from seedbed.importers.plan.results import published_run_at, published_runs
@@ -205,10 +206,10 @@ def _pattern_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_
 
 def _may_be_a_run(path: Path, pattern: str) -> bool:
     # ML-Agents writes X.csv beside the folder X, and both are one run.
-    if pattern.endswith("}") and kind_of(path) == "tables" and path.with_suffix("").is_dir():
+    if pattern.endswith("}") and format_by_name(path.name) == CSV and path.with_suffix("").is_dir():
         return False
     # A wildcard at the end also matches files that are no logs.
-    return path.is_dir() or kind_of(path) is not None or not pattern.endswith(("*", "}"))
+    return path.is_dir() or format_by_name(path.name) is not None or not pattern.endswith(("*", "}"))
 
 
 def _zoo_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_Part]:

@@ -44,7 +44,7 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         points = _renamed(merged.points.without(wrong_tags), source.renames)
     except UserError as error:
         raise UserError(f"{source.place}: {name.agent} on {name.env}, seed {name.seed}: {error}") from None
-    column, notes = merged.step_column, merged.notes
+    column, warnings = merged.step_column, merged.warnings
     counters = merged.counters
     if isinstance(original, ImportedRecord) and original.counter and not source.options.steps_per:
         counters = dict.fromkeys(merged.points.tags, original.counter) | counters
@@ -57,9 +57,11 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         run.steps = run.last_step
     score = _score(run, source, original)
     if original:
-        column, notes = None, [*original.warnings, *notes]
+        column, warnings = None, [*original.warnings, *warnings]
         if source.published is None and source.score == Measure() and isinstance(original, TrainedRecord):
-            notes.append("Its score is from its logs, and not its final evaluation. Import it with `results:`.")
+            warnings.append("Its score is from its logs, and not its final evaluation. Import it with `results:`.")
+    if score.warning:
+        warnings = [*warnings, score.warning]
     record = ImportedRecord(
         env=name.env,
         agent=name.agent,
@@ -67,7 +69,7 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         status=Status.IMPORTED,
         steps=run.steps,
         segments=merged.segments,
-        warnings=[*notes, score.warning] if score.warning else notes,
+        warnings=warnings,
         sources=[str(log.path) for log in logs],
         wall_spans=[(first, last) for first, last in merged.wall_spans],
         score=score.value,

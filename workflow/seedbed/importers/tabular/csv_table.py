@@ -1,4 +1,8 @@
-"""Reads CSV as programs write it and as spreadsheets save it."""
+"""Reads CSV as programs write it and as spreadsheets save it.
+
+pandas reads a regular file, which nearly every one is. It can neither name the line of a broken row nor tell which
+decimal mark a file has, so any other file is read with the `csv` module, as text.
+"""
 
 import csv
 import io
@@ -6,7 +10,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,9 +29,9 @@ from seedbed.logs.csv_writer import restore_text
 EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if Version(pd.__version__) < Version("3.1") else {}
 
 _HEADER_WITHIN_LINES = 50
+_MOST_LINES_IN_A_HEADER = 50
 _MOST_LINES_IN_A_ROW = 1000
-_BLOCK_LETTERS = 1 << 18
-_REMARK = re.compile("^#", re.MULTILINE)
+_COMMENT = re.compile("^#", re.MULTILINE)
 _DELIMITERS = ",;\t|"
 _BARE_NUMBER = re.compile(r"[-+\d.,e]*\d")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -60,37 +64,38 @@ def read_csv_table(path: Path, text: str, kind: CsvKind, decimal: str | None = N
         raise UserError(f"{path}: the header has {truncated_list(repeated)} twice. Rename or remove one.")
     first_line = text.count("\n", 0, header.end) + 1
     table = Table(path, {}, np.zeros(0, int), preamble=text[: header.start])
-    names = [index for index, name in enumerate(header.names) if column_key(name) in kind.text_keys]
+    is_text = [column_key(name) in kind.text_keys for name in header.names]
 
-    start = header.end
-    frame = _parse_if_regular(text, header, names)
-    if frame is None:
-        start, (text, lines) = 0, _regular_rows(table, text[header.end :], header, first_line)
-        frame = _parse(text, start, header, names)
-    else:
-        lines = np.arange(first_line, first_line + len(frame))
+    # With a decimal comma, 1.234 is no fraction, so pandas must not be the one to read it.
+    may_have_commas = decimal == "," or header.delimiter == ";"
+    frame = None if may_have_commas else _read_regular(text, header, is_text)
+    if frame is not None and not any(map(is_number_with_comma, _text_cells(frame))):
+        _fill(table, frame, header, lines=first_line + np.arange(len(frame)))
+        return table
 
-    if decimal == "," or header.delimiter == ";" or any(map(is_number_with_comma, _text_cells(frame))):
-        # Then 1.234 may be no fraction, so pandas must not be the one to read it.
-        frame = _parse(text, start, header, range(len(header.names)))
-        table.decimal_mark = decimal or find_decimal_mark(list(_text_cells(frame)), header.delimiter)
-    _fill(table, frame, header, lines)
+    rows = _rows_by_line(table, text[header.end :], header, first_line)
+    frame = pd.DataFrame(list(rows.values()), columns=range(len(header.names)), dtype=object)
+    cells = list(_text_cells(frame))
+    if may_have_commas or any(map(is_number_with_comma, cells)):
+        table.decimal_mark = decimal or find_decimal_mark(cells, header.delimiter)
+    _fill(table, frame, header, lines=np.array(list(rows), int))
     return table
 
 
 def _find_header(path: Path, text: str, kind: CsvKind) -> _Header:
     widest = _Header([], "", 0, 0)
-    for _, line in zip(range(_HEADER_WITHIN_LINES), _LINE.finditer(text), strict=False):
-        delimiters = sorted(_DELIMITERS, key=line[0].count, reverse=True)
-        require_few_columns(path, re.sub(r'"[^"]*"', "", line[0]).count(delimiters[0]))
+    lines = [line[0] for line in islice(_LINE.finditer(text), _HEADER_WITHIN_LINES + _MOST_LINES_IN_A_HEADER)]
+    for index, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
+        delimiters = sorted(_DELIMITERS, key=line.count, reverse=True)
+        require_few_columns(path, re.sub(r'"[^"]*"', "", line).count(delimiters[0]))
         for delimiter in delimiters:
-            header = _cells_from(text, line.start(), delimiter)
+            header = _as_header(lines, index, delimiter)
             names, bare = header.names, kind.unwritten_header
             if len(names) > 1 and kind.is_header([column_key(name) for name in names]):
                 return header
             if bare and len(names) >= len(bare) and re.match(r"[-+]?\d", names[0]):
                 further = [f"column_{index + 1}" for index in range(len(bare), len(names))]
-                return _Header([*bare, *further], delimiter, line.start(), line.start())
+                return _Header([*bare, *further], delimiter, header.start, header.start)
             is_text = not any(map(_BARE_NUMBER.fullmatch, names))
             is_wider = len(names) > 1 and _filled(names) > _filled(widest.names)
             if delimiter == delimiters[0] and is_text and is_wider:
@@ -106,121 +111,95 @@ def _filled(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def _cells_from(text: str, start: int, delimiter: str) -> _Header:
-    """The row that begins at `start`, taken as a header."""
-    ends = [start]
+def _as_header(lines: list[str], index: int, delimiter: str) -> _Header:
+    cells, line_count = _row_at(lines, index, delimiter)
+    start, end = (sum(map(len, lines[:count])) for count in (index, index + line_count))
+    return _Header([restore_text(cell.strip()) for cell in cells], delimiter, start, end)
 
-    def lines() -> Iterator[str]:
-        for line in _LINE.finditer(text, start):
-            ends.append(line.end())
-            yield line[0]
 
+def _row_at(lines: list[str], index: int, delimiter: str) -> tuple[list[str], int]:
+    """The cells of the row that begins on a line, and the number of its lines. One that cannot be read has no cells."""
+    following = map(lines.__getitem__, range(index, min(len(lines), index + _MOST_LINES_IN_A_ROW)))
+    reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True)
     try:
-        cells = next(csv.reader(lines(), delimiter=delimiter, skipinitialspace=True))
+        return next(reader), reader.line_num
     except csv.Error:
-        cells = []
-    return _Header([restore_text(cell.strip()) for cell in cells], delimiter, start, ends[-1])
+        return [], 1
 
 
-class _Rows(io.TextIOBase):
-    """A first row, and then a text from some place on. Unlike `io.StringIO`, it does not copy the text."""
-
-    def __init__(self, first_row: str, text: str, start: int) -> None:
-        blocks = (text[place : place + _BLOCK_LETTERS] for place in range(start, len(text), _BLOCK_LETTERS))
-        self._blocks = chain([first_row], blocks)
-
-    def read(self, size: int | None = -1) -> str:
-        return next(self._blocks, "")
-
-
-def _parse(text: str, start: int, header: _Header, text_columns: Collection[int]) -> pd.DataFrame:
-    # An empty first row sets the width, so that pandas refuses any wider one.
-    first_row = header.delimiter * (len(header.names) - 1) + "\n"
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        frame = pd.read_csv(
-            _Rows(first_row, text, start),
-            sep=header.delimiter,
-            header=None,
-            names=range(len(header.names)),
-            dtype=dict.fromkeys(text_columns, object),
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            **EXACT_FLOATS,
-        )
-    return frame.iloc[1:]
-
-
-def _parse_if_regular(text: str, header: _Header, names: list[int]) -> pd.DataFrame | None:
-    """The rows, if each line is one that fits the header. That is so in nearly every file."""
+def _read_regular(text: str, header: _Header, is_text: list[bool]) -> pd.DataFrame | None:
+    """The rows, if each line is one that fits the header."""
 
     def holds(part: str) -> bool:
         return bool(part) and text.find(part, header.end) >= 0
 
     last_line = text[max(header.end, text.rfind("\n") + 1) :]
     is_cut_short = last_line and last_line.count(header.delimiter) < len(header.names) - 1
-    has_remarks = holds("#") and _REMARK.search(text, header.end)
-    if is_cut_short or has_remarks or holds("\0") or holds(text[header.start : header.end]):
+    has_comments = holds("#") and _COMMENT.search(text, header.end)
+    if is_cut_short or has_comments or holds("\0") or holds(text[header.start : header.end]):
         return None
+    body = io.BytesIO(text.encode())
+    body.seek(len(text[: header.end].encode()))
     try:
-        frame = _parse(text, header.end, header, names)
-    except pd.errors.ParserError:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            warnings.simplefilter("error", pd.errors.ParserWarning)  # Of a first row that is too wide.
+            frame = pd.read_csv(
+                body,
+                sep=header.delimiter,
+                header=None,
+                names=range(len(header.names)),
+                index_col=False,
+                dtype={index: object for index, keeps_text in enumerate(is_text) if keeps_text},
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                **EXACT_FLOATS,
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning):
         return None
-    return None if holds('"') and len(frame) != text.count("\n", header.end) + bool(last_line) else frame
+    has_tall_rows = holds('"') and len(frame) != text.count("\n", header.end) + bool(last_line)
+    return None if has_tall_rows else frame
 
 
-def _regular_rows(table: Table, body: str, header: _Header, first_line: int) -> tuple[str, np.ndarray]:
-    """The text of the rows that fit the header, and the line of each. Adds warnings about the others."""
+def _rows_by_line(table: Table, body: str, header: _Header, first_line: int) -> dict[int, list[str | None]]:
+    """The cells of the rows that fit the header, with None for an empty one. Adds a warning about the others."""
     lines = _LINE.findall(body)
     width = len(header.names)
-    regular = io.StringIO()
-    writer = csv.writer(regular, delimiter=header.delimiter, lineterminator="\n")
-    kept = []
+    rows = {}
     problems = {}
     index = 0
     while index < len(lines):
         line = first_line + index
-        cells, line_count = _row_at(lines, index, header)
-        index += line_count
-        if cells is None:
+        cells, line_count = _row_at(lines, index, header.delimiter)
+        own_text = "".join(lines[index : index + line_count])
+        # A stray quote would take the lines below it into its cell.
+        is_runaway = line_count > 1 and (own_text.count('"') % 2 or len(cells) != width)
+        is_broken = is_runaway or "\0" in own_text or (not cells and own_text.strip())
+        index += 1 if is_broken else line_count
+        if is_broken:
             problems[line] = "has a quote that is not closed, or bytes that are no text"
-        elif not _filled(cells) or _is_remark(cells) or [cell.strip() for cell in cells] == header.names:
+        elif not _filled(cells) or _is_comment(cells) or [cell.strip() for cell in cells] == header.names:
             continue
         elif _filled(cells[width:]):
             problems[line] = f"has {len(cells)} cells under a header of {width}"
         elif len(cells) < width and not lines[index - 1].endswith("\n"):
             problems[line] = "is cut short"
         else:
-            writer.writerow(cells[:width])
-            kept.append(line)
+            rows[line] = [cell or None for cell in cells[:width]] + [None] * (width - len(cells))
     if problems:
         (line, problem), *others = problems.items()
-        if len(problems) > len(kept):
+        if len(problems) > len(rows):
             raise UserError(
                 f"{table.path}: line {line}: {problem}. "
                 "Quote cells that hold the separator, such as numbers with a decimal comma."
             )
         more = f" So were the lines {truncated_list(line for line, _ in others)}." if others else ""
         table.warnings.append(f"{table.path}: line {line} {problem}, and was skipped.{more}")
-    return regular.getvalue(), np.array(kept, int)
+    return rows
 
 
-def _row_at(lines: list[str], index: int, header: _Header) -> tuple[list[str] | None, int]:
-    """The cells of the row that begins on a line, or None if it is broken, and the number of its lines."""
-    following = map(lines.__getitem__, range(index, min(len(lines), index + _MOST_LINES_IN_A_ROW)))
-    reader = csv.reader(following, delimiter=header.delimiter, skipinitialspace=True)
-    try:
-        cells = next(reader)
-    except csv.Error:
-        return None, 1
-    # A stray quote would take the lines below it into its cell.
-    own_lines = "".join(lines[index : index + reader.line_num])
-    is_runaway = reader.line_num > 1 and (own_lines.count('"') % 2 or len(cells) != len(header.names))
-    return (None, 1) if is_runaway or "\0" in own_lines else (cells, reader.line_num)
-
-
-def _is_remark(cells: list[str]) -> bool:
+def _is_comment(cells: list[str]) -> bool:
     """Whether a row is a comment, or the first line of a monitor file."""
     return cells[0].startswith("#") and (not any(cells[1:]) or cells[0].lstrip("# ").startswith("{"))
 

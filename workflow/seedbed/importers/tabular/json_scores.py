@@ -10,9 +10,9 @@ import numpy as np
 
 from seedbed.errors import UserError, truncated_list
 from seedbed.importers.options import ReadOptions
+from seedbed.importers.tabular.env_names import are_envs
 from seedbed.importers.tabular.json_table import LINES_SUFFIXES, invalid_json, read_json_table, too_deep
 from seedbed.importers.tabular.number_cells import find_decimal_mark
-from seedbed.importers.tabular.roles import are_envs
 from seedbed.importers.tabular.table import Column, Table
 from seedbed.importers.tabular.table_runs import Names
 from seedbed.importers.tabular.text_files import plain_path

@@ -17,8 +17,8 @@ from seedbed.importers.tabular.text_files import MAX_NESTING, WrongKindError, pl
 from seedbed.logs.column_names import TRACKER_STEP
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
-# Lines are parsed in blocks of about so many letters, so that few of their objects exist at a time.
-_BLOCK_LETTERS = 1 << 19
+# Lines are parsed in blocks of about so many characters, so that few of their objects exist at a time.
+_BLOCK_CHARACTERS = 1 << 19
 _NUMBER_TYPES = {float, int, bool}
 # RLlib repeats all its settings in each record.
 _SETTINGS = "config"
@@ -159,7 +159,7 @@ def _blocks(text: str) -> Iterator[str]:
     """Whole lines, without the last line break."""
     start = 0
     while start < len(text):
-        end = text.find("\n", min(start + _BLOCK_LETTERS, len(text) - 1))
+        end = text.find("\n", min(start + _BLOCK_CHARACTERS, len(text) - 1))
         end = len(text) if end < 0 else end
         yield text[start:end]
         start = end + 1

@@ -20,8 +20,6 @@ class AmbiguousNumberError(Exception):
 
 def parse_number(text: str, decimal_mark: str | None) -> float | None:
     """The number in a cell, or None if the cell says that there is none. Raises ValueError for other text."""
-    if not text:
-        return None
     # Nearly every cell takes this quick way. `float` would also read 1_000, which is more likely a name.
     if decimal_mark == "." and "_" not in text:
         try:

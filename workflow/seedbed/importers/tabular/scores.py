@@ -13,13 +13,13 @@ from seedbed.importers.options import ReadOptions
 from seedbed.importers.patterns import match_column
 from seedbed.importers.tabular import table_runs
 from seedbed.importers.tabular.csv_table import CsvKind, read_csv_table
+from seedbed.importers.tabular.env_names import are_envs
 from seedbed.importers.tabular.json_scores import read_json_scores
-from seedbed.importers.tabular.reading import is_json
-from seedbed.importers.tabular.roles import are_envs
 from seedbed.importers.tabular.step_column import is_step_name
 from seedbed.importers.tabular.table import Table
 from seedbed.importers.tabular.table_runs import Names, seed_of, warn_of_look_alikes
 from seedbed.importers.tabular.text_files import read_text
+from seedbed.importers.tabular.text_table import is_json
 from seedbed.logs.column_names import FINAL_SCORES, RUN_NAMES, column_key, is_summary
 from seedbed.status import Status
 

@@ -86,14 +86,14 @@ def is_step_name(name: str) -> bool:
 def choose_steps(table: Table, runs: list[np.ndarray], options: ReadOptions) -> Steps:
     """The steps of a table. Within each list of rows in `runs`, they have to rise."""
     ranks = _ranks(table, options.step_column)
-    candidates = [_judged(table, name, rank, runs, options) for name, rank in ranks.items()]
+    candidates = [_candidate(table, name, rank, runs, options) for name, rank in ranks.items()]
     changing = [each for each in candidates if each.rises or each.falls]
     is_newest_first = any(each.falls and not each.rises for each in changing) and not any(
         each.rises and not each.falls for each in changing
     )
     if is_newest_first:
         candidates = [
-            _judged(table, name, rank, [rows[::-1] for rows in runs], options) for name, rank in ranks.items()
+            _candidate(table, name, rank, [rows[::-1] for rows in runs], options) for name, rank in ranks.items()
         ]
     candidates.sort(key=lambda each: each.rank)
     chosen = _best(table, candidates, runs)
@@ -184,7 +184,9 @@ def _is_in_millions(name: str, values: np.ndarray) -> bool:
     return column_key(name) in map(column_key, names.STEPS_IN_MILLIONS) and np.nanmax(values, initial=0) < _MANY_STEPS
 
 
-def _judged(table: Table, name: str, rank: _StepRank, runs: list[np.ndarray], options: ReadOptions) -> _StepCandidate:
+def _candidate(
+    table: Table, name: str, rank: _StepRank, runs: list[np.ndarray], options: ReadOptions
+) -> _StepCandidate:
     values = table.dense_numbers(name)
     values[~(np.abs(values) < 2**53)] = np.nan
     filled = values[~np.isnan(values)]
@@ -212,16 +214,16 @@ def _judged(table: Table, name: str, rank: _StepRank, runs: list[np.ndarray], op
 
 def _best(table: Table, candidates: list[_StepCandidate], runs: list[np.ndarray]) -> _StepCandidate:
     """Of candidates in the order of their ranks."""
-    sound = [each for each in candidates if each.problem is None]
-    if not sound:
+    valid = [each for each in candidates if each.problem is None]
+    if not valid:
         # In a short table, one restart makes a large share of falls.
-        sound = [each for each in candidates if _may_have_restarted(each)]
-    if not sound:
+        valid = [each for each in candidates if _may_have_restarted(each)]
+    if not valid:
         raise _no_steps(table, candidates, runs)
-    sound = [each for each in sound if each.counter is None and each.rank.tier != _Tier.TRACKER] or sound
+    valid = [each for each in valid if each.counter is None and each.rank.tier != _Tier.TRACKER] or valid
     # A column that only some kinds of rows have would lose the others.
-    most_filled = max(each.filled for each in sound)
-    first, *others = [each for each in sound if each.filled == most_filled]
+    most_filled = max(each.filled for each in valid)
+    first, *others = [each for each in valid if each.filled == most_filled]
     if rivals := [each for each in others if _is_rival(each, first)]:
         listed = truncated_list(each.name for each in (first, *rivals))
         raise UserError(f"{table.path}: it is unclear which column holds the env steps: {listed}. {_FIX}")

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -111,6 +112,10 @@ class Table:
         rows, cells = self.columns[name]
         if cells.dtype != object:
             return Numbers(rows, cells, rows[:0])
+        # The quick way of `parse_number`, for the whole column at once.
+        if self.decimal_mark == "." and "_" not in "".join(map(str, cells)):
+            with suppress(ValueError):
+                return Numbers(rows, cells.astype(float), rows[:0])
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         values = np.zeros(len(distinct))
         is_number = np.zeros(len(distinct), bool)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seedbed.errors import UserError, truncated_list
+from seedbed.importers.formats import MLFLOW, format_of
 from seedbed.importers.options import ReadOptions
-from seedbed.importers.tabular.csv_table import CsvKind
-from seedbed.importers.tabular.reading import read_any_table
 from seedbed.importers.tabular.step_column import choose_steps, is_step_name
 from seedbed.importers.tabular.table import Table, Texts
 from seedbed.importers.tabular.table_runs import (
@@ -227,20 +226,12 @@ def as_log(path: Path, points: Points, warnings: list[str]) -> Log:
 def read_table_log(path: Path, options: ReadOptions) -> TableLog:
     """Raises WrongKindError if the file is no log."""
     if path.is_dir():
-        return _read.__wrapped__(path, options)
+        return TableLog(MLFLOW.read_table(path, options), options)
     status = path.stat()
     return _read(path, options, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
 
 
 # The runs of one table are read one after another.
 @lru_cache(maxsize=1)
-def _read(path: Path, options: ReadOptions, _version: tuple[int, ...] = ()) -> TableLog:
-    def is_header(keys: list[str]) -> bool:
-        if options.step_column:
-            return column_key(options.step_column) in keys
-        return any(map(is_step_name, keys))
-
-    name_keys = [*names.TAGS, *(name for synonyms in names.RUN_NAMES.values() for name in synonyms)]
-    name_keys += [column for _, column in options.split if column]
-    kind = CsvKind(is_header, text_keys=set(map(column_key, name_keys)))
-    return TableLog(read_any_table(path, kind, options.decimal), options)
+def _read(path: Path, options: ReadOptions, _version: tuple[int, ...]) -> TableLog:
+    return TableLog(format_of(path).read_table(path, options), options)
