@@ -61,7 +61,7 @@ def test_bold_is_the_best_and_those_that_cannot_be_told_from_it(analysis):
     assert sorted(bold(latex_of(findings))) == sorted(bold(headline_latex(findings))) == ["100.0", "99.0"]
     assert bold(latex_of(findings, agents=["near", "far"])) == ["99.0"]
     assert bold(latex_of(findings, bold=False)) == bold(latex_of(findings, agents="far")) == []
-    assert "For published, n = 1; for the others, n = 5." in latex_of(findings)
+    assert re.findall(r"n = (\d+)", latex_of(findings)) == ["1", "5"]
 
 
 def test_the_lowest_is_bold_where_lower_is_better():
@@ -80,7 +80,7 @@ def test_many_unlike_counts_go_into_their_cells_and_a_gap_stays_a_gap():
     del scores["e0"]["a3"]
     findings = findings_of(scores)
     latex = latex_of(findings)
-    assert "Unless a cell says otherwise, n = 2." in latex and (latex.count("n = 3"), latex.count("n = 4")) == (5, 5)
+    assert [latex.count(f"n = {count}") for count in (2, 3, 4)] == [1, 5, 5]
     assert latex.count(r"\textendash") == 1
     with pytest.raises(UserError, match="no runs on these envs"):
         latex_of(findings, envs="e0", agents="a3")

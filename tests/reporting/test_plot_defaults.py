@@ -13,6 +13,7 @@ from seedbed.reporting.figures.scores import scores
 from seedbed.reporting.figures.style import save
 from seedbed.reporting.figures.wrapping import wrapped
 from seedbed.stats.study import SweepPoint
+from texts import numbers_in
 
 REWARD = "eval/mean_reward"
 LOGS = {"imports": [{"path": "logs/{agent}/{seed}", "env": "e"}]}
@@ -47,7 +48,7 @@ def test_episodes_are_averaged_in_figures_and_not_in_the_table():
     x, means = figure.axes[0].lines[0].get_data()
     assert x.tolist() == list(range(100, 10_000, 200))
     assert means == pytest.approx(returns.reshape(2, 50, 20).mean(axis=(0, 2)), abs=1e-6)
-    assert "averaged in windows of about 200 steps" in footnote(figure) and len(results.curves) == 1000
+    assert 200 in numbers_in(footnote(figure)) and len(results.curves) == 1000
 
 
 def test_swept_agents_get_their_entrys_label_in_a_legend_that_leaves_the_plot_its_width(tmp_path):

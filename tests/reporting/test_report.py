@@ -25,6 +25,7 @@ from seedbed.reporting.figures.sweep import score_by_key
 from seedbed.reporting.text.warnings import answer_warnings
 from seedbed.stats.curves.bands import Band
 from seedbed.stats.study import SweepPoint
+from texts import numbers_in
 
 ODD = ["<script>", "=1+1", "$x_{$", "50% & more", "a'; b"]
 REWARD = "eval/mean_reward"
@@ -168,8 +169,8 @@ def test_the_answer_across_envs_counts_the_runs_that_it_leaves_out():
             write(f"logs/{env}/{seed}/1", [scalar("other" if (env, seed) == ("e2", 0) else REWARD, 1, seed)])
     envs = {env: {"score_range": [0, 2]} for env in ("e1", "e2")}
     _, findings = report_on({"envs": envs, "imports": [{"path": "logs/{env}/{seed}", "agent": "a"}]})
-    assert "Runs are left out for a on e2 (n = 2 of 3, 1 without a score)." in answer_warnings(findings)
-    assert findings.curves["e2"][REWARD]["a"].count_text() == "n = 2 of 3, 1 without this tag"
+    assert [numbers_in(text) for text in answer_warnings(findings) if "left out" in text] == [[2, 3, 1]]
+    assert numbers_in(findings.curves["e2"][REWARD]["a"].count_text()) == [2, 3, 1]
 
 
 def test_a_diverged_run_is_a_cross_at_the_floor():

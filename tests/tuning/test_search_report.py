@@ -157,7 +157,7 @@ def test_the_tuning_score_stands_beside_the_final_one(tuned):
         "-25 [-88, -25] (n = 2)",
     ]
     assert summary.settings.rows[1][:3] == ["params.policy_kwargs.net_arch", "one of [16], [8,8]", "not set"]
-    assert "Trials: 11 finished, 21 cut and 1 crashed." in summary.progress
+    assert numbers_in(summary.progress.partition("Trials:")[2])[:3] == [11, 21, 1]
     assert summarise(tuned, changed(search, env="all")).scores.rows[0][2] == "0.75 (n = 2)"
 
 

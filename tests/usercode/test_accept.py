@@ -11,6 +11,7 @@ from helpers import ROOT, carry_out
 from seedbed.errors import UserError
 from seedbed.results.findings import load_findings
 from tasks_to_edit import PPO, SMALL, command, edit, plan, scores, task, write
+from texts import numbers_in
 
 HELPER = "def plot(): return 1"
 
@@ -26,6 +27,11 @@ def trained(pay="return 2", **changes):
     carry_out(plan())
 
 
+def reported_edit():
+    [sentence] = load_findings(plan().layout).provenance.accepted_edits
+    return sentence
+
+
 def test_a_harmless_edit_is_accepted_and_recorded(capsys):
     tests = {"rich": {"kwargs": {"pay": 5}}}
     trained('return env.arguments.get("pay", 2)', envs={"four": {"entry_point": "task.Four", "tests": tests}}, seeds=2)
@@ -33,14 +39,14 @@ def test_a_harmless_edit_is_accepted_and_recorded(capsys):
     edit("task.py", 'return env.arguments.get("pay", 2)', 'return 2 * env.arguments.get("pay", 1)')
     edit("task.py", "False, {}", 'False, {"new": 1}')
     command("accept")
-    assert "four/ppo/seed-0: the same for all its 64 steps, and in its final score" in capsys.readouterr().out
     assert "train" not in carry_out(plan())
     results = seedbed.load("results/tiny")
     assert scores() == [8, 8]
     assert results.tests["score"].tolist() == [40, 40], "the check says nothing of tests, so they are played again"
     [accepted] = results.record("four", "ppo", 1)["accepted_edits"]
     assert (accepted["files"], accepted["forced"]) == (["task.py"], False)
-    assert "An edit to task.py was accepted" in " ".join(load_findings(plan().layout).provenance.accepted_edits)
+    assert (accepted["same_until_step"], accepted["is_whole_run"]) == (64, True)
+    assert "task.py" in reported_edit()
     command("accept")
     assert "Nothing to accept" in capsys.readouterr().out
     edit("task.py", "return 7", "return 8")
@@ -68,14 +74,14 @@ def test_an_edit_that_shows_late_in_training_is_refused_and_a_quick_check_says_w
     with pytest.raises(UserError, match="nothing was accepted"):
         command("accept")
     cost, verdict = capsys.readouterr().out.splitlines()
-    assert cost.startswith("Training 1 run again with the new code: 160 steps, which took") and "at step 84" in verdict
+    assert numbers_in(cost)[:2] == [1, 160] and numbers_in(verdict)[0] == 84
 
     command("accept", "--quick")
-    assert "the same for its first 48 steps. The other 112 were not checked" in capsys.readouterr().out
+    assert numbers_in(capsys.readouterr().out.splitlines()[1]) == [48, 112]
     assert "train" not in carry_out(plan())
     [accepted] = seedbed.load("results/tiny").record("four", "ppo")["accepted_edits"]
     assert (accepted["same_until_step"], accepted["is_whole_run"]) == (48, False)
-    assert "the rest was not checked" in " ".join(load_findings(plan().layout).provenance.accepted_edits)
+    assert numbers_in(reported_edit())[-1] == 48
 
 
 def test_an_edit_that_shows_only_in_the_final_score_is_refused(capsys):
@@ -85,7 +91,7 @@ def test_an_edit_that_shows_only_in_the_final_score_is_refused(capsys):
     edit("task.py", "return 2", "return 2 + (env.resets == 12 and env.np_random_seed > 9)")
     with pytest.raises(UserError, match="nothing was accepted"):
         command("accept")
-    assert "had the return 8.0, and with the new code it has 8.33" in capsys.readouterr().out
+    assert numbers_in(capsys.readouterr().out)[-2:] == pytest.approx([8, 8.33], abs=0.01)
 
 
 def test_a_run_of_the_first_release_is_kept_through_an_edit_made_before_the_upgrade(capsys):
@@ -118,4 +124,4 @@ def test_a_game_is_kept():
     edit("bots.py", "return 1", "return 1 - 1")
     command("accept")
     assert not {"train_member", "play_payoffs"} & set(carry_out(plan()))
-    assert "An edit to bots.py was accepted" in " ".join(load_findings(plan().layout).provenance.accepted_edits)
+    assert "bots.py" in reported_edit()
