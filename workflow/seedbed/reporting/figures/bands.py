@@ -75,8 +75,8 @@ def _lone_points(values: np.ndarray) -> np.ndarray:
     return finite & ~previous_finite & ~next_finite
 
 
-def limit_to_runs(grid: list[Axes], bands: Iterable[Band], kind: str | None, also: Iterable[float] = ()) -> bool:
-    """Sets the panels' y axes by the runs, so that a wide band cannot flatten them. Says whether that cuts a band."""
+def limit_to_runs(grid: list[Axes], bands: Iterable[Band], kind: str | None, also: Iterable[float] = ()) -> str:
+    """Sets the panels' y axes by the runs, so that no wide band flattens them. Gives a sentence if that cuts one."""
     lines, edges, runs = [np.array(list(also))], [], []
     for band in bands:
         shown = band.shown(kind or "ci")
@@ -85,14 +85,16 @@ def limit_to_runs(grid: list[Axes], bands: Iterable[Band], kind: str | None, als
         runs += [np.array(band.reach)] if band.reach else edges[-2:]
     lowest_run, highest_run = _range([*lines, *runs])
     if not lowest_run < highest_run:
-        return False
+        return ""
     room = _ROOM_FOR_BANDS * (highest_run - lowest_run)
     lowest, highest = _range([*lines, *edges])
     low, high = max(lowest, lowest_run - room), min(highest, highest_run + room)
     margin = _MARGIN * (high - low or highest_run - lowest_run)
     for axes in grid:
         axes.set_ylim(low - margin, high + margin)
-    return lowest < low - margin or highest > high + margin
+    if lowest < low - margin or highest > high + margin:
+        return "The axis spans the runs, and cuts off wider bands."
+    return ""
 
 
 def _range(arrays: list[np.ndarray]) -> tuple[float, float]:
@@ -104,11 +106,6 @@ def _range(arrays: list[np.ndarray]) -> tuple[float, float]:
 def _closes_on_ties(band: Band) -> bool:
     shown = band.shown()
     return bool(((shown.n > 1) & np.isnan(shown.low)).any())
-
-
-def cut_caption(is_cut: bool) -> str:
-    """A sentence, after a space, for what `limit_to_runs` gave."""
-    return " The axis spans the runs, and cuts off wider bands." if is_cut else ""
 
 
 def shading_sentence(kind: str | None, named: Mapping[str, Band]) -> str:

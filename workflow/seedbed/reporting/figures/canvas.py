@@ -183,13 +183,15 @@ class Canvas:
         if kind in SPREADS:
             self._legend.append((Patch(facecolor=GREY, alpha=BAND_ALPHA, linewidth=0), SPREADS[kind]))
 
-    def finish(self, title: str, caption: str) -> None:
-        """Adds the title and the caption, so that the figure cannot mislead once it has left the report."""
+    def finish(self, title: str, *caption: str) -> None:
+        """Adds the title and the caption, so that the figure cannot mislead once it has left the report.
+
+        :param caption: its sentences. Empty ones are left out.
+        """
         if self.findings.partial:
             title = f"PARTIAL: {title}"
-            caption = f"{caption} {self.findings.partial}"
         self._tidy_panels()
-        footnote = self._across(caption, "xtick.labelsize")
+        footnote = self._across(" ".join(filter(None, [*caption, self.findings.partial])), "xtick.labelsize")
         around: list[Artist] = [self._add_title(title), self.figure.supxlabel(footnote, size=self.small, color=GREY)]
         if self._legend:
             around.append(self._add_wide_legend("outside lower center"))

@@ -10,7 +10,6 @@ from seedbed.reporting.figures.axes import short_ticks
 from seedbed.reporting.figures.bands import (
     DENSE_POINTS,
     bands_caption,
-    cut_caption,
     draw_band,
     limit_to_runs,
     shading_sentence,
@@ -40,8 +39,8 @@ from seedbed.status import Status
 _MOST_COLUMNS = 5
 _SMALL_PANEL = (1.9, 1.9)
 _ACROSS_ENVS: dict[str | None, str] = {
-    "se": " It is the IQM's, by the stratified bootstrap.",
-    "sd": " It is that of the normalised runs of all envs together.",
+    "se": "It is the IQM's, by the stratified bootstrap.",
+    "sd": "It is that of the normalised runs of all envs together.",
 }
 _GREY_LINES = "Grey lines: the other agents."
 
@@ -79,7 +78,7 @@ class _Drawn(NamedTuple):
     grid: list[Axes]
     # What is shaded, as in `analysis.band`.
     kind: str | None
-    # For the caption, after a space.
+    # A sentence for the caption.
     remark: str = ""
 
 
@@ -93,7 +92,7 @@ def _draw_bands(canvas: Canvas, bands: dict[str, Band], x_name: str, y_name: str
             axes.set(title=title, xlabel=x_name, ylabel=y_name)
         canvas.share_axes()
         canvas.add_band_to_legend(kind)
-        return _Drawn(grid, kind, f" {_GREY_LINES}")
+        return _Drawn(grid, kind, _GREY_LINES)
     axes = canvas.one_panel(width=6.0, height=3.3)
     shaded = _in_one_panel(canvas, len(bands), kind)
     for agent, band in bands.items():
@@ -151,41 +150,45 @@ def learning_curve(canvas: Canvas, env: str, tag: str) -> None:
     )
     threshold = findings.envs[env].threshold
     levels = [threshold.value] if threshold is not None and threshold.tag == tag else []
-    caption = bands_caption(findings, _named(findings, bands), kind, _unit(x, bands.values())) + remark
-    caption += cut_caption(limit_to_runs(grid, bands.values(), kind, levels))
-    sentences = [caption, *_floor_sentences(findings, tag, {env: bands}), *_agents_without_a_line(findings, env, bands)]
+    sentences = [
+        bands_caption(findings, _named(findings, bands), kind, _unit(x, bands.values())),
+        remark,
+        limit_to_runs(grid, bands.values(), kind, levels),
+        *_floor_sentences(findings, tag, {env: bands}),
+        *_agents_without_a_line(findings, env, bands),
+    ]
     for level in levels:
         sentences.append("Dotted line: the threshold.")
         for axes in grid:
             axes.axhline(level, color=GREY, linestyle=":", linewidth=0.8)
-    canvas.finish(f"{tag_name(findings, tag)} on {findings.label(env)}", " ".join(sentences))
+    canvas.finish(f"{tag_name(findings, tag)} on {findings.label(env)}", *sentences)
 
 
-def _page_of_panels(canvas: Canvas, page: list[_Panel], x: str, y_name: str = "") -> str:
-    """Draws each panel, with a band for each agent in it, and gives the caption."""
+def _page_of_panels(canvas: Canvas, page: list[_Panel], x: str, y_name: str = "") -> list[str]:
+    """Draws each panel, with a band for each agent in it, and gives the caption's sentences."""
     findings = canvas.findings
     most_columns = 3 if len(page) <= 6 else _MOST_COLUMNS
     grid = canvas.panels(len(page), most_columns, width=2.8, height=2.1)
     kind = _in_one_panel(canvas, max(len(panel.bands) for panel in page), findings.analysis.band)
     counts: dict[str, list[str]] = {agent: [] for agent in findings.agents}
-    is_cut = False
+    cut = ""
     for axes, panel in zip(grid, page, strict=True):
         for agent, band in panel.bands.items():
             draw_band(axes, band, canvas.line_styles[agent], kind)
             counts[agent].append(band.count_text())
             canvas.record_count(f"{findings.label(agent)} on {panel.title}", band.count_text())
-        is_cut |= limit_to_runs([axes], panel.bands.values(), kind)
+        cut = limit_to_runs([axes], panel.bands.values(), kind) or cut
         axes.set(title=panel.title, xlabel=_x_name(x, panel.bands), ylabel=y_name)
     canvas.legend_of_agents({agent: " / ".join(dict.fromkeys(texts)) for agent, texts in counts.items() if texts})
     canvas.add_band_to_legend(kind)
-    return _page_caption(findings, page, x, kind) + cut_caption(is_cut)
+    return [_page_caption(findings, page, x, kind), cut]
 
 
-def _page_of_rows(canvas: Canvas, page: list[_Panel], agents: list[str], x: str, y_name: str) -> str:
-    """Draws each panel as a row, with a column for each agent, and gives the caption."""
+def _page_of_rows(canvas: Canvas, page: list[_Panel], agents: list[str], x: str, y_name: str) -> list[str]:
+    """Draws each panel as a row, with a column for each agent, and gives the caption's sentences."""
     findings, kind = canvas.findings, canvas.findings.analysis.band
     rows = canvas.matrix(len(page), len(agents))
-    is_cut = False
+    cut = ""
     for row, panel in zip(rows, page, strict=True):
         for axes, agent in zip(row, agents, strict=True):
             _draw_among_others(axes, canvas, agent, panel.bands, kind)
@@ -193,13 +196,13 @@ def _page_of_rows(canvas: Canvas, page: list[_Panel], agents: list[str], x: str,
             if agent in panel.bands:
                 canvas.record_count(f"{findings.label(agent)} on {panel.title}", panel.bands[agent].count_text())
         row[0].set_ylabel(panel.title)
-        is_cut |= limit_to_runs(row, panel.bands.values(), kind)
+        cut = limit_to_runs(row, panel.bands.values(), kind) or cut
     for axes, agent in zip(rows[0], agents, strict=True):
         counts = dict.fromkeys(panel.bands[agent].count_text() for panel in page if agent in panel.bands)
         axes.set_title(canvas.with_count(findings.label(agent), " / ".join(counts), canvas.title_width))
     canvas.figure.supylabel(y_name)
     canvas.add_band_to_legend(kind)
-    return f"{_page_caption(findings, page, x, kind)} {_GREY_LINES}{cut_caption(is_cut)}"
+    return [_page_caption(findings, page, x, kind), _GREY_LINES, cut]
 
 
 def _page_caption(findings: Findings, page: list[_Panel], x: str, kind: str | None) -> str:
@@ -219,13 +222,13 @@ def env_grid(canvas: Canvas, tag: str) -> None:
         name += " (lower is better)"
     agents = [agent for agent in findings.agents if any(agent in panel.bands for panel in page)]
     if any(_is_split(canvas, panel.bands) for panel in page) and canvas.has_room_for_matrix(len(page), len(agents)):
-        sentences = [_page_of_rows(canvas, page, agents, findings.analysis.x, name)]
+        sentences = _page_of_rows(canvas, page, agents, findings.analysis.x, name)
     else:
-        sentences = [_page_of_panels(canvas, page, findings.analysis.x, name)]
+        sentences = _page_of_panels(canvas, page, findings.analysis.x, name)
     sentences += _floor_sentences(findings, tag, by_env)
     for env in findings.envs:
         sentences += _agents_without_a_line(findings, env, by_env.get(env, {}), f" on {findings.label(env)}")
-    canvas.finish(f"{name} on each env", " ".join(sentences))
+    canvas.finish(f"{name} on each env", *sentences)
 
 
 def diagnostics(canvas: Canvas, env: str) -> None:
@@ -235,7 +238,7 @@ def diagnostics(canvas: Canvas, env: str) -> None:
         _Panel(findings.with_reduction(tag_name(findings, tag), env, tag), bands)
         for tag, bands in findings.diagnostics[env].items()
     ]
-    canvas.finish(f"Training diagnostics on {findings.label(env)}", _page_of_panels(canvas, page, "step"))
+    canvas.finish(f"Training diagnostics on {findings.label(env)}", *_page_of_panels(canvas, page, "step"))
 
 
 def iqm_curve(canvas: Canvas) -> None:
@@ -247,14 +250,17 @@ def iqm_curve(canvas: Canvas) -> None:
     quantity = joined((in_a_sentence(findings, tag) for tag in tags), 2)
     y_name = with_direction(findings, ALL, f"IQM of normalised {quantity}")
     grid, kind, remark = _draw_bands(canvas, bands, x_name, y_name, findings.analysis.band)
-    caption = "Line: IQM over the n runs of all envs, interpolated. " + shading_sentence(kind, _named(findings, bands))
-    caption += _ACROSS_ENVS.get(kind, "") + remark + cut_caption(limit_to_runs(grid, bands.values(), kind))
+    sentences = [
+        "Line: IQM over the n runs of all envs, interpolated.",
+        shading_sentence(kind, _named(findings, bands)),
+    ]
+    sentences += [_ACROSS_ENVS.get(kind, ""), remark, limit_to_runs(grid, bands.values(), kind)]
     if without_curves := [agent for agent in findings.sets.agents_on(ALL) if agent not in bands]:
-        caption += f" Not drawn, for lack of curves on some env: {listed(findings, without_curves)}."
+        sentences.append(f"Not drawn, for lack of curves on some env: {listed(findings, without_curves)}.")
     if findings.analysis.smooth > 1:
-        caption += f" Each run is a trailing mean of {findings.analysis.smooth} points."
+        sentences.append(f"Each run is a trailing mean of {findings.analysis.smooth} points.")
     title = f"IQM over training, across {len(findings.sets.shared_envs)} envs"
-    canvas.finish(title, caption + floor_caption(findings) + left_out_caption(findings))
+    canvas.finish(title, *sentences, floor_caption(findings), *left_out_caption(findings))
 
 
 def performance_profile(canvas: Canvas) -> None:
@@ -281,6 +287,6 @@ def performance_profile(canvas: Canvas) -> None:
     for axes in grid:
         axes.set_ylim(-0.04, 1.04)
     shading = "Band: 95% Wilson interval at each τ." if kind else shading_sentence(None, {})
-    caption = f"Each env weighs the same. {shading}{remark}{floor_caption(findings)}{left_out_caption(findings)}"
+    sentences = ["Each env weighs the same.", shading, remark, floor_caption(findings), *left_out_caption(findings)]
     envs = len(findings.sets.shared_envs)
-    canvas.finish(f"Performance profiles of the {normalised_name(findings)}, across {envs} envs", caption)
+    canvas.finish(f"Performance profiles of the {normalised_name(findings)}, across {envs} envs", *sentences)

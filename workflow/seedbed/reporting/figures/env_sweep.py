@@ -53,7 +53,7 @@ def score_by_env_key(canvas: Canvas, entry: str, key: str) -> None:
     canvas.legend_of_agents(counts)
     quantity = capitalised(metric_name(findings, envs[0]))
     title = f"{quantity} on {findings.label(entry)} for each value of {key_name(findings, key)}"
-    canvas.finish(title, _caption(findings, envs, agents) + cut)
+    canvas.finish(title, *_caption(findings, envs, agents), cut)
 
 
 def _groups(findings: Findings, entry: str, key: str) -> dict[str, dict[str, str]]:
@@ -128,13 +128,12 @@ def _count(findings: Findings, envs: list[str], agent: str) -> str:
     return f"n = {counts[0]} to {counts[-1]}"
 
 
-def _caption(findings: Findings, envs: list[str], agents: list[str]) -> str:
+def _caption(findings: Findings, envs: list[str], agents: list[str]) -> list[str]:
     means = pd.concat([findings.tables.summary_of(env, "mean") for env in envs])
-    caption = f"Each point is trained on its own env. Line: mean, with its {interval_of_rows(findings, means)}."
-    caption += approximate_caption(findings, means)
-    caption += f" {runs_caption(findings, envs)}"
+    sentences = [f"Each point is trained on its own env. Line: mean, with its {interval_of_rows(findings, means)}."]
+    sentences += [approximate_caption(findings, means), runs_caption(findings, envs)]
     if len(agents) > 1:
-        caption += " Agents are drawn slightly apart."
+        sentences.append("Agents are drawn slightly apart.")
     remarks = [
         f"{findings.label(agent)} on {findings.label(env)} ({findings.sets.count_text(env, agent)})"
         for env in envs
@@ -142,5 +141,5 @@ def _caption(findings: Findings, envs: list[str], agents: list[str]) -> str:
         if findings.sets.count(env, agent).note
     ]
     if remarks:
-        caption += f" {joined(remarks)}."
-    return caption + sweep_caption(findings, means)
+        sentences.append(f"{joined(remarks)}.")
+    return [*sentences, sweep_caption(findings, means)]

@@ -52,27 +52,27 @@ def _shade_leaders(axes: Axes, findings: Findings, env: str, agents: list[str]) 
         axes.axhspan(y - 0.46, y + 0.46, color="#ececec", linewidth=0, zorder=0)
 
 
-def _standing_caption(findings: Findings, envs: list[str]) -> str:
-    """Sentences, each after a space, on what `_shade_leaders` has drawn."""
+def _standing_caption(findings: Findings, envs: list[str]) -> list[str]:
+    """Sentences on what `_shade_leaders` has drawn."""
     standings = {env: findings.standings.on(env) for env in envs}
-    caption = ""
+    sentences = []
     if any(each.leading for each in standings.values()):
-        caption += " Grey rows: the best, and those that cannot be told from it."
+        sentences.append("Grey rows: the best, and those that cannot be told from it.")
     for env, each in standings.items():
         if each.not_comparable:
             place = f" on {findings.label(env)}" if len(envs) > 1 else ""
-            caption += f" Not comparable with the best{place}: {listed(findings, each.not_comparable)}."
-    return caption
+            sentences.append(f"Not comparable with the best{place}: {listed(findings, each.not_comparable)}.")
+    return sentences
 
 
 def approximate_caption(findings: Findings, rows: pd.DataFrame) -> str:
-    """A sentence, after a space, on the agents whose interval these rows of the summary call approximate."""
+    """A sentence on the agents whose interval these rows of the summary call approximate."""
     agents = {row.agent: None for row in rows.itertuples() if is_approximate(row.caveats)}
     if not agents:
         return ""
     if all(map(is_approximate, rows["caveats"])):
-        return " The intervals are approximate."
-    return f" Some intervals are approximate, of {listed(findings, agents)}."
+        return "The intervals are approximate."
+    return f"Some intervals are approximate, of {listed(findings, agents)}."
 
 
 def label_with_count(canvas: Canvas, env: str, agent: str) -> str:
@@ -93,7 +93,7 @@ def draw_runs(axes: Axes, x: np.ndarray, y: np.ndarray, diverged: np.ndarray, co
 
 
 def keep_runs_apart(axes: Axes, axis: str, findings: Findings, envs: list[str], agents: Collection[str]) -> str:
-    """Keeps wide intervals from squeezing the runs together. Gives a sentence, after a space, if that cuts one off."""
+    """Keeps wide intervals from squeezing the runs together. Gives a sentence if that cuts one off."""
     by_env = findings.sets.by_env
     values = np.concatenate([[], *(own for env in envs for agent, own in by_env[env].items() if agent in agents)])
     if len(set(values)) < 2:
@@ -104,7 +104,7 @@ def keep_runs_apart(axes: Axes, axis: str, findings: Findings, envs: list[str], 
     if drawn[0] >= values.min() - room and drawn[1] <= values.max() + room:
         return ""
     axes.set(**{f"{axis}lim": (max(low, values.min() - room), min(high, values.max() + room))})
-    return " The axis cuts off intervals that reach far beyond the runs."
+    return "The axis cuts off intervals that reach far beyond the runs."
 
 
 def runs_caption(findings: Findings, envs: list[str]) -> str:
@@ -115,14 +115,14 @@ def runs_caption(findings: Findings, envs: list[str]) -> str:
 
 
 def sweep_caption(findings: Findings, rows: pd.DataFrame) -> str:
-    """A sentence, after a space, on the agents that these rows of the summary mark as the best of a sweep."""
+    """A sentence on the agents that these rows of the summary mark as the best of a sweep."""
     chosen = [row for row in rows.itertuples() if Caveat.BEST_OF_SWEEP in row.caveats]
     if not chosen:
         return ""
     names = [findings.label(row.agent) for row in chosen]
     if rows["env"].nunique() > 1:
         names = [f"{name} on {findings.label(row.env)}" for name, row in zip(names, chosen, strict=True)]
-    return f" Chosen after the fact as the best of a sweep: {joined(names)}."
+    return f"Chosen after the fact as the best of a sweep: {joined(names)}."
 
 
 def _row_labels(canvas: Canvas, env: str) -> list[str]:
@@ -142,11 +142,14 @@ def _draw_scores(axes: Axes, canvas: Canvas, env: str, has_labels: bool = True) 
     axes.set_xlabel(axis_name(findings, env))
 
 
-def _scores_caption(findings: Findings, envs: list[str]) -> str:
+def _scores_caption(findings: Findings, envs: list[str]) -> list[str]:
     means = pd.concat([findings.tables.summary_of(env, "mean") for env in envs])
-    caption = f"{runs_caption(findings, envs)} Line: mean. Bar: {interval_of_rows(findings, means)}."
-    caption += approximate_caption(findings, means) + _standing_caption(findings, envs)
-    return caption + sweep_caption(findings, means)
+    return [
+        f"{runs_caption(findings, envs)} Line: mean. Bar: {interval_of_rows(findings, means)}.",
+        approximate_caption(findings, means),
+        *_standing_caption(findings, envs),
+        sweep_caption(findings, means),
+    ]
 
 
 def scores(canvas: Canvas, env: str) -> None:
@@ -156,7 +159,7 @@ def scores(canvas: Canvas, env: str) -> None:
     _draw_scores(axes, canvas, env)
     cut = keep_runs_apart(axes, "x", findings, [env], findings.agents)
     name = "final scores" if is_final_score(findings, env) else metric_name(findings, env)
-    canvas.finish(f"{capitalised(name)} on {findings.label(env)}", _scores_caption(findings, [env]) + cut)
+    canvas.finish(f"{capitalised(name)} on {findings.label(env)}", *_scores_caption(findings, [env]), cut)
 
 
 def scores_on_each_env(canvas: Canvas) -> None:
@@ -172,24 +175,24 @@ def scores_on_each_env(canvas: Canvas) -> None:
         _draw_scores(axes, canvas, env, has_labels=not are_alike or axes in canvas.first_column)
         axes.set_title(findings.label(env))
         cut = keep_runs_apart(axes, "x", findings, [env], findings.agents) or cut
-    canvas.finish(f"{capitalised(metric_name(findings, ALL))} on each env", _scores_caption(findings, envs) + cut)
+    canvas.finish(f"{capitalised(metric_name(findings, ALL))} on each env", *_scores_caption(findings, envs), cut)
 
 
 def floor_caption(findings: Findings) -> str:
-    """A sentence, after a space, for a figure across envs in which diverged runs count."""
+    """A sentence for a figure across envs in which diverged runs count."""
     if any(findings.sets.count(ALL, agent).diverged for agent in findings.sets.agents_on(ALL)):
-        return " Diverged runs count at the floor."
+        return "Diverged runs count at the floor."
     return ""
 
 
-def left_out_caption(findings: Findings) -> str:
-    """Sentences, each after a space, on the envs and agents that a figure across envs leaves out."""
-    caption = ""
+def left_out_caption(findings: Findings) -> list[str]:
+    """Sentences on the envs and agents that a figure across envs leaves out."""
+    sentences = []
     if envs := findings.sets.envs_left_out():
-        caption += f" This {envs}."
+        sentences.append(f"This {envs}.")
     if agents := findings.sets.agents_left_out():
-        caption += f" Left out, for lack of scores on some of these envs: {listed(findings, agents)}."
-    return caption
+        sentences.append(f"Left out, for lack of scores on some of these envs: {listed(findings, agents)}.")
+    return sentences
 
 
 def aggregates(canvas: Canvas) -> None:
@@ -206,13 +209,13 @@ def aggregates(canvas: Canvas) -> None:
         axes.set(title=title, xlabel=x_name)
     _shade_leaders(grid[0], findings, ALL, list(iqms["agent"]))
     rows = pd.concat([findings.tables.summary_of(ALL, statistic) for statistic in _STATISTIC_TITLES])
-    caption = f"Line: the statistic over the n runs of all envs. Bar: {interval_of_rows(findings, rows)}."
+    sentences = [f"Line: the statistic over the n runs of all envs. Bar: {interval_of_rows(findings, rows)}."]
     rough = dict.fromkeys(row.statistic for row in rows.itertuples() if is_approximate(row.caveats))
     if rough:
-        caption += f" It is approximate under {joined(_STATISTIC_TITLES[statistic] for statistic in rough)}."
-    caption += f" The IQM ranks the agents.{_standing_caption(findings, [ALL])}"
-    caption += floor_caption(findings) + sweep_caption(findings, iqms) + left_out_caption(findings)
-    canvas.finish(f"{capitalised(normalised_name(findings))} across {len(findings.sets.shared_envs)} envs", caption)
+        sentences.append(f"It is approximate under {joined(_STATISTIC_TITLES[statistic] for statistic in rough)}.")
+    sentences += ["The IQM ranks the agents.", *_standing_caption(findings, [ALL])]
+    sentences += [floor_caption(findings), sweep_caption(findings, iqms), *left_out_caption(findings)]
+    canvas.finish(f"{capitalised(normalised_name(findings))} across {len(findings.sets.shared_envs)} envs", *sentences)
 
 
 def improvement(canvas: Canvas, env: str) -> None:
@@ -222,11 +225,10 @@ def improvement(canvas: Canvas, env: str) -> None:
     place = "across envs" if env == ALL else f"on {findings.label(env)}"
     title = f"Probability of improvement in {metric_name(findings, env)}, {place}"
     verdict = f"verdict on the difference of the {'IQMs' if env == ALL else 'means'}"
-    rules = "Ties count half."
-    if sign_on(findings, env) < 0:
-        rules = f"Lower is better. {rules}"
+    rules = ["Lower is better."] if sign_on(findings, env) < 0 else []
+    rules.append("Ties count half.")
     if any(findings.sets.count(env, agent).diverged for agent in {*pairs["agent"], *pairs["other"]}):
-        rules += " A diverged run loses to every run that did not diverge."
+        rules.append("A diverged run loses to every run that did not diverge.")
     if env == ALL:
         rules += left_out_caption(findings)
     against_one_baseline = pairs["other"].nunique() == 1
@@ -235,11 +237,11 @@ def improvement(canvas: Canvas, env: str) -> None:
         shown = {*pairs["verdict"], *(Verdict(each).opposite for each in pairs["verdict"])}
         signs = [f"{sign} {each}" for each, sign in _VERDICT_SIGNS.items() if each in shown]
         key = ", ".join([*signs, "blank undecided"])
-        canvas.finish(title, f"{rules} Signs: the row's {verdict} ({key}). Intervals are in comparisons.csv.")
+        canvas.finish(title, *rules, f"Signs: the row's {verdict} ({key}). Intervals are in comparisons.csv.")
         return
     interval = _IMPROVEMENT_INTERVALS.get(findings.analysis.interval, "interval that inverts the Mann-Whitney test")
     _improvement_rows(canvas, env, pairs)
-    canvas.finish(title, f"{rules} Bar: 95% {interval}, for each pair alone. At the right: the {verdict}.")
+    canvas.finish(title, *rules, f"Bar: 95% {interval}, for each pair alone. At the right: the {verdict}.")
 
 
 def _improvement_rows(canvas: Canvas, env: str, pairs: pd.DataFrame) -> None:

@@ -67,7 +67,7 @@ def score_by_key(canvas: Canvas, env: str, entry: str, key: str) -> None:
     names = {metric_name(findings, own) for own in envs}
     quantity = capitalised(names.pop()) if len(names) == 1 else "Score"
     title = f"{quantity} of {findings.label(entry)} for each value of {key_name(findings, key)}"
-    canvas.finish(f"{title}, on {listed(findings, envs)}", _caption(findings, envs, means) + cut)
+    canvas.finish(f"{title}, on {listed(findings, envs)}", *_caption(findings, envs, means), cut)
 
 
 def _draw_panel(axes: Axes, canvas: Canvas, env: str, series: Series, ticks: list[str]) -> list[Line2D]:
@@ -95,13 +95,12 @@ def _draw_panel(axes: Axes, canvas: Canvas, env: str, series: Series, ticks: lis
     return lines
 
 
-def _caption(findings: Findings, envs: list[str], means: pd.DataFrame) -> str:
+def _caption(findings: Findings, envs: list[str], means: pd.DataFrame) -> list[str]:
     counts = " or ".join(map(str, sorted(set(means["n"]))))
-    caption = f"Marker: mean of {counts} runs, with its {interval_of_rows(findings, means)}."
-    caption += approximate_caption(findings, means)
-    caption += f" {runs_caption(findings, envs)}"
+    sentences = [f"Marker: mean of {counts} runs, with its {interval_of_rows(findings, means)}."]
+    sentences += [approximate_caption(findings, means), runs_caption(findings, envs)]
     for row in means.itertuples():
         if findings.sets.count(row.env, row.agent).note:
             subject = f"{findings.label(row.agent)} on {findings.label(row.env)}"
-            caption += f" For {subject}, {findings.sets.count_text(row.env, row.agent)}."
-    return caption + sweep_caption(findings, means)
+            sentences.append(f"For {subject}, {findings.sets.count_text(row.env, row.agent)}.")
+    return [*sentences, sweep_caption(findings, means)]

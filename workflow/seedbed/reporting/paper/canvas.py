@@ -161,9 +161,9 @@ class PaperCanvas(Canvas):
     def _has_text_beside_legend(self) -> bool:
         return bool(self._title) and self._keys.legend == "above"
 
-    def finish(self, title: str, caption: str) -> None:
+    def finish(self, title: str, *caption: str) -> None:
         findings, keys = self.findings, self._keys
-        sentences = [f"{title}." if title else "", caption, counts_sentence(self._counts), *self._apply_axis_keys()]
+        sentences = [f"{title}." if title else "", *caption, counts_sentence(self._counts), *self._apply_axis_keys()]
         sentences.append(findings.partial)
         self.figure.caption = as_latex(" ".join(filter(None, sentences)), findings) + "\n"
         self.figure.outlines_text = self._page.outlines_text
