@@ -64,6 +64,7 @@ ZOO_FILES = {
     "long.yml": ZOO_ENTRY % LONG,
     "text.py": "hyperparams = {'default': {'env_kwargs': {'map': ['x' * 100_000] * 40_000}}}",
     "lists.py": "hyperparams = {'default': {'env_kwargs': {'map': [[[0] * 10_000] * 10_000] * 10_000}}}",
+    "arrays.py": "import numpy\nhyperparams = {'default': {'env_kwargs': {'map': [numpy.zeros(10_000)] * 10_000}}}",
 }
 TOO_LARGE = {
     "trials": (swept_ppo(200, "tune: {budget: 1000}"), f"agents.ppo: {RUNS}"),
@@ -109,8 +110,9 @@ TOO_LARGE = {
     "a Zoo file in a sweep": (swept_ppo(5000, "zoo: long.yml"), SETTINGS),
     "a swept Zoo file": (ppo(f"sweep: {{zoo: [long.yml], n_envs: {numbers(5000)}}}"), SETTINGS),
     "a huge Zoo file": (ppo("zoo: huge.yml"), "huge.yml: is over 1 MB"),
-    "text in a Python Zoo file": (ppo("zoo: text.py"), "text.py: its hyperparams are too large"),
-    "lists in a Python Zoo file": (ppo("zoo: lists.py"), "lists.py: its hyperparams are too large"),
+    "text in a Python Zoo file": (ppo("zoo: text.py"), "text.py: hyperparams: is over 5 MB"),
+    "arrays in a Python Zoo file": (ppo("zoo: arrays.py"), "arrays.py: hyperparams: is over 5 MB"),
+    "lists in a Python Zoo file": (ppo("zoo: lists.py"), "lists.py: hyperparams: is over 5 MB"),
 }
 # One process tries them all, since it takes longer to start than to refuse one.
 LOAD_EACH = """

@@ -29,6 +29,8 @@ def size_of(value: Any, source: str = "config") -> int:
         elif isinstance(item, list | tuple | range):
             for child in item:
                 add(child, depth + 1)
+        elif type(item).__module__ == "numpy":  # In a Zoo file of Python.
+            total += VALUE_SIZE * getattr(item, "size", 0)
         if total > MAX_SIZE:
             raise UserError(f"{source}: is over {MAX_SIZE / 1e6:g} MB when written out. Put long data in a file.")
 

@@ -32,8 +32,12 @@ def summarize(
 ) -> pd.DataFrame:
     """Each agent's statistics with 95% intervals, as in `summary.csv`.
 
-    `scores` has a row for each run, with `agent` and `score`, and optionally `env`, `seed` and `status`. `bounds` and
-    `score_range` are a pair for all envs, or a pair by env. `sweeps` names the sweep of each agent that is in one.
+    :param scores: a row for each run, with `agent` and `score`, and optionally `env`, `seed` and `status`.
+    :param better: "higher" or "lower".
+    :param bounds: what no score can pass, with None for an open end. One pair for all envs, or a pair by env.
+    :param score_range: the scores that map to 0 and 1 across envs, given likewise.
+    :param interval: "auto", "t", "bounded" or "percentile".
+    :param sweeps: the name of the sweep of each agent that is in one.
     """
     _check_choice("interval", interval, _INTERVALS)
     return as_published(summary_table(_score_sets(scores, better, bounds, score_range, sweeps), interval))

@@ -9,7 +9,6 @@ from typing import Any
 
 import yaml
 
-from seedbed.config.sizes import refuse_oversized
 from seedbed.config.validation import ConfigError
 from seedbed.config.yaml_file import build_mapping, compose, read_limited
 from seedbed.config.zoo.python_file import read_hyperparams
@@ -96,8 +95,6 @@ def _pairs(ordered_dict: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]] | None:
 def _run_python(path: Path) -> ZooFile:
     """Runs the file in another process, since it may import torch."""
     try:
-        file = ZooFile(Form.PYTHON, *in_new_process(partial(read_hyperparams, path), StringIO()))
+        return ZooFile(Form.PYTHON, *in_new_process(partial(read_hyperparams, path), StringIO()))
     except FailedError as error:
         raise UserError(f"{path}: {error.cause}") from None
-    refuse_oversized(file.entries, str(path))  # For its depth.
-    return file

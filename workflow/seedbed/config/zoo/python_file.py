@@ -5,28 +5,15 @@ import json
 import os
 import sys
 import traceback
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seedbed.config.sizes import MAX_SIZE, VALUE_SIZE
+from seedbed.config.sizes import refuse_oversized
 from seedbed.config.yaml_file import ITEMS
 from seedbed.errors import UserError
 
 # The module's name where no import path leads to the file.
 _UNREACHABLE = "_zoo_file"
-
-
-@dataclass
-class _SizeBudget:
-    """What is left of the limit on size, counted as in `sizes.py`. A list can hold one long value many times."""
-
-    left: int = MAX_SIZE
-
-    def take(self, value: Any) -> None:
-        self.left -= VALUE_SIZE + (len(value) if isinstance(value, str) else 0)
-        if self.left < 0:
-            raise UserError("its hyperparams are too large when written out. Put long data in a file.")
 
 
 def read_hyperparams(file: Path) -> tuple[dict[str, Any], dict[str, str]]:
@@ -36,12 +23,12 @@ def read_hyperparams(file: Path) -> tuple[dict[str, Any], dict[str, str]]:
     hyperparams = getattr(_run(file), "hyperparams", None)
     if not isinstance(hyperparams, dict):
         raise UserError('needs a dict named hyperparams, such as `hyperparams = {"CartPole-v1": dict(n_steps=64)}`.')
+    refuse_oversized(hyperparams, "hyperparams")
     entries: dict[str, Any] = {}
     problems = {}
-    budget = _SizeBudget()
     for name, entry in hyperparams.items():
         try:
-            entries[name] = _plain(entry, name, budget)
+            entries[name] = _plain(entry, name)
         except ValueError as error:
             entries[name] = {}
             problems[name] = str(error)
@@ -68,18 +55,17 @@ def _run(file: Path) -> Any:
     return module
 
 
-def _plain(value: Any, place: str, budget: _SizeBudget) -> Any:
-    budget.take(value)
+def _plain(value: Any, place: str) -> Any:
     if type(value).__module__ == "numpy":
         value = value.tolist()
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list | tuple):
-        return [_plain(item, place, budget) for item in value]
+        return [_plain(item, place) for item in value]
     if isinstance(value, dict):
         if all(isinstance(key, str) for key in value):
-            return {_plain(key, place, budget): _plain(item, f"{place}.{key}", budget) for key, item in value.items()}
-        return {ITEMS: _plain(list(value.items()), place, budget)}
+            return {key: _plain(item, f"{place}.{key}") for key, item in value.items()}
+        return {ITEMS: _plain(list(value.items()), place)}
     return {"import": _import_path(value, place)}
 
 

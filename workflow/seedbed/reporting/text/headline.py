@@ -119,7 +119,7 @@ def _caption(findings: Findings, shown: pd.DataFrame, usual_count: int, marks: s
 
 
 def caption_notes(findings: Findings, shown: pd.DataFrame, diverged_mark: str = "", sweep_mark: str = "") -> list[str]:
-    """What a reader must know of these rows of the summary."""
+    """What a reader must know of the `shown` rows of the summary. Each mark goes before the sentence on its cells."""
     sentences = reduction_sentences(findings)
     for env, steps in findings.cut_at.items():
         if env in findings.sets.by_env:

@@ -1,8 +1,8 @@
-"""The best agent's comparisons on an env, sorted by what the answer and the advice say of them."""
+"""The best agent's comparisons on an env, sorted by what the answer and the hint on more seeds say of them."""
 
 from dataclasses import dataclass, field
 
-from seedbed.reporting.text.wording import entry_of, sign_on
+from seedbed.reporting.text.wording import entry_of
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import Caveat
 from seedbed.stats.inference.decisions import Verdict
@@ -73,9 +73,7 @@ def summary_row(findings: Findings, env: str, agent: str) -> SummaryRow:
 
 
 def _best_settings(findings: Findings, env: str) -> list[str]:
-    rows = findings.tables.summary_of(env, ranking_statistic(env))
-    sign = sign_on(findings, env)
     best: dict[str, str] = {}
-    for row in sorted(rows[rows["n"] > 0].itertuples(), key=lambda row: -sign * row.value):
-        best.setdefault(entry_of(findings, row.agent), row.agent)
+    for agent in findings.standings.on(env).ranking:
+        best.setdefault(entry_of(findings, agent), agent)
     return list(best.values())

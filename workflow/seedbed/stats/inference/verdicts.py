@@ -80,15 +80,14 @@ class Pair(NamedTuple):
 
 
 def comparison_table(
-    sets: ScoreSets,
-    interval: str,
-    baseline: str | None,
-    envs: list[str] | None = None,
-    decisions: Decisions | None = None,
+    sets: ScoreSets, interval: str, baseline: str | None, decisions: Decisions | None = None
 ) -> pd.DataFrame:
-    """Each agent against the baseline, or every pair if there is none: on each env, and then across envs."""
+    """Each agent against the baseline, or every pair if there is none: on each env, and then across envs.
+
+    :param decisions: the verdicts of sequential testing, which take the place of the tests of their pairs.
+    """
     pairs: list[Pair] = []
-    for env in envs or [*sets.by_env, ALL]:
+    for env in [*sets.by_env, ALL]:
         pairs += pairs_on(sets, env, _names(sets.agents_on(env), baseline), interval, decisions)
     rows: list[ComparisonRow] = []
     # The rows across envs reuse the others' data, so they are a family of their own.
@@ -111,6 +110,7 @@ def _names(agents: Collection[str], baseline: str | None) -> list[tuple[str, str
 def pairs_on(
     sets: ScoreSets, env: str, names: list[tuple[str, str]], interval: str, decisions: Decisions | None
 ) -> Iterator[Pair]:
+    """The comparison of each (agent, other) in `names`, on an env or across envs for `ALL`."""
     agents, statistic = dict.fromkeys(itertools.chain(*names)), ranking_statistic(env)
     estimates = {agent: estimate_of(sets, env, agent, statistic, interval) for agent in agents}
     by_spread = estimates
