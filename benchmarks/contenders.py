@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from common import scratch
+from seedbed.runners.interface import TrainingJob
 
 # Seedbed always evaluates at the start and the end, so the others do as much: twice, one episode.
 EPISODES = 1
@@ -121,7 +122,7 @@ def seedbed(engine: str, work: Work, seed: int) -> Run:
 
     def run() -> None:
         with scratch() as folder:
-            Trainer(StoredRun.create(folder, planned.spec, planned.options)).train()
+            Trainer(TrainingJob(StoredRun.create(folder, planned.spec, planned.options))).train()
 
     return run
 

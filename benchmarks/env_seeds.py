@@ -15,6 +15,7 @@ from common import print_header, print_row, scratch
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
 from seedbed.reporting.text.formatting import number, with_interval
+from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.run import StoredRun
@@ -45,7 +46,7 @@ def final_scores(env_seeds: str, first_seed: int, store: Path) -> list[float]:
     for run in plan_experiment(expand(CONFIG | {"seeds": seeds, "env_seeds": env_seeds})).trained:
         stored = StoredRun.create(store, run.spec, run.options)
         with redirect_stdout(StringIO()):
-            Trainer(stored).train()
+            Trainer(TrainingJob(stored)).train()
         scores.append(final_evaluation(run.spec, stored.folder, run.requests.final)["return"])
     return scores
 

@@ -20,6 +20,7 @@ from common import print_header, print_row, scratch
 from resume_cases import FAMILIES, USER_CODE, Case
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
+from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.checkpoint import journal
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.checkpoints import checkpoint_files, delete_checkpoint
@@ -71,10 +72,10 @@ def resumes(case: Case, root: Path, count: int, generator: random.Random) -> Ite
         for path in checkpoint_files(run.checkpoints):
             if int(path.stem) != step:
                 delete_checkpoint(path)
-        in_a_fork(Trainer(run).train)
+        in_a_fork(Trainer(TrainingJob(run)).train)
         result = run.require_result()
         assert result.segments == 2 and len(result.logs) == 4
-        is_same = result.weights_sha256 == whole.require_result().weights_sha256
+        is_same = result.digest == whole.require_result().digest
         yield "flagged" if not result.exact else "exact" if is_same else "silent"
 
 

@@ -17,11 +17,11 @@ from seedbed.plan.jobs import PublishingJob
 from seedbed.plan.plan import plan_experiment
 from seedbed.plan.publishing import publishing_jobs
 from seedbed.results.layout import RUN_CSVS, RUN_RECORD, TABLES
+from seedbed.runners.sb3.files import MODELS
 from seedbed.steps.evaluate import evaluate
 from seedbed.steps.export_csv import export_csv
 from seedbed.steps.merge_events import merge_events
 from seedbed.steps.train import train
-from seedbed.store.models import MODELS
 from seedbed.store.run import StoredRun
 
 
@@ -106,7 +106,7 @@ def lay_out_as_finished(project: str) -> None:
         for run, own in zip(plan.trained, jobs.runs, strict=True):
             key, folder = run.name.key, layout.run(run.name.key)
             touch(run.stored.folder / "result.json", run.stored.marker)
-            merged = [folder / name for name in (RUN_RECORD, MERGED_NAME, *MODELS)]
+            merged = [folder / name for name in (RUN_RECORD, MERGED_NAME, *MODELS.values())]
             finish(own.merge, layout.points(key), layout.episodes(key), *merged)
             finish(own.merge.export(), *(folder / name for name in RUN_CSVS))
             finish(own.evaluate, layout.scores(key))

@@ -24,6 +24,7 @@ from seedbed.migrations.resuming import restore_any
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.findings import load_findings
+from seedbed.runners.interface import TrainingJob
 from seedbed.selfplay.steps.export_game import export_game
 from seedbed.selfplay.steps.play_payoffs import play_payoffs
 from seedbed.steps.aggregate import aggregate
@@ -93,13 +94,13 @@ def train(run, store="store", kill_at=(), finish=True, **options):
     for step in kill_at:
         Doomed.last_step = step
         with pytest.raises(Killed):
-            Doomed(folder, restore=restore_any).train()
+            Doomed(TrainingJob(folder, restore=restore_any)).train()
         seed_generators(random.SystemRandom().randrange(2**31))
     if finish:
         try:
-            Trainer(folder, restore=restore_any).train()
+            Trainer(TrainingJob(folder, restore=restore_any)).train()
         except StartAfreshError:
-            Trainer(folder).train()
+            Trainer(TrainingJob(folder)).train()
     return folder
 
 
@@ -112,7 +113,7 @@ def outcome(run):
     points, result = points_of(run), run.result()
     rows = zip(points.step.tolist(), points.tag.tolist(), points.value.tolist(), strict=True)
     return {
-        "weights": result.weights_sha256,
+        "weights": result.digest,
         "best_step": result.best_step,
         "scalars": [(s, points.tags[t], repr(v)) for s, t, v in rows if not points.tags[t].startswith("time/")],
         "episodes": read_episodes(run.segments, result.logs),

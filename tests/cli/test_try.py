@@ -11,11 +11,11 @@ from seedbed.cli.candidates import all_candidates, chosen_candidates
 from seedbed.cli.estimate import Tried, summary
 from seedbed.config.experiment import expand, load_experiment
 from seedbed.config.requests import EvaluationRequest
-from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.lock import experiment_lock
 from seedbed.runners.sb3.smoke_test.costs import Costs
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.run import RunOptions
 
 USER_CODE = """
@@ -120,7 +120,7 @@ def test_a_failure_shows_the_users_traceback_and_the_others_go_on():
 
 
 def test_the_estimate_counts_updates_from_learning_starts_on_and_every_evaluation():
-    spec = RunSpec("sac", steps=300_000, eval_every=10_000, eval_episodes=20)
+    spec = Sb3Spec("sac", steps=300_000, eval_every=10_000, eval_episodes=20)
     options = RunOptions(evaluations=[EvaluationRequest({}, 100, "final", True)])
     assert COSTS.whole_seconds(spec, options) == pytest.approx(5 + 100 + 2000 + 31 * 4 + 20)
     assert COSTS.buffer_growth_bytes(spec) == 200e6

@@ -49,12 +49,12 @@ def test_the_table_of_defaults_is_frozen():
 
 def test_a_default_that_moves_in_sb3_changes_neither_the_fingerprint_nor_the_run(monkeypatch):
     run = planned({"algo": "ppo", "params": ON_POLICY | {"gamma": 0.99}}, steps=32)
-    before = train(run, "before").result().weights_sha256
+    before = train(run, "before").result().digest
     moved = tuple(0.5 if value == 0.99 else value for value in PPO.__init__.__defaults__)
     monkeypatch.setattr(PPO.__init__, "__defaults__", moved)
     assert PPO("MlpPolicy", "CartPole-v1").gamma == 0.5
     assert planned({"algo": "ppo", "params": ON_POLICY}, steps=32).stored.fingerprint == run.stored.fingerprint
-    assert train(run, "after").result().weights_sha256 == before
+    assert train(run, "after").result().digest == before
 
 
 def test_a_new_version_of_the_stores_files_renames_no_run(monkeypatch):

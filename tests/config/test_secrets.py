@@ -34,6 +34,7 @@ from seedbed.plan.plan import plan_experiment
 from seedbed.plan.variables import require_variables
 from seedbed.steps.train import train as train_step
 from seedbed.store.run import StoredRun
+from seedbed.store.state import LastFailure
 
 # Every secret of these tests has it.
 MARK = "s3cr3t"
@@ -319,7 +320,7 @@ def test_a_crash_that_repeats_a_variable_is_noted_without_it(monkeypatch):
     stored = StoredRun.create(Path("store"), run.spec, run.options)
     with pytest.raises(UserError), copying_output(stored.folder / "train.log"):
         train_step(stored)
-    assert stored.note("failure")["error"] == "ValueError: the shop does not know ${SHOP}"
+    assert stored.read(LastFailure).error == "ValueError: the shop does not know ${SHOP}"
     assert "Asking with ${SHOP}" in (stored.folder / "train.log").read_text() and leaks("store") == []
 
 

@@ -133,7 +133,7 @@ def test_damage_in_the_last_block_touches_no_file(merge, monkeypatch, capsys, na
     add_segment(run, 40)
     use_blocks_of(monkeypatch, points=6, page=2)
     (run.segments / name).write_bytes((run.segments / name).read_bytes()[:-3] + b"\0\0\0")
-    assert not holds_whole_run(run, run.result().weights_sha256)
+    assert not holds_whole_run(run, run.result().digest)
 
     publish(merge)
     assert "is damaged" in capsys.readouterr().err and published() == before

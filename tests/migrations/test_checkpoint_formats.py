@@ -18,6 +18,7 @@ import seedbed
 from helpers import OFF_POLICY, ON_POLICY, ROOT, Killed, outcome, planned, train
 from seedbed.migrations.resuming import restore_any
 from seedbed.migrations.store import migrate_store
+from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.checkpoint import stable_names
 from seedbed.runners.sb3.envs import building
 from seedbed.runners.sb3.model import agents
@@ -110,7 +111,7 @@ def kill_at(run, step):
             return super().after_step(infos, dones)
 
     with pytest.raises(Killed):
-        Doomed(run, restore=restore_any).train()
+        Doomed(TrainingJob(run, restore=restore_any)).train()
 
 
 def add_layers(monkeypatch, module="seedbed.later"):
@@ -162,7 +163,7 @@ def test_a_format_1_checkpoint_resumes_to_the_releases_weights(study, agent, cap
     run = archived(PAUSED[agent])
     assert (run.options().agent, newest_checkpoint(run).version) == (agent, 1)
     exactly = was_made_like_here(run)
-    Trainer(run, restore=restore_any).train()
+    Trainer(TrainingJob(run, restore=restore_any)).train()
     assert "resumed at step 96" in capsys.readouterr().out
     assert_ends_with(run, unbroken_weights(run), exactly)
     assert run.result().revision == 1
@@ -176,7 +177,7 @@ def test_a_format_1_run_goes_on_through_a_format_2_checkpoint(study, agent, caps
     saved = newest_checkpoint(run)
     assert (saved.version, saved.step) == (2, 128)
     assert b"seedbed." not in saved.path.read_bytes()
-    Trainer(run, restore=restore_any).train()
+    Trainer(TrainingJob(run, restore=restore_any)).train()
     assert "resumed at step 128" in capsys.readouterr().out
     assert_ends_with(run, unbroken_weights(run), exactly)
 
@@ -186,7 +187,7 @@ def test_a_format_1_checkpoint_resumes_with_more_internal_layers(study, agent, m
     run = archived(PAUSED[agent])
     exactly = was_made_like_here(run)
     called = add_layers(monkeypatch)
-    Trainer(run, restore=restore_any).train()
+    Trainer(TrainingJob(run, restore=restore_any)).train()
     assert called == {"env wrapper", "vec wrapper", "callback"}
     assert_ends_with(run, unbroken_weights(run), exactly)
 
@@ -196,8 +197,8 @@ def test_the_format_1_dqn_run_ends_like_an_unbroken_one(capsys):
     run = archived(PAUSED_DQN)
     exactly = was_made_like_here(run)
     unbroken = StoredRun.create(Path("unbroken"), run.spec(), run.options())
-    Trainer(unbroken).train()
-    Trainer(run, restore=restore_any).train()
+    Trainer(TrainingJob(unbroken)).train()
+    Trainer(TrainingJob(run, restore=restore_any)).train()
     assert "resumed at step 96" in capsys.readouterr().out
     assert_ends_with(run, final_weights(unbroken), exactly)
 
@@ -212,7 +213,7 @@ def test_the_releases_models_load_without_seedbed(study, monkeypatch):
         for name in ("best_model.zip", "model.zip"):
             trained = agents.load_trained(algorithm, run.folder / name)
             assert (trained.statistics is None) == (run.spec().normalize is None)
-        assert agents.weights_sha256(trained.model.policy.state_dict()) == run.result().weights_sha256
+        assert agents.weights_sha256(trained.model.policy.state_dict()) == run.result().digest
 
 
 def test_a_checkpoint_does_not_hold_the_paths_of_a_members_opponents(study, capsys):
@@ -222,7 +223,7 @@ def test_a_checkpoint_does_not_hold_the_paths_of_a_members_opponents(study, caps
     kill_at(run, 110)
     content = newest_checkpoint(run).path.read_bytes()
     assert b"ModelPlayer" in content and b"results/.store" not in content and b"seedbed." not in content
-    Trainer(run, restore=restore_any).train()
+    Trainer(TrainingJob(run, restore=restore_any)).train()
     assert "resumed at step 96" in capsys.readouterr().out
     tolerance = 0 if exactly else 1e-5
     torch.testing.assert_close(final_weights(run), unbroken_weights(run), rtol=tolerance, atol=tolerance)

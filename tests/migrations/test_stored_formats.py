@@ -75,7 +75,7 @@ def test_stored_results_and_models_open(archive, name, count):
     assert len(ended) == count
     for run in ended:
         model, env = results.model(run.name.env, run.name.agent)
-        assert weights_sha256(model.policy.state_dict()) == run.stored.result().weights_sha256
+        assert weights_sha256(model.policy.state_dict()) == run.stored.result().digest
         assert env.reset().shape == (1, *model.observation_space.shape)
 
 

@@ -80,7 +80,7 @@ def test_stored_runs_are_batched_beside_one_that_trains():
     assert (project.jobs_of("publish_batch"), project.jobs_of("merge_events")) == (2, 1)
     assert project.table("scores")["status"].tolist() == ["finished"] * 9
     for run in runs:
-        assert project.record(run.name.key)["weights_sha256"] == run.stored.result().weights_sha256
+        assert project.record(run.name.key)["weights_sha256"] == run.stored.result().digest
 
 
 def test_the_tables_of_a_large_study_wait_for_batches_and_not_for_runs_that_are_up_to_date(project, monkeypatch):

@@ -65,7 +65,7 @@ def test_a_run_that_another_experiment_trains_again_is_published_anew():
     paper, stored = seedbed.load("results/paper"), plan("paper", unseeded).trained[0].stored.result()
     model, _ = paper.model("CartPole-v1", "ppo")
     weights = {paper.record("CartPole-v1", "ppo")["weights_sha256"], weights_sha256(model.policy.state_dict())}
-    assert weights == {stored.weights_sha256} != {first}
+    assert weights == {stored.digest} != {first}
     assert first in Path("results/paper/replaced/runs/CartPole-v1/ppo/seed-0-1/run.json").read_text()
 
 

@@ -24,6 +24,7 @@ from both_engines import (
 )
 from helpers import OFF_POLICY, ON_POLICY, TINY, outcome, planned, report_on, stored, train
 from seedbed.errors import UserError
+from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.playing.players import saved_network
 from seedbed.runners.sb3.training.trainer import Trainer
@@ -243,7 +244,7 @@ def actions_of(policy):
 
 
 def trained(run, store="store"):
-    trainer = Trainer(stored(run, store))
+    trainer = Trainer(TrainingJob(stored(run, store)))
     trainer.train()
     return trainer.run, trainer.model
 
@@ -310,7 +311,7 @@ def test_hooks_that_leave_the_play_alone_stay_out_of_the_saved_model(change):
 
 @pytest.mark.parametrize(("at", "last_step"), [(0, 0), (70, 128)])
 def test_a_policy_that_cannot_be_saved_as_it_plays_is_refused_early(at, last_step):
-    trainer = Trainer(stored(planned(agent("ppo", "locked_hook", at), SWING, steps=10_000)))
+    trainer = Trainer(TrainingJob(stored(planned(agent("ppo", "locked_hook", at), SWING, steps=10_000))))
     with pytest.raises(UserError, match=r"callbacks: policy.mlp_extractor.policy_net.0.* was changed.*cannot pickle"):
         trainer.train()
     assert trainer.model.num_timesteps == last_step

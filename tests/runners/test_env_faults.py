@@ -18,6 +18,7 @@ from seedbed.cli.verify import verify
 from seedbed.config.experiment import load_experiment
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
+from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.envs.base import base_env
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.faults import observation_check
@@ -304,7 +305,7 @@ def check_here(checks, source, conda):
 
 def train_here(store, spec, options, snapshot):
     run = StoredRun.create(store, spec, options)
-    Trainer(run).train()
+    Trainer(TrainingJob(run)).train()
     return run
 
 

@@ -14,11 +14,11 @@ from seedbed.plan.plan import plan_experiment
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.curves import learning_curve
 from seedbed.reporting.html.charts import charts
+from seedbed.runners.sb3.files import copy_model
 from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.playing.players import RandomPlayer
 from seedbed.runners.sb3.smoke_test.precheck import check_agent
 from seedbed.steps.try_run import try_run
-from seedbed.store.models import copy_model
 
 RULES = """
 import gymnasium as gym

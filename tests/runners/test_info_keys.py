@@ -16,6 +16,7 @@ from seedbed.logs.points import Points
 from seedbed.metrics import Measure
 from seedbed.migrations.reductions import keep_reductions, may_reduce_otherwise, published_reductions
 from seedbed.records import write_record
+from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
 from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.randomness import generator_states
@@ -213,7 +214,7 @@ def test_an_earlier_releases_run_keeps_its_reductions_when_it_is_resumed(monkeyp
         earlier.setattr(Checkpointer, "write", write_without_the_record)
         earlier.setattr("seedbed.runners.sb3.envs.monitor.reduction_of", lambda *_: Reduction("sum"))
         stored = train(run, kill_at=[33], finish=False)
-    Trainer(stored, restore=restore).train()
+    Trainer(TrainingJob(stored, restore=restore)).train()
     rows = [row for table in outcome(stored)["episodes"].values() for row in table]
     assert {(row["info/success"], row["info/total_profit"]) for row in rows} == {(3, 55)}
     assert stored.result().exact

@@ -7,6 +7,7 @@ import pytest
 from helpers import OFF_POLICY, ON_POLICY, SMALL_NET, outcome, planned, stored, train
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
+from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store import checkpoints, provenance
@@ -170,7 +171,7 @@ def test_a_near_time_limit_still_advances_and_checkpoints():
     folder = stored(run, every_steps=None)
     for expected in (16, 32):
         with pytest.raises(PausedError, match="time limit"):
-            Trainer(folder, deadline=0.0).train()
+            Trainer(TrainingJob(folder, deadline=0.0)).train()
         assert folder.checkpoint_step() == expected
     assert outcome(train(run)) == outcome(train(run, "whole"))
 

@@ -32,7 +32,7 @@ def test_the_weights_are_plain_sb3s_bit_for_bit(algo, env, params, n_envs):
     for name, weights in plain.policy.state_dict().items():
         assert torch.equal(ours.policy.state_dict()[name], weights), name
     assert run.result().steps == plain.num_timesteps
-    assert run.result().weights_sha256 == weights_sha256(plain.policy.state_dict())
+    assert run.result().digest == weights_sha256(plain.policy.state_dict())
 
 
 def test_evaluations_come_at_the_start_at_each_interval_and_at_the_end():
@@ -134,5 +134,5 @@ def test_init_from_starts_at_the_saved_weights_and_normalisation():
     (first.folder / "model.vecnormalize.pkl").rename(first.folder / "start-0.vecnormalize.pkl")
     frozen = agent | {"params": ON_POLICY | {"learning_rate": 0}, "init_from": f"{first.folder}/start-{{seed}}.zip"}
     second = train(planned(frozen))
-    assert saved_weights_sha256(second.folder / "model.zip") == first.result().weights_sha256
+    assert saved_weights_sha256(second.folder / "model.zip") == first.result().digest
     assert load_statistics(second.folder / "model.zip").obs_rms.count == pytest.approx(2 * 193, abs=0.01)

@@ -19,6 +19,7 @@ from resumes import as_in_a_long_run
 from seedbed.bundle import script_command
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
+from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.checkpoint import journal
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.checkpoints import checkpoint_files, digests_file
@@ -109,7 +110,7 @@ def test_further_user_code_resumes_exactly_twice(name):
     run = planned(FURTHER[name])
     with as_in_a_long_run():
         broken = train(run, "broken", kill_at=[126, 190], every_steps=64).result()
-    assert (broken.exact, broken.weights_sha256) == (True, train(run, "whole").result().weights_sha256)
+    assert (broken.exact, broken.digest) == (True, train(run, "whole").result().digest)
 
 
 def test_a_checkpoint_is_checked_even_if_the_kill_comes_right_after_it():
@@ -200,10 +201,10 @@ def test_a_pause_leaves_evidence_for_what_a_replay_cannot_check():
         shared._replace(agent=shared.agent | {"callbacks": [*shared.agent["callbacks"], here("Interrupting")]})
     )
     with pytest.raises(PausedError, match="paused at step 96"):
-        Trainer(stored(run)).train()
+        Trainer(TrainingJob(stored(run))).train()
     result = train(run).result()
     assert (result.exact, result.warnings) == (True, [])
-    assert result.weights_sha256 == train(planned(shared), "whole").result().weights_sha256
+    assert result.digest == train(planned(shared), "whole").result().digest
 
 
 class Slow(Walk):
@@ -217,7 +218,7 @@ def test_a_job_with_little_time_replays_from_the_last_end_of_an_episode(monkeypa
     run = planned(Case({"entry_point": here("Slow")}, steps=32))
     folder = train(run, kill_at=[25], finish=False, every_steps=24)
     with pytest.raises(PausedError):
-        Trainer(folder, deadline=0.0).train()
+        Trainer(TrainingJob(folder, deadline=0.0)).train()
     assert train(run).result().exact and outcome(folder) == outcome(train(run, "whole"))
 
 
@@ -226,7 +227,7 @@ def test_a_box2d_run_with_no_time_for_its_replay_is_not_called_exact(monkeypatch
     run = planned(CASES["Box2D: BipedalWalker-v3"])
     folder = train(run, kill_at=[900], finish=False, every_steps=800)
     with pytest.raises(PausedError):
-        Trainer(folder, deadline=0.0).train()
+        Trainer(TrainingJob(folder, deadline=0.0)).train()
     result = train(run).result()
     assert not result.exact and "BipedalWalker" in result.warnings[0]
 
@@ -266,4 +267,4 @@ def test_a_larger_budget_that_cannot_continue_exactly_starts_afresh_in_a_new_pro
     assert (longer.exact, longer.segments) == (True, 1)
     assert "Started afresh" in longer.warnings[0] and "could not be continued exactly" in longer.warnings[0]
     # The two processes also list a set of strings alike.
-    assert longer.weights_sha256 == trained(stored(planned(case), "whole")).weights_sha256
+    assert longer.digest == trained(stored(planned(case), "whole")).digest

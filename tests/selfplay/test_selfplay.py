@@ -30,15 +30,16 @@ from seedbed.cli.comparing import first_difference
 from seedbed.cli.members import chosen_members
 from seedbed.cli.verify import verify
 from seedbed.config.experiment import expand
-from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
+from seedbed.runners.sb3.files import with_model_files
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.game import Seat
 from seedbed.selfplay.precheck import check_game
 from seedbed.selfplay.solver import solve
-from seedbed.store.run import RunOptions, with_model_files
+from seedbed.store.run import RunOptions
 
 PPO_ROLE = {"algo": "ppo", "params": ON_POLICY}
 MASKED_ROLE = {"algo": "maskable_ppo", "params": ON_POLICY}
@@ -168,7 +169,7 @@ def test_a_masked_turn_based_game_trains_without_an_illegal_move():
 def test_a_member_resumes_exactly_against_a_normalised_opponent():
     _, history, _ = play(TAG)
     spec = history.spec(Seat(1, 1, 0), history.assign(Seat(1, 1, 0)))
-    spec = RunSpec(**with_model_files(spec.to_dict(), history.store))
+    spec = Sb3Spec(**with_model_files(spec.to_dict(), history.store))
     run = SimpleNamespace(spec=spec, options=RunOptions(every_steps=32))
     broken = train(run, "broken", kill_at=[55, 150])
     assert broken.result().exact and outcome(broken) == outcome(train(run, "whole"))
@@ -291,7 +292,7 @@ def test_a_kill_in_mid_round_changes_nothing_and_more_rounds_build_on_those_done
     for name in ("payoff.csv", "mixtures.csv", "rounds.csv", "roles/left/scalars.csv"):
         assert timeless(project.results / "games/game/seed-0" / name) == timeless(folder / name)
     loaded = seedbed.load(project.results).game("game")
-    assert [run.weights_sha256 for run in loaded._record.runs] == [run.weights_sha256 for run in unbroken._record.runs]
+    assert [run.digest for run in loaded._record.runs] == [run.digest for run in unbroken._record.runs]
     assert {path.stem for path in project.results.glob("plots/game/*")} >= {
         "cross-play-seed-0",
         "mixtures-seed-0",

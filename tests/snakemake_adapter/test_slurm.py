@@ -116,7 +116,7 @@ def test_six_runs_take_two_allocations_and_outlast_a_time_limit(on_cluster):
     assert "(time limit)" in output, "a trainer must leave by its own clock"
     for seed, folder in enumerate(folders):
         local = train(planned(PPO, SLOW, seeds=[seed])).result()
-        assert StoredRun(folder).result().weights_sha256 == local.weights_sha256
+        assert StoredRun(folder).result().digest == local.digest
     assert StoredRun(folders[0]).result().segments >= 2 and StoredRun(folders[0]).result().exact
 
 
@@ -151,7 +151,7 @@ def test_a_preempted_run_moves_to_the_other_node_and_failures_stop_no_other(on_c
     assert "Partial results: 2 of 3 runs" in (project.results / "report.html").read_text()
     record = project.record("slow/ppo/seed-1")
     assert record["segments"] == 2 and record["exact"]
-    assert record["weights_sha256"] == train(planned(PPO, SLOW, seeds=[1], steps=800)).result().weights_sha256
+    assert record["weights_sha256"] == train(planned(PPO, SLOW, seeds=[1], steps=800)).result().digest
     submitted = jobs(project, inside)
     assert submitted[0]["JobState"] == "PREEMPTED" and submitted[2]["NodeList"] != first["NodeList"]
     # The crash gets three tries beside the preempted one, and small steps are no cluster jobs.

@@ -4,8 +4,8 @@ import pytest
 
 from helpers import OFF_POLICY, ON_POLICY, TINY, outcome, planned, report_on, train
 from seedbed.errors import UserError
+from seedbed.runners.sb3.files import saved_steps, step_model
 from seedbed.runners.sb3.model.agents import load_statistics, saved_weights_sha256, weights_sha256
-from seedbed.store.models import saved_steps, step_model
 
 PPO = {"algo": "ppo", "params": ON_POLICY}
 
@@ -29,7 +29,7 @@ def test_keeping_policies_changes_no_result_and_survives_kills(agent, env, steps
     assert outcome(train(plain, "plain")) == outcome(whole) == outcome(resumed)
     assert saved_steps(whole.folder) == steps
     assert kept_weights(resumed) == kept_weights(whole)
-    assert kept_weights(whole)[96] == whole.result().weights_sha256
+    assert kept_weights(whole)[96] == whole.result().digest
 
 
 @pytest.mark.parametrize(("earlier", "said"), [(32, "Continued from step 64"), (None, "lacks the policies")])
@@ -39,7 +39,7 @@ def test_a_larger_budget_has_the_policies_of_the_shorter_run(earlier, said):
     longer = train(run)
     assert said in longer.result().warnings[0]
     assert kept_weights(longer) == kept_weights(train(run, "fresh"))
-    assert kept_weights(longer)[64] == shorter.result().weights_sha256
+    assert kept_weights(longer)[64] == shorter.result().digest
 
 
 def test_policies_past_the_checkpoint_of_a_killed_process_are_dropped():

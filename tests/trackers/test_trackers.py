@@ -144,7 +144,7 @@ def test_a_killed_and_resumed_run_is_one_run_with_each_point_once_and_its_score(
     record = project.record(RUN)
     untracked = train(planned(PPO | {"algo": "ppo"}, ENV), "untracked")
     assert record["warnings"] == untracked.result().warnings
-    assert record["weights_sha256"] == untracked.result().weights_sha256
+    assert record["weights_sha256"] == untracked.result().digest
 
 
 def test_offline_a_run_has_one_folder_and_a_push_takes_it_online(wandb_runs, monkeypatch, capsys):

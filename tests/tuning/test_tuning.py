@@ -112,7 +112,7 @@ def test_kills_change_nothing_and_a_promoted_trial_is_one_that_never_paused(monk
     promoted = next(each for each in slots if each.filling.cut_at and each.run.has_ended())
     assert promoted.run.result().segments == 2 and promoted.run.result().exact
     whole = train(replace(plan().late[0].own_run(0), spec=promoted.spec))
-    assert whole.result().weights_sha256 == promoted.run.result().weights_sha256
+    assert whole.result().digest == promoted.run.result().digest
 
     steps, after_step = iter(range(1, 10**6)), Trainer.after_step
 

@@ -3,8 +3,8 @@ import re
 
 from seedbed.plan import jobs
 from seedbed.results import layout
+from seedbed.runners.registry import runners_file_names
 from seedbed.snakemake_adapter.rules import Rules
-from seedbed.store.models import MODEL_FILES
 
 # Reads the config and plans the experiment. `SEEDBED.graph` has each job, and says whether it is due.
 # A cluster job parses these files again. It has no graph, and so its rule has no inputs there.

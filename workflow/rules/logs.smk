@@ -80,5 +80,5 @@ rule model_file:
     output:
         update(f"{RUN}/{{model}}"),
     wildcard_constraints:
-        model=one_of(MODEL_FILES),
+        model=one_of(runners_file_names()),
     localrule: True

@@ -23,7 +23,12 @@ def as_plain(record: Any) -> Any:
 
 def from_plain(plain: Any, kind: type[T]) -> T:
     """The record of that kind which `as_plain` gave."""
-    return msgspec.convert(plain, kind)
+    return msgspec.convert(plain, kind, dec_hook=_read_itself)
+
+
+def _read_itself(kind: Any, plain: Any) -> Any:
+    """A type that msgspec does not know has its own `from_plain`."""
+    return kind.from_plain(plain)
 
 
 def as_json(record: Any) -> str:

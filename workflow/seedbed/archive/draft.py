@@ -50,7 +50,7 @@ class Draft:
         write_file(self.folder / place, content)
         self.files.add(place)
 
-    def adopt(self, paths: Iterable[Path]) -> None:
+    def add(self, paths: Iterable[Path]) -> None:
         """Adds files that other code has written into the draft."""
         self.files.update(path.relative_to(self.folder) for path in paths if path.is_file())
 

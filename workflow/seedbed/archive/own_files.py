@@ -15,6 +15,7 @@ from seedbed.config.yaml_file import read_yaml
 from seedbed.errors import UserError
 from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import style_files
+from seedbed.runners.registry import runners_file_names
 from seedbed.store.inputs import files_at
 from seedbed.usercode.syntax import read_syntax
 
@@ -24,7 +25,6 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _QUOTED = re.compile(r"""["']([^"'\n]+)["']""")
 _WORD = re.compile(r"[\w./+=-]+")
 _IMPORT = re.compile(r"^[ \t]*(import [\w., ]+|from [\w.]+ import [\w, ]+)", re.MULTILINE)
-_USES_MODEL = re.compile(r"model\.zip|results\.model\(")
 _NO_STYLE = "# Matplotlib's defaults. This file keeps a reader's own settings out of the figures.\n"
 
 
@@ -91,7 +91,8 @@ class RulePacker:
         if not is_rules and file.suffix not in (".py", ".sh"):
             return
         text = _COMMENT.sub("", file.read_text(errors="replace"))
-        if not self._with_models and _USES_MODEL.search(text):
+        models = ["results.model(", *runners_file_names()]
+        if not self._with_models and any(model in text for model in models):
             raise UserError(f"{file}: uses a run's model, so snakemake would fail in the archive. Add --models.")
         for path in _import_paths(file, text):
             self._code.pack_reach([path])

@@ -82,7 +82,7 @@ def redraw(draft: Draft, original: Layout, renamed: Callable[[str], str]) -> Non
     for path in layout.folder.rglob("*"):
         is_run_events = path.name == MERGED_NAME and path.is_relative_to(layout.runs)
         if left_out.isdisjoint(path.parents) and not is_run_events and path != layout.commands:
-            draft.adopt([path])
+            draft.add([path])
 
 
 def _are_alike(original: Path, redrawn: Path, renamed: Callable[[str], str]) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from seedbed.archive.code import CodePacker
 from seedbed.archive.draft import Draft
-from seedbed.archive.settings import relocate_settings
+from seedbed.archive.settings import files_read_with, relocate_settings
 from seedbed.config.fingerprint import digest
 from seedbed.errors import UserError
 from seedbed.files import read_json, write_json
@@ -18,7 +18,6 @@ from seedbed.plan.precheck import report_warnings
 from seedbed.records import as_plain
 from seedbed.results.layout import GAME_RECORD, RUN_CSVS, member_file
 from seedbed.results.record import GameRecord, TrainedRecord, published_copy, write_game_record, write_run_record
-from seedbed.store.models import MODEL_FILES, model_files, step_model_files
 
 _WITHOUT_MODELS = (
     "These results were archived without --models. This file tells Seedbed that the models are not lost.\n"
@@ -63,7 +62,7 @@ class RunPacker:
         self._copy_those_there([*layout.videos.glob("*/*"), layout.videos_index, layout.video_subjects])
         # A digest can be renamed only if it was made, and planning does not make those of the videos' subjects.
         for record in self.runs.values():
-            digest([record.fingerprint, record.weights_sha256])
+            digest([record.fingerprint, record.digest])
         for game in self.games.values():
             digest(as_plain(game.members))
 
@@ -81,7 +80,7 @@ class RunPacker:
         # The event file is made again from scalars.csv. With the scores, no evaluation needs a model.
         self._copy_those_there([*(folder / name for name in RUN_CSVS), layout.scores(key)])
         if self._with_models:
-            self._copy_those_there([*(folder / name for name in MODEL_FILES), *step_model_files(folder)])
+            self._copy_those_there(folder / name for name in record.files)
         # Only the store knows what the precheck found.
         warnings = [*record.warnings, *report_warnings(self._plan.experiment.store, spec, record.env)]
         moved = replace(
@@ -91,7 +90,7 @@ class RunPacker:
             warnings=self._warnings(warnings),
         )
         write_run_record(draft.layout.run(key), moved)
-        draft.adopt(draft.layout.run(key).iterdir())
+        draft.add(draft.layout.run(key).iterdir())
 
     def _pack_starting_models(self) -> None:
         recipes = {(recipe.options.env, recipe.agent): recipe for recipe in self._plan.late}
@@ -99,7 +98,7 @@ class RunPacker:
             recipe = recipes.get((record.env, record.agent))
             if recipe and recipe.upstream:
                 folder = self._plan.layout.run(recipe.upstream.name(record.seed).key)
-                self._copy_those_there(model_files(folder / recipe.upstream_model))
+                self._copy_those_there(files_read_with(folder / recipe.upstream_model))
 
     def _pack_game(self, key: str, game: GameRecord, code: CodePacker) -> None:
         folder, draft = self._plan.layout.game(key), self._draft
@@ -109,14 +108,14 @@ class RunPacker:
             self._copy_those_there(folder.glob("members/*/*"))
         for member in game.runs:
             if member.fingerprint in specs:
-                self._copy_those_there(model_files(folder / member_file(member.role, member.member)))
+                self._copy_those_there(files_read_with(folder / member_file(member.role, member.member)))
         members = [
             replace(member, code=code.pack_snapshot(member.code), warnings=self._warnings(member.warnings))
             for member in game.runs
         ]
         moved = replace(game, runs=members, code=code.pack_snapshot(game.code), warnings=self._warnings(game.warnings))
         write_game_record(draft.layout.game(key), moved)
-        draft.adopt([draft.layout.game(key) / GAME_RECORD])
+        draft.add([draft.layout.game(key) / GAME_RECORD])
 
     def _pack_member_specs(self, key: str, game: GameRecord) -> str:
         """Packs what `seedbed verify` trains. Gives it as text, which has the fingerprint of each member it needs."""
@@ -153,4 +152,4 @@ class RunPacker:
 
     def _write_json(self, place: Path, content: object) -> None:
         write_json(self._draft.folder / place, content)
-        self._draft.adopt([self._draft.folder / place])
+        self._draft.add([self._draft.folder / place])

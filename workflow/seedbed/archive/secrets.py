@@ -19,11 +19,11 @@ from seedbed.config.fingerprint import digest
 from seedbed.config.secrets import Masker, is_message, masked, secrets_of
 from seedbed.config.spec import FROM_ENV, is_from_env
 from seedbed.errors import UserError, truncated_list
-from seedbed.files import write_file, write_json
+from seedbed.files import write_json
 from seedbed.masking import MASK, ValueFinder, can_be_found, is_distinctive, spellings
 from seedbed.plan.plan import Plan
 from seedbed.results.layout import RUN_RECORD
-from seedbed.store.model_secrets import without_secrets
+from seedbed.runners.registry import all_runners
 
 _DIGEST = re.compile(r"(?<![0-9a-f])[0-9a-f]{20}(?![0-9a-f])")
 # A shorter value may stand in the user's code or data by chance.
@@ -96,8 +96,9 @@ class SecretRemover:
             if place.is_relative_to(draft.places.results) or place.is_relative_to(draft.places.store):
                 if place.suffix == ".json":
                     self._in_record(path)
-                elif place.suffix in (".zip", ".pkl") and finder:
-                    write_file(path, without_secrets(place.name, path.read_bytes(), finder))
+                elif finder:
+                    for runner in all_runners():
+                        runner.remove_secrets(path, finder)
                 draft.move(place, Path(self.renamed(str(place))))
             elif place.name == RUN_RECORD:  # Of an imported experiment, which has secrets of its own.
                 write_json(path, masked(json.loads(path.read_bytes()), self._secrets))

@@ -17,8 +17,8 @@ from seedbed.importers.plan.zoo import trained_agent, zoo_argument
 from seedbed.plan.plan import Plan
 from seedbed.records import as_plain
 from seedbed.results.layout import RUN_RECORD, Layout
+from seedbed.runners.registry import all_runners
 from seedbed.store.inputs import files_at, hashed_paths
-from seedbed.store.models import model_files
 
 CONFIG = Path("config.yaml")
 
@@ -90,12 +90,17 @@ def zoo_files(raw: dict[str, Any]) -> list[Path]:
     return [Path(entry["zoo"]) for entry in _entries(raw) if isinstance(entry.get("zoo"), str)]
 
 
+def files_read_with(file: Path) -> list[Path]:
+    """A file, and those beside it that some runner reads with it."""
+    return list(dict.fromkeys(each for runner in all_runners() for each in runner.files_with(file)))
+
+
 def pack_inputs(plan: Plan, draft: Draft) -> None:
     """Packs the files of `depends_on`, and the models that runs start from or play."""
     recipes = [*plan.late, *(recipe for looks in plan.looks for recipe in looks.recipes)]
     planned = as_plain([[run.spec for run in plan.trained], recipes, plan.games])
     for path in map(Path, dict.fromkeys(hashed_paths(planned))):
-        for file in model_files(path) if path.suffix == ".zip" else files_at(path):
+        for file in files_at(path) if path.is_dir() else files_read_with(path):
             if is_private(file.relative_to(path if path.is_dir() else path.parent)):
                 raise UserError(
                     f"{file}: looks like a secret, a repository or a virtual env, so it is not packed. But the runs "

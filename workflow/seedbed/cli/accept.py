@@ -21,8 +21,9 @@ from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import TrainedRun
 from seedbed.plan.templates import RunTemplate, known_runs
 from seedbed.records import read_record_if_intact
-from seedbed.results.record import published_copy
+from seedbed.results.finished import FinishedRun, finished_run
 from seedbed.results.scores import Scores
+from seedbed.runners.registry import policy_runner_for
 from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.store.evaluations import read_evaluation
 from seedbed.store.reading import read_run
@@ -159,19 +160,30 @@ def _rank(run: StoredRun) -> tuple[bool, int]:
 
 
 def _sample_of_run(plan: Plan, run: TrainedRun) -> Sample | None:
-    stored, request, key = run.stored, run.requests.final, run.name.key
-    if sample := _stored_sample(key, stored):
-        result = read_evaluation(stored, request)
-        final = FinalScore(stored.folder / request.model_file, request, result.means) if result else None
-        return Sample(key, run.spec, sample.points, sample.steps, sample.outcome, final)
-    folder = plan.layout.run(key)
-    record = published_copy(folder, stored.fingerprint)
-    if record is None or not (folder / "scalars.csv").exists():
+    """None for a run that has nothing to keep."""
+    key = run.name.key
+    finished = finished_run(run.stored, plan.layout.run(key))
+    if finished is None:
+        return _stored_sample(key, run.stored)
+    if finished.is_in_store:
+        points = read_run(run.stored).points
+    elif (finished.folder / "scalars.csv").exists():
+        points = published_points(finished.folder / "scalars.csv")
+    else:
         return None
-    scores = read_record_if_intact(plan.layout.scores(key), Scores)
-    means = scores.means(request) if scores and scores.fingerprint == stored.fingerprint else None
-    final = FinalScore(folder / request.model_file, request, means) if means else None
-    return Sample(key, run.spec, published_points(folder / "scalars.csv"), record.steps, record, final)
+    return Sample(key, run.spec, points, finished.outcome.steps, finished.outcome, _final_score(plan, run, finished))
+
+
+def _final_score(plan: Plan, run: TrainedRun, finished: FinishedRun) -> FinalScore | None:
+    request = run.requests.final
+    if finished.is_in_store:
+        result = read_evaluation(run.stored, request)
+    else:
+        scores = read_record_if_intact(plan.layout.scores(run.name.key), Scores)
+        result = scores.result(request) if scores and scores.fingerprint == run.stored.fingerprint else None
+    if result is None or not result.means:
+        return None
+    return FinalScore(finished.folder / policy_runner_for(run.spec).policy_file(request.model), request, result.means)
 
 
 def _stored_sample(label: str, run: StoredRun) -> Sample | None:

@@ -9,6 +9,7 @@ from seedbed.errors import UserError, suggest
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import Plan
 from seedbed.plan.runs import TrainedRun
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.game import Policy, Seat
 from seedbed.selfplay.history import member_spec
 from seedbed.selfplay.plan.rounds import PlannedGame
@@ -21,7 +22,7 @@ class Candidate:
 
     env: str
     agent: str
-    spec: RunSpec
+    spec: Sb3Spec
     options: RunOptions
     # Its first run, or its game's first seed.
     planned: TrainedRun | PlannedGame
@@ -67,7 +68,9 @@ def _agents(plan: Plan) -> list[Candidate]:
     late = {(recipe.options.env, recipe.agent) for recipe in plan.late}
     for run in plan.runs_to_try():
         env, agent = run.name.env, run.name.agent
-        candidate = candidates.setdefault((env, agent), Candidate(env, agent, run.spec, run.options, run, []))
+        candidate = candidates.setdefault(
+            (env, agent), Candidate(env, agent, Sb3Spec.of(run.spec), run.options, run, [])
+        )
         # Agents with the same settings share a stored run.
         if run.source.folder not in counted or (env, agent) in late:
             counted.add(run.source.folder)

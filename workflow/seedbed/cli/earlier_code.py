@@ -12,7 +12,7 @@ from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.remaining import unfinished
 from seedbed.plan.runs import StoredSource, TrainedRun
 from seedbed.results.commands import CommandCode
-from seedbed.results.record import published_copy
+from seedbed.results.finished import is_finished
 
 
 def plan_as_trained(experiment: Experiment, partial: bool) -> Plan:
@@ -64,6 +64,5 @@ def runs_of_earlier_code(plan: Plan, run: TrainedRun) -> Iterator[TrainedRun]:
         spec = replace(run.spec, code_hash=name)
         source = StoredSource(str(Path(run.source.folder).with_name(fingerprint(spec))))
         earlier = replace(run, spec=spec, source=source)
-        folder = plan.layout.run(run.name.key)
-        if earlier.stored.segments.exists() or published_copy(folder, earlier.stored.fingerprint):
+        if earlier.stored.segments.exists() or is_finished(earlier.stored, plan.layout.run(run.name.key)):
             yield earlier

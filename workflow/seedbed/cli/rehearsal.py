@@ -15,9 +15,9 @@ from seedbed.logs.points import Points
 from seedbed.plan.code import PlannedCode
 from seedbed.plan.plan import Plan
 from seedbed.results.scores import Means
-from seedbed.runners.sb3.progress import NEVER
+from seedbed.runners.progress import NEVER
+from seedbed.runners.sb3.files import copy_model
 from seedbed.status import StopReason
-from seedbed.store.models import copy_model
 from seedbed.store.reading import read_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
@@ -101,7 +101,7 @@ def _difference_in_training(sample: Sample, run: StoredRun, is_whole: bool) -> s
     difference = first_difference(sample.points, points, None if is_whole else min(again.result.steps, sample.steps))
     if difference:
         sentence = difference.sentence("the stored run has", "the new code gave")
-    elif sample.outcome and is_whole and sample.outcome.weights_sha256 != again.result.weights_sha256:
+    elif sample.outcome and is_whole and sample.outcome.digest != again.result.digest:
         sentence = f"The weights differ at step {sample.steps}."
     else:
         return None

@@ -14,14 +14,15 @@ from seedbed.cli.edits import as_diff, edits_behind_game, edits_behind_run, in_w
 from seedbed.cli.experiment import experiment_of
 from seedbed.config.fingerprint import differences
 from seedbed.config.sweeps import swept_text
-from seedbed.errors import DamagedFileError, UserError, truncated_list
+from seedbed.errors import UserError, truncated_list
 from seedbed.plan.code import Edit
 from seedbed.plan.decisions import is_settled, known_rounds
 from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import ImportedRun, RunName, TrainedRun
+from seedbed.results.finished import finished_run
 from seedbed.results.lock import current_holder
-from seedbed.results.record import ImportedRecord, TrainedRecord, published_copy, read_run_record
+from seedbed.results.record import ImportedRecord, TrainedRecord, read_run_record
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.status import ENDED, Status
 from seedbed.steps.stored_score import stored_score
@@ -93,22 +94,16 @@ def _score(run: TrainedRun, known: dict[RunName, float | None]) -> float | None:
 
 def _trained_row(plan: Plan, run: TrainedRun, scores: dict[RunName, float | None]) -> _Row:
     folder, fingerprint = plan.layout.run(run.name.key), run.stored.fingerprint
-    try:
-        found = run_status(run.stored)
-    except DamagedFileError:
-        if published_copy(folder, fingerprint) is None:
-            raise
-        found = RunStatus(Status.PENDING)
+    finished = finished_run(run.stored, folder)
+    found = ended_status(finished.outcome, None) if finished and not finished.is_in_store else run_status(run.stored)
     reason, edits = _reason(found), None
-    if reason is not None:
-        published = read_run_record(folder)
-        if isinstance(published, TrainedRecord) and published.fingerprint == fingerprint:
-            found, reason = ended_status(published, None), None
-        elif found.state == Status.PENDING and (edits := edits_behind_run(plan, run)) is not None:
+    if found.state == Status.PENDING:
+        edits, published = edits_behind_run(plan, run), read_run_record(folder)
+        if edits is not None:
             reason = in_words(edits)
-        elif found.state == Status.PENDING and isinstance(published, TrainedRecord):
+        elif isinstance(published, TrainedRecord):
             reason = "; ".join(differences(published.spec, run.spec.to_dict()))
-        elif found.state == Status.PENDING:
+        else:
             reason = "new run"
     score = _score(run, scores) if found.state == Status.FINISHED else None
     return _Row(run.name, found, reason, run.spec.steps, fingerprint, edits, score)

@@ -18,7 +18,7 @@ from seedbed.cli.experiment import experiment_of
 from seedbed.cli.scratch import scratch_store
 from seedbed.config.algorithms.defaults import with_defaults
 from seedbed.config.engines import FAST, why_not_covered
-from seedbed.config.spec import RunSpec, split_call
+from seedbed.config.spec import split_call
 from seedbed.console import print_error, warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
@@ -28,6 +28,7 @@ from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import StoredSource, TrainedRun
 from seedbed.process.calls import in_new_process
 from seedbed.runners.sb3.smoke_test.costs import Costs
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.steps.precheck import precheck
 from seedbed.steps.try_run import try_run
@@ -78,7 +79,9 @@ def _precheck(plan: Plan, candidates: list[Candidate], scratch: Path) -> list[st
             games.append(replace_fields(planned, game=replace_fields(planned.game, roles=roles), store=str(scratch)))
         else:
             source = StoredSource(str(scratch / planned.stored.fingerprint))
-            runs.append(replace(planned, spec=_with_own_files(planned.spec, planned.options), source=source))
+            runs.append(
+                replace(planned, spec=_with_own_files(Sb3Spec.of(planned.spec), planned.options), source=source)
+            )
     experiment = replace(plan.experiment, config=config)
     return precheck(replace(plan, experiment=experiment, trained=tuple(runs), games=tuple(games)))
 
@@ -88,13 +91,13 @@ def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> Costs:
     # They wait until the candidate's line has ended.
     library_warnings: list[str] = []
     costs = _measure(candidate, spec, steps, library_warnings.append)
-    print("ok" if spec.is_fixed else f"ok after {costs.steps:,} steps", flush=True)
+    print("ok" if not spec.capabilities.trains else f"ok after {costs.steps:,} steps", flush=True)
     for line in library_warnings:
         show_once(line)
     warnings = [*warnings, *costs.warnings]
     if spec.params != candidate.spec.params:
         warnings.append(f"It was tried with n_steps: {spec.params['n_steps']}. Its own rollouts need more memory.")
-    if not spec.is_fixed and costs.whole_steps(candidate.spec) <= costs.learning_starts:
+    if spec.capabilities.trains and costs.whole_steps(candidate.spec) <= costs.learning_starts:
         warnings.append(f"Its budget ends before learning_starts, {costs.learning_starts:,}, so it would never learn.")
     if spec.engine == FAST and costs.uncovered_setting:
         warnings.append(f"engine: fast does not cover {costs.uncovered_setting}, so it trains at about SB3's speed.")
@@ -118,7 +121,7 @@ def _on_the_fast_engine(candidate: Candidate, steps: int | None, costs: Costs) -
     return replace_fields(fast, start_seconds=costs.start_seconds)
 
 
-def _measure(candidate: Candidate, spec: RunSpec, steps: int | None, on_warning: Callable[[str], None]) -> Costs:
+def _measure(candidate: Candidate, spec: Sb3Spec, steps: int | None, on_warning: Callable[[str], None]) -> Costs:
     with scratch_store() as store:
         run = StoredRun.create(store, spec, _brief_options(candidate, steps))
         output = StringIO()
@@ -131,7 +134,7 @@ def _measure(candidate: Candidate, spec: RunSpec, steps: int | None, on_warning:
     return costs
 
 
-def _brief_spec(candidate: Candidate, steps: int | None) -> RunSpec:
+def _brief_spec(candidate: Candidate, steps: int | None) -> Sb3Spec:
     """The candidate's spec, whose budget stays in it for the schedules."""
     spec = _with_own_files(candidate.spec, candidate.options)
     spec = replace(spec, params=_with_short_rollouts(spec, max(steps or 0, _LONGEST_ROLLOUT)))
@@ -140,7 +143,7 @@ def _brief_spec(candidate: Candidate, steps: int | None) -> RunSpec:
     return spec
 
 
-def _with_short_rollouts(spec: RunSpec, most_steps: int) -> dict[str, Any]:
+def _with_short_rollouts(spec: Sb3Spec, most_steps: int) -> dict[str, Any]:
     params = with_defaults(spec.algo, spec.params)
     n_steps = params.get("n_steps")
     # SB3 warns of a rollout that is no whole number of minibatches. A2C has no batch_size.
@@ -151,7 +154,7 @@ def _with_short_rollouts(spec: RunSpec, most_steps: int) -> dict[str, Any]:
     return spec.params
 
 
-def _with_own_files(spec: RunSpec, options: RunOptions) -> RunSpec:
+def _with_own_files(spec: Sb3Spec, options: RunOptions) -> Sb3Spec:
     """The spec with callbacks that write to no file of a real run."""
     calls = map(split_call, spec.callbacks)
     return replace(spec, callbacks=[{path: _with_own_names(arguments, options)} for path, arguments in calls])

@@ -20,6 +20,8 @@ from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import TrainedRun
 from seedbed.plan.variables import require_variables_of
 from seedbed.results.record import TrainedRecord, read_run_record
+from seedbed.runners.progress import NEVER
+from seedbed.runners.registry import policy_runner_for
 from seedbed.status import Status, StopReason
 from seedbed.steps.precheck import repeats_itself
 from seedbed.store.inputs import with_absolute_paths
@@ -29,7 +31,6 @@ from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions
 from seedbed.usercode.copies import Copies
 
-_NEVER = 2**62
 _NO_KNOWN_CAUSE = (
     "No change of settings, libraries or hardware, and no resume, explains that. Look for an env, a wrapper or a "
     "callback that does not follow its seed, or for an edit to the results."
@@ -79,7 +80,7 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     spec = replace(run.spec, code_hash=record.run_spec().code_hash) if record.code else run.spec
     again = _train_again(plan, spec, RunOptions(run.name.env, run.name.agent), record, record.code)
     difference = first_difference(published_points(folder / "scalars.csv"), again.points)
-    problems = _problems(record, difference, _model(plan, folder / "model.zip"), again)
+    problems = _problems(record, difference, _final_policy(plan, folder, spec), again)
     changed = differences(record.spec, spec.to_dict())
     edits = plan.code.edits_since(plan.code.of(run.options.code), spec.code_hash)
     if data := [edit for edit in edits if edit.is_data]:
@@ -114,8 +115,14 @@ def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:
     return _with_causes(problems, causes + other_causes(record, again.result, difference))
 
 
+def _final_policy(plan: Plan, folder: Path, spec: RunSpec) -> Path | None:
+    if not spec.capabilities.plays:
+        return None
+    return _model(plan, folder / policy_runner_for(spec).policy_file("final"))
+
+
 def _model(plan: Plan, file: Path) -> Path | None:
-    """None for a model that an archive has left out. Its record still has the hash of its weights."""
+    """None for a model that an archive has left out. Its record still has its digest."""
     return None if plan.layout.without_models.exists() and not file.exists() else file
 
 
@@ -123,7 +130,7 @@ def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome
     """Trains with the snapshot `code`, or with the present code for a run that has none."""
     require_variables_of(spec, plan.experiment)
     # A run that a clock did not end must not be ended by one now.
-    last_step = record.steps if record.stop_reason == StopReason.MAX_SECONDS else _NEVER
+    last_step = record.steps if record.stop_reason == StopReason.MAX_SECONDS else NEVER
     # A whole run's checkpoints may not fit into the system's temporary folder.
     with scratch_store(plan.layout.folder) as store:
         Copies(store).take_snapshot(plan.code.copies, code)
@@ -131,17 +138,15 @@ def _train_again(plan: Plan, spec: RunSpec, options: RunOptions, record: Outcome
 
 
 def _problems(record: Outcome, difference: Difference | None, model: Path | None, again: RunContent) -> list[str]:
-    from seedbed.runners.sb3.model.agents import saved_weights_sha256
-
     problems = []
     if difference:
         problems.append(difference.sentence())
-    weights = {record.weights_sha256, again.result.weights_sha256}
+    digests = {record.digest, again.result.digest}
     if model is not None:
         if not model.exists():
             raise UserError(f"{model}: is missing. Run snakemake first.")
-        weights.add(saved_weights_sha256(model))
-    if len(weights) > 1:
+        digests.add(policy_runner_for(again.spec).policy_digest(model))
+    if len(digests) > 1:
         problems.append("The final weights differ.")
     return problems
 

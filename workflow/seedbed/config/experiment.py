@@ -20,7 +20,7 @@ from seedbed.config.presets import Preset
 from seedbed.config.schema.agents import Agent, AgentSettings
 from seedbed.config.schema.common import BudgetKeys
 from seedbed.config.schema.envs import Env
-from seedbed.config.schema.experiment import Config
+from seedbed.config.schema.experiment import Config, RoleConfig
 from seedbed.config.schema.tuning import Stage
 from seedbed.config.secrets import Masker, secrets_of
 from seedbed.config.sizes import refuse_oversized
@@ -160,8 +160,14 @@ def _validated(raw: dict[str, Any]) -> Config:
     return config
 
 
-def _keys_of(model: type[BudgetKeys], raw: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in raw.items() if key in model.model_fields}
+def _budget_in(raw: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in raw.items() if key in BudgetKeys.model_fields}
+
+
+def _settings_in(entry: dict[str, Any], model: type[AgentSettings]) -> dict[str, Any]:
+    """An agent's or a role's entry without the keys that its model adds to the settings."""
+    added = model.model_fields.keys() - AgentSettings.model_fields.keys()
+    return {key: value for key, value in entry.items() if key not in added}
 
 
 def _pairings(
@@ -179,9 +185,9 @@ def _pairings(
         validate(AgentSettings, swept_settings, f"{place}.sweep")
         for env_name, env in envs.items():
             layers = [
-                Layer("", _keys_of(BudgetKeys, raw)),
-                Layer(f"envs.{env_name}", _keys_of(BudgetKeys, entry_of(raw, "envs", env_name))),
-                Layer(place, _keys_of(AgentSettings, raw_agent)),
+                Layer("", _budget_in(raw)),
+                Layer(f"envs.{env_name}", _budget_in(entry_of(raw, "envs", env_name))),
+                Layer(place, _settings_in(raw_agent, Agent)),
                 Layer(f"{place}.per_env.{env_name}", entry_of(raw_agent, "per_env", env_name)),
                 Layer(f"{place}.sweep", swept_settings),
             ]
@@ -237,9 +243,9 @@ def _roles(config: Config, raw: dict[str, Any], name: str, warnings: list[str]) 
             steps = 1  # The role trains nothing, but every spec needs a budget.
         raw_role = entry_of(entry_of(raw, "games", name), "roles", role_name)
         layers = [
-            Layer("", _keys_of(BudgetKeys, raw) | {"algo": "ppo"}),
+            Layer("", _budget_in(raw) | {"algo": "ppo"}),
             Layer(place, {"steps": steps}),
-            Layer(place, _keys_of(AgentSettings, raw_role)),
+            Layer(place, _settings_in(raw_role, RoleConfig)),
         ]
         settings = resolve(layers, role_name, place, env, warnings).settings
         for key in ("wrappers", "vec_wrappers", "env_kwargs"):

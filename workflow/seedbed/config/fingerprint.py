@@ -52,7 +52,7 @@ def recording_digests() -> Iterator[dict[str, Any]]:
 
 def model_digest(reference: RunReference) -> str:
     """Stands in for the hash of another run's model file, since a zip also holds times."""
-    return digest([reference.fingerprint, reference.weights_sha256])
+    return digest([reference.fingerprint, reference.digest])
 
 
 def fingerprint(spec: RunSpec) -> str:

@@ -1,22 +1,22 @@
 """Resolves an agent's settings on one env from every level that sets them."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from seedbed.config import fixed, presets
-from seedbed.config.algorithms.defaults import effective_params, without_defaults
-from seedbed.config.algorithms.signatures import canonical_algo, check_param
+from seedbed.config import presets
+from seedbed.config.algorithms.defaults import effective_params
+from seedbed.config.algorithms.signatures import canonical_algo
 from seedbed.config.atari.protocol import refuse_skipping_twice
-from seedbed.config.engines import why_not_covered
 from seedbed.config.schema.agents import AgentSettings
 from seedbed.config.schema.common import DEFAULT_SEEDS
 from seedbed.config.schema.envs import Env
-from seedbed.config.spec import FIXED, RunSpec, is_from_env, is_import
+from seedbed.config.spec import RunSpec, is_from_env, is_import
 from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo.entries import ZooEntry, zoo_entry
+from seedbed.runners.interface import Runner
+from seedbed.runners.registry import named_runners, runner_for
 
 # VecNormalize's own, which specs leave out.
-_NORMALIZE_GAMMA = 0.99
+NORMALIZE_GAMMA = 0.99
 
 
 class Layer(NamedTuple):
@@ -63,51 +63,55 @@ def _is_mergeable(value: Any) -> bool:
 def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list[str]) -> Resolved:
     """Merges `layers`, the least specific first, over the Zoo's entry and the env's preset. Adds to `warnings`."""
     own = _merged_settings(layers, place)
-    algo = canonical_algo(own.algo or name, f"{place}.algo")
-    if algo == FIXED:
-        _check_fixed(layers, place)
-    elif own.zoo:
+    # A key with the name of a runner chooses it.
+    chosen = [key for key in own.runner_keys if key in named_runners()]
+    algo = canonical_algo(own.algo or next(iter(chosen), name), f"{place}.algo", named_runners())
+    runner = runner_for(algo)
+    _check_keys(own, layers, algo, place)
+    if own.zoo:
         layers = [_zoo_layer(zoo_entry(own, algo, env, place, warnings), env), *layers]
     elif own.zoo_entry:
         raise ConfigError(f"{place}.zoo_entry: has no effect without `zoo: true`. Add that, or remove it.")
     settings = _merged_settings(layers, place)
     from_zoo = [wrapper for wrapper in settings.wrappers if wrapper not in own.wrappers]
-    preset = presets.preset_for(env, settings, from_zoo, place)
+    preset = presets.preset_for(env, settings, from_zoo, place) if "wrappers" in runner.keys else None
     if preset:
         layers = [Layer(place, presets.agent_defaults(preset, settings, algo, env)), *layers]
         settings = _merged_settings(layers, place)
 
     settings.seeds = settings.seeds or DEFAULT_SEEDS
-    if algo == FIXED:
-        fixed.settle(settings, own.policy, place)
-    else:
-        _settle_training(settings, own, algo, layers)
     settings.algo = algo
-    presets.add_wrappers(preset, settings, env, place)
+    defaults = AgentSettings()
+    for key in _unused_keys(runner):
+        setattr(settings, key, getattr(defaults, key))
+    runner.resolve(settings, own, layers, place)
+    if "wrappers" in runner.keys:
+        presets.add_wrappers(preset, settings, env, place)
     return Resolved(settings, preset)
 
 
-def _check_fixed(layers: list[Layer], place: str) -> None:
-    if place.startswith("games."):
-        raise ConfigError(f"{place}.algo: a role that trains nothing has `fixed: true`, and its members in `initial`.")
-    # The top level and the env may give a budget, which is meant for the other agents.
-    agents_own = [layer for layer in layers if layer.place.startswith(place)]
-    fixed.refuse_training_keys(_merged_settings(agents_own, place), place)
+def _unused_keys(runner: Runner[Any]) -> list[str]:
+    return [key for key in AgentSettings.model_fields if key not in runner.keys]
 
 
-def _settle_training(settings: AgentSettings, own: AgentSettings, algo: str, layers: list[Layer]) -> None:
-    """:param own: the settings without the Zoo's entry and the preset."""
-    settings.params = {
-        key: check_param(algo, key, value, _place_of_param(key, layers)) for key, value in settings.params.items()
-    }
-    default_policy = "MlpLstmPolicy" if algo == "recurrent_ppo" else "MlpPolicy"
-    settings.policy = (settings.policy or default_policy).replace(":", ".")
-    # As in the Zoo, the algorithm's gamma takes the place of one in the entry's `normalize`.
-    if settings.normalize and settings.normalize.norm_reward and "gamma" in settings.params:
-        settings.normalize.gamma = own.normalize.gamma if own.normalize else None
-    # The Zoo's settings are now written out.
-    settings.zoo = False
-    settings.zoo_entry = None
+def _check_keys(own: AgentSettings, layers: list[Layer], algo: str, place: str) -> None:
+    """Holds an agent's keys against those that its runner takes."""
+    runner = runner_for(algo)
+    if place.startswith("games.") and not runner.trains_roles:
+        raise ConfigError(
+            f"{place}.algo: {algo} cannot train a role. One that trains nothing has `fixed: true`, and its members "
+            "in `initial`."
+        )
+    refused = [key for key in own.runner_keys if key not in runner.own_keys.model_fields]
+    if unused := _unused_keys(runner):
+        # The top level and the env may give keys that are meant for other agents.
+        given = _merged_settings([layer for layer in layers if layer.place.startswith(place)], place)
+        # `config.resolved.yaml` lists every key at its default, and `env_seeds` as it was derived.
+        defaults = AgentSettings(env_seeds=given.env_seeds)
+        refused += [key for key in unused if getattr(given, key) != getattr(defaults, key)]
+    if refused:
+        raise ConfigError(f"{place}.{refused[0]}: means nothing for `algo: {algo}`. Remove it.")
+    validate(runner.own_keys, own.runner_keys, place)
 
 
 def with_derived(settings: AgentSettings, place: str) -> AgentSettings:
@@ -116,9 +120,7 @@ def with_derived(settings: AgentSettings, place: str) -> AgentSettings:
     if settings.env_seeds is None:
         settings.env_seeds = "independent" if settings.n_envs > 1 else "sb3"
     if settings.normalize and settings.normalize.gamma is None:
-        settings.normalize.gamma = (
-            _agents_gamma(settings, place) if settings.normalize.norm_reward else _NORMALIZE_GAMMA
-        )
+        settings.normalize.gamma = _agents_gamma(settings, place) if settings.normalize.norm_reward else NORMALIZE_GAMMA
     return settings
 
 
@@ -149,19 +151,14 @@ def _zoo_layer(entry: ZooEntry, env: Env) -> Layer:
     return Layer(entry.place, tuned)
 
 
-def _place_of_param(key: str, layers: list[Layer]) -> str:
-    """Where the most specific layer that sets a param has it."""
-    setting_it = [layer for layer in layers if key in (layer.settings.get("params") or {})]
-    return f"{setting_it[-1].place}.params.{key}"
-
-
 def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
     """Makes the spec for seed 0, before the store adds the hashes of files and code."""
     settings = with_derived(settings, place)
-    assert settings.algo and settings.policy and settings.env_seeds
+    assert settings.algo
+    runner = runner_for(settings.algo)
     evaluation = settings.evaluation
     stop = settings.stop
-    spec = RunSpec(
+    spec = runner.spec_class(
         algo=settings.algo,
         steps=settings.steps,
         env_id=env.id,
@@ -170,19 +167,7 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
         env_wrappers=env.wrappers,
         info=dict(env.info),
         own_process=env.own_process,
-        env_seeds=settings.env_seeds,
-        policy=settings.policy,
-        params=without_defaults(settings.algo, settings.params),
-        n_envs=settings.n_envs,
-        vec_env=settings.vec_env,
-        normalize=_normalize_arguments(settings),
         wrappers=settings.wrappers,
-        vec_wrappers=settings.vec_wrappers,
-        frame_stack=settings.frame_stack,
-        noise=settings.noise.model_dump() if settings.noise else None,
-        callbacks=settings.callbacks,
-        log_interval=settings.log_interval,
-        engine=settings.engine,
         device=settings.device,
         torch_threads=settings.torch_threads,
         eval_every=evaluation.every,
@@ -194,22 +179,11 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
         max_seconds=stop.max_seconds,
         code_version=[label for label in (env.code_version, settings.code_version) if label],
     )
+    spec = runner.complete_spec(spec, settings, place)
     refuse_skipping_twice(spec, env, place)
-    if spec.is_fixed:
-        return replace(spec, steps=0, policy=fixed.policy_in_spec(settings))
-    _check_budget(spec, place)
-    if reason := why_not_covered(spec.engine, spec.algo):
-        raise ConfigError(f"{place}.engine: {reason}")
+    if spec.steps is None and spec.max_seconds is None:
+        raise ConfigError(f"{place}: has no budget. Add `steps: 1e5` at the top level, or `stop.max_seconds`.")
     return spec
-
-
-def _normalize_arguments(settings: AgentSettings) -> dict[str, Any] | None:
-    if settings.normalize is None:
-        return None
-    arguments = settings.normalize.model_dump(exclude_defaults=True)
-    if arguments["gamma"] == _NORMALIZE_GAMMA:
-        del arguments["gamma"]
-    return arguments
 
 
 def _stop_threshold(env: Env, place: str) -> dict[str, Any]:
@@ -222,12 +196,3 @@ def _stop_threshold(env: Env, place: str) -> dict[str, Any]:
             f"under eval/, not {env.threshold.tag}."
         )
     return env.threshold.model_dump()
-
-
-def _check_budget(spec: RunSpec, place: str) -> None:
-    if spec.steps is not None:
-        return
-    if spec.max_seconds is None:
-        raise ConfigError(f"{place}: has no budget. Add `steps: 1e5` at the top level, or `stop.max_seconds`.")
-    if spec.algo in ("dqn", "qrdqn") or any(str(value).startswith("lin_") for value in spec.params.values()):
-        raise ConfigError(f"{place}: needs `steps` beside max_seconds, because {spec.why_budget_matters()}.")

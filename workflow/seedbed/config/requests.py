@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from seedbed.config.spec import Call, RunSpec
+from seedbed.config.spec import Call, RunSpec, SpecT
 from seedbed.metrics import Measure
 
 
@@ -25,10 +25,6 @@ class EvaluationRequest:
     wrappers: list[Call] | None = None
 
     @property
-    def model_file(self) -> str:
-        return "best_model.zip" if self.model == "best" else "model.zip"
-
-    @property
     def is_other_task(self) -> bool:
         """Whether more than the env's arguments differs from training."""
         return bool(self.id or self.entry_point or self.wrappers)
@@ -37,7 +33,7 @@ class EvaluationRequest:
         """The keys by which its env differs from that of training."""
         return [key for key in ("id", "entry_point", "kwargs", "wrappers") if getattr(self, key)]
 
-    def applied_to(self, spec: RunSpec) -> RunSpec:
+    def applied_to(self, spec: SpecT) -> SpecT:
         """A run's spec with the env that this evaluation plays on."""
         if self.id or self.entry_point:
             spec = replace(spec, env_id=self.id, entry_point=self.entry_point, env_kwargs={})

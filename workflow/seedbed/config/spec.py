@@ -1,25 +1,42 @@
 """The run spec: all that decides one run's training and logs, as plain data."""
 
 from collections.abc import Iterator
-from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Any
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from typing import Any, ClassVar, Self, TypeVar
+
+import msgspec
+
+from seedbed.records import Record, from_plain
 
 Call = str | dict[str, dict[str, Any]]
-# The `algo` that trains nothing, and its two kinds of `policy` that are no import path.
-FIXED = "fixed"
-RANDOM_POLICY = "random"
-SAVED_POLICY = "saved"
 FROM_ENV = "from_env"
+# The key of a result's digest in JSON. Users read it in `run.json`, and stored specs have it in their references.
+DIGEST_KEY = "weights_sha256"
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a runner can do for a run."""
+
+    # False for a policy that is only evaluated, at step 0. Its budget is 0 steps.
+    trains: bool = True
+    # Whether an interrupted run goes on from a checkpoint. Otherwise it starts afresh.
+    pauses: bool = False
+    # Whether it then ends as an unbroken run would. Only then does a search pause its trials.
+    resumes_exactly: bool = False
+    # Whether it saves a policy for evaluations, tests and videos. Its runner is then a `PolicyRunner`.
+    plays: bool = False
 
 
 @dataclass(frozen=True)
 class RunSpec:
-    """All that decides one run's training and logs.
+    """All that decides one run's training and logs. Each runner has a subclass, which adds its own fields.
 
     Fields at their defaults are left out of the stored form and the fingerprint.
     So a default here can never change, and a new field's default must mean "as before".
     """
 
+    # Chooses the runner.
     algo: str
     seed: int = 0
     steps: int | None = None
@@ -30,20 +47,8 @@ class RunSpec:
     env_wrappers: list[Call] = field(default_factory=list)
     info: dict[str, str] = field(default_factory=dict)
     own_process: bool = False
-    env_seeds: str = "sb3"
 
-    policy: str = "MlpPolicy"
-    params: dict[str, Any] = field(default_factory=dict)
-    n_envs: int = 1
-    vec_env: str = "dummy"
-    normalize: dict[str, Any] | None = None
     wrappers: list[Call] = field(default_factory=list)
-    vec_wrappers: list[Call] = field(default_factory=list)
-    frame_stack: int = 1
-    noise: dict[str, Any] | None = None
-    callbacks: list[Call] = field(default_factory=list)
-    log_interval: int | None = None
-    engine: str = "sb3"
     device: str = "cpu"
     torch_threads: int = 1
 
@@ -62,58 +67,124 @@ class RunSpec:
     code_hash: str | None = None
     code_version: list[str] = field(default_factory=list)
 
+    # The library that the methods name. In lower case, it is a key of a result's `versions`.
+    library: ClassVar[str | None] = None
+
+    def __post_init__(self) -> None:
+        # Without an `algo`, it stands for an env alone.
+        if type(self) is RunSpec and self.algo:
+            raise TypeError("This spec has lost its runner's fields. Use `load_spec`, or `AnySpec` in a record.")
+
+    @classmethod
+    def of(cls, spec: "RunSpec") -> Self:
+        """The spec, typed as one of this runner's."""
+        assert isinstance(spec, cls)
+        return spec
+
     @property
-    def is_fixed(self) -> bool:
-        """Whether the run only evaluates a policy. It has 0 `steps`, and a saved policy's file is its `init_from`."""
-        return self.algo == FIXED
+    def capabilities(self) -> Capabilities:
+        return Capabilities()
 
     def to_dict(self) -> dict[str, Any]:
         """The stored form: the fields that are not at their defaults."""
-        return {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+        defaults = _defaults(type(self))
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
-    def import_paths(self) -> list[str]:
-        """Everything that the spec names in Python code."""
-        paths = [self.entry_point or "", self.algo, self.policy]
-        paths = [path for path in paths if "." in path]
-        if self.env_id and ":" in self.env_id:
-            paths.append(self.env_id.partition(":")[0])
-        calls = [*self.env_wrappers, *self.wrappers, *self.vec_wrappers, *self.callbacks]
-        paths += [split_call(call)[0] for call in calls]
-        return sorted({*paths, *marked_imports([self.env_kwargs, self.params, calls])})
+    def with_defaults(self) -> dict[str, Any]:
+        """All that the run trains with, for trackers."""
+        return asdict(self)
+
+    # The user's code that the spec names.
+
+    def all_wrappers(self) -> list[Call]:
+        return [*self.env_wrappers, *self.wrappers]
 
     def env_import_paths(self) -> list[str]:
-        """Those of `import_paths` that the env and its wrappers need, the env's own first."""
-        env = RunSpec("", env_id=self.env_id, entry_point=self.entry_point)
-        wrapped = replace(self, algo="", policy="", params={}, callbacks=[])
-        return list(dict.fromkeys([*env.import_paths(), *wrapped.import_paths()]))
+        """What the env and its wrappers name in Python code, the env's own first."""
+        own = []
+        if self.entry_point and "." in self.entry_point:
+            own.append(self.entry_point)
+        if self.env_id and ":" in self.env_id:
+            own.append(self.env_id.partition(":")[0])
+        others = {*called_paths(self.all_wrappers()), *marked_imports(self.env_kwargs)}
+        return list(dict.fromkeys([*sorted(own), *sorted(others)]))
 
-    def why_budget_matters(self) -> str | None:
-        """Why the first steps of this run would differ under another budget, if they would."""
-        for key in ("learning_rate", "clip_range", "clip_range_vf"):
-            if isinstance(self.params.get(key), str | dict):
-                return f"its {key} follows a schedule over the budget"
-        if self.algo in ("dqn", "qrdqn"):
-            return "its exploration falls over a share of the budget"
-        if "." in self.algo or self.callbacks:
-            return "its own algorithm or callbacks may read the budget"
-        return None
+    def agent_import_paths(self) -> list[str]:
+        """What the runner's own fields name in Python code."""
+        return []
+
+    def import_paths(self) -> list[str]:
+        return sorted({*self.env_import_paths(), *self.agent_import_paths()})
+
+    def naming_also(self, paths: list[str]) -> Self:
+        """A spec that is never trained, and whose agent's code is also that of these import paths."""
+        return replace(self, wrappers=[*self.wrappers, *paths])
+
+    def for_playing(self) -> Self:
+        """The spec without what only training uses."""
+        return self
+
+    # What the report says of the run. Settings are named by their keys in the config.
+
+    def algorithm_name(self) -> str:
+        return self.algo
+
+    def settings(self) -> dict[str, Any]:
+        """The agent's rows in the table of settings."""
+        own = {name: value for name, value in vars(self).items() if name not in _defaults(RunSpec)}
+        return {"algo": self.algo, "steps": self.steps} | own
+
+    def minor_settings(self) -> dict[str, Any]:
+        """Rows that the table has only where they set the agents on one env apart."""
+        found = {"env_kwargs": self.env_kwargs, "the env's wrappers": self.env_wrappers}
+        if not self.capabilities.plays:
+            return dict(found)
+        return found | {
+            "evaluation.every": self.eval_every,
+            "evaluation.episodes": self.eval_episodes,
+            "evaluation.deterministic": self.eval_deterministic,
+            "evaluation.max_episode_steps": self.eval_max_episode_steps,
+        }
+
+    def changed_settings(self) -> dict[str, Any]:
+        """The settings that are off their defaults, for the methods."""
+        return {name: value for name, value in self.to_dict().items() if name not in _defaults(RunSpec)}
+
+    def logs_its_updates(self, steps: int) -> bool:
+        """Whether a run of so many steps that has no tag under `train/` has surely never updated its policy."""
+        return False
 
 
-_DEFAULTS = {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(RunSpec)}
+SpecT = TypeVar("SpecT", bound=RunSpec)
 
 
-@dataclass(frozen=True)
-class RunReference:
-    """The final policy of another run in the same store, as starting weights or as an opponent."""
+_DEFAULTS: dict[type[RunSpec], dict[str, Any]] = {}
+
+
+def _defaults(kind: type[RunSpec]) -> dict[str, Any]:
+    if kind not in _DEFAULTS:
+        _DEFAULTS[kind] = {
+            f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(kind)
+        }
+    return _DEFAULTS[kind]
+
+
+class RunReference(Record, frozen=True):
+    """The final policy of another run in the same store, to start from or to play against."""
 
     fingerprint: str
-    # A run that was trained again elsewhere may have ended with other weights.
-    weights_sha256: str
+    # Of its result, since a run that was trained again elsewhere may have ended otherwise.
+    digest: str = msgspec.field(name=DIGEST_KEY)
 
     @classmethod
     def in_spec(cls, value: dict[str, Any]) -> "RunReference | None":
         """The reference that a mapping in a spec stands for, if it is one."""
-        return cls(**value) if set(value) == {"fingerprint", "weights_sha256"} else None
+        return from_plain(value, cls) if set(value) == {"fingerprint", DIGEST_KEY} else None
+
+
+def called_paths(calls: list[Call]) -> list[str]:
+    """The import paths of some calls, and of the objects among their arguments."""
+    return [*(split_call(call)[0] for call in calls), *marked_imports(calls)]
 
 
 def split_call(call: Call) -> tuple[str, dict[str, Any]]:

@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecMonitor
 
-from seedbed.config.spec import RunSpec, split_call
+from seedbed.config.spec import split_call
 from seedbed.files import write_file
 from seedbed.migrations import checkpoint_1
 from seedbed.migrations.old_run import Audit, lacking
@@ -21,9 +21,10 @@ from seedbed.runners.sb3.envs.building import make_env, playing_envs, stateful_v
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.zero_based import start_of
+from seedbed.runners.sb3.files import MODELS, wrapper_stats_file
 from seedbed.runners.sb3.randomness import own_generators
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
-from seedbed.store.models import MODELS, wrapper_stats_file
 from seedbed.store.run import StoredRun
 from seedbed.usercode.importing import import_object
 
@@ -31,7 +32,7 @@ _STEPS_TO_SEE_LEARNING = 3
 _MONITORS = (Monitor, VecMonitor, gym.wrappers.RecordEpisodeStatistics)
 
 
-def audit_env(spec: RunSpec) -> Audit:
+def audit_env(spec: Sb3Spec) -> Audit:
     lacked_statistics, faults = [], list(_faults_of_callbacks(spec))
     with own_generators(spec.seed), closing(playing_envs(spec, 1, spec.seed, None, {})) as vec_env:
         *vec_wrappers, core = layers(vec_env)
@@ -67,18 +68,18 @@ def recover_statistics(run: StoredRun) -> None:
         return
     with saved.open_state() as file:
         first_env = checkpoint_1.read_first_env(file)
-    spec = run.spec()
+    spec = Sb3Spec.of(run.spec())
     with own_generators(spec.seed), closing(make_env(spec, spec.seed)) as env:
         objects = EnvObjects(env.env)
         attributes, _ = checkpoint_1.read_env(io.BytesIO(first_env), objects)
         restore_attributes(objects.wrappers | objects.spaces(), attributes)
         stats = env.seedbed_wrapper_stats()
     # The best model's own statistics were never saved, and these are far nearer to them than none.
-    for name in reversed(MODELS):
+    for name in reversed(MODELS.values()):
         write_file(wrapper_stats_file(run.folder / name), cloudpickle.dumps(stats), durable=True)
 
 
-def _faults_of_callbacks(spec: RunSpec) -> Iterator[str]:
+def _faults_of_callbacks(spec: Sb3Spec) -> Iterator[str]:
     for path, _ in map(split_call, spec.callbacks):
         callback = import_object(path)
         if isinstance(callback, type) and issubclass(callback, EvalCallback):

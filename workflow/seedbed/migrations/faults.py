@@ -5,9 +5,9 @@ from contextlib import closing
 from typing import Any
 
 from seedbed.config.requests import EvaluationRequest
-from seedbed.config.spec import RANDOM_POLICY, RunSpec
 from seedbed.errors import UserError
 from seedbed.migrations.old_run import Audit
+from seedbed.runners.fixed.spec import RANDOM_POLICY
 from seedbed.runners.sb3.envs.base import base_env
 from seedbed.runners.sb3.envs.building import KeepTerminalObservations, make_env, training_envs
 from seedbed.runners.sb3.envs.core import layers
@@ -15,13 +15,14 @@ from seedbed.runners.sb3.envs.integer_actions import is_integer_box
 from seedbed.runners.sb3.smoke_test.env_trial import MisfitError, random_action, try_env
 from seedbed.runners.sb3.smoke_test.seed_probe import has_an_order
 from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shares_world
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.converters import converters_in
 
 _FRACTIONS = "its env got fractions for integer actions"
 _MOST_GAME_STEPS = 1000
 
 
-def faults_of_run(spec: RunSpec) -> Iterator[str]:
+def faults_of_run(spec: Sb3Spec) -> Iterator[str]:
     """What only training again can fix. It builds and steps the env."""
     try:
         try_env(spec)
@@ -39,13 +40,13 @@ def faults_of_run(spec: RunSpec) -> Iterator[str]:
         if spec.frame_stack > 1:
             yield "HER computed its rewards from stacked goals"
             return
-    if spec.normalize is not None and not spec.is_fixed:
+    if spec.normalize is not None and spec.capabilities.trains:
         with closing(training_envs(spec)) as envs:
             if any(isinstance(layer, KeepTerminalObservations) for layer in layers(envs)):
                 yield "its replay buffer held wrong observations under `normalize`"
 
 
-def audit_evaluations(spec: RunSpec, tests: list[EvaluationRequest]) -> Audit:
+def audit_evaluations(spec: Sb3Spec, tests: list[EvaluationRequest]) -> Audit:
     """What playing the evaluations again puts right."""
     if spec.eval_n_envs == 1:
         return Audit()
@@ -54,7 +55,7 @@ def audit_evaluations(spec: RunSpec, tests: list[EvaluationRequest]) -> Audit:
     return Audit(has_wrong_tests=any(has_an_order(test.applied_to(spec)) for test in tests))
 
 
-def faults_of_member(spec: RunSpec) -> list[str]:
+def faults_of_member(spec: Sb3Spec) -> list[str]:
     """The same for a role of a game, which plays an episode at random."""
     with closing(base_env(spec)) as env:
         view: Any = env

@@ -13,7 +13,6 @@ from pathlib import Path
 from msgspec.structs import replace as replace_fields
 
 from seedbed.config.algorithms.defaults import effective_params
-from seedbed.config.spec import RunSpec
 from seedbed.console import info, warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
@@ -22,6 +21,7 @@ from seedbed.migrations.run_groups import Migration, OnDoubt, RunGroup
 from seedbed.process.calls import in_fork
 from seedbed.process.preloading import preload
 from seedbed.process.script import prepare_libraries
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.steps.precheck import repeats_itself
 from seedbed.store.guard import InputGuard
 from seedbed.store.inputs import with_absolute_paths
@@ -122,7 +122,7 @@ def _inspect(job: Migration, group: RunGroup, runs: list[OldRunFiles]) -> Found:
         return replace(found, is_to_rescore=may_step and has_own_code and not group.is_role and repeats_itself(spec))
 
 
-def _audit(group: RunGroup, spec: RunSpec) -> Audit:
+def _audit(group: RunGroup, spec: Sb3Spec) -> Audit:
     from seedbed.migrations import faults
 
     if group.is_role:
@@ -132,7 +132,7 @@ def _audit(group: RunGroup, spec: RunSpec) -> Audit:
     return in_fork(partial(faults.audit_evaluations, spec, group.tests))
 
 
-def _first_audit(group: RunGroup, spec: RunSpec, runs: list[OldRunFiles]) -> Audit:
+def _first_audit(group: RunGroup, spec: Sb3Spec, runs: list[OldRunFiles]) -> Audit:
     from seedbed.migrations.audit import audit_env, recover_statistics
 
     audited = [run for run in runs if run.revision() == 1]
@@ -145,7 +145,7 @@ def _first_audit(group: RunGroup, spec: RunSpec, runs: list[OldRunFiles]) -> Aud
     return audit
 
 
-def _use_all_code(spec: RunSpec, may_step: bool) -> None:
+def _use_all_code(spec: Sb3Spec, may_step: bool) -> None:
     from seedbed.runners.sb3.smoke_test.precheck import check_agent
     from seedbed.runners.sb3.training.callbacks import build_callbacks
 
@@ -156,7 +156,7 @@ def _use_all_code(spec: RunSpec, may_step: bool) -> None:
         build_callbacks(spec, RunOptions(agent="upgrade"))
 
 
-def _use_env(spec: RunSpec, may_step: bool) -> None:
+def _use_env(spec: Sb3Spec, may_step: bool) -> None:
     """Without `may_step` it makes no env, and so may miss some modules and data."""
     import gymnasium as gym
 

@@ -16,7 +16,7 @@ from seedbed.errors import truncated_list
 from seedbed.files import read_json_or
 from seedbed.info_keys import Reductions
 from seedbed.migrations.reductions import may_reduce_otherwise, published_reductions, stored_reductions
-from seedbed.migrations.resuming import WARNINGS_NOTE
+from seedbed.migrations.resuming import UpgradeWarnings
 from seedbed.migrations.run_groups import Migration, OldRun, RunGroup
 from seedbed.migrations.store import EARLIER_REQUEST
 from seedbed.records import read_record_if_intact, write_record
@@ -24,9 +24,9 @@ from seedbed.results.layout import RESULTS_FORMAT, RUN_RECORD, Layout
 from seedbed.results.manifests import rewrite
 from seedbed.results.record import published_copy
 from seedbed.results.scores import Scores
+from seedbed.runners.sb3.files import MODELS, is_whole_model, list_files, wrapper_stats_file
 from seedbed.status import StopReason
 from seedbed.store.checkpoints import checkpoint_files, peek_header
-from seedbed.store.models import MODELS, is_whole_model, wrapper_stats_file
 from seedbed.store.result import Outcome, RunResult
 from seedbed.store.run import FORMAT, StoredRun
 from seedbed.store.tracking import Receipt, ReceiptFile, Span, TrackedRun
@@ -142,7 +142,7 @@ class OldRunFiles:
             result = self._migrated(self._result, found, stored_reductions(run, self._result.logs))
             write_record(run.result_file, result, FORMAT, durable=True)
         elif run.checkpoint_step():
-            run.write_note(WARNINGS_NOTE, {"warnings": list(self._warnings(found))})
+            run.write(UpgradeWarnings(list(self._warnings(found))))
         for key in self._old.published:
             folder = layout.run(key)
             if self._result is not None or is_to_rescore:
@@ -164,7 +164,7 @@ class OldRunFiles:
 
     def _has_statistics(self) -> bool:
         """A run that has not ended will save them."""
-        return self.outcome is None or wrapper_stats_file(self._folder / MODELS[0]).exists()
+        return self.outcome is None or wrapper_stats_file(self._folder / MODELS["final"]).exists()
 
     def _wrong_measures(self, found: Found) -> list[str]:
         first = self._first_audit(found)
@@ -196,7 +196,7 @@ class OldRunFiles:
         has_other_means = self._group.options.replay and self.reduces_otherwise()
         if not (found.is_to_rescore or has_other_means or found.audit.has_wrong_tests or self._wrong_measures(found)):
             return False
-        return all(is_whole_model(self._folder / name, self._group.spec) for name in MODELS)
+        return all(is_whole_model(self._folder / name, self._group.spec) for name in MODELS.values())
 
     def _newer_inputs(self, found: Found) -> list[str]:
         """The paths of the inputs that the run did not record and that are newer than it is."""
@@ -248,6 +248,9 @@ class OldRunFiles:
             warnings=list(dict.fromkeys([*warnings, *self._warnings(found)])),
             exact=outcome.exact and not self._has_unchecked_resume(found),
             code=code,
+            files=list(
+                dict.fromkeys([*outcome.files, *list_files(self._folder)])
+            ),  # Statistics may have been recovered.
             wrong_tags=self._wrong_tags(found),
             reductions=outcome.reductions or reductions,
         )

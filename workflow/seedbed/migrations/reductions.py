@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from seedbed.info_keys import IS_SUCCESS, Reduction, Reductions, given_rule, reduction_of
 from seedbed.logs.segments import episode_blocks
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.run import StoredRun
 
@@ -48,7 +49,7 @@ def may_reduce_otherwise(rules: Mapping[str, str], means: Mapping[str, float], e
 
 def keep_reductions(checkpointer: "Checkpointer", saved: SavedCheckpoint) -> None:
     """Has a run that has just been restored go on measuring as it did, so that each of its curves is of one thing."""
-    progress, spec = checkpointer.progress, checkpointer.run.spec()
+    progress, spec = checkpointer.progress, Sb3Spec.of(checkpointer.run.spec())
     # A checkpoint that has the field was written after this.
     if progress.revision >= FIRST_REVISION_WITH_A_RECORD or progress.evaluation_copies is not None:
         return

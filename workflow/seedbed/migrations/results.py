@@ -9,7 +9,7 @@ from seedbed.config.fingerprint import digest
 from seedbed.files import read_json_or, write_json
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.migrations import work_files_1
-from seedbed.migrations.store import mark, with_engine_revision
+from seedbed.migrations.store import mark, migrated_outcome, with_engine_revision
 from seedbed.records import as_plain, from_plain, write_record
 from seedbed.results.commands import CommandCode, Commands
 from seedbed.results.folder import copied_files, read_format
@@ -36,9 +36,7 @@ def migrated_records(layout: Layout, store: Path) -> dict[Path, Any]:
     runs = _trained_runs(layout)
     for key, record in runs.items():
         file = layout.run(key) / RUN_RECORD
-        plain = read_json_or(file, {})
-        if (migrated := with_engine_revision(plain, record.spec)) != plain:
-            changed[file] = migrated
+        changed[file] = migrated_outcome(read_json_or(file, {}), record.spec, file.parent)
     for key in layout.published_games():
         file = layout.game(key) / GAME_RECORD
         plain, exported = read_json_or(file, {}), work_files_1.exported_game(layout, key)
@@ -67,7 +65,7 @@ def migrate_results(layout: Layout, store: Path) -> None:
             continue
         mark(store, record.run_spec(), record.fingerprint)
         if evaluations := work_files_1.evaluations(layout, key, record.fingerprint):
-            write_record(layout.scores(key), Scores(record.fingerprint, record.weights_sha256, evaluations))
+            write_record(layout.scores(key), Scores(record.fingerprint, record.digest, evaluations))
     _rename_video_subjects(layout)
     _write_manifests(layout)
 
@@ -75,7 +73,7 @@ def migrate_results(layout: Layout, store: Path) -> None:
 def _rename_video_subjects(layout: Layout) -> None:
     """A video was known by its run's fingerprint alone. In an archive without models it cannot be recorded again."""
     runs = _trained_runs(layout).values()
-    renamed = {digest(run.fingerprint): digest([run.fingerprint, run.weights_sha256]) for run in runs}
+    renamed = {digest(run.fingerprint): digest([run.fingerprint, run.digest]) for run in runs}
     if subjects := read_json_or(layout.video_subjects, {}):
         write_json(layout.video_subjects, {file: renamed.get(subject, subject) for file, subject in subjects.items()})
 

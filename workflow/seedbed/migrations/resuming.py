@@ -10,15 +10,22 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 from seedbed.migrations.reductions import keep_reductions
 from seedbed.migrations.store import with_engine_revision
 from seedbed.store.checkpoints import SavedCheckpoint
+from seedbed.store.state import StateRecord
 
 if TYPE_CHECKING:
     from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
     from seedbed.runners.sb3.checkpoint.separate_envs import SeparateCheckpoints
     from seedbed.runners.sb3.checkpoint.state import Restored
 
-# The note in which a paused run's warnings wait for its resume.
-WARNINGS_NOTE = "upgrade"
 _MOST_EPISODES_COMPARED = 200
+
+
+class UpgradeWarnings(StateRecord, frozen=True):
+    """A paused run's warnings, which wait for its resume."""
+
+    file_name = "upgrade.json"
+
+    warnings: list[str]
 
 
 def restore_any(
@@ -33,7 +40,9 @@ def restore_any(
         restored = checkpointer.restore(saved, most_seconds, say)
     keep_reductions(checkpointer, saved)
     warnings = [text for text in progress.warnings if not text.startswith("The run reads ")]
-    progress.warnings = list(dict.fromkeys([*warnings, *run.note(WARNINGS_NOTE).get("warnings", [])]))
+    if waiting := run.read(UpgradeWarnings):
+        warnings += waiting.warnings
+    progress.warnings = list(dict.fromkeys(warnings))
     return restored
 
 
@@ -42,7 +51,7 @@ def _restore_format_1(checkpointer: "Checkpointer", saved: SavedCheckpoint, may_
     from seedbed.migrations import checkpoint_1, checkpoint_1_envs
     from seedbed.runners.sb3.checkpoint.networks import Networks
     from seedbed.runners.sb3.checkpoint.resume_check import digest_of_episode
-    from seedbed.runners.sb3.progress import StateDigest
+    from seedbed.runners.sb3.training.progress import StateDigest
 
     state = checkpointer.state
     copies = cast("SeparateCheckpoints", state.envs)  # Format 1 knew no other kind.

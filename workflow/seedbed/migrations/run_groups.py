@@ -5,8 +5,8 @@ from enum import StrEnum
 from msgspec import field
 
 from seedbed.config.requests import EvaluationRequest
-from seedbed.config.spec import RunSpec
 from seedbed.records import Record
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.run import RunOptions
 
 
@@ -32,7 +32,7 @@ class RunGroup(Record, frozen=True):
 
     label: str
     # Stands for them all.
-    spec: RunSpec
+    spec: Sb3Spec
     options: RunOptions
     is_role: bool
     runs: list[OldRun] = field(default_factory=list)

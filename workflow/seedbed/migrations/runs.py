@@ -18,11 +18,11 @@ from seedbed.plan.plan import Plan
 from seedbed.plan.runs import TrainedRun
 from seedbed.process.calls import in_new_process
 from seedbed.results.record import published_copy
+from seedbed.runners.sb3.files import starting_model, wrapper_stats_file
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.history import member_spec
 from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.steps.take_out import take_out
-from seedbed.store.inputs import starting_model
-from seedbed.store.models import wrapper_stats_file
 from seedbed.store.run import RunOptions
 
 _STARTED_WRONGLY = "it started without its model's wrappers' statistics"
@@ -83,7 +83,7 @@ def _started_wrongly(plan: Plan, marked: dict[str, Path]) -> dict[str, TrainedRu
     found = {}
     for run in plan.trained_so_far():
         model, start = starting_model(run.spec), run.spec.init_from or {}
-        if model and wrapper_stats_file(model).exists() and not run.spec.is_fixed:
+        if model and wrapper_stats_file(model).exists() and run.spec.capabilities.trains:
             earlier = replace(run.spec, init_from={key: file for key, file in start.items() if key != "wrappers"})
             if (name := fingerprint_of(earlier)) in marked:
                 found[name] = run
@@ -104,8 +104,10 @@ def _groups(plan: Plan, marked: dict[str, Path], started_wrongly: Container[str]
     waiting = dict(marked)
     for fingerprint, options, is_role in _planned_runs(plan):
         code = plan.code.of(options.code)
+        if not isinstance(code.spec, Sb3Spec):  # Earlier releases had no other runner.
+            continue
         if code.use.lineage not in groups:
-            groups[code.use.lineage] = _group(code, options, is_role)
+            groups[code.use.lineage] = _group(code.spec, options, is_role)
             # Other seeds and budgets too, since a larger budget goes on from a smaller one's checkpoint.
             others = [each for each in by_lineage.get(code.use.lineage, []) if _has_code(store / each, code)]
         else:
@@ -128,9 +130,9 @@ def _planned_runs(plan: Plan) -> Iterator[tuple[str, RunOptions, bool]]:
                 yield from ((slot.run.fingerprint, slot.slot.options, is_role) for slot in each.filled.values())
 
 
-def _group(code: PlannedCode, options: RunOptions, is_role: bool) -> RunGroup:
+def _group(spec: Sb3Spec, options: RunOptions, is_role: bool) -> RunGroup:
     # The empty policy plays at random.
-    spec = member_spec(code.spec, [({}, 1.0)], {}, 0) if is_role else replace(code.spec, init_from=None)
+    spec = member_spec(spec, [({}, 1.0)], {}, 0) if is_role else replace(spec, init_from=None)
     return RunGroup(f"{options.env}/{options.agent}", spec, options, is_role)
 
 

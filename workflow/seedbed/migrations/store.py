@@ -14,6 +14,8 @@ from seedbed.config.spec import RunSpec
 from seedbed.files import read_json_or, require_format, write_file, write_json
 from seedbed.migrations import work_files_1
 from seedbed.results.layout import Layout
+from seedbed.runners.registry import load_spec
+from seedbed.runners.sb3.files import list_files
 from seedbed.store.run import FORMAT, StoredRun
 from seedbed.store.usage import Registration, registrations, stored_runs
 from seedbed.usercode.versions import lineage_of
@@ -33,9 +35,14 @@ def migrated_records(store: Path) -> dict[Path, Any]:
     changed = {}
     for run in [] if is_current(store) else stored_runs(store):
         result = read_json_or(run.result_file, None)
-        if result and (migrated := with_engine_revision(result, _plain_spec(run))) != result:
-            changed[run.result_file] = migrated
+        if result:
+            changed[run.result_file] = migrated_outcome(result, _plain_spec(run), run.folder)
     return changed
+
+
+def migrated_outcome(outcome: dict[str, Any], spec: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A run's `result.json` or `run.json`. It did not list its files, which were always SB3's."""
+    return with_engine_revision(outcome, spec) | {"files": list_files(folder)}
 
 
 def with_engine_revision(outcome: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
@@ -57,7 +64,7 @@ def migrate_store(store: Path) -> None:
         for run in stored_runs(store):
             _migrate_options(run)
             if run.segments.exists() and (spec := _plain_spec(run)):
-                mark(store, RunSpec(**spec), run.fingerprint)
+                mark(store, load_spec(spec), run.fingerprint)
         _list_planned_runs(store)
         write_json(store / "format.json", {"format": FORMAT}, durable=True)
 

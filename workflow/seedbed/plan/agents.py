@@ -6,13 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace as replace_fields
 
-from seedbed.config.algorithms.ancestry import library_classes
 from seedbed.config.experiment import Experiment, Pairing
-from seedbed.config.normalising import normalisation_mismatch
 from seedbed.config.requests import ScoreSource
 from seedbed.config.schema.experiment import Config
 from seedbed.config.schema.tuning import Stage
-from seedbed.config.spec import RunSpec, split_call
 from seedbed.config.validation import ConfigError
 from seedbed.errors import suggest, truncated_list
 from seedbed.metrics import Measure
@@ -22,10 +19,9 @@ from seedbed.plan.requests import plan_requests
 from seedbed.plan.runs import Requests
 from seedbed.plan.templates import RunTemplate, Winner, first_seeds
 from seedbed.plan.trained import existing_file, planned_code, run_options
-from seedbed.store.inputs import file_reference, model_reference
-from seedbed.store.models import wrapper_stats_file
+from seedbed.runners.registry import policy_runner_for
 from seedbed.tuning.plan.rounds import Search
-from seedbed.tuning.plan.searches import check_space, naming_also, plan_search, space_of, tune_of
+from seedbed.tuning.plan.searches import check_space, plan_search, space_of, tune_of
 
 _Key = tuple[str, str]
 
@@ -69,8 +65,8 @@ class AgentPlanner:
 
     def _untuned(self, pairing: Pairing, paths_of_space: list[str]) -> RunTemplate:
         experiment = self._experiment
-        code = planned_code(replace(pairing, spec=naming_also(pairing.spec, paths_of_space)), self._code)
-        spec = replace(code.spec, callbacks=pairing.spec.callbacks)
+        code = planned_code(replace(pairing, spec=pairing.spec.naming_also(paths_of_space)), self._code)
+        spec = replace(pairing.spec, depends_on=code.spec.depends_on, code_hash=code.spec.code_hash)
         requests = plan_requests(experiment.config, pairing, self._code, code)
         options = run_options(experiment.config.name, pairing, requests.all(), code)
         options = replace(options, score=_score_source(experiment.config, pairing.env_name, requests))
@@ -79,8 +75,9 @@ class AgentPlanner:
         )
         start = pairing.settings.init_from
         if isinstance(start, Stage):
-            model = "best_model.zip" if start.model == "best" else "model.zip"
-            return replace_fields(recipe, upstream=self._upstream(pairing, start), upstream_model=model)
+            upstream = self._upstream(pairing, start)
+            model = policy_runner_for(upstream.spec).policy_file(start.model)
+            return replace_fields(recipe, upstream=upstream, upstream_model=model)
         if start:
             return replace_fields(recipe, starts=self._starts(pairing, start))
         return recipe
@@ -96,27 +93,27 @@ class AgentPlanner:
                 f"{place}: {stage.agent} does not train on {env}. Set `env` to one of: {truncated_list(envs)}."
             )
         upstream = self._recipe((env, stage.agent))
-        if upstream.spec.algo == "fixed":
-            raise ConfigError(
-                f"{place}.agent: {stage.agent} is a fixed policy. Give `init_from` its model.zip instead."
-            )
+        if not upstream.spec.capabilities.plays:
+            raise ConfigError(f"{place}.agent: {stage.agent} saves no policy. Start from an agent that does.")
+        if not upstream.spec.capabilities.trains:
+            raise ConfigError(f"{place}.agent: {stage.agent} is a fixed policy. Give `init_from` its file instead.")
         if lacking := [seed for seed in pairing.settings.seeds or [] if seed not in upstream.seeds]:
             raise ConfigError(
                 f"{place}: {stage.agent} on {env} has no seed {truncated_list(lacking)}. Give both the same seeds."
             )
-        if reason := _why_unfit(upstream, pairing):
+        runner = policy_runner_for(pairing.spec)
+        # A tuned agent's settings are not known yet.
+        if upstream.winner is None and (reason := runner.why_cannot_start_from(upstream.spec, pairing.spec)):
             raise ConfigError(f"{place}: {stage.agent} {reason}")
         return upstream
 
     def _starts(self, pairing: Pairing, template: str) -> dict[int, dict[str, Any]]:
-        key = "policy" if pairing.spec.is_fixed else "init_from"
+        key = "init_from" if pairing.spec.capabilities.trains else "policy"
         seeds, decide = pairing.settings.seeds or [], self._experiment.config.decide
         starts = {}
         for seed in first_seeds(seeds, max(len(seeds), decide.max_seeds if decide else 0)):
             path = model_file(template, seed, f"{pairing.place}.{key}", self._experiment)
-            starts[seed] = model_reference(path)
-            if key == "init_from" and wrapper_stats_file(path).exists():
-                starts[seed]["wrappers"] = file_reference(wrapper_stats_file(path))
+            starts[seed] = policy_runner_for(pairing.spec).starting_files(path)
         return starts
 
 
@@ -128,32 +125,10 @@ def model_file(template: str, seed: int, place: str, experiment: Experiment) -> 
         return existing_file(text, place)
     fix = f"Copy the model, with the .pkl files beside it, out of {experiment.folder}."
     match path.relative_to(results).parts:
-        case "runs", env, agent, _, "model.zip" if place.endswith(".init_from"):
-            fix = f"Write `init_from: {{agent: {agent}, env: {env}}}`."
-        case "runs", env, agent, _, "best_model.zip" if place.endswith(".init_from"):
-            fix = f"Write `init_from: {{agent: {agent}, env: {env}, model: best}}`."
+        case "runs", env, agent, _, name if place.endswith(".init_from"):
+            model = ", model: best" if name.startswith("best") else ""
+            fix = f"Write `init_from: {{agent: {agent}, env: {env}{model}}}`."
     raise ConfigError(f"{place}: names a result of this experiment, and would not follow a change to it. {fix}")
-
-
-def _why_unfit(upstream: RunTemplate, pairing: Pairing) -> str | None:
-    """What the specs alone show of why a stage cannot act as the earlier agent. The rest is found as it starts."""
-    earlier, own = upstream.spec, pairing.spec
-    if upstream.winner is not None:
-        return None
-    # A vector wrapper may normalise too, and a CNN's images are not normalised.
-    keys_tell = not (earlier.vec_wrappers or own.vec_wrappers or own.policy.startswith("Cnn"))
-    if keys_tell and (reason := normalisation_mismatch(earlier.normalize, own.normalize)):
-        return reason
-    if earlier.frame_stack != own.frame_stack:
-        return f"sees another number of frames. Set `frame_stack: {earlier.frame_stack}` here too."
-    if (needed := _whitening_wrappers(earlier)) and not _whitening_wrappers(own):
-        return f"sees through the statistics of {needed[0]}. Add it to `wrappers` here too."
-    return None
-
-
-def _whitening_wrappers(spec: RunSpec) -> list[str]:
-    paths = [split_call(call)[0] for call in [*spec.env_wrappers, *spec.wrappers]]
-    return [path for path in paths if "NormalizeObservation" in library_classes(path)]
 
 
 def _score_source(config: Config, env: str, requests: Requests) -> ScoreSource | None:

@@ -15,11 +15,11 @@ from seedbed.config.fingerprint import digest, fingerprint
 from seedbed.config.spec import RunReference, RunSpec
 from seedbed.plan.runs import Requests, RunName, StoredSource, TrainedRun
 from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
+from seedbed.results.finished import finished_run, is_finished
 from seedbed.results.layout import Layout
-from seedbed.results.record import published_copy
 from seedbed.store.result import Outcome
 from seedbed.store.run import FORMAT, RunOptions, StoredRun
-from seedbed.store.status import FAILURE_NOTE
+from seedbed.store.state import LastFailure
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,6 @@ class RunAssignment:
     may_crash: bool = False
 
 
-def outcome_of(run: StoredRun, published: Path | None) -> Outcome | None:
-    """How a run ended, by the store or else by its folder in the results."""
-    if run.has_ended() or published is None:
-        return run.result()
-    return published_copy(published, run.fingerprint)
-
-
 @dataclass(frozen=True)
 class FilledSlot:
     slot: Slot
@@ -90,25 +83,30 @@ class FilledSlot:
 
     def crash(self) -> str | None:
         """Why the run failed, if that would happen again and the slot takes it for an answer."""
-        failure = self.run.note(FAILURE_NOTE)
-        return failure.get("error") if self.filling.may_crash and not failure.get("is_passing") else None
+        failure = self.run.read(LastFailure)
+        if failure and self.filling.may_crash and not failure.is_transient:
+            return failure.error
+        return None
 
     def forget_crash(self) -> None:
-        self.run.drop_note(FAILURE_NOTE)
+        self.run.remove(LastFailure)
 
     def needs_training(self) -> bool:
         return not self.has_reached_its_end() and not self.crash()
 
     def has_ended(self) -> bool:
-        return self.run.has_ended() or outcome_of(self.run, self.published) is not None
+        return is_finished(self.run, self.published)
 
     @cached_property
     def result(self) -> Outcome:
-        return outcome_of(self.run, self.published) or self.run.require_result()
+        finished = finished_run(self.run, self.published)
+        if finished is None:
+            raise self.run.unfinished_error()
+        return finished.outcome
 
     def reference(self) -> RunReference:
         """How later runs name this one, once it has ended."""
-        return RunReference(self.run.fingerprint, self.result.weights_sha256)
+        return RunReference(self.run.fingerprint, self.result.digest)
 
     def as_trained_run(self) -> TrainedRun | None:
         """None for a slot without a publication."""

@@ -5,10 +5,11 @@ from typing import Any
 
 from seedbed.config.fingerprint import digest
 from seedbed.metrics import Metric
-from seedbed.plan.decisions import Round, RunAssignment, Slot, outcome_of
+from seedbed.plan.decisions import Round, RunAssignment, Slot
 from seedbed.plan.runs import ImportedRun
 from seedbed.plan.templates import RunTemplate, first_seeds
 from seedbed.records import Record, as_plain, from_plain
+from seedbed.results.finished import finished_run
 from seedbed.results.layout import Layout
 from seedbed.stats.inference.decisions import PairDecision, Verdict
 from seedbed.stats.study import ImportedScore
@@ -78,10 +79,10 @@ class SequentialTest(Record, frozen=True, tag="SeedLooks"):
             return [rounds[-1].outcomes()] if rounds[-1].has_ended() else None
         found = []
         for run in (recipe.run(folder, seed) for recipe in self.recipes for seed in recipe.seeds):
-            outcome = run and outcome_of(run.stored, Layout(folder).run(run.name.key))
-            if not run or not outcome:
+            finished = run and finished_run(run.stored, Layout(folder).run(run.name.key))
+            if not run or not finished:
                 return None
-            found.append([run.stored.fingerprint, outcome.weights_sha256])
+            found.append([run.stored.fingerprint, finished.outcome.digest])
         return found
 
     def decide(self, earlier: list[Round]) -> None:

@@ -93,7 +93,7 @@ def _check_steps(experiment: Experiment) -> None:
     if config.score:
         wanted.append(("score", config.score, [name for name, env in config.envs.items() if not env.score]))
     for place, given, envs in wanted:
-        specs = [each.spec for each in experiment.pairings if each.env_name in envs and not each.spec.is_fixed]
+        specs = [each.spec for each in experiment.pairings if each.env_name in envs and each.spec.capabilities.trains]
         longest = max((spec.steps or math.inf for spec in specs), default=math.inf)
         if isinstance(given.at, int) and given.at > longest:
             raise ConfigError(

@@ -56,13 +56,13 @@ class Subjects:
     ) -> "Subjects":
         """All that a plan has."""
         roles = [(each.game.name, role.name) for each in games for role in each.game.roles]
-        names = [(recipe.name(recipe.seeds[0]), recipe.spec.is_fixed) for recipe in recipes]
+        names = [(recipe.name(recipe.seeds[0]), recipe.spec.capabilities.trains) for recipe in recipes]
         return cls(
             study=study,
             envs=study.envs | {game: EnvSettings() for game, _ in roles},
             agents=list(dict.fromkeys([*study.agents, *(role for _, role in roles)])),
-            learning={*roles, *((name.env, name.agent) for name, is_fixed in names if not is_fixed)},
-            fixed={(name.env, name.agent) for name, is_fixed in names if is_fixed},
+            learning={*roles, *((name.env, name.agent) for name, trains in names if trains)},
+            fixed={(name.env, name.agent) for name, trains in names if not trains},
             imported_logs={(run.name.env, run.name.agent) for run in imported},
             imported_scores={(score.env, score.agent) for score in study.imported_scores},
             searches=searches,

@@ -25,8 +25,8 @@ from seedbed.plan.study import analysis_settings, env_settings, sweep_points
 from seedbed.plan.templates import RunTemplate, known_runs
 from seedbed.plan.trained import twin_warnings
 from seedbed.results.commands import CommandCode
+from seedbed.results.finished import is_finished
 from seedbed.results.layout import Layout
-from seedbed.results.record import published_copy
 from seedbed.selfplay.plan.games import plan_games
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.stats.study import Study
@@ -87,9 +87,7 @@ class Plan:
 
     def needs_training(self, run: TrainedRun) -> bool:
         """Whether neither the store nor the run's published folder has the ended run."""
-        if run.stored.has_ended():
-            return False
-        return published_copy(self.layout.run(run.name.key), run.stored.fingerprint) is None
+        return not is_finished(run.stored, self.layout.run(run.name.key))
 
 
 def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) -> Plan:

@@ -10,6 +10,7 @@ from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.plan.plan import Plan
 from seedbed.records import Record, as_plain, read_record_if_intact
+from seedbed.runners.registry import AnySpec
 from seedbed.selfplay.game import Game
 from seedbed.store.repeatability import unseeded_warning
 from seedbed.store.run import RunOptions
@@ -37,7 +38,7 @@ class AgentCheck(Record, frozen=True, tag=True):
 
     env_place: str
     agent_place: str
-    spec: RunSpec
+    spec: AnySpec
     options: RunOptions
     # Those that change the env.
     tests: dict[str, EvaluationRequest]

@@ -6,10 +6,12 @@ from typing import Any
 
 from seedbed.config.fingerprint import digest, fingerprint
 from seedbed.config.spec import RunSpec
-from seedbed.plan.decisions import Publication, Round, RunAssignment, Slot, outcome_of, recorded_choice
+from seedbed.plan.decisions import Publication, Round, RunAssignment, Slot, recorded_choice
 from seedbed.plan.runs import Requests, RunName, StoredSource, TrainedRun
 from seedbed.records import Record, from_plain
+from seedbed.results.finished import finished_run
 from seedbed.results.layout import Layout
+from seedbed.runners.registry import AnySpec, load_spec
 from seedbed.store.run import RunOptions
 from seedbed.tuning.state import SearchState
 
@@ -34,7 +36,7 @@ class Winner(Record, frozen=True):
 
 
 class RunTemplate(Record, frozen=True):
-    spec: RunSpec
+    spec: AnySpec
     options: RunOptions
     requests: Requests
     # The agent's entry in the config, for messages.
@@ -46,7 +48,7 @@ class RunTemplate(Record, frozen=True):
     starts: dict[int, dict[str, Any]]
     # The agent whose runs it starts from, and the file of their model.
     upstream: "RunTemplate | None" = None
-    upstream_model: str = "model.zip"
+    upstream_model: str = ""
     winner: Winner | None = None
 
     @property
@@ -83,7 +85,7 @@ class RunTemplate(Record, frozen=True):
 
     def sealed(self, spec: dict[str, Any]) -> RunSpec:
         """A spec that a search has chosen, with this agent's files and code."""
-        return replace(RunSpec(**spec), depends_on=self.spec.depends_on, code_hash=self.spec.code_hash)
+        return replace(load_spec(spec), depends_on=self.spec.depends_on, code_hash=self.spec.code_hash)
 
     def started(self, folder: Path, spec: RunSpec, seed: int) -> RunSpec | None:
         """The spec with the starting weights of this seed, or None until they exist."""
@@ -92,13 +94,12 @@ class RunTemplate(Record, frozen=True):
         before = self.upstream.run(folder, seed)
         if before is None:
             return None
-        published = Layout(folder).run(before.name.key)
-        outcome = outcome_of(before.stored, published)
-        if outcome is None:
+        finished = finished_run(before.stored, Layout(folder).run(before.name.key))
+        if finished is None:
             return None
-        model = (before.stored.folder if before.stored.has_ended() else published) / self.upstream_model
-        # A zip also holds times, so its run stands in for the hash of its content.
-        content = digest([before.stored.fingerprint, outcome.weights_sha256, self.upstream_model])
+        model = finished.folder / self.upstream_model
+        # A saved policy may also hold times, so its run stands in for the hash of its content.
+        content = digest([before.stored.fingerprint, finished.outcome.digest, self.upstream_model])
         return replace(spec, init_from={"member": {"path": str(model), "sha256": content}})
 
     def _run_of(self, spec: RunSpec) -> TrainedRun:

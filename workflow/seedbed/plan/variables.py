@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from seedbed.config.arguments import variables_in
@@ -57,4 +56,4 @@ def _pending_evaluations(plan: Plan, run: TrainedRun) -> Iterator[Any]:
     for request in run.requests.all():
         is_published = scores is not None and scores.means(request) is not None
         if not is_published and not run.stored.evaluation_file(request).exists():
-            yield replace(request.applied_to(run.spec), callbacks=[])
+            yield request.applied_to(run.spec).for_playing()

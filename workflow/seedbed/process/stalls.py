@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from seedbed.console import info
 from seedbed.store.run import StoredRun
-from seedbed.store.status import STALL_NOTE, duration
+from seedbed.store.state import Stall
+from seedbed.store.status import duration
 from seedbed.watchdog import Activity, last_ping
 
 # How long each activity may last. Updates, checkpoints and callbacks are OTHER; evaluations step envs.
@@ -24,10 +25,7 @@ _SECONDS_BETWEEN_NOTES = 2.0
 
 
 class StallWatch:
-    """Keeps the note by which `seedbed status` knows a stalled run.
-
-    The note holds a duration and no time of day, so the clocks of a cluster's nodes need not agree.
-    """
+    """Keeps the record by which `seedbed status` knows a stalled run."""
 
     def __init__(self, run: StoredRun, label: str, now: float) -> None:
         self.run = run
@@ -51,7 +49,7 @@ class StallWatch:
 
     def clear(self) -> None:
         if self.noted_at is not None:
-            self.run.drop_note(STALL_NOTE)
+            self.run.remove(Stall)
             self.noted_at = None
 
     def _note(self, seconds: float, now: float) -> None:
@@ -61,4 +59,4 @@ class StallWatch:
             return
         self.noted_at = now
         with suppress(OSError):  # A full disk is for the trainer to report.
-            self.run.write_note(STALL_NOTE, {"seconds": seconds})
+            self.run.write(Stall(seconds))

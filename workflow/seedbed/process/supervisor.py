@@ -22,7 +22,7 @@ from seedbed.process import descendants
 from seedbed.process.calls import death
 from seedbed.process.stalls import StallWatch
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
-from seedbed.store.status import HANG_NOTE
+from seedbed.store.state import Hang
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SECONDS_BETWEEN_POLLS = 0.25
@@ -183,7 +183,7 @@ class _Supervisor:
         stack = descendants.current_stacks(self.child)
         descendants.kill(descendants.descendants())
         with suppress(OSError):
-            self.run.write_note(HANG_NOTE, {"stack": stack})
+            self.run.write(Hang(stack))
         return PausedError(f"ended by a second Ctrl-C, and {self._paused()}\n{stack}".rstrip())
 
     def _paused(self) -> str:

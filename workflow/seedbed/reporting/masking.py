@@ -11,7 +11,6 @@ from msgspec.structs import replace as replace_fields
 
 from seedbed.config.resolved import as_yaml, load_resolved
 from seedbed.config.secrets import Masker, masked, secrets_of
-from seedbed.config.spec import RunSpec
 from seedbed.stats.findings import Findings
 from seedbed.tuning.state import SearchFindings
 
@@ -22,7 +21,8 @@ def masked_findings(findings: Findings, secrets: list[str]) -> Findings:
     """:param secrets: those of the config, which any text may repeat"""
     masker = Masker(secrets)
     specs = {
-        key: [RunSpec(**masker.data(spec.to_dict())) for spec in own] for key, own in findings.provenance.specs.items()
+        key: [type(spec)(**masker.data(spec.to_dict())) for spec in own]
+        for key, own in findings.provenance.specs.items()
     }
     labels = {name: masker.name(label) for name, label in findings.analysis.labels.items()}
     return replace(

@@ -8,9 +8,8 @@ from seedbed.errors import UserError, truncated_list
 from seedbed.files import read_json_or
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.records import Record, read_record_if_intact, write_record
-from seedbed.results.layout import GAME_FILES, RESULTS_FORMAT, RUN_CSVS, RUN_FILES, Layout
-from seedbed.results.record import ExperimentRecord, read_run_record
-from seedbed.store.models import step_model_files
+from seedbed.results.layout import GAME_FILES, RESULTS_FORMAT, RUN_CSVS, RUN_RECORD, Layout
+from seedbed.results.record import ExperimentRecord, TrainedRecord, read_run_record
 
 
 class FolderFormat(Record, frozen=True):
@@ -51,7 +50,9 @@ def copied_files(layout: Layout) -> Iterator[tuple[Path, list[Path]]]:
     for key in layout.published_runs():
         folder = layout.run(key)
         merged, exported = layout.run_manifests(key)
-        yield merged, [*(folder / name for name in RUN_FILES if name not in RUN_CSVS), *step_model_files(folder)]
+        record = read_run_record(folder)
+        files = record.files if isinstance(record, TrainedRecord) else []
+        yield merged, [folder / name for name in (RUN_RECORD, MERGED_NAME, *files)]
         yield exported, [folder / name for name in RUN_CSVS]
     globs = [
         *GAME_FILES,

@@ -31,7 +31,7 @@ def why_last_copy(record: RunRecord, store: Path, moved_to: Collection[Path] = (
     if isinstance(record, ImportedRecord):
         lost = lost_sources(record, moved_to)
         return f"its source {lost[0]} is gone or has shrunk" if lost else None
-    if holds_whole_run(StoredRun(store / record.fingerprint), record.weights_sha256):
+    if holds_whole_run(StoredRun(store / record.fingerprint), record.digest):
         return None
     return "the store no longer has it whole"
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.names import folder_name
-from seedbed.store.models import MODEL_FILES
 
 RESULTS_FORMAT = 2
 # Raise this when work files change their form, or a step its results, so that they are made again.
@@ -16,7 +15,7 @@ METRIC_TABLES = ("scores", "summary", "comparisons")
 DECISIONS = "decisions"
 RUN_RECORD = "run.json"
 RUN_CSVS = ("scalars.csv", "progress.csv", "episodes.csv", "evaluations.csv")
-RUN_FILES = (RUN_RECORD, MERGED_NAME, *MODEL_FILES, *RUN_CSVS)
+RUN_FILES = (RUN_RECORD, MERGED_NAME, *RUN_CSVS)
 GAME_RECORD = "game.json"
 GAME_FILES = (GAME_RECORD, "payoff.csv", "mixtures.csv", "rounds.csv")
 RESOLVED_CONFIG = "config.resolved.yaml"

@@ -21,9 +21,9 @@ from seedbed.results.layout import (
     game_key,
     run_key,
 )
-from seedbed.results.record import ExperimentRecord, TrainedRecord
+from seedbed.results.record import ExperimentRecord, TrainedRecord, read_run_record, retrain_command
 from seedbed.results.tables import read_table
-from seedbed.store.models import retrain_command, saved_steps, step_model
+from seedbed.runners.registry import policy_runner_for
 
 _TABLES = (*TABLES, DECISIONS)
 
@@ -83,24 +83,28 @@ class Results:
 
     def saved_steps(self, env: str, agent: str, seed: int = 0) -> list[int]:
         """The steps at which `save_every` has kept the run's policy."""
-        return saved_steps(self._run_folder(env, agent, seed))
-
-    def _model_file(self, env: str, agent: str, seed: int, best: bool, step: int | None) -> Path:
         folder = self._run_folder(env, agent, seed)
+        record = read_run_record(folder)
+        if not isinstance(record, TrainedRecord) or not record.run_spec().capabilities.plays:
+            return []
+        return policy_runner_for(record.run_spec()).saved_steps(folder)
+
+    def _policy_name(self, record: TrainedRecord, best: bool, step: int | None) -> str | int:
+        env, agent, seed = record.env, record.agent, record.seed
         if step is None:
-            return folder / ("best_model.zip" if best else "model.zip")
-        if self.record(env, agent, seed)["steps"] == 0:
+            return "best" if best else "final"
+        if record.steps == 0:
             raise UserError(f"{agent} on {env} took no steps, so it has only one policy. Leave `step` out.")
         if best:
             raise UserError("Give either best=True or a step, not both.")
-        steps = saved_steps(folder)
+        steps = self.saved_steps(env, agent, seed)
         if step not in steps:
             has = f"has policies at step {truncated_list(steps)}" if steps else "has kept no policies during training"
             raise UserError(
                 f"Seed {seed} of {agent} on {env} {has}, so none at step {step!r}. To get others, set `save_every` on "
                 f"the agent, run `{retrain_command(env, agent)}` and then snakemake."
             )
-        return step_model(folder, int(step))
+        return int(step)
 
     def model(
         self, env: str, agent: str, seed: int = 0, best: bool = False, step: int | None = None
@@ -110,11 +114,6 @@ class Results:
         Both are made of the code that the run was trained with. `step` is one of `saved_steps`.
         """
         from seedbed.results.own_code import OwnCode
-        from seedbed.runners.sb3.envs.building import playing_envs
-        from seedbed.runners.sb3.envs.core import layers
-        from seedbed.runners.sb3.model.agents import load_trained, plain_class
-        from seedbed.runners.sb3.playing.evaluation import import_as_in_training
-        from seedbed.runners.sb3.randomness import derived_seed, own_generators
         from seedbed.usercode.present import is_as_hashed
 
         if "spec" not in self.record(env, agent, seed):
@@ -122,19 +121,17 @@ class Results:
         folder = self._run_folder(env, agent, seed)
         record = read_record(folder / RUN_RECORD, TrainedRecord, RESULTS_FORMAT)
         spec, code = record.run_spec(), OwnCode(self._layout.folder, record.code)
+        if not spec.capabilities.plays:
+            raise UserError(f"{agent} on {env} saves no policy, so it has logs and no model.")
         if record.code is None and spec.code_hash and not is_as_hashed(spec):
             warn(
                 f"{folder}: has no copy of the code that trained it, and your code has been edited since. "
                 "The model and its env use the present code, and may not play as recorded."
             )
-        file = self._model_file(env, agent, seed, best, step)
+        runner = policy_runner_for(spec)
+        file = folder / runner.policy_file(self._policy_name(record, best, step))
         with code.in_use():
-            import_as_in_training(spec)
-            with own_generators(spec.seed):
-                trained = load_trained(plain_class(spec.algo), file)
-            vec_env = playing_envs(spec, 1, derived_seed("load", seed), trained.statistics, trained.wrapper_stats)
-        code.keep_in_use_for(layers(vec_env)[-1], "reset", "step_wait", "get_images")
-        return trained.model, vec_env
+            return runner.load(spec, file, code.keep_in_use_for)
 
     def figure(self, name: str | None = None, /, **keys: Any) -> Any:
         """A Matplotlib figure, as `paper.figures` draws it: the config's of that name, changed by `keys`.

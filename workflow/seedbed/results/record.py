@@ -1,14 +1,16 @@
 """The records that an experiment publishes: `run.json`, `game.json` and `experiment.json`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
 from msgspec import field
 
-from seedbed.config.spec import RunSpec
+from seedbed.config.spec import DIGEST_KEY, RunSpec
 from seedbed.info_keys import Reductions
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import GAME_RECORD, RESULTS_FORMAT, RUN_RECORD
+from seedbed.runners.registry import load_spec
 from seedbed.status import Status
 from seedbed.store.result import Outcome
 from seedbed.usercode.versions import AcceptedEdit
@@ -26,7 +28,7 @@ class TrainedRecord(Outcome, frozen=True):
     accepted_edits: list[AcceptedEdit] = field(default_factory=list)
 
     def run_spec(self) -> RunSpec:
-        return RunSpec(**self.spec)
+        return load_spec(self.spec)
 
 
 class ImportedRecord(Record, frozen=True):
@@ -61,7 +63,7 @@ class ImportedRecord(Record, frozen=True):
     fingerprint: None = None
     exact: None = None
     stop_reason: None = None
-    weights_sha256: None = None
+    digest: None = field(default=None, name=DIGEST_KEY)
     versions: dict[str, str] = field(default_factory=dict)
 
 
@@ -138,3 +140,8 @@ def read_game_record(folder: Path) -> GameRecord | None:
 
 def write_game_record(folder: Path, record: GameRecord) -> None:
     write_record(folder / GAME_RECORD, record, RESULTS_FORMAT)
+
+
+def retrain_command(env: str, agent: str) -> str:
+    """The command after which an agent's runs train again."""
+    return shlex.join(["seedbed", "retrain", f"--env={env}", f"--agent={agent}"])

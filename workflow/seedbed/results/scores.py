@@ -1,6 +1,9 @@
 """The evaluations of a trained run, as an experiment keeps them beside the store's."""
 
+from msgspec import field
+
 from seedbed.config.requests import EvaluationRequest
+from seedbed.config.spec import DIGEST_KEY
 from seedbed.info_keys import Reductions
 from seedbed.records import Record
 from seedbed.store.result import EvaluationResult
@@ -17,10 +20,10 @@ class ScoredEvaluation(Record, frozen=True):
 
 
 class Scores(Record, frozen=True):
-    """Evaluations of the run that has this fingerprint and ended with these weights."""
+    """Evaluations of the run that has this fingerprint and whose result has this digest."""
 
     fingerprint: str
-    weights_sha256: str
+    digest: str = field(name=DIGEST_KEY)
     evaluations: list[ScoredEvaluation]
 
     def result(self, request: EvaluationRequest) -> EvaluationResult | None:

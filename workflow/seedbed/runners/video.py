@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -52,6 +52,13 @@ class Film:
             for frame in self.frames:
                 container.mux(stream.encode(frame))
             container.mux(stream.encode(None))  # Flushes the encoder.
+
+
+class FilmedEpisode(NamedTuple):
+    film: Film
+    episode_return: float
+    # Whether it lies in the middle half of a sample of episodes.
+    is_typical: bool
 
 
 def description_of(path: Path) -> str:

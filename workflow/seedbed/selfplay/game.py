@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import field
 
 from seedbed.config.fingerprint import digest
-from seedbed.config.spec import RunSpec
 from seedbed.records import Record, as_plain
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.run import RunOptions
 from seedbed.usercode.present import hash_of_modules
 
@@ -48,12 +48,12 @@ class Role(Record, frozen=True):
     warm_start: float
     initial: list[InitialMember]
     # Each member's spec is this one with its own seed, opponents and starting weights.
-    spec: RunSpec
+    spec: Sb3Spec
     options: RunOptions
     # The hash of each module that each import path leads to, where a member's hash leaves out opponents it never meets.
     reach: dict[str, dict[str, str]] = field(default_factory=dict)
 
-    def code_hash_of(self, member: RunSpec) -> str | None:
+    def code_hash_of(self, member: Sb3Spec) -> str | None:
         if not self.reach:
             return self.spec.code_hash
         modules = [self.reach.get(path, {}) for path in member.import_paths()]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seedbed.config.fingerprint import digest
-from seedbed.config.spec import RunSpec
 from seedbed.records import Record, read_record
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.game import Game, PayoffCell, Policy, Seat
 
 ROWS, COLUMNS = 0, 1
@@ -157,7 +157,7 @@ class History:
             return {}
         return self._policies_before(seat.side, seat.round)[assignment.start]
 
-    def spec(self, seat: Seat, assignment: MemberAssignment) -> RunSpec:
+    def spec(self, seat: Seat, assignment: MemberAssignment) -> Sb3Spec:
         """The run that trains a member."""
         policies = self._policies_before(1 - seat.side, seat.round)
         opponents = [(policies[name], weight) for name, weight in assignment.opponents.items()] or [({}, 1.0)]
@@ -171,7 +171,7 @@ def _equally(pool: list[Member], chosen: list[Member]) -> Mixture:
     return [(member, 1 / len(chosen) if member in chosen else 0.0) for member in pool]
 
 
-def member_spec(role_spec: RunSpec, opponents: list[tuple[Policy, float]], start: Policy, seed: int) -> RunSpec:
+def member_spec(role_spec: Sb3Spec, opponents: list[tuple[Policy, float]], start: Policy, seed: int) -> Sb3Spec:
     """A role's spec with a member's own opponents, starting weights and seed."""
     facing = [{"policy": policy, "weight": round(weight, 9)} for policy, weight in opponents]
     init_from = None

@@ -15,12 +15,12 @@ from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import normalises_last
 from seedbed.runners.sb3.envs.faults import observation_check
 from seedbed.runners.sb3.envs.integer_actions import as_floats
+from seedbed.runners.sb3.files import wrapper_stats_file
 from seedbed.runners.sb3.model.agents import load_statistics, uses_masks
 from seedbed.runners.sb3.model.warm_start import require_statistics
 from seedbed.runners.sb3.playing.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.selfplay.game import Policy
 from seedbed.selfplay.match import Match, split_mask
-from seedbed.store.models import wrapper_stats_file
 
 
 def load_network(policy: Policy) -> tuple[Any, VecNormalize | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from seedbed.config.requests import EvaluationRequest
@@ -13,15 +14,14 @@ from seedbed.process.preloading import preload
 from seedbed.process.script import prepare_libraries
 from seedbed.records import read_record_if_intact, write_record
 from seedbed.results.commands import commands_snapshot
-from seedbed.results.record import published_copy
+from seedbed.results.finished import FinishedRun, finished_run
 from seedbed.results.scores import ScoredEvaluation, Scores
+from seedbed.runners.registry import policy_runner_for
 from seedbed.status import Status
 from seedbed.steps.own_code import EndedRunCode
 from seedbed.store.evaluations import read_evaluation, write_evaluation
 from seedbed.store.inputs import with_absolute_paths
-from seedbed.store.models import is_whole_model
-from seedbed.store.reading import open_run
-from seedbed.store.result import EvaluationResult, Outcome, RunResult
+from seedbed.store.result import EvaluationResult, Outcome
 from seedbed.store.run import StoredRun
 from seedbed.usercode.versions import Versions
 
@@ -31,23 +31,29 @@ def evaluate(job: Evaluate) -> None:
     run = job.source.run
     with job.publishing() as staged:
         staged.follow(run.result_file)
-        outcome = _outcome(job)
+        finished = finished_run(run, job.layout.run(job.key))
+        if finished is None:
+            raise run.unfinished_error()
+        outcome = finished.outcome
+        has_policy = finished.spec().capabilities.plays and outcome.status != Status.DIVERGED
         earlier = _earlier_scores(job, outcome)
         evaluations = []
         for request in job.requests.all():
-            result = EvaluationResult({}) if outcome.status == Status.DIVERGED else earlier.result(request)
+            result = earlier.result(request) if has_policy else EvaluationResult({})
             if result is None:
                 with _naming_the_test(job, request):
-                    result = _result(job, outcome, request)
+                    result = _result(job, finished, request)
             evaluations.append(ScoredEvaluation(request, result.means, result.reductions))
             if code := job.source.code:
                 Versions(run.folder.parent).publish((code.for_test(request) or code).lineage, job.layout.folder)
-        write_record(staged.layout.scores(job.key), Scores(run.fingerprint, outcome.weights_sha256, evaluations))
+        write_record(staged.layout.scores(job.key), Scores(run.fingerprint, outcome.digest, evaluations))
 
 
 def evaluate_and_store(run: StoredRun, request: EvaluationRequest) -> None:
     """Plays a request with the store's model."""
-    result = _play(run.spec(), run.folder, request, EndedRunCode.in_store(run), run.options().replay)
+    spec = run.spec()
+    policy = run.folder / policy_runner_for(spec).policy_file(request.model)
+    result = _play(spec, policy, request, EndedRunCode.in_store(run), run.options().replay)
     write_evaluation(run, request, result)
 
 
@@ -63,64 +69,40 @@ def _naming_the_test(job: Evaluate, request: EvaluationRequest) -> Iterator[None
         raise UserError(f"{job.key}: tests.{name}: {error}") from None
 
 
-def _outcome(job: Evaluate) -> Outcome:
-    run = job.source.run
-    try:
-        return open_run(run).result
-    except UserError:
-        if record := published_copy(job.layout.run(job.key), run.fingerprint):
-            return record
-        raise
-
-
 def _earlier_scores(job: Evaluate, outcome: Outcome) -> Scores:
     fingerprint = job.source.run.fingerprint
     scores = read_record_if_intact(job.layout.scores(job.key), Scores)
-    if scores and (scores.fingerprint, scores.weights_sha256) == (fingerprint, outcome.weights_sha256):
+    if scores and (scores.fingerprint, scores.digest) == (fingerprint, outcome.digest):
         return scores
-    return Scores(fingerprint, outcome.weights_sha256, [])
+    return Scores(fingerprint, outcome.digest, [])
 
 
-def _result(job: Evaluate, outcome: Outcome, request: EvaluationRequest) -> EvaluationResult:
-    run, folder = job.source.run, job.layout.run(job.key)
-    # The store may hold another training of the run than the results do.
-    stored = read_record_if_intact(run.result_file, RunResult)
-    is_in_store = stored is not None and stored.weights_sha256 == outcome.weights_sha256
+def _result(job: Evaluate, finished: FinishedRun, request: EvaluationRequest) -> EvaluationResult:
+    run, spec = finished.stored, finished.spec()
+    is_in_store = finished.store_has_this_training()
     if is_in_store and (result := read_evaluation(run, request)):
         return result
-    record = published_copy(folder, run.fingerprint)
-    if record and record.weights_sha256 != outcome.weights_sha256:
-        record = None
-    code = EndedRunCode(run.folder.parent, job.layout.folder, job.source.code, outcome, commands_snapshot(job.layout))
-    spec = record.run_spec() if record else run.spec()
-    if is_in_store and is_whole_model(run.folder / request.model_file, spec):
-        result = _play(spec, run.folder, request, code, job.replay)
-    elif record and is_whole_model(folder / request.model_file, spec):
-        result = _play(spec, folder, request, code, job.replay)
-    else:
+    name = policy_runner_for(spec).policy_file(request.model)
+    policy = finished.intact_file(name)
+    if policy is None:
         raise UserError(
-            f"Neither {folder} nor {run.folder} has an intact {request.model_file}. "
+            f"Neither {finished.published} nor {run.folder} has an intact {name}. "
             "Restore it, or delete both folders to train the run again."
         )
+    results = job.layout.folder
+    code = EndedRunCode(run.folder.parent, results, job.source.code, finished.outcome, commands_snapshot(job.layout))
+    result = _play(spec, policy, request, code, job.replay)
     if is_in_store:
         write_evaluation(run, request, result)
     return result
 
 
 def _play(
-    spec: RunSpec, folder: Path, request: EvaluationRequest, code: EndedRunCode, may_probe: bool
+    spec: RunSpec, policy: Path, request: EvaluationRequest, code: EndedRunCode, may_probe: bool
 ) -> EvaluationResult:
     """Each request has a process of its own, so its score depends on neither training nor the requests before it."""
     prepare_libraries(spec.torch_threads)
-    spec, folder = with_absolute_paths(spec), folder.absolute()
+    spec = with_absolute_paths(spec)
     with code.playing(spec, request):
         preload([spec])
-        from seedbed.runners.sb3.model.agents import prepare_torch
-        from seedbed.runners.sb3.playing.evaluation import evaluate_saved, import_as_in_training
-
-        def play() -> EvaluationResult:
-            prepare_torch(spec)
-            import_as_in_training(spec)
-            return evaluate_saved(spec, folder, request, may_probe)
-
-        return in_fork(play)
+        return in_fork(partial(policy_runner_for(spec).evaluate, spec, policy.absolute(), request, may_probe))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from seedbed.config.spec import RunSpec
 from seedbed.console import notice, warn
 from seedbed.errors import UserError
+from seedbed.files import copy_file
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.importers.options import ReadOptions
 from seedbed.logs.blocks import BlockFile, PointFile
@@ -21,17 +21,8 @@ from seedbed.results.last_copies import vacate
 from seedbed.results.layout import Layout
 from seedbed.results.manifests import Staging
 from seedbed.results.record import TrainedRecord, published_copy, write_run_record
+from seedbed.runners.registry import runner_for
 from seedbed.steps.own_code import EndedRunCode
-from seedbed.store.models import (
-    MODEL_FILES,
-    MODELS,
-    copy_model,
-    is_whole_model,
-    model_files,
-    saved_steps,
-    step_model,
-    step_model_files,
-)
 from seedbed.store.reading import DamagedRunError, RunLogs, open_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun, UnfinishedError
@@ -103,17 +94,20 @@ def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles, s
         write_run_record(target, _with_code(published, job, source))
         return
 
-    if published is None or published.weights_sha256 != logs.result.weights_sha256:
+    files = logs.result.files
+    if published and published.digest == logs.result.digest:
+        files = list(dict.fromkeys([*files, *published.files]))  # An earlier, equal training may have saved more.
+    else:
         vacate(job.layout, job.key, Path(job.store))
     record = TrainedRecord(
-        **fields_of(logs.result, Outcome),
+        **fields_of(replace(logs.result, files=files), Outcome),
         env=job.name.env,
         agent=job.name.agent,
         seed=int(job.name.seed),
         fingerprint=run.fingerprint,
         spec=logs.spec.to_dict(),
     )
-    _publish_models(run, logs.spec, folder, staged, target)
+    _publish_files(run, record, folder, staged, target)
     write_events(target / MERGED_NAME, work.points, chain.from_iterable(work.attachments))
     work.attachments.path.unlink()
     write_run_record(target, _with_code(record, job, source))
@@ -127,15 +121,16 @@ def _with_code(record: TrainedRecord, job: MergeEvents, source: StoredSource) ->
     return replace(record, accepted_edits=version.edits if version else [])
 
 
-def _publish_models(run: StoredRun, spec: RunSpec, folder: Path, staged: Staging, target: Path) -> None:
-    """Copies the store's models to `target`. One that is damaged there replaces no good one in `folder`."""
-    steps = sorted({*saved_steps(run.folder), *saved_steps(folder)})
-    for name in [*map(Path, MODELS), *(step_model(Path(), step) for step in steps)]:
-        if is_whole_model(run.folder / name, spec):
-            copy_model(run.folder / name, target / name)
+def _publish_files(run: StoredRun, record: TrainedRecord, folder: Path, staged: Staging, target: Path) -> None:
+    """Copies the store's files to `target`. One that is damaged there replaces no good one in `folder`."""
+    spec = record.run_spec()
+    runner = runner_for(spec.algo)
+    for name in record.files:
+        if runner.is_intact(spec, run.folder / name):
+            copy_file(run.folder / name, target / name)
             continue
-        staged.keep(model_files(folder / name))
-        if is_whole_model(folder / name, spec):
+        staged.keep([folder / name])
+        if runner.is_intact(spec, folder / name):
             warn(f"{run.folder / name}: is missing or damaged. Its copy in {folder} is kept, and used.")
         else:
             warn(f"{folder / name}: is missing or damaged, and the store has no intact copy of it.")
@@ -144,9 +139,10 @@ def _publish_models(run: StoredRun, spec: RunSpec, folder: Path, staged: Staging
 def _keep_last_copy(job: MergeEvents, record: TrainedRecord, work: _WorkFiles, staged: Staging) -> None:
     """Reads the points back from a run's folder, which has become the only copy."""
     folder = job.layout.run(job.key)
-    staged.keep([folder / MERGED_NAME, *(folder / name for name in MODEL_FILES), *step_model_files(folder)])
-    for name in () if job.layout.without_models.exists() else MODELS:
-        if not is_whole_model(folder / name, record.run_spec()):
+    staged.keep(folder / name for name in [MERGED_NAME, *record.files])
+    spec = record.run_spec()
+    for name in () if job.layout.without_models.exists() else record.files:
+        if not runner_for(spec.algo).is_intact(spec, folder / name):
             warn(f"{folder / name}: is missing or damaged, and the store has no intact copy of it.")
     work.episodes.write_blocks([])  # Without tables, the published CSVs of episodes stay as they are.
     if (folder / MERGED_NAME).exists():

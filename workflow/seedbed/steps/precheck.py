@@ -20,6 +20,7 @@ from seedbed.process.calls import Launcher, in_fork, in_new_process
 from seedbed.process.preloading import preload
 from seedbed.process.script import heavy_imports
 from seedbed.records import Record, as_plain, from_plain, read_record_if_intact, write_record
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.history import member_spec
 from seedbed.store.inputs import rooted
 from seedbed.store.repeatability import env_digest, note_own_world, note_unrepeatable, unseeded_warning
@@ -123,7 +124,7 @@ def repeats_itself(spec: RunSpec) -> bool:
     """Whether the env gives the same in two new processes. Call it before the user's code is imported."""
     from seedbed.runners.sb3.smoke_test.env_trial import seeded_outcomes
 
-    first, second = (in_fork(partial(seeded_outcomes, spec)) for _ in range(2))
+    first, second = (in_fork(partial(seeded_outcomes, Sb3Spec.of(spec))) for _ in range(2))
     return all(one == other for one, other in zip(first, second, strict=False))
 
 
@@ -171,7 +172,7 @@ def _spec_to_repeat(check: AgentCheck | GameCheck) -> RunSpec | None:
             if role.options.replay and not role.fixed:
                 return member_spec(role.spec, [({}, 1.0)], {}, 0)  # Against a random opponent.
         return None
-    if not check.options.replay or (is_stock(check.spec) and not check.spec.env_import_paths()):
+    if not check.options.replay or (is_stock(Sb3Spec.of(check.spec)) and not check.spec.env_import_paths()):
         return None
     return check.spec
 
@@ -193,7 +194,7 @@ def _check_agent(check: AgentCheck, tried_envs: dict[str, Note]) -> Note:
         from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world
         from seedbed.runners.sb3.training.callbacks import build_callbacks
 
-    spec = check.spec
+    spec = Sb3Spec.of(check.spec)
     wrappers = [spec.env_wrappers, spec.wrappers, spec.vec_wrappers]
     key = repr([check.env_place, spec.env_kwargs, wrappers, may_share_a_world(spec)])
     if key not in tried_envs:
@@ -212,7 +213,7 @@ def _check_env(check: AgentCheck) -> Note:
     from seedbed.runners.sb3.smoke_test.precheck import check_bare_env, check_wrapped_env
     from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shared_world_error, shares_world
 
-    spec = check.spec
+    spec = Sb3Spec.of(check.spec)
     with _failing_at(check.env_place):
         check_bare_env(spec, check.tests)
         for each in [spec, *(test.applied_to(spec) for test in check.tests.values())]:

@@ -17,16 +17,16 @@ from seedbed.plan.precheck import report_warnings
 from seedbed.plan.runs import ImportedSource, StoredSource
 from seedbed.records import as_plain, read_record, read_record_if_intact
 from seedbed.results.layout import Layout, role_folder
-from seedbed.results.record import GameRecord, ImportedRecord, TrainedRecord, read_run_record
+from seedbed.results.record import GameRecord, ImportedRecord, TrainedRecord, read_run_record, retrain_command
 from seedbed.results.scores import Scores
 from seedbed.results.tables import read_table
+from seedbed.runners.registry import policy_runner_for
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.stats.games import GameSeed
 from seedbed.stats.runs.reductions import EnvReductions, InfoTags, comparable_means, tags_of
 from seedbed.stats.runs.run_data import Origin, RunData
 from seedbed.stats.runs.series import Scalars
 from seedbed.status import Status
-from seedbed.store.models import missing_steps, retrain_command
 from seedbed.store.result import CUT_SHARE, Outcome
 from seedbed.store.status import run_status
 
@@ -83,7 +83,7 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
         if not layout.without_models.exists():
             run.warnings += _missing_policies(record, layout.run(merge.key), jobs.save_every)
-    if evaluate is None:
+    if evaluate is None or (run.spec and not run.spec.capabilities.plays):
         return run
     final = evaluate.requests.final
     run = replace(run, final_episodes=final.episodes, final_deterministic=final.deterministic)
@@ -133,7 +133,7 @@ def _trained(record: TrainedRecord, points: Scalars) -> RunData:
         warnings=[*record.warnings, *(edit.sentence() for edit in record.accepted_edits if edit.forced)],
         accepted_edits=[edit.sentence() for edit in record.accepted_edits],
         origin=_origin(record),
-        engine=spec.engine,
+        engine=spec.settings().get("engine"),
         spec=spec,
         cut_episodes={"the evaluations during training": record.cut_episodes},
         wrong_tags=list(record.wrong_tags),
@@ -142,7 +142,10 @@ def _trained(record: TrainedRecord, points: Scalars) -> RunData:
 
 def _missing_policies(record: TrainedRecord, folder: Path, save_every: int | None) -> list[str]:
     """A warning if the run trained, wholly or in part, before it had this `save_every`."""
-    missing = missing_steps(folder, save_every, record.run_spec().n_envs, record.steps)
+    spec = record.run_spec()
+    if save_every is None or not spec.capabilities.plays:
+        return []
+    missing = policy_runner_for(spec).missing_steps(spec, folder, save_every, record.steps)
     if not missing or record.status == Status.DIVERGED:
         return []
     return [

@@ -1,47 +1,45 @@
 """The train step. It imports no torch when the store already has the result."""
 
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import chdir, suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from seedbed.config.requests import EvaluationRequest
 from seedbed.console import info, warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
 from seedbed.plan.allocations import DEADLINE_VARIABLE
-from seedbed.process.calls import in_fork
 from seedbed.process.gpus import least_used_gpu
-from seedbed.process.script import heavy_imports, prepare_libraries
+from seedbed.process.script import prepare_libraries
 from seedbed.process.supervisor import supervise
+from seedbed.runners.interface import Restore, TrainingJob
+from seedbed.runners.interrupts import slurm_deadline
+from seedbed.runners.registry import runner_for
 from seedbed.status import Status
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.evaluate import evaluate_and_store
 from seedbed.steps.own_code import training_code
 from seedbed.steps.stored_score import stored_score
-from seedbed.store.inputs import with_absolute_paths
-from seedbed.store.repeatability import has_own_world, note_own_world
 from seedbed.store.run import PausedError, StartAfreshError, StoredRun
-from seedbed.store.status import FAILURE_NOTE, HANG_NOTE, STALL_NOTE, short_number
-
-if TYPE_CHECKING:
-    from seedbed.runners.sb3.training.resuming import Restore
+from seedbed.store.state import Hang, LastFailure, Stall
+from seedbed.store.status import short_number
 
 
-def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False, restore: "Restore | None" = None) -> None:
+def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False, restore: Restore | None = None) -> None:
     """Trains a run, and plays its final evaluations."""
     work = partial(train_to_the_end, run, on_cluster, supervised, restore)
     run_heavy_job(run.marker, on_cluster, work, run.checkpoint_step)
 
 
 def train_to_the_end(
-    run: StoredRun, on_cluster: bool, supervised: bool, restore: "Restore | None" = None, cut_at: int | None = None
+    run: StoredRun, on_cluster: bool, supervised: bool, restore: Restore | None = None, cut_at: int | None = None
 ) -> None:
     """Trains a run from its newest checkpoint on, unless another process has ended it or does so meanwhile.
 
     :param supervised: does the work in child processes. Only a script may ask for that.
-    :param restore: see `Trainer`, as for `cut_at`.
+    :param restore: see `TrainingJob`, as for `cut_at`.
     """
     label = run.label()
 
@@ -56,8 +54,7 @@ def train_to_the_end(
             work()
 
     with run.locked(on_wait=lambda: info(f"{label}: another process works on this run; waiting for it")):
-        for note in (FAILURE_NOTE, HANG_NOTE, STALL_NOTE):
-            run.drop_note(note)
+        run.remove(LastFailure, Hang, Stall)
         try:
             if run.has_ended() and not _pending_evaluations(run):
                 return
@@ -86,36 +83,22 @@ def _say_last_line(run: StoredRun) -> None:
     info(f"{run.label()}: {outcome} after {result.steps:,} steps, in {result.seconds:.1f} s")
 
 
-def _train(run: StoredRun, restore: "Restore | None", cut_at: int | None) -> None:
+def _train(run: StoredRun, restore: Restore | None, cut_at: int | None) -> None:
     run.claim()
     spec = run.spec()
     prepare_libraries(spec.torch_threads, spec.device)
-    # SB3 itself may be a checkout that the user edits.
+    if not spec.capabilities.pauses:
+        shutil.rmtree(run.segments, ignore_errors=True)  # An interrupted attempt's logs do not count.
+    if not spec.capabilities.resumes_exactly:
+        cut_at = None
+    # The runner's library may be a checkout that the user edits.
     with training_code(run) as guard:
-        with heavy_imports():
-            from seedbed.runners.sb3.training.trainer import Trainer
-
-        _require_own_world(run)
-        Trainer(run, _deadline(), guard, cut_at, restore).train()
-
-
-def _require_own_world(run: StoredRun) -> None:
-    """Refuses an env whose copies disturb each other, unless the precheck or another run has cleared it."""
-    from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shared_world_error, shares_world
-
-    spec, store = run.spec(), run.folder.parent
-    if not may_share_a_world(spec) or has_own_world(store, spec):
-        return
-    try:
-        is_shared = in_fork(partial(shares_world, with_absolute_paths(spec)))
-    except FailedError:  # The run meets the same fault, and reports it.
-        return
-    if is_shared:
-        raise shared_world_error(spec, run.options().env)
-    note_own_world(store, spec)
+        runner_for(spec.algo).train(TrainingJob(run, _deadline(), guard, cut_at, restore))
 
 
 def _pending_evaluations(run: StoredRun) -> list[EvaluationRequest]:
+    if not run.spec().capabilities.plays:
+        return []
     requests = [request for request in run.options().evaluations if not run.evaluation_file(request).exists()]
     return requests if requests and run.require_result().status != Status.DIVERGED else []
 
@@ -126,8 +109,6 @@ def _evaluate(run: StoredRun) -> None:
 
 
 def _deadline() -> float | None:
-    from seedbed.runners.interrupts import slurm_deadline
-
     deadline = slurm_deadline()
     if deadline is None and DEADLINE_VARIABLE in os.environ:
         return float(os.environ[DEADLINE_VARIABLE])
@@ -137,9 +118,7 @@ def _deadline() -> float | None:
 def _noted_failure(run: StoredRun, label: str, failure: FailedError) -> UserError:
     """Notes the cause for `seedbed status`, and gives the error to show."""
     with suppress(OSError):  # The failure may be a full disk.
-        run.write_note(
-            FAILURE_NOTE, {"error": failure.cause, "stack": failure.stack, "is_passing": failure.is_transient}
-        )
+        run.write(LastFailure(failure.cause, failure.stack, failure.is_transient))
     if failure.stack and failure.cause in failure.stack:
         return UserError(f"{label} crashed.\n{failure.stack}")
     return UserError(f"{label}: {failure}")

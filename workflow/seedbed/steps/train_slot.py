@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from seedbed.console import copying_output, info
 from seedbed.errors import UserError
@@ -12,18 +11,16 @@ from seedbed.plan.decisions import FilledSlot
 from seedbed.plan.jobs import TrainSlot
 from seedbed.results.commands import commands_snapshot
 from seedbed.results.live import link_logs
+from seedbed.runners.interface import Restore
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.decide import filled_slot
 from seedbed.steps.train import train_to_the_end
 from seedbed.store.run import LOG, PausedError, StoredRun
 from seedbed.store.usage import Registration
 
-if TYPE_CHECKING:
-    from seedbed.runners.sb3.training.resuming import Restore
-
 
 def train_slot(
-    job: TrainSlot, on_cluster: bool = False, supervised: bool = False, restore: "Restore | None" = None
+    job: TrainSlot, on_cluster: bool = False, supervised: bool = False, restore: Restore | None = None
 ) -> None:
     """Trains the slot's run. A slot that its decision left empty trains nothing."""
 

@@ -25,6 +25,7 @@ from seedbed.results.findings import load_findings
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key
 from seedbed.results.manifests import Staging, read_manifest
 from seedbed.results.record import GameRecord, TrainedRecord
+from seedbed.runners.registry import policy_runner_for
 from seedbed.stats.findings import Findings
 from seedbed.status import Status
 from seedbed.usercode.modules import is_installed
@@ -106,8 +107,9 @@ def _shots(findings: Findings, layout: Layout) -> Iterator[_Shot]:
         title = f"{findings.label(agent)} on {findings.label(env)}, seed {median['seed']} ({which})"
         folder = layout.run(run_key(env, agent, median["seed"]))
         record = read_record(folder / RUN_RECORD, TrainedRecord)
-        subject = digest([record.fingerprint, record.weights_sha256])
-        yield _Shot(title, layout.video(env, agent), _record_run, folder, subject, (record.run_spec(),))
+        subject = digest([record.fingerprint, record.digest])
+        if record.run_spec().capabilities.plays:
+            yield _Shot(title, layout.video(env, agent), _record_run, folder, subject, (record.run_spec(),))
     for name, game in findings.games.items():
         if game.rounds.empty:
             continue
@@ -121,17 +123,14 @@ def _shots(findings: Findings, layout: Layout) -> Iterator[_Shot]:
 
 def _record_run(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.own_code import OwnCode
-    from seedbed.runners.sb3.model.agents import algorithm_class, load_trained
-    from seedbed.runners.sb3.playing.evaluation import import_as_in_training
-    from seedbed.runners.sb3.playing.typical_episode import film_typical_episode
 
     record = read_record(folder / RUN_RECORD, TrainedRecord)
     spec = record.run_spec()
+    runner = policy_runner_for(spec)
     with OwnCode(results, record.code).in_use():
-        import_as_in_training(spec)
-        take = film_typical_episode(spec, load_trained(algorithm_class(spec), folder / "model.zip"))
-    episode = "A typical episode" if take.is_typical else "One episode"
-    take.film.save(target, f"{episode}, with a return of {number(take.episode['return'])}.")
+        filmed = runner.film(spec, folder / runner.policy_file("final"))
+    episode = "A typical episode" if filmed.is_typical else "One episode"
+    filmed.film.save(target, f"{episode}, with a return of {number(filmed.episode_return)}.")
 
 
 def _record_game(results: Path, folder: Path, target: Path) -> None:

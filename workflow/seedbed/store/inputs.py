@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.config.fingerprint import digest
-from seedbed.config.spec import RunSpec
+from seedbed.config.spec import RunSpec, SpecT
 from seedbed.errors import TransientError
 from seedbed.hashing import file_hash
-from seedbed.store.models import normalisation_file
 
 
 def files_at(path: Path) -> list[Path]:
@@ -67,25 +66,9 @@ def rooted(value: Any, project: Path) -> Any:
     return value
 
 
-def with_absolute_paths(spec: RunSpec) -> RunSpec:
+def with_absolute_paths(spec: SpecT) -> SpecT:
     """The spec for a process whose working directory the user's code may change."""
-    return RunSpec(**rooted(spec.to_dict(), Path.cwd()))
-
-
-def model_reference(path: Path) -> dict[str, Any]:
-    """A saved model as it stands in a spec, with the normalisation statistics that lie beside it."""
-    reference = {"model": file_reference(path)}
-    if normalisation_file(path).exists():
-        reference["normalize"] = file_reference(normalisation_file(path))
-    return reference
-
-
-def starting_model(spec: RunSpec) -> Path | None:
-    """The file of a run's `init_from`, or of its fixed policy."""
-    if not spec.init_from:
-        return None
-    file = spec.init_from.get("model") or spec.init_from["member"]
-    return Path(file["path"])
+    return type(spec)(**rooted(spec.to_dict(), Path.cwd()))
 
 
 def require_unchanged_inputs(spec: RunSpec) -> None:

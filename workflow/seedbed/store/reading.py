@@ -10,7 +10,7 @@ from seedbed.info_keys import with_flags
 from seedbed.logs.events.reader import Attachment, Window
 from seedbed.logs.points import Points
 from seedbed.logs.segments import EpisodeTables, episode_blocks, joined_episodes, segment_windows
-from seedbed.store.models import is_whole_model
+from seedbed.runners.registry import runner_for
 from seedbed.store.result import RunResult
 from seedbed.store.run import StoredRun
 
@@ -103,8 +103,8 @@ def read_points(run: StoredRun) -> Points:
     return points
 
 
-def holds_whole_run(run: StoredRun, weights_sha256: str) -> bool:
-    """Whether the store has the run that ended with these weights, with its logs and its final model intact."""
+def holds_whole_run(run: StoredRun, digest: str) -> bool:
+    """Whether the store has the training whose result has this digest, with its logs and its files intact."""
     if not run.has_ended():
         return False
     try:
@@ -112,4 +112,6 @@ def holds_whole_run(run: StoredRun, weights_sha256: str) -> bool:
         logs.check()
     except DamagedRunError:
         return False
-    return logs.result.weights_sha256 == weights_sha256 and is_whole_model(run.folder / "model.zip", logs.spec)
+    runner = runner_for(logs.spec.algo)
+    is_whole = all(runner.is_intact(logs.spec, run.folder / name) for name in logs.result.files)
+    return logs.result.digest == digest and is_whole

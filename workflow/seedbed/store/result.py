@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from seedbed.config.spec import DIGEST_KEY
 from seedbed.info_keys import Reductions
 from seedbed.records import Record
 from seedbed.status import Status, StopReason
@@ -34,15 +35,18 @@ class Outcome(Record, frozen=True, kw_only=True):
     stop_reason: StopReason
     steps: int
     seconds: float
-    checkpoint_seconds: float
+    checkpoint_seconds: float = 0.0
     segments: int
     exact: bool
-    weights_sha256: str
-    best_step: int
-    warnings: list[str]
-    git: GitState | None
-    versions: dict[str, str]
-    hardware: dict[str, str]
+    # Tells what this training made from what any other would. For SB3, it is the hash of the final weights.
+    digest: str = field(name=DIGEST_KEY)
+    # What the runner made beside the logs, by the path from the run's folder. The published folder gets a copy.
+    files: list[str] = field(default_factory=list)
+    best_step: int = 0
+    warnings: list[str] = field(default_factory=list)
+    git: GitState | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    hardware: dict[str, str] = field(default_factory=dict)
     # How many episodes of the evaluations during training `max_episode_steps` ended.
     cut_episodes: int = 0
     revision: int = 1

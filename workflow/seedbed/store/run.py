@@ -9,35 +9,35 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from seedbed import locks
-from seedbed.config.fingerprint import digest, fingerprint, fingerprint_without_budget, model_digest
+from seedbed.config.fingerprint import digest, fingerprint, fingerprint_without_budget
 from seedbed.config.requests import EvaluationRequest, ScoreSource
-from seedbed.config.spec import Call, RunReference, RunSpec
+from seedbed.config.spec import Call, RunSpec
 from seedbed.errors import TransientError, UserError
-from seedbed.files import TEMPORARY_SUFFIX, copy_file, read_json_or, write_if_changed, write_json
+from seedbed.files import TEMPORARY_SUFFIX, write_if_changed
 from seedbed.records import Record, as_plain, read_record, read_record_if_intact, write_record
+from seedbed.runners.registry import AnySpec, runner_for
 from seedbed.store.checkpoints import (
     SavedCheckpoint,
     checkpoint_files,
     delete_checkpoint,
     peek_header,
-    prune_checkpoints,
     read_checkpoint,
 )
-from seedbed.store.models import copy_model, missing_steps, saved_steps, step_model
 from seedbed.store.result import RunResult
+from seedbed.store.state import ImportedCode, LastFailure, StateRecord, TrainingId, WriterClaim
 from seedbed.usercode.versions import CodeUse
 
 FORMAT = 3
 MARKER = "done"
 LOG = "train.log"
 _REQUESTS = "requests"
-_WRITER = "writer"
-_ADOPTED = "adopted"
-_IMPORTED = "imported"
-_AFRESH = "Started afresh, not from the same run with a smaller budget"
+
+StateT = TypeVar("StateT", bound=StateRecord)
 
 
 class PausedError(UserError):
@@ -94,7 +94,7 @@ class Request(Record, frozen=True):
 
 
 class _SpecFile(Record, frozen=True):
-    spec: RunSpec
+    spec: AnySpec
 
 
 class StoredRun:
@@ -111,7 +111,7 @@ class StoredRun:
         self.result_file = folder / "result.json"
         self.segments = folder / "segments"
         self.checkpoints = folder / "checkpoints"
-        self._claim: dict[str, Any] | None = None
+        self._claim: WriterClaim | None = None
 
     @classmethod
     def create(cls, store: Path, spec: RunSpec, options: RunOptions, snapshot: str | None = None) -> "StoredRun":
@@ -152,11 +152,11 @@ class StoredRun:
 
     def imported_so_far(self) -> str | None:
         """The snapshot of the user's files that have led to the newest checkpoint."""
-        return self.note(_IMPORTED).get("name")
+        return (self.read(ImportedCode) or ImportedCode()).name
 
     def note_imported(self, snapshot: str | None) -> None:
         if snapshot != self.imported_so_far():
-            self.write_note(_IMPORTED, {"name": snapshot})
+            self.write(ImportedCode(snapshot))
 
     def spec(self) -> RunSpec:
         """The run's spec, with a file in this store for each run that it names."""
@@ -164,7 +164,7 @@ class StoredRun:
         if not path.exists():
             raise UserError(f"{path}: is missing. Run snakemake from the experiment's folder to plan this run.")
         stored = read_record(path, _SpecFile, FORMAT).spec
-        return RunSpec(**with_model_files(stored.to_dict(), self.folder.parent))
+        return runner_for(stored.algo).with_stored_files(stored, self.folder.parent)
 
     def options(self) -> RunOptions:
         return self.request().options
@@ -188,27 +188,36 @@ class StoredRun:
         """The run's result, or an error that says why it has none."""
         result = self.result()
         if result is None:
-            cause = self.note("failure").get("error", "its jobs were killed before they could checkpoint")
-            label = self.label() if (self.folder / "spec.json").exists() else self.folder
-            raise UnfinishedError(f"{label} did not finish: {cause}. Mend that, then run the same command.")
+            raise self.unfinished_error()
         return result
+
+    def unfinished_error(self) -> UnfinishedError:
+        failure = self.read(LastFailure)
+        cause = failure.error if failure else "its jobs were killed before they could checkpoint"
+        label = self.label() if (self.folder / "spec.json").exists() else self.folder
+        return UnfinishedError(f"{label} did not finish: {cause}. Fix that, then run the same command.")
 
     def finish(self, result: RunResult) -> None:
         """Ends the run, and lets runs with a larger budget find it."""
         entry = self._other_budgets() / self.fingerprint
         entry.parent.mkdir(parents=True, exist_ok=True)
         entry.touch()
+        result = replace(result, code=self.imported_so_far(), training_id=self.training_id())
         write_record(self.result_file, result, FORMAT, durable=True)
 
-    def note(self, name: str) -> dict[str, Any]:
-        """Passing state, such as progress or the last failure."""
-        return read_json_or(self.folder / f"{name}.json", {})
+    def training_id(self) -> str | None:
+        training = self.read(TrainingId)
+        return training.id if training else None
 
-    def write_note(self, name: str, content: dict[str, Any]) -> None:
-        write_json(self.folder / f"{name}.json", content)
+    def read(self, kind: type[StateT]) -> StateT | None:
+        return read_record_if_intact(self.folder / kind.file_name, kind)
 
-    def drop_note(self, name: str) -> None:
-        (self.folder / f"{name}.json").unlink(missing_ok=True)
+    def write(self, record: StateRecord, durable: bool = False) -> None:
+        write_record(self.folder / record.file_name, record, durable=durable)
+
+    def remove(self, *kinds: type[StateRecord]) -> None:
+        for kind in kinds:
+            (self.folder / kind.file_name).unlink(missing_ok=True)
 
     def evaluation_file(self, request: EvaluationRequest) -> Path:
         """Where the result of an evaluation is kept."""
@@ -225,15 +234,15 @@ class StoredRun:
 
     def claim(self) -> None:
         """Names this process as the run's writer. It holds the lock, so no other should follow while it lives."""
-        self._claim = {"host": socket.gethostname(), "process": os.getpid(), "since": time.time()}
-        self.write_note(_WRITER, self._claim)
+        self._claim = WriterClaim(socket.gethostname(), os.getpid(), time.time())
+        self.write(self._claim)
 
     def require_sole_writer(self) -> None:
         """Stops a process that has claimed the run, if another has done so since."""
-        writer = self.note(_WRITER)
+        writer = self.read(WriterClaim)
         if self._claim is not None and writer and writer != self._claim:
             raise TransientError(
-                f"process {writer.get('process')} on {writer.get('host')} trains this run too, so this one stops. "
+                f"process {writer.process} on {writer.host} trains this run too, so this one stops. "
                 f"The locks in {self.folder.parent} do not hold across machines: set store_dir to a file system where "
                 "they do, or run one command at a time."
             )
@@ -279,59 +288,10 @@ class StoredRun:
         return all(path.exists() and path.stat().st_size >= size for path, size in files.items())
 
     def _other_budgets(self) -> Path:
-        """A folder with an empty file for each ended run that differs from this one only in its budget."""
+        """A folder with an empty file for each of `with_other_budgets`."""
         return self.folder.parent / "families" / fingerprint_without_budget(self.spec())
 
-    def adopt_shorter_run(self) -> str | None:
-        """Takes over the last checkpoint of this run at a smaller budget, if it can. Says what it did."""
-        spec = self.spec()
-        if reason := self.note(_ADOPTED).get("given_up"):
-            return f"{_AFRESH}: {reason}."
-        others = [StoredRun(self.folder.parent / path.name) for path in self._other_budgets().glob("*")]
-        shorter = [run for run in others if run.has_ended() and run._budget() < self._budget()]
-        shorter = [run for run in shorter if not run.require_result().wrong_tags]
-        if not shorter:
-            return None
-        if reason := spec.why_budget_matters():
-            return f"{_AFRESH}: {reason}."
-        reason = "that has no checkpoint"
-        intervals = self.save_intervals()
-        for run in sorted(shorter, key=StoredRun._budget, reverse=True):
-            with run.locked():
-                for saved in run.usable_checkpoints(lambda message: None):
-                    if any(missing_steps(run.folder, each, spec.n_envs, saved.step) for each in intervals):
-                        reason = "that lacks the policies that save_every asks for"
-                        continue
-                    self.write_note(_ADOPTED, {"step": saved.step})
-                    self.note_imported(run.imported_so_far())
-                    for path in run.segments.iterdir():
-                        copy_file(path, self.segments / path.name, durable=True)
-                    for step in saved_steps(run.folder):
-                        copy_model(step_model(run.folder, step), step_model(self.folder, step), durable=True)
-                    copy_file(saved.path, self.checkpoints / saved.path.name, durable=True)
-                    return f"Continued from step {saved.step} of the same run with a smaller budget."
-        return f"{_AFRESH}: {reason}."
-
-    def is_adopted(self, saved: SavedCheckpoint) -> bool:
-        """Whether a checkpoint is the one that the run took over from a smaller budget."""
-        return self.note(_ADOPTED).get("step") == saved.step
-
-    def give_up_adopted(self, reason: str) -> None:
-        """Deletes what the run took over from a smaller budget, and keeps it from taking that over again."""
-        prune_checkpoints(self.checkpoints, keep=0)
-        shutil.rmtree(self.segments)
-        self.write_note(_ADOPTED, {"given_up": reason})
-
-    def _budget(self) -> int:
-        return self.spec().steps or 0
-
-
-def with_model_files(value: Any, store: Path) -> Any:
-    """A copy of plain data in which each reference to a run has become a reference to its model file in `store`."""
-    if isinstance(value, list):
-        return [with_model_files(item, store) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if reference := RunReference.in_spec(value):
-        return {"path": str(store / reference.fingerprint / "model.zip"), "sha256": model_digest(reference)}
-    return {key: with_model_files(item, store) for key, item in value.items()}
+    def with_other_budgets(self) -> list["StoredRun"]:
+        """The ended runs that differ from this one at most in their budget."""
+        runs = [StoredRun(self.folder.parent / path.name) for path in self._other_budgets().glob("*")]
+        return [run for run in runs if run.has_ended()]

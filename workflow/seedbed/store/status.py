@@ -6,11 +6,7 @@ from dataclasses import dataclass
 from seedbed.status import Status
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun
-
-# The notes in a run's folder on why it failed, where a second Ctrl-C ended it, and how long it has been stalled.
-FAILURE_NOTE = "failure"
-HANG_NOTE = "hang"
-STALL_NOTE = "stall"
+from seedbed.store.state import Hang, LastFailure, LiveProgress, Stall
 
 
 @dataclass(frozen=True)
@@ -52,30 +48,24 @@ def ended_status(outcome: Outcome, latest_return: float | None) -> RunStatus:
 
 def run_status(run: StoredRun) -> RunStatus:
     """Looks at a run without changing it."""
-    stalled_seconds = run.note(STALL_NOTE).get("seconds")
-    is_stalled = stalled_seconds is not None and run.is_locked()
-    if result := run.result():
-        if is_stalled:  # In its final evaluation.
-            return RunStatus(Status.STALLED, result.steps, stalled_seconds=stalled_seconds)
+    stall, result = run.read(Stall), run.result()
+    stalled_seconds = stall.seconds if stall and run.is_locked() else None
+    if result and stalled_seconds is not None:  # In its final evaluation.
+        return RunStatus(Status.STALLED, result.steps, stalled_seconds=stalled_seconds)
+    if result:
         return ended_status(result, result.latest_return)
-    progress = run.note("progress")
-    latest_return = progress.get("return")
+    progress = run.read(LiveProgress) or LiveProgress()
+    latest_return = progress.latest_return
     if latest_return is not None and math.isnan(latest_return):
         latest_return = None
-    if is_stalled:
-        steps = progress.get("steps", 0)
-        return RunStatus(Status.STALLED, steps, latest_return=latest_return, stalled_seconds=stalled_seconds)
+    if stalled_seconds is not None:
+        return RunStatus(Status.STALLED, progress.steps, latest_return=latest_return, stalled_seconds=stalled_seconds)
     if run.is_locked():
-        return RunStatus(
-            Status.RUNNING, progress.get("steps", 0), progress.get("rate"), progress.get("left"), latest_return
-        )
-    failure, hang = run.note(FAILURE_NOTE), run.note(HANG_NOTE)
-    error = failure.get("error")
-    if error:
-        state = Status.FAILED
+        return RunStatus(Status.RUNNING, progress.steps, progress.rate, progress.seconds_left, latest_return)
+    failure, hang = run.read(LastFailure), run.read(Hang)
+    state, error, stack = Status.PENDING, None, hang.stack if hang else None
+    if failure:
+        state, error, stack = Status.FAILED, failure.error, failure.stack or stack
     elif hang or run.segments.exists():
         state = Status.PAUSED
-    else:
-        state = Status.PENDING
-    stack = failure.get("stack") or hang.get("stack")
     return RunStatus(state, run.checkpoint_step(), latest_return=latest_return, error=error, stack=stack)

@@ -1,13 +1,11 @@
 """How a run is known to its writers, and the receipts for what each of them has."""
 
 import uuid
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from msgspec import field
 
-from seedbed.config.algorithms.defaults import with_defaults
 from seedbed.config.fingerprint import digest
 from seedbed.config.schema.trackers import own_writers
 from seedbed.config.secrets import masked, secrets_of
@@ -15,19 +13,9 @@ from seedbed.config.spec import Call, RunSpec
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
+from seedbed.store.state import TrainingId
 
 FORMAT = 1
-_TRAINING_FILE = "training.json"
-
-
-class _Training(Record, frozen=True):
-    id: str
-
-
-def training_id(run: StoredRun) -> str | None:
-    """Tells one training of a fingerprint from the next, and lasts through resumes. Only a run with writers has one."""
-    training = read_record_if_intact(run.folder / _TRAINING_FILE, _Training, FORMAT)
-    return training.id if training else None
 
 
 class TrackedRun(Record, frozen=True):
@@ -46,7 +34,6 @@ class TrackedRun(Record, frozen=True):
 
     @classmethod
     def of(cls, fingerprint: str, training: str, spec: RunSpec, options: RunOptions) -> "TrackedRun":
-        settings = asdict(spec) | {"params": with_defaults(spec.algo, spec.params)}
         return cls(
             id=digest([options.experiment, options.env, options.agent, fingerprint, training]),
             name=options.label or f"{options.env}/{options.agent}/seed-{spec.seed}",
@@ -55,23 +42,21 @@ class TrackedRun(Record, frozen=True):
             agent=options.agent,
             seed=spec.seed,
             fingerprint=fingerprint,
-            settings=masked(settings, known=secrets_of({"writers": options.writers})),
+            settings=masked(spec.with_defaults(), known=secrets_of({"writers": options.writers})),
         )
 
     @classmethod
     def of_ended(cls, fingerprint: str, outcome: Outcome, spec: RunSpec, options: RunOptions) -> "TrackedRun":
         """A run that trained without writers has no training id, and is known by what it came to."""
-        return cls.of(
-            fingerprint, outcome.training_id or digest([outcome.weights_sha256, outcome.seconds]), spec, options
-        )
+        return cls.of(fingerprint, outcome.training_id or digest([outcome.digest, outcome.seconds]), spec, options)
 
     @classmethod
     def in_training(cls, run: StoredRun) -> "TrackedRun":
         """Gives the run its training id, if it has none yet. The caller holds the run's lock."""
-        training = training_id(run)
+        training = run.training_id()
         if training is None:
             training = uuid.uuid4().hex
-            write_record(run.folder / _TRAINING_FILE, _Training(training), FORMAT, durable=True)
+            run.write(TrainingId(training), durable=True)
         return cls.of(run.fingerprint, training, run.spec(), run.options())
 
     def names(self) -> dict[str, Any]:
@@ -131,7 +116,7 @@ class ReceiptFile:
 
 def leave_others_behind(run: StoredRun, first_step: int) -> None:
     """Notes that the writers of the run's other requests miss this step and all after it."""
-    training = training_id(run)
+    training = run.training_id()
     if training is None:
         return
     spec = run.spec()

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from seedbed.config.spec import Call, RunSpec
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.logs.events.reader import EventFile
-from seedbed.plan.decisions import known_rounds, outcome_of
+from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import Plan
 from seedbed.plan.runs import TrainedRun
 from seedbed.records import Record
+from seedbed.results.finished import finished_run
 from seedbed.results.tables import read_table
 from seedbed.status import Status
 from seedbed.store.reading import open_run
@@ -80,11 +81,10 @@ class _Scores:
 
 
 def _ended_agent(plan: Plan, run: TrainedRun, scores: _Scores) -> EndedRun | None:
-    folder = plan.layout.run(run.name.key)
-    outcome = outcome_of(run.stored, folder)
-    if outcome is None:
+    finished = finished_run(run.stored, plan.layout.run(run.name.key))
+    if finished is None:
         return None
-    events = None if run.stored.has_ended() else folder / MERGED_NAME
+    outcome, events = finished.outcome, None if finished.is_in_store else finished.folder / MERGED_NAME
     return _ended(run.stored, run.spec, run.options, outcome, scores.of(run, outcome), events)
 
 

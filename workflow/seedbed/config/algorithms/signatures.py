@@ -2,11 +2,12 @@
 
 import ast
 import math
+from collections.abc import Collection
 from functools import cache
 from typing import Any, NamedTuple
 
 from seedbed.config.algorithms.ancestry import definition, library_classes
-from seedbed.config.spec import FIXED, is_import
+from seedbed.config.spec import is_import
 from seedbed.config.validation import ConfigError
 from seedbed.config.yaml_file import parse_scalar
 from seedbed.errors import suggest
@@ -64,19 +65,19 @@ _ACCEPTED = {
 }
 
 
-def canonical_algo(name: str, place: str) -> str:
-    """Turns any spelling of an algorithm into a key of ALGORITHMS, FIXED, or a subclass's import path."""
+def canonical_algo(name: str, place: str, runners: Collection[str]) -> str:
+    """Turns any spelling of an algorithm into a key of ALGORITHMS, one of `runners`, or a subclass's import path."""
+    if name.lower() in runners:
+        return name.lower()
     module, _, class_name = name.replace(":", ".").rpartition(".")
     package = module.partition(".")[0]
     if module and class_name and package not in ("stable_baselines3", "sb3_contrib"):
         return f"{module}.{class_name}"
     spelling = class_name.lower().replace("-", "").replace("_", "")
-    if spelling == FIXED:
-        return FIXED
     if spelling == "ars":
         raise ConfigError(f"{place}: ARS has no rollouts to checkpoint between, so it is not supported. Try ppo.")
     if spelling not in _SPELLINGS:
-        raise ConfigError(f"{place}: {name} is no known algorithm. {suggest(name, [*ALGORITHMS, FIXED])}")
+        raise ConfigError(f"{place}: {name} is no known algorithm. {suggest(name, [*ALGORITHMS, *runners])}")
     return _SPELLINGS[spelling]
 
 

@@ -17,6 +17,7 @@ from seedbed.config.schema.common import (
     Text,
     Texts,
 )
+from seedbed.config.schema.runner_keys import RunnerKeys
 from seedbed.config.schema.trackers import Writers
 from seedbed.config.schema.tuning import InitFrom, Tune
 
@@ -72,7 +73,7 @@ def _device(device: str) -> str:
     return device.lower()
 
 
-class AgentSettings(CodeKeys, BudgetKeys):
+class AgentSettings(CodeKeys, BudgetKeys, RunnerKeys):
     """The keys of an agent. Each may also stand under `per_env` and in `sweep`."""
 
     algo: Text | None = None

@@ -15,7 +15,6 @@ from seedbed.reporting.text.wording import counted, entry_of, joined, listed
 from seedbed.stats.curves.bands import each_band
 from seedbed.stats.curves.collector import WINDOWS
 from seedbed.stats.findings import Findings
-from seedbed.status import Status, StopReason
 from seedbed.tuning.reporting.methods import on_tuning
 
 # Whom a role trains against, by a game's `method`.
@@ -39,7 +38,9 @@ def methods(findings: Findings) -> str:
 
 def _on_training(findings: Findings) -> Iterator[str]:
     own = findings.scores[findings.scores["fingerprint"].notna()]
-    fixed = [str(agent) for agent, runs in own.groupby("agent", sort=False) if _is_fixed(runs)]
+    specs = findings.provenance.specs
+    untrained = {agent for (_, agent), (spec, *_) in specs.items() if not spec.capabilities.trains}
+    fixed = [str(agent) for agent in own["agent"].unique() if agent in untrained]
     trained = own[~own["agent"].isin(fixed)]
     if not trained.empty:
         yield from _on_trained_runs(findings, trained)
@@ -55,13 +56,6 @@ def _on_training(findings: Findings) -> Iterator[str]:
             f"We took the results of {listed(findings, imported['agent'])} on {listed(findings, imported['env'])} "
             f"from existing logs or tables, with {seeds} per agent and environment."
         )
-
-
-def _is_fixed(runs: pd.DataFrame) -> bool:
-    """A run that has yet to start has no steps either, nor has one that met its threshold at once."""
-    has_finished = (runs["status"] == Status.FINISHED).any()
-    has_stopped = (runs["stop_reason"] == StopReason.THRESHOLD).any()
-    return bool(has_finished and not has_stopped and runs["steps"].sum() == 0)
 
 
 def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
@@ -80,8 +74,11 @@ def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]
 
 def _software(findings: Findings) -> str:
     versions = findings.provenance.versions
-    sb3 = " ".join(["Stable-Baselines3", *filter(None, [joined(versions.get("stable-baselines3", []))])])
-    return f"{sb3} and Seedbed {joined(versions.get('seedbed', [findings.provenance.seedbed_version]))}"
+    specs = [spec for own in findings.provenance.specs.values() for spec in own]
+    libraries = dict.fromkeys(spec.library for spec in specs if spec.library)
+    names = [f"{library} {joined(versions.get(library.lower(), []))}".strip() for library in libraries]
+    seedbed = f"Seedbed {joined(versions.get('seedbed', [findings.provenance.seedbed_version]))}"
+    return " and ".join([*names, seedbed])
 
 
 def _trained_agents(findings: Findings, trained: pd.DataFrame) -> str:
@@ -143,7 +140,7 @@ def _on_evaluations(findings: Findings) -> Iterator[str]:
         spec
         for (env, _), own in findings.provenance.specs.items()
         for spec in own
-        if env not in findings.games and not spec.is_fixed and spec.eval_every
+        if env not in findings.games and spec.capabilities.plays and spec.eval_every
     ]
     if specs:
         kinds = sorted({"deterministic" if spec.eval_deterministic else "stochastic" for spec in specs})

@@ -5,12 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from seedbed.config.algorithms.defaults import default_params, effective_params
-from seedbed.config.algorithms.signatures import ALGORITHMS, base_algo, display_name
 from seedbed.config.schema.agents import Noise
-from seedbed.config.spec import RunSpec, split_call
+from seedbed.config.spec import RunSpec
 from seedbed.reporting.text.setting_words import alternatives, is_group, setting_phrase, the_setting, value_words
-from seedbed.reporting.text.settings import PARAMS_OF_LOGGING
 from seedbed.reporting.text.wording import entry_of, joined, listed
 from seedbed.stats.findings import Findings
 
@@ -29,9 +26,9 @@ class _User(NamedTuple):
 def with_algorithm(findings: Findings, entry: str) -> str:
     """The agent's name, and its algorithm in brackets unless the name is just that."""
     name = findings.label(entry)
-    algos = {spec.algo: None for specs in _specs_by_entry(findings).get(entry, {}).values() for spec in specs}
-    algorithms = " or ".join(map(_algorithm_name, algos))
-    if not algos or _letters(name) == _letters(algorithms):
+    specs = [spec for own in _specs_by_entry(findings).get(entry, {}).values() for spec in own]
+    algorithms = " or ".join(dict.fromkeys(spec.algorithm_name() for spec in specs))
+    if not specs or _letters(name) == _letters(algorithms):
         return name
     return f"{name} ({algorithms})"
 
@@ -40,18 +37,11 @@ def _letters(text: str) -> str:
     return re.sub(r"[\W_]", "", text).lower()
 
 
-def _algorithm_name(algo: str) -> str:
-    base = base_algo(algo)
-    if algo in ALGORITHMS or base is None:
-        return display_name(algo)
-    return f"{display_name(algo)}, a subclass of {display_name(base)}"
-
-
 def _specs_by_entry(findings: Findings) -> dict[str, dict[str, list[RunSpec]]]:
     """The specs of the agents that train, by entry of `agents` and env. A sweep has several."""
     found: dict[str, dict[str, list[RunSpec]]] = {}
     for (env, agent), specs in findings.provenance.specs.items():
-        if not specs[0].is_fixed:
+        if specs[0].capabilities.trains:
             found.setdefault(entry_of(findings, agent), {}).setdefault(env, []).extend(specs)
     return found
 
@@ -77,7 +67,9 @@ def on_settings(findings: Findings) -> Iterator[str]:
         yield f"For {_subject(findings, having, len(specs))}, we used {joined(phrases, most=len(phrases))}."
     yield from sweeps
     which = "All other" if phrases_by_users or sweeps else "All"
-    yield f"{which} hyperparameters had Stable-Baselines3's defaults."
+    library, *others = {spec.library for by_env in specs.values() for own in by_env.values() for spec in own}
+    whose = f"{library}'s" if library and not others else "their"
+    yield f"{which} hyperparameters had {whose} defaults."
 
 
 def _subject(findings: Findings, users: tuple[_User, ...], entries: int) -> str:
@@ -103,27 +95,12 @@ def _envs_by_phrase(specs_by_env: dict[str, list[RunSpec]]) -> dict[str, tuple[s
 
 
 def _phrases(spec: RunSpec) -> list[str]:
-    """The settings in which a run differs from its algorithm in SB3. A subclass's own defaults are among them."""
-    base = base_algo(spec.algo)
-    defaults = default_params(base) if base else {}
-    params = effective_params(spec.algo, spec.params)
-    changed = {key: value for key, value in params.items() if value != defaults.get(key)}
-    settings = dict(_flattened("params", {key: changed[key] for key in changed if key not in PARAMS_OF_LOGGING}))
-    plain = RunSpec(spec.algo)
-    for key in ("policy", "n_envs", "frame_stack", "max_seconds"):
-        if getattr(spec, key) != getattr(plain, key):
-            settings[key] = getattr(spec, key)
-    if "." in spec.policy:
-        settings["policy"] = {"import": spec.policy}
-    for key in ("wrappers", "vec_wrappers", "callbacks"):
-        if calls := getattr(spec, key):
-            settings[key] = [{"import": path, "with": arguments} for path, arguments in map(split_call, calls)]
-    if spec.normalize is not None:
-        normalize = {"norm_obs": True, "norm_reward": True} | spec.normalize
-        settings |= _flattened("normalize", {key: value for key, value in normalize.items() if value})
-    phrases = [setting_phrase(key, value) for key, value in settings.items()]
-    if spec.noise is not None:
-        noise = Noise(**spec.noise)
+    """The settings in which a run differs from its algorithm's defaults."""
+    changed = spec.changed_settings()
+    given_noise = changed.pop("noise", None)
+    phrases = [setting_phrase(*setting) for key, value in changed.items() for setting in _flattened(key, value)]
+    if given_noise is not None:
+        noise = Noise(**given_noise)
         kind = "Gaussian" if noise.type == "normal" else "Ornstein–Uhlenbeck"
         phrases.append(f"{kind} action noise with a standard deviation of {value_words(noise.std)}")
     if spec.stop_threshold:

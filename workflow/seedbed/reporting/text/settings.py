@@ -3,42 +3,12 @@
 import json
 from typing import Any, NamedTuple
 
-from seedbed.config.algorithms.defaults import effective_params
 from seedbed.config.spec import FROM_ENV, RunReference, RunSpec, is_from_env, is_import
 from seedbed.reporting.text.wording import listed
 from seedbed.stats.findings import Findings
 from seedbed.variables import placeholder
 
 NOT_SET = "none"
-# Each field of a spec that is an agent's setting, with its key in the config.
-_AGENT_FIELDS = {
-    "algo": "algo",
-    "policy": "policy",
-    "steps": "steps",
-    "n_envs": "n_envs",
-    "normalize": "normalize",
-    "frame_stack": "frame_stack",
-    "noise": "noise",
-    "wrappers": "wrappers",
-    "vec_wrappers": "vec_wrappers",
-    "callbacks": "callbacks",
-    "init_from": "init_from",
-    "max_seconds": "max_seconds",
-    "stop_threshold": "threshold to stop at",
-    "engine": "engine",
-    "device": "device",
-}
-# These are about the env and the evaluation. They are shown only where they set the agents on one env apart.
-_OTHER_FIELDS = {
-    "env_kwargs": "env_kwargs",
-    "env_wrappers": "the env's wrappers",
-    "vec_env": "vec_env",
-    "eval_every": "evaluation.every",
-    "eval_episodes": "evaluation.episodes",
-    "eval_deterministic": "evaluation.deterministic",
-    "eval_max_episode_steps": "evaluation.max_episode_steps",
-}
-PARAMS_OF_LOGGING = ("verbose", "stats_window_size")
 _EXACT_INTEGERS = 1e15
 
 
@@ -85,20 +55,6 @@ def _mapping_text(value: dict[str, Any]) -> str:
     return "{" + ", ".join(f"{key}: {setting_text(value[key])}" for key in sorted(value, key=str)) + "}"
 
 
-def _agent_settings(spec: RunSpec) -> dict[str, str]:
-    """The settings beside `params`, by their keys in the config."""
-    values = {key: getattr(spec, name) for name, key in _AGENT_FIELDS.items()}
-    if spec.normalize == {}:
-        values["normalize"] = True
-    return {key: NOT_SET if value == [] else setting_text(value) for key, value in values.items()}
-
-
-def _hyperparameters(spec: RunSpec) -> dict[str, str]:
-    """The algorithm's arguments, with its defaults and those that it inherits written out."""
-    params = effective_params(spec.algo, spec.params)
-    return {key: setting_text(value) for key, value in params.items() if key not in PARAMS_OF_LOGGING}
-
-
 def settings_tables(findings: Findings) -> list[SettingsTable]:
     """One table for all the envs on which the agents and their settings are the same."""
     specs = findings.provenance.specs
@@ -106,7 +62,7 @@ def settings_tables(findings: Findings) -> list[SettingsTable]:
     for env in findings.envs:
         agents = tuple(agent for agent in findings.agents if (env, agent) in specs)
         if agents:
-            rows = _rows([_of_all_seeds(specs[env, agent]) for agent in agents])
+            rows = _rows([specs[env, agent] for agent in agents])
             envs_by_content.setdefault((agents, rows), []).append(env)
     return [
         SettingsTable(listed(findings, envs), list(map(findings.label, agents)), rows)
@@ -117,28 +73,20 @@ def settings_tables(findings: Findings) -> list[SettingsTable]:
 def _of_all_seeds(specs: list[RunSpec]) -> dict[str, str]:
     texts_by_key: dict[str, list[str]] = {}
     for spec in specs:
-        for key, text in _all_settings(spec).items():
-            texts_by_key.setdefault(key, []).append(text)
+        for key, value in (spec.settings() | spec.minor_settings()).items():
+            texts_by_key.setdefault(key, []).append(setting_text(value))
     return {key: " / ".join(dict.fromkeys(texts)) for key, texts in texts_by_key.items()}
 
 
-def _all_settings(spec: RunSpec) -> dict[str, str]:
-    others = {key: setting_text(getattr(spec, name)) for name, key in _OTHER_FIELDS.items()}
-    own = _agent_settings(spec)
-    if spec.is_fixed:
-        own = {key: own[key] for key in ("algo", "policy", "wrappers", "init_from")}
-    # An algorithm of the user's may have an argument with the name of a setting.
-    params = {f"params.{key}": text for key, text in _hyperparameters(spec).items()}
-    return own | params | others
-
-
-def _rows(agents: list[dict[str, str]]) -> tuple[SettingRow, ...]:
+def _rows(specs_by_agent: list[list[RunSpec]]) -> tuple[SettingRow, ...]:
+    agents = [_of_all_seeds(specs) for specs in specs_by_agent]
+    minor = {key for specs in specs_by_agent for key in specs[0].minor_settings()}
     rows = []
     for key in dict.fromkeys(key for settings in agents for key in settings):
         algos = {settings["algo"] for settings in agents if key in settings}
         # That SAC has no `clip_range` is no difference. That one agent of the user's own algorithm leaves it out is.
         compared = {settings.get(key, "") for settings in agents if settings["algo"] in algos}
         differs = len(compared) > 1
-        if differs or (compared != {NOT_SET} and key not in _OTHER_FIELDS.values()):
+        if differs or (compared != {NOT_SET} and key not in minor):
             rows.append(SettingRow(key, tuple(settings.get(key, "") for settings in agents), differs))
     return tuple(sorted(rows, key=lambda row: not row.differs))

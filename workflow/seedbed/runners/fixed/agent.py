@@ -13,13 +13,14 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.save_util import load_from_zip_file, save_to_zip_file
 from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.config.spec import RANDOM_POLICY, RunSpec
 from seedbed.errors import UserError
+from seedbed.runners.fixed.spec import RANDOM_POLICY
 from seedbed.runners.sb3.envs.integer_actions import as_floats, exact_action_space, is_integer_box, rounded
 from seedbed.runners.sb3.envs.wrapper_stats import load_wrapper_stats
 from seedbed.runners.sb3.model.agents import Trained, load_statistics, uses_masks
 from seedbed.runners.sb3.model.warm_start import require_statistics
 from seedbed.runners.sb3.playing.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import import_object
 from seedbed.usercode.modules import use_working_directory
 
@@ -37,7 +38,7 @@ class FixedAgent:
     env: VecEnv
 
     @staticmethod
-    def for_run(spec: RunSpec, env: VecEnv) -> "FixedAgent":
+    def for_run(spec: Sb3Spec, env: VecEnv) -> "FixedAgent":
         """The run's agent, after one action on trial. Raises UserError if it does not fit the env."""
         has_masks = env.has_attr("action_masks")
         agent: Any

@@ -12,9 +12,10 @@ from seedbed.plan.agents import model_file
 from seedbed.plan.code import CodePlanner
 from seedbed.plan.trained import planned_code, run_options
 from seedbed.records import as_plain
+from seedbed.runners.sb3.files import model_reference
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.game import Game, InitialMember, Role
 from seedbed.selfplay.plan.rounds import PlannedGame
-from seedbed.store.inputs import model_reference
 from seedbed.threshold import Threshold
 
 _VIEW = "seedbed.selfplay.view.RoleView"
@@ -110,7 +111,7 @@ def _role(
         fixed=role.fixed,
         warm_start=role.warm_start,
         initial=own,
-        spec=code.spec,
+        spec=Sb3Spec.of(code.spec),
         options=run_options(experiment, pairing, [], code),
         reach=code.version.import_closures if code.version else {},
     )

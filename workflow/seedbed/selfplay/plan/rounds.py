@@ -8,6 +8,7 @@ from seedbed.plan.decisions import Round, RunAssignment, Slot
 from seedbed.records import Record, as_plain, from_plain
 from seedbed.results.layout import Layout, game_key
 from seedbed.results.record import GameRecord, read_game_record
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.game import Game, Seat
 from seedbed.selfplay.history import History, MemberAssignment, Pair
 from seedbed.status import Status
@@ -96,8 +97,8 @@ class PlannedGame(Record, frozen=True, tag=True):
                     policy = history.start_policy(seat, self._assignment(each.choice, seat))
                 else:
                     policy = {"model": as_plain(filled.reference())}
-                    if filled.spec.frame_stack > 1:
-                        policy["frame_stack"] = filled.spec.frame_stack
+                    if (frame_stack := Sb3Spec.of(filled.spec).frame_stack) > 1:
+                        policy["frame_stack"] = frame_stack
                 history.trained[seat] = policy
         return history
 

@@ -22,16 +22,17 @@ from seedbed.results.last_copies import set_last_copy_aside
 from seedbed.results.layout import GAME_FILES, member_file, role_folder
 from seedbed.results.manifests import Staging, remove_written
 from seedbed.results.record import GameRecord, MemberRecord, WeightedMember, read_game_record, write_game_record
+from seedbed.runners.sb3.files import MODELS, copy_model, is_whole_model, with_model_files
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.game import Policy, Seat
 from seedbed.selfplay.history import COLUMNS, ROWS, History, Member
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.status import Status
 from seedbed.steps.decide import unfinished_round
 from seedbed.steps.export_csv import write_csvs
-from seedbed.store.models import copy_model, is_whole_model
 from seedbed.store.reading import DamagedRunError, RunContent, holds_whole_run, read_run
 from seedbed.store.result import Outcome
-from seedbed.store.run import StoredRun, with_model_files
+from seedbed.store.run import StoredRun
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.versions import Versions
 
@@ -83,7 +84,7 @@ def _export(job: ExportGame, rounds: list[Round], target: Path) -> None:
     write_game_record(target, _with_code(_write_game(job.game, rounds, target), job))
     folder, store = job.layout.game(job.key), Path(job.game.store)
     old = read_game_record(folder)
-    if old and not all(holds_whole_run(StoredRun(store / run.fingerprint), run.weights_sha256) for run in old.runs):
+    if old and not all(holds_whole_run(StoredRun(store / run.fingerprint), run.digest) for run in old.runs):
         set_last_copy_aside(job.layout, folder, "the store no longer has all of their members")
     remove_written(job.layout, job.manifest)
 
@@ -144,8 +145,8 @@ def _with_code(record: GameRecord, job: ExportGame) -> GameRecord:
 
 def _read_member(run: StoredRun) -> RunContent:
     content = read_run(run)
-    if not is_whole_model(run.folder / "model.zip", content.spec):
-        raise DamagedRunError(run, "a member's model.zip is missing or damaged")
+    if not is_whole_model(run.folder / MODELS["final"], Sb3Spec.of(content.spec)):
+        raise DamagedRunError(run, "a member's model is missing or damaged")
     return content
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from seedbed.config.spec import RunSpec
 from seedbed.plan.jobs import PlayPayoffs
 from seedbed.process.script import prepare_libraries
 from seedbed.records import write_record
 from seedbed.results.commands import commands_snapshot
+from seedbed.runners.sb3.files import with_model_files
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.game import PayoffCell
 from seedbed.selfplay.history import History, Pair
 from seedbed.selfplay.plan.rounds import payoff_share
@@ -18,7 +19,6 @@ from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.decide import require_rounds
 from seedbed.store.guard import InputGuard
 from seedbed.store.inputs import rooted
-from seedbed.store.run import with_model_files
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.importer import project_folder
 from seedbed.usercode.watch import watching
@@ -56,7 +56,7 @@ def _play(history: History, pair: Pair) -> PayoffCell:
     from seedbed.usercode.importing import materialise
 
     game = history.game
-    prepare_torch(RunSpec("ppo"))
+    prepare_torch(Sb3Spec("ppo"))
     with own_generators(game.seed):  # A module may draw as it is imported.
         match = Match(**materialise(game.match))
     players = []

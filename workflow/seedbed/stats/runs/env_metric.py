@@ -216,6 +216,4 @@ def _never_updated(run: RunData) -> bool:
         return False
     if any(tag.startswith("train/") for tag in run.tags):
         return False
-    # The user's own algorithm may update and log nothing of it.
-    is_users = "." in run.spec.algo
-    return not is_users or (run.steps or 0) <= run.spec.params.get("learning_starts", 0)
+    return run.spec.logs_its_updates(run.steps or 0)

@@ -1,13 +1,11 @@
 """How `tune:` enters the plan."""
 
-from dataclasses import replace
 from typing import Any
 
 from seedbed.config.experiment import Experiment, Pairing
 from seedbed.config.layers import with_derived
 from seedbed.config.schema.agents import Agent
 from seedbed.config.schema.tuning import Tune
-from seedbed.config.spec import RunSpec
 from seedbed.config.trials import own_value, with_values
 from seedbed.config.validation import ConfigError
 from seedbed.errors import truncated_list
@@ -50,7 +48,7 @@ def space_of(tune: Tune, pairing: Pairing) -> dict[str, Dimension]:
         raise ConfigError(f"{place}: needs an agent that trains for at least {TENTHS} steps.")
     if tune.space:
         return {key: _dimension(given) for key, given in tune.space.items()}
-    space = default_space(spec.algo, spec.steps or 0, spec.n_envs)
+    space = default_space(spec.algo, spec.steps or 0, pairing.settings.n_envs)
     if space is None:
         raise ConfigError(f"{place}.space: {spec.algo} has no default space. List its keys, as in docs/tuning.md.")
     return {key: dimension for key, dimension in space.items() if key not in pairing.swept}
@@ -87,11 +85,6 @@ def check_space(space: dict[str, Dimension], pairing: Pairing) -> list[str]:
             raise ConfigError(f"{place}: changes no run, so there is nothing to tune. Remove it.")
         paths.update(path for spec in specs for path in spec.import_paths())
     return sorted(paths - set(pairing.spec.import_paths()))
-
-
-def naming_also(spec: RunSpec, paths: list[str]) -> RunSpec:
-    """A spec whose code is also that of these paths, on the agent's side."""
-    return replace(spec, callbacks=[*spec.callbacks, *paths])
 
 
 def plan_search(experiment: Experiment, tune: Tune, pairings: list[Pairing], recipes: list[RunTemplate]) -> Search:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from seedbed.config.fingerprint import digest
-from seedbed.config.spec import RunSpec
 from seedbed.errors import TransientError
 from seedbed.records import Record, as_plain, from_plain
 from seedbed.runners.sb3.checkpoint.resume_check import DigestWriter, read_digests
@@ -15,8 +14,10 @@ from seedbed.runners.sb3.checkpoint.stable_names import as_stored, from_stored
 from seedbed.runners.sb3.checkpoint.state import Restored, TrainingState
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
 from seedbed.runners.sb3.model.agents import weights_sha256
-from seedbed.runners.sb3.progress import Progress, crossed_multiple
+from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.runners.sb3.training.extending import extend_shorter_run
 from seedbed.runners.sb3.training.machine import Machine
+from seedbed.runners.sb3.training.progress import Progress, crossed_multiple
 from seedbed.runners.sb3.training.timing import Timer, TrainingPhase
 from seedbed.store.checkpoints import (
     SavedCheckpoint,
@@ -53,7 +54,7 @@ class Checkpointer:
         self.options = run.options()
         self.model = objects.model
         self.segment = objects.recorder.segment
-        self.state = TrainingState(objects, has_outside_code(run.spec()))
+        self.state = TrainingState(objects, has_outside_code(Sb3Spec.of(run.spec())))
         self.digest_writer = DigestWriter(self.digest_of_state)
         self.progress = progress
         self.timer = timer
@@ -127,7 +128,7 @@ class Checkpointer:
         self.saved_time = time.monotonic()
 
 
-def has_outside_code(spec: RunSpec) -> bool:
+def has_outside_code(spec: Sb3Spec) -> bool:
     """Whether a run has code outside its envs that may change them, or keep state of its own."""
     return bool(spec.callbacks or spec.vec_wrappers or "." in spec.algo)
 
@@ -137,7 +138,7 @@ def find_checkpoint(run: StoredRun, warn: Callable[[str], None]) -> SavedCheckpo
     saved = next(run.usable_checkpoints(warn), None)
     if saved is not None:
         return saved
-    note = run.adopt_shorter_run()
+    note = extend_shorter_run(run)
     if not note:
         return None
     warn(note)

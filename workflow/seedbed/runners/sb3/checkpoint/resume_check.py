@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from seedbed.records import as_json, from_plain
-from seedbed.runners.sb3.progress import NEVER, Progress, StateDigest
+from seedbed.runners.progress import NEVER
 from seedbed.runners.sb3.recording.episodes import Episode
+from seedbed.runners.sb3.training.progress import Progress, StateDigest
 from seedbed.store.checkpoints import SavedCheckpoint, digests_file
 
 

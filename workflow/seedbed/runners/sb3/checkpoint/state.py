@@ -24,9 +24,9 @@ from seedbed.runners.sb3.checkpoint.stateful_objects import (
     restore_attributes,
 )
 from seedbed.runners.sb3.envs.core import RestoredEnv
-from seedbed.runners.sb3.progress import StateDigest
 from seedbed.runners.sb3.randomness import generator_states, set_generator_states
 from seedbed.runners.sb3.training.callbacks import after_restore, rebuilt_attributes
+from seedbed.runners.sb3.training.progress import StateDigest
 
 # The budget is left out so that a longer run can go on from a shorter one's checkpoint.
 _MODEL_REBUILT = {"rollout_buffer", "start_time", "_total_timesteps", "_num_timesteps_at_start"}

@@ -13,10 +13,11 @@ from gymnasium.envs.registration import load_env_creator
 
 from seedbed.config.atari.games import atari_game
 from seedbed.config.atari.wrappers import effects
-from seedbed.config.spec import RunSpec, split_call
+from seedbed.config.spec import split_call
 from seedbed.errors import UserError
 from seedbed.library_warnings import quiet_ale
 from seedbed.runners.sb3.envs.packages import ATARI_EXTRA, register
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import call_checked, import_object, materialise
 from seedbed.usercode.modules import is_installed, use_working_directory
 
@@ -25,7 +26,7 @@ _WITH_FRAMES = {"render_mode": "rgb_array"}
 _NEEDS_NO_FRAMES = re.compile(r"(gymnasium|stable_baselines3|sb3_contrib)\.(?!.*(Render|Video))")
 
 
-def base_env(spec: RunSpec, for_video: bool = False) -> gym.Env[Any, Any]:
+def base_env(spec: Sb3Spec, for_video: bool = False) -> gym.Env[Any, Any]:
     """The env from its id or entry point."""
     use_working_directory()
     _require_opencv(spec)
@@ -56,7 +57,7 @@ def _with_frames(make: Callable[..., gym.Env[Any, Any]], kwargs: dict[str, Any])
         return make(**kwargs)
 
 
-def _is_asked_for_frames(spec: RunSpec) -> bool:
+def _is_asked_for_frames(spec: Sb3Spec) -> bool:
     """SB3's make_vec_env asks each registered env for frames, and wrappers for pixels rely on that.
 
     A class that does not declare them may fail only as it steps, so it is asked only if something may need them.
@@ -78,7 +79,7 @@ def _is_asked_for_frames(spec: RunSpec) -> bool:
     return can_draw and not all(_NEEDS_NO_FRAMES.match(split_call(call)[0]) for call in calls)
 
 
-def is_stock(spec: RunSpec) -> bool:
+def is_stock(spec: Sb3Spec) -> bool:
     """Whether the env is Gymnasium's own or an Atari game, which follow their seeds and have a world each."""
     if spec.entry_point or spec.env_id is None:
         return False
@@ -86,7 +87,7 @@ def is_stock(spec: RunSpec) -> bool:
     return bool(atari_game(spec.env_id)) or str(registered and registered.entry_point).startswith("gymnasium.")
 
 
-def _require_opencv(spec: RunSpec) -> None:
+def _require_opencv(spec: Sb3Spec) -> None:
     for effect in effects([*spec.env_wrappers, *spec.wrappers]):
         if effect.preprocesses and not is_installed("cv2"):
             raise UserError(f"{effect.name} needs OpenCV, which is not installed. {ATARI_EXTRA}")

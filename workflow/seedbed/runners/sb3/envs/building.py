@@ -29,7 +29,6 @@ from stable_baselines3.common.vec_env import (
 from seedbed.config.algorithms.signatures import ALGORITHMS
 from seedbed.config.arguments import variables_in
 from seedbed.config.normalising import OBSERVATION_ARGUMENTS
-from seedbed.config.spec import RunSpec
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, numbered
 from seedbed.runners.sb3.envs.base import base_env
 from seedbed.runners.sb3.envs.core import CoreVecEnv, layers
@@ -37,8 +36,9 @@ from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.resumable import Resumable, call_envs
 from seedbed.runners.sb3.envs.vector import InProcessVecEnv, OwnProcessVecEnv, env_seed
 from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats, inherit_statistics
+from seedbed.runners.sb3.files import starting_model
 from seedbed.runners.sb3.randomness import seed_generators
-from seedbed.store.inputs import starting_model
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importer import Importer, install_for_life, installed_importer
 from seedbed.usercode.importing import import_object, instantiate
 from seedbed.variables import read_variable
@@ -68,7 +68,7 @@ class Use(Enum):
     VIDEO = auto()
 
 
-def training_envs(spec: RunSpec) -> VecEnv:
+def training_envs(spec: Sb3Spec) -> VecEnv:
     """The vector env that a run trains on."""
     own_process = spec.own_process or spec.vec_env == "subprocess"
     core = _core(spec, Use.TRAINING, spec.n_envs, spec.seed, own_process)
@@ -87,7 +87,7 @@ def training_envs(spec: RunSpec) -> VecEnv:
 
 
 def playing_envs(
-    spec: RunSpec,
+    spec: Sb3Spec,
     count: int,
     seed: int,
     statistics: VecNormalize | None,
@@ -99,7 +99,7 @@ def playing_envs(
     core = _core(spec, use, count, seed, own_process=spec.own_process and use != Use.VIDEO)
     vec_env = _with_vec_wrappers(spec, core, seed)
     arguments = _normalize_arguments(spec, vec_env)
-    if spec.is_fixed and statistics is not None and not is_vecenv_wrapped(vec_env, VecNormalize):
+    if not spec.capabilities.trains and statistics is not None and not is_vecenv_wrapped(vec_env, VecNormalize):
         # A saved policy brings its normalisation along.
         arguments = {name: vars(statistics)[name] for name in OBSERVATION_ARGUMENTS if name in vars(statistics)}
     if arguments is not None and statistics is not None and normalises_last(statistics, vec_env.observation_space):
@@ -119,7 +119,7 @@ def playing_envs(
     return vec_env
 
 
-def make_env(spec: RunSpec, seed: int, use: Use = Use.PLAYING, index: int = 0, own_process: bool = False) -> Resumable:
+def make_env(spec: Sb3Spec, seed: int, use: Use = Use.PLAYING, index: int = 0, own_process: bool = False) -> Resumable:
     """One env with its wrappers. `index` is its place in the vector env."""
     if own_process:
         if use != Use.TRAINING:
@@ -193,7 +193,7 @@ def close_envs(vec_env: Any) -> None:
             process.kill()
 
 
-def _core(spec: RunSpec, use: Use, count: int, seed: int, own_process: bool) -> CoreVecEnv:
+def _core(spec: Sb3Spec, use: Use, count: int, seed: int, own_process: bool) -> CoreVecEnv:
     # The seeds for playing are far apart as they are.
     independent = use == Use.TRAINING and spec.env_seeds == "independent"
     makers = [
@@ -224,7 +224,7 @@ def _insists_on_writing_episodes(wrapper: Any) -> bool:
     return isinstance(wrapper, gym.wrappers.RecordEpisodeStatistics) and wrapper._stats_key == "episode"
 
 
-def _with_vec_wrappers(spec: RunSpec, core: CoreVecEnv, seed: int) -> VecEnv:
+def _with_vec_wrappers(spec: Sb3Spec, core: CoreVecEnv, seed: int) -> VecEnv:
     core.seed(seed)
     core.has_vec_wrappers = bool(spec.vec_wrappers)
     vec_env: VecEnv = core
@@ -240,7 +240,7 @@ def _parts(space: spaces.Space[Any]) -> dict[Any, spaces.Space[Any]]:
     return dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
 
 
-def _normalize_arguments(spec: RunSpec, vec_env: VecEnv) -> dict[str, Any] | None:
+def _normalize_arguments(spec: Sb3Spec, vec_env: VecEnv) -> dict[str, Any] | None:
     """SB3's CNN scales an image itself, and refuses one that is normalised."""
     if spec.normalize is None:
         return None
@@ -251,7 +251,7 @@ def _normalize_arguments(spec: RunSpec, vec_env: VecEnv) -> dict[str, Any] | Non
     return spec.normalize
 
 
-def _normalised_and_stacked(spec: RunSpec, vec_env: VecEnv, arguments: dict[str, Any] | None) -> VecEnv:
+def _normalised_and_stacked(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any] | None) -> VecEnv:
     if arguments is not None:
         vec_env = VecNormalize(vec_env, **arguments)
     if spec.frame_stack > 1:
@@ -259,7 +259,7 @@ def _normalised_and_stacked(spec: RunSpec, vec_env: VecEnv, arguments: dict[str,
     return vec_env
 
 
-def _needs_raw_frames(spec: RunSpec, vec_env: VecEnv, arguments: dict[str, Any]) -> bool:
+def _needs_raw_frames(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any]) -> bool:
     """Whether a replay buffer would hold wrong observations if VecNormalize came first, as it does on-policy.
 
     The buffer takes what goes into VecNormalize. For a terminal observation, SB3 undoes the normalisation in the
@@ -272,7 +272,7 @@ def _needs_raw_frames(spec: RunSpec, vec_env: VecEnv, arguments: dict[str, Any])
     return issubclass(import_object(ALGORITHMS.get(spec.algo, spec.algo)), OffPolicyAlgorithm)
 
 
-def _as_stored(spec: RunSpec, vec_env: VecEnv, arguments: dict[str, Any]) -> VecEnv:
+def _as_stored(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any]) -> VecEnv:
     """The env with the observations that a replay buffer holds: as the policy gets them, but not normalised."""
     vec_env = _normalised_and_stacked(spec, vec_env, None)
     if _needs_transposing(vec_env, arguments):

@@ -14,7 +14,7 @@ import torch
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from seedbed.errors import UserError
-from seedbed.store.models import wrapper_stats_file
+from seedbed.runners.sb3.files import wrapper_stats_file
 
 _CENTRES = {"mean", "means", "mu", "avg", "average"}
 _SPREADS = {"var", "variance", "std", "sigma", "m2"}

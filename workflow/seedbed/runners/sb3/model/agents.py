@@ -24,16 +24,15 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from seedbed.config import engines
 from seedbed.config.algorithms.defaults import moved_defaults
 from seedbed.config.algorithms.signatures import ALGORITHMS, display_name
-from seedbed.config.spec import FIXED, RunSpec
 from seedbed.errors import TransientError, UserError
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats, load_wrapper_stats
 from seedbed.runners.sb3.fast.coverage import require_gain
+from seedbed.runners.sb3.files import normalisation_file, starting_model, wrapper_stats_file
 from seedbed.runners.sb3.model.replay_buffers import require_fitting_buffer, with_complete_replay
 from seedbed.runners.sb3.model.saving import no_buffer, with_faithful_saving
+from seedbed.runners.sb3.model.secrets import without_secrets
 from seedbed.runners.sb3.model.warm_start import start_from
-from seedbed.store.inputs import starting_model
-from seedbed.store.model_secrets import without_secrets
-from seedbed.store.models import normalisation_file, wrapper_stats_file
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import call_checked, import_object, materialise
 from seedbed.variables import variables_finder
 
@@ -50,7 +49,7 @@ _ACTION_SPACES: dict[str, tuple[type, ...]] = {
 }
 
 
-def prepare_torch(spec: RunSpec) -> None:
+def prepare_torch(spec: Sb3Spec) -> None:
     """Sets torch up for a run, in the whole process."""
     torch.set_num_threads(spec.torch_threads)
     # The checks cost up to a third of PPO's time and change no result; the trainer watches for NaN itself.
@@ -76,7 +75,7 @@ def require_device(device: str) -> None:
 
 def plain_class(algo: str) -> Any:
     """The algorithm of this name or import path, on no engine but SB3's."""
-    if algo == FIXED:
+    if algo == "fixed":
         return import_object("seedbed.runners.fixed.agent.FixedAgent")
     found = import_object(ALGORITHMS.get(algo, algo))
     if not (isinstance(found, type) and issubclass(found, BaseAlgorithm) and hasattr(found, "collect_rollouts")):
@@ -84,16 +83,16 @@ def plain_class(algo: str) -> Any:
     return found
 
 
-def algorithm_class(spec: RunSpec) -> Any:
+def algorithm_class(spec: Sb3Spec) -> Any:
     """The class that trains a run, on the run's engine."""
     if spec.engine == engines.SB3:
         return plain_class(spec.algo)
     return import_object(engines.class_path(spec.engine, spec.algo))
 
 
-def build_model(spec: RunSpec, env: VecEnv, algorithm: Any) -> Any:
+def build_model(spec: Sb3Spec, env: VecEnv, algorithm: Any) -> Any:
     """The run's model before training. Raises UserError for settings that do not fit the env or the algorithm."""
-    if spec.is_fixed:
+    if not spec.capabilities.trains:
         return algorithm.for_run(spec, env)
     name = display_name(spec.algo)
     _require_action_space(spec.algo, env.action_space)
@@ -129,7 +128,7 @@ def _require_action_space(algo: str, action_space: spaces.Space[Any]) -> None:
     )
 
 
-def _params(spec: RunSpec, algorithm: Any) -> dict[str, Any]:
+def _params(spec: Sb3Spec, algorithm: Any) -> dict[str, Any]:
     """The spec's `params` as the objects that SB3 takes."""
     params = moved_defaults(spec.algo, inspect.signature(algorithm)) | materialise(spec.params)
     for key, value in params.items():

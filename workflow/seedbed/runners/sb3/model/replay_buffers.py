@@ -11,9 +11,9 @@ from stable_baselines3.common.type_aliases import DictReplayBufferSamples
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, is_vecenv_wrapped
 
 from seedbed.config.algorithms.signatures import ALGORITHMS
-from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import RAW_TERMINAL_OBSERVATION, shapes_of
+from seedbed.runners.sb3.spec import Sb3Spec
 
 
 def with_complete_replay(algorithm: Any) -> Any:
@@ -70,7 +70,7 @@ def with_complete_replay(algorithm: Any) -> Any:
     return Replaying
 
 
-def require_fitting_buffer(spec: RunSpec, model: Any) -> None:
+def require_fitting_buffer(spec: Sb3Spec, model: Any) -> None:
     """Refuses an off-policy model whose buffer would give other samples than its settings say."""
     buffer, normalizer = model.replay_buffer, model.get_vec_normalize_env()
     if spec.algo in ALGORITHMS and model.n_steps not in (1, getattr(buffer, "n_steps", 1)):

@@ -19,10 +19,10 @@ from torch.utils.hooks import RemovableHandle
 from seedbed.config.normalising import OBSERVATION_ARGUMENTS, normalisation_mismatch
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import copy_statistics
+from seedbed.runners.sb3.files import normalisation_file
 from seedbed.runners.sb3.model.saving import trace
 from seedbed.runners.sb3.playing.players import are_alike
 from seedbed.runners.sb3.randomness import own_generators
-from seedbed.store.models import normalisation_file
 
 _LONGEST_CAUSE = 300
 _TRIAL_OBSERVATIONS = 8

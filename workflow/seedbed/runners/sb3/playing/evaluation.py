@@ -12,16 +12,18 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.requests import EvaluationRequest
-from seedbed.config.spec import RunSpec, split_call
+from seedbed.config.spec import split_call
 from seedbed.info_keys import Reductions, with_flags
 from seedbed.runners.sb3.envs.building import Use, close_envs, playing_envs, training_envs
-from seedbed.runners.sb3.envs.core import core_of
-from seedbed.runners.sb3.model.agents import Trained, algorithm_class, load_trained, uses_masks
+from seedbed.runners.sb3.envs.core import core_of, layers
+from seedbed.runners.sb3.files import MODELS
+from seedbed.runners.sb3.model.agents import Trained, algorithm_class, load_trained, plain_class, uses_masks
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
 from seedbed.runners.sb3.recording.stats import ignoring_stats
 from seedbed.runners.sb3.smoke_test.seed_probe import evaluation_copies
 from seedbed.runners.sb3.smoke_test.transfer import carried_over, outline, require_playable
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.result import CUT_SHARE, EvaluationResult
 from seedbed.usercode.importing import import_object
 from seedbed.usercode.modules import own_modules
@@ -36,7 +38,7 @@ class EvalResult(NamedTuple):
 
 
 def evaluate_policy(
-    spec: RunSpec,
+    spec: Sb3Spec,
     trained: Trained,
     episodes: int,
     purpose: str,
@@ -83,7 +85,7 @@ def evaluate_policy(
     return EvalResult([episode for share in played for episode in share], reductions, cut)
 
 
-def import_as_in_training(spec: RunSpec) -> None:
+def import_as_in_training(spec: Sb3Spec) -> None:
     """Imports the user's modules with the global generators as training had them, since a module may draw from them.
 
     Call it in a process that has imported none of those modules.
@@ -98,20 +100,30 @@ def import_as_in_training(spec: RunSpec) -> None:
             import_object(path)
 
 
-def final_evaluation(spec: RunSpec, folder: Path, request: EvaluationRequest) -> dict[str, float]:
+def load_with_env(spec: Sb3Spec, file: Path, keep_code: Callable[..., None]) -> tuple[Any, VecEnv]:
+    """A plain SB3 model, and a vector env of one env that is wrapped and normalised as in training."""
+    import_as_in_training(spec)
+    with own_generators(spec.seed):
+        trained = load_trained(plain_class(spec.algo), file)
+    vec_env = playing_envs(spec, 1, derived_seed("load", spec.seed), trained.statistics, trained.wrapper_stats)
+    keep_code(layers(vec_env)[-1], "reset", "step_wait", "get_images")
+    return trained.model, vec_env
+
+
+def final_evaluation(spec: Sb3Spec, folder: Path, request: EvaluationRequest) -> dict[str, float]:
     """The means of `evaluate_saved`."""
-    return evaluate_saved(spec, folder, request, may_probe=True).means
+    return evaluate_saved(spec, folder / MODELS[request.model], request, may_probe=True).means
 
 
-def evaluate_saved(spec: RunSpec, folder: Path, request: EvaluationRequest, may_probe: bool) -> EvaluationResult:
-    """Plays the saved model in `folder`, and gives the mean of each column of its episodes.
+def evaluate_saved(spec: Sb3Spec, file: Path, request: EvaluationRequest, may_probe: bool) -> EvaluationResult:
+    """Plays a saved model, and gives the mean of each column of its episodes.
 
     Its seeds had no part in choosing the best model.
 
     :param may_probe: whether the env may take steps that serve only to learn about it.
     """
     with own_generators(spec.seed):
-        trained = load_trained(algorithm_class(spec), folder / request.model_file)
+        trained = load_trained(algorithm_class(spec), file)
         if request.is_other_task:
             with ignoring_stats():
                 own, tested = outline(spec), outline(spec, request)

@@ -1,35 +1,28 @@
 """Films a typical episode of a trained policy."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from pathlib import Path
 
 from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.config.spec import RunSpec
 from seedbed.info_keys import IS_SUCCESS
 from seedbed.runners.sb3.envs.core import layers
-from seedbed.runners.sb3.model.agents import Trained
-from seedbed.runners.sb3.playing.evaluation import evaluate_policy
+from seedbed.runners.sb3.model.agents import algorithm_class, load_trained
+from seedbed.runners.sb3.playing.evaluation import evaluate_policy, import_as_in_training
 from seedbed.runners.sb3.recording.episodes import Episode
-from seedbed.runners.video import Film
+from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.runners.video import Film, FilmedEpisode
 
 _SAMPLE_EPISODES = 11
 
 
-class Take(NamedTuple):
-    """One filmed episode."""
-
-    film: Film
-    episode: Episode
-    # Whether it lies in the middle half of the sample.
-    is_typical: bool
-
-
-def film_typical_episode(spec: RunSpec, trained: Trained) -> Take:
+def film_typical_episode(spec: Sb3Spec, file: Path) -> FilmedEpisode:
     """Plays a sample of episodes, and then plays them again to film the median one, since rendering is slow.
 
     An env that does not repeat itself is filmed until an episode lies in the middle half of the sample.
     """
+    import_as_in_training(spec)
+    trained = load_trained(algorithm_class(spec), file)
     spec = replace(spec, eval_n_envs=1)
     evaluate_policy(spec, trained, 1, "video", _require_a_picture)
     sample = evaluate_policy(spec, trained, _SAMPLE_EPISODES, "video", lambda env, ended: True).episodes
@@ -37,7 +30,7 @@ def film_typical_episode(spec: RunSpec, trained: Trained) -> Take:
     quarter = _SAMPLE_EPISODES // 4
     camera = _Camera(sample.index(ranked[_SAMPLE_EPISODES // 2]), ranked[quarter], ranked[-1 - quarter])
     filmed = evaluate_policy(spec, trained, camera.number + _SAMPLE_EPISODES, "video", camera.on_frame).episodes[-1]
-    return Take(camera.film, filmed, camera.is_typical(filmed))
+    return FilmedEpisode(camera.film, filmed["return"], camera.is_typical(filmed))
 
 
 def _require_a_picture(env: VecEnv, ended: list[Episode]) -> bool:

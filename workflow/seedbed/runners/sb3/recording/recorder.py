@@ -15,6 +15,7 @@ from seedbed.runners.sb3.recording.live_csv import LiveCsv
 from seedbed.runners.sb3.recording.media import MediaFormat
 from seedbed.runners.sb3.recording.stats import Entry, Summary, as_number
 from seedbed.runners.sb3.recording.writers import LiveWriters
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.run import StoredRun
 
@@ -201,7 +202,7 @@ def open_recorder(run: StoredRun, saved: SavedCheckpoint | None, timers: Timers)
         segment = SegmentWriter(run.segments, saved.logs, first_step=saved.step + 1)
     live_csv = LiveCsv(run.segments / "progress.csv", run.options().required_fields)
     writers = LiveWriters(run, saved.step if saved else None)
-    spec = run.spec()
+    spec = Sb3Spec.of(run.spec())
     success_window = 0
     if reduction_of(spec.info, IS_SUCCESS).rule == "last":
         success_window = spec.params.get("stats_window_size", _SB3_WINDOW)

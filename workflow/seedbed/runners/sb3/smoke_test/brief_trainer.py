@@ -10,9 +10,10 @@ from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from seedbed.config.engines import FAST, why_not_covered
 from seedbed.errors import UserError
+from seedbed.runners.interface import TrainingJob
+from seedbed.runners.progress import NEVER
 from seedbed.runners.sb3.fast.coverage import uncovered_setting
 from seedbed.runners.sb3.meters import PeakMemory, unhindered_seconds
-from seedbed.runners.sb3.progress import NEVER
 from seedbed.runners.sb3.smoke_test.costs import Costs
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.guard import InputGuard
@@ -41,7 +42,7 @@ class BriefTrainer(Trainer):
     """Trains through at least one update: up to the options' `stop_at_step`, or without one for a few seconds."""
 
     def __init__(self, run: StoredRun, memory: PeakMemory, guard: InputGuard) -> None:
-        super().__init__(run, guard=guard)
+        super().__init__(TrainingJob(run, guard=guard))
         self.memory = memory
         self.whole_spec = self.spec
         # Without a budget, the trainer asks for no room on the disk for a replay buffer that this run never fills.
@@ -161,7 +162,7 @@ class BriefTrainer(Trainer):
                 f"Evaluation episodes were cut after {cut_at:,} steps. The estimate takes {length:,} steps for each, "
                 f"but evaluation.max_episode_steps lets them run to {self.spec.eval_max_episode_steps:,}."
             )
-        if not self.learning.rollouts and not self.spec.is_fixed:
+        if not self.learning.rollouts and self.spec.capabilities.trains:
             warnings.append("The run ended before its first update, so no update was tried or timed.")
         buffer_steps = 0
         if self.objects.replay_buffer is not None:

@@ -2,8 +2,8 @@
 
 import math
 
-from seedbed.config.spec import RunSpec
 from seedbed.records import Record
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.run import RunOptions
 
 COSTS_FILE = "costs.json"
@@ -31,9 +31,9 @@ class Costs(Record, frozen=True, kw_only=True):
     # The setting that keeps the fast engine's kernels from training the agent, if its algorithm is one of theirs.
     uncovered_setting: str | None = None
 
-    def whole_steps(self, spec: RunSpec) -> float:
+    def whole_steps(self, spec: Sb3Spec) -> float:
         """The steps after which the budget or the clock ends a whole run."""
-        if spec.is_fixed:
+        if not spec.capabilities.trains:
             return 0
         limits: list[float] = []
         if spec.steps:
@@ -46,7 +46,7 @@ class Costs(Record, frozen=True, kw_only=True):
                 limits.append(self.learning_starts + (spec.max_seconds - warm_up_seconds) / self.step_seconds)
         return min(limits)
 
-    def whole_seconds(self, spec: RunSpec, options: RunOptions) -> float:
+    def whole_seconds(self, spec: Sb3Spec, options: RunOptions) -> float:
         """How long a whole run takes, if neither a threshold nor a callback ends it early."""
         steps = self.whole_steps(spec)
         warm_up_steps = min(steps, self.learning_starts)
@@ -55,7 +55,7 @@ class Costs(Record, frozen=True, kw_only=True):
 
         # Every run is evaluated at its first and its last step.
         evaluations = 1 + math.ceil(steps / spec.eval_every) if spec.eval_every else 2
-        if spec.is_fixed:
+        if not spec.capabilities.trains:
             evaluations = 1
         seconds += evaluations * self._evaluation_seconds(spec, spec.eval_episodes)
         seconds += sum(self._evaluation_seconds(spec, request.episodes) for request in options.evaluations)
@@ -65,7 +65,7 @@ class Costs(Record, frozen=True, kw_only=True):
             checkpoints = max(checkpoints, steps / max(options.every_steps, self.rollout_steps))
         return seconds + checkpoints * self.checkpoint_seconds
 
-    def buffer_growth_bytes(self, spec: RunSpec) -> float:
+    def buffer_growth_bytes(self, spec: Sb3Spec) -> float:
         """What the replay buffer of a whole run holds beyond that of the brief one."""
         return max(0, min(self.whole_steps(spec), self.buffer_steps) - self.steps) * self.buffer_step_bytes
 
@@ -74,6 +74,6 @@ class Costs(Record, frozen=True, kw_only=True):
         """Of a step once learning has started."""
         return self.learning_step_seconds or self.warm_up_step_seconds
 
-    def _evaluation_seconds(self, spec: RunSpec, episodes: int) -> float:
+    def _evaluation_seconds(self, spec: Sb3Spec, episodes: int) -> float:
         # The envs of an evaluation share each call of the policy, so the cost goes by the episodes of one env.
         return self.episodes_seconds * math.ceil(episodes / spec.eval_n_envs)

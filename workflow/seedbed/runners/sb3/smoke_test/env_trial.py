@@ -14,12 +14,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from seedbed.config.spec import Call, RunSpec, split_call
+from seedbed.config.spec import Call, split_call
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import make_env
 from seedbed.runners.sb3.envs.events import EVENTS_KEY
 from seedbed.runners.sb3.envs.faults import ARRAY_SPACES, as_numbers, observation_check
 from seedbed.runners.sb3.randomness import derived_seed, seed_generators
+from seedbed.runners.sb3.spec import Sb3Spec
 
 # Like an evaluation's, it is no seed of training.
 SEED = derived_seed("precheck")
@@ -48,7 +49,7 @@ class SpaceError(UserError):
     """SB3 cannot take an observation space."""
 
 
-def try_env(spec: RunSpec) -> None:
+def try_env(spec: Sb3Spec) -> None:
     """Plays a few random steps between two resets. Raises UserError for what the env must not return."""
     # The inspectors lie within Seedbed's own wrappers, which would fail on the same faults with no explanation.
     inspected = replace(spec, env_wrappers=_inspected(spec.env_wrappers))
@@ -87,11 +88,11 @@ def _inspected(wrappers: list[Call]) -> list[Call]:
     return [*found, _INSPECTOR]
 
 
-def _most_steps(spec: RunSpec) -> int:
+def _most_steps(spec: Sb3Spec) -> int:
     return _STEPS_UNDER_WRAPPERS if spec.env_wrappers or spec.wrappers else MOST_STEPS
 
 
-def _play(env: gym.Env[Any, Any], spec: RunSpec) -> None:
+def _play(env: gym.Env[Any, Any], spec: Sb3Spec) -> None:
     def check(observation: Any, info: dict[str, Any], method: str) -> None:
         _require_fit(observation, env.observation_space, f"{method}'s observation")
         fault = info[EVENTS_KEY].fault if EVENTS_KEY in info else None
@@ -108,7 +109,7 @@ def _play(env: gym.Env[Any, Any], spec: RunSpec) -> None:
     check(*env.reset(), "reset")
 
 
-def seeded_outcomes(spec: RunSpec) -> list[bytes]:
+def seeded_outcomes(spec: Sb3Spec) -> list[bytes]:
     """A hash of what a new copy of the env gives at each step of its first episodes, with every generator seeded."""
     seed_generators(SEED)
     outcomes = []

@@ -12,12 +12,12 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.smoke_test.env_trial import MOST_SECONDS, SEED
 from seedbed.runners.sb3.smoke_test.precheck import copies_share_a_process, describe_failure, users_frames
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.hooks import StepHook, with_rollout_hooks
 
 # Of a small copy's rollout, warm-up and batch.
@@ -29,12 +29,12 @@ _BUDGET = 1_000_000
 _SECONDS_TO_CONFIRM = 20.0
 
 
-def check_first_update(spec: RunSpec) -> None:
+def check_first_update(spec: Sb3Spec) -> None:
     """Raises UserError if the agent fails in its first update or a prediction.
 
     A small copy goes first. Its failure may come from its smallness, so only one under the run's own settings counts.
     """
-    if spec.is_fixed:
+    if not spec.capabilities.trains:
         return
     agents.prepare_torch(spec)
     # The machine that plans may lack the GPU and the memory of the one that trains.
@@ -52,7 +52,7 @@ def check_first_update(spec: RunSpec) -> None:
             raise UserError(describe_failure(error, "fails in its first steps and update")) from None
 
 
-def _small(spec: RunSpec) -> RunSpec:
+def _small(spec: Sb3Spec) -> Sb3Spec:
     algorithm = agents.plain_class(spec.algo)
     if issubclass(algorithm, OffPolicyAlgorithm):
         smaller = {"learning_starts": _STEPS, "batch_size": _STEPS, "train_freq": 1, "gradient_steps": 1}
@@ -65,7 +65,7 @@ def _small(spec: RunSpec) -> RunSpec:
     return replace(spec, params=params, vec_env="dummy", n_envs=min(spec.n_envs, most_envs))
 
 
-def _update_and_predict(spec: RunSpec, most_seconds: float) -> None:
+def _update_and_predict(spec: Sb3Spec, most_seconds: float) -> None:
     """An env that is too slow to reach the update in `most_seconds` is let off that."""
     listener = _UntilAnUpdate(most_seconds)
     algorithm = with_rollout_hooks(agents.algorithm_class(spec), listener)

@@ -14,23 +14,24 @@ import seedbed
 from seedbed.config.engines import check_device
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.schema.trackers import own_writers
-from seedbed.config.spec import Call, RunSpec, split_call
+from seedbed.config.spec import Call, split_call
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.smoke_test.env_trial import MisfitError, SpaceError, try_env
 from seedbed.runners.sb3.smoke_test.transfer import outline, require_playable
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import import_object
 
 
-def copies_share_a_process(spec: RunSpec) -> bool:
+def copies_share_a_process(spec: Sb3Spec) -> bool:
     """Whether a run, with its evaluations, ever has two copies of its env in one process."""
     if spec.own_process:
         return False
     return spec.vec_env != "subprocess" or spec.eval_n_envs > 1
 
 
-def check_bare_env(spec: RunSpec, tests: dict[str, EvaluationRequest]) -> None:
+def check_bare_env(spec: Sb3Spec, tests: dict[str, EvaluationRequest]) -> None:
     """Tries the env without the agent's wrappers, and then that of each of its tests."""
     _try_bare(spec)
     for name, request in tests.items():
@@ -38,7 +39,7 @@ def check_bare_env(spec: RunSpec, tests: dict[str, EvaluationRequest]) -> None:
             _try_bare(request.applied_to(spec))
 
 
-def check_spaces_of_tests(spec: RunSpec, tests: dict[str, EvaluationRequest]) -> None:
+def check_spaces_of_tests(spec: Sb3Spec, tests: dict[str, EvaluationRequest]) -> None:
     """Refuses a test that the policy cannot play, as it sees the test through all its wrappers."""
     if not tests:
         return
@@ -56,7 +57,7 @@ def _in_test(name: str) -> Iterator[None]:
         raise UserError(f"tests.{name}: {describe_failure(error)}") from None
 
 
-def _try_bare(spec: RunSpec) -> None:
+def _try_bare(spec: Sb3Spec) -> None:
     try:
         check_wrapped_env(replace(spec, wrappers=[]))
     except SpaceError:
@@ -71,7 +72,7 @@ def _try_bare(spec: RunSpec) -> None:
             raise misfit from None
 
 
-def check_wrapped_env(spec: RunSpec) -> None:
+def check_wrapped_env(spec: Sb3Spec) -> None:
     """Tries the env under the agent's wrappers."""
     if not spec.own_process:
         _try_and_explain(spec)
@@ -82,7 +83,7 @@ def check_wrapped_env(spec: RunSpec) -> None:
         process.submit(_try_and_explain, spec).result()
 
 
-def _try_and_explain(spec: RunSpec) -> None:
+def _try_and_explain(spec: Sb3Spec) -> None:
     try:
         try_env(spec)
     except UserError:
@@ -91,7 +92,7 @@ def _try_and_explain(spec: RunSpec) -> None:
         raise UserError(describe_failure(error, "cannot be built, reset and stepped")) from None
 
 
-def check_agent(spec: RunSpec, writers: list[Call]) -> None:
+def check_agent(spec: Sb3Spec, writers: list[Call]) -> None:
     """Builds a small copy of the run's model, and imports its writers."""
     # The machine that plans may lack the GPU and the memory of the one that trains.
     most_envs = 2 if copies_share_a_process(spec) else 1

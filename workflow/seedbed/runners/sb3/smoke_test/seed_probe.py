@@ -11,11 +11,11 @@ import numpy as np
 from gymnasium.utils import seeding
 from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.config.spec import RunSpec
 from seedbed.runners.sb3.envs.building import playing_envs
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.recording.stats import ignoring_stats
 from seedbed.runners.sb3.smoke_test.env_trial import arrays_in, random_action
+from seedbed.runners.sb3.spec import Sb3Spec
 
 _SEED = derived_seed("seed probe")
 # No clock limits the probe, since its answer must be the same on every machine.
@@ -29,7 +29,7 @@ class _Probe(NamedTuple):
     has_an_order: bool = False
 
 
-def evaluation_copies(spec: RunSpec, episodes: int, may_step: bool) -> int:
+def evaluation_copies(spec: Sb3Spec, episodes: int, may_step: bool) -> int:
     """How many copies of the env play an evaluation of so many episodes."""
     copies = min(episodes, spec.eval_n_envs)
     if copies > 1 and ignores_seed(spec, may_step):
@@ -37,7 +37,7 @@ def evaluation_copies(spec: RunSpec, episodes: int, may_step: bool) -> int:
     return copies
 
 
-def ignores_seed(spec: RunSpec, may_step: bool = True) -> bool:
+def ignores_seed(spec: Sb3Spec, may_step: bool = True) -> bool:
     """Whether two new copies of the env, with unlike seeds, give the same for the same actions.
 
     Most envs differ at their first reset, and take no step. The global generators are left as they were.
@@ -47,12 +47,12 @@ def ignores_seed(spec: RunSpec, may_step: bool = True) -> bool:
     return _probe(spec, _MOST_STEPS if may_step else 0).ignores_seed
 
 
-def has_an_order(spec: RunSpec) -> bool:
+def has_an_order(spec: Sb3Spec) -> bool:
     """Whether the seed changes nothing, and the env was seen to go through unlike episodes."""
     return _probe(spec, _MOST_STEPS).has_an_order
 
 
-def _probe(spec: RunSpec, most_steps: int) -> _Probe:
+def _probe(spec: Sb3Spec, most_steps: int) -> _Probe:
     wrappers = [*spec.wrappers, f"{__name__}.{SameActions.__name__}"]
     probed = replace(spec, wrappers=wrappers, vec_wrappers=[], normalize=None, frame_stack=1)
     with own_generators(_SEED), ignoring_stats():

@@ -17,7 +17,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.base import base_env, is_stock
 from seedbed.runners.sb3.randomness import own_generators
@@ -30,6 +29,7 @@ from seedbed.runners.sb3.smoke_test.env_trial import (
     random_action,
 )
 from seedbed.runners.sb3.smoke_test.precheck import copies_share_a_process, describe_failure
+from seedbed.runners.sb3.spec import Sb3Spec
 
 # The plays after the first. Where plays alone differ, some of their many numbers keep to a short pattern by chance.
 _PLAYS = 11
@@ -41,14 +41,14 @@ _NOTHING = np.zeros(0)
 _Play = dict[tuple[int, int], np.ndarray]
 
 
-def may_share_a_world(spec: RunSpec) -> bool:
+def may_share_a_world(spec: Sb3Spec) -> bool:
     """Whether copies of a run's env play in one process at once, and are not known to leave each other alone."""
     is_role = (spec.entry_point or "").startswith("seedbed.")
-    plays_alone = spec.is_fixed and spec.eval_n_envs == 1
+    plays_alone = not spec.capabilities.trains and spec.eval_n_envs == 1
     return copies_share_a_process(spec) and not (is_stock(spec) or is_role or plays_alone)
 
 
-def shared_world_error(spec: RunSpec, env_name: str) -> UserError:
+def shared_world_error(spec: Sb3Spec, env_name: str) -> UserError:
     return UserError(
         f"copies of {spec.entry_point or spec.env_id} in one process share a world: stepping one changes what another "
         "returns. Training and evaluation use several copies, so episodes and scores would be wrong. "
@@ -56,7 +56,7 @@ def shared_world_error(spec: RunSpec, env_name: str) -> UserError:
     )
 
 
-def shares_world(spec: RunSpec) -> bool:
+def shares_world(spec: Sb3Spec) -> bool:
     """Whether a second copy of the env changes what the first returns. Raises UserError if a second cannot start."""
     with ExitStack() as closing:
         with _as_a_further_copy():  # The trial of the env has had one in this process.

@@ -10,13 +10,13 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from seedbed.config.requests import EvaluationRequest
-from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
 from seedbed.runners.sb3.envs.building import playing_envs
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 from seedbed.runners.sb3.randomness import derived_seed
+from seedbed.runners.sb3.spec import Sb3Spec
 
 _NOTE = f"{__name__}.note_wrappers"
 _NOTES = "seedbed_wrapper_names"
@@ -38,7 +38,7 @@ def note_wrappers(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
     return env
 
 
-def outline(spec: RunSpec, request: EvaluationRequest | None = None) -> EnvOutline:
+def outline(spec: Sb3Spec, request: EvaluationRequest | None = None) -> EnvOutline:
     """Builds the run's env, or that of one of its tests."""
     of_test = (request.wrappers if request else None) or []
     noting = replace(

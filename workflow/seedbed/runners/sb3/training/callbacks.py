@@ -6,16 +6,17 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback, ProgressBarCallback
 
-from seedbed.config.spec import RunSpec, split_call
+from seedbed.config.spec import split_call
 from seedbed.errors import UserError
 from seedbed.names import folder_name
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.run import RunOptions
 from seedbed.usercode.importing import instantiate
 
 _PLACEHOLDER = re.compile(r"\{(seed|env|agent)\}")
 
 
-def build_callbacks(spec: RunSpec, options: RunOptions) -> list[BaseCallback]:
+def build_callbacks(spec: Sb3Spec, options: RunOptions) -> list[BaseCallback]:
     """The callbacks that a run trains with, whose state checkpoints hold."""
     names = {"seed": str(spec.seed), "env": folder_name(options.env), "agent": folder_name(options.agent)}
     callbacks = []

@@ -14,9 +14,9 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config import engines
 from seedbed.config.atari.wrappers import effects
-from seedbed.config.spec import RunSpec
 from seedbed.runners.sb3.envs.packages import register
 from seedbed.runners.sb3.randomness import SAVED_DEVICES
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store import provenance
 from seedbed.usercode.importing import import_object
 
@@ -44,7 +44,7 @@ class Machine:
         return reasons
 
 
-def this_machine(spec: RunSpec, env: VecEnv) -> Machine:
+def this_machine(spec: Sb3Spec, env: VecEnv) -> Machine:
     """Describes this machine, with the packages of the run's env, and its GPU if the run uses one."""
     hardware = provenance.hardware()
     if spec.device.startswith("cuda"):
@@ -56,7 +56,7 @@ def this_machine(spec: RunSpec, env: VecEnv) -> Machine:
     return Machine(versions, hardware, spec.device)
 
 
-def _env_packages(spec: RunSpec, env: VecEnv) -> set[str]:
+def _env_packages(spec: Sb3Spec, env: VecEnv) -> set[str]:
     """The top-level modules that the env and its wrappers come from or rely on."""
     pending = {module for part in [*_named_parts(spec, env), *_held_classes(env)] for module in _defining_modules(part)}
     seen = set()
@@ -76,7 +76,7 @@ def _env_packages(spec: RunSpec, env: VecEnv) -> set[str]:
     return packages - {"seedbed", "gymnasium", *_CORE, *sys.stdlib_module_names}
 
 
-def _named_parts(spec: RunSpec, env: VecEnv) -> Iterator[Any]:
+def _named_parts(spec: Sb3Spec, env: VecEnv) -> Iterator[Any]:
     """The code that the spec and Gymnasium's registry name. It is all that is known of an env in another process."""
     env_only = replace(spec, algo="", policy="", params={}, callbacks=[])
     yield from map(import_object, env_only.import_paths())

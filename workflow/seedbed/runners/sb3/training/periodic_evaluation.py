@@ -4,23 +4,24 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from seedbed.config.spec import RunSpec
 from seedbed.info_keys import with_flags
+from seedbed.runners.progress import NEVER
 from seedbed.runners.sb3.envs.building import stateful_vec_wrappers
 from seedbed.runners.sb3.envs.core import core_of
 from seedbed.runners.sb3.model.agents import Trained, model_files
 from seedbed.runners.sb3.model.saving import require_saveable
 from seedbed.runners.sb3.playing.evaluation import evaluate_policy
-from seedbed.runners.sb3.progress import NEVER, Progress
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.runners.sb3.recording.recorder import Recorder
 from seedbed.runners.sb3.smoke_test.seed_probe import evaluation_copies
+from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.runners.sb3.training.progress import Progress
 
 
 class PeriodicEvaluation:
     """Plays and logs the evaluations during training. `best_files` holds the best model so far, by file name."""
 
-    def __init__(self, spec: RunSpec, model: Any, recorder: Recorder, progress: Progress, may_probe: bool) -> None:
+    def __init__(self, spec: Sb3Spec, model: Any, recorder: Recorder, progress: Progress, may_probe: bool) -> None:
         """:param may_probe: whether the env may take steps that serve only to learn about it."""
         self.spec = spec
         self.model = model
@@ -34,7 +35,7 @@ class PeriodicEvaluation:
 
     def trained(self) -> Trained:
         """The model as it is now."""
-        if self.spec.is_fixed:
+        if not self.spec.capabilities.trains:
             return self.model.with_statistics()
         stats = self.core.wrapper_stats() | self.vec_wrappers.stats()
         return Trained(self.model, self.model.get_vec_normalize_env(), stats)
@@ -65,7 +66,7 @@ class PeriodicEvaluation:
             require_saveable(self.model)
         return means
 
-    def _spec_to_play(self) -> RunSpec:
+    def _spec_to_play(self) -> Sb3Spec:
         """All of a run's evaluations have the same copies, and reduce a key as the run first did."""
         progress = self.progress
         if progress.evaluation_copies is None:

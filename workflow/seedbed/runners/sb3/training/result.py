@@ -5,8 +5,8 @@ from typing import Any
 
 from seedbed.logs.segments import SegmentWriter
 from seedbed.runners.sb3.model.agents import weights_sha256
-from seedbed.runners.sb3.progress import Progress
 from seedbed.runners.sb3.training.machine import Machine
+from seedbed.runners.sb3.training.progress import Progress
 from seedbed.status import Status, StopReason
 from seedbed.store.result import GitState, RunResult
 
@@ -27,7 +27,7 @@ def build_result(
         checkpoint_seconds=round(progress.checkpoint_seconds, 3),
         segments=segment.number,
         exact=progress.exact,
-        weights_sha256=weights_sha256(model.policy.state_dict()),
+        digest=weights_sha256(model.policy.state_dict()),
         best_step=progress.best_step,
         warnings=progress.warnings,
         cut_episodes=progress.cut_episodes,

@@ -6,7 +6,8 @@ from seedbed.runners.interrupts import Interrupts
 from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
 from seedbed.runners.sb3.checkpoint.resume_check import ResumeCheck
 from seedbed.runners.sb3.checkpoint.state import Restored
-from seedbed.runners.sb3.progress import ProgressLines
+from seedbed.runners.sb3.training.extending import give_up_extending, is_of_shorter_run
+from seedbed.runners.sb3.training.progress import ProgressLines
 from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.repeatability import inexact_resume_warning, is_unrepeatable, unseeded_env
 from seedbed.store.run import StartAfreshError, StoredRun
@@ -37,7 +38,7 @@ class Resuming:
         ping(Activity.RESTORING)
         with interrupts.leaving_on_signals():
             restored = restore(self.checkpointer, saved, most_seconds if may_replay else None, self.lines.say)
-        if self.run.is_adopted(saved):
+        if is_of_shorter_run(self.run, saved):
             self._require_exact_continuation(restored)
         if is_unrepeatable(self.run.folder.parent, self.run.spec()):
             cause = unseeded_env(self.run.options().env)
@@ -53,7 +54,7 @@ class Resuming:
         if not self.progress.exact:
             reasons.append("one of its resumes was not exact")
         if reasons:
-            self.run.give_up_adopted(f"it could not be continued exactly, as {reasons[0]}")
+            give_up_extending(self.run, f"it could not be continued exactly, as {reasons[0]}")
             raise StartAfreshError
 
     def _not_exact(self, step: int, reason: str) -> None:

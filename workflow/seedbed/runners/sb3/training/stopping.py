@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from seedbed.config.spec import RunSpec
 from seedbed.info_keys import is_tag_of_a_flag
-from seedbed.runners.sb3.progress import Progress
+from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.runners.sb3.training.progress import Progress
 from seedbed.status import StopReason
 from seedbed.threshold import Threshold
 
@@ -13,7 +13,7 @@ class StopRules:
     """Sets the progress's `stop_reason` when the run's time is up or its threshold is met."""
 
     def __init__(
-        self, spec: RunSpec, stop_at_step: int | None, progress: Progress, warn: Callable[[str], None]
+        self, spec: Sb3Spec, stop_at_step: int | None, progress: Progress, warn: Callable[[str], None]
     ) -> None:
         """`stop_at_step` ends the run before its first rollout from that step on, and no clock ends it then.
 

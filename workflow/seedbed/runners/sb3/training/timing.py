@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 
-from seedbed.runners.sb3.progress import Progress
+from seedbed.runners.sb3.training.progress import Progress
 
 
 class TrainingPhase(StrEnum):

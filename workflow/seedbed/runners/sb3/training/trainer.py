@@ -6,6 +6,7 @@ algorithm's own `learn` runs unchanged, with the whole budget in its schedules.
 
 import time
 from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -14,8 +15,12 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from seedbed.errors import UserError
+from seedbed.failures import FailedError
 from seedbed.files import write_file
+from seedbed.process.calls import in_fork
+from seedbed.runners.interface import TrainingJob
 from seedbed.runners.interrupts import Interrupts
+from seedbed.runners.progress import NEVER
 from seedbed.runners.sb3.checkpoint.checkpointer import (
     Checkpointer,
     find_checkpoint,
@@ -25,30 +30,30 @@ from seedbed.runners.sb3.checkpoint.checkpointer import (
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
 from seedbed.runners.sb3.envs.building import close_envs, training_envs
 from seedbed.runners.sb3.envs.faults import EnvFaultError
+from seedbed.runners.sb3.files import delete_step_models, list_files, step_model
 from seedbed.runners.sb3.model import agents
-from seedbed.runners.sb3.progress import NEVER, Progress, ProgressLines, crossed_multiple
 from seedbed.runners.sb3.randomness import seed_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
 from seedbed.runners.sb3.recording.recorder import open_recorder
 from seedbed.runners.sb3.recording.stats import collect_stats
+from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shared_world_error, shares_world
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.callbacks import build_callbacks
 from seedbed.runners.sb3.training.hooks import StepHook, with_rollout_hooks
 from seedbed.runners.sb3.training.machine import this_machine
 from seedbed.runners.sb3.training.periodic_evaluation import PeriodicEvaluation
+from seedbed.runners.sb3.training.progress import Progress, ProgressLines, crossed_multiple
 from seedbed.runners.sb3.training.result import build_result
-from seedbed.runners.sb3.training.resuming import Restore, Resuming
+from seedbed.runners.sb3.training.resuming import Resuming
 from seedbed.runners.sb3.training.stopping import StopRules
 from seedbed.runners.sb3.training.timing import Timer, TrainingPhase
 from seedbed.status import StopReason
 from seedbed.store import provenance
 from seedbed.store.checkpoints import prune_checkpoints
-from seedbed.store.guard import InputGuard
 from seedbed.store.inputs import with_absolute_paths
-from seedbed.store.models import delete_step_models, step_model
-from seedbed.store.repeatability import is_unrepeatable
+from seedbed.store.repeatability import has_own_world, is_unrepeatable, note_own_world
 from seedbed.store.result import REVISION
 from seedbed.store.run import PausedError, StoredRun
-from seedbed.store.tracking import training_id
 
 _STEPS_BETWEEN_NAN_CHECKS = 256
 _LINGER_SECONDS = 5.0
@@ -62,27 +67,27 @@ class _Pause(NamedTuple):
     latest: float
 
 
+def require_own_world(run: StoredRun) -> None:
+    """Refuses an env whose copies disturb each other, unless the precheck or another run has cleared it."""
+    spec, store = Sb3Spec.of(run.spec()), run.folder.parent
+    if not may_share_a_world(spec) or has_own_world(store, spec):
+        return
+    try:
+        is_shared = in_fork(partial(shares_world, with_absolute_paths(spec)))
+    except FailedError:  # The run meets the same fault, and reports it.
+        return
+    if is_shared:
+        raise shared_world_error(spec, run.options().env)
+    note_own_world(store, spec)
+
+
 class Trainer:
     """Trains a stored run to its end, or until a signal or the deadline pauses it. The caller holds the run's lock."""
 
-    def __init__(
-        self,
-        run: StoredRun,
-        deadline: float | None = None,
-        guard: InputGuard | None = None,
-        cut_at: int | None = None,
-        restore: Restore | None = None,
-    ) -> None:
-        """
-        :param deadline: the Unix time at which the job is killed.
-        :param cut_at: it pauses at the first update from this step on.
-        :param restore: reads a checkpoint in place of `Checkpointer.restore`.
-        """
-        self.run = run
-        self.cut_at = cut_at
-        self.guard = guard
-        self.restore = restore or Checkpointer.restore
-        self.spec = with_absolute_paths(run.spec())
+    def __init__(self, job: TrainingJob) -> None:
+        self.job = job
+        self.run = run = job.run
+        self.spec = Sb3Spec.of(with_absolute_paths(run.spec()))
         self.options = run.options()
         self.save_intervals = run.save_intervals()
         self.may_replay = self.options.replay and not is_unrepeatable(run.folder.parent, run.spec())
@@ -90,7 +95,7 @@ class Trainer:
         self.lines = ProgressLines(run, self.progress)
         self.timer = Timer(self.progress)
         self.stop_rules = StopRules(self.spec, self.options.stop_at_step, self.progress, self.lines.warn)
-        self.interrupts = Interrupts(deadline)
+        self.interrupts = Interrupts(job.deadline)
         self.git = provenance.git_state()
         self.stopped_in_rollout = False
         self.is_evaluating = False
@@ -116,11 +121,11 @@ class Trainer:
                 self.objects = TrainingObjects(self.model, self.recorder, self.model.env, callbacks)
                 require_disk_space(self.run.folder, self.objects, spec.steps, self.options.keep)
                 try:
-                    if spec.is_fixed:
-                        self._play_fixed_policy()
-                    else:
+                    if spec.capabilities.trains:
                         self._learn(callbacks)
                         self._finish()
+                    else:
+                        self._play_fixed_policy()
                 except EnvFaultError as fault:
                     raise UserError(f"the env {self.options.env} has a fault, {self._moment()}: {fault}") from None
                 finally:
@@ -176,11 +181,11 @@ class Trainer:
         self.resuming = Resuming(self.run, self.checkpointer, self.lines)
         if self.saved is not None:
             self.evaluation.best_files = self.resuming.restore(
-                self.saved, self.restore, self.interrupts, self.may_replay
+                self.saved, self.job.restore or Checkpointer.restore, self.interrupts, self.may_replay
             )
         # Like its logs, the policies that a killed process kept past its checkpoint do not count.
         delete_step_models(self.run.folder, after=self.model.num_timesteps)
-        self._confirm_inputs()
+        self.job.confirm_inputs()
         self.interrupts.start_timing()
         self.first_step = self.rollout_start = self.model.num_timesteps
         self.timer.start()
@@ -210,7 +215,7 @@ class Trainer:
             return False
 
         interrupt = self.interrupts.reason()
-        if interrupt is None and self.cut_at is not None and step >= self.cut_at:
+        if interrupt is None and self.job.cut_at is not None and step >= self.job.cut_at:
             interrupt = "the search's cut"
         if self.checkpointer.has_unsaved_steps() and (interrupt or self.checkpointer.is_due()):
             self._checkpoint()
@@ -240,15 +245,8 @@ class Trainer:
                 write_file(path.with_name(name), files[name], durable=True)
 
     def _checkpoint(self) -> None:
-        self._confirm_inputs()
+        self.job.confirm_inputs()
         self.checkpointer.write(self.evaluation.best_files)
-
-    def _confirm_inputs(self) -> None:
-        """Nothing is stored before this has shown that the run used the code and files that its name stands for."""
-        self.run.require_sole_writer()
-        if self.guard is not None:
-            self.guard.confirm()
-            self.run.note_imported(self.guard.snapshot)
 
     def _leave_once_checkable(self, pause: _Pause, step: int) -> None:
         is_checkable = self.checkpointer.digest_writer.is_past_an_episode
@@ -270,9 +268,9 @@ class Trainer:
             recorder.add_episode(step, episode)
         if self.pause is not None:
             self._leave_once_checkable(self.pause, step)
-        if time.monotonic() >= self.lines.next_note:
+        if time.monotonic() >= self.lines.next_update:
             recorder.segment.flush()
-            self.lines.update(step)
+            self.lines.update(step, self.progress.latest_return, self.progress.train_seconds)
         # At a rollout's last step the evaluation waits for the update, so that each step has one policy.
         if self.evaluation.is_due(step) and not self._ends_rollout(step, dones):
             self._evaluate()
@@ -329,12 +327,12 @@ class Trainer:
         self._store_result(keeps_checkpoint=can_be_continued)
 
     def _store_result(self, keeps_checkpoint: bool) -> None:
-        self._confirm_inputs()
+        self.job.confirm_inputs()
         final_files = agents.model_files(self.evaluation.trained(), "model")
         for name, content in (self.evaluation.best_files | final_files).items():
             write_file(self.run.folder / name, content, durable=True)
         result = build_result(self.model, self.progress, self.recorder.segment, self.machine, self.git)
-        self.run.finish(replace(result, code=self.run.imported_so_far(), training_id=training_id(self.run)))
+        self.run.finish(replace(result, files=list_files(self.run.folder)))
         prune_checkpoints(self.run.checkpoints, keep=1 if keeps_checkpoint else 0)
 
     def _end_training(self, step: int, can_be_continued: bool) -> None:

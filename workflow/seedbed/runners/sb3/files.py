@@ -2,16 +2,19 @@
 
 import math
 import re
-import shlex
 import zipfile
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from seedbed.config.spec import RunSpec
+from seedbed.config.fingerprint import model_digest
+from seedbed.config.spec import RunReference, RunSpec
 from seedbed.files import copy_file
+from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.store.inputs import file_reference
 
-MODELS = ("model.zip", "best_model.zip")
+MODELS = {"final": "model.zip", "best": "best_model.zip"}
 MODEL_FILES = tuple(
     f"{stem}.{suffix}" for stem in ("model", "best_model") for suffix in ("zip", "vecnormalize.pkl", "wrappers.pkl")
 )
@@ -57,11 +60,6 @@ def delete_step_models(run_folder: Path, after: int = 0) -> None:
         (run_folder / _STEP_MODELS).rmdir()
 
 
-def retrain_command(env: str, agent: str) -> str:
-    """The command after which an agent's runs train again, and so keep the policies that they lack."""
-    return shlex.join(["seedbed", "retrain", f"--env={env}", f"--agent={agent}"])
-
-
 def normalisation_file(model: Path) -> Path:
     """Where a saved model's VecNormalize lies."""
     return model.with_suffix(".vecnormalize.pkl")
@@ -77,7 +75,14 @@ def model_files(model: Path) -> list[Path]:
     return [model, *(file for file in (normalisation_file(model), wrapper_stats_file(model)) if file.exists())]
 
 
-def is_whole_model(model: Path, spec: RunSpec) -> bool:
+def list_files(run_folder: Path) -> list[str]:
+    """All that an ended run has saved, by the path from its folder."""
+    models = [run_folder / name for name in MODELS.values()]
+    models += [step_model(run_folder, step) for step in saved_steps(run_folder)]
+    return [file.relative_to(run_folder).as_posix() for model in models for file in model_files(model)]
+
+
+def is_whole_model(model: Path, spec: Sb3Spec) -> bool:
     """Whether a model's zip passes its checksums, and has the normalisation beside it that the spec calls for."""
     statistics = normalisation_file(model)
     if spec.normalize is not None and not (statistics.exists() and statistics.stat().st_size):
@@ -95,3 +100,30 @@ def copy_model(source: Path, target: Path, durable: bool = False) -> None:
         if beside(source).exists():
             copy_file(beside(source), beside(target), durable=durable)
     copy_file(source, target, durable=durable)
+
+
+def model_reference(path: Path) -> dict[str, Any]:
+    """A saved model as it stands in a spec, with the normalisation statistics that lie beside it."""
+    reference = {"model": file_reference(path)}
+    if normalisation_file(path).exists():
+        reference["normalize"] = file_reference(normalisation_file(path))
+    return reference
+
+
+def starting_model(spec: RunSpec) -> Path | None:
+    """The file of a run's `init_from`, or of its fixed policy."""
+    if not spec.init_from:
+        return None
+    file = spec.init_from.get("model") or spec.init_from["member"]
+    return Path(file["path"])
+
+
+def with_model_files(value: Any, store: Path) -> Any:
+    """A copy of plain data in which each reference to a run has become a reference to its model file in `store`."""
+    if isinstance(value, list):
+        return [with_model_files(item, store) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if reference := RunReference.in_spec(value):
+        return {"path": str(store / reference.fingerprint / MODELS["final"]), "sha256": model_digest(reference)}
+    return {key: with_model_files(item, store) for key, item in value.items()}
