@@ -1,13 +1,13 @@
 rule aggregate:
     """Aggregates across seeds: scores, curves, their intervals, and a verdict on each pair of agents."""
     input:
-        csvs=awaited_by(jobs.Aggregate, jobs.ExportCsv),
-        scores=awaited_by(jobs.Aggregate, jobs.Evaluate),
-        batches=awaited_by(jobs.Aggregate, jobs.PublishBatch),
-        decisions=awaited_by(jobs.Aggregate, jobs.Decide),
-        slots=awaited_by(jobs.Aggregate, jobs.PublishSlot),
-        games=awaited_by(jobs.Aggregate, jobs.ExportGame),
-        plan=plan_for(jobs.Aggregate),
+        csvs=outputs_of(ExportCsv, before=Aggregate),
+        scores=outputs_of(Evaluate, before=Aggregate),
+        batches=outputs_of(PublishBatch, before=Aggregate),
+        decisions=outputs_of(Decide, before=Aggregate),
+        slots=outputs_of(PublishSlot, before=Aggregate),
+        games=outputs_of(ExportGame, before=Aggregate),
+        plan=plan_for(Aggregate),
     output:
         tables=[report(update(table), category="Tables") for table in TABLES],
         headline=update(f"{RESULTS}/tables/headline.md"),
@@ -21,8 +21,8 @@ rule aggregate:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.Aggregate),
-        settings=settings(jobs.Aggregate),
+        command=command_for(Aggregate),
+        settings=settings_for(Aggregate),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"
 
@@ -30,8 +30,8 @@ rule aggregate:
 rule resolve_config:
     """Writes the config with every default, and with each search's winner in its agent's place."""
     input:
-        searches=awaited_by(jobs.ResolveConfig, jobs.Decide),
-        plan=plan_for(jobs.ResolveConfig),
+        searches=outputs_of(Decide, before=ResolveConfig),
+        plan=plan_for(ResolveConfig),
     output:
         update(f"{RESULTS}/config.resolved.yaml"),
     log:
@@ -42,7 +42,7 @@ rule resolve_config:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.ResolveConfig),
-        settings=settings(jobs.ResolveConfig),
+        command=command_for(ResolveConfig),
+        settings=settings_for(ResolveConfig),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"

@@ -1,7 +1,25 @@
 import os
 import re
 
-from seedbed.plan import jobs
+from seedbed.plan.jobs import (
+    Aggregate,
+    Decide,
+    Evaluate,
+    ExportCsv,
+    ExportGame,
+    MergeEvents,
+    PaperFigureJob,
+    PaperPartJob,
+    PaperTableJob,
+    PlayPayoffs,
+    Plot,
+    PublishBatch,
+    PublishSlot,
+    RecordVideos,
+    Report,
+    ResolveConfig,
+    TrainSlot,
+)
 from seedbed.results import layout
 from seedbed.runners.registry import runners_file_names
 from seedbed.snakemake_adapter.rules import Rules
@@ -11,18 +29,12 @@ from seedbed.snakemake_adapter.rules import Rules
 SEEDBED = Rules(workflow)
 
 RESULTS = SEEDBED.pattern(SEEDBED.layout.folder)
-RUN = f"{RESULTS}/runs/{{run}}"
-GAME = f"{RESULTS}/games/{{game}}"
 TABLES = [f"{RESULTS}/tables/{name}.csv" for name in layout.TABLES]
 
 
 wildcard_constraints:
     run="[^/]+/[^/]+/seed-[^/]+",  # ENV/AGENT/seed-N
     stored=".*[0-9a-f]{20}",  # A run's folder in the store, named by its fingerprint.
-
-
-# A job's input in .work/jobs/, named by its digest.
-DIGEST = ".+/[0-9a-f]{20}"
 
 
 def one_of(names):
@@ -75,7 +87,8 @@ def trained_run(wildcards):
 
 
 def trained_runs_of_batch(wildcards):
-    keys = {job.key for job in node_of(jobs.PublishBatch, wildcards).job.jobs}
+    batch = node_of(PublishBatch, wildcards)
+    keys = {job.key for job in batch.job.jobs} if batch else set()
     return sorted(SEEDBED.graph.markers[key] for key in keys & SEEDBED.graph.markers.keys())
 
 
@@ -86,26 +99,26 @@ def publisher_of_run(wildcards):
     return [str(node.job.output) for node in SEEDBED.graph.publishers[wildcards.run]]
 
 
-def awaited_by(waiting, *kinds):
-    """The first output of each job of these kinds that a `waiting` job needs.
+def outputs_of(*kinds, before):
+    """The first output of each job of these kinds that must end `before` a job starts.
 
     Snakemake asks again after each `decide` job, and so drops the slots that the decision has left empty.
     """
 
     def outputs(wildcards):
-        node = SEEDBED.graph and node_of(waiting, wildcards)
+        node = SEEDBED.graph and node_of(before, wildcards)
         needs = SEEDBED.graph.rounds.with_work(node.needs) if node else []
         return [str(each.job.output) for each in needs if isinstance(each.job, kinds)]
 
     return outputs
 
 
-def published_runs(waiting):
-    """The outputs after which the runs that a `waiting` job reads have their CSVs and scores."""
-    return awaited_by(waiting, jobs.ExportCsv, jobs.Evaluate, jobs.PublishBatch, jobs.PublishSlot)
+def published_runs(before):
+    """The outputs after which the runs that a job reads have their CSVs and scores."""
+    return outputs_of(ExportCsv, Evaluate, PublishBatch, PublishSlot, before=before)
 
 
-def script(kind):
+def command_for(kind):
     """The command that runs a job's script. A run's own jobs only lead to the batch or slot that publishes it."""
     command = SEEDBED.command(kind.rule)
 
@@ -116,7 +129,7 @@ def script(kind):
     return unless_delegated
 
 
-def settings(kind):
+def settings_for(kind):
     """The file that holds all that a job needs to know."""
 
     def file(wildcards):

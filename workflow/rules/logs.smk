@@ -6,10 +6,10 @@ rule merge_events:
     input:
         trained=trained_run,
         publisher=publisher_of_run,
-        plan=plan_for(jobs.MergeEvents),
+        plan=plan_for(MergeEvents),
     output:
-        events=update(f"{RUN}/events.out.tfevents.merged"),
-        record=update(f"{RUN}/run.json"),
+        events=update(f"{RESULTS}/runs/{{run}}/events.out.tfevents.merged"),
+        record=update(f"{RESULTS}/runs/{{run}}/run.json"),
     log:
         f"{RESULTS}/logs/{{run}}/merge_events.log",
     priority: 1
@@ -18,8 +18,8 @@ rule merge_events:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.MergeEvents),
-        settings=settings(jobs.MergeEvents),
+        command=command_for(MergeEvents),
+        settings=settings_for(MergeEvents),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"
 
@@ -28,12 +28,12 @@ rule export_csv:
     """Exports a run's merged logs as CSV: by point, by step, by training episode and by evaluation episode."""
     input:
         events=rules.merge_events.output.events,
-        plan=plan_for(jobs.ExportCsv),
+        plan=plan_for(ExportCsv),
     output:
-        scalars=update(f"{RUN}/scalars.csv"),
-        progress=update(f"{RUN}/progress.csv"),
-        episodes=update(f"{RUN}/episodes.csv"),
-        evaluations=update(f"{RUN}/evaluations.csv"),
+        scalars=update(f"{RESULTS}/runs/{{run}}/scalars.csv"),
+        progress=update(f"{RESULTS}/runs/{{run}}/progress.csv"),
+        episodes=update(f"{RESULTS}/runs/{{run}}/episodes.csv"),
+        evaluations=update(f"{RESULTS}/runs/{{run}}/evaluations.csv"),
     log:
         f"{RESULTS}/logs/{{run}}/export_csv.log",
     priority: 1
@@ -42,8 +42,8 @@ rule export_csv:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.ExportCsv),
-        settings=settings(jobs.ExportCsv),
+        command=command_for(ExportCsv),
+        settings=settings_for(ExportCsv),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"
 
@@ -55,20 +55,20 @@ rule publish_batch:
     """
     input:
         trained=trained_runs_of_batch,
-        plan=plan_for(jobs.PublishBatch),
+        plan=plan_for(PublishBatch),
     output:
         "{job}.publish_batch",
     log:
         "{job}.log",
     wildcard_constraints:
-        job=DIGEST,
+        job=".+/[0-9a-f]{20}",
     priority: 1
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.PublishBatch),
+        command=command_for(PublishBatch),
     shell:
         "{params.command} --log={log:q} -- {wildcards.job:q}.json"
 
@@ -78,7 +78,7 @@ rule model_file:
     input:
         rules.merge_events.output.record,
     output:
-        update(f"{RUN}/{{model}}"),
+        update(f"{RESULTS}/runs/{{run}}/{{model}}"),
     wildcard_constraints:
         model=one_of(runners_file_names()),
     localrule: True

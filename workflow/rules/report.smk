@@ -2,7 +2,7 @@ rule plot:
     """Draws the figures into plots/. Which there are depends on the runs, so only the folder of their PNGs is declared."""
     input:
         tables=rules.aggregate.output.tables,
-        plan=plan_for(jobs.Plot),
+        plan=plan_for(Plot),
     output:
         previews=report(
             directory(f"{RESULTS}/.work/previews"),
@@ -17,8 +17,8 @@ rule plot:
         SEEDBED.conda
     threads: min(4, os.cpu_count() or 1)
     params:
-        command=script(jobs.Plot),
-        settings=settings(jobs.Plot),
+        command=command_for(Plot),
+        settings=settings_for(Plot),
     shell:
         "{params.command} --log={log:q} --processes={threads} -- {params.settings:q}"
 
@@ -27,7 +27,7 @@ rule paper_figure:
     """Draws a figure of the config's `paper` at the size of its page, with its caption."""
     input:
         tables=rules.aggregate.output.tables,
-        plan=plan_for(jobs.PaperFigureJob),
+        plan=plan_for(PaperFigureJob),
     output:
         figure=[update(f"{RESULTS}/paper/{{name}}.{suffix}") for suffix in SEEDBED.paper_formats],
         caption=update(f"{RESULTS}/paper/{{name}}.caption.tex"),
@@ -40,8 +40,8 @@ rule paper_figure:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.PaperFigureJob),
-        settings=settings(jobs.PaperFigureJob),
+        command=command_for(PaperFigureJob),
+        settings=settings_for(PaperFigureJob),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"
 
@@ -50,7 +50,7 @@ rule paper_table:
     """Typesets a table of the config's `paper`."""
     input:
         tables=rules.aggregate.output.tables,
-        plan=plan_for(jobs.PaperTableJob),
+        plan=plan_for(PaperTableJob),
     output:
         update(f"{RESULTS}/paper/{{name}}.tex"),
     log:
@@ -62,8 +62,8 @@ rule paper_table:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.PaperTableJob),
-        settings=settings(jobs.PaperTableJob),
+        command=command_for(PaperTableJob),
+        settings=settings_for(PaperTableJob),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"
 
@@ -72,7 +72,7 @@ rule video:
     """Records a typical episode of each agent into videos/, and lists them for the report."""
     input:
         tables=rules.aggregate.output.tables,
-        plan=plan_for(jobs.RecordVideos),
+        plan=plan_for(RecordVideos),
     output:
         index=update(f"{RESULTS}/.work/video-index.json"),
     log:
@@ -82,8 +82,8 @@ rule video:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.RecordVideos),
-        settings=settings(jobs.RecordVideos),
+        command=command_for(RecordVideos),
+        settings=settings_for(RecordVideos),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"
 
@@ -93,9 +93,9 @@ rule report:
     input:
         figures=rules.plot.output.previews,
         config=rules.resolve_config.output,
-        paper=awaited_by(jobs.Report, jobs.PaperPartJob),
-        videos=awaited_by(jobs.Report, jobs.RecordVideos),
-        plan=plan_for(jobs.Report),
+        paper=outputs_of(PaperPartJob, before=Report),
+        videos=outputs_of(RecordVideos, before=Report),
+        plan=plan_for(Report),
     output:
         update(f"{RESULTS}/report.html"),
         stamp=f"{RESULTS}/.work/stamps/report.json",
@@ -106,7 +106,7 @@ rule report:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.Report),
-        settings=settings(jobs.Report),
+        command=command_for(Report),
+        settings=settings_for(Report),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"

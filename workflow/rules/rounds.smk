@@ -1,28 +1,29 @@
 # Some runs are known only after others have ended: a search's trials, the seeds that `decide` adds, a game's members,
 # and agents that are tuned or start from another. Each has a slot. Slots come in rounds, with a decision before each.
+# A {job} is the path of the job's settings in .work/jobs/, which their digest names.
 
 
 checkpoint decide:
     """Reads the rounds so far, and records in the store which runs fill the next round's slots."""
     input:
-        decision=awaited_by(jobs.Decide, jobs.Decide),
-        slots=awaited_by(jobs.Decide, jobs.TrainSlot),
-        payoffs=awaited_by(jobs.Decide, jobs.PlayPayoffs),
-        runs=published_runs(jobs.Decide),
-        plan=plan_for(jobs.Decide),
+        decision=outputs_of(Decide, before=Decide),
+        slots=outputs_of(TrainSlot, before=Decide),
+        payoffs=outputs_of(PlayPayoffs, before=Decide),
+        runs=published_runs(before=Decide),
+        plan=plan_for(Decide),
     output:
         "{job}.decide",
     log:
         "{job}.log",
     wildcard_constraints:
-        job=DIGEST,
+        job=".+/[0-9a-f]{20}",
     priority: 1
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.Decide),
+        command=command_for(Decide),
     shell:
         "{params.command} --log={log:q} -- {wildcards.job:q}.json"
 
@@ -30,22 +31,22 @@ checkpoint decide:
 rule train_slot:
     """Trains the run in a slot, as `train` does."""
     input:
-        decisions=awaited_by(jobs.TrainSlot, jobs.Decide),
-        starts_from=published_runs(jobs.TrainSlot),
-        plan=plan_for(jobs.TrainSlot),
+        decisions=outputs_of(Decide, before=TrainSlot),
+        starts_from=published_runs(before=TrainSlot),
+        plan=plan_for(TrainSlot),
     output:
         "{job}.train_slot",
     log:
         "{job}.log",
     wildcard_constraints:
-        job=DIGEST,
+        job=".+/[0-9a-f]{20}",
     conda:
         SEEDBED.conda
     threads: SEEDBED.resources.threads("train_slot")
     resources:
         **SEEDBED.resources.of("train_slot"),
     params:
-        command=script(jobs.TrainSlot),
+        command=command_for(TrainSlot),
     shell:
         "{params.command} --log={log:q} -- {wildcards.job:q}.json"
 
@@ -53,23 +54,23 @@ rule train_slot:
 rule publish_slot:
     """Does the work of merge_events, export_csv and evaluate for a slot whose run belongs in the tables."""
     input:
-        decision=awaited_by(jobs.PublishSlot, jobs.Decide),
-        trained=awaited_by(jobs.PublishSlot, jobs.TrainSlot),
-        starts_from=published_runs(jobs.PublishSlot),
-        plan=plan_for(jobs.PublishSlot),
+        decision=outputs_of(Decide, before=PublishSlot),
+        trained=outputs_of(TrainSlot, before=PublishSlot),
+        starts_from=published_runs(before=PublishSlot),
+        plan=plan_for(PublishSlot),
     output:
         "{job}.publish_slot",
     log:
         "{job}.log",
     wildcard_constraints:
-        job=DIGEST,
+        job=".+/[0-9a-f]{20}",
     priority: 1
     retries: 0
     localrule: True
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.PublishSlot),
+        command=command_for(PublishSlot),
     shell:
         "{params.command} --log={log:q} -- {wildcards.job:q}.json"
 
@@ -77,22 +78,22 @@ rule publish_slot:
 rule play_payoffs:
     """Plays half of the pairs of a game's members that first meet after a round, and stores their payoffs."""
     input:
-        decision=awaited_by(jobs.PlayPayoffs, jobs.Decide),
-        members=awaited_by(jobs.PlayPayoffs, jobs.TrainSlot),
-        plan=plan_for(jobs.PlayPayoffs),
+        decision=outputs_of(Decide, before=PlayPayoffs),
+        members=outputs_of(TrainSlot, before=PlayPayoffs),
+        plan=plan_for(PlayPayoffs),
     output:
         "{job}.play_payoffs",
     log:
         "{job}.log",
     wildcard_constraints:
-        job=DIGEST,
+        job=".+/[0-9a-f]{20}",
     conda:
         SEEDBED.conda
     threads: SEEDBED.resources.threads("play_payoffs")
     resources:
         **SEEDBED.resources.of("play_payoffs"),
     params:
-        command=script(jobs.PlayPayoffs),
+        command=command_for(PlayPayoffs),
     shell:
         "{params.command} --log={log:q} -- {wildcards.job:q}.json"
 
@@ -100,15 +101,15 @@ rule play_payoffs:
 rule export_game:
     """Writes a game's tables, and beside them its members' models and each role's merged logs."""
     input:
-        decisions=awaited_by(jobs.ExportGame, jobs.Decide),
-        members=awaited_by(jobs.ExportGame, jobs.TrainSlot),
-        payoffs=awaited_by(jobs.ExportGame, jobs.PlayPayoffs),
-        plan=plan_for(jobs.ExportGame),
+        decisions=outputs_of(Decide, before=ExportGame),
+        members=outputs_of(TrainSlot, before=ExportGame),
+        payoffs=outputs_of(PlayPayoffs, before=ExportGame),
+        plan=plan_for(ExportGame),
     output:
-        record=update(f"{GAME}/game.json"),
-        payoff=update(f"{GAME}/payoff.csv"),
-        mixtures=update(f"{GAME}/mixtures.csv"),
-        rounds=update(f"{GAME}/rounds.csv"),
+        record=update(f"{RESULTS}/games/{{game}}/game.json"),
+        payoff=update(f"{RESULTS}/games/{{game}}/payoff.csv"),
+        mixtures=update(f"{RESULTS}/games/{{game}}/mixtures.csv"),
+        rounds=update(f"{RESULTS}/games/{{game}}/rounds.csv"),
     log:
         f"{RESULTS}/logs/{{game}}/export_game.log",
     wildcard_constraints:
@@ -118,7 +119,7 @@ rule export_game:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.ExportGame),
-        settings=settings(jobs.ExportGame),
+        command=command_for(ExportGame),
+        settings=settings_for(ExportGame),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"

@@ -27,7 +27,7 @@ rule evaluate:
     input:
         trained=trained_run,
         publisher=publisher_of_run,
-        plan=plan_for(jobs.Evaluate),
+        plan=plan_for(Evaluate),
     output:
         scores=update(f"{RESULTS}/.work/runs/{{run}}/scores.json"),
     log:
@@ -38,7 +38,7 @@ rule evaluate:
     conda:
         SEEDBED.conda
     params:
-        command=script(jobs.Evaluate),
-        settings=settings(jobs.Evaluate),
+        command=command_for(Evaluate),
+        settings=settings_for(Evaluate),
     shell:
         "{params.command} --log={log:q} -- {params.settings:q}"
