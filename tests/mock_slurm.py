@@ -5,7 +5,17 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-# A job is the files ID.call and ID.state. Once `limit` jobs run, `sbatch` fails with the text of `refusal`.
+# A job is the files ID.call and ID.state, and ID.cluster if it is not on the login node's own cluster.
+# Once `limit` jobs run, `sbatch` fails with the text of `refusal`.
+_PRELUDE = """
+cluster= option='--clusters[= ]([a-z]+)'
+[[ "$*" =~ $option ]] && cluster=${BASH_REMATCH[1]}
+is_asked_for() {
+  local own=
+  [ -e "$1.cluster" ] && own=$(< "$1.cluster")
+  [ -s "$1.state" ] && [[ $cluster = all || $cluster = "$own" ]]
+}
+"""
 _COMMANDS = {
     "sbatch": """
 if [ -e refusal ] && [ "$(grep -ls RUNNING ./*.state | wc -l)" -ge "$(cat limit)" ]; then cat refusal >&2; exit 1; fi
@@ -14,18 +24,24 @@ id=$(($(cat last 2> /dev/null || echo 0) + 1))
 echo $id > last
 printf '%s\\0' "$@" > $id.call
 [ -f "${!#}" ] && cat "${!#}" >> $id.call
+[ -n "$cluster" ] && echo $cluster > $id.cluster
 echo RUNNING > $id.state
-echo $id
+echo "$id${cluster:+;$cluster}"
 """,
     "squeue": """
-case "$*" in
-  *--jobs*) [[ "$*" =~ --jobs\\ ([0-9]+) ]] && cat "${BASH_REMATCH[1]}.state" 2> /dev/null ;;
-  *--user*) grep -ls RUNNING [0-9]*.state | cut -d. -f1 ;;
-  *) grep -Hs . [0-9]*.state | sed 's/.state:/|/' ;;
-esac
+[ -n "$cluster" ] && echo "CLUSTER: $cluster"
+for file in [0-9]*.state; do
+  id=${file%.state}
+  is_asked_for "$id" && read -r state < "$file" || continue
+  case "$* " in
+    *--jobs*) [[ "$* " = *"--jobs $id "* ]] && echo "$state" ;;
+    *--user*) [ "$state" = RUNNING ] && echo "$id" ;;
+    *) echo "$id|$state" ;;
+  esac
+done
 true
 """,
-    "scancel": 'for id in "$@"; do [ -e "$id.state" ] && echo CANCELLED > "$id.state"; done; true',
+    "scancel": 'for id in "$@"; do is_asked_for "$id" && echo CANCELLED > "$id.state"; done; true',
     "scontrol": "echo 'MinJobAge = 600 sec'; echo 'MaxArraySize = 1001'",
     "sinfo": "echo 'main*'",
     "sacctmgr": "echo physics",
@@ -61,7 +77,7 @@ class MockSlurm:
         for name, body in _COMMANDS.items():
             script = folder / "bin" / name
             script.write_text(
-                f"#!/bin/bash\ncd {shlex.quote(str(folder))}\necho $EPOCHREALTIME {name} >> calls\n{body}"
+                f"#!/bin/bash\ncd {shlex.quote(str(folder))}\necho $EPOCHREALTIME {name} >> calls{_PRELUDE}{body}"
             )
             script.chmod(0o755)
 
@@ -71,6 +87,9 @@ class MockSlurm:
     def refuse(self, text, from_jobs=0):
         (self.folder / "limit").write_text(str(from_jobs))
         (self.folder / "refusal").write_text(text)
+
+    def accept(self):
+        (self.folder / "refusal").unlink()
 
     def jobs(self):
         ids = sorted(int(path.stem) for path in self.folder.glob("*.state"))

@@ -63,7 +63,7 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_only_the_adapter_knows_snakemake():
     knowing = {name for name, tree in modules() for other in imported_by(tree) if other.split(".")[0] == "snakemake"}
-    assert knowing == {"seedbed.snakemake_adapter.adapter"}
+    assert {name.split(".")[1] for name in knowing} == {"snakemake_adapter"}
 
 
 def test_only_the_entry_points_import_migrations():

@@ -1,6 +1,7 @@
 # snakemake --profile profiles/cluster-generic   (needs Seedbed's `cluster` extra)
 # These commands are SLURM's. Replace them with your scheduler's, such as qsub and qdel.
-executor: cluster-generic
+executor: seedbed
+seedbed-cluster: cluster-generic
 cluster-generic-submit-cmd: >-
   sbatch --parsable --job-name=seedbed-{rule} --output=.snakemake/seedbed-%j.log --cpus-per-task={threads}
   --mem={resources.mem_mb} --time={resources.runtime} $(test {resources.gpu} = 0 || echo --gpus={resources.gpu})

@@ -7,5 +7,7 @@ nolock: true
 rerun-incomplete: true
 # Seedbed's plan files and fingerprints track settings and code.
 rerun-triggers: mtime
-scheduler: greedy
+scheduler: seedbed
+# It shows the live view. List any logger of your own beside it.
+logger: [seedbed]
 quiet: [rules, host]

@@ -1,5 +1,6 @@
 # snakemake --profile profiles/slurm   (needs Seedbed's `cluster` extra)
-executor: slurm
+executor: seedbed
+seedbed-cluster: slurm
 jobs: 100
 # A run that meets its time limit checkpoints and is submitted again.
 # Seedbed ends that after three jobs in a row without progress.

@@ -76,7 +76,9 @@ def test_upgrade_renews_the_files_of_init_and_keeps_the_users_lines():
     assert Path("Snakefile").read_text() == present["Snakefile"] + own_rule
     assert Path("profiles/cluster-generic/status.sh").read_text() == present["profiles/cluster-generic/status.sh"]
     assert os.access("profiles/cluster-generic/status.sh", os.X_OK) and "jobs: 7" in profile.read_text()
-    for name in ("config.schema.json", "envs/seedbed.yaml"):
+    assert yaml.safe_load(profile.read_text())["executor"] == "seedbed"
+    profiles = ("profiles/default/config.yaml", "profiles/cluster-generic/config.yaml")
+    for name in ("config.schema.json", "envs/seedbed.yaml", *profiles):
         assert Path(name).read_bytes() == (ROOT / name).read_bytes()
 
 

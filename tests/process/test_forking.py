@@ -156,7 +156,8 @@ def test_forked_runs_are_apart_and_have_the_bits_of_new_processes():
     for switch in ("1", "0"):
         project = Project(switch, TINY | {"steps": 64, "agents": agents, "precheck": switch == "1"})
         (project.folder / "noter.py").write_text(NOTER)
-        project.snakemake("results/tiny/tables/scores.csv", env=os.environ | {"SEEDBED_FORK": switch})
+        # `--jobs` is no sign of a cluster.
+        project.tables("--jobs", "2", env=os.environ | {"SEEDBED_FORK": switch})
         for name in agents:
             note = json.loads((project.folder / f"{name}.json").read_text())
             assert note == {"started": [name], "forked": switch == "1" and name != "threads"}

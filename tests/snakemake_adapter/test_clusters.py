@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -12,15 +13,25 @@ from pathlib import Path
 import pytest
 import yaml
 
-from helpers import ON_POLICY, TINY, Project
+from helpers import ON_POLICY, ROOT, TINY, Project
 from mock_slurm import MockSlurm
-from seedbed.snakemake_adapter.refusals import is_for_now
+from seedbed.snakemake_adapter.refusals import Refusal, kind_of_refusal
 
 PPO = {"algo": "ppo", "params": ON_POLICY}
 POLICY = (
     "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit, size limits)"
 )
 LIMIT = f"sbatch: error: QOSMaxSubmitJobPerUserLimit\n{POLICY}"
+FAILED = "sbatch: error: Batch job submission failed:"
+TRANSIENT = [
+    "Zero Bytes were transmitted or received",
+    "Rate limit exceeded, please retry momentarily",
+    "MaxJobCount limit reached",
+    "Unexpected message received",
+    "Slurm backup controller in standby mode",
+    "Controller is in standby mode, try a different controller",
+    "Socket timed out on send/recv operation",
+]
 QUICKLY = {
     "slurm": ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"],
     "cluster-generic": ["--seconds-between-status-checks", "1"],
@@ -74,16 +85,68 @@ def agents_in(project, job):
 @pytest.mark.parametrize(
     ("message", "was_accepted", "expected"),
     [
-        (LIMIT, False, True),
-        (POLICY, False, True),
-        (f"sbatch: error: QOSMaxWallDurationPerJobLimit\n{POLICY}", True, False),
-        ("qsub: would exceed queue generic's per-user limit", False, True),
-        ("sbatch: error: invalid partition specified: gpus", False, False),
-        ("our site's own words", True, True),
+        (LIMIT, False, Refusal.USER_LIMIT),
+        (POLICY, False, Refusal.USER_LIMIT),
+        ("qsub: would exceed queue generic's per-user limit", False, Refusal.USER_LIMIT),
+        (f"sbatch: error: AssocGrpSubmitJobsLimit\n{POLICY}", False, Refusal.SHARED_LIMIT),
+        (f"sbatch: error: MaxSubmitJobsPerAccount\n{POLICY}", False, Refusal.SHARED_LIMIT),
+        ("our site's own words", True, Refusal.SHARED_LIMIT),
+        (f"sbatch: error: QOSMaxWallDurationPerJobLimit\n{POLICY}", True, Refusal.LASTING),
+        (f"sbatch: error: MaxGRESPerAccount\n{POLICY}", True, Refusal.LASTING),
+        (f"sbatch: error: MaxCpuPerAccount\n{POLICY}", False, Refusal.LASTING),
+        ("sbatch: error: invalid partition specified: gpus", False, Refusal.LASTING),
+        *((f"{FAILED} {words}", False, Refusal.TRANSIENT) for words in TRANSIENT),
     ],
 )
 def test_a_full_queue_is_told_from_a_wrong_request(message, was_accepted, expected):
-    assert is_for_now(message, was_accepted) == expected
+    assert kind_of_refusal(message, was_accepted) == expected
+
+
+@pytest.mark.snakemake
+def test_a_busy_scheduler_is_waited_for_and_a_limit_that_no_job_fills_is_not(slurm):
+    project = project_of({"ppo": PPO}, seeds=2)
+    slurm.refuse(f"{FAILED} {TRANSIENT[0]}")
+    with submitting(project, slurm) as (process, until):
+        until(lambda: TRANSIENT[0] in said(project))
+        slurm.accept()
+        until(lambda: len(slurm.jobs()) == 2)
+        # So a site answers a job without an account.
+        slurm.refuse(f"sbatch: error: AssocMaxSubmitJobLimit\n{POLICY}")
+        for job in slurm.jobs():
+            job.end("FAILED")
+        assert process.wait(120) == 1
+    assert len(slurm.jobs()) == 2 and said(project).count("`slurm_account`") == 1
+
+
+@pytest.mark.snakemake
+@pytest.mark.parametrize("profile", QUICKLY)
+def test_jobs_on_another_cluster_are_watched_and_cancelled_there(slurm, profile):
+    project = project_of({"ppo": PPO | {"resources": {"clusters": "far"}}}, seeds=2)
+    generic = project.folder / "profiles/cluster-generic/config.yaml"
+    generic.write_text(generic.read_text().replace("--parsable", "--parsable --clusters={resources.clusters}"))
+    with submitting(project, slurm, profile=profile) as (process, until):
+        until(lambda: len(slurm.jobs()) == 2)
+        slurm.jobs()[0].end("FAILED")
+        until(lambda: len(slurm.jobs()) >= 3)
+        time.sleep(3)
+        assert [job.state for job in slurm.jobs()] == ["FAILED", "RUNNING", "RUNNING"]
+        process.send_signal(signal.SIGINT)
+        process.wait(60)
+    assert [job.state for job in slurm.jobs()] == ["FAILED", "CANCELLED", "CANCELLED"]
+
+
+@pytest.mark.snakemake
+def test_profiles_that_name_no_plugin_of_ours_still_get_packs_and_stop_on_sigterm(slurm):
+    project = project_of({"ppo": PPO | {"resources": {"pack": 2}}}, seeds=6)
+    shutil.copytree(ROOT / "workflow/seedbed/migrations/released/format-2", project.folder, dirs_exist_ok=True)
+    with submitting(project, slurm, "--jobs", "2") as (process, until):
+        until(lambda: len(slurm.jobs()) == 2)
+        assert [agents_in(project, job) for job in slurm.jobs()] == [["ppo", "ppo"]] * 2
+        process.terminate()
+        for job in slurm.jobs():
+            job.end("FAILED")
+        assert process.wait(120) == 1
+    assert len(slurm.jobs()) == 2 and said(project).endswith("Stopped. The same command carries on.\n")
 
 
 @pytest.mark.snakemake
@@ -130,7 +193,7 @@ def test_each_agent_gets_what_it_asks_for_and_a_refused_one_stops_no_other(slurm
         for number, (name, own) in enumerate(asked.items())
     }
     project = project_of(agents)
-    with submitting(project, slurm, "--slurm-array-jobs", "train") as (process, until):
+    with submitting(project, slurm, "--slurm-array-jobs", "train", "--slurm-qos", "long") as (process, until):
         until(lambda: len(slurm.jobs()) == 6 and "chemistry" in said(project))
         options = ("--mem", "--mem-per-cpu", "-t", "--cpus-per-task", "--gpus")
         assert {(*agents_in(project, job), *map(job.option, options)) for job in slurm.jobs()} == {
@@ -142,6 +205,7 @@ def test_each_agent_gets_what_it_asks_for_and_a_refused_one_stops_no_other(slurm
             ("packed", "2000", None, "240", "2", "1"),
         }
         assert {allocation_of(project, job)["runtime_minutes"] for job in slurm.jobs()} == {120, 240}
+        assert {job.option("--qos") for job in slurm.jobs()} == {"long"}
         assert said(project).count("The given account chemistry appears to be invalid") == 1
 
         # Jobs that die before Seedbed starts are not submitted for ever.

@@ -55,7 +55,7 @@ def imported_modules(file):
 
 def test_every_imported_package_is_declared():
     modules = {module for file in (ROOT / "workflow").rglob("*.py") for module in imported_modules(file)}
-    modules -= {"seedbed", *sys.stdlib_module_names}
+    modules -= {*(folder.name for folder in (ROOT / "workflow").iterdir()), *sys.stdlib_module_names}
     distributions = packages_distributions()
     providers = {module: set(map(canonicalize_name, distributions.get(module, []))) for module in modules}
     not_in_core = {module for module, names in providers.items() if not names & CORE.keys()}

@@ -264,28 +264,28 @@ def test_time_left_goes_by_each_agents_own_speed(capsys):
     quick, slow = Task("quick", ("env", "quick")), Task("slow", ("env", "slow"), stored=run)
     tracker = JobCounter([quick] * 3 + [slow] * 2, clock)
     tracker.start(1, quick, is_local=True)
-    assert tracker.look().seconds_left is None
+    assert tracker.overview().seconds_left is None
     clock.now = 10
     tracker.end(1, succeeded=True)
     tracker.start(2, slow, is_local=True)
-    heartbeat = Heartbeat(tracker.look)
+    heartbeat = Heartbeat(tracker.overview)
     heartbeat.close()
     with training(run, steps=96, seconds_left=100):
         clock.now = 110
-        assert tracker.look().seconds_left == 100 + 200 + 2 * 10
-        assert progress_line(tracker.look()) == (
+        assert tracker.overview().seconds_left == 100 + 200 + 2 * 10
+        assert progress_line(tracker.overview()) == (
             "1 of 5 runs done, 1 running; 30% after 110 s, about 5 min left; slow is at 96 of 192 steps"
         )
         for clock.now in range(110, 36_000, 60):
-            heartbeat.beat()
+            heartbeat.print_if_due()
         run.write_note(STALL_NOTE, {"seconds": 600})
-        assert "1 stalled" in progress_line(tracker.look())
-        assert "stalled for 10 min" in drawn(tracker.look(), 79, 24)[1]
+        assert "1 stalled" in progress_line(tracker.overview())
+        assert "stalled for 10 min" in drawn(tracker.overview(), 79, 24)[1]
     assert 20 <= capsys.readouterr().out.count("Progress: 1 of 5 runs done") <= 30, "in ten hours"
 
-    assert tracker.end(2, succeeded=False) and tracker.look().failed == 1
+    assert tracker.end(2, succeeded=False) and tracker.overview().failed == 1
     tracker.start(2, slow, is_local=False)
-    assert progress_line(tracker.look()).startswith("1 of 5 runs done, 1 queued; 20%")
+    assert progress_line(tracker.overview()).startswith("1 of 5 runs done, 1 queued; 20%")
 
 
 @pytest.mark.parametrize(("width", "height"), [(79, 24), (79, 6), (39, 24), (79, 2), (200, 60)])
@@ -301,7 +301,7 @@ def test_the_view_of_10000_runs_fits_and_reads_few_of_them(width, height, monkey
     for number, task in enumerate(tasks[:2000]):
         tracker.start(number, task, is_local=False)
     with training(run, steps=48, seconds_left=30):
-        lines = drawn(tracker.look(), width, height)
+        lines = drawn(tracker.overview(), width, height)
     assert len(looks) == 50
     assert len(lines) <= max(1, height // 2) and max(map(len, lines)) <= width
     assert lines[0].startswith("0 of 10,000 runs done")

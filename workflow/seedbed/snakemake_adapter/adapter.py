@@ -1,35 +1,39 @@
-"""With `executors.py`, the only code that touches Snakemake's `workflow` object or its private names."""
+"""Seedbed's side of Snakemake's `workflow` object: what it reads there, and its two hooks into a command."""
 
 import logging
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 from snakemake.common.configfile import load_configfile
 from snakemake.deployment.conda import Conda, CondaEnvFileSpec
-from snakemake.logging import logger
-from snakemake.resources import Resource
+from snakemake.logging import ColorizingTextHandler, logger
+from snakemake.resources import Resource, Resources
 from snakemake.settings.enums import Quietness
 from snakemake.sourcecache import LocalSourceFile
 from snakemake.utils import update_config
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
+from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 from snakemake_interface_logger_plugins.common import LogEvent
+from snakemake_interface_scheduler_plugins.registry import SchedulerPluginRegistry
 
 from seedbed.errors import UserError
-from seedbed.snakemake_adapter.executors import Executor
+from seedbed.snakemake_adapter.private_names import CORES, PREPARE_DAG, require_private_names
+from snakemake_executor_plugin_seedbed import ExecutorSettings
+from snakemake_logger_plugin_seedbed import LogHandler
 
-# The `event` of the log record that comes ahead of a skipped job's usual ones. It has `jobid` and `output`.
-JOB_SKIPPED = "job_skipped"
-# Picks among the jobs that are ready.
-Offer = Callable[[set[Any]], set[Any]]
+_PLUGIN = "seedbed"
+# Snakemake's last error when a job has failed. Seedbed's last lines say more.
+_JOBS_FAILED = "At least one job did not complete successfully."
+# Snakemake's own `--max-jobs-per-timespan`, in jobs and seconds.
+_DEFAULT_RATE = (100, 1)
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,13 @@ class Snakemake:
     """What Seedbed asks of the Snakemake process that parses its rules."""
 
     def __init__(self, workflow: Any) -> None:
+        require_private_names(workflow)
         self._workflow = workflow
         self._at_exit = ExitStack()
-        self.got_ctrl_c = False
+        # By Ctrl-C or SIGTERM, once the jobs have begun.
+        self.is_interrupted = False
+        defaults = workflow.resource_settings.default_resources
+        self._default_resources = Resources.default("bare") if defaults is None else Resources.from_mapping(defaults)
 
     # What kind of process this is.
 
@@ -70,7 +78,8 @@ class Snakemake:
 
     @property
     def submits_to_a_cluster(self) -> bool:
-        return self._workflow.resource_settings.nodes is not None
+        """It is known only from `before_dag` on. `--jobs` does not tell: a workstation takes that flag too."""
+        return self._workflow.non_local_exec
 
     @property
     def uses_conda(self) -> bool:
@@ -84,9 +93,10 @@ class Snakemake:
 
     @property
     def picks_jobs(self) -> bool:
-        """Whether a flag such as `--until` or `--forcerun` chooses among the jobs."""
+        """Whether a flag such as `--until` chooses among the jobs, or one such as `--summary` lists them."""
         flags = self._workflow.dag_settings
-        return any([flags.until, flags.omit_from, flags.allowed_rules, flags.batch, flags.forcerun])
+        choices = [flags.until, flags.omit_from, flags.allowed_rules, flags.batch, flags.forcerun, flags.forceall]
+        return any(choices) or self._workflow.executor_plugin is None
 
     # Where the config comes from.
 
@@ -149,19 +159,18 @@ class Snakemake:
 
     @property
     def local_cores(self) -> int:
+        """How many jobs this machine runs at a time."""
         settings = self._workflow.resource_settings
-        return (settings.local_cores if settings.nodes else settings.cores) or 1
-
-    def lift_limit_on_cores(self) -> None:
-        """Stops the default profile's `cores` from capping a cluster job's threads at the login node's cores."""
-        self._workflow.register_resource("_cores", None)
+        if self.submits_to_a_cluster:
+            return settings.local_cores or 1
+        return min(filter(None, [settings.cores, settings.nodes]), default=1)
 
     def has_default_resource(self, name: str) -> bool:
-        return name in self._workflow.resource_settings._parsed_default_resources
+        return name in self._default_resources
 
     def default_resource(self, name: str, wildcards: Any, **context: Any) -> Any:
         """The profile's value of a resource for one job."""
-        return self._workflow.resource_settings._parsed_default_resources[name].evaluate(wildcards, **context).value
+        return self._default_resources[name].evaluate(wildcards, **context).value
 
     def parsed_resource(self, name: str, value: Any) -> Any:
         """A resource's value as Snakemake reads it, such as a `runtime` of 2h in minutes."""
@@ -173,210 +182,146 @@ class Snakemake:
     # What is printed.
 
     @property
-    def output_settings(self) -> Any:
-        return self._workflow.output_settings
-
-    @property
     def output_is_chosen(self) -> bool:
         """Whether a flag such as `--verbose`, `-p` or `--quiet` asks for more or less than the profiles do."""
-        settings = self.output_settings
+        settings = self._workflow.output_settings
         is_quiet = bool({Quietness.ALL, Quietness.PROGRESS} & set(settings.quiet or ()))
         return is_quiet or settings.verbose or settings.printshellcmds or settings.debug_dag
 
-    @property
-    def terminal_handler(self) -> logging.Handler | None:
-        """Snakemake's own handler for the terminal. There is none if a `--logger` writes there."""
-        return next((handler for handler in logger.handlers if handler.name == "DefaultStreamHandler"), None)
+    def log_handler(self) -> LogHandler | None:
+        """Seedbed's logger plugin. None if another `--logger` writes to the terminal.
 
-    def replace_handler(self, old: logging.Handler, new: logging.Handler) -> None:
-        """A plugin would need `--logger` in the profile, which the folders that users have made do not have."""
-        logger.removeHandler(old)
-        logger.addHandler(new)
+        Where no profile names the plugin, as around a `module`, it takes the place of Snakemake's own handler.
+        """
+        handlers = [*self._workflow.logger_manager.get_log_handlers(), *logger.handlers]
+        for handler in handlers:
+            if isinstance(handler, LogHandler):
+                return handler
+            if isinstance(handler, ColorizingTextHandler):
+                ours = LogHandler(self._workflow.output_settings, None)
+                ours.filters, ours.formatter = handler.filters, handler.formatter
+                logger.removeHandler(handler)
+                logger.addHandler(ours)
+                return ours
+        return None
 
     def outputs_to_make(self) -> frozenset[str]:
         """Those of the jobs that the targets need, and that have not succeeded yet."""
         return _outputs_of(self._workflow.dag.needrun_jobs())
 
-    # Steering the run.
+    # Hooks. No plugin is called around a whole command. `onstart`, `onsuccess` and `onerror` would not do either:
+    # a user's own replace them, a module has none, and none is called when there is nothing to be done.
 
-    def before_dag(self, callback: Callable[[ExitStack], Iterable[str]]) -> None:
+    def before_dag(self, callback: Callable[[ExitStack], None]) -> None:
         """Has `callback` called when the Snakefile has been parsed, just before its jobs are looked for.
 
-        It gives the outputs that are out of date although they may exist. What it puts on the stack is held until the
-        last job has ended. `onstart` would not do: it comes too late, and a user's own replaces it.
+        What it puts on the stack is held until the last job has ended.
         """
         workflow = self._workflow
-        prepare_dag, execute = workflow._prepare_dag, workflow.execute
+        prepare_dag = getattr(workflow, PREPARE_DAG)
 
         def prepare_dag_and_call(*args: Any, **kwargs: Any) -> None:
             prepare_dag(*args, **kwargs)
-            # Unlike `--forcerun`, this runs a job only if a target needs it.
-            workflow.dag.forcefiles.update(callback(self._at_exit))
+            callback(self._at_exit)
 
-        def execute_and_release(*args: Any, **kwargs: Any) -> Any:
-            with self._at_exit:
-                return execute(*args, **kwargs)
-
-        workflow._prepare_dag = prepare_dag_and_call
-        workflow.execute = execute_and_release
+        setattr(workflow, PREPARE_DAG, prepare_dag_and_call)
 
     def around_jobs(
         self, running: Callable[[], AbstractContextManager[None]], finish: Callable[[CommandOutcome], None]
     ) -> None:
-        """Has a real command run within `running`, and call `finish` after its last job, or if it has none to run.
-
-        Call this ahead of `before_dag`, whose stack is then still held. `onsuccess` and `onerror` would not do:
-        a user's own replace them, a module has none, and neither is called when there is nothing to be done.
-        """
+        """Has a real command run within `running`, and call `finish` after its last job, or if it has none to run."""
         workflow = self._workflow
         execute = workflow.execute
 
-        def execute_and_finish(executor_plugin: Any, *args: Any, **kwargs: Any) -> Any:
-            executor = executor_plugin.common_settings
+        def execute_and_finish(**arguments: Any) -> None:
+            executor = arguments["executor_plugin"].common_settings
             if executor.dryrun_exec or executor.touch_exec:
-                return execute(executor_plugin, *args, **kwargs)
-            with running():
+                execute(**arguments)
+                return
+            self._drop_default_rate_limit()
+            if executor.non_local_exec:
+                arguments |= self._cluster_plugins(arguments["executor_plugin"], arguments["executor_settings"])
+                # The default profile's `cores` would cap a cluster job's threads at the login node's cores.
+                workflow.register_resource(CORES, None)
+            with self._at_exit, running():
+                self.before_jobs(self._note_signals)
                 try:
-                    with self._noting_ctrl_c():
-                        result = execute(executor_plugin, *args, **kwargs)
-                except Exception:
+                    execute(**arguments)
+                except (Exception, SystemExit) as error:
                     if workflow.scheduler is not None:
                         finish(self._outcome(succeeded=False))
+                    if str(error) == _JOBS_FAILED:
+                        sys.exit(1)
                     raise
                 if workflow.scheduler is not None:
                     finish(self._outcome(succeeded=True))
-                return result
 
         workflow.execute = execute_and_finish
 
-    def steer_jobs(self, is_idle: Callable[[str], bool], on_cluster: Callable[[Executor], Offer] | None = None) -> None:
-        """Has a real command finish the jobs that have no work by itself, with no process and no submission.
+    def before_jobs(self, callback: Callable[[], None]) -> None:
+        """Has a real command call `callback` ahead of its first job, if it has any.
 
-        `is_idle` gets the output of each job that has just one, once, when the job's inputs are ready. If it says
-        True, that output is written empty. `on_cluster` gets the executor if jobs go to a cluster, and gives the
-        function that picks the ready jobs to start next. Call this while the Snakefile is being parsed.
+        A logger plugin gets this event too, but in another thread, and so perhaps after that job has started.
         """
+
+        def call_at_the_event(record: logging.LogRecord) -> bool:
+            if getattr(record, "event", None) == LogEvent.RUN_INFO:
+                callback()
+            return True
+
+        logger.addFilter(call_at_the_event)
+        self._at_exit.callback(logger.removeFilter, call_at_the_event)
+
+    def describe_cluster_jobs(self, work_of: Callable[[str], Any]) -> None:
+        """Gives Seedbed's executor, if it runs, the function that describes a job by its output."""
+        if isinstance(settings := self._workflow.executor_settings, ExecutorSettings):
+            settings.work_finders.append(work_of)
+
+    def _cluster_plugins(self, plugin: Any, settings: Any) -> dict[str, Any]:
+        """Seedbed's executor and scheduler, also under a profile that names only the cluster's own plugin."""
         workflow = self._workflow
-        execute = workflow.execute
-        # Importing it first would meet a cycle among Snakemake's modules.
-        workflow_module: Any = sys.modules[type(workflow).__module__]
+        if not isinstance(settings, ExecutorSettings):
+            settings = ExecutorSettings(plugin.name, given=settings)
+        is_ordinary = issubclass(settings.cluster_plugin.executor, RemoteExecutor)
+        is_queued = not workflow.remote_execution_settings.immediate_submit
+        has_our_files = workflow.storage_settings.assume_common_workdir
+        if not (is_ordinary and is_queued and has_our_files):
+            return {"executor_plugin": settings.cluster_plugin, "executor_settings": settings.cluster_settings}
+        return {
+            "executor_plugin": ExecutorPluginRegistry().get_plugin(_PLUGIN),
+            "executor_settings": settings,
+            "scheduler_plugin": SchedulerPluginRegistry().get_plugin(_PLUGIN),
+        }
 
-        def execute_and_skip(*args: Any, **kwargs: Any) -> Any:
-            make_scheduler = workflow_module.JobScheduler
+    def _drop_default_rate_limit(self) -> None:
+        """Under a limit, each job's end adds a timer that wakes the scheduler every second, and delays the exit."""
+        settings = self._workflow.scheduling_settings
+        limit = settings.max_jobs_per_timespan
+        if limit and (limit.max_jobs, limit.timespan) == _DEFAULT_RATE:
+            settings.max_jobs_per_timespan = None
 
-            def make_skipping_scheduler(*args: Any, **kwargs: Any) -> Any:
-                scheduler = make_scheduler(*args, **kwargs)
-                scheduler._schedule_reevalutation = partial(_wake_later, scheduler)
-                # With `--immediate-submit`, a job counts as ready before its inputs exist.
-                if self.runs_jobs and not workflow.remote_execution_settings.immediate_submit:
-                    if on_cluster and self._has_a_cluster_with_our_files(scheduler):
-                        select, offer = scheduler.job_selector, on_cluster(Executor(scheduler))
-                        scheduler.job_selector = lambda ready: select(offered) if (offered := offer(ready)) else []
-                    scheduler.job_selector = _SkippingSelector(scheduler, is_idle)
-                return scheduler
+    def _note_signals(self) -> None:
+        """After Ctrl-C or SIGTERM, Snakemake ends just as it does after a failed job."""
 
-            # `execute` makes its scheduler and starts it, with no hook in between that is always called.
-            workflow_module.JobScheduler = make_skipping_scheduler
-            try:
-                return execute(*args, **kwargs)
-            finally:
-                workflow_module.JobScheduler = make_scheduler
+        def note(snakemakes_handler: Callable[..., object], *arguments: Any) -> None:
+            self.is_interrupted = True
+            if isinstance(settings := self._workflow.executor_settings, ExecutorSettings):
+                settings.is_interrupted = True
+            snakemakes_handler(*arguments)
 
-        workflow.execute = execute_and_skip
-
-    def _has_a_cluster_with_our_files(self, scheduler: Any) -> bool:
-        is_remote = isinstance(scheduler._executor, RemoteExecutor)
-        return is_remote and self._workflow.storage_settings.assume_common_workdir
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)) and threading.current_thread() is threading.main_thread():
+                signal.signal(number, partial(note, handler))
+                self._at_exit.callback(signal.signal, number, handler)
 
     def _outcome(self, succeeded: bool) -> CommandOutcome:
-        scheduler = self._workflow.scheduler
         return CommandOutcome(
             succeeded=succeeded,
-            interrupted=self.got_ctrl_c or scheduler._user_kill is not None,
+            interrupted=self.is_interrupted,
             wanted=_outputs_of(self._workflow.dag.jobs),
             unmade=self.outputs_to_make(),
-            failed=_outputs_of(scheduler.failed),
+            failed=_outputs_of(self._workflow.scheduler.failed),
         )
-
-    @contextmanager
-    def _noting_ctrl_c(self) -> Iterator[None]:
-        """Snakemake catches the KeyboardInterrupt, and then ends just as it does after a failed job."""
-        previous = signal.getsignal(signal.SIGINT)
-        if not callable(previous) or threading.current_thread() is not threading.main_thread():
-            yield
-            return
-
-        def note(number: int, frame: FrameType | None) -> None:
-            self.got_ctrl_c = True
-            previous(number, frame)
-
-        signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, previous)
-
-
-class _SkippingSelector:
-    """Finishes the idle ones among the ready jobs, before the scheduler's own selector weighs cores and rates."""
-
-    def __init__(self, scheduler: Any, is_idle: Callable[[str], bool]) -> None:
-        self._scheduler = scheduler
-        self._workflow = scheduler.workflow
-        self._select = scheduler.job_selector
-        self._is_idle = is_idle
-        self._asked: set[Any] = set()
-
-    def __call__(self, ready: set[Any]) -> Any:
-        new = ready - self._asked
-        self._asked |= new
-        idle = [job for job in new if self._has_no_work(job)]
-        if not idle:
-            return self._select(ready)
-        self._workflow.async_run(self._skip(idle))
-        # Other jobs are ready now. The scheduler's next turn sees them, and selects from them all.
-        self._scheduler._open_jobs.release()
-        return []
-
-    def _has_no_work(self, job: Any) -> bool:
-        if job.is_group() or len(job.output) != 1:
-            return False
-        try:
-            return self._is_idle(str(job.output[0]))
-        except (OSError, UserError):  # The job meets that too, and says so. Here it would cancel every other job.
-            return False
-
-    async def _skip(self, jobs: list[Any]) -> None:
-        dag = self._workflow.dag
-        for job in sorted(jobs, key=dag.jobid):
-            try:
-                await job.prepare()
-                job.register()
-                Path(job.output[0]).write_bytes(b"")
-                await job.postprocess()
-            except (OSError, WorkflowError):  # It stays ready, and so runs as any other job.
-                continue
-            self._scheduler.finished_jobs += 1
-            self._log(job)
-            dag.register_running({job})
-            await dag.finish(job)
-
-    def _log(self, job: Any) -> None:
-        """Says why nothing ran, and then what loggers expect of every job."""
-        skipped = {"event": JOB_SKIPPED, "jobid": job.jobid, "output": str(job.output[0])}
-        logger.info(f"Job {job.jobid} has no work, so it is finished without being run.", extra=skipped)
-        job.log_info()
-        if self._scheduler.print_progress:
-            finished = {"event": LogEvent.JOB_FINISHED, "job_id": job.jobid}
-            logger.info(f"Finished jobid: {job.jobid} (Rule: {job.rule.name})", extra=finished)
-            self._scheduler.progress()
-
-
-def _wake_later(scheduler: Any, seconds: float) -> None:
-    """Snakemake's own timer is no daemon, so a command would wait for it after its last job."""
-    timer = threading.Timer(seconds, scheduler._open_jobs.release)
-    timer.daemon = True
-    timer.start()
 
 
 def _outputs_of(jobs: Iterable[Any]) -> frozenset[str]:

@@ -1,34 +1,80 @@
-"""The adapter's part for clusters: Snakemake's executor plugins, as the dispatcher needs them."""
+"""Subclasses of the clusters' executor plugins, which take packs and report to the dispatcher."""
 
 import asyncio
-import functools
-import re
+import logging
+import os
 import shlex
+import subprocess
 import sys
-import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from msgspec.structs import replace as replace_fields
 from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
+from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
 
 from seedbed.console import notice, warn
-from seedbed.snakemake_adapter.slurm_states import SlurmStates
+from seedbed.plan.allocations import ALLOCATION_VARIABLE, Allocation
+from seedbed.records import write_record
+from seedbed.snakemake_adapter import slurm
 
 # One of Snakemake's.
 Job = Any
 
-# What grows with the number of runs in a pack. They share its GPUs and its time.
-_PER_RUN = ("_cores", "cpus_per_task", "cpus_per_gpu", "mem_mb", "mem_mib", "disk_mb", "disk_mib")
-_SLURM = "snakemake_executor_plugin_slurm"
-_SBATCH_SAID = re.compile(r"The error message was '(.*)'\.\n +sbatch call:|failed with exception: (.*)", re.DOTALL)
-_MOST_FAILED_CHECKS = 10
+# With its threads, these grow with the number of runs in a pack. The runs share its GPUs and its time.
+_PER_RUN = ("cpus_per_task", "cpus_per_gpu", "mem_mb", "mem_mib", "disk_mb", "disk_mib")
+_MOST_FAILED_POLLS = 10
+_MOST_SECONDS_BETWEEN_POLLS = 180
+
+
+@dataclass(eq=False)
+class Submission:
+    """One job of the cluster. Its plugin takes it for the first job of the pack, with resources for them all."""
+
+    pack: list[Job]
+    record: Allocation
+    # Where the record is kept, for the cluster job and for a later command. The user's own rules have none.
+    file: Path | None = None
+    request: Hashable = None
+    # Whether an earlier command has submitted it.
+    is_old: bool = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.pack[0], name)
+
+    @property
+    def threads(self) -> int:
+        return self.pack[0].threads * len(self.pack)
+
+    @property
+    def resources(self) -> Any:
+        own = self.pack[0].resources
+        scaled = {name: value * len(self.pack) for name, value in own.items() if name in _PER_RUN}
+        return type(own)(fromdict=dict(own.items()) | scaled)
+
+    def format_wildcards(self, text: str, **variables: Any) -> str:
+        return self.pack[0].format_wildcards(text, threads=self.threads, resources=self.resources, **variables)
+
+    def properties(self, **properties: Any) -> str:
+        resources = {name: value for name, value in self.resources.items() if not name.startswith("_")}
+        return self.pack[0].properties(threads=self.threads, resources=resources, **properties)
+
+    def save(self, **changes: Any) -> None:
+        """Changes fields of the record, and writes it."""
+        self.record = replace_fields(self.record, **changes)
+        if self.file:
+            write_record(self.file, self.record)
+
+    def delete(self) -> None:
+        if self.file:
+            self.file.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobEnd:
     """What the scheduler says of a job that has ended."""
 
     succeeded: bool
@@ -37,260 +83,241 @@ class Ending:
     was_preempted: bool = False
 
 
-class Listener(Protocol):
-    def is_ours(self, job: Job) -> bool: ...
+class _ClusterWorkflow:
+    """The workflow as a cluster's plugin expects it: with that plugin as its executor."""
 
-    def take(self, jobs: list[Job]) -> None:
-        """These jobs are to be submitted."""
+    def __init__(self, workflow: Any, plugin: Any, settings: Any) -> None:
+        self._workflow = workflow
+        self.executor_plugin = plugin
+        self.executor_settings = settings
 
-    def on_accepted(self, job: Job, job_id: str | None, logs: list[str]) -> None: ...
-
-    def on_end(self, job: Job, ending: Ending) -> None: ...
-
-    def close(self, is_cancelled: bool) -> None:
-        """Nothing more may be submitted."""
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._workflow, name)
 
 
-class Executor:
-    """Stands between Snakemake's scheduler and a cluster's plugin, whose news go to a listener first."""
+class ClusterExecutor(RemoteExecutor):
+    """What Seedbed changes in any cluster's plugin, whose class comes behind this one in `cluster_executor`."""
 
-    def __init__(self, scheduler: Any) -> None:
-        self._scheduler = scheduler
-        self._plugin = plugin = scheduler._executor
-        self._settings = plugin.workflow.executor_settings
-        self.name = type(plugin).__module__
-        # Snakemake would count each run of a pack against `--jobs`, so the dispatcher keeps to that limit itself.
-        self.most_allocations: int = scheduler.global_resources["_nodes"]
-        scheduler.resources["_nodes"] = scheduler.global_resources["_nodes"] = sys.maxsize
-        self._active: dict[Job, SubmittedJobInfo] = {}
-        self._submitting: Job | None = None
+    # Whether it can watch a job that it has not submitted.
+    can_follow = False
+
+    def __init__(self, workflow: Any, logger: Any, on_end: Callable[[Submission, JobEnd], None]) -> None:
+        self._on_end = on_end
+        # The plugin's own list is empty while it asks the scheduler.
+        self._watched: dict[Submission, SubmittedJobInfo] = {}
+        self._submitting: Submission | None = None
         self._refusal: str | None = None
-        self._failed_checks = 0
-        self._slurm = SlurmStates()
-        self._timer: threading.Timer | None = None
-        self._report_submission = plugin.report_job_submission
-
-    def connect(self, listener: Listener) -> None:
-        plugin, self._listener = self._plugin, listener
-        run_jobs, check, shutdown = plugin.run_jobs, plugin.check_active_jobs, plugin.shutdown
-
-        def take(jobs: list[Job]) -> None:
-            listener.take([job for job in jobs if not self.is_for_an_array(job)])
-            run_jobs([job for job in jobs if self.is_for_an_array(job)])
-
-        def close_and_shut_down() -> None:
-            listener.close(is_cancelled=False)
-            shutdown()
-
-        def cancel() -> None:
-            listener.close(is_cancelled=True)
-            # The plugin's own list is empty while it asks the scheduler.
-            plugin.cancel_jobs(list(self._active.values()))
-            shutdown()
-
-        plugin.run_jobs, plugin.shutdown, plugin.cancel, plugin.sleep = take, close_and_shut_down, cancel, self._sleep
-        plugin.check_active_jobs = functools.partial(self._check, check)
-        plugin.report_job_submission = self._on_submission
-        plugin.report_job_success = lambda info: self._on_end(info, Ending(succeeded=True))
-        plugin.report_job_error = self._on_error
-        self._scheduler._schedule_reevalutation = self._wake_scheduler_in
-        if self.name == _SLURM:
-            self._mend_slurm(sys.modules[_SLURM])
-
-    # What the dispatcher asks.
+        self._failed_polls = 0
+        super().__init__(workflow, logger)
 
     def is_array_asked_for(self, job: Job) -> bool:
-        """Whether `--slurm-array-jobs` names the job's rule."""
-        return not {"all", job.name}.isdisjoint(getattr(self._plugin, "array_jobs", ()))
+        return False
 
-    def is_for_an_array(self, job: Job) -> bool:
-        """An array gets its first job's resources, so only the user's own rules are left to one."""
-        return not self._listener.is_ours(job) and self.is_array_asked_for(job)
-
-    @property
-    def is_told_to_stop(self) -> bool:
-        """By SIGTERM, or by a failure without `--keep-going`."""
-        scheduler = self._scheduler
-        return bool(scheduler._user_kill or (scheduler._errors and not scheduler.keepgoing))
-
-    @property
-    def has_limits_on_resources(self) -> bool:
-        """Whether `--resources` may keep a ready job from starting."""
-        return any(not name.startswith("_") for name in self._scheduler.global_resources)
-
-    @property
-    def room_for_local_jobs(self) -> int:
-        cores = self._plugin.workflow.resource_settings.local_cores or 1
-        return max(0, cores - sum(job.is_local for job in self._scheduler.running))
-
-    @property
-    def seconds_between_checks(self) -> float:
-        return self._plugin.workflow.remote_execution_settings.seconds_between_status_checks
-
-    @property
-    def job_name(self) -> str | None:
-        """The name by which SLURM's plugin asks for its jobs."""
-        return getattr(self._plugin, "run_uuid", None)
-
-    @job_name.setter
-    def job_name(self, name: str) -> None:
-        self._plugin.run_uuid = name
-
-    @property
-    def can_follow_old_jobs(self) -> bool:
-        return self.name == _SLURM or bool(getattr(self._settings, "status_cmd", None))
-
-    def request_of(self, job: Job) -> tuple[tuple[str, str], ...]:
-        """What a job asks of the scheduler."""
-        return tuple(sorted((name, str(value)) for name, value in job.resources.items()))
-
-    def submit(self, job: Job, runs: int, variables: dict[str, str]) -> str | None:
-        """Submits a job with room for so many runs. Gives the scheduler's words if it refuses."""
-        self._submitting, self._refusal = job, None
+    def submit(self, submission: Submission) -> str | None:
+        """Gives the scheduler's words if it refuses."""
+        self._submitting, self._refusal = submission, None
         try:
-            with self._scaled(job, runs), self._exporting(variables), self._noting_errors() as errors:
-                self._plugin.run_job(job)
-                if self._refusal is not None:
-                    self._refusal = errors() or self._refusal
+            self.run_job(submission)  # type: ignore[arg-type]
         except Exception as error:  # Snakemake would cancel every other job.
             self._refusal = str(error)
         finally:
             self._submitting = None
         return self._refusal
 
-    def follow(self, job: Job, job_id: str, logs: list[str]) -> None:
-        """Has the plugin watch a job that an earlier command has submitted."""
-        aux = {"slurm_logfile": Path(logs[0])} if logs else {}
-        self._active[job] = SubmittedJobInfo(job, external_jobid=job_id, aux=aux)
-        self._report_submission(self._active[job])
+    def follow(self, submission: Submission) -> None:
+        """Watches a job that an earlier command has submitted."""
+        record = submission.record
+        files = {"slurm_logfile": Path(record.logs[0])} if record.logs else {}
+        self.report_job_submission(SubmittedJobInfo(submission, record.job_id, files))  # type: ignore[arg-type]
 
-    def announce(self, job: Job) -> None:
-        self._plugin.run_job_pre(job)
+    def format_job_exec(self, job: Job) -> str:
+        export = f"export {ALLOCATION_VARIABLE}={shlex.quote(str(job.file))} && " if job.file else ""
+        return export + super().format_job_exec(job.pack[0])
 
-    def succeed(self, job: Job) -> None:
-        self._scheduler.finish_callback(job)
+    def report_job_submission(self, job_info: Any, register_job: bool = True) -> None:
+        submission: Submission = job_info.job
+        self._watched[submission] = job_info
+        if submission is self._submitting:
+            log = (job_info.aux or {}).get("slurm_logfile")
+            submission.save(job_id=job_info.external_jobid, logs=[str(log)] if log else [])
+            for job in submission.pack:
+                job.log_info()
+        super().report_job_submission(job_info, register_job)
 
-    def fail(self, job: Job, message: str | None, logs: list[str], for_good: bool = False) -> None:
-        """Snakemake runs it again, unless it has failed `for_good`. Without a message, nothing is printed."""
-        if message is not None:
-            self._plugin.print_job_error(SubmittedJobInfo(job), f"{message} ", aux_logs=logs)
-        if for_good:
-            job.attempt = job.restart_times + 1
-        self._scheduler.error_callback(job)
+    def report_job_success(self, job_info: Any) -> None:
+        self._end(job_info.job, JobEnd(succeeded=True))
 
-    # Submitting.
-
-    @contextmanager
-    def _scaled(self, job: Job, runs: int) -> Iterator[None]:
-        own = job.resources
-        if runs > 1:
-            scaled = {name: value * runs if name in _PER_RUN else value for name, value in own.items()}
-            job._resources = type(own)(fromdict=scaled)
-        try:
-            yield
-        finally:
-            if runs > 1:
-                job._resources = own
-
-    @contextmanager
-    def _exporting(self, variables: dict[str, str]) -> Iterator[None]:
-        command_of = self._plugin.format_job_exec
-        exports = "".join(f"export {name}={shlex.quote(value)} && " for name, value in variables.items())
-        self._plugin.format_job_exec = lambda job: (exports if job is self._submitting else "") + command_of(job)
-        try:
-            yield
-        finally:
-            del self._plugin.format_job_exec
-
-    @contextmanager
-    def _noting_errors(self) -> Iterator[Callable[[], str]]:
-        """The generic plugin lets its command's errors go past it, to the terminal."""
-        command = getattr(self._settings, "submit_cmd", None)
-        if command is None:
-            yield str
+    def report_job_error(self, job_info: Any, msg: str | None = None, **details: Any) -> None:
+        if job_info.job is self._submitting and job_info.job not in self._watched:
+            # The plugins report from within `except`. That error lacks the whole command that their message adds.
+            error = sys.exception()
+            words = error.output if isinstance(error, subprocess.CalledProcessError) else error or msg
+            self._refusal = words.decode(errors="replace") if isinstance(words, bytes) else str(words).strip()
             return
-        file = Path(".snakemake", f"seedbed-{Path(self._plugin.tmpdir).name}.err")
-        self._settings.submit_cmd = f"exec 2> {file}; {command}"
-        try:
-            yield lambda: file.read_text(errors="replace").strip()
-            if self._refusal is None and (said := file.read_text(errors="replace").rstrip()):
-                notice(said)
-        finally:
-            self._settings.submit_cmd = command
-            file.unlink(missing_ok=True)
+        logs = [log for log in details.get("aux_logs", []) if log]
+        self._end(job_info.job, JobEnd(False, (msg or "").strip(), logs))
 
-    def _on_submission(self, info: SubmittedJobInfo, **keywords: Any) -> None:
-        self._active[info.job] = info
-        if info.job is self._submitting:
-            log = (info.aux or {}).get("slurm_logfile")
-            self._listener.on_accepted(info.job, info.external_jobid, [str(log)] if log else [])
-        self._report_submission(info, **keywords)
+    def _end(self, submission: Submission, end: JobEnd) -> None:
+        self._watched.pop(submission, None)
+        self._on_end(submission, end)
 
-    def _on_error(self, info: SubmittedJobInfo, msg: str | None = None, **keywords: Any) -> None:
-        message = (msg or "").strip()
-        if info.job is self._submitting and info.job not in self._active:
-            said = _SBATCH_SAID.search(message)
-            self._refusal = (said[1] or said[2] or "") if said else message
-            return
-        job_id = info.external_jobid or ""
-        if was_preempted := self._slurm.was_preempted(job_id):
-            message = f"SLURM job {job_id} was preempted."
-        elif self._slurm.was_forgotten(job_id):
-            message = f"SLURM no longer knows job {job_id}."
-        self._on_end(info, Ending(False, message, list(filter(None, keywords.get("aux_logs", []))), was_preempted))
-
-    def _on_end(self, info: SubmittedJobInfo, ending: Ending) -> None:
-        self._active.pop(info.job, None)
-        self._listener.on_end(info.job, ending)
-
-    # Watching.
-
-    def _wake_scheduler_in(self, seconds: float) -> None:
-        """Snakemake starts a timer in each turn, so each job's end would add one more turn a second for good."""
-
-        def wake() -> None:
-            self._timer = None
-            self._scheduler._open_jobs.release()
-
-        if self._timer is None:
-            self._timer = timer = threading.Timer(seconds, wake)
-            timer.start()
-
-    async def _sleep(self) -> None:
-        """Ends with the command. The plugin's own would keep it waiting for up to three minutes."""
-        for _ in range(round(5 * self._plugin.next_seconds_between_status_checks) or 1):
-            if self._plugin.wait:
-                await asyncio.sleep(0.2)
-
-    async def _check(self, check: Any, infos: list[SubmittedJobInfo]) -> AsyncIterator[SubmittedJobInfo]:
+    async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:  # type: ignore[override]
         """When the scheduler does not answer, the plugins forget their jobs or end the command."""
         try:
-            async for _ in check(infos):
-                pass
-            self._failed_checks = 0
+            await self.poll(active_jobs)
+            self._failed_polls = 0
         except Exception as error:
-            self._failed_checks += 1
-            if self._failed_checks > _MOST_FAILED_CHECKS:
+            self._failed_polls += 1
+            if self._failed_polls > _MOST_FAILED_POLLS:
                 raise
             warn(f"Could not get the state of the cluster jobs, and will ask again: {error}")
-        still_active = [info for info in infos if self._active.get(info.job) is info]
-        if len(still_active) < len(infos) or self._slurm.has_doubts:
-            self._plugin.next_seconds_between_status_checks = None  # SLURM's plugin asks ever more rarely.
-        for info in still_active:
-            yield info
+        for job_info in active_jobs:
+            if job_info.job in self._watched:
+                yield job_info
 
-    def _mend_slurm(self, module: Any) -> None:
-        """Corrects the states that the plugin gets, and keeps it from asking for the same settings each time."""
-        query = module.query_job_status
-        self._plugin._preemption_warning = True  # It would say that SLURM resumes the job.
-        module.validate_account = functools.cache(module.validate_account)
-        module.get_min_job_age = functools.cache(module.get_min_job_age)
+    async def poll(self, active_jobs: list[Any]) -> None:
+        """Reports the jobs that have ended."""
+        plugin: Any = super()
+        async for _ in plugin.check_active_jobs(active_jobs):
+            pass
 
-        async def query_and_correct(*arguments: Any) -> Any:
-            job_ids = [info.external_jobid for info in list(self._active.values()) if info.external_jobid]
-            states, seconds = await query(*arguments)
-            if states is not None:
-                self._slurm.correct(states, job_ids)
-            return states, seconds
+    async def sleep(self) -> None:
+        """Ends with the command. The plugin's own would keep it waiting for up to three minutes."""
+        for _ in range(round(5 * self.next_seconds_between_status_checks) or 1):
+            if self.wait:
+                await asyncio.sleep(0.2)
 
-        module.query_job_status = query_and_correct
+    def cancel(self) -> None:
+        self.cancel_jobs(list(self._watched.values()))
+        self.shutdown()
+
+
+class SlurmExecutor(ClusterExecutor):
+    """SLURM's plugin would wait for ever on a job that is preempted, forgotten or on another cluster."""
+
+    can_follow = True
+    # The plugin's: the name of all its jobs, and the rules of `--slurm-array-jobs`.
+    run_uuid: str
+    array_jobs: set[str]
+    next_seconds_between_status_checks: Any
+
+    def __init__(self, *arguments: Any) -> None:
+        self._account_options: dict[str, str] = {}
+        # The jobs that were found elsewhere than their resources say.
+        self._strays: set[Submission] = set()
+        # The jobs that the last poll saw ended, with their states. One that SLURM requeues passes through such a state.
+        self._seen_ended: dict[Submission, str] = {}
+        super().__init__(*arguments)
+
+    def is_array_asked_for(self, job: Job) -> bool:
+        return "all" in self.array_jobs or job.name in self.array_jobs
+
+    def submit(self, submission: Submission) -> str | None:
+        submission.record = replace_fields(submission.record, job_name=self.run_uuid)
+        return super().submit(submission)
+
+    def get_account_arg(self, job: Job) -> Iterator[str]:
+        """The plugin would ask `sacctmgr` about the account for each job."""
+        plugin: Any = super()
+        account = str(job.resources.get("slurm_account"))
+        if account not in self._account_options:
+            self._account_options[account] = next(plugin.get_account_arg(job))
+        yield self._account_options[account]
+
+    def _cluster_of(self, submission: Submission) -> str:
+        return slurm.ALL_CLUSTERS if submission in self._strays else slurm.cluster_of(submission.resources)
+
+    def _name_of(self, submission: Submission) -> str:
+        return submission.record.job_name or self.run_uuid
+
+    async def poll(self, active_jobs: list[Any]) -> None:
+        if not active_jobs:
+            await super().poll([])
+            return
+        ended = {job: state for job, state in self._states(active_jobs).items() if state in slurm.ENDED}
+        # The plugin knows more of an ordinary end: it asks the accounting, and avoids failed nodes from then on.
+        if ordinary := [self._watched[job] for job, state in ended.items() if state != slurm.PREEMPTED]:
+            await super().poll(ordinary)
+        for job in ended.keys() & self._seen_ended.keys() & self._watched.keys():
+            self._end(job, _slurm_end(self._watched[job], self._seen_ended[job]))
+        self._seen_ended = ended
+        usual = self.workflow.remote_execution_settings.seconds_between_status_checks
+        longer = min(self.next_seconds_between_status_checks + usual, _MOST_SECONDS_BETWEEN_POLLS)
+        self.next_seconds_between_status_checks = None if ended else longer
+
+    def _states(self, active_jobs: list[Any]) -> dict[Submission, str]:
+        """Leaves out the jobs whose cluster does not answer."""
+        job_states = cache(slurm.job_states)
+        states = {}
+        for job_info in active_jobs:
+            job, job_id = job_info.job, job_info.external_jobid
+            listed = job_states(self._name_of(job), self._cluster_of(job))
+            if listed is None:
+                continue
+            if job_id not in listed:
+                # A site may send a job to another cluster by itself. Without several clusters this fails.
+                listed = job_states(self._name_of(job), slurm.ALL_CLUSTERS) or {}
+                if job_id in listed:
+                    self._strays.add(job)
+            states[job] = listed.get(job_id, slurm.FORGOTTEN)
+        return states
+
+    def cancel_jobs(self, active_jobs: list[Any]) -> None:
+        self._states(active_jobs)  # It finds the strays.
+        # Another cluster may have a job with the same id, but not with the same name.
+        for name in {self._name_of(job_info.job) for job_info in active_jobs}:
+            named = [job_info for job_info in active_jobs if self._name_of(job_info.job) == name]
+            slurm.cancel([(each.external_jobid, self._cluster_of(each.job)) for each in named], f"--name={name}")
+
+
+def _slurm_end(job_info: SubmittedJobInfo, state: str) -> JobEnd:
+    job_id, log = job_info.external_jobid, (job_info.aux or {}).get("slurm_logfile")
+    messages = {
+        slurm.PREEMPTED: f"SLURM job {job_id} was preempted.",
+        slurm.FORGOTTEN: f"SLURM no longer knows job {job_id}.",
+    }
+    message = messages.get(state, f"SLURM job {job_id} ended as {state}.")
+    return JobEnd(state == slurm.COMPLETED, message, [str(log)] if log else [], state == slurm.PREEMPTED)
+
+
+class GenericExecutor(ClusterExecutor):
+    """The generic plugin lets its submit command's errors go past it, to the terminal. So they go to a file."""
+
+    def __init__(self, workflow: Any, *arguments: Any) -> None:
+        super().__init__(workflow, *arguments)
+        self._settings = settings = workflow.executor_settings
+        self._errors = Path(os.path.relpath(self.tmpdir), "submit.err")
+        workflow.executor_settings = replace(settings, submit_cmd=f"exec 2> {self._errors}; {settings.submit_cmd}")
+        self.can_follow = bool(settings.status_cmd)
+
+    def submit(self, submission: Submission) -> str | None:
+        self._errors.write_text("")
+        refusal = super().submit(submission)
+        errors = self._errors.read_text(errors="replace").strip()
+        if refusal is not None:
+            return errors or refusal or "Its submit command failed."
+        if errors:
+            notice(errors)
+        return None
+
+    def cancel_jobs(self, active_jobs: list[Any]) -> None:
+        if self._settings.cancel_cmd != "scancel":
+            plugin: Any = super()
+            plugin.cancel_jobs(active_jobs)
+            return
+        # For a job on another cluster `sbatch --parsable` gives ID;CLUSTER, which `scancel` does not take.
+        parts = (job_info.external_jobid.partition(";") for job_info in active_jobs if job_info.external_jobid)
+        slurm.cancel((job_id, cluster) for job_id, _, cluster in parts)
+
+
+def cluster_executor(
+    workflow: Any, logger: logging.Logger, on_end: Callable[[Submission, JobEnd], None]
+) -> ClusterExecutor:
+    """Starts the plugin that `--seedbed-cluster` names, as a `ClusterExecutor`. Its thread calls `on_end`."""
+    plugin, settings = workflow.executor_settings.cluster_plugin, workflow.executor_settings.cluster_settings
+    overrides = {"slurm": SlurmExecutor, "cluster-generic": GenericExecutor}.get(plugin.name, ClusterExecutor)
+    subclass = type(overrides.__name__, (overrides, plugin.executor), {})
+    # The dispatcher says why a job was refused, without a traceback.
+    plugins_logger = logger.getChild("cluster")
+    plugins_logger.addFilter(lambda record: not record.exc_info)
+    return subclass(_ClusterWorkflow(workflow, plugin, settings), plugins_logger, on_end)

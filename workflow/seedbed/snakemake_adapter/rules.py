@@ -7,7 +7,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +31,9 @@ from seedbed.process.fork_server_start import ForkServer
 from seedbed.process.preloading import modules_to_preload
 from seedbed.results.last_copies import refuse_to_delete_last_copies
 from seedbed.results.layout import DECISIONS, METRIC_TABLES, Layout
-from seedbed.snakemake_adapter.adapter import CommandOutcome, Offer, Snakemake
-from seedbed.snakemake_adapter.dispatcher import Dispatcher
-from seedbed.snakemake_adapter.executors import Executor
+from seedbed.snakemake_adapter.adapter import CommandOutcome, Snakemake
 from seedbed.snakemake_adapter.experiment import config_files, experiment_of, refuse_late_files
-from seedbed.snakemake_adapter.resources import Resources, train_input, work_of
+from seedbed.snakemake_adapter.resources import Resources, train_input
 from seedbed.snakemake_adapter.session import Session
 from seedbed.steps.precheck import CondaEnvironment, precheck
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs, write_plan_file
@@ -62,8 +60,6 @@ class Rules:
         self.last_plan = ""
         own_file = snakemake.main_snakefile.parent.absolute() / CONDA_FILE
         self._fork_server = ForkServer()
-        has_jobs_here = snakemake.is_main_process and not (snakemake.submits_to_a_cluster or snakemake.uses_conda)
-        self._forks_jobs = has_jobs_here and self._fork_server.is_possible
         self.conda = str(own_file if own_file.exists() else bundled(CONDA_FILE))
         if snakemake.is_main_process:
             # A large study's jobs are millions of objects that all stay, and the collector would keep walking them.
@@ -78,9 +74,6 @@ class Rules:
                 self._session = Session(snakemake, self._warned)
             snakemake.around_jobs(self._session.running, self._finish)
             snakemake.before_dag(self._look_at_the_results)
-            snakemake.steer_jobs(lambda output: False, self._dispatch)
-            if snakemake.submits_to_a_cluster:
-                snakemake.lift_limit_on_cores()
         elif snakemake.is_cluster_job:
             os.environ.pop(CALM_VARIABLE, None)  # The scheduler's log has no view, so it gets every line.
             _note_deadline()
@@ -91,7 +84,7 @@ class Rules:
         with _exiting_on_errors():
             self.resources = Resources(snakemake, self._plan, lambda: self.graph)
 
-    def _look_at_the_results(self, until_the_end: ExitStack) -> list[str]:
+    def _look_at_the_results(self, until_the_end: ExitStack) -> None:
         """Builds the graph of jobs. Only a real command writes anything."""
         snakemake, plan = self._snakemake, self._plan
         assert plan is not None
@@ -121,12 +114,18 @@ class Rules:
         self.newest_plan = str(plan.layout.plan if snakemake.runs_jobs else _DRY_RUN_PLAN)
         if plan.layout.plan.exists():
             self.last_plan = str(plan.layout.plan)
-        return []
 
     def _precheck(self, plan: Plan) -> None:
         if plan.experiment.config.precheck:
             conda = self._conda_environment() if self._snakemake.uses_conda else None
             self._warn(precheck(plan, conda, before_trying=partial(self._start_fork_server, plan)))
+
+    @property
+    def _forks_jobs(self) -> bool:
+        """It is known only once the Snakefile has been parsed."""
+        snakemake = self._snakemake
+        has_jobs_here = snakemake.is_main_process and not (snakemake.submits_to_a_cluster or snakemake.uses_conda)
+        return has_jobs_here and self._fork_server.is_possible
 
     def _start_fork_server(self, plan: Plan) -> None:
         if self._forks_jobs:
@@ -148,10 +147,6 @@ class Rules:
             return ["bash", "-c", self._snakemake.in_conda_environment(file, text)]
 
         return CondaEnvironment(file, digest(file.read_text(errors="replace")), command)
-
-    def _dispatch(self, executor: Executor) -> Offer:
-        assert self.graph is not None
-        return Dispatcher(executor, cache(partial(work_of, self.graph))).worth_offering
 
     def _finish(self, outcome: CommandOutcome) -> None:
         with _exiting_on_errors():
@@ -175,8 +170,6 @@ class Rules:
     def command(self, script: str) -> Callable[[Any], str]:
         """The start of a job's shell command. It is a function, since Snakemake would read braces in text."""
         python = "python" if self._snakemake.uses_conda else sys.executable
-        if self._forks_jobs:
-            return lambda wildcards: shlex.join(forked_command(script))
         words = script_command(script, python)
         if self.resources.runs_in_this_job > 1:
             words = python_command([package_file("steps/pack.py"), *words], python)
@@ -185,7 +178,8 @@ class Rules:
             text = _with_linked_package(text)
         if self._snakemake.is_cluster_job:
             text += " --on-cluster"
-        return lambda wildcards: text
+        forked = shlex.join(forked_command(script))
+        return lambda wildcards: forked if self._forks_jobs else text
 
     def train_input(self, wildcards: Any) -> str:
         return train_input(self.graph, wildcards.stored)

@@ -3,57 +3,69 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 
 from seedbed.console import CALM_VARIABLE, info, notice
 from seedbed.errors import truncated_list
 from seedbed.plan.graph import JobGraph
-from seedbed.plan.jobs import Aggregate, PaperParts, Report
+from seedbed.plan.jobs import Aggregate
 from seedbed.records import read_record_if_intact
 from seedbed.results.conclusion import Conclusion
 from seedbed.snakemake_adapter.adapter import CommandOutcome, Snakemake
-from seedbed.snakemake_adapter.log_handler import ProgressLogHandler
 from seedbed.snakemake_adapter.partial import report_on_the_rest, report_without_paper
+from seedbed.snakemake_adapter.resources import work_of
 from seedbed.terminal.ending import conclusion_text
+from seedbed.terminal.progress import CommandProgress
 from seedbed.terminal.tasks import Tasks
 
 
 class Session:
-    """Makes the terminal calm, unless a flag asks for Snakemake's own output. `warned` were printed while planning."""
+    """Shows a command's progress, unless a flag asks for Snakemake's own output.
+
+    :param warned: the warnings that were printed while planning.
+    """
 
     def __init__(self, snakemake: Snakemake, warned: list[str]) -> None:
         self._snakemake = snakemake
         self._warned = warned
-        self._handler: ProgressLogHandler | None = None
+        self._progress: CommandProgress | None = None
         self._graph: JobGraph | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Wraps all of a real command. The handler stays, since Snakemake logs its last error later."""
+        """Wraps all of a real command."""
         snakemake = self._snakemake
-        usual = snakemake.terminal_handler
-        if usual is None or snakemake.output_is_chosen:
+        handler = snakemake.log_handler()
+        # A Snakefile may hold several experiments, and the terminal has room for one view.
+        if handler is None or handler.progress or snakemake.output_is_chosen:
             yield
             return
-        self._handler = ProgressLogHandler(snakemake, usual)
-        snakemake.replace_handler(usual, self._handler)
+        self._progress = handler.progress = progress = CommandProgress(lambda: snakemake.is_interrupted)
+        snakemake.before_jobs(lambda: progress.open(snakemake.outputs_to_make()))
         os.environ[CALM_VARIABLE] = "1"
         try:
             yield
         finally:
             os.environ.pop(CALM_VARIABLE, None)
-            self._handler.close_view()
+            progress.close()
 
     def follow(self, graph: JobGraph) -> None:
+        """Tells the plugins which jobs are this experiment's."""
         self._graph = graph
-        if self._handler:
-            self._handler.tasks = Tasks(graph)
+        self._snakemake.describe_cluster_jobs(cache(partial(work_of, graph)))
+        if self._progress:
+            self._progress.tasks = Tasks(graph)
 
     def finish(self, outcome: CommandOutcome) -> None:
         """Writes a partial report if one is called for, completes tracked runs, and says how the command ended."""
         assert self._graph is not None
         layout = self._graph.plan.layout
-        if self._handler:
-            self._handler.close_view()
+        if handler := self._snakemake.log_handler():
+            handler.catch_up()
+        if self._progress:
+            if not self._progress.was_opened:
+                notice("Nothing to be done.")
+            self._progress.close()
         if outcome.interrupted and not outcome.succeeded:
             notice("Stopped. The same command carries on.")
             return
@@ -63,7 +75,7 @@ class Session:
             from seedbed.trackers.sending import complete_tracked_runs  # Its imports take a while.
 
             complete_tracked_runs(self._graph.plan)
-        if is_partial or outcome.has(layout.stamp(Aggregate.rule)):
+        if is_partial or outcome.has(self._graph.nodes[Aggregate.rule, ""].job.output):
             self._say_conclusion(self._graph)
         if not outcome.succeeded:
             notice(self._failures(self._graph, outcome))
@@ -71,14 +83,14 @@ class Session:
             info(f"The report is partial. Open {layout.report}")
         elif lacks_paper:
             info(f"All else is written. Open {layout.report}")
-        elif outcome.has(layout.stamp(Report.rule)) and layout.report.exists():
+        elif outcome.has(layout.report) and layout.report.exists():
             info(f"Done. Open {layout.report}" if outcome.succeeded else f"The report is whole. Open {layout.report}")
         elif outcome.succeeded:
             info("Done.")
 
     def _say_conclusion(self, graph: JobGraph) -> None:
         conclusion = read_record_if_intact(graph.plan.layout.conclusion, Conclusion)
-        causes = self._handler.causes if self._handler else set()
+        causes = self._progress.causes if self._progress else set()
         # Otherwise the aggregate job has printed its warnings itself.
         if conclusion and CALM_VARIABLE in os.environ:
             info(conclusion_text(conclusion, [*self._warned, *causes]) + "\n")
@@ -86,9 +98,6 @@ class Session:
     def _failures(self, graph: JobGraph, outcome: CommandOutcome) -> str:
         tasks = Tasks(graph)
         labels = sorted(task.label for output in outcome.failed if (task := tasks.of(output)))
-        if PaperParts.rule in labels and isinstance(paper := graph.nodes[PaperParts.rule, ""].job, PaperParts):
-            missing = [part.place for part in (*paper.figures, *paper.tables) if not part.is_done()]
-            labels = [label for label in labels if label != PaperParts.rule] + missing
         if not labels:
             return "Error: at least one job did not complete successfully, as said above."
         return f"Error: {truncated_list(labels)} did not finish, as said above. `seedbed status` shows each run."

@@ -1,4 +1,4 @@
-"""How far a command has come. Only jobs that have started are looked at, so a large experiment costs no more."""
+"""How far a command has come. Only jobs that have started are polled, so a large experiment costs no more."""
 
 import threading
 import time
@@ -14,9 +14,9 @@ from seedbed.store.status import RunStatus, run_status
 from seedbed.terminal.tasks import Task
 
 # A cluster may hold thousands of jobs, and its file system is slow. The others get their turn next time.
-_MOST_RUNS_A_LOOK = 50
-# Small jobs take a core now and then, so the number of runs at a time is the highest of this many looks.
-_LOOKS_REMEMBERED = 30
+_MOST_RUNS_A_POLL = 50
+# Small jobs take a core now and then, so the number of runs at a time is the highest of this many polls.
+_POLLS_REMEMBERED = 30
 
 
 @dataclass
@@ -26,7 +26,7 @@ class ActiveJob:
     task: Task
     is_local: bool
     started: float
-    looked_at: float = float("-inf")
+    polled_at: float = float("-inf")
     status: RunStatus = field(default_factory=lambda: RunStatus(Status.PENDING))
     budget: int | None = None
     has_trained: bool = False
@@ -88,7 +88,7 @@ class JobCounter:
         self._failed: set[int] = set()
         self._active: dict[int, ActiveJob] = {}
         self._run_seconds: dict[tuple[str, str], _Mean] = {}
-        self._runs_at_a_time: deque[int] = deque(maxlen=_LOOKS_REMEMBERED)
+        self._runs_at_a_time: deque[int] = deque(maxlen=_POLLS_REMEMBERED)
 
     @property
     def may_skip_runs(self) -> bool:
@@ -123,7 +123,7 @@ class JobCounter:
             job = self._active.pop(job_id, None)
             if job is None or job.task.group is None:
                 return job
-            self._look_at(job)
+            self._poll(job)
             # A cluster job that gives its run up ends well.
             gave_up = job.status.state in (Status.FAILED, Status.PAUSED) and not job.task.is_trial
             if not succeeded or gave_up:
@@ -134,12 +134,12 @@ class JobCounter:
                 self._run_seconds.setdefault(job.task.group, _Mean()).add(seconds)
             return job
 
-    def look(self) -> Overview:
+    def overview(self) -> Overview:
         """Reads the progress of the runs under way."""
         with self._lock:
             runs = [job for job in self._active.values() if job.task.group]
-        for job in sorted(runs, key=lambda job: job.looked_at)[:_MOST_RUNS_A_LOOK]:
-            self._look_at(job)
+        for job in sorted(runs, key=lambda job: job.polled_at)[:_MOST_RUNS_A_POLL]:
+            self._poll(job)
         with self._lock:
             runs = [job for job in self._active.values() if job.task.group]
             self._runs_at_a_time.append(sum(job.is_local or job.is_training for job in runs))
@@ -155,8 +155,8 @@ class JobCounter:
                 may_skip_runs=self.may_skip_runs,
             )
 
-    def _look_at(self, job: ActiveJob) -> None:
-        job.looked_at = self._clock()
+    def _poll(self, job: ActiveJob) -> None:
+        job.polled_at = self._clock()
         with suppress(OSError, UserError):  # The job meets that too, and says so.
             if run := job.task.run():
                 job.status = run_status(run)

@@ -45,8 +45,8 @@ def can_show_a_view() -> bool:
 class Screen:
     """Takes over stdout and stderr until it is closed."""
 
-    def __init__(self, look: Callable[[], Overview]) -> None:
-        self._look = look
+    def __init__(self, overview: Callable[[], Overview]) -> None:
+        self._overview = overview
         self._console = Console(file=io.TextIOWrapper(io.BytesIO(), sys.stdout.encoding), force_terminal=True)
         self._frame = b""
         self._is_shown = False
@@ -143,7 +143,7 @@ class Screen:
             return False
 
     def _new_frame(self) -> bytes:
-        overview = self._look()
+        overview = self._overview()
         try:
             height, width = termios.tcgetwinsize(self._terminal)
             termios.tcsetwinsize(self._output, (height, width))

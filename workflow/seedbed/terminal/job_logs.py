@@ -1,4 +1,4 @@
-"""A cluster job prints to its log, and not to the terminal. This finds what a local job would have shown."""
+"""Reads what a job has printed from its log, which is all that a cluster job prints to."""
 
 from pathlib import Path
 
