@@ -17,8 +17,9 @@ from rich.console import Console
 
 from helpers import ROOT, TINY, Project, planned, stored, trained_in
 from seedbed.results.conclusion import Conclusion
-from seedbed.runners.sb3 import progress
-from seedbed.store.status import STALL_NOTE, run_status
+from seedbed.runners import progress
+from seedbed.store.state import LiveProgress, Stall
+from seedbed.store.status import run_status
 from seedbed.terminal import job_counter
 from seedbed.terminal.ending import conclusion_text
 from seedbed.terminal.heartbeat import Heartbeat
@@ -235,7 +236,7 @@ class Clock:
 @contextmanager
 def training(run, steps, seconds_left):
     with run.locked():
-        run.write_note("progress", {"steps": steps, "rate": 1234.5, "left": seconds_left, "return": -12.5})
+        run.write(LiveProgress(steps, 1234.5, seconds_left, -12.5))
         yield
 
 
@@ -249,14 +250,30 @@ def drawn(overview, width, height):
 def test_a_run_has_no_speed_until_it_has_trained_a_while(monkeypatch):
     clock, run = Clock(), stored(planned({"algo": "ppo"}))
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=clock))
-    lines = progress.ProgressLines(run, progress.Progress())
+    lines = progress.ProgressReporter(run)
     found = []
     with run.locked():
         for clock.now, step in [(0.05, 1), (4, 96)]:
-            lines.update(step)
+            lines.update(step, None, 0)
             status = run_status(run)
             found.append((status.steps, status.rate, status.seconds_left))
     assert found == [(1, None, None), (96, 24, 4)]
+
+
+def test_a_run_that_a_decision_drops_leaves_the_counts_and_the_time_left():
+    clock = Clock()
+    tasks = [Task(f"seed-{seed}", ("env", "agent"), is_optional=True) for seed in range(6)]
+    tracker = JobCounter(tasks, clock)
+    tracker.start(0, tasks[0], is_local=True)
+    tracker.overview()
+    clock.now = 10
+    tracker.end(0, succeeded=True)
+    before = tracker.overview()
+    tracker.start(1, tasks[1], is_local=True)
+    for task in tasks[2:]:
+        tracker.skip(task)
+    found = [(each.total, each.seconds_left, each.may_skip_runs) for each in (before, tracker.overview())]
+    assert found == [(6, 50, True), (2, 10, False)]
 
 
 def test_time_left_goes_by_each_agents_own_speed(capsys):
@@ -278,7 +295,7 @@ def test_time_left_goes_by_each_agents_own_speed(capsys):
         )
         for clock.now in range(110, 36_000, 60):
             heartbeat.print_if_due()
-        run.write_note(STALL_NOTE, {"seconds": 600})
+        run.write(Stall(600))
         assert "1 stalled" in progress_line(tracker.overview())
         assert "stalled for 10 min" in drawn(tracker.overview(), 79, 24)[1]
     assert 20 <= capsys.readouterr().out.count("Progress: 1 of 5 runs done") <= 30, "in ten hours"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from seedbed.runners.sb3.progress import is_routine
+from seedbed.runners.progress import is_routine
 
 _MOST_BYTES = 200_000
 _ERROR_STARTS = ("Error: ", "Traceback (most recent call last):")
