@@ -10,7 +10,7 @@ from seedbed.stats.curves.bands import Bands
 from seedbed.stats.curves.iqm import IqmCurves
 from seedbed.stats.games import GameFindings
 from seedbed.stats.inference.decisions import Decisions
-from seedbed.stats.inference.score_sets import ScoreSets
+from seedbed.stats.inference.score_sets import ALL, ScoreSets
 from seedbed.stats.inference.standings import Standings
 from seedbed.stats.runs.provenance import Provenance
 from seedbed.stats.runs.run_data import RunOutline
@@ -133,6 +133,15 @@ class Findings:
     def scores(self) -> pd.DataFrame:
         """The table with a row for each run."""
         return self.tables.scores
+
+    @property
+    def trained_scores(self) -> pd.DataFrame:
+        """The rows of `scores` that are no imports."""
+        return self.scores[self.scores["fingerprint"].notna()]
+
+    def worth_showing(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table without its rows across envs, if those only repeat one env."""
+        return table if len(self.sets.shared_envs) > 1 else table[table["env"] != ALL]
 
     def label(self, name: str) -> str:
         """What text, tables and figures call an env, an agent or a tag: its label, or else its name."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from seedbed.stats.grouping import grouped
 from seedbed.stats.runs.run_data import RunData
 
 
@@ -49,9 +50,7 @@ class GameFindings:
 
 def join_seeds(game_seeds: list[GameSeed]) -> dict[str, GameFindings]:
     """Each game's findings, by its name."""
-    seeds_by_game: dict[str, list[GameSeed]] = {}
-    for game in game_seeds:
-        seeds_by_game.setdefault(game.name, []).append(game)
+    seeds_by_game = grouped((game.name, game) for game in game_seeds)
     return {name: _joined(seeds) for name, seeds in seeds_by_game.items()}
 
 
@@ -69,8 +68,5 @@ def _joined(seeds: list[GameSeed]) -> GameFindings:
 
 def runs_by_role(game_seeds: list[GameSeed]) -> list[list[RunData]]:
     """For each role of each game, a run for each seed."""
-    runs: dict[tuple[str, str], list[RunData]] = {}
-    for game in game_seeds:
-        for run in game.roles:
-            runs.setdefault((game.name, run.agent), []).append(run)
+    runs = grouped(((game.name, run.agent), run) for game in game_seeds for run in game.roles)
     return list(runs.values())

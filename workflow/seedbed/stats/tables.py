@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.aggregates import ACROSS_ENVS, has_equal_counts
 from seedbed.stats.inference.caveats import Caveat, Method, join_notes
 from seedbed.stats.inference.intervals import Estimate, estimate
@@ -110,10 +111,7 @@ def _statistics(sets: ScoreSets, env: str, agent: str, interval: str) -> Iterato
 
 def sweep_winners(sets: ScoreSets, env: str) -> set[str]:
     """The agents that rank first in a sweep of several, on an env or across envs."""
-    agents_by_sweep: dict[str, list[str]] = {}
-    for agent in sets.agents_on(env):
-        if agent in sets.sweeps:
-            agents_by_sweep.setdefault(sets.sweeps[agent], []).append(agent)
+    agents_by_sweep = grouped((sets.sweeps[agent], agent) for agent in sets.agents_on(env) if agent in sets.sweeps)
     compute, sign = ACROSS_ENVS[ranking_statistic(env)], sets.sign_on(env)
     winners = set()
     for agents in agents_by_sweep.values():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from seedbed.errors import truncated_list
+from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.score_sets import ScoreSets
 from seedbed.stats.runs.comparability import ALIKE_BUDGETS
 from seedbed.stats.runs.run_data import RunData
@@ -31,11 +32,7 @@ def about_runs(runs: list[RunData], tags: list[str]) -> Iterator[str]:
 
 def _own_warnings(place: str, runs: list[RunData]) -> Iterator[str]:
     """The warnings that the runs came with. One that several seeds share is given once."""
-    seeds_by_text: dict[str, list[int | str]] = {}
-    for run in runs:
-        for text in run.warnings:
-            seeds_by_text.setdefault(text, []).append(run.seed)
-    for text, seeds in seeds_by_text.items():
+    for text, seeds in grouped((text, run.seed) for run in runs for text in run.warnings).items():
         yield f"{place}, seed {truncated_list(seeds)}: {text}"
 
 

@@ -19,7 +19,7 @@ from seedbed.metrics import Measure
 from seedbed.plan.runs import ImportedSource, RunName
 from seedbed.results.layout import RUN_FILES
 from seedbed.results.record import ImportedRecord, RunRecord, TrainedRecord, read_run_record
-from seedbed.stats.runs.measuring import Measured, measure
+from seedbed.stats.runs.measuring import Measurement, measure
 from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.series import Scalars
 from seedbed.status import Status
@@ -86,13 +86,13 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
     return ImportedContent(record, points, merged.attachments, episodes)
 
 
-def _score(run: RunData, source: ImportedSource, original: RunRecord | None) -> Measured:
+def _score(run: RunData, source: ImportedSource, original: RunRecord | None) -> Measurement:
     published = source.published
     if published is None:
         return measure(run, source.score)
     if _known_counters(original) is None and run.counter_of(published.source or "") == FINAL_EPISODE:
         return measure(run, Measure(tag=published.source))  # That experiment took the episodes for a curve.
-    return Measured.imported(published.value, published.source)
+    return Measurement.imported(published.value, published.source)
 
 
 def _is_complete(original: RunRecord | None) -> bool:

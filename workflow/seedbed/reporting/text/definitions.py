@@ -1,6 +1,6 @@
 """What a metric is, in words, from the source that its runs' values really have."""
 
-from seedbed.reporting.text.wording import in_a_sentence, listed, metric_name, quantity_name
+from seedbed.reporting.text.wording import in_a_sentence, listed, metric_name, on_envs, quantity_name
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.stats.runs.value_source import SourceKind, ValueSource
@@ -14,8 +14,7 @@ def definition(findings: Findings) -> str:
     costs = [env for env in findings.sets.by_env if findings.metric_on(env).scale.lower_is_better]
     if not costs:
         return text
-    where = "" if len(costs) == len(findings.sets.by_env) else f" on {listed(findings, costs)}"
-    return f"{text}; lower is better{where}"
+    return f"{text}; lower is better{on_envs(findings, costs)}"
 
 
 def sources(findings: Findings) -> dict[str, str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from seedbed.reporting.text.formatting import number, with_interval
 from seedbed.reporting.text.wording import (
     counted,
+    cut_episode_sentences,
     is_final_score,
     joined,
     metric_name,
@@ -49,10 +50,7 @@ def survivors_mean(findings: Findings, env: str, agent: str) -> str:
 def headline_rows(findings: Findings) -> pd.DataFrame:
     """The summary's means on each env, and its IQMs across envs if those are several."""
     summary = findings.tables.summary
-    shown = summary[summary["statistic"] == summary["env"].map(ranking_statistic)]
-    if len(findings.sets.shared_envs) < 2:
-        return shown[shown["env"] != ALL]
-    return shown
+    return findings.worth_showing(summary[summary["statistic"] == summary["env"].map(ranking_statistic)])
 
 
 def headline(findings: Findings) -> Headline:
@@ -120,10 +118,7 @@ def _caption(findings: Findings, shown: pd.DataFrame, usual_count: int, marks: s
 
 def caption_notes(findings: Findings, shown: pd.DataFrame, diverged_mark: str = "", sweep_mark: str = "") -> list[str]:
     """What a reader must know of the `shown` rows of the summary. Each mark goes before the sentence on its cells."""
-    sentences = reduction_sentences(findings)
-    for env, steps in findings.cut_at.items():
-        if env in findings.sets.by_env:
-            sentences.append(f"On {findings.label(env)}, evaluation cut episodes at {steps:,} steps.")
+    sentences = [*reduction_sentences(findings), *cut_episode_sentences(findings)]
     if ALL in set(shown["env"]):
         if pools_a_cost(findings):
             sentences.append("Across envs, it is the IQM of normalised values, where higher is better.")

@@ -37,7 +37,7 @@ def methods(findings: Findings) -> str:
 
 
 def _on_training(findings: Findings) -> Iterator[str]:
-    own = findings.scores[findings.scores["fingerprint"].notna()]
+    own = findings.trained_scores
     specs = findings.provenance.specs
     untrained = {agent for (_, agent), (spec, *_) in specs.items() if not spec.capabilities.trains}
     fixed = [str(agent) for agent in own["agent"].unique() if agent in untrained]

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from seedbed.reporting.text.definitions import sources
 from seedbed.reporting.text.formatting import number
-from seedbed.reporting.text.wording import capitalised, joined, listed
+from seedbed.reporting.text.wording import capitalised, joined, listed, on_envs
 from seedbed.stats.findings import Findings
+from seedbed.stats.grouping import grouped
 from seedbed.stats.runs.value_source import SourceKind
 from seedbed.status import Status, StopReason
 
@@ -31,11 +32,6 @@ def _title(findings: Findings) -> str:
     return "the score" if findings.metric is None else f"the metric {findings.label(findings.metric)}"
 
 
-def _trained_envs(findings: Findings) -> list[str]:
-    scores = findings.scores
-    return list(scores.loc[scores["fingerprint"].notna(), "env"].unique())
-
-
 def _on_sources(findings: Findings) -> Iterator[str]:
     name = "score" if findings.metric is None else f"value of {_title(findings)}"
     for words, where in sources(findings).items():
@@ -47,8 +43,8 @@ def _on_measures(views: list[Findings]) -> Iterator[str]:
     """What holds for several metrics is said once."""
     scores = views[0].scores
     measures = [view.metric_on(env).measure for view in views for env in view.sets.by_env]
-    trained = [view.metric_on(env).measure for view in views for env in _trained_envs(view)]
-    used = [view.scores.loc[view.scores["fingerprint"].notna(), "score_source"].dropna() for view in views]
+    trained = [view.metric_on(env).measure for view in views for env in view.trained_scores["env"].unique()]
+    used = [view.trained_scores["score_source"].dropna() for view in views]
     if any(source.kind in (SourceKind.FINAL_EVALUATION, SourceKind.BEST_MODEL) for own in used for source in own):
         yield "Final evaluations used environment seeds that served neither for training nor to choose a model."
     if any(measure.area for measure in measures):
@@ -66,8 +62,7 @@ def _on_measures(views: list[Findings]) -> Iterator[str]:
 def _on_direction(findings: Findings) -> Iterator[str]:
     envs = [env for env in findings.sets.by_env if findings.metric_on(env).scale.lower_is_better]
     if envs:
-        where = "" if len(envs) == len(findings.sets.by_env) else f" on {listed(findings, envs)}"
-        yield f"For {_title(findings)}{where}, lower is better."
+        yield f"For {_title(findings)}{on_envs(findings, envs)}, lower is better."
 
 
 def _on_diverged_runs(views: list[Findings]) -> Iterator[str]:
@@ -88,9 +83,7 @@ def _on_diverged_runs(views: list[Findings]) -> Iterator[str]:
 
 def _on_floors(findings: Findings) -> Iterator[str]:
     diverged = findings.scores[findings.scores["status"] == Status.DIVERGED]
-    envs_by_value: dict[str, list[str]] = {}
-    for env, score in diverged.loc[diverged["score"].notna(), ["env", "score"]].itertuples(index=False):
-        envs_by_value.setdefault(number(score), []).append(env)
+    envs_by_value = grouped((number(row.score), row.env) for row in diverged[diverged["score"].notna()].itertuples())
     if envs_by_value:
         values = joined(f"{value} on {listed(findings, envs)}" for value, envs in envs_by_value.items())
         yield f"For {_title(findings)}, a diverged run counts at the floor: {values}."

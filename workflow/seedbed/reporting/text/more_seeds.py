@@ -19,8 +19,7 @@ def more_seeds_hint(findings: Findings) -> str:
     leads = [lead for env in findings.sets.by_env if (lead := lead_on(findings, env)) and _open_rivals(findings, lead)]
     if not leads:
         return ""
-    own = findings.scores[findings.scores["fingerprint"].notna()]
-    seeds = own.groupby(["env", "agent"]).size().max()
+    seeds = findings.trained_scores.groupby(["env", "agent"]).size().max()
     if seeds < 2:
         return f"One seed gives no verdict. Set `seeds: {ENOUGH_RUNS}` or more."
     max_seeds = max(_USUAL_MAX_SEEDS, 2 * seeds)
@@ -32,8 +31,8 @@ def more_seeds_hint(findings: Findings) -> str:
 
 
 def _trained(findings: Findings, env: str) -> set[str]:
-    scores = findings.scores
-    return set(scores.loc[(scores["env"] == env) & scores["fingerprint"].notna(), "agent"])
+    scores = findings.trained_scores
+    return set(scores.loc[scores["env"] == env, "agent"])
 
 
 def _open_rivals(findings: Findings, lead: Lead) -> list[str]:

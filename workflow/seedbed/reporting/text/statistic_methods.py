@@ -9,6 +9,7 @@ from seedbed.reporting.text.metric_methods import each_metric
 from seedbed.reporting.text.settings import setting_text
 from seedbed.reporting.text.wording import joined, listed
 from seedbed.stats.findings import Findings
+from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.bounds import has_both_bounds
 from seedbed.stats.inference.caveats import Caveat, Method
 from seedbed.stats.inference.decisions import Decisions
@@ -45,9 +46,7 @@ def on_normalisation(findings: Findings) -> Iterator[str]:
 
 
 def _ranges_text(findings: Findings) -> str:
-    envs_by_range: dict[tuple[float, float], list[str]] = {}
-    for env in findings.sets.shared_envs:
-        envs_by_range.setdefault(findings.sets.ranges[env], []).append(findings.label(env))
+    envs_by_range = grouped((findings.sets.ranges[env], findings.label(env)) for env in findings.sets.shared_envs)
     if len(envs_by_range) == 1:
         envs_by_range = {bounds: ["every pooled environment"] for bounds in envs_by_range}
     return "; ".join(
@@ -58,7 +57,7 @@ def _ranges_text(findings: Findings) -> str:
 
 def on_intervals(findings: Findings) -> Iterator[str]:
     """Names only the methods that the tables really have."""
-    summary = pd.concat([_with_pooling_only(view, view.tables.summary) for view in each_metric(findings)])
+    summary = pd.concat([view.worth_showing(view.tables.summary) for view in each_metric(findings)])
     means = summary[(summary["statistic"] == "mean") & (summary["env"] != ALL)]
     methods, of_means = set(summary["method"]), set(means["method"])
     if Method.PERCENTILE in methods:
@@ -85,11 +84,6 @@ def on_intervals(findings: Findings) -> Iterator[str]:
         yield "The best setting of a sweep was chosen after the fact, on the runs that it is reported with."
 
 
-def _with_pooling_only(findings: Findings, table: pd.DataFrame) -> pd.DataFrame:
-    """Without the rows across envs, if those only repeat one env."""
-    return table if len(findings.sets.shared_envs) > 1 else table[table["env"] != ALL]
-
-
 def _on_gaffke(findings: Findings, means: pd.DataFrame) -> Iterator[str]:
     if findings.analysis.interval == "bounded":
         yield "Where a metric has both bounds, intervals are Gaffke's 95% intervals, which assume only those bounds."
@@ -109,7 +103,7 @@ def _on_gaffke(findings: Findings, means: pd.DataFrame) -> Iterator[str]:
 
 
 def on_comparisons(findings: Findings) -> Iterator[str]:
-    pairs = pd.concat([_with_pooling_only(view, view.tables.comparisons) for view in each_metric(findings)])
+    pairs = pd.concat([view.worth_showing(view.tables.comparisons) for view in each_metric(findings)])
     tested = pairs[pairs["p_adjusted"].notna()]
     if findings.decisions is not None:
         yield from _on_decisions(findings, findings.decisions)
@@ -151,9 +145,7 @@ def _on_differences(methods: set[Method]) -> Iterator[str]:
 
 
 def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
-    envs_by_counts: dict[tuple[int, ...], list[str]] = {}
-    for env, seed_counts in decisions.seed_counts.items():
-        envs_by_counts.setdefault(tuple(seed_counts), []).append(env)
+    envs_by_counts = grouped((tuple(counts), env) for env, counts in decisions.seed_counts.items())
     for counts, envs in envs_by_counts.items():
         where = "" if len(envs_by_counts) == 1 else f" on {listed(findings, envs)}"
         yield f"Seeds were added sequentially{where}, with an analysis of the score after {_counts_text(counts)} seeds."
@@ -168,10 +160,7 @@ def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
         "As a guard against rare failures, before the last analysis the favoured agent's standard error was at least "
         "√(k + 1)·|mean − floor|/n, where k of its n runs were nearer to the floor than to its mean."
     )
-    envs_by_margin: dict[float, list[str]] = {}
-    for env, margin in decisions.margins.items():
-        if margin is not None:
-            envs_by_margin.setdefault(margin, []).append(env)
+    envs_by_margin = grouped((margin, env) for env, margin in decisions.margins.items() if margin is not None)
     if envs_by_margin:
         margins = joined(f"±{number(margin)} on {listed(findings, envs)}" for margin, envs in envs_by_margin.items())
         yield f"Two agents were equivalent once their interval lay within {margins}."

@@ -6,8 +6,9 @@ from itertools import chain
 from seedbed.reporting.text.formatting import number
 from seedbed.reporting.text.headline import headline_rows, survivors_mean
 from seedbed.reporting.text.more_seeds import more_seeds_hint
-from seedbed.reporting.text.wording import counted, joined, listed
+from seedbed.reporting.text.wording import counted, cut_episode_sentences, joined, listed
 from seedbed.stats.findings import Findings
+from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.caveats import ENOUGH_RUNS, Caveat, Method
 from seedbed.stats.inference.intervals import unseen_failure_rate
 from seedbed.stats.inference.score_sets import ALL
@@ -60,17 +61,12 @@ def _on_runs(findings: Findings) -> Iterator[str]:
         yield f"Runs are left out for {joined(incomplete)}."
     if unscored:
         yield f"There is no {'score' if findings.metric is None else 'value'} for {joined(unscored)}."
-    for env, steps in findings.cut_at.items():
-        if env in sets.by_env:
-            yield f"On {findings.label(env)}, evaluation cut episodes at {steps:,} steps."
+    yield from cut_episode_sentences(findings)
 
 
 def _on_mismatches(findings: Findings) -> Iterator[str]:
-    envs_by_text: dict[str, list[str]] = {}
-    for row in findings.tables.comparisons.itertuples():
-        if row.mismatch and row.env != ALL:
-            envs_by_text.setdefault(mismatch_text(row.mismatch, findings.label), []).append(row.env)
-    for text, envs in envs_by_text.items():
+    rows = [row for row in findings.tables.comparisons.itertuples() if row.mismatch and row.env != ALL]
+    for text, envs in grouped((mismatch_text(row.mismatch, findings.label), row.env) for row in rows).items():
         yield f"On {listed(findings, envs)}, some pairs are not comparable: {text}."
 
 
@@ -92,9 +88,7 @@ def _on_pooling(findings: Findings) -> Iterator[str]:
 
 
 def _on_verdicts(findings: Findings) -> Iterator[str]:
-    comparisons = findings.tables.comparisons
-    if len(findings.sets.shared_envs) < 2:
-        comparisons = comparisons[comparisons["env"] != ALL]
+    comparisons = findings.worth_showing(findings.tables.comparisons)
     caveats = frozenset().union(*comparisons["caveats"])
     if Caveat.SEQUENTIAL in caveats:
         yield (

@@ -1,11 +1,12 @@
 """What sentences, captions and axes call a metric, and how they list names."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from seedbed.metrics import RETURN_TAG, SUCCESS_TAGS, Measure
 from seedbed.stats.curves.step_axes import BY_COUNTER
 from seedbed.stats.findings import Findings
+from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.score_sets import ALL
 
 _PLAIN_SCORE = "score"
@@ -50,6 +51,11 @@ def listed(findings: Findings, names: Iterable[str]) -> str:
     return joined(map(findings.label, dict.fromkeys(names)))
 
 
+def on_envs(findings: Findings, envs: list[str]) -> str:
+    """Such as " on a and b". Empty if they are all the envs."""
+    return "" if len(envs) == len(findings.sets.by_env) else f" on {listed(findings, envs)}"
+
+
 def entry_of(findings: Findings, agent: str) -> str:
     """The entry of `agents` that an agent comes from. A sweep makes several agents of one entry."""
     point = findings.sweep_points.get(agent)
@@ -74,10 +80,7 @@ def counts_sentence(counts: Mapping[str, str]) -> str:
     [(usual, times)] = Counter(counts.values()).most_common(1)
     if times == len(counts):
         return f"In each case, {usual}."
-    subjects_by_count: dict[str, list[str]] = {}
-    for subject, count in counts.items():
-        if count != usual or times == 1:
-            subjects_by_count.setdefault(count, []).append(subject)
+    subjects_by_count = grouped((count, subject) for subject, count in counts.items() if count != usual or times == 1)
     parts = [f"for {joined(subjects)}, {count}" for count, subjects in subjects_by_count.items()]
     if times > 1:
         parts.append(f"for the others, {usual}")
@@ -148,10 +151,14 @@ def reduction_sentences(findings: Findings) -> list[str]:
         if reduction := findings.reduction_on(env):
             text = f"Values are of {findings.metric_on(env).measure.tag} ({reduction} per episode)"
             envs_by_text.setdefault(text, []).append(env)
-    return [
-        f"{text}." if len(envs) == len(findings.sets.by_env) else f"{text} on {listed(findings, envs)}."
-        for text, envs in envs_by_text.items()
-    ]
+    return [f"{text}{on_envs(findings, envs)}." for text, envs in envs_by_text.items()]
+
+
+def cut_episode_sentences(findings: Findings) -> Iterator[str]:
+    """One for each env on which `max_episode_steps` ended episodes of an evaluation."""
+    for env, steps in findings.cut_at.items():
+        if env in findings.sets.by_env:
+            yield f"On {findings.label(env)}, evaluation cut episodes at {steps:,} steps."
 
 
 def is_final_score(findings: Findings, env: str) -> bool:

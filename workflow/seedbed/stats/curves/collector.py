@@ -11,7 +11,7 @@ from seedbed.stats.curves.iqm import Returns
 from seedbed.stats.curves.joining import Curve, averaged
 from seedbed.stats.curves.step_axes import separate_axes
 from seedbed.stats.inference.bounds import ObservedRange, unless_passed
-from seedbed.stats.inference.score_sets import count_note
+from seedbed.stats.inference.score_sets import RunCount
 from seedbed.stats.runs.measuring import return_tag
 from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.study import AnalysisSettings, EnvSettings
@@ -165,11 +165,7 @@ class CurveCollector:
                 diverged += run.status == Status.DIVERGED
         if not curves:
             return None
-        note = count_note(len(curves), left_out, lacking="this tag")
-        if diverged and note:
-            note = f"{note}; {diverged} of the {len(curves)} diverged"
-        elif diverged:
-            note = f"{len(curves)}, {diverged} diverged"
+        note = RunCount.of(len(curves), diverged, left_out, lacking="this tag").note
         metric = self._metric_of(runs[0].env, tag)
         scale = self._bounds(runs[0], tag, metric, curves)
         seen = ObservedRange(*metric.seen) if metric.seen else None

@@ -71,9 +71,9 @@ def t_quantile(degrees_of_freedom: np.ndarray | float) -> np.ndarray:
     return special.stdtrit(np.where(np.asarray(degrees_of_freedom) > 0, degrees_of_freedom, np.nan), 0.975)
 
 
-def resample(scores: Scores, seed: int = 0) -> list[np.ndarray]:
+def resample(scores: Scores) -> list[np.ndarray]:
     """Draws a stratified bootstrap: for each env, `RESAMPLES` rows drawn from its own runs."""
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(0)
     return [np.sort(env)[generator.integers(len(env), size=(RESAMPLES, len(env)))] for env in scores]
 
 

@@ -11,22 +11,13 @@ import numpy as np
 import pandas as pd
 
 from seedbed.metrics import Scale
+from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.bounds import EnvSample, ObservedRange
 from seedbed.stats.runs.comparability import Mismatch, Training, mismatch
 from seedbed.status import Status
 
 # Stands in an `env` column for the results across envs.
 ALL = "all"
-
-
-def count_note(counted: int, left_out: Sequence[Status], lacking: str = "a score") -> str:
-    """Says how many runs count and why the others do not: "9 of 10, 1 diverged". Empty when every run counts."""
-    if not left_out:
-        return ""
-    reasons = Counter(_why_left_out(status, lacking) for status in left_out)
-    parts = [f"{counted} of {counted + len(left_out)}"]
-    parts += [f"{count} {reason}" for reason, count in sorted(reasons.items())]
-    return ", ".join(parts)
 
 
 def _why_left_out(status: Status, lacking: str) -> str:
@@ -48,6 +39,19 @@ class RunCount(NamedTuple):
     # Of the n, those that count at the floor.
     diverged: int = 0
     left_out: int = 0
+
+    @classmethod
+    def of(cls, n: int, diverged: int, left_out: Sequence[Status], lacking: str = "a score") -> "RunCount":
+        """:param lacking: what a run that has ended well and is left out does not have."""
+        note = ""
+        if left_out:
+            reasons = Counter(_why_left_out(status, lacking) for status in left_out)
+            note = ", ".join([f"{n} of {n + len(left_out)}", *(f"{reasons[why]} {why}" for why in sorted(reasons))])
+            if diverged:
+                note += f"; {diverged} of the {n} diverged"
+        elif diverged:
+            note = f"{n}, {diverged} diverged"
+        return cls(n, note, diverged, len(left_out))
 
     @property
     def remark(self) -> str:
@@ -95,11 +99,9 @@ class ScoreSets:
         """
         values = scores["score"].to_numpy(float)
         statuses = scores["status"].to_numpy()
-        rows_by_group: dict[tuple[str, str], list[int]] = {}
-        for row, group in enumerate(zip(scores["env"], scores["agent"], strict=True)):
-            rows_by_group.setdefault(group, []).append(row)
+        groups = zip(scores["env"], scores["agent"], strict=True)
         sets = cls(by_env={}, left_out={}, scales=scales, agents=list(agents), floors=floors)
-        for (env, agent), rows in rows_by_group.items():
+        for (env, agent), rows in grouped((group, row) for row, group in enumerate(groups)).items():
             finite = np.isfinite(values[rows])
             sets.by_env.setdefault(env, {})[agent] = values[rows][finite]
             sets.diverged[env, agent] = statuses[rows][finite] == Status.DIVERGED
@@ -196,12 +198,7 @@ class ScoreSets:
             n += len(self.by_env[name][agent])
             diverged += int(self.diverged[name, agent].sum())
             left_out += self.left_out[name, agent]
-        note = count_note(n, left_out)
-        if diverged and left_out:
-            note = f"{note}; {diverged} of the {n} diverged"
-        elif diverged:
-            note = f"{n}, {diverged} diverged"
-        return RunCount(n, note, diverged, len(left_out))
+        return RunCount.of(n, diverged, left_out)
 
     def count_text(self, env: str, agent: str) -> str:
         """The count as a label shows it: "n = 10", "n = 10, 7 diverged", or "n = 9 of 10, 1 failed"."""

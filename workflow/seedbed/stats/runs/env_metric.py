@@ -8,7 +8,7 @@ import numpy as np
 from seedbed.errors import truncated_list
 from seedbed.metrics import LAST_EPISODES, RETURN_TAG, RETURN_TAGS, Measure, Metric, Scale
 from seedbed.stats.runs.comparability import Source, Training
-from seedbed.stats.runs.measuring import Measured, is_of_a_flag, measure, untrained_value
+from seedbed.stats.runs.measuring import Measurement, is_of_a_flag, measure, untrained_value
 from seedbed.stats.runs.return_tags import common_tags, values_by_tag
 from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.value_source import SourceKind, ValueSource
@@ -23,13 +23,13 @@ class _Reading:
     seed: int | str
     status: Status
     # Its value, were it alone on the env.
-    own: Measured
+    own: Measurement
     # The values to choose from, by tag of the return.
-    by_tag: dict[str, Measured] = field(default_factory=dict)
+    by_tag: dict[str, Measurement] = field(default_factory=dict)
     # Whether its import has a score of its own, which stands.
     has_own_score: bool = False
 
-    def value_by(self, tags: tuple[str, ...]) -> Measured:
+    def value_by(self, tags: tuple[str, ...]) -> Measurement:
         return next((self.by_tag[tag] for tag in tags if tag in self.by_tag), self.own)
 
 
@@ -42,7 +42,7 @@ class EnvValues:
     # That of the metric, without bounds that the values pass.
     scale: Scale
     # By agent, in the order in which the runs were added.
-    values: dict[str, list[Measured]]
+    values: dict[str, list[Measurement]]
     training: dict[str, Training]
     floor: float | None
     # Whether more than final scores tell how low a failed run can end: a bound, a range or an untrained policy.
@@ -67,7 +67,9 @@ class EnvMetric:
         self._is_of_a_flag = False
 
     def add_score(self, run: ImportedScore) -> None:
-        self._readings[run.agent].append(_Reading(run.seed, run.status, Measured.imported(run.score, run.score_source)))
+        self._readings[run.agent].append(
+            _Reading(run.seed, run.status, Measurement.imported(run.score, run.score_source))
+        )
 
     def add(self, runs: list[RunData]) -> None:
         how = self._metric.measure
@@ -91,7 +93,7 @@ class EnvMetric:
     def _read(self, run: RunData) -> _Reading:
         how = self._metric.measure
         if self._is_headline and run.status == Status.IMPORTED:
-            own, has_own_score = Measured.imported(run.score, run.score_source), run.score_measure != how
+            own, has_own_score = Measurement.imported(run.score, run.score_source), run.score_measure != how
         else:
             own, has_own_score = measure(run, how), False
         by_tag = {}
@@ -134,7 +136,7 @@ class EnvMetric:
         for agent, own in self._readings.items():
             for index, reading in enumerate(own):
                 if reading.status == Status.DIVERGED and floor is not None:
-                    values[agent][index] = Measured(floor, ValueSource(SourceKind.FLOOR))
+                    values[agent][index] = Measurement(floor, ValueSource(SourceKind.FLOOR))
         knows_failure = scale.floor is not None or bool(self._untrained)
         return EnvValues(metric, scale, values, training, floor, knows_failure, warnings)
 
@@ -152,7 +154,7 @@ class EnvMetric:
             assumed = scale.without_bounds()
         return replace(metric, scale=assumed)
 
-    def _warnings(self, values: dict[str, list[Measured]]) -> list[str]:
+    def _warnings(self, values: dict[str, list[Measurement]]) -> list[str]:
         seeds_by_text = defaultdict(list)
         # Of the runs that have logs. A table of scores does not say how they were taken.
         sources: dict[ValueSource, None] = {}

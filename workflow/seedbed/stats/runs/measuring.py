@@ -15,21 +15,21 @@ from seedbed.status import Status, StopReason
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurement:
     value: float | None = None
     source: ValueSource | None = None
     warning: str | None = None
 
     @classmethod
-    def imported(cls, value: float | None, source: str | None) -> "Measured":
+    def imported(cls, value: float | None, source: str | None) -> "Measurement":
         """From a record or a table, which has the source as text."""
         return cls(value, ValueSource.parse(source) if source else None)
 
 
-def measure(run: RunData, how: Measure) -> Measured:
+def measure(run: RunData, how: Measure) -> Measurement:
     """The value of a run that has finished, or was imported. Any other run has none."""
     if not run.has_ended_well:
-        return Measured()
+        return Measurement()
     if how.test or how.model == "best":
         return _from_other_evaluation(run, how)
     tag = how.tag or RETURN_TAG
@@ -37,9 +37,9 @@ def measure(run: RunData, how: Measure) -> Measured:
         return _finite(value, ValueSource(SourceKind.FINAL_EVALUATION, tag))
     if how.is_of_an_evaluation and run.final is not None and tag in run.evaluation_reductions:
         # A point of its curve would be of another policy, or have another reduction.
-        return Measured(warning=f"Its final evaluation gave no {tag}.")
+        return Measurement(warning=f"Its final evaluation gave no {tag}.")
     if tag in run.info_tags.set_apart:
-        return Measured(warning=f"It has no value, as its curve is of {run.info_tags.set_apart[tag]}.")
+        return Measurement(warning=f"It has no value, as its curve is of {run.info_tags.set_apart[tag]}.")
     return _from_logs(run, how)
 
 
@@ -64,15 +64,15 @@ def is_of_a_flag(run: RunData, how: Measure) -> bool:
     return how.tag in run.info_tags.flags
 
 
-def _from_other_evaluation(run: RunData, how: Measure) -> Measured:
+def _from_other_evaluation(run: RunData, how: Measure) -> Measurement:
     means = run.tests.get(how.test) if how.test else run.best
     if means is None:
-        return Measured(warning="Only a run that Seedbed trained has a model to play.")
+        return Measurement(warning="Only a run that Seedbed trained has a model to play.")
     tag = how.tag or RETURN_TAG
     value = _mean_of(run, means, tag)
     if value is None:
         tags = [tag for column in means for tag in evaluation_tags(column)]
-        return Measured(warning=f"Its episodes gave no {tag}. {suggest(tag, tags)}")
+        return Measurement(warning=f"Its episodes gave no {tag}. {suggest(tag, tags)}")
     kind = SourceKind.TEST if how.test else SourceKind.BEST_MODEL
     return _finite(value, ValueSource(kind, tag, how.test or ""))
 
@@ -89,10 +89,10 @@ def _mean_of(run: RunData, means: dict[str, float] | None, tag: str) -> float | 
     return None
 
 
-def _finite(value: float, source: ValueSource) -> Measured:
+def _finite(value: float, source: ValueSource) -> Measurement:
     if np.isfinite(value):
-        return Measured(value, source)
-    return Measured(None, source, "Its value is not finite.")
+        return Measurement(value, source)
+    return Measurement(None, source, "Its value is not finite.")
 
 
 def return_tag(run: RunData, as_curve: bool = False) -> str | None:
@@ -103,19 +103,19 @@ def return_tag(run: RunData, as_curve: bool = False) -> str | None:
     return next(iter(own + logged), plain)
 
 
-def _from_logs(run: RunData, how: Measure) -> Measured:
+def _from_logs(run: RunData, how: Measure) -> Measurement:
     tag = how.tag or return_tag(run, as_curve=bool(how.area or how.at))
     if not run.tags:
-        return Measured(warning="It has no scalars.")
+        return Measurement(warning="It has no scalars.")
     if tag is None:
-        return Measured(
+        return Measurement(
             warning=f"It has no score. Add `score: {{tag: ...}}` to the import, from: {truncated_list(run.tags)}."
         )
     if not run.has_logged(tag):
-        return Measured(warning=f"It has no score, as it never logged {tag}. {suggest(tag, run.tags)}")
+        return Measurement(warning=f"It has no score, as it never logged {tag}. {suggest(tag, run.tags)}")
     if not run.has_curve(tag):
         if how.area or how.at:
-            return Measured(warning=f"It has no score, as {tag} holds final episodes and no curve.")
+            return Measurement(warning=f"It has no score, as {tag} holds final episodes and no curve.")
         how = replace(how, last=how.last or run.series(tag).count)
     if how == Measure() and tag == EPISODE_TAG:
         how = LAST_EPISODES
@@ -127,12 +127,12 @@ def _from_logs(run: RunData, how: Measure) -> Measured:
     return _last_points(run, tag, how.last or 1)
 
 
-def _at(run: RunData, tag: str, at: At) -> Measured:
+def _at(run: RunData, tag: str, at: At) -> Measurement:
     series = run.series(tag)
     first, last = series.summary.lowest_step, series.summary.highest_step
     counter = run.counter_of(tag)
     if counter and not at.is_share:
-        return Measured(warning=f"It has no value at {at}, as it counts {counter.lower()}s. Give it `steps_per`.")
+        return Measurement(warning=f"It has no value at {at}, as it counts {counter.lower()}s. Give it `steps_per`.")
     step = at.value
     if run.is_fixed:
         step = 0  # Its one point holds at every step.
@@ -141,11 +141,11 @@ def _at(run: RunData, tag: str, at: At) -> Measured:
     elif at.is_share:
         step *= last  # An import's budget is not known.
     if not first <= step <= last:
-        return Measured(warning=f"It has no value at {at}, as {tag} spans steps {first:,} to {last:,}.")
+        return Measurement(warning=f"It has no value at {at}, as {tag} spans steps {first:,} to {last:,}.")
     return _finite(series.interpolated(step), ValueSource(SourceKind.AT, tag, str(at)))
 
 
-def _area(run: RunData, tag: str) -> Measured:
+def _area(run: RunData, tag: str) -> Measurement:
     """The mean height of the curve, whose points that are not finite are skipped."""
     area, finite, total = 0.0, 0, 0
     first_step = 0
@@ -161,18 +161,18 @@ def _area(run: RunData, tag: str) -> Measured:
         total += len(known)
     source, warning = ValueSource(SourceKind.AREA, tag), _not_finite(finite, total)
     if finite == 0:
-        return Measured(None, source, warning)
+        return Measurement(None, source, warning)
     last_step = steps[-1]
     if run.stop_reason == StopReason.THRESHOLD and run.budget and last_step < run.budget:
         # Else the sooner a run met the threshold, the smaller the share of its curve that lies high.
         area += values[-1] * (run.budget - last_step)
         last_step = run.budget
     if last_step == first_step:
-        return Measured(float(values[-1]), source, warning)
-    return Measured(float(area / (last_step - first_step)), source, warning)
+        return Measurement(float(values[-1]), source, warning)
+    return Measurement(float(area / (last_step - first_step)), source, warning)
 
 
-def _last_points(run: RunData, tag: str, count: int) -> Measured:
+def _last_points(run: RunData, tag: str, count: int) -> Measurement:
     if count == 1:
         last = run.series(tag).values_at_last_step()  # Several episodes at the last step are all "the last".
         source = ValueSource(SourceKind.LAST_VALUE, tag)
@@ -180,7 +180,7 @@ def _last_points(run: RunData, tag: str, count: int) -> Measured:
         last = run.series(tag).last_values(count)
         source = ValueSource(SourceKind.LAST_VALUES, tag, str(count))
     finite = last[np.isfinite(last)]
-    return Measured(float(finite.mean()) if len(finite) else None, source, _not_finite(len(finite), len(last)))
+    return Measurement(float(finite.mean()) if len(finite) else None, source, _not_finite(len(finite), len(last)))
 
 
 def _not_finite(finite: int, total: int) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, ROLLOUT_TAG, Measure
-from seedbed.stats.runs.measuring import Measured, measure, return_tag
+from seedbed.stats.runs.measuring import Measurement, measure, return_tag
 from seedbed.stats.runs.run_data import RunData
 from seedbed.status import Status
 
@@ -20,7 +20,7 @@ def common_tags(tags_of_runs: Sequence[Collection[str]]) -> tuple[str, ...]:
     return ()
 
 
-def values_by_tag(run: RunData, how: Measure, own: Measured) -> dict[str, Measured]:
+def values_by_tag(run: RunData, how: Measure, own: Measurement) -> dict[str, Measurement]:
     """What a run has to offer: its `own` value, and its values by the less preferred tags of the return."""
     own_tag = own.source.return_tag if own.source else None
     if own_tag is None or own.value is None:
