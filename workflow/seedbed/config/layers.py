@@ -61,7 +61,13 @@ def _is_mergeable(value: Any) -> bool:
 
 
 def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list[str]) -> Resolved:
-    """Merges `layers`, the least specific first, over the Zoo's entry and the env's preset. Adds to `warnings`."""
+    """Merges an agent's layers over the Zoo's entry and the env's preset.
+
+    :param layers: the least specific first.
+    :param name: the agent's, which is its algorithm unless a layer names one.
+    :param place: the agent's place in the config, for messages.
+    :param warnings: gets one if the Zoo has no entry for the env itself.
+    """
     own = _merged_settings(layers, place)
     # A key with the name of a runner chooses it.
     chosen = [key for key in own.runner_keys if key in named_runners()]
