@@ -1,10 +1,14 @@
 """The CPU time of all figures and the report of a large study, beside the first release."""
 
 import argparse
+import io
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from common import FIRST_RELEASE, ONE_THREAD, first_release, make_project, measure, print_header, print_row, scratch
 from seedbed.logs.events.writer import write_events
@@ -61,6 +65,22 @@ def cpu_seconds(project: Path, config: dict[str, Any], environment: dict[str, st
     return drawing.cpu_seconds - idle.cpu_seconds, len(list(project.glob("results/b/plots/*/*.pdf")))
 
 
+def seconds_for_shared_axes(by_matplotlib: bool) -> float:
+    """For 20 panels whose axes are shared by `sharex` and `sharey`, or given the same ticks as `Canvas` does."""
+    started = time.process_time()
+    figure = Figure(layout="constrained", figsize=(9.5, 7.6))
+    for axes in figure.subplots(4, 5, sharex=by_matplotlib, sharey=by_matplotlib).flat:
+        axes.plot([0, 1], [0, 1])
+        if by_matplotlib:
+            axes.locator_params(nbins=2)
+        else:
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(FixedLocator([0, 0.5, 1]))
+            axes.label_outer()
+    figure.savefig(io.BytesIO(), format="png")
+    return time.process_time() - started
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--envs", type=int, default=50)
@@ -73,3 +93,5 @@ if __name__ == "__main__":
     print_header("Seedbed", "Figures", "CPU seconds", "Ratio")
     print_row(FIRST_RELEASE, figures_before, f"{before:.0f}", "1")
     print_row("now", figures_now, f"{now:.0f}", f"{now / before:.2f}")
+    by_hand, by_matplotlib = (min(seconds_for_shared_axes(each) for _ in range(3)) for each in (False, True))
+    print(f"\nMatplotlib's own sharing of axes takes {by_matplotlib / by_hand:.1f}× the time.")

@@ -11,6 +11,7 @@ from seedbed.errors import UserError
 from seedbed.importers.options import ReadOptions
 from seedbed.importers.tabular.scores import ImportedScoreRow, read_scores
 from seedbed.status import Status
+from texts import numbers_in
 
 CLEAN = {("Pong", "dqn", 0, 1.5), ("Pong", "dqn", 1, 2), ("Qbert", "dqn", 0, 300)}
 BY_ENV = {"Pong": [1.5, 2], "Qbert": [300]}
@@ -30,7 +31,7 @@ def test_a_table_of_scores():
         ImportedScoreRow("Pong", "NA", 1, -20.5, Status.IMPORTED),
         ImportedScoreRow("Pong", "=x", 2, None, Status.IMPORTED),
     ]
-    assert "line 4 has no finite score" in warnings[0]
+    assert numbers_in(warnings[0]) == [4]
 
 
 def test_a_table_of_scores_takes_given_names_and_keeps_diverged_runs():

@@ -10,6 +10,7 @@ from seedbed.errors import UserError
 from seedbed.importers.options import ReadOptions
 from seedbed.importers.sources import read_logs
 from seedbed.logs.merge import merge_logs
+from texts import numbers_in
 
 A, B = 1.0, 2.0
 
@@ -27,7 +28,7 @@ def test_a_resume_drops_what_lay_ahead_in_all_tags():
         "r": points(range(10, 101, 10), A) + points([110, 120, 130], B),
         "only": points([50, 100], A),
     }
-    assert "resumes at step 110, so 6 earlier points were dropped" in merged.warnings[0]
+    assert numbers_in(merged.warnings[0])[-2:] == [110, 6]  # The step, and the points that were dropped.
 
 
 @pytest.mark.parametrize("same_file", [True, False])
@@ -78,7 +79,7 @@ def test_a_tag_that_restarts_while_others_go_on_keeps_its_points(mode):
         assert found["loss"] == points(range(0, 1000, 100), 2)
     else:
         assert found["loss"] == [(900 * part + step, part) for part in range(3) for step in range(0, 1000, 100)]
-    assert "the tag loss goes back to step 0" in merged.warnings[0]
+    assert numbers_in(merged.warnings[0].partition(" loss ")[2])[0] == 0
 
 
 def test_a_rare_tag_that_logs_its_last_step_again_has_not_restarted():

@@ -126,8 +126,7 @@ def test_counts_and_notes_are_in_the_caption_alone(study):
     _, _, paper = study
     inside = texts_in(paper / "grid.svg")
     assert {"$x_{$", "50% & more"} < set(inside) and not any("n =" in text or "Band" in text for text in inside)
-    caption = (paper / "grid.caption.tex").read_text()
-    assert_golden("caption", caption.rstrip())
+    assert_golden("figure_caption", (paper / "grid.caption.tex").read_text().strip())
 
 
 def test_maths_is_drawn_only_where_a_label_asks_for_it(study):

@@ -21,6 +21,7 @@ _CAPTION_LETTER = 5
 _LETTERS_OF_A_HEADING = 15
 _LETTERS_OF_A_NAME = 30
 # Upper bounds in ems, for Computer Modern at 10 points. Venues' fonts are narrower, or as wide.
+# LaTeX sets the table, and Matplotlib has neither the bold nor the small sizes of that font to measure.
 _EMS = (
     dict.fromkeys(" ,.:;![]ilj", 0.3)
     | dict.fromkeys("()-frstI", 0.39)
