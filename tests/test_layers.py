@@ -11,7 +11,7 @@ SOURCE = ROOT / "workflow"
 # Lowest first. Modules at the top of the package lie below them all.
 LAYERS = [
     *("logs", "importers", "config", "stats", "usercode", "store", "process", "runners", "selfplay", "tuning"),
-    *("reporting", "results", "plan", "steps", "migrations", "trackers", "terminal", "snakemake_adapter"),
+    *("results", "plan", "reporting", "steps", "migrations", "trackers", "terminal", "snakemake_adapter"),
     *("archive", "cli"),
 ]
 # Any package may call a function in another process, and hold the plain records of a search.
@@ -46,6 +46,8 @@ def layer(module):
     parts = module.split(".")
     if len(parts) == 2 or module in LOWEST:
         return -1
+    if module == "seedbed.results.loading":  # `seedbed.load` draws figures too.
+        return LAYERS.index("reporting")
     if parts[1] in FEATURES and parts[2] in LAYERS:
         return LAYERS.index(parts[2])
     return LAYERS.index(parts[1])

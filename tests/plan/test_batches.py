@@ -1,5 +1,6 @@
 """Many runs that need no training are merged and exported in a few jobs."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -91,3 +92,11 @@ def test_the_tables_of_a_large_study_wait_for_batches_and_not_for_runs_that_are_
     batches = [node.job for node in graph.nodes["aggregate", ""].needs]
     seeds = [[job.name.seed for job in batch.jobs if job.rule == "evaluate"] for batch in batches]
     assert seeds == [list(range(first, first + 30)) for first in (0, 30, 60, 90)]
+
+
+@pytest.mark.snakemake
+def test_one_run_of_a_large_study_trains_alone():
+    project = Project(".", TINY | {"seeds": 200})
+    output = project.snakemake("-n", "results/tiny/runs/CartPole-v1/ppo/seed-7/scalars.csv")
+    assert re.findall(r"^(train|publish_batch) +(\d+)$", output, re.MULTILINE)[:1] == [("train", "1")]
+    assert "publish_batch" not in output

@@ -19,8 +19,8 @@ from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.catalogue import catalogue
 from seedbed.reporting.figures.curves import learning_curve
 from seedbed.reporting.figures.palette import COLOURS, line_styles
+from seedbed.reporting.paper.drawing import paper_figure
 from seedbed.reporting.paper.table import paper_table
-from seedbed.results.figures import paper_figure
 from seedbed.stats.curves.bands import Band
 from seedbed.stats.curves.joining import Curve
 from seedbed.stats.inference.bounds import ObservedRange

@@ -9,13 +9,12 @@ rule aggregate:
         games=outputs_of(ExportGame, before=Aggregate),
         plan=plan_for(Aggregate),
     output:
-        tables=[report(update(table), category="Tables") for table in TABLES],
-        headline=update(f"{RESULTS}/tables/headline.md"),
-        latex=update(f"{RESULTS}/tables/headline.tex"),
+        tables=[report(update(table), category="Tables") for table in SEEDBED.tables],
+        headline=update(f"{SEEDBED.results}/tables/headline.md"),
+        latex=update(f"{SEEDBED.results}/tables/headline.tex"),
         further=[update(table) for table in SEEDBED.further_tables],
-        stamp=f"{RESULTS}/.work/stamps/aggregate.json",
     log:
-        f"{RESULTS}/logs/aggregate.log",
+        f"{SEEDBED.results}/logs/aggregate.log",
     retries: 0
     localrule: True
     conda:
@@ -33,9 +32,9 @@ rule resolve_config:
         searches=outputs_of(Decide, before=ResolveConfig),
         plan=plan_for(ResolveConfig),
     output:
-        update(f"{RESULTS}/config.resolved.yaml"),
+        update(f"{SEEDBED.results}/config.resolved.yaml"),
     log:
-        f"{RESULTS}/logs/resolve_config.log",
+        f"{SEEDBED.results}/logs/resolve_config.log",
     priority: 1
     retries: 0
     localrule: True

@@ -20,16 +20,13 @@ from seedbed.plan.jobs import (
     ResolveConfig,
     TrainSlot,
 )
-from seedbed.results import layout
 from seedbed.runners.registry import runners_file_names
 from seedbed.snakemake_adapter.rules import Rules
 
-# Reads the config and plans the experiment. `SEEDBED.graph` has each job, and says whether it is due.
+# A user's Snakefile shares these files' names, so they are few.
+# This reads the config and plans the experiment. `SEEDBED.graph` has each job, and says whether it is due.
 # A cluster job parses these files again. It has no graph, and so its rule has no inputs there.
 SEEDBED = Rules(workflow)
-
-RESULTS = SEEDBED.pattern(SEEDBED.layout.folder)
-TABLES = [f"{RESULTS}/tables/{name}.csv" for name in layout.TABLES]
 
 
 wildcard_constraints:

@@ -8,10 +8,10 @@ rule merge_events:
         publisher=publisher_of_run,
         plan=plan_for(MergeEvents),
     output:
-        events=update(f"{RESULTS}/runs/{{run}}/events.out.tfevents.merged"),
-        record=update(f"{RESULTS}/runs/{{run}}/run.json"),
+        events=update(f"{SEEDBED.results}/runs/{{run}}/events.out.tfevents.merged"),
+        record=update(f"{SEEDBED.results}/runs/{{run}}/run.json"),
     log:
-        f"{RESULTS}/logs/{{run}}/merge_events.log",
+        f"{SEEDBED.results}/logs/{{run}}/merge_events.log",
     priority: 1
     retries: 0
     localrule: True
@@ -30,12 +30,12 @@ rule export_csv:
         events=rules.merge_events.output.events,
         plan=plan_for(ExportCsv),
     output:
-        scalars=update(f"{RESULTS}/runs/{{run}}/scalars.csv"),
-        progress=update(f"{RESULTS}/runs/{{run}}/progress.csv"),
-        episodes=update(f"{RESULTS}/runs/{{run}}/episodes.csv"),
-        evaluations=update(f"{RESULTS}/runs/{{run}}/evaluations.csv"),
+        scalars=update(f"{SEEDBED.results}/runs/{{run}}/scalars.csv"),
+        progress=update(f"{SEEDBED.results}/runs/{{run}}/progress.csv"),
+        episodes=update(f"{SEEDBED.results}/runs/{{run}}/episodes.csv"),
+        evaluations=update(f"{SEEDBED.results}/runs/{{run}}/evaluations.csv"),
     log:
-        f"{RESULTS}/logs/{{run}}/export_csv.log",
+        f"{SEEDBED.results}/logs/{{run}}/export_csv.log",
     priority: 1
     retries: 0
     localrule: True
@@ -78,7 +78,7 @@ rule model_file:
     input:
         rules.merge_events.output.record,
     output:
-        update(f"{RESULTS}/runs/{{run}}/{{model}}"),
+        update(f"{SEEDBED.results}/runs/{{run}}/{{model}}"),
     wildcard_constraints:
         model=one_of(runners_file_names()),
     localrule: True

@@ -14,8 +14,8 @@ include: "common.smk"
 rule seedbed:
     """All that the config asks for."""
     input:
-        f"{RESULTS}/report.html",
-        TABLES,
+        f"{SEEDBED.results}/report.html",
+        SEEDBED.tables,
     localrule: True
 
 

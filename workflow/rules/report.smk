@@ -5,12 +5,12 @@ rule plot:
         plan=plan_for(Plot),
     output:
         previews=report(
-            directory(f"{RESULTS}/.work/previews"),
+            directory(f"{SEEDBED.results}/.work/previews"),
             patterns=["{place}/{figure}.png"],
             category="Figures",
         ),
     log:
-        f"{RESULTS}/logs/plot.log",
+        f"{SEEDBED.results}/logs/plot.log",
     retries: 0
     localrule: True
     conda:
@@ -29,10 +29,10 @@ rule paper_figure:
         tables=rules.aggregate.output.tables,
         plan=plan_for(PaperFigureJob),
     output:
-        figure=[update(f"{RESULTS}/paper/{{name}}.{suffix}") for suffix in SEEDBED.paper_formats],
-        caption=update(f"{RESULTS}/paper/{{name}}.caption.tex"),
+        figure=[update(f"{SEEDBED.results}/paper/{{name}}.{suffix}") for suffix in SEEDBED.paper_formats],
+        caption=update(f"{SEEDBED.results}/paper/{{name}}.caption.tex"),
     log:
-        f"{RESULTS}/logs/{{name}}/paper_figure.log",
+        f"{SEEDBED.results}/logs/{{name}}/paper_figure.log",
     wildcard_constraints:
         name=one_of(SEEDBED.paper.figures),
     retries: 0
@@ -52,9 +52,9 @@ rule paper_table:
         tables=rules.aggregate.output.tables,
         plan=plan_for(PaperTableJob),
     output:
-        update(f"{RESULTS}/paper/{{name}}.tex"),
+        update(f"{SEEDBED.results}/paper/{{name}}.tex"),
     log:
-        f"{RESULTS}/logs/{{name}}/paper_table.log",
+        f"{SEEDBED.results}/logs/{{name}}/paper_table.log",
     wildcard_constraints:
         name=one_of(SEEDBED.paper.tables),
     retries: 0
@@ -74,9 +74,9 @@ rule video:
         tables=rules.aggregate.output.tables,
         plan=plan_for(RecordVideos),
     output:
-        index=update(f"{RESULTS}/.work/video-index.json"),
+        index=update(f"{SEEDBED.results}/.work/video-index.json"),
     log:
-        f"{RESULTS}/logs/video.log",
+        f"{SEEDBED.results}/logs/video.log",
     retries: 0
     localrule: True
     conda:
@@ -97,10 +97,9 @@ rule report:
         videos=outputs_of(RecordVideos, before=Report),
         plan=plan_for(Report),
     output:
-        update(f"{RESULTS}/report.html"),
-        stamp=f"{RESULTS}/.work/stamps/report.json",
+        update(f"{SEEDBED.results}/report.html"),
     log:
-        f"{RESULTS}/logs/report.log",
+        f"{SEEDBED.results}/logs/report.log",
     retries: 0
     localrule: True
     conda:

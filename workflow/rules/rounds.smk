@@ -106,12 +106,12 @@ rule export_game:
         payoffs=outputs_of(PlayPayoffs, before=ExportGame),
         plan=plan_for(ExportGame),
     output:
-        record=update(f"{RESULTS}/games/{{game}}/game.json"),
-        payoff=update(f"{RESULTS}/games/{{game}}/payoff.csv"),
-        mixtures=update(f"{RESULTS}/games/{{game}}/mixtures.csv"),
-        rounds=update(f"{RESULTS}/games/{{game}}/rounds.csv"),
+        record=update(f"{SEEDBED.results}/games/{{game}}/game.json"),
+        payoff=update(f"{SEEDBED.results}/games/{{game}}/payoff.csv"),
+        mixtures=update(f"{SEEDBED.results}/games/{{game}}/mixtures.csv"),
+        rounds=update(f"{SEEDBED.results}/games/{{game}}/rounds.csv"),
     log:
-        f"{RESULTS}/logs/{{game}}/export_game.log",
+        f"{SEEDBED.results}/logs/{{game}}/export_game.log",
     wildcard_constraints:
         game="[^/]+/seed-[0-9]+",
     retries: 0

@@ -29,9 +29,9 @@ rule evaluate:
         publisher=publisher_of_run,
         plan=plan_for(Evaluate),
     output:
-        scores=update(f"{RESULTS}/.work/runs/{{run}}/scores.json"),
+        scores=update(f"{SEEDBED.results}/.work/runs/{{run}}/scores.json"),
     log:
-        f"{RESULTS}/logs/{{run}}/evaluate.log",
+        f"{SEEDBED.results}/logs/{{run}}/evaluate.log",
     priority: 1
     retries: 0
     localrule: True

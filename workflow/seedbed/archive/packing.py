@@ -18,7 +18,7 @@ from seedbed.archive.settings import CONFIG, config_text, pack_imports, pack_inp
 from seedbed.config.arguments import variables_in
 from seedbed.config.yaml_file import read_yaml
 from seedbed.plan.plan import Plan
-from seedbed.results.colour_places import places_file
+from seedbed.reporting.figures.colour_places import places_file
 from seedbed.store.result import Outcome
 
 

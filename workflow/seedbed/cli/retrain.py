@@ -9,7 +9,7 @@ from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import RunName
 from seedbed.plan.templates import SearchChoice
 from seedbed.records import from_plain
-from seedbed.steps.take_out import take_out
+from seedbed.steps.remove_runs import remove_runs
 from seedbed.tuning.plan.rounds import Search
 
 
@@ -20,7 +20,7 @@ def retrain(arguments: Namespace) -> None:
     plan = plan_experiment(experiment_of(arguments))
     with writing_to(plan):
         chosen = [] if arguments.crashed else chosen_runs(plan, arguments)
-        runs = take_out(plan, [run for run in chosen if not plan.needs_training(run)])
+        runs = remove_runs(plan, [run for run in chosen if not plan.needs_training(run)])
         trials = {search.title: _reopen(plan, search, arguments) for search in plan.searches}
     if not runs and not any(trials.values()):
         what = "No trial that crashed" if arguments.crashed else "No run that has ended"

@@ -22,7 +22,7 @@ from seedbed.runners.sb3.files import starting_model, wrapper_stats_file
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.history import member_spec
 from seedbed.steps.keep_code import store_snapshot, store_versions
-from seedbed.steps.take_out import take_out
+from seedbed.steps.remove_runs import remove_runs
 from seedbed.store.run import RunOptions
 
 _STARTED_WRONGLY = "it started without its model's wrappers' statistics"
@@ -39,7 +39,7 @@ def migrate_runs(plan: Plan, on_doubt: OnDoubt) -> None:
         refused = {run.name.key: [_STARTED_WRONGLY] for run in started_wrongly.values()}
         marked = {name: mark for name, mark in marked.items() if name not in started_wrongly}
     elif on_doubt == OnDoubt.TRAIN_AGAIN:
-        take_out(plan, started_wrongly.values())
+        remove_runs(plan, started_wrongly.values())
         for fingerprint in started_wrongly:
             marked.pop(fingerprint).unlink()
     if groups := _groups(plan, marked, started_wrongly):

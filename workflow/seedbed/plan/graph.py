@@ -19,9 +19,10 @@ class JobGraph:
     """The jobs of a plan.
 
     :param batch_cores: how many batches of runs may be published at once. With None, each run keeps its own jobs
+    :param needs_every_run: whether a run may wait in a batch for others to train
     """
 
-    def __init__(self, plan: Plan, batch_cores: int | None = None) -> None:
+    def __init__(self, plan: Plan, batch_cores: int | None = None, needs_every_run: bool = True) -> None:
         self.plan = plan
         # By rule and key. Each comes after all that it waits for.
         self.nodes: dict[tuple[str, str], Node] = {}
@@ -42,7 +43,7 @@ class JobGraph:
         for run, own in zip([*plan.runs, *added], run_jobs, strict=True):
             self._add_run(run, own)
         if batch_cores:
-            self._batch_runs(batch_cores)
+            self._batch_runs(batch_cores, needs_every_run)
 
         self.rounds = RoundJobs(plan, self._add, self.publishers)
         self.delegated.update(self.rounds.deferred_runs)
@@ -86,13 +87,14 @@ class JobGraph:
         if jobs.evaluate:
             self.publishers[key].append(self._add(jobs.evaluate, [], is_forced=merge.due))
 
-    def _batch_runs(self, cores: int) -> None:
+    def _batch_runs(self, cores: int, needs_every_run: bool) -> None:
         is_large = len(self.publishers) >= _LARGE_STUDY
         trains = {run.name.key for run in self.trained if run.source.folder in self.to_train}
         unmerged = [key for key, (merge, *_) in self.publishers.items() if merge.due]
         self._add_batches([key for key in unmerged if key not in trains], cores)
-        if is_large:
+        if is_large and needs_every_run:
             self._add_batches([key for key in unmerged if key in trains], cores)
+        if is_large:
             for key, nodes in self.publishers.items():
                 if not any(node.due for node in nodes):
                     self._delegate(key, [])

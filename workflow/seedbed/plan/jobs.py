@@ -325,12 +325,6 @@ class PaperTableJob(PaperPartJob, frozen=True):
         return self.layout.paper / f"{self.name}.tex"
 
 
-class PaperParts(PublishingJob, frozen=True):
-    rule = "paper_parts"
-    figures: list[PaperFigureJob]
-    tables: list[PaperTableJob]
-
-
 class RecordVideos(PublishingJob, frozen=True):
     rule = "video"
     aggregated: str

@@ -139,7 +139,7 @@ class Results:
         `keys` are those of a figure, and those of `paper` for the page, such as `venue`. The figure's attribute
         `caption` holds its caption as LaTeX.
         """
-        from seedbed.results.figures import figure_on_request
+        from seedbed.reporting.paper.drawing import figure_on_request
 
         return figure_on_request(self, self._layout, name, keys)
 

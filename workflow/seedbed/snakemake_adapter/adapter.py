@@ -98,6 +98,11 @@ class Snakemake:
         choices = [flags.until, flags.omit_from, flags.allowed_rules, flags.batch, flags.forcerun, flags.forceall]
         return any(choices) or self._workflow.executor_plugin is None
 
+    @property
+    def targets(self) -> list[str]:
+        """The rules and files that the command line names."""
+        return [str(target) for target in self._workflow.dag_settings.targets]
+
     # Where the config comes from.
 
     @property

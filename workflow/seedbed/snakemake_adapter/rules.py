@@ -30,7 +30,7 @@ from seedbed.plan.variables import require_variables
 from seedbed.process.fork_server_start import ForkServer
 from seedbed.process.preloading import modules_to_preload
 from seedbed.results.last_copies import refuse_to_delete_last_copies
-from seedbed.results.layout import DECISIONS, METRIC_TABLES, Layout
+from seedbed.results.layout import DECISIONS, METRIC_TABLES, TABLES, Layout
 from seedbed.snakemake_adapter.adapter import CommandOutcome, Snakemake
 from seedbed.snakemake_adapter.experiment import config_files, experiment_of, refuse_late_files
 from seedbed.snakemake_adapter.resources import Resources, train_input
@@ -67,24 +67,29 @@ class Rules:
             with _exiting_on_errors():
                 self._config_files = config_files(snakemake)
                 experiment = experiment_of(snakemake)
+                if {"{", "}"} & set(str(experiment.folder)):
+                    raise UserError(f"{experiment.source}: results_dir: Snakemake allows no braces. Remove them.")
                 read_as_migrated(experiment)
                 self._plan = plan_experiment(experiment)
                 self._warned: list[str] = []
                 self._warn(self._plan.study.warnings)
                 self._session = Session(snakemake, self._warned)
             snakemake.around_jobs(self._session.running, self._finish)
-            snakemake.before_dag(self._look_at_the_results)
+            snakemake.before_dag(self._build_graph)
         elif snakemake.is_cluster_job:
             os.environ.pop(CALM_VARIABLE, None)  # The scheduler's log has no view, so it gets every line.
             _note_deadline()
             _share_warnings_within_this_job()
-        self.layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
+        self._layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
+        # results/NAME, and the tables that every experiment has.
+        self.results = str(self._layout.folder)
+        self.tables = [str(self._layout.table(name)) for name in TABLES]
         self.paper = self._plan.experiment.config.paper if self._plan else Paper()
         self.paper_formats = paper_formats(self._plan) if self._plan else ["pdf"]
         with _exiting_on_errors():
             self.resources = Resources(snakemake, self._plan, lambda: self.graph)
 
-    def _look_at_the_results(self, until_the_end: ExitStack) -> None:
+    def _build_graph(self, until_the_end: ExitStack) -> None:
         """Builds the graph of jobs. Only a real command writes anything."""
         snakemake, plan = self._snakemake, self._plan
         assert plan is not None
@@ -100,7 +105,8 @@ class Rules:
                     _link_package()
                 self._precheck(plan)
                 until_the_end.enter_context(migrated_and_locked(plan))
-            self.graph = JobGraph(plan, None if snakemake.picks_jobs else snakemake.local_cores)
+            batch_cores = None if snakemake.picks_jobs else snakemake.local_cores
+            self.graph = JobGraph(plan, batch_cores, _need_every_run(snakemake.targets, plan.layout))
             if snakemake.runs_jobs:
                 if self.graph.needs_torch():
                     self._start_fork_server(plan)
@@ -152,20 +158,16 @@ class Rules:
         with _exiting_on_errors():
             self._session.finish(outcome)
 
-    def pattern(self, path: Path) -> str:
-        """A path in which braces are text."""
-        return str(path).replace("{", "{{").replace("}", "}}")
-
     @property
     def further_tables(self) -> list[str]:
         """Those that only some configs have."""
         if self._plan is None:
             return []
         metrics = self._plan.study.metric_names()
-        paths = [self.layout.metric_table(metric, name) for metric in metrics for name in METRIC_TABLES]
+        paths = [self._layout.metric_table(metric, name) for metric in metrics for name in METRIC_TABLES]
         if self._plan.looks:
-            paths.append(self.layout.table(DECISIONS))
-        return [self.pattern(path) for path in paths]
+            paths.append(self._layout.table(DECISIONS))
+        return [str(path) for path in paths]
 
     def command(self, script: str) -> Callable[[Any], str]:
         """The start of a job's shell command. It is a function, since Snakemake would read braces in text."""
@@ -192,6 +194,14 @@ def _exiting_on_errors() -> Iterator[None]:
         yield
     except (UserError, OSError) as error:
         sys.exit(explain(error) or str(error))
+
+
+def _need_every_run(targets: list[str], layout: Layout) -> bool:
+    """False where that is not known: a rule of the user's may ask for just one run."""
+    for target in targets:
+        if target in ("all", "seedbed") or Path(target) == layout.report or Path(target).parent == layout.tables:
+            return True
+    return not targets
 
 
 def _note_deadline() -> None:

@@ -11,10 +11,10 @@ from seedbed.plan.jobs import Aggregate, Report, RunJobs
 from seedbed.plan.runs import ImportedSource, RunName
 from seedbed.plan.templates import known_runs
 from seedbed.records import write_record
+from seedbed.reporting.figures.colour_places import with_colour_places
 from seedbed.reporting.masking import masked_findings
 from seedbed.reporting.tables import write_tables
 from seedbed.reporting.tensorboard import write_bands
-from seedbed.results.colour_places import with_colour_places
 from seedbed.results.findings import save_findings
 from seedbed.results.last_copies import remove_unplanned_runs
 from seedbed.results.layout import RESULTS_FORMAT

@@ -30,7 +30,7 @@ def paper_part(job: PaperPartJob) -> None:
 def _make(part: PaperPartJob, findings: Findings, out: Layout) -> None:
     paper = Paper.model_validate(part.paper)
     if isinstance(part, PaperFigureJob):
-        from seedbed.results.figures import paper_figure, write_figure  # Tables need no Matplotlib.
+        from seedbed.reporting.paper.drawing import paper_figure, write_figure  # Tables need no Matplotlib.
 
         figure = paper_figure(Results(part.layout.folder), part.layout, findings, paper, paper.figures[part.name])
         write_figure(figure, out, part.name, part.formats)

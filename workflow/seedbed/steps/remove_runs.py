@@ -1,4 +1,4 @@
-"""Takes ended runs out of the store, so that they train again."""
+"""Removes ended runs from the store, so that they train again."""
 
 import shutil
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from seedbed.results.manifests import set_aside
 from seedbed.results.record import published_copy
 
 
-def take_out(plan: Plan, runs: Iterable[TrainedRun]) -> int:
+def remove_runs(plan: Plan, runs: Iterable[TrainedRun]) -> int:
     """Their folders in the results are set aside. Gives the number of stored runs, which agents may share."""
     chosen = {run.source.folder for run in runs}
     for run in [run for run in plan.trained_so_far() if run.source.folder in chosen]:
