@@ -10,7 +10,7 @@ from helpers import planned, train
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.runners.sb3.smoke_test.precheck import check_agent
+from seedbed.runners.sb3.smoke_test.agent_check import check_agent
 
 pytestmark = pytest.mark.skipif(not find_spec("rl_zoo3"), reason="needs the zoo extra")
 

@@ -24,7 +24,7 @@ from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.faults import observation_check
 from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.training.trainer import Trainer
-from seedbed.steps.precheck import precheck, run_checks
+from seedbed.smoke_test.precheck import precheck
 from seedbed.store.run import StoredRun
 
 A2C = {"algo": "a2c", "engine": "fast"}
@@ -299,10 +299,6 @@ class Coin(gym.Env):
         return np.float32([self.left]), random.random(), self.left == 0, False, {}
 
 
-def check_here(checks, source, conda):
-    return run_checks(checks)
-
-
 def train_here(store, spec, options, snapshot):
     run = StoredRun.create(store, spec, options)
     Trainer(TrainingJob(run)).train()
@@ -311,7 +307,7 @@ def train_here(store, spec, options, snapshot):
 
 @pytest.mark.parametrize("with_precheck", [True, False])
 def test_an_env_that_does_not_follow_its_seed_is_named(with_precheck, capsys, monkeypatch):
-    monkeypatch.setattr("seedbed.steps.precheck._run_checks", check_here)
+    monkeypatch.setattr("seedbed.smoke_test.precheck.in_new_process", lambda work, *_, **__: work())
     monkeypatch.setattr("seedbed.cli.verify.train_in_scratch", train_here)
     envs = {"coin": {"entry_point": f"{__name__}.Coin"}}
     config = TINY | {"envs": envs, "agents": {"a2c": A2C}, "checkpoint": {"every_steps": 100}}

@@ -8,7 +8,7 @@ from helpers import ON_POLICY, TINY, outcome, planned, points_of, train
 from seedbed.config.experiment import expand
 from seedbed.config.layers import merge
 from seedbed.errors import UserError
-from seedbed.runners.sb3.smoke_test.precheck import check_agent
+from seedbed.runners.sb3.smoke_test.agent_check import check_agent
 from seedbed.usercode.importing import materialise
 
 FACTORIES = """

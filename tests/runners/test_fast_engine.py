@@ -36,7 +36,7 @@ from seedbed.runners.sb3.fast.coverage import uncovered_setting
 from seedbed.runners.sb3.fast.features import Features, each_array
 from seedbed.runners.sb3.fast.mlp import Mlp
 from seedbed.runners.sb3.fast.normalising import step_function
-from seedbed.runners.sb3.smoke_test.precheck import check_agent
+from seedbed.runners.sb3.smoke_test.agent_check import check_agent
 from seedbed.runners.sb3.training.hooks import StepHook
 
 

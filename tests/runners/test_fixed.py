@@ -17,8 +17,8 @@ from seedbed.reporting.html.charts import charts
 from seedbed.runners.sb3.files import copy_model
 from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.playing.players import RandomPlayer
-from seedbed.runners.sb3.smoke_test.precheck import check_agent
-from seedbed.steps.try_run import try_run
+from seedbed.runners.sb3.smoke_test.agent_check import check_agent
+from seedbed.smoke_test.short_run import measure_short_run
 
 RULES = """
 import gymnasium as gym
@@ -177,7 +177,6 @@ def test_mistakes_are_named(agent, message):
 
 def test_try_measures_a_fixed_policy():
     run = planned(DICE, "rules.Pay")
-    brief = stored(run, code=None)
-    costs = try_run(brief)
-    assert (costs.steps, costs.warnings) == (0, [])
-    assert costs.whole_seconds(run.spec, run.options) > costs.start_seconds
+    measured = measure_short_run(run.spec, run.options, None, "dice", print)
+    assert (measured.steps, measured.warnings, measured.fast_spec) == (0, [], None)
+    assert measured.run_seconds > 0

@@ -19,8 +19,8 @@ from seedbed.records import write_record
 from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
 from seedbed.runners.sb3.playing.evaluation import final_evaluation
+from seedbed.runners.sb3.playing.seed_probe import SameActions, has_an_order, ignores_seed
 from seedbed.runners.sb3.randomness import generator_states
-from seedbed.runners.sb3.smoke_test.seed_probe import SameActions, has_an_order, ignores_seed
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.stats.runs.measuring import measure
 from seedbed.stats.runs.reductions import EnvReductions, InfoTags, comparable_means

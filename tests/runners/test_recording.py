@@ -15,7 +15,8 @@ import seedbed
 from helpers import ON_POLICY, outcome, planned, points_of, train
 from seedbed.logs.segments import read_segments
 from seedbed.runners.sb3.recording.live_csv import LiveCsv
-from seedbed.runners.sb3.smoke_test.precheck import check_agent, describe_failure
+from seedbed.runners.sb3.smoke_test.agent_check import check_agent
+from seedbed.runners.sb3.smoke_test.diagnosis import describe_failure
 
 AGENT = {"algo": "ppo", "params": ON_POLICY}
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import ON_POLICY, TINY, train
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
-from seedbed.steps.precheck import precheck
+from seedbed.smoke_test.precheck import precheck
 
 CODE = """
 import os

@@ -16,7 +16,7 @@ from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.catalogue import catalogue
 from seedbed.reporting.figures.transfer import train_by_test
 from seedbed.runners.sb3.playing.evaluation import final_evaluation
-from seedbed.runners.sb3.smoke_test.precheck import check_spaces_of_tests
+from seedbed.runners.sb3.smoke_test.checks import check_spaces_of_tests
 
 TASKS = """
 import gymnasium as gym

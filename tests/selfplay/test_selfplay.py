@@ -26,7 +26,6 @@ from helpers import (
     trained_in,
 )
 from my_games import BIASED
-from seedbed.cli.comparing import first_difference
 from seedbed.cli.members import chosen_members
 from seedbed.cli.verify import verify
 from seedbed.config.experiment import expand
@@ -39,6 +38,7 @@ from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.game import Seat
 from seedbed.selfplay.precheck import check_game
 from seedbed.selfplay.solver import solve
+from seedbed.smoke_test.comparing import first_difference
 from seedbed.store.run import RunOptions
 
 PPO_ROLE = {"algo": "ppo", "params": ON_POLICY}

@@ -10,13 +10,13 @@ import yaml
 
 import seedbed
 from helpers import TINY, Killed, carry_out, train
-from seedbed.cli.candidates import all_candidates
 from seedbed.config.experiment import expand, load_experiment
 from seedbed.errors import UserError
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import plan_experiment
 from seedbed.runners.sb3.training.trainer import Trainer
+from seedbed.smoke_test.candidates import all_candidates
 from tasks_to_edit import command
 
 # The score is best at a `level` of 3, and one of 7 cannot be built.

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from seedbed.cli.comparing import published_points
 from seedbed.cli.earlier_code import runs_of_earlier_code
 from seedbed.cli.experiment import chosen_runs, experiment_of, writing_to
-from seedbed.cli.rehearsal import FinalScore, Rehearsal, Sample, rehearse
 from seedbed.errors import UserError, truncated_list
 from seedbed.logs.segments import read_segments
 from seedbed.plan.code import PlannedCode
@@ -24,6 +22,8 @@ from seedbed.records import read_record_if_intact
 from seedbed.results.finished import FinishedRun, finished_run
 from seedbed.results.scores import Scores
 from seedbed.runners.registry import policy_runner_for
+from seedbed.smoke_test.comparing import published_points
+from seedbed.smoke_test.replay import FinalScore, ReplayResult, Sample, replay_check
 from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.store.evaluations import read_evaluation
 from seedbed.store.reading import read_run
@@ -61,23 +61,23 @@ def _check_and_record(plan: Plan, candidates: list[_Candidate], arguments: Names
     snapshot = store_snapshot(planner)
     print(_cost([sample for candidate in candidates for sample in candidate.samples], arguments.quick), flush=True)
 
-    def rehearse_all(candidate: _Candidate) -> list[Rehearsal]:
-        return [rehearse(sample, plan, candidate.code, snapshot, arguments.quick) for sample in candidate.samples]
+    def replay_all(candidate: _Candidate) -> list[ReplayResult]:
+        return [replay_check(sample, plan, candidate.code, snapshot, arguments.quick) for sample in candidate.samples]
 
-    rehearsals = []
+    replays = []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE)) as pool:
-        for candidate, found in zip(candidates, pool.map(rehearse_all, candidates), strict=True):
-            rehearsals.append(found)
-            for sample, rehearsal in zip(candidate.samples, found, strict=True):
-                verdict = f"DIFFERS. {rehearsal.difference}" if rehearsal.difference else _agreement(sample, rehearsal)
+        for candidate, found in zip(candidates, pool.map(replay_all, candidates), strict=True):
+            replays.append(found)
+            for sample, replay in zip(candidate.samples, found, strict=True):
+                verdict = f"DIFFERS. {replay.difference}" if replay.difference else _agreement(sample, replay)
                 print(f"{sample.label}: {verdict}", flush=True)
-    if any(each.difference for found in rehearsals for each in found) and not arguments.force:
+    if any(each.difference for found in replays for each in found) and not arguments.force:
         raise UserError(
             "The edit changes these runs, so nothing was accepted. Run snakemake to train them again, or undo it. "
             "--force keeps them all the same, and the report then says so."
         )
     store_versions(planner, plan.experiment.store, new={})
-    for candidate, found in zip(candidates, rehearsals, strict=True):
+    for candidate, found in zip(candidates, replays, strict=True):
         _record(plan, candidate, found)
     print(f"Accepted for {truncated_list(each.label for each in candidates)}. The next snakemake keeps their runs.")
 
@@ -92,11 +92,11 @@ def _cost(samples: list[Sample], quick: bool) -> str:
     return f"Training {runs} again with the new code: {cost}. --quick trains only the start."
 
 
-def _agreement(sample: Sample, rehearsal: Rehearsal) -> str:
-    if rehearsal.steps < sample.steps:
+def _agreement(sample: Sample, replay: ReplayResult) -> str:
+    if replay.steps < sample.steps:
         played = " The stored model scores the same with the new code." if sample.final else ""
         return (
-            f"the same for its first {rehearsal.steps:,} steps. The other {sample.steps - rehearsal.steps:,} "
+            f"the same for its first {replay.steps:,} steps. The other {sample.steps - replay.steps:,} "
             f"were not checked.{played}"
         )
     return f"the same for all its {sample.steps:,} steps{', and in its final score' if sample.final else ''}."
@@ -221,18 +221,18 @@ def _roles(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
             break
 
 
-def _record(plan: Plan, candidate: _Candidate, rehearsals: list[Rehearsal]) -> None:
+def _record(plan: Plan, candidate: _Candidate, replays: list[ReplayResult]) -> None:
     """Adds the present code to the earlier version, as one more of its `source_hashes`."""
     planner, code, name = plan.code, candidate.code, candidate.earlier_hash
-    forced = any(each.difference for each in rehearsals)
+    forced = any(each.difference for each in replays)
     edit = AcceptedEdit(
         date=time.strftime("%Y-%m-%d"),
         files=[each.path for each in planner.edits_since(code, name)],
         forced=forced,
-        same_until_step=None if forced else min(each.steps for each in rehearsals),
+        same_until_step=None if forced else min(each.steps for each in replays),
         is_whole_run=all(
             sample.outcome is not None and each.steps == sample.steps
-            for sample, each in zip(candidate.samples, rehearsals, strict=True)
+            for sample, each in zip(candidate.samples, replays, strict=True)
         ),
     )
     stored = Versions(plan.experiment.store)
@@ -240,11 +240,11 @@ def _record(plan: Plan, candidate: _Candidate, rehearsals: list[Rehearsal]) -> N
         # The store may have runs of this code, and no record of its files.
         version = versions.get(name) or Version(name, time.time(), [SourceHashes(name, [])])
         imported = [now for file in version.source_hashes[-1].imported if (now := planner.present.find(file))]
-        imported += [file for each in rehearsals for file in each.imported]
+        imported += [file for each in replays for file in each.imported]
         found = {file.path for file in code.present.found}
         others = {file.path: file for file in imported if file.path not in found}
         read = [now for file in version.source_hashes[-1].data if (now := planner.data_now(file))]
-        data = {file.path: file for file in [*read, *(file for each in rehearsals for file in each.data)]}
+        data = {file.path: file for file in [*read, *(file for each in replays for file in each.data)]}
         hashes = replace(code.present, imported=list(others.values()), edit=edit, data=list(data.values()))
         versions[name] = replace(version, source_hashes=[*version.source_hashes, hashes])
     stored.publish(code.use.lineage, plan.layout.folder)

@@ -10,7 +10,6 @@ from seedbed.archive.review import review
 from seedbed.archive.secrets import SecretRemover
 from seedbed.cli.earlier_code import plan_as_trained
 from seedbed.cli.experiment import experiment_of, overrides_of, writing_to
-from seedbed.cli.scratch import scratch_store
 from seedbed.config.experiment import read_configs
 from seedbed.config.fingerprint import recording_digests
 from seedbed.console import warn
@@ -19,6 +18,7 @@ from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import ResolveConfig
 from seedbed.plan.plan import Plan
 from seedbed.plan.remaining import jobs_before_tables, unfinished
+from seedbed.smoke_test.scratch import scratch_store
 
 
 def archive(arguments: Namespace) -> None:

@@ -66,7 +66,7 @@ def build_parser() -> argparse.ArgumentParser:
             add(f"--{name}", nargs="+", action="extend", help=f"only these {name}s")
 
     add = command(
-        "try", "trying.try_runs", "run each agent on each env briefly, and estimate the cost", reads_config=True
+        "try", "try_runs.try_runs", "run each agent on each env briefly, and estimate the cost", reads_config=True
     )
     choice_of_runs(add, ("env", "agent"))
     add("--steps", type=_count, metavar="N", help="train this many steps; default: a few seconds' worth")

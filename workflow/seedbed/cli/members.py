@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from seedbed.cli.comparing import published_points
 from seedbed.config.spec import RunSpec
 from seedbed.console import warn
 from seedbed.errors import UserError
@@ -15,6 +14,7 @@ from seedbed.plan.plan import Plan
 from seedbed.results.layout import member_file, role_folder
 from seedbed.results.record import GameRecord, MemberRecord, read_game_record
 from seedbed.selfplay.plan.rounds import PlannedGame
+from seedbed.smoke_test.comparing import published_points
 from seedbed.store.run import StoredRun
 
 

@@ -6,24 +6,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from seedbed.cli.comparing import Difference, first_difference, other_causes, published_points
 from seedbed.cli.edits import in_words
 from seedbed.cli.experiment import chosen_runs, experiment_of
 from seedbed.cli.members import PublishedMember, chosen_members
-from seedbed.cli.scratch import scratch_store, train_in_scratch
 from seedbed.config.fingerprint import differences
 from seedbed.config.spec import RunSpec
 from seedbed.console import print_error
 from seedbed.errors import UserError
-from seedbed.failures import FailedError
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import TrainedRun
 from seedbed.plan.variables import require_variables_of
 from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.runners.progress import NEVER
 from seedbed.runners.registry import policy_runner_for
+from seedbed.runners.smoke_test import tester_for
+from seedbed.smoke_test.comparing import Difference, first_difference, other_causes, published_points
+from seedbed.smoke_test.scratch import scratch_store, train_in_scratch
 from seedbed.status import Status, StopReason
-from seedbed.steps.precheck import repeats_itself
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.reading import RunContent, read_run
 from seedbed.store.repeatability import is_unrepeatable, unseeded_env
@@ -94,10 +93,7 @@ def _follows_its_seed(plan: Plan, spec: RunSpec) -> bool:
     """Tries the env if the store has no note on it, as under `precheck: false`."""
     if is_unrepeatable(plan.experiment.store, spec):
         return False
-    try:
-        return repeats_itself(with_absolute_paths(spec))
-    except FailedError:
-        return True
+    return tester_for(spec).follows_seed(with_absolute_paths(spec))
 
 
 def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:

@@ -12,8 +12,9 @@ from seedbed.runners.sb3.envs.base import base_env
 from seedbed.runners.sb3.envs.building import KeepTerminalObservations, make_env, training_envs
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.integer_actions import is_integer_box
-from seedbed.runners.sb3.smoke_test.env_trial import MisfitError, random_action, try_env
-from seedbed.runners.sb3.smoke_test.seed_probe import has_an_order
+from seedbed.runners.sb3.envs.random_play import random_action
+from seedbed.runners.sb3.playing.seed_probe import has_an_order
+from seedbed.runners.sb3.smoke_test.env_check import MisfitError, try_env
 from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shares_world
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.converters import converters_in

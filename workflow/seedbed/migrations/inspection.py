@@ -22,7 +22,7 @@ from seedbed.process.calls import in_fork
 from seedbed.process.preloading import preload
 from seedbed.process.script import prepare_libraries
 from seedbed.runners.sb3.spec import Sb3Spec
-from seedbed.steps.precheck import repeats_itself
+from seedbed.runners.smoke_test import tester_for
 from seedbed.store.guard import InputGuard
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.run import RunOptions
@@ -119,7 +119,8 @@ def _inspect(job: Migration, group: RunGroup, runs: list[OldRunFiles]) -> Found:
                 raise
         # The trainer's own process played the final scores, and the user's code may have left traces there.
         has_own_code = bool(PresentCode().import_closure(spec.import_paths()))
-        return replace(found, is_to_rescore=may_step and has_own_code and not group.is_role and repeats_itself(spec))
+        may_rescore = may_step and has_own_code and not group.is_role
+        return replace(found, is_to_rescore=may_rescore and tester_for(spec).follows_seed(spec))
 
 
 def _audit(group: RunGroup, spec: Sb3Spec) -> Audit:
@@ -146,7 +147,7 @@ def _first_audit(group: RunGroup, spec: Sb3Spec, runs: list[OldRunFiles]) -> Aud
 
 
 def _use_all_code(spec: Sb3Spec, may_step: bool) -> None:
-    from seedbed.runners.sb3.smoke_test.precheck import check_agent
+    from seedbed.runners.sb3.smoke_test.agent_check import check_agent
     from seedbed.runners.sb3.training.callbacks import build_callbacks
 
     _use_env(spec, may_step)
@@ -160,7 +161,7 @@ def _use_env(spec: Sb3Spec, may_step: bool) -> None:
     """Without `may_step` it makes no env, and so may miss some modules and data."""
     import gymnasium as gym
 
-    from seedbed.runners.sb3.smoke_test.env_trial import seeded_outcomes
+    from seedbed.runners.sb3.smoke_test.env_check import seeded_outcomes
     from seedbed.usercode.importing import import_object
 
     for path in spec.import_paths():

@@ -20,6 +20,7 @@ from seedbed.masking import ValueFinder
 if TYPE_CHECKING:
     from seedbed.config.layers import Layer
     from seedbed.config.schema.agents import AgentSettings
+    from seedbed.runners.smoke_test import SmokeTester
     from seedbed.runners.video import FilmedEpisode
     from seedbed.store.guard import InputGuard
     from seedbed.store.result import EvaluationResult
@@ -91,6 +92,10 @@ class Runner(ABC, Generic[SpecT]):
         It logs with a `SegmentWriter` and tells its progress to a `ProgressReporter`. A runner that pauses raises
         PausedError once it has checkpointed.
         """
+
+    def smoke_tester(self) -> SmokeTester[SpecT] | None:
+        """What tries its runs for the precheck and `seedbed try`. Making it must import no heavy library."""
+        return None
 
     def is_intact(self, spec: SpecT, file: Path) -> bool:
         """Whether one of the files that a result lists is there and undamaged."""

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from seedbed.errors import UserError
 from seedbed.runners.sb3.model.agents import plain_class, uses_masks
-from seedbed.runners.sb3.smoke_test.first_update import check_first_update
-from seedbed.runners.sb3.smoke_test.precheck import check_agent
+from seedbed.runners.sb3.smoke_test.agent_check import check_agent, check_first_update
+from seedbed.runners.sb3.smoke_test.diagnosis import failing_at
 from seedbed.runners.sb3.smoke_test.shared_world import shares_world
 from seedbed.runners.sb3.training.callbacks import build_callbacks
 from seedbed.selfplay.game import Game, Policy, Role
@@ -17,7 +17,12 @@ from seedbed.usercode.importing import materialise
 
 
 def check_game(game: Game) -> None:
-    """Builds each role's agent and plays one episode. Raises at the first mistake."""
+    """Builds each role's agent and plays one episode. Raises UserError, with the place, at the first mistake."""
+    with failing_at(f"games.{game.name}"):
+        _check_game(game)
+
+
+def _check_game(game: Game) -> None:
     match = Match(**materialise(game.match))
     match.reset(0)
     players = []

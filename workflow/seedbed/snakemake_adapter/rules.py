@@ -31,11 +31,11 @@ from seedbed.process.fork_server_start import ForkServer
 from seedbed.process.preloading import modules_to_preload
 from seedbed.results.last_copies import refuse_to_delete_last_copies
 from seedbed.results.layout import DECISIONS, METRIC_TABLES, TABLES, Layout
+from seedbed.smoke_test.precheck import CondaEnvironment, precheck
 from seedbed.snakemake_adapter.adapter import CommandOutcome, Snakemake
 from seedbed.snakemake_adapter.experiment import config_files, experiment_of, refuse_late_files
 from seedbed.snakemake_adapter.resources import Resources, train_input
 from seedbed.snakemake_adapter.session import Session
-from seedbed.steps.precheck import CondaEnvironment, precheck
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs, write_plan_file
 
 # Stands in for the results' plan file in a command that must write nothing there.

@@ -23,9 +23,10 @@ from seedbed.store.inputs import file_reference
 from seedbed.store.result import EvaluationResult
 
 if TYPE_CHECKING:
+    from seedbed.runners.smoke_test import SmokeTester
     from seedbed.runners.video import FilmedEpisode
 
-FOR_EVERY_RUN = ["seedbed.runners.sb3.training.trainer", "seedbed.runners.sb3.smoke_test.precheck"]
+FOR_EVERY_RUN = ["seedbed.runners.sb3.training.trainer", "seedbed.runners.sb3.smoke_test.checks"]
 
 
 class Sb3Runner(PolicyRunner[Sb3Spec]):
@@ -58,6 +59,11 @@ class Sb3Runner(PolicyRunner[Sb3Spec]):
 
         require_own_world(job.run)
         Trainer(job).train()
+
+    def smoke_tester(self) -> SmokeTester[Sb3Spec]:
+        from seedbed.runners.sb3.smoke_test.tester import Sb3SmokeTester
+
+        return Sb3SmokeTester()
 
     def is_intact(self, spec: Sb3Spec, file: Path) -> bool:
         if file.suffix == ".zip":

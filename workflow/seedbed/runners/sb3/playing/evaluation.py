@@ -18,11 +18,11 @@ from seedbed.runners.sb3.envs.building import Use, close_envs, playing_envs, tra
 from seedbed.runners.sb3.envs.core import core_of, layers
 from seedbed.runners.sb3.files import MODELS
 from seedbed.runners.sb3.model.agents import Trained, algorithm_class, load_trained, plain_class, uses_masks
+from seedbed.runners.sb3.playing.seed_probe import evaluation_copies
+from seedbed.runners.sb3.playing.transfer import carried_over, outline, require_playable
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
 from seedbed.runners.sb3.recording.stats import ignoring_stats
-from seedbed.runners.sb3.smoke_test.seed_probe import evaluation_copies
-from seedbed.runners.sb3.smoke_test.transfer import carried_over, outline, require_playable
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.result import CUT_SHARE, EvaluationResult
 from seedbed.usercode.importing import import_object

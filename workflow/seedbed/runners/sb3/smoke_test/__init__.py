@@ -1,1 +1,1 @@
-"""Tries a run's env and agent before it trains."""
+"""The smoke test of SB3's runs. `tester.py` leads to the rest."""

@@ -1,35 +1,30 @@
-"""What the parts of a brief run cost, and what follows for a whole one. It imports no torch."""
+"""What the parts of a short run cost, and what follows for a whole one."""
 
 import math
+from dataclasses import dataclass
 
-from seedbed.records import Record
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.run import RunOptions
 
-COSTS_FILE = "costs.json"
 
-
-class Costs(Record, frozen=True, kw_only=True):
-    """The measurements of a brief run."""
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """The measurements of a short run."""
 
     steps: int
     start_seconds: float
     # The seconds a step, before `learning_starts` and from then on. None if the run ended before its first update.
     warm_up_step_seconds: float
     learning_step_seconds: float | None
-    # The agent's own, where the brief run had a lower one. 0 for on-policy algorithms.
+    # The agent's own, where the short run had a lower one. 0 for on-policy algorithms.
     learning_starts: int
     rollout_steps: int
     # One episode on each of the envs that an evaluation during training has.
     episodes_seconds: float
     checkpoint_seconds: float
-    peak_bytes: int
     # What a step adds to the replay buffer, and how many steps that holds.
     buffer_step_bytes: float
     buffer_steps: int
-    warnings: list[str]
-    # The setting that keeps the fast engine's kernels from training the agent, if its algorithm is one of theirs.
-    uncovered_setting: str | None = None
 
     def whole_steps(self, spec: Sb3Spec) -> float:
         """The steps after which the budget or the clock ends a whole run."""
@@ -66,7 +61,7 @@ class Costs(Record, frozen=True, kw_only=True):
         return seconds + checkpoints * self.checkpoint_seconds
 
     def buffer_growth_bytes(self, spec: Sb3Spec) -> float:
-        """What the replay buffer of a whole run holds beyond that of the brief one."""
+        """What the replay buffer of a whole run holds beyond that of the short one."""
         return max(0, min(self.whole_steps(spec), self.buffer_steps) - self.steps) * self.buffer_step_bytes
 
     @property

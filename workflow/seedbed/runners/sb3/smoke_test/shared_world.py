@@ -19,16 +19,10 @@ import numpy as np
 
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.base import base_env, is_stock
+from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
 from seedbed.runners.sb3.randomness import own_generators
-from seedbed.runners.sb3.smoke_test.env_trial import (
-    MOST_SECONDS,
-    MOST_STEPS,
-    SEED,
-    arrays_in,
-    equal_elements,
-    random_action,
-)
-from seedbed.runners.sb3.smoke_test.precheck import copies_share_a_process, describe_failure
+from seedbed.runners.sb3.smoke_test.diagnosis import describe_failure
+from seedbed.runners.sb3.smoke_test.env_check import MOST_SECONDS, MOST_STEPS, SEED
 from seedbed.runners.sb3.spec import Sb3Spec
 
 # The plays after the first. Where plays alone differ, some of their many numbers keep to a short pattern by chance.
@@ -39,6 +33,13 @@ _NOTHING = np.zeros(0)
 
 # The arrays that an env returned, by step and position.
 _Play = dict[tuple[int, int], np.ndarray]
+
+
+def copies_share_a_process(spec: Sb3Spec) -> bool:
+    """Whether a run, with its evaluations, ever has two copies of its env in one process."""
+    if spec.own_process:
+        return False
+    return spec.vec_env != "subprocess" or spec.eval_n_envs > 1
 
 
 def may_share_a_world(spec: Sb3Spec) -> bool:
@@ -59,7 +60,7 @@ def shared_world_error(spec: Sb3Spec, env_name: str) -> UserError:
 def shares_world(spec: Sb3Spec) -> bool:
     """Whether a second copy of the env changes what the first returns. Raises UserError if a second cannot start."""
     with ExitStack() as closing:
-        with _as_a_further_copy():  # The trial of the env has had one in this process.
+        with _as_a_further_copy():  # The check of the env has had one in this process.
             env = base_env(spec)
         closing.callback(_close, env)
         first = _play(env, None, MOST_STEPS, time.monotonic() + MOST_SECONDS)
@@ -94,7 +95,7 @@ def _is_disturbed(env: gym.Env[Any, Any], other: gym.Env[Any, Any], first: _Play
         together = index.bit_count() % 2 == 1
         play = _play(env, other if together else None, steps)
         for key, array in first.items():
-            same = equal_elements(array, play.get(key, _NOTHING))
+            same = _equal_elements(array, play.get(key, _NOTHING))
             if together:
                 suspects[key] &= ~same
             elif not same.all():
@@ -122,6 +123,13 @@ def _play(env: gym.Env[Any, Any], other: gym.Env[Any, Any] | None, steps: int, d
             if terminated or truncated or time.monotonic() > deadline:
                 break
     return play
+
+
+def _equal_elements(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Which elements of `first` are the same in `second`. NaN equals NaN."""
+    if first.shape != second.shape:
+        return np.zeros(first.shape, bool)
+    return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
 
 
 def _numbered(step: int, result: Any) -> _Play:

@@ -11,9 +11,9 @@ from seedbed.runners.sb3.envs.core import core_of
 from seedbed.runners.sb3.model.agents import Trained, model_files
 from seedbed.runners.sb3.model.saving import require_saveable
 from seedbed.runners.sb3.playing.evaluation import evaluate_policy
+from seedbed.runners.sb3.playing.seed_probe import evaluation_copies
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.runners.sb3.recording.recorder import Recorder
-from seedbed.runners.sb3.smoke_test.seed_probe import evaluation_copies
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.progress import Progress
 

@@ -16,8 +16,7 @@ from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.findings import load_findings
-from seedbed.steps import precheck as planning
-from seedbed.steps.precheck import run_checks
+from seedbed.smoke_test import precheck as planning
 
 AGENT = {"algo": "ppo", "engine": "fast", "params": ON_POLICY}
 WORLD = {"time": 0}
@@ -29,11 +28,11 @@ def tried(monkeypatch):
     """Runs the checks in this process, and lists them."""
     found = []
 
-    def run_here(checks, source, conda):
-        found.extend(checks)
-        return run_checks(checks)
+    def run_here(work, *_, **__):
+        found.extend(work.args[0].values())
+        return work()
 
-    monkeypatch.setattr(planning, "_run_checks", run_here)
+    monkeypatch.setattr(planning, "in_new_process", run_here)
     return found
 
 

@@ -4,11 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace as replace_fields
 
 from helpers import OFF_POLICY, ON_POLICY, QUICK_EVALUATION, TINY, Project, carry_out, files_of, train
-from seedbed.cli.candidates import all_candidates, chosen_candidates
-from seedbed.cli.estimate import Tried, summary
 from seedbed.config.experiment import expand, load_experiment
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
@@ -16,6 +13,9 @@ from seedbed.plan.plan import plan_experiment
 from seedbed.results.lock import experiment_lock
 from seedbed.runners.sb3.smoke_test.costs import Costs
 from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.runners.smoke_test import Measurement
+from seedbed.smoke_test.candidates import all_candidates, chosen_candidates
+from seedbed.smoke_test.estimate import Tried, summary
 from seedbed.store.run import RunOptions
 
 USER_CODE = """
@@ -53,10 +53,11 @@ COSTS = Costs(
     rollout_steps=1,
     episodes_seconds=2,
     checkpoint_seconds=0,
-    peak_bytes=400_000_000,
     buffer_step_bytes=1000,
     buffer_steps=201_000,
-    warnings=[],
+)
+MEASURED = Measurement(
+    steps=1000, step_seconds=0.01, start_seconds=0, run_seconds=36_000, peak_bytes=0, buffer_bytes=None, warnings=[]
 )
 
 
@@ -99,9 +100,9 @@ def test_it_says_what_the_fast_engine_would_gain_and_what_that_does_not_cover():
 
 
 def test_the_gain_compares_steps_and_whole_runs():
-    [candidate] = all_candidates(plan_experiment(expand(TINY | {"steps": 3_700_000})))
-    free = replace_fields(COSTS, start_seconds=0, episodes_seconds=0, warm_up_step_seconds=0)
-    text = summary([Tried(candidate, free, replace_fields(free, learning_step_seconds=0.002))], is_whole_study=True)
+    [candidate] = all_candidates(plan_experiment(expand(TINY)))
+    fast = replace(MEASURED, step_seconds=0.002, run_seconds=7200)
+    text = summary([Tried(candidate, MEASURED, fast)], is_whole_study=True)
     assert text.endswith("CartPole-v1/ppo: 5 times the steps/s, and 2 core-hours in place of 10.")
 
 
@@ -126,7 +127,7 @@ def test_the_estimate_counts_updates_from_learning_starts_on_and_every_evaluatio
     assert COSTS.buffer_growth_bytes(spec) == 200e6
     assert COSTS.whole_steps(replace(spec, max_seconds=600)) == pytest.approx(150_000)
     assert COSTS.whole_steps(replace(spec, steps=None, max_seconds=50)) == pytest.approx(50_000)
-    assert replace_fields(COSTS, rollout_steps=2048).whole_steps(replace(spec, steps=3000)) == 4096
+    assert replace(COSTS, rollout_steps=2048).whole_steps(replace(spec, steps=3000)) == 4096
 
 
 def test_core_hours_count_the_threads_and_leave_out_what_is_trained():
@@ -136,7 +137,7 @@ def test_core_hours_count_the_threads_and_leave_out_what_is_trained():
     train(plan.trained[1], plan.experiment.store, kill_at=[100], finish=False)
     [candidate] = all_candidates(plan)
     assert candidate.shares_left == [0, 0.5, 1]
-    an_hour = replace_fields(COSTS, start_seconds=3600, episodes_seconds=0)
+    an_hour = replace(MEASURED, start_seconds=600, run_seconds=3000)
     assert "12 core-hours, of which 6 are still to train" in summary([Tried(candidate, an_hour)], is_whole_study=True)
 
 

@@ -1,17 +1,20 @@
 """Trains runs outside the experiment's store, for the commands that only look at how a run goes."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import StringIO
 from pathlib import Path
+from typing import TypeVar
 
 from seedbed import library_warnings
 from seedbed.config.spec import RunSpec
 from seedbed.process.calls import in_new_process
 from seedbed.steps.train import train
 from seedbed.store.run import RunOptions, StoredRun
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -22,13 +25,19 @@ def scratch_store(parent: Path | None = None) -> Iterator[Path]:
 
 
 def train_in_scratch(store: Path, spec: RunSpec, options: RunOptions, snapshot: str | None = None) -> StoredRun:
-    """Trains a run in a process of its own, and gives it once it has ended. Of its output, only warnings are shown.
+    """Trains a run in a process of its own, and gives it once it has ended.
 
     Runs of one spec share a folder in a store, so a run that is to start from nothing needs a store of its own.
     """
     run = StoredRun.create(store, spec, options, snapshot)
-    output = StringIO()
-    in_new_process(partial(train, run, supervised=True), output)
-    for line in library_warnings.lines_in(output.getvalue()):
-        library_warnings.show_once(line)
+    quietly(partial(train, run, supervised=True))
     return run
+
+
+def quietly(work: Callable[[], T], on_warning: Callable[[str], None] = library_warnings.show_once) -> T:
+    """Does the work in a new process. Of its output, only libraries' warnings are shown, once it has succeeded."""
+    output = StringIO()
+    result = in_new_process(work, output)
+    for line in library_warnings.lines_in(output.getvalue()):
+        on_warning(line)
+    return result

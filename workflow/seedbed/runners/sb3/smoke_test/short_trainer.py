@@ -1,5 +1,6 @@
 """Takes a run through updates, a checkpoint and an evaluation in a few seconds, and measures each."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,11 +14,15 @@ from seedbed.errors import UserError
 from seedbed.runners.interface import TrainingJob
 from seedbed.runners.progress import NEVER
 from seedbed.runners.sb3.fast.coverage import uncovered_setting
-from seedbed.runners.sb3.meters import PeakMemory, unhindered_seconds
+from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.smoke_test.costs import Costs
+from seedbed.runners.sb3.smoke_test.meters import PeakMemory, unhindered_seconds
+from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.trainer import Trainer
+from seedbed.runners.smoke_test import Measurement
+from seedbed.status import Status
 from seedbed.store.guard import InputGuard
-from seedbed.store.run import StoredRun
+from seedbed.store.run import RunOptions, StoredRun
 
 _LEARNING_SECONDS = 3.0
 _WARM_UP_STEPS = 500
@@ -38,13 +43,13 @@ class _Tally:
         return self.seconds / self.steps if self.steps else None
 
 
-class BriefTrainer(Trainer):
+class ShortTrainer(Trainer):
     """Trains through at least one update: up to the options' `stop_at_step`, or without one for a few seconds."""
 
-    def __init__(self, run: StoredRun, memory: PeakMemory, guard: InputGuard) -> None:
+    def __init__(self, run: StoredRun, guard: InputGuard) -> None:
         super().__init__(TrainingJob(run, guard=guard))
-        self.memory = memory
-        self.whole_spec = self.spec
+        self.memory = PeakMemory()
+        self.spec_with_budget = self.spec
         # Without a budget, the trainer asks for no room on the disk for a replay buffer that this run never fills.
         self.spec = replace(self.spec, steps=None)
         self.stop_rules.stop_at_step = NEVER
@@ -67,7 +72,7 @@ class BriefTrainer(Trainer):
         self.warm_up = _Tally(steps=int(steps), seconds=self.episodes_seconds)
 
     def _learn(self, callbacks: list[BaseCallback]) -> None:
-        self.spec = self.whole_spec
+        self.spec = self.spec_with_budget
         super()._learn(callbacks)
         self._count_rollout()
         self.memory.sample()
@@ -150,23 +155,63 @@ class BriefTrainer(Trainer):
         super()._evaluate()
         self.episodes_seconds = unhindered_seconds() - began
 
-    def costs(self, process_began: float, warnings: list[str]) -> Costs:
-        """What was measured, once the run has ended. `process_began` is a time of `unhindered_seconds`."""
-        warnings = list(warnings)
-        episodes_seconds = self.episodes_seconds
+    def measure(self, process_began: float, spec: Sb3Spec, options: RunOptions) -> Measurement:
+        """Trains, plays the final evaluation and the tests, and estimates a whole run of `spec` and `options`.
+
+        :param process_began: a time of `unhindered_seconds`.
+        """
+        with self.memory:
+            self.train()
+            result = self.run.require_result()
+            if result.status == Status.DIVERGED:
+                raise UserError(f"The weights were no longer finite at step {result.steps}. Lower the learning rate.")
+            for request in self.options.evaluations:
+                final_evaluation(self.evaluation.spec, self.run.folder, request)
+        costs = self._costs(process_began)
+        is_covered = not why_not_covered(FAST, spec.algo)
+        uncovered = uncovered_setting(self.model) if is_covered else None
+        warnings = [*result.warnings, *self._warnings(spec, costs)]
+        if spec.engine == FAST and uncovered:
+            warnings.append(f"engine: fast does not cover {uncovered}, so it trains at about SB3's speed.")
+        could_move = is_covered and not uncovered and spec.engine != FAST
+        return Measurement(
+            steps=costs.steps,
+            step_seconds=costs.step_seconds,
+            start_seconds=costs.start_seconds,
+            run_seconds=costs.whole_seconds(spec, options) - costs.start_seconds,
+            peak_bytes=self.memory.peak_bytes(),
+            buffer_bytes=costs.buffer_growth_bytes(spec) if costs.buffer_steps else None,
+            warnings=warnings,
+            fast_spec=replace(spec, engine=FAST) if could_move else None,
+        )
+
+    def _episode_lengths(self) -> tuple[int, int] | None:
+        """Where the evaluation's episodes were cut to be short, and how long they may have been. None if none was."""
         cut_at = self.evaluation.spec.eval_max_episode_steps
-        if self.progress.cut_episodes and cut_at < self.spec.eval_max_episode_steps:
-            length = max(cut_at, round(np.mean([episode["l"] for episode in self.model.ep_info_buffer] or 0)))
-            episodes_seconds *= length / cut_at
-            warnings.append(
+        if not self.progress.cut_episodes or cut_at >= self.spec.eval_max_episode_steps:
+            return None
+        return cut_at, max(cut_at, round(np.mean([episode["l"] for episode in self.model.ep_info_buffer] or 0)))
+
+    def _warnings(self, spec: Sb3Spec, costs: Costs) -> Iterator[str]:
+        if lengths := self._episode_lengths():
+            cut_at, length = lengths
+            yield (
                 f"Evaluation episodes were cut after {cut_at:,} steps. The estimate takes {length:,} steps for each, "
-                f"but evaluation.max_episode_steps lets them run to {self.spec.eval_max_episode_steps:,}."
+                f"but evaluation.max_episode_steps lets them run to {spec.eval_max_episode_steps:,}."
             )
-        if not self.learning.rollouts and self.spec.capabilities.trains:
-            warnings.append("The run ended before its first update, so no update was tried or timed.")
-        buffer_steps = 0
-        if self.objects.replay_buffer is not None:
-            buffer_steps = self.objects.replay_buffer.buffer_size * self.model.n_envs
+        if not spec.capabilities.trains:
+            return
+        if not self.learning.rollouts:
+            yield "The run ended before its first update, so no update was tried or timed."
+        if self.spec.params.get("n_steps") != spec.params.get("n_steps"):
+            yield f"It was tried with n_steps: {self.spec.params['n_steps']}. Its own rollouts need more memory."
+        if costs.whole_steps(spec) <= self.learning_starts:
+            yield f"Its budget ends before learning_starts, {self.learning_starts:,}, so it would never learn."
+
+    def _costs(self, process_began: float) -> Costs:
+        cut_at, length = self._episode_lengths() or (1, 1)
+        buffer = self.objects.replay_buffer
+        buffer_steps = 0 if buffer is None else buffer.buffer_size * self.model.n_envs
         buffer_bytes = sum(array.nbytes for array in self.objects.buffer_arrays.values())
         return Costs(
             steps=self.model.num_timesteps,
@@ -175,11 +220,8 @@ class BriefTrainer(Trainer):
             learning_step_seconds=self.learning.step_seconds(),
             learning_starts=self.learning_starts,
             rollout_steps=max(1, self.learning.steps // max(self.learning.rollouts, 1)),
-            episodes_seconds=episodes_seconds,
+            episodes_seconds=self.episodes_seconds * length / cut_at,
             checkpoint_seconds=self.checkpoint_seconds or 0.0,
-            peak_bytes=self.memory.peak_bytes(),
             buffer_step_bytes=buffer_bytes / max(buffer_steps, 1),
             buffer_steps=buffer_steps,
-            warnings=warnings,
-            uncovered_setting=None if why_not_covered(FAST, self.spec.algo) else uncovered_setting(self.model),
         )

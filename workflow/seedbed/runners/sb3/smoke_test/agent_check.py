@@ -1,4 +1,4 @@
-"""Takes a copy of a run's agent through its first update and a prediction, without callbacks or writers."""
+"""Builds a copy of a run's agent, and takes it through its first update and a prediction."""
 
 import inspect
 import tempfile
@@ -12,13 +12,18 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
+from seedbed.config.engines import check_device
+from seedbed.config.schema.trackers import own_writers
+from seedbed.config.spec import Call, split_call
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.model import agents
-from seedbed.runners.sb3.smoke_test.env_trial import MOST_SECONDS, SEED
-from seedbed.runners.sb3.smoke_test.precheck import copies_share_a_process, describe_failure, users_frames
+from seedbed.runners.sb3.smoke_test.diagnosis import describe_failure, users_frames
+from seedbed.runners.sb3.smoke_test.env_check import MOST_SECONDS, SEED
+from seedbed.runners.sb3.smoke_test.shared_world import copies_share_a_process
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.hooks import StepHook, with_rollout_hooks
+from seedbed.usercode.importing import import_object
 
 # Of a small copy's rollout, warm-up and batch.
 _STEPS = 8
@@ -29,15 +34,29 @@ _BUDGET = 1_000_000
 _SECONDS_TO_CONFIRM = 20.0
 
 
+def check_agent(spec: Sb3Spec, writers: list[Call]) -> None:
+    """Builds a small copy of the run's model, and imports its writers."""
+    small = _with_few_envs(spec)
+    algorithm = agents.algorithm_class(spec)
+    if hasattr(algorithm, "load_replay_buffer"):
+        small = replace(small, params=spec.params | {"buffer_size": 100})
+    check_device(spec.engine, spec.algo, spec.device)
+    with closing(training_envs(small)) as env:
+        agents.build_model(small, env, algorithm)
+    for call in own_writers(writers):
+        path, _ = split_call(call)
+        if not hasattr(import_object(path), "write"):
+            raise UserError(f"writers: {path} needs a method write(step, values).")
+
+
 def check_first_update(spec: Sb3Spec) -> None:
-    """Raises UserError if the agent fails in its first update or a prediction.
+    """Raises UserError if the agent fails in its first update or a prediction. It has no callbacks or writers.
 
     A small copy goes first. Its failure may come from its smallness, so only one under the run's own settings counts.
     """
     if not spec.capabilities.trains:
         return
     agents.prepare_torch(spec)
-    # The machine that plans may lack the GPU and the memory of the one that trains.
     own = replace(spec, device="cpu", seed=SEED)
     with suppress(Exception):
         _update_and_predict(_small(own), MOST_SECONDS)
@@ -61,8 +80,13 @@ def _small(spec: Sb3Spec) -> Sb3Spec:
         smaller = {"n_steps": _STEPS, "batch_size": _STEPS, "n_epochs": 1}
     known = {name for base in algorithm.__mro__ for name in inspect.signature(base.__init__).parameters}
     params = spec.params | {name: value for name, value in smaller.items() if name in known}
+    return replace(_with_few_envs(spec), params=params)
+
+
+def _with_few_envs(spec: Sb3Spec) -> Sb3Spec:
+    """The machine that plans may lack the GPU and the memory of the one that trains."""
     most_envs = 2 if copies_share_a_process(spec) else 1
-    return replace(spec, params=params, vec_env="dummy", n_envs=min(spec.n_envs, most_envs))
+    return replace(spec, device="cpu", vec_env="dummy", n_envs=min(spec.n_envs, most_envs))
 
 
 def _update_and_predict(spec: Sb3Spec, most_seconds: float) -> None:

@@ -19,6 +19,7 @@ from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import make_env
 from seedbed.runners.sb3.envs.events import EVENTS_KEY
 from seedbed.runners.sb3.envs.faults import ARRAY_SPACES, as_numbers, observation_check
+from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
 from seedbed.runners.sb3.randomness import derived_seed, seed_generators
 from seedbed.runners.sb3.spec import Sb3Spec
 
@@ -100,12 +101,8 @@ def _play(env: gym.Env[Any, Any], spec: Sb3Spec) -> None:
             raise MisfitError(str(fault.error()))
 
     check(*env.reset(seed=SEED), "reset")
-    deadline = time.monotonic() + MOST_SECONDS
-    for _ in range(_most_steps(spec)):
-        observation, _, terminated, truncated, info = env.step(random_action(env, env.action_space))
+    for observation, *_, info in _random_steps(env, _most_steps(spec), time.monotonic() + MOST_SECONDS):
         check(observation, info, "step")
-        if terminated or truncated or time.monotonic() > deadline:
-            break
     check(*env.reset(), "reset")
 
 
@@ -120,14 +117,19 @@ def seeded_outcomes(spec: Sb3Spec) -> list[bytes]:
             observation, _ = env.reset(seed=None if episode else SEED)
             # An env that seeds NumPy from the system makes the agent's own draws differ too.
             outcomes.append(_hash_of((observation, np.random.get_state(legacy=False)["state"])))
-            for _ in range(steps):
-                *outcome, terminated, truncated, _ = env.step(random_action(env, env.action_space))
-                outcomes.append(_hash_of((*outcome, terminated, truncated)))
-                if time.monotonic() > deadline:
-                    return outcomes
-                if terminated or truncated:
-                    break
+            outcomes += [_hash_of(tuple(outcome)) for *outcome, _ in _random_steps(env, steps, deadline)]
+            if time.monotonic() > deadline:
+                break
     return outcomes
+
+
+def _random_steps(env: gym.Env[Any, Any], most_steps: int, deadline: float) -> Iterator[Any]:
+    """Yields what each step returns, up to the end of the episode."""
+    for _ in range(most_steps):
+        _, _, terminated, truncated, _ = result = env.step(random_action(env, env.action_space))
+        yield result
+        if terminated or truncated or time.monotonic() > deadline:
+            return
 
 
 def _hash_of(value: Any) -> bytes:
@@ -141,47 +143,8 @@ def _require_gymnasium_api(core: gym.Env[Any, Any]) -> None:
         inspector.step(random_action(core, core.action_space))
     except FormError:
         raise
-    except Exception:  # Wrappers may mend any other fault, so the first error is the one to show.
+    except Exception:  # Wrappers may fix any other fault, so the first error is the one to show.
         return
-
-
-def random_action(env: gym.Env[Any, Any], space: spaces.Space[Any]) -> Any:
-    """A sample of `space`, and a legal one if the env has MaskablePPO's `action_masks`."""
-    if not env.has_wrapper_attr("action_masks"):
-        return space.sample()
-    masks = env.get_wrapper_attr("action_masks")
-    mask = np.asarray(masks() if callable(masks) else masks).astype(bool).astype(np.int8).ravel()
-    if isinstance(space, spaces.Discrete):
-        return space.sample(mask)
-    if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
-        return space.sample(tuple(np.split(mask, np.cumsum(space.nvec)[:-1])))
-    if isinstance(space, spaces.MultiBinary):
-        # Gymnasium's mask gives each bit as 0, 1, or 2 for either.
-        may_be_0, may_be_1 = mask.reshape(-1, 2).T
-        return space.sample((may_be_1 * (1 + may_be_0)).reshape(space.shape))
-    return space.sample()
-
-
-def arrays_in(value: Any) -> list[np.ndarray]:
-    """A copy of each array or number in an observation."""
-    return [np.array(leaf) for leaf in _leaves(value)]
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping):
-        value = tuple(value.values())
-    if isinstance(value, tuple):
-        for item in value:
-            yield from _leaves(item)
-    elif (array := as_numbers(value)) is not None:
-        yield array
-
-
-def equal_elements(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Which elements of `first` are the same in `second`. NaN equals NaN."""
-    if first.shape != second.shape:
-        return np.zeros(first.shape, bool)
-    return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
 
 
 def _require_fit(observation: Any, space: spaces.Space[Any], name: str) -> None:

@@ -1,23 +1,24 @@
-"""Tries whether the present code repeats a stored run: its training, and its final evaluation."""
+"""The third level: checks whether the present code repeats a stored run: its training, and its final evaluation."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from seedbed.cli.comparing import first_difference, other_causes
-from seedbed.cli.scratch import scratch_store, train_in_scratch
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
-from seedbed.files import read_json_or
+from seedbed.files import copy_file
 from seedbed.logs.points import Points
 from seedbed.plan.code import PlannedCode
 from seedbed.plan.plan import Plan
 from seedbed.results.scores import Means
 from seedbed.runners.progress import NEVER
-from seedbed.runners.sb3.files import copy_model
+from seedbed.runners.registry import runner_for
+from seedbed.smoke_test.comparing import first_difference, other_causes
+from seedbed.smoke_test.scratch import scratch_store, train_in_scratch
 from seedbed.status import StopReason
+from seedbed.store.evaluations import read_evaluation
 from seedbed.store.reading import read_run
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions, StoredRun
@@ -63,7 +64,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class ReplayResult:
     steps: int
     # In sentences. None if the run was repeated.
     difference: str | None
@@ -72,7 +73,7 @@ class Rehearsal:
     data: list[SourceFile]
 
 
-def rehearse(sample: Sample, plan: Plan, code: PlannedCode, snapshot: str | None, quick: bool) -> Rehearsal:
+def replay_check(sample: Sample, plan: Plan, code: PlannedCode, snapshot: str | None, quick: bool) -> ReplayResult:
     """Trains the sample again with the code of `snapshot`."""
     last_step, copies = sample.steps_to_train(quick), plan.code.copies
     if last_step == sample.steps and sample.outcome and sample.outcome.stop_reason != StopReason.MAX_SECONDS:
@@ -91,7 +92,7 @@ def rehearse(sample: Sample, plan: Plan, code: PlannedCode, snapshot: str | None
             steps, difference = 0, f"The new code failed. {error}"
         [version] = Versions(store).of(code.use.lineage)
         copies.take_files(Copies(store), version.files)
-    return Rehearsal(steps, difference, version.source_hashes[0].imported, version.source_hashes[0].data)
+    return ReplayResult(steps, difference, version.source_hashes[0].imported, version.source_hashes[0].data)
 
 
 def _difference_in_training(sample: Sample, run: StoredRun, is_whole: bool) -> str | None:
@@ -115,10 +116,12 @@ def _difference_in_score(sample: Sample, run: StoredRun, options: RunOptions) ->
     final = sample.final
     if final is None:
         return None
-    copy_model(final.model, run.folder / final.model.name)
+    for file in runner_for(sample.spec.algo).files_with(final.model):
+        copy_file(file, run.folder / file.name)
     options = replace(options, evaluations=[final.request])
     train_in_scratch(run.folder.parent, sample.spec, options, run.planned_snapshot())
-    means = read_json_or(run.evaluation_file(final.request), {})
+    evaluation = read_evaluation(run, final.request)
+    means = evaluation.means if evaluation else {}
     for key, stored in final.means.items():
         if repr(means.get(key)) != repr(stored):
             return (

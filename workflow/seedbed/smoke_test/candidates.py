@@ -2,14 +2,17 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError, suggest
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import Plan
+from seedbed.plan.precheck import Check, check_of
 from seedbed.plan.runs import TrainedRun
-from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.runners.smoke_test import tester_for
 from seedbed.selfplay.game import Policy, Seat
 from seedbed.selfplay.history import member_spec
 from seedbed.selfplay.plan.rounds import PlannedGame
@@ -22,7 +25,7 @@ class Candidate:
 
     env: str
     agent: str
-    spec: Sb3Spec
+    spec: RunSpec
     options: RunOptions
     # Its first run, or its game's first seed.
     planned: TrainedRun | PlannedGame
@@ -36,6 +39,18 @@ class Candidate:
     @property
     def is_role(self) -> bool:
         return isinstance(self.planned, PlannedGame)
+
+    def check(self) -> Check:
+        """What the precheck tries of it, without a real run's files."""
+        if isinstance(self.planned, TrainedRun):
+            return check_of(replace(self.planned, spec=_short_spec(self.spec, self.options)))
+        game = self.planned.game
+        roles = [structs.replace(role, spec=_short_spec(role.spec, role.options)) for role in game.roles]
+        return structs.replace(game, roles=roles)
+
+
+def _short_spec(spec: RunSpec, options: RunOptions) -> RunSpec:
+    return tester_for(spec).short_spec(spec, options, None)
 
 
 def all_candidates(plan: Plan) -> list[Candidate]:
@@ -68,9 +83,7 @@ def _agents(plan: Plan) -> list[Candidate]:
     late = {(recipe.options.env, recipe.agent) for recipe in plan.late}
     for run in plan.runs_to_try():
         env, agent = run.name.env, run.name.agent
-        candidate = candidates.setdefault(
-            (env, agent), Candidate(env, agent, Sb3Spec.of(run.spec), run.options, run, [])
-        )
+        candidate = candidates.setdefault((env, agent), Candidate(env, agent, run.spec, run.options, run, []))
         # Agents with the same settings share a stored run.
         if run.source.folder not in counted or (env, agent) in late:
             counted.add(run.source.folder)
