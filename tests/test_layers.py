@@ -16,6 +16,8 @@ LAYERS = [
 ]
 # Any package may call a function in another process, and hold the plain records of a search.
 LOWEST = ("seedbed.process.calls", "seedbed.process.descendants", "seedbed.tuning.state")
+# The config and the store reach runners through these, which therefore lie beside the config.
+RUNNER_INTERFACE = ("seedbed.runners.interface", "seedbed.runners.registry")
 # These have their own planning, steps and figures, each of which lies in the layer of its name.
 FEATURES = ("importers", "selfplay", "tuning")
 
@@ -39,7 +41,11 @@ def imported_by(tree):
 @cache
 def own_imports():
     trees = dict(modules())
-    return {name: set(imported_by(tree)) & set(trees) for name, tree in trees.items()}
+    imports = {name: set(imported_by(tree)) & set(trees) for name, tree in trees.items()}
+    for node in trees[RUNNER_INTERFACE[0]].body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            imports[RUNNER_INTERFACE[0]] -= set(imported_by(node))
+    return imports
 
 
 def layer(module):
@@ -48,6 +54,8 @@ def layer(module):
         return -1
     if module == "seedbed.results.loading":  # `seedbed.load` draws figures too.
         return LAYERS.index("reporting")
+    if module in RUNNER_INTERFACE:
+        return LAYERS.index("config")
     if parts[1] in FEATURES and parts[2] in LAYERS:
         return LAYERS.index(parts[2])
     return LAYERS.index(parts[1])

@@ -88,7 +88,7 @@ class RunTemplate(Record, frozen=True):
         return replace(load_spec(spec), depends_on=self.spec.depends_on, code_hash=self.spec.code_hash)
 
     def started(self, folder: Path, spec: RunSpec, seed: int) -> RunSpec | None:
-        """The spec with the starting weights of this seed, or None until they exist."""
+        """The spec with the starting policy of this seed, or None until they exist."""
         if self.upstream is None:
             return replace(spec, init_from=self.starts.get(seed))
         before = self.upstream.run(folder, seed)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import seedbed
 from seedbed.errors import UserError, truncated_list
-from seedbed.files import read_json_or
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import GAME_FILES, RESULTS_FORMAT, RUN_CSVS, RUN_RECORD, Layout
@@ -62,4 +61,9 @@ def copied_files(layout: Layout) -> Iterator[tuple[Path, list[Path]]]:
     ]
     for key in layout.published_games():
         yield layout.manifest("export_game", key), [file for glob in globs for file in layout.game(key).glob(glob)]
-    yield layout.manifest("video"), [layout.folder / name for name in read_json_or(layout.video_subjects, {})]
+    yield layout.manifest("video"), [layout.folder / name for name in video_subjects(layout)]
+
+
+def video_subjects(layout: Layout) -> dict[str, str]:
+    """The digest of what each video shows, by its path from the results."""
+    return read_record_if_intact(layout.video_subjects, dict[str, str]) or {}

@@ -127,13 +127,13 @@ def _trained(record: TrainedRecord, points: Scalars) -> RunData:
         points,
         steps=record.steps,
         budget=spec.steps,
+        trains=spec.capabilities.trains,
         seconds=record.seconds,
         stop_reason=record.stop_reason,
         fingerprint=record.fingerprint,
         warnings=[*record.warnings, *(edit.sentence() for edit in record.accepted_edits if edit.forced)],
         accepted_edits=[edit.sentence() for edit in record.accepted_edits],
         origin=_origin(record),
-        engine=spec.settings().get("engine"),
         spec=spec,
         cut_episodes={"the evaluations during training": record.cut_episodes},
         wrong_tags=list(record.wrong_tags),
@@ -233,9 +233,6 @@ def _unpublished(jobs: RunJobs) -> RunData:
     status = run_status(stored)
     counted = stored.logs_so_far()
     points = Scalars(lambda: (window.points for window in segment_windows(stored.segments, counted, _ignore)))
-    budget = status.steps
-    if budget == 0 and not stored.has_ended():
-        budget = None  # A budget of 0 marks a fixed policy.
     return RunData(
         name.env,
         name.agent,
@@ -243,7 +240,8 @@ def _unpublished(jobs: RunJobs) -> RunData:
         Status.UNSCORED if status.state == Status.FINISHED else status.state,
         points,
         steps=status.steps,
-        budget=budget,
+        budget=status.steps or None,
+        trains=not stored.has_ended() or stored.spec().capabilities.trains,
         fingerprint=stored.fingerprint,
         warnings=[status.error] if status.error else [],
     )

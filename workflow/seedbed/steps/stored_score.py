@@ -29,6 +29,7 @@ def stored_score(run: StoredRun, source: ScoreSource | None) -> float | None:
         Scalars.of(read_points(run)),
         steps=result.steps,
         budget=spec.steps,
+        trains=spec.capabilities.trains,
         stop_reason=result.stop_reason,
         fingerprint=run.fingerprint,
         final=means,

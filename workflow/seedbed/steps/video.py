@@ -12,7 +12,7 @@ from seedbed.config.fingerprint import digest
 from seedbed.config.spec import RunSpec
 from seedbed.console import warn
 from seedbed.failures import FailedError
-from seedbed.files import read_json_or, write_json
+from seedbed.files import write_json
 from seedbed.hashing import file_hash
 from seedbed.plan.jobs import RecordVideos
 from seedbed.process.calls import in_fork
@@ -22,6 +22,7 @@ from seedbed.reporting.html.video import Video
 from seedbed.reporting.text.formatting import number
 from seedbed.reporting.text.wording import joined, metric_name, sign_on
 from seedbed.results.findings import load_findings
+from seedbed.results.folder import video_subjects
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key
 from seedbed.results.manifests import Staging, read_manifest
 from seedbed.results.record import GameRecord, TrainedRecord
@@ -73,7 +74,7 @@ def _keep_or_record(job: RecordVideos, shot: _Shot, file: str, staged: Staging) 
 
     layout = job.layout
     is_intact = shot.target.exists() and file_hash(shot.target) in read_manifest(job.manifest).get(file, [])
-    if is_intact and read_json_or(layout.video_subjects, {}).get(file) == shot.subject:
+    if is_intact and video_subjects(layout).get(file) == shot.subject:
         description = description_of(shot.target)
         if description or layout.without_models.exists():
             staged.keep([shot.target])

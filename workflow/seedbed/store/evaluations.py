@@ -1,8 +1,10 @@
 """The files in which the store keeps a run's final evaluation and tests."""
 
+from typing import Any
+
 from seedbed.config.requests import EvaluationRequest
-from seedbed.files import read_json_or, write_json
-from seedbed.records import as_plain, from_plain
+from seedbed.files import write_json
+from seedbed.records import as_plain, from_plain, read_record_if_intact
 from seedbed.store.result import EvaluationResult
 from seedbed.store.run import StoredRun
 
@@ -12,7 +14,7 @@ _REDUCTIONS = "reductions"
 
 def read_evaluation(run: StoredRun, request: EvaluationRequest) -> EvaluationResult | None:
     """None if the request has not been played."""
-    means = read_json_or(run.evaluation_file(request), None)
+    means = read_record_if_intact(run.evaluation_file(request), dict[str, Any])
     if means is None:
         return None
     reductions = means.pop(_REDUCTIONS, None)

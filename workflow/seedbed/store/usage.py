@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from seedbed.config.fingerprint import digest
-from seedbed.files import read_json_or, write_file, write_if_changed
+from seedbed.files import write_file, write_if_changed
+from seedbed.records import read_record_if_intact
 from seedbed.store.run import StoredRun
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{20}")
@@ -49,7 +50,7 @@ class Registration:
 
     def places(self) -> list[Path]:
         """Where the experiment's results may be: seen from the store as it lies now, and then as they were noted."""
-        return [(self._store / path).resolve() for path in read_json_or(self._file, [])]
+        return [(self._store / path).resolve() for path in read_record_if_intact(self._file, list[str]) or []]
 
     def forget(self) -> None:
         """Removes the registration."""

@@ -169,7 +169,7 @@ class CurveCollector:
         metric = self._metric_of(runs[0].env, tag)
         scale = self._bounds(runs[0], tag, metric, curves)
         seen = ObservedRange(*metric.seen) if metric.seen else None
-        is_level = all(run.is_fixed for run in runs if run.tags)
+        is_level = not any(run.trains for run in runs if run.tags)
         fixed_episodes = runs[0].final_episodes if is_level else None
         band = Band.of(curves, self._settings.interval, note, keep_runs, scale, seen, fixed_episodes)
         band.is_level = is_level

@@ -98,7 +98,7 @@ class EnvMetric:
             own, has_own_score = measure(run, how), False
         by_tag = {}
         # A fixed policy plays alike in training and in evaluation.
-        if how.tag is None and not run.is_fixed:
+        if how.tag is None and run.trains:
             if not has_own_score:
                 by_tag = values_by_tag(run, how, own)
             elif own.source and (tag := own.source.return_tag):
@@ -202,7 +202,7 @@ def _extremes(run: RunData, how: Measure) -> list[float]:
 
 
 def _training(runs: list[RunData]) -> Training:
-    ended = [run for run in runs if run.has_ended_well and not run.is_fixed]
+    ended = [run for run in runs if run.has_ended_well and run.trains]
     imported = [(run.seed, run.steps) for run in ended if run.may_have_broken_off and run.steps]
     return Training(
         runs[0].agent,

@@ -134,7 +134,7 @@ def _at(run: RunData, tag: str, at: At) -> Measurement:
     if counter and not at.is_share:
         return Measurement(warning=f"It has no value at {at}, as it counts {counter.lower()}s. Give it `steps_per`.")
     step = at.value
-    if run.is_fixed:
+    if not run.trains:
         step = 0  # Its one point holds at every step.
     elif at.is_share and run.status == Status.FINISHED:
         step *= run.budget or run.steps or 0

@@ -76,9 +76,9 @@ class MetricCollector:
             metric.add(runs)
         for run in runs:
             kept.rows[agent].append(score_row(run, settings.threshold))
-            if run.is_fixed and run.final_episodes:
+            if not run.trains and run.final_episodes:
                 self._fixed_episodes[env, agent] = run.final_episodes
-            if not run.is_fixed and run.has_ended_well and (tags := curve_tags(run)):
+            if run.trains and run.has_ended_well and (tags := curve_tags(run)):
                 kept.curve_tags.add(tuple(tags))
             for name in kept.metrics:
                 if reduction := run.reduction_of(settings.metric(name).measure):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from typing import TypeVar
 
-from seedbed.config.engines import FAST
+from seedbed.config.engines import REVISION_NAME
 from seedbed.config.spec import RunSpec
 from seedbed.stats.runs.run_data import RunData
 
@@ -43,7 +43,7 @@ class Provenance:
             _add_each(self.versions, run.origin.versions)
             _add_each(self.hardware, run.origin.hardware)
             _add_each(self.git, run.origin.git)
-        if run.engine == FAST:
+        if run.fingerprint and run.origin and REVISION_NAME in run.origin.versions:
             _add_once(self.fast_agents, run.agent)
         if run.final_episodes is not None:
             kind = "deterministic" if run.final_deterministic else "stochastic"

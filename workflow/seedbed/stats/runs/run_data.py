@@ -34,6 +34,7 @@ class RunOutline:
     status: Status
     steps: int | None
     budget: int | None
+    trains: bool
     fingerprint: str | None
     final_episodes: int | None
     wall_spans: list[tuple[float, float]]
@@ -55,6 +56,8 @@ class RunData:
     steps: int | None = None
     # The steps that the run was given. For an import, those that it took.
     budget: int | None = None
+    # False for a policy that was only evaluated, at step 0.
+    trains: bool = True
     seconds: float | None = None
     stop_reason: StopReason | None = None
     fingerprint: str | None = None
@@ -76,7 +79,6 @@ class RunData:
     origin: Origin | None = None
     # In sentences.
     accepted_edits: list[str] = field(default_factory=list)
-    engine: str | None = None
     # None for an import, and for a run that is not published yet.
     spec: RunSpec | None = None
     # How the final evaluation is played. An import has none.
@@ -97,11 +99,6 @@ class RunData:
 
     def outline(self) -> RunOutline:
         return RunOutline(**{each.name: getattr(self, each.name) for each in fields(RunOutline)})
-
-    @property
-    def is_fixed(self) -> bool:
-        """Whether it is a policy that was only evaluated, at step 0."""
-        return self.budget == 0 and self.fingerprint is not None
 
     @property
     def has_ended_well(self) -> bool:
@@ -191,7 +188,7 @@ class RunData:
         if not self.has_curve(tag):
             return None
         by_step = self.series(tag).curve(smooth)
-        if x == "step" or self.is_fixed:
+        if x == "step" or not self.trains:
             return by_step
         if self.clock is None or self.counter_of(tag) != self.counter:
             return None
