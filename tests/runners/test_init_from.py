@@ -11,7 +11,7 @@ from helpers import OFF_POLICY, ON_POLICY, TINY, carry_out, outcome, planned, tr
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
-from seedbed.runners.sb3.envs.building import close_envs, training_envs
+from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.wrapper_stats import load_wrapper_stats
 from seedbed.runners.sb3.model.agents import algorithm_class, build_model, load_statistics
@@ -80,7 +80,7 @@ def test_every_copy_of_the_env_goes_on_learning_from_the_statistics_in_a_file(ve
     env.reset()
     env.step(np.zeros((2, 1)))
     counts = [statistics.count for statistics in layers(env)[-1].get_attr("obs_rms")]
-    close_envs(env)
+    env.close()
     assert counts == pytest.approx([33 + 2] * 2, abs=0.01)
 
 

@@ -40,7 +40,7 @@ class CodePacker:
             if not is_inside(path):
                 raise UserError(
                     f"{path}: the runs load this file by its path, which no reader has. Move it into the experiment's "
-                    "folder, mend the path, and run `seedbed accept`."
+                    "folder, fix the path, and run `seedbed accept`."
                 )
             return
         is_installed = file.module in dict(own_modules(file.module or ""))

@@ -184,15 +184,6 @@ def normalises_last(statistics: VecNormalize, space: spaces.Space[Any]) -> bool:
     return shapes_of(statistics.observation_space) != shapes_of(space)
 
 
-def close_envs(vec_env: Any) -> None:
-    """Closes a vector env, even if one of its processes has crashed."""
-    try:
-        vec_env.close()
-    except (EOFError, OSError):  # The worker that crashed has shown its own traceback; end the others.
-        for process in vec_env.unwrapped.processes:
-            process.kill()
-
-
 def _core(spec: Sb3Spec, use: Use, count: int, seed: int, own_process: bool) -> CoreVecEnv:
     # The seeds for playing are far apart as they are.
     independent = use == Use.TRAINING and spec.env_seeds == "independent"

@@ -54,7 +54,7 @@ class Parameters:
         kernels.polyak(trained.weights, self.weights, tau)
 
 
-class _Stretch(NamedTuple):
+class _FlatSpan(NamedTuple):
     """Views of neighbouring parameters that learn with the same options, and have taken equally many steps."""
 
     weights: np.ndarray
@@ -80,7 +80,7 @@ class TrainedParameters(Parameters):
         self._groups = {tensor: group for group in optimizer.param_groups for tensor in group["params"]}
         self._share_state(optimizer)
         self._frozen_grads = [self.view(self.grads, tensor) for tensor in tensors if not self._learns(tensor)]
-        self._stretches = list(self._learning_stretches())
+        self._spans = list(self._learning_spans())
 
     def _learns(self, tensor: Tensor) -> bool:
         return tensor.requires_grad and tensor in self._groups
@@ -99,8 +99,8 @@ class TrainedParameters(Parameters):
             for name, average in averages.items():
                 state[name] = _move_into(self.view(average, tensor), state.get(name))
 
-    def _learning_stretches(self) -> Iterator[_Stretch]:
-        """A single stretch, unless some parameter is frozen, once was, or has options of its own."""
+    def _learning_spans(self) -> Iterator[_FlatSpan]:
+        """A single span, unless some parameter is frozen, once was, or has options of its own."""
         kinds = [
             (self._learns(tensor), id(self._groups.get(tensor)), steps)
             for tensor, steps in zip(self.tensors, self._steps.tolist(), strict=True)
@@ -111,7 +111,7 @@ class TrainedParameters(Parameters):
             if learns:
                 part = slice(self.offsets[first], self.offsets[end])
                 flat = self.weights[part], self.grads[part], self._means[part], self._squares[part]
-                yield _Stretch(*flat, self._steps[first:end], self._groups[self.tensors[first]])
+                yield _FlatSpan(*flat, self._steps[first:end], self._groups[self.tensors[first]])
             first = end
 
     def step(self, max_grad_norm: float | None = None) -> None:
@@ -121,7 +121,7 @@ class TrainedParameters(Parameters):
             for grad in self._frozen_grads:
                 grad.fill(0)
             kernels.clip_norm(self.grads, max_grad_norm)
-        for weights, grads, means, squares, steps, options in self._stretches:
+        for weights, grads, means, squares, steps, options in self._spans:
             lr, eps, decay = options["lr"], options["eps"], options["weight_decay"]
             if self._is_adam:
                 beta1, beta2 = options["betas"]

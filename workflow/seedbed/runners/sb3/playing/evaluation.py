@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import split_call
 from seedbed.info_keys import Reductions, with_flags
-from seedbed.runners.sb3.envs.building import Use, close_envs, playing_envs, training_envs
+from seedbed.runners.sb3.envs.building import Use, playing_envs, training_envs
 from seedbed.runners.sb3.envs.core import core_of, layers
 from seedbed.runners.sb3.files import MODELS
 from seedbed.runners.sb3.model.agents import Trained, algorithm_class, load_trained, plain_class, uses_masks
@@ -95,7 +95,7 @@ def import_as_in_training(spec: Sb3Spec) -> None:
         # An env may import more as it is made, and may draw before the next module is imported.
         if has_own_modules and not spec.own_process:
             in_this_process = spec if spec.vec_env == "dummy" else replace(spec, vec_env="dummy", n_envs=1)
-            close_envs(training_envs(in_this_process))
+            training_envs(in_this_process).close()
         for path in [*spec.env_import_paths(), *(split_call(call)[0] for call in spec.callbacks), *spec.import_paths()]:
             import_object(path)
 

@@ -28,7 +28,7 @@ from seedbed.runners.sb3.checkpoint.checkpointer import (
     require_disk_space,
 )
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
-from seedbed.runners.sb3.envs.building import close_envs, training_envs
+from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.faults import EnvFaultError
 from seedbed.runners.sb3.files import delete_step_models, list_files, step_model
 from seedbed.runners.sb3.model import agents
@@ -130,7 +130,7 @@ class Trainer:
                     raise UserError(f"the env {self.options.env} has a fault, {self._moment()}: {fault}") from None
                 finally:
                     collect_stats(None)
-                    close_envs(env)
+                    env.close()
 
     def _moment(self) -> str:
         if self.is_evaluating:
