@@ -222,7 +222,7 @@ def test_the_longest_chain_of_stages_is_planned():
     experiment = load(CARTPOLE + f"seeds: 1\nagents: {{{stages(100)}}}")
     # From the last stage, planning recurses through them all.
     plan = plan_experiment(replace(experiment, pairings=experiment.pairings[::-1]))
-    assert len(plan.late) == 100
+    assert len(plan.deferred) == 100
 
 
 def test_a_long_value_that_few_runs_hold_is_kept_whole():

@@ -92,7 +92,7 @@ def test_only_agents_with_an_open_pair_get_more_seeds():
 
 def test_a_floor_from_the_config_keeps_the_names_of_stored_decisions():
     def name(**keys):
-        [looks] = plan(envs={"CartPole-v1": keys}, agents=["ppo", "a2c"]).looks
+        [looks] = plan(envs={"CartPole-v1": keys}, agents=["ppo", "a2c"]).sequential_tests
         return looks.settings_digest()
 
     # The names that stores already hold.

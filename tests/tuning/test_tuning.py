@@ -109,9 +109,9 @@ def test_kills_change_nothing_and_a_promoted_trial_is_one_that_never_paused(monk
     carry_out(plan(results_dir="unbroken"))
     [search] = plan(results_dir="unbroken").searches
     slots = [each for round in known_rounds(search, Path("unbroken/tiny")) for each in round.filled.values()]
-    promoted = next(each for each in slots if each.filling.cut_at and each.run.has_ended())
+    promoted = next(each for each in slots if each.assignment.cut_at and each.run.has_ended())
     assert promoted.run.result().segments == 2 and promoted.run.result().exact
-    whole = train(replace(plan().late[0].own_run(0), spec=promoted.spec))
+    whole = train(replace(plan().deferred[0].own_run(0), spec=promoted.spec))
     assert whole.result().digest == promoted.run.result().digest
 
     steps, after_step = iter(range(1, 10**6)), Trainer.after_step

@@ -42,9 +42,9 @@ def _redraw_here() -> None:
         claim(plan.layout, manifest, files)
     register_runs(JobGraph(plan))
     graph = _publish(plan)
-    for looks in plan.looks:
-        while not is_settled(looks, rounds := known_rounds(looks, plan.layout.folder)):
-            decide(Decide(str(plan.layout.folder), looks, len(rounds)))
+    for test in plan.sequential_tests:
+        while not is_settled(test, rounds := known_rounds(test, plan.layout.folder)):
+            decide(Decide(str(plan.layout.folder), test, len(rounds)))
             graph = _publish(plan)
     if waiting := unfinished(graph):
         raise UserError(f"{truncated_list(waiting)} would train again.")

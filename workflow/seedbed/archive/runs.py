@@ -93,12 +93,12 @@ class RunPacker:
         draft.add(draft.layout.run(key).iterdir())
 
     def _pack_starting_models(self) -> None:
-        recipes = {(recipe.options.env, recipe.agent): recipe for recipe in self._plan.late}
+        templates = {(template.options.env, template.agent): template for template in self._plan.deferred}
         for record in self.runs.values():
-            recipe = recipes.get((record.env, record.agent))
-            if recipe and recipe.upstream:
-                folder = self._plan.layout.run(recipe.upstream.name(record.seed).key)
-                self._copy_those_there(files_read_with(folder / recipe.upstream_model))
+            template = templates.get((record.env, record.agent))
+            if template and template.upstream:
+                folder = self._plan.layout.run(template.upstream.name(record.seed).key)
+                self._copy_those_there(files_read_with(folder / template.upstream_model))
 
     def _pack_game(self, key: str, game: GameRecord, code: CodePacker) -> None:
         folder, draft = self._plan.layout.game(key), self._draft
@@ -133,11 +133,11 @@ class RunPacker:
 
     def _pack_decisions(self) -> None:
         layout = self._plan.layout
-        for looks in self._plan.looks:
-            self._copy_those_there([layout.designs(looks.env)])
-            # A look that read imported runs is named by their files' times, and is taken again wherever they land.
-            if not looks.imported_runs:
-                for each in known_rounds(looks, layout.folder):
+        for test in self._plan.sequential_tests:
+            self._copy_those_there([layout.designs(test.env)])
+            # An analysis that read imported runs is named by their files' times, and is run again elsewhere.
+            if not test.imported_runs:
+                for each in known_rounds(test, layout.folder):
                     self._pack_decision(each)
         for search in self._plan.searches:
             for each in known_rounds(search, layout.folder):

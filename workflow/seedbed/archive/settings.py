@@ -97,8 +97,8 @@ def files_read_with(file: Path) -> list[Path]:
 
 def pack_inputs(plan: Plan, draft: Draft) -> None:
     """Packs the files of `depends_on`, and the models that runs start from or play."""
-    recipes = [*plan.late, *(recipe for looks in plan.looks for recipe in looks.recipes)]
-    planned = as_plain([[run.spec for run in plan.trained], recipes, plan.games])
+    templates = [*plan.deferred, *(template for test in plan.sequential_tests for template in test.templates)]
+    planned = as_plain([[run.spec for run in plan.trained], templates, plan.games])
     for path in map(Path, dict.fromkeys(hashed_paths(planned))):
         for file in files_at(path) if path.is_dir() else files_read_with(path):
             if is_private(file.relative_to(path if path.is_dir() else path.parent)):

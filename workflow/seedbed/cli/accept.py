@@ -103,10 +103,10 @@ def _agreement(sample: Sample, replay: ReplayResult) -> str:
 
 
 def _agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
-    late = {(recipe.options.env, recipe.agent) for recipe in plan.late}
+    deferred = {(template.options.env, template.agent) for template in plan.deferred}
     by_lineage: dict[str, list[TrainedRun]] = {}
     for run in chosen_runs(plan, arguments):
-        if run.options.code and plan.needs_training(run) and (run.name.env, run.name.agent) not in late:
+        if run.options.code and plan.needs_training(run) and (run.name.env, run.name.agent) not in deferred:
             by_lineage.setdefault(run.options.code.lineage, []).append(run)
     for runs in by_lineage.values():
         code = plan.code.of(runs[0].options.code)
@@ -121,31 +121,31 @@ def _late_agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
     """The runs of tuned agents and stages follow from earlier ones, so only an earlier command's plan leads to them."""
     folder = plan.layout.folder
     waiting = {}
-    for index, recipe in enumerate(plan.late):
-        env, agent = recipe.options.env, recipe.agent
+    for index, template in enumerate(plan.deferred):
+        env, agent = template.options.env, template.agent
         is_chosen = env in (arguments.env or [env]) and agent in (arguments.agent or [agent])
-        runs = [recipe.run(folder, seed) for seed in recipe.seeds]
+        runs = [template.run(folder, seed) for seed in template.seeds]
         if is_chosen and any(run is None or plan.needs_training(run) for run in runs):
-            waiting[index] = recipe
+            waiting[index] = template
     for command in plan.code.commands if waiting else []:
         earlier = plan_experiment(plan.experiment, command)
-        for index, recipe in list(waiting.items()):
-            before = earlier.late[index]
-            if before.spec.code_hash != recipe.spec.code_hash and (sample := _sample_of_recipe(earlier, before)):
-                code = plan.code.of(recipe.options.code)
-                yield _Candidate(f"{recipe.options.env}/{recipe.agent}", code, before.spec.code_hash, [sample])
+        for index, template in list(waiting.items()):
+            before = earlier.deferred[index]
+            if before.spec.code_hash != template.spec.code_hash and (sample := _sample_of_template(earlier, before)):
+                code = plan.code.of(template.options.code)
+                yield _Candidate(f"{template.options.env}/{template.agent}", code, before.spec.code_hash, [sample])
                 del waiting[index]
 
 
-def _sample_of_recipe(plan: Plan, recipe: RunTemplate) -> Sample | None:
+def _sample_of_template(plan: Plan, template: RunTemplate) -> Sample | None:
     """One of its runs, or else of its search's trials."""
-    for run in known_runs([recipe], plan.layout.folder):
+    for run in known_runs([template], plan.layout.folder):
         if sample := _sample_of_run(plan, run):
             return sample
     for search in plan.searches:
-        rounds = known_rounds(search, plan.layout.folder) if search.agent == recipe.agent else []
+        rounds = known_rounds(search, plan.layout.folder) if search.agent == template.agent else []
         for filled in (filled for each in rounds for filled in each.filled.values()):
-            is_its_own = filled.options.env == recipe.options.env
+            is_its_own = filled.options.env == template.options.env
             if is_its_own and (sample := _stored_sample(filled.options.label or "", filled.run)):
                 return sample
     return None

@@ -65,7 +65,7 @@ def status(arguments: Namespace) -> None:
         rows += [row for game in plan.games for row in _member_rows(plan, game)]
         # Between two rounds of a decision, no run is under way.
         is_under_way = any(row.status.state in _UNDER_WAY for row in rows) or (
-            (plan.looks or plan.late) and current_holder(plan.layout)
+            (plan.sequential_tests or plan.deferred) and current_holder(plan.layout)
         )
         is_last_look = not arguments.watch or not is_under_way
         if arguments.json:
@@ -74,7 +74,7 @@ def status(arguments: Namespace) -> None:
             if arguments.watch and sys.stdout.isatty():
                 print("\033[H\033[J", end="")
             lines = [_search_line(plan, search) for search in plan.searches]
-            lines += [_decide_line(plan, looks) for looks in plan.looks]
+            lines += [_decide_line(plan, test) for test in plan.sequential_tests]
             print(_table(rows), *lines, sep="\n", flush=True)
             if is_last_look:  # Stacks would push a table that is watched off the screen.
                 _print_stacks(rows)
@@ -124,11 +124,11 @@ def _late_rows(plan: Plan) -> Iterator[_Row]:
             found = run_status(filled.run)
             name = RunName(filled.options.env, filled.options.agent, filled.spec.seed)
             yield _Row(name, found, _reason(found) if filled.needs_training() else None, filled.spec.steps)
-    for recipe in plan.late:
-        for seed in recipe.seeds:
-            if recipe.run(folder, seed) is None:
-                awaited = f"starts from {recipe.upstream.agent}" if recipe.upstream else "waits for its search"
-                yield _Row(recipe.name(seed), RunStatus(Status.PENDING), awaited, recipe.spec.steps)
+    for template in plan.deferred:
+        for seed in template.seeds:
+            if template.run(folder, seed) is None:
+                awaited = f"starts from {template.upstream.agent}" if template.upstream else "waits for its search"
+                yield _Row(template.name(seed), RunStatus(Status.PENDING), awaited, template.spec.steps)
 
 
 def _search_line(plan: Plan, search: Search) -> str:
@@ -177,13 +177,15 @@ def _table(rows: list[_Row]) -> str:
     return "\n".join([*lines, f"{len(rows)} runs: {counts or 'nothing to train or merge'}."])
 
 
-def _decide_line(plan: Plan, looks: SequentialTest) -> str:
-    rounds = known_rounds(looks, plan.layout.folder)
-    verdicts = Counter(pair.verdict for pair in looks.pairs_after(rounds))
-    line = f"{looks.title}: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.items())}"
-    if is_settled(looks, rounds):
-        return f"{line}; done after {looks.looks[len(rounds) - 1]} seeds."
-    return f"{line}; the next look is after {looks.looks[len(rounds)]} seeds, of at most {looks.looks[-1]}."
+def _decide_line(plan: Plan, test: SequentialTest) -> str:
+    rounds = known_rounds(test, plan.layout.folder)
+    verdicts = Counter(pair.verdict for pair in test.pairs_after(rounds))
+    line = f"{test.title}: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.items())}"
+    if is_settled(test, rounds):
+        return f"{line}; done after {test.seed_counts[len(rounds) - 1]} seeds."
+    return (
+        f"{line}; the next analysis is after {test.seed_counts[len(rounds)]} seeds, of at most {test.seed_counts[-1]}."
+    )
 
 
 def _print_stacks(rows: list[_Row]) -> None:

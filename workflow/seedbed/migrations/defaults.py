@@ -170,7 +170,7 @@ def _subjects(plan: Plan, old: dict[str, Any], new: dict[str, Any]) -> Iterator[
         entry = ("games", role.env_name, "roles", role.agent_name)
         yield subject([(), entry], entry, [entry[:2]])
 
-    searches = {(each.recipe.options.env, search.agent): search for search in plan.searches for each in search.envs}
+    searches = {(each.template.options.env, search.agent): search for search in plan.searches for each in search.envs}
     for pairing in experiment.pairings:
         env, agent = as_written(pairing.env_name), ("agents", pairing.entry)
         entries = [(), agent, (*agent, "per_env", env[1])]

@@ -1,4 +1,4 @@
-"""Gives each agent on each env its recipe, after those that it builds on."""
+"""Gives each agent on each env its template, after those that it builds on."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -27,20 +27,20 @@ _Key = tuple[str, str]
 
 
 class AgentPlanner:
-    """Has the experiment's `recipes` in the config's order, and its `searches` in the order in which they build up."""
+    """Has the experiment's `templates` in the config's order, and its `searches`, each after those it needs."""
 
     def __init__(self, experiment: Experiment, code: CodePlanner) -> None:
         self._experiment = experiment
         self._code = code
         self._pairings = {(pairing.env_name, pairing.agent_name): pairing for pairing in experiment.pairings}
-        self._recipes: dict[_Key, RunTemplate] = {}
+        self._templates: dict[_Key, RunTemplate] = {}
         self._under_way: list[_Key] = []
         self.searches: list[Search] = []
-        self.recipes = [self._recipe(key) for key in self._pairings]
+        self.templates = [self._template(key) for key in self._pairings]
 
-    def _recipe(self, key: _Key) -> RunTemplate:
-        if key in self._recipes:
-            return self._recipes[key]
+    def _template(self, key: _Key) -> RunTemplate:
+        if key in self._templates:
+            return self._templates[key]
         pairing = self._pairings[key]
         if key in self._under_way:
             cycle = [*self._under_way[self._under_way.index(key) :], key]
@@ -49,19 +49,21 @@ class AgentPlanner:
         self._under_way.append(key)
         tune = tune_of(self._experiment, pairing)
         if tune is None:
-            self._recipes[key] = self._untuned(pairing, [])
+            self._templates[key] = self._untuned(pairing, [])
         else:
             together = [each for each in self._pairings.values() if each.agent_name == pairing.agent_name]
             pairings = together if tune.across_envs else [pairing]
             space = space_of(tune, pairings[0])
-            recipes = [self._untuned(each, check_space(space, each)) for each in pairings]
-            search = plan_search(self._experiment, tune, pairings, recipes)
+            templates = [self._untuned(each, check_space(space, each)) for each in pairings]
+            search = plan_search(self._experiment, tune, pairings, templates)
             self.searches.append(search)
             decision = search.last_decision()
-            for index, (each, recipe) in enumerate(zip(pairings, recipes, strict=True)):
-                self._recipes[each.env_name, each.agent_name] = replace_fields(recipe, winner=Winner(decision, index))
+            for index, (each, template) in enumerate(zip(pairings, templates, strict=True)):
+                self._templates[each.env_name, each.agent_name] = replace_fields(
+                    template, winner=Winner(decision, index)
+                )
         self._under_way.pop()
-        return self._recipes[key]
+        return self._templates[key]
 
     def _untuned(self, pairing: Pairing, paths_of_space: list[str]) -> RunTemplate:
         experiment = self._experiment
@@ -70,17 +72,17 @@ class AgentPlanner:
         requests = plan_requests(experiment.config, pairing, self._code, code)
         options = run_options(experiment.config.name, pairing, requests.all(), code)
         options = replace(options, score=_score_source(experiment.config, pairing.env_name, requests))
-        recipe = RunTemplate(
+        template = RunTemplate(
             spec, options, requests, pairing.place, str(experiment.store), pairing.settings.seeds or [], {}
         )
         start = pairing.settings.init_from
         if isinstance(start, Stage):
             upstream = self._upstream(pairing, start)
             model = policy_runner_for(upstream.spec).policy_file(start.model)
-            return replace_fields(recipe, upstream=upstream, upstream_model=model)
+            return replace_fields(template, upstream=upstream, upstream_model=model)
         if start:
-            return replace_fields(recipe, starts=self._starts(pairing, start))
-        return recipe
+            return replace_fields(template, starts=self._starts(pairing, start))
+        return template
 
     def _upstream(self, pairing: Pairing, stage: Stage) -> RunTemplate:
         place, env = f"{pairing.place}.init_from", stage.env or pairing.env_name
@@ -92,7 +94,7 @@ class AgentPlanner:
             raise ConfigError(
                 f"{place}: {stage.agent} does not train on {env}. Set `env` to one of: {truncated_list(envs)}."
             )
-        upstream = self._recipe((env, stage.agent))
+        upstream = self._template((env, stage.agent))
         if not upstream.spec.capabilities.plays:
             raise ConfigError(f"{place}.agent: {stage.agent} saves no policy. Start from an agent that does.")
         if not upstream.spec.capabilities.trains:
@@ -107,19 +109,19 @@ class AgentPlanner:
             raise ConfigError(f"{place}: {stage.agent} {reason}")
         return upstream
 
-    def _starts(self, pairing: Pairing, template: str) -> dict[int, dict[str, Any]]:
+    def _starts(self, pairing: Pairing, pattern: str) -> dict[int, dict[str, Any]]:
         key = "init_from" if pairing.spec.capabilities.trains else "policy"
         seeds, decide = pairing.settings.seeds or [], self._experiment.config.decide
         starts = {}
         for seed in first_seeds(seeds, max(len(seeds), decide.max_seeds if decide else 0)):
-            path = model_file(template, seed, f"{pairing.place}.{key}", self._experiment)
+            path = model_file(pattern, seed, f"{pairing.place}.{key}", self._experiment)
             starts[seed] = policy_runner_for(pairing.spec).starting_files(path)
         return starts
 
 
-def model_file(template: str, seed: int, place: str, experiment: Experiment) -> Path:
+def model_file(pattern: str, seed: int, place: str, experiment: Experiment) -> Path:
     """A seed's model file. One that the experiment itself writes is refused: it is read before it is renewed."""
-    text = template.replace("{seed}", str(seed))
+    text = pattern.replace("{seed}", str(seed))
     path, results = Path(text).expanduser().resolve(), experiment.folder.resolve()
     if not (path.is_relative_to(results / "runs") or path.is_relative_to(results / "games")):
         return existing_file(text, place)

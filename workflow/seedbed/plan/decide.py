@@ -16,8 +16,8 @@ from seedbed.stats.study import Study
 _ALPHA = 0.05
 
 
-def plan_looks(
-    experiment: Experiment, study: Study, recipes: list[RunTemplate], imported: list[ImportedRun]
+def plan_sequential_tests(
+    experiment: Experiment, study: Study, templates: list[RunTemplate], imported: list[ImportedRun]
 ) -> list[SequentialTest]:
     """One for each env on which an agent that trains has another to be compared with."""
     config = experiment.config
@@ -26,40 +26,41 @@ def plan_looks(
             if env.margin:
                 raise ConfigError(f"envs.{name}.margin: has no effect without `decide: {{max_seeds: N}}`. Add that.")
         return []
-    pairs = {env: _pairs(study, env, recipes, imported) for env in study.envs}
+    pairs = {env: _pairs(study, env, templates, imported) for env in study.envs}
     count = sum(map(len, pairs.values()))
     if count == 0:
         raise ConfigError("decide: has nothing to compare. It needs an agent that trains, and another on its env.")
     planned, cap = [], config.decide.max_seeds
     for name in filter(pairs.get, pairs):
         compared = {agent for pair in pairs[name] for agent in pair}
-        own = [recipe for recipe in recipes if recipe.options.env == name and recipe.agent in compared]
-        for recipe in own:
-            if recipe.upstream and (lacking := set(first_seeds(recipe.seeds, cap)) - set(recipe.upstream.seeds)):
+        own = [template for template in templates if template.options.env == name and template.agent in compared]
+        for template in own:
+            upstream = template.upstream
+            if upstream and (lacking := set(first_seeds(template.seeds, cap)) - set(upstream.seeds)):
                 raise ConfigError(
-                    f"{recipe.place}.init_from: `decide` may add seed {min(lacking)}, which {recipe.upstream.agent} "
+                    f"{template.place}.init_from: `decide` may add seed {min(lacking)}, which {upstream.agent} "
                     f"does not have. Give that agent `seeds: {cap}` on an env of its own, or remove `decide`."
                 )
-        looks = SequentialTest(
+        test = SequentialTest(
             env=name,
             store=str(experiment.store),
-            recipes=own,
+            templates=own,
             imported_runs=[run for run in imported if run.name.env == name],
             imported_scores=[each for each in study.imported_scores if each.env == name and each.agent in compared],
             pairs=pairs[name],
-            looks=_looks(name, own, cap),
+            seed_counts=_seed_counts(name, own, cap),
             alpha=_ALPHA / count,
             margin=config.envs[name].margin or config.decide.margin,
             metric=study.envs[name].score,
             is_played_elsewhere=study.envs[name].score.measure.test in study.envs[name].tests_elsewhere,
         )
-        planned.append(looks)
+        planned.append(test)
     return planned
 
 
-def _pairs(study: Study, env: str, recipes: list[RunTemplate], imported: list[ImportedRun]) -> list[tuple[str, str]]:
+def _pairs(study: Study, env: str, templates: list[RunTemplate], imported: list[ImportedRun]) -> list[tuple[str, str]]:
     """Those of `comparisons.csv` that more seeds can settle."""
-    trained = {recipe.agent for recipe in recipes if recipe.options.env == env}
+    trained = {template.agent for template in templates if template.options.env == env}
     others = {run.name.agent for run in imported if run.name.env == env}
     others |= {each.agent for each in study.imported_scores if each.env == env}
     if trained & others:
@@ -75,8 +76,8 @@ def _pairs(study: Study, env: str, recipes: list[RunTemplate], imported: list[Im
     return [pair for pair in pairs if trained.intersection(pair)]
 
 
-def _looks(env: str, recipes: list[RunTemplate], max_seeds: int) -> list[int]:
-    counts = {recipe.agent: len(recipe.seeds) for recipe in recipes}
+def _seed_counts(env: str, templates: list[RunTemplate], max_seeds: int) -> list[int]:
+    counts = {template.agent: len(template.seeds) for template in templates}
     [first, *others] = set(counts.values())
     if others:
         listed = truncated_list(f"{agent}: {count}" for agent, count in counts.items())
@@ -84,24 +85,24 @@ def _looks(env: str, recipes: list[RunTemplate], max_seeds: int) -> list[int]:
             f"decide: the agents on {env} start with unlike numbers of seeds ({listed}). Give all the same."
         )
     if first < 2:
-        raise ConfigError(f"decide: its first look on {env} has one seed, which gives no interval. Set `seeds: 5`.")
+        raise ConfigError(f"decide: its first analysis of {env} has one seed, which gives no interval. Set `seeds: 5`.")
     if first > max_seeds:
         raise ConfigError(f"decide.max_seeds: is {max_seeds}, and {env} starts with {first} seeds. Raise it.")
     return [*range(first, max_seeds, first), max_seeds]
 
 
-def design_of(looks: SequentialTest) -> SequentialDesign:
-    runs = [recipe.identity(recipe.seeds[0]) for recipe in looks.recipes]
-    return SequentialDesign(looks.looks[0], looks.looks[-1], looks.margin, runs)
+def design_of(test: SequentialTest) -> SequentialDesign:
+    runs = [template.identity(template.seeds[0]) for template in test.templates]
+    return SequentialDesign(test.seed_counts[0], test.seed_counts[-1], test.margin, runs)
 
 
 def warnings_about(planned: list[SequentialTest], layout: Layout) -> Iterator[str]:
     envs_by_change: dict[str, list[str]] = {}
-    for looks in planned:
-        design = design_of(looks)
-        for earlier in earlier_designs(layout, looks.env):
+    for test in planned:
+        design = design_of(test)
+        for earlier in earlier_designs(layout, test.env):
             if change := design.change_from(earlier):
-                envs_by_change.setdefault(change, []).append(looks.env)
+                envs_by_change.setdefault(change, []).append(test.env)
     for change, envs in envs_by_change.items():
         yield (
             f"decide: {change} after runs on {truncated_list(dict.fromkeys(envs))} had been looked at. The verdicts "

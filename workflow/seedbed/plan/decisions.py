@@ -60,31 +60,31 @@ class RunAssignment:
 @dataclass(frozen=True)
 class FilledSlot:
     slot: Slot
-    filling: RunAssignment
+    assignment: RunAssignment
     run: StoredRun
     # Its folder in the results, if the slot has a publication.
     published: Path | None = None
 
     @property
     def spec(self) -> RunSpec:
-        return self.filling.spec
+        return self.assignment.spec
 
     @property
     def options(self) -> RunOptions:
-        options, name = self.slot.options, self.filling.name
+        options, name = self.slot.options, self.assignment.name
         if name is None:
             return options
         return replace(options, agent=name, label=f"{options.env}/{name}/seed-{self.spec.seed}")
 
     def has_reached_its_end(self) -> bool:
         """Whether the run has ended, or has come as far as the slot asks."""
-        cut_at = self.filling.cut_at
+        cut_at = self.assignment.cut_at
         return self.has_ended() or (cut_at is not None and self.run.checkpoint_step() >= cut_at)
 
     def crash(self) -> str | None:
         """Why the run failed, if that would happen again and the slot takes it for an answer."""
         failure = self.run.read(LastFailure)
-        if failure and self.filling.may_crash and not failure.is_transient:
+        if failure and self.assignment.may_crash and not failure.is_transient:
             return failure.error
         return None
 
@@ -205,9 +205,9 @@ def known_rounds(
         choice = recorded_choice(store, folder, key)
         if choice is None and (choice := (decide or decider.decide)(rounds)) is None:
             break
-        fillings = decider.fill(folder, rounds, choice)
-        slots = [slot for slot in decider.slots(folder, number) if slot.name in fillings]
-        filled = {slot.name: _filled(slot, fillings[slot.name], store, layout) for slot in slots}
+        assignments = decider.fill(folder, rounds, choice)
+        slots = [slot for slot in decider.slots(folder, number) if slot.name in assignments]
+        filled = {slot.name: _filled(slot, assignments[slot.name], store, layout) for slot in slots}
         rounds.append(Round(number, choice, decision_file(store, key), layout.decision(key), filled))
     return rounds
 
@@ -229,9 +229,9 @@ def recorded_choice(store: Path, folder: Path, key: str) -> Any | None:
     return None
 
 
-def _filled(slot: Slot, filling: RunAssignment, store: Path, layout: Layout) -> FilledSlot:
+def _filled(slot: Slot, assignment: RunAssignment, store: Path, layout: Layout) -> FilledSlot:
     published = layout.run(slot.publication.name.key) if slot.publication else None
-    return FilledSlot(slot, filling, StoredRun(store / fingerprint(filling.spec)), published)
+    return FilledSlot(slot, assignment, StoredRun(store / fingerprint(assignment.spec)), published)
 
 
 def is_settled(decider: Decider, rounds: list[Round]) -> bool:

@@ -1,4 +1,4 @@
-"""`decide` on one env, as rounds. Each decision looks at the seeds so far, and its round has the next seeds."""
+"""`decide` on one env, as rounds. Each decision is an interim analysis, and its round has the next seeds."""
 
 from pathlib import Path
 from typing import Any
@@ -15,19 +15,19 @@ from seedbed.stats.inference.decisions import PairDecision, Verdict
 from seedbed.stats.study import ImportedScore
 
 
-class SequentialTest(Record, frozen=True, tag="SeedLooks"):
+class SequentialTest(Record, frozen=True, tag=True):
     """The Decider of an env's added seeds."""
 
     env: str
     store: str
-    recipes: list[RunTemplate]
+    templates: list[RunTemplate]
     # All on the env. Their agents only came with so many runs.
     imported_runs: list[ImportedRun]
     imported_scores: list[ImportedScore]
     # Each is an agent and the other.
     pairs: list[tuple[str, str]]
-    # How many seeds each look takes.
-    looks: list[int]
+    # How many seeds each interim analysis takes.
+    seed_counts: list[int]
     # One pair's share of the chance of a false claim.
     alpha: float
     margin: float | None
@@ -41,14 +41,14 @@ class SequentialTest(Record, frozen=True, tag="SeedLooks"):
 
     @property
     def last_round(self) -> int:
-        return len(self.looks) - 1
+        return len(self.seed_counts) - 1
 
     def settings_digest(self) -> str:
         # Of each run, only its evaluations are not in its fingerprint.
-        agents = [[recipe.agent, recipe.requests] for recipe in self.recipes]
+        agents = [[template.agent, template.requests] for template in self.templates]
         imported = [[[run.name, run.source] for run in self.imported_runs], self.imported_scores]
         # Stored decisions are named by this list, so the constant at its end must stay.
-        design = [self.env, self.pairs, self.looks, self.alpha, self.margin, self._metric_in_digest(), True]
+        design = [self.env, self.pairs, self.seed_counts, self.alpha, self.margin, self._metric_in_digest(), True]
         return digest(as_plain(["looks", agents, imported, design]))
 
     def _metric_in_digest(self) -> dict[str, Any]:
@@ -62,23 +62,25 @@ class SequentialTest(Record, frozen=True, tag="SeedLooks"):
         measure = {key: value for key, value in as_plain(self.metric.measure).items() if key != "at"}
         return {"measure": measure, "scale": scale}
 
-    def seeds(self, recipe: RunTemplate, look: int) -> list[int]:
-        """All of an agent's seeds at a look."""
-        return first_seeds(recipe.seeds, self.looks[look])
+    def seeds(self, template: RunTemplate, analysis: int) -> list[int]:
+        """All of an agent's seeds at an interim analysis."""
+        return first_seeds(template.seeds, self.seed_counts[analysis])
 
-    def _added_seeds(self, recipe: RunTemplate, number: int) -> list[int]:
+    def _added_seeds(self, template: RunTemplate, number: int) -> list[int]:
         if number == self.last_round:
             return []
-        return self.seeds(recipe, number + 1)[self.looks[number] :]
+        return self.seeds(template, number + 1)[self.seed_counts[number] :]
 
     def slots(self, folder: Path, number: int) -> list[Slot]:
-        return [recipe.slot(folder, seed) for recipe in self.recipes for seed in self._added_seeds(recipe, number)]
+        return [
+            template.slot(folder, seed) for template in self.templates for seed in self._added_seeds(template, number)
+        ]
 
     def evidence(self, folder: Path, rounds: list[Round]) -> list[Any] | None:
         if rounds:
             return [rounds[-1].outcomes()] if rounds[-1].has_ended() else None
         found = []
-        for run in (recipe.run(folder, seed) for recipe in self.recipes for seed in recipe.seeds):
+        for run in (template.run(folder, seed) for template in self.templates for seed in template.seeds):
             finished = run and finished_run(run.stored, Layout(folder).run(run.name.key))
             if not run or not finished:
                 return None
@@ -86,7 +88,7 @@ class SequentialTest(Record, frozen=True, tag="SeedLooks"):
         return found
 
     def decide(self, earlier: list[Round]) -> None:
-        """A look needs the runs' scores, which are published only as a command goes."""
+        """An interim analysis needs the runs' scores, which are published only as a command goes."""
         return None
 
     def pairs_after(self, rounds: list[Round]) -> list[PairDecision]:
@@ -96,8 +98,10 @@ class SequentialTest(Record, frozen=True, tag="SeedLooks"):
 
     def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, RunAssignment]:
         wanted = open_agents(from_plain(choice, list[PairDecision]))
-        recipes = [recipe for recipe in self.recipes if recipe.agent in wanted]
-        runs = [recipe.run(folder, seed) for recipe in recipes for seed in self._added_seeds(recipe, len(earlier))]
+        templates = [template for template in self.templates if template.agent in wanted]
+        runs = [
+            template.run(folder, seed) for template in templates for seed in self._added_seeds(template, len(earlier))
+        ]
         return {run.name.key: RunAssignment(run.spec) for run in runs if run}
 
     def is_over(self, rounds: list[Round]) -> bool:

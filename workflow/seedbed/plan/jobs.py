@@ -251,8 +251,8 @@ class Aggregate(PublishingJob, frozen=True):
     runs: list[RunJobs]
     games: list[PlannedGame]
     # The runs that these add are not among `runs`, so the job is the same before and after they are known.
-    looks: list[SequentialTest]
-    late: list[RunTemplate]
+    sequential_tests: list[SequentialTest]
+    deferred: list[RunTemplate]
     searches: list[Search]
     # Whether to take unfinished runs as far as they have come.
     partial: bool = False

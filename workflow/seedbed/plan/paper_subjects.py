@@ -49,14 +49,14 @@ class Subjects:
     def of(
         cls,
         study: Study,
-        recipes: list[RunTemplate],
+        templates: list[RunTemplate],
         imported: list[ImportedRun],
         searches: list[Search],
         games: list[PlannedGame],
     ) -> "Subjects":
         """All that a plan has."""
         roles = [(each.game.name, role.name) for each in games for role in each.game.roles]
-        names = [(recipe.name(recipe.seeds[0]), recipe.spec.capabilities.trains) for recipe in recipes]
+        names = [(template.name(template.seeds[0]), template.spec.capabilities.trains) for template in templates]
         return cls(
             study=study,
             envs=study.envs | {game: EnvSettings() for game, _ in roles},

@@ -14,7 +14,7 @@ from seedbed.hashing import load_hashes
 from seedbed.importers.plan.imports import plan_imports
 from seedbed.plan.agents import AgentPlanner
 from seedbed.plan.code import CodePlanner
-from seedbed.plan.decide import plan_looks, warnings_about
+from seedbed.plan.decide import plan_sequential_tests, warnings_about
 from seedbed.plan.decisions import known_rounds, published_runs
 from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.metrics import check_metrics
@@ -42,9 +42,9 @@ class Plan:
     trained: tuple[TrainedRun, ...]
     imported: tuple[ImportedRun, ...]
     games: tuple[PlannedGame, ...]
-    looks: tuple[SequentialTest, ...]
+    sequential_tests: tuple[SequentialTest, ...]
     # Tuned agents and stages, whose runs are not among `trained`.
-    late: tuple[RunTemplate, ...]
+    deferred: tuple[RunTemplate, ...]
     searches: tuple[Search, ...]
     study: Study
     code: CodePlanner
@@ -71,19 +71,21 @@ class Plan:
     def digest(self) -> str:
         """A name that two commands share if they have the same config and the same code."""
         fingerprints = [run.stored.fingerprint for run in self.trained]
-        fingerprints += [recipe.identity(recipe.seeds[0]) for recipe in self.late]
+        fingerprints += [template.identity(template.seeds[0]) for template in self.deferred]
         return digest([self.resolved_config, fingerprints, [game.settings_digest() for game in self.games]])
 
     def trained_so_far(self) -> list[TrainedRun]:
         """The runs that train in any case, and those that decisions have added by now."""
-        added = [run for looks in self.looks for run in published_runs(known_rounds(looks, self.layout.folder))]
-        return [*self.trained, *known_runs(list(self.late), self.layout.folder), *added]
+        folder = self.layout.folder
+        added = [run for test in self.sequential_tests for run in published_runs(known_rounds(test, folder))]
+        return [*self.trained, *known_runs(list(self.deferred), folder), *added]
 
     def runs_to_try(self) -> list[TrainedRun]:
         """A run for each agent's own seeds. One that is not known yet has a stand-in, by the agent's own settings."""
-        folder = self.layout.folder
-        late = [recipe.run(folder, seed) or recipe.own_run(seed) for recipe in self.late for seed in recipe.seeds]
-        return [*self.trained, *late]
+        runs = list(self.trained)
+        for template in self.deferred:
+            runs += [template.run(self.layout.folder, seed) or template.own_run(seed) for seed in template.seeds]
+        return runs
 
     def needs_training(self, run: TrainedRun) -> bool:
         """Whether neither the store nor the run's published folder has the ended run."""
@@ -93,16 +95,16 @@ class Plan:
 def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) -> Plan:
     """Reads the code, files and logs that the experiment names, and gives its plan.
 
-    With `as_of`, its runs are those of the code that an earlier command had.
+    :param as_of: the code that an earlier command had, to plan its runs in place of the present code's
     """
     config = experiment.config
     load_hashes(experiment.store)
     code = CodePlanner(experiment, as_of)
     with errors_in(experiment.source):
         planner = AgentPlanner(experiment, code)
-        recipes = planner.recipes
-        trained = [recipe.own_run(seed) for recipe in recipes if not recipe.is_late for seed in recipe.seeds]
-        names = [recipe.name(seed) for recipe in recipes for seed in recipe.seeds]
+        templates = planner.templates
+        trained = [each.own_run(seed) for each in templates if not each.is_deferred for seed in each.seeds]
+        names = [template.name(seed) for template in templates for seed in template.seeds]
         imports = plan_imports(experiment, names)
         names += [run.name for run in imports.runs]
         envs = [*(name.env for name in names), *(score.env for score in imports.scores)]
@@ -133,12 +135,12 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         secrets=experiment.secrets(),
     )
     with errors_in(experiment.source):
-        check_paper(config, study, Subjects.of(study, recipes, imports.runs, planner.searches, games))
-        looks = plan_looks(experiment, study, recipes, imports.runs)
-    study = replace(study, warnings=[*warnings, *warnings_about(looks, Layout(experiment.folder))])
-    late, searches = tuple(recipe for recipe in recipes if recipe.is_late), tuple(planner.searches)
+        check_paper(config, study, Subjects.of(study, templates, imports.runs, planner.searches, games))
+        tests = plan_sequential_tests(experiment, study, templates, imports.runs)
+    study = replace(study, warnings=[*warnings, *warnings_about(tests, Layout(experiment.folder))])
+    deferred, searches = tuple(template for template in templates if template.is_deferred), tuple(planner.searches)
     plan = Plan(
-        experiment, tuple(trained), tuple(imports.runs), tuple(games), tuple(looks), late, searches, study, code
+        experiment, tuple(trained), tuple(imports.runs), tuple(games), tuple(tests), deferred, searches, study, code
     )
     for search in searches:
         if not is_installed("optuna") and search.last_choice(plan.layout.folder) is None:

@@ -41,8 +41,18 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> PublishingJobs:
     """The plan's jobs. A `partial` report has jobs of its own, so that it never passes for the whole one."""
     folder, store = str(plan.layout.folder), str(plan.experiment.store)
     runs = [RunJobs.of(folder, store, run) for run in plan.runs]
-    games, looks, late, searches = list(plan.games), list(plan.looks), list(plan.late), list(plan.searches)
-    aggregate = Aggregate(folder, store, plan.study, runs, games, looks, late, searches, partial)
+    searches = list(plan.searches)
+    aggregate = Aggregate(
+        folder=folder,
+        store=store,
+        study=plan.study,
+        runs=runs,
+        games=list(plan.games),
+        sequential_tests=list(plan.sequential_tests),
+        deferred=list(plan.deferred),
+        searches=searches,
+        partial=partial,
+    )
     plot = Plot(folder, aggregate.digest, [content_hash(file) for file in style_files()], partial)
     with_videos = plan.experiment.config.video
     return PublishingJobs(

@@ -55,9 +55,9 @@ class RoundJobs:
         for search in plan.searches:
             self._after_search[search.last_decision()] = self._add_search(search)
         self.after_searches = [node for nodes in self._after_search.values() for node in nodes]
-        for template in plan.late:
+        for template in plan.deferred:
             self._of_runs(template, template.seeds)
-        self.after_added_seeds = [node for test in plan.looks for node in self._add_sequential_test(test)]
+        self.after_added_seeds = [node for test in plan.sequential_tests for node in self._add_sequential_test(test)]
         self.after_game = {game.key: self._add_game(game) for game in plan.games}
 
     def with_work(self, nodes: list[Node]) -> list[Node]:
@@ -108,7 +108,7 @@ class RoundJobs:
             return []
         self.unsettled.append(search.title)
         needs = []
-        for template in (each.recipe for each in search.envs):
+        for template in (each.template for each in search.envs):
             if template.upstream:
                 needs += self._of_runs(template.upstream, template.seeds[:1])
         return self._add_rounds(search, known, needs)
@@ -118,7 +118,7 @@ class RoundJobs:
         if is_settled(test, known):
             return []
         needs = []
-        for template in test.recipes:
+        for template in test.templates:
             needs += self._of_runs(template, template.seeds)
             if template.upstream:  # An added seed of a stage starts from a run that is not in the test.
                 needs += self._of_runs(template.upstream, template.upstream.seeds)

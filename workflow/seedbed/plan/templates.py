@@ -56,7 +56,7 @@ class RunTemplate(Record, frozen=True):
         return self.options.agent
 
     @property
-    def is_late(self) -> bool:
+    def is_deferred(self) -> bool:
         """Whether its runs are known only after others have ended."""
         return self.upstream is not None or self.winner is not None
 
@@ -113,47 +113,47 @@ class RunTemplate(Record, frozen=True):
         return Slot(name.key, self.options, live, Publication(name, self.requests, self.place))
 
 
-class DeferredRun(Record, frozen=True, tag="LateRun"):
+class DeferredRun(Record, frozen=True, tag=True):
     """The Decider of one run of a tuned agent or a stage. It has one round, and nothing to choose."""
 
-    recipe: RunTemplate
+    template: RunTemplate
     seed: int
 
     @property
     def store(self) -> str:
-        return self.recipe.store
+        return self.template.store
 
     @property
     def title(self) -> str:
-        return self.recipe.name(self.seed).key
+        return self.template.name(self.seed).key
 
     @property
     def last_round(self) -> int:
         return 0
 
     def settings_digest(self) -> str:
-        return self.recipe.identity(self.seed)
+        return self.template.identity(self.seed)
 
     def slots(self, folder: Path, number: int) -> list[Slot]:
-        return [self.recipe.slot(folder, self.seed)]
+        return [self.template.slot(folder, self.seed)]
 
     def evidence(self, folder: Path, rounds: list[Round]) -> list[Any] | None:
-        return [] if self.recipe.run(folder, self.seed) else None
+        return [] if self.template.run(folder, self.seed) else None
 
     def decide(self, earlier: list[Round]) -> bool:
         return True
 
     def fill(self, folder: Path, earlier: list[Round], choice: Any) -> dict[str, RunAssignment]:
-        run = self.recipe.run(folder, self.seed)
+        run = self.template.run(folder, self.seed)
         return {run.name.key: RunAssignment(run.spec)} if run else {}
 
     def is_over(self, rounds: list[Round]) -> bool:
         return False
 
 
-def known_runs(recipes: list[RunTemplate], folder: Path) -> list[TrainedRun]:
-    """Those of the recipes' own seeds that are known by now."""
-    return [run for recipe in recipes for seed in recipe.seeds if (run := recipe.run(folder, seed))]
+def known_runs(templates: list[RunTemplate], folder: Path) -> list[TrainedRun]:
+    """Those of the templates' own seeds that are known by now."""
+    return [run for template in templates for seed in template.seeds if (run := template.run(folder, seed))]
 
 
 def first_seeds(given: list[int], count: int) -> list[int]:

@@ -41,9 +41,9 @@ def _settings_still_needed(plan: Plan) -> Iterator[Any]:
             yield [run.spec, run.options, run.requests]
         else:
             yield from _pending_evaluations(plan, run)
-    for looks in plan.looks:
-        if not is_settled(looks, known_rounds(looks, folder)):
-            yield looks.recipes
+    for test in plan.sequential_tests:
+        if not is_settled(test, known_rounds(test, folder)):
+            yield test.templates
     for search in plan.searches:
         if search.last_choice(folder) is None:
             yield {key: dimension.values for key, dimension in search.design.space.items()}

@@ -80,18 +80,18 @@ def chosen_candidates(candidates: list[Candidate], arguments: Namespace) -> list
 def _agents(plan: Plan) -> list[Candidate]:
     candidates: dict[tuple[str, str], Candidate] = {}
     counted = set()
-    late = {(recipe.options.env, recipe.agent) for recipe in plan.late}
+    deferred = {(template.options.env, template.agent) for template in plan.deferred}
     for run in plan.runs_to_try():
         env, agent = run.name.env, run.name.agent
         candidate = candidates.setdefault((env, agent), Candidate(env, agent, run.spec, run.options, run, []))
         # Agents with the same settings share a stored run.
-        if run.source.folder not in counted or (env, agent) in late:
+        if run.source.folder not in counted or (env, agent) in deferred:
             counted.add(run.source.folder)
             candidate.shares_left.append(_share_left(run.stored, run.spec) if plan.needs_training(run) else 0.0)
     for search in plan.searches:
         share = 1 - search.findings(plan.layout.folder).state.rounds / search.last_round
         for each in search.envs:
-            candidates[each.recipe.options.env, search.agent].shares_left.extend([share] * search.design.budget)
+            candidates[each.template.options.env, search.agent].shares_left.extend([share] * search.design.budget)
     return list(candidates.values())
 
 

@@ -165,7 +165,7 @@ class Rules:
             return []
         metrics = self._plan.study.metric_names()
         paths = [self._layout.metric_table(metric, name) for metric in metrics for name in METRIC_TABLES]
-        if self._plan.looks:
+        if self._plan.sequential_tests:
             paths.append(self._layout.table(DECISIONS))
         return [str(path) for path in paths]
 

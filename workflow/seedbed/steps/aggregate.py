@@ -26,7 +26,7 @@ from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.series import Scalars
 from seedbed.status import Status
 from seedbed.steps.conclusion import conclusion_of
-from seedbed.steps.interim_analyses import decisions_so_far, keep_looks
+from seedbed.steps.interim_analyses import decisions_so_far, record_analyses
 from seedbed.steps.run_data import env_reductions, load_games, load_run
 from seedbed.tuning.steps.export import with_searches, write_searches
 
@@ -40,17 +40,22 @@ def aggregate(job: Aggregate) -> Findings:
         _require_imported_points(job)
         for search in job.searches:
             staged.follow(search.last_decision_file())
-        rounds_of = [(looks, known_rounds(looks, layout.folder)) for looks in job.looks]
+        rounds_of = [(test, known_rounds(test, layout.folder)) for test in job.sequential_tests]
         runs = list(job.runs)
-        late = {run.name: run for run in known_runs(job.late, layout.folder)}
-        runs += [RunJobs.of(job.folder, job.store, run) for run in late.values()]
-        unknown = [recipe.name(seed) for recipe in job.late for seed in recipe.seeds if recipe.name(seed) not in late]
+        deferred = {run.name: run for run in known_runs(job.deferred, layout.folder)}
+        runs += [RunJobs.of(job.folder, job.store, run) for run in deferred.values()]
+        unknown = [
+            template.name(seed)
+            for template in job.deferred
+            for seed in template.seeds
+            if template.name(seed) not in deferred
+        ]
         if unknown and not job.partial:
             raise UserError(f"{unknown[0].key}: is not as this command left it. Run the command again.")
-        for looks, rounds in rounds_of:
-            if not job.partial and not is_settled(looks, rounds):
-                raise UserError(f"{looks.title}: is not as this command left it. Run the command again.")
-            keep_looks(looks, layout, rounds)
+        for test, rounds in rounds_of:
+            if not job.partial and not is_settled(test, rounds):
+                raise UserError(f"{test.title}: is not as this command left it. Run the command again.")
+            record_analyses(test, layout, rounds)
             runs += [RunJobs.of(job.folder, job.store, run) for run in published_runs(rounds)]
         kept = remove_unplanned_runs(layout, Path(job.store), {run.merge.key for run in runs})
         study = replace(job.study, warnings=[*job.study.warnings, *kept])

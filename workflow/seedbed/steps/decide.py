@@ -17,10 +17,10 @@ def decide(job: Decide) -> None:
     """Records the round's decision, and any before it that the store lacks."""
     decider, folder = job.decider, job.layout.folder
     if isinstance(decider, SequentialTest):
-        from seedbed.steps.interim_analyses import keep_looks, take_look
+        from seedbed.steps.interim_analyses import next_analysis, record_analyses
 
-        rounds = known_rounds(decider, folder, job.round, partial(take_look, decider, folder))
-        keep_looks(decider, job.layout, rounds)
+        rounds = known_rounds(decider, folder, job.round, partial(next_analysis, decider, folder))
+        record_analyses(decider, job.layout, rounds)
     elif isinstance(decider, Search):
         from seedbed.tuning.steps.trials import next_choice
 

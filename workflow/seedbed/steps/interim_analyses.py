@@ -1,4 +1,4 @@
-"""Takes a look of `decide`, and gathers what the looks so far have found."""
+"""Runs an interim analysis of `decide`, and gathers what those so far have found."""
 
 from pathlib import Path
 from typing import Any
@@ -23,11 +23,11 @@ from seedbed.status import Status
 from seedbed.steps.run_data import env_reductions, load_run
 
 
-def take_look(looks: SequentialTest, folder: Path, earlier: list[Round]) -> Any:
-    """The pairs after the next look, as plain data."""
-    look, pairs = len(earlier), looks.pairs_after(earlier)
-    count = looks.looks[look]
-    found = _values(looks, folder, _runs(looks, folder, pairs, look))
+def next_analysis(test: SequentialTest, folder: Path, earlier: list[Round]) -> Any:
+    """The pairs after the next interim analysis, as plain data."""
+    analysis, pairs = len(earlier), test.pairs_after(earlier)
+    count = test.seed_counts[analysis]
+    found = _values(test, folder, _runs(test, folder, pairs, analysis))
     for index, pair in enumerate(pairs):
         if pair.verdict == Verdict.UNDECIDED and mismatch(found.training[pair.agent], found.training[pair.other]):
             pairs[index] = PairDecision(
@@ -38,55 +38,55 @@ def take_look(looks: SequentialTest, folder: Path, earlier: list[Round]) -> Any:
         scores[agent] = np.array([each.value for each in found.values[agent][:count] if each.value is not None], float)
     floor = found.floor if found.knows_failure else None
     judged = interim_analysis(
-        looks.env, pairs, scores, looks.looks, look, looks.alpha, found.scale, looks.margin, floor
+        test.env, pairs, scores, test.seed_counts, analysis, test.alpha, found.scale, test.margin, floor
     )
     return as_plain(judged)
 
 
-def _runs(looks: SequentialTest, folder: Path, pairs: list[PairDecision], look: int) -> dict[str, list[RunJobs]]:
+def _runs(test: SequentialTest, folder: Path, pairs: list[PairDecision], analysis: int) -> dict[str, list[RunJobs]]:
     """Each agent's runs so far. Those of settled pairs count for the floor, and for the source of the scores."""
-    runs: list[PlannedRun] = list(looks.imported_runs)
-    for recipe in looks.recipes:
-        seeds = looks.seeds(recipe, look)
-        if recipe.agent not in open_agents(pairs):
-            seeds = seeds[: max(pair.n for pair in pairs if recipe.agent in (pair.agent, pair.other))]
-        runs += filter(None, (recipe.run(folder, seed) for seed in seeds))
+    runs: list[PlannedRun] = list(test.imported_runs)
+    for template in test.templates:
+        seeds = test.seeds(template, analysis)
+        if template.agent not in open_agents(pairs):
+            seeds = seeds[: max(pair.n for pair in pairs if template.agent in (pair.agent, pair.other))]
+        runs += filter(None, (template.run(folder, seed) for seed in seeds))
     by_agent: dict[str, list[RunJobs]] = {}
     for run in runs:
-        by_agent.setdefault(run.name.agent, []).append(RunJobs.of(str(folder), looks.store, run))
+        by_agent.setdefault(run.name.agent, []).append(RunJobs.of(str(folder), test.store, run))
     return by_agent
 
 
-def _values(looks: SequentialTest, folder: Path, runs: dict[str, list[RunJobs]]) -> EnvValues:
+def _values(test: SequentialTest, folder: Path, runs: dict[str, list[RunJobs]]) -> EnvValues:
     """The scores, as the tables would have them now."""
     layout = Layout(folder)
-    shared = env_reductions([run for own in runs.values() for run in own], layout, [looks.metric])
-    metric = EnvMetric(looks.env, looks.metric, is_headline=True, is_played_elsewhere=looks.is_played_elsewhere)
+    shared = env_reductions([run for own in runs.values() for run in own], layout, [test.metric])
+    metric = EnvMetric(test.env, test.metric, is_headline=True, is_played_elsewhere=test.is_played_elsewhere)
     for own in runs.values():
         loaded = [load_run(run, layout, partial=False, shared=shared) for run in own]
         for run, data in zip(own, loaded, strict=True):
-            if data.status == Status.FINISHED and (found := measure(data, looks.metric.measure)).value is None:
+            if data.status == Status.FINISHED and (found := measure(data, test.metric.measure)).value is None:
                 raise UserError(f"{run.merge.key}: `decide` needs its score. {found.warning}")
         metric.add(loaded)
-    for each in looks.imported_scores:
+    for each in test.imported_scores:
         metric.add_score(each)
     return metric.settle()
 
 
-def keep_looks(looks: SequentialTest, layout: Layout, rounds: list[Round]) -> None:
-    """Notes in the results that these looks were taken, and under which settings."""
+def record_analyses(test: SequentialTest, layout: Layout, rounds: list[Round]) -> None:
+    """Notes in the results that these interim analyses were run, and under which settings."""
     for each in rounds:
         each.publish()
     if rounds:
-        note_design(layout, looks.env, design_of(looks))
+        note_design(layout, test.env, design_of(test))
 
 
 def decisions_so_far(rounds_of: list[tuple[SequentialTest, list[Round]]]) -> Decisions | None:
     if not rounds_of:
         return None
     return Decisions(
-        pairs=[pair for looks, rounds in rounds_of for pair in looks.pairs_after(rounds)],
-        seed_counts={looks.env: looks.looks for looks, _ in rounds_of},
-        margins={looks.env: looks.margin for looks, _ in rounds_of},
-        pending=[looks.env for looks, rounds in rounds_of if not is_settled(looks, rounds)],
+        pairs=[pair for test, rounds in rounds_of for pair in test.pairs_after(rounds)],
+        seed_counts={test.env: test.seed_counts for test, _ in rounds_of},
+        margins={test.env: test.margin for test, _ in rounds_of},
+        pending=[test.env for test, rounds in rounds_of if not is_settled(test, rounds)],
     )

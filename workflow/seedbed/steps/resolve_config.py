@@ -16,6 +16,6 @@ def resolve_config(job: ResolveConfig) -> None:
                 staged.follow(search.last_decision_file())
                 if choice := search.last_choice(job.layout.folder):
                     for each, settings in zip(search.envs, choice.winner_settings, strict=True):
-                        winners[each.recipe.options.env, search.agent] = settings
+                        winners[each.template.options.env, search.agent] = settings
             text = with_winners(text, winners)
         write_file(staged.layout.resolved_config, text)

@@ -31,7 +31,7 @@ def train_slot(
             Registration.of(store, job.layout.folder).add(filled.run.fingerprint)
             run = StoredRun.create(store, filled.spec, filled.options, commands_snapshot(job.layout))
             link_logs(job.layout, run, filled.slot.live)
-            train = partial(train_to_the_end, run, on_cluster, supervised, restore, filled.filling.cut_at)
+            train = partial(train_to_the_end, run, on_cluster, supervised, restore, filled.assignment.cut_at)
             _train_as_far_as_asked(filled, run.label(), train)
 
     def progress() -> int:

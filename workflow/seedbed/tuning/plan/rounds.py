@@ -25,7 +25,7 @@ class Following(Record, frozen=True):
 class SearchedEnv(Record, frozen=True):
     """The agent on one env of a search, before it is tuned."""
 
-    recipe: RunTemplate
+    template: RunTemplate
     # The agent's resolved settings, and the env's entry, as plain data.
     settings: dict[str, Any]
     env: dict[str, Any]
@@ -36,7 +36,7 @@ class SearchedEnv(Record, frozen=True):
 
     @property
     def steps_in_a_tenth(self) -> int:
-        return (self.recipe.spec.steps or 0) // TENTHS
+        return (self.template.spec.steps or 0) // TENTHS
 
 
 class Search(Record, frozen=True, tag=True):
@@ -62,11 +62,11 @@ class Search(Record, frozen=True, tag=True):
         """Names stay out, so a renamed agent keeps its search."""
         envs = []
         for each in self.envs:
-            recipe = each.recipe
+            template = each.template
             # Only a start depends on the experiment's seeds.
-            seed = recipe.seeds[0] if recipe.upstream or recipe.starts else 0
+            seed = template.seeds[0] if template.upstream or template.starts else 0
             scale = each.scale.range if len(self.envs) > 1 else None
-            envs.append([recipe.identity(seed), each.following.gamma, each.tag, scale])
+            envs.append([template.identity(seed), each.following.gamma, each.tag, scale])
             if each.following.env_seeds:
                 envs[-1].append("env_seeds")
         # Optuna's proposals follow the order of the keys.
@@ -88,7 +88,7 @@ class Search(Record, frozen=True, tag=True):
         slots = []
         for assignment in range([*slots_per_round(self.design), 0][number]):
             for index, each in enumerate(self.envs):
-                name, options = self.slot_name(number, assignment, index), each.recipe.options
+                name, options = self.slot_name(number, assignment, index), each.template.options
                 label = f"{options.env}/{self.agent}/tuning/{name}"
                 options = replace(options, label=label, evaluations=[], score=None, writers=[], save_every=None)
                 slots.append(Slot(name, options, Layout(folder).live_trials(self.env, self.agent) / name))
@@ -98,7 +98,7 @@ class Search(Record, frozen=True, tag=True):
         """The settings decide every trial. A decision keeps what it has read, so none reads a run again."""
         if rounds:
             return [len(rounds)]
-        starts = [each.recipe.started(folder, each.recipe.spec, each.recipe.seeds[0]) for each in self.envs]
+        starts = [each.template.started(folder, each.template.spec, each.template.seeds[0]) for each in self.envs]
         return [] if all(starts) else None
 
     def decide(self, earlier: list[Round]) -> None:
@@ -112,9 +112,9 @@ class Search(Record, frozen=True, tag=True):
             if isinstance(specs, str):
                 continue
             for index, (each, plain) in enumerate(zip(self.envs, specs, strict=True)):
-                recipe, seed = each.recipe, self.seeds[assignment.seed_index]
-                spec = replace(recipe.sealed(plain), seed=seed, eval_every=each.steps_in_a_tenth)
-                started = recipe.started(folder, spec, recipe.seeds[0])
+                template, seed = each.template, self.seeds[assignment.seed_index]
+                spec = replace(template.sealed(plain), seed=seed, eval_every=each.steps_in_a_tenth)
+                started = template.started(folder, spec, template.seeds[0])
                 assert started is not None
                 cut_at = assignment.tenths * each.steps_in_a_tenth if assignment.tenths < TENTHS else None
                 name = f"{self.agent}/trial-{assignment.trial}"
@@ -136,13 +136,13 @@ class Search(Record, frozen=True, tag=True):
         choice = self.last_choice(folder)
         if choice is None and (rounds := known_rounds(self, folder)):
             choice = from_plain(rounds[-1].choice, SearchChoice)
-        recipes = [each.recipe for each in self.envs]
+        templates = [each.template for each in self.envs]
         return SearchFindings(
             env=self.env,
-            envs=[recipe.options.env for recipe in recipes],
+            envs=[template.options.env for template in templates],
             agent=self.agent,
             design=self.design,
             state=with_own_defaults(choice.state, self.envs[0].settings) if choice else SearchState(),
             seeds=self.seeds,
-            steps=[recipe.spec.steps or 0 for recipe in recipes],
+            steps=[template.spec.steps or 0 for template in templates],
         )

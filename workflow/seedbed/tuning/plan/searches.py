@@ -87,7 +87,7 @@ def check_space(space: dict[str, Dimension], pairing: Pairing) -> list[str]:
     return sorted(paths - set(pairing.spec.import_paths()))
 
 
-def plan_search(experiment: Experiment, tune: Tune, pairings: list[Pairing], recipes: list[RunTemplate]) -> Search:
+def plan_search(experiment: Experiment, tune: Tune, pairings: list[Pairing], templates: list[RunTemplate]) -> Search:
     """The search of one agent, on the envs of these pairings."""
     config, first = experiment.config, pairings[0]
     place = f"{first.place}.tune"
@@ -104,10 +104,10 @@ def plan_search(experiment: Experiment, tune: Tune, pairings: list[Pairing], rec
 
     space = space_of(tune, first)
     envs = []
-    for pairing, recipe, metric in zip(pairings, recipes, metrics, strict=True):
+    for pairing, template, metric in zip(pairings, templates, metrics, strict=True):
         following = _following_keys(config.agents[pairing.entry], pairing, space)
         settings, tag = pairing.settings.model_dump(), metric.measure.tag or RETURN_TAG
-        envs.append(SearchedEnv(recipe, settings, pairing.env.model_dump(), following, tag, metric.scale))
+        envs.append(SearchedEnv(template, settings, pairing.env.model_dump(), following, tag, metric.scale))
     own_settings = with_derived(first.settings, first.place).model_dump()
     design = SearchDesign(
         budget=tune.budget,

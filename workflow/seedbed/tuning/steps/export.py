@@ -13,10 +13,10 @@ from seedbed.tuning.warnings import about_searches
 def with_searches(findings: Findings, job: Aggregate) -> Findings:
     searches = [search.findings(job.layout.folder) for search in job.searches]
     stages = {}
-    for recipe in job.late:
-        if upstream := recipe.upstream:
-            model = "best" if recipe.upstream_model.startswith("best") else "final"
-            stages[recipe.options.env, recipe.agent] = (upstream.options.env, upstream.agent, model)
+    for template in job.deferred:
+        if upstream := template.upstream:
+            model = "best" if template.upstream_model.startswith("best") else "final"
+            stages[template.options.env, template.agent] = (upstream.options.env, upstream.agent, model)
     warnings = [*findings.warnings, *about_searches(searches, findings.scores)] if searches else findings.warnings
     return replace(findings, searches=searches, stages=stages, warnings=warnings)
 
