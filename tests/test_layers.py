@@ -11,8 +11,8 @@ SOURCE = ROOT / "workflow"
 # Lowest first. Modules at the top of the package lie below them all.
 LAYERS = [
     *("logs", "importers", "config", "stats", "usercode", "store", "process", "runners", "selfplay", "tuning"),
-    *("results", "plan", "reporting", "steps", "migrations", "trackers", "terminal", "snakemake_adapter"),
-    *("archive", "cli"),
+    *("results", "plan", "reporting", "steps", "smoke_test", "migrations", "trackers", "terminal"),
+    *("snakemake_adapter", "archive", "cli"),
 ]
 # Any package may call a function in another process, and hold the plain records of a search.
 LOWEST = ("seedbed.process.calls", "seedbed.process.descendants", "seedbed.tuning.state")
@@ -81,6 +81,33 @@ def test_only_the_entry_points_import_migrations():
     assert {name for name in importing if name.split(".")[1] not in ("migrations", "cli")} == {
         "seedbed.snakemake_adapter.rules"
     }
+
+
+def test_only_games_and_migrations_reach_past_the_runners_interface():
+    """A game's members are SB3's, and so were all runs of earlier releases."""
+    inside = re.compile(r"seedbed\.runners\.(sb3|fixed)\.")
+    reaching = {name.split(".")[1] for name, others in own_imports().items() if any(map(inside.match, others))}
+    assert reaching == {"runners", "selfplay", "migrations"}
+
+
+def knows_the_runner(node):
+    match node:
+        case ast.Compare(left=ast.Attribute(attr="algo") | ast.Name(id="algo"), comparators=[ast.Constant(str())]):
+            return True
+        case ast.Compare(left=ast.Attribute(attr="budget") | ast.Name(id="budget"), comparators=[ast.Constant(0)]):
+            return True
+        case ast.Attribute(attr=name) | ast.Name(id=name):
+            return name in ("is_fixed", "weights_sha256", "FixedSpec")
+        case ast.Constant(str() as text):
+            return text.endswith("model.zip")
+    return False
+
+
+def test_nothing_else_asks_which_runner_a_run_has_or_knows_its_files():
+    knowing = [
+        (name, ast.unparse(node)) for name, tree in modules() for node in ast.walk(tree) if knows_the_runner(node)
+    ]
+    assert knowing and [each for each in knowing if each[0].split(".")[1] not in ("runners", "migrations")] == []
 
 
 def test_nothing_else_asks_how_old_a_run_is():

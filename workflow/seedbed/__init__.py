@@ -12,7 +12,7 @@ __version__ = "0.2.0"
 _MODULES = {
     "EpisodeMonitor": "seedbed.runners.sb3.envs.monitor",
     "UserError": "seedbed.errors",
-    "add_stat": "seedbed.runners.sb3.recording.stats",
+    "add_stat": "seedbed.runners.stats",
     "compare": "seedbed.stats.own_scores",
     "load": "seedbed.results.loading",
     "summarize": "seedbed.stats.own_scores",

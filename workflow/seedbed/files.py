@@ -84,14 +84,6 @@ def read_json(path: Path) -> Any:
         raise DamagedFileError(path, error) from None
 
 
-def read_json_or(path: Path, default: Any) -> Any:
-    """Reads plain data, or gives `default` for a lost or damaged file. It suits notes that can be made again."""
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return default
-
-
 def require_format(path: Path, found: object, newest: int) -> None:
     """Refuses a file that a later release wrote."""
     if not isinstance(found, int) or found > newest:

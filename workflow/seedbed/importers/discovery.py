@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from itertools import filterfalse
 from pathlib import Path
 
-from seedbed.files import read_json_or
 from seedbed.importers.formats import (
     CSV,
     EVENTS,
@@ -25,6 +24,7 @@ from seedbed.importers.mlflow_folders import (
     mlflow_run_of,
     name_files,
 )
+from seedbed.records import Record, read_record_if_intact
 
 MERGED_NAME = "events.out.tfevents.merged"
 MERGE_REPORT = "merge.json"
@@ -120,9 +120,13 @@ def _folder_files(folder: Path, root: Path) -> list[Path]:
     return files
 
 
+class _MergeSources(Record, frozen=True):
+    sources: list[str]
+
+
 def _is_merged_from_within(folder: Path, root: Path) -> bool:
-    report = read_json_or(folder / MERGE_REPORT, {})
-    sources = [(folder / source).resolve() for source in report.get("sources", [])]
+    report = read_record_if_intact(folder / MERGE_REPORT, _MergeSources) or _MergeSources([])
+    sources = [(folder / source).resolve() for source in report.sources]
     return any(source.exists() and source.is_relative_to(root.resolve()) for source in sources)
 
 

@@ -10,7 +10,7 @@ from seedbed.migrations import checkpoint_1
 from seedbed.runners.sb3.checkpoint.env_state import EnvState
 from seedbed.runners.sb3.checkpoint.stateful_objects import describe_unsaved, restore_attributes
 from seedbed.runners.sb3.envs.core import RestoredEnv
-from seedbed.runners.sb3.recording.stats import ignoring_stats
+from seedbed.runners.stats import ignoring_stats
 
 _MOST_RECORDED_ACTIONS = 200_000
 _SCALAR_TYPES = {bool, int, float, str, type(None)}

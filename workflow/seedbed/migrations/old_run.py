@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from seedbed.config.schema.trackers import own_writers
 from seedbed.errors import truncated_list
-from seedbed.files import read_json_or
 from seedbed.info_keys import Reductions
+from seedbed.migrations.old_json import read_json_or
 from seedbed.migrations.reductions import may_reduce_otherwise, published_reductions, stored_reductions
 from seedbed.migrations.resuming import UpgradeWarnings
 from seedbed.migrations.run_groups import Migration, OldRun, RunGroup

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.config.fingerprint import digest
-from seedbed.files import read_json_or, write_json
+from seedbed.files import write_json
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.migrations import work_files_1
+from seedbed.migrations.old_json import read_json_or
 from seedbed.migrations.store import mark, migrated_outcome, with_engine_revision
 from seedbed.records import as_plain, from_plain, write_record
 from seedbed.results.commands import CommandCode, Commands

@@ -9,7 +9,7 @@ from seedbed.config.fingerprint import fingerprint as fingerprint_of
 from seedbed.console import info, warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
-from seedbed.files import read_json_or
+from seedbed.migrations.old_json import read_json_or
 from seedbed.migrations.run_groups import Migration, OldRun, OnDoubt, RunGroup
 from seedbed.migrations.store import marks
 from seedbed.plan.code import PlannedCode

@@ -11,8 +11,9 @@ from typing import Any
 from seedbed import locks
 from seedbed.config.engines import FAST, REVISION_NAME
 from seedbed.config.spec import RunSpec
-from seedbed.files import read_json_or, require_format, write_file, write_json
+from seedbed.files import require_format, write_file, write_json
 from seedbed.migrations import work_files_1
+from seedbed.migrations.old_json import read_json_or
 from seedbed.results.layout import Layout
 from seedbed.runners.registry import load_spec
 from seedbed.runners.sb3.files import list_files

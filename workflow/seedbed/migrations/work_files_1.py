@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.config.requests import EvaluationRequest
-from seedbed.files import read_json_or
+from seedbed.migrations.old_json import read_json_or
 from seedbed.results.layout import Layout
 from seedbed.results.scores import ScoredEvaluation
 

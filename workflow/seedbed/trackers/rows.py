@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seedbed.logs.points import Points, PointSource
-from seedbed.runners.sb3.recording.stats import Summary
+from seedbed.runners.stats import Summary
 
 _BLOCK_POINTS = 50_000
 

@@ -14,7 +14,7 @@ from seedbed.errors import truncated_list
 from seedbed.failures import FailedError
 from seedbed.plan.plan import Plan
 from seedbed.process.calls import in_new_process
-from seedbed.runners.sb3.recording.own_writer import OwnWriter
+from seedbed.runners.own_writer import OwnWriter
 from seedbed.store.tracking import Receipt, Span
 from seedbed.trackers.delivery import Delivery, Tally, deliver, final_digest
 from seedbed.trackers.ended_runs import EndedRun, ended_runs

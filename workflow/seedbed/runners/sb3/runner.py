@@ -55,7 +55,8 @@ class Sb3Runner(PolicyRunner[Sb3Spec]):
 
     def train(self, job: TrainingJob) -> None:
         with heavy_imports():
-            from seedbed.runners.sb3.training.trainer import Trainer, require_own_world
+            from seedbed.runners.sb3.smoke_test.shared_world import require_own_world
+            from seedbed.runners.sb3.training.trainer import Trainer
 
         require_own_world(job.run)
         Trainer(job).train()

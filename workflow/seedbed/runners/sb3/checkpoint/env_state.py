@@ -15,7 +15,7 @@ from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, describe
 from seedbed.runners.sb3.envs.core import RestoredEnv
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.randomness import generator_states, set_generator_states
-from seedbed.runners.sb3.recording.stats import Entry, ignoring_stats
+from seedbed.runners.stats import Entry, ignoring_stats
 
 
 class RunContext(NamedTuple):

@@ -9,7 +9,7 @@ from seedbed.runners.sb3.checkpoint.autograd import AutogradState
 from seedbed.runners.sb3.checkpoint.journal import ActionChunk
 from seedbed.runners.sb3.checkpoint.snapshots import Snapshot
 from seedbed.runners.sb3.checkpoint.stateful_objects import Attributes
-from seedbed.runners.sb3.recording.stats import Entry
+from seedbed.runners.stats import Entry
 
 
 @dataclass(frozen=True)

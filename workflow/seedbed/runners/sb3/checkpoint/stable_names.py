@@ -10,11 +10,11 @@ from typing import Any
 
 # Paths and not imports, so that a run imports only what it uses.
 _PATHS = {
-    "code/add_stat": "seedbed.runners.sb3.recording.stats:add_stat",
+    "code/add_stat": "seedbed.runners.stats:add_stat",
     "code/EpisodeMonitor": "seedbed.runners.sb3.envs.monitor:EpisodeMonitor",
     "code/Snapshot": "seedbed.runners.sb3.checkpoint.snapshots:Snapshot",
     "code/Stretch": "seedbed.runners.sb3.checkpoint.journal:ActionChunk",
-    "code/Summary": "seedbed.runners.sb3.recording.stats:Summary",
+    "code/Summary": "seedbed.runners.stats:Summary",
     "code/UserError": "seedbed.errors:UserError",
     "code/AdamState": "seedbed.runners.sb3.fast.optimizer_state:AdamState",
     "code/AdamwState": "seedbed.runners.sb3.fast.optimizer_state:AdamwState",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from seedbed.info_keys import Reductions
 from seedbed.runners.sb3.envs.faults import Fault
 from seedbed.runners.sb3.recording.episodes import Episode
-from seedbed.runners.sb3.recording.stats import Entry
+from seedbed.runners.stats import Entry
 
 # The key of `info` under which events leave an env, since that is the only way out of an env's own process.
 EVENTS_KEY = "seedbed/events"

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from seedbed.info_keys import Reduction, Reductions, reduction_of
 from seedbed.runners.sb3.recording.episodes import Episode
-from seedbed.runners.sb3.recording.stats import as_number
+from seedbed.runners.stats import as_number
 
 _COMBINE: dict[str, Callable[[float, float], float]] = {
     "sum": operator.add,

@@ -24,7 +24,7 @@ from seedbed.runners.sb3.envs.integer_actions import as_floats, is_integer_box, 
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats
 from seedbed.runners.sb3.envs.zero_based import start_of, zero_based, zero_based_space
-from seedbed.runners.sb3.recording.stats import Entry, collect_stats
+from seedbed.runners.stats import Entry, collect_stats
 
 P = ParamSpec("P")
 T = TypeVar("T")

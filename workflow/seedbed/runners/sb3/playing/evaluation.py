@@ -22,8 +22,8 @@ from seedbed.runners.sb3.playing.seed_probe import evaluation_copies
 from seedbed.runners.sb3.playing.transfer import carried_over, outline, require_playable
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
-from seedbed.runners.sb3.recording.stats import ignoring_stats
 from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.runners.stats import ignoring_stats
 from seedbed.store.result import CUT_SHARE, EvaluationResult
 from seedbed.usercode.importing import import_object
 from seedbed.usercode.modules import own_modules

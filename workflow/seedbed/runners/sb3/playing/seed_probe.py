@@ -14,8 +14,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from seedbed.runners.sb3.envs.building import playing_envs
 from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
-from seedbed.runners.sb3.recording.stats import ignoring_stats
 from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.runners.stats import ignoring_stats
 
 _SEED = derived_seed("seed probe")
 # No clock limits the probe, since its answer must be the same on every machine.

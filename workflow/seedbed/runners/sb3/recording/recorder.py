@@ -13,9 +13,9 @@ from seedbed.logs.tags import ROLLOUT_SUCCESS, EvalTags, episode_tag
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
 from seedbed.runners.sb3.recording.live_csv import LiveCsv
 from seedbed.runners.sb3.recording.media import MediaFormat
-from seedbed.runners.sb3.recording.stats import Entry, Summary, as_number
 from seedbed.runners.sb3.recording.writers import LiveWriters
 from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.runners.stats import Entry, Summary, as_number
 from seedbed.store.checkpoints import SavedCheckpoint
 from seedbed.store.run import StoredRun
 

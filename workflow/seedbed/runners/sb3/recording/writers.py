@@ -11,9 +11,9 @@ from seedbed.config.schema.trackers import own_writers, trackers_among
 from seedbed.console import warn
 from seedbed.errors import UserError
 from seedbed.process.calls import in_background
+from seedbed.runners.own_writer import OwnWriter
 from seedbed.runners.sb3.randomness import own_generators
-from seedbed.runners.sb3.recording.own_writer import OwnWriter
-from seedbed.runners.sb3.recording.stats import Summary
+from seedbed.runners.stats import Summary
 from seedbed.store.run import StoredRun
 from seedbed.store.tracking import TrackedRun, leave_others_behind
 from seedbed.usercode.importer import project_folder

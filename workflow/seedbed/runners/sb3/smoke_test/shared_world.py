@@ -18,12 +18,17 @@ import gymnasium as gym
 import numpy as np
 
 from seedbed.errors import UserError
+from seedbed.failures import FailedError
+from seedbed.process.calls import in_fork
 from seedbed.runners.sb3.envs.base import base_env, is_stock
 from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
 from seedbed.runners.sb3.randomness import own_generators
 from seedbed.runners.sb3.smoke_test.diagnosis import describe_failure
 from seedbed.runners.sb3.smoke_test.env_check import MOST_SECONDS, MOST_STEPS, SEED
 from seedbed.runners.sb3.spec import Sb3Spec
+from seedbed.store.inputs import with_absolute_paths
+from seedbed.store.repeatability import has_own_world, note_own_world
+from seedbed.store.run import StoredRun
 
 # The plays after the first. Where plays alone differ, some of their many numbers keep to a short pattern by chance.
 _PLAYS = 11
@@ -176,3 +181,17 @@ def _rewinder(generator: Any) -> Callable[[], None]:
 def _close(env: gym.Env[Any, Any]) -> None:
     with suppress(Exception):  # Closing one copy may have ended the other's simulator.
         env.close()
+
+
+def require_own_world(run: StoredRun) -> None:
+    """Refuses an env whose copies disturb each other, unless the precheck or another run has cleared it."""
+    spec, store = Sb3Spec.of(run.spec()), run.folder.parent
+    if not may_share_a_world(spec) or has_own_world(store, spec):
+        return
+    try:
+        is_shared = in_fork(partial(shares_world, with_absolute_paths(spec)))
+    except FailedError:  # The run meets the same fault, and reports it.
+        return
+    if is_shared:
+        raise shared_world_error(spec, run.options().env)
+    note_own_world(store, spec)

@@ -4,15 +4,17 @@ import math
 from typing import Any
 
 from seedbed.logs.segments import SegmentWriter
+from seedbed.runners.sb3.files import list_files
 from seedbed.runners.sb3.model.agents import weights_sha256
 from seedbed.runners.sb3.training.machine import Machine
 from seedbed.runners.sb3.training.progress import Progress
 from seedbed.status import Status, StopReason
 from seedbed.store.result import GitState, RunResult
+from seedbed.store.run import StoredRun
 
 
 def build_result(
-    model: Any, progress: Progress, segment: SegmentWriter, machine: Machine, git: GitState | None
+    run: StoredRun, model: Any, progress: Progress, segment: SegmentWriter, machine: Machine, git: GitState | None
 ) -> RunResult:
     """The result of a run whose progress has a stop reason. It syncs the logs, so write nothing to them after."""
     assert progress.stop_reason is not None
@@ -28,6 +30,7 @@ def build_result(
         segments=segment.number,
         exact=progress.exact,
         digest=weights_sha256(model.policy.state_dict()),
+        files=list_files(run.folder),
         best_step=progress.best_step,
         warnings=progress.warnings,
         cut_episodes=progress.cut_episodes,

@@ -6,18 +6,14 @@ algorithm's own `learn` runs unchanged, with the whole budget in its schedules.
 
 import time
 from contextlib import closing
-from functools import partial
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from seedbed.errors import UserError
-from seedbed.failures import FailedError
 from seedbed.files import write_file
-from seedbed.process.calls import in_fork
 from seedbed.runners.interface import TrainingJob
 from seedbed.runners.interrupts import Interrupts
 from seedbed.runners.progress import NEVER
@@ -30,13 +26,11 @@ from seedbed.runners.sb3.checkpoint.checkpointer import (
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.faults import EnvFaultError
-from seedbed.runners.sb3.files import delete_step_models, list_files, step_model
+from seedbed.runners.sb3.files import delete_step_models, step_model
 from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.randomness import seed_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
 from seedbed.runners.sb3.recording.recorder import open_recorder
-from seedbed.runners.sb3.recording.stats import collect_stats
-from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shared_world_error, shares_world
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.callbacks import build_callbacks
 from seedbed.runners.sb3.training.hooks import StepHook, with_rollout_hooks
@@ -47,13 +41,14 @@ from seedbed.runners.sb3.training.result import build_result
 from seedbed.runners.sb3.training.resuming import Resuming
 from seedbed.runners.sb3.training.stopping import StopRules
 from seedbed.runners.sb3.training.timing import Timer, TrainingPhase
+from seedbed.runners.stats import collect_stats
 from seedbed.status import StopReason
 from seedbed.store import provenance
 from seedbed.store.checkpoints import prune_checkpoints
 from seedbed.store.inputs import with_absolute_paths
-from seedbed.store.repeatability import has_own_world, is_unrepeatable, note_own_world
+from seedbed.store.repeatability import is_unrepeatable
 from seedbed.store.result import REVISION
-from seedbed.store.run import PausedError, StoredRun
+from seedbed.store.run import PausedError
 
 _STEPS_BETWEEN_NAN_CHECKS = 256
 _LINGER_SECONDS = 5.0
@@ -65,20 +60,6 @@ class _Pause(NamedTuple):
     step: int
     reason: str
     latest: float
-
-
-def require_own_world(run: StoredRun) -> None:
-    """Refuses an env whose copies disturb each other, unless the precheck or another run has cleared it."""
-    spec, store = Sb3Spec.of(run.spec()), run.folder.parent
-    if not may_share_a_world(spec) or has_own_world(store, spec):
-        return
-    try:
-        is_shared = in_fork(partial(shares_world, with_absolute_paths(spec)))
-    except FailedError:  # The run meets the same fault, and reports it.
-        return
-    if is_shared:
-        raise shared_world_error(spec, run.options().env)
-    note_own_world(store, spec)
 
 
 class Trainer:
@@ -331,8 +312,9 @@ class Trainer:
         final_files = agents.model_files(self.evaluation.trained(), "model")
         for name, content in (self.evaluation.best_files | final_files).items():
             write_file(self.run.folder / name, content, durable=True)
-        result = build_result(self.model, self.progress, self.recorder.segment, self.machine, self.git)
-        self.run.finish(replace(result, files=list_files(self.run.folder)))
+        self.run.finish(
+            build_result(self.run, self.model, self.progress, self.recorder.segment, self.machine, self.git)
+        )
         prune_checkpoints(self.run.checkpoints, keep=1 if keeps_checkpoint else 0)
 
     def _end_training(self, step: int, can_be_continued: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from seedbed.config.spec import Call, split_call
 from seedbed.records import as_plain
-from seedbed.runners.sb3.recording.stats import Summary
+from seedbed.runners.stats import Summary
 from seedbed.store.tracking import Receipt, ReceiptFile, Span, TrackedRun
 from seedbed.usercode.importing import instantiate
 
