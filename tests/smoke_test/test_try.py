@@ -13,7 +13,7 @@ from seedbed.plan.plan import plan_experiment
 from seedbed.results.lock import experiment_lock
 from seedbed.runners.sb3.smoke_test.costs import Costs
 from seedbed.runners.sb3.spec import Sb3Spec
-from seedbed.runners.smoke_test import Measurement
+from seedbed.runners.smoke_test import CostEstimate
 from seedbed.smoke_test.candidates import all_candidates, chosen_candidates
 from seedbed.smoke_test.estimate import Tried, summary
 from seedbed.store.run import RunOptions
@@ -56,7 +56,7 @@ COSTS = Costs(
     buffer_step_bytes=1000,
     buffer_steps=201_000,
 )
-MEASURED = Measurement(
+MEASURED = CostEstimate(
     steps=1000, step_seconds=0.01, start_seconds=0, run_seconds=36_000, peak_bytes=0, buffer_bytes=None, warnings=[]
 )
 

@@ -23,7 +23,7 @@ from seedbed.results.finished import FinishedRun, finished_run
 from seedbed.results.scores import Scores
 from seedbed.runners.registry import policy_runner_for
 from seedbed.smoke_test.comparing import published_points
-from seedbed.smoke_test.replay import FinalScore, ReplayResult, Sample, replay_check
+from seedbed.smoke_test.replay import FinalScore, ReplayResult, ReplaySample, replay_check
 from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.store.evaluations import read_evaluation
 from seedbed.store.reading import read_run
@@ -36,13 +36,13 @@ _MOST_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _EditedAgent:
     """An agent on an env, or a role, whose runs have an earlier version of the code."""
 
     label: str
     code: PlannedCode
     earlier_hash: str | None
-    samples: list[Sample]
+    samples: list[ReplaySample]
 
 
 def accept(arguments: Namespace) -> None:
@@ -56,12 +56,12 @@ def accept(arguments: Namespace) -> None:
         _check_and_record(plan, candidates, arguments)
 
 
-def _check_and_record(plan: Plan, candidates: list[_Candidate], arguments: Namespace) -> None:
+def _check_and_record(plan: Plan, candidates: list[_EditedAgent], arguments: Namespace) -> None:
     planner = plan.code
     snapshot = store_snapshot(planner)
     print(_cost([sample for candidate in candidates for sample in candidate.samples], arguments.quick), flush=True)
 
-    def replay_all(candidate: _Candidate) -> list[ReplayResult]:
+    def replay_all(candidate: _EditedAgent) -> list[ReplayResult]:
         return [replay_check(sample, plan, candidate.code, snapshot, arguments.quick) for sample in candidate.samples]
 
     replays = []
@@ -82,7 +82,7 @@ def _check_and_record(plan: Plan, candidates: list[_Candidate], arguments: Names
     print(f"Accepted for {truncated_list(each.label for each in candidates)}. The next snakemake keeps their runs.")
 
 
-def _cost(samples: list[Sample], quick: bool) -> str:
+def _cost(samples: list[ReplaySample], quick: bool) -> str:
     steps = [sample.steps_to_train(quick) for sample in samples]
     seconds = sum(each.seconds * count / each.steps for each, count in zip(samples, steps, strict=True) if count)
     runs = "1 run" if len(samples) == 1 else f"{len(samples)} runs"
@@ -92,7 +92,7 @@ def _cost(samples: list[Sample], quick: bool) -> str:
     return f"Training {runs} again with the new code: {cost}. --quick trains only the start."
 
 
-def _agreement(sample: Sample, replay: ReplayResult) -> str:
+def _agreement(sample: ReplaySample, replay: ReplayResult) -> str:
     if replay.steps < sample.steps:
         played = " The stored model scores the same with the new code." if sample.final else ""
         return (
@@ -102,7 +102,7 @@ def _agreement(sample: Sample, replay: ReplayResult) -> str:
     return f"the same for all its {sample.steps:,} steps{', and in its final score' if sample.final else ''}."
 
 
-def _agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
+def _agents(plan: Plan, arguments: Namespace) -> Iterator[_EditedAgent]:
     deferred = {(template.options.env, template.agent) for template in plan.deferred}
     by_lineage: dict[str, list[TrainedRun]] = {}
     for run in chosen_runs(plan, arguments):
@@ -114,10 +114,10 @@ def _agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
         names = plan.code.earlier_names(code)
         earlier.sort(key=lambda run: (names.index(run.spec.code_hash), _rank(run.stored)))
         if sample := next(filter(None, (_sample_of_run(plan, run) for run in earlier)), None):
-            yield _Candidate(f"{runs[0].name.env}/{runs[0].name.agent}", code, sample.spec.code_hash, [sample])
+            yield _EditedAgent(f"{runs[0].name.env}/{runs[0].name.agent}", code, sample.spec.code_hash, [sample])
 
 
-def _late_agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
+def _late_agents(plan: Plan, arguments: Namespace) -> Iterator[_EditedAgent]:
     """The runs of tuned agents and stages follow from earlier ones, so only an earlier command's plan leads to them."""
     folder = plan.layout.folder
     waiting = {}
@@ -133,11 +133,11 @@ def _late_agents(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
             before = earlier.deferred[index]
             if before.spec.code_hash != template.spec.code_hash and (sample := _sample_of_template(earlier, before)):
                 code = plan.code.of(template.options.code)
-                yield _Candidate(f"{template.options.env}/{template.agent}", code, before.spec.code_hash, [sample])
+                yield _EditedAgent(f"{template.options.env}/{template.agent}", code, before.spec.code_hash, [sample])
                 del waiting[index]
 
 
-def _sample_of_template(plan: Plan, template: RunTemplate) -> Sample | None:
+def _sample_of_template(plan: Plan, template: RunTemplate) -> ReplaySample | None:
     """One of its runs, or else of its search's trials."""
     for run in known_runs([template], plan.layout.folder):
         if sample := _sample_of_run(plan, run):
@@ -159,7 +159,7 @@ def _rank(run: StoredRun) -> tuple[bool, int]:
     return not result.exact, -result.steps
 
 
-def _sample_of_run(plan: Plan, run: TrainedRun) -> Sample | None:
+def _sample_of_run(plan: Plan, run: TrainedRun) -> ReplaySample | None:
     """None for a run that has nothing to keep."""
     key = run.name.key
     finished = finished_run(run.stored, plan.layout.run(key))
@@ -171,7 +171,9 @@ def _sample_of_run(plan: Plan, run: TrainedRun) -> Sample | None:
         points = published_points(finished.folder / "scalars.csv")
     else:
         return None
-    return Sample(key, run.spec, points, finished.outcome.steps, finished.outcome, _final_score(plan, run, finished))
+    return ReplaySample(
+        key, run.spec, points, finished.outcome.steps, finished.outcome, _final_score(plan, run, finished)
+    )
 
 
 def _final_score(plan: Plan, run: TrainedRun, finished: FinishedRun) -> FinalScore | None:
@@ -186,18 +188,18 @@ def _final_score(plan: Plan, run: TrainedRun, finished: FinishedRun) -> FinalSco
     return FinalScore(finished.folder / policy_runner_for(run.spec).policy_file(request.model), request, result.means)
 
 
-def _stored_sample(label: str, run: StoredRun) -> Sample | None:
+def _stored_sample(label: str, run: StoredRun) -> ReplaySample | None:
     """None for a run that has nothing to keep."""
     if run.has_ended():
         content = read_run(run)
-        return Sample(label, content.spec, content.points, content.result.steps, content.result)
+        return ReplaySample(label, content.spec, content.points, content.result.steps, content.result)
     if not run.checkpoint_step():
         return None
     points, _, _ = read_segments(run.segments, run.logs_so_far())
-    return Sample(label, run.spec(), points, run.checkpoint_step(), None)
+    return ReplaySample(label, run.spec(), points, run.checkpoint_step(), None)
 
 
-def _roles(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
+def _roles(plan: Plan, arguments: Namespace) -> Iterator[_EditedAgent]:
     """Both roles of a game go together, since each is the other's opponent."""
     games = {each.game.name: each for each in reversed(plan.games) if not each.is_published(plan.layout)}
     for name, game in games.items():
@@ -217,11 +219,11 @@ def _roles(plan: Plan, arguments: Namespace) -> Iterator[_Candidate]:
                     own = [sample for sample in samples if sample.spec.env_kwargs["role"] == role.name] or samples
                     first_and_last = [own[0], *own[1:][-1:]]
                     code = plan.code.of(role.options.code)
-                    yield _Candidate(f"{name}/{role.name}", code, earlier_role.spec.code_hash, first_and_last)
+                    yield _EditedAgent(f"{name}/{role.name}", code, earlier_role.spec.code_hash, first_and_last)
             break
 
 
-def _record(plan: Plan, candidate: _Candidate, replays: list[ReplayResult]) -> None:
+def _record(plan: Plan, candidate: _EditedAgent, replays: list[ReplayResult]) -> None:
     """Adds the present code to the earlier version, as one more of its `source_hashes`."""
     planner, code, name = plan.code, candidate.code, candidate.earlier_hash
     forced = any(each.difference for each in replays)

@@ -10,7 +10,7 @@ from seedbed.console import print_error, warn
 from seedbed.errors import UserError
 from seedbed.library_warnings import show_once
 from seedbed.plan.plan import Plan, plan_experiment
-from seedbed.runners.smoke_test import Measurement
+from seedbed.runners.smoke_test import CostEstimate
 from seedbed.smoke_test.candidates import Candidate, all_candidates, chosen_candidates
 from seedbed.smoke_test.estimate import Tried, summary
 from seedbed.smoke_test.precheck import run_checks
@@ -50,7 +50,7 @@ def _precheck(plan: Plan, candidates: list[Candidate], notes: Path) -> list[str]
     return run_checks([candidate.check() for candidate in candidates], notes, plan.experiment.source)
 
 
-def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> Measurement:
+def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> CostEstimate:
     # They wait until the candidate's line has ended.
     library_warnings: list[str] = []
     measured = measure_short_run(candidate.spec, candidate.options, steps, candidate.label, library_warnings.append)
@@ -62,7 +62,7 @@ def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> Measur
     return measured
 
 
-def _on_the_fast_engine(candidate: Candidate, steps: int | None, measured: Measurement) -> Measurement | None:
+def _on_the_fast_engine(candidate: Candidate, steps: int | None, measured: CostEstimate) -> CostEstimate | None:
     """What the same run would cost there, if it could move there and has runs left to train."""
     if measured.fast_spec is None or not any(candidate.shares_left):
         return None

@@ -24,7 +24,7 @@ from seedbed.process.script import heavy_imports, note_forked
 from seedbed.usercode.sources import is_library_file
 
 
-class _Job(NamedTuple):
+class _ForkRequest(NamedTuple):
     surroundings: str
     script_and_arguments: list[str]
     variables: dict[str, str]
@@ -78,10 +78,10 @@ def _may_be_the_users(module: str) -> bool:
     return isinstance(file, str) and os.path.isfile(file) and not is_library_file(file)
 
 
-def _read_job(connection: socket.socket) -> _Job | None:
+def _read_job(connection: socket.socket) -> _ForkRequest | None:
     with suppress(OSError, ValueError), connection.makefile("rb") as lines:  # The client may have been killed.
         if fork_protocol.is_same_user(connection):
-            return _Job(*json.loads(lines.readline()))
+            return _ForkRequest(*json.loads(lines.readline()))
     return None
 
 
@@ -125,7 +125,7 @@ def _pass_signals_on(job_pid: int, connection: socket.socket) -> None:
         os.kill(job_pid, signal.SIGKILL)  # The client was killed.
 
 
-def _become(job: _Job, streams: list[int]) -> None:
+def _become(job: _ForkRequest, streams: list[int]) -> None:
     """Makes this process what the job's own would be."""
     for descriptor, stream in enumerate(streams):
         os.dup2(stream, descriptor)

@@ -25,7 +25,7 @@ class AgentCheck(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class Measurement:
+class CostEstimate:
     """What a short run has shown, and what follows for a whole one."""
 
     # Of the short run. 0 for an agent that does not train.
@@ -65,7 +65,7 @@ class SmokeTester(Generic[SpecT]):
         """
         return spec
 
-    def measure(self, run: StoredRun, guard: InputGuard, whole_spec: SpecT, whole_options: RunOptions) -> Measurement:
+    def measure(self, run: StoredRun, guard: InputGuard, whole_spec: SpecT, whole_options: RunOptions) -> CostEstimate:
         """In a new process, trains a run of `short_spec` up to its options' `stop_at_step`, and evaluates it."""
         raise UserError("its runner has no short runs, so there is no estimate.")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from seedbed.runners.smoke_test import Measurement
+from seedbed.runners.smoke_test import CostEstimate
 from seedbed.smoke_test.candidates import Candidate
 
 _HEADER = ["env", "agent", "steps/s", "peak MB", "+ buffer MB", "hours a run", "cores", "runs", "core-hours"]
@@ -13,9 +13,9 @@ class Tried:
     """A candidate, and what its short run measured; None if that failed."""
 
     candidate: Candidate
-    measured: Measurement | None
+    measured: CostEstimate | None
     # Of the same run on the fast engine, if it could move there.
-    fast: Measurement | None = None
+    fast: CostEstimate | None = None
 
     @property
     def cores(self) -> int:
@@ -55,7 +55,7 @@ def summary(tried: list[Tried], is_whole_study: bool) -> str:
     return "\n".join(lines)
 
 
-def _gain(tried: Tried, measured: Measurement, fast_measured: Measurement) -> str:
+def _gain(tried: Tried, measured: CostEstimate, fast_measured: CostEstimate) -> str:
     fast = replace(tried, measured=fast_measured)
     speed = f"{_rounded(measured.step_seconds / fast_measured.step_seconds)} times the steps/s"
     hours = f"{_rounded(fast.core_hours)} core-hours in place of {_rounded(tried.core_hours)}"

@@ -35,7 +35,7 @@ class FinalScore:
 
 
 @dataclass(frozen=True)
-class Sample:
+class ReplaySample:
     """A run that earlier code made."""
 
     label: str
@@ -73,7 +73,9 @@ class ReplayResult:
     data: list[SourceFile]
 
 
-def replay_check(sample: Sample, plan: Plan, code: PlannedCode, snapshot: str | None, quick: bool) -> ReplayResult:
+def replay_check(
+    sample: ReplaySample, plan: Plan, code: PlannedCode, snapshot: str | None, quick: bool
+) -> ReplayResult:
     """Trains the sample again with the code of `snapshot`."""
     last_step, copies = sample.steps_to_train(quick), plan.code.copies
     if last_step == sample.steps and sample.outcome and sample.outcome.stop_reason != StopReason.MAX_SECONDS:
@@ -95,7 +97,7 @@ def replay_check(sample: Sample, plan: Plan, code: PlannedCode, snapshot: str | 
     return ReplayResult(steps, difference, version.source_hashes[0].imported, version.source_hashes[0].data)
 
 
-def _difference_in_training(sample: Sample, run: StoredRun, is_whole: bool) -> str | None:
+def _difference_in_training(sample: ReplaySample, run: StoredRun, is_whole: bool) -> str | None:
     again = read_run(run)
     # What the edit has added to the logs changes no run.
     points = again.points.take(np.isin(again.points.tags, list(sample.points.rows_by_tag()))[again.points.tag])
@@ -111,7 +113,7 @@ def _difference_in_training(sample: Sample, run: StoredRun, is_whole: bool) -> s
     return sentence
 
 
-def _difference_in_score(sample: Sample, run: StoredRun, options: RunOptions) -> str | None:
+def _difference_in_score(sample: ReplaySample, run: StoredRun, options: RunOptions) -> str | None:
     """The final evaluation may reach what training did not, such as the reward at a goal."""
     final = sample.final
     if final is None:

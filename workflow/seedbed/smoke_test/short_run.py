@@ -7,7 +7,7 @@ from functools import partial
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
-from seedbed.runners.smoke_test import Measurement, tester_for
+from seedbed.runners.smoke_test import CostEstimate, tester_for
 from seedbed.smoke_test.scratch import quietly, scratch_store
 from seedbed.steps.own_code import training_code
 from seedbed.store.run import RunOptions, StoredRun
@@ -17,7 +17,7 @@ _FINAL_EPISODES = 2
 
 def measure_short_run(
     spec: RunSpec, options: RunOptions, steps: int | None, label: str, on_warning: Callable[[str], None]
-) -> Measurement:
+) -> CostEstimate:
     """Trains a short run in a scratch store, and plays its final evaluation and its tests.
 
     :param steps: how many to train. None stands for a few seconds.
@@ -41,6 +41,6 @@ def measure_short_run(
             raise UserError(f"{label}: {error}") from None
 
 
-def _measure(run: StoredRun, spec: RunSpec, options: RunOptions) -> Measurement:
+def _measure(run: StoredRun, spec: RunSpec, options: RunOptions) -> CostEstimate:
     with training_code(run) as guard:
         return tester_for(spec).measure(run, guard, spec, options)

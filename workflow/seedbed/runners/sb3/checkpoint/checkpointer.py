@@ -32,7 +32,7 @@ from seedbed.store.run import StoredRun
 _COPIES_OF_THE_WEIGHTS = 5
 
 
-class Header(Record, frozen=True):
+class CheckpointHeader(Record, frozen=True):
     """The part of a checkpoint that is JSON."""
 
     step: int
@@ -76,7 +76,7 @@ class Checkpointer:
     def write(self, best_files: dict[str, bytes]) -> None:
         """Writes a checkpoint, and deletes the older ones beyond those to keep."""
         with self.timer.during(TrainingPhase.CHECKPOINT):
-            header = Header(
+            header = CheckpointHeader(
                 step=self.model.num_timesteps,
                 logs=self.segment.sync(),
                 progress=self.progress,
@@ -115,7 +115,7 @@ class Checkpointer:
                     f"{saved.path}: does not fit the present code or libraries ({error!r}). Restore them, or "
                     "delete the run's checkpoints folder to start it afresh."
                 ) from None
-        header = from_plain(saved.header | {"progress": from_stored(saved.header["progress"])}, Header)
+        header = from_plain(saved.header | {"progress": from_stored(saved.header["progress"])}, CheckpointHeader)
         self.progress.go_on_from(header.progress)
         self._note_saved()
         # Seedbed's releases keep a run's bits. Where one does not, it raises the engine's revision.

@@ -31,7 +31,7 @@ class SavedWeights:
     gradients: dict[str, Tensor | None]
 
 
-class _Form(NamedTuple):
+class _ObjectForm(NamedTuple):
     """What two torch objects must have in common for the state of one to load into the other."""
 
     kind: type
@@ -141,9 +141,10 @@ class Networks:
         objects = self.by_name()
         return {name: objects[name] for name in _first_names(objects).values()}
 
-    def _forms(self, objects: dict[str, Any]) -> dict[str, _Form]:
+    def _forms(self, objects: dict[str, Any]) -> dict[str, _ObjectForm]:
         return {
-            name: _Form(type(each), self.first_names[id(each)], self._details(each)) for name, each in objects.items()
+            name: _ObjectForm(type(each), self.first_names[id(each)], self._details(each))
+            for name, each in objects.items()
         }
 
     def _details(self, each: Any) -> Any:

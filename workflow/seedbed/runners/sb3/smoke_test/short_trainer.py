@@ -19,7 +19,7 @@ from seedbed.runners.sb3.smoke_test.costs import Costs
 from seedbed.runners.sb3.smoke_test.meters import PeakMemory, unhindered_seconds
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.trainer import Trainer
-from seedbed.runners.smoke_test import Measurement
+from seedbed.runners.smoke_test import CostEstimate
 from seedbed.status import Status
 from seedbed.store.guard import InputGuard
 from seedbed.store.run import RunOptions, StoredRun
@@ -32,7 +32,7 @@ _FEWEST_EPISODE_STEPS, _MOST_EPISODE_STEPS = 20, 2000
 
 
 @dataclass
-class _Tally:
+class _RolloutTimes:
     """Rollouts of one kind, each with what follows it up to the next."""
 
     rollouts: int = 0
@@ -55,7 +55,7 @@ class ShortTrainer(Trainer):
         self.stop_rules.stop_at_step = NEVER
         # The one evaluation comes last, when the speed tells how long its episodes may be.
         self.progress.next_evaluation = NEVER
-        self.warm_up, self.learning = _Tally(), _Tally()
+        self.warm_up, self.learning = _RolloutTimes(), _RolloutTimes()
         self.rollout_began: tuple[int, float] | None = None
         self.checkpoint_seconds: float | None = None
         self.learning_starts = 0
@@ -69,7 +69,7 @@ class ShortTrainer(Trainer):
         self.memory.sample()
         # Its speed is that of its evaluation.
         steps = sum(episode["length"] for episode in self.evaluation.latest_episodes)
-        self.warm_up = _Tally(steps=int(steps), seconds=self.episodes_seconds)
+        self.warm_up = _RolloutTimes(steps=int(steps), seconds=self.episodes_seconds)
 
     def _learn(self, callbacks: list[BaseCallback]) -> None:
         self.spec = self.spec_with_budget
@@ -155,7 +155,7 @@ class ShortTrainer(Trainer):
         super()._evaluate()
         self.episodes_seconds = unhindered_seconds() - began
 
-    def measure(self, process_began: float, spec: Sb3Spec, options: RunOptions) -> Measurement:
+    def measure(self, process_began: float, spec: Sb3Spec, options: RunOptions) -> CostEstimate:
         """Trains, plays the final evaluation and the tests, and estimates a whole run of `spec` and `options`.
 
         :param process_began: a time of `unhindered_seconds`.
@@ -174,7 +174,7 @@ class ShortTrainer(Trainer):
         if spec.engine == FAST and uncovered:
             warnings.append(f"engine: fast does not cover {uncovered}, so it trains at about SB3's speed.")
         could_move = is_covered and not uncovered and spec.engine != FAST
-        return Measurement(
+        return CostEstimate(
             steps=costs.steps,
             step_seconds=costs.step_seconds,
             start_seconds=costs.start_seconds,

@@ -15,7 +15,7 @@ from seedbed.process.calls import in_fork
 from seedbed.process.script import heavy_imports, prepare_libraries
 from seedbed.runners.sb3.smoke_test.meters import unhindered_seconds
 from seedbed.runners.sb3.spec import Sb3Spec
-from seedbed.runners.smoke_test import AgentCheck, Measurement, SmokeTester
+from seedbed.runners.smoke_test import AgentCheck, CostEstimate, SmokeTester
 from seedbed.store.guard import InputGuard
 from seedbed.store.run import RunOptions, StoredRun
 
@@ -48,7 +48,9 @@ class Sb3SmokeTester(SmokeTester[Sb3Spec]):
         params = _with_short_rollouts(spec, max(steps or 0, _LONGEST_ROLLOUT))
         return replace(spec, callbacks=callbacks, params=params, steps=spec.steps and max(spec.steps, steps or 0))
 
-    def measure(self, run: StoredRun, guard: InputGuard, whole_spec: Sb3Spec, whole_options: RunOptions) -> Measurement:
+    def measure(
+        self, run: StoredRun, guard: InputGuard, whole_spec: Sb3Spec, whole_options: RunOptions
+    ) -> CostEstimate:
         started = unhindered_seconds()
         prepare_libraries(whole_spec.torch_threads)
         with heavy_imports():
