@@ -2,7 +2,7 @@ from snakemake.utils import min_version
 
 import seedbed
 
-min_version("9.27.2")
+min_version("9.20")
 
 
 # The rules read config.yaml, or in its place the files given by --configfile.

@@ -1,11 +1,14 @@
 """The config may come from the user's own Snakefile."""
 
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
-from helpers import Project
+from helpers import ROOT, Project
+from seedbed.snakemake_adapter.private_names import require_private_names
 
 pytestmark = pytest.mark.snakemake
 
@@ -43,8 +46,9 @@ def test_the_snakefiles_config_is_the_one_that_runs(project, lines, seeds):
     assert (agent["seeds"], agent["steps"], agent["params"]["learning_rate"]) == (seeds, 1000, 3e-4)
 
 
-def test_a_config_file_for_the_users_own_rules_leaves_config_yaml_in_charge(project):
-    assert list(resolved(project, ['configfile: "mine.yaml"', INCLUDE], "usual")["agents"]) == ["ppo"]
+def test_a_config_file_for_the_users_own_rules_leaves_config_yaml_in_charge_also_with_no_profile(project):
+    shutil.rmtree("profiles")
+    assert list(resolved(project, ['configfile: "mine.yaml"', INCLUDE], "usual", "--cores", "1")["agents"]) == ["ppo"]
 
 
 def test_a_config_file_that_comes_too_late_is_refused(project):
@@ -52,10 +56,17 @@ def test_a_config_file_that_comes_too_late_is_refused(project):
     assert "Move that line above the `include:`" in project.snakemake("-n", ok=False)
 
 
-def test_a_module_with_hooks_of_the_users_own_runs_to_the_end(project):
+def test_a_module_with_hooks_of_the_users_own_runs_to_the_end_under_profiles_that_name_no_plugin(project):
+    shutil.copytree(ROOT / "workflow/seedbed/migrations/released/format-2/profiles", "profiles", dirs_exist_ok=True)
     Path("scores.csv").write_text("env,agent,seed,score\ne,a,0,3\ne,a,1,5\n")
     config = {"name": "scores", "imports": [{"scores": "scores.csv"}], "analysis": {"formats": ["png"]}}
     lines = ["import seedbed", MODULE.format(config), "onstart:\n    print('my own')"]
     Path("Snakefile").write_text("\n".join([*lines, ""]))
-    assert "my own" in project.snakemake("study_seedbed")
+    output = project.snakemake("study_seedbed")
+    assert "my own" in output and "jobid" not in output and output.endswith("results/scores/report.html\n")
     assert "a has a mean score of 4" in Path("results/scores/report.html").read_text()
+
+
+def test_a_snakemake_without_a_private_name_is_refused():
+    with pytest.raises(SystemExit, match="lacks _nodes and _prepare_dag"):
+        require_private_names(SimpleNamespace(global_resources={"_cores": 1}))

@@ -72,12 +72,9 @@ def test_the_lock_lies_within_the_bounds():
     assert [name for name, specifier in (CORE | EXTRAS).items() if LOCKED[name] not in specifier] == []
 
 
-def test_snakemake_and_its_plugins_stay_at_the_tested_minor_version():
+def test_snakemake_and_its_plugins_stay_at_the_tested_major_version():
     declared = {name: specifier for name, specifier in (CORE | EXTRAS).items() if name.startswith("snakemake")}
-    assert bounds(declared, ">=") == {name: LOCKED[name] for name in declared}
-    assert bounds(declared, "<") == {
-        name: Version(f"{LOCKED[name].major}.{LOCKED[name].minor + 1}") for name in declared
-    }
+    assert bounds(declared, "<") == {name: Version(str(LOCKED[name].major + 1)) for name in declared}
 
 
 def test_the_snakefiles_ask_for_the_declared_snakemake():

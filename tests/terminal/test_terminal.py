@@ -1,6 +1,7 @@
 """What a `snakemake` command shows and leaves, when all goes well and when it does not."""
 
 import json
+import logging
 import os
 import re
 import select
@@ -14,6 +15,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 from rich.console import Console
+from snakemake.settings.types import OutputSettings
+from snakemake_interface_logger_plugins.common import LogEvent
 
 from helpers import ROOT, TINY, Project, planned, stored, trained_in
 from seedbed.results.conclusion import Conclusion
@@ -24,8 +27,10 @@ from seedbed.terminal import job_counter
 from seedbed.terminal.ending import conclusion_text
 from seedbed.terminal.heartbeat import Heartbeat
 from seedbed.terminal.job_counter import JobCounter
+from seedbed.terminal.progress import CommandProgress
 from seedbed.terminal.tasks import Task
 from seedbed.terminal.view import frame, progress_line
+from snakemake_logger_plugin_seedbed import LogHandler
 
 ENVS = """
 import os, signal
@@ -104,7 +109,8 @@ def test_failed_runs_leave_a_partial_report_of_the_plan_that_started(tmp_path):
 def test_ctrl_c_leaves_no_partial_report(tmp_path):
     envs = {"bad": {"entry_point": "odd_envs.Broken"}, "stop": {"entry_point": "odd_envs.Interrupting"}}
     project = project_with(tmp_path, **envs)
-    assert "The same command carries on." in project.snakemake(ok=False, start_new_session=True)
+    output = project.snakemake(ok=False, start_new_session=True)
+    assert output.endswith("The same command carries on.\n") and "jobid" not in output
     assert (project.folder / "interrupted").exists()
     assert not (project.results / "report.html").exists()
 
@@ -176,6 +182,19 @@ def test_what_sbatch_says_is_shown(tmp_path):
     arguments = ["--profile", "profiles/cluster-generic", "--cluster-generic-submit-cmd", refusal, "--retries", "0"]
     output = project.snakemake(*arguments, "--", "results/tiny/tables/scores.csv", ok=False)
     assert "no such partition" in output and "good/ppo/seed-0 did not finish" in output
+
+
+@pytest.mark.parametrize(("log", "is_shown"), [("Error: no such env\n", False), ("", True)])
+def test_snakemakes_exception_is_shown_only_if_the_job_has_said_nothing(log, is_shown, capsys):
+    Path("job.log").write_text(log)
+    handler = LogHandler(OutputSettings(), None)
+    handler.progress = CommandProgress(is_interrupted=lambda: False)
+    handler.progress.tasks = SimpleNamespace(of={"done": Task("plot")}.get, newly_idle=list)
+    job = {"jobid": 1, "rule_name": "plot", "rule_msg": None, "output": ["done"], "log": ["job.log"], "local": True}
+    for event in (LogEvent.JOB_INFO, LogEvent.ERROR, LogEvent.JOB_ERROR):
+        handler.handle(logging.makeLogRecord(job | {"event": event, "msg": "died with SIGKILL", "thread": 1}))
+    shown = capsys.readouterr().err
+    assert "job.log" in shown and ("SIGKILL" in shown) == is_shown
 
 
 class Terminal:

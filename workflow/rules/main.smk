@@ -5,7 +5,7 @@
 # Published outputs are marked `update`: they may be a run's last copy, so Snakemake must not delete them before a job.
 from snakemake.utils import min_version
 
-min_version("9.27.2")
+min_version("9.20")
 
 
 include: "common.smk"

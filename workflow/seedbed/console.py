@@ -19,7 +19,7 @@ from seedbed.errors import UserError
 from seedbed.variables import hide_variables
 
 # Set for the jobs of a `snakemake` command that shows their progress and their warnings itself.
-CALM_VARIABLE = "SEEDBED_CALM"
+PROGRESS_VARIABLE = "SEEDBED_SHOWS_PROGRESS"
 # Has the log that gets a copy of the output, for the processes that a job starts.
 LOG_VARIABLE = "SEEDBED_LOG"
 
@@ -84,7 +84,7 @@ def warn(text: str, *, log_only: bool = False) -> None:
 
 
 def _write(text: str, stream: TextIO | _Tee, log_only: bool) -> None:
-    if log_only and CALM_VARIABLE in os.environ and isinstance(stream, _Tee):
+    if log_only and PROGRESS_VARIABLE in os.environ and isinstance(stream, _Tee):
         stream.write_to_logs(f"{text}\n")
         return
     encoding = stream.encoding or "utf-8"

@@ -18,7 +18,7 @@ from seedbed import library_warnings
 from seedbed.bundle import CONDA_FILE, bundled, forked_command, package_file, python_command, script_command
 from seedbed.config.fingerprint import digest
 from seedbed.config.schema.paper import Paper
-from seedbed.console import CALM_VARIABLE, explain, warn
+from seedbed.console import PROGRESS_VARIABLE, explain, warn
 from seedbed.errors import UserError
 from seedbed.files import write_file
 from seedbed.migrations.door import admit, migrated_and_locked, read_as_migrated
@@ -77,7 +77,7 @@ class Rules:
             snakemake.around_jobs(self._session.running, self._finish)
             snakemake.before_dag(self._build_graph)
         elif snakemake.is_cluster_job:
-            os.environ.pop(CALM_VARIABLE, None)  # The scheduler's log has no view, so it gets every line.
+            os.environ.pop(PROGRESS_VARIABLE, None)  # The scheduler's log has no view, so it gets every line.
             _note_deadline()
             _share_warnings_within_this_job()
         self._layout = self._plan.layout if self._plan else Layout(Path("results/unused"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 
-from seedbed.console import CALM_VARIABLE, info, notice
+from seedbed.console import PROGRESS_VARIABLE, info, notice
 from seedbed.errors import truncated_list
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import Aggregate
@@ -42,11 +42,11 @@ class Session:
             return
         self._progress = handler.progress = progress = CommandProgress(lambda: snakemake.is_interrupted)
         snakemake.before_jobs(lambda: progress.open(snakemake.outputs_to_make()))
-        os.environ[CALM_VARIABLE] = "1"
+        os.environ[PROGRESS_VARIABLE] = "1"
         try:
             yield
         finally:
-            os.environ.pop(CALM_VARIABLE, None)
+            os.environ.pop(PROGRESS_VARIABLE, None)
             progress.close()
 
     def follow(self, graph: JobGraph) -> None:
@@ -92,7 +92,7 @@ class Session:
         conclusion = read_record_if_intact(graph.plan.layout.conclusion, Conclusion)
         causes = self._progress.causes if self._progress else set()
         # Otherwise the aggregate job has printed its warnings itself.
-        if conclusion and CALM_VARIABLE in os.environ:
+        if conclusion and PROGRESS_VARIABLE in os.environ:
             info(conclusion_text(conclusion, [*self._warned, *causes]) + "\n")
 
     def _failures(self, graph: JobGraph, outcome: CommandOutcome) -> str:
