@@ -14,6 +14,7 @@ from seedbed.cli.retrain import retrain
 from seedbed.cli.upgrade import upgrade
 from seedbed.config.experiment import load_experiment
 from seedbed.plan.plan import plan_experiment
+from seedbed.process.calls import death
 from seedbed.results.findings import load_findings
 
 
@@ -146,3 +147,12 @@ def test_curves_and_best_models_that_a_release_measured_wrongly_do_not_count(sec
     config.write_text(text + "metrics: {peak: {model: best}}\n")
     with pytest.raises(seedbed.UserError, match="days/a2c/seed-0: `model: best` cannot count"):
         carry_out(plan())
+
+
+def test_no_run_is_used_unchecked_when_the_upgrade_is_killed(second_release, monkeypatch):
+    def killed(work):
+        raise death("its process", -9, None)
+
+    monkeypatch.setattr("seedbed.migrations.runs.in_new_process", killed)
+    with pytest.raises(seedbed.UserError, match=r"could not be upgraded.*SIGKILL"):
+        carry_out(plan("wrong.yaml"))

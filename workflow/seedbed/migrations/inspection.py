@@ -48,7 +48,7 @@ def inspect_and_migrate(job: Migration) -> dict[str, list[str]]:
         try:
             if doubts := _migrate_group(job, group):
                 refused[group.label] = doubts
-        except Exception as error:
+        except UserError as error:
             warn(
                 f"{group.label}: cannot be built here, so its stored runs are used as they are, and their faults or "
                 f"changes to their data may be missed. The next command tries again. {failure_of(error).cause}"

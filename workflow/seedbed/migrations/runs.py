@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from seedbed.config.fingerprint import fingerprint as fingerprint_of
-from seedbed.console import info, warn
+from seedbed.console import info
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
 from seedbed.migrations.old_json import read_json_or
@@ -71,11 +71,7 @@ def _migrate_groups(plan: Plan, groups: list[RunGroup], on_doubt: OnDoubt) -> di
     try:
         return in_new_process(partial(inspect_and_migrate, job))
     except FailedError as error:
-        warn(
-            "Some stored runs could not be upgraded. They are used as they are, and the next command tries again. "
-            f"The cause: {error}"
-        )
-        return {}
+        raise UserError(f"The stored runs could not be upgraded: {error}\nNothing is lost. Run it again.") from None
 
 
 def _started_wrongly(plan: Plan, marked: dict[str, Path]) -> dict[str, TrainedRun]:
