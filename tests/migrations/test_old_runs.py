@@ -16,6 +16,7 @@ from seedbed.config.experiment import load_experiment
 from seedbed.plan.plan import plan_experiment
 from seedbed.process.calls import death
 from seedbed.results.findings import load_findings
+from seedbed.results.record import read_run_record
 
 
 @pytest.fixture
@@ -84,6 +85,9 @@ def test_without_the_store_what_can_be_played_again_is(first_release):
     assert "train" not in carry_out(plan())
     assert scores().to_dict() == before.to_dict() | {("ten", "monitored"): 10}
     assert "got this run wrong: evaluations lacked the statistics" in warnings("gauge", "normalised")
+    [folder] = Path("results").glob("*/runs/ten/monitored/seed-0")
+    assert read_run_record(folder).files == ["model.zip", "best_model.zip"]
+    assert (folder / "model.zip").exists() and not list(Path("results").glob("*/replaced"))
 
 
 def test_retrain_replaces_a_faulty_run_and_no_other(first_release):
@@ -128,7 +132,7 @@ def test_runs_that_trained_wrongly_stop_the_command_and_train_again_with_yes(sec
     before = scores("wrong")
     upgrade_with("--yes", "--configfile", "wrong.yaml")
     done = carry_out(plan("wrong.yaml"))
-    assert done.count("train") + done.count("train_slot") == 2
+    assert (done.count("train"), done.count("train_slot")) == (2, 2)
     after = scores("wrong")
     assert (before["crates", "a2c"], after["crates", "a2c"]) == (10, 0)
     assert after["CartPole-v1", "first"] == before["CartPole-v1", "first"]

@@ -97,8 +97,7 @@ class SecretRemover:
                 if place.suffix == ".json":
                     self._in_record(path)
                 elif finder:
-                    for runner in all_runners():
-                        runner.remove_secrets(path, finder)
+                    _remove_from_runners_file(path, finder)
                 draft.move(place, Path(self.renamed(str(place))))
             elif place.name == RUN_RECORD:  # Of an imported experiment, which has secrets of its own.
                 write_json(path, masked(json.loads(path.read_bytes()), self._secrets))
@@ -156,6 +155,12 @@ class SecretRemover:
                 )
             warnings.append(f"The value {finding} Look before you share the archive.")
         return warnings
+
+
+def _remove_from_runners_file(path: Path, finder: ValueFinder) -> None:
+    for runner in all_runners():
+        if runner.remove_secrets(path, finder):
+            return
 
 
 def _with_present_value(value: Any, place: Place) -> Any:

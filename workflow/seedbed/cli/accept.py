@@ -26,7 +26,7 @@ from seedbed.smoke_test.comparing import published_points
 from seedbed.smoke_test.replay import FinalScore, ReplayResult, ReplaySample, replay_check
 from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.store.evaluations import read_evaluation
-from seedbed.store.reading import read_run
+from seedbed.store.reading import read_points, read_run
 from seedbed.store.run import StoredRun
 from seedbed.store.status import duration
 from seedbed.usercode.versions import AcceptedEdit, SourceHashes, Version, Versions
@@ -166,7 +166,7 @@ def _sample_of_run(plan: Plan, run: TrainedRun) -> ReplaySample | None:
     if finished is None:
         return _stored_sample(key, run.stored)
     if finished.is_in_store:
-        points = read_run(run.stored).points
+        points = read_points(run.stored)
     elif (finished.folder / "scalars.csv").exists():
         points = published_points(finished.folder / "scalars.csv")
     else:

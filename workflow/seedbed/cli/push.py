@@ -10,7 +10,14 @@ from seedbed.errors import UserError, truncated_list
 from seedbed.plan.plan import plan_experiment
 from seedbed.plan.variables import require_variables_of
 from seedbed.trackers.ended_runs import ended_runs
-from seedbed.trackers.sending import by_writer, count_of, offline_note, send_to_own_writer, send_to_tracker, shortfall
+from seedbed.trackers.sending import (
+    by_writer,
+    count_of,
+    missing_runs_message,
+    offline_note,
+    send_to_own_writer,
+    send_to_tracker,
+)
 
 
 def push(arguments: Namespace) -> None:
@@ -19,7 +26,7 @@ def push(arguments: Namespace) -> None:
     if not plan.writers:
         raise UserError(f"{plan.experiment.source}: no agent has `writers`. Give one some, as in `writers: [mlflow]`.")
     require_variables_of({"writers": plan.writers}, plan.experiment)
-    shortfalls = []
+    failures = []
     with writing_to(plan):
         chosen = [ended for ended in ended_runs(plan) if is_chosen(ended.run, arguments)]
         if not chosen:
@@ -29,18 +36,18 @@ def push(arguments: Namespace) -> None:
         for call, runs in by_writer(chosen, lambda run: run.writers):
             name, _ = split_call(call)
             send = send_to_tracker if name in TRACKERS else send_to_own_writer
-            tally = send(call, runs, arguments.again)
-            if tally.offline:
-                print(f"{name}: {offline_note(tally)}", flush=True)
-            elif tally.sent or tally.had:
-                print(f"{name}: sent {count_of(len(tally.sent))}; it had {len(tally.had)} already.", flush=True)
-            if tally.missing(runs):
-                shortfalls.append(shortfall(name, runs, tally))
+            report = send(call, runs, arguments.again)
+            if report.offline:
+                print(f"{name}: {offline_note(report)}", flush=True)
+            elif report.sent or report.had:
+                print(f"{name}: sent {count_of(len(report.sent))}; it had {len(report.had)} already.", flush=True)
+            if report.missing(runs):
+                failures.append(missing_runs_message(name, runs, report))
     if unscored := [ended.run.name for ended in chosen if ended.awaits_score]:
         warn(
             f"The tables have no score for {truncated_list(unscored)} yet. Run snakemake, and then push again to "
             "send it."
         )
-    if shortfalls:
+    if failures:
         advice = "Fix that and run the same command, or leave those runs out with --env, --agent or --seed."
-        raise UserError("\n".join([*shortfalls, advice]))
+        raise UserError("\n".join([*failures, advice]))

@@ -30,7 +30,7 @@ from seedbed.store.status import RunStatus, duration, ended_status, run_status, 
 from seedbed.tuning.plan.rounds import Search
 from seedbed.tuning.schedule import leader, tuning_score
 
-_SECONDS_BETWEEN_LOOKS = 2
+_SECONDS_BETWEEN_POLLS = 2
 _UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.STALLED, Status.PAUSED)
 
 
@@ -59,29 +59,40 @@ def status(arguments: Namespace) -> None:
     plan = plan_experiment(experiment_of(arguments))
     scores: dict[RunName, float | None] = {}
     while True:
-        rows = [_trained_row(plan, run, scores) for run in plan.trained_so_far()]
-        rows += _late_rows(plan)
-        rows += [_imported_row(plan, run) for run in plan.imported]
-        rows += [row for game in plan.games for row in _member_rows(plan, game)]
-        # Between two rounds of a decision, no run is under way.
-        is_under_way = any(row.status.state in _UNDER_WAY for row in rows) or (
-            (plan.sequential_tests or plan.deferred) and current_holder(plan.layout)
-        )
-        is_last_look = not arguments.watch or not is_under_way
+        rows = _rows(plan, scores)
+        is_last = not arguments.watch or not _is_under_way(plan, rows)
         if arguments.json:
             print(json.dumps([row.as_json() for row in rows], indent=None if arguments.watch else 1), flush=True)
         else:
-            if arguments.watch and sys.stdout.isatty():
-                print("\033[H\033[J", end="")
-            lines = [_search_line(plan, search) for search in plan.searches]
-            lines += [_decide_line(plan, test) for test in plan.sequential_tests]
-            print(_table(rows), *lines, sep="\n", flush=True)
-            if is_last_look:  # Stacks would push a table that is watched off the screen.
-                _print_stacks(rows)
-                _print_edits(plan, rows, arguments.diff)
-        if is_last_look:
+            _print_text(plan, rows, arguments, is_last)
+        if is_last:
             return
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        time.sleep(_SECONDS_BETWEEN_POLLS)
+
+
+def _rows(plan: Plan, scores: dict[RunName, float | None]) -> list[_Row]:
+    rows = [_trained_row(plan, run, scores) for run in plan.trained_so_far()]
+    rows += _deferred_rows(plan)
+    rows += [_imported_row(plan, run) for run in plan.imported]
+    return rows + [row for game in plan.games for row in _member_rows(plan, game)]
+
+
+def _is_under_way(plan: Plan, rows: list[_Row]) -> bool:
+    if any(row.status.state in _UNDER_WAY for row in rows):
+        return True
+    # Between two rounds of a decision, no run is.
+    return bool((plan.sequential_tests or plan.deferred) and current_holder(plan.layout))
+
+
+def _print_text(plan: Plan, rows: list[_Row], arguments: Namespace, is_last: bool) -> None:
+    if arguments.watch and sys.stdout.isatty():
+        print("\033[H\033[J", end="")
+    lines = [_search_line(plan, search) for search in plan.searches]
+    lines += [_decide_line(plan, test) for test in plan.sequential_tests]
+    print(_table(rows), *lines, sep="\n", flush=True)
+    if is_last:  # Stacks would push a table that is watched off the screen.
+        _print_stacks(rows)
+        _print_edits(plan, rows, arguments.diff)
 
 
 def _score(run: TrainedRun, known: dict[RunName, float | None]) -> float | None:
@@ -115,7 +126,7 @@ def _reason(found: RunStatus) -> str | None:
     return found.error or "not finished"
 
 
-def _late_rows(plan: Plan) -> Iterator[_Row]:
+def _deferred_rows(plan: Plan) -> Iterator[_Row]:
     """The trials of each search's present round, and the runs that wait for a search or for another stage."""
     folder = plan.layout.folder
     for search in plan.searches:

@@ -80,7 +80,7 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
         raise ConfigError(f"{place}.zoo_entry: has no effect without `zoo: true`. Add that, or remove it.")
     settings = _merged_settings(layers, place)
     from_zoo = [wrapper for wrapper in settings.wrappers if wrapper not in own.wrappers]
-    preset = presets.preset_for(env, settings, from_zoo, place) if "wrappers" in runner.keys else None
+    preset = presets.preset_for(env, settings, from_zoo, place) if runner.takes("wrappers") else None
     if preset:
         layers = [Layer(place, presets.agent_defaults(preset, settings, algo, env)), *layers]
         settings = _merged_settings(layers, place)
@@ -91,13 +91,13 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
     for key in _unused_keys(runner):
         setattr(settings, key, getattr(defaults, key))
     runner.resolve(settings, own, layers, place)
-    if "wrappers" in runner.keys:
+    if runner.takes("wrappers"):
         presets.add_wrappers(preset, settings, env, place)
     return Resolved(settings, preset)
 
 
 def _unused_keys(runner: Runner[Any]) -> list[str]:
-    return [key for key in AgentSettings.model_fields if key not in runner.keys]
+    return [key for key in AgentSettings.model_fields if not runner.takes(key)]
 
 
 def _check_keys(own: AgentSettings, layers: list[Layer], algo: str, place: str) -> None:

@@ -41,7 +41,7 @@ def set_last_copy_aside(layout: Layout, folder: Path, reason: str) -> None:
     set_aside(layout, folder, f"held the last copy of earlier results, as {reason}")
 
 
-def vacate(layout: Layout, run: str, store: Path, new_sources: Collection[Path] = ()) -> None:
+def clear_run_folder(layout: Layout, run: str, store: Path, new_sources: Collection[Path] = ()) -> None:
     """Empties a run's folder of Seedbed's files, for another run to move in."""
     folder = layout.run(run)
     record = read_run_record(folder)

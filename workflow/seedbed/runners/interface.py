@@ -64,6 +64,10 @@ class Runner(ABC, Generic[SpecT]):
     # The files in a run's published folder that a user's rule may ask for.
     file_names: tuple[str, ...] = ()
 
+    def takes(self, key: str) -> bool:
+        """Whether an agent's key means anything to it."""
+        return key in self.keys
+
     def resolve(self, settings: AgentSettings, given: AgentSettings, layers: list[Layer], place: str) -> None:
         """Checks an agent's settings, and writes its defaults into them.
 
@@ -105,9 +109,9 @@ class Runner(ABC, Generic[SpecT]):
         """A file that a spec names, and those beside it that a run reads with it."""
         return [file]
 
-    def remove_secrets(self, file: Path, finder: ValueFinder) -> None:
-        """Puts a variable in place of each secret in an archive's file, if the file has a format of this runner's."""
-        return
+    def remove_secrets(self, file: Path, finder: ValueFinder) -> bool:
+        """Puts a variable in place of each secret in an archive's file. False for a format that is not its own."""
+        return False
 
 
 class PolicyRunner(Runner[SpecT]):

@@ -17,7 +17,7 @@ from seedbed.logs.segments import EpisodeTables, no_episodes
 from seedbed.plan.jobs import MergeEvents
 from seedbed.plan.runs import ImportedSource, StoredSource
 from seedbed.records import fields_of
-from seedbed.results.last_copies import vacate
+from seedbed.results.last_copies import clear_run_folder
 from seedbed.results.layout import Layout
 from seedbed.results.manifests import Staging
 from seedbed.results.record import TrainedRecord, published_copy, write_run_record
@@ -75,7 +75,7 @@ def _publish_imported(job: MergeEvents, source: ImportedSource, work: _WorkFiles
     write_run_record(target, imported.record)
     work.points.write(imported.points)
     work.episodes.write_blocks([imported.episodes])
-    vacate(job.layout, job.key, Path(job.store), [Path(file.path) for file in source.files])
+    clear_run_folder(job.layout, job.key, Path(job.store), [Path(file.path) for file in source.files])
 
 
 def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles, staged: Staging) -> None:
@@ -98,7 +98,7 @@ def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles, s
     if published and published.digest == logs.result.digest:
         files = list(dict.fromkeys([*files, *published.files]))  # An earlier, equal training may have saved more.
     else:
-        vacate(job.layout, job.key, Path(job.store))
+        clear_run_folder(job.layout, job.key, Path(job.store))
     record = TrainedRecord(
         **fields_of(replace(logs.result, files=files), Outcome),
         env=job.name.env,

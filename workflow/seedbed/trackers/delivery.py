@@ -32,7 +32,7 @@ class Delivery(Record, frozen=True):
     again: bool
 
 
-class Tally(Record, frozen=True):
+class DeliveryReport(Record, frozen=True):
     """How far one writer has come with its runs, by their names. A run that is not named has not been tried."""
 
     sent: list[str] = field(default_factory=list)
@@ -54,23 +54,23 @@ def final_digest(run: EndedRun) -> str:
     return digest(run.final)
 
 
-def deliver(job: Delivery) -> Tally:
+def deliver(job: Delivery) -> DeliveryReport:
     """Sends each run that the tracker lacks, wholly or in part, up to the first that fails without being refused."""
     die_with_parent()
-    courier = _Courier(job)
+    sender = _Sender(job)
     try:
-        with courier.within(_SECONDS_TO_CONNECT):
+        with sender.within(_SECONDS_TO_CONNECT):
             tracker = connect(job.tracker)
-        courier.send_all(tracker)
+        sender.send_all(tracker)
     except Exception as error:
-        courier.leave(cause_of(error, job.tracker))
-    courier.leave(None)
+        sender.leave(cause_of(error, job.tracker))
+    sender.leave(None)
 
 
-class _Courier:
+class _Sender:
     def __init__(self, job: Delivery) -> None:
         self.job = job
-        self.tally = Tally()
+        self.report = DeliveryReport()
         self._current_run: EndedRun | None = None
 
     def send_all(self, tracker: Tracker) -> None:
@@ -80,13 +80,13 @@ class _Courier:
             try:
                 self._send(tracker, run, timeout)
             except RefusedError as error:
-                self.tally.failed[run.run.name] = cause_of(error, self.job.tracker)
+                self.report.failed[run.run.name] = cause_of(error, self.job.tracker)
 
     def _send(self, tracker: Tracker, run: EndedRun, timeout: float) -> None:
         file = run.receipt(self.job.tracker, offline=not tracker.is_online)
         receipt = Receipt(destination=digest(mask(tracker.destination)), final=final_digest(run))
         if file.read() == receipt and tracker.may_have(run.run) and not self.job.again:
-            (self.tally.had if tracker.is_online else self.tally.offline).append(run.run.name)
+            (self.report.had if tracker.is_online else self.report.offline).append(run.run.name)
             return
         file.delete()  # If this fails, the tracker may no longer have what the receipt says.
         rows = run.rows()
@@ -96,7 +96,7 @@ class _Courier:
             tracker.add(rows)
             tracker.close(run.status, run.steps, run.final)
         file.write(receipt)
-        (self.tally.sent if tracker.is_online else self.tally.offline).append(run.run.name)
+        (self.report.sent if tracker.is_online else self.report.offline).append(run.run.name)
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
@@ -111,5 +111,5 @@ class _Courier:
     def leave(self, failure: str | None) -> NoReturn:
         """Skips the exit handlers, in which W&B would wait for a run that has failed."""
         if failure and self._current_run:
-            self.tally.failed[self._current_run.run.name] = failure
-        exit_with(replace(self.tally, stopped_by=failure))
+            self.report.failed[self._current_run.run.name] = failure
+        exit_with(replace(self.report, stopped_by=failure))

@@ -16,7 +16,7 @@ from seedbed.plan.plan import Plan
 from seedbed.process.calls import in_new_process
 from seedbed.runners.own_writer import OwnWriter
 from seedbed.store.tracking import Receipt, Span
-from seedbed.trackers.delivery import Delivery, Tally, deliver, final_digest
+from seedbed.trackers.delivery import Delivery, DeliveryReport, deliver, final_digest
 from seedbed.trackers.ended_runs import EndedRun, ended_runs
 from seedbed.trackers.rows import with_spreads_folded
 from seedbed.trackers.tracker import cause_of
@@ -33,17 +33,17 @@ def complete_tracked_runs(plan: Plan) -> None:
     """
     ended = ended_runs(plan)
     for call, runs in by_writer(ended, _own_writers_left_behind):
-        tally = send_to_own_writer(call, runs, again=False)
-        if tally.missing(runs):
-            warn(shortfall(split_call(call)[0], runs, tally, "`seedbed push` sends what is missing."))
+        report = send_to_own_writer(call, runs, again=False)
+        if report.missing(runs):
+            warn(missing_runs_message(split_call(call)[0], runs, report, "`seedbed push` sends what is missing."))
     for tracker, runs in by_writer(ended, _trackers_to_complete):
         name, _ = split_call(tracker)
         notice(f"Handing {count_of(len(runs))} to {name}.")
-        tally = send_to_tracker(tracker, runs, again=False)
-        if tally.offline:
-            notice(f"{name} {offline_note(tally)}")
-        if tally.missing(runs):
-            warn(shortfall(name, runs, tally, "`seedbed push` sends what is missing."))
+        report = send_to_tracker(tracker, runs, again=False)
+        if report.offline:
+            notice(f"{name} {offline_note(report)}")
+        if report.missing(runs):
+            warn(missing_runs_message(name, runs, report, "`seedbed push` sends what is missing."))
 
 
 def _own_writers_left_behind(run: EndedRun) -> list[Call]:
@@ -71,58 +71,61 @@ def count_of(runs: int) -> str:
     return "1 run" if runs == 1 else f"{runs} runs"
 
 
-def offline_note(tally: Tally) -> str:
+def offline_note(report: DeliveryReport) -> str:
     return (
-        f"is offline, and only wrote {count_of(len(tally.offline))} to its folder. To upload, run `wandb sync`, or "
+        f"is offline, and only wrote {count_of(len(report.offline))} to its folder. To upload, run `wandb sync`, or "
         "`seedbed push` once it is online."
     )
 
 
-def shortfall(writer: str, runs: list[EndedRun], tally: Tally, advice: str = "") -> str:
+def missing_runs_message(writer: str, runs: list[EndedRun], report: DeliveryReport, advice: str = "") -> str:
     """Says how many runs a writer has not got, and then which of them for what cause."""
-    missing = tally.missing(runs)
+    missing = report.missing(runs)
     by_cause: dict[str, list[str]] = {}
     for name in missing:
-        by_cause.setdefault(tally.failed.get(name, "not tried"), []).append(name)
-    cause = tally.stopped_by or tally.failed[missing[0]]
+        by_cause.setdefault(report.failed.get(name, "not tried"), []).append(name)
+    cause = report.stopped_by or report.failed[missing[0]]
     lines = [f"  {truncated_list(names, _MOST_RUNS_NAMED)}: {cause}" for cause, names in by_cause.items()]
     return "\n".join([f"{writer} did not take {count_of(len(missing))} ({cause}). {advice}".rstrip(), *lines])
 
 
-def send_to_tracker(tracker: Call, runs: list[EndedRun], again: bool) -> Tally:
+def send_to_tracker(tracker: Call, runs: list[EndedRun], again: bool) -> DeliveryReport:
     """After a run that hangs or breaks the client, a new client goes on with the next."""
-    total = Tally()
+    total = DeliveryReport()
     failures_in_a_row = 0
     while runs:
-        tally = _deliver(tracker, runs, again)
-        total = Tally(
-            total.sent + tally.sent, total.had + tally.had, total.offline + tally.offline, total.failed | tally.failed
+        report = _deliver(tracker, runs, again)
+        total = DeliveryReport(
+            total.sent + report.sent,
+            total.had + report.had,
+            total.offline + report.offline,
+            total.failed | report.failed,
         )
-        failures_in_a_row = 1 if tally.sent else failures_in_a_row + 1
-        if tally.stopped_by and (not tally.failed or failures_in_a_row == _MOST_FAILURES_IN_A_ROW):
-            return replace(total, stopped_by=tally.stopped_by)
-        untried = set(tally.missing(runs)) - set(tally.failed)
+        failures_in_a_row = 1 if report.sent else failures_in_a_row + 1
+        if report.stopped_by and (not report.failed or failures_in_a_row == _MOST_FAILURES_IN_A_ROW):
+            return replace(total, stopped_by=report.stopped_by)
+        untried = set(report.missing(runs)) - set(report.failed)
         runs = [run for run in runs if run.run.name in untried]
     return total
 
 
-def _deliver(tracker: Call, runs: list[EndedRun], again: bool) -> Tally:
+def _deliver(tracker: Call, runs: list[EndedRun], again: bool) -> DeliveryReport:
     try:
         return in_new_process(partial(deliver, Delivery(tracker, runs, again)))
     except FailedError as error:
-        return Tally(stopped_by=error.cause)
+        return DeliveryReport(stopped_by=error.cause)
 
 
-def send_to_own_writer(call: Call, runs: list[EndedRun], again: bool) -> Tally:
-    tally = Tally()
+def send_to_own_writer(call: Call, runs: list[EndedRun], again: bool) -> DeliveryReport:
+    report = DeliveryReport()
     for run in runs:
         try:
             was_sent = _replay(call, run, again)
         except Exception as error:
-            tally.failed[run.run.name] = cause_of(error, call)
+            report.failed[run.run.name] = cause_of(error, call)
         else:
-            (tally.sent if was_sent else tally.had).append(run.run.name)
-    return tally
+            (report.sent if was_sent else report.had).append(run.run.name)
+    return report
 
 
 def _replay(call: Call, run: EndedRun, again: bool) -> bool:

@@ -32,6 +32,7 @@ class FixedAgent:
     """What the trainer and the evaluations take for the model of a fixed policy."""
 
     num_timesteps = 0
+    takes_action_masks: bool
     policy: Any
     action_space: spaces.Space[Any]
     # Only while the trainer has it.
@@ -47,9 +48,9 @@ class FixedAgent:
             agent.require_fit(env, has_masks)
             require_statistics(agent.path)
         else:
-            agent = _rule(spec.policy, exact_action_space(env), has_masks)
+            agent = _Rule(spec.policy, exact_action_space(env), has_masks)
             observations = env.reset()
-            agent.act(observations, None, None, get_action_masks(env) if has_masks else None)
+            agent.predict(observations, action_masks=get_action_masks(env) if has_masks else None)
         agent.env = env
         return agent
 
@@ -61,7 +62,7 @@ class FixedAgent:
         if not is_a_rule:
             return _saved(path)
         data: Any = load_from_zip_file(path, device="cpu")[0]
-        return _rule(data[_NAME], data["action_space"], data["has_masks"])
+        return _Rule(data[_NAME], data["action_space"], data["has_masks"])
 
     def with_statistics(self) -> Trained:
         """The agent, with the statistics through which it sees."""
@@ -71,8 +72,9 @@ class FixedAgent:
 class _Rule(FixedAgent):
     """A random or scripted policy. Its `state` is a player for each env, which lasts for an episode."""
 
-    def __init__(self, name: str, action_space: spaces.Space[Any]) -> None:
+    def __init__(self, name: str, action_space: spaces.Space[Any], has_masks: bool) -> None:
         self.name = name
+        self.takes_action_masks = has_masks
         self.action_space = action_space
         self.policy = torch.nn.Module()  # It has no weights.
         self.script = None
@@ -82,24 +84,25 @@ class _Rule(FixedAgent):
                 raise UserError(f"policy: {name} must be a function of the observation, or a class of such objects.")
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
     ) -> Any:
-        return self.act(observation, state, episode_start, None)
-
-    def act(self, observations: Any, state: Any, episode_start: Any, masks: Any) -> tuple[np.ndarray, list[Any]]:
         """An action for each env, and the players."""
-        if isinstance(observations, dict):
-            observations = [
-                dict(zip(observations, row, strict=True)) for row in zip(*observations.values(), strict=True)
-            ]
+        observations = observation
+        if isinstance(observation, dict):
+            observations = [dict(zip(observation, row, strict=True)) for row in zip(*observation.values(), strict=True)]
         players, actions = [], []
-        for index, observation in enumerate(observations):
+        for index, seen in enumerate(observations):
             if state is None or (episode_start is not None and episode_start[index]):
                 players.append(self._new_player())
             else:
                 players.append(state[index])
-            mask = None if masks is None else np.asarray(masks[index])
-            actions.append(self._checked(players[index].act(observation, mask)))
+            mask = None if action_masks is None else np.asarray(action_masks[index])
+            actions.append(self._checked(players[index].act(seen, mask)))
         return np.array(actions), players
 
     def _new_player(self) -> RandomPlayer | ScriptedPlayer:
@@ -127,8 +130,19 @@ class _Rule(FixedAgent):
         save_to_zip_file(archive, data, params={"policy": {}})
 
 
-class _MaskedRule(_Rule):
-    """Evaluations give masks to a `predict` that names them."""
+class _Saved(FixedAgent):
+    """The network of a saved model of any algorithm."""
+
+    def __init__(self, path: Path, network: Any, attributes: dict[str, Any]) -> None:
+        self.path = path
+        self.policy = network
+        self.takes_action_masks = uses_masks(network)
+        self.action_space = network.action_space
+        # DQN and QR-DQN explore in the algorithm, and not in the network.
+        self.exploration_rate = attributes.get("exploration_rate", 0.0)
+        explorer = getattr(network, "actor", network)
+        if getattr(explorer, "use_sde", False):
+            explorer.reset_noise()
 
     def predict(
         self,
@@ -138,29 +152,8 @@ class _MaskedRule(_Rule):
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> Any:
-        return self.act(observation, state, episode_start, action_masks)
-
-
-def _rule(name: str, action_space: spaces.Space[Any], has_masks: bool) -> _Rule:
-    return _MaskedRule(name, action_space) if has_masks else _Rule(name, action_space)
-
-
-class _Saved(FixedAgent):
-    """The network of a saved model of any algorithm."""
-
-    def __init__(self, path: Path, network: Any, attributes: dict[str, Any]) -> None:
-        self.path = path
-        self.policy = network
-        self.action_space = network.action_space
-        # DQN and QR-DQN explore in the algorithm, and not in the network.
-        self.exploration_rate = attributes.get("exploration_rate", 0.0)
-        explorer = getattr(network, "actor", network)
-        if getattr(explorer, "use_sde", False):
-            explorer.reset_noise()
-
-    def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
-    ) -> Any:
+        if self.takes_action_masks:
+            return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
         actions, state = self.policy.predict(observation, state, episode_start, deterministic)
         if self.exploration_rate and not deterministic and np.random.rand() < self.exploration_rate:
             actions = np.reshape([self.action_space.sample() for _ in range(actions.size)], actions.shape)
@@ -192,19 +185,7 @@ class _Saved(FixedAgent):
         archive.write(self.path.read_bytes())
 
 
-class _MaskedSaved(_Saved):
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> Any:
-        return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
-
-
 def _saved(path: Path) -> _Saved:
     use_working_directory()  # The model may name the user's classes.
     network, attributes = saved_network(str(path))
-    return (_MaskedSaved if uses_masks(network) else _Saved)(path, network, attributes)
+    return _Saved(path, network, attributes)

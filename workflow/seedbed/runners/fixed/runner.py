@@ -31,6 +31,9 @@ class FixedRunner(Sb3Runner):
     )
     trains_roles = False
 
+    def takes(self, key: str) -> bool:
+        return key in self.keys
+
     def resolve(self, settings: AgentSettings, given: AgentSettings, layers: list[Layer], place: str) -> None:
         policy = given.policy
         for key, fix in _REPLACED_KEYS.items():
@@ -58,7 +61,7 @@ class FixedRunner(Sb3Runner):
         return replace(spec, policy=SAVED_POLICY) if settings.init_from else spec
 
     def modules_to_preload(self, spec: Sb3Spec) -> list[str]:
-        return FOR_EVERY_RUN
+        return [__name__, *FOR_EVERY_RUN]
 
     def starting_files(self, file: Path) -> dict[str, Any]:
         return model_reference(file)

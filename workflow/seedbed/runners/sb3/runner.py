@@ -1,4 +1,4 @@
-"""The runner of Stable-Baselines3's algorithms. Torch and SB3 are imported only by the methods that jobs call."""
+"""The runner of Stable-Baselines3's algorithms. Every job that reads a spec imports it, so methods import the rest."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seedbed.config import engines
-from seedbed.config.layers import Layer
 from seedbed.config.requests import EvaluationRequest
-from seedbed.config.schema.agents import AgentSettings
 from seedbed.config.spec import RunSpec
 from seedbed.files import write_file
 from seedbed.masking import ValueFinder
@@ -17,28 +15,35 @@ from seedbed.process.script import heavy_imports
 from seedbed.runners.interface import PolicyRunner, TrainingJob
 from seedbed.runners.sb3 import files
 from seedbed.runners.sb3.model.secrets import without_secrets
-from seedbed.runners.sb3.settings import resolve_training, why_unfit_stage, with_sb3_fields
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.inputs import file_reference
 from seedbed.store.result import EvaluationResult
 
 if TYPE_CHECKING:
+    from seedbed.config.layers import Layer
+    from seedbed.config.schema.agents import AgentSettings
     from seedbed.runners.smoke_test import SmokeTester
     from seedbed.runners.video import FilmedEpisode
 
-FOR_EVERY_RUN = ["seedbed.runners.sb3.training.trainer", "seedbed.runners.sb3.smoke_test.checks"]
+FOR_EVERY_RUN = [__name__, "seedbed.runners.sb3.training.trainer", "seedbed.runners.sb3.smoke_test.checks"]
 
 
 class Sb3Runner(PolicyRunner[Sb3Spec]):
     spec_class = Sb3Spec
-    keys = frozenset(AgentSettings.model_fields)
     trains_roles = True
     file_names = files.MODEL_FILES
 
+    def takes(self, key: str) -> bool:
+        return True
+
     def resolve(self, settings: AgentSettings, given: AgentSettings, layers: list[Layer], place: str) -> None:
+        from seedbed.runners.sb3.settings import resolve_training
+
         resolve_training(settings, given, layers)
 
     def complete_spec(self, spec: Sb3Spec, settings: AgentSettings, place: str) -> Sb3Spec:
+        from seedbed.runners.sb3.settings import with_sb3_fields
+
         return with_sb3_fields(spec, settings, place)
 
     def with_stored_files(self, spec: Sb3Spec, store: Path) -> Sb3Spec:
@@ -74,9 +79,11 @@ class Sb3Runner(PolicyRunner[Sb3Spec]):
     def files_with(self, file: Path) -> list[Path]:
         return files.model_files(file) if file.suffix == ".zip" else [file]
 
-    def remove_secrets(self, file: Path, finder: ValueFinder) -> None:
-        if file.suffix in (".zip", ".pkl"):
-            write_file(file, without_secrets(file.name, file.read_bytes(), finder))
+    def remove_secrets(self, file: Path, finder: ValueFinder) -> bool:
+        if file.suffix not in (".zip", ".pkl"):
+            return False
+        write_file(file, without_secrets(file.name, file.read_bytes(), finder))
+        return True
 
     def policy_file(self, which: str | int) -> str:
         if isinstance(which, int):
@@ -119,6 +126,8 @@ class Sb3Runner(PolicyRunner[Sb3Spec]):
         return start
 
     def why_cannot_start_from(self, earlier: RunSpec, spec: Sb3Spec) -> str | None:
+        from seedbed.runners.sb3.settings import why_unfit_stage
+
         if not isinstance(earlier, Sb3Spec):
             return "saves no SB3 model. Start from an agent that does."
         return why_unfit_stage(earlier, spec)

@@ -150,6 +150,8 @@ def _noise(noise: dict[str, Any], action_space: spaces.Space[Any], algorithm: An
 
 def uses_masks(model: Any) -> bool:
     """Whether a model, a policy or a class of them predicts with action masks."""
+    if hasattr(model, "takes_action_masks"):  # A fixed policy, whose `predict` always has the parameter.
+        return model.takes_action_masks
     return "action_masks" in inspect.signature(model.predict).parameters
 
 

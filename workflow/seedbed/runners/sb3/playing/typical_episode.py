@@ -28,9 +28,9 @@ def film_typical_episode(spec: Sb3Spec, file: Path) -> FilmedEpisode:
     sample = evaluate_policy(spec, trained, _SAMPLE_EPISODES, "video", lambda env, ended: True).episodes
     ranked = sorted(sample, key=_rank)
     quarter = _SAMPLE_EPISODES // 4
-    camera = _Camera(sample.index(ranked[_SAMPLE_EPISODES // 2]), ranked[quarter], ranked[-1 - quarter])
-    filmed = evaluate_policy(spec, trained, camera.number + _SAMPLE_EPISODES, "video", camera.on_frame).episodes[-1]
-    return FilmedEpisode(camera.film, filmed["return"], camera.is_typical(filmed))
+    filmer = _EpisodeFilmer(sample.index(ranked[_SAMPLE_EPISODES // 2]), ranked[quarter], ranked[-1 - quarter])
+    filmed = evaluate_policy(spec, trained, filmer.number + _SAMPLE_EPISODES, "video", filmer.on_frame).episodes[-1]
+    return FilmedEpisode(filmer.film, filmed["return"], filmer.is_typical(filmed))
 
 
 def _require_a_picture(env: VecEnv, ended: list[Episode]) -> bool:
@@ -45,7 +45,7 @@ def _rank(episode: Episode) -> tuple[float, float]:
 
 
 @dataclass
-class _Camera:
+class _EpisodeFilmer:
     # Of the episode to film.
     number: int
     lower_quartile: Episode
