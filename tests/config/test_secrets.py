@@ -243,7 +243,7 @@ def test_a_game_and_added_seeds_are_archived_without_their_secret(tmp_path, monk
     assert leaks(tmp_path / "out.zip") == []
     move_into(tmp_path / "out.zip", monkeypatch)
     require_variables(plan())
-    assert not {"train", "train_slot", "train_member", "decide"} & set(carry_out(plan()))
+    assert not {"train", "train_slot", "decide"} & set(carry_out(plan()))
     assert len(list(Path("results/tiny/runs").glob("*/*/seed-2"))) == 2
     for name in ("SEEDBED_API_KEY", "SEEDBED_API_KEY_2"):
         monkeypatch.setenv(name, "the-readers-own")

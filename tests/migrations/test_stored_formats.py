@@ -30,7 +30,7 @@ from seedbed.runners.sb3.model.agents import weights_sha256
 from seedbed.store.checkpoints import checkpoint_files, peek_header
 from seedbed.store.usage import stored_runs
 
-TRAINING = {"train", "train_slot", "train_member", "play_payoffs"}
+TRAINING = {"train", "train_slot", "play_payoffs"}
 ROLE_VIEW = "seedbed.selfplay.view.RoleView"
 # A release may improve its intervals and tests. It computes them from the stored scores.
 INFERRED = ["low", "high", "low_adjusted", "high_adjusted", "p_improvement_low", "p_improvement_high"]

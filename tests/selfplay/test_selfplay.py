@@ -211,7 +211,7 @@ def test_a_slot_waits_for_its_decision_and_a_decision_for_all_that_it_reads():
     names = {node: f"{node.job.rule} {getattr(node.job, 'round', '')}" for node in nodes}
     needs = {names[node]: sorted(names[need] for need in node.needs) for node in nodes}
     assert needs["train_slot 1"] == ["decide 1"]
-    assert needs["decide 1"] == ["decide 0"] + ["play_payoffs 0"] * 2 + ["train_slot 0"] * 2
+    assert needs["decide 1"] == ["decide 0", "play_payoffs 0"] + ["train_slot 0"] * 2
     assert needs["play_payoffs 1"] == ["decide 1"] + ["train_slot 1"] * 2
 
 

@@ -123,5 +123,5 @@ def test_a_game_is_kept():
     assert seedbed.load("results/tiny").game("rps").policy("right").act([0.0]) == 0
     edit("bots.py", "return 1", "return 1 - 1")
     command("accept")
-    assert not {"train_member", "play_payoffs"} & set(carry_out(plan()))
+    assert not {"train_slot", "play_payoffs"} & set(carry_out(plan()))
     assert "bots.py" in reported_edit()

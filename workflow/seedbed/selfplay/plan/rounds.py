@@ -1,5 +1,6 @@
 """A game as rounds of decisions and slots."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -113,11 +114,13 @@ class PlannedGame(Record, frozen=True, tag=True):
 
     def unplayed_shares(self, known: list[Round], number: int) -> list[int]:
         """The shares of a round's pairs that may have yet to be played."""
-        shares = list(range(PAYOFF_SHARES))
-        if number >= len(known) or not known[number].has_ended():
-            return shares
-        history = self.history(known[: number + 1])
-        return [share for share in shares if not history.are_played(payoff_share(history, number, share))]
+        if number < len(known) and known[number].has_ended():
+            history, shares = self.history(known[: number + 1]), range(PAYOFF_SHARES)
+            return [each for each in shares if not history.are_played(payoff_share(history, number, each))]
+        # The number of pairs does not depend on the members' policies.
+        history = History(self.game, Path(self.store))
+        history.trained = defaultdict(dict)
+        return list(range(min(PAYOFF_SHARES, len(history.new_pairs(number)))))
 
     def published_record(self, layout: Layout) -> GameRecord | None:
         """The record in the game's folder, if that game was played with these settings."""
