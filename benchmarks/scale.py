@@ -16,6 +16,7 @@ from seedbed.logs.csv_writer import write_rows
 from seedbed.plan.jobs import PublishingJob
 from seedbed.plan.plan import plan_experiment
 from seedbed.plan.publishing import publishing_jobs
+from seedbed.results.folder import write_format
 from seedbed.results.layout import RUN_CSVS, RUN_RECORD, TABLES
 from seedbed.runners.sb3.files import MODELS
 from seedbed.steps.evaluate import evaluate
@@ -110,6 +111,7 @@ def lay_out_as_finished(project: str) -> None:
             finish(own.merge, layout.points(key), layout.episodes(key), *merged)
             finish(own.merge.export(), *(folder / name for name in RUN_CSVS))
             finish(own.evaluate, layout.scores(key))
+        write_format(layout)
         finish(jobs.config, layout.resolved_config)
         finish(jobs.aggregate, *map(layout.table, TABLES), *layout.headlines)
         finish(jobs.plot, layout.previews / "a")
