@@ -6,6 +6,7 @@ import os
 import shlex
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -263,11 +264,16 @@ class SlurmExecutor(ClusterExecutor):
         return states
 
     def cancel_jobs(self, active_jobs: list[Any]) -> None:
-        self._states(active_jobs)  # It finds the strays.
+        # This finds the strays too. `scancel` would fail on a job that SLURM has forgotten.
+        states = self._states(active_jobs)
+        jobs_by_name = defaultdict(list)
+        for job_info in active_jobs:
+            job = job_info.job
+            if states.get(job) != slurm.FORGOTTEN:
+                jobs_by_name[self._name_of(job)].append((job_info.external_jobid, self._cluster_of(job)))
         # Another cluster may have a job with the same id, but not with the same name.
-        for name in {self._name_of(job_info.job) for job_info in active_jobs}:
-            named = [job_info for job_info in active_jobs if self._name_of(job_info.job) == name]
-            slurm.cancel([(each.external_jobid, self._cluster_of(each.job)) for each in named], f"--name={name}")
+        for name, jobs in jobs_by_name.items():
+            slurm.cancel(jobs, f"--name={name}")
 
 
 def _slurm_end(job_info: SubmittedJobInfo, state: str) -> JobEnd:

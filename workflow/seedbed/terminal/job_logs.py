@@ -8,7 +8,7 @@ _MOST_BYTES = 200_000
 _ERROR_STARTS = ("Error: ", "Traceback (most recent call last):")
 
 
-def end_of(log: Path) -> str:
+def tail_of(log: Path) -> str:
     """Empty if the job has left no log."""
     try:
         with log.open("rb") as file:
@@ -18,13 +18,13 @@ def end_of(log: Path) -> str:
         return ""
 
 
-def news_in(output: str, label: str) -> tuple[list[str], str]:
+def messages_in(output: str, label: str) -> tuple[list[str], str]:
     """The lines on how the run resumed and ended, and the job's error if it had one."""
     lines = output.splitlines()
-    news: list[str] = []
+    messages: list[str] = []
     for number, line in enumerate(lines):
         if line.startswith(_ERROR_STARTS) and not any(later.startswith(f"{label}: ") for later in lines[number:]):
-            return news, "\n".join(lines[number:])
+            return messages, "\n".join(lines[number:])
         if line.startswith(f"{label}: ") and not is_routine(line.removeprefix(f"{label}: ")):
-            news.append(line)
-    return news, ""
+            messages.append(line)
+    return messages, ""

@@ -9,7 +9,7 @@ from seedbed.console import info, notice
 from seedbed.status import Status
 from seedbed.terminal.heartbeat import Heartbeat
 from seedbed.terminal.job_counter import ActiveJob, JobCounter
-from seedbed.terminal.job_logs import end_of, news_in
+from seedbed.terminal.job_logs import messages_in, tail_of
 from seedbed.terminal.screen import Screen, can_show_a_view
 from seedbed.terminal.tasks import Task, Tasks
 
@@ -93,7 +93,7 @@ class CommandProgress:
             if is_paused or self.is_interrupted():
                 return True
             notice(f"{label}: failed. Its log is {logs[0]}" if logs else f"{label}: failed.")
-            _, error = news_in(output, label)
+            _, error = messages_in(output, label)
             return bool(error)
         # A paused trainer has left ahead of its time limit, and has said so.
         if not (self._relay(job, output) and is_paused):
@@ -103,21 +103,21 @@ class CommandProgress:
         return True
 
     def _end(self, job_id: int, succeeded: bool) -> tuple[ActiveJob | None, str]:
-        """The job, and the end of its log if that may hold news."""
+        """The job, and the end of its log if that may have something to show."""
         job, log = self._counter.end(job_id, succeeded), self._logs.pop(job_id, None)
         if job and job.status.error:
             self.causes.add(job.status.error)
         if job is None or log is None or (succeeded and job.is_local):
             return job, ""
-        return job, end_of(log)
+        return job, tail_of(log)
 
     def _relay(self, job: ActiveJob, output: str) -> bool:
         """Prints what a cluster job has told its log, and says whether that was an error not yet shown."""
         for line in library_warnings.lines_in(output):
             library_warnings.show_once(line)
-        news, error = news_in(output, job.task.label)
-        if news:
-            info("\n".join(news))
+        messages, error = messages_in(output, job.task.label)
+        if messages:
+            info("\n".join(messages))
         if not error or error in self._cluster_errors:
             return False
         self._cluster_errors.add(error)

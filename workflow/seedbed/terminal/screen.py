@@ -32,7 +32,7 @@ _ESCAPE_CODE = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]")
 # Such as "(Pdb) ", "ipdb> " and "Go on? ".
 _PROMPT = re.compile(rb"[)>?:\]] \Z")
 # Waits until its stderr closes, and then copies its stdin.
-_STAND_IN = "read _ <&2; exec cat 2>/dev/null"
+_RELAY = "read _ <&2; exec cat 2>/dev/null"
 
 
 def can_show_a_view() -> bool:
@@ -55,18 +55,18 @@ class Screen:
         self._tail = b""
         self._was_prompted = False
         # The steps of the jobs that may be waiting at a prompt, by the job's id.
-        self._suspects: dict[int, int | None] = {}
+        self._steps_at_prompt: dict[int, int | None] = {}
 
         _flush()
         self._terminal = os.dup(1)
         self._output, inlet = os.openpty()
         tty.setraw(inlet)
         # If this process is killed, its trainers go on, and must still be able to print.
-        stand_in_waits, self._release = os.pipe()
-        self._stand_in = subprocess.Popen(
-            ["sh", "-c", _STAND_IN], stdin=self._output, stderr=stand_in_waits, start_new_session=True
+        relay_waits, self._release = os.pipe()
+        self._relay = subprocess.Popen(
+            ["sh", "-c", _RELAY], stdin=self._output, stderr=relay_waits, start_new_session=True
         )
-        os.close(stand_in_waits)
+        os.close(relay_waits)
         os.dup2(inlet, 1)
         os.dup2(inlet, 2)
         os.close(inlet)
@@ -87,7 +87,7 @@ class Screen:
         os.dup2(self._terminal, 1)
         os.dup2(self._terminal, 2)
         with suppress(subprocess.TimeoutExpired):  # Something that a job has left running can still print.
-            self._stand_in.wait(2)
+            self._relay.wait(2)
         os.close(self._output)
         os.close(self._terminal)
 
@@ -167,9 +167,11 @@ class Screen:
         steps = {job_id: job.status.steps for job_id, job in overview.jobs.items() if job.is_local}
         if self._was_prompted:
             self._was_prompted = False
-            self._suspects = steps
-        self._suspects = {job_id: seen for job_id, seen in self._suspects.items() if steps.get(job_id, -1) == seen}
-        return bool(self._suspects)
+            self._steps_at_prompt = steps
+        self._steps_at_prompt = {
+            job_id: seen for job_id, seen in self._steps_at_prompt.items() if steps.get(job_id, -1) == seen
+        }
+        return bool(self._steps_at_prompt)
 
 
 def _flush() -> None:
