@@ -133,9 +133,9 @@ def kill(process: psutil.Process) -> bool:
 
 def run_chaos(folder: Path, kills: int, seed: int, steps: int, seeds: int) -> tuple[Counter[str], list[bool]]:
     """The kills by kind, and for each experiment that ran to its end, whether it equals the unbroken one."""
-    calm, project = (make_project(folder / name, config(steps, seeds)) for name in ("calm", "stormy"))
-    measure("snakemake", folder=calm)
-    expected, chaos, identical = repeatable_results(calm), Chaos(project, seed), []
+    undisturbed, project = (make_project(folder / name, config(steps, seeds)) for name in ("undisturbed", "stormy"))
+    measure("snakemake", folder=undisturbed)
+    expected, chaos, identical = repeatable_results(undisturbed), Chaos(project, seed), []
     while chaos.kills.total() < kills:
         for path in [project / "results/chaos", *project.glob("results/.store/" + "?" * 20)]:
             shutil.rmtree(path, ignore_errors=True)

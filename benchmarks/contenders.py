@@ -29,7 +29,7 @@ class Work:
     # The same work in RLtools' terms, where it has the algorithm for such actions.
     rltools: dict[str, Any] | None = None
 
-    def brief(self) -> "Work":
+    def shortened(self) -> "Work":
         """Just past the first update, to take the lazy imports."""
         if self.algo in ("ppo", "a2c"):
             return replace(self, steps=16, params=self.params | {"n_steps": 64})

@@ -1,4 +1,4 @@
-"""How often `decide` is wrong and how many seeds it takes, beside a plain test at every look, and at the last alone."""
+"""How often `decide` is wrong and how many seeds it takes, beside a plain test at each analysis or the last alone."""
 
 import argparse
 import os
@@ -16,7 +16,7 @@ from seedbed.metrics import Scale
 from seedbed.stats.inference.decisions import PairDecision, Verdict
 from seedbed.stats.inference.sequential import interim_analysis
 
-LOOKS = (5, 10, 15, 20, 25, 30)
+SEED_COUNTS = (5, 10, 15, 20, 25, 30)
 ALPHA = 0.05
 FLOORED = Scale(low=0.0)
 CLAIMS = (Verdict.BETTER, Verdict.WORSE)
@@ -127,11 +127,13 @@ def decide(case: Case, scores: np.ndarray) -> Endings:
     for trial, env in np.ndindex(trials, case.envs):
         by_agent = {str(agent): values for agent, values in enumerate(scores[:, trial, env])}
         pairs = fresh
-        for index, n in enumerate(LOOKS):
+        for index, n in enumerate(SEED_COUNTS):
             floor = case.scale.floor
             if worst_so_far is not None:
                 floor = case.scale.floor_given([worst_so_far[trial, env, n - 1]])
-            pairs = interim_analysis("env", pairs, by_agent, LOOKS, index, case.alpha, case.scale, case.margin, floor)
+            pairs = interim_analysis(
+                "env", pairs, by_agent, SEED_COUNTS, index, case.alpha, case.scale, case.margin, floor
+            )
             if all(pair.verdict != Verdict.UNDECIDED for pair in pairs):
                 break
         endings.counted[trial, env] = [pair.verdict in case.counted for pair in pairs]
@@ -139,12 +141,12 @@ def decide(case: Case, scores: np.ndarray) -> Endings:
     return endings
 
 
-def plain_test(case: Case, scores: np.ndarray, looks: tuple[int, ...]) -> Endings:
+def plain_test(case: Case, scores: np.ndarray, seed_counts: tuple[int, ...]) -> Endings:
     """SciPy's Welch interval at the pair's whole share of alpha, until it gives a verdict."""
     endings = Endings.empty(case, scores.shape[1])
     for place, (agent, other) in enumerate(case.pairs):
         verdicts = np.full(scores.shape[1:3], Verdict.UNDECIDED, dtype=object)
-        for n in looks:
+        for n in seed_counts:
             test = stats.ttest_ind(scores[agent, ..., :n], scores[other, ..., :n], axis=-1, equal_var=False)
             low, high = test.confidence_interval(1 - case.alpha)
             is_open = verdicts == Verdict.UNDECIDED
@@ -158,11 +160,15 @@ def plain_test(case: Case, scores: np.ndarray, looks: tuple[int, ...]) -> Ending
 
 
 def print_table(title: str, cases: tuple[Case, ...], trials: int, cell: Callable[[Endings], str]) -> None:
-    print_header(title, "`decide`", "Plain test at each look", "Always 30 seeds")
+    print_header(title, "`decide`", "Plain test at each analysis", "Always 30 seeds")
     for case in cases:
         generator = np.random.default_rng(0)
-        scores = np.array([agent.draw(generator, (trials, case.envs, LOOKS[-1])) for agent in case.agents])
-        methods = [decide(case, scores), plain_test(case, scores, LOOKS), plain_test(case, scores, LOOKS[-1:])]
+        scores = np.array([agent.draw(generator, (trials, case.envs, SEED_COUNTS[-1])) for agent in case.agents])
+        methods = [
+            decide(case, scores),
+            plain_test(case, scores, SEED_COUNTS),
+            plain_test(case, scores, SEED_COUNTS[-1:]),
+        ]
         print_row(case.name, *map(cell, methods))
 
 

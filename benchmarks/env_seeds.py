@@ -16,7 +16,7 @@ from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
 from seedbed.reporting.text.formatting import number, with_interval
 from seedbed.runners.interface import TrainingJob
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.run import StoredRun
 

@@ -61,7 +61,7 @@ def contend(
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             if name not in ("SBX", "RLtools"):
-                CONTENDERS[name](work.brief(), 0)()
+                CONTENDERS[name](work.shortened(), 0)()
             for seed in range(repeats):
                 run = CONTENDERS[name](work, seed)
                 start.wait()

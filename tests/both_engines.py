@@ -54,7 +54,7 @@ def box(*shape):
 
 @pytest.fixture(autouse=True)
 def noise_as_in_sb3(monkeypatch):
-    """The engine draws from NumPy, which is quicker. With torch's numbers, whole runs can be held against SB3's."""
+    """The engine draws from NumPy, which is quicker. With torch's numbers, whole runs can be compared with SB3's."""
     monkeypatch.setattr(off_policy, "standard_normal", lambda *shape: torch.randn(shape).double().numpy())
 
 

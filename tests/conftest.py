@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import pytest
 
-from loaded_modules import forget_modules_in, note_libraries
+from loaded_modules import forget_modules_in, record_libraries
 from warm.server import serving
 from warm.stand_in import path_without
 
@@ -42,7 +42,7 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
-        note_libraries()
+        record_libraries()
 
 
 def pytest_collection_modifyitems(items):

@@ -40,7 +40,7 @@ from seedbed.steps.resolve_config import resolve_config
 from seedbed.steps.start import prepare_training, register_runs
 from seedbed.steps.train import train as train_step
 from seedbed.steps.train_slot import train_slot
-from seedbed.store.run import StartAfreshError, StoredRun
+from seedbed.store.run import RestartError, StoredRun
 
 ROOT = Path(__file__).parents[1]
 SMALL_NET = {"policy_kwargs": {"net_arch": [16]}}
@@ -99,7 +99,7 @@ def train(run, store="store", kill_at=(), finish=True, **options):
     if finish:
         try:
             Trainer(TrainingJob(folder, restore=restore_any)).train()
-        except StartAfreshError:
+        except RestartError:
             Trainer(TrainingJob(folder)).train()
     return folder
 

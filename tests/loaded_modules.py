@@ -4,7 +4,7 @@ import sys
 _libraries = set()
 
 
-def note_libraries():
+def record_libraries():
     """Spares `forget_modules_in` from looking through the thousands of modules that are loaded by now."""
     _libraries.update(name for name, module in list(sys.modules.items()) if "site-packages" in _place_of(module))
 

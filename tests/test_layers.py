@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from functools import cache
 from graphlib import TopologicalSorter
 
@@ -69,6 +70,12 @@ def test_no_package_imports_one_above_it():
 def test_no_modules_import_each_other_in_a_circle():
     imports = own_imports()
     assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
+
+
+def test_no_class_name_is_defined_twice():
+    """Snakemake's plugins lie outside the package, since it prescribes the names of their classes."""
+    names = Counter(node.name for _, tree in modules() for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert names and [name for name, count in names.items() if count > 1] == []
 
 
 def test_only_the_adapter_knows_snakemake():

@@ -127,7 +127,7 @@ def test_a_crash_stops_no_other_run_and_a_diverged_run_is_counted():
     assert project.table("summary")["note"][0].startswith("partial; 1 of 2, 1 failed")
     assert "Partial results: 1 of 4 runs" in (project.results / "report.html").read_text()
 
-    (project.folder / "mended").touch()
+    (project.folder / "fixed").touch()
     assert trained_in(project.snakemake()) == ["crash/ppo/seed-1"]
     means = project.table("summary").query("statistic == 'mean'")
     assert means["n"].tolist() == [2, 2] and "1 diverged" in means["note"].iloc[1]

@@ -226,13 +226,13 @@ def test_a_log_with_two_readings_is_refused_until_a_key_chooses(text, cause, key
 
 
 @pytest.mark.parametrize(
-    ("name", "unclear", "turned"),
+    ("name", "unclear", "transposed"),
     [
         ("a.json", '{"x": {"y": [1]}}', '{"maze": {"PPO-big": [1]}}'),
         ("a.csv", ",y\nx,1\n", ",maze\nPPO-big,1\n"),
     ],
 )
-def test_scores_whose_names_do_not_show_the_envs_are_refused(name, unclear, turned):
+def test_scores_whose_names_do_not_show_the_envs_are_refused(name, unclear, transposed):
     def names(**keys):
         return report_on({"imports": [{"scores": name} | keys]})[0].scores[["env", "agent"]].to_numpy().tolist()
 
@@ -240,7 +240,7 @@ def test_scores_whose_names_do_not_show_the_envs_are_refused(name, unclear, turn
     with pytest.raises(UserError, match=r"\(y\) are envs or agents.*columns"):
         names()
     assert (names(columns="{env}"), names(columns="{agent}")) == ([["y", "x"]], [["x", "y"]])
-    save(name, turned)
+    save(name, transposed)
     assert names() == [["maze", "PPO-big"]]
 
 

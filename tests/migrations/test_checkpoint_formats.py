@@ -67,8 +67,10 @@ def newest_checkpoint(run):
 
 def was_made_like_here(run):
     header = newest_checkpoint(run).header
-    changed_versions = provenance.changes(header["versions"] | {"seedbed": seedbed.__version__}, provenance.versions())
-    changed_hardware = provenance.changes(header["hardware"], provenance.hardware())
+    changed_versions = provenance.describe_changes(
+        header["versions"] | {"seedbed": seedbed.__version__}, provenance.versions()
+    )
+    changed_hardware = provenance.describe_changes(header["hardware"], provenance.hardware())
     return not changed_versions and not changed_hardware
 
 

@@ -14,7 +14,7 @@ from seedbed.cli.retrain import retrain
 from seedbed.cli.upgrade import upgrade
 from seedbed.config.experiment import load_experiment
 from seedbed.plan.plan import plan_experiment
-from seedbed.process.calls import death
+from seedbed.process.calls import exit_failure
 from seedbed.results.findings import load_findings
 from seedbed.results.record import read_run_record
 
@@ -54,8 +54,8 @@ def test_wrong_scores_are_played_again_and_wrong_runs_are_named(first_release):
         carry_out(plan())
     upgrade_with("--keep-runs")
     assert "train" not in carry_out(plan())
-    mended = {("ten", "monitored"): 10, ("gauge", "normalised"): 4}
-    assert scores().to_dict() == before.to_dict() | mended
+    fixed = {("ten", "monitored"): 10, ("gauge", "normalised"): 4}
+    assert scores().to_dict() == before.to_dict() | fixed
 
     assert warnings("ten", "plain") == ""
     assert "returns were taken from Monitor" in warnings("ten", "monitored")
@@ -105,8 +105,8 @@ def test_scores_of_wrong_defaults_are_played_again_without_training(second_relea
     with open("config.yaml", "a") as config:
         config.write("env_seeds: sb3\n")
     assert "train" not in carry_out(plan())
-    mended = {("shop", "a2c"): 10, ("open", "a2c"): 1, ("days", "a2c"): 4.5}
-    assert scores("scores").to_dict() == before.to_dict() | mended
+    fixed = {("shop", "a2c"): 10, ("open", "a2c"): 1, ("days", "a2c"): 4.5}
+    assert scores("scores").to_dict() == before.to_dict() | fixed
     results = seedbed.load("results/scores")
     assert results.record("shop", "a2c")["reductions"]["total_profit"]["rule"] == "sum"
     assert results.record("shop", "a2c")["warnings"] == []
@@ -155,7 +155,7 @@ def test_curves_and_best_models_that_a_release_measured_wrongly_do_not_count(sec
 
 def test_no_run_is_used_unchecked_when_the_upgrade_is_killed(second_release, monkeypatch):
     def killed(work):
-        raise death("its process", -9, None)
+        raise exit_failure("its process", -9, None)
 
     monkeypatch.setattr("seedbed.migrations.runs.in_new_process", killed)
     with pytest.raises(seedbed.UserError, match=r"could not be upgraded.*SIGKILL"):

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from helpers import ON_POLICY, TINY, Project, timeless
-from seedbed.bundle import by_fork_server
+from seedbed.bundle import fork_client_command
 from seedbed.process.fork_protocol import ADDRESS_VARIABLE
 from seedbed.process.fork_server_start import ForkServer
 
@@ -41,7 +41,7 @@ def start(code, *arguments, **options):
     script = Path(f"job{len(list(Path().glob('job*.py')))}.py")
     script.write_text("import os, signal, sys\nif __name__ == '__main__':\n" + textwrap.indent(code, "    "))
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
-    return subprocess.Popen(by_fork_server([str(script), *arguments]), **options)
+    return subprocess.Popen(fork_client_command([str(script), *arguments]), **options)
 
 
 def run(code, *arguments, given="", **options):

@@ -19,7 +19,7 @@ from seedbed.stats.inference.decisions import Decisions, PairDecision, Verdict
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.stats.inference.sequential import seeds_for_margin
 from seedbed.stats.inference.verdicts import comparison_table
-from seedbed.stats.runs.comparability import Training
+from seedbed.stats.runs.comparability import TrainingFacts
 from seedbed.stats.study import SweepPoint
 from seedbed.stats.tables import summary_table
 from seedbed.steps.conclusion import conclusion_of
@@ -81,7 +81,7 @@ def with_a_sweep():
 
 def with_an_idle_agent(**others):
     findings = on_one_env(idle=SPREAD + 40, a=SPREAD + 20, **others)
-    return judged_again(findings, training={("e", "idle"): Training("idle", never_updated=True)})
+    return judged_again(findings, training={("e", "idle"): TrainingFacts("idle", never_updated=True)})
 
 
 def with_decide():

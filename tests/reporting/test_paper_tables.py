@@ -86,7 +86,7 @@ def test_many_unlike_counts_go_into_their_cells_and_a_gap_stays_a_gap():
         latex_of(findings, envs="e0", agents="a3")
 
 
-def test_large_tables_with_long_names_are_turned_or_split_to_fit_and_lose_no_number():
+def test_large_tables_with_long_names_are_transposed_or_split_to_fit_and_lose_no_number():
     envs = [f"VeryLongMountainWorldNoFrameskip{env}-v4" for env in range(30)]
     agents = [f"Our method with WIDE words, ablation {agent}" for agent in range(12)]
     means = {
@@ -105,5 +105,5 @@ def test_large_tables_with_long_names_are_turned_or_split_to_fit_and_lose_no_num
     ]:
         printed = compiled(latex, preamble)
         assert all(f"{-mean:,}" in printed for mean in means.values())
-    turned = latex_of(findings, envs=envs[:2])
-    assert turned.count(r"\toprule") == 1 and "{@{}lrr@{}}" in turned
+    transposed = latex_of(findings, envs=envs[:2])
+    assert transposed.count(r"\toprule") == 1 and "{@{}lrr@{}}" in transposed

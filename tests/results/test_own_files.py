@@ -26,7 +26,7 @@ def put(name, text="mine"):
     (RESULTS / name).write_text(text)
 
 
-def set_aside():
+def move_to_replaced():
     folder = RESULTS / "replaced"
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -54,7 +54,7 @@ def test_notes_outlast_every_change_while_seedbeds_own_files_go():
     assert all((RESULTS / folder / "note.txt").read_text() == "mine" for folder in folders)
     for folder in (SEED_1, "tables/metrics/length"):
         assert [path.name for path in (RESULTS / folder).iterdir()] == ["note.txt"]
-    assert not list(RESULTS.glob("plots/*/*length*")) and set_aside() == {}
+    assert not list(RESULTS.glob("plots/*/*length*")) and move_to_replaced() == {}
 
 
 @pytest.mark.parametrize("name", ["tables/scores.csv", f"{SEED_1}/scalars.csv", f"{SEED_1}/run.json"])
@@ -64,7 +64,7 @@ def test_a_changed_file_is_made_again_and_set_aside(name):
     changed = right.replace(b"random", b"edited") + b" "
     (RESULTS / name).write_bytes(changed)
     assert "aggregate" in run() and (RESULTS / name).read_bytes() == right
-    assert list(set_aside().values()) == [changed]
+    assert list(move_to_replaced().values()) == [changed]
     assert run() == []
 
 
@@ -72,14 +72,14 @@ def test_a_changed_file_of_a_dropped_seed_is_set_aside():
     run()
     put(f"{SEED_1}/episodes.csv")
     run(seeds=1)
-    assert set_aside() == {f"{SEED_1}/episodes-1.csv": b"mine"} and not (RESULTS / SEED_1).exists()
+    assert move_to_replaced() == {f"{SEED_1}/episodes-1.csv": b"mine"} and not (RESULTS / SEED_1).exists()
 
 
 def test_a_file_of_the_users_at_a_new_output_is_set_aside():
     run(seeds=1)
     put(f"{SEED_1}/progress.csv")
     run()
-    assert set_aside() == {f"{SEED_1}/progress-1.csv": b"mine"}
+    assert move_to_replaced() == {f"{SEED_1}/progress-1.csv": b"mine"}
 
 
 def test_a_copy_with_new_times_is_not_made_again():
@@ -108,7 +108,7 @@ def test_a_job_that_is_killed_while_it_publishes_sets_nothing_aside(monkeypatch)
         patch.setattr(shutil, "move", move_one)
         publish("new")
     publish("newer")
-    assert set_aside() == {} and [(RESULTS / name).read_text() for name in "abc"] == ["newer"] * 3
+    assert move_to_replaced() == {} and [(RESULTS / name).read_text() for name in "abc"] == ["newer"] * 3
 
 
 @pytest.mark.snakemake

@@ -25,8 +25,8 @@ from both_engines import (
 from helpers import OFF_POLICY, ON_POLICY, TINY, outcome, planned, report_on, stored, train
 from seedbed.errors import UserError
 from seedbed.runners.interface import TrainingJob
+from seedbed.runners.sb3.evaluation.players import saved_network
 from seedbed.runners.sb3.model import agents
-from seedbed.runners.sb3.playing.players import saved_network
 from seedbed.runners.sb3.training.trainer import Trainer
 
 SWING = {"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 23}}

@@ -22,7 +22,7 @@ from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.envs.base import base_env
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.faults import observation_check
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.smoke_test.precheck import precheck
 from seedbed.store.run import StoredRun

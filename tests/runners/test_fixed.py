@@ -14,9 +14,9 @@ from seedbed.plan.plan import plan_experiment
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.curves import learning_curve
 from seedbed.reporting.html.charts import charts
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
+from seedbed.runners.sb3.evaluation.players import RandomPlayer
 from seedbed.runners.sb3.files import copy_model
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
-from seedbed.runners.sb3.playing.players import RandomPlayer
 from seedbed.runners.sb3.smoke_test.agent_check import check_agent
 from seedbed.smoke_test.short_run import measure_short_run
 

@@ -79,7 +79,7 @@ def test_the_number_and_order_of_cores_is_no_change(monkeypatch):
     ],
 )
 def test_a_record_without_an_id_is_neither_called_changed_nor_trusted_blindly(monkeypatch, recorded, now, reasons):
-    assert provenance.changes(recorded, hardware_of(*now)) == []
+    assert provenance.describe_changes(recorded, hardware_of(*now)) == []
     assert reasons_of_a_move(monkeypatch, recorded, hardware_of(*now)) == reasons
 
 

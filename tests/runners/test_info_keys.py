@@ -18,8 +18,8 @@ from seedbed.migrations.reductions import keep_reductions, may_reduce_otherwise,
 from seedbed.records import write_record
 from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
-from seedbed.runners.sb3.playing.seed_probe import SameActions, has_an_order, ignores_seed
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
+from seedbed.runners.sb3.evaluation.seed_probe import SameActions, has_episode_order, ignores_seed
 from seedbed.runners.sb3.randomness import generator_states
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.stats.runs.measuring import measure
@@ -261,7 +261,7 @@ def test_an_earlier_releases_reductions_are_worked_out_from_its_episodes():
 def test_the_probe_tells_whether_the_seed_matters_and_leaves_no_trace(name, expected):
     before = repr(generator_states())
     assert ignores_seed(planned(A2C, env(name)).spec) == expected
-    assert has_an_order(planned(A2C, env(name)).spec) == name.startswith("Days")
+    assert has_episode_order(planned(A2C, env(name)).spec) == name.startswith("Days")
     assert repr(generator_states()) == before
 
 

@@ -14,8 +14,8 @@ from seedbed.plan.plan import plan_experiment
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.wrapper_stats import load_wrapper_stats
+from seedbed.runners.sb3.evaluation.players import saved_network
 from seedbed.runners.sb3.model.agents import algorithm_class, build_model, load_statistics
-from seedbed.runners.sb3.playing.players import saved_network
 
 PPO = {"algo": "ppo", "params": ON_POLICY}
 SAC = {"algo": "sac", "params": OFF_POLICY | {"learning_starts": 8}}

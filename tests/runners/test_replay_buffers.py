@@ -7,8 +7,8 @@ from stable_baselines3 import SAC
 from helpers import OFF_POLICY, outcome, planned, train
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import training_envs
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.model.agents import algorithm_class, build_model
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
 
 SMALL = OFF_POLICY | {"learning_starts": 20, "batch_size": 4, "buffer_size": 100}
 HER = {"replay_buffer_class": "HerReplayBuffer"}

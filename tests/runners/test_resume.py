@@ -8,7 +8,7 @@ from helpers import OFF_POLICY, ON_POLICY, SMALL_NET, outcome, planned, stored, 
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.runners.interface import TrainingJob
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store import checkpoints, provenance
 from seedbed.store.checkpoints import checkpoint_files

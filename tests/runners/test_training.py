@@ -6,8 +6,8 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from helpers import OFF_POLICY, ON_POLICY, QUICK_EVALUATION, SMALL_NET, outcome, planned, points_of, train
 from seedbed.config.requests import EvaluationRequest
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.model.agents import load_statistics, saved_weights_sha256, weights_sha256
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.smoke_test.comparing import first_difference
 
 

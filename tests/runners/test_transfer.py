@@ -15,7 +15,7 @@ from seedbed.plan.plan import plan_experiment
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.catalogue import catalogue
 from seedbed.reporting.figures.transfer import train_by_test
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.smoke_test.checks import check_spaces_of_tests
 
 TASKS = """

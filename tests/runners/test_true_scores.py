@@ -11,9 +11,9 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from tasks import Ten
 
 from helpers import OFF_POLICY, outcome, planned, report_on, train
-from seedbed.runners.sb3.envs.building import playing_envs, training_envs
+from seedbed.runners.sb3.envs.building import evaluation_envs, training_envs
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.model.agents import load_trained, plain_class
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
 
 EVALUATION = {"every": 0, "episodes": 2, "final_episodes": 10, "max_episode_steps": 100}
 A2C = {"algo": "a2c", "engine": "fast"}
@@ -39,7 +39,7 @@ def scored(agent, env, steps=60, **top):
 
 def played_env(stored):
     trained = load_trained(plain_class(stored.spec().algo), stored.folder / "model.zip")
-    return playing_envs(stored.spec(), 1, 0, trained.statistics, trained.wrapper_stats)
+    return evaluation_envs(stored.spec(), 1, 0, trained.statistics, trained.wrapper_stats)
 
 
 def returns(stored, table="episodes"):
@@ -65,7 +65,7 @@ gym.register("SeedbedTestClock-v0", entry_point=Clock, max_episode_steps=20)
 )
 def test_evaluation_shows_wrappers_the_horizon_of_training(wrapper):
     spec = planned(A2C | {"wrappers": [wrapper]}, "SeedbedTestClock-v0").spec
-    envs = [training_envs(spec), playing_envs(spec, 1, 0, None, {})]
+    envs = [training_envs(spec), evaluation_envs(spec, 1, 0, None, {})]
     assert envs[0].observation_space == envs[1].observation_space
     seen = [[env.reset().tolist()] + [env.step(np.array([0]))[0].tolist() for _ in range(25)] for env in envs]
     assert seen[0] == seen[1] and seen[0][0] != seen[0][5]

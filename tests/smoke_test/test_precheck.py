@@ -141,9 +141,9 @@ def test_a_fault_of_an_agents_wrapper_is_placed_there():
         precheck("Plain", {"wrappers": ["test_precheck.Forgetful"]})
 
 
-def test_what_wrappers_mend_or_sb3_takes_passes_in_a_few_steps():
+def test_what_wrappers_fix_or_sb3_takes_passes_in_a_few_steps():
     assert precheck("Plain", kwargs={"fault": "two"}, wrappers=["test_precheck.Summed"]) == []
-    # The trial, a small rollout, and twice nine episodes to see that it follows its seed.
+    # The env check, a small rollout, and twice nine episodes to see that it follows its seed.
     assert len(Path("steps.txt").read_text()) == 3 + 8 + 2 * (3 + 8 * 2)
     assert precheck("Plain", {"wrappers": ["test_precheck.Cut"]}, kwargs={"fault": "long"}) == []
     assert precheck("Plain", kwargs={"fault": "batch"}) == []

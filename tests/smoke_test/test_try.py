@@ -15,7 +15,7 @@ from seedbed.runners.sb3.smoke_test.costs import Costs
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.smoke_test import CostEstimate
 from seedbed.smoke_test.candidates import all_candidates, chosen_candidates
-from seedbed.smoke_test.estimate import Tried, summary
+from seedbed.smoke_test.estimate import CandidateResult, summary
 from seedbed.store.run import RunOptions
 
 USER_CODE = """
@@ -102,7 +102,7 @@ def test_it_says_what_the_fast_engine_would_gain_and_what_that_does_not_cover():
 def test_the_gain_compares_steps_and_whole_runs():
     [candidate] = all_candidates(plan_experiment(expand(TINY)))
     fast = replace(MEASURED, step_seconds=0.002, run_seconds=7200)
-    text = summary([Tried(candidate, MEASURED, fast)], is_whole_study=True)
+    text = summary([CandidateResult(candidate, MEASURED, fast)], is_whole_study=True)
     assert text.endswith("CartPole-v1/ppo: 5 times the steps/s, and 2 core-hours in place of 10.")
 
 
@@ -138,7 +138,9 @@ def test_core_hours_count_the_threads_and_leave_out_what_is_trained():
     [candidate] = all_candidates(plan)
     assert candidate.shares_left == [0, 0.5, 1]
     an_hour = replace(MEASURED, start_seconds=600, run_seconds=3000)
-    assert "12 core-hours, of which 6 are still to train" in summary([Tried(candidate, an_hour)], is_whole_study=True)
+    assert "12 core-hours, of which 6 are still to train" in summary(
+        [CandidateResult(candidate, an_hour)], is_whole_study=True
+    )
 
 
 def test_a_games_roles_count_their_members():

@@ -162,7 +162,7 @@ def test_a_preempted_run_moves_to_the_other_node_and_failures_stop_no_other(on_c
     agents = {"ppo": agents["ppo"]}
     game = {"env": "my_games.BiasedRps", "roles": roles, "rounds": 1, "episodes": 5}
     project.configure(agents=agents, games={"rps": game})
-    (project.folder / "mended").touch()
+    (project.folder / "fixed").touch()
     generic = ["--profile", "profiles/cluster-generic", "--seconds-between-status-checks", "1"]
     project.run(*inside, "snakemake", "results/tiny/tables/scores.csv", *generic)
     assert project.table("scores")["status"].tolist() == ["finished"] * 2

@@ -18,7 +18,7 @@ from seedbed.reporting.html.video import Video
 from seedbed.reporting.tables import write_tables
 from seedbed.stats.aggregation import aggregate
 from seedbed.stats.games import GameSeed
-from seedbed.stats.runs.run_data import Origin, RunData
+from seedbed.stats.runs.run_data import RunData, RunOrigin
 from seedbed.stats.runs.series import Scalars
 from seedbed.stats.study import AnalysisSettings, EnvSettings, Study, SweepPoint
 from seedbed.status import Status, StopReason
@@ -115,7 +115,7 @@ def test_games_join_their_seeds_and_count_the_unfinished():
 def test_workers_draw_a_sweep_and_the_report_shows_provenance_and_videos():
     points = {"a": SweepPoint("ppo", {"gamma": "0.9"}), "b": SweepPoint("ppo", {"gamma": "0.99"})}
     groups = [
-        [run(agent, seed, [1, seed], origin=Origin({}, {}, {"commit": f"c{seed}"})) for seed in range(2)]
+        [run(agent, seed, [1, seed], origin=RunOrigin({}, {}, {"commit": f"c{seed}"})) for seed in range(2)]
         for agent in points
     ]
     findings = aggregate(replace(STUDY, sweep_points=points), groups, [], 0)

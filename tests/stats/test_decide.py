@@ -92,8 +92,8 @@ def test_only_agents_with_an_open_pair_get_more_seeds():
 
 def test_a_floor_from_the_config_keeps_the_names_of_stored_decisions():
     def name(**keys):
-        [looks] = plan(envs={"CartPole-v1": keys}, agents=["ppo", "a2c"]).sequential_tests
-        return looks.settings_digest()
+        [test] = plan(envs={"CartPole-v1": keys}, agents=["ppo", "a2c"]).sequential_tests
+        return test.settings_digest()
 
     # The names that stores already hold.
     assert name(bounds=[0, 500]) == "794022b73811d7a3ebe9"
@@ -125,7 +125,7 @@ def test_an_imported_baseline_is_compared_and_gets_no_seeds():
     assert verdict == "worse" and seeds == {"low": list(range(n)), "paper": [0, 1, 2]}
 
 
-def test_a_report_before_the_last_look_is_partial():
+def test_a_report_before_the_last_analysis_is_partial():
     Project(".", CONFIG)
     carry_out(plan(decide=None))
     with pytest.raises(UserError, match="Not finished: decide on level"):

@@ -11,7 +11,14 @@ from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.metrics import LAST_EPISODES
 from seedbed.plan.plan import plan_experiment
-from seedbed.stats.runs.comparability import Cause, Mismatch, Source, Training, mismatch, mismatch_text
+from seedbed.stats.runs.comparability import (
+    DefaultScoreSource,
+    Mismatch,
+    MismatchCause,
+    TrainingFacts,
+    mismatch,
+    mismatch_text,
+)
 from texts import numbers_in
 
 ENV = "CartPole-v1"
@@ -19,7 +26,7 @@ REWARD = "eval/mean_reward"
 CLEANRL = "charts/episodic_return"
 SMALL_PPO = {"algo": "ppo", "params": {"n_steps": 64, "n_epochs": 1}}
 RANDOM = {"algo": "fixed", "policy": "random"}
-BRIEF = {"seeds": 2, "steps": 256, "evaluation": {"every": 64, "episodes": 2, "final_episodes": 3}, "envs": [ENV]}
+SHORT = {"seeds": 2, "steps": 256, "evaluation": {"every": 64, "episodes": 2, "final_episodes": 3}, "envs": [ENV]}
 UNSTABLE = """
 from stable_baselines3 import PPO
 
@@ -72,7 +79,7 @@ def verdicts(findings):
 
 def test_a_diverged_run_counts_below_every_healthy_one_in_tables_and_curves():
     Path("unstable_ppo.py").write_text(UNSTABLE)
-    config = BRIEF | {
+    config = SHORT | {
         "envs": {"pole": {"id": ENV, "kwargs": {"max_episode_steps": 400}}},
         "agents": {"unstable": SMALL_PPO | {"algo": "unstable_ppo.Unstable"}, "random": RANDOM},
         "metrics": {"long": {"tag": "eval/mean_ep_length", "better": "lower"}},
@@ -99,7 +106,7 @@ def test_a_diverged_run_counts_below_every_healthy_one_in_tables_and_curves():
 def test_an_import_without_evaluations_puts_all_agents_on_training_episodes():
     for seed in (0, 1):
         log("cleanrl", seed, {CLEANRL: {step: step // 2 + seed for step in range(2, 258, 2)}})
-    config = imported(ENV, **BRIEF, agents={"ppo": SMALL_PPO}, metrics={"half": {"at": "50%"}})
+    config = imported(ENV, **SHORT, agents={"ppo": SMALL_PPO}, metrics={"half": {"at": "50%"}})
     _, findings = report_on(config)
     assert scores_of(findings, "cleanrl") == [78.5, 79.5]
     assert scores_of(findings, "ppo") == pytest.approx(
@@ -135,7 +142,7 @@ def test_an_import_that_broke_off_compares_only_at_a_step_that_it_reached(short_
     _, findings = report_on(imported())
     assert list(verdicts(findings).values()) == ["not comparable"]
     found = findings.sets.mismatch("task", "whole", "cut")
-    assert found == Mismatch(Cause.BROKE_OFF, "cut", steps=200, expected_steps=1000, seed=short_seeds[0])
+    assert found == Mismatch(MismatchCause.BROKE_OFF, "cut", steps=200, expected_steps=1000, seed=short_seeds[0])
     assert numbers_in(mismatch_text(found)) == [short_seeds[0], 200, 1000, 200]
 
     _, findings = report_on(imported(score={"at": 200}))
@@ -144,8 +151,8 @@ def test_an_import_that_broke_off_compares_only_at_a_step_that_it_reached(short_
 
 
 def test_a_short_run_of_another_experiment_did_not_break_off():
-    report_on(BRIEF | {"name": "short", "steps": 64, "agents": {"short": SMALL_PPO}})
-    _, findings = report_on(BRIEF | {"agents": {"ppo": SMALL_PPO}, "imports": [{"results": "results/short"}]})
+    report_on(SHORT | {"name": "short", "steps": 64, "agents": {"short": SMALL_PPO}})
+    _, findings = report_on(SHORT | {"agents": {"ppo": SMALL_PPO}, "imports": [{"results": "results/short"}]})
     assert verdicts(findings) == {("ppo", "short"): "undecided"}
 
 
@@ -155,26 +162,26 @@ def test_decide_adds_no_seeds_for_a_budget_that_was_not_kept_or_an_agent_that_ne
         "over": SMALL_PPO,
         "idle": {"algo": "dqn", "params": {"learning_starts": 1000}},
     }
-    _, findings = report_on(BRIEF | {"steps": 80, "agents": agents, "decide": {"max_seeds": 4}})
+    _, findings = report_on(SHORT | {"steps": 80, "agents": agents, "decide": {"max_seeds": 4}})
     assert len(findings.scores) == 6
     assert {pair.verdict for pair in findings.decisions.pairs} == set(verdicts(findings).values()) == {"not comparable"}
     over, idle = (findings.sets.mismatch(ENV, "kept", other) for other in ("over", "idle"))
-    assert (over.cause, over.agent, over.steps, over.expected_steps) == (Cause.BUDGET_NOT_KEPT, "over", 128, 80)
-    assert (idle.cause, idle.agent) == (Cause.NEVER_UPDATED, "idle")
+    assert (over.cause, over.agent, over.steps, over.expected_steps) == (MismatchCause.BUDGET_NOT_KEPT, "over", 128, 80)
+    assert (idle.cause, idle.agent) == (MismatchCause.NEVER_UPDATED, "idle")
 
 
 @pytest.mark.parametrize(
     "other",
     [
-        Training(),
-        Training("within a tenth", Source.EVALUATION, steps=1100, budget=1000),
-        Training("with a larger budget", Source.EVALUATION, steps=9000, budget=9000),
-        Training("ended by a stop rule", Source.EVALUATION, steps=100),
-        Training("imported", Source.EVALUATION, steps=990, shortest_import=(0, 900)),
+        TrainingFacts(),
+        TrainingFacts("within a tenth", DefaultScoreSource.EVALUATION, steps=1100, budget=1000),
+        TrainingFacts("with a larger budget", DefaultScoreSource.EVALUATION, steps=9000, budget=9000),
+        TrainingFacts("ended by a stop rule", DefaultScoreSource.EVALUATION, steps=100),
+        TrainingFacts("imported", DefaultScoreSource.EVALUATION, steps=990, shortest_import=(0, 900)),
     ],
 )
 def test_pairs_that_are_comparable(other):
-    assert mismatch(Training("a", Source.EVALUATION, steps=1000, budget=1000), other) is None
+    assert mismatch(TrainingFacts("a", DefaultScoreSource.EVALUATION, steps=1000, budget=1000), other) is None
 
 
 @pytest.mark.parametrize(
@@ -211,7 +218,7 @@ def test_a_score_from_a_true_or_false_key_lies_between_0_and_1():
     Path("flagged_env.py").write_text(FLAGGED)
     envs = {"pole": {"id": ENV, "wrappers": ["flagged_env.Flagged"]}}
     metrics = {"score": "eval/upright", "metrics": {"pushes": "eval/pushes"}}
-    _, findings = report_on(BRIEF | metrics | {"envs": envs, "agents": {"random": RANDOM}})
+    _, findings = report_on(SHORT | metrics | {"envs": envs, "agents": {"random": RANDOM}})
     scale, other = findings.sets.scales["pole"], findings.for_metric("pushes").sets.scales["pole"]
     assert (scale.low, scale.high, scale.range) == (0, 1, (0, 1))
     assert (other.high, other.range) == (None, None)
@@ -240,4 +247,4 @@ def test_at_is_linear_between_points_and_neither_smoothed_nor_extrapolated():
 )
 def test_a_wrong_at_is_refused(metric, message):
     with pytest.raises(UserError, match=f"metrics.half.*{message}"):
-        plan_experiment(expand(BRIEF | {"name": "x", "agents": ["ppo"], "metrics": {"half": metric}}))
+        plan_experiment(expand(SHORT | {"name": "x", "agents": ["ppo"], "metrics": {"half": metric}}))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from seedbed.logs.points import Points
-from seedbed.metrics import At, Measure, Metric
+from seedbed.metrics import Measure, Metric, TrainingPoint
 from seedbed.stats.aggregation import aggregate
 from seedbed.stats.runs.measuring import measure
 from seedbed.stats.runs.reductions import InfoTags
@@ -43,7 +43,9 @@ def test_scores_and_thresholds_are_exact(monkeypatch, steps_go_back):
         steps = np.roll(steps, 130)
     values = steps + generator.normal(0, 20, 500)
     values[[0, 1, 2, 250, 490]] = np.nan
-    measures = [Measure(tag=TAG, **how) for how in ({}, {"last": 100}, {"area": True}, {"at": At(123.5, False)})]
+    measures = [
+        Measure(tag=TAG, **how) for how in ({}, {"last": 100}, {"area": True}, {"at": TrainingPoint(123.5, False)})
+    ]
 
     def numbers():
         run = run_of(series_of(TAG, steps, values), wall_spans=[(1.7e9, 1.8e9)])

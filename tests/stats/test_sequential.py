@@ -8,19 +8,19 @@ from seedbed.metrics import Scale
 from seedbed.stats.inference.decisions import PairDecision, Verdict
 from seedbed.stats.inference.sequential import interim_analysis, nominal_levels, seeds_for_margin
 
-LOOKS = (5, 10, 15, 20, 25, 30)
-LEVELS = nominal_levels(tuple(LOOKS), 0.05)
-LAST = len(LOOKS) - 1
+SEED_COUNTS = (5, 10, 15, 20, 25, 30)
+LEVELS = nominal_levels(tuple(SEED_COUNTS), 0.05)
+LAST = len(SEED_COUNTS) - 1
 OPEN = PairDecision("env", "a", "b", Verdict.UNDECIDED, 0, None, None, None)
 UNBOUNDED, FLOORED = Scale(), Scale(low=0.0)
 
 
-def judge(a, b, index, scale=UNBOUNDED, margin=None, looks=LOOKS):
+def judge(a, b, index, scale=UNBOUNDED, margin=None, seed_counts=SEED_COUNTS):
     scores = {"a": np.array(a, dtype=float), "b": np.array(b, dtype=float)}
     floor = scale.floor
     if floor is None:  # One so near to the leader that the guard adds nothing.
-        floor = scale.sign * max(scale.sign * own[: looks[index]].mean() for own in scores.values() if len(own))
-    (pair,) = interim_analysis("env", [OPEN], scores, looks, index, 0.05, scale, margin, floor)
+        floor = scale.sign * max(scale.sign * own[: seed_counts[index]].mean() for own in scores.values() if len(own))
+    (pair,) = interim_analysis("env", [OPEN], scores, seed_counts, index, 0.05, scale, margin, floor)
     return pair
 
 
@@ -34,29 +34,29 @@ def welch(a, b, level):
 
 
 def test_nominal_levels_for_one_pair_and_for_ten():
-    assert nominal_levels(tuple(LOOKS), 0.05) == pytest.approx(
+    assert nominal_levels(tuple(SEED_COUNTS), 0.05) == pytest.approx(
         [0.00139, 0.00458, 0.00916, 0.01534, 0.02327, 0.03308], abs=1e-5
     )
     expected = [0.000139, 0.000442, 0.000845, 0.001364, 0.002007, 0.002778]
-    assert nominal_levels(tuple(LOOKS), 0.005) == pytest.approx(expected, abs=1e-6)
+    assert nominal_levels(tuple(SEED_COUNTS), 0.005) == pytest.approx(expected, abs=1e-6)
 
 
-def test_a_single_look_spends_all_of_alpha():
+def test_a_single_analysis_spends_all_of_alpha():
     assert nominal_levels((7,), 0.05) == pytest.approx([0.05])
 
 
-@pytest.mark.parametrize("looks", [(5, 10, 12), (100, 200, 201), tuple(range(2, 402, 2))])
-def test_random_walks_cross_the_levels_as_often_as_alpha_is_spent(looks):
-    boundaries = stats.norm.isf(np.array(nominal_levels(tuple(looks), 0.2)) / 2) * np.sqrt(looks)
-    steps = np.random.default_rng(0).normal(size=(50_000, len(looks))) * np.sqrt(np.diff(looks, prepend=0))
+@pytest.mark.parametrize("seed_counts", [(5, 10, 12), (100, 200, 201), tuple(range(2, 402, 2))])
+def test_random_walks_cross_the_levels_as_often_as_alpha_is_spent(seed_counts):
+    boundaries = stats.norm.isf(np.array(nominal_levels(tuple(seed_counts), 0.2)) / 2) * np.sqrt(seed_counts)
+    steps = np.random.default_rng(0).normal(size=(50_000, len(seed_counts))) * np.sqrt(np.diff(seed_counts, prepend=0))
     crossed = np.logical_or.accumulate(np.abs(steps.cumsum(axis=1)) > boundaries, axis=1)
-    assert crossed.mean(axis=0) == pytest.approx(0.2 * (np.array(looks) / looks[-1]) ** 2, abs=0.005)
+    assert crossed.mean(axis=0) == pytest.approx(0.2 * (np.array(seed_counts) / seed_counts[-1]) ** 2, abs=0.005)
 
 
-@pytest.mark.parametrize("index", range(len(LOOKS)))
-def test_a_look_gives_welchs_interval_on_the_first_seeds(index):
+@pytest.mark.parametrize("index", range(len(SEED_COUNTS)))
+def test_an_analysis_gives_welchs_interval_on_the_first_seeds(index):
     a, b = np.random.default_rng(1).normal([[3], [2]], [[1], [3]], size=(2, 30))
-    n = LOOKS[index]
+    n = SEED_COUNTS[index]
     pair = judge(a, b, index)
     assert (pair.n, pair.difference) == (n, pytest.approx(a[:n].mean() - b[:n].mean()))
     assert (pair.low, pair.high) == welch(a[:n], b[:n], LEVELS[index])
@@ -85,7 +85,7 @@ def test_verdicts_follow_the_interval(gap, lower_is_better, margin, verdict):
 def test_a_settled_pair_stays_while_an_open_one_goes_on():
     settled = PairDecision("env", "a", "c", Verdict.WORSE, 5, -3.0, -4.0, -2.0)
     scores = {"a": scores_with(9, 1, 10), "b": scores_with(0, 1, 10), "c": scores_with(0, 1, 5)}
-    kept, judged = interim_analysis("env", [settled, OPEN], scores, LOOKS, 1, 0.05, UNBOUNDED, None, floor=-2)
+    kept, judged = interim_analysis("env", [settled, OPEN], scores, SEED_COUNTS, 1, 0.05, UNBOUNDED, None, floor=-2)
     assert kept == settled
     assert (judged.verdict, judged.n) == (Verdict.BETTER, 10)
 
@@ -129,7 +129,7 @@ def test_the_guard_holds_equivalence_back_too():
     assert judge(a, b, 1, FLOORED, margin=1).verdict == Verdict.UNDECIDED
 
 
-def test_the_last_look_has_no_guard():
+def test_the_last_analysis_has_no_guard():
     a, b = scores_with(10, 0.1, 30), scores_with(9.9, 0.1, 30)
     pair = judge(a, b, LAST, FLOORED)
     assert (pair.low, pair.high) == welch(a, b, LEVELS[LAST])
@@ -144,17 +144,17 @@ def test_the_guard_does_not_narrow_an_interval_through_the_degrees_of_freedom():
     assert pair.high > guarded.high
 
 
-def test_without_any_floor_only_the_last_look_judges():
+def test_without_any_floor_only_the_last_analysis_judges():
     scores = {"a": scores_with(90, 1, 30), "b": scores_with(0, 1, 30)}
     (early,), (last,) = (
-        interim_analysis("env", [OPEN], scores, LOOKS, index, 0.05, UNBOUNDED, None, None) for index in (4, 5)
+        interim_analysis("env", [OPEN], scores, SEED_COUNTS, index, 0.05, UNBOUNDED, None, None) for index in (4, 5)
     )
     assert (early.verdict, early.difference, early.low) == (Verdict.UNDECIDED, pytest.approx(90), None)
     assert last.verdict == Verdict.BETTER
 
 
 @pytest.mark.parametrize(("other", "verdict"), [(400, Verdict.BETTER), (499, Verdict.UNDECIDED)])
-def test_scores_without_spread_keep_the_guard_at_the_last_look(other, verdict):
+def test_scores_without_spread_keep_the_guard_at_the_last_analysis(other, verdict):
     pair = judge([500] * 30, [other] * 30, LAST, FLOORED)
     assert pair.low == pytest.approx(500 - other - 500 / 30 * stats.t.isf(LEVELS[LAST] / 2, 29))
     assert pair.verdict == verdict
@@ -167,8 +167,8 @@ def test_the_guard_gives_scores_without_spread_an_interval():
 
 
 @pytest.mark.parametrize(("a", "b", "scale"), [(500, 500, FLOORED), (500, 499, FLOORED), (0, 0, FLOORED)])
-def test_scores_without_spread_are_equivalent_only_at_the_last_look(a, b, scale):
-    verdicts = [judge([a] * 30, [b] * 30, index, scale, margin=10).verdict for index in range(len(LOOKS))]
+def test_scores_without_spread_are_equivalent_only_at_the_last_analysis(a, b, scale):
+    verdicts = [judge([a] * 30, [b] * 30, index, scale, margin=10).verdict for index in range(len(SEED_COUNTS))]
     assert verdicts == [Verdict.UNDECIDED] * LAST + [Verdict.EQUIVALENT]
 
 

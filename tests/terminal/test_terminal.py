@@ -326,9 +326,9 @@ def test_time_left_goes_by_each_agents_own_speed(capsys):
 
 @pytest.mark.parametrize(("width", "height"), [(79, 24), (79, 6), (39, 24), (79, 2), (200, 60)])
 def test_the_view_of_10000_runs_fits_and_reads_few_of_them(width, height, monkeypatch):
-    run, looks = stored(planned({"algo": "ppo"})), []
+    run, polls = stored(planned({"algo": "ppo"})), []
     idle = stored(planned({"algo": "a2c"}))
-    monkeypatch.setattr(job_counter, "run_status", lambda run: looks.append(run) or run_status(run))
+    monkeypatch.setattr(job_counter, "run_status", lambda run: polls.append(run) or run_status(run))
     link = Path("member")
     link.symlink_to(run.segments)
     tasks = [Task(f"[b]game/{'x' * 90}/round-1", ("game", "left"), link=link)]
@@ -338,7 +338,7 @@ def test_the_view_of_10000_runs_fits_and_reads_few_of_them(width, height, monkey
         tracker.start(number, task, is_local=False)
     with training(run, steps=48, seconds_left=30):
         lines = drawn(tracker.overview(), width, height)
-    assert len(looks) == 50
+    assert len(polls) == 50
     assert len(lines) <= max(1, height // 2) and max(map(len, lines)) <= width
     assert lines[0].startswith("0 of 10,000 runs done")
     if height >= 6:

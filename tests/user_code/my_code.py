@@ -103,7 +103,7 @@ class ExplodingWalk(Walk):
 
 class CrashingWalk(Walk):
     def reset(self, *, seed=None, options=None):
-        if seed == 1 and not Path("mended").exists():
+        if seed == 1 and not Path("fixed").exists():
             raise RuntimeError("the simulator fell over")
         return super().reset(seed=seed)
 

@@ -30,7 +30,7 @@ def python_command(file_and_arguments: list[str], python: str = sys.executable) 
     return ["env", "PYTHONHASHSEED=0", python, "-P", *file_and_arguments]
 
 
-def by_fork_server(file_and_arguments: list[str]) -> list[str]:
+def fork_client_command(file_and_arguments: list[str]) -> list[str]:
     """The words that run a Python file as a fork of the server, or as `python_command` would if there is none."""
     return python_command([package_file("process/fork_client.py"), *file_and_arguments])
 
@@ -42,7 +42,7 @@ def script_command(step: str, python: str = sys.executable) -> list[str]:
 
 def forked_command(step: str) -> list[str]:
     """The words that run a step's script by way of the fork server."""
-    return by_fork_server([_script(step)])
+    return fork_client_command([_script(step)])
 
 
 def _script(step: str) -> str:

@@ -47,12 +47,12 @@ def describe_exit(exit_code: int, memory_kills_before: int | None) -> str:
         return f"exited with code {exit_code} before its work was done, as by os._exit() or exit() in C code"
     if exit_code != -signal.SIGKILL:
         return f"died of signal {-exit_code} ({signal.strsignal(-exit_code)})"
-    advice = "Give the run more memory, or lower buffer_size, n_envs or the number of jobs at once"
+    hint = "Give the run more memory, or lower buffer_size, n_envs or the number of jobs at once"
     kills = memory_kills()
     if kills is None or memory_kills_before is None:
-        return f"was killed (SIGKILL), most likely for lack of memory. {advice}"
+        return f"was killed (SIGKILL), most likely for lack of memory. {hint}"
     if kills > memory_kills_before:
-        return f"was killed for lack of memory (SIGKILL, counted by its cgroup). {advice}"
+        return f"was killed for lack of memory (SIGKILL, counted by its cgroup). {hint}"
     return "was killed (SIGKILL). That often means a lack of memory, but its cgroup counts no such kill"
 
 

@@ -68,8 +68,8 @@ def write_json(path: Path, value: Any, durable: bool = False) -> None:
     write_file(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n", durable)
 
 
-def read_as(contents: dict[Path, Any]) -> None:
-    """Has `read_json` give these contents in place of the files', so that a command that only looks writes nothing."""
+def override_json_reads(contents: dict[Path, Any]) -> None:
+    """Has `read_json` give these contents in place of the files', so that a command that only reads writes nothing."""
     _in_place_of_files.clear()
     _in_place_of_files.update({path.absolute(): content for path, content in contents.items()})
 

@@ -79,10 +79,10 @@ def show_once(line: str) -> None:
     """Prints one of `lines_in` some output, and adds it to the job's log, unless each has it already."""
     message = _VARYING.sub("", line.partition(": ")[2])
     log = os.environ.get(LOG_VARIABLE)
-    if log and _mark(f"{log}\0{message}"):
+    if log and _is_first_time(f"{log}\0{message}"):
         with suppress(OSError), open(log, "a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(f"{line}\n")
-    if _mark(message):
+    if _is_first_time(message):
         with suppress(OSError):
             terminal = without_logs(sys.stderr)
             terminal.write(f"{line}\n")
@@ -116,7 +116,7 @@ def _origin(filename: str, lineno: int) -> str:
     return f"{Path(filename).name}:{lineno}"
 
 
-def _mark(key: str) -> bool:
+def _is_first_time(key: str) -> bool:
     """Whether no process of the command has marked this key before."""
     if key in _marked:
         return False

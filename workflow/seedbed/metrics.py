@@ -13,7 +13,7 @@ SUCCESS_TAGS = ("eval/is_success", "eval/success_rate", "episode/is_success", "r
 
 
 @dataclass(frozen=True)
-class At:
+class TrainingPoint:
     """A point in training: a number of steps, or a share of a run's budget."""
 
     value: float
@@ -36,7 +36,7 @@ class Measure:
     # "final" or "best".
     model: str = "final"
     test: str | None = None
-    at: At | None = None
+    at: TrainingPoint | None = None
 
     @property
     def is_of_a_curve(self) -> bool:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from seedbed.archive.draft import Draft, is_private
-from seedbed.archive.places import absolute, is_inside
+from seedbed.archive.draft import ArchiveDraft, is_private
+from seedbed.archive.paths import absolute, is_inside
 from seedbed.archive.settings import CONFIG
 from seedbed.errors import UserError, truncated_list
 from seedbed.plan.plan import Plan
@@ -19,7 +19,7 @@ from seedbed.usercode.versions import Versions
 class CodePacker:
     """`snapshots` are those of the runs and members. It must see them before any data is given a place."""
 
-    def __init__(self, plan: Plan, draft: Draft, snapshots: Iterable[str | None]) -> None:
+    def __init__(self, plan: Plan, draft: ArchiveDraft, snapshots: Iterable[str | None]) -> None:
         self._planner = planner = plan.code
         self._draft = draft
         self._copies = Copies(draft.layout.folder)
@@ -77,8 +77,8 @@ class CodePacker:
         for file in {file.path: file for file in files}.values():
             self._pack(self._as_planned(file))
         # Planning reads these also where a `code_version` keeps them from counting.
-        self.pack_reach(path for planned in self._planner.planned for path in planned.spec.import_paths())
-        self._note_edits()
+        self.pack_import_closure(path for planned in self._planner.planned for path in planned.spec.import_paths())
+        self._record_edits()
 
     def _pack_data(self, file: SourceFile) -> bool:
         """Packs a data file of the project. One that stays out does not count in the archive, so nothing trains."""
@@ -97,7 +97,7 @@ class CodePacker:
         )
         return False
 
-    def pack_reach(self, import_paths: Iterable[str]) -> None:
+    def pack_import_closure(self, import_paths: Iterable[str]) -> None:
         """Packs the present form of the modules that these paths lead to, unless the runs have theirs there."""
         for module in self._planner.present.import_closure(import_paths).values():
             self._find_place(module.file)
@@ -114,7 +114,7 @@ class CodePacker:
         content = self._planner.present.contents.get(file.sha256) or self._planner.copies.require_content(file)
         self._draft.write(Path(self._moved(file).path), content, _location(file))
 
-    def _note_edits(self) -> None:
+    def _record_edits(self) -> None:
         edited = set()
         for file in set(self._of_runs):
             packed = self._as_planned(file)

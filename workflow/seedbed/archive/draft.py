@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 
-from seedbed.archive.places import Places, absolute
+from seedbed.archive.paths import ArchivePaths, absolute
 from seedbed.errors import UserError
 from seedbed.files import replacing, write_file
 from seedbed.results.layout import Layout
@@ -24,10 +24,10 @@ def is_private(place: Path) -> bool:
     return any(fnmatch(name.lower(), pattern) for name in place.parts for pattern in _PRIVATE_NAMES)
 
 
-class Draft:
+class ArchiveDraft:
     """`files` has the place of each file that has been added. `notes` are for the author and the reader alike."""
 
-    def __init__(self, folder: Path, places: Places) -> None:
+    def __init__(self, folder: Path, places: ArchivePaths) -> None:
         self.folder = folder
         self.places = places
         self.layout = Layout(folder / places.results)

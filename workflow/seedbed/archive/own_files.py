@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seedbed.archive.code import CodePacker
-from seedbed.archive.draft import Draft, is_private
-from seedbed.archive.places import absolute, is_inside
+from seedbed.archive.draft import ArchiveDraft, is_private
+from seedbed.archive.paths import absolute, is_inside
 from seedbed.archive.settings import CONFIG
 from seedbed.bundle import CONDA_FILE, bundled
 from seedbed.config.schema.experiment import Config
@@ -28,7 +28,7 @@ _IMPORT = re.compile(r"^[ \t]*(import [\w., ]+|from [\w.]+ import [\w, ]+)", re.
 _NO_STYLE = "# Matplotlib's defaults. This file keeps a reader's own settings out of the figures.\n"
 
 
-def pack_profiles_and_style(draft: Draft) -> None:
+def pack_profiles_and_style(draft: ArchiveDraft) -> None:
     """A folder without a default profile gets Seedbed's, since `snakemake` alone needs its `cores`."""
     for file in sorted(Path("profiles").glob("*/*")):
         if file.is_file() and not file.name.startswith(".") and not is_private(file):
@@ -42,7 +42,7 @@ def pack_profiles_and_style(draft: Draft) -> None:
     draft.write(Path("matplotlibrc"), styles[0].read_bytes() if styles else _NO_STYLE)
 
 
-def pack_included(paths: list[Path], draft: Draft) -> None:
+def pack_included(paths: list[Path], draft: ArchiveDraft) -> None:
     """Packs what `--include` names, but for the hidden and private files in its folders."""
     for path in paths:
         if not path.exists() or not is_inside(path):
@@ -59,7 +59,7 @@ def pack_included(paths: list[Path], draft: Draft) -> None:
 class RulePacker:
     """Follows the names of files and modules through the Snakefile, and through the rules and scripts that it names."""
 
-    def __init__(self, plan: Plan, draft: Draft, code: CodePacker, with_models: bool) -> None:
+    def __init__(self, plan: Plan, draft: ArchiveDraft, code: CodePacker, with_models: bool) -> None:
         self._plan = plan
         self._draft = draft
         self._code = code
@@ -95,7 +95,7 @@ class RulePacker:
         if not self._with_models and any(model in text for model in models):
             raise UserError(f"{file}: uses a run's model, so snakemake would fail in the archive. Add --models.")
         for path in _import_paths(file, text):
-            self._code.pack_reach([path])
+            self._code.pack_import_closure([path])
             # A script imports from its own folder.
             self._follow_name(f"{path.partition('.')[0]}.py", file)
         for name in dict.fromkeys([*_QUOTED.findall(text), *_WORD.findall(text)]):

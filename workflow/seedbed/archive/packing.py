@@ -8,7 +8,7 @@ import jinja2
 
 import seedbed
 from seedbed.archive.code import CodePacker
-from seedbed.archive.draft import Draft
+from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.own_files import RulePacker, pack_included, pack_profiles_and_style
 from seedbed.archive.redraw import check_own_rules, redraw
 from seedbed.archive.requirements import recorded_versions, requirements_text
@@ -25,7 +25,7 @@ from seedbed.store.result import Outcome
 def pack(
     plan: Plan,
     raw_config: dict[str, Any],
-    draft: Draft,
+    draft: ArchiveDraft,
     secrets: SecretRemover,
     with_models: bool,
     included: list[Path],
@@ -42,7 +42,9 @@ def pack(
     has_own_rules = RulePacker(plan, draft, code, with_models).pack()
     for file in zoo_files(raw_config):
         draft.copy(file)
-    code.pack_reach(figure.kind for figure in plan.experiment.config.paper.figures.values() if figure.is_users)
+    code.pack_import_closure(
+        figure.kind for figure in plan.experiment.config.paper.figures.values() if figure.is_custom
+    )
     pack_profiles_and_style(draft)
     if places_file(plan.layout).exists():
         draft.copy(places_file(plan.layout))
@@ -58,7 +60,7 @@ def pack(
 
 
 def _readme(
-    plan: Plan, draft: Draft, outcomes: list[Outcome], versions: dict[str, list[str]], with_models: bool
+    plan: Plan, draft: ArchiveDraft, outcomes: list[Outcome], versions: dict[str, list[str]], with_models: bool
 ) -> str:
     source = Path(__file__).with_name("README.md.jinja").read_text(encoding="utf-8")
     template = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)

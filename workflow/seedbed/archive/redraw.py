@@ -7,7 +7,7 @@ from collections.abc import Callable
 from io import StringIO
 from pathlib import Path
 
-from seedbed.archive.draft import Draft
+from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.settings import CONFIG
 from seedbed.config.experiment import load_experiment
 from seedbed.errors import UserError, truncated_list
@@ -22,7 +22,7 @@ from seedbed.plan.remaining import jobs_before_tables, unfinished
 from seedbed.process.calls import in_new_process
 from seedbed.results.folder import copied_files, write_format
 from seedbed.results.layout import Layout
-from seedbed.results.manifests import claim
+from seedbed.results.manifests import add_to_manifest
 from seedbed.steps.decide import decide
 from seedbed.steps.draw import draw
 from seedbed.steps.publish import publish
@@ -31,7 +31,7 @@ from seedbed.steps.start import register_runs
 _MOST_LINES_SHOWN = 25
 # A line of the table of jobs that a dry run prints. A module puts its name before its rules'.
 _TRAINING_JOBS = re.compile(r"^(\w+_)?train(_slot)? +\d+$", re.MULTILINE)
-_ADVICE = "If it lacks a file, add `--include PATH`, and if it lacks a model, `--models`."
+_HINT = "If it lacks a file, add `--include PATH`, and if it lacks a model, `--models`."
 
 
 def _redraw_here() -> None:
@@ -39,7 +39,7 @@ def _redraw_here() -> None:
     plan = plan_experiment(load_experiment([CONFIG]))
     write_format(plan.layout)
     for manifest, files in copied_files(plan.layout):
-        claim(plan.layout, manifest, files)
+        add_to_manifest(plan.layout, manifest, files)
     register_runs(JobGraph(plan))
     graph = _publish(plan)
     for test in plan.sequential_tests:
@@ -59,7 +59,7 @@ def _publish(plan: Plan) -> JobGraph:
     return graph
 
 
-def redraw(draft: Draft, original: Layout, renamed: Callable[[str], str]) -> None:
+def redraw(draft: ArchiveDraft, original: Layout, renamed: Callable[[str], str]) -> None:
     """Adds what that publishes to the draft. Unlike the original's, it names none of the author's paths.
 
     :param renamed: gives a text with the fingerprints that the runs have in the draft
@@ -91,7 +91,7 @@ def _are_alike(original: Path, redrawn: Path, renamed: Callable[[str], str]) -> 
     return renamed(original.read_text("utf-8", "replace")) == redrawn.read_text("utf-8", "replace")
 
 
-def check_own_rules(draft: Draft) -> None:
+def check_own_rules(draft: ArchiveDraft) -> None:
     """A dry run shows that the user's Snakefile has its inputs, and means the packed config."""
     command = [sys.executable, "-m", "snakemake", "--dry-run", "--cores", "1", "--quiet", "rules"]
     ended = subprocess.run(
@@ -112,6 +112,6 @@ def check_own_rules(draft: Draft) -> None:
         )
 
 
-def _refusal(draft: Draft, failure: str, details: str) -> UserError:
+def _refusal(draft: ArchiveDraft, failure: str, details: str) -> UserError:
     details = details.replace(str(Path(draft.folder).resolve()), "ARCHIVE")
-    return UserError(f"No archive was written, since {failure} in it. {_ADVICE}\n{details}")
+    return UserError(f"No archive was written, since {failure} in it. {_HINT}\n{details}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from packaging.version import InvalidVersion, Version
 
-from seedbed.archive.draft import Draft
+from seedbed.archive.draft import ArchiveDraft
 from seedbed.config.engines import REVISION_NAME
 from seedbed.errors import UserError
 from seedbed.plan.plan import Plan
@@ -29,7 +29,7 @@ def recorded_versions(outcomes: Iterable[Outcome]) -> dict[str, list[str]]:
     return {name: [version for version, _ in each.most_common()] for name, each in counts.items()}
 
 
-def requirements_text(plan: Plan, draft: Draft, recorded: dict[str, list[str]]) -> str:
+def requirements_text(plan: Plan, draft: ArchiveDraft, recorded: dict[str, list[str]]) -> str:
     """The draft must have all its modules."""
     lines = []
     pinned = {name: versions for name, versions in recorded.items() if name not in _NOT_FOR_PIP}
@@ -51,7 +51,7 @@ def _pin(name: str, versions: list[str]) -> str:
     return f"{name}=={public}  # was {', '.join(versions)}"
 
 
-def _other_modules(plan: Plan, draft: Draft) -> set[str]:
+def _other_modules(plan: Plan, draft: ArchiveDraft) -> set[str]:
     config = plan.experiment.config
     paths = [*_DRAWING_MODULES, *(path for planned in plan.code.planned for path in planned.spec.import_paths())]
     for place in draft.files:

@@ -8,8 +8,8 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from seedbed.archive.draft import Draft
-from seedbed.archive.places import absolute
+from seedbed.archive.draft import ArchiveDraft
+from seedbed.archive.paths import absolute
 from seedbed.config.experiment import Experiment
 from seedbed.errors import truncated_list
 
@@ -19,7 +19,7 @@ _WRITTEN_BY_HAND = ("", ".py", ".smk", ".sh", ".yaml", ".yml")
 _SHORTEST_HOST_NAME = 4
 
 
-def review(draft: Draft, experiment: Experiment) -> list[str]:
+def review(draft: ArchiveDraft, experiment: Experiment) -> list[str]:
     """Warnings for the author."""
     folders = [Path.cwd(), Path.home(), absolute(experiment.folder.parent), absolute(experiment.store)]
     # Of a folder such as /root, only what lies in it: the bare name may be part of any text.
@@ -28,13 +28,15 @@ def review(draft: Draft, experiment: Experiment) -> list[str]:
     host = socket.gethostname()
     places = sorted(draft.files)
     warnings = []
-    if found := [place for place in places if holds(draft.folder / place, own_paths)]:
+    if found := [place for place in places if file_matches(draft.folder / place, own_paths)]:
         warnings.append(
             f"A path of this machine stands in {truncated_list(found)}. It may name you, and no reader has it."
         )
     if found := [place for place in places if len(host) >= _SHORTEST_HOST_NAME and f".{host}" in place.name]:
         warnings.append(f"This machine's name stands in that of {truncated_list(found, 3)}.")
-    if found := [place for place in places if place.suffix in _WRITTEN_BY_HAND and holds(draft.folder / place, _KEY)]:
+    if found := [
+        place for place in places if place.suffix in _WRITTEN_BY_HAND and file_matches(draft.folder / place, _KEY)
+    ]:
         warnings.append(
             f"There may be a key or a password in {truncated_list(found)}. Look before you share the archive."
         )
@@ -49,7 +51,7 @@ def _model_settings(model: Path) -> list[bytes]:
     return []
 
 
-def holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
+def file_matches(file: Path, pattern: re.Pattern[bytes]) -> bool:
     if file.stat().st_size == 0:
         return False
     if file.suffix == ".zip":

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from seedbed.archive.code import CodePacker
-from seedbed.archive.draft import Draft
+from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.settings import files_read_with, relocate_settings
 from seedbed.config.fingerprint import digest
 from seedbed.errors import UserError
@@ -27,7 +27,7 @@ _WITHOUT_MODELS = (
 class RunPacker:
     """Without `with_models`, it packs only the models that other runs start from or play against."""
 
-    def __init__(self, plan: Plan, draft: Draft, with_models: bool) -> None:
+    def __init__(self, plan: Plan, draft: ArchiveDraft, with_models: bool) -> None:
         self._plan = plan
         self._draft = draft
         self._with_models = with_models

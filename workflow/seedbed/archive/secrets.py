@@ -12,8 +12,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from seedbed.archive.draft import Draft
-from seedbed.archive.review import holds
+from seedbed.archive.draft import ArchiveDraft
+from seedbed.archive.review import file_matches
 from seedbed.config.arguments import AMONG_ARGUMENTS, Place, map_values, variables_in
 from seedbed.config.fingerprint import digest
 from seedbed.config.secrets import Masker, is_message, masked, secrets_of
@@ -85,7 +85,7 @@ class SecretRemover:
         self._taken.add(name)
         return name
 
-    def in_draft(self, draft: Draft) -> None:
+    def in_draft(self, draft: ArchiveDraft) -> None:
         for value, (name, where) in self._variables.items():
             form = self._masker.value(value, where)
             note = f"{where} held a secret." if form == MASK else f"{where} held a secret, as in {form}."
@@ -137,7 +137,7 @@ class SecretRemover:
             self._renamed[name] = digest(self._in_data(self._digests[name]))
         return self._renamed.get(name, name)
 
-    def require_none_left(self, draft: Draft) -> list[str]:
+    def require_none_left(self, draft: ArchiveDraft) -> list[str]:
         """Refuses a draft in which a file, such as the user's code, still has a secret. Gives warnings where unsure."""
         distinctive = list(filter(is_distinctive, self._secrets))
         suspects = _holding(draft, sorted(draft.files), distinctive) if distinctive else []
@@ -167,6 +167,6 @@ def _with_present_value(value: Any, place: Place) -> Any:
     return os.environ.get(value[FROM_ENV], "") if is_from_env(value) else value
 
 
-def _holding(draft: Draft, places: list[Path], secrets: list[str]) -> list[Path]:
+def _holding(draft: ArchiveDraft, places: list[Path], secrets: list[str]) -> list[Path]:
     pattern = re.compile(b"|".join(re.escape(os.fsencode(text)) for secret in secrets for text in spellings(secret)))
-    return [place for place in places if holds(draft.folder / place, pattern)]
+    return [place for place in places if file_matches(draft.folder / place, pattern)]

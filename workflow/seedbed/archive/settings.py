@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from seedbed.archive.draft import Draft, is_private
-from seedbed.archive.places import Places, is_inside
+from seedbed.archive.draft import ArchiveDraft, is_private
+from seedbed.archive.paths import ArchivePaths, is_inside
 from seedbed.archive.secrets import SecretRemover
 from seedbed.config.resolved import as_yaml
 from seedbed.config.yaml_file import read_yaml
@@ -23,7 +23,7 @@ from seedbed.store.inputs import files_at, hashed_paths
 CONFIG = Path("config.yaml")
 
 
-def config_text(raw: dict[str, Any], places: Places, secrets: SecretRemover) -> str:
+def config_text(raw: dict[str, Any], places: ArchivePaths, secrets: SecretRemover) -> str:
     """The config as one file whose paths lead into the archive. If that is config.yaml, it keeps its comments."""
     config = copy.deepcopy(raw)
     config.pop("store_dir", None)
@@ -43,7 +43,7 @@ def config_text(raw: dict[str, Any], places: Places, secrets: SecretRemover) -> 
     return text
 
 
-def relocate_settings(entry: dict[str, Any], places: Places) -> None:
+def relocate_settings(entry: dict[str, Any], places: ArchivePaths) -> None:
     """Changes the keys of an env, an agent, a game or a role that name files. None of them is in a fingerprint."""
     # A tracker's settings name the author's account, and may hold a key.
     entry.pop("writers", None)
@@ -54,7 +54,7 @@ def relocate_settings(entry: dict[str, Any], places: Places) -> None:
             entry[key] = _if_file(key, entry[key], places)
 
 
-def _if_file(key: str, value: Any, places: Places) -> Any:
+def _if_file(key: str, value: Any, places: ArchivePaths) -> Any:
     if not isinstance(value, str):
         return value
     if key in ("policy", "initial") and not (value.endswith(".zip") or "/" in value):
@@ -62,7 +62,7 @@ def _if_file(key: str, value: Any, places: Places) -> Any:
     return _relocated(value, places)
 
 
-def _relocated(path: str, places: Places) -> str:
+def _relocated(path: str, places: ArchivePaths) -> str:
     return _moved(path, places.of(path))
 
 
@@ -95,7 +95,7 @@ def files_read_with(file: Path) -> list[Path]:
     return list(dict.fromkeys(each for runner in all_runners() for each in runner.files_with(file)))
 
 
-def pack_inputs(plan: Plan, draft: Draft) -> None:
+def pack_inputs(plan: Plan, draft: ArchiveDraft) -> None:
     """Packs the files of `depends_on`, and the models that runs start from or play."""
     templates = [*plan.deferred, *(template for test in plan.sequential_tests for template in test.templates)]
     planned = as_plain([[run.spec for run in plan.trained], templates, plan.games])
@@ -116,7 +116,7 @@ def pack_inputs(plan: Plan, draft: Draft) -> None:
             )
 
 
-def pack_imports(plan: Plan, draft: Draft) -> None:
+def pack_imports(plan: Plan, draft: ArchiveDraft) -> None:
     """Packs the logs that were read, and no other file of their folders."""
     for run in plan.imported:
         for file in run.source.files:
@@ -134,12 +134,12 @@ def pack_imports(plan: Plan, draft: Draft) -> None:
             _pack_zoo_arguments(Path(entry.zoo).expanduser(), draft)
 
 
-def _pack_scores_of(other: Layout, draft: Draft) -> None:
+def _pack_scores_of(other: Layout, draft: ArchiveDraft) -> None:
     draft.copy(other.experiment_record)
     draft.copy(other.table("scores"))
 
 
-def _pack_zoo_arguments(root: Path, draft: Draft) -> None:
+def _pack_zoo_arguments(root: Path, draft: ArchiveDraft) -> None:
     """Only what names a run. The rest has the author's paths and accounts."""
     for file in [*root.glob("*/*_*/*/args.yml"), *root.glob("*_*/*/args.yml")]:
         text = file.read_text(errors="replace")

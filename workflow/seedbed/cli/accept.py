@@ -28,7 +28,7 @@ from seedbed.steps.keep_code import store_snapshot, store_versions
 from seedbed.store.evaluations import read_evaluation
 from seedbed.store.reading import read_points, read_run
 from seedbed.store.run import StoredRun
-from seedbed.store.status import duration
+from seedbed.store.status import format_duration
 from seedbed.usercode.versions import AcceptedEdit, SourceHashes, Version, Versions
 
 # It may run on a login node.
@@ -48,7 +48,7 @@ class _EditedAgent:
 def accept(arguments: Namespace) -> None:
     """Accepts the edit for all the chosen runs or for none, since a part of them could seem to win by it."""
     plan = plan_experiment(experiment_of(arguments))
-    candidates = [*_agents(plan, arguments), *_late_agents(plan, arguments), *_roles(plan, arguments)]
+    candidates = [*_agents(plan, arguments), *_deferred_agents(plan, arguments), *_roles(plan, arguments)]
     if not candidates:
         print("Nothing to accept: no stored run of that choice differs from the config in your code alone.")
         return
@@ -86,7 +86,7 @@ def _cost(samples: list[ReplaySample], quick: bool) -> str:
     steps = [sample.steps_to_train(quick) for sample in samples]
     seconds = sum(each.seconds * count / each.steps for each, count in zip(samples, steps, strict=True) if count)
     runs = "1 run" if len(samples) == 1 else f"{len(samples)} runs"
-    cost = f"{sum(steps):,} steps, which took {duration(seconds)}"
+    cost = f"{sum(steps):,} steps, which took {format_duration(seconds)}"
     if quick:
         return f"Training the start of {runs} with the new code: {cost}."
     return f"Training {runs} again with the new code: {cost}. --quick trains only the start."
@@ -117,7 +117,7 @@ def _agents(plan: Plan, arguments: Namespace) -> Iterator[_EditedAgent]:
             yield _EditedAgent(f"{runs[0].name.env}/{runs[0].name.agent}", code, sample.spec.code_hash, [sample])
 
 
-def _late_agents(plan: Plan, arguments: Namespace) -> Iterator[_EditedAgent]:
+def _deferred_agents(plan: Plan, arguments: Namespace) -> Iterator[_EditedAgent]:
     """The runs of tuned agents and stages follow from earlier ones, so only an earlier command's plan leads to them."""
     folder = plan.layout.folder
     waiting = {}

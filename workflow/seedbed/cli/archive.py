@@ -3,9 +3,9 @@
 from argparse import Namespace
 from pathlib import Path
 
-from seedbed.archive.draft import Draft
+from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.packing import pack
-from seedbed.archive.places import Places
+from seedbed.archive.paths import ArchivePaths
 from seedbed.archive.review import review
 from seedbed.archive.secrets import SecretRemover
 from seedbed.cli.earlier_code import plan_as_trained
@@ -34,7 +34,7 @@ def archive(arguments: Namespace) -> None:
         # Models and logs may not fit into the system's temporary folder.
         with writing_to(plan), scratch_store(plan.layout.work) as folder:
             _require_finished(plan)
-            draft = Draft(folder.resolve(), Places(experiment))
+            draft = ArchiveDraft(folder.resolve(), ArchivePaths(experiment))
             pack(plan, raw_config, draft, secrets, arguments.models, arguments.include)
             warnings = [*dict.fromkeys(draft.notes), *secrets.require_none_left(draft), *review(draft, experiment)]
             draft.write_zip(target)

@@ -13,7 +13,7 @@ from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.usercode.sources import SourceFile
 
 
-def edits_behind_run(plan: Plan, run: TrainedRun) -> list[Edit] | None:
+def edits_since_run(plan: Plan, run: TrainedRun) -> list[Edit] | None:
     """None if the run has never begun with other code. Empty if no copy of that is kept."""
     earlier = next(runs_of_earlier_code(plan, run), None)
     if earlier is None:
@@ -21,7 +21,7 @@ def edits_behind_run(plan: Plan, run: TrainedRun) -> list[Edit] | None:
     return plan.code.edits_since(plan.code.of(run.options.code), earlier.spec.code_hash)
 
 
-def edits_behind_game(plan: Plan, game: PlannedGame) -> list[Edit]:
+def edits_since_game(plan: Plan, game: PlannedGame) -> list[Edit]:
     edits = []
     for role in game.game.roles:
         planned = plan.code.of(role.options.code)
@@ -30,7 +30,7 @@ def edits_behind_game(plan: Plan, game: PlannedGame) -> list[Edit]:
     return list(dict.fromkeys(edits))
 
 
-def in_words(edits: list[Edit]) -> str:
+def describe_edits(edits: list[Edit]) -> str:
     if not edits:
         return f"{CODE_CHANGED}, or `seedbed upgrade --yes` asked for it"
     what = "your data changed" if all(edit.is_data for edit in edits) else CODE_CHANGED

@@ -8,7 +8,7 @@ import yaml
 
 from seedbed.config.experiment import Experiment, load_experiment
 from seedbed.errors import UserError
-from seedbed.migrations.door import admit, migrated_and_locked, read_as_migrated
+from seedbed.migrations.on_open import migrated_and_locked, read_as_migrated, require_compatible
 from seedbed.plan.plan import Plan
 from seedbed.plan.runs import RunName, TrainedRun
 from seedbed.store.tracking import TrackedRun
@@ -23,7 +23,7 @@ def experiment_of(arguments: Namespace) -> Experiment:
 
 def writing_to(plan: Plan) -> AbstractContextManager[None]:
     """Holds the experiment for a command that changes it."""
-    admit(plan)
+    require_compatible(plan)
     return migrated_and_locked(plan)
 
 

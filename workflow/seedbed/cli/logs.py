@@ -57,8 +57,8 @@ def export(arguments: Namespace) -> int:
             except UserError as error:
                 report(name, error)
                 continue
-            for note in merged.warnings:
-                warn(f"{name}: {note}")
+            for warning in merged.warnings:
+                warn(f"{name}: {warning}")
             if merged.step_column:
                 runs_by_column.setdefault(merged.step_column, []).append(name)
             for tag in merged.points.rows_by_tag().keys() & merged.counters.keys():
@@ -125,8 +125,8 @@ def merge(arguments: Namespace) -> None:
         logs += read_logs(files, options)[0]
         sources += [os.path.relpath(file.resolve(), arguments.output.resolve()) for file in files]
     merged = merge_selected(logs, arguments.on_restart, arguments.tags)
-    for note in merged.warnings:
-        warn(note)
+    for warning in merged.warnings:
+        warn(warning)
     if not len(merged.points) and not merged.attachments:
         raise UserError(
             f"{truncated_list(arguments.path)}: holds no {_wanted(arguments)}, so {target} was not written."

@@ -12,9 +12,9 @@ from seedbed.plan.variables import require_variables_of
 from seedbed.trackers.ended_runs import ended_runs
 from seedbed.trackers.sending import (
     by_writer,
-    count_of,
     missing_runs_message,
-    offline_note,
+    offline_message,
+    run_count_text,
     send_to_own_writer,
     send_to_tracker,
 )
@@ -38,9 +38,9 @@ def push(arguments: Namespace) -> None:
             send = send_to_tracker if name in TRACKERS else send_to_own_writer
             report = send(call, runs, arguments.again)
             if report.offline:
-                print(f"{name}: {offline_note(report)}", flush=True)
+                print(f"{name}: {offline_message(report)}", flush=True)
             elif report.sent or report.had:
-                print(f"{name}: sent {count_of(len(report.sent))}; it had {len(report.had)} already.", flush=True)
+                print(f"{name}: sent {run_count_text(len(report.sent))}; it had {len(report.had)} already.", flush=True)
             if report.missing(runs):
                 failures.append(missing_runs_message(name, runs, report))
     if unscored := [ended.run.name for ended in chosen if ended.awaits_score]:
@@ -49,5 +49,5 @@ def push(arguments: Namespace) -> None:
             "send it."
         )
     if failures:
-        advice = "Fix that and run the same command, or leave those runs out with --env, --agent or --seed."
-        raise UserError("\n".join([*failures, advice]))
+        hint = "Fix that and run the same command, or leave those runs out with --env, --agent or --seed."
+        raise UserError("\n".join([*failures, hint]))

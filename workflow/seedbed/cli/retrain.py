@@ -14,7 +14,7 @@ from seedbed.tuning.plan.rounds import Search
 
 
 def retrain(arguments: Namespace) -> None:
-    """Has the next `snakemake` train ended runs and crashed trials again. Their results are set aside."""
+    """Has the next `snakemake` train ended runs and crashed trials again. Their results move to `replaced/`."""
     if not (arguments.env or arguments.agent or arguments.seed or arguments.crashed):
         raise UserError("Say which runs to train again, with --env, --agent, --seed or --crashed.")
     plan = plan_experiment(experiment_of(arguments))
@@ -55,7 +55,7 @@ def _reopen(plan: Plan, search: Search, arguments: Namespace) -> int:
 
 
 def _crashed_in(search: Search, played: Round, after: Round | None) -> list[FilledSlot]:
-    """By the decision after the round, since `seedbed clean` may have taken the runs' own notes."""
+    """By the decision after the round, since `seedbed clean` may have taken the runs' own records."""
     if after is None:
         return [slot for slot in played.filled.values() if slot.crash()]
     assignments = from_plain(played.choice, SearchChoice).state.assignments

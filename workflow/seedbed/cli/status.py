@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from seedbed.cli.edits import as_diff, edits_behind_game, edits_behind_run, in_words
+from seedbed.cli.edits import as_diff, describe_edits, edits_since_game, edits_since_run
 from seedbed.cli.experiment import experiment_of
-from seedbed.config.fingerprint import differences
+from seedbed.config.fingerprint import describe_differences
 from seedbed.config.sweeps import swept_text
 from seedbed.errors import UserError, truncated_list
 from seedbed.plan.code import Edit
@@ -26,7 +26,7 @@ from seedbed.results.record import ImportedRecord, TrainedRecord, read_run_recor
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.status import ENDED, Status
 from seedbed.steps.stored_score import stored_score
-from seedbed.store.status import RunStatus, duration, ended_status, run_status, short_number
+from seedbed.store.status import RunStatus, ended_status, format_duration, run_status, short_number
 from seedbed.tuning.plan.rounds import Search
 from seedbed.tuning.schedule import leader, tuning_score
 
@@ -109,11 +109,11 @@ def _trained_row(plan: Plan, run: TrainedRun, scores: dict[RunName, float | None
     found = ended_status(finished.outcome, None) if finished and not finished.is_in_store else run_status(run.stored)
     reason, edits = _reason(found), None
     if found.state == Status.PENDING:
-        edits, published = edits_behind_run(plan, run), read_run_record(folder)
+        edits, published = edits_since_run(plan, run), read_run_record(folder)
         if edits is not None:
-            reason = in_words(edits)
+            reason = describe_edits(edits)
         elif isinstance(published, TrainedRecord):
-            reason = "; ".join(differences(published.spec, run.spec.to_dict()))
+            reason = "; ".join(describe_differences(published.spec, run.spec.to_dict()))
         else:
             reason = "new run"
     score = _score(run, scores) if found.state == Status.FINISHED else None
@@ -168,13 +168,13 @@ def _member_rows(plan: Plan, planned: PlannedGame) -> Iterator[_Row]:
     else:
         rounds = known_rounds(planned, layout.folder, planned.rounds)
         known = {name: run_status(slot.run) for each in rounds for name, slot in each.filled.items()}
-    edits = edits_behind_game(plan, planned)
+    edits = edits_since_game(plan, planned)
     for number in range(planned.rounds + 1):
         for slot in planned.slots(layout.folder, number):
             found = known.get(slot.name, RunStatus(Status.PENDING))
             name = RunName(game.name, slot.name, game.seed)
             if edits and found.state == Status.PENDING:
-                yield _Row(name, found, in_words(edits), edits=edits)
+                yield _Row(name, found, describe_edits(edits), edits=edits)
             else:
                 yield _Row(name, found, _reason(found))
 
@@ -228,9 +228,9 @@ def _cells(row: _Row) -> list[str]:
         steps += f" of {row.budget:,}"
     state = str(found.state)
     if found.state == Status.RUNNING:
-        left, reason = duration(found.seconds_left), ""
+        left, reason = format_duration(found.seconds_left), ""
     elif found.state == Status.STALLED:
-        state = f"stalled for {duration(found.stalled_seconds)}"
+        state = f"stalled for {format_duration(found.stalled_seconds)}"
         left, reason = "", ""
     else:
         left, reason = "", (row.reason or "").partition("\n")[0]

@@ -12,7 +12,7 @@ from seedbed.library_warnings import show_once
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.runners.smoke_test import CostEstimate
 from seedbed.smoke_test.candidates import Candidate, all_candidates, chosen_candidates
-from seedbed.smoke_test.estimate import Tried, summary
+from seedbed.smoke_test.estimate import CandidateResult, summary
 from seedbed.smoke_test.precheck import run_checks
 from seedbed.smoke_test.scratch import scratch_store
 from seedbed.smoke_test.short_run import measure_short_run
@@ -26,28 +26,30 @@ def try_runs(arguments: Namespace) -> int:
     for warning in plan.study.warnings:
         warn(warning)
     tried = []
-    with scratch_store() as notes:
-        # One process checks them all, up to the first mistake. Each one's own check below then reads the notes.
+    with scratch_store() as store:
+        # One process checks them all, up to the first mistake. Each one's own check below then reads their results.
         with suppress(UserError):
-            _precheck(plan, chosen, notes)
+            _precheck(plan, chosen, store)
         for candidate in chosen:
             print(f"{candidate.label}: ", end="", flush=True)
             try:
-                warnings = _precheck(plan, [candidate], notes)
+                warnings = _precheck(plan, [candidate], store)
                 measured = _try(candidate, arguments.steps, warnings)
-                tried.append(Tried(candidate, measured, _on_the_fast_engine(candidate, arguments.steps, measured)))
+                tried.append(
+                    CandidateResult(candidate, measured, _on_the_fast_engine(candidate, arguments.steps, measured))
+                )
             except UserError as error:
                 print("FAILED", flush=True)
                 print_error(error)
-                tried.append(Tried(candidate, None))
+                tried.append(CandidateResult(candidate, None))
     print(f"\n{summary(tried, is_whole_study=len(chosen) == len(candidates))}")
     return 1 if any(each.measured is None for each in tried) else 0
 
 
-def _precheck(plan: Plan, candidates: list[Candidate], notes: Path) -> list[str]:
+def _precheck(plan: Plan, candidates: list[Candidate], store: Path) -> list[str]:
     if not plan.experiment.config.precheck:
         return []
-    return run_checks([candidate.check() for candidate in candidates], notes, plan.experiment.source)
+    return run_checks([candidate.check() for candidate in candidates], store, plan.experiment.source)
 
 
 def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> CostEstimate:

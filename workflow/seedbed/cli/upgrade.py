@@ -8,9 +8,9 @@ from seedbed.cli.experiment import experiment_of
 from seedbed.errors import UserError, truncated_list
 from seedbed.files import write_file
 from seedbed.migrations.defaults import changed_defaults
-from seedbed.migrations.door import migrated_and_locked
 from seedbed.migrations.init_files import renewed_files
-from seedbed.migrations.run_groups import OnDoubt
+from seedbed.migrations.on_open import migrated_and_locked
+from seedbed.migrations.run_groups import SuspectRunPolicy
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.folder import require_own_folder
 
@@ -28,7 +28,7 @@ def upgrade(arguments: Namespace) -> None:
         file.chmod(mode)
         print(f"Renewed {file}")
     if plan.layout.folder.exists() or plan.experiment.store.exists():
-        with migrated_and_locked(plan, _on_doubt(arguments)):
+        with migrated_and_locked(plan, _suspect_run_policy(arguments)):
             pass
     if changes:
         print(f"Took the new defaults, so the next snakemake trains {truncated_list(changes.replaced, 3)} again.")
@@ -36,7 +36,7 @@ def upgrade(arguments: Namespace) -> None:
     print(f"This experiment is ready for Seedbed {seedbed.__version__}.")
 
 
-def _on_doubt(arguments: Namespace) -> OnDoubt:
+def _suspect_run_policy(arguments: Namespace) -> SuspectRunPolicy:
     if arguments.keep_runs:
-        return OnDoubt.KEEP_RUNS
-    return OnDoubt.TRAIN_AGAIN if arguments.yes else OnDoubt.REFUSE
+        return SuspectRunPolicy.KEEP_RUNS
+    return SuspectRunPolicy.TRAIN_AGAIN if arguments.yes else SuspectRunPolicy.REFUSE

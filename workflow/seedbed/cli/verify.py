@@ -1,4 +1,4 @@
-"""`seedbed verify`: trains runs and the members of games again from nothing, and holds them against the results."""
+"""`seedbed verify`: trains runs and the members of games again from nothing, and compares them with the results."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from seedbed.cli.edits import in_words
+from seedbed.cli.edits import describe_edits
 from seedbed.cli.experiment import chosen_runs, experiment_of
 from seedbed.cli.members import PublishedMember, chosen_members
-from seedbed.config.fingerprint import differences
+from seedbed.config.fingerprint import describe_differences
 from seedbed.config.spec import RunSpec
 from seedbed.console import print_error
 from seedbed.errors import UserError
@@ -25,7 +25,7 @@ from seedbed.smoke_test.scratch import scratch_store, train_in_scratch
 from seedbed.status import Status, StopReason
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.reading import RunContent, read_run
-from seedbed.store.repeatability import is_unrepeatable, unseeded_env
+from seedbed.store.repeatability import is_unrepeatable, unseeded_env_phrase
 from seedbed.store.result import Outcome
 from seedbed.store.run import RunOptions
 from seedbed.usercode.copies import Copies
@@ -80,17 +80,17 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     again = _train_again(plan, spec, RunOptions(run.name.env, run.name.agent), record, record.code)
     difference = first_difference(published_points(folder / "scalars.csv"), again.points)
     problems = _problems(record, difference, _final_policy(plan, folder, spec), again)
-    changed = differences(record.spec, spec.to_dict())
+    changed = describe_differences(record.spec, spec.to_dict())
     edits = plan.code.edits_since(plan.code.of(run.options.code), spec.code_hash)
     if data := [edit for edit in edits if edit.is_data]:
-        changed.append(in_words(data))
+        changed.append(describe_edits(data))
     if problems and not _follows_its_seed(plan, run.spec):
-        changed.append(f"the {unseeded_env(run.name.env)}")
+        changed.append(f"the {unseeded_env_phrase(run.name.env)}")
     return _with_causes(problems, changed + other_causes(record, again.result, difference))
 
 
 def _follows_its_seed(plan: Plan, spec: RunSpec) -> bool:
-    """Tries the env if the store has no note on it, as under `precheck: false`."""
+    """Tries the env if the store has no check result for it, as under `precheck: false`."""
     if is_unrepeatable(plan.experiment.store, spec):
         return False
     return tester_for(spec).follows_seed(with_absolute_paths(spec))
@@ -107,7 +107,7 @@ def _verify_member(plan: Plan, member: PublishedMember) -> list[str]:
     problems = _problems(record, difference, model, again)
     causes = ["your code may have changed"] if spec.code_hash and code is None else []
     if problems and not _follows_its_seed(plan, spec):
-        causes.append(f"the {unseeded_env(member.game.name)}")
+        causes.append(f"the {unseeded_env_phrase(member.game.name)}")
     return _with_causes(problems, causes + other_causes(record, again.result, difference))
 
 

@@ -65,7 +65,7 @@ def fingerprint_without_budget(spec: RunSpec) -> str:
     return fingerprint(replace(spec, steps=None))
 
 
-def differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> list[str]:
+def describe_differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> list[str]:
     """What sets two stored specs apart, in words."""
     found = []
     for key in sorted({*old, *new}):
@@ -78,7 +78,7 @@ def differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> l
         elif key in ("depends_on", "init_from"):
             found.append(f"the content of {key} changed")
         elif isinstance(before or {}, dict) and isinstance(after or {}, dict) and (before or after):
-            found += differences(before or {}, after or {}, f"{prefix}{key}.")
+            found += describe_differences(before or {}, after or {}, f"{prefix}{key}.")
         else:
             found.append(f"{prefix}{key}: {_shown(before)} -> {_shown(after)}")
     return found

@@ -116,11 +116,11 @@ class RunSpec:
     def import_paths(self) -> list[str]:
         return sorted({*self.env_import_paths(), *self.agent_import_paths()})
 
-    def naming_also(self, paths: list[str]) -> Self:
+    def with_import_paths(self, paths: list[str]) -> Self:
         """A spec that is never trained, and whose agent's code is also that of these import paths."""
         return replace(self, wrappers=[*self.wrappers, *paths])
 
-    def for_playing(self) -> Self:
+    def for_evaluation(self) -> Self:
         """The spec without what only training uses."""
         return self
 

@@ -10,7 +10,7 @@ from seedbed.importers.discovery import tables_to_try
 from seedbed.importers.formats import LogKind, format_of
 from seedbed.importers.options import ReadOptions
 from seedbed.importers.tabular.text_files import WrongKindError, plain_path, read_start
-from seedbed.logs.axes import Counters, convertible, find_counters, run_counter
+from seedbed.logs.axes import Counters, convertible_axis, find_counters, run_counter
 from seedbed.logs.events.reader import Log, PurgeMarker, read_events
 from seedbed.logs.merge import Merged, merge_logs
 from seedbed.logs.points import EpisodeRow, Points, matches
@@ -72,7 +72,7 @@ def _read_event_file(path: Path) -> Log:
 
 
 def _set_axes(logs: list[Log], steps_per: float | None, known: Counters | None) -> None:
-    """Notes in one run's logs what each tag's steps count, and converts the axis that `steps_per` is about."""
+    """Records in one run's logs what each tag's steps count, and converts the axis that `steps_per` is about."""
     points = Points.join([log.points for log in logs])
     column = next((log.step_column for log in logs if len(log.points)), None)
     if known is None:
@@ -80,7 +80,7 @@ def _set_axes(logs: list[Log], steps_per: float | None, known: Counters | None) 
     else:
         own, others = run_counter(points, known), known
     axes = {tag: others.get(tag, own) for tag in points.tags}
-    target = convertible(own, {tag: counter for tag, counter in others.items() if counter != own})
+    target = convertible_axis(own, {tag: counter for tag, counter in others.items() if counter != own})
     converted = [tag for tag, axis in axes.items() if steps_per and axis == target]
     for log in logs:
         log.counters = {tag: axis for tag, axis in axes.items() if axis and tag not in converted}

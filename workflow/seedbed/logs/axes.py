@@ -79,7 +79,7 @@ def find_counters(points: Points, column: StepColumn | None) -> tuple[str | None
     return counter, others
 
 
-def convertible(own: str | None, others: Counters) -> str | None:
+def convertible_axis(own: str | None, others: Counters) -> str | None:
     """The axis whose unit `steps_per` gives: that of the evaluations if they are only numbered, else the log's own."""
     for tag, counter in others.items():
         if counter == _EVALUATION or (counter == LOG_CALL and _OF_EPISODES.search(tag)):

@@ -49,7 +49,7 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
     return replace(
         first,
         points=Points.join([each.points for each in (first, *others)]),
-        warnings=[note for each in (first, *others) for note in each.warnings],
+        warnings=[warning for each in (first, *others) for warning in each.warnings],
         segments=max(each.segments for each in (first, *others)),
         wall_spans=first.wall_spans or next((each.wall_spans for each in others if each.wall_spans), []),
         step_column=next(iter(columns), None),

@@ -14,10 +14,10 @@ from stable_baselines3.common.vec_env import VecMonitor
 from seedbed.config.spec import split_call
 from seedbed.files import write_file
 from seedbed.migrations import checkpoint_1
-from seedbed.migrations.old_run import Audit, lacking
-from seedbed.runners.sb3.checkpoint.pickling import LiveObjects, chooses_its_state
+from seedbed.migrations.old_run import Audit, missing_stats_message
+from seedbed.runners.sb3.checkpoint.pickling import LiveObjects, has_custom_pickling
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, attributes_of, restore_attributes
-from seedbed.runners.sb3.envs.building import make_env, playing_envs, stateful_vec_wrappers, wrappers_around
+from seedbed.runners.sb3.envs.building import evaluation_envs, make_env, stateful_vec_wrappers, wrappers_around
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.zero_based import start_of
@@ -34,7 +34,7 @@ _MONITORS = (Monitor, VecMonitor, gym.wrappers.RecordEpisodeStatistics)
 
 def audit_env(spec: Sb3Spec) -> Audit:
     lacked_statistics, faults = [], list(_faults_of_callbacks(spec))
-    with own_generators(spec.seed), closing(playing_envs(spec, 1, spec.seed, None, {})) as vec_env:
+    with own_generators(spec.seed), closing(evaluation_envs(spec, 1, spec.seed, None, {})) as vec_env:
         *vec_wrappers, core = layers(vec_env)
         [env] = core.envs
         objects = EnvObjects(env.env)
@@ -46,7 +46,7 @@ def audit_env(spec: Sb3Spec) -> Audit:
         vec_env.reset()
         for _ in range(_STEPS_TO_SEE_LEARNING):
             vec_env.step(np.array([vec_env.action_space.sample()]))
-        faults += [lacking(type(stateful.wrappers[name]).__name__) for name in stateful.stats()]
+        faults += [missing_stats_message(type(stateful.wrappers[name]).__name__) for name in stateful.stats()]
         for wrapper in (objects.wrappers[name] for name in env.seedbed_wrapper_stats()):
             # An agent's own reward wrapper changes neither what the policy sees nor a score.
             if not (wrapper in agents_own and isinstance(wrapper, gym.RewardWrapper | gym.wrappers.NormalizeReward)):
@@ -88,4 +88,4 @@ def _faults_of_callbacks(spec: Sb3Spec) -> Iterator[str]:
 
 def _needed_a_replay(objects: EnvObjects) -> bool:
     examined = LiveObjects(objects.layers() | objects.spaces()).examine(attributes_of(objects.env, without=["spec"]))
-    return chooses_its_state(objects.env) or examined is None or not examined.is_faithful
+    return has_custom_pickling(objects.env) or examined is None or not examined.is_faithful

@@ -40,14 +40,14 @@ _MOVED_MODULES = {
 }
 
 
-class Read(NamedTuple):
+class Format1Checkpoint(NamedTuple):
     training: SavedTraining
     envs: list[bytes]
     # Format 1 stored an env that a callback held as a copy, which then no longer is the env that trains.
     has_copies_of_envs: bool
 
 
-def read_training(file: BinaryIO, objects: TrainingObjects) -> Read:
+def read_training(file: BinaryIO, objects: TrainingObjects) -> Format1Checkpoint:
     """Reads the state of a run and of each env, and leaves the file at the replay buffer's rows."""
     outermost_first = _known_then(objects.vec_wrappers)[::-1]
     names = ["model", "action_space", *outermost_first, *_known_then(objects.callbacks)]
@@ -74,7 +74,7 @@ def read_training(file: BinaryIO, objects: TrainingObjects) -> Read:
         generators=saved["generators"],
         best_files=saved["extra"],
     )
-    return Read(training, saved["envs"], unpickler.has_met_an_env)
+    return Format1Checkpoint(training, saved["envs"], unpickler.has_met_an_env)
 
 
 def read_first_env(file: BinaryIO) -> bytes:

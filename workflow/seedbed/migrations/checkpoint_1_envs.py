@@ -38,7 +38,7 @@ def restore_env(state: EnvState, data: bytes, may_replay: bool) -> RestoredEnv:
         restore_attributes(wrappers_and_spaces, attributes)
 
     state.restore_globals(saved["generators"], saved["stats"])
-    state.journal.go_on_from([], is_from_the_start=False, checksum=0)
+    state.journal.resume_from([], is_from_the_start=False, checksum=0)
     why_unchecked = [] if is_checked else ["an earlier release wrote the checkpoint, with no journal"]
     why_reset = [] if episode_goes_on else [state.why_reset()]
     return RestoredEnv(episode_goes_on, why_not_exact + why_reset, why_unchecked)

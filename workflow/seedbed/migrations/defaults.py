@@ -75,8 +75,8 @@ class _Subject(NamedTuple):
 
 def changed_defaults(plan: Plan) -> ChangedDefaults | None:
     """None if the experiment has run with this release, or if no stored run is at stake."""
-    noted, file = read_format(plan.layout), plan.layout.resolved_config
-    if (noted and noted.seedbed == seedbed.__version__) or not file.exists():
+    recorded, file = read_format(plan.layout), plan.layout.resolved_config
+    if (recorded and recorded.seedbed == seedbed.__version__) or not file.exists():
         return None
     resolved = load_resolved(plan.resolved_config)
     try:

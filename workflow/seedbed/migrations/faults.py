@@ -13,8 +13,8 @@ from seedbed.runners.sb3.envs.building import KeepTerminalObservations, make_env
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.integer_actions import is_integer_box
 from seedbed.runners.sb3.envs.random_play import random_action
-from seedbed.runners.sb3.playing.seed_probe import has_an_order
-from seedbed.runners.sb3.smoke_test.env_check import MisfitError, try_env
+from seedbed.runners.sb3.evaluation.seed_probe import has_episode_order
+from seedbed.runners.sb3.smoke_test.env_check import BadObservationError, try_env
 from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shares_world
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.selfplay.converters import converters_in
@@ -27,7 +27,7 @@ def faults_of_run(spec: Sb3Spec) -> Iterator[str]:
     """What only training again can fix. It builds and steps the env."""
     try:
         try_env(spec)
-    except MisfitError as error:
+    except BadObservationError as error:
         yield f"its env has a fault: {str(error).rstrip('.')}"
         return
     with closing(make_env(spec, spec.seed)) as env:
@@ -51,9 +51,9 @@ def audit_evaluations(spec: Sb3Spec, tests: list[EvaluationRequest]) -> Audit:
     """What playing the evaluations again puts right."""
     if spec.eval_n_envs == 1:
         return Audit()
-    if has_an_order(spec):
+    if has_episode_order(spec):
         return Audit(wrong_measures=["several copies of its env each played the same first episodes"])
-    return Audit(has_wrong_tests=any(has_an_order(test.applied_to(spec)) for test in tests))
+    return Audit(has_wrong_tests=any(has_episode_order(test.applied_to(spec)) for test in tests))
 
 
 def faults_of_member(spec: Sb3Spec) -> list[str]:

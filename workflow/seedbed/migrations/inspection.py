@@ -16,8 +16,8 @@ from seedbed.config.algorithms.defaults import effective_params
 from seedbed.console import info, warn
 from seedbed.errors import UserError
 from seedbed.failures import FailedError, failure_of
-from seedbed.migrations.old_run import Audit, Found, OldRunFiles
-from seedbed.migrations.run_groups import Migration, OnDoubt, RunGroup
+from seedbed.migrations.old_run import Audit, EnvInspection, OldRunFiles
+from seedbed.migrations.run_groups import Migration, RunGroup, SuspectRunPolicy
 from seedbed.process.calls import in_fork
 from seedbed.process.preloading import preload
 from seedbed.process.script import prepare_libraries
@@ -37,17 +37,17 @@ _UNLISTED_DATA = re.compile(r"The run reads (.+), which depends_on does not list
 
 
 def inspect_and_migrate(job: Migration) -> dict[str, list[str]]:
-    """Gives the doubts about each refused group, by its label.
+    """Gives the problems of each refused group, by its label.
 
-    A group that cannot be built here keeps its marks, so its results can still be drawn.
+    A group that cannot be built here keeps its markers, so its results can still be drawn.
     """
     prepare_libraries(1)
     preload(group.spec for group in job.groups)
     refused = {}
     for group in job.groups:
         try:
-            if doubts := _migrate_group(job, group):
-                refused[group.label] = doubts
+            if problems := _migrate_group(job, group):
+                refused[group.label] = problems
         except UserError as error:
             warn(
                 f"{group.label}: cannot be built here, so its stored runs are used as they are, and their faults or "
@@ -57,16 +57,16 @@ def inspect_and_migrate(job: Migration) -> dict[str, list[str]]:
 
 
 def _migrate_group(job: Migration, group: RunGroup) -> list[str]:
-    """Gives the doubts for which it refuses the group, if any."""
+    """Gives the problems for which it refuses the group, if any."""
     versions, use = Versions(Path(job.store)), group.options.code
     assert use is not None
     runs = [OldRunFiles(job, group, run) for run in group.runs]
-    found = _inspect(job, group, runs) if _needs_the_env(group, runs) else Found()
+    found = _inspect(job, group, runs) if _needs_the_env(group, runs) else EnvInspection()
 
-    if doubts := list(dict.fromkeys(doubt for run in runs for doubt in run.doubts(found))):
-        if job.on_doubt == OnDoubt.REFUSE:
-            return doubts
-        if job.on_doubt == OnDoubt.TRAIN_AGAIN:
+    if problems := list(dict.fromkeys(problem for run in runs for problem in run.problems(found))):
+        if job.on_suspect == SuspectRunPolicy.REFUSE:
+            return problems
+        if job.on_suspect == SuspectRunPolicy.TRAIN_AGAIN:
             with versions.editing(use.lineage) as by_name:
                 by_name[use.code_hash] = replace_fields(by_name[use.code_hash], is_withdrawn=True)
             info(f"{group.label}: the next snakemake trains it again.")
@@ -88,7 +88,7 @@ def _needs_the_env(group: RunGroup, runs: list[OldRunFiles]) -> bool:
     return not is_stock(spec) or any(run.was_resumed() or run.reduces_otherwise() for run in runs)
 
 
-def _inspect(job: Migration, group: RunGroup, runs: list[OldRunFiles]) -> Found:
+def _inspect(job: Migration, group: RunGroup, runs: list[OldRunFiles]) -> EnvInspection:
     store, use = Path(job.store), group.options.code
     assert use is not None
     spec, copies = with_absolute_paths(group.spec), Copies(store)
@@ -108,7 +108,7 @@ def _inspect(job: Migration, group: RunGroup, runs: list[OldRunFiles]) -> Found:
                 in_fork(partial(_use_env, tested, may_step))
             of_test.confirm()
 
-    found = Found(Versions(store).named(use), guard.snapshot)
+    found = EnvInspection(Versions(store).named(use), guard.snapshot)
     if not group.options.replay:
         return found
     with watching(copies, files):

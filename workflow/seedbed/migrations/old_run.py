@@ -1,4 +1,4 @@
-"""Brings one older run's records up to date. Final scores that may be wrong are set aside, so jobs play them again."""
+"""Brings one older run's records up to date. Final scores that may be wrong are dropped, so jobs evaluate again."""
 
 import re
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ from seedbed.status import StopReason
 from seedbed.store.checkpoints import checkpoint_files, peek_header
 from seedbed.store.result import Outcome, RunResult
 from seedbed.store.run import FORMAT, StoredRun
-from seedbed.store.tracking import Receipt, ReceiptFile, Span, TrackedRun
+from seedbed.store.tracking import Receipt, ReceiptFile, StepRange, TrackedRun
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.versions import Version
 
@@ -59,7 +59,7 @@ class Audit:
 
 
 @dataclass(frozen=True)
-class Found:
+class EnvInspection:
     """What building the env has shown of all of a group's runs."""
 
     version: Version | None = None
@@ -71,7 +71,7 @@ class Found:
     first_audit: Audit = Audit()
 
 
-def lacking(wrapper: str) -> str:
+def missing_stats_message(wrapper: str) -> str:
     return f"evaluations lacked the statistics that {wrapper} had learned"
 
 
@@ -118,19 +118,19 @@ class OldRunFiles:
         episodes = max((request.episodes for request in self._group.options.evaluations), default=1)
         return any(may_reduce_otherwise(self._group.spec.info, means, episodes) for means in stored)
 
-    def doubts(self, found: Found) -> list[str]:
+    def problems(self, found: EnvInspection) -> list[str]:
         """Why its numbers may be wrong in a way that only training again can fix."""
         if self.revision() is None:
             return []
-        doubts = self._faults(found)
+        problems = self._faults(found)
         if newer := self._newer_inputs(found):
-            doubts.append(
+            problems.append(
                 f"it did not record the content of {truncated_list(newer)}, which is newer. "
                 "`seedbed verify` tells whether more than the date has changed"
             )
-        return doubts
+        return problems
 
-    def migrate(self, found: Found) -> None:
+    def migrate(self, found: EnvInspection) -> None:
         run, layout = self.stored, self._layout
         if run.is_locked():
             return
@@ -152,9 +152,9 @@ class OldRunFiles:
                 Copies(layout.folder).take_snapshot(Copies(run.folder.parent), migrated.code)
                 write = partial(write_record, record=migrated, version=RESULTS_FORMAT)
                 rewrite(layout, layout.run_manifests(key)[0], folder / RUN_RECORD, write)
-        Path(self._old.mark).unlink(missing_ok=True)
+        Path(self._old.marker).unlink(missing_ok=True)
 
-    def _first_audit(self, found: Found) -> Audit:
+    def _first_audit(self, found: EnvInspection) -> Audit:
         if self.revision() != 1:
             return Audit()
         # Format 2 also read the user's source for faults, and what it found still holds.
@@ -166,21 +166,21 @@ class OldRunFiles:
         """A run that has not ended will save them."""
         return self.outcome is None or wrapper_stats_file(self._folder / MODELS["final"]).exists()
 
-    def _wrong_measures(self, found: Found) -> list[str]:
+    def _wrong_measures(self, found: EnvInspection) -> list[str]:
         first = self._first_audit(found)
         recovered = first.lacked_statistics if self._has_statistics() else []
-        return [*found.audit.wrong_measures, *first.wrong_measures, *map(lacking, recovered)]
+        return [*found.audit.wrong_measures, *first.wrong_measures, *map(missing_stats_message, recovered)]
 
-    def _wrong_tags(self, found: Found) -> list[str]:
+    def _wrong_tags(self, found: EnvInspection) -> list[str]:
         if self._first_audit(found).wrong_measures:
             return ["eval/*", "episode/*", "rollout/ep_*"]  # A second monitor changed the returns of training too.
         return ["eval/*"] if self._wrong_measures(found) else []
 
-    def _faults(self, found: Found) -> list[str]:
+    def _faults(self, found: EnvInspection) -> list[str]:
         first = self._first_audit(found)
         faults = [*self._old.faults, *found.audit.faults, *first.faults]
         if not self._has_statistics():
-            faults += map(lacking, first.lacked_statistics)
+            faults += map(missing_stats_message, first.lacked_statistics)
         if self.outcome is None:
             faults += self._wrong_measures(found)  # Its curves would be wrong up to here, and right from here on.
         elif self.outcome.stop_reason == StopReason.THRESHOLD:
@@ -192,13 +192,13 @@ class OldRunFiles:
                 faults.append("a reset overwrote its episodes' last observations, from which it bootstrapped")
         return list(dict.fromkeys(faults))
 
-    def _is_to_rescore(self, found: Found) -> bool:
+    def _is_to_rescore(self, found: EnvInspection) -> bool:
         has_other_means = self._group.options.replay and self.reduces_otherwise()
         if not (found.is_to_rescore or has_other_means or found.audit.has_wrong_tests or self._wrong_measures(found)):
             return False
         return all(is_whole_model(self._folder / name, self._group.spec) for name in MODELS.values())
 
-    def _newer_inputs(self, found: Found) -> list[str]:
+    def _newer_inputs(self, found: EnvInspection) -> list[str]:
         """The paths of the inputs that the run did not record and that are newer than it is."""
         trained = self._folder / ("model.zip" if self.outcome else "spec.json")
         if found.version is None or not trained.exists():
@@ -215,7 +215,7 @@ class OldRunFiles:
             if any(place.exists() and place.stat().st_mtime > trained_at for place in file.places(Path.cwd()))
         ]
 
-    def _warnings(self, found: Found) -> Iterator[str]:
+    def _warnings(self, found: EnvInspection) -> Iterator[str]:
         """For what is left once its scores are played again, or where the user has chosen to keep it."""
         if self.outcome and (causes := self._wrong_measures(found)):
             yield (
@@ -235,10 +235,10 @@ class OldRunFiles:
                 "changed since. `seedbed verify` tells, and `seedbed retrain` trains it again."
             )
 
-    def _has_unchecked_resume(self, found: Found) -> bool:
+    def _has_unchecked_resume(self, found: EnvInspection) -> bool:
         return self.was_resumed() and self._first_audit(found).needed_a_replay
 
-    def _migrated(self, outcome: OutcomeT, found: Found, reductions: Reductions) -> OutcomeT:
+    def _migrated(self, outcome: OutcomeT, found: EnvInspection, reductions: Reductions) -> OutcomeT:
         warnings = [text.replace("retrain --old", "retrain") for text in outcome.warnings if not _OUTDATED.match(text)]
         code = outcome.code
         if code is None and found.version is not None and not found.version.edits:
@@ -262,4 +262,4 @@ class OldRunFiles:
         if result.training_id is None and earlier is not None:
             tracked = TrackedRun.of_ended(run.fingerprint, result, run.spec(), self._group.options)
             for call in own_writers(earlier.options.writers):
-                ReceiptFile(run.folder.parent, tracked, call).write(Receipt([Span(0)]))
+                ReceiptFile(run.folder.parent, tracked, call).write(Receipt([StepRange(0)]))

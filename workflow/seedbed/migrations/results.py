@@ -10,12 +10,12 @@ from seedbed.files import write_json
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.migrations import work_files_1
 from seedbed.migrations.old_json import read_json_or
-from seedbed.migrations.store import mark, migrated_outcome, with_engine_revision
+from seedbed.migrations.store import add_marker, migrated_outcome, with_engine_revision
 from seedbed.records import as_plain, from_plain, write_record
 from seedbed.results.commands import CommandCode, Commands
 from seedbed.results.folder import copied_files, read_format
 from seedbed.results.layout import DECISIONS, GAME_RECORD, RUN_RECORD, TABLES, Layout
-from seedbed.results.manifests import claim
+from seedbed.results.manifests import add_to_manifest
 from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.results.scores import Scores
 from seedbed.selfplay.game import Game
@@ -64,7 +64,7 @@ def migrate_results(layout: Layout, store: Path) -> None:
         if StoredRun(store / record.fingerprint).has_ended():
             layout.scores(key).unlink(missing_ok=True)  # The store has them too, and may have corrected them.
             continue
-        mark(store, record.run_spec(), record.fingerprint)
+        add_marker(store, record.run_spec(), record.fingerprint)
         if evaluations := work_files_1.evaluations(layout, key, record.fingerprint):
             write_record(layout.scores(key), Scores(record.fingerprint, record.digest, evaluations))
     _rename_video_subjects(layout)
@@ -91,7 +91,7 @@ def _write_manifests(layout: Layout) -> None:
     for manifest, files in _files_by_manifest(layout):
         own = [file for file in files if file.is_file()]
         records = [file for file in own if file.name in (RUN_RECORD, GAME_RECORD)]
-        claim(layout, manifest, [*records, *(file for file in own if os.path.getmtime(file) <= last_job)])
+        add_to_manifest(layout, manifest, [*records, *(file for file in own if os.path.getmtime(file) <= last_job)])
 
 
 def _files_by_manifest(layout: Layout) -> Iterator[tuple[Path, list[Path]]]:

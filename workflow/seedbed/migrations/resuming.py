@@ -15,7 +15,7 @@ from seedbed.store.state import StateRecord
 if TYPE_CHECKING:
     from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
     from seedbed.runners.sb3.checkpoint.separate_envs import SeparateCheckpoints
-    from seedbed.runners.sb3.checkpoint.state import Restored
+    from seedbed.runners.sb3.checkpoint.state import RestoredTraining
 
 _MOST_EPISODES_COMPARED = 200
 
@@ -30,7 +30,7 @@ class UpgradeWarnings(StateRecord, frozen=True):
 
 def restore_any(
     checkpointer: "Checkpointer", saved: SavedCheckpoint, most_seconds: float | None, say: Callable[[str], None]
-) -> "Restored":
+) -> "RestoredTraining":
     """Does what `Checkpointer.restore` does, for a checkpoint of any release."""
     run, progress = checkpointer.run, checkpointer.progress
     saved = replace(saved, header=with_engine_revision(saved.header, run.spec().to_dict()))
@@ -46,7 +46,7 @@ def restore_any(
     return restored
 
 
-def _restore_format_1(checkpointer: "Checkpointer", saved: SavedCheckpoint, may_replay: bool) -> "Restored":
+def _restore_format_1(checkpointer: "Checkpointer", saved: SavedCheckpoint, may_replay: bool) -> "RestoredTraining":
     from seedbed.logs.segments import episodes_after
     from seedbed.migrations import checkpoint_1, checkpoint_1_envs
     from seedbed.runners.sb3.checkpoint.networks import Networks
@@ -56,7 +56,7 @@ def _restore_format_1(checkpointer: "Checkpointer", saved: SavedCheckpoint, may_
     state = checkpointer.state
     copies = cast("SeparateCheckpoints", state.envs)  # Format 1 knew no other kind.
 
-    def read_state(file: BinaryIO) -> "Restored":
+    def read_state(file: BinaryIO) -> "RestoredTraining":
         networks = Networks(state.model)
         training, saved_envs, has_copies_of_envs = checkpoint_1.read_training(file, state.objects)
         envs = [

@@ -10,7 +10,7 @@ from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.run import RunOptions
 
 
-class OnDoubt(StrEnum):
+class SuspectRunPolicy(StrEnum):
     """What to do with runs that a release got wrong, or that did not record a file which is newer than they are."""
 
     REFUSE = "refuse"
@@ -20,7 +20,7 @@ class OnDoubt(StrEnum):
 
 class OldRun(Record, frozen=True):
     fingerprint: str
-    mark: str
+    marker: str
     # The keys of the folders under `runs/` that hold it.
     published: list[str]
     # Those that its group does not share.
@@ -51,4 +51,4 @@ class Migration(Record, frozen=True):
     snapshot: str | None
     # False where `precheck` says that envs cannot be built on this machine.
     builds: bool
-    on_doubt: OnDoubt
+    on_suspect: SuspectRunPolicy

@@ -10,8 +10,8 @@ from seedbed.console import info
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
 from seedbed.migrations.old_json import read_json_or
-from seedbed.migrations.run_groups import Migration, OldRun, OnDoubt, RunGroup
-from seedbed.migrations.store import marks
+from seedbed.migrations.run_groups import Migration, OldRun, RunGroup, SuspectRunPolicy
+from seedbed.migrations.store import read_markers
 from seedbed.plan.code import PlannedCode
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import Plan
@@ -28,32 +28,32 @@ from seedbed.store.run import RunOptions
 _STARTED_WRONGLY = "it started without its model's wrappers' statistics"
 
 
-def migrate_runs(plan: Plan, on_doubt: OnDoubt) -> None:
-    """A run whose code has been edited since keeps its mark, until the edit is undone or accepted."""
-    marked = marks(plan.experiment.store)
+def migrate_runs(plan: Plan, on_suspect: SuspectRunPolicy) -> None:
+    """A run whose code has been edited since keeps its marker, until the edit is undone or accepted."""
+    marked = read_markers(plan.experiment.store)
     if not marked or plan.code.as_of is not None:
         return
     started_wrongly = _started_wrongly(plan, marked)
     refused = {}
-    if on_doubt == OnDoubt.REFUSE:
+    if on_suspect == SuspectRunPolicy.REFUSE:
         refused = {run.name.key: [_STARTED_WRONGLY] for run in started_wrongly.values()}
-        marked = {name: mark for name, mark in marked.items() if name not in started_wrongly}
-    elif on_doubt == OnDoubt.TRAIN_AGAIN:
+        marked = {name: marker for name, marker in marked.items() if name not in started_wrongly}
+    elif on_suspect == SuspectRunPolicy.TRAIN_AGAIN:
         remove_runs(plan, started_wrongly.values())
         for fingerprint in started_wrongly:
             marked.pop(fingerprint).unlink()
     if groups := _groups(plan, marked, started_wrongly):
-        refused |= _migrate_groups(plan, groups, on_doubt)
+        refused |= _migrate_groups(plan, groups, on_suspect)
     if refused:
         lines = [f"{plan.experiment.source}: these runs of an earlier release may be wrong:"]
-        lines += [f"  {label}: {doubt}" for label, doubts in refused.items() for doubt in doubts]
+        lines += [f"  {label}: {problem}" for label, problems in refused.items() for problem in problems]
         lines.append("To train them again, run `seedbed upgrade --yes`.")
         lines.append("To keep them, with a warning in the report, run `seedbed upgrade --keep-runs`.")
         raise UserError("\n".join(lines))
 
 
-def _migrate_groups(plan: Plan, groups: list[RunGroup], on_doubt: OnDoubt) -> dict[str, list[str]]:
-    """Gives the doubts about each group that was refused."""
+def _migrate_groups(plan: Plan, groups: list[RunGroup], on_suspect: SuspectRunPolicy) -> dict[str, list[str]]:
+    """Gives the problems of each group that was refused."""
     from seedbed.migrations.inspection import inspect_and_migrate  # Only an upgrade pays for its imports.
 
     store = plan.experiment.store
@@ -66,7 +66,7 @@ def _migrate_groups(plan: Plan, groups: list[RunGroup], on_doubt: OnDoubt) -> di
         results=str(plan.layout.folder.absolute()),
         snapshot=snapshot,
         builds=plan.experiment.config.precheck,
-        on_doubt=on_doubt,
+        on_suspect=on_suspect,
     )
     try:
         return in_new_process(partial(inspect_and_migrate, job))
@@ -93,8 +93,8 @@ def _groups(plan: Plan, marked: dict[str, Path], started_wrongly: Container[str]
         if run.stored.fingerprint in marked and published_copy(plan.layout.run(run.name.key), run.stored.fingerprint):
             published.setdefault(run.stored.fingerprint, []).append(run.name.key)
     by_lineage: dict[str, list[str]] = {}
-    for fingerprint, mark in marked.items():
-        by_lineage.setdefault(mark.suffix[1:], []).append(fingerprint)
+    for fingerprint, marker in marked.items():
+        by_lineage.setdefault(marker.suffix[1:], []).append(fingerprint)
 
     groups: dict[str, RunGroup] = {}
     waiting = dict(marked)

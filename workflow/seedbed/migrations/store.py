@@ -65,18 +65,18 @@ def migrate_store(store: Path) -> None:
         for run in stored_runs(store):
             _migrate_options(run)
             if run.segments.exists() and (spec := _plain_spec(run)):
-                mark(store, load_spec(spec), run.fingerprint)
+                add_marker(store, load_spec(spec), run.fingerprint)
         _list_planned_runs(store)
         write_json(store / "format.json", {"format": FORMAT}, durable=True)
 
 
-def mark(store: Path, spec: RunSpec, fingerprint: str) -> None:
-    """Notes that a run awaits `runs.py`."""
+def add_marker(store: Path, spec: RunSpec, fingerprint: str) -> None:
+    """Records that a run awaits `runs.py`."""
     write_file(store / "unmigrated" / f"{fingerprint}.{lineage_of(spec)}", b"")
 
 
-def marks(store: Path) -> dict[str, Path]:
-    """By fingerprint. A mark's suffix is its run's lineage."""
+def read_markers(store: Path) -> dict[str, Path]:
+    """By fingerprint. A marker's suffix is its run's lineage."""
     return {file.stem: file for file in store.glob("unmigrated/[!.]*")}
 
 

@@ -67,7 +67,7 @@ class AgentPlanner:
 
     def _untuned(self, pairing: Pairing, paths_of_space: list[str]) -> RunTemplate:
         experiment = self._experiment
-        code = planned_code(replace(pairing, spec=pairing.spec.naming_also(paths_of_space)), self._code)
+        code = planned_code(replace(pairing, spec=pairing.spec.with_import_paths(paths_of_space)), self._code)
         spec = replace(pairing.spec, depends_on=code.spec.depends_on, code_hash=code.spec.code_hash)
         requests = plan_requests(experiment.config, pairing, self._code, code)
         options = run_options(experiment.config.name, pairing, requests.all(), code)

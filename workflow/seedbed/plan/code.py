@@ -172,7 +172,7 @@ class CodePlanner:
             return {}
         return {path: _syntax_hashes(self.present.import_closure([path])) for path in spec.import_paths()}
 
-    def read_the_rest(self, also: Iterable[SourceFile] = ()) -> None:
+    def read_remaining_files(self, also: Iterable[SourceFile] = ()) -> None:
         """Reads all that the plan's runs might import, so that edits from now on cannot reach them."""
         versions = [version for planned in self.planned for version in planned.known]
         for file in {*also, *(file for version in versions for file in version.source_hashes[-1].imported)}:

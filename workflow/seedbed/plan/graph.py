@@ -1,4 +1,4 @@
-"""Holds a plan against what is on disk: which jobs are due, and what each waits for. It writes nothing."""
+"""Compares a plan with what is on disk: which jobs are due, and what each waits for. It writes nothing."""
 
 import math
 

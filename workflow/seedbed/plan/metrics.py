@@ -10,15 +10,15 @@ from seedbed.config.schema.experiment import Config
 from seedbed.config.stock_envs import StockEnv
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
-from seedbed.metrics import SUCCESS_TAGS, At, Measure, Metric, Scale
+from seedbed.metrics import SUCCESS_TAGS, Measure, Metric, Scale, TrainingPoint
 
 
 def measure_of(given: keys.MetricConfig) -> Measure:
     at = None
     if isinstance(given.at, str):
-        at = At(float(given.at.removesuffix("%")) / 100, is_share=True)
+        at = TrainingPoint(float(given.at.removesuffix("%")) / 100, is_share=True)
     elif given.at is not None:
-        at = At(float(given.at))
+        at = TrainingPoint(float(given.at))
     return Measure(given.tag, given.area, given.last, given.model, given.test, at)
 
 

@@ -45,7 +45,7 @@ def _at(place: str) -> Iterator[None]:
 
 
 def _check_figure(figure: PaperFigure, subjects: Subjects) -> None:
-    if figure.is_users:
+    if figure.is_custom:
         _check_function(figure.kind)
         return
     figures = subjects.chosen_by(figure).figures(figure)

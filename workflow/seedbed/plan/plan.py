@@ -119,7 +119,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         baseline = config.analysis.baseline
         if baseline and baseline not in agents:
             raise ConfigError(f"analysis.baseline: {baseline} is no agent. {suggest(baseline, agents)}")
-    code.read_the_rest()
+    code.read_remaining_files()
     warnings = [*experiment.warnings, *twin_warnings(trained), *imports.warnings]
     if config.video and not is_installed("av"):
         warnings.append("video: nothing is recorded without PyAV. Run `pip install av pygame-ce`.")

@@ -1,4 +1,4 @@
-"""What the precheck tries, and the store's notes on what it has found."""
+"""What the precheck tries, and the results that the store keeps of it."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,13 +17,13 @@ from seedbed.usercode.sources import SourceFile
 
 # Raise this when the checks grow, so that what passed the earlier ones is tried again.
 _CHECKS_VERSION = 4
-# Part of the name of the folder in which reports find a run's notes, so it cannot change.
-_NOTES_SALT = 2
+# Part of the name of the folder in which reports find a run's check results, so it cannot change.
+_FOLDER_SALT = 2
 
 Check = AgentCheck | Game
 
 
-class Note(Record, frozen=True):
+class CheckResult(Record, frozen=True):
     """What a check that passed has found."""
 
     # Whether two new copies of the env gave the same under one seed.
@@ -56,33 +56,35 @@ def check_of(run: TrainedRun) -> AgentCheck:
     )
 
 
-def note_file(store: Path, check: Check) -> Path:
+def check_result_file(store: Path, check: Check) -> Path:
     """It exists once the check has passed."""
     if isinstance(check, Game):
         writers = [role.options.writers for role in check.roles]
         return store / "checked" / f"{digest([_CHECKS_VERSION, check.settings_digest(), writers])}.json"
     # The names fill the callbacks' placeholders.
     rest = [_CHECKS_VERSION, check.options.env, check.options.agent, check.options.writers, as_plain(check.tests)]
-    return _notes_folder(store, check.spec) / f"{digest(rest)}.json"
+    return _results_folder(store, check.spec) / f"{digest(rest)}.json"
 
 
 def imported_in_precheck(plan: Plan) -> set[SourceFile]:
     """Modules of the runs to train that neither their source nor a search of the project leads to."""
     if not plan.code.present.files:
         return set()
-    files = [note_file(plan.experiment.store, check) for check in checks_of(plan)]
-    notes = [read_record_if_intact(each, Note) for file in files for each in file.parent.glob(f"{file.stem}*.json")]
-    return {file for note in notes if note is not None for file in note.outside_modules}
+    files = [check_result_file(plan.experiment.store, check) for check in checks_of(plan)]
+    results = [
+        read_record_if_intact(each, CheckResult) for file in files for each in file.parent.glob(f"{file.stem}*.json")
+    ]
+    return {file for result in results if result is not None for file in result.outside_modules}
 
 
 def report_warnings(store: Path, spec: RunSpec, env_name: str) -> list[str]:
     """What the precheck found about a run."""
-    notes = [read_record_if_intact(file, Note) for file in _notes_folder(store, spec).glob("*.json")]
-    if any(note is not None and not note.repeats for note in notes):
+    results = [read_record_if_intact(file, CheckResult) for file in _results_folder(store, spec).glob("*.json")]
+    if any(result is not None and not result.repeats for result in results):
         return [unseeded_warning(env_name)]
     return []
 
 
-def _notes_folder(store: Path, spec: RunSpec) -> Path:
+def _results_folder(store: Path, spec: RunSpec) -> Path:
     """One for all seeds and budgets."""
-    return store / "checked" / digest([_NOTES_SALT, replace(spec, seed=0, steps=None).to_dict()])
+    return store / "checked" / digest([_FOLDER_SALT, replace(spec, seed=0, steps=None).to_dict()])

@@ -76,7 +76,7 @@ def _paper(plan: Plan, plot: Plot) -> list[PaperFigureJob | PaperTableJob]:
     formats = paper_formats(plan)
     parts: list[PaperFigureJob | PaperTableJob] = []
     for name, figure in paper.figures.items():
-        modules = plan.code.present.import_closure([figure.kind] if figure.is_users else [])
+        modules = plan.code.present.import_closure([figure.kind] if figure.is_custom else [])
         styles = [*plot.styles, *sorted(module.syntax_hash for module in modules.values())]
         alone = page | {"figures": {name: figure.model_dump(mode="json")}}
         parts.append(PaperFigureJob(plot.folder, name, source, alone, plot.aggregated, plot.partial, formats, styles))

@@ -56,4 +56,4 @@ def _pending_evaluations(plan: Plan, run: TrainedRun) -> Iterator[Any]:
     for request in run.requests.all():
         is_published = scores is not None and scores.means(request) is not None
         if not is_published and not run.stored.evaluation_file(request).exists():
-            yield request.applied_to(run.spec).for_playing()
+            yield request.applied_to(run.spec).for_evaluation()

@@ -48,7 +48,7 @@ def in_fork(work: Callable[[], T]) -> T:
     except EOFError:
         child.join()
         assert child.exitcode is not None and child.pid is not None
-        outcome = death("its process", child.exitcode, memory_kills_before, stacks.stack_of(child.pid))
+        outcome = exit_failure("its process", child.exitcode, memory_kills_before, stacks.stack_of(child.pid))
     finally:
         receiver.close()
         child.kill()  # A thread of the user's could keep it from ending.
@@ -79,7 +79,7 @@ def in_new_process(
         try:
             outcome = pickle.load(reply)
         except (EOFError, pickle.UnpicklingError):
-            outcome = death("its process", ended.returncode, memory_kills_before)
+            outcome = exit_failure("its process", ended.returncode, memory_kills_before)
     if output is not None and ended.stdout:
         printed = ended.stdout.decode(errors="replace")
         output.write(printed)
@@ -106,7 +106,9 @@ def exit_with(result: object) -> NoReturn:
     os._exit(0)
 
 
-def death(subject: str, exit_code: int, memory_kills_before: int | None, stack: str | None = None) -> FailedError:
+def exit_failure(
+    subject: str, exit_code: int, memory_kills_before: int | None, stack: str | None = None
+) -> FailedError:
     """The failure of a process that has ended without an outcome."""
     cause = f"{subject} {describe_exit(exit_code, memory_kills_before)}"
     return FailedError(cause, stack, is_transient=exit_code == -signal.SIGKILL)

@@ -40,7 +40,7 @@ def run_forked(script_and_arguments: list[str]) -> NoReturn:
 
 def _accepted_connection(address: str, script_and_arguments: list[str]) -> socket.socket | None:
     variables = {name: value for name, value in os.environ.items() if fork_protocol.is_set_for_each_job(name)}
-    request = json.dumps([fork_protocol.surroundings(), script_and_arguments, variables])
+    request = json.dumps([fork_protocol.inherited_state(), script_and_arguments, variables])
     connection = socket.socket(socket.AF_UNIX)
     with suppress(OSError):
         connection.connect(f"\0{address}")

@@ -30,7 +30,7 @@ def is_set_for_each_job(variable: str) -> bool:
     return variable in _SET_FOR_EACH_JOB or variable.startswith("SEEDBED_")
 
 
-def surroundings() -> str:
+def inherited_state() -> str:
     """What a process inherits. A job is forked only if its own are the server's, as `shell.prefix` may change them."""
     variables = sorted(item for item in os.environ.items() if not is_set_for_each_job(item[0]))
     umask = os.umask(0)

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import seedbed.process.quiet_start  # noqa: F401
 from seedbed.process import descendants, fork_protocol
-from seedbed.process.script import heavy_imports, note_forked
+from seedbed.process.script import heavy_imports, set_forked
 from seedbed.usercode.sources import is_library_file
 
 
@@ -33,7 +33,7 @@ class _ForkRequest(NamedTuple):
 def serve(listener: socket.socket, modules: list[str]) -> NoReturn:
     """Imports the modules, and then takes jobs until it is killed. It is started with the passed signals blocked."""
     descendants.die_with_parent()
-    surroundings = fork_protocol.surroundings()
+    surroundings = fork_protocol.inherited_state()
     _import_libraries(modules, [])
     known_scripts = set()
     while True:
@@ -139,7 +139,7 @@ def _become(job: _ForkRequest, streams: list[int]) -> None:
     tempfile.tempdir = None
     sys.argv = job.script_and_arguments
     sys.orig_argv = [sys.executable, "-P", *sys.argv]
-    note_forked()
+    set_forked()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, fork_protocol.PASSED_SIGNALS)
 
 

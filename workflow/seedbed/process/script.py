@@ -13,7 +13,7 @@ from typing import TypeVar
 from seedbed.console import reporting_errors
 from seedbed.process.fork_protocol import THREAD_VARIABLES
 from seedbed.records import read_record
-from seedbed.store.run import StartAfreshError
+from seedbed.store.run import RestartError
 
 T = TypeVar("T")
 
@@ -34,16 +34,16 @@ def run_script(parser: argparse.ArgumentParser, kind: type[T], step: Callable[..
     """Reads the job's input, and calls `step` with it and with any further arguments of the parser."""
     faulthandler.enable(2)  # An env that crashes in C code then shows the Python stack.
     arguments = vars(parser.parse_args())
-    with reporting_errors(arguments.pop("log")), starting_afresh_on_request():
+    with reporting_errors(arguments.pop("log")), restarting_on_request():
         step(read_record(arguments.pop("input"), kind), **arguments)
 
 
 @contextmanager
-def starting_afresh_on_request() -> Iterator[None]:
+def restarting_on_request() -> Iterator[None]:
     """Replaces this process with a new one of the same command if a step asks for that."""
     try:
         yield
-    except StartAfreshError:
+    except RestartError:
         sys.stdout.flush()
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
@@ -59,7 +59,7 @@ def heavy_imports() -> Iterator[None]:
         gc.enable()
 
 
-def note_forked() -> None:
+def set_forked() -> None:
     """Tells that this process came from the fork server, which has imported NumPy and torch for one thread."""
     global _is_forked
     _is_forked = True
@@ -69,5 +69,5 @@ def prepare_libraries(threads: int, device: str = "cpu") -> None:
     """Call it before NumPy and torch are imported. Snakemake's number of threads would follow the job's cores."""
     # CUDA does not survive a fork if any import has so much as asked for it.
     if _is_forked and (threads != 1 or device != "cpu"):
-        raise StartAfreshError
+        raise RestartError
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from seedbed.console import info
 from seedbed.store.run import StoredRun
 from seedbed.store.state import Stall
-from seedbed.store.status import duration
+from seedbed.store.status import format_duration
 from seedbed.watchdog import Activity, last_ping
 
 # How long each activity may last. Updates, checkpoints and callbacks are OTHER; evaluations step envs.
@@ -21,7 +21,7 @@ _PLACES = {
     Activity.OTHER: "outside the envs",
     Activity.RESTORING: "while restoring its checkpoint",
 }
-_SECONDS_BETWEEN_NOTES = 2.0
+_SECONDS_BETWEEN_WRITES = 2.0
 
 
 class StallWatch:
@@ -33,7 +33,7 @@ class StallWatch:
         self.patience = dict(PATIENCE_SECONDS)
         self.pings, self.activity = last_ping()
         self.since = now
-        self.noted_at: float | None = None
+        self.written_at: float | None = None
 
     def poll(self, now: float) -> None:
         """Call it often, with a monotonic time."""
@@ -45,18 +45,18 @@ class StallWatch:
             self.pings, self.activity, self.since = pings, activity, now
             self.clear()
         elif seconds > self.patience[self.activity]:
-            self._note(seconds, now)
+            self._record(seconds, now)
 
     def clear(self) -> None:
-        if self.noted_at is not None:
+        if self.written_at is not None:
             self.run.remove(Stall)
-            self.noted_at = None
+            self.written_at = None
 
-    def _note(self, seconds: float, now: float) -> None:
-        if self.noted_at is None:
-            info(f"{self.label}: stalled for {duration(seconds)} {_PLACES[self.activity]}")
-        elif now - self.noted_at < _SECONDS_BETWEEN_NOTES:
+    def _record(self, seconds: float, now: float) -> None:
+        if self.written_at is None:
+            info(f"{self.label}: stalled for {format_duration(seconds)} {_PLACES[self.activity]}")
+        elif now - self.written_at < _SECONDS_BETWEEN_WRITES:
             return
-        self.noted_at = now
+        self.written_at = now
         with suppress(OSError):  # A full disk is for the trainer to report.
             self.run.write(Stall(seconds))

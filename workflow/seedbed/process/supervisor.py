@@ -19,10 +19,10 @@ from seedbed import stacks, watchdog
 from seedbed.console import info
 from seedbed.failures import FailedError, failure_of, memory_kills
 from seedbed.process import descendants
-from seedbed.process.calls import death
+from seedbed.process.calls import exit_failure
 from seedbed.process.stalls import StallWatch
-from seedbed.store.run import PausedError, StartAfreshError, StoredRun
-from seedbed.store.state import Hang
+from seedbed.store.run import PausedError, RestartError, StoredRun
+from seedbed.store.state import InterruptedStack
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SECONDS_BETWEEN_POLLS = 0.25
@@ -84,7 +84,7 @@ def _work_and_report(work: Callable[[], None], sender: Connection) -> NoReturn:
         _handle_stop_signals(signal.SIG_IGN)
     except BaseException as error:
         _handle_stop_signals(signal.SIG_IGN)
-        outcome = error if isinstance(error, PausedError | StartAfreshError | KeyboardInterrupt) else failure_of(error)
+        outcome = error if isinstance(error, PausedError | RestartError | KeyboardInterrupt) else failure_of(error)
     sender.send(outcome)
     descendants.kill_workers()
     sys.exit(0)
@@ -122,7 +122,7 @@ class _Supervisor:
             # The signal reaches an env's own processes too, and their end is no fault of the run.
             if isinstance(outcome, FailedError):
                 raise PausedError(f"{self._paused()} As it was told to stop: {outcome}")
-            if isinstance(outcome, StartAfreshError):
+            if isinstance(outcome, RestartError):
                 raise KeyboardInterrupt
         if outcome is not None:
             raise outcome
@@ -151,7 +151,7 @@ class _Supervisor:
             return KeyboardInterrupt()
         if exit_code == -signal.SIGKILL:
             time.sleep(_SECONDS_TO_BE_KILLED_TOO)
-        return death("the trainer", exit_code, self.memory_kills_before, stacks.stack_of(self.child))
+        return exit_failure("the trainer", exit_code, self.memory_kills_before, stacks.stack_of(self.child))
 
     def _exit_code(self) -> int | None:
         """The child's, once it has ended. Orphans are reaped on the way."""
@@ -183,7 +183,7 @@ class _Supervisor:
         stack = descendants.current_stacks(self.child)
         descendants.kill(descendants.descendants())
         with suppress(OSError):
-            self.run.write(Hang(stack))
+            self.run.write(InterruptedStack(stack))
         return PausedError(f"ended by a second Ctrl-C, and {self._paused()}\n{stack}".rstrip())
 
     def _paused(self) -> str:

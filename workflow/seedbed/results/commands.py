@@ -24,11 +24,11 @@ class _CommandSnapshot(Record, frozen=True):
 
 def earlier_commands(layout: Layout) -> list[CommandCode]:
     """The newest first."""
-    noted = read_record_if_intact(layout.commands, Commands, FORMAT)
-    return noted.commands if noted else []
+    recorded = read_record_if_intact(layout.commands, Commands, FORMAT)
+    return recorded.commands if recorded else []
 
 
-def note_command(layout: Layout, command: CommandCode) -> None:
+def record_command(layout: Layout, command: CommandCode) -> None:
     others = [each for each in earlier_commands(layout) if each.code_hashes != command.code_hashes]
     write_record(layout.commands, Commands([command, *others][:_MOST_KEPT]), FORMAT)
 
@@ -39,5 +39,5 @@ def set_snapshot(layout: Layout, name: str | None) -> None:
 
 
 def commands_snapshot(layout: Layout) -> str | None:
-    noted = read_record_if_intact(layout.snapshot, _CommandSnapshot)
-    return noted.name if noted else None
+    recorded = read_record_if_intact(layout.snapshot, _CommandSnapshot)
+    return recorded.name if recorded else None

@@ -37,11 +37,11 @@ class _Designs(Record, frozen=True):
 
 def earlier_designs(layout: Layout, env: str) -> list[SequentialDesign]:
     """The oldest first."""
-    noted = read_record_if_intact(layout.designs(env), _Designs, RESULTS_FORMAT)
-    return noted.designs if noted else []
+    recorded = read_record_if_intact(layout.designs(env), _Designs, RESULTS_FORMAT)
+    return recorded.designs if recorded else []
 
 
-def note_design(layout: Layout, env: str, design: SequentialDesign) -> None:
+def record_design(layout: Layout, env: str, design: SequentialDesign) -> None:
     designs = earlier_designs(layout, env)
     if design not in [replace(each, date="") for each in designs]:
         dated = replace(design, date=time.strftime("%Y-%m-%d"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seedbed.errors import UserError, truncated_list
 from seedbed.results.layout import Layout
-from seedbed.results.manifests import remove_empty_folders, remove_written, set_aside
+from seedbed.results.manifests import move_to_replaced, remove_empty_folders, remove_written
 from seedbed.results.record import ImportedRecord, RunRecord, read_game_record, read_run_record
 from seedbed.store.reading import holds_whole_run
 from seedbed.store.run import StoredRun
@@ -36,9 +36,9 @@ def why_last_copy(record: RunRecord, store: Path, moved_to: Collection[Path] = (
     return "the store no longer has it whole"
 
 
-def set_last_copy_aside(layout: Layout, folder: Path, reason: str) -> None:
+def move_last_copy(layout: Layout, folder: Path, reason: str) -> None:
     """Moves a last copy out of the way of the run or game that takes its folder."""
-    set_aside(layout, folder, f"held the last copy of earlier results, as {reason}")
+    move_to_replaced(layout, folder, f"held the last copy of earlier results, as {reason}")
 
 
 def clear_run_folder(layout: Layout, run: str, store: Path, new_sources: Collection[Path] = ()) -> None:
@@ -46,7 +46,7 @@ def clear_run_folder(layout: Layout, run: str, store: Path, new_sources: Collect
     folder = layout.run(run)
     record = read_run_record(folder)
     if record is not None and (reason := why_last_copy(record, store, new_sources)):
-        set_last_copy_aside(layout, folder, reason)
+        move_last_copy(layout, folder, reason)
     _remove_files(layout, run)
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from seedbed.results.layout import Layout
-from seedbed.results.manifests import set_aside
+from seedbed.results.manifests import move_to_replaced
 from seedbed.store.run import StoredRun
 
 
@@ -16,7 +16,7 @@ def link_logs(layout: Layout, run: StoredRun, link: Path) -> None:
             return
         link.unlink()
     elif link.exists():
-        set_aside(layout, link, "stands where Seedbed keeps a link, as after a copy that followed links")
+        move_to_replaced(layout, link, "stands where Seedbed keeps a link, as after a copy that followed links")
     link.parent.mkdir(parents=True, exist_ok=True)
     with suppress(OSError):  # Some file systems have no links, and training does not need them.
         link.symlink_to(target, target_is_directory=True)

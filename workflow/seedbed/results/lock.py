@@ -16,7 +16,7 @@ from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import Layout
 
 
-class Holder(Record, frozen=True):
+class LockHolder(Record, frozen=True):
     """The command that holds the lock, or last held it."""
 
     # The digest of its plan.
@@ -24,11 +24,11 @@ class Holder(Record, frozen=True):
     description: str
 
 
-def current_holder(layout: Layout) -> Holder | None:
+def current_holder(layout: Layout) -> LockHolder | None:
     """The command that works on the experiment now, if one does."""
     try:
         if locks.is_locked(layout.lock):
-            return read_record_if_intact(layout.lock_holder, Holder)
+            return read_record_if_intact(layout.lock_holder, LockHolder)
     except locks.NoLocksError:
         pass
     return None
@@ -54,7 +54,7 @@ def experiment_lock(layout: Layout, plan: str) -> Iterator[None]:
             stack.enter_context(locks.locked(layout.lock, on_wait))
         except locks.NoLocksError:
             warn(f"{layout.folder}: this file system has no locks, so run one command at a time on this experiment.")
-        write_record(layout.lock_holder, Holder(plan, _this_command()))
+        write_record(layout.lock_holder, LockHolder(plan, _this_command()))
         yield
 
 

@@ -58,7 +58,7 @@ class Staging:
             for name in reversed(_records_first(new)):
                 target = results.folder / name
                 if name in published and _is_foreign(target, both[name]):
-                    set_aside(results, target, _NOT_OURS)
+                    move_to_replaced(results, target, _NOT_OURS)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(staged / name, target)  # A folder of the results may be a link to another disk.
             if final != both:
@@ -84,8 +84,8 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         path.unlink(missing_ok=True)
 
 
-def claim(results: Layout, manifest: Path, files: Iterable[Path]) -> None:
-    """Notes files that Seedbed wrote by other means as a job's own."""
+def add_to_manifest(results: Layout, manifest: Path, files: Iterable[Path]) -> None:
+    """Records files that Seedbed wrote by other means as a job's own."""
     found = {_name(results, file): [file_hash(file)] for file in files if file.is_file()}
     write_manifest(manifest, found | read_manifest(manifest))
 
@@ -99,7 +99,7 @@ def rewrite(results: Layout, manifest: Path, file: Path, write: Callable[[Path],
 
 
 def remove_written(results: Layout, manifest: Path) -> None:
-    """Takes a job's files out of the results."""
+    """Removes a job's files from the results."""
     with _one_at_a_time(results):
         written = read_manifest(manifest)
         for name in _records_first(written):
@@ -108,7 +108,7 @@ def remove_written(results: Layout, manifest: Path) -> None:
         remove_empty_folders(results, manifest.parent)
 
 
-def set_aside(results: Layout, path: Path, reason: str) -> None:
+def move_to_replaced(results: Layout, path: Path, reason: str) -> None:
     """Moves a file or a folder to `replaced/`, with a warning. `reason` goes on from its path."""
     target = next(place for number in count(1) if not (place := results.replaced(path, number)).exists())
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -127,7 +127,7 @@ def remove_empty_folders(results: Layout, folder: Path) -> None:
 def _discard(results: Layout, name: str, hashes: list[str]) -> None:
     path = results.folder / name
     if _is_foreign(path, hashes):
-        set_aside(results, path, _NOT_OURS)
+        move_to_replaced(results, path, _NOT_OURS)
     path.unlink(missing_ok=True)
     remove_empty_folders(results, path.parent)
 

@@ -10,13 +10,13 @@ from seedbed.store.usage import registrations, stored_runs
 
 
 @dataclass(frozen=True)
-class Usage:
+class StoreUsage:
     fingerprints: set[str]
     # Experiments that are not where they last ran. They may only have moved, so their runs count as used.
     missing: list[Path]
 
 
-def store_usage(store: Path, forgotten: Collection[Path] = ()) -> Usage:
+def store_usage(store: Path, forgotten: Collection[Path] = ()) -> StoreUsage:
     """The runs that any experiment's results hold, or its latest real command asked for."""
     results_dir = store.resolve().parent
     used: set[str] = set()
@@ -35,7 +35,7 @@ def store_usage(store: Path, forgotten: Collection[Path] = ()) -> Usage:
             used |= {run.fingerprint for run in stored_runs(store)} if planned is None else planned
     for folder in folders - {store.resolve()}:
         used |= _published_fingerprints(Layout(folder))
-    return Usage(used, missing)
+    return StoreUsage(used, missing)
 
 
 def _published_fingerprints(layout: Layout) -> set[str]:

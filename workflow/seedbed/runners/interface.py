@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from seedbed.config.layers import Layer
     from seedbed.config.schema.agents import AgentSettings
     from seedbed.runners.smoke_test import SmokeTester
-    from seedbed.runners.video import FilmedEpisode
+    from seedbed.runners.video import EpisodeVideo
     from seedbed.store.guard import InputGuard
     from seedbed.store.result import EvaluationResult
     from seedbed.store.run import StoredRun
@@ -48,7 +48,7 @@ class TrainingJob:
         self.run.require_sole_writer()
         if self.guard is not None:
             self.guard.confirm()
-            self.run.note_imported(self.guard.snapshot)
+            self.run.record_imported(self.guard.snapshot)
 
 
 class Runner(ABC, Generic[SpecT]):
@@ -141,7 +141,7 @@ class PolicyRunner(Runner[SpecT]):
         """
 
     @abstractmethod
-    def film(self, spec: SpecT, file: Path) -> FilmedEpisode:
+    def record_video(self, spec: SpecT, file: Path) -> EpisodeVideo:
         """Films a typical episode of a policy, in a process that has imported none of the user's code."""
 
     @abstractmethod

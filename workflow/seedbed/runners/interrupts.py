@@ -58,7 +58,7 @@ class Interrupts:
         self.margin = min(120.0, max(10.0, seconds_left / 10))
 
     def catching_signals(self) -> AbstractContextManager[None]:
-        """Within the block, SIGINT and SIGTERM are only noted."""
+        """Within the block, SIGINT and SIGTERM are only recorded."""
 
         def remember(number: int, _frame: FrameType | None) -> None:
             self.signal = number

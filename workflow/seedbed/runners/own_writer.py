@@ -7,7 +7,7 @@ from typing import Any
 from seedbed.config.spec import Call, split_call
 from seedbed.records import as_plain
 from seedbed.runners.stats import Summary
-from seedbed.store.tracking import Receipt, ReceiptFile, Span, TrackedRun
+from seedbed.store.tracking import Receipt, ReceiptFile, StepRange, TrackedRun
 from seedbed.usercode.importing import instantiate
 
 
@@ -35,9 +35,9 @@ class OwnWriter:
         if hasattr(self._writer, "close"):
             self._writer.close()
 
-    def note_seen_from(self, step: int) -> None:
-        """Notes that it gets every step from this one on. That is said ahead, since a kill leaves no time for it."""
-        self.receipt.write(Receipt([*self.receipt.read().before(step), Span(step)]))
+    def record_seen_from(self, step: int) -> None:
+        """Records that it gets every step from this one on. That is said ahead, since a kill leaves no time for it."""
+        self.receipt.write(Receipt([*self.receipt.read().before(step), StepRange(step)]))
 
-    def note_missed_from(self, step: int) -> None:
+    def record_missed_from(self, step: int) -> None:
         self.receipt.write(Receipt(self.receipt.read().before(step)))

@@ -6,7 +6,7 @@ import time
 from seedbed.console import info
 from seedbed.store.run import StoredRun
 from seedbed.store.state import LiveProgress
-from seedbed.store.status import duration
+from seedbed.store.status import format_duration
 
 # A step that no run reaches.
 NEVER = 2**60
@@ -74,7 +74,7 @@ class ProgressReporter:
         line = f"{progress.steps:,}"
         if self.budget:
             line += f" of {self.budget:,}"
-        line += f" steps, {progress.rate:,.0f}/s, {duration(progress.seconds_left)} left"
+        line += f" steps, {progress.rate:,.0f}/s, {format_duration(progress.seconds_left)} left"
         if progress.latest_return is not None:
             line += f", return {progress.latest_return:.4g}"
         return line

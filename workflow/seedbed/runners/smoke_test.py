@@ -1,4 +1,4 @@
-"""What a runner offers for trying a run before it is trained. `seedbed.smoke_test` has the callers."""
+"""What a runner offers for a run's smoke test, before it is trained. `seedbed.smoke_test` has the callers."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -14,7 +14,7 @@ _MAX_FRAMES = 1000
 _DEFAULT_RATE = 30
 
 
-class Film:
+class VideoRecorder:
     """Collects an env's pictures, and saves them as a video."""
 
     def __init__(self) -> None:
@@ -54,14 +54,14 @@ class Film:
             container.mux(stream.encode(None))  # Flushes the encoder.
 
 
-class FilmedEpisode(NamedTuple):
-    film: Film
+class EpisodeVideo(NamedTuple):
+    film: VideoRecorder
     episode_return: float
     # Whether it lies in the middle half of a sample of episodes.
     is_typical: bool
 
 
 def description_of(path: Path) -> str:
-    """What `Film.save` said of a video. Empty if it says nothing."""
+    """What `VideoRecorder.save` said of a video. Empty if it says nothing."""
     with av.open(str(path)) as container:
         return container.metadata.get("comment", "")

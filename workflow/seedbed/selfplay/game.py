@@ -51,12 +51,12 @@ class Role(Record, frozen=True):
     spec: Sb3Spec
     options: RunOptions
     # The hash of each module that each import path leads to, where a member's hash leaves out opponents it never meets.
-    reach: dict[str, dict[str, str]] = field(default_factory=dict)
+    import_closures: dict[str, dict[str, str]] = field(name="reach", default_factory=dict)
 
     def code_hash_of(self, member: Sb3Spec) -> str | None:
-        if not self.reach:
+        if not self.import_closures:
             return self.spec.code_hash
-        modules = [self.reach.get(path, {}) for path in member.import_paths()]
+        modules = [self.import_closures.get(path, {}) for path in member.import_paths()]
         return hash_of_modules({name: found for each in modules for name, found in each.items()})
 
 

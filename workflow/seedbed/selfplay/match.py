@@ -64,10 +64,10 @@ class Match:
             self.collected = dict.fromkeys(self.roles, 0.0)
             self.fills_rewards = False
             self.env.reset(seed=seed)
-            self._note_turn(rewards={})
+            self._record_turn(rewards={})
         else:
             observations, infos = self.env.reset(seed=seed)
-            self._note(observations, rewards={}, terminations={}, truncations={}, infos=infos)
+            self._record(observations, rewards={}, terminations={}, truncations={}, infos=infos)
 
     def to_move(self) -> list[str]:
         """The roles whose actions the next step needs. There are none once the episode has ended."""
@@ -88,11 +88,11 @@ class Match:
         """Takes an action for each role that is to move."""
         actions = {role: self._fitted(role, action) for role, action in actions.items()}
         if not self.takes_turns:
-            self._note(*self.env.step({self.agents[role]: action for role, action in actions.items()}))
+            self._record(*self.env.step({self.agents[role]: action for role, action in actions.items()}))
             return
         [action] = actions.values()
         self.env.step(action)
-        self._note_turn(self.env.rewards)
+        self._record_turn(self.env.rewards)
         # PettingZoo wants an empty move from a player that has ended, before the other goes on.
         while len(self.ended) < 2 and str(self.env.agent_selection) in self.ended:
             self.env.step(None)
@@ -132,9 +132,9 @@ class Match:
             )
         return float(info[key])
 
-    def _note_turn(self, rewards: Any) -> None:
+    def _record_turn(self, rewards: Any) -> None:
         playing = [role for role in self.roles if role not in self.ended]
-        self._note({}, rewards, self.env.terminations, self.env.truncations, self.env.infos)
+        self._record({}, rewards, self.env.terminations, self.env.truncations, self.env.infos)
         if any(rewards.values()):
             self.fills_rewards = True
         for role in playing:
@@ -163,7 +163,7 @@ class Match:
                 "0, put only that step's rewards into `rewards`, and then call `_accumulate_rewards()`."
             )
 
-    def _note(self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any) -> None:
+    def _record(self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any) -> None:
         for role, agent in self.agents.items():
             if role in self.ended:
                 continue

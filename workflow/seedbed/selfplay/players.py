@@ -15,10 +15,10 @@ from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import normalises_last
 from seedbed.runners.sb3.envs.faults import observation_check
 from seedbed.runners.sb3.envs.integer_actions import as_floats
+from seedbed.runners.sb3.evaluation.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.runners.sb3.files import wrapper_stats_file
 from seedbed.runners.sb3.model.agents import load_statistics, uses_masks
 from seedbed.runners.sb3.model.warm_start import require_statistics
-from seedbed.runners.sb3.playing.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.selfplay.game import Policy
 from seedbed.selfplay.match import Match, split_mask
 
@@ -55,14 +55,14 @@ class ModelPlayer:
         masks = {"action_masks": mask} if self.takes_mask else {}
         episode_starts = np.array([not self.started])
 
-        learners_generator_state = torch.get_rng_state()
+        training_generator_state = torch.get_rng_state()
         torch.set_rng_state(self.generator_state)
         explorer = getattr(network, "actor", network)
         if getattr(explorer, "use_sde", False):
             explorer.reset_noise()
         [action], self.memory = network.predict(batch, self.memory, episode_starts, self.deterministic, **masks)
         self.generator_state = torch.get_rng_state()
-        torch.set_rng_state(learners_generator_state)
+        torch.set_rng_state(training_generator_state)
 
         self.started = True
         return action

@@ -54,8 +54,8 @@ def other_causes(stored: Outcome, again: Outcome, difference: Difference | None 
     causes = []
     if not stored.exact and (difference is None or difference.step >= first_inexact_resume(stored.warnings)):
         causes.append("a resume was not exact")
-    causes += provenance.changes(stored.versions, again.versions)
-    return causes + provenance.changes(stored.hardware, again.hardware)
+    causes += provenance.describe_changes(stored.versions, again.versions)
+    return causes + provenance.describe_changes(stored.hardware, again.hardware)
 
 
 def published_points(path: Path) -> Points:

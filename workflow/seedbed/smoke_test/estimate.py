@@ -9,7 +9,7 @@ _HEADER = ["env", "agent", "steps/s", "peak MB", "+ buffer MB", "hours a run", "
 
 
 @dataclass(frozen=True)
-class Tried:
+class CandidateResult:
     """A candidate, and what its short run measured; None if that failed."""
 
     candidate: Candidate
@@ -37,7 +37,7 @@ class Tried:
         return self.hours_a_run * self.cores * sum(self.candidate.shares_left)
 
 
-def summary(tried: list[Tried], is_whole_study: bool) -> str:
+def summary(tried: list[CandidateResult], is_whole_study: bool) -> str:
     """The table, the estimate, and what the estimate leaves out."""
     rows = [_HEADER, *map(_cells, tried)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -55,14 +55,14 @@ def summary(tried: list[Tried], is_whole_study: bool) -> str:
     return "\n".join(lines)
 
 
-def _gain(tried: Tried, measured: CostEstimate, fast_measured: CostEstimate) -> str:
+def _gain(tried: CandidateResult, measured: CostEstimate, fast_measured: CostEstimate) -> str:
     fast = replace(tried, measured=fast_measured)
     speed = f"{_rounded(measured.step_seconds / fast_measured.step_seconds)} times the steps/s"
     hours = f"{_rounded(fast.core_hours)} core-hours in place of {_rounded(tried.core_hours)}"
     return f"  {tried.candidate.label}: {speed}, and {hours}."
 
 
-def _cells(tried: Tried) -> list[str]:
+def _cells(tried: CandidateResult) -> list[str]:
     candidate, measured = tried.candidate, tried.measured
     if measured is None:
         return [candidate.env, candidate.agent, "FAILED"] + [""] * (len(_HEADER) - 3)
@@ -79,7 +79,7 @@ def _cells(tried: Tried) -> list[str]:
     ]
 
 
-def _estimate(succeeded: list[Tried], is_whole_study: bool) -> list[str]:
+def _estimate(succeeded: list[CandidateResult], is_whole_study: bool) -> list[str]:
     what = "the study" if is_whole_study else "the rows that have numbers"
     whole = sum(each.core_hours for each in succeeded)
     left = sum(each.core_hours_left for each in succeeded)

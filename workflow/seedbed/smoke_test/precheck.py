@@ -11,20 +11,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from seedbed.bundle import CONDA_FILE, bundled, by_fork_server
+from seedbed.bundle import CONDA_FILE, bundled, fork_client_command
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
 from seedbed.plan.plan import Plan
-from seedbed.plan.precheck import Check, Note, checks_of, note_file
+from seedbed.plan.precheck import Check, CheckResult, check_result_file, checks_of
 from seedbed.process.calls import Launcher, in_fork, in_new_process
 from seedbed.process.preloading import preload
 from seedbed.records import as_plain, from_plain, read_record, read_record_if_intact, write_record
 from seedbed.runners.smoke_test import AgentCheck, SmokeTester, tester_for
 from seedbed.selfplay.game import Game
 from seedbed.selfplay.history import member_spec
-from seedbed.store.inputs import rooted
-from seedbed.store.repeatability import env_digest, note_unrepeatable, unseeded_warning
+from seedbed.store.inputs import with_paths_from
+from seedbed.store.repeatability import env_digest, record_unrepeatable, unseeded_warning
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.watch import watching
 from seedbed.variables import hide_variables
@@ -42,10 +42,10 @@ class CondaEnvironment:
 
 
 def precheck(
-    plan: Plan, conda: CondaEnvironment | None = None, before_trying: Callable[[], None] | None = None
+    plan: Plan, conda: CondaEnvironment | None = None, before_checks: Callable[[], None] | None = None
 ) -> list[str]:
     """Runs the checks of all that the plan has still to train."""
-    return run_checks(checks_of(plan), plan.experiment.store, plan.experiment.source, conda, before_trying)
+    return run_checks(checks_of(plan), plan.experiment.store, plan.experiment.source, conda, before_checks)
 
 
 def run_checks(
@@ -53,29 +53,29 @@ def run_checks(
     store: Path,
     source: str,
     conda: CondaEnvironment | None = None,
-    before_trying: Callable[[], None] | None = None,
+    before_checks: Callable[[], None] | None = None,
 ) -> list[str]:
-    """Raises at the first mistake, and else gives warnings. The store notes what has passed, so it is tried once.
+    """Raises at the first mistake, and else gives warnings. The store records what has passed, so it is tried once.
 
     :param source: the config, for messages.
-    :param before_trying: is called only if something has yet to be tried.
+    :param before_checks: is called only if something has yet to be tried.
     """
-    by_note = {note_file(store, check): check for check in checks}
+    by_file = {check_result_file(store, check): check for check in checks}
     if conda:
-        by_note = {file.with_stem(f"{file.stem}-{conda.digest}"): check for file, check in by_note.items()}
+        by_file = {file.with_stem(f"{file.stem}-{conda.digest}"): check for file, check in by_file.items()}
     # As text, since a conda environment's Python may pickle paths in another way.
-    untried = {str(file): check for file, check in by_note.items() if read_record_if_intact(file, Note) is None}
+    untried = {str(file): check for file, check in by_file.items() if read_record_if_intact(file, CheckResult) is None}
     if untried:
-        if before_trying:
-            before_trying()
-        launcher = conda.launcher if conda else by_fork_server
+        if before_checks:
+            before_checks()
+        launcher = conda.launcher if conda else fork_client_command
         try:
             mistake = in_new_process(partial(_first_mistake, untried, str(store)), StringIO(), launcher=launcher)
         except FailedError as error:
             mistake = f"while the envs and agents were tried, {error}"
         if mistake is not None:
             raise UserError(f"{source}: {mistake}{_where(conda)}")
-    unseeded = [_env_name(check) for file, check in by_note.items() if not read_record(file, Note).repeats]
+    unseeded = [_env_name(check) for file, check in by_file.items() if not read_record(file, CheckResult).repeats]
     return [unseeded_warning(name) for name in dict.fromkeys(unseeded)]
 
 
@@ -88,11 +88,11 @@ def _where(conda: CondaEnvironment | None) -> str:
 
 
 def _first_mistake(checks: dict[str, Check], store: str) -> str | None:
-    """Writes the note of each check, which is its key, up to the first env with a mistake."""
+    """Writes the result of each check, which is its key, up to the first env with a mistake."""
     by_place: dict[str, dict[str, Check]] = {}
     for file, check in checks.items():
         place = f"games.{check.name}" if isinstance(check, Game) else check.env_place
-        by_place.setdefault(place, {})[file] = from_plain(rooted(as_plain(check), Path.cwd()), type(check))
+        by_place.setdefault(place, {})[file] = from_plain(with_paths_from(as_plain(check), Path.cwd()), type(check))
     with TemporaryDirectory() as folder, watching(Copies(Path(folder)), []) as watch:
         preload(check.spec for check in checks.values() if isinstance(check, AgentCheck))
         for place, own in by_place.items():
@@ -106,7 +106,7 @@ def _first_mistake(checks: dict[str, Check], store: str) -> str | None:
             outside = [each.file for each in watch.seen().imports if each.file.absolute]
             repeats: dict[str, bool] = {}
             for file, check in own.items():
-                write_record(Path(file), Note(_repeats(check, repeats, Path(store)), outside))
+                write_record(Path(file), CheckResult(_repeats(check, repeats, Path(store)), outside))
     return None
 
 
@@ -136,7 +136,7 @@ def _repeats(check: Check, known: dict[str, bool], store: Path) -> bool:
     if name not in known:
         known[name] = tester_for(spec).follows_seed(spec)
         if not known[name] and isinstance(check, AgentCheck):
-            note_unrepeatable(store, spec)
+            record_unrepeatable(store, spec)
     return known[name]
 
 

@@ -30,11 +30,11 @@ def train_in_scratch(store: Path, spec: RunSpec, options: RunOptions, snapshot: 
     Runs of one spec share a folder in a store, so a run that is to start from nothing needs a store of its own.
     """
     run = StoredRun.create(store, spec, options, snapshot)
-    quietly(partial(train, run, supervised=True))
+    run_quietly(partial(train, run, supervised=True))
     return run
 
 
-def quietly(work: Callable[[], T], on_warning: Callable[[str], None] = library_warnings.show_once) -> T:
+def run_quietly(work: Callable[[], T], on_warning: Callable[[str], None] = library_warnings.show_once) -> T:
     """Does the work in a new process. Of its output, only libraries' warnings are shown, once it has succeeded."""
     output = StringIO()
     result = in_new_process(work, output)

@@ -8,7 +8,7 @@ from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
 from seedbed.runners.smoke_test import CostEstimate, tester_for
-from seedbed.smoke_test.scratch import quietly, scratch_store
+from seedbed.smoke_test.scratch import run_quietly, scratch_store
 from seedbed.steps.own_code import training_code
 from seedbed.store.run import RunOptions, StoredRun
 
@@ -36,7 +36,7 @@ def measure_short_run(
     with scratch_store() as store:
         run = StoredRun.create(store, tester_for(spec).short_spec(spec, options, steps), short_options)
         try:
-            return quietly(partial(_measure, run, spec, options), on_warning)
+            return run_quietly(partial(_measure, run, spec, options), on_warning)
         except FailedError as error:
             raise UserError(f"{label}: {error}") from None
 

@@ -249,7 +249,7 @@ class Snakemake:
                 # The default profile's `cores` would cap a cluster job's threads at the login node's cores.
                 workflow.register_resource(CORES, None)
             with self._at_exit, running():
-                self.before_jobs(self._note_signals)
+                self.before_jobs(self._record_signals)
                 try:
                     execute(**arguments)
                 except (Exception, SystemExit) as error:
@@ -305,7 +305,7 @@ class Snakemake:
         if limit and (limit.max_jobs, limit.timespan) == _DEFAULT_RATE:
             settings.max_jobs_per_timespan = None
 
-    def _note_signals(self) -> None:
+    def _record_signals(self) -> None:
         """After Ctrl-C or SIGTERM, Snakemake ends just as it does after a failed job."""
 
         def note(snakemakes_handler: Callable[..., object], *arguments: Any) -> None:

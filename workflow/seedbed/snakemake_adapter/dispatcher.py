@@ -16,7 +16,7 @@ from seedbed.records import read_record_if_intact
 from seedbed.snakemake_adapter import slurm
 from seedbed.snakemake_adapter.executors import Job, JobEnd, Submission, cluster_executor
 from seedbed.snakemake_adapter.refusals import Refusal, kind_of_refusal
-from seedbed.steps.attempts import excuse_attempt, read_attempts
+from seedbed.steps.attempts import discount_attempt, read_attempts
 
 _MOST_JOBS_WITHOUT_A_START = 5
 # The jobs of one pack may become ready one by one.
@@ -232,13 +232,11 @@ class Dispatcher:
 
     def _give_up(self, jobs: list[Job], request: Hashable, refusal: str) -> None:
         self._refused.add(request)
-        advice = "Check its `resources` and the profile's. No job that asks for the same is submitted."
+        hint = "Check its `resources` and the profile's. No job that asks for the same is submitted."
         if self._vain_tries[request]:
-            advice = (
-                f"No job of yours is in the queue, so the account (`slurm_account`) may be missing or spent. {advice}"
-            )
+            hint = f"No job of yours is in the queue, so the account (`slurm_account`) may be missing or spent. {hint}"
         jobs[0].log_info()
-        jobs[0].log_error(f"The scheduler refused it:\n{refusal}\n{advice}")
+        jobs[0].log_error(f"The scheduler refused it:\n{refusal}\n{hint}")
         for job in jobs:
             self._fail(job, for_good=True)
 
@@ -278,7 +276,7 @@ class Dispatcher:
     def _end_own_job(self, job: Job, output: Path, exited_well: bool, end: JobEnd, logs: list[str]) -> None:
         if end.was_preempted:
             with suppress(OSError):  # Here an error would keep Snakemake waiting for the job.
-                excuse_attempt(output)
+                discount_attempt(output)
             self._submissions_by_output[str(output)] -= 1
         unstarted = self._submissions_by_output[str(output)] - read_attempts(output).started
         never_starts = unstarted >= _MOST_JOBS_WITHOUT_A_START

@@ -12,7 +12,7 @@ from seedbed.results.manifests import remove_written
 from seedbed.snakemake_adapter.adapter import CommandOutcome
 
 
-def report_on_the_rest(started_with: JobGraph, outcome: CommandOutcome) -> bool:
+def write_partial_report(started_with: JobGraph, outcome: CommandOutcome) -> bool:
     """Writes a partial report if failures kept the command from the whole one, and says whether it did.
 
     It goes by the plan that the command started with, since the config and the code may have been edited since.

@@ -21,7 +21,7 @@ from seedbed.config.schema.paper import Paper
 from seedbed.console import PROGRESS_VARIABLE, explain, warn
 from seedbed.errors import UserError
 from seedbed.files import write_file
-from seedbed.migrations.door import admit, migrated_and_locked, read_as_migrated
+from seedbed.migrations.on_open import migrated_and_locked, read_as_migrated, require_compatible
 from seedbed.plan.allocations import DEADLINE_VARIABLE, present_allocation
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.plan import Plan, plan_experiment
@@ -78,7 +78,7 @@ class Rules:
             snakemake.before_dag(self._build_graph)
         elif snakemake.is_cluster_job:
             os.environ.pop(PROGRESS_VARIABLE, None)  # The scheduler's log has no view, so it gets every line.
-            _note_deadline()
+            _record_deadline()
             _share_warnings_within_this_job()
         self._layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
         # results/NAME, and the tables that every experiment has.
@@ -95,7 +95,7 @@ class Rules:
         assert plan is not None
         with _exiting_on_errors():
             refuse_late_files(snakemake, self._config_files)
-            admit(plan)
+            require_compatible(plan)
             require_variables(plan)
             if any(word.startswith("--delete-all") for word in sys.argv):
                 refuse_to_delete_last_copies(plan.layout, plan.experiment.store)
@@ -124,7 +124,7 @@ class Rules:
     def _precheck(self, plan: Plan) -> None:
         if plan.experiment.config.precheck:
             conda = self._conda_environment() if self._snakemake.uses_conda else None
-            self._warn(precheck(plan, conda, before_trying=partial(self._start_fork_server, plan)))
+            self._warn(precheck(plan, conda, before_checks=partial(self._start_fork_server, plan)))
 
     @property
     def _forks_jobs(self) -> bool:
@@ -204,7 +204,7 @@ def _need_every_run(targets: list[str], layout: Layout) -> bool:
     return not targets
 
 
-def _note_deadline() -> None:
+def _record_deadline() -> None:
     """Tells the trainers of a cluster job when its `runtime` is over. The job began with the first such process."""
     allocation = present_allocation()
     if allocation and allocation.runtime_minutes:

@@ -12,7 +12,7 @@ from seedbed.plan.jobs import Aggregate
 from seedbed.records import read_record_if_intact
 from seedbed.results.conclusion import Conclusion
 from seedbed.snakemake_adapter.adapter import CommandOutcome, Snakemake
-from seedbed.snakemake_adapter.partial import report_on_the_rest, report_without_paper
+from seedbed.snakemake_adapter.partial import report_without_paper, write_partial_report
 from seedbed.snakemake_adapter.resources import work_of
 from seedbed.terminal.ending import conclusion_text
 from seedbed.terminal.progress import CommandProgress
@@ -69,7 +69,7 @@ class Session:
         if outcome.interrupted and not outcome.succeeded:
             notice("Stopped. The same command carries on.")
             return
-        is_partial = report_on_the_rest(self._graph, outcome)
+        is_partial = write_partial_report(self._graph, outcome)
         lacks_paper = report_without_paper(self._graph, outcome)
         if self._graph.plan.writers:
             from seedbed.trackers.sending import complete_tracked_runs  # Its imports take a while.

@@ -150,7 +150,7 @@ def _without_mismatches(decisions: Decisions | None, sets: ScoreSets) -> Decisio
 def _pending_notice(decisions: Decisions | None) -> str:
     if decisions is None or not decisions.pending:
         return ""
-    return f"Partial results: decide has yet to look at {truncated_list(decisions.pending)}."
+    return f"Partial results: decide has yet to analyse {truncated_list(decisions.pending)}."
 
 
 def _partial_notice(scores: pd.DataFrame, games: list[GameSeed], planned_games: int) -> str:

@@ -139,7 +139,7 @@ class Findings:
         """The rows of `scores` that are no imports."""
         return self.scores[self.scores["fingerprint"].notna()]
 
-    def worth_showing(self, table: pd.DataFrame) -> pd.DataFrame:
+    def without_redundant_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table without its rows across envs, if those only repeat one env."""
         return table if len(self.sets.shared_envs) > 1 else table[table["env"] != ALL]
 

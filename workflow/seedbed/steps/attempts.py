@@ -9,7 +9,7 @@ from pathlib import Path
 from seedbed.console import print_error
 from seedbed.files import write_file
 from seedbed.records import Record, read_record_if_intact, write_record
-from seedbed.store.run import PausedError, StartAfreshError, UnfinishedError
+from seedbed.store.run import PausedError, RestartError, UnfinishedError
 
 _MOST_ATTEMPTS_WITHOUT_PROGRESS = 3
 
@@ -32,7 +32,7 @@ def read_attempts(marker: Path) -> Attempts:
     return read_record_if_intact(attempts_file(marker), Attempts) or Attempts()
 
 
-def excuse_attempt(marker: Path) -> None:
+def discount_attempt(marker: Path) -> None:
     """Keeps the last attempt, which was preempted, from counting as one that made no progress."""
     before = read_attempts(marker)
     write_record(attempts_file(marker), Attempts(before.started, before.progress, max(0, before.stalled - 1)))
@@ -61,6 +61,6 @@ def _attempt(marker: Path, work: Callable[[], None], progress: int) -> None:
     try:
         work()
     except Exception as error:
-        if isinstance(error, PausedError | StartAfreshError) or stalled < _MOST_ATTEMPTS_WITHOUT_PROGRESS:
+        if isinstance(error, PausedError | RestartError) or stalled < _MOST_ATTEMPTS_WITHOUT_PROGRESS:
             raise
         print_error(error)

@@ -3,7 +3,7 @@
 from seedbed.reporting.text.answer import game_sentences, study_sentence
 from seedbed.reporting.text.headline import headline
 from seedbed.reporting.text.more_seeds import more_seeds_hint
-from seedbed.reporting.text.wording import listed
+from seedbed.reporting.text.wording import join_labels
 from seedbed.results.conclusion import Conclusion
 from seedbed.stats.findings import Findings
 
@@ -16,5 +16,5 @@ def conclusion_of(findings: Findings) -> Conclusion:
     if hint := more_seeds_hint(findings):
         notes.append(hint)
     if findings.metrics:
-        notes.append(f"The report also has the answers for {listed(findings, findings.metrics)}.")
+        notes.append(f"The report also has the answers for {join_labels(findings, findings.metrics)}.")
     return Conclusion(sentences, table.header, table.rows, table.caption, findings.warnings, tuple(notes))

@@ -12,7 +12,7 @@ from seedbed.plan.interim_analyses import SequentialTest, open_agents
 from seedbed.plan.jobs import RunJobs
 from seedbed.plan.runs import PlannedRun
 from seedbed.records import as_plain
-from seedbed.results.designs import note_design
+from seedbed.results.designs import record_design
 from seedbed.results.layout import Layout
 from seedbed.stats.inference.decisions import Decisions, PairDecision, Verdict
 from seedbed.stats.inference.sequential import interim_analysis
@@ -74,11 +74,11 @@ def _values(test: SequentialTest, folder: Path, runs: dict[str, list[RunJobs]]) 
 
 
 def record_analyses(test: SequentialTest, layout: Layout, rounds: list[Round]) -> None:
-    """Notes in the results that these interim analyses were run, and under which settings."""
+    """Records in the results that these interim analyses were run, and under which settings."""
     for each in rounds:
         each.publish()
     if rounds:
-        note_design(layout, test.env, design_of(test))
+        record_design(layout, test.env, design_of(test))
 
 
 def decisions_so_far(rounds_of: list[tuple[SequentialTest, list[Round]]]) -> Decisions | None:

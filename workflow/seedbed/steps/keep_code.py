@@ -5,7 +5,7 @@ from pathlib import Path
 from seedbed.plan.code import CodePlanner
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.precheck import imported_in_precheck
-from seedbed.results.commands import CommandCode, note_command, set_snapshot
+from seedbed.results.commands import CommandCode, record_command, set_snapshot
 from seedbed.usercode.versions import Version, Versions
 
 
@@ -16,12 +16,12 @@ def keep_code(graph: JobGraph) -> None:
     if planner.as_of is not None:
         set_snapshot(plan.layout, planner.as_of.snapshot)
         return
-    planner.read_the_rest(also=imported_in_precheck(plan))
+    planner.read_remaining_files(also=imported_in_precheck(plan))
     snapshot = store_snapshot(planner)
     new = {each.use.lineage: each.new for each in planner.planned if each.new}
     store_versions(planner, plan.experiment.store, new)
     if snapshot is not None:
-        note_command(
+        record_command(
             plan.layout, CommandCode(snapshot, {each.use.lineage: each.use.code_hash for each in planner.planned})
         )
     set_snapshot(plan.layout, snapshot)

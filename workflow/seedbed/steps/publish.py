@@ -23,7 +23,7 @@ from seedbed.steps.evaluate import evaluate
 from seedbed.steps.export_csv import export_csv
 from seedbed.steps.merge_events import merge_events
 from seedbed.steps.resolve_config import resolve_config
-from seedbed.store.run import StartAfreshError
+from seedbed.store.run import RestartError
 
 _STEPS: dict[str, Callable[[Any], object]] = {
     ResolveConfig.rule: resolve_config,
@@ -44,7 +44,7 @@ def publish(jobs: Iterable[BatchMember]) -> None:
         with copying_output(job.log):
             try:
                 _STEPS[job.rule](job)
-            except StartAfreshError:
+            except RestartError:
                 raise
             except Exception as error:
                 print_error(error)

@@ -24,7 +24,7 @@ from seedbed.runners.registry import policy_runner_for
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.stats.games import GameSeed
 from seedbed.stats.runs.reductions import EnvReductions, InfoTags, comparable_means, tags_of
-from seedbed.stats.runs.run_data import Origin, RunData
+from seedbed.stats.runs.run_data import RunData, RunOrigin
 from seedbed.stats.runs.series import Scalars
 from seedbed.status import Status
 from seedbed.store.result import CUT_SHARE, Outcome
@@ -92,7 +92,7 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
     if record.wrong_tags and any(request.model == "best" for request in evaluate.requests.all()):
         raise UserError(
             f"{merge.key}: `model: best` cannot count, as that model was chosen by wrong scores. "
-            f"Take it out of the config, or run `{retrain_command(run.env, run.agent)}` and then snakemake."
+            f"Remove it from the config, or run `{retrain_command(run.env, run.agent)}` and then snakemake."
         )
     return _with_scores(run, evaluate, record.reductions, shared) if is_scored else replace(run, status=Status.UNSCORED)
 
@@ -196,9 +196,9 @@ def _retraining(run: RunData) -> str:
     return f"To join them, run `{retrain_command(run.env, run.agent)}` and then snakemake."
 
 
-def _origin(outcome: Outcome) -> Origin:
+def _origin(outcome: Outcome) -> RunOrigin:
     git = as_plain(outcome.git) or {}
-    return Origin(outcome.versions, outcome.hardware, {name: str(value) for name, value in git.items()})
+    return RunOrigin(outcome.versions, outcome.hardware, {name: str(value) for name, value in git.items()})
 
 
 def _with_scores(run: RunData, evaluate: Evaluate, of_training: Reductions, shared: EnvReductions) -> RunData:

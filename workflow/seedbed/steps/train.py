@@ -22,8 +22,8 @@ from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.evaluate import evaluate_and_store
 from seedbed.steps.own_code import training_code
 from seedbed.steps.stored_score import stored_score
-from seedbed.store.run import PausedError, StartAfreshError, StoredRun
-from seedbed.store.state import Hang, LastFailure, Stall
+from seedbed.store.run import PausedError, RestartError, StoredRun
+from seedbed.store.state import InterruptedStack, LastFailure, Stall
 from seedbed.store.status import short_number
 
 
@@ -54,7 +54,7 @@ def train_to_the_end(
             work()
 
     with run.locked(on_wait=lambda: info(f"{label}: another process works on this run; waiting for it")):
-        run.remove(LastFailure, Hang, Stall)
+        run.remove(LastFailure, InterruptedStack, Stall)
         try:
             if run.has_ended() and not _pending_evaluations(run):
                 return
@@ -65,11 +65,11 @@ def train_to_the_end(
             _say_last_line(run)
         except PausedError as error:
             raise PausedError(f"{label}: {error}") from None
-        except StartAfreshError:
+        except RestartError:
             raise
         except Exception as error:
             if not run.has_ended():
-                raise _noted_failure(run, label, failure_of(error)) from None
+                raise _recorded_failure(run, label, failure_of(error)) from None
             # The evaluate step tries again, and reports the error in full.
             warn(f"{label} is trained, but failed afterwards: {failure_of(error).cause}")
 
@@ -115,8 +115,8 @@ def _deadline() -> float | None:
     return deadline
 
 
-def _noted_failure(run: StoredRun, label: str, failure: FailedError) -> UserError:
-    """Notes the cause for `seedbed status`, and gives the error to show."""
+def _recorded_failure(run: StoredRun, label: str, failure: FailedError) -> UserError:
+    """Records the cause for `seedbed status`, and gives the error to show."""
     with suppress(OSError):  # The failure may be a full disk.
         run.write(LastFailure(failure.cause, failure.stack, failure.is_transient))
     if failure.stack and failure.cause in failure.stack:

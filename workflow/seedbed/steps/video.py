@@ -20,7 +20,7 @@ from seedbed.process.preloading import preload
 from seedbed.records import as_plain, read_record, write_record
 from seedbed.reporting.html.video import Video
 from seedbed.reporting.text.formatting import number
-from seedbed.reporting.text.wording import joined, metric_name, sign_on
+from seedbed.reporting.text.wording import join_names, metric_name, sign_on
 from seedbed.results.findings import load_findings
 from seedbed.results.folder import video_subjects
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key
@@ -129,20 +129,20 @@ def _record_run(results: Path, folder: Path, target: Path) -> None:
     spec = record.run_spec()
     runner = policy_runner_for(spec)
     with OwnCode(results, record.code).in_use():
-        filmed = runner.film(spec, folder / runner.policy_file("final"))
+        filmed = runner.record_video(spec, folder / runner.policy_file("final"))
     episode = "A typical episode" if filmed.is_typical else "One episode"
     filmed.film.save(target, f"{episode}, with a return of {number(filmed.episode_return)}.")
 
 
 def _record_game(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.loaded_game import LoadedGame
-    from seedbed.runners.video import Film
+    from seedbed.runners.video import VideoRecorder
     from seedbed.selfplay.payoffs import play_episode
 
     game = LoadedGame(results, folder)
     match = game._match(render_mode="rgb_array")
     policies = [game.policy(role) for role in game.roles]
-    film = Film()
+    film = VideoRecorder()
 
     def on_step() -> bool:
         film.add(match.env)
@@ -153,4 +153,4 @@ def _record_game(results: Path, folder: Path, target: Path) -> None:
         while len(returns) < _GAME_EPISODES and not film.is_full:
             play_episode(match, policies, len(returns), on_step)
             returns.append(number(match.returns[game.roles[0]]))
-    film.save(target, f"The return of {game.roles[0]} in each episode: {joined(returns)}.")
+    film.save(target, f"The return of {game.roles[0]} in each episode: {join_names(returns)}.")

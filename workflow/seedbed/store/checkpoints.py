@@ -92,7 +92,7 @@ def checkpoint_file(folder: Path, step: int) -> Path:
 
 
 def digests_file(checkpoint: Path) -> Path:
-    """Where the process that wrote a checkpoint notes what it saw afterwards."""
+    """Where the process that wrote a checkpoint records what it saw afterwards."""
     return checkpoint.with_suffix(".witness")
 
 

@@ -12,13 +12,13 @@ from seedbed.hashing import file_hash
 
 
 def files_at(path: Path) -> list[Path]:
-    """The files in a folder at any depth, or else the path itself. Fingerprints hold them; see `behind_links`."""
+    """The files in a folder at any depth, or else the path itself. Fingerprints hold them; see `symlinked_paths`."""
     if not path.is_dir():
         return [path]
     return sorted(file for file in path.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
 
 
-def behind_links(path: Path) -> Iterator[Path]:
+def symlinked_paths(path: Path) -> Iterator[Path]:
     """The folders and files that `files_at` leaves out, since a link to a folder leads to them."""
     seen = set()
     for folder, subfolders, names in os.walk(path, followlinks=True):
@@ -55,20 +55,20 @@ def hashed_paths(value: Any) -> Iterator[str]:
             yield from hashed_paths(item)
 
 
-def rooted(value: Any, project: Path) -> Any:
+def with_paths_from(value: Any, project: Path) -> Any:
     """A copy of plain data in which each file's path starts at `project`, and not at the working directory."""
     if is_file_reference(value):
         return value | {"path": str(project / value["path"])}
     if isinstance(value, dict):
-        return {key: rooted(item, project) for key, item in value.items()}
+        return {key: with_paths_from(item, project) for key, item in value.items()}
     if isinstance(value, list):
-        return [rooted(item, project) for item in value]
+        return [with_paths_from(item, project) for item in value]
     return value
 
 
 def with_absolute_paths(spec: SpecT) -> SpecT:
     """The spec for a process whose working directory the user's code may change."""
-    return type(spec)(**rooted(spec.to_dict(), Path.cwd()))
+    return type(spec)(**with_paths_from(spec.to_dict(), Path.cwd()))
 
 
 def require_unchanged_inputs(spec: RunSpec) -> None:

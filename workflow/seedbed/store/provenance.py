@@ -64,7 +64,7 @@ def hardware() -> dict[str, str]:
     return found
 
 
-def names_processor(recorded: Mapping[str, str]) -> bool:
+def has_cpu_model(recorded: Mapping[str, str]) -> bool:
     """Whether a record of hardware says more of the processor than its architecture."""
     return "cpu id" in recorded or not recorded.get("system", "").endswith(recorded.get("cpu", ""))
 
@@ -101,6 +101,6 @@ def git_state() -> GitState | None:
         return None
 
 
-def changes(before: dict[str, str], now: dict[str, str]) -> list[str]:
+def describe_changes(before: dict[str, str], now: dict[str, str]) -> list[str]:
     """What differs between two sets of versions or of hardware, in words. A name that either lacks is no change."""
     return [f"{name} changed from {was} to {now[name]}" for name, was in before.items() if now.get(name, was) != was]

@@ -8,7 +8,7 @@ from typing import Any
 
 from seedbed.config.spec import RunSpec
 from seedbed.hashing import FileStatus
-from seedbed.store.inputs import behind_links, hashed_paths
+from seedbed.store.inputs import hashed_paths, symlinked_paths
 from seedbed.usercode.data import data_file, data_hash, may_be_data
 from seedbed.usercode.sources import SourceFile
 from seedbed.usercode.watch import FileAccesses, FileWatch, Opened
@@ -41,7 +41,9 @@ class DataReads:
         texts = _texts([spec.env_kwargs, spec.env_wrappers, spec.wrappers])
         self._named = [self._entry(project / text, None) for text in texts if os.path.isfile(text)]
         self._linked = [
-            self._entry(path, DEPENDS_ON) for each in spec.depends_on for path in behind_links(project / each["path"])
+            self._entry(path, DEPENDS_ON)
+            for each in spec.depends_on
+            for path in symlinked_paths(project / each["path"])
         ]
         self._outputs: set[str] | None = None
 

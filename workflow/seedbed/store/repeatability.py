@@ -1,4 +1,4 @@
-"""The store's notes on how envs behave, and the wording of what keeps a run from being repeated."""
+"""The store's markers of how envs behave, and the wording of what keeps a run from being repeated."""
 
 import re
 from collections.abc import Iterable
@@ -17,38 +17,38 @@ def env_digest(spec: RunSpec) -> str:
     return digest([env, spec.depends_on, spec.code_hash, spec.code_version])
 
 
-def note_unrepeatable(store: Path, spec: RunSpec) -> None:
-    """Notes that the env does not follow its seed. A resume never replays such an env."""
-    write_file(_note(store, "unrepeatable", spec), b"")
+def record_unrepeatable(store: Path, spec: RunSpec) -> None:
+    """Records that the env does not follow its seed. A resume never replays such an env."""
+    write_file(_marker_file(store, "unrepeatable", spec), b"")
 
 
 def is_unrepeatable(store: Path, spec: RunSpec) -> bool:
     """False also for an env that the precheck has not tried."""
-    return _note(store, "unrepeatable", spec).exists()
+    return _marker_file(store, "unrepeatable", spec).exists()
 
 
-def note_own_world(store: Path, spec: RunSpec) -> None:
-    """Notes that two copies of the env in one process have left each other alone."""
-    write_file(_note(store, "own-world", spec), b"")
+def record_own_world(store: Path, spec: RunSpec) -> None:
+    """Records that two copies of the env in one process have left each other alone."""
+    write_file(_marker_file(store, "own-world", spec), b"")
 
 
 def has_own_world(store: Path, spec: RunSpec) -> bool:
     """False also for an env that has not been tried."""
-    return _note(store, "own-world", spec).exists()
+    return _marker_file(store, "own-world", spec).exists()
 
 
-def _note(store: Path, kind: str, spec: RunSpec) -> Path:
+def _marker_file(store: Path, kind: str, spec: RunSpec) -> Path:
     return store / "checked" / kind / env_digest(spec)
 
 
-def unseeded_env(env_name: str) -> str:
+def unseeded_env_phrase(env_name: str) -> str:
     """The start of a sentence about an env that gives other observations or rewards for one seed and its actions."""
     return f"env {env_name} does not follow its seed"
 
 
 def unseeded_warning(env_name: str) -> str:
     return (
-        f"The {unseeded_env(env_name)}: the same seed and actions gave other observations or rewards. Its runs "
+        f"The {unseeded_env_phrase(env_name)}: the same seed and actions gave other observations or rewards. Its runs "
         "train, but cannot be repeated or verified. Call `super().reset(seed=seed)` and draw from `self.np_random`. "
         "Seed no other generator with None, which is the seed of every episode but the first."
     )

@@ -44,7 +44,7 @@ class PausedError(UserError):
     """The trainer checkpointed and left, because of a signal or a time limit."""
 
 
-class StartAfreshError(Exception):
+class RestartError(Exception):
     """The job must start again in a new process, as when a failed restore may have changed modules' globals."""
 
 
@@ -154,7 +154,7 @@ class StoredRun:
         """The snapshot of the user's files that have led to the newest checkpoint."""
         return (self.read(ImportedCode) or ImportedCode()).name
 
-    def note_imported(self, snapshot: str | None) -> None:
+    def record_imported(self, snapshot: str | None) -> None:
         if snapshot != self.imported_so_far():
             self.write(ImportedCode(snapshot))
 

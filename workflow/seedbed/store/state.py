@@ -32,7 +32,7 @@ class LastFailure(StateRecord, frozen=True):
     is_transient: bool = field(default=False, name="is_passing")
 
 
-class Hang(StateRecord, frozen=True):
+class InterruptedStack(StateRecord, frozen=True):
     """Where a second Ctrl-C ended the run."""
 
     file_name = "hang.json"

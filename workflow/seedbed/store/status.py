@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from seedbed.status import Status
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun
-from seedbed.store.state import Hang, LastFailure, LiveProgress, Stall
+from seedbed.store.state import InterruptedStack, LastFailure, LiveProgress, Stall
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class RunStatus:
     stalled_seconds: float | None = None
 
 
-def duration(seconds: float | None) -> str:
+def format_duration(seconds: float | None) -> str:
     """Seconds as text, in a unit that suits their number."""
     if seconds is None:
         return "?"
@@ -62,7 +62,7 @@ def run_status(run: StoredRun) -> RunStatus:
         return RunStatus(Status.STALLED, progress.steps, latest_return=latest_return, stalled_seconds=stalled_seconds)
     if run.is_locked():
         return RunStatus(Status.RUNNING, progress.steps, progress.rate, progress.seconds_left, latest_return)
-    failure, hang = run.read(LastFailure), run.read(Hang)
+    failure, hang = run.read(LastFailure), run.read(InterruptedStack)
     state, error, stack = Status.PENDING, None, hang.stack if hang else None
     if failure:
         state, error, stack = Status.FAILED, failure.error, failure.stack or stack

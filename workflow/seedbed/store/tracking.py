@@ -64,7 +64,7 @@ class TrackedRun(Record, frozen=True):
         return {key: getattr(self, key) for key in ("experiment", "env", "agent", "seed", "fingerprint")}
 
 
-class Span(Record, frozen=True):
+class StepRange(Record, frozen=True):
     """Logging steps from `first` to `last`, both included. None stands for the run's end."""
 
     first: int
@@ -78,7 +78,7 @@ class Receipt(Record, frozen=True):
     """What one writer has of one run."""
 
     # A writer of the user's cannot be asked what it has.
-    seen: list[Span] = field(default_factory=list)
+    seen: list[StepRange] = field(default_factory=list)
     # Where a built-in tracker has the whole run, and the digest of the final metrics that went with it.
     destination: str | None = None
     final: str | None = None
@@ -88,17 +88,17 @@ class Receipt(Record, frozen=True):
     def has(self, step: int) -> bool:
         return any(span.holds(step) for span in self.seen)
 
-    def before(self, step: int) -> list[Span]:
+    def before(self, step: int) -> list[StepRange]:
         """The parts of `seen` that lie before a step."""
         earlier = [span for span in self.seen if span.first < step]
-        return [Span(span.first, step - 1) if span.holds(step) else span for span in earlier]
+        return [StepRange(span.first, step - 1) if span.holds(step) else span for span in earlier]
 
 
 class ReceiptFile:
     """It lies outside the run's folder, since a run that only the results still have can be sent too."""
 
     def __init__(self, store: Path, run: TrackedRun, writer: Call, offline: bool = False) -> None:
-        """:param offline: notes what the writer's client has put into a folder, and has not sent"""
+        """:param offline: records what the writer's client has put into a folder, and has not sent"""
         self._path = store / ("written-offline" if offline else "sent") / f"{run.id}-{digest(writer)}.json"
 
     def read(self) -> Receipt:
@@ -114,8 +114,8 @@ class ReceiptFile:
         self._path.unlink(missing_ok=True)
 
 
-def leave_others_behind(run: StoredRun, first_step: int) -> None:
-    """Notes that the writers of the run's other requests miss this step and all after it."""
+def record_missed_by_others(run: StoredRun, first_step: int) -> None:
+    """Records that the writers of the run's other requests miss this step and all after it."""
     training = run.training_id()
     if training is None:
         return

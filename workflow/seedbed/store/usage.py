@@ -30,7 +30,7 @@ class Registration:
         return cls(store / "experiments" / f"{digest(_relative(folder, store))}.json")
 
     def register(self, folder: Path, fingerprints: Iterable[str]) -> None:
-        """Notes the experiment's folder, and replaces the list of its runs."""
+        """Records the experiment's folder, and replaces the list of its runs."""
         # Both paths, so that the experiment is found again whether the store moves with it or alone.
         write_if_changed(self._file, json.dumps([_relative(folder, self._store), str(folder.resolve())]))
         write_if_changed(self._runs / "planned", "\n".join(sorted(fingerprints)))
@@ -39,7 +39,7 @@ class Registration:
                 file.unlink()
 
     def add(self, fingerprint: str) -> None:
-        """Notes a run that became known while the experiment ran."""
+        """Records a run that became known while the experiment ran."""
         write_file(self._runs / fingerprint, fingerprint)
 
     def fingerprints(self) -> set[str] | None:
@@ -49,7 +49,7 @@ class Registration:
         return {fingerprint for file in self._runs.iterdir() for fingerprint in file.read_text().split()}
 
     def places(self) -> list[Path]:
-        """Where the experiment's results may be: seen from the store as it lies now, and then as they were noted."""
+        """Where the experiment's results may be: seen from the store as it lies now, and then as they were recorded."""
         return [(self._store / path).resolve() for path in read_record_if_intact(self._file, list[str]) or []]
 
     def forget(self) -> None:

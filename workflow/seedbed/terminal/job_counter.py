@@ -96,14 +96,14 @@ class JobCounter:
         return self._waiting_slots > 0
 
     def skip(self, task: Task) -> None:
-        """Notes that a job had no work. It counts as if it had never been planned."""
+        """Records that a job had no work. It counts as if it had never been planned."""
         with self._lock:
             if task.group:
                 self._stop_waiting_for(task)
                 self.total -= 1
 
     def start(self, job_id: int, task: Task, is_local: bool) -> None:
-        """Notes a job's start, or its submission. A job that has failed may start again."""
+        """Records a job's start, or its submission. A job that has failed may start again."""
         with self._lock:
             if job_id in self._failed:
                 self._failed.remove(job_id)
@@ -118,7 +118,7 @@ class JobCounter:
             self._waiting_slots -= 1
 
     def end(self, job_id: int, succeeded: bool) -> ActiveJob | None:
-        """Notes a job's end, and gives the job with its run's last state."""
+        """Records a job's end, and gives the job with its run's last state."""
         with self._lock:
             job = self._active.pop(job_id, None)
             if job is None or job.task.group is None:

@@ -75,7 +75,7 @@ class CommandProgress:
             self._relay(job, output)
 
     def fail(self, job_id: int) -> None:
-        """Notes a failure that Snakemake tells of."""
+        """Records a failure that Snakemake tells of."""
         self._end(job_id, succeeded=False)
 
     def explain_failure(self, job_id: int, message: str, logs: list[str]) -> bool:

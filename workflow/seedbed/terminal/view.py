@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from seedbed.status import Status
-from seedbed.store.status import duration
+from seedbed.store.status import format_duration
 from seedbed.terminal.job_counter import ActiveJob, Overview
 
 _MOST_LINES = 16
@@ -53,20 +53,20 @@ def _runs_done(overview: Overview) -> str:
 
 
 def _times(overview: Overview) -> str:
-    text = f"{int(100 * overview.share)}% after {duration(overview.seconds)}"
+    text = f"{int(100 * overview.share)}% after {format_duration(overview.seconds)}"
     if overview.seconds_left is not None:
         qualifier = "up to" if overview.may_skip_runs else "about"
-        text += f", {qualifier} {duration(overview.seconds_left)} left"
+        text += f", {qualifier} {format_duration(overview.seconds_left)} left"
     return text
 
 
 def _overall(overview: Overview, width: int) -> RenderableType:
     if not overview.total:
-        return _cell(f"Nothing to train; working for {duration(overview.seconds)}", "bold")
+        return _cell(f"Nothing to train; working for {format_duration(overview.seconds)}", "bold")
     runs, times = _runs_done(overview), _times(overview)
     bar_width = min(40, width - len(runs) - len(times) - 2 * _GAP)
     if bar_width < 5:
-        left = "" if overview.seconds_left is None else f"; {duration(overview.seconds_left)} left"
+        left = "" if overview.seconds_left is None else f"; {format_duration(overview.seconds_left)} left"
         return _cell(runs + left, "bold")
     line = Table.grid(padding=(0, _GAP))
     line.add_column()
@@ -120,9 +120,9 @@ def _details(job: ActiveJob) -> list[str]:
     steps = f"{job.share:.0%}" if job.budget else f"{status.steps or 0:,} steps"
     latest_return = "" if status.latest_return is None else f"return {status.latest_return:.4g}"
     if _is_stalled(job):
-        return [steps, "", f"stalled for {duration(status.stalled_seconds)}", latest_return]
+        return [steps, "", f"stalled for {format_duration(status.stalled_seconds)}", latest_return]
     rate = f"{status.rate:,.0f}/s" if status.rate else ""
-    left = "" if status.seconds_left is None else f"{duration(status.seconds_left)} left"
+    left = "" if status.seconds_left is None else f"{format_duration(status.seconds_left)} left"
     return [steps, rate, left, latest_return]
 
 

@@ -53,7 +53,7 @@ class _Follower:
 
     def _feed(self, tracker: Tracker) -> None:
         # Until now SIGTERM ends this process at once, so that a short run does not wait for the client to load.
-        signal.signal(signal.SIGTERM, self._note_stop)
+        signal.signal(signal.SIGTERM, self._record_stop)
         tracker.open(self._tracked)
         self._sent_through = -1
         while not self._is_told_to_stop:
@@ -77,7 +77,7 @@ class _Follower:
             tracker.add(rows)
             self._sent_through = rows[-1].step
 
-    def _note_stop(self, *_: object) -> None:
+    def _record_stop(self, *_: object) -> None:
         self._is_told_to_stop = True
 
     def _sleep(self, seconds: float) -> None:

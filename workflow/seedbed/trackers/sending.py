@@ -15,7 +15,7 @@ from seedbed.failures import FailedError
 from seedbed.plan.plan import Plan
 from seedbed.process.calls import in_new_process
 from seedbed.runners.own_writer import OwnWriter
-from seedbed.store.tracking import Receipt, Span
+from seedbed.store.tracking import Receipt, StepRange
 from seedbed.trackers.delivery import Delivery, DeliveryReport, deliver, final_digest
 from seedbed.trackers.ended_runs import EndedRun, ended_runs
 from seedbed.trackers.rows import with_spreads_folded
@@ -38,10 +38,10 @@ def complete_tracked_runs(plan: Plan) -> None:
             warn(missing_runs_message(split_call(call)[0], runs, report, "`seedbed push` sends what is missing."))
     for tracker, runs in by_writer(ended, _trackers_to_complete):
         name, _ = split_call(tracker)
-        notice(f"Handing {count_of(len(runs))} to {name}.")
+        notice(f"Handing {run_count_text(len(runs))} to {name}.")
         report = send_to_tracker(tracker, runs, again=False)
         if report.offline:
-            notice(f"{name} {offline_note(report)}")
+            notice(f"{name} {offline_message(report)}")
         if report.missing(runs):
             warn(missing_runs_message(name, runs, report, "`seedbed push` sends what is missing."))
 
@@ -67,18 +67,18 @@ def by_writer(runs: list[EndedRun], writers_of: Callable[[EndedRun], list[Call]]
     return list(groups.values())
 
 
-def count_of(runs: int) -> str:
+def run_count_text(runs: int) -> str:
     return "1 run" if runs == 1 else f"{runs} runs"
 
 
-def offline_note(report: DeliveryReport) -> str:
+def offline_message(report: DeliveryReport) -> str:
     return (
-        f"is offline, and only wrote {count_of(len(report.offline))} to its folder. To upload, run `wandb sync`, or "
-        "`seedbed push` once it is online."
+        f"is offline, and only wrote {run_count_text(len(report.offline))} to its folder. To upload, run "
+        "`wandb sync`, or `seedbed push` once it is online."
     )
 
 
-def missing_runs_message(writer: str, runs: list[EndedRun], report: DeliveryReport, advice: str = "") -> str:
+def missing_runs_message(writer: str, runs: list[EndedRun], report: DeliveryReport, hint: str = "") -> str:
     """Says how many runs a writer has not got, and then which of them for what cause."""
     missing = report.missing(runs)
     by_cause: dict[str, list[str]] = {}
@@ -86,7 +86,7 @@ def missing_runs_message(writer: str, runs: list[EndedRun], report: DeliveryRepo
         by_cause.setdefault(report.failed.get(name, "not tried"), []).append(name)
     cause = report.stopped_by or report.failed[missing[0]]
     lines = [f"  {truncated_list(names, _MOST_RUNS_NAMED)}: {cause}" for cause, names in by_cause.items()]
-    return "\n".join([f"{writer} did not take {count_of(len(missing))} ({cause}). {advice}".rstrip(), *lines])
+    return "\n".join([f"{writer} did not take {run_count_text(len(missing))} ({cause}). {hint}".rstrip(), *lines])
 
 
 def send_to_tracker(tracker: Call, runs: list[EndedRun], again: bool) -> DeliveryReport:
@@ -131,7 +131,7 @@ def send_to_own_writer(call: Call, runs: list[EndedRun], again: bool) -> Deliver
 def _replay(call: Call, run: EndedRun, again: bool) -> bool:
     """Gives a writer of the user's the steps that it has not seen, and says whether there were any."""
     writer = OwnWriter(call, run.run, Path(run.store))
-    whole = Receipt([Span(0)])
+    whole = Receipt([StepRange(0)])
     receipt = Receipt() if again else writer.receipt.read()
     if receipt == whole:
         return False
@@ -144,7 +144,7 @@ def _replay(call: Call, run: EndedRun, again: bool) -> bool:
         try:
             writer.write(row.step, with_spreads_folded(row))
         except BaseException:
-            writer.receipt.write(Receipt([*receipt.seen, Span(0, row.step - 1)]))
+            writer.receipt.write(Receipt([*receipt.seen, StepRange(0, row.step - 1)]))
             with suppress(Exception):
                 writer.close()
             raise

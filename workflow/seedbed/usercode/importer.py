@@ -82,7 +82,7 @@ class Importer:
             return None
         content = self.content(file, name)
         _compiled[file] = sha256_of(content)
-        # Without a time, the entry is never held against the disk. Tracebacks and debuggers read it.
+        # Without a time, the entry is never compared with the disk. Tracebacks and debuggers read it.
         lines = importlib.util.decode_source(content).splitlines(keepends=True)
         linecache.cache[path] = (len(content), None, lines, path)
         return compile(content, path, "exec", dont_inherit=True)
@@ -129,7 +129,7 @@ def project_folder() -> Path:
     return _installed[-1].working_directory if _installed else Path.cwd()
 
 
-def install_for_life(importer: Importer | None) -> None:
+def install_in_worker(importer: Importer | None) -> None:
     """Gives a worker process the importer of the process that started it."""
     if importer is not None and not _installed:
         _for_life.enter_context(importer.installed())

@@ -16,7 +16,7 @@ from seedbed.usercode.syntax import read_syntax
 # A project may lie among data sets, or in a home folder. What a search misses is copied when a run first imports it.
 _MOST_ENTRIES_SEARCHED = 50_000
 _MOST_FILES_FOUND = 5_000
-_MARKS_OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
+_ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", *LIBRARY_FOLDERS}
 
 
@@ -107,7 +107,7 @@ class PresentCode:
             with suppress(OSError):
                 entries = sorted(os.scandir(folders.popleft()), key=lambda entry: entry.name)
             seen += len(entries)
-            if any(entry.name in _MARKS_OF_AN_ENVIRONMENT for entry in entries):
+            if any(entry.name in _ENVIRONMENT_MARKERS for entry in entries):
                 continue
             for entry in entries:
                 path = Path(entry.path)

@@ -179,7 +179,7 @@ class Versions:
             self.write(lineage, list(versions.values()))
 
     def add_inputs(self, use: CodeUse, inputs: Inputs) -> set[str]:
-        """Notes what a run has used, and gives the data that changed under it.
+        """Records what a run has used, and gives the data that changed under it.
 
         Refuses a file that the version's other runs had with other content.
         """

@@ -1,4 +1,4 @@
-"""Notes which of the user's files a job imports, reads and writes, by whatever route, in all its processes."""
+"""Records which of the user's files a job imports, reads and writes, by whatever route, in all its processes."""
 
 import importlib
 import importlib.metadata
@@ -84,7 +84,7 @@ class FileWatch(Importer):
         super().__init__(copies, files, Path.cwd())
         self._journal = journal
         self.started_ns = time.time_ns()
-        self._noted: set[Imported | Opened] = set()
+        self._recorded: set[Imported | Opened] = set()
         self._opened: set[tuple[str, bool, bool]] = set()
         self._own_folders = tuple(os.path.join(folder.parent, "") for folder in copies.folders)
         self._imported: dict[Path, SourceFile] = {}
@@ -94,7 +94,7 @@ class FileWatch(Importer):
         _add_hooks()
         return super().installed()
 
-    def note_loaded_modules(self) -> None:
+    def record_loaded_modules(self) -> None:
         """Python does not import again what earlier work in this process has imported."""
         for name, file in self.loaded_modules().items():
             self.content(file, name)
@@ -117,7 +117,7 @@ class FileWatch(Importer):
         with _unwatched():
             content = super().content(file, name)
             if self.copy_of(file, name) or not self._is_generated(file):
-                self._note_import(file, content, name)
+                self._record_import(file, content, name)
         return content
 
     def on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -127,32 +127,32 @@ class FileWatch(Importer):
         with _unwatched(), suppress(OSError, ValueError, TypeError):
             if event == "open":
                 access = arguments[2] & os.O_ACCMODE
-                self._note_opened(arguments[0], reads=access != os.O_WRONLY, writes=access != os.O_RDONLY)
+                self._record_opened(arguments[0], reads=access != os.O_WRONLY, writes=access != os.O_RDONLY)
             elif event in ("os.listdir", "os.scandir"):
-                self._note_opened(arguments[0], reads=True, writes=False)
+                self._record_opened(arguments[0], reads=True, writes=False)
             elif event in ("os.rename", "os.remove"):
                 for path in arguments[: 2 if event == "os.rename" else 1]:
-                    self._note_opened(path, reads=False, writes=True)
+                    self._record_opened(path, reads=False, writes=True)
             elif event == "sqlite3.connect":
-                self._note_opened(arguments[0], reads=True, writes=True)
+                self._record_opened(arguments[0], reads=True, writes=True)
             elif event == "subprocess.Popen" and isinstance(arguments[1], list | tuple):
                 for word in filter(os.path.isfile, arguments[1]):
-                    self._note_opened(word, reads=True, writes=True)
+                    self._record_opened(word, reads=True, writes=True)
             elif event == "exec":  # As by runpy.
-                self._note_run_from_disk(getattr(arguments[0], "co_filename", "<"), None)
+                self._record_run_from_disk(getattr(arguments[0], "co_filename", "<"), None)
             elif event == "import" and arguments[1]:  # Of an extension module.
-                self._note_run_from_disk(arguments[1], arguments[0])
+                self._record_run_from_disk(arguments[1], arguments[0])
 
-    def _note_run_from_disk(self, path: str, module: str | None) -> None:
+    def _record_run_from_disk(self, path: str, module: str | None) -> None:
         file = users_file(path, self.working_directory)
         if file and file not in self._imported and file.is_file() and not self._is_generated(file):
-            self._note_import(file, file.read_bytes(), module)
+            self._record_import(file, file.read_bytes(), module)
 
     def _is_generated(self, file: Path) -> bool:
         """Some libraries write a module, and then import it."""
         return file in self._written or file.stat().st_mtime_ns > self.started_ns
 
-    def _note_import(self, file: Path, content: bytes, module: str | None) -> None:
+    def _record_import(self, file: Path, content: bytes, module: str | None) -> None:
         # A file that is loaded by its path has a name that leads nowhere.
         is_named = module is not None and module.rpartition(".")[2] in (file.name.partition(".")[0], file.parent.name)
         source = SourceFile.of(file, content, module if is_named else None, self.working_directory)
@@ -160,26 +160,26 @@ class FileWatch(Importer):
         self._append(Imported(source, *self._caller()))
         self._imported[file] = source
 
-    def note_imported_again(self, module: ModuleType) -> None:
+    def record_imported_again(self, module: ModuleType) -> None:
         """A module that the agent has loaded is the env's too, if the env asks for it."""
         path = vars(module).get("__file__")
         if path and not is_library_file(path) and (source := self._imported.get(Path(path).resolve())):
             self._append(Imported(source, *self._caller()))
 
-    def _note_opened(self, name: Any, reads: bool, writes: bool) -> None:
+    def _record_opened(self, name: Any, reads: bool, writes: bool) -> None:
         """Raises TypeError for a file descriptor."""
         path = os.path.abspath(os.fsdecode(name))
         if (path, reads, writes) in self._opened or path.startswith(self._own_folders) or is_library_file(path):
             return
         if writes and not reads:
             self._written.add(Path(path).resolve())
-        is_users, reader = self._reader()
-        if not (is_users or writes):
+        is_custom, reader = self._reader()
+        if not (is_custom or writes):
             return
         self._opened.add((path, reads, writes))
         if may_be_data(path, self.working_directory):
             listing = data_hash(Path(path)) if os.path.isdir(path) else None
-            self._append(Opened(path, reads and is_users, writes, FileStatus.of(path), listing, reader))
+            self._append(Opened(path, reads and is_custom, writes, FileStatus.of(path), listing, reader))
 
     def _reader(self) -> tuple[bool, str | None]:
         """Whether the user's code or an env is opening a file, and the nearest file of the user's on the stack."""
@@ -213,8 +213,8 @@ class FileWatch(Importer):
         return None, False
 
     def _append(self, entry: Imported | Opened) -> None:
-        if entry not in self._noted:
-            self._noted.add(entry)
+        if entry not in self._recorded:
+            self._recorded.add(entry)
             with _unwatched(), self._journal.open("a") as file:
                 file.write(as_json(entry) + "\n")
 
@@ -227,7 +227,7 @@ def watching(copies: Copies, files: list[SourceFile]) -> Iterator[FileWatch]:
         journal.touch()
         watch = FileWatch(copies, files, journal)
         watch.forget_other_versions()
-        watch.note_loaded_modules()
+        watch.record_loaded_modules()
         if not watch.is_as_on_disk():
             # Numba's cache goes by the time of the file on disk, so it would mix the old code with the new.
             os.environ.setdefault(KERNEL_CACHE_VARIABLE, os.environ.get("NUMBA_CACHE_DIR", ""))
@@ -254,7 +254,7 @@ def _add_hooks() -> None:
     def import_module(name: str, package: str | None = None) -> ModuleType:
         module = plain_import_module(name, package)
         if isinstance(watch := installed_importer(), FileWatch) and isinstance(module, ModuleType):
-            watch.note_imported_again(module)
+            watch.record_imported_again(module)
         return module
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:

@@ -77,7 +77,7 @@ class _Scope:
         self.base_call = _Call([], {}, is_complete=False)
         # What it assigns to `self` after that call.
         self.attributes: dict[str, Any] = {}
-        # The parameters that it takes out of its `**kwargs`.
+        # The parameters that it pops from its `**kwargs`.
         self.options: dict[str, Any] = {}
         self._kwargs: dict[str, Any] | None = None
 

@@ -10,7 +10,7 @@ ATARI_WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 
 
 @dataclass(frozen=True)
-class Effect:
+class WrapperEffect:
     """What one wrapper does."""
 
     name: str
@@ -26,7 +26,7 @@ class Effect:
     is_subclass: bool = False
 
 
-def effects(wrappers: list[Call]) -> list[Effect]:
+def effects(wrappers: list[Call]) -> list[WrapperEffect]:
     """The effect of each of these wrappers that is, or extends, a known one."""
     found = []
     for path, arguments in map(split_call, wrappers):
@@ -34,7 +34,7 @@ def effects(wrappers: list[Call]) -> list[Effect]:
         for base in library_classes(path):
             if fields := _fields(base, arguments):
                 is_subclass = not path.startswith(("stable_baselines3.", "gymnasium."))
-                found.append(Effect(name, is_subclass=is_subclass, **fields))
+                found.append(WrapperEffect(name, is_subclass=is_subclass, **fields))
                 break
     return found
 

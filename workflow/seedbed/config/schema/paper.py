@@ -101,7 +101,7 @@ class PaperFigure(PaperPart):
     """A title over the figure. Default: none, but for the name of each panel."""
 
     @property
-    def is_users(self) -> bool:
+    def is_custom(self) -> bool:
         """Whether a function of the user's draws it."""
         return self.kind not in KINDS
 
@@ -113,7 +113,7 @@ class PaperFigure(PaperPart):
                 raise ValueError(f"`{key}` is for the kinds {', '.join(kinds)}, not for {self.kind}. Remove it")
         if self.tag and self.metric:
             raise ValueError("takes `tag` or `metric`, not both")
-        if self.is_users and (self.envs or self.agents or self.columns):
+        if self.is_custom and (self.envs or self.agents or self.columns):
             raise ValueError(f"{self.kind} chooses its own panels and data. Remove `envs`, `agents` and `columns`")
         for axis, scale, limits in (("x", self.xscale, self.xlim), ("y", self.yscale, self.ylim)):
             if scale == "log" and any(end is not None and end <= 0 for end in limits or ()):

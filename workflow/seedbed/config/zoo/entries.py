@@ -13,7 +13,7 @@ from seedbed.config.atari.games import atari_game
 from seedbed.config.schema.agents import AgentSettings
 from seedbed.config.schema.envs import Env
 from seedbed.config.validation import ConfigError
-from seedbed.config.zoo.files import SAVED, Form, read_zoo_file
+from seedbed.config.zoo.files import SAVED, ZooFormat, read_zoo_file
 from seedbed.errors import suggest
 
 _FILE_NAMES = {"recurrent_ppo": "ppo_lstm", "maskable_ppo": "ppo"}
@@ -49,7 +49,7 @@ def zoo_entry(own: AgentSettings, algo: str, env: Env, place: str, warnings: lis
     path = _zoo_file(own.zoo, algo, place)
     file = read_zoo_file(path, place)
     zoo_place = f"{place}.zoo: {path}"
-    if file.form != Form.SAVED:
+    if file.form != ZooFormat.SAVED:
         name = _choose(file.entries, path, env, own.zoo_entry, place)
     elif own.zoo_entry:
         raise ConfigError(f"{place}.zoo_entry: {path} holds the settings of one run, and no entries. Remove the key.")

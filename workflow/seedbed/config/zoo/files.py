@@ -23,7 +23,7 @@ _ORDERED_DICT = f"{_TAG}python/object/apply:collections.OrderedDict"
 _PYTHON_NAME = f"{_TAG}python/name:"
 
 
-class Form(Enum):
+class ZooFormat(Enum):
     YAML = "yaml"
     PYTHON = "python"
     SAVED = "saved"
@@ -33,7 +33,7 @@ class Form(Enum):
 class ZooFile:
     """A file's entries, with each class or function as `{import: path}`."""
 
-    form: Form
+    form: ZooFormat
     entries: dict[str, Any]
     # Why an entry cannot be written as data, by the entry's name.
     problems: dict[str, str] = field(default_factory=dict)
@@ -59,8 +59,8 @@ def _read(path: Path, _resolved: Path, content: bytes) -> ZooFile:
     entries = build_mapping(_without_python_tags(root, set()), str(path))
     has_entries = any(isinstance(value, dict) and "policy" in value for value in entries.values())
     if not has_entries and (root.tag == _ORDERED_DICT or "n_timesteps" in entries):
-        return ZooFile(Form.SAVED, {SAVED: entries})
-    return ZooFile(Form.YAML, entries)
+        return ZooFile(ZooFormat.SAVED, {SAVED: entries})
+    return ZooFile(ZooFormat.YAML, entries)
 
 
 def _without_python_tags(node: yaml.Node, seen: set[int]) -> yaml.Node:
@@ -95,6 +95,6 @@ def _pairs(ordered_dict: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]] | None:
 def _run_python(path: Path) -> ZooFile:
     """Runs the file in another process, since it may import torch."""
     try:
-        return ZooFile(Form.PYTHON, *in_new_process(partial(read_hyperparams, path), StringIO()))
+        return ZooFile(ZooFormat.PYTHON, *in_new_process(partial(read_hyperparams, path), StringIO()))
     except FailedError as error:
         raise UserError(f"{path}: {error.cause}") from None

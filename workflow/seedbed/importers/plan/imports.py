@@ -51,7 +51,7 @@ class _Part:
 def plan_imports(experiment: Experiment, trained: list[RunName]) -> Imports:
     """Finds the imported runs and scores, none of which may have the name of another or of a trained run."""
     found = Imports()
-    owners = dict.fromkeys(trained, "agents")
+    place_by_run = dict.fromkeys(trained, "agents")
     for index, entry in enumerate(experiment.config.imports):
         place = f"imports.{index}"
         try:
@@ -69,9 +69,9 @@ def plan_imports(experiment: Experiment, trained: list[RunName]) -> Imports:
         for name in names:
             if entry.score:
                 found.score_keys.setdefault(name.env, {})[place] = entry.score
-            if owners.setdefault(name, place) != place:
+            if place_by_run.setdefault(name, place) != place:
                 raise ConfigError(
-                    f"{place}: seed {name.seed} of {name.agent} on {name.env} also comes from {owners[name]}. "
+                    f"{place}: seed {name.seed} of {name.agent} on {name.env} also comes from {place_by_run[name]}. "
                     "Give one of them another agent name."
                 )
     return found

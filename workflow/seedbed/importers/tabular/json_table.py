@@ -11,7 +11,7 @@ import pandas as pd
 
 from seedbed.errors import UserError, truncated_list
 from seedbed.importers.tabular.number_cells import find_decimal_mark
-from seedbed.importers.tabular.series_table import Series, table_of_series
+from seedbed.importers.tabular.series_table import MetricSeries, table_of_series
 from seedbed.importers.tabular.table import Column, Table
 from seedbed.importers.tabular.text_files import MAX_NESTING, WrongKindError, plain_path, require_few_columns
 from seedbed.logs.column_names import TRACKER_STEP
@@ -233,7 +233,7 @@ def _of_curves(path: Path, runs: list[dict[str, Any]]) -> Table:
     return columns.table(np.array(places, int), "record")
 
 
-def _sacred_series(path: Path, document: dict[str, Any]) -> dict[str, Series]:
+def _sacred_series(path: Path, document: dict[str, Any]) -> dict[str, MetricSeries]:
     """Sacred's `metrics.json` has the steps, values and times of each metric."""
     found = {}
     for name, metric in document.items():
@@ -247,14 +247,14 @@ def _sacred_series(path: Path, document: dict[str, Any]) -> dict[str, Series]:
     return found
 
 
-def _pymarl_series(path: Path, document: dict[str, Any]) -> dict[str, Series]:
+def _pymarl_series(path: Path, document: dict[str, Any]) -> dict[str, MetricSeries]:
     """In Sacred's `info.json`, PyMARL keeps the env steps of the list NAME as NAME_T."""
     return {
         name: _series(path, name, document[f"{name}_T"], document[name]) for name in document if f"{name}_T" in document
     }
 
 
-def _series(path: Path, name: str, steps: Any, values: Any) -> Series:
+def _series(path: Path, name: str, steps: Any, values: Any) -> MetricSeries:
     if not isinstance(steps, list) or not isinstance(values, list) or len(steps) != len(values):
         raise UserError(f"{path}: {name} needs a list of values, and as many steps. Correct it or remove it.")
     steps = list(map(_unwrapped, steps))
@@ -263,7 +263,7 @@ def _series(path: Path, name: str, steps: Any, values: Any) -> Series:
     values = list(map(_unwrapped, values))
     is_plain = set(map(type, values)) <= _NUMBER_TYPES
     cells = _floats(values) if is_plain else np.array([_cell(str(value)) for value in values], object)
-    return Series(_floats(steps), cells, np.full(len(steps), np.nan))
+    return MetricSeries(_floats(steps), cells, np.full(len(steps), np.nan))
 
 
 def _unwrapped(value: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from seedbed.errors import truncated_list
 from seedbed.importers.mlflow_folders import METRIC_LINE, metric_files, name_files
-from seedbed.importers.tabular.series_table import Series, table_of_series
+from seedbed.importers.tabular.series_table import MetricSeries, table_of_series
 from seedbed.importers.tabular.table import Column, Table
 from seedbed.importers.tabular.text_files import read_text
 from seedbed.logs.column_names import TRACKER_STEP
@@ -23,7 +23,7 @@ def read_mlflow_table(folder: Path) -> Table:
     return table
 
 
-def _series(path: Path, warnings: list[str]) -> Series:
+def _series(path: Path, warnings: list[str]) -> MetricSeries:
     points: list[tuple[float, str, float]] = []
     broken = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
@@ -36,4 +36,4 @@ def _series(path: Path, warnings: list[str]) -> Series:
     if broken:
         warnings.append(f"{path}: line {truncated_list(broken)} has no time, value and step, and was skipped.")
     steps, cells, times = np.array(points, object).reshape(-1, 3).T
-    return Series(steps.astype(float), cells, times.astype(float))
+    return MetricSeries(steps.astype(float), cells, times.astype(float))

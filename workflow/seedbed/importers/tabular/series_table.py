@@ -9,7 +9,7 @@ from seedbed.importers.tabular.table import Column, Table
 from seedbed.importers.tabular.text_files import require_few_columns
 
 
-class Series(NamedTuple):
+class MetricSeries(NamedTuple):
     """One metric, in the order of writing. An unknown time is NaN."""
 
     steps: np.ndarray
@@ -17,7 +17,7 @@ class Series(NamedTuple):
     times: np.ndarray
 
 
-def table_of_series(path: Path, series: dict[str, Series], step_column: str) -> Table:
+def table_of_series(path: Path, series: dict[str, MetricSeries], step_column: str) -> Table:
     """What was logged at one step shares a row, so that a metric which counts env steps can serve the others."""
     require_few_columns(path, len(series))
     keys = np.concatenate([_row_keys(each.steps) for each in series.values()])

@@ -68,7 +68,7 @@ class Log:
 
 
 class Window(NamedTuple):
-    """What a stretch of an event file holds."""
+    """What a part of an event file holds."""
 
     points: Points
     attachments: list[Attachment]
@@ -174,7 +174,7 @@ class _Reader:
             self.add_one(self.parse(offset, payload), offset, payload)
 
     def parse(self, offset: int, payload: np.ndarray) -> Event | None:
-        """Parses a record, and notes whether it is malformed or has the file's first wall time."""
+        """Parses a record, and records whether it is malformed or has the file's first wall time."""
         try:
             event = parse_event(payload.data)
         except MalformedError:

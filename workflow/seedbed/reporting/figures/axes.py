@@ -15,9 +15,9 @@ def label_rows(axes: Axes, labels: list[str], visible: bool = True) -> None:
     axes.grid(axis="y", visible=False)
 
 
-def offsets(count: int, reach: float) -> np.ndarray:
-    """Even offsets strictly between -reach and reach, which keep equal values from hiding each other."""
-    return np.linspace(-reach, reach, count + 2)[1:-1]
+def offsets(count: int, half_width: float) -> np.ndarray:
+    """Even offsets strictly within `half_width` of 0, which keep equal values from hiding each other."""
+    return np.linspace(-half_width, half_width, count + 2)[1:-1]
 
 
 def short_number(value: float, _position: int | None = None) -> str:

@@ -82,7 +82,7 @@ def limit_to_runs(grid: list[Axes], bands: Iterable[Band], kind: str | None, als
         shown = band.shown(kind or "ci")
         lines += [shown.mean, *(curve.values for curve in band.single_runs)]
         edges += [shown.low, shown.high] if kind else []
-        runs += [np.array(band.reach)] if band.reach else edges[-2:]
+        runs += [np.array(band.value_range)] if band.value_range else edges[-2:]
     lowest_run, highest_run = _range([*lines, *runs])
     if not lowest_run < highest_run:
         return ""

@@ -24,8 +24,8 @@ from seedbed.reporting.text.wording import (
     curve_name,
     in_a_sentence,
     is_lower_better,
-    joined,
-    listed,
+    join_labels,
+    join_names,
     normalised_name,
     tag_name,
     with_direction,
@@ -247,7 +247,7 @@ def iqm_curve(canvas: Canvas) -> None:
     bands = findings.iqm_curves.bands
     x_name = "Share of each env's training" if findings.iqm_curves.by_share else STEPS_AXIS
     tags = dict.fromkeys(findings.envs[env].score_tag for env in findings.sets.shared_envs)
-    quantity = joined((in_a_sentence(findings, tag) for tag in tags), 2)
+    quantity = join_names((in_a_sentence(findings, tag) for tag in tags), 2)
     y_name = with_direction(findings, ALL, f"IQM of normalised {quantity}")
     grid, kind, remark = _draw_bands(canvas, bands, x_name, y_name, findings.analysis.band)
     sentences = [
@@ -256,7 +256,7 @@ def iqm_curve(canvas: Canvas) -> None:
     ]
     sentences += [_ACROSS_ENVS.get(kind, ""), remark, limit_to_runs(grid, bands.values(), kind)]
     if without_curves := [agent for agent in findings.sets.agents_on(ALL) if agent not in bands]:
-        sentences.append(f"Not drawn, for lack of curves on some env: {listed(findings, without_curves)}.")
+        sentences.append(f"Not drawn, for lack of curves on some env: {join_labels(findings, without_curves)}.")
     if findings.analysis.smooth > 1:
         sentences.append(f"Each run is a trailing mean of {findings.analysis.smooth} points.")
     title = f"IQM over training, across {len(findings.sets.shared_envs)} envs"

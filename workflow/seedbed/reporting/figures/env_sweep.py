@@ -19,7 +19,7 @@ from seedbed.reporting.figures.scores import (
     sweep_caption,
 )
 from seedbed.reporting.figures.wrapping import wrapped
-from seedbed.reporting.text.wording import axis_name, capitalised, joined, metric_name
+from seedbed.reporting.text.wording import axis_name, capitalised, join_names, metric_name
 from seedbed.stats.findings import Findings
 
 # Positive values that span this factor get a log axis.
@@ -141,5 +141,5 @@ def _caption(findings: Findings, envs: list[str], agents: list[str]) -> list[str
         if findings.sets.count(env, agent).note
     ]
     if remarks:
-        sentences.append(f"{joined(remarks)}.")
+        sentences.append(f"{join_names(remarks)}.")
     return [*sentences, sweep_caption(findings, means)]

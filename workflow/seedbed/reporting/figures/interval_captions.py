@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import pandas as pd
 
-from seedbed.reporting.text.wording import joined
+from seedbed.reporting.text.wording import join_names
 from seedbed.stats.curves.bands import Band
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import Method
@@ -37,7 +37,7 @@ def interval_name(methods: Mapping[str, Method | None]) -> str:
     if sum(method != usual for method in known.values()) > _MOST_EXCEPTIONS:
         return any_interval(used)
     exceptions = [
-        f"{_METHODS[other]} for {joined(subject for subject, method in known.items() if method == other)}"
+        f"{_METHODS[other]} for {join_names(subject for subject, method in known.items() if method == other)}"
         for other in others
     ]
     if not exceptions:

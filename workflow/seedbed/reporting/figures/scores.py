@@ -15,8 +15,8 @@ from seedbed.reporting.text.wording import (
     axis_name,
     capitalised,
     is_final_score,
-    joined,
-    listed,
+    join_labels,
+    join_names,
     metric_name,
     normalised_name,
     sign_on,
@@ -61,7 +61,7 @@ def _standing_caption(findings: Findings, envs: list[str]) -> list[str]:
     for env, each in standings.items():
         if each.not_comparable:
             place = f" on {findings.label(env)}" if len(envs) > 1 else ""
-            sentences.append(f"Not comparable with the best{place}: {listed(findings, each.not_comparable)}.")
+            sentences.append(f"Not comparable with the best{place}: {join_labels(findings, each.not_comparable)}.")
     return sentences
 
 
@@ -72,7 +72,7 @@ def approximate_caption(findings: Findings, rows: pd.DataFrame) -> str:
         return ""
     if all(map(is_approximate, rows["caveats"])):
         return "The intervals are approximate."
-    return f"Some intervals are approximate, of {listed(findings, agents)}."
+    return f"Some intervals are approximate, of {join_labels(findings, agents)}."
 
 
 def label_with_count(canvas: Canvas, env: str, agent: str) -> str:
@@ -122,7 +122,7 @@ def sweep_caption(findings: Findings, rows: pd.DataFrame) -> str:
     names = [findings.label(row.agent) for row in chosen]
     if rows["env"].nunique() > 1:
         names = [f"{name} on {findings.label(row.env)}" for name, row in zip(names, chosen, strict=True)]
-    return f"Chosen after the fact as the best of a sweep: {joined(names)}."
+    return f"Chosen after the fact as the best of a sweep: {join_names(names)}."
 
 
 def _row_labels(canvas: Canvas, env: str) -> list[str]:
@@ -191,7 +191,7 @@ def left_out_caption(findings: Findings) -> list[str]:
     if envs := findings.sets.envs_left_out():
         sentences.append(f"This {envs}.")
     if agents := findings.sets.agents_left_out():
-        sentences.append(f"Left out, for lack of scores on some of these envs: {listed(findings, agents)}.")
+        sentences.append(f"Left out, for lack of scores on some of these envs: {join_labels(findings, agents)}.")
     return sentences
 
 
@@ -212,7 +212,7 @@ def aggregates(canvas: Canvas) -> None:
     sentences = [f"Line: the statistic over the n runs of all envs. Bar: {interval_of_rows(findings, rows)}."]
     rough = dict.fromkeys(row.statistic for row in rows.itertuples() if is_approximate(row.caveats))
     if rough:
-        sentences.append(f"It is approximate under {joined(_STATISTIC_TITLES[statistic] for statistic in rough)}.")
+        sentences.append(f"It is approximate under {join_names(_STATISTIC_TITLES[statistic] for statistic in rough)}.")
     sentences += ["The IQM ranks the agents.", *_standing_caption(findings, [ALL])]
     sentences += [floor_caption(findings), sweep_caption(findings, iqms), *left_out_caption(findings)]
     canvas.finish(f"{capitalised(normalised_name(findings))} across {len(findings.sets.shared_envs)} envs", *sentences)

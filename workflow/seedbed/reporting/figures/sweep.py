@@ -20,7 +20,7 @@ from seedbed.reporting.figures.scores import (
     sweep_caption,
 )
 from seedbed.reporting.figures.wrapping import wrapped
-from seedbed.reporting.text.wording import axis_name, capitalised, listed, metric_name
+from seedbed.reporting.text.wording import axis_name, capitalised, join_labels, metric_name
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
 
@@ -67,7 +67,7 @@ def score_by_key(canvas: Canvas, env: str, entry: str, key: str) -> None:
     names = {metric_name(findings, own) for own in envs}
     quantity = capitalised(names.pop()) if len(names) == 1 else "Score"
     title = f"{quantity} of {findings.label(entry)} for each value of {key_name(findings, key)}"
-    canvas.finish(f"{title}, on {listed(findings, envs)}", *_caption(findings, envs, means), cut)
+    canvas.finish(f"{title}, on {join_labels(findings, envs)}", *_caption(findings, envs, means), cut)
 
 
 def _draw_panel(axes: Axes, canvas: Canvas, env: str, series: Series, ticks: list[str]) -> list[Line2D]:

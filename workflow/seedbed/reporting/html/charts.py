@@ -8,7 +8,7 @@ from seedbed.records import Record
 from seedbed.reporting.figures.interval_captions import band_name
 from seedbed.reporting.text.formatting import x_axis_name
 from seedbed.reporting.text.wording import curve_name
-from seedbed.stats.curves.bands import Band, Shown, each_band
+from seedbed.stats.curves.bands import Band, VisibleBand, each_band
 from seedbed.stats.findings import Findings
 
 # Long curves are thinned to about this many points in all, so that a report stays small enough to mail.
@@ -81,7 +81,7 @@ def _trace(agent: str, band: Band, kind: str, thinning: Thinning, last_x: float)
     """A level band is drawn from 0 to `last_x`."""
     shown = band.shown(kind)
     if band.is_level and last_x > 0:
-        shown = Shown(*(np.repeat(column, 2) for column in shown))._replace(x=np.array([0, last_x]))
+        shown = VisibleBand(*(np.repeat(column, 2) for column in shown))._replace(x=np.array([0, last_x]))
     kept = thinning.kept(len(shown.x))
     return ChartTrace(
         agent=agent,

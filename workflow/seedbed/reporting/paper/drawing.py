@@ -66,7 +66,7 @@ def figure_on_request(results: object, layout: Layout, name: str | None, keys: d
 
 def paper_figure(results: object, layout: Layout, findings: Findings, paper: Paper, keys: PaperFigure) -> StyledFigure:
     """`results` is what `seedbed.load` gives, for a function of the user's."""
-    if keys.is_users:
+    if keys.is_custom:
         canvas = PaperCanvas(findings, paper, keys)
         canvas.use_for_own_drawing()
         return canvas.draw(_draw_users, keys.kind, results)

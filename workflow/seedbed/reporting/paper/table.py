@@ -15,10 +15,10 @@ from seedbed.reporting.figures.interval_captions import SPREADS, interval_of_row
 from seedbed.reporting.figures.printed_labels import as_latex, with_printed_labels
 from seedbed.reporting.paper.leaders import bold_sentence, leading_cells
 from seedbed.reporting.paper.table_fitting import Cell, Grid, best_fit
-from seedbed.reporting.paper.table_latex import Typeset, typeset_table
+from seedbed.reporting.paper.table_latex import TypesetTable, typeset_table
 from seedbed.reporting.text.formatting import decimals_for, number
 from seedbed.reporting.text.headline import caption_notes, headline_rows, survivors_mean, what_is_shown
-from seedbed.reporting.text.wording import counts_sentence, listed
+from seedbed.reporting.text.wording import counts_sentence, join_labels
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.caveats import Caveat, is_approximate
 from seedbed.stats.inference.score_sets import ALL
@@ -41,7 +41,7 @@ def headline_latex(findings: Findings) -> str:
     return _table(findings, "", PaperTable(), _SMALL_PAGE).latex
 
 
-def paper_table(findings: Findings, name: str, keys: PaperTable, page: Page) -> Typeset:
+def paper_table(findings: Findings, name: str, keys: PaperTable, page: Page) -> TypesetTable:
     """What `paper/NAME.tex` holds."""
     findings = select(findings, keys.metric, keys.envs, keys.agents)
     if headline_rows(findings).empty:
@@ -49,7 +49,7 @@ def paper_table(findings: Findings, name: str, keys: PaperTable, page: Page) -> 
     return _table(findings, f"tab:{name}", keys, page)
 
 
-def _table(findings: Findings, label: str, keys: PaperTable, page: Page) -> Typeset:
+def _table(findings: Findings, label: str, keys: PaperTable, page: Page) -> TypesetTable:
     findings = with_printed_labels(findings)
     shown = headline_rows(findings)
     bold = leading_cells(findings, shown) if keys.bold else set()
@@ -170,7 +170,9 @@ def _notes(findings: Findings, shown: pd.DataFrame, spread: str) -> list[str]:
         if len(sets.shared_envs) < len(sets.by_env):
             sentences.append(f"It covers {len(sets.shared_envs)} of the {len(sets.by_env)} envs.")
         if left_out := sets.agents_left_out():
-            sentences.append(f"There is none for {listed(findings, left_out)}, for lack of scores on some of its envs.")
+            sentences.append(
+                f"There is none for {join_labels(findings, left_out)}, for lack of scores on some of its envs."
+            )
     if (shown["value"].notna() & shown["low"].isna()).any():
         sentences.append("A value stands alone where it is of one run, or all runs on its env tie.")
     return sentences

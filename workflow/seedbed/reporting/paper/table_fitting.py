@@ -76,7 +76,7 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shape:
+class TableLayout:
     """A table as it is printed: floats, each of blocks that lie one under the other."""
 
     floats: list[list[Block]]
@@ -85,7 +85,7 @@ class Shape:
     fits: bool
 
 
-def best_fit(grid: Grid, caption_letters: int, keys: PaperTable, page: Page) -> Shape:
+def best_fit(grid: Grid, caption_letters: int, keys: PaperTable, page: Page) -> TableLayout:
     """The shape that is split least. Among those: the narrow one, then one line a cell, then the larger type."""
     widths = [page.inches(keys.width)] if keys.width else sorted({page.column_width, page.text_width})
     sizes = [int(max(page.font_size - smaller, page.smallest_font_size)) for smaller in (0, 1, 2)]
@@ -97,9 +97,9 @@ def best_fit(grid: Grid, caption_letters: int, keys: PaperTable, page: Page) -> 
         height = page.text_height * _POINTS_PER_INCH
         blocks, fits = _side_by_side(each, is_stacked, size, width)
         floats = _in_floats(blocks, size, max(height - caption_height, height / 4))
-        shapes.append(Shape(floats, size, spans_columns=inches > page.column_width, fits=fits))
+        shapes.append(TableLayout(floats, size, spans_columns=inches > page.column_width, fits=fits))
 
-    def faults(shape: Shape) -> tuple[int, ...]:
+    def faults(shape: TableLayout) -> tuple[int, ...]:
         """The worst first. The smallest type serves only to spare a split."""
         return not shape.fits, len(shape.floats), sum(map(len, shape.floats)), shape.font_size < sizes[1]
 

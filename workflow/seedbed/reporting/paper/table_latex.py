@@ -3,17 +3,25 @@
 from typing import NamedTuple
 
 from seedbed.reporting.figures.printed_labels import as_latex
-from seedbed.reporting.paper.table_fitting import COLUMN_GAP, LINE_HEIGHT, ROW_GAP, Block, Lines, Shape, has_tall_rows
+from seedbed.reporting.paper.table_fitting import (
+    COLUMN_GAP,
+    LINE_HEIGHT,
+    ROW_GAP,
+    Block,
+    Lines,
+    TableLayout,
+    has_tall_rows,
+)
 from seedbed.stats.findings import Findings
 
 
-class Typeset(NamedTuple):
+class TypesetTable(NamedTuple):
     latex: str
     # False if even one column of numbers is too wide.
     fits: bool
 
 
-def typeset_table(shape: Shape, caption: str, label: str, findings: Findings) -> Typeset:
+def typeset_table(shape: TableLayout, caption: str, label: str, findings: Findings) -> TypesetTable:
     """`caption` is LaTeX already. It and the label, if there is one, go to the first float."""
     environment = "table*" if shape.spans_columns else "table"
     lines = [r"% Needs \usepackage{booktabs}."]
@@ -26,7 +34,7 @@ def typeset_table(shape: Shape, caption: str, label: str, findings: Findings) ->
         lines.append(rf"\setlength{{\tabcolsep}}{{{COLUMN_GAP / 2:g}pt}}")
         lines.append("\n\\par\\medskip\n".join(_tabular(block, findings) for block in blocks))
         lines.append(rf"\end{{{environment}}}")
-    return Typeset("\n".join(lines) + "\n", shape.fits)
+    return TypesetTable("\n".join(lines) + "\n", shape.fits)
 
 
 def _tabular(block: Block, findings: Findings) -> str:

@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 from seedbed.reporting.text.formatting import number, with_interval
 from seedbed.reporting.text.leads import Lead, is_at_best_settings, lead_on, name_of, summary_row
-from seedbed.reporting.text.wording import capitalised, counted, joined, listed, metric_name, pools_a_cost, sign_on
+from seedbed.reporting.text.wording import (
+    capitalised,
+    count_phrase,
+    join_labels,
+    join_names,
+    metric_name,
+    pools_a_cost,
+    sign_on,
+)
 from seedbed.stats.findings import Findings
 from seedbed.stats.games import GameFindings
 from seedbed.stats.inference.caveats import Caveat, Method
@@ -97,7 +105,7 @@ def _on_game(findings: Findings, game: GameFindings) -> str:
     last = game.rounds[game.rounds["round"] == last_round]
     text = (
         f"{findings.label(game.first_role)}'s {game.measure} between the final mixtures is "
-        f"{number(last['value'].mean(), 3)} after {counted([last_round], 'round')}"
+        f"{number(last['value'].mean(), 3)} after {count_phrase([last_round], 'round')}"
     )
     estimates = last["exploitability_estimate"]
     if estimates.notna().all():
@@ -198,7 +206,7 @@ def _why_not(findings: Findings, lead: Lead) -> str:
 def _names(findings: Findings, lead: Lead, rows: list[ComparisonRow]) -> str:
     """The other agents of these comparisons. Many are only counted, as the table marks them."""
     if len(rows) <= _MOST_NAMES:
-        return joined(name_of(findings, lead.env, row.other) for row in rows)
+        return join_names(name_of(findings, lead.env, row.other) for row in rows)
     if len(rows) == len(lead.rivals):
         return f"the other {len(rows)}"
     return f"{len(rows)} others"
@@ -218,7 +226,7 @@ def _env_by_env(findings: Findings) -> str:
     groups = sorted(envs_by_outcome.items(), key=lambda group: -len(group[1]))
     parts = [f"on {_places(findings, own, len(envs))}, {outcome}" for outcome, own in groups[:_MOST_NAMES]]
     if rest := sum(len(own) for _, own in groups[_MOST_NAMES:]):
-        parts.append(f"the table has the other {counted([rest], 'env')}")
+        parts.append(f"the table has the other {count_phrase([rest], 'env')}")
     openings = [*_so_far(findings), *_at_best_settings(findings, envs)]
     return _sentence(openings, "; ".join(parts), begins_with_name=False)
 
@@ -239,4 +247,4 @@ def _outcome(findings: Findings, lead: Lead) -> str:
 def _places(findings: Findings, envs: list[str], total: int) -> str:
     if len(envs) == total:
         return "both envs" if total == 2 else f"each of the {total} envs"
-    return listed(findings, envs) if len(envs) <= _MOST_NAMES else f"{len(envs)} of the {total} envs"
+    return join_labels(findings, envs) if len(envs) <= _MOST_NAMES else f"{len(envs)} of the {total} envs"

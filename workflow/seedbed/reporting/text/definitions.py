@@ -1,6 +1,6 @@
 """What a metric is, in words, from the source that its runs' values really have."""
 
-from seedbed.reporting.text.wording import in_a_sentence, listed, metric_name, on_envs, quantity_name
+from seedbed.reporting.text.wording import in_a_sentence, join_labels, metric_name, on_envs, quantity_name
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.stats.runs.value_source import SourceKind, ValueSource
@@ -35,9 +35,9 @@ def _where(findings: Findings, own: list[tuple[str, str]], everywhere: set[tuple
     envs, agents = (list(names) for names in zip(*own, strict=True))
     parts = []
     if any(env in envs and agent not in agents for env, agent in everywhere):
-        parts.append(f"for {listed(findings, agents)}")
+        parts.append(f"for {join_labels(findings, agents)}")
     if any(env not in envs and (agent in agents or not parts) for env, agent in everywhere):
-        parts.append(f"on {listed(findings, envs)}")
+        parts.append(f"on {join_labels(findings, envs)}")
     return " ".join(parts)
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 
 from seedbed.reporting.text.formatting import number, with_interval
 from seedbed.reporting.text.wording import (
-    counted,
+    count_phrase,
     cut_episode_sentences,
     is_final_score,
-    joined,
+    join_names,
     metric_name,
     pools_a_cost,
     reduction_sentences,
@@ -50,7 +50,7 @@ def survivors_mean(findings: Findings, env: str, agent: str) -> str:
 def headline_rows(findings: Findings) -> pd.DataFrame:
     """The summary's means on each env, and its IQMs across envs if those are several."""
     summary = findings.tables.summary
-    return findings.worth_showing(summary[summary["statistic"] == summary["env"].map(ranking_statistic)])
+    return findings.without_redundant_rows(summary[summary["statistic"] == summary["env"].map(ranking_statistic)])
 
 
 def headline(findings: Findings) -> Headline:
@@ -104,7 +104,7 @@ def _cell(findings: Findings, row: SummaryRow, usual_count: int) -> str:
 
 
 def _caption(findings: Findings, shown: pd.DataFrame, usual_count: int, marks: set[str]) -> str:
-    runs = f"{counted([usual_count], 'run')} each" if usual_count else "no runs"
+    runs = f"{count_phrase([usual_count], 'run')} each" if usual_count else "no runs"
     interval = " [95% interval]" if (shown["high"] > shown["low"]).any() else ""
     sentences = [f"Mean {what_is_shown(findings).removesuffix(';')}{interval}, {runs}."]
     if CLOSE_MARK in marks:
@@ -145,7 +145,7 @@ def what_is_shown(findings: Findings) -> str:
         envs_by_name.setdefault(with_direction(findings, env, name), []).append(findings.label(env))
     if len(envs_by_name) < 2:
         return next(iter(envs_by_name), "score")
-    return "; ".join(f"{name} on {joined(envs)}" for name, envs in envs_by_name.items()) + ";"
+    return "; ".join(f"{name} on {join_names(envs)}" for name, envs in envs_by_name.items()) + ";"
 
 
 def markdown(table: Headline) -> str:

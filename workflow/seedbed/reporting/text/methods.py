@@ -11,7 +11,7 @@ from seedbed.reporting.figures.interval_captions import band_name
 from seedbed.reporting.text.metric_methods import on_metrics
 from seedbed.reporting.text.setting_methods import on_settings, with_algorithm
 from seedbed.reporting.text.statistic_methods import on_comparisons, on_intervals, on_normalisation
-from seedbed.reporting.text.wording import counted, entry_of, joined, listed
+from seedbed.reporting.text.wording import count_phrase, entry_of, join_labels, join_names
 from seedbed.stats.curves.bands import each_band
 from seedbed.stats.curves.collector import WINDOWS
 from seedbed.stats.findings import Findings
@@ -45,15 +45,16 @@ def _on_training(findings: Findings) -> Iterator[str]:
     if not trained.empty:
         yield from _on_trained_runs(findings, trained)
     if len(fixed) == 1:
-        yield f"The baseline {listed(findings, fixed)} is a fixed policy, which was evaluated without training."
+        yield f"The baseline {join_labels(findings, fixed)} is a fixed policy, which was evaluated without training."
     elif fixed:
-        yield f"The baselines {listed(findings, fixed)} are fixed policies, which were evaluated without training."
+        yield f"The baselines {join_labels(findings, fixed)} are fixed policies, which were evaluated without training."
     yield from _on_atari(findings, own)
     imported = findings.scores[findings.scores["fingerprint"].isna()]
     if not imported.empty:
-        seeds = counted(imported.groupby(["env", "agent"]).size(), "run")
+        seeds = count_phrase(imported.groupby(["env", "agent"]).size(), "run")
         yield (
-            f"We took the results of {listed(findings, imported['agent'])} on {listed(findings, imported['env'])} "
+            f"We took the results of {join_labels(findings, imported['agent'])} "
+            f"on {join_labels(findings, imported['env'])} "
             f"from existing logs or tables, with {seeds} per agent and environment."
         )
 
@@ -61,23 +62,23 @@ def _on_training(findings: Findings) -> Iterator[str]:
 def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
     provenance = findings.provenance
     seeds = trained.groupby(["env", "agent"]).size()
-    steps = counted(trained["steps"].dropna(), "environment step")
+    steps = count_phrase(trained["steps"].dropna(), "environment step")
     yield (
-        f"We trained {_trained_agents(findings, trained)} for {steps} per run, with {counted(seeds, 'seed')} per "
+        f"We trained {_trained_agents(findings, trained)} for {steps} per run, with {count_phrase(seeds, 'seed')} per "
         f"agent and environment, using {_software(findings)}."
     )
     if provenance.fast_agents:
         revisions = " / ".join(provenance.versions.get(REVISION_NAME, [REVISION]))
         entries = [entry_of(findings, agent) for agent in provenance.fast_agents]
-        yield f"Seedbed's fast engine ({revisions}) ran the training of {listed(findings, entries)}."
+        yield f"Seedbed's fast engine ({revisions}) ran the training of {join_labels(findings, entries)}."
 
 
 def _software(findings: Findings) -> str:
     versions = findings.provenance.versions
     specs = [spec for own in findings.provenance.specs.values() for spec in own]
     libraries = dict.fromkeys(spec.library for spec in specs if spec.library)
-    names = [f"{library} {joined(versions.get(library.lower(), []))}".strip() for library in libraries]
-    seedbed = f"Seedbed {joined(versions.get('seedbed', [findings.provenance.seedbed_version]))}"
+    names = [f"{library} {join_names(versions.get(library.lower(), []))}".strip() for library in libraries]
+    seedbed = f"Seedbed {join_names(versions.get('seedbed', [findings.provenance.seedbed_version]))}"
     return " and ".join([*names, seedbed])
 
 
@@ -87,10 +88,10 @@ def _trained_agents(findings: Findings, trained: pd.DataFrame) -> str:
     entries = trained["agent"].map(lambda agent: entry_of(findings, agent))
     for entry, runs in trained.groupby(entries, sort=False):
         name, variants = with_algorithm(findings, str(entry)), runs["agent"].nunique()
-        names = names_by_envs.setdefault(listed(findings, runs["env"]), [])
+        names = names_by_envs.setdefault(join_labels(findings, runs["env"]), [])
         names.append(f"{name} in {variants} variants" if variants > 1 else name)
     return ", and ".join(
-        f"the {'agent' if len(names) == 1 else 'agents'} {joined(names)} on {envs}"
+        f"the {'agent' if len(names) == 1 else 'agents'} {join_names(names)} on {envs}"
         for envs, names in names_by_envs.items()
     )
 
@@ -102,7 +103,7 @@ def _on_stages(findings: Findings) -> Iterator[str]:
         start = f"the {model} model of the run of {findings.label(earlier_agent)} on {where}"
         envs_by_start.setdefault((agent, start), []).append(env)
     for (agent, start), envs in envs_by_start.items():
-        subject = f"On {listed(findings, envs)}, each run of {findings.label(agent)}"
+        subject = f"On {join_labels(findings, envs)}, each run of {findings.label(agent)}"
         yield f"{subject} started from {start} with the same seed."
     if envs_by_start:
         yield "The steps of an earlier stage do not count towards those of a later one."
@@ -117,10 +118,10 @@ def _on_atari(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
         envs_by_subject: dict[str, list[str]] = {}
         for env, agents in agents_by_env.items():
             is_everyone = set(agents) == set(trained.loc[trained["env"] == env, "agent"])
-            subject = "each action" if is_everyone else f"each action of {listed(findings, agents)}"
+            subject = "each action" if is_everyone else f"each action of {join_labels(findings, agents)}"
             envs_by_subject.setdefault(subject, []).append(env)
         for subject, envs in envs_by_subject.items():
-            yield f"On {listed(findings, envs)}, {subject} lasted {wording}."
+            yield f"On {join_labels(findings, envs)}, {subject} lasted {wording}."
 
 
 def _protocol_text(protocol: AtariProtocol) -> str:
@@ -144,8 +145,8 @@ def _on_evaluations(findings: Findings) -> Iterator[str]:
     ]
     if specs:
         kinds = sorted({"deterministic" if spec.eval_deterministic else "stochastic" for spec in specs})
-        episodes = counted([spec.eval_episodes for spec in specs], f"{' or '.join(kinds)} episode")
-        every = counted([spec.eval_every for spec in specs], "step")
+        episodes = count_phrase([spec.eval_episodes for spec in specs], f"{' or '.join(kinds)} episode")
+        every = count_phrase([spec.eval_every for spec in specs], "step")
         yield f"During training, the policy was evaluated every {every} for {episodes}."
 
 
@@ -163,15 +164,15 @@ def _on_curves(findings: Findings) -> Iterator[str]:
 
 def _on_games(findings: Findings) -> Iterator[str]:
     for name, game in findings.games.items():
-        rounds = counted([game.rounds["round"].max()], "round")
-        seeds = counted([game.rounds["seed"].nunique()], "seed")
+        rounds = count_phrase([game.rounds["round"].max()], "round")
+        seeds = count_phrase([game.rounds["seed"].nunique()], "seed")
         specs = {role: findings.provenance.specs.get((name, role), []) for role in game.roles}
-        roles = joined(with_algorithm(findings, role) + ("" if specs[role] else " (fixed)") for role in game.roles)
+        roles = join_names(with_algorithm(findings, role) + ("" if specs[role] else " (fixed)") for role in game.roles)
         yield (
             f"In the game {findings.label(name)}, the roles {roles} played {rounds} of self-play, with {seeds}, "
             f"using {_software(findings)}."
         )
         steps = [spec.steps for own in specs.values() for spec in own if spec.steps]
-        length = f" for {counted(steps, 'environment step')}" if steps else ""
+        length = f" for {count_phrase(steps, 'environment step')}" if steps else ""
         yield f"In each round, a role that was not fixed trained{length} against {_OPPONENTS[game.method]}."
-        yield f"Each pair of policies played {counted([game.payoff['episodes'].max()], 'episode')} for its payoff."
+        yield f"Each pair of policies played {count_phrase([game.payoff['episodes'].max()], 'episode')} for its payoff."

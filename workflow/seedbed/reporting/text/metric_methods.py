@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from seedbed.reporting.text.definitions import sources
 from seedbed.reporting.text.formatting import number
-from seedbed.reporting.text.wording import capitalised, joined, listed, on_envs
+from seedbed.reporting.text.wording import capitalised, join_labels, join_names, on_envs
 from seedbed.stats.findings import Findings
 from seedbed.stats.grouping import grouped
 from seedbed.stats.runs.value_source import SourceKind
@@ -85,7 +85,7 @@ def _on_floors(findings: Findings) -> Iterator[str]:
     diverged = findings.scores[findings.scores["status"] == Status.DIVERGED]
     envs_by_value = grouped((number(row.score), row.env) for row in diverged[diverged["score"].notna()].itertuples())
     if envs_by_value:
-        values = joined(f"{value} on {listed(findings, envs)}" for value, envs in envs_by_value.items())
+        values = join_names(f"{value} on {join_labels(findings, envs)}" for value, envs in envs_by_value.items())
         yield f"For {_title(findings)}, a diverged run counts at the floor: {values}."
     if len(left_out := diverged.loc[diverged["score"].isna(), "env"]):
-        yield f"For {_title(findings)}, it is left out on {listed(findings, left_out)}, where no floor is known."
+        yield f"For {_title(findings)}, it is left out on {join_labels(findings, left_out)}, where no floor is known."

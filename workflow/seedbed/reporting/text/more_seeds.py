@@ -25,7 +25,7 @@ def more_seeds_hint(findings: Findings) -> str:
     max_seeds = max(_USUAL_MAX_SEEDS, 2 * seeds)
     text = f"To settle close pairs soundly, add seeds with `decide: {{max_seeds: {max_seeds}}}`"
     for lead in leads:
-        if gap := _gap_within_reach(findings, lead, max_seeds):
+        if gap := _detectable_gap(findings, lead, max_seeds):
             return f"{text}; that can show a gap of about {number(gap)} on {findings.label(lead.env)}."
     return f"{text}."
 
@@ -42,7 +42,7 @@ def _open_rivals(findings: Findings, lead: Lead) -> list[str]:
     return [row.other for row in rows if trained & {lead.best, row.other}]
 
 
-def _gap_within_reach(findings: Findings, lead: Lead, max_seeds: int) -> float | None:
+def _detectable_gap(findings: Findings, lead: Lead, max_seeds: int) -> float | None:
     """The smallest round gap that so many seeds would show, at the widest spread of an open pair."""
     by_agent = findings.sets.by_env[lead.env]
     rivals = _open_rivals(findings, lead)

@@ -7,8 +7,14 @@ from typing import Any, NamedTuple
 
 from seedbed.config.schema.agents import Noise
 from seedbed.config.spec import RunSpec
-from seedbed.reporting.text.setting_words import alternatives, is_group, setting_phrase, the_setting, value_words
-from seedbed.reporting.text.wording import entry_of, joined, listed
+from seedbed.reporting.text.setting_words import (
+    alternatives,
+    is_group,
+    setting_phrase,
+    setting_with_article,
+    value_words,
+)
+from seedbed.reporting.text.wording import entry_of, join_labels, join_names
 from seedbed.stats.findings import Findings
 
 _MOST_SENTENCES = 12
@@ -64,7 +70,7 @@ def on_settings(findings: Findings) -> Iterator[str]:
         yield from sweeps
         return
     for having, phrases in phrases_by_users.items():
-        yield f"For {_subject(findings, having, len(specs))}, we used {joined(phrases, most=len(phrases))}."
+        yield f"For {_subject(findings, having, len(specs))}, we used {join_names(phrases, most=len(phrases))}."
     yield from sweeps
     which = "All other" if phrases_by_users or sweeps else "All"
     library, *others = {spec.library for by_env in specs.values() for own in by_env.values() for spec in own}
@@ -78,8 +84,8 @@ def _subject(findings: Findings, users: tuple[_User, ...], entries: int) -> str:
         entries_by_envs.setdefault(user.envs, []).append(user.entry)
     parts = []
     for envs, own in entries_by_envs.items():
-        names = "all trained agents" if len(own) == entries > 2 else joined(map(findings.label, own), most=len(own))
-        parts.append(f"{names} on {listed(findings, envs)}" if envs else names)
+        names = "all trained agents" if len(own) == entries > 2 else join_names(map(findings.label, own), most=len(own))
+        parts.append(f"{names} on {join_labels(findings, envs)}" if envs else names)
     return ", and for ".join(parts)
 
 
@@ -123,11 +129,11 @@ def _on_sweeps(findings: Findings) -> Iterator[str]:
             values_by_entry.setdefault(point.entry, {}).setdefault(key, {})[text] = None
     entries_by_text: dict[str, list[str]] = {}
     for entry, values_by_key in values_by_entry.items():
-        keys = [f"{the_setting(key)} ({_swept_words(list(texts))})" for key, texts in values_by_key.items()]
-        text = joined(keys, most=len(keys)) + (", in every combination" if len(keys) > 1 else "")
+        keys = [f"{setting_with_article(key)} ({_swept_words(list(texts))})" for key, texts in values_by_key.items()]
+        text = join_names(keys, most=len(keys)) + (", in every combination" if len(keys) > 1 else "")
         entries_by_text.setdefault(text, []).append(entry)
     for text, entries in entries_by_text.items():
-        yield f"For {listed(findings, entries)}, we varied {text}."
+        yield f"For {join_labels(findings, entries)}, we varied {text}."
 
 
 def _swept_words(texts: list[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from seedbed.config.algorithms.constructors import COMPUTED
 from seedbed.config.spec import is_from_env, is_import
 from seedbed.reporting.text.settings import setting_text
-from seedbed.reporting.text.wording import joined
+from seedbed.reporting.text.wording import join_names
 
 # By the last part of a key. Any other key is called by that part.
 _NAMES = {
@@ -76,7 +76,7 @@ def _name(key: str) -> str:
     return _FULL_NAMES.get(key) or _NAMES.get(last) or last.replace("_", " ")
 
 
-def the_setting(key: str) -> str:
+def setting_with_article(key: str) -> str:
     """Such as "the discount factor". A name from the user's code takes no article."""
     return f"the {_name(key)}" if _is_known(key) else _name(key)
 
@@ -130,11 +130,11 @@ def value_words(value: Any) -> str:
     if _is_schedule(value):
         return f"falling linearly from {value.removeprefix(_SCHEDULE)} to 0"
     if isinstance(value, list | tuple):
-        return joined(map(value_words, value), most=len(value)) or "none"
+        return join_names(map(value_words, value), most=len(value)) or "none"
     if is_import(value):
         return _call_words(value["import"], value.get("with") or {})
     if isinstance(value, dict) and is_group(value):
-        return joined([_argument_words(key, item) for key, item in value.items()], most=len(value))
+        return join_names([_argument_words(key, item) for key, item in value.items()], most=len(value))
     return setting_text(value)
 
 

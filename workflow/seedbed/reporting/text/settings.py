@@ -4,7 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from seedbed.config.spec import FROM_ENV, RunReference, RunSpec, is_from_env, is_import
-from seedbed.reporting.text.wording import listed
+from seedbed.reporting.text.wording import join_labels
 from seedbed.stats.findings import Findings
 from seedbed.variables import placeholder
 
@@ -65,7 +65,7 @@ def settings_tables(findings: Findings) -> list[SettingsTable]:
             rows = _rows([specs[env, agent] for agent in agents])
             envs_by_content.setdefault((agents, rows), []).append(env)
     return [
-        SettingsTable(listed(findings, envs), list(map(findings.label, agents)), rows)
+        SettingsTable(join_labels(findings, envs), list(map(findings.label, agents)), rows)
         for (agents, rows), envs in envs_by_content.items()
     ]
 

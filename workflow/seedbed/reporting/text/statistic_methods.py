@@ -7,7 +7,7 @@ import pandas as pd
 from seedbed.reporting.text.formatting import number
 from seedbed.reporting.text.metric_methods import each_metric
 from seedbed.reporting.text.settings import setting_text
-from seedbed.reporting.text.wording import joined, listed
+from seedbed.reporting.text.wording import join_labels, join_names
 from seedbed.stats.findings import Findings
 from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.bounds import has_both_bounds
@@ -16,14 +16,14 @@ from seedbed.stats.inference.decisions import Decisions
 from seedbed.stats.inference.intervals import RESAMPLES
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.stats.inference.verdicts import SIGNIFICANCE
-from seedbed.stats.runs.comparability import Cause
+from seedbed.stats.runs.comparability import MismatchCause
 
 _MOST_COUNTS_LISTED = 8
 _MISMATCHES = {
-    Cause.NEVER_UPDATED: "one never updated its policy",
-    Cause.BROKE_OFF: "an imported run broke off early",
-    Cause.BUDGET_NOT_KEPT: "equal budgets of steps became unlike by over a tenth",
-    Cause.NO_COMMON_SOURCE: "their scores had no common source",
+    MismatchCause.NEVER_UPDATED: "one never updated its policy",
+    MismatchCause.BROKE_OFF: "an imported run broke off early",
+    MismatchCause.BUDGET_NOT_KEPT: "equal budgets of steps became unlike by over a tenth",
+    MismatchCause.NO_COMMON_SOURCE: "their scores had no common source",
 }
 
 
@@ -38,7 +38,7 @@ def on_normalisation(findings: Findings) -> Iterator[str]:
         return
     yield "To pool environments, we mapped each one's reference range linearly to the range from 0 to 1."
     for ranges, names in names_by_ranges.items():
-        yield f"For {joined(names)}, that range was {ranges}."
+        yield f"For {join_names(names)}, that range was {ranges}."
     yield (
         "Across environments we report the mean, median, interquartile mean (IQM) and optimality gap as the rliable "
         "library defines them, with the same weight for each environment."
@@ -50,14 +50,14 @@ def _ranges_text(findings: Findings) -> str:
     if len(envs_by_range) == 1:
         envs_by_range = {bounds: ["every pooled environment"] for bounds in envs_by_range}
     return "; ".join(
-        f"{setting_text(worse)} to {setting_text(better)} on {joined(envs, most=len(envs))}"
+        f"{setting_text(worse)} to {setting_text(better)} on {join_names(envs, most=len(envs))}"
         for (worse, better), envs in envs_by_range.items()
     )
 
 
 def on_intervals(findings: Findings) -> Iterator[str]:
     """Names only the methods that the tables really have."""
-    summary = pd.concat([view.worth_showing(view.tables.summary) for view in each_metric(findings)])
+    summary = pd.concat([view.without_redundant_rows(view.tables.summary) for view in each_metric(findings)])
     means = summary[(summary["statistic"] == "mean") & (summary["env"] != ALL)]
     methods, of_means = set(summary["method"]), set(means["method"])
     if Method.PERCENTILE in methods:
@@ -95,7 +95,7 @@ def _on_gaffke(findings: Findings, means: pd.DataFrame) -> Iterator[str]:
             "without that bound, within 2% of their distance from the floor) or on the floor, or all tied"
         )
     places = dict.fromkeys(f"{findings.label(row.agent)} on {findings.label(row.env)}" for row in means.itertuples())
-    which = f" This applied to {joined(places, most=6)}." if places else ""
+    which = f" This applied to {join_names(places, most=6)}." if places else ""
     yield f"Where {rule}, we used Gaffke's 95% interval, which allows for unseen runs at the bounds.{which}"
     views = each_metric(findings)
     if not all(has_both_bounds(view.sets.scales[env]) for view in views for env in view.sets.by_env):
@@ -103,7 +103,7 @@ def _on_gaffke(findings: Findings, means: pd.DataFrame) -> Iterator[str]:
 
 
 def on_comparisons(findings: Findings) -> Iterator[str]:
-    pairs = pd.concat([view.worth_showing(view.tables.comparisons) for view in each_metric(findings)])
+    pairs = pd.concat([view.without_redundant_rows(view.tables.comparisons) for view in each_metric(findings)])
     tested = pairs[pairs["p_adjusted"].notna()]
     if findings.decisions is not None:
         yield from _on_decisions(findings, findings.decisions)
@@ -147,7 +147,7 @@ def _on_differences(methods: set[Method]) -> Iterator[str]:
 def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
     envs_by_counts = grouped((tuple(counts), env) for env, counts in decisions.seed_counts.items())
     for counts, envs in envs_by_counts.items():
-        where = "" if len(envs_by_counts) == 1 else f" on {listed(findings, envs)}"
+        where = "" if len(envs_by_counts) == 1 else f" on {join_labels(findings, envs)}"
         yield f"Seeds were added sequentially{where}, with an analysis of the score after {_counts_text(counts)} seeds."
     pairs = len(decisions.pairs)
     split = f", split equally over the {pairs} planned comparisons" if pairs > 1 else ""
@@ -162,11 +162,13 @@ def _on_decisions(findings: Findings, decisions: Decisions) -> Iterator[str]:
     )
     envs_by_margin = grouped((margin, env) for env, margin in decisions.margins.items() if margin is not None)
     if envs_by_margin:
-        margins = joined(f"±{number(margin)} on {listed(findings, envs)}" for margin, envs in envs_by_margin.items())
+        margins = join_names(
+            f"±{number(margin)} on {join_labels(findings, envs)}" for margin, envs in envs_by_margin.items()
+        )
         yield f"Two agents were equivalent once their interval lay within {margins}."
 
 
 def _counts_text(counts: tuple[int, ...]) -> str:
     if len(counts) > _MOST_COUNTS_LISTED:
         return f"{counts[0]}, {counts[1]}, … and {counts[-1]}"
-    return joined(map(str, counts))
+    return join_names(map(str, counts))

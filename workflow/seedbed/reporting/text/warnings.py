@@ -6,7 +6,7 @@ from itertools import chain
 from seedbed.reporting.text.formatting import number
 from seedbed.reporting.text.headline import headline_rows, survivors_mean
 from seedbed.reporting.text.more_seeds import more_seeds_hint
-from seedbed.reporting.text.wording import counted, cut_episode_sentences, joined, listed
+from seedbed.reporting.text.wording import count_phrase, cut_episode_sentences, join_labels, join_names
 from seedbed.stats.findings import Findings
 from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.caveats import ENOUGH_RUNS, Caveat, Method
@@ -56,18 +56,18 @@ def _on_runs(findings: Findings) -> Iterator[str]:
             elif count.left_out:
                 incomplete.append(f"{place} ({sets.count_text(env, agent)})")
     if floored:
-        yield f"Diverged runs count at the floor: {joined(floored)}."
+        yield f"Diverged runs count at the floor: {join_names(floored)}."
     if incomplete:
-        yield f"Runs are left out for {joined(incomplete)}."
+        yield f"Runs are left out for {join_names(incomplete)}."
     if unscored:
-        yield f"There is no {'score' if findings.metric is None else 'value'} for {joined(unscored)}."
+        yield f"There is no {'score' if findings.metric is None else 'value'} for {join_names(unscored)}."
     yield from cut_episode_sentences(findings)
 
 
 def _on_mismatches(findings: Findings) -> Iterator[str]:
     rows = [row for row in findings.tables.comparisons.itertuples() if row.mismatch and row.env != ALL]
     for text, envs in grouped((mismatch_text(row.mismatch, findings.label), row.env) for row in rows).items():
-        yield f"On {listed(findings, envs)}, some pairs are not comparable: {text}."
+        yield f"On {join_labels(findings, envs)}, some pairs are not comparable: {text}."
 
 
 def _on_pooling(findings: Findings) -> Iterator[str]:
@@ -77,18 +77,18 @@ def _on_pooling(findings: Findings) -> Iterator[str]:
     without_range = [env for env in sets.by_env if env not in sets.ranges]
     if len(sets.shared_envs) < 2:
         if without_range:
-            yield f"Envs are not pooled, for lack of a `score_range` on {listed(findings, without_range)}."
+            yield f"Envs are not pooled, for lack of a `score_range` on {join_labels(findings, without_range)}."
         return
     reasons = [f"{findings.label(env)} (no `score_range`)" for env in without_range]
     unshared = [env for env in sets.by_env if env in sets.ranges and env not in sets.shared_envs]
     reasons += [f"{findings.label(env)} (too few agents)" for env in unshared]
     reasons += [f"{findings.label(agent)} (not scored on each env)" for agent in sets.agents_left_out()]
     if reasons:
-        yield f"The results across envs leave out {joined(reasons)}."
+        yield f"The results across envs leave out {join_names(reasons)}."
 
 
 def _on_verdicts(findings: Findings) -> Iterator[str]:
-    comparisons = findings.worth_showing(findings.tables.comparisons)
+    comparisons = findings.without_redundant_rows(findings.tables.comparisons)
     caveats = frozenset().union(*comparisons["caveats"])
     if Caveat.SEQUENTIAL in caveats:
         yield (
@@ -108,7 +108,7 @@ def _on_intervals(findings: Findings) -> Iterator[str]:
     def places(chosen: list[tuple[str, str]]) -> str:
         if len(chosen) == len(rows) > 2:
             return "all agents"
-        return joined((_place(findings, env, agent) for env, agent in chosen), most=6)
+        return join_names((_place(findings, env, agent) for env, agent in chosen), most=6)
 
     for caveat, text in _ON_INTERVALS.items():
         if chosen := [(row.env, row.agent) for row in rows if caveat in row.caveats]:
@@ -131,7 +131,7 @@ def _on_failures(findings: Findings) -> Iterator[str]:
     if counts.empty or findings.metric is not None:
         return
     rates = [
-        f"{100 * unseen_failure_rate(runs):.2g}% after {counted([runs], 'run')}"
+        f"{100 * unseen_failure_rate(runs):.2g}% after {count_phrase([runs], 'run')}"
         for runs in sorted({int(counts.min()), int(counts.max())})
     ]
     yield (

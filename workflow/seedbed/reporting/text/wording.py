@@ -36,7 +36,7 @@ _TAG_NAMES = {
 }
 
 
-def joined(texts: Iterable[str], most: int = _MOST_NAMES) -> str:
+def join_names(texts: Iterable[str], most: int = _MOST_NAMES) -> str:
     """Such as "a, b and c", or "a, b and 7 more"."""
     shown = list(texts)
     if len(shown) > most + 1:
@@ -46,14 +46,14 @@ def joined(texts: Iterable[str], most: int = _MOST_NAMES) -> str:
     return f"{', '.join(shown[:-1])} and {shown[-1]}"
 
 
-def listed(findings: Findings, names: Iterable[str]) -> str:
+def join_labels(findings: Findings, names: Iterable[str]) -> str:
     """The labels of these agents, envs or metrics."""
-    return joined(map(findings.label, dict.fromkeys(names)))
+    return join_names(map(findings.label, dict.fromkeys(names)))
 
 
 def on_envs(findings: Findings, envs: list[str]) -> str:
     """Such as " on a and b". Empty if they are all the envs."""
-    return "" if len(envs) == len(findings.sets.by_env) else f" on {listed(findings, envs)}"
+    return "" if len(envs) == len(findings.sets.by_env) else f" on {join_labels(findings, envs)}"
 
 
 def entry_of(findings: Findings, agent: str) -> str:
@@ -62,7 +62,7 @@ def entry_of(findings: Findings, agent: str) -> str:
     return point.entry if point else agent
 
 
-def counted(counts: Iterable[float], noun: str) -> str:
+def count_phrase(counts: Iterable[float], noun: str) -> str:
     """Such as "1 seed", "5 seeds" or "3 to 5 seeds"."""
     ordered = sorted(counts) or [0]
     lowest, highest = ordered[0], ordered[-1]
@@ -81,7 +81,7 @@ def counts_sentence(counts: Mapping[str, str]) -> str:
     if times == len(counts):
         return f"In each case, {usual}."
     subjects_by_count = grouped((count, subject) for subject, count in counts.items() if count != usual or times == 1)
-    parts = [f"for {joined(subjects)}, {count}" for count, subjects in subjects_by_count.items()]
+    parts = [f"for {join_names(subjects)}, {count}" for count, subjects in subjects_by_count.items()]
     if times > 1:
         parts.append(f"for the others, {usual}")
     return f"{capitalised('; '.join(parts))}."

@@ -17,9 +17,9 @@ from seedbed.errors import UserError
 from seedbed.runners.fixed.spec import RANDOM_POLICY
 from seedbed.runners.sb3.envs.integer_actions import as_floats, exact_action_space, is_integer_box, rounded
 from seedbed.runners.sb3.envs.wrapper_stats import load_wrapper_stats
-from seedbed.runners.sb3.model.agents import Trained, load_statistics, uses_masks
+from seedbed.runners.sb3.evaluation.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
+from seedbed.runners.sb3.model.agents import TrainedModel, load_statistics, uses_masks
 from seedbed.runners.sb3.model.warm_start import require_statistics
-from seedbed.runners.sb3.playing.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import import_object
 from seedbed.usercode.modules import use_working_directory
@@ -40,7 +40,7 @@ class FixedAgent:
 
     @staticmethod
     def for_run(spec: Sb3Spec, env: VecEnv) -> "FixedAgent":
-        """The run's agent, after one action on trial. Raises UserError if it does not fit the env."""
+        """The run's agent, after one test action. Raises UserError if it does not fit the env."""
         has_masks = env.has_attr("action_masks")
         agent: Any
         if spec.init_from:
@@ -64,9 +64,9 @@ class FixedAgent:
         data: Any = load_from_zip_file(path, device="cpu")[0]
         return _Rule(data[_NAME], data["action_space"], data["has_masks"])
 
-    def with_statistics(self) -> Trained:
+    def with_statistics(self) -> TrainedModel:
         """The agent, with the statistics through which it sees."""
-        return Trained(self, None, {})
+        return TrainedModel(self, None, {})
 
 
 class _Rule(FixedAgent):
@@ -174,12 +174,12 @@ class _Saved(FixedAgent):
                 "frame_stack that the model was trained with, or keep it off this env with `only:`."
             )
 
-    def with_statistics(self) -> Trained:
+    def with_statistics(self) -> TrainedModel:
         statistics = load_statistics(self.path)
         if statistics is not None:
             # A loaded VecNormalize lacks these, and cannot be pickled again without them.
             statistics.class_attributes, statistics.returns = {}, np.zeros(1)
-        return Trained(self, statistics, load_wrapper_stats(self.path))
+        return TrainedModel(self, statistics, load_wrapper_stats(self.path))
 
     def save(self, archive: io.BytesIO) -> None:
         archive.write(self.path.read_bytes())

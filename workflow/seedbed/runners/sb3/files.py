@@ -66,7 +66,7 @@ def normalisation_file(model: Path) -> Path:
 
 
 def wrapper_stats_file(model: Path) -> Path:
-    """Where the statistics lie that a saved model's wrappers learned, if they learned any."""
+    """The file of a saved model's wrapper statistics, which exists only if its wrappers keep any."""
     return model.with_suffix(".wrappers.pkl")
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from seedbed.config.layers import Layer
     from seedbed.config.schema.agents import AgentSettings
     from seedbed.runners.smoke_test import SmokeTester
-    from seedbed.runners.video import FilmedEpisode
+    from seedbed.runners.video import EpisodeVideo
 
 FOR_EVERY_RUN = [__name__, "seedbed.runners.sb3.training.trainer", "seedbed.runners.sb3.smoke_test.checks"]
 
@@ -102,20 +102,20 @@ class Sb3Runner(PolicyRunner[Sb3Spec]):
         return saved_weights_sha256(file)
 
     def evaluate(self, spec: Sb3Spec, file: Path, request: EvaluationRequest, may_probe: bool) -> EvaluationResult:
+        from seedbed.runners.sb3.evaluation.evaluate import evaluate_saved, import_as_in_training
         from seedbed.runners.sb3.model.agents import prepare_torch
-        from seedbed.runners.sb3.playing.evaluation import evaluate_saved, import_as_in_training
 
         prepare_torch(spec)
         import_as_in_training(spec)
         return evaluate_saved(spec, file, request, may_probe)
 
-    def film(self, spec: Sb3Spec, file: Path) -> FilmedEpisode:
-        from seedbed.runners.sb3.playing.typical_episode import film_typical_episode
+    def record_video(self, spec: Sb3Spec, file: Path) -> EpisodeVideo:
+        from seedbed.runners.sb3.evaluation.typical_episode import record_typical_episode
 
-        return film_typical_episode(spec, file)
+        return record_typical_episode(spec, file)
 
     def load(self, spec: Sb3Spec, file: Path, keep_code: Callable[..., None]) -> tuple[Any, Any]:
-        from seedbed.runners.sb3.playing.evaluation import load_with_env
+        from seedbed.runners.sb3.evaluation.evaluate import load_with_env
 
         return load_with_env(spec, file, keep_code)
 

@@ -52,11 +52,11 @@ class Sb3Spec(RunSpec):
         classes = [path for path in (self.algo, self.policy) if "." in path]
         return [*classes, *called_paths(self.callbacks), *marked_imports(self.params)]
 
-    def naming_also(self, paths: list[str]) -> Self:
+    def with_import_paths(self, paths: list[str]) -> Self:
         # Stored lineages of code are named after this spec.
         return replace(self, callbacks=[*self.callbacks, *paths])
 
-    def for_playing(self) -> Self:
+    def for_evaluation(self) -> Self:
         return replace(self, callbacks=[])
 
     def algorithm_name(self) -> str:

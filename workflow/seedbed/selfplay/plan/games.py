@@ -113,5 +113,5 @@ def _role(
         initial=own,
         spec=Sb3Spec.of(code.spec),
         options=run_options(experiment, pairing, [], code),
-        reach=code.version.import_closures if code.version else {},
+        import_closures=code.version.import_closures if code.version else {},
     )

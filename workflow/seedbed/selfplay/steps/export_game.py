@@ -18,7 +18,7 @@ from seedbed.logs.segments import no_episodes
 from seedbed.plan.decisions import Round, known_rounds
 from seedbed.plan.jobs import ExportGame
 from seedbed.records import as_plain, fields_of
-from seedbed.results.last_copies import set_last_copy_aside
+from seedbed.results.last_copies import move_last_copy
 from seedbed.results.layout import GAME_FILES, member_file, role_folder
 from seedbed.results.manifests import Staging, remove_written
 from seedbed.results.record import GameRecord, MemberRecord, WeightedMember, read_game_record, write_game_record
@@ -85,7 +85,7 @@ def _export(job: ExportGame, rounds: list[Round], target: Path) -> None:
     folder, store = job.layout.game(job.key), Path(job.game.store)
     old = read_game_record(folder)
     if old and not all(holds_whole_run(StoredRun(store / run.fingerprint), run.digest) for run in old.runs):
-        set_last_copy_aside(job.layout, folder, "the store no longer has all of their members")
+        move_last_copy(job.layout, folder, "the store no longer has all of their members")
     remove_written(job.layout, job.manifest)
 
 

@@ -18,7 +18,7 @@ from seedbed.selfplay.plan.rounds import payoff_share
 from seedbed.steps.attempts import run_heavy_job
 from seedbed.steps.decide import require_rounds
 from seedbed.store.guard import InputGuard
-from seedbed.store.inputs import rooted
+from seedbed.store.inputs import with_paths_from
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.importer import project_folder
 from seedbed.usercode.watch import watching
@@ -61,6 +61,6 @@ def _play(history: History, pair: Pair) -> PayoffCell:
         match = Match(**materialise(game.match))
     players = []
     for role, member in zip(match.roles, pair, strict=True):
-        policy = materialise(rooted(with_model_files(member.policy, history.store), project_folder()))
+        policy = materialise(with_paths_from(with_model_files(member.policy, history.store), project_folder()))
         players.append(MixturePolicy(match, role, [(policy, 1.0)], game.deterministic))
     return play_cell(match, players, game.episodes, game.seed)

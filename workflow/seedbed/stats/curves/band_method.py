@@ -3,7 +3,7 @@
 import numpy as np
 
 from seedbed.metrics import Scale
-from seedbed.stats.inference.bounds import Limits, ObservedRange, ends, gaffke_limits, has_both_bounds, limits_of
+from seedbed.stats.inference.bounds import Limits, ObservedRange, bounds_of, gaffke_limits, has_both_bounds, limits_of
 
 # A long curve is judged by this many of its points.
 _MOST_POINTS = 100
@@ -22,7 +22,7 @@ def band_limits(values: np.ndarray, interval: str, scale: Scale, seen: ObservedR
     :param seen: None for a tag that has no floor, such as a loss
     """
     if interval == "bounded" and has_both_bounds(scale):
-        return ends(scale)
+        return bounds_of(scale)
     if interval not in ("auto", "bounded") or (seen is None and not has_both_bounds(scale)):
         return None
     usable = np.flatnonzero(np.isfinite(values).sum(axis=0) > 1)

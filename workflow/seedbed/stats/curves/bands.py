@@ -14,7 +14,7 @@ from seedbed.stats.inference.caveats import Method
 from seedbed.stats.inference.intervals import estimate
 
 
-class Shown(NamedTuple):
+class VisibleBand(NamedTuple):
     """The part of a band that figures show."""
 
     x: np.ndarray
@@ -45,7 +45,7 @@ class Band:
     # The width in x over which each run's points were averaged, if they were.
     window: float | None = None
     # The lowest and the highest value of any run, up to `end`.
-    reach: tuple[float, float] | None = None
+    value_range: tuple[float, float] | None = None
     # What x counts, such as "Epoch", if it is neither env steps nor seconds.
     counter: str | None = None
 
@@ -79,7 +79,7 @@ class Band:
         if fixed_episodes is not None and statistics["n"].tolist() == [len(curves)]:
             found = estimate([EnvSample(aligned.values[:, 0], scale, seen, fixed_episodes)], "mean", interval)
             statistics["low"][0], statistics["high"][0], band.method = found.low, found.high, found.method
-        band.reach = reach_of(aligned.values[:, aligned.x <= end])
+        band.value_range = value_range_of(aligned.values[:, aligned.x <= end])
         if keep_runs:
             band.single_runs = list(curves)
         # Runs end their first episodes at unlike steps, and until the last has, the mean is of a biased few.
@@ -87,11 +87,11 @@ class Band:
             band.start = start
         return band
 
-    def shown(self, kind: str = "ci") -> Shown:
+    def shown(self, kind: str = "ci") -> VisibleBand:
         """The band from `start` to `end`. `kind` is a value of `analysis.band`."""
         inside = (self.x >= self.start) & (self.x <= self.end)
         columns = self.x, self.statistics["n"], self.statistics["mean"], *self._edges(kind)
-        return Shown(*(column[inside] for column in columns))
+        return VisibleBand(*(column[inside] for column in columns))
 
     def _edges(self, kind: str) -> tuple[np.ndarray, np.ndarray]:
         statistics = self.statistics
@@ -116,7 +116,7 @@ class Band:
         return f"n = {fewest} to {self.runs}"
 
 
-def reach_of(values: np.ndarray) -> tuple[float, float] | None:
+def value_range_of(values: np.ndarray) -> tuple[float, float] | None:
     finite = values[np.isfinite(values)]
     return (float(finite.min()), float(finite.max())) if len(finite) else None
 

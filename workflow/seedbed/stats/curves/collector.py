@@ -10,7 +10,7 @@ from seedbed.stats.curves.diverged import floored_curves
 from seedbed.stats.curves.iqm import Returns
 from seedbed.stats.curves.joining import Curve, averaged
 from seedbed.stats.curves.step_axes import separate_axes
-from seedbed.stats.inference.bounds import ObservedRange, unless_passed
+from seedbed.stats.inference.bounds import ObservedRange, drop_violated_bounds
 from seedbed.stats.inference.score_sets import RunCount
 from seedbed.stats.runs.measuring import return_tag
 from seedbed.stats.runs.run_data import RunData
@@ -124,7 +124,7 @@ class CurveCollector:
             return list(dict.fromkeys(chosen))
         # Another tool's logs may have none of the default tags, and should still get curves.
         chosen += filter(None, (return_tag(run, as_curve=True) for run in runs))
-        own = [tag for tag in logged if not any(tag in run.stand_ins for run in runs)]
+        own = [tag for tag in logged if not any(tag in run.tag_aliases for run in runs)]
         if len(own) > _MOST_UNASKED_TAGS:
             self._warnings.append(
                 f"{env}: only {_MOST_UNASKED_TAGS} of {len(own)} tags get curves. Choose with analysis.tags."
@@ -189,7 +189,7 @@ class CurveCollector:
         """The metric's scale, without its bounds if the curves pass them."""
         if metric.scale == metric.scale.without_bounds():
             return metric.scale
-        scale = unless_passed(metric.scale, np.concatenate([curve.values for curve in curves]))
+        scale = drop_violated_bounds(metric.scale, np.concatenate([curve.values for curve in curves]))
         if scale != metric.scale and metric.has_given_bounds:
             self._warnings.append(f"{run.agent} on {run.env}: {tag} passes the bounds, so its band ignores them.")
         return scale
@@ -197,8 +197,10 @@ class CurveCollector:
 
 def _have_names_of_their_own(runs: list[RunData]) -> bool:
     """Whether any default tags among them came from a stand-in or a monitor file, and not from their library's log."""
-    is_logged = any(run.has_logged(RETURN_TAG) and RETURN_TAG not in run.stand_ins for run in runs)
-    return not is_logged and any(run.steps_from or set(run.stand_ins) & {RETURN_TAG, "episode/return"} for run in runs)
+    is_logged = any(run.has_logged(RETURN_TAG) and RETURN_TAG not in run.tag_aliases for run in runs)
+    return not is_logged and any(
+        run.steps_from or set(run.tag_aliases) & {RETURN_TAG, "episode/return"} for run in runs
+    )
 
 
 def _put(bands: Bands, runs: list[RunData], tag: str, band: Band | None) -> None:

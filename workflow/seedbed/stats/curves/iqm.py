@@ -1,13 +1,13 @@
-"""The interquartile mean (IQM) of normalised returns across envs, over the course of training."""
+"""The interquartile mean (IQM) of normalised returns across envs, over training."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from seedbed.stats.curves.bands import Band, reach_of
+from seedbed.stats.curves.bands import Band, value_range_of
 from seedbed.stats.curves.joining import Curve, describe, interpolate, shared_range
 from seedbed.stats.inference.aggregates import Scores
-from seedbed.stats.inference.bounds import EnvSample, limits_of, unless_passed
+from seedbed.stats.inference.bounds import EnvSample, drop_violated_bounds, limits_of
 from seedbed.stats.inference.caveats import Method
 from seedbed.stats.inference.intervals import Estimate, estimate
 from seedbed.stats.inference.score_sets import ALL, ScoreSets
@@ -86,7 +86,7 @@ def _iqm_band(agent: str, curves_by_env: dict[str, list[Curve]], sets: ScoreSets
     }
     is_level = all(curve.x[-1] == 0 for curve in all_curves)
     band = IqmBand(grid, statistics, end, len(all_curves), True, method=method, is_level=is_level, scores=columns)
-    band.reach = reach_of(np.concatenate(normalised))
+    band.value_range = value_range_of(np.concatenate(normalised))
     return band
 
 
@@ -98,7 +98,7 @@ def _estimates(
     if last is None:
         return None, [Estimate(np.nan)] * len(columns)
     finals = [
-        sample._replace(scale=unless_passed(sample.scale, values))
+        sample._replace(scale=drop_violated_bounds(sample.scale, values))
         for sample, values in zip(sets.samples_of(ALL, agent), normalised, strict=True)
     ]
 

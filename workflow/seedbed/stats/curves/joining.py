@@ -8,7 +8,7 @@ import numpy as np
 
 from seedbed.metrics import Scale
 from seedbed.stats.inference import gaffke
-from seedbed.stats.inference.bounds import Limits, ends
+from seedbed.stats.inference.bounds import Limits, bounds_of
 from seedbed.stats.inference.intervals import PERCENTILES, bootstrap_weights, t_quantile
 
 GRID_POINTS = 500
@@ -76,7 +76,7 @@ def align(curves: Sequence[Curve]) -> Aligned:
     grid, _ = curves[0]
     if not all(np.array_equal(x, grid) for x, _ in curves):
         grid = np.unique(np.concatenate([x for x, _ in curves]))
-    if all(_is_unbroken_stretch(x, grid) for x, _ in curves):
+    if all(_is_contiguous_part(x, grid) for x, _ in curves):
         matrix = np.full((len(curves), len(grid)), np.nan)
         for row, (x, values) in zip(matrix, curves, strict=True):
             start = np.searchsorted(grid, x[0])
@@ -88,7 +88,7 @@ def align(curves: Sequence[Curve]) -> Aligned:
     return Aligned(grid, interpolate(curves, grid), interpolated=True)
 
 
-def _is_unbroken_stretch(x: np.ndarray, grid: np.ndarray) -> bool:
+def _is_contiguous_part(x: np.ndarray, grid: np.ndarray) -> bool:
     """Whether `x`, all of which is on the grid, skips none of the grid's points."""
     start = np.searchsorted(grid, x[0])
     return grid[start + len(x) - 1] == x[-1]
@@ -125,7 +125,7 @@ def describe(
     # NaN sorts last, so each column begins with its n known values.
     ordered = np.sort(values, axis=0)
     varies = _at_rank(ordered, n - 1) > ordered[0]
-    lowest, highest = ends(scale)
+    lowest, highest = bounds_of(scale)
     low = np.where(varies, np.maximum(low, np.minimum(lowest, mean)), np.nan)
     high = np.where(varies, np.minimum(high, np.maximum(highest, mean)), np.nan)
     if limits is not None:
@@ -133,7 +133,7 @@ def describe(
         for count in np.unique(n[n >= fewest]):
             columns = n == count
             runs = ordered[:count, columns]
-            # Limits that stand in for bounds may be passed in the course of training.
+            # Limits that stand in for bounds may be passed during training.
             lower, upper = gaffke.mean_interval(runs, np.minimum(limits[0], runs[0]), np.maximum(limits[1], runs[-1]))
             low[columns] = np.minimum(lower, mean[columns])
             high[columns] = np.maximum(upper, mean[columns])

@@ -44,13 +44,13 @@ class EnvSample(NamedTuple):
     def gaffke_limits(self, interval: str) -> Limits | None:
         """None where this kind of interval goes by the runs' spread."""
         if interval == "bounded" and has_both_bounds(self.scale):
-            return ends(self.scale)
+            return bounds_of(self.scale)
         if self.ties or (interval in ("auto", "bounded") and self.fixed_episodes is None):
             return gaffke_limits(self.values, self.scale, self.seen)
         return None
 
 
-def ends(scale: Scale) -> Limits:
+def bounds_of(scale: Scale) -> Limits:
     """The lower and the upper bound. One that is not known is infinite."""
     low = -np.inf if scale.low is None else scale.low
     high = np.inf if scale.high is None else scale.high
@@ -61,7 +61,7 @@ def has_both_bounds(scale: Scale) -> bool:
     return scale.low is not None and scale.high is not None
 
 
-def unless_passed(scale: Scale, values: np.ndarray) -> Scale:
+def drop_violated_bounds(scale: Scale, values: np.ndarray) -> Scale:
     """The scale, without its bounds if these values show them to be wrong."""
     finite = values[np.isfinite(values)]
     if len(finite) and scale.is_passed_by(finite.min(), finite.max()):

@@ -6,10 +6,10 @@ from seedbed.stats.inference import gaffke
 from seedbed.stats.inference.aggregates import Scores
 from seedbed.stats.inference.caveats import Caveat, Method
 from seedbed.stats.inference.intervals import NORMAL_QUANTILE, PERCENTILES, RESAMPLES, Estimate, bootstrap_weights
-from seedbed.stats.inference.margins import Draws, Margins, Student, Tabulated, of_difference
+from seedbed.stats.inference.margins import Draws, Margins, StudentMargins, TabulatedMargins, of_difference
 
 _CANDIDATE_PROBABILITIES = 2001
-_WITHOUT_SPREAD = Student(0.0, np.inf)
+_WITHOUT_SPREAD = StudentMargins(0.0, np.inf)
 
 
 def difference(first: Estimate, second: Estimate, interval: str) -> Estimate:
@@ -27,16 +27,18 @@ def difference(first: Estimate, second: Estimate, interval: str) -> Estimate:
 
     margins: Margins
     if first.method and (draws := _draws_of_difference(ours, theirs)):
-        margins, method = Tabulated.of_draws(value, draws), first.method
+        margins, method = TabulatedMargins.of_draws(value, draws), first.method
     else:
         margins = of_difference(ours, theirs)
-        method = Method.WELCH if isinstance(margins, Student) else Method.MOVER
+        method = Method.WELCH if isinstance(margins, StudentMargins) else Method.MOVER
     return Estimate.of(value, margins, method, limits).adding(*caveats - {Caveat.NO_SPREAD})
 
 
 def _draws_of_difference(first: Margins, second: Margins) -> Draws | None:
     """Each end sets one side's lower draws against the other's upper. For successes, that is Fisher's exact test."""
-    if not (isinstance(first, Tabulated) and isinstance(second, Tabulated) and first.draws and second.draws):
+    if not (
+        isinstance(first, TabulatedMargins) and isinstance(second, TabulatedMargins) and first.draws and second.draws
+    ):
         return None
     # Both sides have the same random numbers, and the shift makes them independent.
     lower, upper = (np.roll(draws, len(draws) // 2) for draws in second.draws)
@@ -56,7 +58,7 @@ def improvement(first: Scores, second: Scores, interval: str = "t") -> Estimate:
     if interval == "bounded":
         losses_by_env = [1 - wins for wins in wins_by_env]
         draws = Draws(_gaffke_wins(wins_by_env), 1 - _gaffke_wins(losses_by_env))
-        return Estimate.of(value, Tabulated.of_draws(value, draws), Method.GAFFKE, (0, 1))
+        return Estimate.of(value, TabulatedMargins.of_draws(value, draws), Method.GAFFKE, (0, 1))
     strata = [*first, *second]
     if min(map(len, strata)) < 2:
         return Estimate(value).adding(Caveat.ONE_RUN)

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from seedbed.stats.inference.margins import LARGEST_Z, TAIL, MarginTable, Tabulated
+from seedbed.stats.inference.margins import LARGEST_Z, TAIL, MarginTable, TabulatedMargins
 
 DRAWS = 10_000
 _MOST_NEWTON_STEPS = 50
@@ -24,16 +24,16 @@ def mean_interval(values: np.ndarray, low: float, high: float) -> tuple[np.ndarr
     return _lower_end(ordered, low), -_lower_end(-ordered[::-1], -high)
 
 
-def mean_margins(values: np.ndarray, low: float, high: float, episodes: int = 1) -> Tabulated:
+def mean_margins(values: np.ndarray, low: float, high: float, episodes: int = 1) -> TabulatedMargins:
     """The exact intervals of the mean at all levels.
 
     :param episodes: how many observations each of several runs that tie stands for.
     """
     ordered = np.sort(np.clip(values, low, high))
-    return Tabulated(_reach(ordered - low, episodes), _reach(high - ordered[::-1], episodes))
+    return TabulatedMargins(_margin_table(ordered - low, episodes), _margin_table(high - ordered[::-1], episodes))
 
 
-def _reach(heights: np.ndarray, episodes: int) -> MarginTable:
+def _margin_table(heights: np.ndarray, episodes: int) -> MarginTable:
     """The margins towards a bound, from the runs' rising distances to it."""
     n, mean, top = len(heights), heights.mean(), heights[-1]
     if heights[0] == top:

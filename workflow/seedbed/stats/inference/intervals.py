@@ -10,9 +10,17 @@ from scipy import special
 from seedbed.metrics import Scale
 from seedbed.stats.inference import gaffke
 from seedbed.stats.inference.aggregates import ACROSS_ENVS, WITHIN_ENV, Scores, env_means, trimmed_mean
-from seedbed.stats.inference.bounds import EnvSample, Limits, ends, has_both_bounds, limits_of
+from seedbed.stats.inference.bounds import EnvSample, Limits, bounds_of, has_both_bounds, limits_of
 from seedbed.stats.inference.caveats import ENOUGH_RUNS, Caveat, Method, note_on
-from seedbed.stats.inference.margins import ROUNDING, TAIL, Draws, Margins, Mover, Student, Tabulated
+from seedbed.stats.inference.margins import (
+    ROUNDING,
+    TAIL,
+    Draws,
+    Margins,
+    MoverMargins,
+    StudentMargins,
+    TabulatedMargins,
+)
 
 RESAMPLES = 2000
 PERCENTILES = (2.5, 97.5)
@@ -117,10 +125,12 @@ def _estimate(runs: list[EnvSample], statistic: str, interval: str, across_envs:
     scores = [each.values for each in runs]
     compute = (ACROSS_ENVS if across_envs else WITHIN_ENV)[statistic]
     value = float(compute(scores))
-    extremes = [float(compute([np.full(len(each.values), ends(each.scale)[end]) for each in runs])) for end in (0, 1)]
+    extremes = [
+        float(compute([np.full(len(each.values), bounds_of(each.scale)[end]) for each in runs])) for end in (0, 1)
+    ]
     limits = min(extremes), max(extremes)
     if is_bounded:
-        margins = _gaffke_margins(runs, statistic, value, [ends(each.scale) for each in runs], with_draws=True)
+        margins = _gaffke_margins(runs, statistic, value, [bounds_of(each.scale) for each in runs], with_draws=True)
         return Estimate.of(value, margins, Method.GAFFKE, limits)
     if min(map(len, scores)) < 2:
         return Estimate(value).adding(Caveat.ONE_RUN)
@@ -130,7 +140,7 @@ def _estimate(runs: list[EnvSample], statistic: str, interval: str, across_envs:
         return Estimate.of(value, _gaffke_margins(runs, statistic, value, [by_env[0]]), Method.GAFFKE, limits)
     if statistic == "mean" and any(by_env) and interval in ("auto", "bounded"):
         terms = [(1 / len(runs), _margins_of_mean(each, own)) for each, own in zip(runs, by_env, strict=True)]
-        return Estimate.of(value, Mover(terms), Method.MOVER, limits)
+        return Estimate.of(value, MoverMargins(terms), Method.MOVER, limits)
     if spread := _margins_from_spread(scores, statistic, interval, across_envs):
         return Estimate.of(value, *spread, limits).adding(_why_approximate(runs, statistic, interval))
     assumed = [limits_of(each.values, each.scale, each.seen) for each in runs]
@@ -146,7 +156,7 @@ def _median_by_order(values: np.ndarray, interval: str, scale: Scale) -> Estimat
     # Entry k is the level of the interval that leaves out k runs at each end.
     levels = 1 - 2 * special.bdtr(np.arange((n + 1) // 2), n, 0.5)
     if interval == "bounded" and levels[0] < 0.95 and has_both_bounds(scale):
-        return Estimate(value, *ends(scale), method=Method.ORDER, level=1.0)
+        return Estimate(value, *bounds_of(scale), method=Method.ORDER, level=1.0)
     if n < 2:
         return Estimate(value).adding(Caveat.ONE_RUN)
     if np.ptp(values) == 0 and not has_both_bounds(scale):
@@ -163,18 +173,18 @@ def _margins_of_mean(runs: EnvSample, limits: Limits | None) -> Margins:
     return gaffke.mean_margins(runs.values, *limits, episodes=runs.fixed_episodes or 1)
 
 
-def _student(values: np.ndarray) -> Student:
-    return Student(float(np.sort(values).std(ddof=1) / np.sqrt(len(values))), len(values) - 1)
+def _student(values: np.ndarray) -> StudentMargins:
+    return StudentMargins(float(np.sort(values).std(ddof=1) / np.sqrt(len(values))), len(values) - 1)
 
 
 def _gaffke_margins(
     runs: list[EnvSample], statistic: str, value: float, limits: list[Limits], with_draws: bool = False
-) -> Tabulated:
+) -> TabulatedMargins:
     """Exact for a mean on one env, and else from draws. `with_draws` keeps those in any case, for a difference."""
     if statistic == "optimality_gap":
         capped = [each._replace(values=np.minimum(each.values, 1)) for each in runs]
         mean = _gaffke_margins(capped, "mean", 1 - value, [(min(low, 1), min(high, 1)) for low, high in limits])
-        return Tabulated(below=mean.above, above=mean.below)
+        return TabulatedMargins(below=mean.above, above=mean.below)
     scores = [each.values for each in runs]
     exact = None
     if len(runs) == 1 and statistic != "iqm":
@@ -182,7 +192,7 @@ def _gaffke_margins(
         if not with_draws:
             return exact
     draws = Draws(*(_gaffke_draws(scores, statistic, bounds) for bounds in zip(*limits, strict=True)))
-    return replace(exact, draws=draws) if exact else Tabulated.of_draws(value, draws)
+    return replace(exact, draws=draws) if exact else TabulatedMargins.of_draws(value, draws)
 
 
 def _gaffke_draws(scores: Scores, statistic: str, bounds: Sequence[float]) -> np.ndarray:
@@ -211,11 +221,11 @@ def _margins_from_spread(
     if np.ptp(replicates) <= 1e-12 * abs(value):
         return None
     if interval == "percentile":
-        return Tabulated.of_draws(value, Draws(replicates, replicates)), Method.PERCENTILE
+        return TabulatedMargins.of_draws(value, Draws(replicates, replicates)), Method.PERCENTILE
     return _bootstrap_student(scores, resamples, replicates), Method.BOOTSTRAP_T
 
 
-def _bootstrap_student(scores: Scores, resamples: Scores, replicates: np.ndarray) -> Student:
+def _bootstrap_student(scores: Scores, resamples: Scores, replicates: np.ndarray) -> StudentMargins:
     """The bootstrap's standard error, corrected for small samples env by env."""
     sizes = np.array([len(env) for env in scores])
     # An env's share of the variance is the part that its own resampled mean explains.
@@ -229,7 +239,7 @@ def _bootstrap_student(scores: Scores, resamples: Scores, replicates: np.ndarray
     shares = ((replicates - replicates.mean()) @ means) ** 2 / sums_of_squares
     corrected_shares = shares * sizes / (sizes - 1)
     standard_error = float(replicates.std() * np.sqrt(corrected_shares.sum() / shares.sum()))
-    return Student(standard_error, satterthwaite(corrected_shares, sizes))
+    return StudentMargins(standard_error, satterthwaite(corrected_shares, sizes))
 
 
 def _why_approximate(runs: list[EnvSample], statistic: str, interval: str) -> Caveat | None:

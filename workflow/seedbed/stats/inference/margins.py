@@ -26,7 +26,7 @@ class Margins(Protocol):
 
 
 @dataclass(frozen=True)
-class Student:
+class StudentMargins:
     standard_error: float
     degrees_of_freedom: float
 
@@ -50,7 +50,7 @@ class Draws(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tabulated:
+class TabulatedMargins:
     below: MarginTable
     above: MarginTable
     draws: Draws | None = None
@@ -60,7 +60,7 @@ class Tabulated:
         return float(np.interp(z, *self.below)), float(np.interp(z, *self.above))
 
     @classmethod
-    def of_draws(cls, value: float, draws: Draws) -> "Tabulated":
+    def of_draws(cls, value: float, draws: Draws) -> "TabulatedMargins":
         return cls(_margin_table(value - draws.lower), _margin_table(draws.upper - value), draws)
 
 
@@ -73,7 +73,7 @@ def _margin_table(distances: np.ndarray) -> MarginTable:
 
 
 @dataclass(frozen=True)
-class Mover:
+class MoverMargins:
     """Of a weighted sum of independent estimates, from each one's own margins (Zou and Donner's MOVER)."""
 
     terms: Sequence[tuple[float, Margins]]
@@ -91,16 +91,16 @@ class Mover:
 
 def of_difference(first: Margins, second: Margins) -> Margins:
     """Welch's where both are Student's, and else the two combined."""
-    if not (isinstance(first, Student) and isinstance(second, Student)):
-        return Mover([(1, first), (-1, second)])
+    if not (isinstance(first, StudentMargins) and isinstance(second, StudentMargins)):
+        return MoverMargins([(1, first), (-1, second)])
     standard_error = math.hypot(first.standard_error, second.standard_error)
     shares = [(side.standard_error / standard_error) ** 4 / side.degrees_of_freedom for side in (first, second)]
-    return Student(standard_error, 1 / sum(shares))
+    return StudentMargins(standard_error, 1 / sum(shares))
 
 
 def p_value(value: float, margins: Margins) -> float:
     """The two-sided level at which the interval just reaches 0."""
-    if isinstance(margins, Student):
+    if isinstance(margins, StudentMargins):
         return float(2 * special.stdtr(margins.degrees_of_freedom, -abs(value) / margins.standard_error))
 
     def overreach(z: float) -> float:

@@ -13,7 +13,7 @@ import pandas as pd
 from seedbed.metrics import Scale
 from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.bounds import EnvSample, ObservedRange
-from seedbed.stats.runs.comparability import Mismatch, Training, mismatch
+from seedbed.stats.runs.comparability import Mismatch, TrainingFacts, mismatch
 from seedbed.status import Status
 
 # Stands in an `env` column for the results across envs.
@@ -80,7 +80,7 @@ class ScoreSets:
     best_scores: dict[str, float] = field(default_factory=dict)
     # By env and agent, for fixed policies: the episodes behind each score.
     fixed_episodes: Mapping[tuple[str, str], int] = field(default_factory=dict)
-    training: Mapping[tuple[str, str], Training] = field(default_factory=dict)
+    training: Mapping[tuple[str, str], TrainingFacts] = field(default_factory=dict)
     # By env: how the values were reduced over an episode, if they come from a key of `info`.
     reductions: Mapping[str, str] = field(default_factory=dict)
 
@@ -161,7 +161,7 @@ class ScoreSets:
     def mismatch(self, env: str, agent: str, other: str) -> Mismatch | None:
         """Why two agents' scores do not compare on an env, or on one of those behind `ALL`."""
         for name in self.envs_of(env):
-            if found := mismatch(*(self.training.get((name, each), Training()) for each in (agent, other))):
+            if found := mismatch(*(self.training.get((name, each), TrainingFacts()) for each in (agent, other))):
                 return found
         return None
 
@@ -170,7 +170,7 @@ class ScoreSets:
         samples = zip(self.envs_of(env), self.samples_of(env, agent), strict=True)
         return [sample._replace(values=sample.values[~self.diverged[name, agent]]) for name, sample in samples]
 
-    def merits_of(self, env: str, agent: str) -> list[np.ndarray]:
+    def ranking_values(self, env: str, agent: str) -> list[np.ndarray]:
         """Like `scores_of`, for ranking runs: the larger is the better, and a diverged run is below all others."""
         return [
             np.where(self.diverged[name, agent], -np.inf, self.scales[name].sign * self.by_env[name][agent])

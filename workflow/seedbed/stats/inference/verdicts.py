@@ -116,7 +116,7 @@ def pairs_on(
     by_spread = estimates
     if any(each.method == Method.GAFFKE for each in estimates.values()):
         by_spread = {agent: estimate_of(sets, env, agent, statistic, "t") for agent in agents}
-    merits = {agent: sets.merits_of(env, agent) for agent in agents}
+    merits = {agent: sets.ranking_values(env, agent) for agent in agents}
     counts = {agent: sets.count(env, agent).remark for agent in agents}
     winners, remarks = sweep_winners(sets, env), remarks_on(sets, env)
     decided = {(each.agent, each.other): each for each in (decisions.pairs if decisions else []) if each.env == env}

@@ -10,7 +10,7 @@ ALIKE_BUDGETS = 1.1
 _FAR_SHORT = 0.5
 
 
-class Source(StrEnum):
+class DefaultScoreSource(StrEnum):
     """Where a default score can come from, in the order of preference."""
 
     EVALUATION = "evaluations"
@@ -18,12 +18,12 @@ class Source(StrEnum):
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingFacts:
     """What one agent's runs on one env were like. Nothing is known of a fixed policy or a table of scores."""
 
     agent: str = ""
     # None if the config names the source.
-    source: Source | None = None
+    source: DefaultScoreSource | None = None
     # The steps of its longest run.
     steps: int | None = None
     # The steps that the config gave each run. None for an import, and if stop rules ended all runs.
@@ -33,7 +33,7 @@ class Training:
     never_updated: bool = False
 
 
-class Cause(StrEnum):
+class MismatchCause(StrEnum):
     NEVER_UPDATED = "never updated"
     BROKE_OFF = "broke off"
     BUDGET_NOT_KEPT = "budget not kept"
@@ -44,7 +44,7 @@ class Cause(StrEnum):
 class Mismatch:
     """Why a pair is not comparable. It is the same whichever of the two comes first."""
 
-    cause: Cause
+    cause: MismatchCause
     # The agent whose runs are the cause.
     agent: str
     # The steps that it took, and those that it should have: its budget, or its fellows' steps.
@@ -54,7 +54,7 @@ class Mismatch:
     seed: int | str | None = None
 
 
-def mismatch(first: Training, second: Training) -> Mismatch | None:
+def mismatch(first: TrainingFacts, second: TrainingFacts) -> Mismatch | None:
     """Why the two agents' scores cannot be compared. None if they can."""
     pair = sorted((first, second), key=lambda each: each.agent)
     for find in (_never_updated, _broke_off, _budget_not_kept, _no_common_source):
@@ -63,33 +63,33 @@ def mismatch(first: Training, second: Training) -> Mismatch | None:
     return None
 
 
-def _never_updated(own: Training, other: Training) -> Mismatch | None:
+def _never_updated(own: TrainingFacts, other: TrainingFacts) -> Mismatch | None:
     if not own.never_updated:
         return None
-    return Mismatch(Cause.NEVER_UPDATED, own.agent, own.steps)
+    return Mismatch(MismatchCause.NEVER_UPDATED, own.agent, own.steps)
 
 
-def _broke_off(own: Training, other: Training) -> Mismatch | None:
+def _broke_off(own: TrainingFacts, other: TrainingFacts) -> Mismatch | None:
     if own.shortest_import is None:
         return None
     seed, steps = own.shortest_import
     longest = max(own.steps or 0, other.steps or 0)
     if steps >= _FAR_SHORT * longest:
         return None
-    return Mismatch(Cause.BROKE_OFF, own.agent, steps, longest, seed)
+    return Mismatch(MismatchCause.BROKE_OFF, own.agent, steps, longest, seed)
 
 
-def _budget_not_kept(own: Training, other: Training) -> Mismatch | None:
+def _budget_not_kept(own: TrainingFacts, other: TrainingFacts) -> Mismatch | None:
     if not own.budget or own.budget != other.budget or not own.steps or not other.steps:
         return None
     if own.steps <= ALIKE_BUDGETS * other.steps:
         return None
-    return Mismatch(Cause.BUDGET_NOT_KEPT, own.agent, own.steps, own.budget)
+    return Mismatch(MismatchCause.BUDGET_NOT_KEPT, own.agent, own.steps, own.budget)
 
 
-def _no_common_source(own: Training, other: Training) -> Mismatch | None:
-    if own.source == Source.TRAINING and other.source == Source.EVALUATION:
-        return Mismatch(Cause.NO_COMMON_SOURCE, own.agent)
+def _no_common_source(own: TrainingFacts, other: TrainingFacts) -> Mismatch | None:
+    if own.source == DefaultScoreSource.TRAINING and other.source == DefaultScoreSource.EVALUATION:
+        return Mismatch(MismatchCause.NO_COMMON_SOURCE, own.agent)
     return None
 
 
@@ -100,17 +100,17 @@ def mismatch_text(mismatch: Mismatch, label: Callable[[str], str] = str) -> str:
     """
     agent = label(mismatch.agent)
     match mismatch.cause:
-        case Cause.NEVER_UPDATED:
+        case MismatchCause.NEVER_UPDATED:
             return f"{agent} never updated (raise steps, or lower its learning_starts)"
-        case Cause.BROKE_OFF:
+        case MismatchCause.BROKE_OFF:
             return (
                 f"seed {mismatch.seed} of {agent} ended at step {mismatch.steps:,} of {mismatch.expected_steps:,} "
                 f"(leave it out, or set score: {{at: {mismatch.steps}}})"
             )
-        case Cause.BUDGET_NOT_KEPT:
+        case MismatchCause.BUDGET_NOT_KEPT:
             return (
                 f"{agent} took {mismatch.steps:,} steps on a budget of {mismatch.expected_steps:,} "
                 "(make steps a multiple of its n_steps × n_envs)"
             )
-        case Cause.NO_COMMON_SOURCE:
+        case MismatchCause.NO_COMMON_SOURCE:
             return f"{agent} has only training episodes, against evaluations (choose with its import's score)"

@@ -7,7 +7,7 @@ import numpy as np
 
 from seedbed.errors import truncated_list
 from seedbed.metrics import LAST_EPISODES, RETURN_TAG, RETURN_TAGS, Measure, Metric, Scale
-from seedbed.stats.runs.comparability import Source, Training
+from seedbed.stats.runs.comparability import DefaultScoreSource, TrainingFacts
 from seedbed.stats.runs.measuring import Measurement, is_of_a_flag, measure, untrained_value
 from seedbed.stats.runs.return_tags import common_tags, values_by_tag
 from seedbed.stats.runs.run_data import RunData
@@ -43,7 +43,7 @@ class EnvValues:
     scale: Scale
     # By agent, in the order in which the runs were added.
     values: dict[str, list[Measurement]]
-    training: dict[str, Training]
+    training: dict[str, TrainingFacts]
     floor: float | None
     # Whether more than final scores tell how low a failed run can end: a bound, a range or an untrained policy.
     knows_failure: bool
@@ -60,7 +60,7 @@ class EnvMetric:
         self._is_headline = is_headline
         self._is_played_elsewhere = is_played_elsewhere
         self._readings: dict[str, list[_Reading]] = defaultdict(list)
-        self._training: dict[str, Training] = {}
+        self._training: dict[str, TrainingFacts] = {}
         self._untrained: list[float] = []
         # The ends of imported curves, which may show that the env was not what its name says.
         self._extremes: list[float] = []
@@ -87,7 +87,7 @@ class EnvMetric:
         training = _training(runs)
         if how.at and not how.at.is_share and not any(each.has_own_score for each in self._readings[agent]):
             # Each value follows the same number of steps, however long its run went on.
-            training = Training(agent, never_updated=training.never_updated)
+            training = TrainingFacts(agent, never_updated=training.never_updated)
         self._training[agent] = training
 
     def _read(self, run: RunData) -> _Reading:
@@ -113,7 +113,7 @@ class EnvMetric:
         for agent, own in self._readings.items():
             tags = shared or _common_tags(own)
             values[agent] = [reading.value_by(tags) for reading in own]
-            training[agent] = replace(self._training.get(agent, Training(agent)), source=_source(own, tags))
+            training[agent] = replace(self._training.get(agent, TrainingFacts(agent)), source=_source(own, tags))
         warnings = self._warnings(values)
 
         finals = [found.value for own in values.values() for found in own if found.value is not None]
@@ -183,10 +183,10 @@ def _common_tags(readings: list[_Reading]) -> tuple[str, ...]:
     return common_tags([reading.by_tag for reading in readings if reading.by_tag])
 
 
-def _source(readings: list[_Reading], tags: tuple[str, ...]) -> Source | None:
+def _source(readings: list[_Reading], tags: tuple[str, ...]) -> DefaultScoreSource | None:
     if not tags or not any(reading.by_tag and not reading.has_own_score for reading in readings):
         return None
-    return Source.EVALUATION if RETURN_TAG in tags else Source.TRAINING
+    return DefaultScoreSource.EVALUATION if RETURN_TAG in tags else DefaultScoreSource.TRAINING
 
 
 def _taken_from(how: Measure, tags: tuple[str, ...]) -> Measure:
@@ -201,10 +201,10 @@ def _extremes(run: RunData, how: Measure) -> list[float]:
     return [value for tag in tags for value in run.series(tag).summary.extremes]
 
 
-def _training(runs: list[RunData]) -> Training:
+def _training(runs: list[RunData]) -> TrainingFacts:
     ended = [run for run in runs if run.has_ended_well and run.trains]
     imported = [(run.seed, run.steps) for run in ended if run.may_have_broken_off and run.steps]
-    return Training(
+    return TrainingFacts(
         runs[0].agent,
         steps=max((run.steps for run in ended if run.steps), default=None),
         budget=next((run.budget for run in ended if run.stop_reason == StopReason.STEPS), None),

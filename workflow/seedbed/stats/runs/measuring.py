@@ -8,7 +8,7 @@ from seedbed.errors import suggest, truncated_list
 from seedbed.info_keys import is_tag_of_a_flag
 from seedbed.logs.column_names import PLAIN_RETURNS, first_named
 from seedbed.logs.tags import evaluation_tags, info_alias
-from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, At, Measure
+from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, Measure, TrainingPoint
 from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.value_source import SourceKind, ValueSource
 from seedbed.status import Status, StopReason
@@ -98,7 +98,7 @@ def _finite(value: float, source: ValueSource) -> Measurement:
 def return_tag(run: RunData, as_curve: bool = False) -> str | None:
     """The tag that holds a run's return, or a curve of it. One of ours goes before another library's."""
     logged = list(filter(run.has_curve if as_curve else run.has_logged, RETURN_TAGS))
-    own = [tag for tag in logged if tag not in run.stand_ins]
+    own = [tag for tag in logged if tag not in run.tag_aliases]
     plain = first_named(PLAIN_RETURNS, run.tags) if run.status == Status.IMPORTED else None
     return next(iter(own + logged), plain)
 
@@ -119,7 +119,7 @@ def _from_logs(run: RunData, how: Measure) -> Measurement:
         how = replace(how, last=how.last or run.series(tag).count)
     if how == Measure() and tag == EPISODE_TAG:
         how = LAST_EPISODES
-    tag = run.stand_ins.get(tag, tag)
+    tag = run.tag_aliases.get(tag, tag)
     if how.area:
         return _area(run, tag)
     if how.at:
@@ -127,7 +127,7 @@ def _from_logs(run: RunData, how: Measure) -> Measurement:
     return _last_points(run, tag, how.last or 1)
 
 
-def _at(run: RunData, tag: str, at: At) -> Measurement:
+def _at(run: RunData, tag: str, at: TrainingPoint) -> Measurement:
     series = run.series(tag)
     first, last = series.summary.lowest_step, series.summary.highest_step
     counter = run.counter_of(tag)

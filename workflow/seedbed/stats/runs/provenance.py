@@ -32,7 +32,7 @@ class Provenance:
     imports_logged_on: set[date] = field(default_factory=set)
 
     def add(self, run: RunData) -> None:
-        """Takes note of what is new in a run."""
+        """Adds what is new in a run."""
         days = self.imports_logged_on if run.origin is None and run.fingerprint is None else self.trained_on
         days.update(datetime.fromtimestamp(time, UTC).date() for time in run.points.first_and_last_time)
         if run.spec is not None:

@@ -17,7 +17,7 @@ from seedbed.status import Status, StopReason
 
 
 @dataclass(frozen=True)
-class Origin:
+class RunOrigin:
     """The software and the machine that trained a run."""
 
     versions: dict[str, str]
@@ -76,7 +76,7 @@ class RunData:
     warnings: list[str] = field(default_factory=list)
     # The wall times at which each segment of an import began and ended.
     wall_spans: list[tuple[float, float]] = field(default_factory=list)
-    origin: Origin | None = None
+    origin: RunOrigin | None = None
     # In sentences.
     accepted_edits: list[str] = field(default_factory=list)
     # None for an import, and for a run that is not published yet.
@@ -110,7 +110,7 @@ class RunData:
         return self.info_tags.applied_to(kept)
 
     @cached_property
-    def stand_ins(self) -> dict[str, str]:
+    def tag_aliases(self) -> dict[str, str]:
         """For each tag of the return that an import lacks, its library's name for the same."""
         if self.status != Status.IMPORTED:
             return {}
@@ -120,7 +120,7 @@ class RunData:
     @cached_property
     def _series(self) -> dict[str, Series]:
         own = self._own_series
-        return own | {tag: own[name] for tag, name in self.stand_ins.items()}
+        return own | {tag: own[name] for tag, name in self.tag_aliases.items()}
 
     @property
     def tags(self) -> list[str]:
@@ -138,10 +138,10 @@ class RunData:
 
     def counter_of(self, tag: str) -> str | None:
         """What a tag's steps count, such as "Epoch". None for env steps."""
-        return self.tag_counters.get(self.stand_ins.get(tag, tag), self.counter)
+        return self.tag_counters.get(self.tag_aliases.get(tag, tag), self.counter)
 
     def has_curve(self, tag: str) -> bool:
-        """Whether the tag was logged in the course of training."""
+        """Whether the tag was logged during training."""
         return self.has_logged(tag) and self.counter_of(tag) != FINAL_EPISODE
 
     @property

@@ -15,7 +15,7 @@ from seedbed.tuning.schedule import slots_per_round
 from seedbed.tuning.state import TENTHS, SearchDesign, SearchFindings, SearchState
 
 
-class Following(Record, frozen=True):
+class DerivedKeys(Record, frozen=True):
     """Whether `normalize.gamma` and `env_seeds` follow a key of the space. The agent's own spec does not show it."""
 
     gamma: bool
@@ -29,7 +29,7 @@ class SearchedEnv(Record, frozen=True):
     # The agent's resolved settings, and the env's entry, as plain data.
     settings: dict[str, Any]
     env: dict[str, Any]
-    following: Following
+    following: DerivedKeys
     # Of the score.
     tag: str
     scale: Scale

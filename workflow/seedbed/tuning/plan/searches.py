@@ -12,7 +12,7 @@ from seedbed.errors import truncated_list
 from seedbed.metrics import RETURN_TAG
 from seedbed.plan.metrics import headline_metric
 from seedbed.plan.templates import RunTemplate
-from seedbed.tuning.plan.rounds import Following, Search, SearchedEnv
+from seedbed.tuning.plan.rounds import DerivedKeys, Search, SearchedEnv
 from seedbed.tuning.schedule import seed_count
 from seedbed.tuning.spaces import default_space
 from seedbed.tuning.state import TENTHS, Dimension, SearchDesign
@@ -121,7 +121,7 @@ def plan_search(experiment: Experiment, tune: Tune, pairings: list[Pairing], tem
     return Search(name, first.agent_name, str(experiment.store), design, envs, _seeds(experiment, seed_count(design)))
 
 
-def _following_keys(agent: Agent, pairing: Pairing, space: dict[str, Dimension]) -> Following:
+def _following_keys(agent: Agent, pairing: Pairing, space: dict[str, Dimension]) -> DerivedKeys:
     settings = pairing.settings
     derived = with_derived(settings, pairing.place).model_dump()
     normalize = settings.normalize
@@ -129,7 +129,7 @@ def _following_keys(agent: Agent, pairing: Pairing, space: dict[str, Dimension])
     # The names of stored searches have this for the Zoo's agents, whether or not gamma is in the space.
     if agent.zoo or getattr(agent.per_env.get(pairing.env_name), "zoo", False):
         follows_gamma |= own_value(derived, "normalize.gamma") == own_value(derived, "params.gamma")
-    return Following(gamma=follows_gamma, env_seeds=settings.env_seeds is None and "n_envs" in space)
+    return DerivedKeys(gamma=follows_gamma, env_seeds=settings.env_seeds is None and "n_envs" in space)
 
 
 def _seeds(experiment: Experiment, count: int) -> list[int]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from seedbed.reporting.text.setting_words import alternatives, the_setting
-from seedbed.reporting.text.wording import capitalised, counted, joined, listed
+from seedbed.reporting.text.setting_words import alternatives, setting_with_article
+from seedbed.reporting.text.wording import capitalised, count_phrase, join_labels, join_names
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.tuning.reporting.trials import range_text, score_rule
@@ -53,12 +53,14 @@ def _subject(findings: Findings, searches: list[SearchFindings]) -> str:
     agents_by_envs: dict[tuple[str, ...], list[str]] = {}
     for agent, envs in envs_by_agent.items():
         agents_by_envs.setdefault(tuple(envs), []).append(agent)
-    parts = [f"{listed(findings, agents)} on {listed(findings, envs)}" for envs, agents in agents_by_envs.items()]
+    parts = [
+        f"{join_labels(findings, agents)} on {join_labels(findings, envs)}" for envs, agents in agents_by_envs.items()
+    ]
     return ", and ".join(parts)
 
 
 def _budget(search: SearchFindings) -> str:
-    budget = f"with a budget of {counted([search.design.budget], 'full run')} per agent and environment"
+    budget = f"with a budget of {count_phrase([search.design.budget], 'full run')} per agent and environment"
     if search.env == ALL:
         return f"{budget}, seeking one setting for all environments"
     return budget
@@ -66,7 +68,7 @@ def _budget(search: SearchFindings) -> str:
 
 def _space(search: SearchFindings) -> str:
     space = search.design.space
-    return joined([f"{the_setting(key)} ({_range_words(space[key])})" for key in space], most=len(space))
+    return join_names([f"{setting_with_article(key)} ({_range_words(space[key])})" for key in space], most=len(space))
 
 
 def _range_words(dimension: Dimension) -> str:
@@ -98,4 +100,4 @@ def _seeds(search: SearchFindings) -> str:
     first, *others = search.seeds[: seed_count(search.design)]
     if not others:
         return f"the tuning seed was {first}"
-    return f"the tuning seeds were {joined(map(str, [first, *others]), most=len(others))}"
+    return f"the tuning seeds were {join_names(map(str, [first, *others]), most=len(others))}"

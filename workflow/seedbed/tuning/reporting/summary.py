@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from seedbed.reporting.text.formatting import number, with_interval
 from seedbed.reporting.text.headline import Headline
-from seedbed.reporting.text.wording import joined, listed
+from seedbed.reporting.text.wording import join_labels, join_names
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.bounds import EnvSample
 from seedbed.stats.inference.intervals import estimate
@@ -50,7 +50,7 @@ def summarise(findings: Findings, search: SearchFindings) -> SearchSummary:
 
 def _on_progress(findings: Findings, search: SearchFindings) -> Iterator[str]:
     design, state = search.design, search.state
-    where = f" on each of {listed(findings, search.envs)}" if search.env == ALL else ""
+    where = f" on each of {join_labels(findings, search.envs)}" if search.env == ALL else ""
     trained = sum(observation.steps for observation in state.observations)
     yield (
         f"The budget is {design.budget} full runs{where}, or {design.budget * sum(search.steps):,} steps, "
@@ -58,7 +58,7 @@ def _on_progress(findings: Findings, search: SearchFindings) -> Iterator[str]:
     )
     counts = Counter(trial.status for trial in outcomes(search))
     if counts:
-        by_status = joined(f"{counts[status]} {status}" for status in _STATUSES if counts[status])
+        by_status = join_names(f"{counts[status]} {status}" for status in _STATUSES if counts[status])
         yield f"Trials: {by_status}."
     rounds = len(rounds_of(design))
     if state.rounds < rounds:
@@ -83,7 +83,7 @@ def _scores(findings: Findings, search: SearchFindings) -> Headline:
             rows.append([f"{best_name(search)} (trial {trial.number})", tuning, _final_score(findings, search)])
         elif trial.number == 0:
             rows.append(["Own settings (trial 0)", tuning, ""])
-    seeds = joined(map(str, search.seeds[: seed_count(search.design)]))
+    seeds = join_names(map(str, search.seeds[: seed_count(search.design)]))
     caption = (
         f"A trial's tuning score is {score_rule(findings, search)}, averaged over its n seeds. The winner was chosen "
         "by it, so it is optimistic. Quote the final score: the mean over the experiment's own seeds, with its 95% "
@@ -127,7 +127,7 @@ def _crashes(search: SearchFindings) -> list[str]:
     lines = []
     for cause, trials in trials_by_cause.items():
         subject = "Trial" if len(trials) == 1 else "Trials"
-        lines.append(f"{subject} {joined(map(str, sorted(trials)))} crashed: {cause}")
+        lines.append(f"{subject} {join_names(map(str, sorted(trials)))} crashed: {cause}")
     if len(lines) > _MOST_CAUSES + 1:
         return [*lines[:_MOST_CAUSES], f"There were {len(lines) - _MOST_CAUSES} more causes."]
     return lines

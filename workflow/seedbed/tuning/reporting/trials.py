@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from seedbed.config.sweeps import swept_text
 from seedbed.metrics import RETURN_TAG
-from seedbed.reporting.text.wording import joined
+from seedbed.reporting.text.wording import join_names
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.tuning.schedule import LAST_EVALUATIONS, leader, status_of, tuning_score
@@ -87,7 +87,7 @@ def range_text(dimension: Dimension) -> str:
 def evaluated_quantity(findings: Findings, search: SearchFindings) -> str:
     """What the curve of a trial shows."""
     tags = dict.fromkeys(findings.envs[env].score.measure.tag or RETURN_TAG for env in search.envs)
-    name = joined("return" if tag == RETURN_TAG else findings.label(tag) for tag in tags)
+    name = join_names("return" if tag == RETURN_TAG else findings.label(tag) for tag in tags)
     return f"mean normalised {name}" if search.env == ALL else name
 
 

@@ -11,7 +11,7 @@ from seedbed.errors import TransientError
 from seedbed.records import Record, as_plain, from_plain
 from seedbed.runners.sb3.checkpoint.resume_check import DigestWriter, read_digests
 from seedbed.runners.sb3.checkpoint.stable_names import as_stored, from_stored
-from seedbed.runners.sb3.checkpoint.state import Restored, TrainingState
+from seedbed.runners.sb3.checkpoint.state import RestoredTraining, TrainingState
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
 from seedbed.runners.sb3.model.agents import weights_sha256
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -59,7 +59,7 @@ class Checkpointer:
         self.progress = progress
         self.timer = timer
         self.machine = machine
-        self._note_saved()
+        self._record_saved()
 
     def has_unsaved_steps(self) -> bool:
         return self.model.num_timesteps > self.saved_step
@@ -91,13 +91,15 @@ class Checkpointer:
                 self.state.write(file, best_files)
             prune_checkpoints(self.folder, self.options.keep)
             self.digest_writer.start(path, header.step)
-        self._note_saved()
+        self._record_saved()
 
     def digest_of_state(self) -> str:
         """Stands for the policy's weights, and for all that the envs have given so far."""
         return digest([weights_sha256(self.model.policy.state_dict()), self.state.envs.checksums()])
 
-    def restore(self, saved: SavedCheckpoint, most_seconds: float | None, say: Callable[[str], None]) -> Restored:
+    def restore(
+        self, saved: SavedCheckpoint, most_seconds: float | None, say: Callable[[str], None]
+    ) -> RestoredTraining:
         """Overwrites the run's objects and its progress with the checkpoint's.
 
         :param most_seconds: how long a replay of the envs may take. None forbids it.
@@ -105,7 +107,9 @@ class Checkpointer:
         restored = self.restore_with(saved, lambda file: self.state.read(file, most_seconds, say))
         return restored._replace(digests=read_digests(saved))
 
-    def restore_with(self, saved: SavedCheckpoint, read_state: Callable[[BinaryIO], Restored]) -> Restored:
+    def restore_with(
+        self, saved: SavedCheckpoint, read_state: Callable[[BinaryIO], RestoredTraining]
+    ) -> RestoredTraining:
         """Takes on the checkpoint's header, once `read_state` has read the rest."""
         with saved.open_state() as file:
             try:
@@ -116,14 +120,14 @@ class Checkpointer:
                     "delete the run's checkpoints folder to start it afresh."
                 ) from None
         header = from_plain(saved.header | {"progress": from_stored(saved.header["progress"])}, CheckpointHeader)
-        self.progress.go_on_from(header.progress)
-        self._note_saved()
+        self.progress.resume_from(header.progress)
+        self._record_saved()
         # Seedbed's releases keep a run's bits. Where one does not, it raises the engine's revision.
         libraries = {name: version for name, version in header.versions.items() if name != "seedbed"}
         reasons = restored.why_not_exact + self.machine.why_not_exact(libraries, header.hardware)
         return restored._replace(why_not_exact=reasons)
 
-    def _note_saved(self) -> None:
+    def _record_saved(self) -> None:
         self.saved_step: int = self.model.num_timesteps
         self.saved_time = time.monotonic()
 
@@ -138,10 +142,10 @@ def find_checkpoint(run: StoredRun, warn: Callable[[str], None]) -> SavedCheckpo
     saved = next(run.usable_checkpoints(warn), None)
     if saved is not None:
         return saved
-    note = extend_shorter_run(run)
-    if not note:
+    warning = extend_shorter_run(run)
+    if not warning:
         return None
-    warn(note)
+    warn(warning)
     return next(run.usable_checkpoints(warn), None)
 
 

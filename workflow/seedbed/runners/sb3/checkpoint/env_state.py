@@ -97,17 +97,17 @@ class EnvState:
         start = next(filter(self._plays_the_same, tried), None)
         self.replayed = start is not None
         self.from_the_start = start is not None and not start.has_keyframe
-        self.doubt: str | None = None
+        self.caveat: str | None = None
         if not self.may_replay:
-            self.doubt = f"{name} has `replay: false`, or does not follow its seed"
+            self.caveat = f"{name} has `replay: false`, or does not follow its seed"
         elif not tried:
-            self.doubt = f"the job had too little time for a replay of {name}"
+            self.caveat = f"the job had too little time for a replay of {name}"
         elif start is None:
-            self.doubt = f"a replay of {name} did not give the recorded observations and rewards"
+            self.caveat = f"a replay of {name} did not give the recorded observations and rewards"
             if not tried[0].has_keyframe and not self.has_outside_code:
-                self.doubt += f" from the start of training, so {name} does not follow its seed"
+                self.caveat += f" from the start of training, so {name} does not follow its seed"
         elif start.has_keyframe and len(keyframes) < 2 and not self.saved.chunks[start.chunk].has_reset:
-            self.doubt = f"the replay of {name} did not reach past the end of an episode"
+            self.caveat = f"the replay of {name} did not reach past the end of an episode"
         if self.monitor.ended:
             self.monitor.ended.clear()
 
@@ -118,14 +118,14 @@ class EnvState:
             self.snapshots.reconcile(snapshot, outside)
         else:
             self.snapshots.apply(snapshot, outside)
-        why_unchecked = [self.doubt] if self.doubt else []
+        why_unchecked = [self.caveat] if self.caveat else []
         if differing := self.snapshots.differences(snapshot, outside):
             why_unchecked.append(f"{self.snapshots.describe(differing)} did not come back from pickling unchanged")
 
         episode_goes_on = self.replayed or not snapshot.lacks_part_of("env")
         why_not_exact = describe_unsaved(self.objects.wrappers, {layer for layer, _ in snapshot.digests})
         if not episode_goes_on:
-            why_not_exact.append("; ".join(filter(None, [self.why_reset(), self.doubt])))
+            why_not_exact.append("; ".join(filter(None, [self.why_reset(), self.caveat])))
         elif snapshot.lost_a_memory and not self.from_the_start:
             why_not_exact.append(f"{name} has a Box2D world, and could not be replayed from the start of training")
         elif snapshot.lost and not self.replayed:
@@ -133,7 +133,7 @@ class EnvState:
 
         self.restore_globals(saved.generators, saved.stats)
         chunks = saved.chunks if self.replayed else []
-        self.journal.go_on_from(chunks, self.from_the_start, saved.chunks[-1].checksum_after)
+        self.journal.resume_from(chunks, self.from_the_start, saved.chunks[-1].checksum_after)
         return RestoredEnv(episode_goes_on, why_not_exact, why_unchecked)
 
     def why_reset(self) -> str:

@@ -157,12 +157,12 @@ class Journal:
                 checksum = _with_step(checksum, self.env.step(actions[position]))
                 yield checksum
 
-    def go_on_from(self, chunks: list[ActionChunk], is_from_the_start: bool, checksum: int) -> None:
+    def resume_from(self, chunks: list[ActionChunk], is_from_the_start: bool, checksum: int) -> None:
         """Continues a restored record. With no chunks, the record starts here."""
         self.chunks = chunks
         self.is_from_the_start = is_from_the_start
         self.checksum = checksum
-        self.changes.start_anew()
+        self.changes.reset_baseline()
         self._open_chunk(None if chunks else self._take_keyframe()[0])
 
     def _add_events(self, events: list[Change]) -> None:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import Module
 from torch.optim import Optimizer
 
-from seedbed.runners.sb3.checkpoint.pickling import chooses_its_state
+from seedbed.runners.sb3.checkpoint.pickling import has_custom_pickling
 from seedbed.runners.sb3.checkpoint.stateful_objects import Attributes, attributes_of
 
 _MODULE_REBUILT = {"_parameters", "_buffers", "_modules", "_flat_weight_refs", "_compiled_call_impl"}
@@ -81,7 +81,7 @@ class Networks:
             for root, tree in self.trees.items()
             # The order counts too, since a gradient's norm is summed in it.
             if list(self.forms[root].items()) == list(fresh.forms.get(root, {}).items())
-            and not any(map(chooses_its_state, tree.values()))
+            and not any(map(has_custom_pickling, tree.values()))
         }
         kept = {id(each) for each in self._modules_and_tensors().values()}
         self.optimizers = {
@@ -175,7 +175,7 @@ def _optimizers_of(name: str, holder: Any) -> dict[str, Optimizer]:
 
 def _survives_state_dict(optimizer: Optimizer, kept: set[int]) -> bool:
     """Whether `load_state_dict` gives the optimiser back as it is. `kept` has the ids of the tensors with names."""
-    if chooses_its_state(optimizer):
+    if has_custom_pickling(optimizer):
         return False
     if any(id(parameter) not in kept for group in optimizer.param_groups for parameter in group["params"]):
         return False

@@ -46,7 +46,7 @@ class OutsideChanges:
         self.attributes: dict[str, dict[str, Any]] = {}
         # Whether `before_call` and `after_call` have anything to do.
         self.is_active = True
-        self._note_attributes()
+        self._record_attributes()
 
     def forget_generators(self) -> None:
         """Has the next call give the generators' states, so that a replay can start there."""
@@ -54,10 +54,10 @@ class OutsideChanges:
         self.probes = max(self.probes, _PROBES_AT_A_KEYFRAME)
         self.is_active = True
 
-    def start_anew(self) -> None:
+    def reset_baseline(self) -> None:
         """Takes the env as a restore has left it."""
         self.forget_generators()
-        self._note_attributes()
+        self._record_attributes()
 
     def before_call(self) -> list[Change]:
         """What has changed since the env's last step or reset."""
@@ -80,7 +80,7 @@ class OutsideChanges:
                     self.left_at[name] = None
                     changes.append((GENERATOR, (name, state)))
         self.left_at = {name: self._state(name) for name in self.left_at}
-        self._note_attributes()
+        self._record_attributes()
         self.is_active = bool(self.probes or self.left_at or self.watches_attributes)
         return changes
 
@@ -115,7 +115,7 @@ class OutsideChanges:
     def _state(self, generator: str) -> Any:
         return self.generators[generator].get_state()
 
-    def _note_attributes(self) -> None:
+    def _record_attributes(self) -> None:
         if self.watches_attributes:
             self.attributes = {name: vars(layer).copy() for name, layer in self.layers.items()}
 

@@ -46,7 +46,7 @@ _LONGEST_ENCODED_TEXT = 10_000
 Pickled = tuple[bytes, list[bytes]]
 
 
-class Examined(NamedTuple):
+class PickleDigest(NamedTuple):
     digest: bytes
     # False if the value holds an object that chooses its state.
     is_faithful: bool
@@ -95,17 +95,17 @@ class LiveObjects:
             return False
         return True
 
-    def examine(self, value: Any) -> Examined | None:
+    def examine(self, value: Any) -> PickleDigest | None:
         """What pickling would make of a value; None if it cannot be pickled."""
         if type(value) in _SCALARS:
-            return Examined(repr(value).encode(), is_faithful=True, has_sets=False)
+            return PickleDigest(repr(value).encode(), is_faithful=True, has_sets=False)
         digest = _Digest()
         examiner = _Examiner(digest, self)
         try:
             examiner.dump(value)
         except Exception:
             return None
-        return Examined(digest.hash.digest(), examiner.is_faithful, examiner.has_sets)
+        return PickleDigest(digest.hash.digest(), examiner.is_faithful, examiner.has_sets)
 
     def array_around(self, view: np.ndarray) -> np.ndarray | None:
         """The array whose memory a view shows, if it is known."""
@@ -139,7 +139,7 @@ def _name_with_variables(value: str | bytes) -> str | None:
     return _BYTES + json.dumps(template) if template else None
 
 
-def chooses_its_state(obj: Any) -> bool:
+def has_custom_pickling(obj: Any) -> bool:
     """Whether pickling runs the object's own code, as for MuJoCo and Box2D envs, which keep only their arguments."""
     if isinstance(obj, EzPickle):
         return True
@@ -198,7 +198,7 @@ class _Examiner(_Pickler):
         return None
 
     def reducer_override(self, obj: Any) -> Any:
-        if not inspect.isroutine(obj) and chooses_its_state(obj):
+        if not inspect.isroutine(obj) and has_custom_pickling(obj):
             self.is_faithful = False
         return super().reducer_override(obj)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from seedbed.runners.sb3.checkpoint.pickling import chooses_its_state, is_immutable
+from seedbed.runners.sb3.checkpoint.pickling import has_custom_pickling, is_immutable
 from seedbed.runners.sb3.checkpoint.stateful_objects import ENV_REBUILT, EnvObjects
 
 _MOST_REACHABLE = 2000
@@ -44,6 +44,6 @@ def _parts(holder: Any) -> Iterator[tuple[str, Any]]:
         yield from ((f"[{index}]", item) for index, item in enumerate(holder))
     elif type(holder) in (dict, defaultdict, OrderedDict):
         yield from ((f"[{key!r}]", item) for key, item in holder.items() if isinstance(key, str | int))
-    elif not chooses_its_state(holder) or isinstance(holder, gym.Env):
+    elif not has_custom_pickling(holder) or isinstance(holder, gym.Env):
         attributes = sorted(getattr(holder, "__dict__", {}).items(), key=itemgetter(0))
         yield from ((f".{name}", value) for name, value in attributes if name not in ENV_REBUILT)

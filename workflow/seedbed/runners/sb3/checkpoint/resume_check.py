@@ -58,12 +58,12 @@ class ResumeCheck:
         self.digest_of_state = digest_of_state
         self.fail = fail
         # What the restore of the envs could not show, which may explain a difference.
-        self.doubts: list[str] = []
+        self.caveats: list[str] = []
 
     def expect(self, step: int, digests: list[StateDigest], why_unchecked: list[str]) -> None:
         """Takes on the digests for the resume at `step`. It is exact only by them if there is any `why_unchecked`."""
         progress = self.progress
-        self.doubts = why_unchecked[:1]
+        self.caveats = why_unchecked[:1]
         if why_unchecked and not any(expected.is_past_an_episode for expected in digests):
             self.fail(step, f"it could not be checked, as {why_unchecked[0]}")
             return
@@ -81,7 +81,7 @@ class ResumeCheck:
                     f"by step {expected.step} it differs from the interrupted run, so some state is not in the "
                     "checkpoint, or is not seeded"
                 )
-                self.fail(expected.checkpoint, "; ".join([reason, *self.doubts]))
+                self.fail(expected.checkpoint, "; ".join([reason, *self.caveats]))
                 progress.expected_digests.clear()
                 progress.unchecked_resumes.clear()
             elif expected.is_past_an_episode and expected.checkpoint in progress.unchecked_resumes:

@@ -9,7 +9,7 @@ from seedbed.runners.sb3.checkpoint.env_state import EnvState, RunContext
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
 from seedbed.runners.sb3.envs.core import EnvCheckpoints, RestoredEnv
 from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs
-from seedbed.store.status import duration
+from seedbed.store.status import format_duration
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class SeparateCheckpoints(EnvCheckpoints):
         each = [self.call(index, EnvState.load, data, most_seconds) for index, data in enumerate(saved)]
         seconds = sum(each) if self.in_process else max(each)
         if seconds > _SILENT_REPLAY_SECONDS:
-            say(f"replaying the envs up to the checkpoint, for about {duration(seconds)}")
+            say(f"replaying the envs up to the checkpoint, for about {format_duration(seconds)}")
         call_envs(self.vec_env, Resumable.seedbed_state, EnvState.replay)
         return self._in_turn(EnvState.finish_restore, objects)
 

@@ -26,7 +26,7 @@ def parts_of(simulator: Any) -> dict[str, Any]:
     """The objects within a simulator that other code may hold, such as `data.qpos` and `model.opt`."""
     if _is_emulator(simulator):
         return {}
-    # MuJoCo makes the arrays of contacts anew at each look, and each step computes them again.
+    # MuJoCo makes the arrays of contacts anew at each access, and each step computes them again.
     parts = {name: array for name, array in _arrays(simulator).items() if getattr(simulator, name) is array}
     if hasattr(simulator, "opt"):
         parts["opt"] = simulator.opt
@@ -65,7 +65,7 @@ def frames_played(simulators: Mapping[str, Any]) -> int:
     return sum(each.getEpisodeFrameNumber() for each in simulators.values() if _is_emulator(each))
 
 
-def only_draws(value: Any) -> bool:
+def is_renderer(value: Any) -> bool:
     """Whether a value is a renderer, a window or the like, which each process makes for itself."""
     kind = type(value)
     if kind.__name__ in ("Surface", "Clock", "Font"):

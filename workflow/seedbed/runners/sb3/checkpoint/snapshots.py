@@ -119,7 +119,7 @@ class Snapshots:
             (name, attribute): value
             for name, layer in self.objects.layers().items()
             for attribute, value in attributes_of(layer, without=ENV_REBUILT).items()
-            if not simulators.only_draws(value)
+            if not simulators.is_renderer(value)
         }
 
     def _unpack(self, snapshot: Snapshot, outside: Mapping[str, Any]) -> dict[Key, Any]:

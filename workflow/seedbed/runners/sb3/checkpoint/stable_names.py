@@ -23,8 +23,8 @@ _PATHS = {
     "code/RewardsFromLast": "seedbed.selfplay.converters:RewardsFromLast",
     "code/MixturePolicy": "seedbed.selfplay.players:MixturePolicy",
     "code/ModelPlayer": "seedbed.selfplay.players:ModelPlayer",
-    "code/RandomPlayer": "seedbed.runners.sb3.playing.players:RandomPlayer",
-    "code/ScriptedPlayer": "seedbed.runners.sb3.playing.players:ScriptedPlayer",
+    "code/RandomPlayer": "seedbed.runners.sb3.evaluation.players:RandomPlayer",
+    "code/ScriptedPlayer": "seedbed.runners.sb3.evaluation.players:ScriptedPlayer",
     "code/load_network": "seedbed.selfplay.players:load_network",
 }
 # The fields of records that a file has under another name.

@@ -33,7 +33,7 @@ _MODEL_REBUILT = {"rollout_buffer", "start_time", "_total_timesteps", "_num_time
 _WRAPPER_REBUILT = {"venv", "class_attributes"}
 
 
-class Restored(NamedTuple):
+class RestoredTraining(NamedTuple):
     """What reading a checkpoint gives the trainer."""
 
     best_files: dict[str, bytes]
@@ -85,7 +85,7 @@ class TrainingState:
         for name in saved.raw_arrays:
             file.write(_memory(rows[name]))
 
-    def read(self, file: BinaryIO, most_seconds: float | None, say: Callable[[str], None]) -> Restored:
+    def read(self, file: BinaryIO, most_seconds: float | None, say: Callable[[str], None]) -> RestoredTraining:
         """Restores the run. A replay may take `most_seconds`; None forbids it."""
         networks = Networks(self.model)
         networks.load_weights(SavedWeights(**LiveObjects({}).load(file)))
@@ -94,7 +94,9 @@ class TrainingState:
         saved = SavedTraining(**from_stored(LiveObjects(referable | within_envs).load(file)))
         return self.apply(saved, networks, envs, file)
 
-    def apply(self, saved: SavedTraining, networks: Networks, envs: list[RestoredEnv], file: BinaryIO) -> Restored:
+    def apply(
+        self, saved: SavedTraining, networks: Networks, envs: list[RestoredEnv], file: BinaryIO
+    ) -> RestoredTraining:
         """Restores all but the weights and the envs. `file` stands at the replay buffer's rows."""
         self._read_buffer(file, saved)
         restore_attributes(self.objects.by_name() | networks.by_name(), saved.attributes)
@@ -111,7 +113,7 @@ class TrainingState:
         for env in envs:
             why_not_exact += env.why_not_exact
         why_unchecked = [reason for env in envs for reason in env.why_unchecked]
-        return Restored(saved.best_files, why_not_exact, why_unchecked, digests=[])
+        return RestoredTraining(saved.best_files, why_not_exact, why_unchecked, digests=[])
 
     def _referable(self, networks: Networks) -> dict[str, Any]:
         return self.objects.referable() | networks.referable()

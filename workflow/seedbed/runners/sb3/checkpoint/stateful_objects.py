@@ -15,7 +15,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.runners.sb3.checkpoint.pickling import LiveObjects
-from seedbed.runners.sb3.checkpoint.simulators import only_draws, parts_of, simulators_of
+from seedbed.runners.sb3.checkpoint.simulators import is_renderer, parts_of, simulators_of
 from seedbed.runners.sb3.checkpoint.stable_names import is_internal
 from seedbed.runners.sb3.envs.core import core_of, layers
 
@@ -102,7 +102,7 @@ class EnvObjects:
             found[name] = simulator
             found |= {f"{name}.{path}": part for path, part in parts_of(simulator).items()}
         for name, layer in self.layers().items():
-            found |= {f"{name}.{attribute}": value for attribute, value in vars(layer).items() if only_draws(value)}
+            found |= {f"{name}.{attribute}": value for attribute, value in vars(layer).items() if is_renderer(value)}
         if isinstance(self.env, HasConstants):
             found |= {f"env.{name}": value for name, value in self.env.seedbed_constants().items()}
         return found

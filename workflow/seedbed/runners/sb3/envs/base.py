@@ -105,7 +105,7 @@ def _registered_env(env_id: str, /, **kwargs: Any) -> gym.Env[Any, Any]:
     try:
         return gym.make(env_id, **kwargs)
     except gym.error.UnregisteredEnv as error:
-        raise UserError(f"{error} {_advice_for_unknown(env_id)}") from None
+        raise UserError(f"{error} {_hint_for_unknown(env_id)}") from None
     except gym.error.Error as error:
         raise UserError(f"{env_id}: {error}") from None
     except TypeError as error:
@@ -115,7 +115,7 @@ def _registered_env(env_id: str, /, **kwargs: Any) -> gym.Env[Any, Any]:
         raise UserError(f"{env_id}: {complaint}. Correct `kwargs`.") from None
 
 
-def _advice_for_unknown(env_id: str) -> str:
+def _hint_for_unknown(env_id: str) -> str:
     if atari_game(env_id):
         return "Atari ids look like ALE/Pong-v5 or PongNoFrameskip-v4."
     return (

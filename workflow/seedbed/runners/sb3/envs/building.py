@@ -39,7 +39,7 @@ from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStat
 from seedbed.runners.sb3.files import starting_model
 from seedbed.runners.sb3.randomness import seed_generators
 from seedbed.runners.sb3.spec import Sb3Spec
-from seedbed.usercode.importer import Importer, install_for_life, installed_importer
+from seedbed.usercode.importer import Importer, install_in_worker, installed_importer
 from seedbed.usercode.importing import import_object, instantiate
 from seedbed.variables import read_variable
 
@@ -60,18 +60,18 @@ class KeepTerminalObservations(VecEnvWrapper):
         return observations, rewards, dones, infos
 
 
-class Use(Enum):
+class EnvPurpose(Enum):
     """What an env is made for."""
 
     TRAINING = auto()
-    PLAYING = auto()
+    EVALUATION = auto()
     VIDEO = auto()
 
 
 def training_envs(spec: Sb3Spec) -> VecEnv:
     """The vector env that a run trains on."""
     own_process = spec.own_process or spec.vec_env == "subprocess"
-    core = _core(spec, Use.TRAINING, spec.n_envs, spec.seed, own_process)
+    core = _core(spec, EnvPurpose.TRAINING, spec.n_envs, spec.seed, own_process)
     if own_process:
         call_envs(core, Resumable.seedbed_collect_stats)
     vec_env = _with_vec_wrappers(spec, core, spec.seed)
@@ -86,17 +86,17 @@ def training_envs(spec: Sb3Spec) -> VecEnv:
     return vec_env
 
 
-def playing_envs(
+def evaluation_envs(
     spec: Sb3Spec,
     count: int,
     seed: int,
     statistics: VecNormalize | None,
     wrapper_stats: WrapperStats,
-    use: Use = Use.PLAYING,
+    use: EnvPurpose = EnvPurpose.EVALUATION,
 ) -> VecEnv:
     """Envs that see as in training, through a VecNormalize's `statistics` and other wrappers', all frozen."""
     # A video has one env, in a process that the video step starts for it.
-    core = _core(spec, use, count, seed, own_process=spec.own_process and use != Use.VIDEO)
+    core = _core(spec, use, count, seed, own_process=spec.own_process and use != EnvPurpose.VIDEO)
     vec_env = _with_vec_wrappers(spec, core, seed)
     arguments = _normalize_arguments(spec, vec_env)
     if not spec.capabilities.trains and statistics is not None and not is_vecenv_wrapped(vec_env, VecNormalize):
@@ -119,10 +119,12 @@ def playing_envs(
     return vec_env
 
 
-def make_env(spec: Sb3Spec, seed: int, use: Use = Use.PLAYING, index: int = 0, own_process: bool = False) -> Resumable:
+def make_env(
+    spec: Sb3Spec, seed: int, use: EnvPurpose = EnvPurpose.EVALUATION, index: int = 0, own_process: bool = False
+) -> Resumable:
     """One env with its wrappers. `index` is its place in the vector env."""
     if own_process:
-        if use != Use.TRAINING:
+        if use != EnvPurpose.TRAINING:
             # A module that draws as it is imported must draw what it did in training.
             seed_generators(env_seed(spec.seed, index % spec.n_envs, spec.env_seeds == "independent"))
             for path in spec.env_import_paths():
@@ -131,18 +133,18 @@ def make_env(spec: Sb3Spec, seed: int, use: Use = Use.PLAYING, index: int = 0, o
         # Ctrl-C reaches the whole process group, and the trainer needs its envs for a last checkpoint.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
-    env = base_env(spec, for_video=use == Use.VIDEO)
+    env = base_env(spec, for_video=use == EnvPurpose.VIDEO)
     built_in = EnvObjects(env).wrappers
     env.observation_space.seed(seed)
     env.action_space.seed(seed)
     for wrapper in spec.env_wrappers:
         env = instantiate(wrapper, env)
     env = monitor = EpisodeMonitor(env, spec.info)
-    if use != Use.TRAINING:
+    if use != EnvPurpose.TRAINING:
         monitor.max_steps = spec.eval_max_episode_steps
     for wrapper in spec.wrappers:
         env = instantiate(wrapper, env)
-    if use == Use.TRAINING and (model := starting_model(spec)):
+    if use == EnvPurpose.TRAINING and (model := starting_model(spec)):
         wrappers = EnvObjects(env).wrappers
         inherit_statistics(model, "env_wrapper", wrappers, listed=wrappers.keys() - built_in)
     if any(map(_insists_on_writing_episodes, wrappers_around(monitor, env))):
@@ -184,9 +186,9 @@ def normalises_last(statistics: VecNormalize, space: spaces.Space[Any]) -> bool:
     return shapes_of(statistics.observation_space) != shapes_of(space)
 
 
-def _core(spec: Sb3Spec, use: Use, count: int, seed: int, own_process: bool) -> CoreVecEnv:
+def _core(spec: Sb3Spec, use: EnvPurpose, count: int, seed: int, own_process: bool) -> CoreVecEnv:
     # The seeds for playing are far apart as they are.
-    independent = use == Use.TRAINING and spec.env_seeds == "independent"
+    independent = use == EnvPurpose.TRAINING and spec.env_seeds == "independent"
     makers = [
         partial(make_env, spec, env_seed(seed, index, independent), use, index, own_process) for index in range(count)
     ]
@@ -206,7 +208,7 @@ def _in_worker(
     for name, value in variables.items():
         os.environ[name] = value
         read_variable(name)
-    install_for_life(importer)
+    install_in_worker(importer)
     return make()
 
 

@@ -9,7 +9,7 @@ from gymnasium import Space
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.runners.sb3.envs.events import EnvEvents
-from seedbed.runners.sb3.envs.faults import Fault, is_finite
+from seedbed.runners.sb3.envs.faults import EnvFault, is_finite
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 
 
@@ -61,7 +61,7 @@ class CoreVecEnv(VecEnv):
         self.before_step: Callable[[], None] | None = None
         # The config's vector wrappers may replace a NaN in an observation, so that fault then waits for `check_seen`.
         self.has_vec_wrappers = False
-        self.waiting_fault: Fault | None = None
+        self.waiting_fault: EnvFault | None = None
 
     @abstractmethod
     def start_checkpoints(self, objects: Mapping[str, Any], has_outside_code: bool) -> EnvCheckpoints:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from seedbed.info_keys import Reductions
-from seedbed.runners.sb3.envs.faults import Fault
+from seedbed.runners.sb3.envs.faults import EnvFault
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.runners.stats import Entry
 
@@ -25,4 +25,4 @@ class EnvEvents:
     episodes: list[EndedEpisode] = field(default_factory=list)
     # What `add_stat` gave in an env's own process.
     stats: list[Entry] = field(default_factory=list)
-    fault: Fault | None = None
+    fault: EnvFault | None = None

@@ -25,12 +25,12 @@ class EnvFaultError(UserError):
     """An env has returned a value that no agent can learn from."""
 
 
-class Fault(NamedTuple):
+class EnvFault(NamedTuple):
     """A bad value, as it goes from an env's process to the trainer's."""
 
     # Such as "nan in observation[3]".
     value: str
-    advice: str
+    hint: str
     # A vector wrapper can still replace a NaN or an infinity in an observation.
     is_replaceable: bool = False
     # Such as "Shop.step returned".
@@ -38,10 +38,10 @@ class Fault(NamedTuple):
     moment: str = ""
 
     def error(self) -> EnvFaultError:
-        return EnvFaultError(f"{self.source} {self.value}{self.moment}. {self.advice}")
+        return EnvFaultError(f"{self.source} {self.value}{self.moment}. {self.hint}")
 
 
-ObservationCheck = Callable[[Any], Fault | None]
+ObservationCheck = Callable[[Any], EnvFault | None]
 
 
 def observation_check(space: spaces.Space[Any], name: str = "observation") -> ObservationCheck:
@@ -57,18 +57,18 @@ def observation_check(space: spaces.Space[Any], name: str = "observation") -> Ob
     return partial(_check_integers, dtype, _range_of(dtype), name)
 
 
-def _check_parts(parts: dict[str, ObservationCheck], name: str, observation: Any) -> Fault | None:
+def _check_parts(parts: dict[str, ObservationCheck], name: str, observation: Any) -> EnvFault | None:
     for key, check in parts.items():
         try:
             part = observation[key]
         except (LookupError, TypeError):
-            return Fault(f"an {name} without the key {key!r}", "Correct the observation or observation_space.")
+            return EnvFault(f"an {name} without the key {key!r}", "Correct the observation or observation_space.")
         if fault := check(part):
             return fault
     return None
 
 
-def _check_floats(dtype: np.dtype[Any], largest: float, name: str, observation: Any) -> Fault | None:
+def _check_floats(dtype: np.dtype[Any], largest: float, name: str, observation: Any) -> EnvFault | None:
     if type(observation) is ndarray and observation.dtype.kind == "f":
         # A NaN fails each of these comparisons.
         if observation.size <= _SMALL:
@@ -79,7 +79,7 @@ def _check_floats(dtype: np.dtype[Any], largest: float, name: str, observation: 
     return _first_misfit(observation, dtype, name)
 
 
-def _check_integers(dtype: np.dtype[Any], held: range, name: str, observation: Any) -> Fault | None:
+def _check_integers(dtype: np.dtype[Any], held: range, name: str, observation: Any) -> EnvFault | None:
     if type(observation) is int:
         if observation in held:
             return None
@@ -94,10 +94,10 @@ def _range_of(dtype: np.dtype[Any]) -> range:
     return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
 
 
-def _first_misfit(observation: Any, dtype: np.dtype[Any], name: str) -> Fault | None:
+def _first_misfit(observation: Any, dtype: np.dtype[Any], name: str) -> EnvFault | None:
     values = as_numbers(observation)
     if values is None:
-        return Fault(f"{reprlib.repr(observation)} as {name}", "Return numbers, as observation_space says.")
+        return EnvFault(f"{reprlib.repr(observation)} as {name}", "Return numbers, as observation_space says.")
     with np.errstate(all="ignore"):
         stored = values.astype(dtype)
     # A float may lose digits, and any other number must stay as it is.
@@ -108,19 +108,19 @@ def _first_misfit(observation: Any, dtype: np.dtype[Any], name: str) -> Fault | 
     value = values[index]
     found = f"{value!s} in {name}{list(index) or ''}"
     if not np.isfinite(value):
-        return Fault(found, _REPLACE, is_replaceable=dtype.kind == "f")
-    advice = f"That does not fit {dtype}, the dtype of its space. Correct the observation or observation_space."
-    return Fault(found, advice)
+        return EnvFault(found, _REPLACE, is_replaceable=dtype.kind == "f")
+    hint = f"That does not fit {dtype}, the dtype of its space. Correct the observation or observation_space."
+    return EnvFault(found, hint)
 
 
-def reward_fault(reward: Any) -> Fault:
-    return Fault(f"the reward {reward!s}", _REPLACE)
+def reward_fault(reward: Any) -> EnvFault:
+    return EnvFault(f"the reward {reward!s}", _REPLACE)
 
 
-def return_fault(episode_return: float) -> Fault:
+def return_fault(episode_return: float) -> EnvFault:
     """For a reward that only the agent's wrappers have replaced, since those change no score."""
-    advice = "Scores are taken before the agent's `wrappers`, so replace such rewards in the env's `wrappers`."
-    return Fault(f"rewards that add up to {episode_return}", advice)
+    hint = "Scores are taken before the agent's `wrappers`, so replace such rewards in the env's `wrappers`."
+    return EnvFault(f"rewards that add up to {episode_return}", hint)
 
 
 def as_numbers(value: Any) -> np.ndarray | None:

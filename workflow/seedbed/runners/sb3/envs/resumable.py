@@ -14,7 +14,7 @@ from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
 from seedbed.runners.sb3.envs.events import EVENTS_KEY, EndedEpisode, EnvEvents
 from seedbed.runners.sb3.envs.faults import (
     LARGEST_REWARD,
-    Fault,
+    EnvFault,
     is_finite,
     observation_check,
     return_fault,
@@ -46,7 +46,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         self._step: Callable[[Any], Any] | None = None
         self._stats: list[Entry] = []
         self._check_observation = observation_check(env.observation_space)
-        self._fault: Fault | None = None
+        self._fault: EnvFault | None = None
         self._last_action: Any = None
         # What an env gives back for the NaN of a diverged agent is not its fault, also in later episodes.
         self._got_nan_action = False
@@ -90,7 +90,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             # A wrapper may step and reset several times here. Only the episode that was being played counts.
             del ended[1 if broke_off else 0 :]
         if fault := self._check_observation(observation):
-            self._note_fault(fault, "reset")
+            self._record_fault(fault, "reset")
         if ended or self._fault:
             info = info | {EVENTS_KEY: self._take_events()}
         if self._observation_start is not None and not fault:
@@ -109,11 +109,11 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         if type(reward) is ndarray:
             reward = reward.item()
         if fault := self._check_observation(observation):
-            self._note_fault(fault, "step")
+            self._record_fault(fault, "step")
         elif self._observation_start is not None:
             observation = zero_based(observation, self._observation_start)
         if not abs(float(reward)) <= LARGEST_REWARD:
-            self._note_fault(reward_fault(reward), "step")
+            self._record_fault(reward_fault(reward), "step")
         if terminated or truncated:
             # SB3 reads it after the next reset, in which an env may overwrite its array.
             observation = deepcopy(observation)
@@ -124,7 +124,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             info = info | {EVENTS_KEY: self._take_events()}
         return observation, reward, terminated, truncated, info
 
-    def _note_fault(self, fault: Fault, method: str) -> None:
+    def _record_fault(self, fault: EnvFault, method: str) -> None:
         if self._got_nan_action or not is_finite(self._last_action):
             self._got_nan_action = True
             return
@@ -144,7 +144,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
         ]
         for episode in episodes:
             if not math.isfinite(episode.row["return"]):
-                self._note_fault(return_fault(episode.row["return"]), "step")
+                self._record_fault(return_fault(episode.row["return"]), "step")
         events = EnvEvents(episodes, self._stats.copy(), self._fault)
         self._monitor.ended.clear()
         self._stats.clear()

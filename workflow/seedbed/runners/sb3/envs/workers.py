@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env.subproc_vec_env import _worker
 
 from seedbed import stacks
 from seedbed.failures import FailedError, failure_of, memory_kills
-from seedbed.process.calls import death
+from seedbed.process.calls import exit_failure
 
 _SECONDS_TO_EXIT = 5.0
 
@@ -69,7 +69,7 @@ class _Worker:
         exit_code, pid = self.process.exitcode, self.process.pid
         if exit_code is None or pid is None:
             return FailedError(f"{self.name} has closed its pipe to the trainer")
-        return death(self.name, exit_code, self.memory_kills_before, stacks.stack_of(pid))
+        return exit_failure(self.name, exit_code, self.memory_kills_before, stacks.stack_of(pid))
 
 
 class WorkerVecEnv(SubprocVecEnv):

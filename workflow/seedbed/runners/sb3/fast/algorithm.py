@@ -57,7 +57,7 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
             self._watch = NetworkWatch(parts)
         return self._networks
 
-    def _note_callback(self, callback: Any) -> bool:
+    def _record_callback(self, callback: Any) -> bool:
         """Whether the callback needs all that SB3's loop would show it. Call it after `networks`.
 
         Seedbed's own needs little. Once a rollout has begun with that one alone, only training changes the model.

@@ -33,10 +33,10 @@ def _normalised_step(env: Any, actions: np.ndarray) -> Any:
     normalised_rewards = rewards.astype(np.float32)
     moments = env.ret_rms
     if env.training:
-        learned = kernels.add_to_returns(
+        updated = kernels.add_to_returns(
             normalised_rewards, env.gamma, env.returns, moments.count, float(moments.mean), float(moments.var)
         )
-        moments.mean, moments.var = map(np.float64, learned)
+        moments.mean, moments.var = map(np.float64, updated)
         moments.count += len(rewards)
     if env.norm_reward:
         kernels.normalise_rewards(normalised_rewards, float(moments.var) + env.epsilon, env.clip_reward)

@@ -104,7 +104,7 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
         if self.use_sde:
             self._reset_noise(n_envs)
         callback.on_rollout_start()
-        shows_locals = self._note_callback(callback)
+        shows_locals = self._record_callback(callback)
         step_envs = step_function(env)
         num_collected_steps = num_collected_episodes = 0
         while (num_collected_steps if counts_steps else num_collected_episodes) < train_freq.frequency:

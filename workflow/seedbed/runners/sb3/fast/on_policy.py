@@ -115,7 +115,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             self._reset_noise(n_envs)
         callback.on_rollout_start()
         networks = self.networks()
-        shows_locals = self._note_callback(callback)
+        shows_locals = self._record_callback(callback)
         first_weights = networks.parameters.weights.copy() if networks and shows_locals else NO_VECTOR
         has_one_policy = networks is not None
         step_envs = step_function(env)

@@ -33,12 +33,12 @@ class NetworkWatch:
         self._tables_then = [table.copy() for table in self._tables]
         # Held, so that no other object can take their ids.
         self._held = [(optimizer.state, _state_tensors(optimizer)) for optimizer in self._optimizers]
-        self._marks_then = self._marks()
+        self._state_then = self._state()
 
     def _optimized(self) -> list[Tensor]:
         return [tensor for each in self._optimizers for group in each.param_groups for tensor in group["params"]]
 
-    def _marks(self) -> list[Any]:
+    def _state(self) -> list[Any]:
         return [
             list(map(type, self._modules)),
             [(type(helper), len(vars(helper))) for helper in self._helpers],
@@ -58,7 +58,7 @@ class NetworkWatch:
         for module, attributes in zip(self._modules, self._tables_then, strict=False):
             attributes["training"] = module.training
         try:
-            return parts == self._parts and self._tables == self._tables_then and self._marks() == self._marks_then
+            return parts == self._parts and self._tables == self._tables_then and self._state() == self._state_then
         except (RuntimeError, ValueError):  # An attribute has become another tensor or array, which == cannot judge.
             return False
 

@@ -29,7 +29,7 @@ from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats, load_wrapper_st
 from seedbed.runners.sb3.fast.coverage import require_gain
 from seedbed.runners.sb3.files import normalisation_file, starting_model, wrapper_stats_file
 from seedbed.runners.sb3.model.replay_buffers import require_fitting_buffer, with_complete_replay
-from seedbed.runners.sb3.model.saving import no_buffer, with_faithful_saving
+from seedbed.runners.sb3.model.saving import with_faithful_saving, without_replay_buffer
 from seedbed.runners.sb3.model.secrets import without_secrets
 from seedbed.runners.sb3.model.warm_start import start_from
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -182,7 +182,7 @@ def weights_sha256(state_dict: Mapping[str, torch.Tensor]) -> str:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     """A model, with the normalisation that it was trained under and its wrappers' statistics."""
 
     model: Any
@@ -190,7 +190,7 @@ class Trained:
     wrapper_stats: WrapperStats
 
 
-def model_files(trained: Trained, stem: str) -> dict[str, bytes]:
+def model_files(trained: TrainedModel, stem: str) -> dict[str, bytes]:
     """A zip that plain SB3 loads, and the files that go with it, by name."""
     archive = io.BytesIO()
     trained.model.save(archive)
@@ -211,10 +211,10 @@ def load_statistics(model_file: Path) -> VecNormalize | None:
     return pickle.loads(path.read_bytes())
 
 
-def load_trained(algorithm: Any, path: Path) -> Trained:
+def load_trained(algorithm: Any, path: Path) -> TrainedModel:
     """Loads a model for playing, on the CPU and with no room set aside for a replay buffer."""
-    model = algorithm.load(path, device="cpu", custom_objects=no_buffer(algorithm))
-    return Trained(model, load_statistics(path), load_wrapper_stats(path))
+    model = algorithm.load(path, device="cpu", custom_objects=without_replay_buffer(algorithm))
+    return TrainedModel(model, load_statistics(path), load_wrapper_stats(path))
 
 
 def default_log_interval(model: Any) -> int:

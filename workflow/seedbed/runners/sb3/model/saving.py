@@ -74,16 +74,16 @@ def _policy_class_to_save(model: Any, algorithm: Any, as_loaded: Blueprint) -> A
     try:
         whole = policy_factory(model.policy)
         # On a copy, since a hook may keep state.
-        expected = trace(whole().to(model.device), observation)
+        expected = trace_policy(whole().to(model.device), observation)
     except Exception as error:  # The user's objects raise what they like.
         errors.append(error)
-        expected = trace(model.policy, observation)
+        expected = trace_policy(model.policy, observation)
     else:
         # Hooks that only watch are better left out, with their callbacks and all that those hold.
         candidates.insert(without_hooks(now) == without_hooks(as_loaded), whole)
     for candidate in candidates:
         try:
-            _require_same(expected, trace(_saved_and_loaded(model, algorithm, candidate).policy, observation))
+            _require_same(expected, trace_policy(_saved_and_loaded(model, algorithm, candidate).policy, observation))
         except Exception as error:
             errors.append(error)
         else:
@@ -110,10 +110,12 @@ def _saved_and_loaded(model: Any, algorithm: Any, policy_class: Any) -> Any:
     with _policy_class(model, policy_class):
         algorithm.save(model, archive)
     with own_generators(0):
-        return algorithm.load(archive, device=model.device, custom_objects=no_buffer(algorithm) | {"seed": None})
+        return algorithm.load(
+            archive, device=model.device, custom_objects=without_replay_buffer(algorithm) | {"seed": None}
+        )
 
 
-def no_buffer(algorithm: Any) -> dict[str, Any]:
+def without_replay_buffer(algorithm: Any) -> dict[str, Any]:
     """Loads a model with no room set aside for a replay buffer. SB3 writes into it, so each load needs its own."""
     if not issubclass(algorithm, OffPolicyAlgorithm):
         return {}
@@ -126,19 +128,19 @@ def no_buffer(algorithm: Any) -> dict[str, Any]:
     }
 
 
-def trace(policy: Any, observation: Any) -> PolicyOutput:
+def trace_policy(policy: Any, observation: Any) -> PolicyOutput:
     """Lets the policy act once, and leaves it as it was."""
-    noted = PolicyOutput([], [])
+    recorded = PolicyOutput([], [])
 
-    def note_output(module: torch.nn.Module, _inputs: Any, output: Any) -> None:
-        noted.calls.append(type(module).__name__)
+    def record_output(module: torch.nn.Module, _inputs: Any, output: Any) -> None:
+        recorded.calls.append(type(module).__name__)
         if isinstance(output, torch.Tensor):
-            noted.outputs.append(output.clone())
+            recorded.outputs.append(output.clone())
 
     # A hook that clips, say, may leave this observation's values as they are.
     def run_hook(hook: Callable[..., Any], *arguments: Any) -> Any:
         if (result := hook(*arguments)) is not None:
-            noted.calls.append("a hook's result")
+            recorded.calls.append("a hook's result")
         return result
 
     with ExitStack() as undoing, own_generators(0):
@@ -148,10 +150,10 @@ def trace(policy: Any, observation: Any) -> PolicyOutput:
                 undoing.callback(hooks.update, dict(hooks))
                 hooks.update({key: partial(run_hook, hook) for key, hook in hooks.items()})
             with suppress(RuntimeError):  # A scripted module takes no hooks.
-                undoing.enter_context(module.register_forward_hook(note_output))
+                undoing.enter_context(module.register_forward_hook(record_output))
         actions, _ = policy.predict(observation, deterministic=True)
-    noted.outputs.append(torch.as_tensor(actions))
-    return noted
+    recorded.outputs.append(torch.as_tensor(actions))
+    return recorded
 
 
 def _require_same(expected: PolicyOutput, found: PolicyOutput) -> None:

@@ -1,4 +1,4 @@
-"""Takes secrets out of a saved model, without loading it.
+"""Removes secrets from a saved model, without loading it.
 
 In a secret's place, the model's pickles call `os.getenv`. So the file stays one that plain SB3 loads.
 """

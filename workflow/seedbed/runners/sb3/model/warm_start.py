@@ -19,9 +19,9 @@ from torch.utils.hooks import RemovableHandle
 from seedbed.config.normalising import OBSERVATION_ARGUMENTS, normalisation_mismatch
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import copy_statistics
+from seedbed.runners.sb3.evaluation.players import are_alike
 from seedbed.runners.sb3.files import normalisation_file
-from seedbed.runners.sb3.model.saving import trace
-from seedbed.runners.sb3.playing.players import are_alike
+from seedbed.runners.sb3.model.saving import trace_policy
 from seedbed.runners.sb3.randomness import own_generators
 
 _LONGEST_CAUSE = 300
@@ -30,7 +30,7 @@ _TRIAL_OBSERVATIONS = 8
 _OF_TRAINING = ("optimizer_class", "optimizer_kwargs", "ortho_init", "log_std_init")
 
 
-class TakenChanges(NamedTuple):
+class InheritedChanges(NamedTuple):
     """What a policy was like as it was taken whole from a model whose callbacks had changed it."""
 
     path: Path
@@ -39,7 +39,7 @@ class TakenChanges(NamedTuple):
     hooks: list[tuple[dict[int, Any], dict[int, Any]]]
 
 
-def start_from(model: Any, path: Path, statistics: VecNormalize | None) -> TakenChanges | None:
+def start_from(model: Any, path: Path, statistics: VecNormalize | None) -> InheritedChanges | None:
     """Takes a saved model's policy and its normalisation `statistics`. The optimiser and any buffer start empty."""
     try:
         _, parameters, variables = load_from_zip_file(path, device=model.device, load_data=False)
@@ -79,14 +79,14 @@ def require_statistics(path: Path) -> None:
         )
 
 
-def settle_changes(model: Any, taken: TakenChanges) -> None:
+def deduplicate_changes(model: Any, taken: InheritedChanges) -> None:
     """Call it once the callbacks have started. They may be those that made the changes, and none may count twice."""
     for table, inherited in taken.hooks:
         added = {_hook_name(hook) for key, hook in table.items() if key not in inherited}
         for key, hook in inherited.items():
             if _hook_name(hook) in added:
                 table.pop(key, None)
-    if trace(model.policy, _trial_observations(model)).calls != taken.calls:
+    if trace_policy(model.policy, _trial_observations(model)).calls != taken.calls:
         raise UserError(
             f"callbacks: the policy of {taken.path} comes with the changes that its callbacks made, and this agent's "
             "change its layers again as they start. Remove that callback from this agent."
@@ -156,7 +156,7 @@ def _require_same_network(model: Any, policy_class: Any, arguments: dict[str, An
     try:
         saved.to(model.device).load_state_dict(own.state_dict())
         # The last output is the action, which is often the same by chance. The one before it decides it.
-        expected, found = (trace(policy, observations).outputs[-2:] for policy in (saved, own))
+        expected, found = (trace_policy(policy, observations).outputs[-2:] for policy in (saved, own))
         torch.testing.assert_close(found, expected, equal_nan=True)
     except (RuntimeError, AssertionError):
         fixes = list(_differing_settings(arguments, model.policy_kwargs))
@@ -197,7 +197,7 @@ def _moderate_samples(space: spaces.Space[Any]) -> np.ndarray:
     return samples
 
 
-def _take_whole(model: Any, changed: Any, path: Path) -> TakenChanges:
+def _take_whole(model: Any, changed: Any, path: Path) -> InheritedChanges:
     """Puts the changed policy in the place of the model's own, with the model's spaces and its empty optimisers."""
     pairs = [(changed.observation_space, model.observation_space), (changed.action_space, model.action_space)]
     for saved_space, space in pairs:
@@ -215,8 +215,8 @@ def _take_whole(model: Any, changed: Any, path: Path) -> TakenChanges:
     tables = [table for module in changed.modules() for name, table in vars(module).items() if name.endswith("_hooks")]
     # Torch numbers hooks through the process, and a new one must not take the number of one of these.
     RemovableHandle.next_id = max([RemovableHandle.next_id, *(key + 1 for table in tables for key in table)])
-    calls = trace(changed, _trial_observations(model)).calls
-    return TakenChanges(path, calls, [(table, dict(table)) for table in tables])
+    calls = trace_policy(changed, _trial_observations(model)).calls
+    return InheritedChanges(path, calls, [(table, dict(table)) for table in tables])
 
 
 @torch.no_grad()

@@ -15,7 +15,7 @@ from seedbed.runners.own_writer import OwnWriter
 from seedbed.runners.sb3.randomness import own_generators
 from seedbed.runners.stats import Summary
 from seedbed.store.run import StoredRun
-from seedbed.store.tracking import TrackedRun, leave_others_behind
+from seedbed.store.tracking import TrackedRun, record_missed_by_others
 from seedbed.usercode.importer import project_folder
 
 # What a tracker has not got by then is sent with the final metrics, or after the resume.
@@ -32,7 +32,7 @@ class LiveWriters:
     def __init__(self, run: StoredRun, resumed_at: int | None) -> None:
         self._own: list[OwnWriter] = []
         self._followers: list[subprocess.Popen[bytes]] = []
-        leave_others_behind(run, 0 if resumed_at is None else resumed_at + 1)
+        record_missed_by_others(run, 0 if resumed_at is None else resumed_at + 1)
         writers = run.options().writers
         if not writers:
             return
@@ -69,25 +69,25 @@ class LiveWriters:
 
     def _start(self, writer: OwnWriter, resumed_at: int | None) -> None:
         first_step = 0 if resumed_at is None else resumed_at + 1
-        writer.note_seen_from(first_step)
+        writer.record_seen_from(first_step)
         try:
             writer.build()
             writer.start(resumed_at or 0, final={})
         except UserError:  # A mistake in the config.
-            writer.note_missed_from(first_step)
+            writer.record_missed_from(first_step)
             raise
         except Exception as error:
             self._drop(writer, first_step, error)
 
     def _drop(self, writer: OwnWriter, step: int, error: Exception) -> None:
         self._own.remove(writer)
-        writer.note_missed_from(step)
+        writer.record_missed_from(step)
         self._warn(writer, error, f"Training goes on without it. `seedbed push` sends it the steps from {step:,} on.")
         with suppress(Exception):
             writer.close()
 
-    def _warn(self, writer: OwnWriter, error: Exception, advice: str) -> None:
-        warn(f"{self._run.name}: the writer {writer.name} failed ({type(error).__name__}: {error}). {advice}")
+    def _warn(self, writer: OwnWriter, error: Exception, hint: str) -> None:
+        warn(f"{self._run.name}: the writer {writer.name} failed ({type(error).__name__}: {error}). {hint}")
 
     def _end_followers(self) -> None:
         deadline = time.monotonic() + _SECONDS_FOR_LAST_POINTS

@@ -7,15 +7,15 @@ from pathlib import Path
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.process.calls import in_fork
-from seedbed.runners.sb3.playing.transfer import outline, require_playable
+from seedbed.runners.sb3.evaluation.transfer import outline, require_playable
 from seedbed.runners.sb3.smoke_test.agent_check import check_agent, check_first_update
 from seedbed.runners.sb3.smoke_test.diagnosis import describe_failure, failing_at
-from seedbed.runners.sb3.smoke_test.env_check import MisfitError, SpaceError, try_env
+from seedbed.runners.sb3.smoke_test.env_check import BadObservationError, SpaceError, try_env
 from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shared_world_error, shares_world
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.callbacks import build_callbacks
 from seedbed.runners.smoke_test import AgentCheck
-from seedbed.store.repeatability import note_own_world
+from seedbed.store.repeatability import record_own_world
 
 
 def check_all(checks: list[AgentCheck], store: Path) -> None:
@@ -29,7 +29,7 @@ def check_all(checks: list[AgentCheck], store: Path) -> None:
             checked.add(key)
             _check_env(check, spec)
         if may_share_a_world(spec):
-            note_own_world(store, spec)
+            record_own_world(store, spec)
     for check in checks:
         spec = Sb3Spec.of(check.spec)
         with failing_at(check.agent_place):
@@ -72,7 +72,7 @@ def _check_without_agent(spec: Sb3Spec) -> None:
     except SpaceError:
         if not spec.wrappers:  # Else the check under the agent's wrappers tells.
             raise
-    except MisfitError as misfit:
+    except BadObservationError as misfit:
         if not spec.wrappers:
             raise
         try:

@@ -34,15 +34,15 @@ _STEPS_UNDER_WRAPPERS = 3
 _SHORT_EPISODES = 8
 _STEPS_IN_SHORT_EPISODES = 2
 _INSPECTOR = f"{__name__}.Inspector"
-_DTYPE_INSPECTOR = f"{__name__}.DtypeInspector"
+_DTYPE_INSPECTOR = f"{__name__}.DtypeChecker"
 _RESET_FORM = "`def reset(self, *, seed=None, options=None)`"
 
 
-class FormError(UserError):
+class EnvApiError(UserError):
     """`reset` or `step` does not follow Gymnasium's API."""
 
 
-class MisfitError(UserError):
+class BadObservationError(UserError):
     """An observation does not fit its space."""
 
 
@@ -98,7 +98,7 @@ def _play(env: gym.Env[Any, Any], spec: Sb3Spec) -> None:
         _require_fit(observation, env.observation_space, f"{method}'s observation")
         fault = info[EVENTS_KEY].fault if EVENTS_KEY in info else None
         if fault is not None and not (fault.is_replaceable and spec.vec_wrappers):
-            raise MisfitError(str(fault.error()))
+            raise BadObservationError(str(fault.error()))
 
     check(*env.reset(seed=SEED), "reset")
     for observation, *_, info in _random_steps(env, _most_steps(spec), time.monotonic() + MOST_SECONDS):
@@ -137,11 +137,11 @@ def _hash_of(value: Any) -> bytes:
 
 
 def _require_gymnasium_api(core: gym.Env[Any, Any]) -> None:
-    inspector = Inspector(core)
+    inspector = ApiChecker(core)
     try:
         inspector.reset(seed=SEED, options=None)
         inspector.step(random_action(core, core.action_space))
-    except FormError:
+    except EnvApiError:
         raise
     except Exception:  # Wrappers may fix any other fault, so the first error is the one to show.
         return
@@ -152,14 +152,14 @@ def _require_fit(observation: Any, space: spaces.Space[Any], name: str) -> None:
     if isinstance(space, spaces.Dict):
         for key, part in space.items():
             if not isinstance(observation, Mapping) or key not in observation:
-                raise MisfitError(f"{name} must be a dict with the key {key!r}, as its space is. {fix}")
+                raise BadObservationError(f"{name} must be a dict with the key {key!r}, as its space is. {fix}")
             _require_fit(observation[key], part, f"{name}[{key!r}]")
     elif isinstance(space, ARRAY_SPACES):
         array = as_numbers(observation)
         if array is None:
-            raise MisfitError(f"{name} is {reprlib.repr(observation)}, which does not fit {space}. {fix}")
+            raise BadObservationError(f"{name} is {reprlib.repr(observation)}, which does not fit {space}. {fix}")
         if _without_leading_ones(array.shape) != _without_leading_ones(space.shape or ()):
-            raise MisfitError(f"{name} has the shape {array.shape}, and its space has {space.shape}. {fix}")
+            raise BadObservationError(f"{name} has the shape {array.shape}, and its space has {space.shape}. {fix}")
 
 
 def _without_leading_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -169,27 +169,27 @@ def _without_leading_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 
-class DtypeInspector(gym.ObservationWrapper[Any, Any, Any]):
+class DtypeChecker(gym.ObservationWrapper[Any, Any, Any]):
     """Goes before FlattenObservation, which casts each value to its space's dtype and so hides what does not fit."""
 
     def observation(self, observation: Any) -> Any:
         fault = observation_check(self.observation_space)(observation)
         if fault is not None and not fault.is_replaceable:
-            raise MisfitError(str(fault._replace(source=f"{type(self.unwrapped).__name__} returned").error()))
+            raise BadObservationError(str(fault._replace(source=f"{type(self.unwrapped).__name__} returned").error()))
         return observation
 
 
-class Inspector(gym.Wrapper[Any, Any, Any, Any]):
+class ApiChecker(gym.Wrapper[Any, Any, Any, Any]):
     """Refuses results of `reset` and `step` that have the wrong form, and rewards that are not one finite number."""
 
     def reset(self, **arguments: Any) -> Any:
         try:
             inspect.signature(type(self.env).reset).bind(self.env, **arguments)
         except TypeError:
-            raise FormError(f"{self._place('reset')} must take a seed and options. Write {_RESET_FORM}.") from None
+            raise EnvApiError(f"{self._place('reset')} must take a seed and options. Write {_RESET_FORM}.") from None
         result: Any = self.env.reset(**arguments)
         if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)):
-            raise FormError(
+            raise EnvApiError(
                 f"{self._place('reset')} returned {reprlib.repr(result)}. Gymnasium, unlike the old Gym, needs "
                 "`return observation, info`, where info is a dict."
             )
@@ -199,7 +199,7 @@ class Inspector(gym.Wrapper[Any, Any, Any, Any]):
         result: Any = self.env.step(action)
         if not isinstance(result, tuple | list) or len(result) != 5:
             found = f"{len(result)} values" if isinstance(result, tuple | list) else reprlib.repr(result)
-            raise FormError(
+            raise EnvApiError(
                 f"{self._place('step')} returned {found}. Gymnasium, unlike the old Gym, needs "
                 "`return observation, reward, terminated, truncated, info`."
             )

@@ -13,7 +13,7 @@ import psutil
 _SECONDS_BETWEEN_SAMPLES = 0.5
 
 
-def unhindered_seconds() -> float:
+def seconds_without_cpu_wait() -> float:
     """A clock that stands still while this thread waits for a core, where the system tells that.
 
     So other jobs on the machine hardly count. Unlike CPU time, it counts waiting for a worker, a simulator or a GPU.

@@ -27,7 +27,7 @@ from seedbed.runners.sb3.smoke_test.diagnosis import describe_failure
 from seedbed.runners.sb3.smoke_test.env_check import MOST_SECONDS, MOST_STEPS, SEED
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store.inputs import with_absolute_paths
-from seedbed.store.repeatability import has_own_world, note_own_world
+from seedbed.store.repeatability import has_own_world, record_own_world
 from seedbed.store.run import StoredRun
 
 # The plays after the first. Where plays alone differ, some of their many numbers keep to a short pattern by chance.
@@ -194,4 +194,4 @@ def require_own_world(run: StoredRun) -> None:
         return
     if is_shared:
         raise shared_world_error(spec, run.options().env)
-    note_own_world(store, spec)
+    record_own_world(store, spec)

@@ -13,10 +13,10 @@ from seedbed.config.engines import FAST, why_not_covered
 from seedbed.errors import UserError
 from seedbed.runners.interface import TrainingJob
 from seedbed.runners.progress import NEVER
+from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.fast.coverage import uncovered_setting
-from seedbed.runners.sb3.playing.evaluation import final_evaluation
 from seedbed.runners.sb3.smoke_test.costs import Costs
-from seedbed.runners.sb3.smoke_test.meters import PeakMemory, unhindered_seconds
+from seedbed.runners.sb3.smoke_test.meters import PeakMemory, seconds_without_cpu_wait
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.runners.smoke_test import CostEstimate
@@ -61,7 +61,7 @@ class ShortTrainer(Trainer):
         self.learning_starts = 0
 
     def _play_fixed_policy(self) -> None:
-        self.began = unhindered_seconds()
+        self.began = seconds_without_cpu_wait()
         episodes = min(self.spec.eval_episodes, self.spec.eval_n_envs)
         most_steps = min(self.spec.eval_max_episode_steps, _MOST_EPISODE_STEPS)
         self.evaluation.spec = replace(self.spec, eval_episodes=episodes, eval_max_episode_steps=most_steps)
@@ -85,7 +85,7 @@ class ShortTrainer(Trainer):
     def begin(self) -> None:
         super().begin()
         self.learning_starts = self.model.learning_starts if self.off_policy else 0
-        self.began = unhindered_seconds()
+        self.began = seconds_without_cpu_wait()
 
     def between_updates(self) -> bool:
         self._count_rollout()
@@ -96,7 +96,7 @@ class ShortTrainer(Trainer):
             self.stop_rules.stop_at_step = self.model.num_timesteps
         goes_on = super().between_updates()
         if goes_on:
-            self.rollout_began = self.model.num_timesteps, unhindered_seconds()
+            self.rollout_began = self.model.num_timesteps, seconds_without_cpu_wait()
         return goes_on
 
     def after_step(self, infos: Any, dones: Any) -> bool:
@@ -118,7 +118,7 @@ class ShortTrainer(Trainer):
         tally = self.learning if has_updated else self.warm_up
         tally.rollouts += 1
         tally.steps += step - first_step
-        tally.seconds += unhindered_seconds() - began
+        tally.seconds += seconds_without_cpu_wait() - began
 
     def _can_sample(self) -> bool:
         buffer = self.model.replay_buffer
@@ -146,19 +146,19 @@ class ShortTrainer(Trainer):
         return min(steps, self.spec.eval_max_episode_steps)
 
     def _time_a_checkpoint(self) -> None:
-        began = unhindered_seconds()
+        began = seconds_without_cpu_wait()
         self.checkpointer.write(self.evaluation.best_files)
-        self.checkpoint_seconds = unhindered_seconds() - began
+        self.checkpoint_seconds = seconds_without_cpu_wait() - began
 
     def _evaluate(self) -> None:
-        began = unhindered_seconds()
+        began = seconds_without_cpu_wait()
         super()._evaluate()
-        self.episodes_seconds = unhindered_seconds() - began
+        self.episodes_seconds = seconds_without_cpu_wait() - began
 
     def measure(self, process_began: float, spec: Sb3Spec, options: RunOptions) -> CostEstimate:
         """Trains, plays the final evaluation and the tests, and estimates a whole run of `spec` and `options`.
 
-        :param process_began: a time of `unhindered_seconds`.
+        :param process_began: a time of `seconds_without_cpu_wait`.
         """
         with self.memory:
             self.train()

@@ -13,7 +13,7 @@ from seedbed.failures import FailedError
 from seedbed.names import folder_name
 from seedbed.process.calls import in_fork
 from seedbed.process.script import heavy_imports, prepare_libraries
-from seedbed.runners.sb3.smoke_test.meters import unhindered_seconds
+from seedbed.runners.sb3.smoke_test.meters import seconds_without_cpu_wait
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.smoke_test import AgentCheck, CostEstimate, SmokeTester
 from seedbed.store.guard import InputGuard
@@ -51,7 +51,7 @@ class Sb3SmokeTester(SmokeTester[Sb3Spec]):
     def measure(
         self, run: StoredRun, guard: InputGuard, whole_spec: Sb3Spec, whole_options: RunOptions
     ) -> CostEstimate:
-        started = unhindered_seconds()
+        started = seconds_without_cpu_wait()
         prepare_libraries(whole_spec.torch_threads)
         with heavy_imports():
             from seedbed.runners.sb3.smoke_test.short_trainer import ShortTrainer

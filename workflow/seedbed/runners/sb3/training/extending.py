@@ -62,7 +62,7 @@ def _budget(run: StoredRun) -> int:
 def _copy(shorter: StoredRun, saved: SavedCheckpoint, run: StoredRun) -> None:
     """The checkpoint comes last, so that it is never there without its logs."""
     run.write(Extension(step=saved.step))
-    run.note_imported(shorter.imported_so_far())
+    run.record_imported(shorter.imported_so_far())
     for path in shorter.segments.iterdir():
         copy_file(path, run.segments / path.name, durable=True)
     for step in saved_steps(shorter.folder):

@@ -7,7 +7,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import RolloutReturn
 
 from seedbed.runners.sb3.model.saving import require_saveable
-from seedbed.runners.sb3.model.warm_start import settle_changes
+from seedbed.runners.sb3.model.warm_start import deduplicate_changes
 
 
 class TrainingListener(Protocol):
@@ -58,7 +58,7 @@ class StepHook(BaseCallback):
 
     def _on_training_start(self) -> None:
         if taken := getattr(self.model, "taken_changes", None):
-            settle_changes(self.model, taken)
+            deduplicate_changes(self.model, taken)
         # A policy that the other callbacks' start has made unfit to save is refused now, not after its training.
         require_saveable(self.model)
         self.listener.begin()

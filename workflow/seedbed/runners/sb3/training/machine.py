@@ -36,8 +36,10 @@ class Machine:
 
     def why_not_exact(self, versions: dict[str, str], hardware: dict[str, str]) -> list[str]:
         """Why a run may go otherwise here than on the machine that wrote its checkpoint, which had these."""
-        reasons = provenance.changes(versions, self.versions) + provenance.changes(hardware, self.hardware)
-        if not reasons and not all(map(provenance.names_processor, (hardware, self.hardware))):
+        reasons = provenance.describe_changes(versions, self.versions) + provenance.describe_changes(
+            hardware, self.hardware
+        )
+        if not reasons and not all(map(provenance.has_cpu_model, (hardware, self.hardware))):
             reasons.append("it is not known whether this kind of processor wrote the checkpoint")
         if self.device.partition(":")[0] not in SAVED_DEVICES:
             reasons.append(f"a checkpoint does not hold the random generator of the device {self.device}")

@@ -8,10 +8,10 @@ from seedbed.info_keys import with_flags
 from seedbed.runners.progress import NEVER
 from seedbed.runners.sb3.envs.building import stateful_vec_wrappers
 from seedbed.runners.sb3.envs.core import core_of
-from seedbed.runners.sb3.model.agents import Trained, model_files
+from seedbed.runners.sb3.evaluation.evaluate import evaluate_policy
+from seedbed.runners.sb3.evaluation.seed_probe import evaluation_copies
+from seedbed.runners.sb3.model.agents import TrainedModel, model_files
 from seedbed.runners.sb3.model.saving import require_saveable
-from seedbed.runners.sb3.playing.evaluation import evaluate_policy
-from seedbed.runners.sb3.playing.seed_probe import evaluation_copies
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.runners.sb3.recording.recorder import Recorder
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -33,12 +33,12 @@ class PeriodicEvaluation:
         self.best_files: dict[str, bytes] = {}
         self.latest_episodes: list[Episode] = []
 
-    def trained(self) -> Trained:
+    def trained(self) -> TrainedModel:
         """The model as it is now."""
         if not self.spec.capabilities.trains:
             return self.model.with_statistics()
         stats = self.core.wrapper_stats() | self.vec_wrappers.stats()
-        return Trained(self.model, self.model.get_vec_normalize_env(), stats)
+        return TrainedModel(self.model, self.model.get_vec_normalize_env(), stats)
 
     def is_due(self, step: int) -> bool:
         return step >= self.progress.next_evaluation

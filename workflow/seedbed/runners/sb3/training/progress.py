@@ -55,13 +55,13 @@ class Progress:
     def train_seconds(self) -> float:
         return self.collect_seconds + self.update_seconds
 
-    def note_episode(self, episode: Episode, reductions: Reductions) -> Episode:
+    def record_episode(self, episode: Episode, reductions: Reductions) -> Episode:
         """Records the reductions of an episode's new keys, and gives it with 0 for each flag that it lacks."""
         for key, reduction in reductions.items():
             self.reductions.setdefault(key, reduction)
         return with_flags(episode, self.reductions)
 
-    def go_on_from(self, saved: "Progress") -> None:
+    def resume_from(self, saved: "Progress") -> None:
         """Takes a checkpoint's values, and keeps the warnings that this process has added."""
         added = [text for text in self.warnings if text not in saved.warnings]
         for each in fields(self):

@@ -5,21 +5,21 @@ from collections.abc import Callable
 from seedbed.runners.interrupts import Interrupts
 from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer
 from seedbed.runners.sb3.checkpoint.resume_check import ResumeCheck
-from seedbed.runners.sb3.checkpoint.state import Restored
+from seedbed.runners.sb3.checkpoint.state import RestoredTraining
 from seedbed.runners.sb3.training.extending import give_up_extending, is_of_shorter_run
 from seedbed.runners.sb3.training.progress import ProgressLines
 from seedbed.store.checkpoints import SavedCheckpoint
-from seedbed.store.repeatability import inexact_resume_warning, is_unrepeatable, unseeded_env
-from seedbed.store.run import StartAfreshError, StoredRun
+from seedbed.store.repeatability import inexact_resume_warning, is_unrepeatable, unseeded_env_phrase
+from seedbed.store.run import RestartError, StoredRun
 from seedbed.watchdog import Activity, ping
 
 _ALWAYS_TIME_TO_REPLAY_SECONDS = 5.0
 
 # Has the arguments of `Checkpointer.restore`.
-Restore = Callable[[Checkpointer, SavedCheckpoint, float | None, Callable[[str], None]], Restored]
+Restore = Callable[[Checkpointer, SavedCheckpoint, float | None, Callable[[str], None]], RestoredTraining]
 
 
-class Resuming:
+class Resumer:
     """Restores a checkpoint. The trainer then feeds each step to `check`, while the progress expects digests."""
 
     def __init__(self, run: StoredRun, checkpointer: Checkpointer, lines: ProgressLines) -> None:
@@ -32,7 +32,7 @@ class Resuming:
     def restore(
         self, saved: SavedCheckpoint, restore: Restore, interrupts: Interrupts, may_replay: bool
     ) -> dict[str, bytes]:
-        """Gives the best model's files. Raises StartAfreshError if a smaller budget's run cannot go on exactly."""
+        """Gives the best model's files. Raises RestartError if a smaller budget's run cannot go on exactly."""
         # A job that spent all its time on replaying the envs would be submitted for ever.
         most_seconds = max(interrupts.seconds_left() / 2, _ALWAYS_TIME_TO_REPLAY_SECONDS)
         ping(Activity.RESTORING)
@@ -41,7 +41,7 @@ class Resuming:
         if is_of_shorter_run(self.run, saved):
             self._require_exact_continuation(restored)
         if is_unrepeatable(self.run.folder.parent, self.run.spec()):
-            cause = unseeded_env(self.run.options().env)
+            cause = unseeded_env_phrase(self.run.options().env)
             self.lines.warn(f"The {cause}, so the run resumed without a replay, and no other training will equal it.")
         for reason in restored.why_not_exact:
             self._not_exact(saved.step, reason)
@@ -49,13 +49,13 @@ class Resuming:
             self.check.expect(saved.step, restored.digests, restored.why_unchecked)
         return restored.best_files
 
-    def _require_exact_continuation(self, restored: Restored) -> None:
+    def _require_exact_continuation(self, restored: RestoredTraining) -> None:
         reasons = restored.why_not_exact + restored.why_unchecked
         if not self.progress.exact:
             reasons.append("one of its resumes was not exact")
         if reasons:
             give_up_extending(self.run, f"it could not be continued exactly, as {reasons[0]}")
-            raise StartAfreshError
+            raise RestartError
 
     def _not_exact(self, step: int, reason: str) -> None:
         self.progress.exact = False

@@ -44,6 +44,6 @@ class StopRules:
             return
         tag = self.threshold.tag
         if tag not in means and not is_tag_of_a_flag(tag):
-            self.warn(f"An evaluation had no {tag} to hold against the threshold, only {', '.join(means)}.")
+            self.warn(f"An evaluation had no {tag} to compare with the threshold, only {', '.join(means)}.")
         elif tag in means and self.threshold.is_met_by(means[tag]):
             self.stop(StopReason.THRESHOLD)

@@ -38,7 +38,7 @@ from seedbed.runners.sb3.training.machine import this_machine
 from seedbed.runners.sb3.training.periodic_evaluation import PeriodicEvaluation
 from seedbed.runners.sb3.training.progress import Progress, ProgressLines, crossed_multiple
 from seedbed.runners.sb3.training.result import build_result
-from seedbed.runners.sb3.training.resuming import Resuming
+from seedbed.runners.sb3.training.resuming import Resumer
 from seedbed.runners.sb3.training.stopping import StopRules
 from seedbed.runners.sb3.training.timing import Timer, TrainingPhase
 from seedbed.runners.stats import collect_stats
@@ -159,7 +159,7 @@ class Trainer:
         """Restores the checkpoint, if there is one, once `learn` and the callbacks have started."""
         self.objects.vec_env.check_seen(self.model._last_obs)
         self.checkpointer = Checkpointer(self.run, self.objects, self.progress, self.timer, self.machine)
-        self.resuming = Resuming(self.run, self.checkpointer, self.lines)
+        self.resuming = Resumer(self.run, self.checkpointer, self.lines)
         if self.saved is not None:
             self.evaluation.best_files = self.resuming.restore(
                 self.saved, self.job.restore or Checkpointer.restore, self.interrupts, self.may_replay
@@ -202,7 +202,7 @@ class Trainer:
             self._checkpoint()
         # A job whose limit is near from the start still makes one update, or it would be submitted for ever.
         if interrupt and (step > self.first_step or self.interrupts.signal):
-            # Where a replay cannot check the resume, the run first notes how it would have gone on.
+            # Where a replay cannot check the resume, the run first records how it would have gone on.
             needs_digests = has_outside_code(self.spec) or not self.may_replay
             lingers = step > self.first_step and needs_digests and self.options.replay
             self.pause = _Pause(step, interrupt, time.monotonic() + (_LINGER_SECONDS if lingers else 0))
@@ -265,7 +265,7 @@ class Trainer:
         episodes = []
         for events in self.objects.vec_env.take_events():
             self.recorder.pending += events.stats
-            episodes += [self.progress.note_episode(ended.row, ended.reductions) for ended in events.episodes]
+            episodes += [self.progress.record_episode(ended.row, ended.reductions) for ended in events.episodes]
         return episodes
 
     def _ends_rollout(self, step: int, dones: Any) -> bool:

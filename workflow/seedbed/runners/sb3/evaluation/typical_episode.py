@@ -7,16 +7,16 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.info_keys import IS_SUCCESS
 from seedbed.runners.sb3.envs.core import layers
+from seedbed.runners.sb3.evaluation.evaluate import evaluate_policy, import_as_in_training
 from seedbed.runners.sb3.model.agents import algorithm_class, load_trained
-from seedbed.runners.sb3.playing.evaluation import evaluate_policy, import_as_in_training
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.runners.sb3.spec import Sb3Spec
-from seedbed.runners.video import Film, FilmedEpisode
+from seedbed.runners.video import EpisodeVideo, VideoRecorder
 
 _SAMPLE_EPISODES = 11
 
 
-def film_typical_episode(spec: Sb3Spec, file: Path) -> FilmedEpisode:
+def record_typical_episode(spec: Sb3Spec, file: Path) -> EpisodeVideo:
     """Plays a sample of episodes, and then plays them again to film the median one, since rendering is slow.
 
     An env that does not repeat itself is filmed until an episode lies in the middle half of the sample.
@@ -28,14 +28,14 @@ def film_typical_episode(spec: Sb3Spec, file: Path) -> FilmedEpisode:
     sample = evaluate_policy(spec, trained, _SAMPLE_EPISODES, "video", lambda env, ended: True).episodes
     ranked = sorted(sample, key=_rank)
     quarter = _SAMPLE_EPISODES // 4
-    filmer = _EpisodeFilmer(sample.index(ranked[_SAMPLE_EPISODES // 2]), ranked[quarter], ranked[-1 - quarter])
+    filmer = _EpisodeRecorder(sample.index(ranked[_SAMPLE_EPISODES // 2]), ranked[quarter], ranked[-1 - quarter])
     filmed = evaluate_policy(spec, trained, filmer.number + _SAMPLE_EPISODES, "video", filmer.on_frame).episodes[-1]
-    return FilmedEpisode(filmer.film, filmed["return"], filmer.is_typical(filmed))
+    return EpisodeVideo(filmer.film, filmed["return"], filmer.is_typical(filmed))
 
 
 def _require_a_picture(env: VecEnv, ended: list[Episode]) -> bool:
     """An env that cannot render fails here, before any episode is played."""
-    Film().add(layers(env)[-1].envs[0])
+    VideoRecorder().add(layers(env)[-1].envs[0])
     return False
 
 
@@ -45,12 +45,12 @@ def _rank(episode: Episode) -> tuple[float, float]:
 
 
 @dataclass
-class _EpisodeFilmer:
+class _EpisodeRecorder:
     # Of the episode to film.
     number: int
     lower_quartile: Episode
     upper_quartile: Episode
-    film: Film = field(default_factory=Film)
+    film: VideoRecorder = field(default_factory=VideoRecorder)
 
     def is_typical(self, episode: Episode) -> bool:
         return _rank(self.lower_quartile) <= _rank(episode) <= _rank(self.upper_quartile)
@@ -59,7 +59,7 @@ class _EpisodeFilmer:
         if len(ended) > self.number:
             if self.is_typical(ended[-1]):
                 return False
-            self.number, self.film = len(ended), Film()
+            self.number, self.film = len(ended), VideoRecorder()
         if len(ended) == self.number:
             self.film.add(layers(env)[-1].envs[0])
         return True

@@ -14,12 +14,12 @@ from stable_baselines3.common.vec_env import VecEnv
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import split_call
 from seedbed.info_keys import Reductions, with_flags
-from seedbed.runners.sb3.envs.building import Use, playing_envs, training_envs
+from seedbed.runners.sb3.envs.building import EnvPurpose, evaluation_envs, training_envs
 from seedbed.runners.sb3.envs.core import core_of, layers
+from seedbed.runners.sb3.evaluation.seed_probe import evaluation_copies
+from seedbed.runners.sb3.evaluation.transfer import outline, require_playable, stats_for_test
 from seedbed.runners.sb3.files import MODELS
-from seedbed.runners.sb3.model.agents import Trained, algorithm_class, load_trained, plain_class, uses_masks
-from seedbed.runners.sb3.playing.seed_probe import evaluation_copies
-from seedbed.runners.sb3.playing.transfer import carried_over, outline, require_playable
+from seedbed.runners.sb3.model.agents import TrainedModel, algorithm_class, load_trained, plain_class, uses_masks
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -39,7 +39,7 @@ class EvalResult(NamedTuple):
 
 def evaluate_policy(
     spec: Sb3Spec,
-    trained: Trained,
+    trained: TrainedModel,
     episodes: int,
     purpose: str,
     on_frame: Callable[[VecEnv, list[Episode]], bool] | None = None,
@@ -57,11 +57,11 @@ def evaluate_policy(
     remaining = episodes
     cut = 0
     reductions: Reductions = {}
-    use = Use.PLAYING if on_frame is None else Use.VIDEO
+    use = EnvPurpose.EVALUATION if on_frame is None else EnvPurpose.VIDEO
     masked = uses_masks(model)
     with (
         _leaving_no_trace(model, seed),
-        closing(playing_envs(spec, n_envs, seed, trained.statistics, trained.wrapper_stats, use)) as env,
+        closing(evaluation_envs(spec, n_envs, seed, trained.statistics, trained.wrapper_stats, use)) as env,
     ):
         core = core_of(env)
         observations = env.reset()
@@ -105,7 +105,7 @@ def load_with_env(spec: Sb3Spec, file: Path, keep_code: Callable[..., None]) -> 
     import_as_in_training(spec)
     with own_generators(spec.seed):
         trained = load_trained(plain_class(spec.algo), file)
-    vec_env = playing_envs(spec, 1, derived_seed("load", spec.seed), trained.statistics, trained.wrapper_stats)
+    vec_env = evaluation_envs(spec, 1, derived_seed("load", spec.seed), trained.statistics, trained.wrapper_stats)
     keep_code(layers(vec_env)[-1], "reset", "step_wait", "get_images")
     return trained.model, vec_env
 
@@ -128,7 +128,7 @@ def evaluate_saved(spec: Sb3Spec, file: Path, request: EvaluationRequest, may_pr
             with ignoring_stats():
                 own, tested = outline(spec), outline(spec, request)
             require_playable(own, tested, request)
-            trained = replace(trained, wrapper_stats=carried_over(trained.wrapper_stats, own, tested))
+            trained = replace(trained, wrapper_stats=stats_for_test(trained.wrapper_stats, own, tested))
     changed = replace(request.applied_to(spec), eval_deterministic=request.deterministic)
     changed = replace(changed, eval_n_envs=evaluation_copies(changed, request.episodes, may_probe))
     played = evaluate_policy(changed, trained, request.episodes, "final")

@@ -18,7 +18,7 @@ FAST = {"algo": "ppo", "engine": "fast", "params": ON_POLICY}
 TABLES = "results/tiny/tables/scores.csv"
 
 
-def test_no_command_that_only_looks_changes_a_file():
+def test_no_command_that_only_reads_changes_a_file():
     roles = {"left": FAST, "right": {"initial": ["random"], "fixed": True}}
     game = {"env": "my_games.BiasedRps", "roles": roles, "rounds": 1, "episodes": 2}
     project = Project(".", TINY | {"steps": 32, "agents": {"ppo": FAST}, "games": {"rps": game}, "precheck": False})

@@ -12,14 +12,14 @@ from gymnasium import spaces
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
-from seedbed.runners.sb3.envs.building import playing_envs
+from seedbed.runners.sb3.envs.building import evaluation_envs
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 from seedbed.runners.sb3.randomness import derived_seed
 from seedbed.runners.sb3.spec import Sb3Spec
 
-_NOTE = f"{__name__}.note_wrappers"
-_NOTES = "seedbed_wrapper_names"
+_PROBE = f"{__name__}.record_wrappers"
+_ATTRIBUTE = "seedbed_wrapper_names"
 
 
 @dataclass(frozen=True)
@@ -32,24 +32,24 @@ class EnvOutline:
     wrapper_groups: list[list[str]]
 
 
-def note_wrappers(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    """Stands in a list of wrappers, and notes those so far. It wraps nothing, so the next meets the env as ever."""
-    vars(env.unwrapped).setdefault(_NOTES, []).append(list(EnvObjects(env).wrappers))
+def record_wrappers(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """Stands in a list of wrappers, and records those so far. It wraps nothing, so the next meets the env as ever."""
+    vars(env.unwrapped).setdefault(_ATTRIBUTE, []).append(list(EnvObjects(env).wrappers))
     return env
 
 
 def outline(spec: Sb3Spec, request: EvaluationRequest | None = None) -> EnvOutline:
     """Builds the run's env, or that of one of its tests."""
     of_test = (request.wrappers if request else None) or []
-    noting = replace(
+    probing = replace(
         request.applied_to(spec) if request else spec,
-        env_wrappers=[_NOTE, *spec.env_wrappers, _NOTE, *of_test, _NOTE],
-        wrappers=[*spec.wrappers, _NOTE],
+        env_wrappers=[_PROBE, *spec.env_wrappers, _PROBE, *of_test, _PROBE],
+        wrappers=[*spec.wrappers, _PROBE],
     )
-    with closing(playing_envs(noting, 1, derived_seed("outline"), None, {})) as env:
-        [notes] = layers(env)[-1].get_attr(_NOTES)
-        # An entry point may give the same object each time, with the notes of earlier calls.
-        so_far: list[list[str]] = [[], *notes[-4:]]
+    with closing(evaluation_envs(probing, 1, derived_seed("outline"), None, {})) as env:
+        [lists] = layers(env)[-1].get_attr(_ATTRIBUTE)
+        # An entry point may give the same object each time, with the lists of earlier calls.
+        so_far: list[list[str]] = [[], *lists[-4:]]
         groups = [outer[len(inner) :] for inner, outer in pairwise(so_far)]
         return EnvOutline(env.observation_space, env.action_space, groups)
 
@@ -88,7 +88,7 @@ def _described(space: spaces.Space[Any]) -> str:
     return str(space)
 
 
-def carried_over(stats: WrapperStats, trained: EnvOutline, tested: EnvOutline) -> WrapperStats:
+def stats_for_test(stats: WrapperStats, trained: EnvOutline, tested: EnvOutline) -> WrapperStats:
     """The wrappers' statistics, under the names that the wrappers have in the test.
 
     A name counts the wrappers of its class from the inside, so it shifts if the test has one more of them.

@@ -21,7 +21,7 @@ def is_inside(path: str | Path) -> bool:
     return absolute(path).is_relative_to(Path.cwd())
 
 
-class Places:
+class ArchivePaths:
     """A file in the experiment's folder keeps its place. Folders outside it move in."""
 
     def __init__(self, experiment: Experiment) -> None:

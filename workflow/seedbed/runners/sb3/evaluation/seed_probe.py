@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.utils import seeding
 from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.runners.sb3.envs.building import playing_envs
+from seedbed.runners.sb3.envs.building import evaluation_envs
 from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -26,7 +26,7 @@ _MOST_EPISODES = 30
 class _Probe(NamedTuple):
     ignores_seed: bool = False
     # Whether it ignores its seed, and yet its episodes differ from each other.
-    has_an_order: bool = False
+    has_episode_order: bool = False
 
 
 def evaluation_copies(spec: Sb3Spec, episodes: int, may_step: bool) -> int:
@@ -47,9 +47,9 @@ def ignores_seed(spec: Sb3Spec, may_step: bool = True) -> bool:
     return _probe(spec, _MOST_STEPS if may_step else 0).ignores_seed
 
 
-def has_an_order(spec: Sb3Spec) -> bool:
+def has_episode_order(spec: Sb3Spec) -> bool:
     """Whether the seed changes nothing, and the env was seen to go through unlike episodes."""
-    return _probe(spec, _MOST_STEPS).has_an_order
+    return _probe(spec, _MOST_STEPS).has_episode_order
 
 
 def _probe(spec: Sb3Spec, most_steps: int) -> _Probe:
@@ -57,7 +57,7 @@ def _probe(spec: Sb3Spec, most_steps: int) -> _Probe:
     probed = replace(spec, wrappers=wrappers, vec_wrappers=[], normalize=None, frame_stack=1)
     with own_generators(_SEED), ignoring_stats():
         try:
-            with closing(playing_envs(probed, 2, _SEED, None, {})) as envs:
+            with closing(evaluation_envs(probed, 2, _SEED, None, {})) as envs:
                 return _compare_copies(envs, most_steps)
         except Exception:  # It may take only a policy's actions. Any other fault shows in the evaluation itself.
             return _Probe()
@@ -84,7 +84,7 @@ def _compare_copies(envs: VecEnv, most_steps: int) -> _Probe:
     # The first observation of an episode that has only begun counts too.
     starts = {each[0] for each in [*episodes, episode]}
     if len(set(episodes)) > 1 or len(starts) > 1:
-        return _Probe(ignores_seed=True, has_an_order=True)
+        return _Probe(ignores_seed=True, has_episode_order=True)
     has_drawn = _global_generators() != generators or any(envs.env_method("seedbed_has_drawn"))
     # An env that draws may have a chance event that is too rare to have shown.
     return _Probe(ignores_seed=not has_drawn)
