@@ -138,7 +138,10 @@ def copying_output(log: Path) -> Iterator[None]:
 
 @contextmanager
 def reporting_errors(log: Path | None = None) -> Iterator[None]:
-    """Wraps a program's work: an error is printed, and ends the process with a code that tells its kind."""
+    """Wraps a program's work: an error is printed, and ends the process with a code that tells its kind.
+
+    :param log: a file to which all output is appended too.
+    """
     with ExitStack() as stack:
         try:
             if isinstance(sys.stdout, io.TextIOWrapper):

@@ -29,7 +29,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def truncated_list(items: Iterable[object], most: int = 6) -> str:
-    """A comma-separated list that stays short."""
+    """Joins items with commas.
+
+    :param most: how many are named. The rest are counted.
+    """
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest

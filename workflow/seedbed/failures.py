@@ -39,9 +39,10 @@ def failure_of(error: BaseException) -> FailedError:
 
 
 def describe_exit(exit_code: int, memory_kills_before: int | None) -> str:
-    """The end of a sentence about a process. A negative code is a signal's number.
+    """Says how a process ended, as the end of a sentence about it.
 
-    `memory_kills_before` is what `memory_kills` gave as the process started.
+    :param exit_code: a negative one is a signal's number.
+    :param memory_kills_before: what `memory_kills` returned as the process started.
     """
     if exit_code >= 0:
         return f"exited with code {exit_code} before its work was done, as by os._exit() or exit() in C code"
@@ -57,7 +58,11 @@ def describe_exit(exit_code: int, memory_kills_before: int | None) -> str:
 
 
 def memory_kills(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> int | None:
-    """How many processes of this one's cgroup the kernel has killed for memory; None where that cannot be read."""
+    """How many processes of this one's cgroup the kernel has killed for memory; None where that cannot be read.
+
+    :param membership: the file that lists the process's cgroups.
+    :param root: where the cgroups are mounted.
+    """
     try:
         lines = membership.read_text().splitlines()
     except OSError:

@@ -17,9 +17,9 @@ _in_place_of_files: dict[Path, Any] = {}
 
 @contextmanager
 def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
-    """Opens a temporary file that takes `path`'s place when the block ends well.
+    """Opens a temporary file, which replaces `path` if the block raises nothing.
 
-    `durable` also makes it outlive a power cut, at the price of waiting for the disk.
+    :param durable: also waits for the disk, so that the file outlives a power cut.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
@@ -41,7 +41,7 @@ def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
 
 
 def write_file(path: Path, content: str | bytes, durable: bool = False) -> None:
-    """Writes a whole file, text as UTF-8."""
+    """Writes a whole file atomically, text as UTF-8. See `replacing` for `durable`."""
     with replacing(path, durable) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
@@ -58,18 +58,21 @@ def write_if_changed(path: Path, text: str) -> bool:
 
 
 def copy_file(source: Path, target: Path, durable: bool = False) -> None:
-    """Copies a file's content."""
+    """Copies a file's content atomically. See `replacing` for `durable`."""
     with source.open("rb") as reader, replacing(target, durable) as writer:
         shutil.copyfileobj(reader, writer)
 
 
 def write_json(path: Path, value: Any, durable: bool = False) -> None:
-    """Writes plain data as readable JSON."""
+    """Writes plain data as readable JSON, atomically. See `replacing` for `durable`."""
     write_file(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n", durable)
 
 
 def override_json_reads(contents: dict[Path, Any]) -> None:
-    """Has `read_json` give these contents in place of the files', so that a command that only reads writes nothing."""
+    """Has `read_json` return given contents, so that a read-only command can migrate without writing.
+
+    :param contents: by the file that each stands for. They replace those of an earlier call.
+    """
     _in_place_of_files.clear()
     _in_place_of_files.update({path.absolute(): content for path, content in contents.items()})
 
@@ -85,6 +88,10 @@ def read_json(path: Path) -> Any:
 
 
 def require_format(path: Path, found: object, newest: int) -> None:
-    """Refuses a file that a later release wrote."""
+    """Refuses a file that a later release wrote.
+
+    :param found: the format that the file states.
+    :param newest: the newest that this release reads.
+    """
     if not isinstance(found, int) or found > newest:
         raise UserError(f"{path}: has format {found}, and this Seedbed reads up to {newest}. Upgrade Seedbed.")

@@ -76,7 +76,10 @@ def lines_in(output: str) -> list[str]:
 
 
 def show_once(line: str) -> None:
-    """Prints one of `lines_in` some output, and adds it to the job's log, unless each has it already."""
+    """Prints a library's warning, and adds it to the job's log, unless each has it already.
+
+    :param line: one that `lines_in` has found.
+    """
     message = _VARYING.sub("", line.partition(": ")[2])
     log = os.environ.get(LOG_VARIABLE)
     if log and _is_first_time(f"{log}\0{message}"):

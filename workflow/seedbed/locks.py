@@ -35,7 +35,10 @@ def _record_lock(file: IO[str], shared: bool, wait: bool) -> None:
 
 @contextmanager
 def locked(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Holds the lock on `path` for a block. `on_wait` is called before waiting for another holder, and may raise."""
+    """Holds an exclusive lock on a file for a block.
+
+    :param on_wait: is called before waiting for another holder, and may raise.
+    """
     with path.open("a") as file:
         if not _lock(file):
             time.sleep(0.1)  # `is_locked` holds it for an instant.

@@ -134,6 +134,7 @@ def _masking_finder(secrets: frozenset[str]) -> ValueFinder:
 
 
 def mask_known(text: str, secrets: Iterable[str]) -> str:
+    """The text with a mask in place of each of these secrets."""
     return "".join(_masking_finder(frozenset(secrets)).split(text))
 
 

@@ -37,7 +37,11 @@ def as_json(record: Any) -> str:
 
 
 def write_record(path: Path, record: Any, version: int | None = None, durable: bool = False) -> None:
-    """Writes a record as JSON. Files that users keep carry the `version` of their format."""
+    """Writes a record as JSON, atomically.
+
+    :param version: the number of its format, for a file that users keep.
+    :param durable: also waits for the disk, so that the file outlives a power cut.
+    """
     plain = as_plain(record)
     if version is not None:
         plain = {"format": version} | plain
@@ -45,7 +49,10 @@ def write_record(path: Path, record: Any, version: int | None = None, durable: b
 
 
 def read_record(path: Path, kind: type[T], newest_version: int | None = None) -> T:
-    """Reads a record, and refuses a file that is damaged or of a newer format."""
+    """Reads a record, and refuses a file that is damaged or of a newer format.
+
+    :param newest_version: the newest format that this release reads. None for a file without a format.
+    """
     plain = read_json(path)
     if newest_version is not None and isinstance(plain, dict):
         require_format(path, plain.get("format"), newest_version)
@@ -56,7 +63,7 @@ def read_record(path: Path, kind: type[T], newest_version: int | None = None) ->
 
 
 def read_record_if_intact(path: Path, kind: type[T], newest_version: int | None = None) -> T | None:
-    """Like `read_record`, but gives None for a file that is missing or damaged."""
+    """Like `read_record`, but returns None for a file that is missing or damaged."""
     try:
         return read_record(path, kind, newest_version)
     except (FileNotFoundError, NotADirectoryError, DamagedFileError):

@@ -34,12 +34,13 @@ def drop_own_stack() -> None:
 
 
 def keeps_stack(pid: int) -> bool:
+    """Whether a process has a file to write its stack to."""
     file = _file(pid)
     return file is not None and file.exists()
 
 
 def stack_of(pid: int) -> str | None:
-    """What a process has written, if anything."""
+    """The stack that a process has written to its file, if any."""
     file = _file(pid)
     if file is None or not file.exists():
         return None

@@ -43,6 +43,7 @@ def _labels() -> dict[str, str]:
 
 
 def placeholder(label: str) -> str:
+    """`${NAME}`, which messages show in place of a variable's value."""
     return f"${{{label}}}"
 
 
@@ -67,7 +68,10 @@ def as_template(text: str) -> list[str] | None:
 
 
 def fill_template(parts: list[str]) -> str:
-    """The text of a template, with the present values."""
+    """Joins a template with the present values of its environment variables.
+
+    :param parts: text and the name of a variable, in turn.
+    """
     texts = [_present(part) if index % 2 else part for index, part in enumerate(parts)]
     # Joining a single text gives that very object.
     return "".join([text for text in texts if text])

@@ -57,7 +57,7 @@ class CodePacker:
         return [self._moved(file) for file in files]
 
     def pack_snapshot(self, name: str | None) -> str | None:
-        """Gives the snapshot's name in the archive, which follows from its paths."""
+        """Returns the snapshot's name in the archive, which follows from its paths."""
         return self._copies.add_snapshot(self._copied(self._snapshots[name]))
 
     def pack_modules(self) -> None:

@@ -30,7 +30,12 @@ def pack(
     with_models: bool,
     included: list[Path],
 ) -> None:
-    """The plan's runs must all be published. `raw_config` is its config as it was written."""
+    """Fills an archive with an experiment, whose runs must all be published.
+
+    :param raw_config: the config as it was written.
+    :param with_models: also packs the runs' saved policies.
+    :param included: further files and folders, from `--include`.
+    """
     runs = RunPacker(plan, draft, with_models)
     code = CodePacker(plan, draft, runs.snapshots())
     code.pack_modules()

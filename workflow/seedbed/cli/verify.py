@@ -37,7 +37,7 @@ _NO_KNOWN_CAUSE = (
 
 
 def verify(arguments: Namespace) -> int:
-    """Verifies the chosen runs and members, and gives the exit code."""
+    """Verifies the chosen runs and members, and returns the exit code."""
     plan = plan_experiment(experiment_of(arguments))
     checks: list[tuple[str, Callable[[], list[str]]]] = []
     checks += [(run.name.key, partial(_verify_run, plan, run)) for run in _runs_to_verify(plan, arguments)]

@@ -43,7 +43,11 @@ AMONG_ARGUMENTS = Place(names=())
 
 
 def map_values(data: Any, change: Callable[[Any, Place], Any], place: Place = TOP) -> Any:
-    """A copy of plain data with what `change` makes of each scalar, and of each argument that has `from_env`."""
+    """Copies plain data, and replaces each scalar and each `{from_env: NAME}` in it.
+
+    :param change: takes such a value and its place, and returns the new value.
+    :param place: where `data` stands in the config.
+    """
     if isinstance(data, list | tuple):
         return [
             map_values(item, change, place.below(before) if _is_flag(before) else place)

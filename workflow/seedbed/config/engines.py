@@ -40,7 +40,7 @@ ENGINES = {
 
 
 def why_not_covered(engine: str, algo: str) -> str | None:
-    """Says why the engine cannot train this algorithm, or gives None if it can."""
+    """Says why the engine cannot train this algorithm, or returns None if it can."""
     if engine == SB3 or algo in ENGINES[engine]:
         return None
     return f"{engine} covers {', '.join(ENGINES[engine])}, not {algo}. Use sb3."

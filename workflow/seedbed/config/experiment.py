@@ -86,7 +86,10 @@ class Experiment:
 
 @contextmanager
 def errors_in(source: str) -> Iterator[None]:
-    """Starts each line of a ConfigError with the file that it is about."""
+    """Turns a ConfigError of the block into a UserError.
+
+    :param source: names the config's files, and starts each line of the message.
+    """
     try:
         yield
     except ConfigError as error:
@@ -94,7 +97,7 @@ def errors_in(source: str) -> Iterator[None]:
 
 
 def load_experiment(paths: Sequence[Path], overrides: dict[str, Any] | None = None) -> Experiment:
-    """Expands what `read_configs` gives."""
+    """Reads, validates and expands config files. See `read_configs`."""
     sources = [str(path) for path in paths]
     if overrides:
         sources.append("--config")
@@ -102,7 +105,11 @@ def load_experiment(paths: Sequence[Path], overrides: dict[str, Any] | None = No
 
 
 def read_configs(paths: Sequence[Path], overrides: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Reads config files, and lays each over those before it and the `--config` values over all."""
+    """Reads and merges config files.
+
+    :param paths: a later one overrides those before it.
+    :param overrides: the values of `--config`, as Snakemake hands them over. They override all files.
+    """
     layers = [read_yaml(path) for path in paths]
     if overrides:
         layers.append(parse_overrides(overrides))
@@ -110,10 +117,10 @@ def read_configs(paths: Sequence[Path], overrides: dict[str, Any] | None = None)
 
 
 def merge_configs(layers: list[dict[str, Any]]) -> dict[str, Any]:
-    """Lays each of one or more configs over those before it, and changes none of them.
+    """Merges one or more configs into a new one, in which a later one overrides those before it.
 
-    In `envs`, `agents` and `games`, a null removes an entry that an earlier config gave. For a new entry it means
-    "with defaults".
+    In `envs`, `agents` and `games`, a null removes an entry that an earlier config gave. For a new entry it means "with
+    defaults".
     """
     raw = dict(layers[0])
     for layer in map(dict, layers[1:]):
@@ -128,7 +135,11 @@ def merge_configs(layers: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
-    """Validates a config and resolves the settings of its agents and roles. Error messages start with `source`."""
+    """Validates a config, expands its sweeps, and resolves the settings of its agents and roles.
+
+    :param raw: the config as it was written.
+    :param source: names the config's files, and starts an error's message.
+    """
     as_written = raw
     refuse_oversized(raw, source)
     with errors_in(source):

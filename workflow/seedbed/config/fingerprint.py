@@ -32,7 +32,7 @@ def _canonical(value: Any) -> Any:
 
 
 def digest(value: Any) -> str:
-    """A name for plain data, of 20 hexadecimal digits."""
+    """A hash of plain data, in 20 hexadecimal digits."""
     text = json.dumps([_SALT, _canonical(value)], sort_keys=True)
     name = hashlib.sha256(text.encode()).hexdigest()[:20]
     for values in _recordings:
@@ -42,7 +42,7 @@ def digest(value: Any) -> str:
 
 @contextmanager
 def recording_digests() -> Iterator[dict[str, Any]]:
-    """Gives the value behind each digest that the block makes, so that it can be made again of a changed value."""
+    """Yields the value behind each digest that the block makes, so that it can be made again of a changed value."""
     _recordings.append({})
     try:
         yield _recordings[-1]
@@ -66,7 +66,10 @@ def fingerprint_without_budget(spec: RunSpec) -> str:
 
 
 def describe_differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> list[str]:
-    """What sets two stored specs apart, in words."""
+    """A phrase for each setting in which two stored specs differ.
+
+    :param prefix: goes before each key, as "params." does.
+    """
     found = []
     for key in sorted({*old, *new}):
         before = _canonical(old.get(key))

@@ -33,7 +33,11 @@ class Resolved(NamedTuple):
 
 
 def merge(base: dict[str, Any], over: dict[str, Any], null_removes: bool = True) -> dict[str, Any]:
-    """Lays `over` on `base`, merging mappings key by key at any depth. With `null_removes`, a null unsets its key."""
+    """Merges two mappings key by key, at any depth, into a new one.
+
+    :param over: wins where both have a key.
+    :param null_removes: whether a null in `over` removes its key, rather than being its value.
+    """
     merged = dict(base)
     for key, value in over.items():
         if value is None and null_removes:
@@ -121,7 +125,10 @@ def _check_keys(own: AgentSettings, layers: list[Layer], algo: str, place: str) 
 
 
 def with_derived(settings: AgentSettings, place: str) -> AgentSettings:
-    """Resolved settings with the defaults that follow other keys. A search varies those keys, so this comes last."""
+    """Fills in the defaults that follow from other keys. A search varies those keys, so this comes last.
+
+    :param place: its key path in the config, which starts an error's message.
+    """
     settings = settings.model_copy(deep=True)
     if settings.env_seeds is None:
         settings.env_seeds = "independent" if settings.n_envs > 1 else "sb3"

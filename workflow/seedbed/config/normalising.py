@@ -8,7 +8,12 @@ OBSERVATION_ARGUMENTS: dict[str, Any] = {"norm_obs": True, "norm_obs_keys": None
 
 
 def normalisation_mismatch(earlier: dict[str, Any] | None, own: dict[str, Any] | None) -> str | None:
-    """Ends a sentence about the earlier model, if the agent would see otherwise. Each has VecNormalize's arguments."""
+    """Checks that an agent normalises observations as the model that it starts from did.
+
+    :param earlier: that model's arguments of VecNormalize, or None if it had none.
+    :param own: the agent's, likewise.
+    :return: None if they agree, and else the end of a sentence whose subject is the earlier model.
+    """
     needed = OBSERVATION_ARGUMENTS | (earlier if earlier is not None else {"norm_obs": False})
     given = OBSERVATION_ARGUMENTS | (own if own is not None else {"norm_obs": False})
     if not needed["norm_obs"]:

@@ -7,12 +7,15 @@ NO_RUNS = "agents: these agents have no runs on these envs. Choose others with `
 
 
 def at_place(place: str, text: str) -> str:
-    """An error's text after a place in the config. A key at the start of the text becomes part of the place."""
+    """Puts a key path before an error's text. A key at the start of the text is joined to that path."""
     return f"{place}.{text}" if text.partition(": ")[0].isidentifier() else f"{place}: {text}"
 
 
 def require_one_figure(kind: str, names: list[str]) -> None:
-    """`names` are those of the figures that an entry of this kind may mean."""
+    """Refuses an entry of `paper.figures` that matches no figure, or several.
+
+    :param names: of the figures that it matches.
+    """
     if not names:
         raise UserError(f"kind: {kind} needs {FigureKind(kind).needs}. The chosen envs and agents have none.")
     if len(names) > 1:
@@ -22,6 +25,10 @@ def require_one_figure(kind: str, names: list[str]) -> None:
 
 
 def no_scale(axis: str) -> UserError:
+    """The error for `xscale` or `yscale` on an axis of categories.
+
+    :param axis: "x" or "y".
+    """
     return UserError(f"{axis}scale: that axis has names or fixed places, and no scale to change. Remove the key.")
 
 

@@ -23,6 +23,7 @@ _KEEP_THE_MISSION = {
 
 
 def preset_of_id(env_id: str | None) -> Preset | None:
+    """The preset that a Gymnasium id calls for, if any."""
     if (env_id or "").rpartition(":")[2].startswith(("MiniGrid-", "BabyAI-")):
         return "minigrid"
     return "atari" if atari_game(env_id) else None

@@ -64,7 +64,11 @@ def load_resolved(text: str | bytes) -> Any:
 
 
 def with_winners(text: str, winners: dict[tuple[str, str], dict[str, Any]]) -> str:
-    """That text with a tuned agent's settings, by env and agent, in place of its search once all its envs have some."""
+    """Replaces each finished search in `config.resolved.yaml` by the settings that won it.
+
+    :param text: that file's content.
+    :param winners: the settings by env and agent. An agent keeps its search until all of its envs have some.
+    """
     resolved = load_resolved(text)
     for name, entry in resolved["agents"].items():
         if all((env, name) in winners for env in entry["only"]):

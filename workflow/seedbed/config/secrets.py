@@ -35,7 +35,11 @@ def is_message(place: Place) -> bool:
 
 
 def secrets_of(data: Any, top: Place = TOP) -> dict[str, Place]:
-    """The texts that no other text may repeat, each with its first place."""
+    """Finds the secrets in a config, or in a part of one.
+
+    :param top: where `data` stands in the config.
+    :return: each secret, with the first place that has it.
+    """
     found: dict[str, Place] = {}
     for value, place in values_of(data, top):
         texts: list[str] = []
@@ -84,5 +88,9 @@ class Masker:
 
 
 def masked(data: Any, known: Iterable[str] = (), top: Place = TOP) -> Any:
-    """A copy of plain data without its own secrets, and without the `known` ones."""
+    """Copies plain data with a mask in place of each secret.
+
+    :param known: secrets from elsewhere, which are masked too.
+    :param top: where `data` stands in the config.
+    """
     return Masker([*secrets_of(data, top), *known]).data(data, top)

@@ -39,5 +39,8 @@ def size_of(value: Any, source: str = "config") -> int:
 
 
 def refuse_oversized(value: Any, source: str) -> None:
-    """Call this before anything copies or compares data that `yaml_file` has not read."""
+    """Refuses data that is too large. Call it before copying or comparing what `yaml_file` has not read.
+
+    :param source: names the config's files, and starts an error's message.
+    """
     size_of(value, source)

@@ -206,6 +206,7 @@ def is_from_env(value: Any) -> bool:
 
 
 def marked_imports(value: Any) -> Iterator[str]:
+    """Yields the dotted path of each `{import: path}` in plain data."""
     if is_import(value):
         yield str(value["import"]).replace(":", ".")
         yield from marked_imports(value.get("with"))

@@ -14,7 +14,12 @@ from seedbed.config.validation import validate
 def with_values(
     settings: dict[str, Any], env: Env, values: dict[str, Any], place: str
 ) -> tuple[AgentSettings, RunSpec]:
-    """`settings` are the agent's resolved ones. Raises ConfigError for values that do not fit."""
+    """Applies a trial's values to an agent. Raises ConfigError for values that do not fit.
+
+    :param settings: the agent's resolved ones.
+    :param values: by dotted key, such as "params.gamma".
+    :param place: the agent's entry in the config, for messages.
+    """
     own, space = nest(values), f"{place}.tune.space"
     validate(AgentSettings, own, space)
     resolved = resolve([Layer(place, settings), Layer(space, own)], "", place, env, []).settings

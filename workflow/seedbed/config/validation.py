@@ -114,6 +114,10 @@ def name_problem(names: Iterable[str], reserved: str | None = None) -> str | Non
 
 
 def check_names(place: str, names: Iterable[str], reserved: str | None = None) -> None:
-    """Raises `name_problem`, for names that are known only after validation."""
+    """Raises ConfigError for a `name_problem`, among names that are known only after validation.
+
+    :param place: its key path in the config, which starts an error's message.
+    :param reserved: a name that none of them may have.
+    """
     if problem := name_problem(names, reserved):
         raise ConfigError(f"{place}: {problem}.")

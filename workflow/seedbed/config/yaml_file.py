@@ -55,7 +55,7 @@ def _is_number(text: str) -> bool:
 
 
 def parse_overrides(values: dict[str, Any]) -> dict[str, Any]:
-    """Gives their types back to `--config` values, which Snakemake hands over as text."""
+    """Parses the values of `--config`, which Snakemake hands over as text."""
     refuse_oversized(values, "--config")
     return _typed(values, "")
 

@@ -43,7 +43,7 @@ def tables_to_try(files: Sequence[Path]) -> list[list[Path]]:
 
 
 def sole_table(files: Sequence[Path]) -> Path | None:
-    """The table that a run's files come to, if it is one. Such a table may hold several runs."""
+    """The file that a run would be read from, if that is a single table. Such a table may hold several runs."""
     groups = tables_to_try(files)
     if not groups or len(groups[0]) > 1 or EVENTS in map(format_of, files):
         return None

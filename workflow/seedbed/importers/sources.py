@@ -49,9 +49,12 @@ def read_logs(
 
 
 def merge_selected(logs: list[Log], on_restart: str | None, globs: Sequence[str]) -> Merged:
-    """Merges logs and keeps the tags that match `globs`, or all tags if there is no glob.
+    """Merges a run's logs and keeps some of their tags.
 
     All tags take part in the merge where they can, so that a selection has the points that the whole would.
+
+    :param on_restart: see `merge_logs`.
+    :param globs: of the tags to keep. Without any, all are kept.
     """
     if not globs:
         return merge_logs(logs, on_restart)

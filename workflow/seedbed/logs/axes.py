@@ -80,7 +80,11 @@ def find_counters(points: Points, column: StepColumn | None) -> tuple[str | None
 
 
 def convertible_axis(own: str | None, others: Counters) -> str | None:
-    """The axis whose unit `steps_per` gives: that of the evaluations if they are only numbered, else the log's own."""
+    """The counter that `steps_per` converts: that of the evaluations if they are only numbered, else `own`.
+
+    :param own: what the log's steps count, or None for env steps.
+    :param others: the same for the tags that count something else.
+    """
     for tag, counter in others.items():
         if counter == _EVALUATION or (counter == LOG_CALL and _OF_EPISODES.search(tag)):
             return counter

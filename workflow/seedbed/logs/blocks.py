@@ -23,7 +23,7 @@ class BlockFile(Generic[T]):
 
     @contextmanager
     def writing(self) -> Iterator[Callable[[T], None]]:
-        """Gives a function that adds a block. An error leaves the file as it was."""
+        """Yields a function that adds a block. An error leaves the file as it was."""
         with replacing(self.path) as file:
             yield lambda block: pickle.dump(block, file, pickle.HIGHEST_PROTOCOL)
 

@@ -160,7 +160,11 @@ def column_key(name: str) -> str:
 
 
 def first_named(names: Iterable[str], among: Iterable[str]) -> str | None:
-    """That of `among` which has the earliest of these names."""
+    """Finds a column by any of its usual names, however it is spelt.
+
+    :param names: in the order of preference.
+    :param among: the columns or tags that a log has.
+    """
     by_key: dict[str, str] = {}
     for each in among:
         by_key.setdefault(column_key(_EVENT_PREFIXES.sub("", each)), each)

@@ -71,7 +71,10 @@ def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, A
 
 
 def scalar_lines(points: PointSource, prefix: str = "") -> Iterator[str]:
-    """Yields blocks of lines, with `prefix` and the SCALAR_COLUMNS of one point on each."""
+    """Yields blocks of CSV lines, with the SCALAR_COLUMNS of one point on each.
+
+    :param prefix: the cells that start each line, with their last comma.
+    """
     for block in points.blocks(_BLOCK_POINTS):
         tag_cells = [cell(tag) for tag in block.tags]
         times = _time_cells(block.wall_time)

@@ -34,9 +34,11 @@ class Merged:
 
 
 def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
-    """Merges a run's logs, which must be in the order of writing.
+    """Merges a run's logs into one.
 
-    A step counter that starts again is an error, unless `on_restart` is offset, latest, longest or resume.
+    :param logs: in the order of writing.
+    :param on_restart: what to do if the step counter starts again: "offset", "latest", "longest" or "resume". None
+        makes it an error.
     """
     columns = [log.step_column for log in logs if log.step_column and len(log.points)]
     if len({column.counter for column in columns if not column.is_converted}) > 1:
@@ -177,7 +179,7 @@ class _Attempt:
         return min(replaced)
 
     def cut(self, step: int, from_row: int = 0) -> int:
-        """Drops the points at or past `step` that were written from that row on, and gives their count."""
+        """Drops the points at or past `step` that were written from that row on, and returns their count."""
         count_before = self.count()
         for tag, series in self.series.items():
             if tag in self.side_axes:

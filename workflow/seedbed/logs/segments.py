@@ -58,7 +58,7 @@ class SegmentWriter:
         self.episodes.flush()
 
     def sync(self) -> dict[str, int]:
-        """Makes what was written durable, and gives the bytes of each file that now count."""
+        """Makes what was written durable, and returns the bytes of each file that now count."""
         self.flush()
         files = (self.events, self.episodes)
         for file in files:
@@ -72,7 +72,12 @@ class SegmentWriter:
 
 
 def segment_windows(folder: Path, counted: dict[str, int], warn: Callable[[str], None]) -> Iterator[Window]:
-    """Reads the counted bytes of a run's event files, a window at a time."""
+    """Reads a run's event files, a few MB at a time.
+
+    :param folder: the run's folder of segments.
+    :param counted: by file name, how many of its bytes belong to the run. Later ones are ignored.
+    :param warn: is called with a message for each damaged part.
+    """
     for name in sorted(name for name in counted if name.startswith(_EVENTS_PREFIX)):
         yield from read_windows(folder / name, warn, counted[name])
 
@@ -86,7 +91,11 @@ def read_segments(folder: Path, counted: dict[str, int]) -> tuple[Points, list[A
 
 
 def episodes_after(folder: Path, counted: dict[str, int]) -> list[dict[str, Any]]:
-    """The episodes of training that the last of the counted segments went on to log."""
+    """Reads the training episodes that the last segment logged after a checkpoint.
+
+    :param folder: the run's folder of segments.
+    :param counted: by file name, how many bytes it had at that checkpoint.
+    """
     name = max(name for name in counted if name.startswith(_EPISODES_PREFIX))
     with (folder / name).open("rb") as file:
         file.seek(counted[name])
@@ -98,7 +107,11 @@ def episodes_after(folder: Path, counted: dict[str, int]) -> list[dict[str, Any]
 
 
 def episode_blocks(folder: Path, counted: dict[str, int]) -> Iterator[EpisodeTables]:
-    """Reads the counted bytes of a run's files of episodes, a block of whole lines at a time."""
+    """Reads a run's files of episodes, a block of whole lines at a time.
+
+    :param folder: the run's folder of segments.
+    :param counted: by file name, how many of its bytes belong to the run. Later ones are ignored.
+    """
     for name in sorted(name for name in counted if name.startswith(_EPISODES_PREFIX)):
         with (folder / name).open("rb") as file:
             while block := file.read(min(_BLOCK_BYTES, counted[name] - file.tell())):

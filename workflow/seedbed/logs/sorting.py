@@ -17,9 +17,11 @@ _PAGE_RECORDS = 500
 
 
 def sorted_records(blocks: Iterable[np.ndarray], keys: Sequence[str], folder: Path) -> Iterator[np.ndarray]:
-    """Yields the records in blocks that are not empty, in the order of the fields `keys`, which must leave no ties.
+    """Sorts more records than fit in memory, and yields them in blocks that are not empty.
 
-    More than one batch goes through a nameless file in `folder`. The system's temporary folder may be in memory.
+    :param blocks: structured arrays of one dtype.
+    :param keys: the fields to sort by, which must leave no ties.
+    :param folder: holds a nameless file meanwhile. The system's temporary folder may be in memory.
     """
     batches = (batch.take(_order(batch, keys)) for batch in _batches(blocks))
     first = next(batches, None)
@@ -55,7 +57,7 @@ def _batches(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def _write_pages(batches: Iterable[np.ndarray], file: IO[bytes]) -> np.ndarray:
-    """Gives the first record of each page. A batch is a whole number of pages, so only the last page may be short."""
+    """Returns the first record of each page. A batch is a whole number of pages, so only the last page may be short."""
     heads = []
     for batch in batches:
         file.write(batch.data)

@@ -12,7 +12,11 @@ _RELEASED = Path(__file__).with_name("released")
 
 
 def renewed_files(folder: Path) -> dict[Path, bytes]:
-    """The new content of each such file in an experiment's folder that changes."""
+    """Updates the files that an earlier `seedbed init` wrote, keeping the user's edits. It writes nothing.
+
+    :param folder: the one that `init` made.
+    :return: the new content of each file that changes.
+    """
     released: dict[Path, list[list[bytes]]] = {}
     for release in sorted(_RELEASED.iterdir()):
         for file in filter(Path.is_file, release.rglob("*")):

@@ -37,7 +37,7 @@ _UNLISTED_DATA = re.compile(r"The run reads (.+), which depends_on does not list
 
 
 def inspect_and_migrate(job: Migration) -> dict[str, list[str]]:
-    """Gives the problems of each refused group, by its label.
+    """Returns the problems of each refused group, by its label.
 
     A group that cannot be built here keeps its markers, so its results can still be drawn.
     """
@@ -57,7 +57,7 @@ def inspect_and_migrate(job: Migration) -> dict[str, list[str]]:
 
 
 def _migrate_group(job: Migration, group: RunGroup) -> list[str]:
-    """Gives the problems for which it refuses the group, if any."""
+    """Returns the problems for which it refuses the group, if any."""
     versions, use = Versions(Path(job.store)), group.options.code
     assert use is not None
     runs = [OldRunFiles(job, group, run) for run in group.runs]

@@ -53,7 +53,7 @@ def migrate_runs(plan: Plan, on_suspect: SuspectRunPolicy) -> None:
 
 
 def _migrate_groups(plan: Plan, groups: list[RunGroup], on_suspect: SuspectRunPolicy) -> dict[str, list[str]]:
-    """Gives the problems of each group that was refused."""
+    """Returns the problems of each group that was refused."""
     from seedbed.migrations.inspection import inspect_and_migrate  # Only an upgrade pays for its imports.
 
     store = plan.experiment.store

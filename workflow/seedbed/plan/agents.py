@@ -120,7 +120,11 @@ class AgentPlanner:
 
 
 def model_file(pattern: str, seed: int, place: str, experiment: Experiment) -> Path:
-    """A seed's model file. One that the experiment itself writes is refused: it is read before it is renewed."""
+    """A seed's model file. One that the experiment itself writes is refused: it is read before it is renewed.
+
+    :param pattern: the path in the config, which may hold `{seed}`.
+    :param place: its key path in the config, which starts an error's message.
+    """
     text = pattern.replace("{seed}", str(seed))
     path, results = Path(text).expanduser().resolve(), experiment.folder.resolve()
     if not (path.is_relative_to(results / "runs") or path.is_relative_to(results / "games")):

@@ -191,7 +191,12 @@ class Decider(Protocol):
 def known_rounds(
     decider: Decider, folder: Path, last: int | None = None, decide: Callable[[list[Round]], Any] | None = None
 ) -> list[Round]:
-    """The rounds up to `last` that are settled by now. It writes nothing. A job passes its own `decide`."""
+    """The rounds whose runs have been decided by now. It writes nothing.
+
+    :param folder: the experiment's results folder.
+    :param last: the number of the last round that is wanted. None stands for all.
+    :param decide: replaces the decider's own method. It takes the earlier rounds, and returns a choice or None.
+    """
     store, layout = Path(decider.store), Layout(folder)
     rounds: list[Round] = []
     key = decider.settings_digest()
@@ -213,7 +218,11 @@ def known_rounds(
 
 
 def next_key(key: str, evidence: list[Any]) -> str:
-    """The name of a decision, from that of the one before or of the settings."""
+    """The key under which a round's decision is stored.
+
+    :param key: that of the decision before, or the digest of the settings for the first.
+    :param evidence: what the decision rests on, as plain data.
+    """
     return digest([key, evidence]) if evidence else key
 
 
@@ -222,7 +231,11 @@ def decision_file(store: Path, key: str) -> Path:
 
 
 def recorded_choice(store: Path, folder: Path, key: str) -> Any | None:
-    """From the store, or else from the experiment's results."""
+    """Reads a decision from the store, or else from the results. None if neither has it.
+
+    :param folder: the experiment's results folder.
+    :param key: from `next_key`.
+    """
     for file in (decision_file(store, key), Layout(folder).decision(key)):
         if file.exists():
             return read_record(file, _DecisionFile, FORMAT).choice

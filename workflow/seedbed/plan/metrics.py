@@ -29,9 +29,13 @@ def headline_keys(config: Config, env: str) -> keys.MetricConfig | None:
 
 
 def headline_metric(config: Config, name: str, of_imports: dict[str, keys.MetricConfig], is_trained: bool) -> Metric:
-    """The score on an env. `of_imports` has the `score` of each import that has runs on it, by its place.
+    """The metric that is the score on an env.
 
     An import's `score` says where its own values come from. How values are judged is the same for all on an env.
+
+    :param name: the env's.
+    :param of_imports: the `score` of each import that has runs on the env, by its place in the config.
+    :param is_trained: whether the experiment has runs of its own on the env.
     """
     env = config.envs.get(name) or Env()
     given = headline_keys(config, name)

@@ -93,7 +93,7 @@ class Plan:
 
 
 def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) -> Plan:
-    """Reads the code, files and logs that the experiment names, and gives its plan.
+    """Reads the code, files and logs that the experiment names, and returns its plan.
 
     :param as_of: the code that an earlier command had, to plan its runs in place of the present code's
     """

@@ -38,7 +38,11 @@ class PublishingJobs:
 
 
 def publishing_jobs(plan: Plan, partial: bool = False) -> PublishingJobs:
-    """The plan's jobs. A `partial` report has jobs of its own, so that it never passes for the whole one."""
+    """The jobs that write a plan's results, from the runs' folders to the report.
+
+    :param partial: for a report on the runs that have ended. It has jobs of its own, so it never passes for the whole
+        one.
+    """
     folder, store = str(plan.layout.folder), str(plan.experiment.store)
     runs = [RunJobs.of(folder, store, run) for run in plan.runs]
     searches = list(plan.searches)

@@ -128,7 +128,7 @@ class RoundJobs:
         return self._add_rounds(test, known, needs)
 
     def _add_game(self, game: PlannedGame) -> list[Node]:
-        """Gives the jobs after which all of the game is in the store."""
+        """Returns the jobs after which all of the game is in the store."""
         if game.is_published(self._layout):
             return []
         known = known_rounds(game, self._folder)
@@ -136,7 +136,7 @@ class RoundJobs:
         return self._add_rounds(game, known, [])
 
     def _add_rounds(self, decider: AnyDecider, known: list[Round], needs: list[Node]) -> list[Node]:
-        """Adds what is left of a decider's rounds, and gives the jobs after which all are over.
+        """Adds what is left of a decider's rounds, and returns the jobs after which all are over.
 
         :param needs: what the first decision that has yet to be made waits for
         """

@@ -152,7 +152,10 @@ class DeferredRun(Record, frozen=True, tag=True):
 
 
 def known_runs(templates: list[RunTemplate], folder: Path) -> list[TrainedRun]:
-    """Those of the templates' own seeds that are known by now."""
+    """The runs of the templates' own seeds whose specs are known by now.
+
+    :param folder: the experiment's results folder.
+    """
     return [run for template in templates for seed in template.seeds if (run := template.run(folder, seed))]
 
 

@@ -30,7 +30,10 @@ def twin_warnings(runs: list[TrainedRun]) -> list[str]:
 
 
 def existing_file(text: str, place: str) -> Path:
-    """The path that the config gives at `place`, which must exist."""
+    """A path from the config, which must exist.
+
+    :param place: its key path in the config, which starts an error's message.
+    """
     path = Path(text).expanduser()
     if not path.exists():
         raise ConfigError(f"{place}: {text} does not exist. Paths start at the working directory, {Path.cwd()}.")
@@ -65,7 +68,10 @@ def _require_clients(pairing: Pairing) -> None:
 def run_options(
     experiment: str, pairing: Pairing, evaluations: list[EvaluationRequest], code: PlannedCode
 ) -> RunOptions:
-    """The pairing's settings that stay out of the fingerprint."""
+    """The pairing's settings that stay out of the fingerprint.
+
+    :param experiment: the config's `name`.
+    """
     settings = pairing.settings
     workers = settings.n_envs if settings.vec_env == "subprocess" or pairing.env.own_process else 1
     return RunOptions(

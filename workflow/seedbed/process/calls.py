@@ -31,7 +31,7 @@ _MOST_LINES_SHOWN = 100
 
 
 def in_fork(work: Callable[[], T]) -> T:
-    """Gives what `work` returns. Raises FailedError if it raises, or if its process dies."""
+    """Calls `work` in a fork, and returns its result. Raises FailedError if it raises, or if its process dies."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     memory_kills_before = memory_kills()
@@ -61,7 +61,7 @@ def in_fork(work: Callable[[], T]) -> T:
 def in_new_process(
     work: Callable[[], T], output: TextIO | None = None, cwd: Path | None = None, launcher: Launcher = python_command
 ) -> T:
-    """Gives what `work` returns. Raises FailedError if it raises, or if its process dies.
+    """Returns the result of `work`. Raises FailedError if it raises, or if its process dies.
 
     :param output: takes what the process prints, in place of the terminal. A FailedError then ends with the last lines
     :param cwd: its working directory
@@ -109,7 +109,13 @@ def exit_with(result: object) -> NoReturn:
 def exit_failure(
     subject: str, exit_code: int, memory_kills_before: int | None, stack: str | None = None
 ) -> FailedError:
-    """The failure of a process that has ended without an outcome."""
+    """The error for a process that has ended without sending its outcome.
+
+    :param subject: starts the message, as "its process" does.
+    :param exit_code: a negative one is a signal's number.
+    :param memory_kills_before: what `memory_kills` returned as the process started.
+    :param stack: where the process was, if it has written that.
+    """
     cause = f"{subject} {describe_exit(exit_code, memory_kills_before)}"
     return FailedError(cause, stack, is_transient=exit_code == -signal.SIGKILL)
 

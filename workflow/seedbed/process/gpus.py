@@ -22,6 +22,9 @@ def least_used_gpu(device: str, on_cluster: bool) -> Iterator[None]:
     """Within the block, which must be the first to use CUDA, `cuda` is the GPU that has the fewest of the user's runs.
 
     A place on a GPU is a lock, so it is free again however its run ends.
+
+    :param device: the agent's. Any other than "cuda" is left alone.
+    :param on_cluster: if so, it chooses only among GPUs that the scheduler has made visible.
     """
     given = os.environ.get(_VISIBLE)
     # A node's other GPUs may be other people's.

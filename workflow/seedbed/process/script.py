@@ -66,7 +66,13 @@ def set_forked() -> None:
 
 
 def prepare_libraries(threads: int, device: str = "cpu") -> None:
-    """Call it before NumPy and torch are imported. Snakemake's number of threads would follow the job's cores."""
+    """Limits the threads of NumPy and torch. Call it before they are imported.
+
+    In a fork of the server it raises RestartError, unless one thread on the CPU is asked for.
+
+    :param threads: the agent's own number, since Snakemake's would follow the job's cores.
+    :param device: the one that torch will use.
+    """
     # CUDA does not survive a fork if any import has so much as asked for it.
     if _is_forked and (threads != 1 or device != "cpu"):
         raise RestartError

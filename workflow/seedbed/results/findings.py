@@ -11,12 +11,17 @@ _HEADER = f"findings {WORK_VERSION}\n".encode()
 
 
 def save_findings(layout: Layout, findings: Findings, partial: bool) -> None:
+    """Keeps the findings in a work file, for the steps after `aggregate`.
+
+    :param partial: whether they are those of a partial report, which has a file of its own.
+    """
     with replacing(layout.findings(partial)) as file:
         file.write(_HEADER)
         pickle.dump(findings, file)
 
 
 def load_findings(layout: Layout, partial: bool = False) -> Findings:
+    """Reads what `save_findings` has kept. Raises UserError if this release has not written it."""
     path = layout.findings(partial)
     if path.exists():
         with path.open("rb") as file:

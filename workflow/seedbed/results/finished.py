@@ -72,5 +72,8 @@ def finished_run(stored: StoredRun, published: Path | None) -> FinishedRun | Non
 
 
 def is_finished(stored: StoredRun, published: Path | None) -> bool:
-    """Whether `finished_run` would find the run. It reads no file for one that the store has."""
+    """Whether `finished_run` would find the run. It reads no file for one that the store has.
+
+    :param published: the run's folder in the results. None for a trial or a member of a game.
+    """
     return stored.has_ended() or finished_run(stored, published) is not None

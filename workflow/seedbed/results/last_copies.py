@@ -37,12 +37,19 @@ def why_last_copy(record: RunRecord, store: Path, moved_to: Collection[Path] = (
 
 
 def move_last_copy(layout: Layout, folder: Path, reason: str) -> None:
-    """Moves a last copy out of the way of the run or game that takes its folder."""
+    """Moves a last copy to `replaced/`, for the run or game that takes its folder.
+
+    :param reason: why it could not be made again, for the warning.
+    """
     move_to_replaced(layout, folder, f"held the last copy of earlier results, as {reason}")
 
 
 def clear_run_folder(layout: Layout, run: str, store: Path, new_sources: Collection[Path] = ()) -> None:
-    """Empties a run's folder of Seedbed's files, for another run to move in."""
+    """Empties a run's folder of Seedbed's files, for another run to move in.
+
+    :param run: its key, from `run_key`.
+    :param new_sources: the files that the new run is imported from, which may be the old one's after a move.
+    """
     folder = layout.run(run)
     record = read_run_record(folder)
     if record is not None and (reason := why_last_copy(record, store, new_sources)):
@@ -51,7 +58,11 @@ def clear_run_folder(layout: Layout, run: str, store: Path, new_sources: Collect
 
 
 def remove_unplanned_runs(layout: Layout, store: Path, planned: Collection[str]) -> list[str]:
-    """Removes the runs that have left the plan. Gives a warning for each last copy, which stays."""
+    """Removes the runs that have left the plan, except for last copies.
+
+    :param planned: the keys of the runs that stay.
+    :return: a warning for each last copy.
+    """
     warnings = []
     for run in sorted(layout.known_runs().difference(planned)):
         folder = layout.run(run)

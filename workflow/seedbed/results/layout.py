@@ -37,7 +37,11 @@ def member_file(role: str, member: str) -> str:
 
 
 def role_folder(role: str, index: int, population: int) -> str:
-    """The logs of a role's members, joined over the rounds, below its game's folder."""
+    """The logs of a role's members, joined over the rounds, below its game's folder.
+
+    :param index: the member's number within the population.
+    :param population: how many members the role trains in a round.
+    """
     if population > 1:
         return f"roles/{folder_name(role)}/{index}"
     return f"roles/{folder_name(role)}"

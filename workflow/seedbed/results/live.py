@@ -10,6 +10,10 @@ from seedbed.store.run import StoredRun
 
 
 def link_logs(layout: Layout, run: StoredRun, link: Path) -> None:
+    """Makes a relative symbolic link to a run's event files, for TensorBoard.
+
+    :param link: where the link goes. Anything else at that path moves to `replaced/`.
+    """
     target = os.path.relpath(run.segments.resolve(), link.parent.resolve())
     if link.is_symlink():
         if os.readlink(link) == target:

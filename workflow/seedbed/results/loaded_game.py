@@ -37,11 +37,20 @@ class LoadedGame:
         return match
 
     def env(self, **kwargs: Any) -> Any:
-        """A new PettingZoo env of the game, with any further arguments."""
+        """Makes a new env of the game.
+
+        :param kwargs: arguments of the env, which override the config's.
+        :return: the PettingZoo env.
+        """
         return self._match(**kwargs).env
 
     def policy(self, role: str, member: str | None = None) -> MixturePolicy:
-        """The role's final mixture; or one member by name; or `random`."""
+        """Loads what plays a role.
+
+        :param role: one of `roles`.
+        :param member: a member's name, or "random". None stands for the role's final mixture.
+        :return: a policy with `reset` and `act`.
+        """
         if role not in self.roles:
             raise UserError(f"The game has no role {role}. {suggest(role, self.roles)}")
         known = {each.name: each for each in [WeightedMember("random", 0.0, {}), *self._record.members[role]]}
@@ -65,7 +74,14 @@ class LoadedGame:
     def play(
         self, first: MixturePolicy, second: MixturePolicy, episodes: int = 100, seed: int = 0
     ) -> tuple[float, float]:
-        """The first role's mean payoff and its standard error, on episodes that no payoff cell used."""
+        """Plays two policies against each other, on episodes that no payoff cell used.
+
+        :param first: a policy of the first of `roles`.
+        :param second: a policy of the second.
+        :param episodes: how many are played. The standard error needs two.
+        :param seed: chooses the episodes, and the members that a mixture draws for them.
+        :return: the first role's mean payoff, and its standard error.
+        """
         with self._code.in_use():
             cell = play_cell(self._match(), [first, second], episodes, -1 - seed)
         return cell.payoff, cell.stderr

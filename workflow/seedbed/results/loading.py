@@ -58,7 +58,11 @@ class Results:
         return [*super().__dir__(), *TABLES]
 
     def metric(self, name: str) -> MetricResults:
-        """The tables of one of `metrics`, or of a test."""
+        """Reads the tables of a further metric.
+
+        :param name: a key of the config's `metrics`, or the name of a test.
+        :return: its `scores`, `summary` and `comparisons`, with the columns of the score's own tables.
+        """
         paths = [self._layout.metric_table(name, table) for table in METRIC_TABLES]
         if not paths[0].exists():
             known = [path.name for path in self._layout.tables.glob("metrics/*")]
@@ -74,15 +78,34 @@ class Results:
         return folder
 
     def record(self, env: str, agent: str, seed: int | str = 0) -> dict[str, Any]:
-        """The run's `run.json`."""
+        """Reads a run's `run.json`.
+
+        :param env: the env's name in the config.
+        :param agent: the agent's name in the config.
+        :param seed: the run's seed, which for an imported run may be a name.
+        :return: the file's content, such as the run's status and where it came from.
+        """
         return read_json(self._run_folder(env, agent, seed) / RUN_RECORD)
 
     def run_table(self, env: str, agent: str, seed: int | str = 0, name: str = "scalars") -> pd.DataFrame:
-        """One of the run's CSVs: scalars, progress, episodes or evaluations."""
+        """Reads one of a run's CSVs.
+
+        :param env: the env's name in the config.
+        :param agent: the agent's name in the config.
+        :param seed: the run's seed, which for an imported run may be a name.
+        :param name: "scalars", "progress", "episodes" or "evaluations".
+        :return: the table, with the file's columns.
+        """
         return read_table(self._run_folder(env, agent, seed) / f"{name}.csv")
 
     def saved_steps(self, env: str, agent: str, seed: int = 0) -> list[int]:
-        """The steps at which `save_every` has kept the run's policy."""
+        """Lists the policies that `save_every` has kept of a run.
+
+        :param env: the env's name in the config.
+        :param agent: the agent's name in the config.
+        :param seed: the run's seed.
+        :return: their steps, for `model`. It is empty for an imported run.
+        """
         folder = self._run_folder(env, agent, seed)
         record = read_run_record(folder)
         if not isinstance(record, TrainedRecord) or not record.run_spec().capabilities.plays:
@@ -109,9 +132,15 @@ class Results:
     def model(
         self, env: str, agent: str, seed: int = 0, best: bool = False, step: int | None = None
     ) -> tuple[Any, Any]:
-        """The SB3 model, and a vector env of one env that is wrapped and normalised as in training.
+        """Loads a run's policy on the CPU, with an env for it. Both are made of the code that trained the run.
 
-        Both are made of the code that the run was trained with. `step` is one of `saved_steps`.
+        :param env: the env's name in the config.
+        :param agent: the agent's name in the config.
+        :param seed: the run's seed.
+        :param best: loads the policy of the best evaluation during training, in place of the final one.
+        :param step: one of `saved_steps`, to load the policy of that step. It excludes `best`.
+        :return: the SB3 model, and a vector env of one env that is wrapped as in training, with frozen normalisation
+            and raw rewards.
         """
         from seedbed.results.own_code import OwnCode
         from seedbed.usercode.present import is_as_hashed
@@ -134,17 +163,25 @@ class Results:
             return runner.load(spec, file, code.keep_in_use_for)
 
     def figure(self, name: str | None = None, /, **keys: Any) -> Any:
-        """A Matplotlib figure, as `paper.figures` draws it: the config's of that name, changed by `keys`.
+        """Draws a figure as `paper.figures` does.
 
-        `keys` are those of a figure, and those of `paper` for the page, such as `venue`. The figure's attribute
-        `caption` holds its caption as LaTeX.
+        :param name: an entry of the config's `paper.figures`, or a kind of figure such as "curves". Without it, `keys`
+            describe the whole figure.
+        :param keys: override that entry. They are the keys of a figure, and those of `paper` for the page, such as
+            `venue`.
+        :return: a Matplotlib figure, whose attribute `caption` holds its caption as LaTeX.
         """
         from seedbed.reporting.paper.drawing import figure_on_request
 
         return figure_on_request(self, self._layout, name, keys)
 
     def game(self, name: str, seed: int = 0) -> Any:
-        """The game's tables, its env and each role's final mixture; see docs/python.md."""
+        """Opens one seed of a game.
+
+        :param name: a key of the config's `games`.
+        :param seed: one of the game's seeds.
+        :return: a `LoadedGame`, with the game's tables, its env and each role's policies.
+        """
         from seedbed.results.loaded_game import LoadedGame
 
         folder = self._layout.game(game_key(name, seed))
@@ -154,7 +191,11 @@ class Results:
 
 
 def load(folder: str | os.PathLike[str]) -> Results:
-    """Opens `results/NAME`."""
+    """Opens an experiment's results.
+
+    :param folder: `results/NAME`, after `snakemake` or `seedbed report --partial` has written it.
+    :return: its tables, runs and models, each read on first use.
+    """
     layout = Layout(Path(folder))
     if not layout.experiment_record.exists():
         raise UserError(f"{folder} holds no results. Give results/NAME, after snakemake or `seedbed report --partial`.")

@@ -36,7 +36,10 @@ def current_holder(layout: Layout) -> LockHolder | None:
 
 @contextmanager
 def experiment_lock(layout: Layout, plan: str) -> Iterator[None]:
-    """Holds the experiment for a block. It waits for a command with the same plan, and gives way to any other."""
+    """Locks the experiment for a block. It waits for a command with the same plan, and refuses any other.
+
+    :param plan: the digest of this command's plan.
+    """
 
     def on_wait() -> None:
         holder = current_holder(layout)

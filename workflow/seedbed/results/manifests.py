@@ -43,7 +43,7 @@ class Staging:
         self.sources[str(source)] = HashedFile.of(source) if source.exists() else None
 
     def install(self) -> dict[str, HashedFile]:
-        """Replaces the job's earlier files, and gives all that it has now."""
+        """Replaces the job's earlier files, and returns all that it has now."""
         results, staged = self._results, self.layout.folder
         new = {_name(self.layout, file): file_hash(file) for file in staged.rglob("*") if file.is_file()}
         kept = {_name(results, file): HashedFile.of(file) for file in self._kept}
@@ -68,6 +68,10 @@ class Staging:
 
 @contextmanager
 def staging(results: Layout, manifest: Path) -> Iterator[Staging]:
+    """Yields a temporary results folder, in which a job writes its files before it installs them.
+
+    :param manifest: the file that lists what the job has written.
+    """
     results.staging.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=results.staging) as folder:
         yield Staging(results, manifest, Path(folder))
@@ -91,7 +95,11 @@ def add_to_manifest(results: Layout, manifest: Path, files: Iterable[Path]) -> N
 
 
 def rewrite(results: Layout, manifest: Path, file: Path, write: Callable[[Path], None]) -> None:
-    """Has `write` make one of a job's files anew, at the path that it is given, and leaves the job's others."""
+    """Writes one of a job's files anew, and keeps its others.
+
+    :param manifest: the file that lists what the job has written.
+    :param write: writes the new content to the path that it is given.
+    """
     with staging(results, manifest) as staged:
         staged.keep(results.folder / name for name in read_manifest(manifest))
         write(staged.layout.folder / _name(results, file))
@@ -109,7 +117,10 @@ def remove_written(results: Layout, manifest: Path) -> None:
 
 
 def move_to_replaced(results: Layout, path: Path, reason: str) -> None:
-    """Moves a file or a folder to `replaced/`, with a warning. `reason` goes on from its path."""
+    """Moves a file or a folder to `replaced/`, with a warning.
+
+    :param reason: follows the path in that warning, as "holds a run that is to train again" does.
+    """
     target = next(place for number in count(1) if not (place := results.replaced(path, number)).exists())
     target.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(path, target)

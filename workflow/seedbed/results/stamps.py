@@ -19,12 +19,20 @@ class Stamp(Record, frozen=True):
 
 
 def install_and_stamp(staged: Staging, path: Path, job: str) -> None:
-    """Publishes a job's files, and says that the job has ended."""
+    """Publishes a job's files, and writes the stamp which says that it has ended.
+
+    :param path: the stamp's file.
+    :param job: the job's digest.
+    """
     write_record(path, Stamp(job, staged.install(), staged.sources))
 
 
 def is_current(layout: Layout, path: Path, job: str) -> bool:
-    """Whether the stamp is that job's, and its files and their sources are as they were. A lost source is no change."""
+    """Whether a stamp is a job's, and its files and their sources are as they were. A lost source is no change.
+
+    :param path: the stamp's file.
+    :param job: the job's digest.
+    """
     stamp = read_record_if_intact(path, Stamp)
     if stamp is None or stamp.job != job:
         return False

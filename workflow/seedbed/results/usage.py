@@ -17,7 +17,10 @@ class StoreUsage:
 
 
 def store_usage(store: Path, forgotten: Collection[Path] = ()) -> StoreUsage:
-    """The runs that any experiment's results hold, or its latest real command asked for."""
+    """The runs that any experiment's results hold, or its latest real command asked for.
+
+    :param forgotten: the folders of missing experiments whose runs no longer count as used.
+    """
     results_dir = store.resolve().parent
     used: set[str] = set()
     missing = []

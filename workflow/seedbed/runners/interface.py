@@ -65,28 +65,48 @@ class Runner(ABC, Generic[SpecT]):
     file_names: tuple[str, ...] = ()
 
     def takes(self, key: str) -> bool:
-        """Whether an agent's key means anything to it."""
+        """Says whether it uses one of an agent's keys.
+
+        :param key: a top-level key of an agent's entry, such as "wrappers".
+        :return: False for a key that is refused in the agent's entry, and ignored where it is inherited.
+        """
         return key in self.keys
 
     def resolve(self, settings: AgentSettings, given: AgentSettings, layers: list[Layer], place: str) -> None:
         """Checks an agent's settings, and writes its defaults into them.
 
-        :param given: the settings without what the Zoo and a preset have added
-        :param layers: the levels of the config that they come from
-        :param place: the agent's entry in the config, for a ConfigError
+        :param settings: merged from all levels of the config. They are changed in place.
+        :param given: the settings without what the Zoo and a preset have added.
+        :param layers: the levels of the config that they come from.
+        :param place: the agent's entry in the config, for a ConfigError.
         """
         return
 
     def complete_spec(self, spec: SpecT, settings: AgentSettings, place: str) -> SpecT:
-        """Fills in the fields that the spec's class adds to `RunSpec`."""
+        """Fills in the fields that the spec's class adds to `RunSpec`.
+
+        :param spec: has the fields that all runners share.
+        :param settings: as `resolve` has left them.
+        :param place: the agent's entry in the config, for a ConfigError.
+        :return: the spec with its own fields too.
+        """
         return replace(spec, **self.own_keys.model_validate(settings.runner_keys).model_dump())
 
     def with_stored_files(self, spec: SpecT, store: Path) -> SpecT:
-        """The spec with a file in this store for each `RunReference` in it."""
+        """Turns a spec's references to other runs into references to their files.
+
+        :param spec: may hold a `RunReference` at any depth.
+        :param store: the folder that holds those runs.
+        :return: a spec without any `RunReference`.
+        """
         return spec
 
     def modules_to_preload(self, spec: SpecT) -> list[str]:
-        """The slow imports of its jobs, which a process makes once for all its forks."""
+        """Names the slow imports of its jobs, which the fork server makes once for all of them.
+
+        :param spec: of a run that is about to train.
+        :return: the modules' dotted names.
+        """
         return []
 
     @abstractmethod
@@ -95,22 +115,41 @@ class Runner(ABC, Generic[SpecT]):
 
         It logs with a `SegmentWriter` and tells its progress to a `ProgressReporter`. A runner that pauses raises
         PausedError once it has checkpointed.
+
+        :param job: the run, whose lock the caller holds, and the limits of this process.
         """
 
     def smoke_tester(self) -> SmokeTester[SpecT] | None:
-        """What tries its runs for the precheck and `seedbed try`. Making it must import no heavy library."""
+        """Makes what checks its runs for the precheck and `seedbed try`. It must import no heavy library.
+
+        :return: None if its runs are not checked.
+        """
         return None
 
     def is_intact(self, spec: SpecT, file: Path) -> bool:
-        """Whether one of the files that a result lists is there and undamaged."""
+        """Checks a file that a result lists.
+
+        :param spec: of the run that made the file.
+        :param file: its path, which may not exist.
+        :return: whether it is there and undamaged.
+        """
         return file.is_file()
 
     def files_with(self, file: Path) -> list[Path]:
-        """A file that a spec names, and those beside it that a run reads with it."""
+        """Lists the files that a run reads together.
+
+        :param file: one that a spec names, such as a model.
+        :return: that file and its companions, such as the model's normalisation.
+        """
         return [file]
 
     def remove_secrets(self, file: Path, finder: ValueFinder) -> bool:
-        """Puts a variable in place of each secret in an archive's file. False for a format that is not its own."""
+        """Puts an environment variable in place of each secret in a file.
+
+        :param file: a copy in an archive, which is changed in place.
+        :param finder: finds the secrets in a text.
+        :return: False if the file's format is not this runner's.
+        """
         return False
 
 
@@ -119,42 +158,82 @@ class PolicyRunner(Runner[SpecT]):
 
     @abstractmethod
     def policy_file(self, which: str | int) -> str:
-        """The path from a run's folder to its "final" or "best" policy, or to that of a step."""
+        """Names the file of one of a run's policies.
+
+        :param which: "final", "best", or a step of `saved_steps`.
+        :return: its path from the run's folder.
+        """
 
     def saved_steps(self, folder: Path) -> list[int]:
-        """The steps at which `save_every` has kept a policy."""
+        """Lists the policies that `save_every` has kept.
+
+        :param folder: the run's, in the store or in the results.
+        :return: their steps, in rising order.
+        """
         return []
 
     def missing_steps(self, spec: SpecT, folder: Path, save_every: int | None, last_step: int) -> list[int]:
-        """The steps up to `last_step` at which `save_every` asks for a policy, and the run has none."""
+        """Lists the policies that `save_every` asks for and a run lacks.
+
+        :param spec: the run's.
+        :param folder: the run's, in the store or in the results.
+        :param save_every: the steps between two policies. None asks for none.
+        :param last_step: how far the run has trained.
+        :return: their steps, in rising order.
+        """
         return []
 
     @abstractmethod
     def policy_digest(self, file: Path) -> str:
-        """The digest of the result whose final policy this is."""
+        """Hashes a saved policy.
+
+        :param file: a run's final policy.
+        :return: the `digest` that the run's result has.
+        """
 
     @abstractmethod
     def evaluate(self, spec: SpecT, file: Path, request: EvaluationRequest, may_probe: bool) -> EvaluationResult:
-        """Plays a final evaluation or a test, in a process that has imported none of the user's code.
+        """Runs a final evaluation or a test, in a process that has imported none of the user's code.
 
-        :param may_probe: whether the env may take steps that serve only to learn about it
+        :param spec: the run's spec, with its env and its wrappers.
+        :param file: a saved policy, as `policy_file` names it.
+        :param request: which episodes, and what a test changes in the env.
+        :param may_probe: whether the env may take steps that serve only to learn about it.
+        :return: what the episodes measured.
         """
 
     @abstractmethod
     def record_video(self, spec: SpecT, file: Path) -> EpisodeVideo:
-        """Films a typical episode of a policy, in a process that has imported none of the user's code."""
+        """Records a typical episode of a policy, in a process that has imported none of the user's code.
+
+        :param spec: the run's spec, with its env and its wrappers.
+        :param file: a saved policy, as `policy_file` names it.
+        :return: the episode's frames and its return.
+        """
 
     @abstractmethod
     def load(self, spec: SpecT, file: Path, keep_code: Callable[..., None]) -> tuple[Any, Any]:
-        """The policy and an env for it, for `seedbed.load`.
+        """Loads a policy for `seedbed.load`.
 
-        :param keep_code: takes an object, and the names of its methods that will need the run's own code
+        :param spec: the run's spec, with its env and its wrappers.
+        :param file: a saved policy, as `policy_file` names it.
+        :param keep_code: takes an object, and the names of its methods that will need the run's own code.
+        :return: the policy, and an env for it.
         """
 
     def starting_files(self, file: Path) -> dict[str, Any]:
-        """The `init_from` of a spec that starts from a saved policy. A runner that takes that key overrides it."""
+        """Describes a saved policy as the start of another run. A runner that takes `init_from` overrides it.
+
+        :param file: a saved policy, as `policy_file` names it.
+        :return: the spec's `init_from`, with a hash of each file.
+        """
         raise NotImplementedError
 
     def why_cannot_start_from(self, earlier: RunSpec, spec: SpecT) -> str | None:
-        """Ends a sentence about an earlier stage, if the specs show that this agent cannot act as that one did."""
+        """Checks, by the specs alone, that an agent can act as the one that it starts from did.
+
+        :param earlier: the spec of the run whose policy it starts from.
+        :param spec: its own.
+        :return: None if it can, and else the end of a sentence whose subject is the earlier agent.
+        """
         return None

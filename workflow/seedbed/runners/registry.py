@@ -26,6 +26,7 @@ def named_runners() -> dict[str, str]:
 
 @cache
 def runner_for(algo: str) -> Runner[Any]:
+    """The runner of an `algo`. SB3's has its algorithms and every import path."""
     if algo in ALGORITHMS or "." in algo:
         return pkgutil.resolve_name(_SB3)()
     if algo not in named_runners():
@@ -50,7 +51,7 @@ def runners_file_names() -> list[str]:
 
 
 def load_spec(plain: dict[str, Any]) -> RunSpec:
-    """The spec that `to_dict` gave this for."""
+    """The inverse of `RunSpec.to_dict`."""
     return runner_for(plain["algo"]).spec_class(**plain)
 
 

@@ -55,18 +55,32 @@ class SmokeTester(Generic[SpecT]):
         """
 
     def follows_seed(self, spec: SpecT) -> bool:
-        """False if the env was seen to differ under one seed. Call it before the user's code is imported."""
+        """Says whether the env repeats under one seed. Call it before the user's code is imported.
+
+        :param spec: the run's spec, with its env and its wrappers.
+        :return: False only if the env was seen to differ.
+        """
         return True
 
     def short_spec(self, spec: SpecT, options: RunOptions, steps: int | None) -> SpecT:
-        """The spec of a short run, which must write to no file of a real one.
+        """Makes the spec of a short run, which must write to no file of a real one.
 
+        :param spec: that of the whole run.
+        :param options: those of the whole run.
         :param steps: how many it trains. None stands for a few seconds.
+        :return: the spec of the run that `measure` gets.
         """
         return spec
 
     def measure(self, run: StoredRun, guard: InputGuard, whole_spec: SpecT, whole_options: RunOptions) -> CostEstimate:
-        """In a new process, trains a run of `short_spec` up to its options' `stop_at_step`, and evaluates it."""
+        """In a new process, trains a run of `short_spec` up to its options' `stop_at_step`, and evaluates it.
+
+        :param run: the short run, in a scratch store.
+        :param guard: checks that it uses the code and the files that were planned.
+        :param whole_spec: that of the run whose cost is asked for.
+        :param whole_options: that run's options, such as how often it writes a checkpoint.
+        :return: the time and the memory that the whole run would take.
+        """
         raise UserError("its runner has no short runs, so there is no estimate.")
 
 

@@ -17,7 +17,12 @@ _pending: list[Entry] | None = None
 
 
 def add_stat(key: str, value: Any) -> None:
-    """Adds a number, an array of numbers or a text under `key`, from an env, a wrapper, a policy or a callback."""
+    """Logs a statistic from an env, a wrapper, a policy or a callback. Outside training it does nothing.
+
+    :param key: the tag. At each logging step, the numbers since the last one become `KEY` (their mean), `KEY/std` and
+        `KEY/count`.
+    :param value: a number, an array or a tensor of numbers, or a text.
+    """
     if _pending is None:
         return
     if isinstance(value, str):

@@ -172,7 +172,11 @@ def _equally(pool: list[Member], chosen: list[Member]) -> Mixture:
 
 
 def member_spec(role_spec: Sb3Spec, opponents: list[tuple[Policy, float]], start: Policy, seed: int) -> Sb3Spec:
-    """A role's spec with a member's own opponents, starting weights and seed."""
+    """Makes a member's spec from its role's.
+
+    :param opponents: each with the probability that an episode is played against it.
+    :param start: the policy whose weights it starts from, if that is a model.
+    """
     facing = [{"policy": policy, "weight": round(weight, 9)} for policy, weight in opponents]
     init_from = None
     if "model" in start:

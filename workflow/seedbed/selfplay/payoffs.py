@@ -15,7 +15,11 @@ from seedbed.selfplay.players import MixturePolicy
 def play_episode(
     match: Match, policies: Sequence[MixturePolicy], seed: int, on_step: Callable[[], bool] = lambda: True
 ) -> None:
-    """Plays an episode to its end, or until `on_step` gives False."""
+    """Plays one episode, whose outcome the match then holds.
+
+    :param policies: in the order of the match's roles.
+    :param on_step: is called before each step, and ends the episode early by returning False.
+    """
     by_role = dict(zip(match.roles, policies, strict=True))
     with own_generators(seed):
         match.reset(seed)
@@ -40,6 +44,9 @@ def play_cell(match: Match, policies: Sequence[MixturePolicy], episodes: int, se
     """Measures one cell of the payoff matrix, as the store keeps it.
 
     It plays a fixed number of whole episodes, so that short ones weigh no more. All cells share their seeds.
+
+    :param policies: in the order of the match's roles.
+    :param seed: the one from which each episode's is derived.
     """
     payoffs = []
     summed_returns = []

@@ -103,7 +103,10 @@ class MixturePolicy:
         self._player: Any = None
 
     def reset(self, seed: int | None = None) -> None:
-        """Draws the member for the next episode."""
+        """Draws the member for the next episode.
+
+        :param seed: seeds this draw and the later ones. None goes on from the last.
+        """
         if seed is not None:
             self._generator = np.random.default_rng(seed)
         policy = self._policies[self._generator.choice(len(self._policies), p=self._weights)]
@@ -116,7 +119,12 @@ class MixturePolicy:
             self._player = RandomPlayer(self._action_space, player_seed)
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
-        """The action for one observation, as the PettingZoo env gives it."""
+        """Chooses the action of this episode's member.
+
+        :param observation: one observation of the role, as the PettingZoo env returns it.
+        :param action_mask: which actions are legal, if the observation does not hold that.
+        :return: an action for the env's `step`.
+        """
         if self._player is None:
             self.reset()
         observation, mask = split_mask(observation, action_mask)

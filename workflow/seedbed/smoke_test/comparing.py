@@ -38,10 +38,10 @@ class Difference(NamedTuple):
 
 
 def first_difference(old: Points, new: Points, before_step: int | None = None) -> Difference | None:
-    """Compares all that does not depend on the clock, in the order that it was logged.
+    """Compares all that two runs logged and that does not depend on the clock, in the order of logging.
 
-    `before_step` leaves out that step and all later ones. Give it the last step of a run that was stopped early, since
-    a run logs more at its last step than one that goes on.
+    :param before_step: leaves out that step and all later ones. Pass the last step of a run that was stopped early,
+        since a run logs more at its last step than one that goes on.
     """
     for one, other in zip_longest(_repeatable(old, before_step), _repeatable(new, before_step)):
         if one != other:

@@ -38,7 +38,10 @@ class CandidateResult:
 
 
 def summary(tried: list[CandidateResult], is_whole_study: bool) -> str:
-    """The table, the estimate, and what the estimate leaves out."""
+    """The text that `seedbed try` ends with: the table, the estimate, and what the estimate leaves out.
+
+    :param is_whole_study: whether the candidates are all that the experiment has.
+    """
     rows = [_HEADER, *map(_cells, tried)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []

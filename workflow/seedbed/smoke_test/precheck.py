@@ -44,7 +44,7 @@ class CondaEnvironment:
 def precheck(
     plan: Plan, conda: CondaEnvironment | None = None, before_checks: Callable[[], None] | None = None
 ) -> list[str]:
-    """Runs the checks of all that the plan has still to train."""
+    """Runs the checks of all that the plan has still to train. See `run_checks`."""
     return run_checks(checks_of(plan), plan.experiment.store, plan.experiment.source, conda, before_checks)
 
 

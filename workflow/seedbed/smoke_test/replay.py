@@ -76,7 +76,11 @@ class ReplayResult:
 def replay_check(
     sample: ReplaySample, plan: Plan, code: PlannedCode, snapshot: str | None, quick: bool
 ) -> ReplayResult:
-    """Trains the sample again with the code of `snapshot`."""
+    """Trains a stored run again with edited code, and compares the two.
+
+    :param snapshot: the name of the store's copy of that code.
+    :param quick: trains only past the first update and the end of an episode.
+    """
     last_step, copies = sample.steps_to_train(quick), plan.code.copies
     if last_step == sample.steps and sample.outcome and sample.outcome.stop_reason != StopReason.MAX_SECONDS:
         last_step = NEVER  # It must end by itself, where the stored run did.

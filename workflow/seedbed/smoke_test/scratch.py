@@ -25,9 +25,11 @@ def scratch_store(parent: Path | None = None) -> Iterator[Path]:
 
 
 def train_in_scratch(store: Path, spec: RunSpec, options: RunOptions, snapshot: str | None = None) -> StoredRun:
-    """Trains a run in a process of its own, and gives it once it has ended.
+    """Trains a run in a process of its own, and returns it once it has ended.
 
-    Runs of one spec share a folder in a store, so a run that is to start from nothing needs a store of its own.
+    :param store: runs of one spec share a folder in it, so a run that is to start from nothing needs a store of its
+        own.
+    :param snapshot: the name of the store's copy of the user's code that it imports.
     """
     run = StoredRun.create(store, spec, options, snapshot)
     run_quietly(partial(train, run, supervised=True))

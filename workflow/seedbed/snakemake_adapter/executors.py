@@ -115,7 +115,7 @@ class ClusterExecutor(RemoteExecutor):
         return False
 
     def submit(self, submission: Submission) -> str | None:
-        """Gives the scheduler's words if it refuses."""
+        """Returns the scheduler's words if it refuses."""
         self._submitting, self._refusal = submission, None
         try:
             self.run_job(submission)  # type: ignore[arg-type]

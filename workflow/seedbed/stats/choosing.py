@@ -8,10 +8,19 @@ from seedbed.stats.study import EnvSettings, SweepPoint
 
 
 def chosen_envs(patterns: Sequence[str], envs: Mapping[str, EnvSettings]) -> list[str]:
+    """The envs that a paper's entry chooses.
+
+    :param patterns: names or globs of envs or of their sweeps. Without any, all are chosen.
+    """
     return _matching("envs", patterns, envs, {env: own.sweep for env, own in envs.items() if own.sweep})
 
 
 def chosen_agents(patterns: Sequence[str], agents: Collection[str], sweeps: Mapping[str, SweepPoint]) -> list[str]:
+    """The agents that a paper's entry chooses.
+
+    :param patterns: names or globs of agents or of their sweeps. Without any, all are chosen.
+    :param sweeps: by agent, for those that are in one.
+    """
     return _matching("agents", patterns, agents, sweeps)
 
 

@@ -38,6 +38,7 @@ def summarize(
     :param score_range: the scores that map to 0 and 1 across envs, given likewise.
     :param interval: "auto", "t", "bounded" or "percentile".
     :param sweeps: the name of the sweep of each agent that is in one.
+    :return: a row for each env, agent and statistic.
     """
     _check_choice("interval", interval, _INTERVALS)
     return as_published(summary_table(_score_sets(scores, better, bounds, score_range, sweeps), interval))
@@ -53,7 +54,17 @@ def compare(
     sweeps: Mapping[str, str] | None = None,
     baseline: str | None = None,
 ) -> pd.DataFrame:
-    """Each pair of agents, or each agent against `baseline`, as in `comparisons.csv`. See `summarize`."""
+    """Compares agents in pairs, with 95% intervals and verdicts, as in `comparisons.csv`.
+
+    :param scores: a row for each run, with `agent` and `score`, and optionally `env`, `seed` and `status`.
+    :param better: "higher" or "lower".
+    :param bounds: what no score can pass, with None for an open end. One pair for all envs, or a pair by env.
+    :param score_range: the scores that map to 0 and 1 across envs, given likewise.
+    :param interval: "auto", "t", "bounded" or "percentile".
+    :param sweeps: the name of the sweep of each agent that is in one.
+    :param baseline: the agent that each other is compared with. None compares all pairs.
+    :return: a row for each env and pair.
+    """
     _check_choice("interval", interval, _INTERVALS)
     sets = _score_sets(scores, better, bounds, score_range, sweeps)
     if baseline is not None:

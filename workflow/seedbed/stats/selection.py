@@ -15,10 +15,14 @@ from seedbed.stats.tables import summary_table
 
 
 def select(findings: Findings, metric: str | None, envs: Sequence[str], agents: Sequence[str]) -> Findings:
-    """The findings of a metric on the envs and agents that the patterns match. No pattern stands for all.
+    """Narrows the findings to a metric and to some envs and agents.
 
     Estimates on an env stay as the tables have them, and those across envs are of the selected ones. Verdicts are
     adjusted over the selection's own pairs. An error's text begins with its key.
+
+    :param metric: None stands for the score.
+    :param envs: patterns, as for `chosen_envs`.
+    :param agents: patterns, as for `chosen_agents`.
     """
     metric = chosen_metric(metric, findings.metrics)
     envs = chosen_envs(envs, findings.envs)

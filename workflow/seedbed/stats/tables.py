@@ -122,7 +122,11 @@ def sweep_winners(sets: ScoreSets, env: str) -> set[str]:
 
 
 def threshold_times(runs: pd.DataFrame, unit: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each run's time in "steps" or "seconds", and whether it is the time of reaching the threshold."""
+    """Each run's time to the threshold, or to its end, and whether it reached the threshold.
+
+    :param runs: rows of the table of scores.
+    :param unit: "steps" or "seconds".
+    """
     reached = runs["reached"].to_numpy(bool)
     diverged = (runs["status"] == Status.DIVERGED).to_numpy()
     times = np.where(reached, runs[f"{unit}_to_threshold"].to_numpy(float), runs[unit].to_numpy(float))

@@ -29,6 +29,10 @@ def attempts_file(marker: Path) -> Path:
 
 
 def read_attempts(marker: Path) -> Attempts:
+    """How often a job has started within this command.
+
+    :param marker: the job's output file, beside which its attempts are counted.
+    """
     return read_record_if_intact(attempts_file(marker), Attempts) or Attempts()
 
 
@@ -39,7 +43,12 @@ def discount_attempt(marker: Path) -> None:
 
 
 def run_heavy_job(marker: Path, on_cluster: bool, work: Callable[[], None], progress: Callable[[], int]) -> None:
-    """Does a job's work, and writes its marker. On a cluster it also writes the marker when it gives up."""
+    """Does a job's work, and writes its marker.
+
+    :param marker: the job's output file, beside which its attempts are counted.
+    :param on_cluster: gives up after several attempts without progress, and writes the marker then too.
+    :param progress: returns a number that grows as the work goes on, such as the step of the last checkpoint.
+    """
     try:
         if on_cluster:
             _attempt(marker, work, progress())

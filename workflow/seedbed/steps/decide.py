@@ -34,7 +34,7 @@ def decide(job: Decide) -> None:
 
 
 def require_rounds(decider: Decider, folder: Path, last: int) -> list[Round]:
-    """The rounds up to `last`, or fewer if that is all. An error says what they still wait for."""
+    """Like `known_rounds`, but raises UnfinishedError if one up to `last` is missing, and says what it waits for."""
     rounds = known_rounds(decider, folder, last)
     if len(rounds) > last or (rounds and decider.is_over(rounds)):
         return rounds

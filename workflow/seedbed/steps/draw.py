@@ -11,7 +11,10 @@ from seedbed.steps.video import record_videos
 
 
 def draw(jobs: PublishingJobs, with_videos: bool = True) -> Findings:
-    """Writes the tables, figures, videos and report. A part of the paper that fails is raised after the report."""
+    """Writes the tables, figures, videos and report. A part of the paper that fails is raised after the report.
+
+    :param with_videos: False leaves out the videos, even if the config asks for them.
+    """
     findings = aggregate(jobs.aggregate)
     plot(jobs.plot)
     if jobs.videos and with_videos:

@@ -29,7 +29,10 @@ def export_csv(job: ExportCsv) -> None:
 
 
 def write_csvs(folder: Path, points: PointSource, episodes: Iterable[EpisodeTables]) -> None:
-    """Writes scalars.csv, progress.csv, and a CSV for each table in the blocks of episodes, read more than once."""
+    """Writes a run's scalars.csv, progress.csv, episodes.csv and evaluations.csv.
+
+    :param episodes: blocks of rows. They are read more than once, so an iterator will not do.
+    """
     for name, info in _info_columns(episodes).items():
         rows = (row for block in episodes for row in block[name])
         write_rows(folder / f"{name}.csv", [*_EPISODE_COLUMNS, *info], rows)

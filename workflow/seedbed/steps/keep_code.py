@@ -28,7 +28,7 @@ def keep_code(graph: JobGraph) -> None:
 
 
 def store_snapshot(planner: CodePlanner) -> str | None:
-    """Stores all that the planner has read, and gives the snapshot's name."""
+    """Stores all that the planner has read, and returns the snapshot's name."""
     present = planner.present
     for file in present.files.values():
         planner.copies.add(file, present.contents[file.sha256])
@@ -36,7 +36,10 @@ def store_snapshot(planner: CodePlanner) -> str | None:
 
 
 def store_versions(planner: CodePlanner, store: Path, new: dict[str, Version]) -> None:
-    """Adds the `new` version of each lineage to the store, and those that only the results still have."""
+    """Adds versions of the user's code to the store: the new ones, and those that only the results still have.
+
+    :param new: by lineage.
+    """
     versions = Versions(store)
     for planned in planner.planned:
         lineage = planned.use.lineage

@@ -114,7 +114,7 @@ def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles, s
 
 
 def _with_code(record: TrainedRecord, job: MergeEvents, source: StoredSource) -> TrainedRecord:
-    """Copies the run's code to the results, and gives the record with the edits that were accepted for it."""
+    """Copies the run's code to the results, and returns the record with the edits that were accepted for it."""
     code = EndedRunCode(Path(job.store), job.layout.folder, source.code, record, None)
     code.publish()
     version = code.version()

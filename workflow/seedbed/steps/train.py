@@ -28,7 +28,11 @@ from seedbed.store.status import short_number
 
 
 def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False, restore: Restore | None = None) -> None:
-    """Trains a run, and plays its final evaluations."""
+    """Trains a run, and runs its final evaluations.
+
+    :param on_cluster: see `run_heavy_job`.
+    :param supervised: does the work in child processes. Only a script may ask for that.
+    """
     work = partial(train_to_the_end, run, on_cluster, supervised, restore)
     run_heavy_job(run.marker, on_cluster, work, run.checkpoint_step)
 
@@ -116,7 +120,7 @@ def _deadline() -> float | None:
 
 
 def _recorded_failure(run: StoredRun, label: str, failure: FailedError) -> UserError:
-    """Records the cause for `seedbed status`, and gives the error to show."""
+    """Records the cause for `seedbed status`, and returns the error to show."""
     with suppress(OSError):  # The failure may be a full disk.
         run.write(LastFailure(failure.cause, failure.stack, failure.is_transient))
     if failure.stack and failure.cause in failure.stack:

@@ -69,7 +69,7 @@ def record_videos(job: RecordVideos) -> None:
 
 
 def _keep_or_record(job: RecordVideos, shot: _Shot, file: str, staged: Staging) -> str:
-    """Gives the video's description."""
+    """Returns the video's description."""
     from seedbed.runners.video import description_of
 
     layout = job.layout

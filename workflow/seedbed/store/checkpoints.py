@@ -61,7 +61,10 @@ class SavedCheckpoint:
 
 @contextmanager
 def writing_checkpoint(folder: Path, header: dict[str, Any]) -> Iterator[HashingWriter]:
-    """Gives a writer for the trainer's state. The checkpoint appears only when the block ends well."""
+    """Yields a writer for the trainer's state. The checkpoint appears only if the block raises nothing.
+
+    :param header: plain data with a `step`, which can be read without the state.
+    """
     with replacing(checkpoint_file(folder, header["step"]), durable=True) as file:
         writer = HashingWriter(file)
         writer.write(_MAGIC + json.dumps(header | {"format": FORMAT}).encode() + b"\n")
@@ -92,7 +95,7 @@ def checkpoint_file(folder: Path, step: int) -> Path:
 
 
 def digests_file(checkpoint: Path) -> Path:
-    """Where the process that wrote a checkpoint records what it saw afterwards."""
+    """The file in which the process that wrote a checkpoint records digests of its later states."""
     return checkpoint.with_suffix(".witness")
 
 

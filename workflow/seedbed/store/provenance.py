@@ -102,5 +102,5 @@ def git_state() -> GitState | None:
 
 
 def describe_changes(before: dict[str, str], now: dict[str, str]) -> list[str]:
-    """What differs between two sets of versions or of hardware, in words. A name that either lacks is no change."""
+    """A phrase for each version or part of the hardware that has changed. Names that either lacks are skipped."""
     return [f"{name} changed from {was} to {now[name]}" for name, was in before.items() if now.get(name, was) != was]

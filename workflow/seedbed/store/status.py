@@ -41,7 +41,10 @@ def short_number(value: float) -> str:
 
 
 def ended_status(outcome: Outcome, latest_return: float | None) -> RunStatus:
-    """The status of a run that has ended."""
+    """The status of a run that has ended.
+
+    :param latest_return: the return to show for it, if one is known.
+    """
     rate = outcome.steps / outcome.seconds if outcome.seconds else None
     return RunStatus(outcome.status, outcome.steps, rate, seconds_left=0, latest_return=latest_return)
 

@@ -115,7 +115,7 @@ class ReceiptFile:
 
 
 def record_missed_by_others(run: StoredRun, first_step: int) -> None:
-    """Records that the writers of the run's other requests miss this step and all after it."""
+    """Records that the writers of the run's other requests miss `first_step` and all after it."""
     training = run.training_id()
     if training is None:
         return

@@ -18,7 +18,10 @@ _WIDTH = 80
 
 
 def conclusion_text(conclusion: Conclusion, already_said: Collection[str]) -> str:
-    """Leaves out the warnings that only repeat what the command has said."""
+    """The answers, the headline table and the warnings that end a command's output.
+
+    :param already_said: what the command has printed. A warning that ends with one of these is left out.
+    """
     width = min(_WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else _WIDTH
     console = Console(width=width, force_terminal=sys.stdout.isatty(), highlight=False)
     said = tuple(already_said)

@@ -118,7 +118,7 @@ class JobCounter:
             self._waiting_slots -= 1
 
     def end(self, job_id: int, succeeded: bool) -> ActiveJob | None:
-        """Records a job's end, and gives the job with its run's last state."""
+        """Records a job's end, and returns the job with its run's last state."""
         with self._lock:
             job = self._active.pop(job_id, None)
             if job is None or job.task.group is None:

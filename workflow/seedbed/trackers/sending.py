@@ -59,7 +59,10 @@ def _trackers_to_complete(run: EndedRun) -> list[Call]:
 
 
 def by_writer(runs: list[EndedRun], writers_of: Callable[[EndedRun], list[Call]]) -> list[tuple[Call, list[EndedRun]]]:
-    """Each writer, with its runs."""
+    """Groups runs by writer.
+
+    :param writers_of: returns the writers that a run is to be sent to.
+    """
     groups: dict[str, tuple[Call, list[EndedRun]]] = {}
     for run in runs:
         for call in writers_of(run):
@@ -79,7 +82,10 @@ def offline_message(report: DeliveryReport) -> str:
 
 
 def missing_runs_message(writer: str, runs: list[EndedRun], report: DeliveryReport, hint: str = "") -> str:
-    """Says how many runs a writer has not got, and then which of them for what cause."""
+    """Says how many runs a writer has not got, and then which of them for what cause.
+
+    :param hint: a sentence on what to do, which ends the first line.
+    """
     missing = report.missing(runs)
     by_cause: dict[str, list[str]] = {}
     for name in missing:
@@ -90,7 +96,10 @@ def missing_runs_message(writer: str, runs: list[EndedRun], report: DeliveryRepo
 
 
 def send_to_tracker(tracker: Call, runs: list[EndedRun], again: bool) -> DeliveryReport:
-    """After a run that hangs or breaks the client, a new client goes on with the next."""
+    """Sends runs to W&B or MLflow. After a run that hangs or breaks the client, a new client goes on.
+
+    :param again: also sends the runs that it is known to have.
+    """
     total = DeliveryReport()
     failures_in_a_row = 0
     while runs:
@@ -117,6 +126,10 @@ def _deliver(tracker: Call, runs: list[EndedRun], again: bool) -> DeliveryReport
 
 
 def send_to_own_writer(call: Call, runs: list[EndedRun], again: bool) -> DeliveryReport:
+    """Replays runs to a writer of the user's.
+
+    :param again: also sends the steps that it has seen.
+    """
     report = DeliveryReport()
     for run in runs:
         try:

@@ -62,7 +62,7 @@ class Copies:
         return read_syntax(content, earlier.path).hash == read_syntax(later_content, later.path).hash
 
     def add_snapshot(self, files: Iterable[SourceFile]) -> str | None:
-        """Lists files that have been added, and gives the list's name. An empty one has none."""
+        """Lists files that have been added, and returns the list's name. An empty one has none."""
         snapshot = _Snapshot(sorted(files, key=lambda file: file.path))
         if not snapshot.files:
             return None

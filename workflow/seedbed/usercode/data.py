@@ -20,7 +20,11 @@ _COMPILED = (".pyc", ".nbi", ".nbc")
 
 
 def may_be_data(path: str, project: Path) -> bool:
-    """False for what belongs to the system, to a library or to a cache. `path` is absolute."""
+    """False for a file that belongs to the system, to a library or to a cache.
+
+    :param path: an absolute one.
+    :param project: the experiment's working directory.
+    """
     if is_library_file(path) or path.endswith(_COMPILED):
         return False
     in_project = Path(path).is_relative_to(project)
@@ -46,7 +50,10 @@ def data_hash(path: Path) -> str:
 
 
 def data_file(path: Path, sha256: str, project: Path) -> SourceFile:
-    """It keeps the path that the code opened, so that a link counts by whatever it leads to."""
+    """Describes a data file under the path that the code opened, so that a link counts by whatever it leads to.
+
+    :param project: the experiment's working directory, from which the stored path starts.
+    """
     return SourceFile(os.path.relpath(path, project), sha256, None, None if path.is_relative_to(project) else str(path))
 
 

@@ -41,7 +41,7 @@ def _import_if_there(module: str) -> Any:
 
 
 def materialise(value: Any) -> Any:
-    """A copy of plain data with what each `{import: path}` and `{from_env: NAME}` stands for in its place."""
+    """Copies plain data, with the object for each `{import: path}` and the value for each `{from_env: NAME}`."""
     if isinstance(value, list):
         return [materialise(item) for item in value]
     if not isinstance(value, dict):

@@ -27,7 +27,10 @@ class Module(NamedTuple):
 
 
 def hash_of_modules(syntax_hashes: dict[str, str]) -> str | None:
-    """One hash of some modules, by their names. Fingerprints hold it, so how it is made must never change."""
+    """One hash of some modules, or None for none. Fingerprints hold it, so how it is made must never change.
+
+    :param syntax_hashes: by the module's name.
+    """
     return sha256_of(json.dumps(syntax_hashes, sort_keys=True).encode()) if syntax_hashes else None
 
 

@@ -171,7 +171,7 @@ class Versions:
 
     @contextmanager
     def editing(self, lineage: str) -> Iterator[dict[str | None, Version]]:
-        """Gives the versions by their `code_hash`, and stores what the block makes of them."""
+        """Yields the versions by their `code_hash`, and stores what the block makes of them."""
         self._folder.mkdir(parents=True, exist_ok=True)
         with locks.locked(self._folder / "lock"):
             versions = {version.code_hash: version for version in self.of(lineage)}
@@ -179,7 +179,7 @@ class Versions:
             self.write(lineage, list(versions.values()))
 
     def add_inputs(self, use: CodeUse, inputs: Inputs) -> set[str]:
-        """Records what a run has used, and gives the data that changed under it.
+        """Records what a run has used, and returns the data that changed under it.
 
         Refuses a file that the version's other runs had with other content.
         """

@@ -82,7 +82,7 @@ class _Scope:
         self._kwargs: dict[str, Any] | None = None
 
     def bind(self, signature: ast.arguments, call: _Call, frozen: dict[str, Any]) -> dict[str, Any]:
-        """Takes the call's arguments as variables, and gives the value of each named parameter."""
+        """Takes the call's arguments as variables, and returns the value of each named parameter."""
         by_position = [argument.arg for argument in [*signature.posonlyargs, *signature.args]][1:]
         by_keyword = [argument.arg for argument in signature.kwonlyargs]
         defaults: dict[str, ast.expr | None] = dict(zip(by_keyword, signature.kw_defaults, strict=True))

@@ -22,13 +22,19 @@ def _defaults(algo: str) -> dict[str, Any]:
 
 
 def without_defaults(algo: str, params: dict[str, Any]) -> dict[str, Any]:
-    """The params that differ from their defaults. An empty mapping counts as a default."""
+    """The params that differ from their defaults. An empty mapping counts as a default.
+
+    :param algo: a key of ALGORITHMS, or the import path of a subclass.
+    """
     defaults = _defaults(algo)
     return {key: value for key, value in params.items() if key not in defaults or value not in (defaults[key], {})}
 
 
 def with_defaults(algo: str, params: dict[str, Any]) -> dict[str, Any]:
-    """The params with the frozen defaults written out, which give the same run. A subclass has none."""
+    """The params with the frozen defaults written out, which give the same run. A subclass has none.
+
+    :param algo: a key of ALGORITHMS, or the import path of a subclass.
+    """
     return _defaults(algo) | params
 
 
@@ -37,6 +43,8 @@ def effective_params(algo: str, params: dict[str, Any]) -> dict[str, Any]:
 
     One that a subclass computes in a way that its source does not show is `constructors.COMPUTED`. If the source
     shows no base class, there are only the subclass's own parameters.
+
+    :param algo: a key of ALGORITHMS, or the import path of a subclass.
     """
     if algo in ALGORITHMS:
         return with_defaults(algo, params)
@@ -49,7 +57,11 @@ def default_params(algo: str) -> dict[str, Any]:
 
 
 def moved_defaults(algo: str, installed: inspect.Signature) -> dict[str, Any]:
-    """The frozen value of each parameter to which the installed algorithm gives another default."""
+    """Finds the defaults that the installed SB3 has changed since Seedbed froze them.
+
+    :param installed: the signature of the installed algorithm's constructor.
+    :return: the frozen value of each such parameter.
+    """
     return {
         name: value
         for name, value in _defaults(algo).items()

@@ -95,9 +95,11 @@ def display_name(algo: str) -> str:
 
 
 def check_param(algo: str, key: str, value: Any, place: str) -> Any:
-    """Checks an argument of an algorithm, and gives it in canonical form: numbers typed, classes as `{import: path}`.
+    """Checks one of an algorithm's `params`. Names and types are not checked for a subclass of the user's.
 
-    Names and types are not checked for a subclass of the user's.
+    :param algo: a key of ALGORITHMS, or the import path of a subclass.
+    :param place: its key path in the config, which starts an error's message.
+    :return: the value in canonical form, with numbers typed and classes as `{import: path}`.
     """
     if key in _SET_ELSEWHERE:
         raise ConfigError(f"{place}: is set by Seedbed. {_SET_ELSEWHERE[key]}")

@@ -1,4 +1,4 @@
-"""Runs a hyperparameter file in RL Zoo's Python form, and gives its `hyperparams` as plain data."""
+"""Runs a hyperparameter file in RL Zoo's Python form, and returns its `hyperparams` as plain data."""
 
 import importlib.util
 import json

@@ -86,7 +86,11 @@ def _options(entry: Import) -> ReadOptions:
 
 
 def score_files(pattern: str, place: str) -> list[tuple[Path, Wildcards]]:
-    """The files that `scores` names."""
+    """The files that an import's `scores` names, each with the text that its wildcards matched.
+
+    :param pattern: a path, which may hold `*` and `{name}`.
+    :param place: the import's entry in the config, for messages.
+    """
     if Path(pattern).expanduser().is_file() or not set("*{") & set(pattern):
         return [(existing_file(pattern, f"{place}.scores"), {})]
     return match_paths(os.path.expanduser(pattern))

@@ -109,6 +109,9 @@ def zoo_argument(text: str, name: str) -> str | None:
 
 
 def trained_agent(arguments: str) -> tuple[str, ...]:
-    """The last three names in the path of the model that a run started from."""
+    """The last three names in the path of the model that a Zoo run started from, if it had one.
+
+    :param arguments: the text of the run's `args.yml`.
+    """
     path = zoo_argument(arguments, "trained_agent") or ""
     return tuple(re.split(r"[/\\]+", path)[-3:]) if path.endswith((".zip", ".pkl")) else ()

@@ -53,7 +53,7 @@ class _Cell(NamedTuple):
 
 
 def read_scores(path: Path, given: Names, options: ReadOptions) -> tuple[list[ImportedScoreRow], list[str]]:
-    """Reads a table of scores, and gives its rows and warnings. `given` stands in for missing names."""
+    """Reads a table of scores, and returns its rows and warnings. `given` stands in for missing names."""
     text = read_text(path)
     if is_json(path, text):
         table, pattern = read_json_scores(path, text, given, options), None

@@ -75,7 +75,10 @@ class Window(NamedTuple):
 
 
 def read_events(path: Path, limit: int | None = None) -> Log:
-    """Reads the first `limit` bytes of an event file, or all of it."""
+    """Reads an event file into memory.
+
+    :param limit: how many bytes to read from the start. None reads all.
+    """
     reader = _Reader(path)
     log = reader.log
     parts: dict[str, list[np.ndarray]] = {name: [] for name in _Columns._fields}
@@ -93,7 +96,11 @@ def read_events(path: Path, limit: int | None = None) -> Log:
 
 
 def read_windows(path: Path, warn: Callable[[str], None], limit: int | None = None) -> Iterator[Window]:
-    """Like `read_events`, but yields a few MB of the file at a time, and keeps none of it."""
+    """Like `read_events`, but yields a few MB of the file at a time, and keeps none of it.
+
+    :param warn: is called with a message for each damaged part.
+    :param limit: how many bytes to read from the start. None reads all.
+    """
     reader = _Reader(path)
     for columns, attachments in reader.windows(warn, limit):
         yield Window(reader.points_of(columns), attachments)

@@ -6,7 +6,10 @@ from matplotlib.ticker import FuncFormatter
 
 
 def label_rows(axes: Axes, labels: list[str], visible: bool = True) -> None:
-    """Gives the axes a row for each label, from the top down. A panel beside another needs no `visible` text."""
+    """Lays out a row for each label on the y axis, from the top down.
+
+    :param visible: whether the labels are written. A panel beside another needs none.
+    """
     if visible:
         axes.set_yticks(range(len(labels)), labels)
     else:

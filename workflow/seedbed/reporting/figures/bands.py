@@ -24,7 +24,10 @@ _MARKERS_ON_A_LINE = 5
 
 
 def draw_band(axes: Axes, band: Band, style: LineStyle, kind: str | None = "ci") -> None:
-    """Draws a band's mean, and any single runs that it has kept. `kind` is what is shaded, as in `analysis.band`."""
+    """Draws a band's mean, and any single runs that it has kept.
+
+    :param kind: what is shaded, as in `analysis.band`. None shades nothing.
+    """
     if band.is_level:
         _draw_level(axes, band, style, kind)
         return

@@ -296,7 +296,10 @@ class Canvas:
 
 
 def ems_in(inches: float, size: str = "font.size") -> float:
-    """A length in ems, at the size of type that a key of `rcParams` gives."""
+    """Converts inches to ems.
+
+    :param size: the key of `rcParams` that holds the font size.
+    """
     return max(_LEAST_EMS, inches * _POINTS / _points(size))
 
 

@@ -165,7 +165,7 @@ def learning_curve(canvas: Canvas, env: str, tag: str) -> None:
 
 
 def _page_of_panels(canvas: Canvas, page: list[_Panel], x: str, y_name: str = "") -> list[str]:
-    """Draws each panel, with a band for each agent in it, and gives the caption's sentences."""
+    """Draws each panel, with a band for each agent in it, and returns the caption's sentences."""
     findings = canvas.findings
     most_columns = 3 if len(page) <= 6 else _MOST_COLUMNS
     grid = canvas.panels(len(page), most_columns, width=2.8, height=2.1)
@@ -185,7 +185,7 @@ def _page_of_panels(canvas: Canvas, page: list[_Panel], x: str, y_name: str = ""
 
 
 def _page_of_rows(canvas: Canvas, page: list[_Panel], agents: list[str], x: str, y_name: str) -> list[str]:
-    """Draws each panel as a row, with a column for each agent, and gives the caption's sentences."""
+    """Draws each panel as a row, with a column for each agent, and returns the caption's sentences."""
     findings, kind = canvas.findings, canvas.findings.analysis.band
     rows = canvas.matrix(len(page), len(agents))
     cut = ""

@@ -42,7 +42,12 @@ def _draw_in_worker(planned: PlannedFigure) -> None:
 
 
 def draw_figures(findings: Findings, plots: Path, previews: Path, processes: int) -> None:
-    """Saves each figure in `plots`, in the config's formats, and as a PNG for the report in `previews`."""
+    """Draws and saves all figures of the catalogue.
+
+    :param plots: the folder for the config's formats.
+    :param previews: the folder for a PNG of each, which the report shows.
+    :param processes: how many draw at once.
+    """
     writer = _FigureWriter(findings, plots, previews)
     figures = catalogue(findings)
     if processes == 1:

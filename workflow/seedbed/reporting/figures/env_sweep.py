@@ -78,7 +78,7 @@ def _numbers(values: list[str]) -> list[float] | None:
 
 
 def _lay_out_axis(axes: Axes, values: list[str]) -> dict[str, float]:
-    """Sets the x axis's scale, ticks and limits, and gives each value's position."""
+    """Sets the x axis's scale, ticks and limits, and returns each value's position."""
     numbers = _numbers(values)
     positions = numbers or [float(index) for index in range(len(values))]
     low, high = min(positions), max(positions)

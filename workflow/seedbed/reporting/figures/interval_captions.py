@@ -68,7 +68,11 @@ def interval_of_rows(findings: Findings, rows: pd.DataFrame) -> str:
 
 
 def band_name(kind: str, bands: Iterable[Band] | Mapping[str, Band]) -> str:
-    """What these bands show for a value of `analysis.band`. Given by name, those with another method are named."""
+    """Says what the shading of some bands shows, for a caption.
+
+    :param kind: a value of `analysis.band`.
+    :param bands: if they are given by name, those with another method than the rest are named.
+    """
     if kind in SPREADS:
         return SPREADS[kind]
     if isinstance(bands, Mapping):

@@ -71,7 +71,7 @@ def score_by_key(canvas: Canvas, env: str, entry: str, key: str) -> None:
 
 
 def _draw_panel(axes: Axes, canvas: Canvas, env: str, series: Series, ticks: list[str]) -> list[Line2D]:
-    """Gives the line of each series."""
+    """Returns the line of each series."""
     findings = canvas.findings
     means = findings.tables.summary_of(env, "mean").set_index("agent")
     shifts = offsets(len(series), 0.3)

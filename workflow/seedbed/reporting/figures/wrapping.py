@@ -24,7 +24,10 @@ def text_width(text: str) -> float:
 
 
 def wrapped(text: str, width: float = 19) -> str:
-    """The text with each of its lines broken into lines of at most this width."""
+    """Breaks a text's lines so that they fit.
+
+    :param width: in ems.
+    """
     font = FontProperties(size=1)
     lines = []
     for paragraph in text.split("\n"):

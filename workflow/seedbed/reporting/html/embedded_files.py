@@ -55,7 +55,7 @@ class EmbeddedFiles:
         return MaskedFiles(self.folder)
 
     def add(self, content: bytes, budget: SizeBudget | None = None) -> str | None:
-        """Gives its element's id, or None if it does not fit the budget."""
+        """Returns its element's id, or None if it does not fit the budget."""
         text = base64.b64encode(gzip.compress(content, _COMPRESSION_LEVEL, mtime=0)).decode()
         if budget is not None and not budget.take(text):
             return None

@@ -100,7 +100,12 @@ class _Index(Record, frozen=True):
 def render_report(
     findings: Findings, folder: Path, previews: Path, videos: list[Video], load_runs: RunLoader = lambda env, agent: []
 ) -> str:
-    """The text of the report, for the experiment in `folder`. `previews` holds a PNG of each figure."""
+    """Renders `report.html`.
+
+    :param folder: the experiment's results folder.
+    :param previews: the folder with a PNG of each figure.
+    :param load_runs: returns the single runs of an env and an agent.
+    """
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )

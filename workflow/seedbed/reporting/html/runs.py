@@ -65,7 +65,7 @@ class Run(Record, frozen=True):
 
 
 def embed_runs(findings: Findings, load: RunLoader, embedded: EmbeddedFiles) -> dict[str, str | None]:
-    """Embeds each env's runs, and gives their element's id."""
+    """Embeds each env's runs, and returns their element's id."""
     rows_by_group: dict[tuple[str, str], list[ScoreRow]] = {}
     for row in findings.scores.itertuples(index=False):
         rows_by_group.setdefault((row.env, row.agent), []).append(row)

@@ -184,7 +184,7 @@ class PaperCanvas(Canvas):
         self.figure.set_figheight(keys.height or self.figure.get_figheight() + needed)
 
     def _apply_axis_keys(self) -> list[str]:
-        """Sets what the config says of the axes, and gives sentences on the data that this hides."""
+        """Sets what the config says of the axes, and returns sentences on the data that this hides."""
         keys = self._keys
         sentences = []
         for axes in self._grid or self.figure.axes:

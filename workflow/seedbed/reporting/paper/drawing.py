@@ -50,7 +50,10 @@ def write_figure(figure: StyledFigure, layout: Layout, name: str, formats: list[
 
 
 def figure_on_request(results: object, layout: Layout, name: str | None, keys: dict[str, Any]) -> StyledFigure:
-    """What `Results.figure` gives."""
+    """Implements `Results.figure`, which describes `name` and `keys`.
+
+    :param results: what `seedbed.load` returns, for a function of the user's.
+    """
     paper = load_resolved(layout.resolved_config.read_bytes())["paper"] if layout.resolved_config.exists() else {}
     figures = paper.get("figures", {})
     if name is not None and name not in figures and name not in KINDS:
@@ -65,7 +68,10 @@ def figure_on_request(results: object, layout: Layout, name: str | None, keys: d
 
 
 def paper_figure(results: object, layout: Layout, findings: Findings, paper: Paper, keys: PaperFigure) -> StyledFigure:
-    """`results` is what `seedbed.load` gives, for a function of the user's."""
+    """Draws one entry of `paper.figures`.
+
+    :param results: what `seedbed.load` returns, for a function of the user's.
+    """
     if keys.is_custom:
         canvas = PaperCanvas(findings, paper, keys)
         canvas.use_for_own_drawing()

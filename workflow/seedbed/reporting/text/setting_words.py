@@ -77,7 +77,7 @@ def _name(key: str) -> str:
 
 
 def setting_with_article(key: str) -> str:
-    """Such as "the discount factor". A name from the user's code takes no article."""
+    """A dotted key in words, such as "the discount factor". A name from the user's code takes no article."""
     return f"the {_name(key)}" if _is_known(key) else _name(key)
 
 

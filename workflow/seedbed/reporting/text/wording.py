@@ -37,7 +37,10 @@ _TAG_NAMES = {
 
 
 def join_names(texts: Iterable[str], most: int = _MOST_NAMES) -> str:
-    """Such as "a, b and c", or "a, b and 7 more"."""
+    """Joins texts as in "a, b and c", or "a, b and 7 more".
+
+    :param most: how many are named if at least two more would follow.
+    """
     shown = list(texts)
     if len(shown) > most + 1:
         shown = [*shown[:most], f"{len(shown) - most} more"]
@@ -63,7 +66,10 @@ def entry_of(findings: Findings, agent: str) -> str:
 
 
 def count_phrase(counts: Iterable[float], noun: str) -> str:
-    """Such as "1 seed", "5 seeds" or "3 to 5 seeds"."""
+    """The range of some counts in words, such as "1 seed", "5 seeds" or "3 to 5 seeds".
+
+    :param noun: in the singular.
+    """
     ordered = sorted(counts) or [0]
     lowest, highest = ordered[0], ordered[-1]
     if lowest != highest:

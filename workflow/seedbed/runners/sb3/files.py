@@ -95,7 +95,7 @@ def is_whole_model(model: Path, spec: Sb3Spec) -> bool:
 
 
 def copy_model(source: Path, target: Path, durable: bool = False) -> None:
-    """Copies a model with the statistics that go with it."""
+    """Copies a model with the statistics that go with it. See `files.replacing` for `durable`."""
     for beside in (normalisation_file, wrapper_stats_file):
         if beside(source).exists():
             copy_file(beside(source), beside(target), durable=durable)

@@ -23,7 +23,10 @@ _WIN_RULES = ("terminated", "truncated", "return")
 
 
 def plan_games(experiment: Experiment, envs: list[str], planner: CodePlanner) -> Iterator[PlannedGame]:
-    """One for each game and seed. No game may have the name of one of `envs`."""
+    """Plans each seed of each game.
+
+    :param envs: the names of the experiment's envs, which no game may have.
+    """
     for name, entry in experiment.config.games.items():
         if name in envs:
             raise ConfigError(f"games.{name}: an env has this name too, and their figures would clash. Rename one.")

@@ -126,7 +126,7 @@ def _write_game(planned: PlannedGame, rounds: list[Round], folder: Path) -> Game
 
 
 def _with_code(record: GameRecord, job: ExportGame) -> GameRecord:
-    """Copies the game's code to the results, and gives the record with what the store knows of that code."""
+    """Copies the game's code to the results, and returns the record with what the store knows of that code."""
     store, results = Path(job.game.store), job.layout.folder
     copies, stored = Copies(store, results), Versions(store)
     uses = [role.options.code for role in job.game.game.roles if role.options.code]
@@ -193,7 +193,7 @@ def _member_record(role: str, member: str, run: StoredRun, content: RunContent) 
 
 
 def _copy_member(member: Member, role: str, store: Path, folder: Path) -> Policy:
-    """Copies a member's model, if it has one, and gives its policy with the path from the game's folder."""
+    """Copies a member's model, if it has one, and returns its policy with the path from the game's folder."""
     policy = with_model_files(member.policy, store)
     if "model" in policy:
         relative = member_file(role, member.name)

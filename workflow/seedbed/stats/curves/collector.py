@@ -52,7 +52,7 @@ class CurveCollector:
         self._matched_globs: set[str] = set()
 
     def add(self, runs: list[RunData]) -> list[str]:
-        """Joins the runs, and gives the tags that got curves."""
+        """Joins the runs, and returns the tags that got curves."""
         env = runs[0].env
         agent = runs[0].agent
         drawn = [run for run in runs if run.status != Status.DIVERGED] or runs

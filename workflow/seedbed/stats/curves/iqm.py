@@ -41,7 +41,10 @@ class IqmCurves:
 
 
 def iqm_over_training(returns: Returns, sets: ScoreSets, interval: str) -> IqmCurves:
-    """The IQM over training of each agent that has curves on all the pooled envs, if those are two or more."""
+    """The IQM over training of each agent that has curves on all the pooled envs, if those are two or more.
+
+    :param interval: a value of `analysis.interval`.
+    """
     envs = sets.shared_envs
     agents = [agent for agent in sets.agents_on(ALL) if all(returns.get(env, {}).get(agent) for env in envs)]
     if len(envs) < 2 or not agents:

@@ -11,7 +11,7 @@ def by_counter(tag: str, counter: str | None) -> str:
 
 
 def separate_axes(bands: Bands) -> list[tuple[str, str, str]]:
-    """Gives each tag of an env one kind of step. Gives the env, agent and counter of the curves that were moved."""
+    """Gives each tag of an env one kind of step. Returns the env, agent and counter of the curves that were moved."""
     moved = []
     for env, by_tag in bands.items():
         for tag, by_agent in list(by_tag.items()):

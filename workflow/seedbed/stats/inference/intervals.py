@@ -266,7 +266,11 @@ class Profile(NamedTuple):
 
 
 def share_above(scores: Scores, levels: np.ndarray) -> Profile:
-    """The share of runs strictly above each level, with Wilson's interval. Each env weighs the same."""
+    """The share of runs strictly above each level, with Wilson's interval. Each env weighs the same.
+
+    :param scores: an array of shape (runs,) for each env.
+    :param levels: of shape (levels,), as is each array of the result.
+    """
     share = np.mean([(env[:, None] > levels).mean(axis=0) for env in scores], axis=0)
     # The effective number of runs, which is their count if the envs have equally many.
     n = len(scores) ** 2 / sum(1 / len(env) for env in scores)

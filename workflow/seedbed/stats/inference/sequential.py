@@ -179,5 +179,8 @@ def _welch_half_width(first: _Sample, second: _Sample, level: float) -> float:
 
 
 def seeds_for_margin(sd: float, margin: float) -> int:
-    """About how many seeds each of two agents needs to show a gap of `margin` four times in five."""
+    """About how many seeds each of two agents needs to show a gap of `margin` four times in five.
+
+    :param sd: the standard deviation of each agent's scores, in the unit of `margin`.
+    """
     return max(2, math.ceil(2 * (_QUANTILES_FOR_POWER * sd / margin) ** 2 + 1))

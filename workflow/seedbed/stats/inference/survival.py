@@ -7,9 +7,11 @@ _HALF = 0.5 - 1e-12
 
 
 def share_reached(times: np.ndarray, reached: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The times at which runs got there, and the Kaplan-Meier estimate of the share that is there by each.
+    """The Kaplan-Meier estimate of the share of runs that have reached a threshold.
 
-    A run's time is when it reached the threshold, or else when it ended.
+    :param times: of shape (runs,): when each reached it, or else when it ended.
+    :param reached: booleans of the same shape.
+    :return: the distinct times at which runs reached it, and the share by each.
     """
     event_times, event_counts = np.unique(times[reached], return_counts=True)
     at_risk = len(times) - np.searchsorted(np.sort(times), event_times)

@@ -69,7 +69,11 @@ class InfoTags:
 
 
 def tags_of(key: str, rule: str, has_logged: Callable[[str], bool]) -> list[str]:
-    """The tags of a key of `info` in one run, whose own code may have taken the usual ones first."""
+    """The tags of a key of `info` in one run, whose own code may have taken the usual ones first.
+
+    :param rule: how an episode reduces the key, such as "sum" or "last".
+    :param has_logged: says whether the run has a tag.
+    """
     column = f"info/{key}"
     tags = [episode_tag(column)]
     for usual in evaluation_tags(column):
@@ -81,7 +85,11 @@ def tags_of(key: str, rule: str, has_logged: Callable[[str], bool]) -> list[str]
 
 
 def with_zeros(series: dict[str, Series], flags: Iterable[str]) -> dict[str, Series]:
-    """The series, with a 0 in each of these tags for each episode or evaluation before the run first met its flag."""
+    """Adds a 0 to a boolean key's series for each episode or evaluation before the run first saw the key.
+
+    :param series: a run's, by tag.
+    :param flags: the tags of the boolean keys.
+    """
     series = dict(series)
     for tag in flags:
         complete, own = series.get(_COMPLETE_TAGS[tag.partition("/")[0]]), series.get(tag)
@@ -103,7 +111,14 @@ def _after_zeros(own: Series | None, complete: Series) -> Iterator[Curve]:
 
 
 def comparable_means(means: dict[str, float], own: Reductions, shared: Reductions) -> dict[str, float]:
-    """An evaluation's means, with 0 for each flag that it never met, and without what it reduced otherwise."""
+    """Makes an evaluation's means comparable with other runs'.
+
+    A boolean key that it never saw becomes 0, and a key that it reduced otherwise is dropped.
+
+    :param means: by column of `evaluations.csv`.
+    :param own: how this evaluation reduced each key of `info`.
+    :param shared: how the env's runs do.
+    """
     means = dict(means)
     for key, reduction in shared.items():
         column = f"info/{key}"

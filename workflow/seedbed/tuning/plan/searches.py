@@ -62,7 +62,11 @@ def _dimension(given: Any) -> Dimension:
 
 
 def check_space(space: dict[str, Dimension], pairing: Pairing) -> list[str]:
-    """Tries each key by itself, and gives the import paths that only the space names."""
+    """Tries each key of a search space by itself, and raises ConfigError for one that does not fit the agent.
+
+    :param space: by dotted key, such as "params.gamma".
+    :return: the import paths that only the space names.
+    """
     settings = pairing.settings.model_dump()
     paths: set[str] = set()
     for key, dimension in space.items():

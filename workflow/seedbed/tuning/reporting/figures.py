@@ -175,7 +175,7 @@ def _marker(kind: str) -> dict[str, Any]:
 
 
 def _lay_out_choices(axes: Axes, dimension: Dimension, values: dict[int, Any]) -> dict[int, float]:
-    """Labels the x axis, and gives each trial's place on it. The own value gets a place even if it is no choice."""
+    """Labels the x axis, and returns each trial's place on it. The own value gets a place even if it is no choice."""
     choices = list(dimension.values)
     choices += [value for value in values.values() if value not in choices]
     places: dict[int, float] = {}
@@ -193,7 +193,7 @@ def _lay_out_choices(axes: Axes, dimension: Dimension, values: dict[int, Any]) -
 
 
 def _lay_out_range(axes: Axes, dimension: Dimension, values: dict[int, Any]) -> dict[int, float]:
-    """Scales the x axis to show the whole range, and gives the place of each trial that can have one."""
+    """Scales the x axis to show the whole range, and returns the place of each trial that can have one."""
     places = {trial: value for trial, value in values.items() if type(value) in (int, float) and math.isfinite(value)}
     low, high = dimension.values
     if dimension.kind == "log":

@@ -25,7 +25,12 @@ from seedbed.tuning.state import TENTHS, Observation, SearchState, TrialAssignme
 
 
 def next_choice(search: Search, folder: Path, earlier: list[Round]) -> Any:
-    """The choice for the round after these, as plain data."""
+    """Advances a search by one round.
+
+    :param folder: the experiment's results folder.
+    :param earlier: the rounds that have ended.
+    :return: a `SearchChoice` as plain data, with the next trials or the winner.
+    """
     state, observations = SearchState(), []
     if earlier:
         last = from_plain(earlier[-1].choice, SearchChoice)

@@ -78,7 +78,7 @@ class EnvState:
         return file.getvalue()
 
     def load(self, data: bytes, most_seconds: float | None) -> float:
-        """Reads a saved env, chooses the replays that fit in `most_seconds`, and gives the first one's seconds."""
+        """Reads a saved env, chooses the replays that fit in `most_seconds`, and returns the first one's seconds."""
         saved = self.saved = SavedEnv(**from_stored(LiveObjects({}).load(io.BytesIO(data))))
         starts = [_Start(index, has_keyframe=True) for index in with_keyframe(saved.chunks)]
         if saved.is_from_the_start:

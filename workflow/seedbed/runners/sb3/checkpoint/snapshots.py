@@ -123,7 +123,7 @@ class Snapshots:
         }
 
     def _unpack(self, snapshot: Snapshot, outside: Mapping[str, Any]) -> dict[Key, Any]:
-        """Restores the spaces and the simulators, which always stay the same objects, and gives the attributes."""
+        """Restores the spaces and the simulators, which always stay the same objects, and returns the attributes."""
         values, spaces, states = self.live_objects(outside).unpickled(snapshot.pickled)
         present_spaces, present_simulators = self.objects.spaces(), self.objects.simulators()
         for name, attributes in spaces.items():

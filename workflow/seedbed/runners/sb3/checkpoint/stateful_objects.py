@@ -113,7 +113,7 @@ def attributes_of(holder: Any, without: Collection[str] = ()) -> Attributes:
 
 
 def drop_unpicklable(objects: Mapping[str, Any], saved: Mapping[str, Attributes], live: LiveObjects) -> list[str]:
-    """Removes from `saved` each attribute that cannot be pickled, and gives a sentence for each."""
+    """Removes from `saved` each attribute that cannot be pickled, and returns a sentence for each."""
     if live.can_pickle(saved):
         return []
     lost = []
@@ -126,13 +126,21 @@ def drop_unpicklable(objects: Mapping[str, Any], saved: Mapping[str, Attributes]
 
 
 def restore_attributes(objects: Mapping[str, Any], saved: Mapping[str, Attributes]) -> None:
-    """Puts saved attributes back. Raises KeyError if one of their objects is gone."""
+    """Puts saved attributes back. Raises KeyError if one of their objects is gone.
+
+    :param objects: the live ones, by name.
+    :param saved: their attributes, by the same names.
+    """
     for name, attributes in saved.items():
         vars(objects[name]).update(attributes)
 
 
 def describe_unsaved(objects: Mapping[str, Any], saved: Collection[str]) -> list[str]:
-    """A sentence for each object that the checkpoint lacks, except Seedbed's own, which change no result."""
+    """A sentence for each object that the checkpoint lacks, except Seedbed's own, which change no result.
+
+    :param objects: the live ones, by name.
+    :param saved: the names that the checkpoint has.
+    """
     return [
         f"{type(holder).__name__} is not in the checkpoint, so it started afresh"
         for name, holder in objects.items()

@@ -27,7 +27,10 @@ _NEEDS_NO_FRAMES = re.compile(r"(gymnasium|stable_baselines3|sb3_contrib)\.(?!.*
 
 
 def base_env(spec: Sb3Spec, for_video: bool = False) -> gym.Env[Any, Any]:
-    """The env from its id or entry point."""
+    """Makes the env from its id or entry point, without the config's wrappers.
+
+    :param for_video: asks it to render frames, if it takes a `render_mode`.
+    """
     use_working_directory()
     _require_opencv(spec)
     kwargs = materialise(spec.env_kwargs)

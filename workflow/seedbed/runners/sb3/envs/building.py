@@ -94,7 +94,12 @@ def evaluation_envs(
     wrapper_stats: WrapperStats,
     use: EnvPurpose = EnvPurpose.EVALUATION,
 ) -> VecEnv:
-    """Envs that see as in training, through a VecNormalize's `statistics` and other wrappers', all frozen."""
+    """Makes a vector env whose observations are those of training, with all statistics frozen.
+
+    :param count: how many copies it has.
+    :param statistics: the VecNormalize of training, if there was one.
+    :param wrapper_stats: those of the other wrappers.
+    """
     # A video has one env, in a process that the video step starts for it.
     core = _core(spec, use, count, seed, own_process=spec.own_process and use != EnvPurpose.VIDEO)
     vec_env = _with_vec_wrappers(spec, core, seed)
@@ -122,7 +127,12 @@ def evaluation_envs(
 def make_env(
     spec: Sb3Spec, seed: int, use: EnvPurpose = EnvPurpose.EVALUATION, index: int = 0, own_process: bool = False
 ) -> Resumable:
-    """One env with its wrappers. `index` is its place in the vector env."""
+    """Makes one env with its wrappers.
+
+    :param index: its place in the vector env.
+    :param own_process: whether this process is the env's alone. It then seeds the global generators, and ignores
+        Ctrl-C.
+    """
     if own_process:
         if use != EnvPurpose.TRAINING:
             # A module that draws as it is imported must draw what it did in training.

@@ -26,26 +26,35 @@ class RestoredEnv:
 class EnvCheckpoints(ABC):
     """Saves and restores all of a run's envs.
 
-    The envs and the rest of the run may refer to each other's objects. So `objects` names those of the rest of the
-    run, and both methods give the objects within the envs by name.
+    The envs and the rest of the run may refer to each other's objects, so each passes the other its own by name.
     """
 
     @abstractmethod
     def checksums(self) -> list[int]:
-        """Of all observations and rewards since training started."""
+        """Sums up what the envs have returned, so that a resumed run can be compared with the interrupted one.
+
+        :return: checksums of all observations and rewards since training started.
+        """
 
     @abstractmethod
     def save(self, objects: Mapping[str, Any]) -> tuple[list[bytes], dict[str, Any]]:
-        """Gives the envs' states, and the objects within them."""
+        """Saves the envs' states.
+
+        :param objects: those of the rest of the run, by name.
+        :return: the states, and the objects within the envs by name.
+        """
 
     @abstractmethod
     def restore(
         self, saved: list[bytes], objects: Mapping[str, Any], most_seconds: float | None, say: Callable[[str], None]
     ) -> tuple[list[RestoredEnv], dict[str, Any]]:
-        """Gives how each state's restore went, and the objects within the envs.
+        """Puts the envs back as they were saved, by a replay of their actions where that is needed.
 
+        :param saved: the states that `save` returned.
+        :param objects: those of the rest of the run, by name.
         :param most_seconds: how long a replay may take. None forbids it.
         :param say: tells the user of a long replay.
+        :return: how each state's restore went, and the objects within the envs by name.
         """
 
 
@@ -65,31 +74,48 @@ class CoreVecEnv(VecEnv):
 
     @abstractmethod
     def start_checkpoints(self, objects: Mapping[str, Any], has_outside_code: bool) -> EnvCheckpoints:
-        """Call it as training starts, since a restore replays what the envs record from then on.
+        """Starts to record what a restore will replay. Call it as training starts.
 
         :param objects: those of the rest of the run, by name.
         :param has_outside_code: whether code of the user's may change the envs between their steps.
+        :return: what saves and restores the envs.
         """
 
     @abstractmethod
     def wrapper_stats(self) -> WrapperStats:
-        """What the env's wrappers have gathered in training. Where each copy has its own, the first one's."""
+        """Reads the statistics that the env's wrappers have gathered in training.
+
+        :return: the values by wrapper. Where each copy has its own, the first one's.
+        """
 
     @abstractmethod
     def freeze_wrappers(self, stats: WrapperStats) -> None:
-        """Gives the env's wrappers these statistics, and keeps them from changing."""
+        """Sets the statistics of the env's wrappers, and keeps them from changing.
+
+        :param stats: what `wrapper_stats` returned in training.
+        """
 
     @abstractmethod
     def integer_action_space(self) -> Space[Any] | None:
-        """The env's own Box of integers, if actions are rounded to one."""
+        """Says whether actions are rounded to integers.
+
+        :return: the env's own Box of integers if they are, and else None.
+        """
 
     def take_events(self) -> list[EnvEvents]:
-        """What the envs have told since the last call."""
+        """Empties the queue of what the envs have reported, such as ended episodes.
+
+        :return: the events since the last call.
+        """
         events, self.pending_events = self.pending_events, []
         return events
 
     def check_seen(self, observations: Any, infos: Sequence[dict[str, Any]] = ()) -> None:
-        """Raises the waiting fault, unless what came out of all vector wrappers is free of it."""
+        """Raises the waiting fault, unless the vector wrappers have replaced its value.
+
+        :param observations: as they came out of all vector wrappers.
+        :param infos: of the same step, for their terminal observations.
+        """
         fault, self.waiting_fault = self.waiting_fault, None
         if fault is not None:
             seen = [observations, *(info.get("terminal_observation") for info in infos)]

@@ -45,7 +45,10 @@ ObservationCheck = Callable[[Any], EnvFault | None]
 
 
 def observation_check(space: spaces.Space[Any], name: str = "observation") -> ObservationCheck:
-    """A function that finds a value that is not finite, or that the space's dtype cannot hold. Each step calls it."""
+    """A function that finds a value that is not finite, or that the space's dtype cannot hold. Each step calls it.
+
+    :param name: what a message calls the value.
+    """
     if isinstance(space, spaces.Dict):
         parts = {key: observation_check(part, f"{name}[{key!r}]") for key, part in space.items()}
         return partial(_check_parts, parts, name)

@@ -18,7 +18,7 @@ def is_integer_box(space: spaces.Space[Any]) -> bool:
 
 
 def as_floats(space: Any) -> Any:
-    """The space in which an agent learns to act."""
+    """An integer Box as a Box of floats, in which an agent can learn to act. Any other space stays as it is."""
     if not is_integer_box(space):
         return space
     return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32), dtype=np.float32)

@@ -34,10 +34,13 @@ class EpisodeMeasures(NamedTuple):
 class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
     """Puts `{"r": return, "l": length, "info": {key: value}}` in `info["episode"]` as an episode ends.
 
-    `info` maps keys, or globs, to sum, mean, last, min, max or ignore. An exact name beats a glob, and a longer
-    glob a shorter. Without a rule, a key that is true or false takes its `max`, `is_success` and a key named as a
-    total keep their `last` value, a name ending in `count` or `amount` is averaged over the steps that have it, and
-    any other key is summed. A key that is true or false is 0 in the later episodes that lack it.
+    Without a rule, a key that is true or false takes its `max`, `is_success` and a key named as a total keep their
+    `last` value, a name ending in `count` or `amount` is averaged over the steps that have it, and any other key is
+    summed. A key that is true or false is 0 in the later episodes that lack it.
+
+    :param env: the Gymnasium env whose rewards and `info` are measured.
+    :param info: the rules. It maps keys, or globs, to sum, mean, last, min, max or ignore. An exact name beats a glob,
+        and a longer glob a shorter.
     """
 
     def __init__(self, env: gym.Env[Any, Any], info: Mapping[str, str] | None = None) -> None:

@@ -76,7 +76,7 @@ class SeparateEnvs(CoreVecEnv):
 
 
 class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
-    """Gives what DummyVecEnv gives, without deep copies of what cannot change."""
+    """Returns what DummyVecEnv does, without deep copies of what cannot change."""
 
     def step_wait(self) -> Any:
         if self.before_step is not None:

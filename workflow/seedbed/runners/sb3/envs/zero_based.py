@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 
 def start_of(space: spaces.Space[Any]) -> Any:
-    """What a value of the space has over its zero-based form, by key for a Dict; None if that is nothing."""
+    """The `start` of a discrete space, by key for a Dict. None if all values count from 0."""
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return space.start if np.any(space.start) else None
     if isinstance(space, spaces.Dict):

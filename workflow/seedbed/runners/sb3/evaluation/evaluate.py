@@ -116,7 +116,7 @@ def final_evaluation(spec: Sb3Spec, folder: Path, request: EvaluationRequest) ->
 
 
 def evaluate_saved(spec: Sb3Spec, file: Path, request: EvaluationRequest, may_probe: bool) -> EvaluationResult:
-    """Plays a saved model, and gives the mean of each column of its episodes.
+    """Plays a saved model, and returns the mean of each column of its episodes.
 
     Its seeds had no part in choosing the best model.
 

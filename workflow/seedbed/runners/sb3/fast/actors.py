@@ -18,7 +18,7 @@ class Actor(Protocol):
     """`masks` is empty unless some actions are forbidden."""
 
     def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
-        """Draws actions, or gives the likeliest."""
+        """Draws actions, or returns the likeliest."""
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         """The log-probability of each action, and the mean entropy."""

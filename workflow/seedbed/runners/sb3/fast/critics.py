@@ -12,7 +12,7 @@ from seedbed.runners.sb3.fast.replay import Transitions
 
 
 class Critics:
-    """Each takes the features above the actions, and gives a row of values or several rows of quantiles."""
+    """Each takes the features above the actions, and returns a row of values or several rows of quantiles."""
 
     def __init__(self, critic: Any, critic_target: Any, tanh: bool) -> None:
         self.parameters = TrainedParameters(tensors_of(linear_layers(*critic.q_networks)), critic.optimizer)
@@ -37,7 +37,7 @@ class Critics:
         return grad
 
     def regress(self, batch: Transitions, targets: np.ndarray, weight: float) -> float:
-        """Takes a step on `weight` × the sum of the critics' mean squared errors, and gives that loss."""
+        """Takes a step on `weight` × the sum of the critics' mean squared errors, and returns that loss."""
         inputs = np.concatenate((batch.features, batch.actions))
         values = np.empty((1, len(targets)), np.float32)
         loss = 0.0

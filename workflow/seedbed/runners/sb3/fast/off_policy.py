@@ -28,7 +28,7 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
         raise NotImplementedError
 
     def _gradient_step(self, networks: NetworksT, batch: replay.Transitions, step: int) -> dict[str, float]:
-        """Gives what SB3 logs of the step, by name. `step` counts within one call of `train`."""
+        """Returns what SB3 logs of the step, by name. `step` counts within one call of `train`."""
         raise NotImplementedError
 
     def _optimizers(self) -> list[torch.optim.Optimizer]:

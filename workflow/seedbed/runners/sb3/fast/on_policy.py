@@ -98,7 +98,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
     def collect_rollouts(
         self, env: Any, callback: Any, rollout_buffer: Any, n_rollout_steps: int, use_masking: bool = False
     ) -> bool:
-        """Fills the buffer, and gives False if the callback stops training.
+        """Fills the buffer, and returns False if the callback stops training.
 
         Only the actor runs at each step. Values and log-probabilities come afterwards, in one batch, unless a callback
         has changed the policy on the way. Callbacks read this function's local variables, so those that SB3's version

@@ -35,7 +35,7 @@ class _SoftActorCritic(FastOffPolicy[_SacNetworks]):
     target_update_interval: int
 
     def _update_critics(self, critics: Critics, batch: Transitions, next_actions: np.ndarray, bonuses: Any) -> float:
-        """Takes the critics' step, and gives their loss. `bonuses` are the next actions' rewards for entropy."""
+        """Takes the critics' step, and returns their loss. `bonuses` are the next actions' rewards for entropy."""
         raise NotImplementedError
 
     def _value(self, outputs: np.ndarray) -> float:

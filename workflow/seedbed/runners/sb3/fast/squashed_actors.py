@@ -14,7 +14,7 @@ class SquashedActor(Protocol):
     parameters: TrainedParameters
 
     def act(self, features: np.ndarray, deterministic: bool) -> np.ndarray:
-        """Draws actions, or gives the likeliest."""
+        """Draws actions, or returns the likeliest."""
 
     def draw(self, samples: int) -> Any:
         """The random part of one call of `sample`."""

@@ -46,7 +46,7 @@ class _PolicyPickler(ModulePickler):
 
 
 def policy_factory(policy: torch.nn.Module) -> Callable[..., Any]:
-    """A function that gives a copy of the policy as it is now, whatever it is called with.
+    """A function that returns a copy of the policy as it is now, whatever it is called with.
 
     It can stand for `policy_class` in an SB3 zip. As a local function it is stored by value, and so needs no Seedbed.
     """

@@ -100,7 +100,7 @@ class _Windows(NamedTuple):
 
 
 class NStepDictReplayBuffer(DictReplayBuffer):
-    """Gives the discounted rewards of up to `n_steps` steps, and the observation after them."""
+    """Returns the discounted rewards of up to `n_steps` steps, and the observation after them."""
 
     n_steps: int
     gamma: float

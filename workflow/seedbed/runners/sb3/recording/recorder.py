@@ -103,7 +103,7 @@ class Recorder(Logger):
             self.episodes.setdefault(tag, Summary()).add(value)
 
     def add_evaluation(self, step: int, episodes: list[Episode]) -> dict[str, float]:
-        """Logs an evaluation at once, and gives its means by tag. The algorithm's own values go on waiting."""
+        """Logs an evaluation at once, and returns its means by tag. The algorithm's own values go on waiting."""
         summaries: dict[str, Summary] = {}
         for episode in episodes:
             self.segment.episode("evaluations", {"step": step} | episode)

@@ -11,7 +11,7 @@ from seedbed.runners.sb3.model.warm_start import deduplicate_changes
 
 
 class TrainingListener(Protocol):
-    """What hears from `learn`. The two methods that give a bool end training with False."""
+    """What hears from `learn`. The two methods that return a bool end training with False."""
 
     def begin(self) -> None: ...
 

@@ -44,7 +44,7 @@ class PeriodicEvaluation:
         return step >= self.progress.next_evaluation
 
     def evaluate(self) -> dict[str, float]:
-        """Evaluates the model as it is now, and gives the means by tag."""
+        """Evaluates the model as it is now, and returns the means by tag."""
         step = self.model.num_timesteps
         trained = self.trained()
         played = evaluate_policy(self._spec_to_play(), trained, self.spec.eval_episodes, "periodic")

@@ -56,7 +56,7 @@ class Progress:
         return self.collect_seconds + self.update_seconds
 
     def record_episode(self, episode: Episode, reductions: Reductions) -> Episode:
-        """Records the reductions of an episode's new keys, and gives it with 0 for each flag that it lacks."""
+        """Records the reductions of an episode's new keys, and returns it with 0 for each flag that it lacks."""
         for key, reduction in reductions.items():
             self.reductions.setdefault(key, reduction)
         return with_flags(episode, self.reductions)

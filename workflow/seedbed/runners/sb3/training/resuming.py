@@ -32,7 +32,7 @@ class Resumer:
     def restore(
         self, saved: SavedCheckpoint, restore: Restore, interrupts: Interrupts, may_replay: bool
     ) -> dict[str, bytes]:
-        """Gives the best model's files. Raises RestartError if a smaller budget's run cannot go on exactly."""
+        """Returns the best model's files. Raises RestartError if a smaller budget's run cannot go on exactly."""
         # A job that spent all its time on replaying the envs would be submitted for ever.
         most_seconds = max(interrupts.seconds_left() / 2, _ALWAYS_TIME_TO_REPLAY_SECONDS)
         ping(Activity.RESTORING)

@@ -260,7 +260,7 @@ class Trainer:
         return self.progress.stop_reason is None
 
     def _take_events(self, infos: Any) -> list[Episode]:
-        """Passes on what the envs have told, and gives the episodes that ended."""
+        """Passes on what the envs have told, and returns the episodes that ended."""
         self.objects.vec_env.check_seen(self.hook.locals.get("new_obs"), infos)
         episodes = []
         for events in self.objects.vec_env.take_events():

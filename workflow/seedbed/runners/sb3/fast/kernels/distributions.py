@@ -21,7 +21,7 @@ _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 @register_jitable(error_model="numpy")
 def _softmax(logits: Matrix, masks: Matrix, first: int, end: int, sample: int, probs: Matrix) -> np.float32:
-    """Fills in one part's probabilities for one sample, and gives the logarithm of their normaliser."""
+    """Fills in one part's probabilities for one sample, and returns the logarithm of their normaliser."""
     highest = -np.inf
     for row in range(first, end):
         if len(masks) and not masks[row, sample]:
@@ -58,7 +58,7 @@ def sample_categorical(
 
 @kernel
 def choose_likeliest(logits: Matrix, sizes: Integers, masks: Matrix, chosen: IntegerMatrix) -> None:
-    """Gives the first of each part's likeliest choices, with a row for each sample."""
+    """Returns the first of each part's likeliest choices, with a row for each sample."""
     for sample in range(logits.shape[1]):
         row = 0
         for part in range(len(sizes)):
@@ -73,7 +73,7 @@ def choose_likeliest(logits: Matrix, sizes: Integers, masks: Matrix, chosen: Int
 def categorical(
     logits: Matrix, sizes: Integers, masks: Matrix, actions: Matrix, probs: Matrix, entropies: Matrix, log_probs: Vector
 ) -> float:
-    """Evaluates the actions, turns the logits into log-probabilities, and gives the mean entropy."""
+    """Evaluates the actions, turns the logits into log-probabilities, and returns the mean entropy."""
     total_entropy = np.float64(0)
     for sample in range(len(log_probs)):
         first = 0
@@ -129,7 +129,7 @@ def sample_gaussian(means: Matrix, log_stds: Matrix, noise: DoubleMatrix, action
 
 @kernel
 def gaussian(means: Matrix, stds: Matrix, actions: Matrix, log_probs: Vector) -> float:
-    """Evaluates the actions, and gives the mean entropy. `stds` may have one column for all samples."""
+    """Evaluates the actions, and returns the mean entropy. `stds` may have one column for all samples."""
     total_entropy = 0.0
     for sample in range(len(log_probs)):
         column = min(sample, stds.shape[1] - 1)

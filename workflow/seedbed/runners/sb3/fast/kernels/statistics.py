@@ -93,7 +93,7 @@ def normalise_observations(
 def add_to_returns(
     rewards: Vector, gamma: float, returns: DoubleVector, count: float, mean: float, variance: float
 ) -> tuple[float, float]:
-    """Updates each env's discounted return in place, and gives the returns' new mean and variance."""
+    """Updates each env's discounted return in place, and returns the returns' new mean and variance."""
     for env in range(len(rewards)):
         returns[env] = gamma * returns[env] + rewards[env]
     return _moments_with(returns, count, mean, variance)
