@@ -124,12 +124,16 @@ def test_jobs_on_another_cluster_are_watched_and_cancelled_there(slurm, profile)
     project = project_of({"ppo": PPO | {"resources": {"clusters": "far"}}}, seeds=2)
     generic = project.folder / "profiles/cluster-generic/config.yaml"
     generic.write_text(generic.read_text().replace("--parsable", "--parsable --clusters={resources.clusters}"))
-    with submitting(project, slurm, profile=profile) as (process, until):
+    # Ctrl-C comes while this runs on the login node, and is waited for.
+    with (project.folder / "Snakefile").open("a") as file:
+        file.write('\nrule mine:\n    localrule: True\n    shell: "until [ -e go ]; do sleep 0.2; done; sleep 2"\n')
+    with submitting(project, slurm, "all", "mine", profile=profile) as (process, until):
         until(lambda: len(slurm.jobs()) == 2)
         slurm.jobs()[0].end("FAILED")
         until(lambda: len(slurm.jobs()) >= 3)
         time.sleep(3)
         assert [job.state for job in slurm.jobs()] == ["FAILED", "RUNNING", "RUNNING"]
+        (project.folder / "go").touch()
         process.send_signal(signal.SIGINT)
         process.wait(60)
     assert [job.state for job in slurm.jobs()] == ["FAILED", "CANCELLED", "CANCELLED"]
