@@ -33,7 +33,7 @@ _STEPS_UNDER_WRAPPERS = 3
 # An env may follow its seed only in its first episode. So short ones come first, which a slow env also gets through.
 _SHORT_EPISODES = 8
 _STEPS_IN_SHORT_EPISODES = 2
-_INSPECTOR = f"{__name__}.Inspector"
+_INSPECTOR = f"{__name__}.ApiChecker"
 _DTYPE_INSPECTOR = f"{__name__}.DtypeChecker"
 _RESET_FORM = "`def reset(self, *, seed=None, options=None)`"
 
