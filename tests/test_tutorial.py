@@ -12,6 +12,7 @@ import seedbed
 from helpers import ROOT, carry_out, need, trained_in
 from seedbed.config.experiment import load_experiment
 from seedbed.plan.plan import plan_experiment
+from texts import numbers_after
 
 PAGE = (ROOT / "docs/tutorial.md").read_text()
 REPLACEMENTS = {
@@ -95,7 +96,7 @@ def test_the_tutorial_leads_to_a_page_and_an_archive(tmp_path):
     follow(blocks_of(1))
     (study / "reader.py").write_text(READER)
     (tried,) = follow(blocks_of(2))
-    assert "river/ppo: ok after 6,144 steps" in tried and not (study / "results/dock").exists()
+    assert numbers_after("river/ppo: ok", tried)[0] == 6144 and not (study / "results/dock").exists()
 
     _, status, resumed = follow(blocks_of(3))
     paused_at = re.search(r"ppo +1 +paused +(2,048|4,096) of 6,144", status)[1]

@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import seedbed
 from helpers import ON_POLICY, ROOT, TINY, Project, planned, stored, timeless, trained_in
+from texts import numbers_after, numbers_in
 
 pytestmark = pytest.mark.snakemake
 
@@ -124,8 +125,8 @@ def test_a_crash_stops_no_other_run_and_a_diverged_run_is_counted():
     assert "add --partial" in project.run("seedbed", "report", ok=False)
     project.run("seedbed", "report", "--partial")
     assert project.table("scores")["status"].tolist() == ["finished", "failed", "finished", "diverged"]
-    assert project.table("summary")["note"][0].startswith("partial; 1 of 2, 1 failed")
-    assert "Partial results: 1 of 4 runs" in (project.results / "report.html").read_text()
+    assert numbers_after("partial;", project.table("summary")["note"][0])[:3] == [1, 2, 1]
+    assert numbers_after("Partial results:", (project.results / "report.html").read_text()) == [1, 4]
 
     (project.folder / "fixed").touch()
     assert trained_in(project.snakemake()) == ["crash/ppo/seed-1"]
@@ -147,11 +148,11 @@ def test_verify_names_the_first_step_that_differs():
     assert record["git"] == {"commit": project.run("git", "rev-parse", "HEAD").strip(), "dirty": True}
     assert record["versions"]["torch"] and record["hardware"]["cpu"]
     shutil.rmtree(project.folder / "results/.store")
-    assert "1 of 1 runs verified" in project.run("seedbed", "verify")
+    assert numbers_in(re.search(r".* verified", project.run("seedbed", "verify"))[0]) == [1, 1]
 
     scalars = project.results / "runs" / RUN / "scalars.csv"
     scalars.write_text(re.sub(r"(?m)^(64,.*,eval/mean_reward),.*$", r"\1,500.0", scalars.read_text()))
-    assert "first difference is at step 64" in project.run("seedbed", "verify", "--seed", "0", ok=False)
+    assert numbers_after("first difference", project.run("seedbed", "verify", "--seed", "0", ok=False))[0] == 64
 
 
 @pytest.mark.parametrize(

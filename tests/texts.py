@@ -29,3 +29,10 @@ def methods_by_line(findings):
 def numbers_in(text):
     """Those that are not part of a name."""
     return [float(found.replace(",", "")) for found in re.findall(r"(?<![\w.-])-?\d+(?:,\d{3})*(?:\.\d+)?", text)]
+
+
+def numbers_after(key, text):
+    """Those from the first `key` to the end of its sentence, its line or its HTML element."""
+    found = re.search(rf"{re.escape(key)}(.*?)(\.\s|<|$)", text, re.MULTILINE)
+    assert found, f"{key!r} is not in:\n{text[-2000:]}"
+    return numbers_in(found[1])

@@ -11,6 +11,7 @@ from helpers import TINY, Project, report_on
 from seedbed.config.experiment import expand
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
+from texts import numbers_after
 
 REWARD = "eval/mean_reward"
 
@@ -102,7 +103,7 @@ def test_imported_and_trained_agents_share_tables_and_a_growing_source_is_read_a
         "paper": 123.5,
     }
     assert project.table("curves")["agent"].unique().tolist() == ["ppo", "theirs", "unclear"]
-    assert "seed 0 of theirs ended at step 30 of 192" in (project.results / "report.html").read_text()
+    assert numbers_after("theirs ended at step", (project.results / "report.html").read_text())[:2] == [30, 192]
     write("old/theirs/0/2", series([40], ["charts/mean_return"]), started=2000)
     project.tables()
     assert project.table("scores").set_index("agent").at["theirs", "score"] == 35

@@ -10,7 +10,7 @@ from seedbed.errors import UserError
 from seedbed.importers.options import ReadOptions
 from seedbed.importers.sources import read_logs
 from seedbed.logs.merge import merge_logs
-from texts import numbers_in
+from texts import numbers_after, numbers_in
 
 A, B = 1.0, 2.0
 
@@ -63,7 +63,7 @@ def test_a_restart_is_ambiguous_and_offset_moves_every_tag_alike():
         "short": points(steps[:9], A) + points(range(100, 181, 10), B),
         "new": points(range(100, 201, 10), B),
     }
-    assert "shifted this attempt by 100" in merged.warnings[0]
+    assert numbers_after("offset shifted", merged.warnings[0]) == [100]
 
 
 @pytest.mark.parametrize("mode", [None, "offset", "latest"])

@@ -1,5 +1,6 @@
 """What a checkpoint holds, and that those of earlier releases resume to the same weights."""
 
+import re
 import shutil
 import sys
 import threading
@@ -26,7 +27,9 @@ from seedbed.runners.sb3.training import trainer
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store import provenance
 from seedbed.store.checkpoints import checkpoint_files, read_checkpoint
+from seedbed.store.repeatability import first_inexact_resume
 from seedbed.store.run import StoredRun
+from texts import numbers_after
 
 SWING = {"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 23}}
 PPO_AGENT = {"algo": "ppo", "params": ON_POLICY}
@@ -98,7 +101,7 @@ def assert_ends_with(run, weights, exactly):
 def assert_goes_on_in_the_new_revision(run, weights):
     """It draws other random numbers, so only its optimiser's count of steps is the unbroken run's."""
     assert not run.result().exact
-    assert any("fast engine changed from revision 1 to revision 2" in each for each in run.result().warnings)
+    assert numbers_after("fast engine changed", "\n".join(run.result().warnings))[:2] == [1, 2]
     _, parameters, _ = load_from_zip_file(run.folder / "model.zip", load_data=False)
     optimizer = parameters.get("policy.optimizer") or parameters["actor.optimizer"]
     assert optimizer["state"][0]["step"] == {"ppo": 24, "sac": 38}[run.spec().algo]
@@ -285,10 +288,9 @@ def test_a_users_layer_that_the_checkpoint_lacks_is_named(monkeypatch):
     add_layers(monkeypatch, module="my_code")
     result = train(run).result()
     assert not result.exact
-    assert result.warnings == [
-        f"The resume at step 96 is not exact: {name} is not in the checkpoint, so it started afresh."
-        for name in ("ExtraVecWrapper", "ExtraCallback", "ExtraWrapper")
-    ]
+    assert first_inexact_resume(result.warnings) == 96
+    named = [re.findall(r"Extra\w+", warning) for warning in result.warnings]
+    assert named == [["ExtraVecWrapper"], ["ExtraCallback"], ["ExtraWrapper"]]
 
 
 def test_a_checkpoint_whose_callback_is_gone_is_refused(monkeypatch):

@@ -29,6 +29,7 @@ from seedbed.results.usage import store_usage
 from seedbed.runners.sb3.model.agents import weights_sha256
 from seedbed.store.checkpoints import checkpoint_files, peek_header
 from seedbed.store.usage import stored_runs
+from texts import numbers_after
 
 TRAINING = {"train", "train_slot", "play_payoffs"}
 ROLE_VIEW = "seedbed.selfplay.view.RoleView"
@@ -231,7 +232,7 @@ def test_verify_names_the_fast_engines_revision():
     project = Project("project")
     unpack("format-1-study", project.folder)
     output = project.run("seedbed", "verify", "--env", "swing", "--agent", "fast-ppo", ok=False)
-    assert "DIFFERS" in output and "fast engine changed from revision 1 to revision 2" in output
+    assert "DIFFERS" in output and numbers_after("fast engine changed", output)[:2] == [1, 2]
 
 
 def test_a_newer_format_is_refused_in_words():

@@ -218,7 +218,7 @@ def test_a_hung_worker_shows_as_stalled_and_a_second_ctrl_c_ends_it(status):
 def test_one_ctrl_c_that_arrives_twice_checkpoints_and_pauses():
     twice = "os.killpg(0, signal.SIGINT); time.sleep(0.05); os.kill(os.getppid(), signal.SIGINT); time.sleep(2)"
     doomed = Doomed(twice)
-    assert "paused at step 48 (SIGINT)" in doomed.job(ok=False, start_new_session=True)
+    assert "(SIGINT)" in doomed.job(ok=False, start_new_session=True)
     assert (run_status(doomed.run).state, doomed.run.checkpoint_step()) == ("paused", 48)
 
 

@@ -24,7 +24,7 @@ from seedbed.stats.study import SweepPoint
 from seedbed.stats.tables import summary_table
 from seedbed.steps.conclusion import conclusion_of
 from seedbed.terminal.ending import conclusion_text
-from texts import assert_golden, numbers_in
+from texts import assert_golden, numbers_after, numbers_in
 
 # Five scores with a mean of 0 and a variance of 2.5.
 SPREAD = np.array([-2, -1, 0, 1, 2])
@@ -179,7 +179,7 @@ def test_the_headline_marks_the_leaders_and_counts_diverged_runs():
         "10.0 [8.0, 12.0]",
     ]
     assert headline(study("idle")).rows[0][1] == "40.0 [38.0, 42.0]"
-    assert headline(study("diverged")).rows[0][1].endswith("(n = 10, 7 diverged; survivors 100)")
+    assert numbers_after("(n =", headline(study("diverged")).rows[0][1]) == [10, 7, 100]
 
 
 @pytest.mark.parametrize("name", ["only idle", "idle", "decide"])

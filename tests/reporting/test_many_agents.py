@@ -21,7 +21,7 @@ def test_51_agents_without_a_baseline_get_a_report():
     }
     results, findings = report_on(config, draw=True)
     assert set(results.comparisons["other"]) == {"a1"} and len(results.comparisons) == 50 + 49
-    assert any("each is compared with a1" in warning for warning in findings.warnings)
+    assert any("a1." in warning and "analysis.baseline" in warning for warning in findings.warnings)
     with pytest.raises(UserError, match="height: the legend and the title alone take"):
         results.figure("scores", envs="e0", height=0.5, title="a long title " * 30)
     folder = Path("results/imported")

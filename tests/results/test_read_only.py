@@ -11,6 +11,7 @@ import pytest
 
 from event_files import series, write
 from helpers import ON_POLICY, TINY, Project, files_of
+from texts import numbers_after
 
 pytestmark = pytest.mark.snakemake
 
@@ -67,7 +68,7 @@ def test_other_commands_leave_a_running_one_its_plan(project):
             refusal = project.run(*command, "--config", "seeds=1", ok=False)
             assert f"is in use by `snakemake {TABLES}` (process {first.own_pid} on" in refusal
             assert "Traceback" not in refusal
-        assert "Partial results: 3 of 3 runs" in project.run("seedbed", "report", "--partial")
+        assert numbers_after("Partial results:", project.run("seedbed", "report", "--partial")) == [3, 3]
         same = subprocess.Popen(["snakemake", TABLES], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         next(line for line in same.stdout if "waiting for it" in line)
     assert first.returncode == 0, first.output

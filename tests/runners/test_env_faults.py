@@ -25,6 +25,7 @@ from seedbed.runners.sb3.envs.faults import observation_check
 from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.smoke_test.precheck import precheck
+from seedbed.store.repeatability import unseeded_env_phrase, unseeded_warning
 from seedbed.store.run import StoredRun
 
 A2C = {"algo": "a2c", "engine": "fast"}
@@ -315,7 +316,7 @@ def test_an_env_that_does_not_follow_its_seed_is_named(with_precheck, capsys, mo
     plan = plan_experiment(load_experiment([Path("config.yaml")]))
     if with_precheck:
         [warning] = precheck(plan)
-        assert warning.startswith("The env coin does not follow its seed")
+        assert warning == unseeded_warning("coin")
     result = train(plan.runs[0], plan.experiment.store, kill_at=[180]).result()
     assert not result.exact and "coin does not follow its seed" in result.warnings[0].lower()
     carry_out(plan)
@@ -323,4 +324,4 @@ def test_an_env_that_does_not_follow_its_seed_is_named(with_precheck, capsys, mo
     assert (
         verify(Namespace(configfile=[Path("config.yaml")], config=[], env=None, agent=None, seed=None, all=False)) == 1
     )
-    assert "Likely cause: the env coin does not follow its seed.\n" in capsys.readouterr().out
+    assert f"Likely cause: the {unseeded_env_phrase('coin')}" in capsys.readouterr().out

@@ -23,6 +23,7 @@ from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.checkpoint import journal
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store.checkpoints import checkpoint_files, digests_file
+from seedbed.store.repeatability import first_inexact_resume
 from seedbed.store.run import PausedError
 
 CASES = FAMILIES | USER_CODE
@@ -175,7 +176,7 @@ def test_state_that_no_checkpoint_holds_is_found_out(case, kill_at, reason, regi
     with regime():
         result = train(planned(case), kill_at=[kill_at], every_steps=64).result()
     [warning] = result.warnings
-    assert not result.exact and "The resume at step 64 is not exact" in warning and reason in warning
+    assert not result.exact and first_inexact_resume([warning]) == 64 and reason in warning
 
 
 def test_a_check_that_a_second_kill_cuts_short_goes_on_after_it():
@@ -185,7 +186,7 @@ def test_a_check_that_a_second_kill_cuts_short_goes_on_after_it():
     *digests, last = file.read_text().splitlines()
     file.write_text("\n".join([*digests, last.replace('"digest": "', '"digest": "0')]) + '\n{"step": 2')
     result = train(run, kill_at=[140], every_steps=8).result()
-    assert not result.exact and "The resume at step 128 is not exact" in result.warnings[0]
+    assert not result.exact and first_inexact_resume(result.warnings) == 128
 
 
 class Interrupting(BaseCallback):

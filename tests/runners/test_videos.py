@@ -11,6 +11,7 @@ from seedbed.plan.publishing import publishing_jobs
 from seedbed.records import read_record
 from seedbed.reporting.html.video import Video
 from seedbed.steps import video
+from texts import numbers_after
 
 REEL = {"entry_point": "my_pictures.Reel"}
 
@@ -53,7 +54,5 @@ def test_the_videos_stay_when_one_seed_fails():
     Path("broken").touch()
     project.snakemake(ok=False)
     report = (project.results / "report.html").read_text()
-    assert "Partial results: 1 of 2 runs" in report and "data:video/mp4" in report
-    assert (
-        "seed 0 (the median seed by score, of those that finished). A typical episode, with a return of 140." in report
-    )
+    assert numbers_after("Partial results:", report) == [1, 2] and "data:video/mp4" in report
+    assert "seed 0 (the median" in report and numbers_after("A typical episode,", report) == [140]

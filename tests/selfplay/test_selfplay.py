@@ -40,6 +40,7 @@ from seedbed.selfplay.precheck import check_game
 from seedbed.selfplay.solver import solve
 from seedbed.smoke_test.comparing import first_difference
 from seedbed.store.run import RunOptions
+from texts import numbers_after, numbers_in
 
 PPO_ROLE = {"algo": "ppo", "params": ON_POLICY}
 MASKED_ROLE = {"algo": "maskable_ppo", "params": ON_POLICY}
@@ -253,8 +254,8 @@ def test_verify_trains_members_again_and_holds_them_against_the_published_game(c
     capsys.readouterr()
     assert verify(choice(env=["game"], agent=["left"])) == 1
     first, last, total = capsys.readouterr().out.splitlines()
-    assert first.startswith("game/seed-0/left/round-0: DIFFERS. The first difference is at step 64: the results have")
-    assert (last, total) == ("game/seed-0/left/round-2: identical weights and curves.", "1 of 2 runs verified.")
+    assert first.startswith("game/seed-0/left/round-0: DIFFERS") and numbers_after("first difference", first)[0] == 64
+    assert last.startswith("game/seed-0/left/round-2: identical") and numbers_in(total) == [1, 2]
 
     shutil.rmtree(history.store)
     assert verify(choice(all=True)) == 1
@@ -284,7 +285,7 @@ def test_a_kill_in_mid_round_changes_nothing_and_more_rounds_build_on_those_done
     (project.folder / "armed").touch()
     project.tables(ok=False)
     assert [row["state"] for row in project.status()] == ["finished", "failed", "finished"]
-    assert "left/round-1: resumed at step 96" in project.tables()
+    assert numbers_after("left/round-1: resumed", project.tables())[0] == 96
     output = project.configure(games={"game": game | {"rounds": 2}}).snakemake()
     assert trained_in(output) == ["game/seed-0/left/round-2", "game/seed-0/right/round-2"]
 

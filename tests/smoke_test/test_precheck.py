@@ -17,6 +17,7 @@ from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.results.findings import load_findings
 from seedbed.smoke_test import precheck as planning
+from seedbed.store.repeatability import unseeded_warning
 
 AGENT = {"algo": "ppo", "engine": "fast", "params": ON_POLICY}
 WORLD = {"time": 0}
@@ -243,7 +244,7 @@ def test_a_simulator_that_starts_once_needs_own_process(monkeypatch):
 def test_a_warning_is_repeated_until_the_runs_have_trained_and_then_is_in_the_report(tried):
     plan = plan_of("Noisy", kwargs={"fault": "unseeded"})
     [warning] = planning.precheck(plan)
-    assert warning.startswith("The env mine does not follow its seed")
+    assert warning == unseeded_warning("mine")
     before = files_of("results")
     assert planning.precheck(plan) == [warning]
     assert (len(tried), files_of("results")) == (1, before)

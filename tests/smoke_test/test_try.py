@@ -17,6 +17,7 @@ from seedbed.runners.smoke_test import CostEstimate
 from seedbed.smoke_test.candidates import all_candidates, chosen_candidates
 from seedbed.smoke_test.estimate import CandidateResult, summary
 from seedbed.store.run import RunOptions
+from texts import numbers_after
 
 USER_CODE = """
 from pathlib import Path
@@ -103,7 +104,7 @@ def test_the_gain_compares_steps_and_whole_runs():
     [candidate] = all_candidates(plan_experiment(expand(TINY)))
     fast = replace(MEASURED, step_seconds=0.002, run_seconds=7200)
     text = summary([CandidateResult(candidate, MEASURED, fast)], is_whole_study=True)
-    assert text.endswith("CartPole-v1/ppo: 5 times the steps/s, and 2 core-hours in place of 10.")
+    assert numbers_after("CartPole-v1/ppo:", text.splitlines()[-1]) == [5, 2, 10]
 
 
 def test_a_failure_shows_the_users_traceback_and_the_others_go_on():
@@ -116,7 +117,7 @@ def test_a_failure_shows_the_users_traceback_and_the_others_go_on():
     project = project_with(envs={"brittle": brittle}, games={"rps": game}, precheck=False)
     output = project.run("seedbed", "try", "--steps", "1", ok=False)
     assert re.search(r'(?s)brittle/ppo: FAILED.*tried\.py", line \d+, in step.*RuntimeError: too much bonus', output)
-    assert "rps/left: ok after 16 steps" in output and "rps/right" not in output
+    assert numbers_after("rps/left: ok", output)[0] == 16 and "rps/right" not in output
     assert "estimate for the rows that have numbers" in output
 
 
@@ -138,9 +139,9 @@ def test_core_hours_count_the_threads_and_leave_out_what_is_trained():
     [candidate] = all_candidates(plan)
     assert candidate.shares_left == [0, 0.5, 1]
     an_hour = replace(MEASURED, start_seconds=600, run_seconds=3000)
-    assert "12 core-hours, of which 6 are still to train" in summary(
-        [CandidateResult(candidate, an_hour)], is_whole_study=True
-    )
+    result = CandidateResult(candidate, an_hour)
+    assert (result.core_hours, result.core_hours_left) == (12, 6)
+    assert numbers_after("core-hours, of which", summary([result], is_whole_study=True))[0] == 6
 
 
 def test_a_games_roles_count_their_members():

@@ -19,6 +19,7 @@ from seedbed.plan.plan import plan_experiment
 from seedbed.store.run import StoredRun
 from test_tuning import CONFIG as SEARCH
 from test_tuning import HILL, TUNE
+from texts import numbers_after
 
 pytestmark = [
     pytest.mark.snakemake,
@@ -148,7 +149,7 @@ def test_a_preempted_run_moves_to_the_other_node_and_failures_stop_no_other(on_c
     assert output.count("invalid partition specified: nowhere") == 1
     assert "did not finish: RuntimeError: the simulator fell over" in output and 'my_code.py", line' in output
     assert trained_in(output) == ["slow/ppo/seed-1"]
-    assert "Partial results: 2 of 3 runs" in (project.results / "report.html").read_text()
+    assert numbers_after("Partial results:", (project.results / "report.html").read_text()) == [2, 3]
     record = project.record("slow/ppo/seed-1")
     assert record["segments"] == 2 and record["exact"]
     assert record["weights_sha256"] == train(planned(PPO, SLOW, seeds=[1], steps=800)).result().digest

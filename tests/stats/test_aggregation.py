@@ -95,7 +95,7 @@ def test_the_threshold_figure_and_table_give_the_same_counts():
         'e,a,3,1,2,,,"partial; 1 diverged; fewer than half got there",1',
     ]
     [legend] = Canvas(findings).draw(time_to_threshold, "e").subfigs[0].legends
-    assert [text.get_text() for text in legend.get_texts()] == ["a (1 of 3 got there, 1 diverged)"]
+    assert [numbers_in(text.get_text()) for text in legend.get_texts()] == [[1, 3, 1]]
 
 
 def test_games_join_their_seeds_and_count_the_unfinished():

@@ -100,7 +100,7 @@ def test_a_diverged_run_counts_below_every_healthy_one_in_tables_and_curves():
     assert evaluations.x.tolist() == [0, 64, 128, 192, 256]
     assert evaluations.statistics["mean"][0] == pytest.approx(np.mean(untrained[:2]))
     assert evaluations.statistics["mean"][2:] == pytest.approx((survivor[2:] + diverged) / 2)
-    assert evaluations.count_text() == "n = 2, 1 diverged"
+    assert numbers_in(evaluations.count_text()) == [2, 1] and "diverged" in evaluations.count_text()
 
 
 def test_an_import_without_evaluations_puts_all_agents_on_training_episodes():

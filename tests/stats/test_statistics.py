@@ -14,6 +14,7 @@ from seedbed.stats.inference.score_sets import ScoreSets
 from seedbed.stats.inference.survival import median_time, share_reached
 from seedbed.stats.inference.verdicts import comparison_table
 from seedbed.stats.tables import summary_table, threshold_table
+from texts import numbers_in
 
 # rliable 1.2.0's results for these scores are the expected values below.
 X = list(np.array([[0.1, 0.5, 1.2], [0.4, 0.7, 0.9], [0.2, 0.6, 1.5], [0.9, 0.3, 1.0], [0, 0.8, 1.1]]).T)
@@ -104,7 +105,7 @@ def test_tables_across_envs_name_what_they_leave_out():
     across = summary_table(sets, "t").query("env == 'all' and statistic == 'iqm'").set_index("agent")
     assert (across.at["x", "value"], across.at["x", "n"]) == pytest.approx((0.677778, 15))
     assert "e3 (no score_range), e4 (scored by too few agents)" in across.at["x", "note"]
-    assert across.at["y", "note"].startswith("12 of 13, 1 diverged")
+    assert numbers_in(across.at["y", "note"])[:3] == [12, 13, 1] and "diverged" in across.at["y", "note"]
     pairs = comparison_table(sets, "t", baseline="y").query("env == 'all'")
     assert pairs[["agent", "other"]].to_numpy().tolist() == [["x", "y"], ["z", "y"]]
     assert pairs["p_improvement"].iloc[0] == pytest.approx(0.758333)

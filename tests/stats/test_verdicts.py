@@ -32,6 +32,7 @@ from seedbed.stats.study import EnvSettings, ImportedScore, SweepPoint
 from seedbed.stats.tables import as_published
 from seedbed.status import Status
 from test_aggregation import REWARD, STUDY, run
+from texts import numbers_in
 
 CARTPOLE = [55.18, 168.12, 494.18, 497.96, 500]
 BOUNDS = (0, 500)
@@ -267,7 +268,7 @@ def test_diverged_runs_count_at_the_floor_and_lose_every_pair():
     found = summary(scores, score_range=(0, 100))
     assert found.index.tolist() == ["mean", "survivors_mean", "median", "iqm", "optimality_gap"]
     assert found["value"].tolist()[:2] == [23.8, 91] and found["n"].tolist()[:2] == [10, 3]
-    assert found.at["mean", "note"].startswith("n = 10, 7 diverged")
+    assert numbers_in(found.at["mean", "note"])[:2] == [10, 7] and "diverged" in found.at["mean", "note"]
     # Three survivors win 10 pairs each, and seven diverged runs tie with one.
     for env in ("e", "all"):
         assert pair(scores, env, score_range=(0, 100))["p_improvement"] == pytest.approx(0.335)
@@ -323,7 +324,8 @@ def test_an_experiments_tables_follow_from_its_scores():
     pd.testing.assert_frame_equal(seedbed.summarize(scores, **options), as_published(findings.tables.summary))
     pd.testing.assert_frame_equal(seedbed.compare(scores, **options), as_published(findings.tables.comparisons))
     assert findings.tables.thresholds[["reached", "still_there"]].to_numpy().tolist() == [[3, 1], [2, 2]]
-    assert findings.sets.count_text("e", "a") == "n = 3, 1 diverged"
+    count = findings.sets.count("e", "a")
+    assert (count.n, count.diverged, count.left_out) == (3, 1, 0)
     clipped, passed = findings.curves_by_step["e"][REWARD].values()
     assert (clipped.shown().low.min(), clipped.shown().high.max()) == (0, 10)
     assert passed.shown().low[0] < -3 and any("its band ignores them" in warning for warning in findings.warnings)

@@ -6,6 +6,7 @@ from helpers import OFF_POLICY, ON_POLICY, TINY, outcome, planned, report_on, tr
 from seedbed.errors import UserError
 from seedbed.runners.sb3.files import saved_steps, step_model
 from seedbed.runners.sb3.model.agents import load_statistics, saved_weights_sha256, weights_sha256
+from texts import numbers_after
 
 PPO = {"algo": "ppo", "params": ON_POLICY}
 
@@ -76,7 +77,7 @@ def test_the_report_says_which_policies_a_resumed_run_lacks():
     results, findings = report_on(experiment(save_every=20))
     assert results.saved_steps("CartPole-v1", "ppo") == [40, 60]
     [warning] = [text for text in findings.warnings if "save_every" in text]
-    assert "no saved policy at step 20," in warning
+    assert numbers_after("no saved policy", warning.partition("`")[0]) == [20]
     assert "seedbed retrain --env=CartPole-v1 --agent=ppo" in warning
 
 
@@ -84,4 +85,4 @@ def test_the_report_says_that_a_finished_run_lacks_its_policies():
     report_on(experiment())
     results, findings = report_on(experiment(save_every=32))
     assert results.saved_steps("CartPole-v1", "ppo") == []
-    assert any("no saved policy at step 32" in text for text in findings.warnings)
+    assert numbers_after("no saved policy", "\n".join(findings.warnings))[0] == 32

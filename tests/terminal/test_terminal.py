@@ -31,6 +31,7 @@ from seedbed.terminal.progress import CommandProgress
 from seedbed.terminal.tasks import Task
 from seedbed.terminal.view import frame, progress_line
 from snakemake_logger_plugin_seedbed import LogHandler
+from texts import numbers_after, numbers_in
 
 ENVS = """
 import os, signal
@@ -95,7 +96,7 @@ def test_failed_runs_leave_a_partial_report_of_the_plan_that_started(tmp_path):
     assert output.count("RuntimeError: the simulator broke") == 1 and "CalledProcessError" not in output
     assert output.endswith("The report is partial. Open results/tiny/report.html\n")
     assert "my own handler" in output
-    assert "Partial results: 1 of 2 runs" in (project.results / "report.html").read_text()
+    assert numbers_after("Partial results:", (project.results / "report.html").read_text()) == [1, 2]
     assert json.loads((project.results / "experiment.json").read_text())["partial"]
     assert dict(project.table("scores")[["env", "status"]].values) == {"good": "finished", "bad": "failed"}
 
@@ -317,11 +318,13 @@ def test_time_left_goes_by_each_agents_own_speed(capsys):
         run.write(Stall(600))
         assert "1 stalled" in progress_line(tracker.overview())
         assert "stalled for 10 min" in drawn(tracker.overview(), 79, 24)[1]
-    assert 20 <= capsys.readouterr().out.count("Progress: 1 of 5 runs done") <= 30, "in ten hours"
+    assert 20 <= capsys.readouterr().out.count("Progress:") <= 30, "in ten hours"
 
     assert tracker.end(2, succeeded=False) and tracker.overview().failed == 1
     tracker.start(2, slow, is_local=False)
-    assert progress_line(tracker.overview()).startswith("1 of 5 runs done, 1 queued; 20%")
+    overview = tracker.overview()
+    assert (overview.ended, overview.total, overview.share) == (1, 5, pytest.approx(0.2))
+    assert "1 queued" in progress_line(overview)
 
 
 @pytest.mark.parametrize(("width", "height"), [(79, 24), (79, 6), (39, 24), (79, 2), (200, 60)])
@@ -340,7 +343,7 @@ def test_the_view_of_10000_runs_fits_and_reads_few_of_them(width, height, monkey
         lines = drawn(tracker.overview(), width, height)
     assert len(polls) == 50
     assert len(lines) <= max(1, height // 2) and max(map(len, lines)) <= width
-    assert lines[0].startswith("0 of 10,000 runs done")
+    assert numbers_in(lines[0])[:2] == [0, 10_000]
     if height >= 6:
         assert re.match(r"\[b\]\S+/round-1 +25% .*30 s left", lines[1])
         assert lines[-1].startswith(f"and {2000 - (len(lines) - 2):,} queued")

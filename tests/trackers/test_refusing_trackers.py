@@ -13,6 +13,7 @@ from seedbed.config.experiment import load_experiment
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.trackers.ended_runs import ended_runs
+from texts import numbers_after
 from wandb_server import local_trackers
 
 RUN = "CartPole-v1/ppo/seed-{}"
@@ -55,7 +56,7 @@ def test_runs_that_were_deleted_in_wandb_or_that_hang_are_named_and_the_others_a
     ids = finished_runs({"wandb": {"timeout": 5}}, seeds=5)
     wandb_runs[ids[0]].is_deleted = wandb_runs[ids[1]].is_deleted = wandb_runs[ids[3]].hangs = True
     summary, deleted, hanging, _ = refusal().splitlines()
-    assert summary.startswith("wandb did not take 3 runs")
+    assert numbers_after("wandb did not take", summary)[0] == 3
     assert deleted.startswith(f"  {RUN.format(0)}, {RUN.format(1)}: was deleted in W&B")
     assert hanging.startswith(f"  {RUN.format(3)}: ") and "deleted" not in hanging
     assert "wandb: sent 2 runs" in capsys.readouterr().out

@@ -22,6 +22,7 @@ from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.runners.sb3.recording import writers
 from seedbed.trackers.sending import complete_tracked_runs
+from texts import numbers_after
 from wandb_server import local_trackers
 
 PPO = {"params": ON_POLICY}
@@ -170,7 +171,7 @@ def test_offline_a_run_has_one_folder_and_a_push_takes_it_online(wandb_runs, mon
     assert online.series("train/loss") == logged("train/loss")
     capsys.readouterr()
     command(push)
-    assert "wandb: sent 0 runs; it had 1 already." in capsys.readouterr().out
+    assert numbers_after("wandb: sent", capsys.readouterr().out) == [0, 1]
 
 
 def test_a_tracker_that_hangs_holds_up_nothing_and_a_push_makes_up_for_it(monkeypatch, capsys):

@@ -11,7 +11,7 @@ from helpers import ROOT, carry_out
 from seedbed.errors import UserError
 from seedbed.results.findings import load_findings
 from tasks_to_edit import PPO, SMALL, command, edit, plan, scores, task, write
-from texts import numbers_in
+from texts import numbers_after, numbers_in
 
 HELPER = "def plot(): return 1"
 
@@ -58,7 +58,7 @@ def test_a_changed_reward_is_refused_unless_forced(capsys):
     edit("task.py", "return 2", "return 3")
     with pytest.raises(UserError, match="nothing was accepted"):
         command("accept")
-    assert "at step 0: the stored run has eval/mean_reward = 8.0 at step 0" in capsys.readouterr().out
+    assert numbers_after("eval/mean_reward =", capsys.readouterr().out)[:2] == [8, 0]
     assert plan().needs_training(plan().trained[0])
     command("accept", "--force")
     assert "train" not in carry_out(plan())

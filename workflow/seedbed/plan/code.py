@@ -113,7 +113,10 @@ class CodePlanner:
     def _plan(
         self, use: CodeUse, spec: RunSpec, present: SourceHashes, has_code: bool, is_test: bool = False
     ) -> PlannedCode:
-        """`use` has the name that a new version takes if that is free."""
+        """Finds the known version of the user's code that the present files match, or else plans a new one.
+
+        :param use: its `code_hash` names a new version, unless a known one already has that name.
+        """
         known, new = self._known(use.lineage), None
         if self.as_of is not None:
             name = self._name_as_of(self.as_of, use, has_code, is_test)
