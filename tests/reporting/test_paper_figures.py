@@ -18,6 +18,7 @@ from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
 from seedbed.plan.publishing import publishing_jobs
 from seedbed.reporting.figures import style
+from seedbed.steps.draw import draw
 from seedbed.steps.paper import paper_part
 from texts import assert_golden, numbers_in
 
@@ -269,7 +270,7 @@ def test_a_users_function_draws_and_its_failure_costs_only_its_figure():
     config["paper"]["figures"] = {"mine": {"kind": "broken.draw"}, "other": {"kind": "scores"}}
     (paper / "notes.tex").write_text("mine")
     with pytest.raises(UserError, match=r"paper.figures.mine: broken.draw failed in broken.py, line 3: NameError"):
-        make_paper(config)
+        draw(publishing_jobs(plan_experiment(expand(config))))
     assert {file.name for file in paper.iterdir()} == {"notes.tex", "other.pdf", "other.svg", "other.caption.tex"}
 
 

@@ -14,6 +14,7 @@ from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.catalogue import catalogue
 from seedbed.reporting.figures.style import save
 from seedbed.reporting.html.report import render_report
+from seedbed.runners.fixed.spec import FixedSpec
 from seedbed.tuning.reporting.figures import importance, score_by_keys, trial_curves
 from seedbed.tuning.reporting.files import write_search
 from seedbed.tuning.reporting.summary import summarise
@@ -205,5 +206,7 @@ def test_the_methods_give_the_search_the_stages_and_who_was_not_trained(tuned):
     waiting = tuned.scores.assign(agent="late", steps=0, status="pending")
     tables = replace(tuned.tables, scores=pd.concat([tuned.scores, dice, waiting]))
     stages = {(env, "fine"): (env, "pre", "final") for env in "ab"} | {("b", "last"): ("a", "fine", "best")}
-    text = methods_by_line(replace(tuned, tables=tables, stages=stages))
+    specs = tuned.provenance.specs | {("env", "dice"): [FixedSpec("fixed")]}
+    provenance = replace(tuned.provenance, specs=specs)
+    text = methods_by_line(replace(tuned, tables=tables, stages=stages, provenance=provenance))
     assert_golden("methods_tuning", text.partition("\n\n")[0])

@@ -10,10 +10,9 @@ from seedbed.bundle import bundled
 from seedbed.records import Record
 
 LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages"})
-_NOT_THE_USERS = tuple(
-    f"{folder.resolve()}{os.sep}"
-    for folder in (Path(sysconfig.get_path("stdlib")), Path(seedbed.__file__).parent, bundled("workflow/scripts"))
-)
+_SEEDBED = Path(seedbed.__file__).parent
+_SEEDBEDS_FOLDERS = [_SEEDBED, bundled("workflow/scripts"), *_SEEDBED.parent.glob("snakemake_*_plugin_seedbed")]
+_NOT_THE_USERS = tuple(f"{each.resolve()}{os.sep}" for each in [Path(sysconfig.get_path("stdlib")), *_SEEDBEDS_FOLDERS])
 
 
 class SourceFile(Record, frozen=True, omit_defaults=True):
