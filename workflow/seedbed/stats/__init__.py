@@ -1,1 +1,1 @@
-"""From runs to findings: alignment, statistics and tables. Nothing here reads or writes a file."""
+"""From runs to findings: alignment, statistics and tables. Nothing here knows where files lie."""

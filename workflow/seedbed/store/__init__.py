@@ -1,1 +1,1 @@
-"""The run store: fingerprints, locks, checkpoints and the state of each run."""
+"""The run store: the files, checkpoints and state of each run."""
