@@ -213,3 +213,15 @@ def test_clean_spares_the_runs_of_a_project_that_was_renamed(tmp_path, monkeypat
     assert files_of(paused.folder) == before
     mine.run("seedbed", "clean", "--yes", "--forget", theirs.results)
     assert not paused.folder.exists() and "no longer there" not in mine.run("seedbed", "clean")
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+def test_a_model_that_its_record_does_not_list_stays_published(has_store):
+    run(SMALL)
+    model = (RUN / "model.zip").read_bytes()
+    for record in [RUN / "run.json", *Path("results/.store").glob("*/result.json")]:
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"files": []}))
+    if not has_store:
+        shutil.rmtree("results/.store")
+    assert "merge_events" in run(SMALL)
+    assert (RUN / "model.zip").read_bytes() == model

@@ -19,7 +19,7 @@ from seedbed.plan.runs import ImportedSource, StoredSource
 from seedbed.records import fields_of
 from seedbed.results.last_copies import clear_run_folder
 from seedbed.results.layout import Layout
-from seedbed.results.manifests import Staging
+from seedbed.results.manifests import Staging, read_manifest
 from seedbed.results.record import TrainedRecord, published_copy, write_run_record
 from seedbed.runners.registry import runner_for
 from seedbed.steps.own_code import EndedRunCode
@@ -96,6 +96,7 @@ def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles, s
 
     files = logs.result.files
     if published and published.digest == logs.result.digest:
+        staged.keep(_published_files(job))
         files = list(dict.fromkeys([*files, *published.files]))  # An earlier, equal training may have saved more.
     else:
         clear_run_folder(job.layout, job.key, Path(job.store))
@@ -111,6 +112,11 @@ def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles, s
     write_events(target / MERGED_NAME, work.points, chain.from_iterable(work.attachments))
     work.attachments.path.unlink()
     write_run_record(target, _with_code(record, job, source))
+
+
+def _published_files(job: MergeEvents) -> list[Path]:
+    """All that an earlier merge has published. It stays while the folder holds the same training."""
+    return [job.layout.folder / name for name in read_manifest(job.manifest)]
 
 
 def _with_code(record: TrainedRecord, job: MergeEvents, source: StoredSource) -> TrainedRecord:
@@ -139,7 +145,7 @@ def _publish_files(run: StoredRun, record: TrainedRecord, folder: Path, staged: 
 def _keep_last_copy(job: MergeEvents, record: TrainedRecord, work: _WorkFiles, staged: Staging) -> None:
     """Reads the points back from a run's folder, which has become the only copy."""
     folder = job.layout.run(job.key)
-    staged.keep(folder / name for name in [MERGED_NAME, *record.files])
+    staged.keep([*_published_files(job), *(folder / name for name in [MERGED_NAME, *record.files])])
     spec = record.run_spec()
     for name in () if job.layout.without_models.exists() else record.files:
         if not runner_for(spec.algo).is_intact(spec, folder / name):
