@@ -13,10 +13,13 @@ from seedbed.cli.main import build_parser
 from seedbed.cli.retrain import retrain
 from seedbed.cli.upgrade import upgrade
 from seedbed.config.experiment import load_experiment
+from seedbed.config.requests import ScoreSource
+from seedbed.metrics import Measure
 from seedbed.plan.plan import plan_experiment
 from seedbed.process.calls import exit_failure
 from seedbed.results.findings import load_findings
 from seedbed.results.record import read_run_record
+from seedbed.steps.stored_score import stored_score
 
 
 @pytest.fixture
@@ -148,6 +151,11 @@ def test_curves_and_best_models_that_a_release_measured_wrongly_do_not_count(sec
     assert set(results.curves["env"]) == {"shop", "open", "CartPole-v1"}
     assert "eval/mean_reward" in set(results.run_table("days", "a2c")["tag"])
 
+    [old] = [run for run in plan().trained if run.name.env == "days"]
+    request = old.options.evaluations[0]
+    assert stored_score(old.stored, ScoreSource(Measure(), request)) == 4.5
+    assert stored_score(old.stored, ScoreSource(Measure(tag="eval/mean_reward", last=1), request)) is None
+
     config.write_text(text + "metrics: {peak: {model: best}}\n")
     with pytest.raises(seedbed.UserError, match="days/a2c/seed-0: `model: best` cannot count"):
         carry_out(plan())
@@ -160,3 +168,12 @@ def test_no_run_is_used_unchecked_when_the_upgrade_is_killed(second_release, mon
     monkeypatch.setattr("seedbed.migrations.runs.in_new_process", killed)
     with pytest.raises(seedbed.UserError, match=r"could not be upgraded.*SIGKILL"):
         carry_out(plan("wrong.yaml"))
+
+
+def test_a_run_that_stopped_at_a_wrong_score_stops_the_command(second_release):
+    with open("config.yaml", "a") as config:
+        config.write("env_seeds: sb3\n")
+    [file] = [run.stored.result_file for run in plan().trained if run.name.env == "days"]
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"stop_reason": "threshold"}))
+    with pytest.raises(seedbed.UserError, match="days/a2c: it stopped at a score that was wrong"):
+        carry_out(plan())

@@ -12,6 +12,8 @@ def stored_score(run: StoredRun, source: ScoreSource | None) -> float | None:
     """None until the evaluation that it needs has been played, and for a run without a score."""
     if source is None or (evaluation := read_evaluation(run, source.request)) is None:
         return None
+    if source.request.model == "best" and (ended := run.result()) and ended.wrong_tags:
+        return None
     means = evaluation.means
     if source.measure == Measure(model=source.measure.model, test=source.measure.test):
         return means["return"]
@@ -26,7 +28,7 @@ def stored_score(run: StoredRun, source: ScoreSource | None) -> float | None:
         options.agent,
         spec.seed,
         Status.FINISHED,
-        Scalars.of(read_points(run)),
+        Scalars.of(read_points(run).without(result.wrong_tags)),
         steps=result.steps,
         budget=spec.steps,
         trains=spec.capabilities.trains,
