@@ -25,6 +25,8 @@ class Work:
     steps: int
     n_envs: int = 1
     normalize: bool = False
+    # Seedbed then takes the id's own vector env. SB3 and its kin still have single envs.
+    batched: bool = False
     params: dict[str, Any] = field(default_factory=dict)
     # The same work in RLtools' terms, where it has the algorithm for such actions.
     rltools: dict[str, Any] | None = None
@@ -90,6 +92,27 @@ def rltools(work: Work, seed: int) -> Run:
     return run
 
 
+def rejax(work: Work, seed: int) -> Run:
+    """JAX compiles the whole training with gymnax's env, which is not timed. It neither logs nor evaluates here."""
+    import jax
+    from rejax import PPO
+
+    params = {"n_steps": 2048, "batch_size": 64, "n_epochs": 10} | work.params
+    algorithm = PPO.create(
+        env=work.env,
+        total_timesteps=work.steps,
+        eval_freq=work.steps,
+        num_envs=work.n_envs,
+        num_steps=params["n_steps"],
+        num_minibatches=work.n_envs * params["n_steps"] // params["batch_size"],
+        num_epochs=params["n_epochs"],
+        agent_kwargs={"activation": "tanh"},
+    ).replace(eval_callback=lambda *_: ())
+    key = jax.random.PRNGKey(seed)
+    train = jax.jit(algorithm.train).lower(key).compile()
+    return lambda: jax.block_until_ready(train(key))
+
+
 def zoo(work: Work, seed: int) -> Run:
     from rl_zoo3.train import train
 
@@ -117,7 +140,8 @@ def seedbed(engine: str, work: Work, seed: int) -> Run:
     from seedbed.store.run import StoredRun
 
     agent = {"engine": engine, "n_envs": work.n_envs, "normalize": work.normalize, "params": work.params}
-    config = {"name": "b", "seeds": [seed], "steps": work.steps, "envs": [work.env], "agents": {work.algo: agent}}
+    envs = {work.env: {"batched": True} if work.batched else {}}
+    config = {"name": "b", "seeds": [seed], "steps": work.steps, "envs": envs, "agents": {work.algo: agent}}
     [planned] = plan_experiment(expand(config | {"evaluation": {"every": 0, "episodes": EPISODES}})).runs
 
     def run() -> None:
@@ -138,7 +162,14 @@ def env_alone(work: Work, seed: int) -> Run:
             if any(env.step(actions[step % 50])[2:4]):
                 env.reset()
 
-    return run
+    def run_batched() -> None:
+        env = gymnasium.make_vec(work.env, work.n_envs)
+        env.reset(seed=seed)
+        actions = [env.action_space.sample() for _ in range(50)]
+        for step in range(work.steps // work.n_envs):
+            env.step(actions[step % 50])
+
+    return run_batched if work.batched else run
 
 
 CONTENDERS: dict[str, Callable[[Work, int], Run]] = {
@@ -146,6 +177,7 @@ CONTENDERS: dict[str, Callable[[Work, int], Run]] = {
     "RL Zoo": zoo,
     "SBX": sbx,
     "RLtools": rltools,
+    "Rejax": rejax,
     "`engine: sb3`": partial(seedbed, "sb3"),
     "`engine: fast`": partial(seedbed, "fast"),
     "Env alone": env_alone,
@@ -158,4 +190,6 @@ def can_do(name: str, work: Work) -> bool:
         return find_spec("sbx") is not None and work.algo != "a2c"
     if name == "RLtools":
         return find_spec("rltools") is not None and work.rltools is not None
+    if name == "Rejax":
+        return find_spec("rejax") is not None and (work.algo, work.env) == ("ppo", "CartPole-v1")
     return name != "RL Zoo" or find_spec("rl_zoo3") is not None

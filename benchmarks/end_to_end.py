@@ -89,11 +89,11 @@ def compare_quick_starts(folder: Path, repeats: int) -> None:
         print_row(name, spread(found, ".0f", ""), spread(ratios, ".2f"))
 
 
-def compare_with_the_zoo(folder: Path, seeds: int) -> None:
+def compare_with_the_zoo(folder: Path, seeds: int, engines: list[str]) -> None:
     print_header(f"{seeds} seeds", "Seconds", "Speed against RL Zoo")
     peer = zoo_seconds(folder, seeds)
     print_row("RL Zoo", f"{peer:.0f}", "1×")
-    for engine in ("fast", "sb3"):
+    for engine in engines:
         seconds = seedbed_seconds(folder, seeds, engine)
         print_row(f"`engine: {engine}`", f"{seconds:.0f}", f"{peer / seconds:.2f}×")
 
@@ -102,10 +102,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10, help="0 leaves RL Zoo out")
     parser.add_argument("--repeats", type=int, default=3, help="of the quick start; 0 leaves it out")
+    parser.add_argument("--engines", nargs="+", default=["fast", "sb3"])
     arguments = parser.parse_args()
     measure(sys.executable, "-c", "import seedbed.runners.sb3.fast.ppo")  # Fills the kernels' cache.
     with scratch() as folder:
         if arguments.seeds:
-            compare_with_the_zoo(folder, arguments.seeds)
+            compare_with_the_zoo(folder, arguments.seeds, arguments.engines)
         if arguments.repeats:
             compare_quick_starts(folder, arguments.repeats)

@@ -2,12 +2,16 @@
 
 import collections
 import random
+from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
+from gymnasium.utils import EzPickle
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
 
 
 class Walk(gym.Env):
@@ -123,6 +127,67 @@ class Remembering(HopperEnv):
         return observation, reward - (np.mean(self.lengths) / 100 if self.lengths else 0), terminated, *rest
 
 
+class Uneven(Walk):
+    """Its copies end their episodes at different steps, and it has a number in its `info`."""
+
+    def step(self, action):
+        observation, reward, _, truncated, _ = super().step(action)
+        return observation, reward, bool(abs(self.x) > 1.5), truncated, {"distance": abs(self.x)}
+
+    def move_goal(self, by):
+        self.goal += by
+
+
+class Forgetful(Uneven, EzPickle):
+    """Its pickle gives a new env, without an error."""
+
+    def __init__(self):
+        Uneven.__init__(self)
+        EzPickle.__init__(self)
+
+
+class DrawsAtReset(Uneven):
+    def reset(self, **arguments):
+        self.goal = np.random.normal()
+        return super().reset(**arguments)
+
+
+def vector_env(num_envs, env="Uneven", kind="Sync", mode="NextStep"):
+    makers = [globals().get(env) or partial(gym.make, env, max_episode_steps=20)] * num_envs
+    if kind == "Dummy":
+        return VecFrameStack(DummyVecEnv(makers), 2)
+    if kind == "Subproc":
+        return SubprocVecEnv(makers, "fork")
+    if kind == "Async":
+        return gym.vector.AsyncVectorEnv(makers, autoreset_mode=mode)
+    envs = gym.vector.SyncVectorEnv(makers, autoreset_mode=mode)
+    # Seedbed resets the copies of a bare SyncVectorEnv by a mask, so only a wrapped one has idle steps.
+    return gym.wrappers.vector.RecordEpisodeStatistics(envs) if kind == "Wrapped" else envs
+
+
+def hidden_copies(num_envs):
+    """A vector env that holds its copies where only pickling finds them."""
+    envs = vector_env(num_envs, "Forgetful")
+    envs.envs = tuple(envs.envs)
+    return envs
+
+
+def pool(num_envs, seed):
+    import envpool
+
+    return envpool.make("CartPole-v1", "gymnasium", num_envs=num_envs, seed=seed, num_threads=1, max_episode_steps=20)
+
+
+class CallsTheEnvs(BaseCallback):
+    def _on_step(self):
+        if self.n_calls % 10 == 0:
+            self.training_env.env_method("move_goal", 0.1)
+        return True
+
+    def _on_rollout_end(self):
+        self.training_env.set_attr("bonuses", [self.n_calls / 10])
+
+
 class Case(NamedTuple):
     """The entries of `envs` and `agents`. Each env is stepped `steps` times, and no episode is over a third of that."""
 
@@ -182,3 +247,36 @@ USER_CODE = {
     "the global generators": Case({"entry_point": own("GlobalDraws")}, {"n_envs": 2}),
     "a view of an array": Case({"entry_point": own("Viewing")}),
 }
+
+
+def batch(env: dict[str, Any], **agent: Any) -> Case:
+    return Case(env | {"batched": True}, {"n_envs": 3} | agent, steps=96)
+
+
+def made(**kwargs: Any) -> dict[str, Any]:
+    return {"entry_point": own("vector_env"), "kwargs": kwargs}
+
+
+DQN = {"algo": "dqn", "params": {"learning_starts": 24, "batch_size": 8, "policy_kwargs": {"net_arch": [8]}}}
+SMALL_SCREEN = {"stable_baselines3.common.atari_wrappers.AtariWrapper": {"screen_size": 8, "noop_max": 4}}
+BREAKOUT = {"id": "ALE/Breakout-v5", "kwargs": {"frameskip": 1, "max_num_frames_per_episode": 160}}
+BATCHED = {
+    "batched: CartPole-v1": batch(stock("CartPole-v1", 20), normalize=True),
+    "batched: SyncVectorEnv, next step": batch(made(), engine="sb3"),
+    "batched: SyncVectorEnv, same step": batch(made(mode="SameStep")),
+    "batched: SyncVectorEnv, no autoreset": batch(made(mode="Disabled")),
+    "batched: idle steps, with DQN": batch(made(kind="Wrapped"), **DQN),
+    "batched: AsyncVectorEnv": batch(made(kind="Async")),
+    "batched: DummyVecEnv with a wrapper": batch(made(kind="Dummy")),
+    "batched: SubprocVecEnv": batch(made(kind="Subproc")),
+    "batched: AtariVectorEnv": batch(BREAKOUT, wrappers=[SMALL_SCREEN], engine="sb3"),
+}
+BATCHED_USER_CODE = {
+    "batched: SyncVectorEnv of Hopper-v5": batch(made(env="Hopper-v5")),
+    "batched: copies whose pickles are new envs": batch({"entry_point": own("hidden_copies")}),
+    "batched: the global generators": batch(made(env="DrawsAtReset", mode="SameStep")),
+    "batched: a callback calls the envs": batch(made(), callbacks=[own("CallsTheEnvs")]),
+    "batched: a callback calls other processes": batch(made(kind="Async"), callbacks=[own("CallsTheEnvs")]),
+}
+if find_spec("envpool"):
+    BATCHED["batched: EnvPool"] = batch({"entry_point": own("pool")})

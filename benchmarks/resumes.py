@@ -5,6 +5,7 @@ import contextlib
 import io
 import multiprocessing
 import random
+import re
 import shutil
 import time
 from collections import Counter
@@ -17,7 +18,7 @@ from unittest.mock import patch
 import numpy as np
 
 from common import print_header, print_row, scratch
-from resume_cases import FAMILIES, USER_CODE, Case
+from resume_cases import BATCHED, BATCHED_USER_CODE, FAMILIES, USER_CODE, Case
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
 from seedbed.runners.interface import TrainingJob
@@ -50,23 +51,22 @@ def in_a_fork(work: Callable[[], None]) -> None:
     assert process.exitcode == 0
 
 
-def train_with_checkpoints_at(run: StoredRun, steps: set[int]) -> None:
+def train_with_checkpoints_at(run: StoredRun, updates: set[int]) -> None:
     class Saving(Trainer):
         def begin(self) -> None:
             super().begin()
-            self.checkpointer.is_due = lambda: self.model.num_timesteps in steps
+            self.checkpointer.is_due = lambda: self.progress.rollouts in updates
 
-    Saving(run).train()
+    Saving(TrainingJob(run)).train()
 
 
 def resumes(case: Case, root: Path, count: int, generator: random.Random) -> Iterator[str]:
     """The outcome from each of `count` save points in the first two thirds of a run."""
     whole = stored_run(case.config(), root / "whole", keep=count + 1)
-    per_update = 4 * whole.spec().n_envs
-    steps = {per_update * update for update in generator.sample(range(1, case.steps // 6), count)}
+    updates = set(generator.sample(range(1, case.steps // 6), count))
     with patch("seedbed.runners.sb3.training.trainer.prune_checkpoints"):
-        in_a_fork(lambda: train_with_checkpoints_at(whole, steps))
-    for step in steps:
+        in_a_fork(lambda: train_with_checkpoints_at(whole, updates))
+    for step in sorted(int(path.stem) for path in checkpoint_files(whole.checkpoints))[:count]:
         run = StoredRun(shutil.copytree(whole.folder, root / str(step) / whole.fingerprint))
         (run.folder / "result.json").unlink()
         for path in checkpoint_files(run.checkpoints):
@@ -79,16 +79,18 @@ def resumes(case: Case, root: Path, count: int, generator: random.Random) -> Ite
         yield "flagged" if not result.exact else "exact" if is_same else "silent"
 
 
-def save_points(count: int) -> bool:
+def save_points(count: int, only: str) -> bool:
     print_header("Env", "Save points", "Exact", "Flagged as not exact", "Differ silently")
     generator, is_right = random.Random(0), True
-    for name, case in (FAMILIES | USER_CODE).items():
+    for name, case in (FAMILIES | USER_CODE | BATCHED | BATCHED_USER_CODE).items():
+        if not re.search(only, name):
+            continue
         outcomes: Counter[str] = Counter()
         for regime in (contextlib.nullcontext(), as_in_a_long_run()):
             with scratch() as root, regime:
                 outcomes.update(resumes(case, root, count // 2, generator))
         print_row(name, outcomes.total(), outcomes["exact"], outcomes["flagged"], outcomes["silent"])
-        is_right &= not outcomes["silent"] and not (name in FAMILIES and outcomes["flagged"])
+        is_right &= not outcomes["silent"] and (name in USER_CODE or not outcomes["flagged"])
     return is_right
 
 
@@ -122,7 +124,7 @@ def cost(name: str, env: dict[str, Any], agent: dict[str, Any], steps: int) -> N
         run = stored_run(config, root)
         for _ in range(2):
             with contextlib.suppress(PausedError):
-                Simulating(run).train()
+                Simulating(TrainingJob(run)).train()
         size = checkpoint_files(run.checkpoints)[0].stat().st_size
     both = seconds["checkpoint"] + seconds["restore"]
     print_row(
@@ -138,10 +140,11 @@ def cost(name: str, env: dict[str, Any], agent: dict[str, Any], steps: int) -> N
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--save-points", type=int, default=20)
+    parser.add_argument("--only", default="", help="a regular expression for the names of the cases to resume")
     parser.add_argument("--hopper-steps", type=int, default=1_000_000)
     parser.add_argument("--pong-steps", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    passed = not arguments.save_points or save_points(arguments.save_points)
+    passed = not arguments.save_points or save_points(arguments.save_points, arguments.only)
     print_header("PPO on", "Checkpoint, s", "Restore, s", "MB", "Of the training so far", "Of five minutes")
     if arguments.hopper_steps:
         cost("Hopper-v5", {"id": "Hopper-v5"}, {}, arguments.hopper_steps)

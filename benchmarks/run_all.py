@@ -22,6 +22,7 @@ ALL = (
     "figures",
     "snapshots",
     "data_files",
+    "scripts",
     "verdicts",
     "interval_coverage",
     "decide",

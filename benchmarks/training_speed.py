@@ -30,6 +30,8 @@ def rltools_sizes(width: int, batch: int) -> dict[str, int]:
 
 TUNED = {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20}
 TUNED |= {"learning_rate": "lin_0.001", "clip_range": "lin_0.2"}
+SMALL_ROLLOUTS = {"n_steps": 128, "batch_size": 128, "n_epochs": 4}
+WIDE_ROLLOUTS = {"n_steps": 64, "batch_size": 1024, "n_epochs": 2}
 # RLtools cannot start to learn before it has a batch.
 FULL_BATCH = {"learning_starts": 256}
 SMALL_SAC = {"batch_size": 100, "policy_kwargs": {"net_arch": [64, 64]}}
@@ -38,6 +40,11 @@ RLTOOLS_PPO |= {"ACTOR_ACTIVATION_FUNCTION": "TANH", "CRITIC_ACTIVATION_FUNCTION
 WORKS = {
     "PPO, CartPole, RL Zoo's settings": Work("ppo", "CartPole-v1", 40_960, n_envs=8, params=TUNED),
     "PPO, CartPole, defaults": Work("ppo", "CartPole-v1", 20_480),
+    "PPO, CartPole, 4 × 128": Work("ppo", "CartPole-v1", 51_200, n_envs=4, params=SMALL_ROLLOUTS),
+    "PPO, CartPole, 64 × 64": Work("ppo", "CartPole-v1", 409_600, n_envs=64, params=WIDE_ROLLOUTS),
+    "PPO, CartPole, 64 × 64, batched": Work(
+        "ppo", "CartPole-v1", 409_600, n_envs=64, batched=True, params=WIDE_ROLLOUTS
+    ),
     "PPO, Hopper, defaults, normalised": Work("ppo", "Hopper-v5", 10_240, normalize=True, rltools=RLTOOLS_PPO),
     "A2C, CartPole, 8 envs": Work("a2c", "CartPole-v1", 60_000, n_envs=8),
     "DQN, CartPole, defaults": Work("dqn", "CartPole-v1", 16_000),
@@ -60,7 +67,7 @@ def contend(
     found = []
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            if name not in ("SBX", "RLtools"):
+            if name not in ("SBX", "RLtools", "Rejax"):
                 CONTENDERS[name](work.shortened(), 0)()
             for seed in range(repeats):
                 run = CONTENDERS[name](work, seed)
@@ -68,7 +75,7 @@ def contend(
                 timed.append(os.getpid())
                 started, runs = time.process_time(), 0
                 # The quick ones go again, to span the same time as plain SB3.
-                while not runs or (name in (FAST, "RLtools", "Env alone") and not plain_ends[seed].is_set()):
+                while not runs or (name in (FAST, "RLtools", "Rejax", "Env alone") and not plain_ends[seed].is_set()):
                     run()
                     runs += 1
                 found.append(runs * work.steps / (time.process_time() - started))

@@ -12,7 +12,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
 
 from seedbed.config.engines import ENGINES
-from seedbed.runners.sb3.fast import off_policy
+from seedbed.runners.sb3.fast import batch, off_policy, replay
 from seedbed.runners.sb3.model.agents import plain_class
 
 FAST_CLASSES = {algo: resolve_name(implementation.class_path) for algo, implementation in ENGINES["fast"].items()}
@@ -54,8 +54,10 @@ def box(*shape):
 
 @pytest.fixture(autouse=True)
 def noise_as_in_sb3(monkeypatch):
-    """The engine draws from NumPy, which is quicker. With torch's numbers, whole runs can be compared with SB3's."""
+    """The engine draws in quicker ways. With SB3's random numbers, whole runs can be compared."""
     monkeypatch.setattr(off_policy, "standard_normal", lambda *shape: torch.randn(shape).double().numpy())
+    monkeypatch.setattr(replay, "random_indices", lambda count, size: np.random.randint(0, count, size))
+    monkeypatch.setattr(batch, "permutation", np.random.permutation)
 
 
 def both_models(algo, spaces, params, n_envs=1, normalised=False, seed=0):

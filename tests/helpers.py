@@ -136,7 +136,7 @@ class Project:
     def __init__(self, folder, config=None):
         self.folder = Path(folder).absolute()
         with redirect_stdout(StringIO()):
-            init(Namespace(folder=self.folder))
+            init(Namespace(folder=self.folder, helper=False))
         for module in (ROOT / "tests/user_code").glob("*.py"):
             shutil.copy(module, self.folder)
         self.config = {}

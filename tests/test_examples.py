@@ -1,11 +1,13 @@
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 import yaml
 
 from helpers import ROOT, Project
 from seedbed.config.experiment import load_experiment
+from seedbed.runners.command import seedbed_run
 
 EXAMPLES = sorted(path.parent.name for path in ROOT.glob("examples/*/config.yaml"))
 QUICKEST = ("parallel", "zoo")
@@ -19,6 +21,7 @@ TINY_BUDGET = {
 SMALLER = {
     "gnn": {"agents": {"ppo": {"n_envs": 2}}},
     "parallel": {"agents": {"ppo": {"sweep": {"n_envs": [1, 4]}}}},
+    "own-script": {"steps": 256},
     "tuning": {"agents": {"ppo-tuned": {"tune": {"budget": 2}}, "a2c-tuned": None}},
     "selfplay": {"games": {"tag": {"rounds": 1, "steps": 128, "episodes": 4}}},
 }
@@ -41,9 +44,16 @@ def test_an_example_runs_on_a_tiny_budget(name, tmp_path):
         each.agent_name for each in [*experiment.pairings, *experiment.roles]
     }
     assert "No video" not in output and experiment.config.video == bool(list(project.results.glob("videos/*/*.mp4")))
+    if name == "own-script":
+        assert set(project.table("scores")["score_source"]) == {"final_evaluation"}
+        assert len(list(project.results.glob("videos/*/*.mp4"))) == 2
     if name == "parallel":
         assert project.table("agents").to_numpy().tolist()[-1] == ["ppo-n_envs=4-vec_env=subprocess", 4, "subprocess"]
         assert len(list(project.results.glob("plots/*/sweep-*"))) == 2
+
+
+def test_the_examples_helper_is_the_one_that_init_writes():
+    assert (ROOT / "examples/own-script/seedbed_run.py").read_text() == Path(seedbed_run.__file__).read_text()
 
 
 def test_every_config_in_the_docs_is_valid(tmp_path):

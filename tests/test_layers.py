@@ -97,6 +97,14 @@ def test_only_games_and_migrations_reach_past_the_runners_interface():
     assert reaching == {"runners", "selfplay", "migrations"}
 
 
+def test_a_script_meets_sb3s_runner_only_where_its_policy_is_played():
+    """So its job imports no torch. The helper is copied out of the package, and can import none of it."""
+    inside = re.compile(r"seedbed\.runners\.(sb3|fixed)\.")
+    own = {name.rpartition(".")[2]: others for name, others in own_imports().items() if ".runners.command." in name}
+    assert {name for name, others in own.items() if any(map(inside.match, others))} == {"playing", "loaded_policy"}
+    assert own["seedbed_run"] == set()
+
+
 def knows_the_runner(node):
     match node:
         case ast.Compare(left=ast.Attribute(attr="algo") | ast.Name(id="algo"), comparators=[ast.Constant(str())]):

@@ -48,7 +48,8 @@ def test_init_and_snakemake_work_from_an_installed_package(source, tmp_path):
 
     python = tmp_path / "env/bin/python"
     assert run(python, "-c", "import seedbed; print(seedbed.workflow_file())").startswith(str(tmp_path / "env"))
-    run("env/bin/seedbed", "init", "x")
+    run("env/bin/seedbed", "init", "x", "--helper")
+    run(python, "-c", "import seedbed_run", cwd="x")
     assert Path("x/config.yaml").read_text() == (ROOT / "config.yaml").read_text()
     Path("x/config.yaml").write_text(yaml.safe_dump(TINY))
     run(python, "-m", "snakemake", cwd="x", env=os.environ | {"PATH": "/usr/bin:/bin"})

@@ -1,8 +1,8 @@
 """Follows docs/tutorial.md on a tiny budget. Its files, edits and commands are read from the page."""
 
-import os
 import re
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +13,7 @@ from helpers import ROOT, carry_out, need, trained_in
 from seedbed.config.experiment import load_experiment
 from seedbed.plan.plan import plan_experiment
 from texts import numbers_after
+from tutorial_pages import blocks_in, follow
 
 PAGE = (ROOT / "docs/tutorial.md").read_text()
 REPLACEMENTS = {
@@ -35,53 +36,7 @@ class PressesCtrlC:
         if step == 2048 and "PRESS_CTRL_C" in os.environ:
             os.killpg(os.getsid(0), signal.SIGINT)
 """
-
-
-def blocks_of(step):
-    """Each code block of a numbered step: the text above it, its language and its content."""
-    section = PAGE.split(f"\n## {step}. ")[1].split("\n## ")[0]
-    for original, replacement in REPLACEMENTS.items():
-        section = section.replace(original, replacement)
-    return re.findall(r"(.*?)```(\w+)\n(.*?)```", section, re.DOTALL)
-
-
-def follow(blocks):
-    """Does what the blocks say, and gives what each command printed."""
-    outputs = []
-    for prose, language, text in blocks:
-        if language == "console":
-            outputs += [enter(*entry.splitlines()) for entry in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
-        else:
-            file = Path(re.findall(r"`(\w+\.\w+|Snakefile)`", prose)[-1])
-            file.write_text(patched(file.read_text(), text) if language == "diff" else text)
-    return outputs
-
-
-def patched(content, diff):
-    """A diff's added lines go after its lines of context, or with none at the end."""
-    lines = diff.splitlines(keepends=True)
-    context = "".join(line[1:] for line in lines if line.startswith(" "))
-    added = "".join(line[1:] for line in lines if line.startswith("+"))
-    if not context:
-        return content + added
-    assert content.count(context) == 1
-    return content.replace(context, context + added)
-
-
-def enter(command, *shown):
-    """Runs a command, and interrupts it if the page shows that."""
-    if command.startswith("cd "):
-        os.chdir(command.removeprefix("cd "))
-        return ""
-    is_interrupted = "^C" in shown
-    environment = os.environ | ({"PRESS_CTRL_C": "1"} if is_interrupted else {})
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 900}
-    ran = subprocess.run(command.split(), env=environment, start_new_session=is_interrupted, **options)
-    assert (ran.returncode != 0) == is_interrupted, ran.stdout
-    # Lines with numbers or columns depend on the budget.
-    if shown and not re.search(r"\d|  |^\.\.\.$", shown[-1]):
-        assert ran.stdout.splitlines()[-1] == shown[-1]
-    return ran.stdout
+blocks_of = partial(blocks_in, PAGE, REPLACEMENTS)
 
 
 @pytest.mark.snakemake

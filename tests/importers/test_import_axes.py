@@ -160,7 +160,7 @@ def test_each_tag_has_its_librarys_axis(library):
 
 def test_steps_per_converts_numbered_evaluations_and_leaves_env_steps():
     log("logs/a", [(tag, gap * n, n) for n in range(4) for tag, gap in ((STOIX, 1), ("trainer/loss", 50))])
-    assert axes(imported(steps_per=50)[1]) == dict.fromkeys([STOIX, "trainer/loss"], (None, 150))
+    assert axes(imported(steps_per=50)[1]) == dict.fromkeys(["eval/mean_reward", STOIX, "trainer/loss"], (None, 150))
 
 
 def test_frames_go_before_the_actions_of_drq():
@@ -179,14 +179,14 @@ def test_the_step_of_a_wandb_panel_is_env_steps_only_if_the_import_says_so():
 
 
 def test_another_experiment_keeps_the_axes_and_opens_without_its_sources():
-    log("logs/a", [("Reward / Total reward (mean)", 50 * n, n) for n in range(4)])
+    log("logs/a", [("Reward / Bonus", 50 * n, n) for n in range(4)])
     log("logs/b", cleanrl([2, 1, 9]))
     imported({"name": "first"}, steps_per=2)
     shutil.rmtree("logs")
     assert column(seedbed.load("results/first"), "score") == [None, 4]
     results, findings = report_on({"imports": [{"results": "results/first"}]})
     assert (column(results, "score"), column(results, "steps")) == ([None, 4], [300, 10000])
-    assert axes(findings) == {"Reward / Total reward (mean)": (None, 300)}
+    assert axes(findings) == {"Reward / Bonus": (None, 300)}
 
 
 def test_final_episodes_that_another_experiment_took_for_a_curve_are_scored_again():

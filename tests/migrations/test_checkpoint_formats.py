@@ -101,7 +101,7 @@ def assert_ends_with(run, weights, exactly):
 def assert_goes_on_in_the_new_revision(run, weights):
     """It draws other random numbers, so only its optimiser's count of steps is the unbroken run's."""
     assert not run.result().exact
-    assert numbers_after("fast engine changed", "\n".join(run.result().warnings))[:2] == [1, 2]
+    assert numbers_after("fast engine changed", "\n".join(run.result().warnings))[:2] == [1, 3]
     _, parameters, _ = load_from_zip_file(run.folder / "model.zip", load_data=False)
     optimizer = parameters.get("policy.optimizer") or parameters["actor.optimizer"]
     assert optimizer["state"][0]["step"] == {"ppo": 24, "sac": 38}[run.spec().algo]

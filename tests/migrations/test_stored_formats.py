@@ -232,7 +232,7 @@ def test_verify_names_the_fast_engines_revision():
     project = Project("project")
     unpack("format-1-study", project.folder)
     output = project.run("seedbed", "verify", "--env", "swing", "--agent", "fast-ppo", ok=False)
-    assert "DIFFERS" in output and numbers_after("fast engine changed", output)[:2] == [1, 2]
+    assert "DIFFERS" in output and numbers_after("fast engine changed", output)[:2] == [1, 3]
 
 
 def test_a_newer_format_is_refused_in_words():

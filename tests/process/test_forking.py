@@ -14,7 +14,7 @@ import pytest
 
 from helpers import ON_POLICY, TINY, Project, timeless
 from seedbed.bundle import fork_client_command
-from seedbed.process.fork_protocol import ADDRESS_VARIABLE
+from seedbed.process.fork_protocol import ADDRESS_VARIABLE, RESULTS_ADDRESS_VARIABLE
 from seedbed.process.fork_server_start import ForkServer
 
 pytestmark = [pytest.mark.cold, pytest.mark.skipif(sys.platform != "linux", reason="jobs are forked only on Linux")]
@@ -56,6 +56,20 @@ def test_a_fork_has_its_jobs_arguments_streams_and_variables_and_nothing_of_the_
     code = f"print(sys.argv[1:], input(), os.environ['TMPDIR'], 'LEFT' in os.environ, {constant}); sys.exit(3)"
     found = run(code, "a b", "é", given="typed\n", env=os.environ | {"TMPDIR": "/elsewhere"})
     assert found == (f"['a b', 'é'] typed /elsewhere False {1 / 3}\n", 3)
+
+
+def test_the_scripts_of_results_go_to_their_own_server_if_there_is_one(server, monkeypatch):
+    def preloaded(script):
+        Path(script).write_text("import sys; print(*sorted({'colorsys', 'netrc'} & set(sys.modules)))")
+        return subprocess.check_output(fork_client_command([script]), text=True, timeout=60).strip()
+
+    monkeypatch.setenv(RESULTS_ADDRESS_VARIABLE, "")
+    server()
+    assert preloaded("plot.py") == "colorsys"
+    second = ForkServer(RESULTS_ADDRESS_VARIABLE)
+    second.start(["netrc"])
+    assert (preloaded("plot.py"), preloaded("train.py")) == ("netrc", "colorsys")
+    second.stop()
 
 
 def test_a_job_ends_as_python_would_end_it(server):

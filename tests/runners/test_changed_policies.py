@@ -26,6 +26,7 @@ from helpers import OFF_POLICY, ON_POLICY, TINY, outcome, planned, report_on, st
 from seedbed.errors import UserError
 from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.evaluation.players import saved_network
+from seedbed.runners.sb3.fast.actors import GaussianActor
 from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.training.trainer import Trainer
 
@@ -166,8 +167,14 @@ def models_of(algo):
 
 @pytest.fixture
 def draws_as_in_sb3(monkeypatch):
-    """PPO's and A2C's Gaussian noise then comes from torch on both engines."""
-    monkeypatch.setattr(np.random, "standard_normal", lambda shape: torch.randn(shape).double().numpy())
+    """PPO's and A2C's Gaussian noise then comes from torch on both engines, one step at a time."""
+
+    monkeypatch.setattr(GaussianActor, "draws", lambda _, steps, count: np.zeros((steps, count, 2)))
+
+    def act(self, rows, masks, draws, act=GaussianActor.act):
+        return act(self, rows, masks, torch.randn(draws.shape).double().numpy())
+
+    monkeypatch.setattr(GaussianActor, "act", act)
 
 
 @pytest.mark.parametrize(("algo", "change"), CASES)

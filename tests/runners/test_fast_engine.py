@@ -3,7 +3,9 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from copy import deepcopy
+from itertools import pairwise, permutations
 from unittest.mock import Mock
 
 import gymnasium as gym
@@ -33,10 +35,12 @@ from both_engines import (
 from helpers import OFF_POLICY, ON_POLICY, planned, points_of, train
 from seedbed.config.engines import check_device, why_not_covered
 from seedbed.errors import UserError
+from seedbed.runners.sb3.fast.batch import permutation
 from seedbed.runners.sb3.fast.coverage import uncovered_setting
 from seedbed.runners.sb3.fast.features import Features, each_array
 from seedbed.runners.sb3.fast.mlp import Mlp
 from seedbed.runners.sb3.fast.normalising import step_function
+from seedbed.runners.sb3.fast.replay import random_indices
 from seedbed.runners.sb3.smoke_test.agent_check import check_agent
 from seedbed.runners.sb3.training.hooks import StepHook
 
@@ -285,6 +289,11 @@ def test_sb3_trains_the_off_policy_agents_that_the_kernels_do_not_cover(algo, pa
     assert_same_training(plain, fast)
 
 
+def test_a_minibatch_draws_each_stored_step_equally_often():
+    np.random.seed(0)
+    np.testing.assert_allclose(np.bincount(random_indices(5, 50_000)), np.full(5, 10_000), rtol=0.03)
+
+
 def test_hindsight_replay_feeds_the_kernels():
     def trained(kind):
         env = BitFlippingEnv(4, continuous=True, max_steps=4)
@@ -312,6 +321,41 @@ def test_predict_gives_the_actions_of_sb3s_policy(data, algo, count):
         observations = each_array(lambda array: array[0], observations)
     ours, theirs = (each.predict(observations, deterministic=True, **masks)[0] for each in (model, model.policy))
     np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5, strict=True)
+
+
+@pytest.mark.parametrize("samples", [1, 5, 16, 64, 100, 150])
+@pytest.mark.parametrize("widths", [[3, 64, 64, 2], [17, 33, 7, 1], [9, 130, 129, 5]])
+def test_an_mlps_passes_match_torchs_for_whole_tiles_and_parts_of_them(widths, samples):
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(*sizes) for sizes in pairwise(widths)]
+    network = torch.nn.Sequential(layers[0], torch.nn.Tanh(), layers[1], torch.nn.Tanh(), layers[2])
+    inputs, output_grad = torch.randn(widths[0], samples), torch.randn(widths[-1], samples)
+    outputs = network(inputs.T).T
+    outputs.backward(output_grad)
+
+    weights = torch.nn.utils.parameters_to_vector(network.parameters()).detach().numpy()
+    grads = np.full_like(weights, np.nan)
+    mlp = Mlp(widths, True, weights, grads)
+    np.testing.assert_allclose(mlp.forward(inputs.numpy()), outputs.detach(), 1e-4, 1e-5)
+    mlp.backward(output_grad.numpy())
+    np.testing.assert_allclose(grads, torch.cat([each.grad.ravel() for each in network.parameters()]), 1e-4, 1e-4)
+
+
+def test_every_order_of_the_samples_is_equally_likely():
+    np.random.seed(0)
+    counts = Counter(tuple(permutation(4)) for _ in range(12_000))
+    assert set(counts) == set(permutations(range(4)))
+    np.testing.assert_allclose(list(counts.values()), 500, atol=80)
+
+
+@pytest.mark.parametrize("actions", [CHOICES[0], box(2)])
+@pytest.mark.parametrize("count", [1, 3])
+def test_predict_takes_observations_that_cannot_be_written_to(actions, count):
+    _, model = both_models("a2c", (box(3), actions), {}, count)
+    observations = model.env.reset()
+    wanted, _ = model.predict(observations, deterministic=True)
+    observations.setflags(write=False)
+    np.testing.assert_array_equal(model.predict(observations, deterministic=True)[0], wanted)
 
 
 def test_the_tanh_is_exact_to_float32_and_lets_nan_through():

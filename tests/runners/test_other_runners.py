@@ -60,7 +60,7 @@ def test_it_goes_from_a_config_to_the_report():
     [table] = settings_tables(findings)
     assert SettingRow("climb", ("0.5", ""), differs=False) in table.rows
     assert "hill (climb)" in (project.results / "report.html").read_text()
-    with pytest.raises(UserError, match="saves no policy"):
+    with pytest.raises(UserError, match="no model"):
         results.model("CartPole-v1", "hill")
 
     shutil.rmtree(project.results.parent / ".store")

@@ -6,6 +6,7 @@ import select
 import shlex
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ import pytest
 from helpers import ON_POLICY, ROOT, TINY, Project, carry_out, planned, train, trained_in
 from seedbed.config.experiment import expand
 from seedbed.plan.plan import plan_experiment
+from seedbed.runners.command import seedbed_run
 from seedbed.store.run import StoredRun
 from test_tuning import CONFIG as SEARCH
 from test_tuning import HILL, TUNE
@@ -31,6 +33,22 @@ FREEZER = Path("/sys/fs/cgroup/freezer")
 SLOW = {"id": "CartPole-v1", "wrappers": ["my_code.Dawdling"]}
 QUICKLY = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
 PPO = {"algo": "ppo", "params": ON_POLICY}
+# On the cluster, each of its first two starts waits for the time limit.
+SCRIPT = """
+import os, random, sys, time
+import seedbed_run
+
+random.seed(int(sys.argv[1]))
+state = seedbed_run.load() or {"step": 0, "total": 0.0}
+while state["step"] < 1000:
+    state["step"] += 10
+    state["total"] += random.random()
+    seedbed_run.log(state["step"], episode_return=state["total"], SPS=time.time())
+    while "SLURM_JOB_ID" in os.environ and state["step"] in (300, 600) and not seedbed_run.checkpoint_is_due():
+        time.sleep(0.1)
+    if seedbed_run.checkpoint_is_due():
+        seedbed_run.save(state)
+"""
 
 
 def is_alive(process):
@@ -96,21 +114,32 @@ def started(project, inside, *words):
 
 
 @pytest.mark.slow
-def test_six_runs_take_two_allocations_and_outlast_a_time_limit(on_cluster):
+def test_packs_of_runs_and_of_scripts_outlast_their_time_limits(on_cluster):
     agent = PPO | {"resources": {"pack": 3, "runtime": 1, "mem_mb": 500, "gpu": 1}}
-    config = TINY | {"envs": {"slow": SLOW}, "agents": {"ppo": agent}, "seeds": 6, "precheck": False}
+    script = {"command": [sys.executable, "script.py", "{seed}"], "steps": 1000, "seeds": 2, "same_env": True}
+    script["resources"] = {"pack": 2, "runtime": 1, "mem_mb": 100}
+    config = TINY | {"envs": {"slow": SLOW}, "agents": {"ppo": agent, "own": script}, "seeds": 6, "precheck": False}
     project = Project("project", config)
+    (project.folder / "script.py").write_text(SCRIPT)
+    shutil.copy(seedbed_run.__file__, project.folder)
     inside = on_cluster(project.folder)
     # One pack at a time, or a small machine would spend each job's minute on importing torch.
     project.run(*inside, "scontrol", "update", "NodeName=node2", "State=DRAIN", "Reason=test")
-    folders = [project.folder / "results/.store" / run["fingerprint"] for run in project.status()]
-    markers = [folder.relative_to(project.folder) / "done" for folder in folders]
-    with started(project, inside, "DAWDLING_SEEDS=0,1", "snakemake", *markers) as (snakemake, until):
-        until(lambda: len(jobs(project, inside)) >= 2)
-        packs = jobs(project, inside)
+    runs = project.status()
+    folders = [project.folder / "results/.store" / run["fingerprint"] for run in runs if run["agent"] == "ppo"]
+    targets = [folder.relative_to(project.folder) / "done" for folder in folders]
+    targets.append("results/tiny/runs/slow/own/seed-0/scalars.csv")
+    targets.append("results/tiny/runs/slow/own/seed-1/scalars.csv")
+
+    def packs_of_ppo():
+        return [job for job in jobs(project, inside) if job["NumCPUs"] != "2" or job["MinMemoryNode"] != "200M"]
+
+    with started(project, inside, "DAWDLING_SEEDS=0,1", "snakemake", *targets) as (snakemake, until):
+        until(lambda: len(packs_of_ppo()) >= 2)
+        packs = packs_of_ppo()
         assert [(job["NumCPUs"], job["MinMemoryNode"]) for job in packs] == [("3", "1500M")] * 2
         assert all(re.search(r"gpu(:1)?$", job.get("TresPerJob", "") + job.get("TresPerNode", "")) for job in packs)
-        until(lambda: len(jobs(project, inside)) > 2)
+        until(lambda: len(packs_of_ppo()) > 2)
         (project.folder / "hurry").touch()
     output = (project.folder / "output.log").read_text()
     assert snakemake.returncode == 0 and "slow/ppo/seed-0: resumed at step" in output, output
@@ -119,6 +148,11 @@ def test_six_runs_take_two_allocations_and_outlast_a_time_limit(on_cluster):
         local = train(planned(PPO, SLOW, seeds=[seed])).result()
         assert StoredRun(folder).result().digest == local.digest
     assert StoredRun(folders[0]).result().segments >= 2 and StoredRun(folders[0]).result().exact
+
+    record = project.record("slow/own/seed-0")
+    assert (record["steps"], record["exact"]) == (1000, None) and record["segments"] >= 3, output
+    project.run("seedbed", "verify", "--agent=own", "--all")
+    assert project.record("slow/own/seed-0")["exact"] and project.record("slow/own/seed-1")["exact"]
 
 
 @pytest.mark.slow

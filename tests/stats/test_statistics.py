@@ -133,3 +133,9 @@ def test_unlike_steps_are_interpolated_and_never_extrapolated():
 def test_smoothing_looks_only_back():
     x, values = run_curve(np.array([1, 1, 2, 3, 4]), np.array([1.0, 3, 4, np.nan, 8]), smooth=3)
     np.testing.assert_array_equal([x, values], [[1, 2, 3, 4], [2, 3, np.nan, 6]])
+
+
+def test_an_interval_does_not_end_at_the_worst_run_unless_that_is_a_bound():
+    scores = np.array([0.25, 0.25, 0.5])
+    assert estimate([EnvSample(scores)], "mean", "auto").low < 0.2
+    assert estimate([EnvSample(scores, Scale(low=0.25))], "mean", "auto").low == pytest.approx(0.252, abs=0.001)

@@ -13,7 +13,7 @@ import pytest
 from helpers import ON_POLICY, planned, stored
 from seedbed import locks
 from seedbed.errors import UserError
-from seedbed.process.gpus import least_used_gpu
+from seedbed.process.gpus import least_used_gpus
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.steps.train import train
 from seedbed.store.run import StoredRun
@@ -57,13 +57,13 @@ def test_runs_take_the_gpu_that_has_the_fewest(tmp_path, monkeypatch):
 
     stacks = []
 
-    def start(device="cuda", visible=None, on_cluster=False):
+    def start(number=1, visible=None, on_cluster=False):
         """What a new process would see, and the means to end it."""
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
         if visible is None:
             del os.environ["CUDA_VISIBLE_DEVICES"]
         stacks.append(stack := ExitStack())
-        stack.enter_context(least_used_gpu(device, on_cluster))
+        stack.enter_context(least_used_gpus(number, on_cluster))
         return os.environ.get("CUDA_VISIBLE_DEVICES"), stack
 
     runs = [start() for _ in range(4)]
@@ -72,4 +72,5 @@ def test_runs_take_the_gpu_that_has_the_fewest(tmp_path, monkeypatch):
     assert start()[0] == "GPU-b"
     given = [start(visible="3,5", on_cluster=True) for _ in range(3)]
     assert [gpu for gpu, _ in given] == ["3", "5", "3"]
-    assert [start("cuda:1")[0], start("cpu")[0], start(on_cluster=True)[0]] == [None] * 3
+    assert [start(2, visible="3,5,7")[0], start(2, visible="3,5")[0]] == ["7,5", "3,5"]
+    assert [start(0)[0], start(on_cluster=True)[0]] == [None] * 2

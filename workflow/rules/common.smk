@@ -1,5 +1,9 @@
+import gc
 import os
 import re
+
+# These modules and a large study are millions of objects that stay, and the collector would keep walking them.
+gc.set_threshold(100_000)
 
 from seedbed.plan.jobs import (
     Aggregate,

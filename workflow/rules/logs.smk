@@ -1,3 +1,10 @@
+rule imported_files:
+    """The files of `imports` that your own rules make. A command brings them up to date before it plans its runs."""
+    input:
+        lambda wildcards: sorted(SEEDBED.source_rules.files),
+    localrule: True
+
+
 rule merge_events:
     """Merges a run's event files, one for each time that it was started, into one. An imported run is read here.
 

@@ -25,6 +25,10 @@ class FailedError(UserError):
         return f"{self.cause}\n{self.stack}" if self.stack else self.cause
 
 
+class GiveUpError(FailedError):
+    """A failure that another job would only repeat, so a cluster gets none."""
+
+
 def failure_of(error: BaseException) -> FailedError:
     """The failure that an exception stands for. An error in words gets no stack."""
     if isinstance(error, FailedError):

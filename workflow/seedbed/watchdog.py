@@ -12,6 +12,7 @@ class Activity(IntEnum):
     BUILDING_ENVS = 1
     STEPPING_ENVS = 2
     RESTORING = 3
+    RUNNING_SCRIPT = 4
 
 
 # The number of pings so far, times the number of activities, plus the activity that the last one began.

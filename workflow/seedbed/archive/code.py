@@ -5,29 +5,47 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from seedbed.archive.draft import ArchiveDraft, is_private
+from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.paths import absolute, is_inside
 from seedbed.archive.settings import CONFIG
 from seedbed.errors import UserError, truncated_list
 from seedbed.plan.plan import Plan
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.modules import own_modules
-from seedbed.usercode.sources import SourceFile
+from seedbed.usercode.sources import SourceFile, is_private
 from seedbed.usercode.versions import Versions
 
 
 class CodePacker:
-    """`snapshots` are those of the runs and members. It must see them before any data is given a place."""
+    """`snapshots` are those of the runs and members. It must see them before any data is given a place.
 
-    def __init__(self, plan: Plan, draft: ArchiveDraft, snapshots: Iterable[str | None]) -> None:
+    `script_snapshots` are those among them whose runs another program trained.
+    """
+
+    def __init__(
+        self, plan: Plan, draft: ArchiveDraft, snapshots: Iterable[str | None], script_snapshots: Iterable[str | None]
+    ) -> None:
         self._planner = planner = plan.code
         self._draft = draft
         self._copies = Copies(draft.layout.folder)
         self._snapshots = {name: planner.copies.snapshot(name) for name in snapshots}
         self._of_runs = [file for files in self._snapshots.values() for file in files]
         self._versions = {each.use.lineage: each.version for each in planner.planned if each.version}
-        for file in [*self._of_runs, *(file for version in self._versions.values() for file in version.files)]:
-            self._find_place(file)
+        of_scripts = {file.path for name in script_snapshots for file in self._snapshots[name]}
+        for each in planner.planned:
+            if each.spec.program_words() and each.version:
+                of_scripts.update(file.path for file in each.version.files)
+        files = [*self._of_runs, *(file for version in self._versions.values() for file in version.files)]
+        outside = [file for file in files if file.absolute and file.path in of_scripts and not file.module]
+        for file in files:
+            if file not in outside:
+                self._find_place(file)
+        # The topmost first, so that those below it stay below it.
+        for path in sorted(map(_location, outside), key=lambda path: len(path.parts)):
+            draft.notes.append(
+                f"The code in {Path(*draft.places.of(path).parts[:2])} lay outside the experiment's folder. "
+                "`seedbed verify` needs it where the command or its interpreter looks for it."
+            )
         # What the command that trained the runs started with, if the code has been edited since.
         earlier = planner.copies.snapshot(planner.as_of.snapshot) if planner.as_of else []
         self._earlier = {file.path: file for file in earlier}
@@ -52,7 +70,7 @@ class CodePacker:
 
     def _copied(self, files: list[SourceFile]) -> list[SourceFile]:
         for file in files:
-            if file.is_python:
+            if file.has_copy:
                 self._copies.add(file, self._planner.copies.require_content(file))
         return [self._moved(file) for file in files]
 
@@ -74,6 +92,8 @@ class CodePacker:
                     lineage, [replace(version, source_hashes=source_hashes, outputs=[])]
                 )
                 files += version.source_hashes[-1].files
+        # A lineage is named after its spec, so a secret renames it too.
+        self._draft.add(self._copies.folders[0].glob("versions/*.json"))
         for file in {file.path: file for file in files}.values():
             self._pack(self._as_planned(file))
         # Planning reads these also where a `code_version` keeps them from counting.

@@ -3,7 +3,6 @@
 import shutil
 import zipfile
 from collections.abc import Iterable
-from fnmatch import fnmatch
 from pathlib import Path
 
 from seedbed.archive.paths import ArchivePaths, absolute
@@ -11,17 +10,8 @@ from seedbed.errors import UserError
 from seedbed.files import replacing, write_file
 from seedbed.results.layout import Layout
 
-_PRIVATE_NAMES = (
-    *(".env*", "*.env", ".netrc", ".pypirc", ".git", ".ssh", ".aws", "pyvenv.cfg", "conda-meta"),
-    *("*.pem", "*.key", "id_rsa*", "id_ed25519*", "credentials*", "secret.*", "secrets*", "token", "token.*"),
-)
 # A zip has no time zone. A time in the reader's future would look like clock skew to Snakemake.
 _TIME_OF_ALL_FILES = (2000, 1, 1, 0, 0, 0)
-
-
-def is_private(place: Path) -> bool:
-    """Whether a path has the usual name of a secret, a Git repository or a virtual env."""
-    return any(fnmatch(name.lower(), pattern) for name in place.parts for pattern in _PRIVATE_NAMES)
 
 
 class ArchiveDraft:
@@ -32,6 +22,8 @@ class ArchiveDraft:
         self.places = places
         self.layout = Layout(folder / places.results)
         self.files: set[Path] = set()
+        # Those that scripts wrote, which may have any name and any form.
+        self.of_scripts: set[Path] = set()
         self.notes: list[str] = []
         self._sources: dict[Path, Path] = {}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seedbed.archive.code import CodePacker
-from seedbed.archive.draft import ArchiveDraft, is_private
+from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.paths import absolute, is_inside
 from seedbed.archive.settings import CONFIG
 from seedbed.bundle import CONDA_FILE, bundled
@@ -17,6 +17,7 @@ from seedbed.plan.plan import Plan
 from seedbed.plan.publishing import style_files
 from seedbed.runners.registry import runners_file_names
 from seedbed.store.inputs import files_at
+from seedbed.usercode.sources import is_private
 from seedbed.usercode.syntax import read_syntax
 
 # Where Snakemake looks, in its order.

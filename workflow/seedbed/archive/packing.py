@@ -11,7 +11,7 @@ from seedbed.archive.code import CodePacker
 from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.own_files import RulePacker, pack_included, pack_profiles_and_style
 from seedbed.archive.redraw import check_own_rules, redraw
-from seedbed.archive.requirements import recorded_versions, requirements_text
+from seedbed.archive.requirements import recorded_pins, recorded_versions, requirements_text
 from seedbed.archive.runs import RunPacker
 from seedbed.archive.secrets import SecretRemover
 from seedbed.archive.settings import CONFIG, config_text, pack_imports, pack_inputs, zoo_files
@@ -37,7 +37,7 @@ def pack(
     :param included: further files and folders, from `--include`.
     """
     runs = RunPacker(plan, draft, with_models)
-    code = CodePacker(plan, draft, runs.snapshots())
+    code = CodePacker(plan, draft, runs.snapshots(), [record.code for record in runs.of_scripts])
     code.pack_modules()
     draft.write(CONFIG, config_text(raw_config, draft.places, secrets))
     pack_inputs(plan, draft)
@@ -59,14 +59,25 @@ def pack(
     redraw(draft, plan.layout, secrets.renamed)
     if has_own_rules:
         check_own_rules(draft)
-    versions = recorded_versions(runs.outcomes)
+    versions = recorded_versions(outcome for outcome in runs.outcomes if outcome not in runs.of_scripts)
+    scripts = {}
+    for agent in dict.fromkeys(record.agent for record in runs.of_scripts):
+        own = recorded_versions(record for record in runs.of_scripts if record.agent == agent)
+        draft.write(Path(f"requirements-{agent}.txt"), "\n".join(recorded_pins(own)) + "\n")
+        scripts[agent] = own.get("python", [None])[0]
     draft.write(Path("requirements.txt"), requirements_text(plan, draft, versions))
-    draft.write(Path("README.md"), _readme(plan, draft, runs.outcomes, versions, with_models))
+    draft.write(Path("README.md"), _readme(plan, draft, runs.outcomes, versions, scripts, with_models))
 
 
 def _readme(
-    plan: Plan, draft: ArchiveDraft, outcomes: list[Outcome], versions: dict[str, list[str]], with_models: bool
+    plan: Plan,
+    draft: ArchiveDraft,
+    outcomes: list[Outcome],
+    versions: dict[str, list[str]],
+    scripts: dict[str, str | None],
+    with_models: bool,
 ) -> str:
+    """:param scripts: the version of Python, if any, of each agent that has an interpreter of its own."""
     source = Path(__file__).with_name("README.md.jinja").read_text(encoding="utf-8")
     template = jinja2.Template(source, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
     return template.render(
@@ -74,6 +85,7 @@ def _readme(
         seedbed=seedbed.__version__,
         python=versions.get("python", [platform.python_version()])[0],
         results=draft.places.results.as_posix(),
+        scripts=scripts,
         with_models=with_models,
         trains=bool(outcomes),
         hardware=list(dict.fromkeys(", ".join(outcome.hardware.values()) for outcome in outcomes)),

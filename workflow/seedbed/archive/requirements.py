@@ -29,12 +29,14 @@ def recorded_versions(outcomes: Iterable[Outcome]) -> dict[str, list[str]]:
     return {name: [version for version, _ in each.most_common()] for name, each in counts.items()}
 
 
+def recorded_pins(recorded: dict[str, list[str]]) -> list[str]:
+    pins = [_pin(name, recorded[name]) for name in sorted(recorded) if name not in _NOT_FOR_PIP]
+    return ["# As the runs recorded them.", *pins] if pins else []
+
+
 def requirements_text(plan: Plan, draft: ArchiveDraft, recorded: dict[str, list[str]]) -> str:
     """The draft must have all its modules."""
-    lines = []
-    pinned = {name: versions for name, versions in recorded.items() if name not in _NOT_FOR_PIP}
-    if pinned:
-        lines += ["# As the runs recorded them.", *(_pin(name, pinned[name]) for name in sorted(pinned))]
+    lines = recorded_pins(recorded)
     installed = package_versions(_other_modules(plan, draft))
     lines.append("# As installed when the archive was made.")
     lines += [_pin(name, [installed[name]]) for name in sorted(set(installed) - {*recorded, *_NOT_FOR_PIP})]

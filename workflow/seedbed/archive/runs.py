@@ -39,6 +39,8 @@ class RunPacker:
                 raise UserError(f"{folder}: its run.json is damaged. Delete that file, and run snakemake.")
             self.runs[run.name.key] = record
         self.games = {game.key: played for game in plan.games if (played := game.published_record(plan.layout))}
+        # Another interpreter trained these.
+        self.of_scripts = [record for record in self.runs.values() if record.run_spec().program_words()]
         self.outcomes = [*self.runs.values(), *(member for game in self.games.values() for member in game.runs)]
 
     def snapshots(self) -> list[str | None]:
@@ -81,6 +83,8 @@ class RunPacker:
         self._copy_those_there([*(folder / name for name in RUN_CSVS), layout.scores(key)])
         if self._with_models:
             self._copy_those_there(folder / name for name in record.files)
+            if record in self.of_scripts:
+                draft.of_scripts.update(draft.places.of(folder / name) for name in record.files)
         # Only the store knows what the precheck found.
         warnings = [*record.warnings, *report_warnings(self._plan.experiment.store, spec, record.env)]
         moved = replace(

@@ -93,7 +93,9 @@ class SecretRemover:
         finder = self._finder_for_models()
         for place in sorted(draft.files):
             path = draft.folder / place
-            if place.is_relative_to(draft.places.results) or place.is_relative_to(draft.places.store):
+            if place in draft.of_scripts:
+                self._in_scripts_file(draft, place)
+            elif place.is_relative_to(draft.places.results) or place.is_relative_to(draft.places.store):
                 if place.suffix == ".json":
                     self._in_record(path)
                 elif finder:
@@ -101,6 +103,13 @@ class SecretRemover:
                 draft.move(place, Path(self.renamed(str(place))))
             elif place.name == RUN_RECORD:  # Of an imported experiment, which has secrets of its own.
                 write_json(path, masked(json.loads(path.read_bytes()), self._secrets))
+
+    def _in_scripts_file(self, draft: ArchiveDraft, place: Path) -> None:
+        """A script may repeat its arguments anywhere. A mask of the same length keeps the offsets in a binary file."""
+        distinctive = list(filter(is_distinctive, self._secrets))
+        if distinctive and _holding(draft, [place], distinctive):
+            content = (draft.folder / place).read_bytes()
+            draft.write(place, _pattern(distinctive).sub(lambda found: b"x" * len(found[0]), content))
 
     def _finder_for_models(self) -> ValueFinder:
         """A plain word counts only if it was handed to the algorithm, since SB3 has such settings too."""
@@ -167,6 +176,10 @@ def _with_present_value(value: Any, place: Place) -> Any:
     return os.environ.get(value[FROM_ENV], "") if is_from_env(value) else value
 
 
+def _pattern(secrets: list[str]) -> re.Pattern[bytes]:
+    return re.compile(b"|".join(re.escape(os.fsencode(text)) for secret in secrets for text in spellings(secret)))
+
+
 def _holding(draft: ArchiveDraft, places: list[Path], secrets: list[str]) -> list[Path]:
-    pattern = re.compile(b"|".join(re.escape(os.fsencode(text)) for secret in secrets for text in spellings(secret)))
+    pattern = _pattern(secrets)
     return [place for place in places if file_matches(draft.folder / place, pattern)]

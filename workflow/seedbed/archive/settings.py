@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from seedbed.archive.draft import ArchiveDraft, is_private
+from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.paths import ArchivePaths, is_inside
 from seedbed.archive.secrets import SecretRemover
 from seedbed.config.resolved import as_yaml
@@ -19,6 +19,7 @@ from seedbed.records import as_plain
 from seedbed.results.layout import RUN_RECORD, Layout
 from seedbed.runners.registry import all_runners
 from seedbed.store.inputs import files_at, hashed_paths
+from seedbed.usercode.sources import is_private
 
 CONFIG = Path("config.yaml")
 

@@ -155,7 +155,7 @@ def _rank(run: StoredRun) -> tuple[bool, int]:
     """The best sample comes first: one that has ended without an inexact resume, and has come furthest."""
     result = run.result()
     if result is None:
-        return True, -run.checkpoint_step()
+        return True, -run.resume_step()
     return not result.exact, -result.steps
 
 
@@ -193,10 +193,10 @@ def _stored_sample(label: str, run: StoredRun) -> ReplaySample | None:
     if run.has_ended():
         content = read_run(run)
         return ReplaySample(label, content.spec, content.points, content.result.steps, content.result)
-    if not run.checkpoint_step():
+    if not run.resume_step():
         return None
     points, _, _ = read_segments(run.segments, run.logs_so_far())
-    return ReplaySample(label, run.spec(), points, run.checkpoint_step(), None)
+    return ReplaySample(label, run.spec(), points, run.resume_step(), None)
 
 
 def _roles(plan: Plan, arguments: Namespace) -> Iterator[_EditedAgent]:

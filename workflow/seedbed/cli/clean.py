@@ -26,7 +26,7 @@ class _Target:
         return self.run.checkpoints if self.only_checkpoints else self.run.folder
 
     def megabytes(self) -> float:
-        return sum(file.stat().st_size for file in self.path.rglob("*") if file.is_file()) / 1e6
+        return sum(file.lstat().st_size for file in self.path.rglob("*") if file.is_file()) / 1e6
 
 
 def clean(arguments: Namespace) -> None:

@@ -48,5 +48,5 @@ def as_diff(plan: Plan, edit: Edit) -> str:
 def _lines(plan: Plan, file: SourceFile | None) -> list[str] | None:
     if file is None:
         return []
-    content = plan.code.copies.content(file) if file.is_python else None
+    content = plan.code.copies.content(file) if file.has_copy else None
     return None if content is None else decode_source(content).splitlines()

@@ -51,7 +51,8 @@ def build_parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     add = command("init", "init.init", "make an experiment folder")
-    add("folder", type=Path, metavar="DIR")
+    add("folder", type=Path, nargs="?", default=Path(), metavar="DIR", help="default: this folder")
+    add("--helper", action="store_true", help="add seedbed_run.py, with which a script of your own logs and resumes")
 
     add = command("status", "status.status", "show every run, and which would train again", reads_config=True)
     add("--watch", action="store_true", help="refresh until every run has ended")

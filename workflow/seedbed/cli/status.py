@@ -201,12 +201,13 @@ def _decide_line(plan: Plan, test: SequentialTest) -> str:
 
 def _print_stacks(rows: list[_Row]) -> None:
     """Prints the stack of each failure once, with the runs that have it."""
-    runs_by_stack = defaultdict(list)
+    rows_by_stack = defaultdict(list)
     for row in rows:
         if row.status.state == Status.FAILED and row.status.stack:
-            runs_by_stack[row.status.stack].append(row.name.key)
-    for stack, runs in runs_by_stack.items():
-        print(f"\n{truncated_list(runs)} failed:\n{stack}")
+            # A script's failure names its own folder in the store.
+            rows_by_stack[row.status.stack.replace(row.fingerprint or "", "")].append(row)
+    for alike in rows_by_stack.values():
+        print(f"\n{truncated_list([row.name.key for row in alike])} failed:\n{alike[0].status.stack}")
 
 
 def _print_edits(plan: Plan, rows: list[_Row], as_diffs: bool) -> None:

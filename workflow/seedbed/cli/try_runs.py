@@ -57,6 +57,8 @@ def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> CostEs
     library_warnings: list[str] = []
     measured = measure_short_run(candidate.spec, candidate.options, steps, candidate.label, library_warnings.append)
     print(f"ok after {measured.steps:,} steps" if measured.steps else "ok", flush=True)
+    for line in measured.lines:
+        print(f"  {line}", flush=True)
     for line in library_warnings:
         show_once(line)
     for warning in dict.fromkeys([*warnings, *measured.warnings]):

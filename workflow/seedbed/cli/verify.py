@@ -2,9 +2,12 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec import structs
 
 from seedbed.cli.edits import describe_edits
 from seedbed.cli.experiment import chosen_runs, experiment_of
@@ -16,9 +19,13 @@ from seedbed.errors import UserError
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.runs import TrainedRun
 from seedbed.plan.variables import require_variables_of
+from seedbed.records import write_record
+from seedbed.results.layout import RESULTS_FORMAT, RUN_RECORD
+from seedbed.results.lock import current_holder
+from seedbed.results.manifests import rewrite
 from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.runners.progress import NEVER
-from seedbed.runners.registry import policy_runner_for
+from seedbed.runners.registry import policy_runner_for, runner_for
 from seedbed.runners.smoke_test import tester_for
 from seedbed.smoke_test.comparing import Difference, first_difference, other_causes, published_points
 from seedbed.smoke_test.scratch import scratch_store, train_in_scratch
@@ -27,25 +34,28 @@ from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.reading import RunContent, read_run
 from seedbed.store.repeatability import is_unrepeatable, unseeded_env_phrase
 from seedbed.store.result import Outcome
-from seedbed.store.run import RunOptions
+from seedbed.store.run import FORMAT, RunOptions
 from seedbed.usercode.copies import Copies
 
 _NO_KNOWN_CAUSE = (
-    "No change of settings, libraries or hardware, and no resume, explains that. Look for an env, a wrapper or a "
-    "callback that does not follow its seed, or for an edit to the results."
+    "No change of settings, libraries or hardware, and no resume, explains that. Look for an env, a wrapper, a "
+    "callback or a script that does not follow its seed, or for an edit to the results."
 )
 
 
 def verify(arguments: Namespace) -> int:
     """Verifies the chosen runs and members, and returns the exit code."""
     plan = plan_experiment(experiment_of(arguments))
-    checks: list[tuple[str, Callable[[], list[str]]]] = []
-    checks += [(run.name.key, partial(_verify_run, plan, run)) for run in _runs_to_verify(plan, arguments)]
-    checks += [(member.label, partial(_verify_member, plan, member)) for member in chosen_members(plan, arguments)]
+    # A label, whether weights are compared, and the check.
+    checks: list[tuple[str, bool, Callable[[], list[str]]]] = []
+    for run in _runs_to_verify(plan, arguments):
+        checks.append((run.name.key, runner_for(run.spec.algo).hashes_weights, partial(_verify_run, plan, run)))
+    for member in chosen_members(plan, arguments):
+        checks.append((member.label, True, partial(_verify_member, plan, member)))
     if not checks:
         raise UserError("No trained run fits that choice. `seedbed status` lists the runs.")
     verified = 0
-    for label, check in checks:
+    for label, has_weights, check in checks:
         try:
             problems = check()
         except UserError as error:
@@ -55,7 +65,7 @@ def verify(arguments: Namespace) -> int:
             print(f"{label}: DIFFERS. {' '.join(problems)}", flush=True)
         else:
             verified += 1
-            print(f"{label}: identical weights and curves.", flush=True)
+            print(f"{label}: identical {'weights and curves' if has_weights else 'curves'}.", flush=True)
     print(f"{verified} of {len(checks)} runs verified.")
     return 0 if verified == len(checks) else 1
 
@@ -77,9 +87,17 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     if not isinstance(record, TrainedRecord) or not (folder / "scalars.csv").exists():
         raise UserError(f"{folder}: has no results to verify. Run snakemake first.")
     spec = replace(run.spec, code_hash=record.run_spec().code_hash) if record.code else run.spec
-    again = _train_again(plan, spec, RunOptions(run.name.env, run.name.agent), record, record.code)
-    difference = first_difference(published_points(folder / "scalars.csv"), again.points)
-    problems = _problems(record, difference, _final_policy(plan, folder, spec), again)
+    # A script's number of threads is among its resources, and may change how it rounds.
+    options = RunOptions(run.name.env, run.name.agent, resources=run.options.resources, score=run.options.score)
+    again, runner = _train_again(plan, spec, options, record, record.code), runner_for(spec.algo)
+    published = published_points(folder / "scalars.csv")
+    difference = first_difference(runner.repeatable(published), runner.repeatable(again.points))
+    if runner.hashes_weights:
+        problems = _problems(record, difference, _final_policy(plan, folder, spec), again)
+    else:
+        problems = [difference.sentence()] if difference else []
+    if not problems and record.exact is None:
+        _record_as_exact(plan, run, record)
     changed = describe_differences(record.spec, spec.to_dict())
     edits = plan.code.edits_since(plan.code.of(run.options.code), spec.code_hash)
     if data := [edit for edit in edits if edit.is_data]:
@@ -87,6 +105,18 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     if problems and not _follows_its_seed(plan, run.spec):
         changed.append(f"the {unseeded_env_phrase(run.name.env)}")
     return _with_causes(problems, changed + other_causes(record, again.result, difference))
+
+
+def _record_as_exact(plan: Plan, run: TrainedRun, record: TrainedRecord) -> None:
+    layout, key = plan.layout, run.name.key
+    if current_holder(layout):  # That command counts on the files as they are.
+        return
+    with suppress(OSError):  # The results may be someone else's.
+        result = run.stored.result()
+        if result and result.digest == record.digest:
+            write_record(run.stored.result_file, structs.replace(result, exact=True), FORMAT, durable=True)
+        write = partial(write_record, record=structs.replace(record, exact=True), version=RESULTS_FORMAT)
+        rewrite(layout, layout.run_manifests(key)[0], layout.run(key) / RUN_RECORD, write)
 
 
 def _follows_its_seed(plan: Plan, spec: RunSpec) -> bool:

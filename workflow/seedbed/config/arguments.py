@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from seedbed.config.shell import as_program_call, split_command
 from seedbed.config.spec import FROM_ENV, is_from_env, is_import
 from seedbed.config.validation import ConfigError
 from seedbed.config.yaml_file import ITEMS, NAMED_SECTIONS
 
 _CALLS = {"wrappers", "env_wrappers", "vec_wrappers", "callbacks", "writers"}
 _MAPPINGS = {"kwargs", "env_kwargs", "params", "resources"}
+# Their words are arguments too.
+_COMMANDS = {"command", "resume"}
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -32,6 +36,8 @@ class Place(NamedTuple):
         first, dot, rest = key.partition(".")
         if self.names is not None:
             place = Place((*self.keys, first), (*self.names, first))
+        elif first in _COMMANDS:
+            place = Place((*self.keys, first), (first,))
         else:
             place = Place((*self.keys, first), () if first in _CALLS | _MAPPINGS else None)
         return place.below(rest) if dot else place
@@ -58,9 +64,28 @@ def map_values(data: Any, change: Callable[[Any, Place], Any], place: Place = TO
     if ITEMS in data:
         return {ITEMS: [[key, map_values(item, change, place.below(str(key)))] for key, item in data[ITEMS]]}
     return {
-        key: item if key == "import" and is_import(data) else map_values(item, change, place.below(str(key)))
+        key: item if key == "import" and is_import(data) else _map_entry(str(key), item, change, place)
         for key, item in data.items()
     }
+
+
+def _map_entry(key: str, item: Any, change: Callable[[Any, Place], Any], parent: Place) -> Any:
+    place = parent.below(key)
+    if key not in _COMMANDS or place.names != (key,) or parent.names is not None:
+        return map_values(item, change, place)
+    if parent.keys[-1:] in (("sweep",), ("space",)) and isinstance(item, list):
+        return [_map_command(each, change, place) for each in item]
+    return _map_command(item, change, place)
+
+
+def _map_command(command: Any, change: Callable[[Any, Place], Any], place: Place) -> Any:
+    """A text is taken word by word, as a spec has it. It becomes a list only if a word is replaced."""
+    words = command
+    if isinstance(command, str) and command.strip():
+        with suppress(ValueError):  # Validation says what is wrong.
+            words = as_program_call(split_command(command))
+    changed = map_values(words, change, place)
+    return command if changed == words else changed
 
 
 def _is_flag(item: Any) -> bool:

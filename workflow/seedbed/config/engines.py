@@ -11,7 +11,7 @@ FAST = "fast"
 # A run on the fast engine records its revision among its libraries' versions, under this name.
 REVISION_NAME = "fast engine"
 # Raise it with any change to the bits that the engine gives.
-REVISION = "revision 2"
+REVISION = "revision 3"
 # Stands in for NUMBA_CACHE_DIR where Seedbed has pointed that elsewhere for the user's own Numba code.
 KERNEL_CACHE_VARIABLE = "SEEDBED_KERNEL_CACHE"
 

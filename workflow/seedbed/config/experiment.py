@@ -31,6 +31,7 @@ from seedbed.config.workload import MAX_STAGES, entry_of, refuse_large_workload,
 from seedbed.config.yaml_file import parse_overrides, read_yaml
 from seedbed.errors import UserError, suggest
 from seedbed.names import folder_name
+from seedbed.runners.registry import runner_for
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,10 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         roles: list[Pairing] = []
         for name in config.games:
             roles += _roles(config, raw, name, warnings)
-    return Experiment(source, config, pairings, roles, list(dict.fromkeys(warnings)), swept, as_written)
+        experiment = Experiment(source, config, pairings, roles, list(dict.fromkeys(warnings)), swept, as_written)
+        for algo in dict.fromkeys(pairing.spec.algo for pairing in pairings):
+            runner_for(algo).check_experiment([each for each in pairings if each.spec.algo == algo], experiment)
+    return experiment
 
 
 def _validated(raw: dict[str, Any]) -> Config:

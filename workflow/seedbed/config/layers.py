@@ -6,6 +6,7 @@ from seedbed.config import presets
 from seedbed.config.algorithms.defaults import effective_params
 from seedbed.config.algorithms.signatures import canonical_algo
 from seedbed.config.atari.protocol import refuse_skipping_twice
+from seedbed.config.batched import check_batched
 from seedbed.config.schema.agents import AgentSettings
 from seedbed.config.schema.common import DEFAULT_SEEDS
 from seedbed.config.schema.envs import Env
@@ -94,6 +95,13 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
     defaults = AgentSettings()
     for key in _unused_keys(runner):
         setattr(settings, key, getattr(defaults, key))
+    if env.batched and runner.takes("env_seeds"):
+        if settings.env_seeds == "sb3":
+            raise ConfigError(
+                f"{place}.env_seeds: a batched env takes one seed for all its copies, so with `sb3` neighbouring runs "
+                "would share episodes. Remove it."
+            )
+        settings.env_seeds = "independent"
     runner.resolve(settings, own, layers, place)
     if runner.takes("wrappers"):
         presets.add_wrappers(preset, settings, env, place)
@@ -116,11 +124,12 @@ def _check_keys(own: AgentSettings, layers: list[Layer], algo: str, place: str) 
     if unused := _unused_keys(runner):
         # The top level and the env may give keys that are meant for other agents.
         given = _merged_settings([layer for layer in layers if layer.place.startswith(place)], place)
-        # `config.resolved.yaml` lists every key at its default, and `env_seeds` as it was derived.
-        defaults = AgentSettings(env_seeds=given.env_seeds)
+        # For a runner without keys of its own, `config.resolved.yaml` lists every key at its default, and `env_seeds`
+        # as it was derived.
+        defaults = AgentSettings(env_seeds=None if runner.own_keys.model_fields else given.env_seeds)
         refused += [key for key in unused if getattr(given, key) != getattr(defaults, key)]
     if refused:
-        raise ConfigError(f"{place}.{refused[0]}: means nothing for `algo: {algo}`. Remove it.")
+        raise ConfigError(f"{place}.{refused[0]}: {runner.why_refused(refused[0], algo)}")
     validate(runner.own_keys, own.runner_keys, place)
 
 
@@ -174,29 +183,41 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
     spec = runner.spec_class(
         algo=settings.algo,
         steps=settings.steps,
-        env_id=env.id,
-        entry_point=env.entry_point,
-        env_kwargs=env.kwargs | settings.env_kwargs,
-        env_wrappers=env.wrappers,
-        info=dict(env.info),
-        own_process=env.own_process,
+        **env_fields(settings, env),
         wrappers=settings.wrappers,
         device=settings.device,
         torch_threads=settings.torch_threads,
         eval_every=evaluation.every,
         eval_episodes=evaluation.episodes,
         eval_deterministic=evaluation.deterministic,
-        eval_n_envs=evaluation.n_envs,
-        eval_max_episode_steps=evaluation.max_episode_steps,
         stop_threshold=_stop_threshold(env, place) if stop.at_threshold else None,
         max_seconds=stop.max_seconds,
         code_version=[label for label in (env.code_version, settings.code_version) if label],
     )
     spec = runner.complete_spec(spec, settings, place)
     refuse_skipping_twice(spec, env, place)
+    if env.batched and settings.vec_env == "subprocess":
+        raise ConfigError(f"{place}.vec_env: a batched env steps its copies by itself. Remove `vec_env: subprocess`.")
+    check_batched(spec, place)
     if spec.steps is None and spec.max_seconds is None:
         raise ConfigError(f"{place}: has no budget. Add `steps: 1e5` at the top level, or `stop.max_seconds`.")
     return spec
+
+
+def env_fields(settings: AgentSettings, env: Env) -> dict[str, Any]:
+    """The fields of a spec that decide which episodes a final evaluation plays."""
+    fields = {
+        "env_id": env.id,
+        "entry_point": env.entry_point,
+        "env_kwargs": env.kwargs | settings.env_kwargs,
+        "env_wrappers": env.wrappers,
+        "info": dict(env.info),
+        "own_process": env.own_process,
+        "eval_n_envs": settings.evaluation.n_envs,
+        "eval_max_episode_steps": settings.evaluation.max_episode_steps,
+    }
+    # These fields name the stored evaluations of a script's policy, so a new one stays out at its default.
+    return (fields | {"batched": True}) if env.batched else fields
 
 
 def _stop_threshold(env: Env, place: str) -> dict[str, Any]:

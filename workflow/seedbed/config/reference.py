@@ -7,9 +7,11 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from seedbed.config.schema import agents, analysis, common, envs, metrics, paper, tuning
+from seedbed.config.schema import agents, analysis, common, envs, imports, metrics, paper, tuning
 from seedbed.config.schema import experiment as schema
+from seedbed.runners.registry import all_runners
 
+_RUNNERS_KEYS = [runner.own_keys for runner in all_runners() if runner.own_keys.model_fields]
 _PAGE_ORDER: list[type[BaseModel]] = [
     schema.Config,
     common.BudgetKeys,
@@ -23,6 +25,7 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     agents.AgentSettings,
     agents.Normalize,
     agents.Noise,
+    *_RUNNERS_KEYS,
     tuning.Tune,
     tuning.Stage,
     metrics.MetricConfig,
@@ -33,7 +36,9 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     paper.PaperPart,
     paper.PaperFigure,
     paper.PaperTable,
-    schema.Import,
+    imports.Import,
+    imports.ScriptLogKeys,
+    imports.LogKeys,
     schema.GameConfig,
     schema.RoleConfig,
     schema.Payoff,
@@ -42,7 +47,13 @@ _PAGE_ORDER: list[type[BaseModel]] = [
 
 def schema_text() -> str:
     """The text of `config.schema.json`."""
-    return json.dumps(schema.Config.model_json_schema(), indent=1, sort_keys=True) + "\n"
+    whole = schema.Config.model_json_schema()
+    for model in _RUNNERS_KEYS:
+        own = model.model_json_schema()
+        whole["$defs"] |= own.get("$defs", {})
+        for entry in (agents.Agent, agents.AgentSettings):
+            whole["$defs"][entry.__name__]["properties"] |= own["properties"]
+    return json.dumps(whole, indent=1, sort_keys=True) + "\n"
 
 
 def reference_text() -> str:

@@ -8,6 +8,21 @@ from seedbed.metrics import Measure
 
 
 @dataclass(frozen=True)
+class Player:
+    """How to play a run whose spec says nothing of that, so that a change here trains nothing again."""
+
+    # The import path of the user's `load_policy(folder, env)`.
+    loader: str
+    # The fields of `RunSpec` that describe the env and its evaluation.
+    fields: dict[str, Any]
+
+    def applied_to(self, spec: SpecT) -> SpecT:
+        """A spec that has the capability `plays`. It is never trained or stored."""
+        changes: dict[str, Any] = {**self.fields, "policy": self.loader}
+        return replace(spec, **changes)
+
+
+@dataclass(frozen=True)
 class EvaluationRequest:
     """One evaluation of a trained run: the final one, or a test. Its fields name the file that stores its result."""
 
@@ -23,6 +38,12 @@ class EvaluationRequest:
     id: str | None = None
     entry_point: str | None = None
     wrappers: list[Call] | None = None
+    # For a run that saves no policy of Seedbed's: the loader of what it has trained.
+    player: Player | None = None
+
+    def is_played(self, spec: RunSpec) -> bool:
+        """Whether a run of this spec has a policy for it."""
+        return spec.capabilities.plays or self.player is not None
 
     @property
     def is_other_task(self) -> bool:
@@ -33,15 +54,25 @@ class EvaluationRequest:
         """The keys by which its env differs from that of training."""
         return [key for key in ("id", "entry_point", "kwargs", "wrappers") if getattr(self, key)]
 
+    @property
+    def has_own_code(self) -> bool:
+        """Whether it may reach code of the user's that training does not."""
+        return bool(self.player or self.env_keys())
+
     def applied_to(self, spec: SpecT) -> SpecT:
         """A run's spec with the env that this evaluation plays on."""
+        if self.player:
+            spec = self.player.applied_to(spec)
         if self.id or self.entry_point:
             spec = replace(spec, env_id=self.id, entry_point=self.entry_point, env_kwargs={})
         wrappers = [*spec.env_wrappers, *(self.wrappers or [])]
         return replace(spec, env_kwargs=spec.env_kwargs | self.kwargs, env_wrappers=wrappers)
 
     def import_paths(self) -> list[str]:
-        return self.applied_to(RunSpec("")).import_paths()
+        if self.player is None:
+            return self.applied_to(RunSpec("")).import_paths()
+        env = replace(self, player=None).applied_to(RunSpec("", **self.player.fields))
+        return [*env.import_paths(), self.player.loader]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from seedbed.config.algorithms.defaults import with_defaults
 from seedbed.config.experiment import Experiment, Pairing
 from seedbed.config.layers import with_derived
 from seedbed.config.schema.common import BudgetKeys
+from seedbed.runners.registry import runner_for
 
 # Keys that a stored search may have had otherwise, since they decide none of its trials.
 _NOT_OF_A_SEARCH = (
@@ -74,7 +75,7 @@ def with_winners(text: str, winners: dict[tuple[str, str], dict[str, Any]]) -> s
         if all((env, name) in winners for env in entry["only"]):
             # The experiment's seeds may have changed since the search.
             own = {env: entry | entry["per_env"].get(env, {}) for env in entry["only"]}
-            by_env = {env: winners[env, name] | {key: own[env][key] for key in _NOT_OF_A_SEARCH} for env in own}
+            by_env = {env: winners[env, name] | {key: own[env].get(key) for key in _NOT_OF_A_SEARCH} for env in own}
             resolved["agents"][name] = _agent_entry({env: _with_all_params(each) for env, each in by_env.items()})
     return as_yaml(resolved)
 
@@ -91,17 +92,24 @@ def _all_settings(pairing: Pairing, is_tuned: bool = False) -> dict[str, Any]:
 
 
 def _with_all_params(settings: dict[str, Any]) -> dict[str, Any]:
-    return settings | {"params": with_defaults(settings["algo"], settings["params"])}
+    runner = runner_for(settings["algo"])
+    if own_keys := runner.own_keys.model_fields:
+        # SB3's defaults would misstate what it does.
+        settings = {key: value for key, value in settings.items() if key in own_keys or runner.takes(key)}
+    return settings | {"params": with_defaults(settings["algo"], settings.get("params", {}))}
 
 
 def _agent_entry(by_env: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """One agent's entry: the settings that all its envs share, and the others under `per_env`."""
     first, *others = by_env.values()
-    differing = [key for key in first if any(settings[key] != first[key] for settings in others)]
+    keys = dict.fromkeys(key for settings in by_env.values() for key in settings)
+    differing = [key for key in keys if any(settings.get(key) != first.get(key) for settings in others)]
     shared = {key: value for key, value in first.items() if key not in differing}
     per_env = {}
     if differing:
-        per_env = {env: {key: settings[key] for key in differing} for env, settings in by_env.items()}
+        per_env = {
+            env: {key: settings[key] for key in differing if key in settings} for env, settings in by_env.items()
+        }
     return shared | {"only": list(by_env), "per_env": per_env}
 
 

@@ -47,6 +47,7 @@ class RunSpec:
     env_wrappers: list[Call] = field(default_factory=list)
     info: dict[str, str] = field(default_factory=dict)
     own_process: bool = False
+    batched: bool = False
 
     wrappers: list[Call] = field(default_factory=list)
     device: str = "cpu"
@@ -111,6 +112,10 @@ class RunSpec:
 
     def agent_import_paths(self) -> list[str]:
         """What the runner's own fields name in Python code."""
+        return []
+
+    def program_words(self) -> list[str]:
+        """The words of the command line, if another program trains the run. The files that they name are its code."""
         return []
 
     def import_paths(self) -> list[str]:

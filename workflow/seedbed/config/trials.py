@@ -29,6 +29,7 @@ def with_values(
 def own_value(settings: dict[str, Any], key: str) -> Any:
     """What a dotted key is in an agent's resolved settings, or None if it is not set."""
     found: Any = settings | {"params": with_defaults(settings["algo"], settings["params"])}
-    for part in key.split("."):
-        found = found.get(part) if isinstance(found, dict) else None
-    return found
+    while isinstance(found, dict) and key not in found and "." in key:  # A script's params have dotted names.
+        part, _, key = key.partition(".")
+        found = found.get(part)
+    return found.get(key) if isinstance(found, dict) else None

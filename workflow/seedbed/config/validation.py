@@ -86,7 +86,7 @@ def _keys_at(model: Any, path: list[str]) -> list[str]:
         if get_origin(annotation) in (dict, list):
             next(remaining, None)  # Skips the entry's name or index.
         model = _model_in(annotation)
-    return list(model.model_fields)
+    return model.known_keys()
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:

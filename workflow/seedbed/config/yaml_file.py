@@ -25,6 +25,8 @@ _WORDS = {
 }
 # Values under these keys are names, so `name: 1.10` keeps its zero.
 _NAME_KEYS = {"name", "only", "baseline", "order", "labels", "code_version", "env", "agent", "path", "results_dir"}
+# So are the words of a command.
+_NAME_KEYS |= {"command"}
 # The user chooses the keys directly under these.
 NAMED_SECTIONS = {"envs", "agents", "games", "roles", "per_env", "tests"}
 # What stands under these is handed to other code, so no key there has a meaning for Seedbed.

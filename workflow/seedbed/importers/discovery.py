@@ -21,15 +21,17 @@ from seedbed.importers.mlflow_folders import (
     is_deleted_or_a_model,
     is_mlflow_run,
     metric_files,
-    mlflow_run_of,
     name_files,
 )
+from seedbed.importers.series_folders import series_folder_of
+from seedbed.logs.libraries import LIBRARIES
 from seedbed.records import Record, read_record_if_intact
 
 MERGED_NAME = "events.out.tfevents.merged"
 MERGE_REPORT = "merge.json"
 # The folders of an experiment's results that Seedbed derives from runs. They hold no further runs.
 _DERIVED_FOLDERS = ("live", "tensorboard", "tables", "replaced")
+_HIDDEN_LOG_FOLDERS = {library.hidden_folder for library in LIBRARIES}
 
 
 def tables_to_try(files: Sequence[Path]) -> list[list[Path]]:
@@ -37,8 +39,9 @@ def tables_to_try(files: Sequence[Path]) -> list[list[Path]]:
     groups: dict[LogFormat, list[Path]] = {each: [] for each in FORMATS if each.kind == LogKind.TABLE}
     for path in files:
         groups.get(format_of(path), []).append(path)
-    # All the files of an MLflow run are one table.
-    groups[MLFLOW] = list(dict.fromkeys(filter(None, map(mlflow_run_of, groups[MLFLOW]))))
+    for each, group in groups.items():
+        if each.folder_of:
+            group[:] = dict.fromkeys(filter(None, map(each.folder_of, group)))
     return [group for group in groups.values() if group]
 
 
@@ -61,7 +64,7 @@ def run_files(path: Path) -> list[Path]:
         return [path]
     own_files = _folder_files(path, root=path)
     if _unambiguous(own_files):
-        return own_files
+        return own_files + [file for folder in _tag_folders(path) for file in _folder_files(folder, root=path)]
     all_files = [file for folder in _folders_under(path) for file in _folder_files(folder, root=path)]
     return _unambiguous(all_files) or own_files or all_files
 
@@ -72,8 +75,14 @@ def find_runs(root: Path) -> dict[str, list[Path]]:
         is_table = format_of(root).kind == LogKind.TABLE and format_of(root) != MLFLOW
         return {_without_suffix(root).name if is_table else ".": [root]}
     runs: dict[str, list[Path]] = {}
+    owners: dict[Path, Path] = {}
     for folder in _folders_under(root):
         files = _folder_files(folder, root)
+        owners |= dict.fromkeys(_tag_folders(folder), folder)
+        for path in list(files):
+            if owner := owners.get(folder) or series_folder_of(path):
+                runs.setdefault(os.path.relpath(owner, root), []).append(path)
+                files.remove(path)
         if not any(map(_marks_a_run, _unambiguous(files))):
             for path in filterfalse(_marks_a_run, files):
                 runs.setdefault(_without_suffix(path).relative_to(root).as_posix(), []).append(path)
@@ -82,6 +91,17 @@ def find_runs(root: Path) -> dict[str, list[Path]]:
             # ML-Agents writes X.csv beside the folder X. The folder comes later in the walk, and replaces it here.
             runs[folder.relative_to(root).as_posix()] = files
     return runs
+
+
+def _tag_folders(folder: Path) -> list[Path]:
+    """Those that `add_scalars(TAG, {TAG: value})` makes beside a writer's own event file, as in MAPPO.
+
+    tensorboardX names them TAG/TAG, and PyTorch TAG_TAG.
+    """
+    if not any(folder.glob("*tfevents*")):
+        return []
+    names = {below: "_".join(below.relative_to(folder).parts) for below in _folders_under(folder)}
+    return [below for below, name in names.items() if re.fullmatch(r"(.+)_\1", name)]
 
 
 def _without_suffix(path: Path) -> Path:
@@ -131,15 +151,19 @@ def _is_merged_from_within(folder: Path, root: Path) -> bool:
 
 
 def _folders_under(root: Path) -> list[Path]:
-    """`root` and the folders below it, except hidden and derived ones. Links are followed, each to one visit."""
+    """`root` and the folders below it, except derived and most hidden ones. Links are followed, each to one visit."""
     found = []
     seen = {root.resolve()}
     for folder, subfolders, files in os.walk(root, followlinks=True):
         found.append(Path(folder))
         holds_results = "config.resolved.yaml" in files
+        # A script's own logs, which the run's merged file already has.
+        holds_published_run = "run.json" in files and (MERGED_NAME in files or "scalars.csv" in files)
         to_visit = []
-        for name in sorted(subfolders):
-            if name.startswith(".") or (holds_results and name in _DERIVED_FOLDERS):
+        # W&B's link `latest-run` must not stand in for the run's folder.
+        for name in sorted(subfolders, key=lambda name: (Path(folder, name).is_symlink(), name)):
+            is_hidden = name.startswith(".") and name not in _HIDDEN_LOG_FOLDERS
+            if is_hidden or (holds_results and name in _DERIVED_FOLDERS) or (holds_published_run and name == "files"):
                 continue
             target = Path(folder, name).resolve()
             if target not in seen:

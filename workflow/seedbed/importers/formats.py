@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 
 from seedbed.importers.mlflow_folders import mlflow_run_of
 from seedbed.importers.options import ReadOptions
+from seedbed.importers.series_folders import series_folder_of
+from seedbed.logs.libraries import LIBRARIES
 
 if TYPE_CHECKING:
     from seedbed.importers.tabular.table import Table
@@ -39,6 +41,18 @@ def _read_mlflow_run(folder: Path, options: ReadOptions) -> "Table":
     return read_mlflow_table(folder)
 
 
+def _read_headerless_csvs(folder: Path, options: ReadOptions) -> "Table":
+    from seedbed.importers.tabular.headerless_table import read_headerless_table
+
+    return read_headerless_table(folder)
+
+
+def _read_wandb_run(path: Path, options: ReadOptions) -> "Table":
+    from seedbed.importers.tabular.wandb_table import read_wandb_table
+
+    return read_wandb_table(path)
+
+
 @dataclass(frozen=True)
 class LogFormat:
     """How a format's files are known, and how they are read."""
@@ -51,26 +65,27 @@ class LogFormat:
     is_ambiguous: bool = False
     # For the kind TABLE. It raises WrongKindError for a file that is no log.
     read_table: Callable[[Path, ReadOptions], "Table"] = _read_csv_or_json
+    # Where all the files of a folder are one table, it gives a file's folder. `read_table` then takes that.
+    folder_of: Callable[[Path], Path | None] | None = None
 
 
 # Of a folder's CSVs, only the first of these that is there is read.
 MAIN_CSVS = ("scalars.csv", "progress.csv")
 CSV = LogFormat((*MAIN_CSVS, "*.csv", "*.tsv", "*.csv.gz", "*.tsv.gz"))
-MLFLOW = LogFormat((), read_table=_read_mlflow_run)
+MLFLOW = LogFormat((), read_table=_read_mlflow_run, folder_of=mlflow_run_of)
+HEADERLESS = LogFormat((), read_table=_read_headerless_csvs, folder_of=series_folder_of)
+WANDB = LogFormat(("run-*.wandb",), is_ambiguous=True, read_table=_read_wandb_run)
 EVENTS = LogFormat(("*tfevents*",), LogKind.EVENTS)
 # A file has the first format that its name fits, and a run's tables are tried in this order.
 FORMATS = (
     LogFormat(("*monitor.csv", "evaluations*.npz"), LogKind.MONITOR),
     MLFLOW,
+    HEADERLESS,
     CSV,
-    LogFormat(("progress.txt",), is_ambiguous=True),  # Spinning Up
-    LogFormat(("metrics.jsonl",), is_ambiguous=True),  # Dreamer
-    LogFormat(("result.json",), is_ambiguous=True),  # RLlib
-    LogFormat(("metrics.json",), is_ambiguous=True),  # Sacred
-    LogFormat(("info.json",), is_ambiguous=True),  # Sacred, as PyMARL uses it
-    LogFormat(("progress.json",), is_ambiguous=True),  # SB3, OpenAI Baselines
+    *(LogFormat((name,), is_ambiguous=True) for library in LIBRARIES for name in library.files),
     LogFormat(("wandb-history.jsonl",), is_ambiguous=True),
     LogFormat(("*.jsonl", "*.ndjson", "*.jsonl.gz", "*.ndjson.gz"), is_ambiguous=True),
+    WANDB,
     EVENTS,
 )
 
@@ -86,6 +101,8 @@ def format_by_name(name: str) -> LogFormat | None:
 
 def format_of(path: Path) -> LogFormat:
     """The format to read a file as. One that the user names is read even if its name is not a log's."""
+    if series_folder_of(path):
+        return HEADERLESS
     if by_name := format_by_name(path.name):
         return by_name
     if mlflow_run_of(path):

@@ -56,6 +56,16 @@ def match_name(pattern: str, name: str) -> Wildcards | None:
     return _only_match(name, matches)
 
 
+def levels_below(pattern: str, path: Path) -> int | None:
+    """How many more names a path has than the pattern, or None unless they fit as far as both go."""
+    parts = [part for part in _parse(pattern) if part != ["."]]
+    names = path.relative_to(path.anchor).parts
+    matches: list[Wildcards] = [{}]
+    for part, name in zip(parts, names, strict=False):
+        matches = _extended(matches, part, name)
+    return len(names) - len(parts) if matches and path.is_absolute() == pattern.startswith("/") else None
+
+
 def match_column(pattern: str, name: str) -> Wildcards | None:
     """Like `match_name`, for the name of a column. There a slash is a letter like any other, and `{tag}` is known."""
     matches = _extended([{}], list(_tokens(pattern, _COLUMN_REGEXES)), name)

@@ -28,6 +28,7 @@ def read_logs(
     :param labels: in tables of several runs, those to read.
     :param known: the tags that are not by env steps, if a record beside the files says so.
     """
+    files = _each_once(files)
     kinds = {path: format_of(path).kind for path in files}
     event_logs = [_read_event_file(path) for path in files if kinds[path] == LogKind.EVENTS]
     if any(len(log.points) for log in event_logs):
@@ -61,9 +62,17 @@ def merge_selected(logs: list[Log], on_restart: str | None, globs: Sequence[str]
     try:
         merged = merge_logs(logs, on_restart)
     except TooManySegmentsError:
-        merged = merge_logs([_only(log, log.points.has_tag_in(globs)) for log in logs], on_restart)
+        merged = merge_logs([log.take(log.points.has_tag_in(globs)) for log in logs], on_restart)
     attachments = [attachment for attachment in merged.attachments if matches(attachment.tag, globs)]
     return replace(merged, points=merged.points.matching(globs), attachments=attachments)
+
+
+def _each_once(files: Sequence[Path]) -> list[Path]:
+    """W&B links to a script's event files, and to its latest run."""
+    by_target: dict[Path, Path] = {}
+    for path in files:
+        by_target.setdefault(path.resolve(), path)
+    return list(by_target.values())
 
 
 def _read_event_file(path: Path) -> Log:
@@ -149,7 +158,7 @@ def _beside_monitors(tables: list[Log], files: list[Path], options: ReadOptions)
     taken = {tag for log in tables for tag in log.points.rows_by_tag()}
     for log in monitors:
         is_new = np.array([tag not in taken for tag in log.points.tags], bool)[log.points.tag]
-        tables = [*tables, replace(_only(log, is_new), stream="monitors")]
+        tables = [*tables, replace(log.take(is_new), stream="monitors")]
     return tables, evaluations
 
 
@@ -170,7 +179,3 @@ def _by_time(logs: list[Log]) -> list[Log]:
     if any(log.started is None and len(log.points) for log in logs):
         return logs
     return sorted(logs, key=lambda log: log.started or 0.0)
-
-
-def _only(log: Log, chosen: np.ndarray) -> Log:
-    return replace(log, points=log.points.take(chosen), offsets=log.offsets[chosen])

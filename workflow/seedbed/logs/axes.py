@@ -5,31 +5,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seedbed.logs.column_names import COUNTERS, ENV_STEPS, FINAL_EPISODE, LOG_CALL, PLAIN_RETURNS, RETURNS, first_named
+from seedbed.logs.column_names import COUNTERS, FINAL_EPISODE, LOG_CALL, PLAIN_RETURNS, first_named
+from seedbed.logs.libraries import ENV_STEPS, LIBRARIES, SECOND, return_aliases
 from seedbed.logs.points import Points, StepColumn
 
 # By tag, what its steps count, such as "Iteration". Tags by env steps are left out.
 Counters = dict[str, str]
 
-_SECOND = "Second"
 _EVALUATION = "Evaluation"
-# rl_games and rsl_rl log a value again under its tag and one of these endings, by another axis.
-_COPY_ENDINGS = {"time": _SECOND, "iter": "Iteration"}
-# What rsl_rl calls such a tag in a tracker.
+_COPY_ENDINGS = dict(copy for library in LIBRARIES for copy in library.copies)
+_FINAL_EPISODES = tuple(tag for library in LIBRARIES for tag in library.final_episodes)
+_NUMBERED_EVALUATIONS = tuple(start for library in LIBRARIES for start in library.numbered_evaluations)
+_BY_ENV_STEPS = tuple(tag for library in LIBRARIES for tag in library.by_env_steps)
+# What rsl_rl calls a copy in a tracker.
 _RSL_RL_ALIAS = re.compile(r"^(Train[/_]mean_\w+)_time$")
 _OF_EPISODES = re.compile(r"(reward|return|score|length|success)(s|es)?\d*([/_ ]mean)?$", re.IGNORECASE)
-_CLEANRL_FINALS = ("eval/episodic_return", "eval/episodic_length")
 _SINGLE_TEST_EPISODES = re.compile(r"(eval|test|final).*episod(e|ic)[_/ ](return|reward|length)s?", re.IGNORECASE)
-_RSL_RL_TAGS = ("Train/mean_reward", "Perf/total_fps", "Train_mean_reward")
-# An iteration of rsl_rl has more env steps than this. So a log with wider gaps was converted, or is not rsl_rl's.
-_MOST_ITERATIONS_APART = 100
-# Their libraries log them by env steps, even where each episode is one step long.
-_BY_ENV_STEPS = (*RETURNS, "charts/episodic_return")
 # The others may be the reward of one step.
-_EPISODE_RETURNS = (
-    *(name for synonyms in RETURNS.values() for name in synonyms),
-    *(name for name in PLAIN_RETURNS if name.startswith(("episod", "return"))),
-)
+_PLAIN_EPISODE_RETURNS = tuple(name for name in PLAIN_RETURNS if name.startswith(("episod", "return")))
 _ENOUGH_RETURNS = 10
 _FEWEST_INDICES = 3
 
@@ -98,7 +91,7 @@ def run_counter(points: Points, counters: Counters) -> str | None:
         if tag not in counters:
             return None
         sizes[counters[tag]] = sizes.get(counters[tag], 0) + len(rows)
-    return max(sizes, key=lambda counter: (counter not in (_SECOND, FINAL_EPISODE), sizes[counter]), default=None)
+    return max(sizes, key=lambda counter: (counter not in (SECOND, FINAL_EPISODE), sizes[counter]), default=None)
 
 
 def _copies(tags: _Tags, is_table: bool) -> Iterator[tuple[str, str]]:
@@ -117,16 +110,16 @@ def _copies(tags: _Tags, is_table: bool) -> Iterator[tuple[str, str]]:
 def _numbered_tags(tags: _Tags, among: list[str]) -> Counters:
     """The tags whose steps only number their points, while training has an axis of its own."""
     numbered = [tag for tag in among if tags.is_numbered(tag)]
-    training = [tag for tag in among if tag not in _CLEANRL_FINALS and not tag.startswith("evaluator/")]
+    training = [tag for tag in among if tag not in _FINAL_EPISODES and not tag.startswith(_NUMBERED_EVALUATIONS)]
     highest = max((tags.steps(tag).max() for tag in training), default=np.inf)
     counters = {}
     for tag in numbered:
         steps = tags.steps(tag)
-        if tag in _CLEANRL_FINALS and steps[0] == 0 and steps.max() + 1 < highest:
+        if tag in _FINAL_EPISODES and steps[0] == 0 and steps.max() + 1 < highest:
             counters[tag] = FINAL_EPISODE
         elif 2 * steps.max() >= highest or tag in _BY_ENV_STEPS:
             continue
-        elif tag.startswith("evaluator/"):  # Stoix and Mava
+        elif tag.startswith(_NUMBERED_EVALUATIONS):
             counters[tag] = _EVALUATION
         elif len(steps) >= _FEWEST_INDICES:
             counters[tag] = FINAL_EPISODE if _follows_training(tags, tag, set(training) - set(numbered)) else LOG_CALL
@@ -142,11 +135,11 @@ def _follows_training(tags: _Tags, tag: str, training: set[str]) -> bool:
 
 def _library_counter(tags: _Tags, own: list[str]) -> str | None:
     """What the step counts, if these are the tags of a library that does not log by env steps."""
-    for tag in own:
-        if tag in _RSL_RL_TAGS and _smallest_gap(tags.steps(tag)) <= _MOST_ITERATIONS_APART:
-            return "Iteration"
-        if tag.startswith("Reward / "):  # skrl counts a step of all its envs as one.
-            return "Vector step"
+    for library in LIBRARIES:
+        if library.counter and library.has_signs_in(own):
+            signs = [tag for tag in own if re.fullmatch(library.signs[0], tag)]
+            if min(_smallest_gap(tags.steps(tag)) for tag in signs) <= library.widest_gap:
+                return library.counter
     return None
 
 
@@ -157,7 +150,7 @@ def _evident_counter(tags: _Tags, own: list[str]) -> str | None:
     env_steps = first_named((*ENV_STEPS, "eval/frame", "train/frame"), own)
     if env_steps and tags.values(env_steps).max() > 1.5 * tags.steps(env_steps).max():
         return "Logged step"
-    returns = first_named(_EPISODE_RETURNS, own)
+    returns = first_named((*return_aliases(own).values(), *_PLAIN_EPISODE_RETURNS), own)
     if returns and len(tags.rows[returns]) >= _ENOUGH_RETURNS and tags.is_numbered(returns):
         return LOG_CALL
     return None

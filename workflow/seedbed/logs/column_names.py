@@ -1,33 +1,9 @@
-"""What RL libraries call their columns. In each list, an earlier name goes before a later one."""
+"""The usual names of columns, beside those in `libraries.py`. In each list, an earlier name goes before a later one."""
 
 import re
 from collections.abc import Iterable
 
 SB3_STEPS = "time/total_timesteps"
-# Names that can only mean the env steps of training so far.
-ENV_STEPS = (
-    SB3_STEPS,
-    "total_timesteps",  # Stable Baselines, OpenAI Baselines
-    "misc/total_timesteps",
-    "TimestepsSoFar",
-    "total/steps",
-    "TotalEnvInteracts",  # Spinning Up
-    "TotalEnvSteps",  # garage
-    "exploration/num steps total",  # rlkit
-    "expl/num steps total",
-    "Number of env steps total",
-    "num_env_steps_sampled_lifetime",  # RLlib
-    "timesteps_total",
-    "num_env_steps_sampled",
-    "total-samples",  # softlearning
-    "env_step",  # Tianshou
-    "env_steps",
-    "environment_steps",
-    "num_env_steps",
-    "t_env",  # PyMARL
-    "true_step",  # DrQ
-    "num_timesteps",
-)
 # Names of env steps that are also used for other things, such as updates or the length of an episode.
 STEPS = (
     "frame",  # DrQ-v2, whose `step` counts actions that are each repeated
@@ -71,6 +47,8 @@ COUNTERS = {
 }
 
 WALL_TIMES = ("wall_time", "_timestamp")
+# The column of values in a CSV that TensorBoard downloads.
+TENSORBOARD_VALUE = "Value"
 # A table with one of these and a column `value` has a row for each point.
 TAGS = ("tag", "metric", "key", "variable")
 
@@ -83,61 +61,6 @@ RUN_NAMES = {
 }
 FINAL_SCORES = ("score", "final_score", "return", "final_return", "reward", "mean_reward", "episode_reward", "value")
 
-# Other libraries' names of the return, by the tag that means the same in Seedbed.
-RETURNS = {
-    "eval/mean_reward": (
-        "AverageTestEpRet",  # Spinning Up
-        "evaluation/Average Returns",  # rlkit
-        "eval/Average Returns",
-        "evaluation/Returns Mean",
-        "eval/Returns Mean",
-        "Test Returns Mean",
-        "Average/AverageReturn",  # garage
-        "Evaluation/AverageReturn",
-        "evaluation/return-average",  # softlearning
-        "evaluation/episode-reward-mean",
-        "evaluation/env_runners/episode_return_mean",  # RLlib
-        "evaluation/env_runners/episode_reward_mean",
-        "evaluation/episode_reward_mean",
-        "eval_eprewmean",  # OpenAI Baselines
-        "eval/return",
-        "eval_return",  # Dreamer
-        "eval_episode/score",
-        "test/return",
-        "test_return_mean",  # PyMARL
-        "test/returns_stat/mean",  # Tianshou
-        "test/reward",
-        "test_reward",
-        "eval/episode_reward",  # DrQ, TD-MPC2, pytorch_sac
-        "eval/episode_return",
-        "eval/episodic_return",
-        "eval/reward",
-        "eval_reward",
-    ),
-    "rollout/ep_rew_mean": (
-        "AverageEpRet",  # Spinning Up
-        "exploration/Average Returns",  # rlkit
-        "expl/Average Returns",
-        "AverageReturn",  # rllab, garage
-        "env_runners/episode_return_mean",  # RLlib
-        "env_runners/episode_reward_mean",
-        "episode_reward_mean",
-        "episode_return_mean",
-        "EpRewMean",  # OpenAI Baselines
-        "ep_reward_mean",
-        "mean 100 episode reward",
-        "rollout/return",
-        "return_mean",  # PyMARL
-        "Environment/Cumulative Reward",  # ML-Agents
-    ),
-    "episode/return": (
-        "charts/episodic_return",  # CleanRL
-        "episode/score",  # Dreamer
-        "train_return",
-        "train/return",
-        "train/episode_reward",  # DrQ, TD-MPC2, pytorch_sac
-    ),
-}
 # Names that do not tell evaluation from training. They give a run its score, and stand in for no tag.
 PLAIN_RETURNS = (
     *("episode_reward", "episode_return", "episodic_return", "return", "returns", "reward", "rewards", "rew", "score"),

@@ -26,19 +26,22 @@ class Merged:
     # Damage, and all that was dropped or shifted.
     warnings: list[str]
     segments: int
-    # First and last wall time of what each segment contributes.
+    # First and last wall time of each stretch of time in which the points were written.
     wall_spans: list[tuple[float, float]]
     # If the logs are tables.
     step_column: StepColumn | None = None
     counters: Counters = field(default_factory=dict)
+    # How often the step counter began.
+    attempts: int = 1
 
 
-def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
+def merge_logs(logs: Sequence[Log], on_restart: str | None = None, attempt: int = 0) -> Merged:
     """Merges a run's logs into one.
 
     :param logs: in the order of writing.
-    :param on_restart: what to do if the step counter starts again: "offset", "latest", "longest" or "resume". None
-        makes it an error.
+    :param on_restart: what to do if the step counter starts again: "offset", "latest", "longest", "resume" or
+        "seeds". None makes it an error.
+    :param attempt: with "seeds", the index of the one to keep.
     """
     columns = [log.step_column for log in logs if log.step_column and len(log.points)]
     if len({column.counter for column in columns if not column.is_converted}) > 1:
@@ -47,7 +50,9 @@ def merge_logs(logs: Sequence[Log], on_restart: str | None = None) -> Merged:
     streams: dict[str, list[Log]] = {}
     for log in logs:
         streams.setdefault(log.stream, []).append(log)
-    first, *others = [_merge_stream(own, on_restart) for own in streams.values() or [[]]]
+    first, *others = [_merge_stream(own, on_restart, attempt) for own in streams.values() or [[]]]
+    if on_restart == "seeds" and any(each.attempts != first.attempts for each in others):
+        raise UserError("on_restart: seeds: its tables hold unlike numbers of seeds. Import one of them.")
     return replace(
         first,
         points=Points.join([each.points for each in (first, *others)]),
@@ -63,7 +68,7 @@ def _counters(logs: Sequence[Log]) -> Counters:
     return {tag: counter for log in logs for tag, counter in log.counters.items()}
 
 
-def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
+def _merge_stream(logs: Sequence[Log], on_restart: str | None, attempt: int) -> Merged:
     if len(logs) == 1 and _is_one_segment(log := logs[0]):
         segment = Segment(str(log.path), 0, log.points, log.attachments, purge_step=0)
         return Merged(
@@ -83,7 +88,10 @@ def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
             warnings += _add_segment(attempts, segment, on_restart)
         points_read += len(log.points)
 
-    if len(attempts) > 1:
+    count = len(attempts)
+    if on_restart == "seeds":
+        attempts = attempts[attempt:][:1] or [_Attempt(side_axes)]
+    elif count > 1:
         if on_restart is None:
             raise UserError(_ambiguity_message(attempts))
         attempts = _choose_attempts(attempts, on_restart, warnings)
@@ -94,7 +102,7 @@ def _merge_stream(logs: Sequence[Log], on_restart: str | None) -> Merged:
         summary = f"And {len(warnings) - _MOST_WARNINGS} more changes; {dropped} points were dropped in all."
         warnings = [*warnings[:_MOST_WARNINGS], summary]
     damage = [warning for log in logs for warning in log.warnings]
-    return replace(merged, warnings=damage + warnings)
+    return replace(merged, warnings=damage + warnings, attempts=count)
 
 
 def _is_one_segment(log: Log) -> bool:
@@ -277,7 +285,8 @@ def _ambiguity_message(attempts: list[_Attempt]) -> str:
     lines.append(
         "Choose with `on_restart:` in the import, or --on-restart: offset (join them, shifting the later steps), "
         "latest (keep the last attempt), longest (keep the one that got furthest) or resume (the later replaces "
-        "the earlier from its first step on). If a table holds several runs, name their columns with `split:`."
+        "the earlier from its first step on). If each attempt is a seed of its own, write `on_restart: seeds` in the "
+        "import, or name the column that tells them apart with `split:`."
     )
     return "\n".join(lines)
 
@@ -336,4 +345,11 @@ def _wall_spans(segments: list[Segment], kept: np.ndarray) -> list[tuple[float, 
         times = times[is_kept & (times > 0)]
         if len(times):
             spans.append((float(times.min()), float(times.max())))
-    return spans
+    # Files that were written side by side share their time.
+    joined: list[tuple[float, float]] = []
+    for start, end in sorted(spans):
+        if joined and start < joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined

@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from seedbed.logs.events.reader import Attachment, Window, read_windows
-from seedbed.logs.events.writer import purge_record, scalar_record, summary_record, version_record
+from seedbed.logs.events.writer import purge_record, records_of, scalar_record, summary_record, version_record
 from seedbed.logs.points import Points
 
 _EVENTS_PREFIX = "events.out.tfevents."
 _EPISODES_PREFIX = "episodes."
 _BLOCK_BYTES = 1 << 20
+_MOST_WAITING = 10_000
+# Fewer scalars are sooner encoded one by one.
+_SMALLEST_BLOCK = 200
 
 # Rows of `episodes.csv` and `evaluations.csv`, under those names.
 EpisodeTables = dict[str, list[dict[str, Any]]]
@@ -29,7 +32,8 @@ def count_segments(folder: Path) -> int:
 class SegmentWriter:
     """Writes a run's next segment: an event file, and a file with a line of JSON for each episode.
 
-    `counted` gives how many bytes of each earlier file led to the state that this segment starts from.
+    `counted` gives how many bytes of each earlier file led to the state that this segment starts from. Scalars and
+    episodes wait in memory, at most until `flush`, since they are far cheaper to encode in blocks.
     """
 
     def __init__(self, folder: Path, counted: dict[str, int], first_step: int) -> None:
@@ -39,21 +43,39 @@ class SegmentWriter:
         self.events = (folder / f"{_EVENTS_PREFIX}{self.number:06d}").open("xb")
         self.episodes = (folder / f"{_EPISODES_PREFIX}{self.number:06d}.jsonl").open("wb")
         self.events.write(version_record(time.time()) + purge_record(time.time(), first_step))
+        self._waiting_points: list[tuple[int, float, str, float]] = []
+        self._waiting_rows: list[tuple[str, dict[str, Any]]] = []
 
     def scalar(self, step: int, tag: str, value: float) -> None:
         """Logs a number."""
-        self.events.write(scalar_record(time.time(), step, tag, value))
+        self._waiting_points.append((step, time.time(), tag, value))
+        if len(self._waiting_points) >= _MOST_WAITING:
+            self._write_points()
+
+    def record(self, record: bytes) -> None:
+        """Logs a whole record of an event file."""
+        self._write_points()
+        self.events.write(record)
 
     def summary(self, step: int, summary: bytes) -> None:
         """Logs a serialised Summary, such as an image or a histogram."""
-        self.events.write(summary_record(time.time(), step, summary))
+        self.record(summary_record(time.time(), step, summary))
+
+    def copy(self, points: Points, attachments: Iterable[Attachment] = ()) -> None:
+        """Logs what was read from another tool's files, with its own wall times."""
+        for record in records_of(points, attachments):
+            self.record(record)
 
     def episode(self, table: str, row: dict[str, Any]) -> None:
         """Adds a row to the table `episodes` or `evaluations`."""
-        self.episodes.write(json.dumps([table, row]).encode() + b"\n")
+        self._waiting_rows.append((table, row))
+        if len(self._waiting_rows) >= _MOST_WAITING:
+            self._write_rows()
 
     def flush(self) -> None:
         """Lets readers see what was written."""
+        self._write_points()
+        self._write_rows()
         self.events.flush()
         self.episodes.flush()
 
@@ -67,8 +89,23 @@ class SegmentWriter:
 
     def close(self) -> None:
         """Closes both files."""
-        self.events.close()
-        self.episodes.close()
+        with self.events, self.episodes:
+            self._write_points()
+            self._write_rows()
+
+    def _write_points(self) -> None:
+        points, self._waiting_points = self._waiting_points, []
+        if len(points) >= _SMALLEST_BLOCK:
+            self.events.writelines(records_of(Points.from_rows(points), ()))
+        else:
+            self.events.writelines(scalar_record(when, step, tag, value) for step, when, tag, value in points)
+
+    def _write_rows(self) -> None:
+        rows, self._waiting_rows = self._waiting_rows, []
+        if rows:
+            # Each table's name starts with "e". A text cannot hold this separator, since its quotes are escaped.
+            lines = json.dumps(rows)[1:-1].replace('}], ["e', '}]\n["e')
+            self.episodes.write(f"{lines}\n".encode())
 
 
 def segment_windows(folder: Path, counted: dict[str, int], warn: Callable[[str], None]) -> Iterator[Window]:

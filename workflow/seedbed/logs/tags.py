@@ -1,11 +1,14 @@
 """The tags under which the columns of episodes are logged, and where a user's tag goes if it is one of them."""
 
+from functools import cache
+
 # SB3's mean of `is_success` over the latest episodes of training.
 ROLLOUT_SUCCESS = "rollout/success_rate"
 _EPISODE_TAGS = {"return": "episode/return", "length": "episode/length"}
 _EVALUATION_TAGS = {"return": "eval/mean_reward", "length": "eval/mean_ep_length"}
 
 
+@cache
 def episode_tag(column: str) -> str:
     """The tag of a column of `episodes.csv`."""
     return _tag(column, "episode", _EPISODE_TAGS)

@@ -65,11 +65,13 @@ def keep_reductions(checkpointer: "Checkpointer", saved: SavedCheckpoint) -> Non
 
 
 def _keys_in_this_episode(state: "EnvState") -> list[str]:
+    assert state.monitor
     return [str(key) for key in state.monitor._totals]
 
 
 def _keep_rules(state: "EnvState", rules: dict[str, str]) -> None:
     monitor = state.monitor
+    assert monitor
     monitor.rules = monitor.rules | rules
     # It also had a rule for each key that was no number yet.
     monitor._rule_by_key = {

@@ -8,13 +8,13 @@ from msgspec.structs import replace as replace_fields
 
 from seedbed.config.experiment import Experiment, Pairing
 from seedbed.config.requests import ScoreSource
-from seedbed.config.schema.experiment import Config
+from seedbed.config.schema.metrics import measure_of
 from seedbed.config.schema.tuning import Stage
 from seedbed.config.validation import ConfigError
 from seedbed.errors import suggest, truncated_list
 from seedbed.metrics import Measure
 from seedbed.plan.code import CodePlanner
-from seedbed.plan.metrics import headline_keys, measure_of
+from seedbed.plan.metrics import headline_keys
 from seedbed.plan.requests import plan_requests
 from seedbed.plan.runs import Requests
 from seedbed.plan.templates import RunTemplate, Winner, first_seeds
@@ -71,7 +71,7 @@ class AgentPlanner:
         spec = replace(pairing.spec, depends_on=code.spec.depends_on, code_hash=code.spec.code_hash)
         requests = plan_requests(experiment.config, pairing, self._code, code)
         options = run_options(experiment.config.name, pairing, requests.all(), code)
-        options = replace(options, score=_score_source(experiment.config, pairing.env_name, requests))
+        options = replace(options, score=_score_source(experiment, pairing, requests))
         template = RunTemplate(
             spec, options, requests, pairing.place, str(experiment.store), pairing.settings.seeds or [], {}
         )
@@ -96,7 +96,7 @@ class AgentPlanner:
             )
         upstream = self._template((env, stage.agent))
         if not upstream.spec.capabilities.plays:
-            raise ConfigError(f"{place}.agent: {stage.agent} saves no policy. Start from an agent that does.")
+            raise ConfigError(f"{place}.agent: {stage.agent} saves no SB3 model. Start from an agent that does.")
         if not upstream.spec.capabilities.trains:
             raise ConfigError(f"{place}.agent: {stage.agent} is a fixed policy. Give `init_from` its file instead.")
         if lacking := [seed for seed in pairing.settings.seeds or [] if seed not in upstream.seeds]:
@@ -137,11 +137,15 @@ def model_file(pattern: str, seed: int, place: str, experiment: Experiment) -> P
     raise ConfigError(f"{place}: names a result of this experiment, and would not follow a change to it. {fix}")
 
 
-def _score_source(config: Config, env: str, requests: Requests) -> ScoreSource | None:
-    """None where only the tables can tell: a default score is from a source that imported logs have too."""
+def _score_source(experiment: Experiment, pairing: Pairing, requests: Requests) -> ScoreSource | None:
+    """None where only the tables can tell: a default score is from a source that other tools' logs have too."""
+    config, env = experiment.config, pairing.env_name
     given = headline_keys(config, env)
     measure = measure_of(given) if given else Measure()
-    if measure == Measure() and any(not entry.scores and entry.env in (None, env) for entry in config.imports):
+    has_imports = any(not entry.scores and entry.env in (None, env) for entry in config.imports)
+    others = [each for each in experiment.pairings if each.env_name == env and each.entry != pairing.entry]
+    are_played = all(each.spec.capabilities.plays or each.settings.policy for each in others)
+    if measure == Measure() and (has_imports or not are_played):
         return None
     if measure.test:
         request = requests.tests.get(measure.test)

@@ -16,6 +16,7 @@ from seedbed.results.layout import Layout
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.data import data_now
 from seedbed.usercode.present import Module, PresentCode, hash_of_modules
+from seedbed.usercode.scripts import script_closure
 from seedbed.usercode.sources import SourceFile
 from seedbed.usercode.versions import CodeScope, CodeUse, SourceHashes, Version, Versions, lineage_of
 
@@ -72,30 +73,32 @@ class CodePlanner:
     def for_pairing(self, pairing: Pairing, spec: RunSpec) -> PlannedCode:
         """`spec` is the pairing's, with all but its `code_hash`."""
         closure = self.present.import_closure
-        everything = closure(spec.import_paths())
+        everything = closure(spec.import_paths()) | script_closure(self.present, spec.program_words())
         writers = closure(path for path, _ in map(split_call, own_writers(pairing.settings.writers)))
         scopes = dict.fromkeys(writers, CodeScope.WRITERS) | dict.fromkeys(everything, CodeScope.AGENT)
         scopes |= dict.fromkeys(closure(_env_paths(spec, pairing)), CodeScope.ENV)
         labels = {CodeScope.ENV: pairing.env.code_version, CodeScope.AGENT: pairing.settings.code_version}
         counted = [scope for scope, label in labels.items() if not label]
         modules = everything | writers
-        by_path = {}
+        by_path: dict[str, CodeScope] = {}
         if spec.code_version or CodeScope.WRITERS in scopes.values():
-            by_path = {modules[name].file.path: scope for name, scope in scopes.items()}
+            # A script may be a module too.
+            for name, scope in sorted(scopes.items(), key=lambda item: item[1]):
+                by_path.setdefault(modules[name].file.path, scope)
 
         present = _source_hashes({name: module for name, module in everything.items() if scopes[name] in counted})
         # Beside a label, a first version needs no name of its own.
         first_name = None if spec.code_version else present.hash
-        return self._plan(
-            CodeUse(lineage_of(spec), first_name, counted, by_path), spec, present, bool(everything and counted)
-        )
+        has_code = bool((everything or spec.program_words()) and counted)
+        return self._plan(CodeUse(lineage_of(spec), first_name, counted, by_path), spec, present, has_code)
 
     def for_test(self, run: PlannedCode, request: EvaluationRequest) -> EvaluationRequest:
         """The request with the hash of the code that it reaches and training does not."""
         use = run.use.for_test(request)
         if use is None:
             return request
-        of_training = {file.path for file in run.present.found}
+        # A loader's version holds all its code, since `seedbed.load` may find an older copy among the run's.
+        of_training = set() if request.player else {file.path for file in run.present.found}
         reached = self.present.import_closure(request.import_paths())
         present = _source_hashes(
             {name: module for name, module in reached.items() if module.file.path not in of_training}

@@ -19,7 +19,7 @@ from seedbed.results.finished import finished_run, is_finished
 from seedbed.results.layout import Layout
 from seedbed.store.result import Outcome
 from seedbed.store.run import FORMAT, RunOptions, StoredRun
-from seedbed.store.state import LastFailure
+from seedbed.store.state import LastFailure, StoppedTrial
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class RunAssignment:
     spec: RunSpec
     # Takes the agent's place in messages and in callbacks' paths.
     name: str | None = None
-    # The run pauses once it has passed this step.
+    # The run pauses or stops once it has passed this step.
     cut_at: int | None = None
     # Whether a crash is an answer, and no failure of the command.
     may_crash: bool = False
@@ -79,7 +79,8 @@ class FilledSlot:
     def has_reached_its_end(self) -> bool:
         """Whether the run has ended, or has come as far as the slot asks."""
         cut_at = self.assignment.cut_at
-        return self.has_ended() or (cut_at is not None and self.run.checkpoint_step() >= cut_at)
+        stopped = self.run.read(StoppedTrial) or StoppedTrial()
+        return self.has_ended() or (cut_at is not None and max(self.run.checkpoint_step(), stopped.steps) >= cut_at)
 
     def crash(self) -> str | None:
         """Why the run failed, if that would happen again and the slot takes it for an answer."""

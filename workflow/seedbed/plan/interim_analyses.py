@@ -6,7 +6,7 @@ from typing import Any
 from seedbed.config.fingerprint import digest
 from seedbed.metrics import Metric
 from seedbed.plan.decisions import Round, RunAssignment, Slot
-from seedbed.plan.runs import ImportedRun
+from seedbed.plan.runs import ImportedRun, Requests
 from seedbed.plan.templates import RunTemplate, first_seeds
 from seedbed.records import Record, as_plain, from_plain
 from seedbed.results.finished import finished_run
@@ -45,7 +45,7 @@ class SequentialTest(Record, frozen=True, tag=True):
 
     def settings_digest(self) -> str:
         # Of each run, only its evaluations are not in its fingerprint.
-        agents = [[template.agent, template.requests] for template in self.templates]
+        agents = [[template.agent, _requests_in_digest(template.requests)] for template in self.templates]
         imported = [[[run.name, run.source] for run in self.imported_runs], self.imported_scores]
         # Stored decisions are named by this list, so the constant at its end must stay.
         design = [self.env, self.pairs, self.seed_counts, self.alpha, self.margin, self._metric_in_digest(), True]
@@ -111,3 +111,12 @@ class SequentialTest(Record, frozen=True, tag=True):
 def open_agents(pairs: list[PairDecision]) -> set[str]:
     """The agents of the pairs that are undecided."""
     return {agent for pair in pairs if pair.verdict == Verdict.UNDECIDED for agent in (pair.agent, pair.other)}
+
+
+def _requests_in_digest(requests: Requests) -> dict[str, Any]:
+    """Only a request that has a `player` names it, as stored decisions have it."""
+    plain = as_plain(requests)
+    for request in filter(None, [plain["final"], plain["best"], *plain["tests"].values()]):
+        if request["player"] is None:
+            del request["player"]
+    return plain

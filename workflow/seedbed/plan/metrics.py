@@ -7,19 +7,11 @@ from seedbed.config.experiment import Experiment
 from seedbed.config.schema import metrics as keys
 from seedbed.config.schema.envs import Env
 from seedbed.config.schema.experiment import Config
+from seedbed.config.schema.metrics import measure_of
 from seedbed.config.stock_envs import StockEnv
 from seedbed.config.validation import ConfigError, check_names
 from seedbed.errors import suggest
-from seedbed.metrics import SUCCESS_TAGS, Measure, Metric, Scale, TrainingPoint
-
-
-def measure_of(given: keys.MetricConfig) -> Measure:
-    at = None
-    if isinstance(given.at, str):
-        at = TrainingPoint(float(given.at.removesuffix("%")) / 100, is_share=True)
-    elif given.at is not None:
-        at = TrainingPoint(float(given.at))
-    return Measure(given.tag, given.area, given.last, given.model, given.test, at)
+from seedbed.metrics import SUCCESS_TAGS, Measure, Metric, Scale
 
 
 def headline_keys(config: Config, env: str) -> keys.MetricConfig | None:

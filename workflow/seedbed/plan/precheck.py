@@ -53,6 +53,7 @@ def check_of(run: TrainedRun) -> AgentCheck:
         spec=replace(run.spec, steps=None),
         options=run.options,
         tests={name: test for name, test in run.requests.tests.items() if test.env_keys()},
+        player=run.requests.final.player,
     )
 
 
@@ -63,6 +64,8 @@ def check_result_file(store: Path, check: Check) -> Path:
         return store / "checked" / f"{digest([_CHECKS_VERSION, check.settings_digest(), writers])}.json"
     # The names fill the callbacks' placeholders.
     rest = [_CHECKS_VERSION, check.options.env, check.options.agent, check.options.writers, as_plain(check.tests)]
+    if check.player:
+        rest.append(as_plain(check.options.evaluations[0]))  # It has the hash of the loader's code.
     return _results_folder(store, check.spec) / f"{digest(rest)}.json"
 
 

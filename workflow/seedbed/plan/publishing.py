@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from seedbed.config.experiment import Experiment
 from seedbed.plan.jobs import (
     Aggregate,
     ExportGame,
@@ -70,14 +71,14 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> PublishingJobs:
     )
 
 
-def paper_formats(plan: Plan) -> list[str]:
-    return list(dict.fromkeys(["pdf", *plan.study.analysis.formats]))
+def paper_formats(experiment: Experiment) -> list[str]:
+    return list(dict.fromkeys(["pdf", *experiment.config.analysis.formats]))
 
 
 def _paper(plan: Plan, plot: Plot) -> list[PaperFigureJob | PaperTableJob]:
     paper, source = plan.experiment.config.paper, plan.experiment.source
     page = paper.model_dump(mode="json", exclude={"figures", "tables"})
-    formats = paper_formats(plan)
+    formats = paper_formats(plan.experiment)
     parts: list[PaperFigureJob | PaperTableJob] = []
     for name, figure in paper.figures.items():
         modules = plan.code.present.import_closure([figure.kind] if figure.is_custom else [])

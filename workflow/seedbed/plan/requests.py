@@ -4,10 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from seedbed.config.atari.games import atari_game
+from seedbed.config.batched import check_batched
 from seedbed.config.experiment import Pairing
-from seedbed.config.requests import EvaluationRequest
+from seedbed.config.layers import env_fields
+from seedbed.config.requests import EvaluationRequest, Player
 from seedbed.config.schema.envs import EnvTest
 from seedbed.config.schema.experiment import Config
+from seedbed.config.validation import ConfigError
 from seedbed.plan.code import CodePlanner, PlannedCode
 from seedbed.plan.metrics import headline_keys
 from seedbed.plan.runs import Requests
@@ -15,12 +18,28 @@ from seedbed.plan.runs import Requests
 
 def plan_requests(config: Config, pairing: Pairing, planner: CodePlanner, code: PlannedCode) -> Requests:
     evaluation = pairing.settings.evaluation
-    final = EvaluationRequest({}, evaluation.final_episodes, "final", evaluation.deterministic)
+    final = EvaluationRequest({}, evaluation.final_episodes, "final", evaluation.deterministic, player=_player(pairing))
     tests = {name: _request(test, final, pairing) for name, test in pairing.env.tests.items()}
+    check_batched(final.applied_to(pairing.spec), pairing.place)
+    for name, request in tests.items():
+        check_batched(request.applied_to(pairing.spec), f"envs.{pairing.env_name}.tests.{name}")
     tests = {name: planner.for_test(code, request) for name, request in tests.items()}
     metrics = [headline_keys(config, pairing.env_name), *config.metrics.values()]
     wants_best = any(metric.model == "best" for metric in metrics if metric)
-    return Requests(final, tests, replace(final, model="best") if wants_best else None)
+    if final.player and (wants_best or any(test.model == "best" for test in tests.values())):
+        raise ConfigError(
+            f"{pairing.place}.policy: loads one policy of a run, so it cannot play `model: best`. Remove that from the "
+            f"score, the metrics and the tests of {pairing.env_name}, or remove `policy`."
+        )
+    return Requests(planner.for_test(code, final), tests, replace(final, model="best") if wants_best else None)
+
+
+def _player(pairing: Pairing) -> Player | None:
+    """The `policy` of an agent whose runs save none by themselves."""
+    loader = pairing.settings.policy
+    if loader is None or pairing.spec.capabilities.plays:
+        return None
+    return Player(loader, env_fields(pairing.settings, pairing.env))
 
 
 def _request(test: EnvTest, final: EvaluationRequest, pairing: Pairing) -> EvaluationRequest:

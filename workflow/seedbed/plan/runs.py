@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import UNSET, UnsetType
+
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.importers.options import ReadOptions
@@ -56,6 +58,8 @@ class ImportedSource(Record, frozen=True, tag=True):
     options: ReadOptions
     # Stands in for `score`.
     published: PublishedScore | None = None
+    # With `on_restart: seeds`, which attempt the run is. Unset, it stays out of the digests that decisions have.
+    attempt: int | UnsetType = UNSET
 
 
 Source = StoredSource | ImportedSource

@@ -16,6 +16,9 @@ from seedbed.process import fork_protocol
 def run_forked(script_and_arguments: list[str]) -> NoReturn:
     """Has the server run the script. Where that cannot be, this process becomes a new one that runs it."""
     address = os.environ.pop(fork_protocol.ADDRESS_VARIABLE, None)
+    results_address = os.environ.pop(fork_protocol.RESULTS_ADDRESS_VARIABLE, None)
+    if results_address and os.path.basename(script_and_arguments[0]) in fork_protocol.RESULTS_SCRIPTS:
+        address = results_address
     connection = _accepted_connection(address, script_and_arguments) if address else None
     if connection is None:
         os.execv(sys.executable, [sys.executable, "-P", *script_and_arguments])

@@ -7,8 +7,14 @@ import socket
 import struct
 import sys
 
-# Has the name of the server's socket, in Linux's abstract namespace.
+# Each has the name of a server's socket, in Linux's abstract namespace.
 ADDRESS_VARIABLE = "SEEDBED_FORK_SERVER"
+RESULTS_ADDRESS_VARIABLE = "SEEDBED_RESULTS_FORK_SERVER"
+# These scripts need no torch. Their own server imports pandas and Matplotlib on another core, before any is needed.
+RESULTS_SCRIPTS = (
+    *("resolve_config.py", "merge_events.py", "export_csv.py", "aggregate.py"),
+    *("plot.py", "paper_figure.py", "paper_table.py", "report.py"),
+)
 THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
     *("GOTO_NUM_THREADS", "NUMEXPR_NUM_THREADS"),

@@ -14,6 +14,7 @@ import socket
 import sys
 import tempfile
 import threading
+import weakref
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from typing import Any, NamedTuple, NoReturn
@@ -63,10 +64,18 @@ def _import_libraries(modules: list[str], scripts: list[str]) -> None:
                 importlib.import_module(module)
             for script in scripts:
                 runpy.run_path(script)
+            _skip_torchs_finalizers()
     except Exception:  # A job will meet the same error, and report it.
         sys.exit(1)
     if any(map(_may_be_the_users, set(sys.modules) - before)):
         sys.exit(0)
+
+
+def _skip_torchs_finalizers() -> None:
+    """As a process exits, torch takes its operators out of its tables. That would cost each fork 50 ms."""
+    for finalizer in (each for each in gc.get_objects() if type(each) is weakref.finalize):
+        if (call := finalizer.peek()) and getattr(call[1], "__module__", None) == "torch.library":
+            finalizer.atexit = False
 
 
 def _may_be_the_users(module: str) -> bool:

@@ -18,9 +18,10 @@ SWITCH_VARIABLE = "SEEDBED_FORK"
 
 
 class ForkServer:
-    """It is started at most once, and only if some job needs torch."""
+    """It is started at most once. Jobs find its address in `variable`."""
 
-    def __init__(self) -> None:
+    def __init__(self, variable: str = ADDRESS_VARIABLE) -> None:
+        self._variable = variable
         self._process: subprocess.Popen[bytes] | None = None
         # Elsewhere, the system's libraries do not survive a fork.
         self.is_possible = sys.platform == "linux" and os.environ.get(SWITCH_VARIABLE) != "0"
@@ -41,7 +42,7 @@ class ForkServer:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[listener.fileno()],
             )
-        os.environ[ADDRESS_VARIABLE] = address
+        os.environ[self._variable] = address
         atexit.register(self.stop)
 
     def stop(self) -> None:

@@ -18,21 +18,24 @@ class _TakenError(Exception):
 
 
 @contextmanager
-def least_used_gpu(device: str, on_cluster: bool) -> Iterator[None]:
-    """Within the block, which must be the first to use CUDA, `cuda` is the GPU that has the fewest of the user's runs.
+def least_used_gpus(number: int, on_cluster: bool) -> Iterator[None]:
+    """Within the block, which must be the first to use CUDA, only the GPUs with the fewest of the user's runs show.
 
     A place on a GPU is a lock, so it is free again however its run ends.
 
-    :param device: the agent's. Any other than "cuda" is left alone.
+    :param number: how many. With 0, nothing changes.
     :param on_cluster: if so, it chooses only among GPUs that the scheduler has made visible.
     """
     given = os.environ.get(_VISIBLE)
     # A node's other GPUs may be other people's.
-    gpus = _gpus(given) if device == "cuda" and (given is not None or not on_cluster) else []
+    gpus = _gpus(given) if number and (given is not None or not on_cluster) else []
     with ExitStack() as stack:
-        if len(gpus) > 1:
+        if len(gpus) > number:
             with suppress(OSError, locks.NoLocksError):
-                os.environ[_VISIBLE] = _take_a_place(gpus, stack)
+                taken: list[str] = []
+                for _ in range(number):
+                    taken.append(_take_a_place([gpu for gpu in gpus if gpu not in taken], stack))
+                os.environ[_VISIBLE] = ",".join(taken)
                 stack.callback(_restore, given)
         yield
 

@@ -3,6 +3,7 @@
 import argparse
 import faulthandler
 import gc
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -16,6 +17,9 @@ from seedbed.records import read_record
 from seedbed.store.run import RestartError
 
 T = TypeVar("T")
+
+# The thread variables of the user's own environment, as JSON.
+_USERS_THREADS_VARIABLE = "SEEDBED_USERS_THREADS"
 
 _is_forked = False
 
@@ -76,4 +80,18 @@ def prepare_libraries(threads: int, device: str = "cpu") -> None:
     # CUDA does not survive a fork if any import has so much as asked for it.
     if _is_forked and (threads != 1 or device != "cpu"):
         raise RestartError
+    remember_thread_variables()
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
+
+
+def remember_thread_variables() -> None:
+    """Keeps the user's own values for `script_thread_variables`, before Snakemake or Seedbed sets them for a job."""
+    given = {name: os.environ[name] for name in THREAD_VARIABLES if name in os.environ}
+    os.environ.setdefault(_USERS_THREADS_VARIABLE, json.dumps(given))
+
+
+def script_thread_variables(threads: int) -> dict[str, str]:
+    """The variables that limit a user's script to so many threads, unless the user's environment has set them."""
+    given = json.loads(os.environ.get(_USERS_THREADS_VARIABLE, "{}"))
+    # Libraries prefer their own variable to this one, which they all read.
+    return dict.fromkeys(THREAD_VARIABLES, given.get("OMP_NUM_THREADS", str(threads))) | given

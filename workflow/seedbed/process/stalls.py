@@ -14,12 +14,14 @@ PATIENCE_SECONDS = {
     Activity.BUILDING_ENVS: 60.0,
     Activity.OTHER: 600.0,
     Activity.RESTORING: 3600.0,
+    Activity.RUNNING_SCRIPT: 600.0,
 }
 _PLACES = {
     Activity.STEPPING_ENVS: "in an env's step or reset",
     Activity.BUILDING_ENVS: "while building the envs",
     Activity.OTHER: "outside the envs",
     Activity.RESTORING: "while restoring its checkpoint",
+    Activity.RUNNING_SCRIPT: "with nothing new in its script's logs",
 }
 _SECONDS_BETWEEN_WRITES = 2.0
 

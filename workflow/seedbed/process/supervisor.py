@@ -189,4 +189,4 @@ class _Supervisor:
     def _paused(self) -> str:
         if self.run.has_ended():
             return "paused after its training; the same command carries on."
-        return f"paused at step {self.run.checkpoint_step():,}; the same command carries on."
+        return f"paused at step {self.run.resume_step():,}; the same command carries on."

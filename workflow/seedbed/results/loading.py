@@ -21,6 +21,7 @@ from seedbed.results.layout import (
     game_key,
     run_key,
 )
+from seedbed.results.policy import published_policy
 from seedbed.results.record import ExperimentRecord, TrainedRecord, read_run_record, retrain_command
 from seedbed.results.tables import read_table
 from seedbed.runners.registry import policy_runner_for
@@ -140,7 +141,7 @@ class Results:
         :param best: loads the policy of the best evaluation during training, in place of the final one.
         :param step: one of `saved_steps`, to load the policy of that step. It excludes `best`.
         :return: the SB3 model, and a vector env of one env that is wrapped as in training, with frozen normalisation
-            and raw rewards.
+            and raw rewards. A script's `policy` comes as a model that has only `predict`.
         """
         from seedbed.results.own_code import OwnCode
         from seedbed.usercode.present import is_as_hashed
@@ -149,9 +150,10 @@ class Results:
             raise UserError(f"{agent} on {env} was imported, so it has logs and no model.")
         folder = self._run_folder(env, agent, seed)
         record = read_record(folder / RUN_RECORD, TrainedRecord, RESULTS_FORMAT)
-        spec, code = record.run_spec(), OwnCode(self._layout.folder, record.code)
+        policy = published_policy(self._layout, record)
+        spec, code = policy.spec, OwnCode(self._layout.folder, record.code, policy.files)
         if not spec.capabilities.plays:
-            raise UserError(f"{agent} on {env} saves no policy, so it has logs and no model.")
+            raise UserError(f"{agent} on {env} has logs and no model. A script has one if its agent has a `policy`.")
         if record.code is None and spec.code_hash and not is_as_hashed(spec):
             warn(
                 f"{folder}: has no copy of the code that trained it, and your code has been edited since. "

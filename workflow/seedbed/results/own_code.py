@@ -1,7 +1,7 @@
 """Loads a run's models and envs with the code that it was trained with, beside whatever the caller has imported."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -9,9 +9,11 @@ from typing import Any
 
 import gymnasium as gym
 import psutil
+from gymnasium.envs.registration import EnvSpec
 
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.importer import Importer
+from seedbed.usercode.sources import SourceFile
 
 # A user may edit these too, but Seedbed's own modules hold on to the copy that is loaded.
 _NEVER_SWAPPED = {"stable_baselines3", "sb3_contrib", "gymnasium", "torch", "numpy"}
@@ -20,9 +22,10 @@ _NEVER_SWAPPED = {"stable_baselines3", "sb3_contrib", "gymnasium", "torch", "num
 class OwnCode:
     """A snapshot in an experiment's results. Unless the present code is the same, its modules are kept apart."""
 
-    def __init__(self, results: Path, snapshot: str | None) -> None:
+    def __init__(self, results: Path, snapshot: str | None, later: Iterable[SourceFile] = ()) -> None:
+        """:param later: are added to the snapshot's files, and take the place of those with their paths."""
         copies = Copies(results.resolve())
-        files = copies.snapshot(snapshot)
+        files = list({file.path: file for file in [*copies.snapshot(snapshot), *later]}.values())
         folders = [Path.cwd(), results.resolve().parent.parent]
         with_code = [
             each for each in folders if any((each / file.path).exists() for file in files if not file.absolute)
@@ -80,7 +83,7 @@ class OwnCode:
             return
         callers_modules, callers_registry, callers_path = self._take_modules(), dict(gym.registry), list(sys.path)
         for env_id, env_spec in callers_registry.items():
-            if self._is_own(env_spec.entry_point):
+            if self._registers_own(env_spec):
                 del gym.registry[env_id]
         sys.modules.update(self._modules)
         gym.registry.update(self._registered)
@@ -94,11 +97,14 @@ class OwnCode:
             }
             # What a library registered meanwhile stays, since it will not be imported a second time.
             for env_id, env_spec in self._registered.items():
-                if self._is_own(env_spec.entry_point):
+                if self._registers_own(env_spec):
                     del gym.registry[env_id]
             gym.registry.update(callers_registry)
             sys.modules.update(callers_modules)
             sys.path[:] = callers_path
+
+    def _registers_own(self, env_spec: EnvSpec) -> bool:
+        return self._is_own(env_spec.entry_point) or self._is_own(env_spec.vector_entry_point)
 
     def _is_own(self, entry_point: Any) -> bool:
         module = entry_point if isinstance(entry_point, str) else str(getattr(entry_point, "__module__", ""))

@@ -7,6 +7,7 @@ from seedbed.config.spec import DIGEST_KEY
 from seedbed.info_keys import Reductions
 from seedbed.records import Record
 from seedbed.store.result import EvaluationResult
+from seedbed.usercode.versions import CodeUse
 
 # The mean of each column over an evaluation's episodes: return, length and info/KEY. Empty for a diverged run.
 Means = dict[str, float]
@@ -24,7 +25,10 @@ class Scores(Record, frozen=True):
 
     fingerprint: str
     digest: str = field(name=DIGEST_KEY)
+    # The final evaluation comes first.
     evaluations: list[ScoredEvaluation]
+    # The version of the code of its `player`, if it has one.
+    player_code: CodeUse | None = None
 
     def result(self, request: EvaluationRequest) -> EvaluationResult | None:
         """The result of a request, or None if it has not been played."""

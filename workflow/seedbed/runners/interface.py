@@ -18,8 +18,10 @@ from seedbed.masking import ValueFinder
 
 # The config and the store call runners, so these lie above this module.
 if TYPE_CHECKING:
+    from seedbed.config.experiment import Experiment, Pairing
     from seedbed.config.layers import Layer
     from seedbed.config.schema.agents import AgentSettings
+    from seedbed.logs.points import Points
     from seedbed.runners.smoke_test import SmokeTester
     from seedbed.runners.video import EpisodeVideo
     from seedbed.store.guard import InputGuard
@@ -38,7 +40,7 @@ class TrainingJob:
     # The Unix time at which the job is killed.
     deadline: float | None = None
     guard: InputGuard | None = None
-    # The run pauses at its first chance from this step on.
+    # A run that resumes exactly pauses at its first chance from this step on. Any other may stop, as a `StoppedTrial`.
     cut_at: int | None = None
     restore: Restore | None = None
 
@@ -63,6 +65,8 @@ class Runner(ABC, Generic[SpecT]):
     trains_roles = False
     # The files in a run's published folder that a user's rule may ask for.
     file_names: tuple[str, ...] = ()
+    # Whether a result's `digest` stands for the weights, and so tells more than the logs do.
+    hashes_weights = True
 
     def takes(self, key: str) -> bool:
         """Says whether it uses one of an agent's keys.
@@ -71,6 +75,15 @@ class Runner(ABC, Generic[SpecT]):
         :return: False for a key that is refused in the agent's entry, and ignored where it is inherited.
         """
         return key in self.keys
+
+    def why_refused(self, key: str, algo: str) -> str:
+        """Explains a key that it does not take.
+
+        :param key: a top-level key of an agent's entry.
+        :param algo: the agent's.
+        :return: the message after the key's place, with the fix.
+        """
+        return f"means nothing for `algo: {algo}`. Remove it."
 
     def resolve(self, settings: AgentSettings, given: AgentSettings, layers: list[Layer], place: str) -> None:
         """Checks an agent's settings, and writes its defaults into them.
@@ -91,6 +104,14 @@ class Runner(ABC, Generic[SpecT]):
         :return: the spec with its own fields too.
         """
         return replace(spec, **self.own_keys.model_validate(settings.runner_keys).model_dump())
+
+    def check_experiment(self, own: list[Pairing], experiment: Experiment) -> None:
+        """Raises ConfigError for a mistake that shows only beside the rest of the config.
+
+        :param own: its agents on their envs.
+        :param experiment: has all agents.
+        """
+        return
 
     def with_stored_files(self, spec: SpecT, store: Path) -> SpecT:
         """Turns a spec's references to other runs into references to their files.
@@ -118,6 +139,23 @@ class Runner(ABC, Generic[SpecT]):
 
         :param job: the run, whose lock the caller holds, and the limits of this process.
         """
+
+    def gpus_of(self, spec: SpecT, resources: dict[str, Any]) -> int:
+        """Says how many of a machine's GPUs a run is to see. It gets the least used ones.
+
+        :param spec: the run's.
+        :param resources: the agent's.
+        :return: 0 leaves it all that its job sees.
+        """
+        return 1 if spec.device == "cuda" else 0
+
+    def repeatable(self, points: Points) -> Points:
+        """Selects what a second training of a run must log alike. Tags under `time/` never count.
+
+        :param points: all that a run has logged.
+        :return: those that do not depend on the clock, in an order that does not either.
+        """
+        return points
 
     def smoke_tester(self) -> SmokeTester[SpecT] | None:
         """Makes what checks its runs for the precheck and `seedbed try`. It must import no heavy library.
@@ -183,13 +221,13 @@ class PolicyRunner(Runner[SpecT]):
         """
         return []
 
-    @abstractmethod
     def policy_digest(self, file: Path) -> str:
-        """Hashes a saved policy.
+        """Hashes a saved policy. A runner with `hashes_weights` overrides it.
 
         :param file: a run's final policy.
         :return: the `digest` that the run's result has.
         """
+        raise NotImplementedError
 
     @abstractmethod
     def evaluate(self, spec: SpecT, file: Path, request: EvaluationRequest, may_probe: bool) -> EvaluationResult:

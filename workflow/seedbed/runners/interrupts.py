@@ -35,6 +35,12 @@ def _seconds(duration: str) -> int:
     return seconds + 86_400 * int(days or 0)
 
 
+def ignore_interrupts() -> None:
+    """For an env's process. Ctrl-C reaches the whole process group, and the trainer needs its envs to checkpoint."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 @contextmanager
 def _handling_signals(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
     before = {number: signal.signal(number, handler) for number in _SIGNALS}

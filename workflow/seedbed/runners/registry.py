@@ -15,7 +15,10 @@ from seedbed.runners.interface import PolicyRunner, Runner
 ENTRY_POINTS = "seedbed.runners"
 # It takes SB3's algorithms, and every import path.
 _SB3 = "seedbed.runners.sb3.runner:Sb3Runner"
-_BUILT_IN = {"fixed": "seedbed.runners.fixed.runner:FixedRunner"}
+_BUILT_IN = {
+    "fixed": "seedbed.runners.fixed.runner:FixedRunner",
+    "command": "seedbed.runners.command.runner:CommandRunner",
+}
 
 
 @cache

@@ -1,10 +1,10 @@
 """What a runner offers for a run's smoke test, before it is trained. `seedbed.smoke_test` has the callers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
-from seedbed.config.requests import EvaluationRequest
+from seedbed.config.requests import EvaluationRequest, Player
 from seedbed.config.spec import RunSpec, SpecT
 from seedbed.errors import UserError
 from seedbed.records import Record
@@ -22,6 +22,7 @@ class AgentCheck(Record, frozen=True):
     options: RunOptions
     # Those that change the env.
     tests: dict[str, EvaluationRequest]
+    player: Player | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class CostEstimate:
     warnings: list[str]
     # The same run with `engine: fast`, if it could move there.
     fast_spec: RunSpec | None = None
+    # What else the short run has shown, for the terminal.
+    lines: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

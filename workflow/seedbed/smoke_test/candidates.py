@@ -100,7 +100,7 @@ def _share_left(run: StoredRun, spec: RunSpec) -> float:
         return 0.0
     if not spec.steps:
         return 1.0
-    return max(0.0, 1 - run.checkpoint_step() / spec.steps)
+    return max(0.0, 1 - run.resume_step() / spec.steps)
 
 
 def _roles(plan: Plan) -> Iterator[Candidate]:

@@ -52,7 +52,9 @@ def first_difference(old: Points, new: Points, before_step: int | None = None) -
 def other_causes(stored: Outcome, again: Outcome, difference: Difference | None = None) -> list[str]:
     """Why two runs of the same settings and code may differ. A resume explains no `difference` that lies before it."""
     causes = []
-    if not stored.exact and (difference is None or difference.step >= first_inexact_resume(stored.warnings)):
+    if stored.exact is None:
+        causes.append("it was resumed, and its checkpoints may not hold all of its state")
+    elif not stored.exact and (difference is None or difference.step >= first_inexact_resume(stored.warnings)):
         causes.append("a resume was not exact")
     causes += provenance.describe_changes(stored.versions, again.versions)
     return causes + provenance.describe_changes(stored.hardware, again.hardware)

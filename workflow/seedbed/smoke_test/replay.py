@@ -60,7 +60,9 @@ class ReplaySample:
     def seconds(self) -> float:
         """How long its training took."""
         _, seconds = self.points.series("time/train_seconds")
-        return float(seconds[-1]) if len(seconds) else 0.0
+        if len(seconds):
+            return float(seconds[-1])
+        return self.outcome.seconds if self.outcome else 0.0
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,8 @@ def replay_check(
             run = train_in_scratch(store, sample.spec, options, snapshot)
             steps = run.require_result().steps
             is_whole = last_step == NEVER or (sample.outcome is not None and steps == sample.steps)
-            difference = _difference_in_training(sample, run, is_whole) or _difference_in_score(sample, run, options)
+            difference = _difference_in_training(sample, run, is_whole)
+            difference = difference or _difference_in_score(sample, run, options, is_whole)
         except UserError as error:
             steps, difference = 0, f"The new code failed. {error}"
         [version] = Versions(store).of(code.use.lineage)
@@ -105,25 +108,31 @@ def _difference_in_training(sample: ReplaySample, run: StoredRun, is_whole: bool
     again = read_run(run)
     # What the edit has added to the logs changes no run.
     points = again.points.take(np.isin(again.points.tags, list(sample.points.rows_by_tag()))[again.points.tag])
-    difference = first_difference(sample.points, points, None if is_whole else min(again.result.steps, sample.steps))
+    runner = runner_for(sample.spec.algo)
+    before_step = None if is_whole else min(again.result.steps, sample.steps)
+    difference = first_difference(runner.repeatable(sample.points), runner.repeatable(points), before_step)
     if difference:
         sentence = difference.sentence("the stored run has", "the new code gave")
-    elif sample.outcome and is_whole and sample.outcome.digest != again.result.digest:
+    elif runner.hashes_weights and sample.outcome and is_whole and sample.outcome.digest != again.result.digest:
         sentence = f"The weights differ at step {sample.steps}."
     else:
         return None
     if sample.outcome and (causes := other_causes(sample.outcome, again.result)):
         sentence += f" The cause may also be that {'; '.join(causes)}."
+    if not sample.spec.capabilities.resumes_exactly:
+        sentence += " It may also never repeat itself, edited or not: `seedbed verify` tells."
     return sentence
 
 
-def _difference_in_score(sample: ReplaySample, run: StoredRun, options: RunOptions) -> str | None:
+def _difference_in_score(sample: ReplaySample, run: StoredRun, options: RunOptions, is_whole: bool) -> str | None:
     """The final evaluation may reach what training did not, such as the reward at a goal."""
     final = sample.final
-    if final is None:
+    if final is None or (final.request.player and not is_whole):
         return None
-    for file in runner_for(sample.spec.algo).files_with(final.model):
-        copy_file(file, run.folder / file.name)
+    # A loader plays what the new code has written, since no hash of weights has shown that to be the same.
+    if not final.request.player:
+        for file in runner_for(sample.spec.algo).files_with(final.model):
+            copy_file(file, run.folder / file.name)
     options = replace(options, evaluations=[final.request])
     train_in_scratch(run.folder.parent, sample.spec, options, run.planned_snapshot())
     evaluation = read_evaluation(run, final.request)

@@ -232,22 +232,32 @@ class Snakemake:
         setattr(workflow, PREPARE_DAG, prepare_dag_and_call)
 
     def around_jobs(
-        self, running: Callable[[], AbstractContextManager[None]], finish: Callable[[CommandOutcome], None]
+        self,
+        first: Callable[[dict[str, Any]], bool],
+        running: Callable[[], AbstractContextManager[None]],
+        finish: Callable[[CommandOutcome], None],
     ) -> None:
-        """Has a real command run within `running`, and call `finish` after its last job, or if it has none to run."""
+        """Has a real command run within `running`, and call `finish` after its last job, or if it has none to run.
+
+        :param first: is called before that, and in a dry run too. It gets the arguments of Snakemake's `execute`, and
+            says whether the command goes on.
+        """
         workflow = self._workflow
         execute = workflow.execute
 
         def execute_and_finish(**arguments: Any) -> None:
             executor = arguments["executor_plugin"].common_settings
             if executor.dryrun_exec or executor.touch_exec:
-                execute(**arguments)
+                if first(arguments):
+                    execute(**arguments)
                 return
             self._drop_default_rate_limit()
             if executor.non_local_exec:
                 arguments |= self._cluster_plugins(arguments["executor_plugin"], arguments["executor_settings"])
                 # The default profile's `cores` would cap a cluster job's threads at the login node's cores.
                 workflow.register_resource(CORES, None)
+            if not first(arguments):
+                return
             with self._at_exit, running():
                 self.before_jobs(self._record_signals)
                 try:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from seedbed.config.experiment import Experiment
 from seedbed.errors import UserError
 from seedbed.plan.allocations import PackMember, present_allocation
 from seedbed.plan.graph import JobGraph
 from seedbed.plan.jobs import PlayPayoffs, TrainSlot
-from seedbed.plan.plan import Plan
 from seedbed.records import read_record
 from seedbed.snakemake_adapter.adapter import Snakemake
 from seedbed.snakemake_adapter.dispatcher import Work
@@ -37,19 +37,21 @@ _JOB_KINDS: dict[str, type[TrainSlot] | type[PlayPayoffs]] = {kind.rule: kind fo
 class Resources:
     """Answers from the graph of jobs, or in a cluster job from the job's own input."""
 
-    def __init__(self, snakemake: Snakemake, plan: Plan | None, graph: Callable[[], JobGraph | None]) -> None:
+    def __init__(
+        self, snakemake: Snakemake, experiment: Experiment | None, graph: Callable[[], JobGraph | None]
+    ) -> None:
         self._snakemake = snakemake
         self._graph = graph
         self._names = list(_JOB_STEP_RESOURCES)
         allocation = present_allocation() if snakemake.is_cluster_job else None
         self.runs_in_this_job = len(allocation.members) if allocation else 1
-        if plan:
+        if experiment:
             self._names = []
-            for pairing in (*plan.experiment.pairings, *plan.experiment.roles):
+            for pairing in (*experiment.pairings, *experiment.roles):
                 try:
                     self._names += self._in_one_form(pairing.settings.resources)
                 except UserError as error:
-                    raise UserError(f"{plan.experiment.source}: {pairing.place}.resources.{error}") from None
+                    raise UserError(f"{experiment.source}: {pairing.place}.resources.{error}") from None
 
     def threads(self, rule: str) -> Callable[[Any], int]:
         """The function for a rule's `threads:`."""

@@ -1,12 +1,11 @@
 """Plans the experiment as Snakemake parses the rules, and prepares a real command before its first job."""
 
 import atexit
-import gc
 import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import psutil
 import seedbed
 from seedbed import library_warnings
 from seedbed.bundle import CONDA_FILE, bundled, forked_command, package_file, python_command, script_command
+from seedbed.config.experiment import Experiment
 from seedbed.config.fingerprint import digest
 from seedbed.config.schema.paper import Paper
 from seedbed.console import PROGRESS_VARIABLE, explain, warn
@@ -24,11 +24,14 @@ from seedbed.files import write_file
 from seedbed.migrations.on_open import migrated_and_locked, read_as_migrated, require_compatible
 from seedbed.plan.allocations import DEADLINE_VARIABLE, present_allocation
 from seedbed.plan.graph import JobGraph
+from seedbed.plan.jobs import Plot
 from seedbed.plan.plan import Plan, plan_experiment
 from seedbed.plan.publishing import paper_formats
 from seedbed.plan.variables import require_variables
+from seedbed.process.fork_protocol import RESULTS_ADDRESS_VARIABLE
 from seedbed.process.fork_server_start import ForkServer
 from seedbed.process.preloading import modules_to_preload
+from seedbed.process.script import remember_thread_variables
 from seedbed.results.last_copies import refuse_to_delete_last_copies
 from seedbed.results.layout import DECISIONS, METRIC_TABLES, TABLES, Layout
 from seedbed.smoke_test.precheck import CondaEnvironment, precheck
@@ -36,13 +39,14 @@ from seedbed.snakemake_adapter.adapter import CommandOutcome, Snakemake
 from seedbed.snakemake_adapter.experiment import config_files, experiment_of, refuse_late_files
 from seedbed.snakemake_adapter.resources import Resources, train_input
 from seedbed.snakemake_adapter.session import Session
+from seedbed.snakemake_adapter.source_rules import SourceRules
 from seedbed.steps.start import prepare_training, register_runs, write_job_inputs, write_plan_file
 
 # Stands in for the results' plan file in a command that must write nothing there.
 _DRY_RUN_PLAN = Path(".snakemake/seedbed-plan")
 # The conda env gets this package alone, not the other packages that lie beside it.
 _PACKAGE_LINK = Path(".snakemake/seedbed-package/seedbed")
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_RESULTS_MODULES = ["seedbed.steps.aggregate", "seedbed.steps.plot", "seedbed.steps.report"]
 
 
 class Rules:
@@ -53,47 +57,59 @@ class Rules:
 
     def __init__(self, workflow: Any) -> None:
         self._snakemake = snakemake = Snakemake(workflow)
+        self._experiment: Experiment | None = None
         self._plan: Plan | None = None
         self.graph: JobGraph | None = None
         # The `plan` input of a job that is due, and of one that is not.
         self.newest_plan = ""
         self.last_plan = ""
         own_file = snakemake.main_snakefile.parent.absolute() / CONDA_FILE
+        remember_thread_variables()
         self._fork_server = ForkServer()
+        self._results_server = ForkServer(RESULTS_ADDRESS_VARIABLE)
         self.conda = str(own_file if own_file.exists() else bundled(CONDA_FILE))
         if snakemake.is_main_process:
-            # A large study's jobs are millions of objects that all stay, and the collector would keep walking them.
-            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             with _exiting_on_errors():
                 self._config_files = config_files(snakemake)
-                experiment = experiment_of(snakemake)
+                self._experiment = experiment = experiment_of(snakemake)
                 if {"{", "}"} & set(str(experiment.folder)):
                     raise UserError(f"{experiment.source}: results_dir: Snakemake allows no braces. Remove them.")
                 read_as_migrated(experiment)
-                self._plan = plan_experiment(experiment)
+                # The user's rules come later in the Snakefile, and may have yet to make what `imports` names.
+                with suppress(UserError) if experiment.config.imports else nullcontext():
+                    self._plan = plan_experiment(experiment)
+                self.source_rules = SourceRules(workflow, experiment)
                 self._warned: list[str] = []
-                self._warn(self._plan.study.warnings)
                 self._session = Session(snakemake, self._warned)
-            snakemake.around_jobs(self._session.running, self._finish)
+            snakemake.around_jobs(self._make_sources, self._session.running, self._finish)
             snakemake.before_dag(self._build_graph)
         elif snakemake.is_cluster_job:
             os.environ.pop(PROGRESS_VARIABLE, None)  # The scheduler's log has no view, so it gets every line.
             _record_deadline()
             _share_warnings_within_this_job()
-        self._layout = self._plan.layout if self._plan else Layout(Path("results/unused"))
+        self._layout = Layout(self._experiment.folder if self._experiment else Path("results/unused"))
         # results/NAME, and the tables that every experiment has.
         self.results = str(self._layout.folder)
         self.tables = [str(self._layout.table(name)) for name in TABLES]
-        self.paper = self._plan.experiment.config.paper if self._plan else Paper()
-        self.paper_formats = paper_formats(self._plan) if self._plan else ["pdf"]
+        self.paper = self._experiment.config.paper if self._experiment else Paper()
+        self.paper_formats = paper_formats(self._experiment) if self._experiment else ["pdf"]
         with _exiting_on_errors():
-            self.resources = Resources(snakemake, self._plan, lambda: self.graph)
+            self.resources = Resources(snakemake, self._experiment, lambda: self.graph)
+
+    def _make_sources(self, arguments: dict[str, Any]) -> bool:
+        with _exiting_on_errors():
+            return self.source_rules.run(arguments, has_plan=self._plan is not None)
 
     def _build_graph(self, until_the_end: ExitStack) -> None:
         """Builds the graph of jobs. Only a real command writes anything."""
-        snakemake, plan = self._snakemake, self._plan
-        assert plan is not None
+        snakemake = self._snakemake
+        assert self._experiment is not None
         with _exiting_on_errors():
+            if self._plan is None or self.source_rules.have_run:
+                self._plan = plan_experiment(self._experiment)
+            plan = self._plan
+            self.source_rules.force_no_more()
+            self._warn(plan.study.warnings)
             refuse_late_files(snakemake, self._config_files)
             require_compatible(plan)
             require_variables(plan)
@@ -109,7 +125,9 @@ class Rules:
             self.graph = JobGraph(plan, batch_cores, _need_every_run(snakemake.targets, plan.layout))
             if snakemake.runs_jobs:
                 if self.graph.needs_torch():
-                    self._start_fork_server(plan)
+                    self._start_fork_servers(plan)
+                elif self._forks_jobs and self.graph.nodes[Plot.rule, ""].due:
+                    self._results_server.start(_RESULTS_MODULES)
                 register_runs(self.graph)
                 prepare_training(self.graph)
                 write_job_inputs(self.graph)
@@ -124,7 +142,7 @@ class Rules:
     def _precheck(self, plan: Plan) -> None:
         if plan.experiment.config.precheck:
             conda = self._conda_environment() if self._snakemake.uses_conda else None
-            self._warn(precheck(plan, conda, before_checks=partial(self._start_fork_server, plan)))
+            self._warn(precheck(plan, conda, before_checks=partial(self._start_fork_servers, plan)))
 
     @property
     def _forks_jobs(self) -> bool:
@@ -133,11 +151,12 @@ class Rules:
         has_jobs_here = snakemake.is_main_process and not (snakemake.submits_to_a_cluster or snakemake.uses_conda)
         return has_jobs_here and self._fork_server.is_possible
 
-    def _start_fork_server(self, plan: Plan) -> None:
+    def _start_fork_servers(self, plan: Plan) -> None:
         if self._forks_jobs:
-            specs = [run.spec for run in plan.runs_to_try()]
+            specs = [run.requests.final.applied_to(run.spec) for run in plan.runs_to_try()]
             specs += [role.spec for each in plan.games for role in each.game.roles]
             self._fork_server.start(modules_to_preload(specs))
+            self._results_server.start(_RESULTS_MODULES)
 
     def _warn(self, warnings: list[str]) -> None:
         """Prints warnings that are known before any training."""
@@ -161,11 +180,13 @@ class Rules:
     @property
     def further_tables(self) -> list[str]:
         """Those that only some configs have."""
-        if self._plan is None:
+        if self._experiment is None:
             return []
-        metrics = self._plan.study.metric_names()
+        metrics = [name for name, metric in self._experiment.config.metrics.items() if not metric.test]
+        if self._plan:
+            metrics = self._plan.study.metric_names()
         paths = [self._layout.metric_table(metric, name) for metric in metrics for name in METRIC_TABLES]
-        if self._plan.sequential_tests:
+        if self._plan and self._plan.sequential_tests:
             paths.append(self._layout.table(DECISIONS))
         return [str(path) for path in paths]
 

@@ -49,7 +49,9 @@ def _cut_episodes(place: str, runs: list[RunData]) -> Iterator[str]:
 def _short_runs(place: str, runs: list[RunData]) -> Iterator[str]:
     last_steps = {run.seed: run.last_step for run in runs}
     longest = max(last_steps.values(), default=0)
-    short = [f"seed {seed} at {step:,}" for seed, step in last_steps.items() if step < _FULL_LENGTH * longest]
+    # A script's runs may each pass the budget by another number of steps.
+    enough = min([longest, *(run.budget for run in runs if run.spec and run.budget)])
+    short = [f"seed {seed} at {step:,}" for seed, step in last_steps.items() if step < _FULL_LENGTH * enough]
     if short:
         yield f"{place}: runs end before step {longest:,}: {truncated_list(short, 12)}. Figures end with the shortest."
 

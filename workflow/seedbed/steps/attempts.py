@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from seedbed.console import print_error
+from seedbed.failures import GiveUpError
 from seedbed.files import write_file
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.store.run import PausedError, RestartError, UnfinishedError
@@ -18,7 +19,7 @@ class Attempts(Record, frozen=True):
     """The submissions of one job within one command."""
 
     started: int = 0
-    # How far the work was when the last one started, and how many in a row started there.
+    # The farthest that the work was when one started, and how many in a row started no farther.
     progress: int | None = None
     stalled: int = 0
 
@@ -63,12 +64,17 @@ def run_heavy_job(marker: Path, on_cluster: bool, work: Callable[[], None], prog
 
 def _attempt(marker: Path, work: Callable[[], None], progress: int) -> None:
     before = read_attempts(marker)
-    stalled = before.stalled + 1 if before.progress == progress else 1
+    stalled = 1
+    # A script that begins again in each job gets a little more or less far each time.
+    if before.progress is not None and progress <= before.progress:
+        progress, stalled = before.progress, before.stalled + 1
     write_record(attempts_file(marker), Attempts(before.started + 1, progress, stalled))
     if stalled > _MOST_ATTEMPTS_WITHOUT_PROGRESS:
         return
     try:
         work()
+    except GiveUpError as error:
+        print_error(error)
     except Exception as error:
         if isinstance(error, PausedError | RestartError) or stalled < _MOST_ATTEMPTS_WITHOUT_PROGRESS:
             raise

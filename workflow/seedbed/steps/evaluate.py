@@ -35,18 +35,19 @@ def evaluate(job: Evaluate) -> None:
         if finished is None:
             raise run.unfinished_error()
         outcome = finished.outcome
-        has_policy = finished.spec().capabilities.plays and outcome.status != Status.DIVERGED
+        has_policy = job.requests.final.is_played(finished.spec()) and outcome.status != Status.DIVERGED
         earlier = _earlier_scores(job, outcome)
-        evaluations = []
+        evaluations, code = [], job.source.code
         for request in job.requests.all():
             result = earlier.result(request) if has_policy else EvaluationResult({})
             if result is None:
                 with _naming_the_test(job, request):
                     result = _result(job, finished, request)
             evaluations.append(ScoredEvaluation(request, result.means, result.reductions))
-            if code := job.source.code:
+            if code:
                 Versions(run.folder.parent).publish((code.for_test(request) or code).lineage, job.layout.folder)
-        write_record(staged.layout.scores(job.key), Scores(run.fingerprint, outcome.digest, evaluations))
+        of_loader = code.for_test(job.requests.final) if code else None
+        write_record(staged.layout.scores(job.key), Scores(run.fingerprint, outcome.digest, evaluations, of_loader))
 
 
 def evaluate_and_store(run: StoredRun, request: EvaluationRequest) -> None:
@@ -102,7 +103,7 @@ def _play(
 ) -> EvaluationResult:
     """Each request has a process of its own, so its score depends on neither training nor the requests before it."""
     prepare_libraries(spec.torch_threads)
-    spec = with_absolute_paths(spec)
+    spec = with_absolute_paths(request.player.applied_to(spec) if request.player else spec)
     with code.playing(spec, request):
         preload([spec])
         return in_fork(partial(policy_runner_for(spec).evaluate, spec, policy.absolute(), request, may_probe))

@@ -18,7 +18,7 @@ from seedbed.stats.inference.decisions import Decisions, PairDecision, Verdict
 from seedbed.stats.inference.sequential import interim_analysis
 from seedbed.stats.runs.comparability import mismatch
 from seedbed.stats.runs.env_metric import EnvMetric, EnvValues
-from seedbed.stats.runs.measuring import measure
+from seedbed.stats.runs.measuring import score_of_run
 from seedbed.status import Status
 from seedbed.steps.run_data import env_reductions, load_run
 
@@ -65,7 +65,7 @@ def _values(test: SequentialTest, folder: Path, runs: dict[str, list[RunJobs]]) 
     for own in runs.values():
         loaded = [load_run(run, layout, partial=False, shared=shared) for run in own]
         for run, data in zip(own, loaded, strict=True):
-            if data.status == Status.FINISHED and (found := measure(data, test.metric.measure)).value is None:
+            if data.status == Status.FINISHED and (found := score_of_run(data, test.metric.measure)).value is None:
                 raise UserError(f"{run.merge.key}: `decide` needs its score. {found.warning}")
         metric.add(loaded)
     for each in test.imported_scores:

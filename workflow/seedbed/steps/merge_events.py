@@ -1,5 +1,6 @@
 """The merge_events step: a run's record, models and one event file in its folder, and its points for later steps."""
 
+import math
 from itertools import chain
 from pathlib import Path
 
@@ -45,6 +46,7 @@ class _WorkFiles:
             self.episodes.writing() as add_episodes,
         ):
             for window in logs.windows():
+                window.points.wall_time[window.points.wall_time == 0] = math.nan  # A script's log had none.
                 add_points(window.points)
                 add_attachments(window.attachments)
             add_episodes(no_episodes())  # A table without rows still gets its CSV.

@@ -22,7 +22,7 @@ def training_code(run: StoredRun) -> Iterator[InputGuard]:
     """The code that the run was last planned with. The plan has found it to be the run's own, or as good."""
     store = run.folder.parent
     copies = Copies(store)
-    earlier = copies.snapshot(run.imported_so_far()) if run.checkpoint_step() else []
+    earlier = copies.snapshot(run.imported_so_far()) if run.resume_step() else []
     with watching(copies, copies.snapshot(run.planned_snapshot())) as watch:
         yield InputGuard(watch, store, run.spec(), run.options().code, earlier)
 
@@ -61,7 +61,7 @@ class EndedRunCode:
     def playing(self, spec: RunSpec, request: EvaluationRequest) -> Iterator[None]:
         """Runs an evaluation on the run's own code.
 
-        A test with an env of its own gets the command's instead, to which an accepted edit may have added that.
+        One with an env or a loader of its own gets the command's instead, to which an edit may have added that.
         """
         own = self.copies.snapshot(self.outcome.code)
         files = self.copies.snapshot(self.commands)
@@ -70,7 +70,7 @@ class EndedRunCode:
                 "There is no copy of the code that trained it, and your code has been edited since. "
                 "Undo the edit, or run `seedbed accept`."
             )
-        if not request.env_keys():
+        if not request.has_own_code:
             files += own
         use = (self.use.for_test(request) or self.use) if self.use else None
         with watching(self.copies, files) as watch:

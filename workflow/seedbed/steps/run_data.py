@@ -28,6 +28,7 @@ from seedbed.stats.runs.run_data import RunData, RunOrigin
 from seedbed.stats.runs.series import Scalars
 from seedbed.status import Status
 from seedbed.store.result import CUT_SHARE, Outcome
+from seedbed.store.state import LogsSoFar
 from seedbed.store.status import run_status
 
 
@@ -40,7 +41,7 @@ def env_reductions(runs: Iterable[RunJobs], layout: Layout, metrics: Iterable[Me
         record = read_run_record(layout.run(jobs.merge.key)) if jobs.merge.is_done() else None
         if isinstance(record, ImportedRecord):
             imported.append((0, record.reductions))  # Any run that the config trains goes before it.
-        elif record is not None:
+        elif record is not None and record.foreign_logs is None:
             records.append(record)
         is_scored = jobs.evaluate is not None and jobs.evaluate.is_done()
         if is_scored and (scores := read_record_if_intact(layout.scores(jobs.merge.key), Scores)):
@@ -83,10 +84,10 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
         if not layout.without_models.exists():
             run.warnings += _missing_policies(record, layout.run(merge.key), jobs.save_every)
-    if evaluate is None or (run.spec and not run.spec.capabilities.plays):
+    if evaluate is None or (run.spec and not evaluate.requests.final.is_played(run.spec)):
         return run
     final = evaluate.requests.final
-    run = replace(run, final_episodes=final.episodes, final_deterministic=final.deterministic)
+    run = replace(run, final_episodes=final.episodes, final_deterministic=None if final.player else final.deterministic)
     if run.status != Status.FINISHED or not isinstance(record, TrainedRecord):
         return run
     if record.wrong_tags and any(request.model == "best" for request in evaluate.requests.all()):
@@ -137,7 +138,7 @@ def _trained(record: TrainedRecord, points: Scalars) -> RunData:
         spec=spec,
         cut_episodes={"the evaluations during training": record.cut_episodes},
         wrong_tags=list(record.wrong_tags),
-    )
+    ).with_foreign(record.foreign_logs)
 
 
 def _missing_policies(record: TrainedRecord, folder: Path, save_every: int | None) -> list[str]:
@@ -155,14 +156,15 @@ def _missing_policies(record: TrainedRecord, folder: Path, save_every: int | Non
 
 
 def _with_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
-    info_tags = InfoTags.of(run.tags, own, shared.curves)
+    info_tags = InfoTags() if run.foreign else InfoTags.of(run.tags, own, shared.curves)
     warnings = run.warnings + _unlike_reductions("curves", own, shared.curves, _retraining(run))
     if shared.assumes_failure and info_tags.flags:
         warnings.append(f"No episode on this env had {IS_SUCCESS} in its info, so all count as failures.")
     of_evaluations = {}
     for key, reduction in shared.evaluations.items():
         for tag in tags_of(key, reduction.rule, run.has_logged):
-            is_users_own = run.has_logged(tag) and key not in own
+            # Seedbed's evaluation of a script is never taken from the script's tags.
+            is_users_own = run.has_logged(tag) and key not in own and not run.foreign
             if not is_users_own:
                 of_evaluations[tag] = reduction.name
     return replace(run, info_tags=info_tags, evaluation_reductions=of_evaluations, warnings=warnings)
@@ -244,7 +246,7 @@ def _unpublished(jobs: RunJobs) -> RunData:
         trains=not stored.has_ended() or stored.spec().capabilities.trains,
         fingerprint=stored.fingerprint,
         warnings=[status.error] if status.error else [],
-    )
+    ).with_foreign((stored.read(LogsSoFar) or LogsSoFar()).foreign)
 
 
 def _scalars_in(event_files: list[Path]) -> Scalars:

@@ -10,19 +10,22 @@ from seedbed.store.run import StoredRun
 
 def stored_score(run: StoredRun, source: ScoreSource | None) -> float | None:
     """None until the evaluation that it needs has been played, and for a run without a score."""
-    if source is None or (evaluation := read_evaluation(run, source.request)) is None:
+    if source is None or (result := run.result()) is None:
         return None
-    if source.request.model == "best" and (ended := run.result()) and ended.wrong_tags:
+    spec, options, evaluation = run.spec(), run.options(), read_evaluation(run, source.request)
+    if evaluation is None and source.request.is_played(spec):
         return None
-    means = evaluation.means
-    if source.measure == Measure(model=source.measure.model, test=source.measure.test):
+    if source.request.model == "best" and result.wrong_tags:
+        return None
+    means = evaluation.means if evaluation else None
+    has_own_score = result.foreign_logs and result.foreign_logs.score
+    if means and not has_own_score and source.measure == Measure(model=source.measure.model, test=source.measure.test):
         return means["return"]
     # These import SciPy and read all the logs, which the usual score does not need.
-    from seedbed.stats.runs.measuring import measure
+    from seedbed.stats.runs.measuring import score_of_run
     from seedbed.stats.runs.run_data import RunData
     from seedbed.stats.runs.series import Scalars
 
-    result, spec, options = run.require_result(), run.spec(), run.options()
     data = RunData(
         options.env,
         options.agent,
@@ -36,6 +39,6 @@ def stored_score(run: StoredRun, source: ScoreSource | None) -> float | None:
         fingerprint=run.fingerprint,
         final=means,
         best=means,
-        tests={source.measure.test or "": means},
+        tests={source.measure.test or "": means} if means else {},
     )
-    return measure(data, source.measure).value
+    return score_of_run(data.with_foreign(result.foreign_logs), source.measure).value

@@ -9,9 +9,9 @@ from functools import partial
 from seedbed.config.requests import EvaluationRequest
 from seedbed.console import info, warn
 from seedbed.errors import UserError
-from seedbed.failures import FailedError, failure_of
+from seedbed.failures import FailedError, GiveUpError, failure_of
 from seedbed.plan.allocations import DEADLINE_VARIABLE
-from seedbed.process.gpus import least_used_gpu
+from seedbed.process.gpus import least_used_gpus
 from seedbed.process.script import prepare_libraries
 from seedbed.process.supervisor import supervise
 from seedbed.runners.interface import Restore, TrainingJob
@@ -34,7 +34,7 @@ def train(run: StoredRun, on_cluster: bool = False, supervised: bool = False, re
     :param supervised: does the work in child processes. Only a script may ask for that.
     """
     work = partial(train_to_the_end, run, on_cluster, supervised, restore)
-    run_heavy_job(run.marker, on_cluster, work, run.checkpoint_step)
+    run_heavy_job(run.marker, on_cluster, work, run.resume_step)
 
 
 def train_to_the_end(
@@ -49,7 +49,9 @@ def train_to_the_end(
 
     def do(step: Callable[[StoredRun], None]) -> None:
         def work() -> None:
-            with least_used_gpu(run.spec().device, on_cluster), chdir(os.curdir):
+            spec = run.spec()
+            gpus = runner_for(spec.algo).gpus_of(spec, run.options().resources)
+            with least_used_gpus(gpus, on_cluster), chdir(os.curdir):
                 step(run.absolute())
 
         if supervised:
@@ -93,17 +95,15 @@ def _train(run: StoredRun, restore: Restore | None, cut_at: int | None) -> None:
     prepare_libraries(spec.torch_threads, spec.device)
     if not spec.capabilities.pauses:
         shutil.rmtree(run.segments, ignore_errors=True)  # An interrupted attempt's logs do not count.
-    if not spec.capabilities.resumes_exactly:
-        cut_at = None
     # The runner's library may be a checkout that the user edits.
     with training_code(run) as guard:
         runner_for(spec.algo).train(TrainingJob(run, _deadline(), guard, cut_at, restore))
 
 
 def _pending_evaluations(run: StoredRun) -> list[EvaluationRequest]:
-    if not run.spec().capabilities.plays:
-        return []
-    requests = [request for request in run.options().evaluations if not run.evaluation_file(request).exists()]
+    spec = run.spec()
+    played = [request for request in run.options().evaluations if request.is_played(spec)]
+    requests = [request for request in played if not run.evaluation_file(request).exists()]
     return requests if requests and run.require_result().status != Status.DIVERGED else []
 
 
@@ -123,6 +123,8 @@ def _recorded_failure(run: StoredRun, label: str, failure: FailedError) -> UserE
     """Records the cause for `seedbed status`, and returns the error to show."""
     with suppress(OSError):  # The failure may be a full disk.
         run.write(LastFailure(failure.cause, failure.stack, failure.is_transient))
+    if isinstance(failure, GiveUpError):
+        return GiveUpError(f"{label}: {failure.cause}", failure.stack)
     if failure.stack and failure.cause in failure.stack:
         return UserError(f"{label} crashed.\n{failure.stack}")
     return UserError(f"{label}: {failure}")

@@ -39,7 +39,7 @@ def train_slot(
             filled = filled_slot(job)
         except UserError:  # `work` meets it too, and counts as an attempt.
             return 0
-        return filled.run.checkpoint_step() if filled else 0
+        return filled.run.resume_step() if filled else 0
 
     run_heavy_job(job.output, on_cluster, work, progress)
 
@@ -50,7 +50,7 @@ def _train_as_far_as_asked(filled: FilledSlot, label: str, train: Callable[[], N
     except PausedError:
         if not filled.has_reached_its_end():
             raise
-        info(f"{label}: reached the search's cut at step {filled.run.checkpoint_step():,}")
+        info(f"{label}: reached the search's cut at step {filled.run.checkpoint_step() or filled.assignment.cut_at:,}")
     except UserError:
         cause = filled.crash()
         if not cause:

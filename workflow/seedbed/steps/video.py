@@ -25,6 +25,7 @@ from seedbed.results.findings import load_findings
 from seedbed.results.folder import video_subjects
 from seedbed.results.layout import GAME_RECORD, RUN_RECORD, Layout, game_key, run_key
 from seedbed.results.manifests import Staging, read_manifest
+from seedbed.results.policy import published_policy
 from seedbed.results.record import GameRecord, TrainedRecord
 from seedbed.runners.registry import policy_runner_for
 from seedbed.stats.findings import Findings
@@ -108,9 +109,9 @@ def _shots(findings: Findings, layout: Layout) -> Iterator[_Shot]:
         title = f"{findings.label(agent)} on {findings.label(env)}, seed {median['seed']} ({which})"
         folder = layout.run(run_key(env, agent, median["seed"]))
         record = read_record(folder / RUN_RECORD, TrainedRecord)
-        subject = digest([record.fingerprint, record.digest])
-        if record.run_spec().capabilities.plays:
-            yield _Shot(title, layout.video(env, agent), _record_run, folder, subject, (record.run_spec(),))
+        policy = published_policy(layout, record)
+        if policy.spec.capabilities.plays:
+            yield _Shot(title, layout.video(env, agent), _record_run, folder, policy.digest, (policy.spec,))
     for name, game in findings.games.items():
         if game.rounds.empty:
             continue
@@ -126,10 +127,10 @@ def _record_run(results: Path, folder: Path, target: Path) -> None:
     from seedbed.results.own_code import OwnCode
 
     record = read_record(folder / RUN_RECORD, TrainedRecord)
-    spec = record.run_spec()
-    runner = policy_runner_for(spec)
-    with OwnCode(results, record.code).in_use():
-        filmed = runner.record_video(spec, folder / runner.policy_file("final"))
+    policy = published_policy(Layout(results), record)
+    runner = policy_runner_for(policy.spec)
+    with OwnCode(results, record.code, policy.files).in_use():
+        filmed = runner.record_video(policy.spec, folder / runner.policy_file("final"))
     episode = "A typical episode" if filmed.is_typical else "One episode"
     filmed.film.save(target, f"{episode}, with a return of {number(filmed.episode_return)}.")
 

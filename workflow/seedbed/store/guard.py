@@ -1,7 +1,8 @@
 """Keeps a job from storing work that other code or data made than its name stands for."""
 
 import os
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from seedbed.config.spec import RunSpec
@@ -11,7 +12,7 @@ from seedbed.store.inputs import files_at, require_unchanged_inputs
 from seedbed.store.reads import DEPENDS_ON, DataReads
 from seedbed.usercode.scopes import scopes_of
 from seedbed.usercode.sources import SourceFile
-from seedbed.usercode.versions import CodeUse, Inputs, Versions
+from seedbed.usercode.versions import CodeScope, CodeUse, Inputs, Versions
 from seedbed.usercode.watch import FileAccesses, FileWatch
 
 
@@ -37,12 +38,17 @@ class InputGuard:
         require_unchanged_inputs(spec)
         self._reads = DataReads(watch, spec)
         self._recorded: Inputs | None = None
+        self._of_program: Callable[[], FileAccesses] | None = None
         # Of all the user's files that the run has imported, as of the last call of `confirm`.
         self.snapshot: str | None = None
 
+    def follow(self, accesses: Callable[[], FileAccesses]) -> None:
+        """Takes the files that another program has used so far in place of this process's. They are the agent's."""
+        self._of_program = accesses
+
     def confirm(self) -> None:
         """Records the imports and the data so far. Raises UserError if the work must not be stored."""
-        seen = self._watch.seen()
+        seen = (self._of_program or self._watch.seen)()
         inputs = self._inputs(seen)
         touched = {path for path, _ in self._listed_now().items() ^ self._listed_before.items()} - set(inputs.written)
         if self._use is not None and inputs != self._recorded:
@@ -62,7 +68,7 @@ class InputGuard:
         data = self._reads.so_far(seen)
         if self._use is None:
             return Inputs(written=data.written)
-        scopes, counted = scopes_of(seen.imports, self._use, self._watch.copies), self._use.counted
+        scopes, counted = self._scopes(seen, self._use), self._use.counted
         modules = {each.file.path: each.file for each in seen.imports if scopes[each.file.path] in counted}
 
         def counts(reader: str | None) -> bool:
@@ -75,6 +81,11 @@ class InputGuard:
             fresh=data.fresh,
             disturbed=[path for path, reader in data.disturbed.items() if counts(reader)],
         )
+
+    def _scopes(self, seen: FileAccesses, use: CodeUse) -> dict[str | None, CodeScope]:
+        if self._of_program is None:
+            return scopes_of(seen.imports, use, self._watch.copies)
+        return defaultdict(lambda: CodeScope.AGENT, use.scopes.items())
 
     def _listed_now(self) -> dict[str, tuple[int, int]]:
         """The size and time of each file of `depends_on`. Its content could be changed and changed back."""

@@ -22,7 +22,7 @@ def versions() -> dict[str, str]:
     found = {"python": platform.python_version(), "seedbed": seedbed.__version__}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
-            found[name] = metadata.version(name)
+            found[name] = _version(name)
     return found
 
 
@@ -31,10 +31,17 @@ def package_versions(modules: Collection[str]) -> dict[str, str]:
     found = {}
     for module in sorted(modules):
         for name in _packages_of(module):
-            found[name.lower().replace("_", "-")] = metadata.version(name)
+            found[name.lower().replace("_", "-")] = _version(name)
     return found
 
 
+@cache
+def _version(package: str) -> str:
+    """Each reading parses the package's whole description."""
+    return metadata.version(package)
+
+
+@cache
 def _packages_of(module: str) -> list[str]:
     # Most packages are named for their module, which saves reading the lists of files of all the others.
     try:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -63,10 +64,16 @@ class DataReads:
             if each.reads and each.status and each.path not in not_data and self._counts(each):
                 entries.setdefault(each.path, each)
 
+        copied = [entries.pop(path) for path, each in list(entries.items()) if each.copy]
+        for each in copied:
+            with suppress(FileNotFoundError):  # The run may have deleted it since the last call.
+                found.read[data_file(Path(each.path), data_hash(Path(each.copy or "")), self._project)] = each.reader
         files = [each for each in entries.values() if each.listing is None and os.path.isfile(each.path)]
         gone = [each for each in entries.values() if not os.path.exists(each.path)]
+        configs = [each.file for each in seen.imports if each.file.has_copy and not each.file.is_python]
+        sought = [each.path for each in [*files, *copied]] + [str(each.places(self._project)[0]) for each in configs]
         # Only a search that led to data counts, and not one among the run's own files.
-        searched = _folders_above([each.path for each in files]) - _folders_above([*written, str(self._project / "x")])
+        searched = _folders_above(sought) - _folders_above([*written, str(self._project / "x")])
         for each in [*files, *gone, *(each for each in entries.values() if each.path in searched)]:
             assert each.status is not None
             if each.listing is None and each.status.changed_ns > self._started_ns:

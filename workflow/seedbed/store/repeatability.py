@@ -14,6 +14,8 @@ _INEXACT_RESUME = re.compile(r"The resume at step (\d+) is not exact")
 def env_digest(spec: RunSpec) -> str:
     """A name that the runs on one env share, whatever their agents' settings."""
     env = [spec.env_id, spec.entry_point, spec.env_kwargs, spec.env_wrappers, spec.wrappers]
+    if spec.batched:
+        env.append("batched")
     return digest([env, spec.depends_on, spec.code_hash, spec.code_version])
 
 

@@ -4,6 +4,7 @@ from msgspec import field
 
 from seedbed.config.spec import DIGEST_KEY
 from seedbed.info_keys import Reductions
+from seedbed.logs.foreign import ForeignLogs
 from seedbed.records import Record
 from seedbed.status import Status, StopReason
 
@@ -37,7 +38,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     seconds: float
     checkpoint_seconds: float = 0.0
     segments: int
-    exact: bool
+    # Whether it ended where an unbroken run would. None if its runner cannot tell.
+    exact: bool | None
     # Tells what this training made from what any other would. For SB3, it is the hash of the final weights.
     digest: str = field(name=DIGEST_KEY)
     # What the runner made beside the logs, by the path from the run's folder. The published folder gets a copy.
@@ -58,6 +60,8 @@ class Outcome(Record, frozen=True, kw_only=True):
     code: str | None = None
     # What its writers know this training by, if it trained with any.
     training_id: str | None = None
+    # None if Seedbed wrote its logs.
+    foreign_logs: ForeignLogs | None = None
 
 
 class RunResult(Outcome, frozen=True):

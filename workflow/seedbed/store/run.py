@@ -29,7 +29,7 @@ from seedbed.store.checkpoints import (
     read_checkpoint,
 )
 from seedbed.store.result import RunResult
-from seedbed.store.state import ImportedCode, LastFailure, StateRecord, TrainingId, WriterClaim
+from seedbed.store.state import ImportedCode, LastFailure, ResumePoint, StateRecord, TrainingId, WriterClaim
 from seedbed.usercode.versions import CodeUse
 
 FORMAT = 3
@@ -262,6 +262,11 @@ class StoredRun:
         """The step of the newest checkpoint, or 0."""
         files = checkpoint_files(self.checkpoints)
         return int(files[0].stem) if files else 0
+
+    def resume_step(self) -> int:
+        """How far the run has come with work that its next job can go on from."""
+        point = self.read(ResumePoint)
+        return point.steps if point else self.checkpoint_step()
 
     def usable_checkpoints(self, warn: Callable[[str], None]) -> Iterator[SavedCheckpoint]:
         """The intact checkpoints whose logs are all there, newest first."""

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from msgspec import field
 
+from seedbed.logs.foreign import ForeignLogs
 from seedbed.records import Record
 
 
@@ -21,6 +22,31 @@ class LiveProgress(StateRecord, frozen=True):
     rate: float | None = None
     seconds_left: float | None = field(default=None, name="left")
     latest_return: float | None = field(default=None, name="return")
+
+
+class ResumePoint(StateRecord, frozen=True):
+    """How far a run has come that keeps checkpoints of its own, which Seedbed cannot read."""
+
+    file_name = "resume.json"
+
+    steps: int = 0
+
+
+class LogsSoFar(StateRecord, frozen=True):
+    """What a result will say of the logs, while the run has none."""
+
+    file_name = "logs.json"
+
+    foreign: ForeignLogs | None = None
+
+
+class StoppedTrial(StateRecord, frozen=True):
+    """A search has stopped the run at a moment that depended on timing. So to go on, it must start afresh."""
+
+    file_name = "stopped.json"
+
+    # Its logs are complete up to this step.
+    steps: int = 0
 
 
 class LastFailure(StateRecord, frozen=True):

@@ -69,6 +69,6 @@ def run_status(run: StoredRun) -> RunStatus:
     state, error, stack = Status.PENDING, None, hang.stack if hang else None
     if failure:
         state, error, stack = Status.FAILED, failure.error, failure.stack or stack
-    elif hang or run.segments.exists():
+    elif hang or run.segments.exists() or run.resume_step():
         state = Status.PAUSED
-    return RunStatus(state, run.checkpoint_step(), latest_return=latest_return, error=error, stack=stack)
+    return RunStatus(state, run.resume_step(), latest_return=latest_return, error=error, stack=stack)

@@ -48,9 +48,9 @@ class TrialStanding(Record, frozen=True):
 def rounds_of(design: SearchDesign) -> list[SearchRound]:
     """The rounds of a search, which follow from its budget and its cut alone."""
     if design.budget < RACE_FROM:
-        return _waves(design.budget, design.cut)
+        return _waves(design.budget, design)
     race_runs = design.budget // 4
-    return _waves(design.budget - race_runs, design.cut) + _race(race_runs)
+    return _waves(design.budget - race_runs, design) + _race(race_runs)
 
 
 def slots_per_round(design: SearchDesign) -> list[int]:
@@ -63,12 +63,14 @@ def seed_count(design: SearchDesign) -> int:
     return 1 + max(max(round_.seed_indices) for round_ in rounds_of(design))
 
 
-def _waves(runs: int, cut: int | None) -> list[SearchRound]:
+def _waves(runs: int, design: SearchDesign) -> list[SearchRound]:
+    cut = design.cut
     if cut is None:
         return [SearchRound(SearchPhase.START, trials, wave=wave) for wave, trials in enumerate(_share_out(runs))]
     # The most trials that fit, when a third of them finish.
     trials = runs * TENTHS // cut
-    while trials * cut + math.ceil(trials / ONE_IN) * (TENTHS - cut) > runs * TENTHS:
+    to_finish = TENTHS if design.restarts else TENTHS - cut
+    while trials * cut + math.ceil(trials / ONE_IN) * to_finish > runs * TENTHS:
         trials -= 1
     rounds = []
     for wave, finishers in enumerate(_share_out(math.ceil(trials / ONE_IN))):

@@ -19,7 +19,7 @@ class Dimension(Record, frozen=True):
     values: list[Any]
 
 
-class SearchDesign(Record, frozen=True):
+class SearchDesign(Record, frozen=True, omit_defaults=True):
     # In full runs.
     budget: int
     # By dotted key, in the config's order.
@@ -31,6 +31,9 @@ class SearchDesign(Record, frozen=True):
     lower_is_better: bool
     # Whether a score is the mean of all evaluations, and not of the last three.
     by_area: bool
+    # Whether trials are stopped at the cut and not paused, so that those that go on start afresh. Their own logs
+    # then take the place of evaluations.
+    restarts: bool = False
 
 
 class Trial(Record, frozen=True):

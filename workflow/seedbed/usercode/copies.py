@@ -9,7 +9,7 @@ from seedbed.errors import TransientError
 from seedbed.files import write_file
 from seedbed.records import Record, as_plain, read_record_if_intact, write_record
 from seedbed.usercode.sources import SourceFile, sha256_of
-from seedbed.usercode.syntax import read_syntax
+from seedbed.usercode.syntax import read_any_syntax
 
 # Of the files in `code/`.
 FORMAT = 2
@@ -49,7 +49,7 @@ class Copies:
     def add(self, file: SourceFile, content: bytes) -> None:
         path = self.folders[0] / "files" / f"{file.sha256}.py"
         # A power cut may leave a file empty.
-        if file.is_python and not (path.exists() and path.stat().st_size == len(content)):
+        if file.has_copy and not (path.exists() and path.stat().st_size == len(content)):
             write_file(path, content)
 
     def are_alike(self, earlier: SourceFile, later: SourceFile, later_content: bytes) -> bool:
@@ -59,7 +59,7 @@ class Copies:
         content = self.content(earlier)
         if content is None:
             return False
-        return read_syntax(content, earlier.path).hash == read_syntax(later_content, later.path).hash
+        return read_any_syntax(content, earlier.path).hash == read_any_syntax(later_content, later.path).hash
 
     def add_snapshot(self, files: Iterable[SourceFile]) -> str | None:
         """Lists files that have been added, and returns the list's name. An empty one has none."""

@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 from seedbed.config.spec import RunSpec
 from seedbed.usercode.modules import own_modules
-from seedbed.usercode.sources import LIBRARY_FOLDERS, SourceFile, sha256_of
+from seedbed.usercode.sources import CODE_SUFFIXES, LIBRARY_FOLDERS, SourceFile, is_code, sha256_of
 from seedbed.usercode.syntax import read_syntax
 
 # A project may lie among data sets, or in a home folder. What a search misses is copied when a run first imports it.
 _MOST_ENTRIES_SEARCHED = 50_000
 _MOST_FILES_FOUND = 5_000
-_ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
+_LARGEST_CONFIG = 2**18
+_MOST_FILES_WITH_CONFIGS = 2_000
+ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", *LIBRARY_FOLDERS}
 
 
@@ -42,6 +44,8 @@ class PresentCode:
         self.files: dict[Path, SourceFile] = {}
         # By SHA-256.
         self.contents: dict[str, bytes] = {}
+        # Whether a run is another program's, whose configs are code too.
+        self.has_scripts = False
         self._along: dict[str, dict[str, Module]] = {}
         self._modules: dict[str, Module] = {}
         self._searched: set[Path] = set()
@@ -89,7 +93,7 @@ class PresentCode:
 
     def read_all_nearby(self, skipped: Collection[Path]) -> None:
         """Reads every module that a run might yet import: the project's, and those beside the files read so far."""
-        if not self.files:
+        if not self.files and not self.has_scripts:
             return
         project = Path.cwd()
         skipped = {folder.resolve() for folder in skipped}
@@ -110,17 +114,23 @@ class PresentCode:
             with suppress(OSError):
                 entries = sorted(os.scandir(folders.popleft()), key=lambda entry: entry.name)
             seen += len(entries)
-            if any(entry.name in _ENVIRONMENT_MARKERS for entry in entries):
+            if any(entry.name in ENVIRONMENT_MARKERS for entry in entries):
                 continue
             for entry in entries:
-                path = Path(entry.path)
                 if entry.name.startswith(".") or entry.name in _SKIPPED_FOLDERS:
                     continue
-                if entry.name.endswith(".py"):
+                if entry.name.endswith(".py") or self._is_scripts_config(entry):
                     with suppress(OSError):  # No run may need it.
-                        self.read(path)
-                elif deep and entry.is_dir(follow_symlinks=False) and path not in skipped:
-                    folders.append(path)
+                        self.read(Path(entry.path))
+                elif deep and entry.is_dir(follow_symlinks=False) and Path(entry.path) not in skipped:
+                    folders.append(Path(entry.path))
+
+    def _is_scripts_config(self, entry: os.DirEntry[str]) -> bool:
+        if not self.has_scripts or len(self.files) >= _MOST_FILES_WITH_CONFIGS:
+            return False
+        if not entry.name.endswith(CODE_SUFFIXES) or not is_code(os.path.relpath(entry.path)):
+            return False
+        return entry.is_file() and entry.stat().st_size <= _LARGEST_CONFIG
 
 
 def is_as_hashed(spec: RunSpec) -> bool:

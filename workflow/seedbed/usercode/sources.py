@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sysconfig
+from fnmatch import fnmatch
 from pathlib import Path
 
 import seedbed
@@ -13,6 +14,12 @@ LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages"})
 _SEEDBED = Path(seedbed.__file__).parent
 _SEEDBEDS_FOLDERS = [_SEEDBED, bundled("workflow/scripts"), *_SEEDBED.parent.glob("snakemake_*_plugin_seedbed")]
 _NOT_THE_USERS = tuple(f"{each.resolve()}{os.sep}" for each in [Path(sysconfig.get_path("stdlib")), *_SEEDBEDS_FOLDERS])
+# A script's settings and launchers are code too.
+CODE_SUFFIXES = (".py", ".sh", ".yaml", ".yml", ".toml", ".gin", ".cfg", ".ini")
+_PRIVATE_NAMES = (
+    *(".env*", "*.env", ".netrc", ".pypirc", ".git", ".ssh", ".aws", "pyvenv.cfg", "conda-meta"),
+    *("*.pem", "*.key", "id_rsa*", "id_ed25519*", "credentials*", "secret.*", "secrets*", "token", "token.*"),
+)
 
 
 class SourceFile(Record, frozen=True, omit_defaults=True):
@@ -34,8 +41,12 @@ class SourceFile(Record, frozen=True, omit_defaults=True):
 
     @property
     def is_python(self) -> bool:
-        """False for a compiled module, of which no copy is kept."""
         return self.path.endswith(".py")
+
+    @property
+    def has_copy(self) -> bool:
+        """False for a compiled module, of which no copy is kept."""
+        return self.path.endswith(CODE_SUFFIXES)
 
     def places(self, working_directory: Path) -> list[Path]:
         """Where the file may lie now."""
@@ -45,6 +56,21 @@ class SourceFile(Record, frozen=True, omit_defaults=True):
 
 def sha256_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def is_private(place: Path) -> bool:
+    """Whether a path has the usual name of a secret, a Git repository or a virtual env."""
+    return any(fnmatch(name.lower(), pattern) for name in place.parts for pattern in _PRIVATE_NAMES)
+
+
+def is_code(path: str) -> bool:
+    """Whether a file that a script reads is copied and compared as code. What may hold secrets is data.
+
+    :param path: from the project.
+    """
+    if path.endswith(".py"):
+        return True
+    return path.endswith(CODE_SUFFIXES) and path != "config.yaml" and not is_private(Path(path))
 
 
 def is_library_file(path: str) -> bool:

@@ -2,11 +2,19 @@
 
 import ast
 import json
+import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import yaml
+
 from seedbed.errors import UserError
 from seedbed.usercode.sources import sha256_of
+
+_IMPORT = re.compile(rb"^[ \t]*(import [\w., ]+|from [\w.]+ import (?:\([^)]*\)|[\w, *]+))", re.MULTILINE)
+# A first line with `#!` chooses an interpreter, and Hydra reads `# @package`.
+_DIRECTIVE = re.compile(rb"^#!.*|^\s*#\s*@.*", re.MULTILINE)
 
 
 class _Import(NamedTuple):
@@ -49,6 +57,30 @@ def read_syntax(content: bytes, file: str) -> Syntax:
             # gymnasium.register imports this module by name.
             imports.append(_Import(str(node.value.value).replace(":", ".")))
     return Syntax(sha256_of(json.dumps(_shape(tree)).encode()), imports)
+
+
+@lru_cache(maxsize=10_000)
+def read_any_syntax(content: bytes, file: str) -> Syntax:
+    """Like `read_syntax`, but also for YAML, a shell script, and a Python that is newer or older than this one."""
+    directives = [line.strip() for line in _DIRECTIVE.findall(content)]
+    if file.endswith((".yaml", ".yml")):
+        with suppress(yaml.YAMLError):
+            tokens = [
+                [type(each).__name__, getattr(each, "value", ""), getattr(each, "plain", 0)]
+                for each in yaml.scan(content)
+            ]
+            return Syntax(sha256_of(repr([directives, tokens]).encode()), [])
+    imports = []
+    if file.endswith(".py"):
+        with suppress(UserError):
+            return read_syntax(content, file)
+        for statement in _IMPORT.findall(content):
+            with suppress(UserError):  # Prose in a docstring.
+                imports += read_syntax(statement, file).imports
+    elif not file.endswith((".sh", ".toml", ".gin", ".cfg", ".ini")) or b"<<" in content:
+        return Syntax(sha256_of(content), [])
+    lines = [line for line in content.splitlines() if line.strip()[:1] not in (b"", b"#")]
+    return Syntax(sha256_of(b"\n".join([*directives, *lines])), imports)
 
 
 def _shape(node: Any) -> Any:

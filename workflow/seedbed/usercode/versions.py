@@ -19,7 +19,7 @@ from seedbed.config.fingerprint import digest, fingerprint
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import RunSpec
 from seedbed.errors import TransientError, truncated_list
-from seedbed.records import Record, read_record, write_record
+from seedbed.records import Record, as_plain, read_record, write_record
 from seedbed.usercode.copies import FORMAT, Copies
 from seedbed.usercode.sources import SourceFile
 
@@ -131,9 +131,11 @@ class CodeUse(Record, frozen=True):
         return replace_fields(self, code_hash=code_hash, edits=edits)
 
     def for_test(self, request: EvaluationRequest) -> "CodeUse | None":
-        """A test with an env of its own may reach other modules, so it has a lineage of its own."""
+        """A test with an env of its own, or a loader, may reach other modules, so it has a lineage of its own."""
         parts: list[object] = [self.lineage, self.code_hash, self.edits, request.kwargs]
-        if request.is_other_task:
+        if request.player:
+            parts += [request.id, request.entry_point, request.wrappers, as_plain(request.player)]
+        elif request.is_other_task:
             parts += [request.id, request.entry_point, request.wrappers]
         elif not request.kwargs or CodeScope.ENV not in self.counted:
             return None
@@ -226,7 +228,7 @@ class Versions:
     def _is_alike(self, earlier: SourceFile, later: SourceFile) -> bool:
         if earlier.sha256 == later.sha256:
             return True
-        return later.is_python and self._copies.are_alike(earlier, later, self._copies.require_content(later))
+        return later.has_copy and self._copies.are_alike(earlier, later, self._copies.require_content(later))
 
     def publish(self, lineage: str, results: Path) -> None:
         """Copies a lineage with its files to an experiment's results, which then need no store to notice an edit."""

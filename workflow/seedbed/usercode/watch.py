@@ -67,6 +67,8 @@ class Opened(Record, frozen=True, tag=True):
     listing: str | None
     # The nearest file of the user's among the callers. None stands for an env of a library.
     reader: str | None
+    # The copy that was read in its place, which no later edit reaches.
+    copy: str | None = None
 
 
 @dataclass

@@ -79,7 +79,8 @@ class AgentSettings(CodeKeys, BudgetKeys, RunnerKeys):
     algo: Text | None = None
     """An SB3 or sb3-contrib algorithm (not ARS), a subclass's import path, or `fixed`. Default: the entry's name."""
     policy: Text | None = None
-    """An SB3 policy name or an import path; for `fixed` also `random` or a `model.zip`. Default: the MLP policy."""
+    """An SB3 policy name or an import path; for `fixed` also `random` or a `model.zip`. Default: the MLP policy. For a
+    `command`, the import path of a function `load_policy(folder, env)`, whose policy Seedbed then evaluates."""
     params: dict[str, Any] = {}
     """Arguments of the algorithm. `lin_X` falls from X to 0 over the budget."""
     n_envs: Count = 1

@@ -18,6 +18,11 @@ class Section(BaseModel):
     # Keys for which a null says something else than the default.
     keeps_nulls: ClassVar[frozenset[str]] = frozenset()
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """The keys that may stand in it."""
+        return list(cls.model_fields)
+
     @model_validator(mode="before")
     @classmethod
     def _null_means_unset(cls, data: Any) -> Any:

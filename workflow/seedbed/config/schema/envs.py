@@ -91,6 +91,8 @@ class Env(CodeKeys, BudgetKeys):
     """Gymnasium wrappers that are part of the task: returns are measured outside them."""
     own_process: bool = False
     """Gives each copy of the env a process of its own, for a simulator that has one world a process."""
+    batched: bool = False
+    """Steps all copies in one call: the id's own vector env, or one from `entry_point(num_envs, **kwargs)`."""
     replay: bool = True
     """False takes no steps only to check the env or to resume it, as on a robot or a paid service."""
     score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
@@ -116,6 +118,19 @@ class Env(CodeKeys, BudgetKeys):
         if any(key.partition(".")[0] == "sweep" for key in sweep):
             raise ValueError("cannot sweep `sweep`. List each key with its values")
         return sweep
+
+    @model_validator(mode="after")
+    def _fits_a_batch(self) -> Self:
+        if not self.batched:
+            return self
+        if self.own_process:
+            raise ValueError("has both batched and own_process, which is for single envs. Keep one")
+        if self.wrappers or any(test.wrappers for test in self.tests.values()):
+            raise ValueError(
+                "is batched, and `wrappers` are for single envs, also in its tests. Wrap the vector env in an "
+                "`entry_point`, or remove `batched`"
+            )
+        return self
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -8,7 +8,31 @@ from seedbed.config.schema.common import Section, Text, Texts
 from seedbed.config.schema.metrics import MetricOrTag
 
 
-class Import(Section):
+class LogKeys(Section):
+    """The keys that say how logs are read, in an import and under a command's `logs`."""
+
+    tags: dict[str, Text] = {}
+    """Renames, from old to new. A `*` in the new name repeats what the old one's matched."""
+    score: MetricOrTag | None = None
+    """Where its runs' score comes from; see Metric. Default: the env's."""
+    on_restart: Literal["offset", "latest", "longest", "resume"] | None = None
+    """What to do where a run's step counter starts again."""
+    step_column: Text | None = None
+    """The step column of a table. Default: chosen by its name."""
+    steps_per: Annotated[float, Field(gt=0, lt=1e12)] | None = None
+    """The env steps in one unit of the log's step, such as an epoch or an iteration."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of a table whose numbers can be read in two ways."""
+
+
+class ScriptLogKeys(LogKeys):
+    """The keys under a command's `logs`."""
+
+    path: Texts = []
+    """Patterns of the files or folders to read, from the script's folder. Default: every log that it writes."""
+
+
+class Import(LogKeys):
     """An entry of `imports`: one of `path`, `zoo`, `scores` and `results`."""
 
     path: Text | None = None
@@ -33,18 +57,8 @@ class Import(Section):
     """The columns that name a row's env, agent and seed, if they have no usual names. `null` says that none does."""
     columns: Text | None = None
     """A pattern for the names in a table with a column for each run. It may also hold `{tag}`."""
-    tags: dict[str, Text] = {}
-    """Renames, from old to new. A `*` in the new name repeats what the old one's matched."""
-    score: MetricOrTag | None = None
-    """Where its runs' score comes from; see Metric. Default: the env's."""
-    on_restart: Literal["offset", "latest", "longest", "resume"] | None = None
-    """What to do where a run's step counter starts again."""
-    step_column: Text | None = None
-    """The step column of a table. Default: chosen by its name."""
-    steps_per: Annotated[float, Field(gt=0, lt=1e12)] | None = None
-    """The env steps in one unit of the log's step, such as an epoch or an iteration."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark of a table whose numbers can be read in two ways."""
+    on_restart: Literal["offset", "latest", "longest", "resume", "seeds"] | None = None  # type: ignore[assignment]
+    """What to do where a run's step counter starts again. With `seeds`, each attempt is a run."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from seedbed.config.schema.common import Count, CountOrZero, Number, Positive, Section, Text
+from seedbed.metrics import Measure, TrainingPoint
 
 
 def _bounds(bounds: list[float | None]) -> list[float | None]:
@@ -79,6 +80,15 @@ class MetricConfig(Section):
         if self.range and self.range[0] > self.range[1] and self.better != "lower":
             raise ValueError("has a range that falls. Add `better: lower`, or put the lower number first")
         return self
+
+
+def measure_of(given: MetricConfig) -> Measure:
+    at = None
+    if isinstance(given.at, str):
+        at = TrainingPoint(float(given.at.removesuffix("%")) / 100, is_share=True)
+    elif given.at is not None:
+        at = TrainingPoint(float(given.at))
+    return Measure(given.tag, given.area, given.last, given.model, given.test, at)
 
 
 # The validator changes nothing. It tells the JSON schema that a plain text is allowed.

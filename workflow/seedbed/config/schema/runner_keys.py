@@ -23,12 +23,16 @@ class RunnerKeys(Section):
     def runner_keys(self) -> dict[str, Any]:
         return self._runner_keys
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [*cls.model_fields, *(key for runner in all_runners() for key in runner.own_keys.model_fields)]
+
     @model_validator(mode="wrap")
     @classmethod
     def _set_apart(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(data, dict) or data.keys() <= cls.model_fields.keys():
             return handler(data)
-        known = {key for runner in all_runners() for key in runner.own_keys.model_fields} - cls.model_fields.keys()
+        known = set(cls.known_keys()) - cls.model_fields.keys()
         section = handler({key: value for key, value in data.items() if key not in known})
         section._runner_keys = {key: value for key, value in data.items() if key in known}
         return section

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from seedbed.config.experiment import Experiment
 from seedbed.config.schema.imports import Import
-from seedbed.config.schema.metrics import MetricConfig
+from seedbed.config.schema.metrics import MetricConfig, measure_of
 from seedbed.config.validation import ConfigError
 from seedbed.errors import UserError, truncated_list
 from seedbed.importers.discovery import natural_order, run_files, sole_table
@@ -15,10 +17,11 @@ from seedbed.importers.formats import CSV, format_by_name
 from seedbed.importers.options import ReadOptions
 from seedbed.importers.patterns import Wildcards, match_paths
 from seedbed.importers.plan.results import published_run_at, published_runs
-from seedbed.importers.plan.tables import runs_of_table
+from seedbed.importers.plan.tables import is_untagged_download, runs_of_table
 from seedbed.importers.plan.zoo import zoo_runs
+from seedbed.logs.column_names import TENSORBOARD_VALUE
 from seedbed.names import folder_name
-from seedbed.plan.metrics import headline_keys, measure_of
+from seedbed.plan.metrics import headline_keys
 from seedbed.plan.runs import ImportedRun, ImportedSource, LogFile, PublishedScore, RunName
 from seedbed.plan.trained import existing_file
 from seedbed.stats.study import ImportedScore
@@ -46,6 +49,8 @@ class _Part:
     published: PublishedScore | None = None
     # Whether each of its folders is known to go on from the one before.
     is_continued: bool = False
+    # Stands in for the import's `columns`.
+    columns: str | None = None
 
 
 def plan_imports(experiment: Experiment, trained: list[RunName]) -> Imports:
@@ -81,8 +86,10 @@ def _given_names(entry: Import) -> dict[str, str]:
     return entry.model_dump(include={"env", "agent"}, exclude_none=True)
 
 
-def _options(entry: Import) -> ReadOptions:
-    return ReadOptions(entry.step_column, entry.decimal, entry.steps_per, tuple(entry.split.items()), entry.columns)
+def _options(entry: Import, columns: str | None = None) -> ReadOptions:
+    return ReadOptions(
+        entry.step_column, entry.decimal, entry.steps_per, tuple(entry.split.items()), entry.columns or columns
+    )
 
 
 def score_files(pattern: str, place: str) -> list[tuple[Path, Wildcards]]:
@@ -151,6 +158,7 @@ def _add_runs(found: Imports, experiment: Experiment, entry: Import, place: str,
             whole.labels.extend(part.labels)
     if not runs:
         raise ConfigError(f"{place}: {entry.path or entry.zoo} holds no event file, table or monitor file to import.")
+    added = []
     for name in sorted(runs, key=lambda name: natural_order(Path(name.env, name.agent, str(name.seed)))):
         asked = entry.score or (None if entry.results else headline_keys(experiment.config, name.env))
         source = ImportedSource(
@@ -160,11 +168,32 @@ def _add_runs(found: Imports, experiment: Experiment, entry: Import, place: str,
             renames=entry.tags,
             score=measure_of(asked or MetricConfig()),
             on_restart=entry.on_restart or ("offset" if runs[name].is_continued else None),
-            options=_options(entry),
+            options=_options(entry, runs[name].columns),
             published=None if asked else runs[name].published,
         )
-        found.runs.append(ImportedRun(name, source))
-    return list(runs)
+        added.append(ImportedRun(name, source))
+    if entry.on_restart == "seeds":
+        has_seeds = any(name.seed != 0 for name in runs)
+        added = [each for run in added for each in _as_seeds(run, has_seeds)]
+    found.runs += added
+    return [run.name for run in added]
+
+
+def _as_seeds(run: ImportedRun, has_seeds: bool) -> list[ImportedRun]:
+    """A run for each time that the step counter begins. They count from 0, or as 7-0, 7-1 and so on within seed 7."""
+    from seedbed.importers.sources import read_logs
+    from seedbed.logs.merge import merge_logs
+
+    name, source = run.name, run.source
+    logs, _ = read_logs([Path(file.path) for file in source.files], source.options, source.labels)
+    count = merge_logs(logs, "seeds").attempts
+    if count == 1:
+        return [run]
+    seeds = [f"{name.seed}-{index}" if has_seeds else index for index in range(count)]
+    return [
+        ImportedRun(replace(name, seed=seed), structs.replace(source, attempt=index))
+        for index, seed in enumerate(seeds)
+    ]
 
 
 def _source_file(path: Path) -> LogFile:
@@ -184,7 +213,7 @@ def _run_name(names: Wildcards, place: str) -> RunName:
 
 def _pattern_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_Part]:
     pattern = entry.path or ""
-    empty = []
+    empty, untagged = [], []
     for path, wildcards in match_paths(os.path.expanduser(pattern)):
         if not _may_be_a_run(path, pattern):
             continue
@@ -200,10 +229,18 @@ def _pattern_parts(entry: Import, place: str, warnings: list[str]) -> Iterator[_
             yield _Part(_run_name(names, place), files, published=published.score)
         elif table and (runs := runs_of_table(table, names, entry.run, _options(entry), warnings)):
             yield from (_Part(_run_name(own_names, place), files, [label]) for own_names, label in runs)
+        elif is_untagged_download(path, pattern) and not (entry.run or entry.columns):
+            untagged.append(path)
+            yield _Part(_run_name(names, place), files, columns=TENSORBOARD_VALUE)
         elif entry.run:
             raise ConfigError(f"{place}.run: {path} is no single table of runs. Remove `run:` from the import.")
         else:
             yield _Part(_run_name(names, place), files)
+    if untagged and "return" not in entry.tags:
+        warnings.append(
+            f"{place}: {truncated_list(untagged, 3)} name no tag, so their values count as `return`. "
+            "`tags: {return: eval/mean_reward}` says which return it is, or gives them any other name."
+        )
     if empty:
         warnings.append(f"{place}: {truncated_list(empty)} match the path but hold no logs.")
 

@@ -6,17 +6,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seedbed.errors import UserError, truncated_list
+from seedbed.importers.formats import WANDB, format_of
+from seedbed.importers.mlflow_folders import is_mlflow_run
 from seedbed.importers.options import ReadOptions
 from seedbed.importers.patterns import Wildcards, match_name
 from seedbed.importers.tabular.text_files import WrongKindError, read_start
-from seedbed.logs.column_names import RUN_NAMES
+from seedbed.logs.column_names import RUN_NAMES, TENSORBOARD_VALUE
 
 if TYPE_CHECKING:
     from seedbed.importers.tabular.table_logs import TableLog, TableRun
 
 _PEEK_BYTES = 1 << 16
 _NAMES = "|".join(name.replace("_", "[-_ ]?") for synonyms in RUN_NAMES.values() for name in synonyms)
-_SIGNS_OF_RUNS = re.compile(rf"(?<![\w/])({_NAMES})(?![\w/])|__MIN|:shaded|\"xs\"", re.IGNORECASE | re.ASCII)
+_SIGNS_OF_RUNS = re.compile(
+    rf"(?<![\w/])({_NAMES})(?![\w/])|__MIN|:shaded|\"(xs|step_count)\"", re.IGNORECASE | re.ASCII
+)
+_DOWNLOAD_HEADER = re.compile(rf"\W*Wall time\W+Step\W+{TENSORBOARD_VALUE}\W*\n")
 
 
 def runs_of_table(
@@ -24,8 +29,7 @@ def runs_of_table(
 ) -> list[tuple[Wildcards, str]] | None:
     """The names and the label of each run, or None if the table names none. `known` is what the config gives."""
     is_asked = run_pattern or options.split or options.columns
-    # Each command plans, so a log is not read unless its start shows that it may name runs.
-    if not (is_asked or path.is_dir() or _SIGNS_OF_RUNS.search(read_start(path, _PEEK_BYTES))):
+    if not (is_asked or _may_name_runs(path, known)):
         return None
     from seedbed.importers.tabular.table_logs import read_table_log
 
@@ -42,6 +46,23 @@ def runs_of_table(
         return _by_run_pattern(log, known, run_pattern)
     named_by_pattern = set(log.runs[0].columns.names) if options.columns else set()
     return list(_by_columns(log, {role: text for role, text in known.items() if role not in named_by_pattern}))
+
+
+def _may_name_runs(path: Path, known: Wildcards) -> bool:
+    """Each command plans, so a log is read only if this quick test passes."""
+    if path.is_dir():
+        return is_mlflow_run(path)
+    if format_of(path) == WANDB:
+        return known.keys() != {"env", "agent", "seed"}
+    return _SIGNS_OF_RUNS.search(read_start(path, _PEEK_BYTES)) is not None
+
+
+def is_untagged_download(path: Path, pattern: str) -> bool:
+    """Whether TensorBoard wrote this CSV, and its name says which run it is of, and not which tag."""
+    name_pattern = pattern.rpartition("/")[2]
+    if "{" not in name_pattern or "*" in name_pattern or "-tag-" in path.name or not path.is_file():
+        return False
+    return _DOWNLOAD_HEADER.match(read_start(path, 100)) is not None
 
 
 def _by_run_pattern(log: "TableLog", known: Wildcards, pattern: str) -> list[tuple[Wildcards, str]]:

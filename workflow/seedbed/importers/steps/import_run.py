@@ -1,14 +1,11 @@
 """Reads, merges, renames and scores one imported run, for the merge_events step."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from seedbed.errors import UserError, truncated_list
+from seedbed.errors import UserError
 from seedbed.importers.sources import read_logs
+from seedbed.importers.tags import episode_rows, new_name, renamed
 from seedbed.logs.axes import Counters, run_counter
 from seedbed.logs.column_names import FINAL_EPISODE
 from seedbed.logs.events.reader import Attachment
@@ -39,16 +36,16 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
     files = [Path(file.path) for file in source.files]
     try:
         logs, evaluations = read_logs(files, source.options, source.labels, _known_counters(original))
-        merged = merge_logs(logs, source.on_restart)
+        merged = merge_logs(logs, source.on_restart, source.attempt or 0)
         wrong_tags = original.wrong_tags if isinstance(original, TrainedRecord) else []
-        points = _renamed(merged.points.without(wrong_tags), source.renames)
+        points = renamed(merged.points.without(wrong_tags), source.renames)
     except UserError as error:
         raise UserError(f"{source.place}: {name.agent} on {name.env}, seed {name.seed}: {error}") from None
     column, warnings = merged.step_column, merged.warnings
     counters = merged.counters
     if isinstance(original, ImportedRecord) and original.counter and not source.options.steps_per:
         counters = dict.fromkeys(merged.points.tags, original.counter) | counters
-    counters = {_new_name(tag, source.renames): counter for tag, counter in counters.items()}
+    counters = {new_name(tag, source.renames): counter for tag, counter in counters.items()}
     counter = run_counter(points, counters)
     run = RunData(
         name.env, name.agent, name.seed, Status.IMPORTED, Scalars.of(points), counter=counter, tag_counters=counters
@@ -82,7 +79,7 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         reductions=original.reductions if original else {},
         is_complete=_is_complete(original),
     )
-    episodes = {"episodes": _episodes(points), "evaluations": evaluations}
+    episodes = {"episodes": episode_rows(points), "evaluations": evaluations}
     return ImportedContent(record, points, merged.attachments, episodes)
 
 
@@ -111,42 +108,3 @@ def _original_record(source: ImportedSource) -> RunRecord | None:
     """The `run.json` beside the logs, if Seedbed wrote them."""
     first = Path(source.files[0].path)
     return read_run_record(first.parent) if first.name in RUN_FILES else None
-
-
-def _new_name(tag: str, renames: dict[str, str]) -> str:
-    if tag in renames:
-        return renames[tag]
-    for old, new in renames.items():
-        pattern = "(.*)".join(re.escape(text) for text in old.split("*"))
-        if found := re.fullmatch(pattern, tag, re.DOTALL):
-            first, *rest = new.split("*")
-            return first + "".join(filled + text for filled, text in zip(found.groups(), rest, strict=False))
-    return tag
-
-
-def _renamed(points: Points, renames: dict[str, str]) -> Points:
-    if not renames:
-        return points
-    old_names: dict[str, list[str]] = {}
-    for tag in points.rows_by_tag():
-        old_names.setdefault(_new_name(tag, renames), []).append(tag)
-    for new, old in old_names.items():
-        if len(old) > 1:
-            raise UserError(
-                f"tags: {truncated_list(old)} would all become {new}, and mix. Rename only one of them to it."
-            )
-    return points.renamed(lambda tag: _new_name(tag, renames))
-
-
-def _episodes(points: Points) -> list[dict[str, Any]]:
-    """A row for each `episode/return`, with the other `episode/*` tags that were logged at the same steps."""
-    steps, returns = points.series("episode/return")
-    columns = {"step": steps.tolist(), "return": returns.tolist()}
-    for tag in points.tags:
-        if not tag.startswith("episode/") or tag == "episode/return":
-            continue
-        key = tag.removeprefix("episode/")
-        own_steps, values = points.series(tag)
-        if np.array_equal(own_steps, steps):
-            columns[key if key == "length" else f"info/{key}"] = values.tolist()
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,6 +1,7 @@
-"""Reads the JSON that RL libraries log as a table: records, columns, and the series of Sacred and Dreamer."""
+"""Reads the JSON of RL libraries as a table: records, columns, and the layouts of Sacred, Dreamer and marl-eval."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -188,6 +189,8 @@ def _of_document(path: Path, document: Any) -> Table:
             return table_of_series(path, series, TRACKER_STEP)
         if series := _pymarl_series(path, document):
             return table_of_series(path, series, "t_env")
+        if records := _marl_eval_records(document):
+            return table_of_records(path, records)
         lists = {key: value for key, value in document.items() if isinstance(value, list)}
         if len(lists) == 1 and _are_records(*lists.values()):
             [document] = lists.values()
@@ -199,9 +202,13 @@ def _of_document(path: Path, document: Any) -> Table:
         )
     if all(isinstance(run.get("xs"), list) and isinstance(run.get("ys"), list) for run in document):
         return _of_curves(path, document)
+    return table_of_records(path, document)
+
+
+def table_of_records(path: Path, records: list[dict[str, Any]]) -> Table:
     columns = _JsonColumns(path)
-    columns.add_records(document, np.arange(len(document)))
-    return columns.table(np.arange(1, len(document) + 1), "record")
+    columns.add_records(records, np.arange(len(records)))
+    return columns.table(np.arange(1, len(records) + 1), "record")
 
 
 def _are_records(document: Any) -> bool:
@@ -231,6 +238,27 @@ def _of_curves(path: Path, runs: list[dict[str, Any]]) -> Table:
         columns.add_values("score", scores, rows)
         places += [number] * len(rows)
     return columns.table(np.array(places, int), "record")
+
+
+def _marl_eval_records(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """marl-eval nests each evaluation under its suite, task, algorithm and run. A metric is a list over episodes."""
+    level: list[tuple[tuple[str, ...], dict[str, Any]]] = [((), document)]
+    for _ in range(5):
+        level = [((*keys, key), inner) for keys, outer in level for key, inner in outer.items() if type(inner) is dict]
+    records = []
+    for (_, task, algorithm, run, name), metrics in level:
+        if name.startswith("step_") and type(metrics.get("step_count")) in _NUMBER_TYPES:
+            seed = re.sub(r"^(seed|run)_", "", run)
+            record = {"task": task, "algorithm": algorithm, "seed": seed, "env_steps": metrics.pop("step_count")}
+            records.append(record | {f"eval/{key}": _mean(values) for key, values in metrics.items()})
+    # In a file with sorted keys, step_10 comes before step_2.
+    return sorted(records, key=lambda record: record["env_steps"])
+
+
+def _mean(values: Any) -> Any:
+    if isinstance(values, list) and values and set(map(type, values)) <= _NUMBER_TYPES:
+        return float(_floats(values).mean())
+    return values
 
 
 def _sacred_series(path: Path, document: dict[str, Any]) -> dict[str, MetricSeries]:

@@ -12,6 +12,7 @@ from seedbed.importers.tabular.table import Table
 from seedbed.importers.tabular.text_files import WrongKindError
 from seedbed.logs import column_names as names
 from seedbed.logs.column_names import column_key
+from seedbed.logs.libraries import ENV_STEPS
 from seedbed.logs.points import StepColumn
 
 # A step goes back at a resume or a restart. The length of an episode falls about every other time.
@@ -25,7 +26,7 @@ _ROWS_IN_A_SAMPLE = 400
 _MOST_MEAN_RISE = 10
 _FIX = "Name the right one with `step_column:` in the import, or --step-column."
 
-_ENV_STEP_KEYS = [column_key(name) for name in names.ENV_STEPS]
+_ENV_STEP_KEYS = [column_key(name) for name in ENV_STEPS]
 _STEP_KEYS = [column_key(name) for name in names.STEPS]
 _COUNTER_BY_KEY = {column_key(name): axis for name, axis in names.COUNTERS.items()}
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seedbed.errors import UserError, truncated_list
-from seedbed.importers.formats import MLFLOW, format_of
+from seedbed.importers.formats import HEADERLESS, MLFLOW, format_of
+from seedbed.importers.mlflow_folders import is_mlflow_run
 from seedbed.importers.options import ReadOptions
 from seedbed.importers.tabular.step_column import choose_steps, is_step_name
 from seedbed.importers.tabular.table import Table, Texts
@@ -23,7 +24,7 @@ from seedbed.importers.tabular.table_runs import (
     warn_of_look_alikes,
 )
 from seedbed.logs import column_names as names
-from seedbed.logs.column_names import column_key
+from seedbed.logs.column_names import TENSORBOARD_VALUE, column_key
 from seedbed.logs.events.reader import Log
 from seedbed.logs.points import Points
 
@@ -92,6 +93,8 @@ class TableLog:
         if texts and not options.split:
             self._require_no_pooling(texts, columns, series)
         groups = column_groups(table, columns, options.columns, self.warnings)
+        if options.columns == TENSORBOARD_VALUE:
+            return groups
         return [each._replace(tags={name: self._tag(tag) for name, tag in each.tags.items()}) for each in groups]
 
     def _require_no_pooling(self, texts: list[str], columns: list[str], series: list[np.ndarray]) -> None:
@@ -226,7 +229,8 @@ def as_log(path: Path, points: Points, warnings: list[str]) -> Log:
 def read_table_log(path: Path, options: ReadOptions) -> TableLog:
     """Raises WrongKindError if the file is no log."""
     if path.is_dir():
-        return TableLog(MLFLOW.read_table(path, options), options)
+        folder_format = MLFLOW if is_mlflow_run(path) else HEADERLESS
+        return TableLog(folder_format.read_table(path, options), options)
     status = path.stat()
     return _read(path, options, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
 

@@ -6,7 +6,7 @@ NumPy takes those parts from all records that have its layout.
 
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,6 +65,10 @@ class Log:
     has_raw_steps: bool = True
     # What the steps count, for each tag of its run that is not by env steps.
     counters: dict[str, str] = field(default_factory=dict)
+
+    def take(self, rows: np.ndarray) -> "Log":
+        """The log with only some of its points."""
+        return replace(self, points=self.points.take(rows), offsets=self.offsets[rows])
 
 
 class Window(NamedTuple):

@@ -52,6 +52,11 @@ def write_events(path: Path, points: PointSource, attachments: Iterable[Attachme
         file.writelines(_attachment_records(chain(first_attachment, attachments)))
 
 
+def records_of(points: Points, attachments: Iterable[Attachment]) -> Iterator[bytes]:
+    """The records of the points, followed by those of the attachments."""
+    return chain(map(_scalar_records, points.blocks(_BLOCK_POINTS)), _attachment_records(attachments))
+
+
 def _scalar_event(wall_time: float, step: int, tag: str, value: float) -> bytes:
     event = Event(wall_time=wall_time, step=step)
     event.summary.value.add(tag=tag, simple_value=value)

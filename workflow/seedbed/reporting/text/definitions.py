@@ -1,6 +1,6 @@
 """What a metric is, in words, from the source that its runs' values really have."""
 
-from seedbed.reporting.text.wording import in_a_sentence, join_labels, metric_name, on_envs, quantity_name
+from seedbed.reporting.text.wording import count_phrase, in_a_sentence, join_labels, metric_name, on_envs, quantity_name
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.stats.runs.value_source import SourceKind, ValueSource
@@ -65,8 +65,17 @@ def _evaluation_words(findings: Findings, source: ValueSource) -> str:
     if source.kind == SourceKind.TEST:
         return f"{mean} in the test {findings.label(source.detail)}"
     model = "best model" if source.kind == SourceKind.BEST_MODEL else "final policy"
-    episodes = " or ".join(findings.provenance.final_evaluations) or "the episodes of its evaluation"
-    return f"{mean} of the {model} over {episodes}"
+    return f"{mean} of the {model} over {_final_episodes(findings) or 'the episodes of its evaluation'}"
+
+
+def _final_episodes(findings: Findings) -> str:
+    played = findings.provenance.final_evaluations
+    kinds: dict[bool | None, str] = {True: "deterministic ", False: "stochastic "}
+    # Where a user's loader chooses some agent's actions, no kind is true of all.
+    if any(is_deterministic is None for _, is_deterministic in played):
+        kinds = {}
+    phrases = (count_phrase([count], f"{kinds.get(is_deterministic, '')}episode") for count, is_deterministic in played)
+    return " or ".join(dict.fromkeys(phrases))
 
 
 def _the(findings: Findings, tag: str) -> str:

@@ -15,6 +15,7 @@ from seedbed.reporting.text.wording import count_phrase, entry_of, join_labels, 
 from seedbed.stats.curves.bands import each_band
 from seedbed.stats.curves.collector import WINDOWS
 from seedbed.stats.findings import Findings
+from seedbed.status import Status
 from seedbed.tuning.reporting.methods import on_tuning
 
 # Whom a role trains against, by a game's `method`.
@@ -23,12 +24,26 @@ _OPPONENTS = {
     "alternate": "the other role's latest policy",
     "population": "the other role's latest population of policies, mixed equally",
 }
+# Those of a script's packages that the methods name. The report's provenance has all.
+_MAIN_PACKAGES = {
+    "python": "Python",
+    "torch": "PyTorch",
+    "jax": "JAX",
+    "tensorflow": "TensorFlow",
+    "stable-baselines3": "Stable-Baselines3",
+    "gymnasium": "Gymnasium",
+    "gym": "Gym",
+    "pettingzoo": "PettingZoo",
+    "mujoco": "MuJoCo",
+    "ale-py": "ALE",
+    "numpy": "NumPy",
+}
 
 
 def methods(findings: Findings) -> str:
     """Text for a paper on how the results were made: a paragraph each on training, scores and statistics."""
     outline = (
-        (_on_training, _on_games, on_tuning, on_settings, _on_stages),
+        (_on_training, _on_games, on_tuning, on_settings, _on_scripts, _on_stages),
         (_on_evaluations, on_metrics, _on_curves),
         (on_normalisation, on_intervals, on_comparisons),
     )
@@ -62,7 +77,7 @@ def _on_training(findings: Findings) -> Iterator[str]:
 def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
     provenance = findings.provenance
     seeds = trained.groupby(["env", "agent"]).size()
-    steps = count_phrase(trained["steps"].dropna(), "environment step")
+    steps = count_phrase(_steps_trained(findings, trained), "environment step")
     yield (
         f"We trained {_trained_agents(findings, trained)} for {steps} per run, with {count_phrase(seeds, 'seed')} per "
         f"agent and environment, using {_software(findings)}."
@@ -71,15 +86,43 @@ def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]
         revisions = " / ".join(provenance.versions.get(REVISION_NAME, [REVISION]))
         entries = [entry_of(findings, agent) for agent in provenance.fast_agents]
         yield f"Seedbed's fast engine ({revisions}) ran the training of {join_labels(findings, entries)}."
+    if batched := [env for (env, _), (spec, *_) in provenance.specs.items() if spec.batched]:
+        yield (
+            f"We used vectorised implementations of {join_labels(findings, batched)}, and neither counted nor learned "
+            "from the steps that only reset an environment."
+        )
+
+
+def _steps_trained(findings: Findings, trained: pd.DataFrame) -> Iterator[int]:
+    """A script's logs end a little before it does, so its budget stands for them."""
+    for env, agent, status, steps in trained[["env", "agent", "status", "steps"]].dropna().itertuples(index=False):
+        is_script = agent in findings.provenance.script_versions and status == Status.FINISHED
+        budgets = [spec.steps or 0 for spec in findings.provenance.specs[env, agent]] if is_script else []
+        yield max([steps, *budgets])
 
 
 def _software(findings: Findings) -> str:
     versions = findings.provenance.versions
-    specs = [spec for own in findings.provenance.specs.values() for spec in own]
-    libraries = dict.fromkeys(spec.library for spec in specs if spec.library)
-    names = [f"{library} {join_names(versions.get(library.lower(), []))}".strip() for library in libraries]
+    by_agent = findings.provenance.specs.items()
+    libraries = dict.fromkeys(own[0].library for _, own in by_agent if own[0].library)
+    names = []
+    for library in libraries:
+        name = f"{library} {join_names(versions.get(library.lower(), []))}".strip()
+        users = [entry_of(findings, agent) for (_, agent), own in by_agent if own[0].library == library]
+        names.append(name if len(users) == len(by_agent) else f"{name} (for {join_labels(findings, users)})")
     seedbed = f"Seedbed {join_names(versions.get('seedbed', [findings.provenance.seedbed_version]))}"
     return " and ".join([*names, seedbed])
+
+
+def _on_scripts(findings: Findings) -> Iterator[str]:
+    entries_by_software: dict[str, list[str]] = {}
+    for agent, versions in findings.provenance.script_versions.items():
+        names = [f"{name} {' or '.join(versions[key])}" for key, name in _MAIN_PACKAGES.items() if key in versions]
+        if names:
+            entries_by_software.setdefault(join_names(names, most=len(names)), []).append(entry_of(findings, agent))
+    for software, entries in entries_by_software.items():
+        scripts = "script" if len(set(entries)) == 1 else "scripts"
+        yield f"The {scripts} of {join_labels(findings, entries)} ran with {software}."
 
 
 def _trained_agents(findings: Findings, trained: pd.DataFrame) -> str:
@@ -137,17 +180,20 @@ def _protocol_text(protocol: AtariProtocol) -> str:
 
 
 def _on_evaluations(findings: Findings) -> Iterator[str]:
-    specs = [
-        spec
-        for (env, _), own in findings.provenance.specs.items()
-        for spec in own
-        if env not in findings.games and spec.capabilities.plays and spec.eval_every
+    own = [
+        (agent, spec)
+        for (env, agent), specs in findings.provenance.specs.items()
+        if env not in findings.games
+        for spec in specs
     ]
+    agents = [entry_of(findings, agent) for agent, spec in own if spec.capabilities.plays and spec.eval_every]
+    specs = [spec for _, spec in own if spec.capabilities.plays and spec.eval_every]
     if specs:
         kinds = sorted({"deterministic" if spec.eval_deterministic else "stochastic" for spec in specs})
         episodes = count_phrase([spec.eval_episodes for spec in specs], f"{' or '.join(kinds)} episode")
         every = count_phrase([spec.eval_every for spec in specs], "step")
-        yield f"During training, the policy was evaluated every {every} for {episodes}."
+        whose = f" of {join_labels(findings, agents)}" if findings.provenance.script_versions else ""
+        yield f"During training, the policy{whose} was evaluated every {every} for {episodes}."
 
 
 def _on_curves(findings: Findings) -> Iterator[str]:

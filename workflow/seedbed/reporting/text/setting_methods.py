@@ -14,6 +14,7 @@ from seedbed.reporting.text.setting_words import (
     setting_with_article,
     value_words,
 )
+from seedbed.reporting.text.settings import setting_text
 from seedbed.reporting.text.wording import entry_of, join_labels, join_names
 from seedbed.stats.findings import Findings
 
@@ -73,9 +74,15 @@ def on_settings(findings: Findings) -> Iterator[str]:
         yield f"For {_subject(findings, having, len(specs))}, we used {join_names(phrases, most=len(phrases))}."
     yield from sweeps
     which = "All other" if phrases_by_users or sweeps else "All"
-    library, *others = {spec.library for by_env in specs.values() for own in by_env.values() for spec in own}
-    whose = f"{library}'s" if library and not others else "their"
-    yield f"{which} hyperparameters had {whose} defaults."
+    all_specs = [spec for by_env in specs.values() for own in by_env.values() for spec in own]
+    libraries = {spec.library for spec in all_specs if not spec.program_words()}
+    states = []
+    if libraries:
+        library, *others = libraries
+        states.append(f"had {library}'s defaults" if library and not others else "had their defaults")
+    if any(spec.program_words() for spec in all_specs):
+        states.append("were as the script and its files set them")
+    yield f"{which} hyperparameters {' or, for a script, '.join(states)}."
 
 
 def _subject(findings: Findings, users: tuple[_User, ...], entries: int) -> str:
@@ -103,6 +110,10 @@ def _envs_by_phrase(specs_by_env: dict[str, list[RunSpec]]) -> dict[str, tuple[s
 def _phrases(spec: RunSpec) -> list[str]:
     """The settings in which a run differs from its algorithm's defaults."""
     changed = spec.changed_settings()
+    if command := changed.pop("command", None):
+        # What a script's flag means is not known, so it keeps its name.
+        flags = [f"{key.removeprefix('params.')} = {setting_text(value)}" for key, value in changed.items()]
+        return [f"the command “{command}”", *flags]
     given_noise = changed.pop("noise", None)
     phrases = [setting_phrase(*setting) for key, value in changed.items() for setting in _flattened(key, value)]
     if given_noise is not None:

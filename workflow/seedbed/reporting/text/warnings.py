@@ -117,7 +117,7 @@ def _on_intervals(findings: Findings) -> Iterator[str]:
     if gaffkes and findings.analysis.interval != "bounded":
         yield (
             f"The runs lie at a ceiling or floor, or tie, for {places(gaffkes)}. There the interval is Gaffke's, "
-            "which allows for a rare run far from the others, and so is wider than their spread suggests."
+            "which allows for a rare run far from the others, and so may be wider than their spread suggests."
         )
 
 

@@ -48,7 +48,7 @@ class FixedAgent:
             agent.require_fit(env, has_masks)
             require_statistics(agent.path)
         else:
-            agent = _Rule(spec.policy, exact_action_space(env), has_masks)
+            agent = RuleAgent(spec.policy, exact_action_space(env), has_masks)
             observations = env.reset()
             agent.predict(observations, action_masks=get_action_masks(env) if has_masks else None)
         agent.env = env
@@ -62,14 +62,14 @@ class FixedAgent:
         if not is_a_rule:
             return _saved(path)
         data: Any = load_from_zip_file(path, device="cpu")[0]
-        return _Rule(data[_NAME], data["action_space"], data["has_masks"])
+        return RuleAgent(data[_NAME], data["action_space"], data["has_masks"])
 
     def with_statistics(self) -> TrainedModel:
         """The agent, with the statistics through which it sees."""
         return TrainedModel(self, None, {})
 
 
-class _Rule(FixedAgent):
+class RuleAgent(FixedAgent):
     """A random or scripted policy. Its `state` is a player for each env, which lasts for an episode."""
 
     def __init__(self, name: str, action_space: spaces.Space[Any], has_masks: bool) -> None:
@@ -98,21 +98,25 @@ class _Rule(FixedAgent):
         players, actions = [], []
         for index, seen in enumerate(observations):
             if state is None or (episode_start is not None and episode_start[index]):
-                players.append(self._new_player())
+                # Each evaluation seeds the space.
+                players.append(self.new_player(int(self.action_space.np_random.integers(2**31))))
             else:
                 players.append(state[index])
             mask = None if action_masks is None else np.asarray(action_masks[index])
             actions.append(self._checked(players[index].act(seen, mask)))
         return np.array(actions), players
 
-    def _new_player(self) -> RandomPlayer | ScriptedPlayer:
-        seed = int(self.action_space.np_random.integers(2**31))  # Each evaluation seeds the space.
+    def new_player(self, seed: int) -> RandomPlayer | ScriptedPlayer:
         if self.script is None:
             return RandomPlayer(self.action_space, seed)
         return ScriptedPlayer(self.script, seed)
 
     def _checked(self, action: Any) -> Any:
-        space, given = self.action_space, np.asarray(action)
+        space = self.action_space
+        try:
+            given = np.asarray(action)
+        except ValueError:  # Such as an action and a state.
+            given = np.asarray(None)
         if given.dtype.kind in "biuf" and given.size == np.prod(space.shape or ()):
             given = given.reshape(space.shape or ())
             if is_integer_box(space):

@@ -47,8 +47,10 @@ def missing_steps(run_folder: Path, save_every: int | None, n_envs: int, last_st
         return []
     multiples = range(save_every, last_step + 1, save_every)
     # The envs step together, so a run may pass a multiple without stopping at it.
-    wanted = {math.ceil(multiple / n_envs) * n_envs for multiple in multiples}
-    return sorted(wanted.difference(saved_steps(run_folder)))
+    served: set[int] = set()
+    for step in saved_steps(run_folder):
+        served.update(range(step - step % save_every, step - n_envs, -save_every))
+    return sorted({math.ceil(multiple / n_envs) * n_envs for multiple in multiples if multiple not in served})
 
 
 def delete_step_models(run_folder: Path, after: int = 0) -> None:

@@ -53,8 +53,7 @@ class Sb3Runner(PolicyRunner[Sb3Spec]):
         modules = list(FOR_EVERY_RUN)
         if spec.engine != engines.SB3:
             modules.append(engines.class_path(spec.engine, spec.algo).rpartition(".")[0])
-        # Torch's optimisers import it. On any engine, torch's own Adam holds the state of the entropy coefficient.
-        if spec.engine == engines.SB3 or spec.algo in ("sac", "tqc"):
+        else:  # Torch's optimisers import it.
             modules.append("torch._dynamo")
         return modules
 
@@ -110,9 +109,12 @@ class Sb3Runner(PolicyRunner[Sb3Spec]):
         return evaluate_saved(spec, file, request, may_probe)
 
     def record_video(self, spec: Sb3Spec, file: Path) -> EpisodeVideo:
+        from seedbed.runners.sb3.evaluation.evaluate import import_as_in_training
         from seedbed.runners.sb3.evaluation.typical_episode import record_typical_episode
+        from seedbed.runners.sb3.model.agents import algorithm_class, load_trained
 
-        return record_typical_episode(spec, file)
+        import_as_in_training(spec)
+        return record_typical_episode(spec, load_trained(algorithm_class(spec), file))
 
     def load(self, spec: Sb3Spec, file: Path, keep_code: Callable[..., None]) -> tuple[Any, Any]:
         from seedbed.runners.sb3.evaluation.evaluate import load_with_env

@@ -71,6 +71,7 @@ class Sb3Spec(RunSpec):
             "policy": self.policy,
             "steps": self.steps,
             "n_envs": self.n_envs,
+            "batched": self.batched or None,
             "normalize": True if self.normalize == {} else self.normalize,
             "frame_stack": self.frame_stack,
             "noise": self.noise,

@@ -60,7 +60,7 @@ class CurveCollector:
             listed = truncated_list(f"seed {run.seed}: {run.steps_from or 'env steps'}" for run in drawn)
             raise UserError(
                 f"The runs of {agent} on {env} count unlike things ({listed}). "
-                "Give the import a `step_column` or `steps_per`."
+                "Give its import or its `logs` a `step_column` or `steps_per`."
             )
         logged = sorted({tag for run in drawn for tag in run.tags if run.has_curve(tag)})
         tags = self._chosen_tags(env, logged, drawn)
@@ -97,7 +97,7 @@ class CurveCollector:
         for env, agent, counter in dict.fromkeys(moved):
             self._warnings.append(
                 f"{agent} on {env} counts {counter.lower()}s, so its curves are drawn apart from the others. "
-                f"To join them, give its import `steps_per`: the env steps in one {counter.lower()}."
+                f"To join them, give its import or logs `steps_per`: the env steps in one {counter.lower()}."
             )
 
     def warn_of_unmatched_tags(self) -> None:
@@ -144,8 +144,9 @@ class CurveCollector:
         _put(published, runs, tag, band)
         if band is None or not is_shown:
             return
-        # Runs that log at steps of their own log each episode.
-        is_per_episode = tag.startswith("episode/") or (band.interpolated and x == "step")
+        # Runs that log at steps of their own log each episode, unless those are Seedbed's evaluations.
+        is_evaluation = tag.startswith("eval/") and not any(run.has_foreign_logs for run in runs)
+        is_per_episode = tag.startswith("episode/") or (band.interpolated and x == "step" and not is_evaluation)
         has_many_points = any(run.series(tag).count > WINDOWS for run in runs if run.has_logged(tag))
         if is_per_episode and has_many_points and band.end > 0:
             band = self._band(runs, tag, x, keep_runs, window=float(band.end) / WINDOWS)

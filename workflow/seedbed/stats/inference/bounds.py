@@ -90,13 +90,18 @@ def gaffke_limits(values: np.ndarray, scale: Scale, seen: ObservedRange | None) 
     ranked = np.sort(scale.sign * values)
     half = max(2, (len(values) + 1) // 2)
     is_flat = ranked[0] == ranked[-1] or ranked[half - 1] <= floor
-    if scale.better_bound is not None:
-        return limits if is_flat or ranked[-half] >= top - _NEAR * (top - floor) else None
+    if not is_flat and scale.better_bound is not None:
+        return limits if ranked[-half] >= top - _NEAR * (top - floor) else None
     if not is_flat:
         if ranked[-1] - ranked[-half] > _CEILING * (ranked[-1] - floor):
             return None
         top = ranked[-1]
-    # The best run so far is no bound, and the true mean may lie beyond it.
-    top = max(top, ranked[-1] + ranked.std(ddof=1)) if ranked[0] < ranked[-1] else top
+    # The best or the worst run so far is no bound, and the true mean may lie beyond it.
+    if ranked[0] < ranked[-1]:
+        spread = ranked.std(ddof=1)
+        if scale.better_bound is None:
+            top = max(top, ranked[-1] + spread)
+        if scale.worse_bound is None and is_flat:
+            floor -= spread
     low, high = sorted(scale.sign * float(limit) for limit in (floor, top))
     return low, high

@@ -113,4 +113,4 @@ def mismatch_text(mismatch: Mismatch, label: Callable[[str], str] = str) -> str:
                 "(make steps a multiple of its n_steps × n_envs)"
             )
         case MismatchCause.NO_COMMON_SOURCE:
-            return f"{agent} has only training episodes, against evaluations (choose with its import's score)"
+            return f"{agent} has only training episodes, against evaluations (choose with score, in its import or logs)"

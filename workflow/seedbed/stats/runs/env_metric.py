@@ -8,7 +8,7 @@ import numpy as np
 from seedbed.errors import truncated_list
 from seedbed.metrics import LAST_EPISODES, RETURN_TAG, RETURN_TAGS, Measure, Metric, Scale
 from seedbed.stats.runs.comparability import DefaultScoreSource, TrainingFacts
-from seedbed.stats.runs.measuring import Measurement, is_of_a_flag, measure, untrained_value
+from seedbed.stats.runs.measuring import Measurement, is_of_a_flag, measure, score_of_run, untrained_value
 from seedbed.stats.runs.return_tags import common_tags, values_by_tag
 from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.value_source import SourceKind, ValueSource
@@ -26,8 +26,9 @@ class _Reading:
     own: Measurement
     # The values to choose from, by tag of the return.
     by_tag: dict[str, Measurement] = field(default_factory=dict)
-    # Whether its import has a score of its own, which stands.
+    # Whether its import or its `logs` has a score of its own, which stands.
     has_own_score: bool = False
+    has_foreign_logs: bool = False
 
     def value_by(self, tags: tuple[str, ...]) -> Measurement:
         return next((self.by_tag[tag] for tag in tags if tag in self.by_tag), self.own)
@@ -81,7 +82,7 @@ class EnvMetric:
                 continue
             if not self._is_played_elsewhere and (start := untrained_value(run, how)) is not None:
                 self._untrained.append(start)
-            if run.status == Status.IMPORTED:
+            if run.has_foreign_logs:
                 self._extremes += _extremes(run, how)
         agent = runs[0].agent
         training = _training(runs)
@@ -92,8 +93,9 @@ class EnvMetric:
 
     def _read(self, run: RunData) -> _Reading:
         how = self._metric.measure
-        if self._is_headline and run.status == Status.IMPORTED:
-            own, has_own_score = Measurement.imported(run.score, run.score_source), run.score_measure != how
+        if self._is_headline:
+            asked = run.score_measure if run.status == Status.IMPORTED else run.foreign and run.foreign.score
+            own, has_own_score = score_of_run(run, how), asked not in (None, how)
         else:
             own, has_own_score = measure(run, how), False
         by_tag = {}
@@ -103,7 +105,7 @@ class EnvMetric:
                 by_tag = values_by_tag(run, how, own)
             elif own.source and (tag := own.source.return_tag):
                 by_tag = {tag: own}
-        return _Reading(run.seed, run.status, own, by_tag, has_own_score)
+        return _Reading(run.seed, run.status, own, by_tag, has_own_score, run.has_foreign_logs)
 
     def settle(self) -> EnvValues:
         """To be called when all runs are added."""
@@ -165,7 +167,7 @@ class EnvMetric:
                     seeds_by_text[agent, found.warning].append(reading.seed)
                 if agent in self._training and found.value is not None and found.source:
                     sources[found.source] = None
-                    may_differ |= reading.has_own_score or (reading.status == Status.IMPORTED and not reading.by_tag)
+                    may_differ |= reading.has_own_score or (reading.has_foreign_logs and not reading.by_tag)
         warnings = [
             f"{agent} on {self._env}, seed {truncated_list(seeds)}: {text}"
             for (agent, text), seeds in seeds_by_text.items()

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from seedbed.errors import suggest, truncated_list
+from seedbed.errors import suggest
 from seedbed.info_keys import is_tag_of_a_flag
 from seedbed.logs.column_names import PLAIN_RETURNS, first_named
 from seedbed.logs.tags import evaluation_tags, info_alias
+from seedbed.logs.unknown_returns import unknown_return_message
 from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, Measure, TrainingPoint
 from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.value_source import SourceKind, ValueSource
@@ -43,6 +44,15 @@ def measure(run: RunData, how: Measure) -> Measurement:
     return _from_logs(run, how)
 
 
+def score_of_run(run: RunData, how: Measure) -> Measurement:
+    """A run's score. What the config says of the run's own logs goes before `how`, which holds for its env."""
+    if run.status == Status.IMPORTED:
+        return Measurement.imported(run.score, run.score_source)
+    if run.foreign and run.foreign.score:
+        return measure(replace(run, final=None), run.foreign.score)
+    return measure(run, how)
+
+
 def untrained_value(run: RunData, how: Measure) -> float | None:
     """The run's value at step 0, if it logged one."""
     tag = how.tag or RETURN_TAG
@@ -59,7 +69,7 @@ def is_of_a_flag(run: RunData, how: Measure) -> bool:
     """Whether the run's value is a share of episodes, as that of a true-or-false key of `info` is."""
     if how.tag is None or run.reduction_of(how) == "sum":
         return False
-    if run.status == Status.IMPORTED and is_tag_of_a_flag(how.tag):
+    if run.has_foreign_logs and is_tag_of_a_flag(how.tag):
         return True
     return how.tag in run.info_tags.flags
 
@@ -99,7 +109,7 @@ def return_tag(run: RunData, as_curve: bool = False) -> str | None:
     """The tag that holds a run's return, or a curve of it. One of ours goes before another library's."""
     logged = list(filter(run.has_curve if as_curve else run.has_logged, RETURN_TAGS))
     own = [tag for tag in logged if tag not in run.tag_aliases]
-    plain = first_named(PLAIN_RETURNS, run.tags) if run.status == Status.IMPORTED else None
+    plain = first_named(PLAIN_RETURNS, run.tags) if run.has_foreign_logs else None
     return next(iter(own + logged), plain)
 
 
@@ -108,9 +118,8 @@ def _from_logs(run: RunData, how: Measure) -> Measurement:
     if not run.tags:
         return Measurement(warning="It has no scalars.")
     if tag is None:
-        return Measurement(
-            warning=f"It has no score. Add `score: {{tag: ...}}` to the import, from: {truncated_list(run.tags)}."
-        )
+        where = "the import" if run.status == Status.IMPORTED else "the agent's `logs`"
+        return Measurement(warning=f"It has no score. {unknown_return_message(run.tags, where)}")
     if not run.has_logged(tag):
         return Measurement(warning=f"It has no score, as it never logged {tag}. {suggest(tag, run.tags)}")
     if not run.has_curve(tag):
@@ -136,10 +145,10 @@ def _at(run: RunData, tag: str, at: TrainingPoint) -> Measurement:
     step = at.value
     if not run.trains:
         step = 0  # Its one point holds at every step.
-    elif at.is_share and run.status == Status.FINISHED:
+    elif at.is_share and not run.has_foreign_logs:
         step *= run.budget or run.steps or 0
     elif at.is_share:
-        step *= last  # An import's budget is not known.
+        step *= last  # An import's budget is not known, and a script's logs may end before it.
     if not first <= step <= last:
         return Measurement(warning=f"It has no value at {at}, as {tag} spans steps {first:,} to {last:,}.")
     return _finite(series.interpolated(step), ValueSource(SourceKind.AT, tag, str(at)))

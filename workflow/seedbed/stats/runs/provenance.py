@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from seedbed.config.engines import REVISION_NAME
 from seedbed.config.spec import RunSpec
+from seedbed.stats.grouping import grouped
 from seedbed.stats.runs.run_data import RunData
 
 T = TypeVar("T")
@@ -18,11 +19,13 @@ class Provenance:
     # The version that made the report. Those that trained the runs are in `versions`.
     seedbed_version: str
     versions: dict[str, list[str]] = field(default_factory=dict)
+    # By agent, those of the runs that another program trained, perhaps in another Python.
+    script_versions: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     hardware: dict[str, list[str]] = field(default_factory=dict)
     git: dict[str, list[str]] = field(default_factory=dict)
     fast_agents: list[str] = field(default_factory=list)
-    # Such as "20 deterministic episodes".
-    final_evaluations: list[str] = field(default_factory=list)
+    # The episodes of each kind, and whether its actions were deterministic.
+    final_evaluations: list[tuple[int, bool | None]] = field(default_factory=list)
     # A sentence for each, and the agents on envs whose runs outlived it.
     accepted_edits: dict[str, list[str]] = field(default_factory=dict)
     # By env and agent, with the seed set to 0. There are several only if seeds start from unlike models.
@@ -40,15 +43,25 @@ class Provenance:
         for edit in run.accepted_edits:
             _add_once(self.accepted_edits.setdefault(edit, []), f"{run.agent} on {run.env}")
         if run.origin is not None:
-            _add_each(self.versions, run.origin.versions)
+            versions = dict(run.origin.versions)
+            if run.spec is not None and run.spec.program_words():
+                own = {name: versions.pop(name) for name in run.origin.versions if name != "seedbed"}
+                _add_each(self.script_versions.setdefault(run.agent, {}), own)
+            _add_each(self.versions, versions)
             _add_each(self.hardware, run.origin.hardware)
             _add_each(self.git, run.origin.git)
         if run.fingerprint and run.origin and REVISION_NAME in run.origin.versions:
             _add_once(self.fast_agents, run.agent)
         if run.final_episodes is not None:
-            kind = "deterministic" if run.final_deterministic else "stochastic"
-            episodes = "episode" if run.final_episodes == 1 else "episodes"
-            _add_once(self.final_evaluations, f"{run.final_episodes} {kind} {episodes}")
+            _add_once(self.final_evaluations, (run.final_episodes, run.final_deterministic))
+
+    def agents_by_packages(self) -> dict[str, list[str]]:
+        """`script_versions` as texts, each with the agents that have it."""
+        return grouped(
+            (", ".join(f"{name} {' or '.join(found)}" for name, found in versions.items()), agent)
+            for agent, versions in self.script_versions.items()
+            if versions
+        )
 
 
 def _add_each(known: dict[str, list[str]], found: dict[str, str]) -> None:

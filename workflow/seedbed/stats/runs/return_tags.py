@@ -6,7 +6,6 @@ from dataclasses import replace
 from seedbed.metrics import EPISODE_TAG, LAST_EPISODES, RETURN_TAG, RETURN_TAGS, ROLLOUT_TAG, Measure
 from seedbed.stats.runs.measuring import Measurement, measure, return_tag
 from seedbed.stats.runs.run_data import RunData
-from seedbed.status import Status
 
 # In the order of preference. Both tags of the last are of training episodes, and each run gives the one that it has.
 _CHOICES = ((RETURN_TAG,), (ROLLOUT_TAG,), (EPISODE_TAG,), (ROLLOUT_TAG, EPISODE_TAG))
@@ -29,7 +28,7 @@ def values_by_tag(run: RunData, how: Measure, own: Measurement) -> dict[str, Mea
     for tag in filter(run.has_curve, _after(own_tag)):
         by_tag = replace(how, tag=tag)
         # Seedbed logs every episode, whereas a run's last running mean can be some episodes old.
-        if how == Measure() and (tag == EPISODE_TAG or run.status == Status.FINISHED):
+        if how == Measure() and (tag == EPISODE_TAG or not run.has_foreign_logs):
             by_tag = LAST_EPISODES
         found = measure(run, by_tag)
         if found.value is not None:

@@ -1,13 +1,15 @@
 """One run's numbers, as the analysis takes them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
 
 from seedbed.config.spec import RunSpec
-from seedbed.logs.column_names import FINAL_EPISODE, RETURNS, first_named
+from seedbed.logs.column_names import FINAL_EPISODE
+from seedbed.logs.foreign import ForeignLogs
+from seedbed.logs.libraries import return_aliases
 from seedbed.logs.points import matches
 from seedbed.metrics import Measure
 from seedbed.stats.curves.joining import Curve, run_curve
@@ -83,7 +85,8 @@ class RunData:
     spec: RunSpec | None = None
     # How the final evaluation is played. An import has none.
     final_episodes: int | None = None
-    final_deterministic: bool = True
+    # None where the user's own code chooses the actions.
+    final_deterministic: bool | None = True
     # Both are applied to `points` before any series is read from them. `wrong_tags` are globs of tags to leave out.
     info_tags: InfoTags = field(default_factory=InfoTags)
     wrong_tags: list[str] = field(default_factory=list)
@@ -96,6 +99,27 @@ class RunData:
     counter: str | None = None
     # What the steps count, for each tag of an import that is not by env steps.
     tag_counters: dict[str, str] = field(default_factory=dict)
+    # Of a run that Seedbed started, and that wrote its logs itself.
+    foreign: ForeignLogs | None = None
+
+    def with_foreign(self, foreign: ForeignLogs | None) -> "RunData":
+        """A trained run whose logs are read as an import's, if `foreign` says that they are another tool's."""
+        if foreign is None:
+            return self
+        return replace(
+            self,
+            foreign=foreign,
+            steps=None if foreign.counter else self.steps,
+            budget=None if foreign.counter else self.budget,
+            counter=foreign.counter,
+            tag_counters=foreign.tag_counters,
+            steps_from=foreign.steps_from,
+            wall_spans=foreign.wall_spans,
+        )
+
+    @property
+    def has_foreign_logs(self) -> bool:
+        return self.foreign is not None or self.status == Status.IMPORTED
 
     def outline(self) -> RunOutline:
         return RunOutline(**{each.name: getattr(self, each.name) for each in fields(RunOutline)})
@@ -112,10 +136,9 @@ class RunData:
     @cached_property
     def tag_aliases(self) -> dict[str, str]:
         """For each tag of the return that an import lacks, its library's name for the same."""
-        if self.status != Status.IMPORTED:
+        if not self.has_foreign_logs:
             return {}
-        own = self._own_series
-        return {tag: found for tag, names in RETURNS.items() if tag not in own and (found := first_named(names, own))}
+        return return_aliases(self._own_series)
 
     @cached_property
     def _series(self) -> dict[str, Series]:

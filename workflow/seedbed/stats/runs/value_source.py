@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache
 
-from seedbed.logs.column_names import RETURNS, first_named
+from seedbed.logs.libraries import own_return_tag
 from seedbed.metrics import RETURN_TAG
 
 
@@ -66,7 +65,7 @@ class ValueSource:
     @classmethod
     def parse(cls, text: str) -> "ValueSource":
         """Reads the source of an imported value back from a `run.json` or another experiment's `scores.csv`."""
-        if _own_return_tag(text) is None:  # A library's "test reward" names no test.
+        if own_return_tag(text) is None:  # A library's "test reward" names no test.
             for kind, pattern in _PATTERNS.items():
                 if found := re.fullmatch(pattern, text):
                     return cls(kind, **{name: part for name, part in found.groupdict().items() if part})
@@ -80,13 +79,7 @@ class ValueSource:
     def return_tag(self) -> str | None:
         """Our tag of the return, if the value is the final policy's return or is taken from a curve of the return."""
         if self.kind in _SERIES:
-            return _own_return_tag(self.tag)
+            return own_return_tag(self.tag)
         if self == ValueSource(SourceKind.FINAL_EVALUATION):
             return RETURN_TAG
         return None
-
-
-@cache
-def _own_return_tag(tag: str) -> str | None:
-    """The tag of the return that this is, be it by another library's name."""
-    return next((own for own, names in RETURNS.items() if tag == own or first_named(names, [tag])), None)

@@ -90,7 +90,9 @@ class Search(Record, frozen=True, tag=True):
             for index, each in enumerate(self.envs):
                 name, options = self.slot_name(number, assignment, index), each.template.options
                 label = f"{options.env}/{self.agent}/tuning/{name}"
-                options = replace(options, label=label, evaluations=[], score=None, writers=[], save_every=None)
+                # A trial that logs by itself has finished only if it logged the score's tag.
+                score = options.score if self.design.restarts else None
+                options = replace(options, label=label, evaluations=[], score=score, writers=[], save_every=None)
                 slots.append(Slot(name, options, Layout(folder).live_trials(self.env, self.agent) / name))
         return slots
 

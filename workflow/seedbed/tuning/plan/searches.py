@@ -120,6 +120,7 @@ def plan_search(experiment: Experiment, tune: Tune, pairings: list[Pairing], tem
         cut=None if tune.cut is None else round(TENTHS * tune.cut),
         lower_is_better=len(envs) == 1 and metrics[0].scale.lower_is_better,
         by_area=metrics[0].measure.area,
+        restarts=not first.spec.capabilities.resumes_exactly,
     )
     name = "all" if tune.across_envs else first.env_name
     return Search(name, first.agent_name, str(experiment.store), design, envs, _seeds(experiment, seed_count(design)))

@@ -118,7 +118,8 @@ def trial_curves(canvas: Canvas, env: str, agent: str) -> None:
             curve = list(takewhile(math.isfinite, trial.observations[0].curve))
             if curve:
                 axes.plot([tenth * count for count in range(1, len(curve) + 1)], curve, **line)
-    caption = "Each line is a trial on the first tuning seed, evaluated at each tenth of its steps."
+    how = "with the mean of its logs in" if search.design.restarts else "evaluated at"
+    caption = f"Each line is a trial on the first tuning seed, {how} each tenth of its steps."
     if search.design.cut is not None:
         axes.axvline(tenth * search.design.cut, color=GREY, linestyle=":", linewidth=1)
         caption += " Dotted: the cut, after which only the best third go on."

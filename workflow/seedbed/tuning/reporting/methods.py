@@ -76,13 +76,16 @@ def _range_words(dimension: Dimension) -> str:
 
 
 def _scoring(findings: Findings, search: SearchFindings) -> str:
+    if search.design.restarts:
+        return f"a trial was scored by {score_rule(findings, search)}"
     return f"a trial was evaluated at each tenth of its steps, and scored by {score_rule(findings, search)}"
 
 
 def _cut(search: SearchFindings) -> str:
     if search.design.cut is None:
         return "no trial was stopped early"
-    return f"after {search.design.cut / TENTHS:.0%} of the steps, only the best third of the trials went on"
+    then = "were trained again, to the end" if search.design.restarts else "went on"
+    return f"after {search.design.cut / TENTHS:.0%} of the steps, only the best third of the trials {then}"
 
 
 def _race(search: SearchFindings) -> str:

@@ -95,4 +95,6 @@ def score_rule(findings: Findings, search: SearchFindings) -> str:
     """How a trial's score follows from its curve."""
     which = "all its" if search.design.by_area else f"its last {LAST_EVALUATIONS}"
     rule = f"the mean of {which} evaluations of {evaluated_quantity(findings, search)}"
+    if search.design.restarts:
+        rule = f"the mean {evaluated_quantity(findings, search)} that it logged in {which} tenths of training"
     return f"{rule} (lower is better)" if search.design.lower_is_better else rule

@@ -10,15 +10,21 @@ from seedbed.config.trials import with_values
 from seedbed.config.validation import ConfigError
 from seedbed.errors import UserError, suggest
 from seedbed.info_keys import is_tag_of_a_flag
+from seedbed.logs.foreign import ForeignLogs
+from seedbed.logs.points import Points
 from seedbed.logs.segments import read_segments
+from seedbed.metrics import RETURN_TAG
 from seedbed.plan.decisions import FilledSlot, Round
 from seedbed.plan.templates import SearchChoice
 from seedbed.records import as_plain, from_plain
+from seedbed.stats.runs.measuring import return_tag
 from seedbed.stats.runs.reductions import with_zeros
+from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.series import Scalars, Series
 from seedbed.status import Status
 from seedbed.store.checkpoints import prune_checkpoints
 from seedbed.store.reading import read_points
+from seedbed.store.state import LogsSoFar
 from seedbed.tuning.plan.rounds import Search, SearchedEnv
 from seedbed.tuning.search import advance
 from seedbed.tuning.state import TENTHS, Observation, SearchState, TrialAssignment
@@ -95,17 +101,25 @@ def _observe_run(env: SearchedEnv, filled: FilledSlot, assignment: TrialAssignme
         prune_checkpoints(run.checkpoints, keep=1)  # Most trials stay paused for good.
     else:
         points = read_points(run)
-    series = Scalars.of(points).series
-    flags = [key for key, reduction in (result.reductions if result else {}).items() if reduction.is_flag]
-    if is_tag_of_a_flag(env.tag) or env.tag in [f"{section}/{key}" for section in ("eval", "episode") for key in flags]:
-        series = with_zeros(series, [env.tag])
-    steps, values = _steps_and_values(series, env.tag, filled)
     ends = [number * tenth for number in range(1, assignment.tenths + 1)]
     is_whole = assignment.tenths == TENTHS
+    foreign = result.foreign_logs if result else (run.read(LogsSoFar) or LogsSoFar()).foreign
+    if foreign:
+        # How far past the cut it came depends on timing.
+        passed_the_cut = not is_whole and (result is None or result.steps > ends[-1])
+        own = points if is_whole else points.take(points.step <= ends[-1])
+        tag, steps, values = _foreign_curve(own, foreign, env.tag, filled)
+    else:
+        tag, series = env.tag, Scalars.of(points).series
+        flags = [key for key, reduction in (result.reductions if result else {}).items() if reduction.is_flag]
+        if is_tag_of_a_flag(tag) or tag in [f"{section}/{key}" for section in ("eval", "episode") for key in flags]:
+            series = with_zeros(series, [tag])
+        steps, values = _steps_and_values(series, tag, filled)
+        passed_the_cut = not is_whole and len(steps) > 0 and steps[-1] >= ends[-1]
     curve = []
     for end in ends:
         is_last = is_whole and end == ends[-1]
-        if env.tag.startswith("eval/"):
+        if tag.startswith("eval/") and not foreign:
             later = np.flatnonzero(steps >= end)
             chosen = values[-1:] if is_last or not len(later) else values[later[:1]]
         else:
@@ -115,16 +129,33 @@ def _observe_run(env: SearchedEnv, filled: FilledSlot, assignment: TrialAssignme
                 chosen = values[so_far][-1:]
         curve.append(float(chosen.mean()) if len(chosen) else np.nan)
 
-    passed_the_cut = not is_whole and len(steps) > 0 and steps[-1] >= ends[-1]
     if result and result.status == Status.DIVERGED and not passed_the_cut:
         reached = [value for end, value in zip(ends, curve, strict=True) if end <= result.steps and np.isfinite(value)]
         return Observation(assignment, reached, result.steps, "diverged")
     if not np.isfinite(curve[-1]):
-        return Observation(assignment, [], ends[-1], "crashed", f"It has no finite {env.tag} by step {ends[-1]}.")
+        return Observation(assignment, [], ends[-1], "crashed", f"It has no finite {tag} by step {ends[-1]}.")
     # A tag of training may begin late.
     first = next(value for value in curve if np.isfinite(value))
     curve = [value if np.isfinite(value) else first for value in curve]
     return Observation(assignment, curve, result.steps if result and is_whole else ends[-1])
+
+
+def _foreign_curve(
+    points: Points, foreign: ForeignLogs, asked: str, filled: FilledSlot
+) -> tuple[str, np.ndarray, np.ndarray]:
+    """The tag, the steps and the values of the curve by which another tool's run is scored."""
+    data = RunData("", "", 0, Status.FINISHED, Scalars.of(points)).with_foreign(foreign)
+    tag = (foreign.score and foreign.score.tag) or asked
+    if tag == RETURN_TAG:
+        tag = return_tag(data, as_curve=True) or "return"
+    if not data.has_curve(tag):
+        return tag, np.zeros(0, np.int64), np.zeros(0)
+    if counter := data.counter_of(tag):
+        raise UserError(
+            f"{filled.options.label}: tuning compares trials at equal steps, but {tag} counts {counter.lower()}s. "
+            "Add `steps_per` to the agent's `logs`."
+        )
+    return tag, *data.series(tag).whole()
 
 
 def _steps_and_values(series: dict[str, Series], tag: str, filled: FilledSlot) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """Saves one env with its wrappers, restores it by a replay, and says how well that was checked."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from seedbed.runners.sb3.checkpoint.journal import Journal, with_keyframe
@@ -16,6 +16,10 @@ from seedbed.runners.sb3.envs.core import RestoredEnv
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.randomness import generator_states, set_generator_states
 from seedbed.runners.stats import Entry, ignoring_stats
+from seedbed.store.status import format_duration
+
+# A longer replay is announced.
+_SILENT_REPLAY_SECONDS = 10
 
 
 class RunContext(NamedTuple):
@@ -38,24 +42,31 @@ class _Start(NamedTuple):
 class EnvState:
     """Make it as training starts. A restore calls `load`, `replay` and `finish_restore`, each for all envs in turn."""
 
+    snapshots_class = Snapshots
+    changes_class = OutsideChanges
+    journal_class: type[Journal] = Journal
+
     def __init__(
         self,
         objects: EnvObjects,
-        monitor: EpisodeMonitor,
+        monitor: EpisodeMonitor | None,
         stats: list[Entry],
         context: RunContext,
         own_process: bool,
     ) -> None:
-        """`stats` is the list in which the env's statistics wait for its next step."""
+        """`stats` is the list in which the env's statistics wait for its next step.
+
+        `monitor` is the one among the env's layers, whose replayed episodes must not be logged again.
+        """
         self.objects = objects
         self.monitor = monitor
         self.stats = stats
         self.outside = context.objects
         self.own_process = own_process
         self.has_outside_code = context.has_outside_code
-        self.snapshots = Snapshots(objects)
-        changes = OutsideChanges(objects, self.snapshots.live_objects(self.outside), context.has_outside_code)
-        self.journal = Journal(self.snapshots, self.outside, changes, context.n_envs)
+        self.snapshots = self.snapshots_class(objects)
+        changes = self.changes_class(objects, self.snapshots.live_objects(self.outside), context.has_outside_code)
+        self.journal = self.journal_class(self.snapshots, self.outside, changes, context.n_envs)
 
     def checksum(self) -> int:
         """Of all observations and rewards since training started."""
@@ -80,13 +91,16 @@ class EnvState:
     def load(self, data: bytes, most_seconds: float | None) -> float:
         """Reads a saved env, chooses the replays that fit in `most_seconds`, and returns the first one's seconds."""
         saved = self.saved = SavedEnv(**from_stored(LiveObjects({}).load(io.BytesIO(data))))
-        starts = [_Start(index, has_keyframe=True) for index in with_keyframe(saved.chunks)]
+        starts = [_Start(index, has_keyframe=True) for index in self._usable_keyframes()]
         if saved.is_from_the_start:
             starts.insert(0, _Start(0, has_keyframe=False))
         seconds = {start: sum(chunk.seconds for chunk in saved.chunks[start.chunk :]) for start in starts}
         self.may_replay = most_seconds is not None
         self.starts = [start for start in starts if most_seconds is not None and seconds[start] <= most_seconds]
         return seconds[self.starts[0]] if self.starts else 0.0
+
+    def _usable_keyframes(self) -> list[int]:
+        return with_keyframe(self.saved.chunks)
 
     def replay(self) -> None:
         """Plays the env up to the checkpoint, from as far back as there is time for."""
@@ -100,6 +114,8 @@ class EnvState:
         self.caveat: str | None = None
         if not self.may_replay:
             self.caveat = f"{name} has `replay: false`, or does not follow its seed"
+        elif not self.saved.is_from_the_start and not self._usable_keyframes():
+            self.caveat = f"the journal of {name} no longer reaches back to the start of training"
         elif not tried:
             self.caveat = f"the job had too little time for a replay of {name}"
         elif start is None:
@@ -108,7 +124,7 @@ class EnvState:
                 self.caveat += f" from the start of training, so {name} does not follow its seed"
         elif start.has_keyframe and len(keyframes) < 2 and not self.saved.chunks[start.chunk].has_reset:
             self.caveat = f"the replay of {name} did not reach past the end of an episode"
-        if self.monitor.ended:
+        if self.monitor and self.monitor.ended:
             self.monitor.ended.clear()
 
     def finish_restore(self, outside: Mapping[str, Any]) -> RestoredEnv:
@@ -122,7 +138,7 @@ class EnvState:
         if differing := self.snapshots.differences(snapshot, outside):
             why_unchecked.append(f"{self.snapshots.describe(differing)} did not come back from pickling unchanged")
 
-        episode_goes_on = self.replayed or not snapshot.lacks_part_of("env")
+        episode_goes_on = self.replayed or self.snapshots.holds_the_episode(snapshot)
         why_not_exact = describe_unsaved(self.objects.wrappers, {layer for layer, _ in snapshot.digests})
         if not episode_goes_on:
             why_not_exact.append("; ".join(filter(None, [self.why_reset(), self.caveat])))
@@ -155,3 +171,8 @@ class EnvState:
         if generators:
             set_generator_states(generators)
         self.stats[:] = stats
+
+
+def announce_replay(seconds: float, say: Callable[[str], None]) -> None:
+    if seconds > _SILENT_REPLAY_SECONDS:
+        say(f"replaying the envs up to the checkpoint, for about {format_duration(seconds)}")

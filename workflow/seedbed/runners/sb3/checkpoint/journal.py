@@ -39,7 +39,7 @@ NEEDED_REPLAY_SECONDS = 600.0
 _MOST_BYTES = 500_000_000
 
 _STEP_CHECKSUM = np.dtype("<u2")
-_OUTCOME = struct.Struct("d??")
+_pack_outcome = struct.Struct("d??").pack
 
 
 @dataclass
@@ -77,7 +77,8 @@ class Journal:
         self.chunks: list[ActionChunk] = []
         # Whether the chunks reach back to the start of training.
         self.is_from_the_start = True
-        self.next_keyframe_time = 0.0
+        # An env that is sure to replay from the start needs no keyframe while that is cheap.
+        self.next_keyframe_time = math.inf if changes.is_self_contained else 0.0
         self._open_chunk(None)
 
     def step(self, action: Any) -> Any:
@@ -88,19 +89,30 @@ class Journal:
         else:
             result = self._watched_step(action)
         self.actions.append(recorded)
-        self.checksum = _with_step(self.checksum, result)
-        self.step_checksums.append(self.checksum)
+        self.checksum = checksum = self.with_step(self.checksum, result)
+        self.step_checksums.append(checksum)
         return result
+
+    def with_step(self, checksum: int, result: Any) -> int:
+        """The checksum after a step that gave this result."""
+        observation, reward, terminated, truncated, _ = result
+        outcome = _pack_outcome(reward.item() if type(reward) is ndarray else reward, terminated, truncated)
+        if type(observation) is ndarray and not observation.dtype.hasobject:
+            return zlib.crc32(observation.tobytes() + outcome, checksum)  # The usual case, in one call.
+        return zlib.crc32(outcome, with_observation(checksum, observation))
 
     def _watched_step(self, action: Any) -> Any:
         if len(self.actions) >= _STEPS_IN_A_CHUNK:
             self._go_on_in_a_new_chunk()
-        self._add_events(self.changes.before_call())
+        is_watched = self.changes.is_active
+        if is_watched:
+            self._add_events(self.changes.before_call())
         started = time.perf_counter()
         result = self.env.step(action)
         if len(self.actions) % _STEPS_PER_TIMED_STEP == 0:
             self.step_seconds.append(time.perf_counter() - started)
-        self._add_events(self.changes.after_call())
+        if is_watched:
+            self._add_events(self.changes.after_call())
         return result
 
     def reset(self, **arguments: Any) -> Any:
@@ -119,7 +131,7 @@ class Journal:
         if keyframe is not None and simulators.frames_played(self.snapshots.objects.simulators()) <= frames:
             self._keyframe_at(keyframe, cost)
         self._add_events([*changes, (RESET, arguments)])
-        self.checksum = _with_observation(self.checksum, result[0])
+        self.checksum = with_observation(self.checksum, result[0])
         self.step_checksums.append(self.checksum)
         return result
 
@@ -149,12 +161,12 @@ class Journal:
         for position in range(len(actions) + 1):
             for kind, event in events.get(position, ()):
                 if kind == RESET:
-                    checksum = _with_observation(checksum, self.env.reset(**event)[0])
+                    checksum = with_observation(checksum, self.env.reset(**event)[0])
                     yield checksum
                 else:
                     self.changes.repeat(kind, event)
             if position < len(actions):
-                checksum = _with_step(checksum, self.env.step(actions[position]))
+                checksum = self.with_step(checksum, self.env.step(actions[position]))
                 yield checksum
 
     def resume_from(self, chunks: list[ActionChunk], is_from_the_start: bool, checksum: int) -> None:
@@ -162,6 +174,7 @@ class Journal:
         self.chunks = chunks
         self.is_from_the_start = is_from_the_start
         self.checksum = checksum
+        self.next_keyframe_time = 0.0
         self.changes.reset_baseline()
         self._open_chunk(None if chunks else self._take_keyframe()[0])
 
@@ -193,6 +206,8 @@ class Journal:
         )
         if self.keyframe is not None:
             self._forget_what_is_not_needed(self.keyframe)
+        elif self.next_keyframe_time == math.inf and self._replay_seconds() > CHEAP_REPLAY_SECONDS:
+            self.next_keyframe_time = 0.0
 
     def _go_on_in_a_new_chunk(self) -> None:
         steps = len(self.actions)
@@ -226,11 +241,13 @@ class Journal:
         *older, kept, _ = keyframes
         for index in older:
             self.chunks[index].keyframe = None
-        seconds = self.n_envs * sum(chunk.seconds for chunk in self.chunks)
         size = self.n_envs * sum(len(chunk.calls) + len(chunk.step_checksums) for chunk in self.chunks)
-        if not self.is_from_the_start or seconds > _longest_replay(newest) or size > _MOST_BYTES:
+        if not self.is_from_the_start or self._replay_seconds() > _longest_replay(newest) or size > _MOST_BYTES:
             del self.chunks[:kept]
             self.is_from_the_start = False
+
+    def _replay_seconds(self) -> float:
+        return self.n_envs * sum(chunk.seconds for chunk in self.chunks)
 
 
 def with_keyframe(chunks: list[ActionChunk]) -> list[int]:
@@ -256,21 +273,13 @@ def _stacked(actions: list[Any]) -> Any:
     return np.array(actions, first.dtype) if isinstance(first, np.number) else actions
 
 
-def _with_step(checksum: int, result: Any) -> int:
-    observation, reward, terminated, truncated, _ = result
-    outcome = _OUTCOME.pack(reward.item() if type(reward) is ndarray else reward, terminated, truncated)
+def with_observation(checksum: int, observation: Any) -> int:
     if type(observation) is ndarray and not observation.dtype.hasobject:
-        return zlib.crc32(observation.tobytes() + outcome, checksum)  # The usual case, in one call.
-    return zlib.crc32(outcome, _with_observation(checksum, observation))
-
-
-def _with_observation(checksum: int, observation: Any) -> int:
-    if type(observation) is np.ndarray and not observation.dtype.hasobject:
         return zlib.crc32(observation.tobytes(), checksum)
     if isinstance(observation, dict):
         observation = tuple(observation.values())
     if isinstance(observation, tuple):
         for part in observation:
-            checksum = _with_observation(checksum, part)
+            checksum = with_observation(checksum, part)
         return checksum
     return zlib.crc32(repr(np.asarray(observation).tolist()).encode(), checksum)

@@ -10,6 +10,7 @@ import torch
 
 from seedbed.runners.sb3.checkpoint.pickling import LiveObjects, is_immutable
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
+from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.variables import has_read_variables
 
 # Kinds of events, as checkpoints hold them.
@@ -19,6 +20,8 @@ PICKLED_ATTRIBUTE = "pickled attribute"
 # An env that draws from a shared generator is taken to do so within its first calls, or at a reset.
 _FIRST_PROBES = 50
 _PROBES_AT_A_KEYFRAME = 2
+# Gymnasium's own envs, the wrappers that `gym.make` adds, and the monitor.
+_SELF_CONTAINED = ("gymnasium.envs.", "gymnasium.wrappers.common", EpisodeMonitor.__module__)
 
 # A kind, and what a replay needs for it.
 Change = tuple[str, Any]
@@ -39,9 +42,10 @@ class OutsideChanges:
         self.live = live
         self.generators = _shared_generators(list(self.layers.values())[-1].action_space)
         self.watches_attributes = watches_attributes
+        self.is_self_contained = not watches_attributes and is_self_contained(objects)
         # The generators that the env draws from, with the state in which it left each; None if it is unknown.
         self.left_at: dict[str, Any] = {}
-        self.probes = _FIRST_PROBES
+        self.probes = 0 if self.is_self_contained else _FIRST_PROBES
         self.before_probe: dict[str, Any] = {}
         self.attributes: dict[str, dict[str, Any]] = {}
         # Whether `before_call` and `after_call` have anything to do.
@@ -66,7 +70,7 @@ class OutsideChanges:
             state = self._state(name)
             if state != left_at:
                 changes.append((GENERATOR, (name, state)))
-        if self.probes:
+        if self.probes and not self.is_self_contained:
             self.before_probe = {name: self._state(name) for name in self.generators if name not in self.left_at}
         return changes
 
@@ -118,6 +122,11 @@ class OutsideChanges:
     def _record_attributes(self) -> None:
         if self.watches_attributes:
             self.attributes = {name: vars(layer).copy() for name, layer in self.layers.items()}
+
+
+def is_self_contained(objects: EnvObjects) -> bool:
+    """Whether an env is known to share nothing with other code, so that its seed and actions decide what it gives."""
+    return all(type(layer).__module__.startswith(_SELF_CONTAINED) for layer in objects.layers().values())
 
 
 def _numpy_state() -> Any:

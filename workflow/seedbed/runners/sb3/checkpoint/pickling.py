@@ -38,6 +38,7 @@ _FAITHFUL_PACKAGES = {
     *("numpy", "scipy", "pandas", "torch", "torch_geometric", "networkx", "gymnasium"),
 }
 _SCALARS = {bool, int, float, type(None)}
+_TENSORS = (torch.Tensor, torch.nn.Parameter)
 # These start the name of a text that holds variables, and its template follows.
 _TEXT, _BYTES = "text with variables/", "bytes with variables/"
 _LONGEST_ENCODED_TEXT = 10_000
@@ -58,11 +59,10 @@ class LiveObjects:
 
     def __init__(self, by_name: Mapping[str, Any]) -> None:
         self.by_name = {**GLOBAL_GENERATORS, **stable_names.imported_so_far(), **by_name}
-        self.name_by_id: dict[int, str] = {}
+        self.name_by_id = {id(live): name for name, live in reversed(self.by_name.items())}
         self.tensor_by_memory: dict[Hashable, torch.Tensor] = {}
-        for name, live in self.by_name.items():
-            self.name_by_id.setdefault(id(live), name)
-            if _has_plain_memory(live):
+        for live in self.by_name.values():
+            if type(live) in _TENSORS and _has_plain_memory(live):
                 self.tensor_by_memory.setdefault(_memory_of(live), live)
 
     def dump(self, value: Any, file: Any) -> None:
@@ -236,7 +236,7 @@ def _is_internal_method(obj: Any) -> bool:
 
 
 def _has_plain_memory(obj: Any) -> bool:
-    return type(obj) in (torch.Tensor, torch.nn.Parameter) and obj.layout == torch.strided and obj.data_ptr() != 0
+    return type(obj) in _TENSORS and obj.layout == torch.strided and obj.data_ptr() != 0
 
 
 def _memory_of(tensor: torch.Tensor) -> Hashable:

@@ -5,17 +5,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from seedbed.runners.sb3.checkpoint.env_state import EnvState, RunContext
+from seedbed.runners.sb3.checkpoint.env_state import EnvState, RunContext, announce_replay
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
 from seedbed.runners.sb3.envs.core import EnvCheckpoints, RestoredEnv
 from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs
-from seedbed.store.status import format_duration
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-# A longer replay is announced.
-_SILENT_REPLAY_SECONDS = 10
 
 
 class SeparateCheckpoints(EnvCheckpoints):
@@ -41,8 +37,7 @@ class SeparateCheckpoints(EnvCheckpoints):
             most_seconds /= self.count
         each = [self.call(index, EnvState.load, data, most_seconds) for index, data in enumerate(saved)]
         seconds = sum(each) if self.in_process else max(each)
-        if seconds > _SILENT_REPLAY_SECONDS:
-            say(f"replaying the envs up to the checkpoint, for about {format_duration(seconds)}")
+        announce_replay(seconds, say)
         call_envs(self.vec_env, Resumable.seedbed_state, EnvState.replay)
         return self._in_turn(EnvState.finish_restore, objects)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from seedbed.runners.sb3.checkpoint import simulators
 from seedbed.runners.sb3.checkpoint.pickling import LiveObjects, Pickled, is_immutable
-from seedbed.runners.sb3.checkpoint.stateful_objects import ENV_REBUILT, Attributes, EnvObjects, attributes_of
+from seedbed.runners.sb3.checkpoint.stateful_objects import Attributes, EnvObjects
 
 # The name of a layer, and of one of its attributes.
 Key = tuple[str, str]
@@ -28,7 +28,7 @@ class Snapshot:
     doubtful: list[Key]
     # A set does not come back with its order.
     has_sets: bool
-    # Whether one of the lost attributes is a simulator whose past episodes matter.
+    # Whether only a replay from the start of training brings the env back, as where a lost simulator's past matters.
     lost_a_memory: bool
 
     @property
@@ -69,6 +69,10 @@ class Snapshots:
             has_sets=any(examined.has_sets for examined in kept.values()),
             lost_a_memory=any(simulators.remembers_past_episodes(values[key]) for key in lost),
         )
+
+    def holds_the_episode(self, snapshot: Snapshot) -> bool:
+        """Whether the env can go on from the snapshot without a reset."""
+        return not snapshot.lacks_part_of("env")
 
     def apply(self, snapshot: Snapshot, outside: Mapping[str, Any]) -> None:
         """Overwrites all that the snapshot has."""
@@ -118,7 +122,7 @@ class Snapshots:
         return {
             (name, attribute): value
             for name, layer in self.objects.layers().items()
-            for attribute, value in attributes_of(layer, without=ENV_REBUILT).items()
+            for attribute, value in self.objects.attributes(layer).items()
             if not simulators.is_renderer(value)
         }
 

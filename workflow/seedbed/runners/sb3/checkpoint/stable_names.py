@@ -6,6 +6,7 @@ classes, are part of the format. So are the names of the records' fields.
 
 import pkgutil
 import sys
+from functools import cache
 from typing import Any
 
 # Paths and not imports, so that a run imports only what it uses.
@@ -46,6 +47,7 @@ def from_stored(fields: dict[str, Any]) -> dict[str, Any]:
     return {_PRESENT_FIELDS.get(name, name): value for name, value in fields.items()}
 
 
+@cache
 def resolve(name: str) -> Any:
     """The class or function of that name. Raises KeyError for an unknown name."""
     return pkgutil.resolve_name(_PATHS[name])

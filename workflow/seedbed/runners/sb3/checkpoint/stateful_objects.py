@@ -84,6 +84,10 @@ class EnvObjects:
     def layers(self) -> dict[str, Any]:
         return {"env": self.env, **self.wrappers}
 
+    def attributes(self, layer: Any) -> Attributes:
+        """Those of a layer that a snapshot is to hold."""
+        return attributes_of(layer, without=ENV_REBUILT)
+
     def spaces(self) -> dict[str, gym.Space[Any]]:
         """Each layer's two spaces, which hold generators of their own."""
         found = {}

@@ -10,6 +10,8 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import VectorEnv
+from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config.atari.games import atari_game
 from seedbed.config.atari.wrappers import effects
@@ -21,7 +23,7 @@ from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import call_checked, import_object, materialise
 from seedbed.usercode.modules import is_installed, use_working_directory
 
-_WITH_FRAMES = {"render_mode": "rgb_array"}
+WITH_FRAMES = {"render_mode": "rgb_array"}
 # The wrappers and callbacks of the libraries, but for those whose names say that they take pictures.
 _NEEDS_NO_FRAMES = re.compile(r"(gymnasium|stable_baselines3|sb3_contrib)\.(?!.*(Render|Video))")
 
@@ -38,17 +40,19 @@ def base_env(spec: Sb3Spec, for_video: bool = False) -> gym.Env[Any, Any]:
         make = partial(call_checked, spec.entry_point, import_object(spec.entry_point))
     else:
         env_id = spec.env_id or ""
-        _import_registering_code(env_id)
-        make = partial(_registered_env, env_id)
+        import_registering_code(env_id)
+        make = partial(registered_env, gym.make, env_id)
     quiet_ale()
     if for_video:
         with suppress(TypeError, UserError):  # It takes no render_mode, and the video's step says that.
-            return _with_frames(make, kwargs | _WITH_FRAMES)
+            return _with_frames(make, kwargs | WITH_FRAMES)
     elif not spec.entry_point and "render_mode" not in kwargs and _is_asked_for_frames(spec):
         # An env may refuse frames with any error. One that has another cause comes again below.
         with suppress(Exception):
-            return _with_frames(make, _WITH_FRAMES | kwargs)
+            return _with_frames(make, WITH_FRAMES | kwargs)
     env = make(**kwargs)
+    if isinstance(env, VectorEnv | VecEnv):
+        raise UserError(f"{spec.entry_point} gave a {type(env).__name__}, a vector env. Give the env `batched: true`.")
     if not isinstance(env, gym.Env):
         raise UserError(f"{spec.entry_point} gave a {type(env).__name__}. It must give a gymnasium.Env.")
     return env
@@ -96,7 +100,7 @@ def _require_opencv(spec: Sb3Spec) -> None:
             raise UserError(f"{effect.name} needs OpenCV, which is not installed. {ATARI_EXTRA}")
 
 
-def _import_registering_code(env_id: str) -> None:
+def import_registering_code(env_id: str) -> None:
     if ":" in env_id:
         module, _, _ = env_id.partition(":")
         import_object(module)
@@ -104,9 +108,10 @@ def _import_registering_code(env_id: str) -> None:
         register(env_id)
 
 
-def _registered_env(env_id: str, /, **kwargs: Any) -> gym.Env[Any, Any]:
+def registered_env(make: Callable[..., Any], env_id: str, /, **kwargs: Any) -> Any:
+    """Calls a function such as `gym.make`, and words its errors as mistakes in the config."""
     try:
-        return gym.make(env_id, **kwargs)
+        return make(env_id, **kwargs)
     except gym.error.UnregisteredEnv as error:
         raise UserError(f"{error} {_hint_for_unknown(env_id)}") from None
     except gym.error.Error as error:

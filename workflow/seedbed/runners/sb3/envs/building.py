@@ -5,7 +5,6 @@
 
 import multiprocessing
 import os
-import signal
 from collections.abc import Callable
 from copy import deepcopy
 from enum import Enum, auto
@@ -15,9 +14,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AsyncVectorEnv
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import (
+    SubprocVecEnv,
     VecEnv,
     VecEnvWrapper,
     VecFrameStack,
@@ -28,9 +29,15 @@ from stable_baselines3.common.vec_env import (
 
 from seedbed.config.algorithms.signatures import ALGORITHMS
 from seedbed.config.arguments import variables_in
+from seedbed.config.atari.games import atari_game
 from seedbed.config.normalising import OBSERVATION_ARGUMENTS
+from seedbed.runners.interrupts import ignore_interrupts
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, numbered
 from seedbed.runners.sb3.envs.base import base_env
+from seedbed.runners.sb3.envs.batched.atari import AtariVecEnv
+from seedbed.runners.sb3.envs.batched.making import make_batch
+from seedbed.runners.sb3.envs.batched.single import BatchOfOne
+from seedbed.runners.sb3.envs.batched.vec_env import BatchedVecEnv
 from seedbed.runners.sb3.envs.core import CoreVecEnv, layers
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.resumable import Resumable, call_envs
@@ -42,6 +49,7 @@ from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importer import Importer, install_in_worker, installed_importer
 from seedbed.usercode.importing import import_object, instantiate
 from seedbed.variables import read_variable
+from seedbed.watchdog import Activity, ping
 
 RAW_TERMINAL_OBSERVATION = "raw_terminal_observation"
 
@@ -66,6 +74,8 @@ class EnvPurpose(Enum):
     TRAINING = auto()
     EVALUATION = auto()
     VIDEO = auto()
+    # To learn about the env. As in a video, each copy of a batched env is then a batch of its own.
+    PROBE = auto()
 
 
 def training_envs(spec: Sb3Spec) -> VecEnv:
@@ -140,10 +150,8 @@ def make_env(
             for path in spec.env_import_paths():
                 import_object(path)
         seed_generators(seed)
-        # Ctrl-C reaches the whole process group, and the trainer needs its envs for a last checkpoint.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)
-    env = base_env(spec, for_video=use == EnvPurpose.VIDEO)
+        ignore_interrupts()
+    env = single_env(spec, for_video=use == EnvPurpose.VIDEO)
     built_in = EnvObjects(env).wrappers
     env.observation_space.seed(seed)
     env.action_space.seed(seed)
@@ -160,6 +168,13 @@ def make_env(
     if any(map(_insists_on_writing_episodes, wrappers_around(monitor, env))):
         monitor.writes_info = False
     return Resumable(env, monitor, index, own_process)
+
+
+def single_env(spec: Sb3Spec, for_video: bool = False) -> gym.Env[Any, Any]:
+    """One copy of the env without the config's wrappers, whether or not it is batched."""
+    if spec.batched and not atari_game(spec.env_id):
+        return BatchOfOne(partial(make_batch, spec, 1, for_video=for_video))
+    return base_env(spec, for_video)
 
 
 def wrappers_around(inner: gym.Env[Any, Any], outermost: Any) -> list[Any]:
@@ -197,6 +212,8 @@ def normalises_last(statistics: VecNormalize, space: spaces.Space[Any]) -> bool:
 
 
 def _core(spec: Sb3Spec, use: EnvPurpose, count: int, seed: int, own_process: bool) -> CoreVecEnv:
+    if spec.batched and use in (EnvPurpose.TRAINING, EnvPurpose.EVALUATION):
+        return _batched_core(spec, count, seed, is_training=use == EnvPurpose.TRAINING)
     # The seeds for playing are far apart as they are.
     independent = use == EnvPurpose.TRAINING and spec.env_seeds == "independent"
     makers = [
@@ -210,6 +227,24 @@ def _core(spec: Sb3Spec, use: EnvPurpose, count: int, seed: int, own_process: bo
     variables = {name: read_variable(name) for name in variables_in(spec.to_dict()) if name in os.environ}
     importer = installed_importer()
     return OwnProcessVecEnv([partial(_in_worker, importer, variables, make) for make in makers], independent)
+
+
+def _batched_core(spec: Sb3Spec, count: int, seed: int, is_training: bool) -> CoreVecEnv:
+    if is_training and (model := starting_model(spec)):
+        inherit_statistics(model, "env_wrapper", {}, listed=())
+    max_steps = None if is_training else spec.eval_max_episode_steps
+    ping(Activity.BUILDING_ENVS)
+    core: CoreVecEnv
+    if atari_game(spec.env_id):
+        core = AtariVecEnv(spec, count, is_training, max_steps)
+    else:
+        batch = make_batch(spec, count, env_seed(seed, 0, independent=is_training))
+        core = BatchedVecEnv(batch, spec.info, is_training, max_steps)
+        if isinstance(batch.layers()[-1], AsyncVectorEnv | SubprocVecEnv):
+            core.set_attr("seedbed_ignore_interrupts", ignore_interrupts)
+            core.env_method("seedbed_ignore_interrupts")
+    ping(Activity.OTHER)
+    return core
 
 
 def _in_worker(

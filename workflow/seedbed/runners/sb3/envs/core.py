@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from gymnasium import Space
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -62,15 +63,27 @@ class CoreVecEnv(VecEnv):
     """Its `reset` and `step` raise EnvFaultError for a value that no agent can learn from.
 
     Whoever steps it takes its events.
+
+    A copy is idle only between two episodes. The step that ends the first returns its last observation. Each idle step
+    has no reward and is done without a time limit, and the last one returns the second episode's first observation.
+    In no step are all copies idle: the env takes such a step at once, and returns its observations for the one before.
     """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.pending_events: list[EnvEvents] = []
         self.before_step: Callable[[], None] | None = None
+        # False where only Seedbed reads `infos`. The copies that are not done may then share one empty dict.
+        self.builds_infos = True
         # The config's vector wrappers may replace a NaN in an observation, so that fault then waits for `check_seen`.
         self.has_vec_wrappers = False
         self.waiting_fault: EnvFault | None = None
+        # Whether copies can be idle. It is fixed when the env is made.
+        self.may_idle = False
+        # For each copy, whether its last step was no step, such as a next-step env's reset. None if no copy's was.
+        self.idle: np.ndarray | None = None
+        # What `idle` will be after the next step. No agent acts on those copies' observations.
+        self.will_idle: np.ndarray | None = None
 
     @abstractmethod
     def start_checkpoints(self, objects: Mapping[str, Any], has_outside_code: bool) -> EnvCheckpoints:
@@ -101,6 +114,16 @@ class CoreVecEnv(VecEnv):
 
         :return: the env's own Box of integers if they are, and else None.
         """
+
+    def steps_taken(self) -> int:
+        """Counts the last step as a run's budget does.
+
+        :return: how many steps of the env it was.
+        """
+        return self.num_envs if self.idle is None else self.num_envs - int(np.count_nonzero(self.idle))
+
+    def retire(self, index: int) -> None:
+        """Says that nobody will read this copy's steps again. It may then stand still, if that changes no other."""
 
     def take_events(self) -> list[EnvEvents]:
         """Empties the queue of what the envs have reported, such as ended episodes.

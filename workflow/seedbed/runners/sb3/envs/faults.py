@@ -17,7 +17,7 @@ from seedbed.errors import UserError
 LARGEST_REWARD = float(np.finfo(np.float32).max)
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 # Up to this size, Python goes through an array sooner than NumPy starts to.
-_SMALL = 64
+_SMALL = 32
 _REPLACE = "Correct the env, or replace such values in one of the env's `wrappers`."
 
 
@@ -77,7 +77,7 @@ def _check_floats(dtype: np.dtype[Any], largest: float, name: str, observation: 
         if observation.size <= _SMALL:
             if math.hypot(*observation.ravel().tolist()) <= largest:
                 return None
-        elif float(observation.max()) <= largest and float(observation.min()) >= -largest:
+        elif float(np.vdot(observation, observation)) <= largest:
             return None
     return _first_misfit(observation, dtype, name)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy import ndarray
 
 from seedbed.info_keys import Reduction, Reductions, reduction_of
@@ -19,6 +20,8 @@ _COMBINE: dict[str, Callable[[float, float], float]] = {
     "min": min,
     "max": max,
 }
+# Gymnasium's checker looks at no more than an env's first steps.
+_CHECKED_STEPS = 2
 
 
 class EpisodeMeasures(NamedTuple):
@@ -76,8 +79,11 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
             info[str(key)] = total / self._counts[key] if self._rule_by_key[key] == "mean" else total
         episode_return, length = round(self._return, 6), self._length
         if self.ended is not None:
-            row = {"return": episode_return, "length": length} | {f"info/{key}": value for key, value in info.items()}
-            reductions = {str(key): Reduction(self._rule_by_key[key], key in self._flags) for key in self._totals}
+            row = {"return": episode_return, "length": length}
+            reductions = {}
+            for key in self._totals:
+                row[f"info/{key!s}"] = info[str(key)]
+                reductions[str(key)] = Reduction(self._rule_by_key[key], key in self._flags)
             self.ended.append(EpisodeMeasures(row, was_cut, reductions))
         for key in self._flags:
             info.setdefault(str(key), 0.0)
@@ -86,7 +92,7 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
 
     def _first_sight(self, key: Any, value: Any) -> str:
         """Chooses a key's rule, at the first of its values that is a number."""
-        reduction = reduction_of(self.rules, str(key), _is_boolean(value))
+        reduction = reduction_of(self.rules, str(key), is_boolean(value))
         self._rule_by_key[key] = reduction.rule
         if reduction.is_flag and reduction.rule != "ignore":
             self._flags.append(key)
@@ -98,35 +104,54 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         return self.env.reset(**kwargs)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        env: Any = self.env
+        if (
+            self._length >= _CHECKED_STEPS
+            and type(self.env) is TimeLimit
+            and type(enforcer := env.env) is OrderEnforcing
+            and type(checker := enforcer.env) is PassiveEnvChecker
+        ):
+            # Counting is all that the wrappers of `gym.make` still do, and three calls cost far more.
+            observation, reward, terminated, truncated, info = checker.env.step(action)
+            env._elapsed_steps += 1
+            if env._elapsed_steps >= env._max_episode_steps:
+                truncated = True
+        else:
+            observation, reward, terminated, truncated, info = env.step(action)
         self._return += reward.item() if type(reward) is ndarray else float(reward)
         self._length += 1
+        if info:
+            self._add_info(info)
+        if terminated or truncated or self._length == self.max_steps:
+            was_cut = not (terminated or truncated)
+            truncated = truncated or was_cut
+            episode = self._end_episode(was_cut)
+            if self.writes_info:
+                info = info | {"episode": episode}
+        return observation, reward, terminated, truncated or False, info
+
+    def _add_info(self, info: dict[Any, Any]) -> None:
+        rules, totals, counts = self._rule_by_key, self._totals, self._counts
         for key, value in info.items():
-            rule = self._rule_by_key.get(key)
+            rule = rules.get(key)
             if rule == "ignore":
                 continue
-            number = float(value) if isinstance(value, float) else _number_in(value)
+            number = float(value) if isinstance(value, float) else number_in(value)
             if number is None or math.isnan(number):
                 continue
             if rule is None:
                 rule = self._first_sight(key, value)
                 if rule == "ignore":
                     continue
-            if key in self._totals:
-                self._totals[key] = _COMBINE[rule](self._totals[key], number)
-                self._counts[key] += 1
+            if key in totals:
+                totals[key] = _COMBINE[rule](totals[key], number)
+                counts[key] += 1
             else:
-                self._totals[key] = number
-                self._counts[key] = 1
-        was_cut = self._length == self.max_steps and not (terminated or truncated)
-        if terminated or truncated or was_cut:
-            episode = self._end_episode(was_cut)
-            if self.writes_info:
-                info = info | {"episode": episode}
-        return observation, reward, terminated, truncated or was_cut, info
+                totals[key] = number
+                counts[key] = 1
 
 
-def _number_in(value: Any) -> float | None:
+def number_in(value: Any) -> float | None:
     """The value as a float if it is a number, or an array or a tensor that holds just one."""
     number = as_number(value)
     if number is None and hasattr(value, "item") and math.prod(getattr(value, "shape", [0])) == 1:
@@ -134,7 +159,7 @@ def _number_in(value: Any) -> float | None:
     return number
 
 
-def _is_boolean(value: Any) -> bool:
+def is_boolean(value: Any) -> bool:
     if hasattr(value, "item"):
         value = value.item()
     return isinstance(value, bool)

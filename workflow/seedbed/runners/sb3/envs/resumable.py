@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import gymnasium as gym
+import numpy as np
 from numpy import ndarray
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -28,6 +29,15 @@ from seedbed.runners.stats import Entry, collect_stats
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}
+
+
+class InnerStep(NamedTuple):
+    """Its caller must pass a result through `seedbed_checked` if that has a fault, or if an episode has ended."""
+
+    step: Callable[[Any], Any]
+    monitor: EpisodeMonitor
 
 
 class Resumable(gym.Wrapper[Any, Any, Any, Any]):
@@ -81,10 +91,12 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             setattr(self.env, name, value)
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        self._wrappers.undo_episode()
+        if self._wrappers.frozen:
+            self._wrappers.undo_episode()
         broke_off = self._monitor.is_in_episode
         observation, info = (self._state.journal if self._state else self.env).reset(**arguments)
-        self._wrappers.undo_step()
+        if self._wrappers.frozen:
+            self._wrappers.undo_step()
         ended = self._monitor.ended
         if ended:
             # A wrapper may step and reset several times here. Only the episode that was being played counts.
@@ -102,8 +114,19 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             action = action + self._action_start
         elif self._integer_actions is not None:
             action = rounded(action, self._integer_actions)
+        return self.seedbed_checked(action, (self._step or self.env.step)(action))
+
+    def seedbed_inner_step(self) -> InnerStep | None:
+        """The step within this wrapper, or None if this wrapper changes actions, observations or statistics."""
+        changes = (self._action_start, self._observation_start, self._integer_actions)
+        if self._wrappers.frozen or any(change is not None for change in changes):
+            return None
+        return InnerStep(self._step or self.env.step, self._monitor)
+
+    def seedbed_checked(self, action: Any, result: Any) -> Any:
+        """Makes the result of this wrapper's `step` from that of the step within."""
         self.__dict__["_last_action"] = action  # Spares each step a call of __setattr__.
-        observation, reward, terminated, truncated, info = (self._step or self.env.step)(action)
+        observation, reward, terminated, truncated, info = result
         if self._wrappers.frozen:
             self._wrappers.undo_step()
         if type(reward) is ndarray:
@@ -116,7 +139,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             self._record_fault(reward_fault(reward), "step")
         if terminated or truncated:
             # SB3 reads it after the next reset, in which an env may overwrite its array.
-            observation = deepcopy(observation)
+            observation = copied(observation)
         if "episode" in info and not _is_episode_summary(info["episode"]):
             # SB3 takes whatever stands under this key for a monitor's summary.
             info = {key: value for key, value in info.items() if key != "episode"}
@@ -197,6 +220,16 @@ def call_envs(
 ) -> list[T]:
     """Like `call_env`, for all copies. Those in processes of their own work at the same time."""
     return vec_env.env_method(Resumable.seedbed_call.__name__, method, *arguments, indices=None, **keywords)
+
+
+def copied(value: Any) -> Any:
+    """As `deepcopy`, and far sooner for what an observation or an `info` usually holds."""
+    kind = type(value)
+    if kind is dict:
+        return {key: item if type(item) in _IMMUTABLE else copied(item) for key, item in value.items()}
+    if kind is ndarray and not value.dtype.hasobject:
+        return value.copy("K")
+    return deepcopy(value)
 
 
 def _is_episode_summary(value: Any) -> bool:

@@ -1,23 +1,27 @@
 """The core vector envs over separate copies of an env. They step as SB3's do, and take the events out of `info`."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from numpy import ndarray
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from seedbed.runners.sb3.checkpoint.outside import is_self_contained
 from seedbed.runners.sb3.checkpoint.separate_envs import SeparateCheckpoints
+from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
 from seedbed.runners.sb3.envs.core import CoreVecEnv
 from seedbed.runners.sb3.envs.events import EVENTS_KEY
-from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs
+from seedbed.runners.sb3.envs.faults import LARGEST_REWARD, observation_check
+from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs, copied
 from seedbed.runners.sb3.envs.workers import WorkerVecEnv
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 from seedbed.runners.sb3.randomness import derived_seed
 from seedbed.watchdog import Activity, ping
 
-_IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}
+_REWARD_TYPES = (float, int, np.float32, np.integer)
+_LOWEST_REWARD = -LARGEST_REWARD
 # An enum's members are slow to look up.
 _STEPPING_ENVS, _OTHER = Activity.STEPPING_ENVS, Activity.OTHER
 
@@ -25,16 +29,6 @@ _STEPPING_ENVS, _OTHER = Activity.STEPPING_ENVS, Activity.OTHER
 def env_seed(seed: int, index: int, independent: bool) -> int:
     """The seed of one copy of the env."""
     return derived_seed("env", seed, index) if independent else seed + index
-
-
-def _copied(value: Any) -> Any:
-    """As `deepcopy`, and far sooner for what an `info` usually holds."""
-    kind = type(value)
-    if kind is dict:
-        return {key: item if type(item) in _IMMUTABLE else _copied(item) for key, item in value.items()}
-    if kind is np.ndarray and not value.dtype.hasobject:
-        return value.copy("K")
-    return deepcopy(value)
 
 
 class SeparateEnvs(CoreVecEnv):
@@ -78,38 +72,98 @@ class SeparateEnvs(CoreVecEnv):
 class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
     """Returns what DummyVecEnv does, without deep copies of what cannot change."""
 
+    envs: list[Any]
+    # The index, step and monitor of each copy that plays. Empty if they need `Resumable` at each step.
+    _inner_steps: list[tuple[Any, ...]]
+
+    def __init__(self, makers: list[Any], independent_seeds: bool) -> None:
+        super().__init__(makers, independent_seeds)
+        # SB3 keeps observations that are one array under the key None.
+        self._observations = self.buf_obs.get(None)  # type: ignore[call-overload]
+        self._check_observations = observation_check(self.observation_space)
+        self._find_inner_steps()
+
+    def start_checkpoints(self, objects: Mapping[str, Any], has_outside_code: bool) -> SeparateCheckpoints:
+        checkpoints = super().start_checkpoints(objects, has_outside_code)
+        self._find_inner_steps()
+        return checkpoints
+
+    def freeze_wrappers(self, stats: WrapperStats) -> None:
+        super().freeze_wrappers(stats)
+        self._find_inner_steps()
+
+    def retire(self, index: int) -> None:
+        if is_self_contained(EnvObjects(self.envs[index].env)):
+            self._inner_steps = [each for each in self._inner_steps if each[0] != index]
+
+    def _find_inner_steps(self) -> None:
+        steps = [env.seedbed_inner_step() for env in self.envs]
+        # Plain tuples unpack faster.
+        self._inner_steps = [(index, *step) for index, step in enumerate(steps)] if all(steps) else []
+
     def step_wait(self) -> Any:
         if self.before_step is not None:
             self.before_step()
         ping(_STEPPING_ENVS)
-        # SB3 keeps observations that are one array under the key None.
-        observations = self.buf_obs.get(None)  # type: ignore[call-overload]
-        actions, rewards, dones = self.actions, self.buf_rews, self.buf_dones
-        infos = []
-        for index, env in enumerate(self.envs):
-            observation, reward, terminated, truncated, info = env.step(actions[index])
-            if EVENTS_KEY in info:
-                self.pending_events.append(self._checked(info.pop(EVENTS_KEY)))
-            rewards[index] = reward
-            dones[index] = done = terminated or truncated
-            info["TimeLimit.truncated"] = truncated and not terminated
-            if done:
-                info["terminal_observation"] = observation
-                observation, self.reset_infos[index] = env.reset()
-                if EVENTS_KEY in self.reset_infos[index]:
-                    self.pending_events.append(self._checked(self.reset_infos[index].pop(EVENTS_KEY)))
-            if observations is None:
-                self._save_obs(index, observation)
-            else:
-                observations[index] = observation
-            infos.append(info.copy() if len(info) == 1 else _copied(info))
+        observations = self._observations
+        self.buf_dones = np.zeros(self.num_envs, bool)
+        if self.builds_infos or observations is None or not self._inner_steps:
+            actions = self.actions
+            infos = [self._take(index, env.step(actions[index])) for index, env in enumerate(self.envs)]
+        else:
+            infos = self._step_without_infos(observations)
         ping(_OTHER)
         return (
             self._obs_from_buf() if observations is None else observations.copy(),
-            rewards.copy(),
-            dones.copy(),
+            self.buf_rews.copy(),
+            self.buf_dones,
             infos,
         )
+
+    def _step_without_infos(self, observations: np.ndarray) -> list[dict[str, Any]]:
+        """Leaves out `Resumable` for each copy that has nothing to tell, and checks their observations at once."""
+        actions, rewards, dtype = self.actions, self.buf_rews, observations.dtype
+        no_info: dict[str, Any] = {}
+        infos = [no_info] * self.num_envs
+        for index, step, monitor in self._inner_steps:
+            action = actions[index]
+            observation, reward, terminated, truncated, info = result = step(action)
+            if (
+                not (terminated or truncated or monitor.ended or "episode" in info)
+                and type(observation) is ndarray
+                and observation.dtype is dtype
+                and isinstance(reward, _REWARD_TYPES)
+                and _LOWEST_REWARD <= reward <= LARGEST_REWARD
+            ):
+                observations[index] = observation
+                rewards[index] = reward
+            else:
+                infos[index] = self._take(index, self.envs[index].seedbed_checked(action, result))
+        if self._check_observations(observations):
+            for index, env in enumerate(self.envs):
+                if infos[index] is no_info:
+                    result = observations[index], rewards[index], False, False, {}
+                    self._take(index, env.seedbed_checked(actions[index], result))
+        return infos
+
+    def _take(self, index: int, result: Any) -> dict[str, Any]:
+        """Stores what a copy's step gave, resets the copy if its episode has ended, and returns its `info`."""
+        observation, reward, terminated, truncated, info = result
+        if EVENTS_KEY in info:
+            self.pending_events.append(self._checked(info.pop(EVENTS_KEY)))
+        self.buf_rews[index] = reward
+        self.buf_dones[index] = done = terminated or truncated
+        info["TimeLimit.truncated"] = truncated and not terminated
+        if done:
+            info["terminal_observation"] = observation
+            observation, self.reset_infos[index] = self.envs[index].reset()
+            if EVENTS_KEY in self.reset_infos[index]:
+                self.pending_events.append(self._checked(self.reset_infos[index].pop(EVENTS_KEY)))
+        if self._observations is None:
+            self._save_obs(index, observation)
+        else:
+            self._observations[index] = observation
+        return info.copy() if len(info) == 1 else copied(info)
 
 
 class OwnProcessVecEnv(SeparateEnvs, WorkerVecEnv):

@@ -32,3 +32,10 @@ def zero_based(observation: Any, start: Any) -> Any:
     if isinstance(start, dict):
         return observation | {key: zero_based(observation[key], part) for key, part in start.items()}
     return observation - start
+
+
+def with_start(observation: Any, start: Any) -> Any:
+    """The inverse of `zero_based`."""
+    if isinstance(start, dict):
+        return observation | {key: with_start(observation[key], part) for key, part in start.items()}
+    return observation + start

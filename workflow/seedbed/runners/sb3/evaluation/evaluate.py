@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,9 +61,11 @@ def evaluate_policy(
     masked = uses_masks(model)
     with (
         _leaving_no_trace(model, seed),
+        getattr(model, "left_alone", nullcontext)(),
         closing(evaluation_envs(spec, n_envs, seed, trained.statistics, trained.wrapper_stats, use)) as env,
     ):
         core = core_of(env)
+        core.builds_infos = bool(spec.vec_wrappers)
         observations = env.reset()
         core.check_seen(observations)
         state = None
@@ -82,6 +84,8 @@ def evaluate_policy(
                         reductions = ended.reductions | reductions
                         cut += ended.was_cut
                         remaining -= 1
+                        if len(played[ended.env_index]) == shares[ended.env_index]:
+                            core.retire(ended.env_index)
     return EvalResult([episode for share in played for episode in share], reductions, cut)
 
 
@@ -105,9 +109,14 @@ def load_with_env(spec: Sb3Spec, file: Path, keep_code: Callable[..., None]) -> 
     import_as_in_training(spec)
     with own_generators(spec.seed):
         trained = load_trained(plain_class(spec.algo), file)
+    return trained.model, env_for(spec, trained, keep_code)
+
+
+def env_for(spec: Sb3Spec, trained: TrainedModel, keep_code: Callable[..., None]) -> VecEnv:
+    """The env that `seedbed.load` gives with a model."""
     vec_env = evaluation_envs(spec, 1, derived_seed("load", spec.seed), trained.statistics, trained.wrapper_stats)
     keep_code(layers(vec_env)[-1], "reset", "step_wait", "get_images")
-    return trained.model, vec_env
+    return vec_env
 
 
 def final_evaluation(spec: Sb3Spec, folder: Path, request: EvaluationRequest) -> dict[str, float]:
@@ -116,19 +125,26 @@ def final_evaluation(spec: Sb3Spec, folder: Path, request: EvaluationRequest) ->
 
 
 def evaluate_saved(spec: Sb3Spec, file: Path, request: EvaluationRequest, may_probe: bool) -> EvaluationResult:
-    """Plays a saved model, and returns the mean of each column of its episodes.
+    """See `evaluate_trained`."""
+    with own_generators(spec.seed):
+        trained = load_trained(algorithm_class(spec), file)
+    return evaluate_trained(spec, trained, request, may_probe)
+
+
+def evaluate_trained(
+    spec: Sb3Spec, trained: TrainedModel, request: EvaluationRequest, may_probe: bool
+) -> EvaluationResult:
+    """Plays a request, and returns the mean of each column of its episodes.
 
     Its seeds had no part in choosing the best model.
 
     :param may_probe: whether the env may take steps that serve only to learn about it.
     """
-    with own_generators(spec.seed):
-        trained = load_trained(algorithm_class(spec), file)
-        if request.is_other_task:
-            with ignoring_stats():
-                own, tested = outline(spec), outline(spec, request)
-            require_playable(own, tested, request)
-            trained = replace(trained, wrapper_stats=stats_for_test(trained.wrapper_stats, own, tested))
+    if request.is_other_task:
+        with own_generators(spec.seed), ignoring_stats():
+            own, tested = outline(spec), outline(spec, request)
+        require_playable(own, tested, request)
+        trained = replace(trained, wrapper_stats=stats_for_test(trained.wrapper_stats, own, tested))
     changed = replace(request.applied_to(spec), eval_deterministic=request.deterministic)
     changed = replace(changed, eval_n_envs=evaluation_copies(changed, request.episodes, may_probe))
     played = evaluate_policy(changed, trained, request.episodes, "final")

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.utils import seeding
 from stable_baselines3.common.vec_env import VecEnv
 
-from seedbed.runners.sb3.envs.building import evaluation_envs
+from seedbed.runners.sb3.envs.building import EnvPurpose, evaluation_envs
 from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -57,7 +57,7 @@ def _probe(spec: Sb3Spec, most_steps: int) -> _Probe:
     probed = replace(spec, wrappers=wrappers, vec_wrappers=[], normalize=None, frame_stack=1)
     with own_generators(_SEED), ignoring_stats():
         try:
-            with closing(evaluation_envs(probed, 2, _SEED, None, {})) as envs:
+            with closing(evaluation_envs(probed, 2, _SEED, None, {}, EnvPurpose.PROBE)) as envs:
                 return _compare_copies(envs, most_steps)
         except Exception:  # It may take only a policy's actions. Any other fault shows in the evaluation itself.
             return _Probe()

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
-from seedbed.runners.sb3.envs.building import evaluation_envs
+from seedbed.runners.sb3.envs.building import EnvPurpose, evaluation_envs
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 from seedbed.runners.sb3.randomness import derived_seed
@@ -46,7 +46,7 @@ def outline(spec: Sb3Spec, request: EvaluationRequest | None = None) -> EnvOutli
         env_wrappers=[_PROBE, *spec.env_wrappers, _PROBE, *of_test, _PROBE],
         wrappers=[*spec.wrappers, _PROBE],
     )
-    with closing(evaluation_envs(probing, 1, derived_seed("outline"), None, {})) as env:
+    with closing(evaluation_envs(probing, 1, derived_seed("outline"), None, {}, EnvPurpose.PROBE)) as env:
         [lists] = layers(env)[-1].get_attr(_ATTRIBUTE)
         # An entry point may give the same object each time, with the lists of earlier calls.
         so_far: list[list[str]] = [[], *lists[-4:]]

@@ -1,14 +1,13 @@
 """Films a typical episode of a trained policy."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.info_keys import IS_SUCCESS
 from seedbed.runners.sb3.envs.core import layers
-from seedbed.runners.sb3.evaluation.evaluate import evaluate_policy, import_as_in_training
-from seedbed.runners.sb3.model.agents import algorithm_class, load_trained
+from seedbed.runners.sb3.evaluation.evaluate import evaluate_policy
+from seedbed.runners.sb3.model.agents import TrainedModel
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.video import EpisodeVideo, VideoRecorder
@@ -16,13 +15,11 @@ from seedbed.runners.video import EpisodeVideo, VideoRecorder
 _SAMPLE_EPISODES = 11
 
 
-def record_typical_episode(spec: Sb3Spec, file: Path) -> EpisodeVideo:
+def record_typical_episode(spec: Sb3Spec, trained: TrainedModel) -> EpisodeVideo:
     """Plays a sample of episodes, and then plays them again to film the median one, since rendering is slow.
 
     An env that does not repeat itself is filmed until an episode lies in the middle half of the sample.
     """
-    import_as_in_training(spec)
-    trained = load_trained(algorithm_class(spec), file)
     spec = replace(spec, eval_n_envs=1)
     evaluate_policy(spec, trained, 1, "video", _require_a_picture)
     sample = evaluate_policy(spec, trained, _SAMPLE_EPISODES, "video", lambda env, ended: True).episodes

@@ -1,6 +1,6 @@
 """The actors of PPO and A2C: an MLP, and the distribution that its output sets.
 
-`act` gives a row for each sample, as envs take them. All other matrices have a column for each.
+`act` takes and gives a row for each sample, as envs do. All other matrices have a column for each.
 """
 
 from typing import Any, Protocol
@@ -9,16 +9,22 @@ import numpy as np
 from stable_baselines3.common.distributions import DiagGaussianDistribution, StateDependentNoiseDistribution
 
 from seedbed.runners.sb3.fast.gsde import StateDependentNoise, unsquash
+from seedbed.runners.sb3.fast.kernels import categorical
 from seedbed.runners.sb3.fast.kernels import distributions as kernels
 from seedbed.runners.sb3.fast.mlp import Mlp
 from seedbed.runners.sb3.fast.parameters import Parameters
+
+_NO_DRAWS = np.empty((0, 0))
 
 
 class Actor(Protocol):
     """`masks` is empty unless some actions are forbidden."""
 
-    def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
-        """Draws actions, or returns the likeliest."""
+    def draws(self, steps: int, count: int) -> np.ndarray:
+        """The random numbers that `act` needs at each of some steps, for `count` samples."""
+
+    def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
+        """The actions that one step's draws pick, or without those the likeliest."""
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         """The log-probability of each action, and the mean entropy."""
@@ -46,14 +52,14 @@ class CategoricalActor:
         self._mlp = mlp
         self._sizes = np.array(sizes, np.int64)
 
-    def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
-        logits = self._mlp.forward(features)
-        shape = features.shape[1], len(self._sizes)
-        chosen = np.empty(shape, np.int64)
-        if deterministic:
-            kernels.choose_likeliest(logits, self._sizes, masks, chosen)
-        else:
-            kernels.sample_categorical(logits, self._sizes, masks, np.random.random(shape), chosen)
+    def draws(self, steps: int, count: int) -> np.ndarray:
+        return np.random.random((steps, count, len(self._sizes)))
+
+    def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
+        chosen = np.empty((len(rows), len(self._sizes)), np.int64)
+        uniforms = _NO_DRAWS if draws is None else draws
+        widths, weights, tanh, tape = self._mlp.arguments(len(rows))
+        categorical.act(widths, weights, tanh, tape, rows, self._sizes, masks, uniforms, chosen)
         return chosen
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
@@ -61,10 +67,10 @@ class CategoricalActor:
         probs, entropies = np.empty_like(logits), np.empty_like(actions)
         log_probs = np.empty(features.shape[1], np.float32)
         self._evaluated = logits, self._sizes, masks, actions, probs, entropies
-        return log_probs, kernels.categorical(*self._evaluated, log_probs)
+        return log_probs, categorical.evaluate(*self._evaluated, log_probs)
 
     def backward(self, log_prob_grad: np.ndarray, ent_coef: float) -> None:
-        kernels.categorical_backward(*self._evaluated, log_prob_grad, ent_coef)
+        categorical.backward(*self._evaluated, log_prob_grad, ent_coef)
         self._mlp.backward(self._evaluated[0])
 
 
@@ -76,13 +82,15 @@ class GaussianActor:
         self._log_stds = log_stds
         self._log_std_grad = log_std_grad
 
-    def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
-        means = self._mlp.forward(features)
-        if deterministic:
+    def draws(self, steps: int, count: int) -> np.ndarray:
+        return np.random.standard_normal((steps, count, len(self._log_stds)))
+
+    def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
+        means = self._mlp.forward(rows.T.copy())
+        if draws is None:
             return means.T
-        shape = means.shape[::-1]
-        actions = np.empty(shape, np.float32)
-        kernels.sample_gaussian(means, self._log_stds, np.random.standard_normal(shape), actions)
+        actions = np.empty(draws.shape, np.float32)
+        kernels.sample_gaussian(means, self._log_stds, draws, actions)
         return actions
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
@@ -105,9 +113,12 @@ class StateDependentActor:
         self._noise = noise
         self._is_squashed = is_squashed
 
-    def act(self, features: np.ndarray, masks: np.ndarray, deterministic: bool = False) -> np.ndarray:
-        actions = self._mlp.forward(features)
-        if not deterministic:
+    def draws(self, steps: int, count: int) -> np.ndarray:
+        return np.empty((steps, count, 0))  # SB3's distribution has the noise.
+
+    def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
+        actions = self._mlp.forward(rows.T.copy())
+        if draws is not None:
             actions += self._noise.noise(self._mlp.latent())
         return np.tanh(actions.T) if self._is_squashed else actions.T
 

@@ -1,5 +1,7 @@
 """What all fast algorithms share: networks on the torch policy's memory, built again whenever that has changed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -56,6 +58,16 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
             self._networks = None if uncovered_setting(self) else self._build_networks()
             self._watch = NetworkWatch(parts)
         return self._networks
+
+    @contextmanager
+    def left_alone(self) -> Iterator[None]:
+        """Spares a block in which nothing changes the model, such as an evaluation, from watching for changes."""
+        self.networks()
+        before, self._is_left_alone = self._is_left_alone, True
+        try:
+            yield
+        finally:
+            self._is_left_alone = before
 
     def _record_callback(self, callback: Any) -> bool:
         """Whether the callback needs all that SB3's loop would show it. Call it after `networks`.

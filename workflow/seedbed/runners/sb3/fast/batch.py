@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from seedbed.runners.sb3.fast.kernels.mlp import gather_columns
+from seedbed.runners.sb3.fast.kernels.mlp import fill_permutation, gather_columns
 from seedbed.runners.sb3.fast.kernels.statistics import squared_deviations
 
 
@@ -29,12 +29,19 @@ class Batch(NamedTuple):
         return 1 - squared_deviations(self.returns - self.values) / total if total else math.nan
 
 
+def permutation(count: int) -> np.ndarray:
+    """As `np.random.permutation`, in a fifth of the time and with other random numbers."""
+    order = np.empty(count, np.int64)
+    fill_permutation(np.random.random(count), order)
+    return order
+
+
 class Minibatches:
-    """Deals a rollout out in the order that SB3's buffer would. Each minibatch overwrites the one before."""
+    """Deals a rollout out as SB3's buffer would. Each minibatch overwrites the one before."""
 
     def __init__(self, rollout: Batch, n_envs: int, size: int) -> None:
         columns = np.vstack(rollout)
-        self._bounds = list(accumulate(map(len, (rollout.features, rollout.actions, rollout.masks))))
+        self._bounds = list(accumulate(map(len, (rollout.features, rollout.actions, rollout.masks)), initial=0))
         # A row for each sample: all steps of one env, and then those of the next.
         self._table = columns.reshape(len(columns), -1, n_envs).T.copy().reshape(-1, len(columns))
         self._size = size
@@ -43,12 +50,12 @@ class Minibatches:
 
     def _room(self, samples: int) -> tuple[np.ndarray, Batch]:
         columns = np.empty((self._table.shape[1], samples), np.float32)
-        features, actions, masks, vectors = np.split(columns, self._bounds)
-        return columns, Batch(features, actions, masks, *vectors)
+        matrices = [columns[start:end] for start, end in pairwise(self._bounds)]
+        return columns, Batch(*matrices, *columns[self._bounds[-1] :])
 
     def shuffled(self) -> Iterator[Batch]:
         """One epoch."""
-        order = np.random.permutation(len(self._table))
+        order = permutation(len(self._table))
         for start in range(0, len(order), self._size):
             rows = order[start : start + self._size]
             columns, batch = self._whole if len(rows) == self._size else self._rest

@@ -6,7 +6,8 @@ import numpy as np
 from stable_baselines3 import DQN
 from torch import nn
 
-from seedbed.runners.sb3.fast.kernels.losses import huber
+from seedbed.runners.sb3.fast.kernels.huber_losses import huber
+from seedbed.runners.sb3.fast.kernels.transitions import td_targets
 from seedbed.runners.sb3.fast.mlp import Mlp
 from seedbed.runners.sb3.fast.off_policy import FastOffPolicy
 from seedbed.runners.sb3.fast.parameters import Parameters, TrainedParameters, linear_layers, tensors_of
@@ -43,9 +44,9 @@ class FastDQN(FastOffPolicy[_DqnNetworks], DQN):  # type: ignore[misc]
         return actions, actions
 
     def _gradient_step(self, networks: _DqnNetworks, batch: Transitions, step: int) -> dict[str, float]:
-        targets = batch.td_targets(networks.target.forward(batch.next_features), highest=True)
+        td_targets(networks.target.forward(batch.next_features), True, batch.rewards, batch.discounts, batch.targets)
         q_values = networks.q_net.forward(batch.features)
-        loss = huber(q_values, batch.actions, targets)
+        loss = huber(q_values, batch.actions, batch.targets)
         networks.q_net.backward(q_values)
         networks.parameters.step(self.max_grad_norm)
         return {"loss": loss}

@@ -22,8 +22,7 @@ def each_array(function: Callable[..., np.ndarray], observations: Any, *argument
 
 def indices_of(dones: np.ndarray) -> list[int]:
     """The envs whose episodes have ended."""
-    flags = dones.tolist()
-    return [index for index, done in enumerate(flags) if done] if True in flags else []
+    return dones.nonzero()[0].tolist() if any(dones.tobytes()) else []
 
 
 def store_row(stored: Any, row: int, observations: Any) -> None:
@@ -42,6 +41,12 @@ class Features:
     def __init__(self, space: spaces.Space[Any]) -> None:
         self._space = space
         self.columns = _converter(space)
+        self._is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
+
+    def rows(self, observations: Any, count: int) -> np.ndarray:
+        """The transpose of `columns`. It may be the observations' own array."""
+        rows = observations if self._is_vector else self.columns(observations, count).T
+        return np.ascontiguousarray(rows, np.float32)
 
     def count(self, observations: Any) -> int | None:
         """The number of observations in a batch, or None for anything that needs SB3's own checks."""

@@ -36,7 +36,7 @@ class Mlp:
     def _make_room(self, samples: int) -> None:
         self._room = samples
         self._tape = aligned_zeros(self._hidden_rows * samples)
-        self._scratch = aligned_zeros(max(self.widths[1:-1], default=0) * samples)
+        self.scratch = aligned_zeros(max(self.widths[1:-1], default=0) * samples)
 
     def forward(self, inputs: np.ndarray, outputs: np.ndarray | None = None) -> np.ndarray:
         """The outputs, in a new array unless one is given."""
@@ -49,6 +49,12 @@ class Mlp:
         kernels.forward(self._widths, self._weights, self._tanh, inputs, self._tape, outputs)
         return outputs
 
+    def arguments(self, samples: int) -> tuple[np.ndarray, np.ndarray, bool, np.ndarray]:
+        """The widths, weights, activation and tape, for a kernel that runs a pass of its own."""
+        if samples > self._room:
+            self._make_room(samples)
+        return self._widths, self._weights, self._tanh, self._tape
+
     def latent(self) -> np.ndarray:
         """A view of what the last layer took in the forward pass. The next pass of either kind overwrites it."""
         if not self._hidden_rows:
@@ -60,9 +66,5 @@ class Mlp:
         """Fills the weights' gradients. `latent_grad` is for a loss that also reads `latent`."""
         network = self._widths, self._weights, self._tanh
         kernels.backward(
-            *network, self._inputs, self._tape, self._scratch, output_grad, latent_grad, self._grads, NO_MATRIX
+            *network, self._inputs, self._tape, self.scratch, output_grad, latent_grad, self._grads, NO_MATRIX
         )
-
-    def add_input_grad(self, output_grad: np.ndarray, total: np.ndarray) -> None:
-        """A backward pass that leaves the weights' gradients alone. `total` has a row for each of the last inputs."""
-        kernels.add_input_grad(self._widths, self._weights, self._tanh, self._tape, self._scratch, output_grad, total)

@@ -32,14 +32,13 @@ def _normalised_step(env: Any, actions: np.ndarray) -> Any:
 
     normalised_rewards = rewards.astype(np.float32)
     moments = env.ret_rms
+    before = moments.count, float(moments.mean), float(moments.var)
+    mean, variance = kernels.normalise_rewards(
+        normalised_rewards, env.training, env.gamma, env.returns, *before, env.norm_reward, env.epsilon, env.clip_reward
+    )
     if env.training:
-        updated = kernels.add_to_returns(
-            normalised_rewards, env.gamma, env.returns, moments.count, float(moments.mean), float(moments.var)
-        )
-        moments.mean, moments.var = map(np.float64, updated)
+        moments.mean, moments.var = np.float64(mean), np.float64(variance)
         moments.count += len(rewards)
-    if env.norm_reward:
-        kernels.normalise_rewards(normalised_rewards, float(moments.var) + env.epsilon, env.clip_reward)
 
     for index in indices_of(dones):
         env.returns[index] = 0

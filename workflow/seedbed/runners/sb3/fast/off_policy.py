@@ -20,8 +20,19 @@ def standard_normal(samples: int, size: int) -> np.ndarray:
     return np.random.standard_normal((samples, size))
 
 
+def _means(measured: list[dict[str, float]]) -> dict[str, float]:
+    """Of each name's values, in the steps that have one."""
+    values: dict[str, list[float]] = {}
+    for metrics in measured:
+        for name, value in metrics.items():
+            values.setdefault(name, []).append(value)
+    return {name: sum(each) / len(each) for name, each in values.items()}
+
+
 class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
     """A subclass adds how its networks act, and one gradient step."""
+
+    __slots__ = ("_batch",)
 
     def _act(self, networks: NetworksT, features: np.ndarray, deterministic: bool) -> np.ndarray:
         """The index of each discrete action, or a column from -1 to 1 for each continuous one."""
@@ -36,6 +47,7 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
 
     def _setup_model(self) -> None:
         super()._setup_model()
+        self._batch = replay.Transitions(self.observation_space, self.action_space, 1)
         if not uncovered_setting(self):
             return
         for optimizer in self._optimizers():
@@ -50,12 +62,14 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
             super().train(gradient_steps, batch_size)
             return
         self._update_learning_rate(self._optimizers())
-        measured: dict[str, list[float]] = {}
+        if self._batch.size != batch_size:
+            self._batch = replay.Transitions(self.observation_space, self.action_space, batch_size)
+        measured = []
         for step in range(gradient_steps):
             self._n_updates += 1
-            for name, value in self._gradient_step(networks, replay.sample(self, batch_size), step).items():
-                measured.setdefault(name, []).append(value)
-        self._record_update(**{name: sum(values) / len(values) for name, values in measured.items()})
+            replay.sample(self, self._batch)
+            measured.append(self._gradient_step(networks, self._batch, step))
+        self._record_update(**(measured[0] if gradient_steps == 1 else _means(measured)))
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -105,6 +119,8 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
             self._reset_noise(n_envs)
         callback.on_rollout_start()
         shows_locals = self._record_callback(callback)
+        # Other buffers may keep the infos.
+        stores_arrays = not shows_locals and replay.is_plain(replay_buffer)
         step_envs = step_function(env)
         num_collected_steps = num_collected_episodes = 0
         while (num_collected_steps if counts_steps else num_collected_episodes) < train_freq.frequency:
@@ -127,9 +143,9 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
             if not callback.on_step():
                 return RolloutReturn(num_collected_steps * n_envs, num_collected_episodes, continue_training=False)
 
-            self._update_info_buffer(infos, dones)
             ended = indices_of(dones)
-            if shows_locals or ended or not replay.is_plain(replay_buffer):
+            if ended or not stores_arrays:
+                self._update_info_buffer(infos, dones)
                 self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
             else:
                 self._store_unfinished(replay_buffer, buffer_actions, new_obs, rewards)

@@ -83,8 +83,9 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
     def _predict_batch(
         self, networks: ActorCritic, observations: Any, count: int, action_masks: Any, deterministic: bool
     ) -> np.ndarray:
-        features = self.features.columns(observations, count)
-        actions = networks.actor.act(features, _mask_columns(action_masks, count), deterministic)
+        rows = self.features.rows(observations, count)
+        draws = None if deterministic else networks.actor.draws(1, count)[0]
+        actions = networks.actor.act(rows, _mask_columns(action_masks, count), draws)
         return self._for_the_env(actions.reshape(count, *self.action_space.shape))  # type: ignore[misc]
 
     def _for_the_env(self, actions: np.ndarray) -> np.ndarray:
@@ -93,7 +94,8 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             return actions
         if self.use_sde and self.policy.squash_output:
             return self.policy.unscale_action(actions)
-        return np.minimum(np.maximum(actions, space.low), space.high)
+        # With one env the shapes are then equal, and NumPy is several times quicker.
+        return np.minimum(np.maximum(actions, space.low[None]), space.high[None])
 
     def collect_rollouts(
         self, env: Any, callback: Any, rollout_buffer: Any, n_rollout_steps: int, use_masking: bool = False
@@ -104,7 +106,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         has changed the policy on the way. Callbacks read this function's local variables, so those that SB3's version
         has keep their names.
         """
-        if self.networks() is None:
+        if (networks := self.networks()) is None:
             masking = {"use_masking": use_masking} if hasattr(rollout_buffer, "action_masks") else {}
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps, **masking)
         n_envs = env.num_envs
@@ -113,6 +115,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         rollout_buffer.reset()
         if self.use_sde:
             self._reset_noise(n_envs)
+        rollout_draws = networks.actor.draws(n_rollout_steps, n_envs)
         callback.on_rollout_start()
         networks = self.networks()
         shows_locals = self._record_callback(callback)
@@ -121,22 +124,24 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         step_envs = step_function(env)
         action_shape = (n_envs, *self.action_space.shape)  # type: ignore[misc]
         actions_by_step = rollout_buffer.actions.reshape(n_rollout_steps, *action_shape)
+        is_continuous = isinstance(self.action_space, spaces.Box)
+        all_done = np.ones(n_envs, bool)
         action_masks, masks = None, NO_MATRIX
         timeouts: list[_Timeout] = []
-        for n_steps in range(n_rollout_steps):
+        for n_steps, draws in enumerate(rollout_draws):
             if self.use_sde and self.sde_sample_freq > 0 and n_steps % self.sde_sample_freq == 0:
                 self._reset_noise(n_envs)
             if use_masking:
                 action_masks = get_action_masks(env)
                 masks = _mask_columns(action_masks, n_envs)
                 rollout_buffer.action_masks[n_steps] = masks.T
-            features = self.features.columns(self._last_obs, n_envs)
             if networks is None:
                 actions, tensors = self._act_in_torch(action_masks)
             else:
-                actions = networks.actor.act(features, masks).reshape(action_shape)
-                tensors = self._tensor_locals(networks, features, actions, masks) if shows_locals else {}
-            clipped_actions = self._for_the_env(actions)
+                rows = self.features.rows(self._last_obs, n_envs)
+                actions = networks.actor.act(rows, masks, draws).reshape(action_shape)
+                tensors = self._tensor_locals(networks, actions, masks) if shows_locals else {}
+            clipped_actions = self._for_the_env(actions) if is_continuous else actions
             new_obs, rewards, dones, infos = step_envs(clipped_actions)
             self.num_timesteps += n_envs
 
@@ -154,8 +159,12 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
                 if networks is None or not np.array_equal(first_weights, networks.parameters.weights):
                     has_one_policy = False
 
-            self._update_info_buffer(infos, dones)
-            for index in indices_of(dones):
+            ended = indices_of(dones)
+            if shows_locals:
+                self._update_info_buffer(infos, dones)
+            elif ended:
+                self._update_info_buffer([infos[index] for index in ended], all_done)
+            for index in ended:
                 last = infos[index].get("terminal_observation")
                 if last is not None and infos[index].get("TimeLimit.truncated"):
                     last = each_array(np.array, last)
@@ -185,10 +194,9 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
     def _reset_noise(self, n_envs: int) -> None:
         self.policy.reset_noise(n_envs)
 
-    def _tensor_locals(
-        self, networks: ActorCritic, features: np.ndarray, actions: np.ndarray, masks: np.ndarray
-    ) -> dict[str, Any]:
+    def _tensor_locals(self, networks: ActorCritic, actions: np.ndarray, masks: np.ndarray) -> dict[str, Any]:
         """The tensors that SB3's loop would show a callback."""
+        features = self.features.columns(self._last_obs, len(actions))
         log_probs, _ = networks.actor.evaluate(features, as_columns(actions, len(actions)), masks)
         return {
             "obs_tensor": obs_as_tensor(self._last_obs, self.device),  # type: ignore[arg-type]
@@ -213,14 +221,17 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
 
     def _evaluate_rollout(self, buffer: Any, networks: ActorCritic, timeouts: list[_Timeout], is_watched: bool) -> None:
         """Fills in the values and log-probabilities of a rollout that these networks have played from start to end."""
-        rollout = self._rollout()
-        rollout.values[:] = networks.critic.forward(rollout.features)[0]
+        count = buffer.rewards.size
+        features = self.features.columns(buffer.observations, count)
+        buffer.values[:] = networks.critic.forward(features).reshape(buffer.values.shape)
         if self._update_reads_log_probs() or is_watched:
-            rollout.log_probs[:], _ = networks.actor.evaluate(rollout.features, rollout.actions, rollout.masks)
+            masks = _mask_columns(getattr(buffer, "action_masks", None), count)
+            log_probs, _ = networks.actor.evaluate(features, as_columns(buffer.actions, count), masks)
+            buffer.log_probs[:] = log_probs.reshape(buffer.log_probs.shape)
         if timeouts:
             # The task did not end where a time limit cut it off, so that state's value is added to the reward.
-            steps, env_indices, features, _ = zip(*timeouts, strict=True)
-            buffer.rewards[steps, env_indices] += self.gamma * networks.critic.forward(np.hstack(features))[0]
+            steps, env_indices, lasts, _ = zip(*timeouts, strict=True)
+            buffer.rewards[steps, env_indices] += self.gamma * networks.critic.forward(np.hstack(lasts))[0]
 
     def _finish_rollout(self, buffer: Any, last_values: np.ndarray) -> None:
         """Fills in the advantages and returns."""

@@ -3,7 +3,6 @@
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import numpy as np
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 
@@ -36,7 +35,7 @@ class _ProximalUpdate(FastOnPolicy):
     def _update(self, networks: ActorCritic) -> None:
         """Runs the epochs of minibatch steps on the rollout. It stops early if the KL passes 1.5 × `target_kl`."""
         rollout = self._rollout()
-        minibatches = Minibatches(rollout, self.n_envs, self.batch_size or len(rollout.returns))
+        minibatches = Minibatches(rollout, self.rollout_buffer.n_envs, self.batch_size or len(rollout.returns))
         clip_ranges = {"clip_range": self.clip_range(self._current_progress_remaining)}
         if self.clip_range_vf is not None:
             clip_ranges["clip_range_vf"] = self.clip_range_vf(self._current_progress_remaining)
@@ -56,7 +55,7 @@ class _ProximalUpdate(FastOnPolicy):
                 break
 
         # As in SB3, these are means over all minibatches, but the KL is the last epoch's and the loss the last one.
-        metrics = dict(zip(_Losses._fields, np.mean(losses, axis=0).tolist(), strict=True))
+        metrics = dict(zip(_Losses._fields, map(fmean, zip(*losses, strict=True)), strict=True))
         metrics["approx_kl"] = fmean(each.approx_kl for each in losses[epoch_start:])
         last = losses[-1]
         metrics["loss"] = last.policy_gradient_loss + self.vf_coef * last.value_loss + self.ent_coef * last.entropy_loss

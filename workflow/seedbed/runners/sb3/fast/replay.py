@@ -1,30 +1,35 @@
 """Stores and samples transitions. SB3's plain buffers are used through their arrays, and any other by its methods."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.preprocessing import get_action_dim, get_flattened_obs_dim
 
-from seedbed.runners.sb3.fast.features import Features, as_columns, each_array, store_row
+from seedbed.runners.sb3.fast.features import as_columns, each_array, store_row
 from seedbed.runners.sb3.fast.kernels import transitions as kernels
+from seedbed.runners.sb3.fast.kernels.mlp import gather_columns
+from seedbed.runners.sb3.fast.mlp import aligned_zeros
 
 
-class Transitions(NamedTuple):
-    """Samples along each array's last axis."""
+class Transitions:
+    """Room for a minibatch, which each gradient step fills anew. The samples lie along each array's last axis."""
 
-    features: np.ndarray
-    actions: np.ndarray
-    next_features: np.ndarray
-    rewards: np.ndarray
-    # The weight of the next state's value, which is 0 where the task ended.
-    discounts: np.ndarray
-
-    def td_targets(self, next_values: np.ndarray, highest: bool = False) -> np.ndarray:
-        """The rewards, plus the discounted lowest or highest of each sample's next values."""
-        targets = np.empty(len(self.rewards), np.float32)
-        kernels.td_targets(next_values, highest, self.rewards, self.discounts, targets)
-        return targets
+    def __init__(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any], size: int) -> None:
+        self.size = size
+        width = get_flattened_obs_dim(observation_space)
+        rows = width + get_action_dim(action_space)
+        # What critics take: the features above the actions.
+        self.inputs, self.next_inputs = aligned_zeros(rows, size), aligned_zeros(rows, size)
+        self.features, self.actions = np.split(self.inputs, [width])
+        self.next_features, self.next_actions = np.split(self.next_inputs, [width])
+        # A discount is the weight of the next state's value, which is 0 where the task ended.
+        self.rewards, self.discounts, self.targets = aligned_zeros(3, size)
+        # For what an actor would do now.
+        self.new_actions, self.action_grad = aligned_zeros(2, *self.actions.shape)
+        self.log_probs, self.next_log_probs = aligned_zeros(2, size)
 
 
 def is_plain(buffer: Any) -> bool:
@@ -45,37 +50,48 @@ def add_unfinished(buffer: Any, observations: Any, next_observations: Any, actio
     buffer.full |= buffer.pos == 0
 
 
-def sample(model: Any, size: int) -> Transitions:
-    """The minibatch that the model's buffer would draw."""
-    buffer, normalizer = model.replay_buffer, model.get_vec_normalize_env()
-    features: Features = model.features
-    if is_plain(buffer):
-        rows = np.random.randint(0, buffer.size(), size)
+def random_indices(count: int, size: int) -> np.ndarray:
+    """Uniform numbers below `count`. `randint` would spend more time on checking its arguments than on drawing."""
+    return (np.random.random(size) * count).astype(np.int64)
+
+
+def sample(model: Any, batch: Transitions) -> None:
+    """Fills the batch as the model's buffer would."""
+    buffer, normalizer, size = model.replay_buffer, model.get_vec_normalize_env(), batch.size
+    if is_plain(buffer) and buffer.size():
+        rows = random_indices(buffer.size(), size)
         if buffer.n_envs > 1:
-            rows = rows * buffer.n_envs + np.random.randint(0, buffer.n_envs, size)
+            rows = rows * buffer.n_envs + random_indices(buffer.n_envs, size)
+        outcomes = buffer.rewards, buffer.dones, buffer.timeouts
+        kernels.gather_outcomes(*outcomes, rows, model.gamma, batch.rewards, batch.discounts)
+        _gather(buffer.actions, rows, batch.actions)
+        if normalizer is None and isinstance(buffer.observation_space, spaces.Box):
+            _gather(buffer.observations, rows, batch.features)
+            _gather(buffer.next_observations, rows, batch.next_features)
+            return
         observations = each_array(_take, buffer.observations, rows)
         next_observations = each_array(_take, buffer.next_observations, rows)
-        actions = _take(buffer.actions, rows)
-        outcomes = np.empty((2, size), np.float32)
-        kernels.gather_outcomes(buffer.rewards, buffer.dones, buffer.timeouts, rows, model.gamma, outcomes)
-        rewards, discounts = outcomes[0], outcomes[1]
         if normalizer is not None:
             observations, next_observations = map(normalizer.normalize_obs, (observations, next_observations))
-            rewards = normalizer.normalize_reward(rewards)
+            batch.rewards[:] = normalizer.normalize_reward(batch.rewards)
     else:
         drawn = buffer.sample(size, env=normalizer)
         observations = each_array(torch.Tensor.numpy, drawn.observations)
         next_observations = each_array(torch.Tensor.numpy, drawn.next_observations)
-        actions, rewards = drawn.actions.numpy(), drawn.rewards.float().numpy().ravel()
+        batch.actions[:] = as_columns(drawn.actions.numpy(), size)
+        batch.rewards[:] = drawn.rewards.numpy().ravel()
         gammas = model.gamma if drawn.discounts is None else drawn.discounts
-        discounts = (gammas * (1 - drawn.dones)).float().numpy().ravel()
-    return Transitions(
-        features.columns(observations, size),
-        as_columns(actions, size),
-        features.columns(next_observations, size),
-        rewards,
-        discounts,
-    )
+        batch.discounts[:] = (gammas * (1 - drawn.dones)).numpy().ravel()
+    batch.features[:] = model.features.columns(observations, size)
+    batch.next_features[:] = model.features.columns(next_observations, size)
+
+
+def _gather(stored: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+    table = stored.reshape(-1, len(columns))
+    if table.dtype == columns.dtype:
+        gather_columns(table, rows, columns)
+    else:
+        columns[:] = table.take(rows, axis=0).T
 
 
 def _take(stored: np.ndarray, rows: np.ndarray) -> np.ndarray:

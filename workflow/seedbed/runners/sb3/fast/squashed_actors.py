@@ -7,6 +7,7 @@ import numpy as np
 from seedbed.runners.sb3.fast import off_policy
 from seedbed.runners.sb3.fast.gsde import StateDependentNoise, is_saturated, unsquash
 from seedbed.runners.sb3.fast.kernels import distributions as kernels
+from seedbed.runners.sb3.fast.kernels.compiling import NO_MATRIX
 from seedbed.runners.sb3.fast.parameters import TrainedParameters, linear_layers, tensors_of
 
 
@@ -19,8 +20,8 @@ class SquashedActor(Protocol):
     def draw(self, samples: int) -> Any:
         """The random part of one call of `sample`."""
 
-    def sample(self, features: np.ndarray, drawn: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Actions and their log-probabilities."""
+    def sample(self, features: np.ndarray, drawn: Any, actions: np.ndarray, log_probs: np.ndarray) -> None:
+        """Fills in actions and their log-probabilities."""
 
     def backward(self, action_grad: np.ndarray, log_prob_grad: float) -> None:
         """Fills the gradients after `sample`, from those at its actions and at each of its log-probabilities."""
@@ -35,25 +36,29 @@ class SquashedGaussianActor:
         self.parameters = TrainedParameters(tensors_of(hidden) + heads, actor.optimizer)
         self._mlp = self.parameters.mlp([*hidden, actor.mu], tanh, heads=2)
         self._action_size = actor.mu.out_features
+        self._heads = NO_MATRIX
 
     def act(self, features: np.ndarray, deterministic: bool) -> np.ndarray:
+        heads = self._mlp.forward(features)
+        actions = heads[: self._action_size]
         if deterministic:
-            return np.tanh(self._mlp.forward(features)[: self._action_size])
-        return self.sample(features, self.draw(features.shape[1]))[0]
+            return np.tanh(actions)
+        # The actions take the place of their means, and the log-probabilities that of a row which has been read.
+        kernels.sample_squashed_gaussian(heads, self.draw(features.shape[1]), actions, heads[-1])
+        return actions
 
     def draw(self, samples: int) -> np.ndarray:
         return off_policy.standard_normal(samples, self._action_size)
 
-    def sample(self, features: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        actions = np.empty((self._action_size, len(drawn)), np.float32)
-        log_probs = np.empty(len(drawn), np.float32)
-        self._sampled = self._mlp.forward(features), drawn, actions
+    def sample(self, features: np.ndarray, drawn: np.ndarray, actions: np.ndarray, log_probs: np.ndarray) -> None:
+        if self._heads.shape[1] != len(drawn):
+            self._heads = np.empty((2 * self._action_size, len(drawn)), np.float32)
+        self._sampled = self._mlp.forward(features, self._heads), drawn, actions
         kernels.sample_squashed_gaussian(*self._sampled, log_probs)
-        return actions, log_probs
 
     def backward(self, action_grad: np.ndarray, log_prob_grad: float) -> None:
         kernels.squashed_gaussian_backward(*self._sampled, action_grad, log_prob_grad)
-        self._mlp.backward(self._sampled[0])
+        self._mlp.backward(self._heads)
 
 
 class SquashedStateDependentActor:
@@ -78,15 +83,14 @@ class SquashedStateDependentActor:
     def draw(self, samples: int) -> None:
         """Nothing, since `reset_noise` has drawn the matrix."""
 
-    def sample(self, features: np.ndarray, drawn: None) -> tuple[np.ndarray, np.ndarray]:
+    def sample(self, features: np.ndarray, drawn: None, actions: np.ndarray, log_probs: np.ndarray) -> None:
         means = self._means(features)
         latent = self._mlp.latent()
-        self._actions = np.tanh(means + self._noise.matrix().T.dot(latent))
+        self._actions = np.tanh(means + self._noise.matrix().T.dot(latent), out=actions)
         unsquashed, corrections = unsquash(self._actions)
-        log_probs = np.empty(features.shape[1], np.float32)
         self._evaluated = means, self._noise.stds(latent), unsquashed
         kernels.gaussian(*self._evaluated, log_probs)
-        return self._actions, log_probs - corrections
+        log_probs -= corrections
 
     def backward(self, action_grad: np.ndarray, log_prob_grad: float) -> None:
         actions, means = self._actions, self._evaluated[0]

@@ -7,8 +7,7 @@ from stable_baselines3 import DDPG, TD3
 from torch import nn
 
 from seedbed.runners.sb3.fast import off_policy
-from seedbed.runners.sb3.fast.critics import Critics
-from seedbed.runners.sb3.fast.kernels.transitions import mean_of_lowest
+from seedbed.runners.sb3.fast.critics import ValueCritics
 from seedbed.runners.sb3.fast.mlp import Mlp
 from seedbed.runners.sb3.fast.parameters import Parameters, TrainedParameters, linear_layers, tensors_of
 from seedbed.runners.sb3.fast.replay import Transitions
@@ -20,7 +19,7 @@ class _Td3Networks(NamedTuple):
     actor_target: Mlp
     actor_parameters: TrainedParameters
     actor_target_parameters: Parameters
-    critics: Critics
+    critics: ValueCritics
 
 
 class FastTD3(off_policy.FastOffPolicy[_Td3Networks], TD3):  # type: ignore[misc]
@@ -35,7 +34,7 @@ class FastTD3(off_policy.FastOffPolicy[_Td3Networks], TD3):  # type: ignore[misc
         parameters = TrainedParameters(tensors_of(layers), self.actor.optimizer)
         targets = Parameters(tensors_of(target_layers))
         tanh = self.policy.activation_fn is nn.Tanh
-        critics = Critics(self.critic, self.critic_target, tanh)
+        critics = ValueCritics(self.critic, self.critic_target, tanh, loss_weight=1.0, judges=1)
         return _Td3Networks(
             parameters.mlp(layers, tanh), targets.mlp(target_layers, tanh), parameters, targets, critics
         )
@@ -49,18 +48,14 @@ class FastTD3(off_policy.FastOffPolicy[_Td3Networks], TD3):  # type: ignore[misc
         noise = off_policy.standard_normal(samples, action_size).T * self.target_policy_noise
         next_actions = np.tanh(networks.actor_target.forward(batch.next_features))
         next_actions += noise.clip(-self.target_noise_clip, self.target_noise_clip)
-        targets = batch.td_targets(critics.target_outputs(batch.next_features, next_actions.clip(-1, 1)))
-        metrics = {"critic_loss": critics.regress(batch, targets, weight=1.0)}
+        next_actions.clip(-1, 1, out=batch.next_actions)
+        metrics = {"critic_loss": critics.learn(batch, ent_coef=0.0)}
         if self._n_updates % self.policy_delay:
             return metrics
 
-        actions = np.tanh(networks.actor.forward(batch.features))
-        first_critic = critics.trained[0]
-        values = first_critic.forward(np.concatenate([batch.features, actions]))
-        value = mean_of_lowest(values, -1.0)
-        action_grad = np.zeros_like(actions)
-        first_critic.add_input_grad(values, action_grad)
-        networks.actor.backward(action_grad * (1 - actions * actions))
+        actions = np.tanh(networks.actor.forward(batch.features), out=batch.new_actions)
+        value = critics.value(batch)
+        networks.actor.backward(batch.action_grad * (1 - actions * actions))
         networks.actor_parameters.step()
 
         critics.update_targets(self.tau)

@@ -5,7 +5,7 @@ import inspect
 import io
 import math
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,11 @@ from seedbed.config import engines
 from seedbed.config.algorithms.defaults import moved_defaults
 from seedbed.config.algorithms.signatures import ALGORITHMS, display_name
 from seedbed.errors import TransientError, UserError
+from seedbed.runners.sb3.envs.core import core_of
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats, load_wrapper_stats
 from seedbed.runners.sb3.fast.coverage import require_gain
 from seedbed.runners.sb3.files import normalisation_file, starting_model, wrapper_stats_file
+from seedbed.runners.sb3.model.idle_steps import prepare_for_idle_steps, without_idle_steps
 from seedbed.runners.sb3.model.replay_buffers import require_fitting_buffer, with_complete_replay
 from seedbed.runners.sb3.model.saving import with_faithful_saving, without_replay_buffer
 from seedbed.runners.sb3.model.secrets import without_secrets
@@ -106,7 +108,12 @@ def build_model(spec: Sb3Spec, env: VecEnv, algorithm: Any) -> Any:
     if is_off_policy:
         algorithm = with_complete_replay(algorithm)
     algorithm = with_faithful_saving(algorithm)
+    may_idle = core_of(env).may_idle
+    if may_idle:
+        algorithm = without_idle_steps(algorithm)
     model = call_checked(name, algorithm, policy, env, seed=spec.seed, device=spec.device, **params)
+    if may_idle:
+        prepare_for_idle_steps(model)
     if spec.engine == engines.FAST:
         require_gain(model)
     if uses_masks(model) and not env.has_attr("action_masks"):
@@ -155,14 +162,15 @@ def uses_masks(model: Any) -> bool:
     return "action_masks" in inspect.signature(model.predict).parameters
 
 
-@torch.no_grad()
 def weights_are_finite(model: Any) -> bool:
     """Whether the policy has no weight that is NaN or infinite."""
-    for weights in model.policy.parameters():
-        # A finite sum settles it at a third of the cost.
-        if not math.isfinite(weights.sum().real) and not weights.isfinite().all():
-            return False
-    return True
+    return are_finite(model.policy.parameters())
+
+
+@torch.no_grad()
+def are_finite(tensors: Iterable[torch.Tensor]) -> bool:
+    # A finite sum settles it at a third of the cost.
+    return all(math.isfinite(tensor.sum().item().real) or tensor.isfinite().all() for tensor in tensors)
 
 
 def saved_weights_sha256(path: Path) -> str:

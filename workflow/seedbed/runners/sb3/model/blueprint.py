@@ -1,6 +1,5 @@
 """Describes a network without its weights. Two networks with one blueprint and the same weights compute the same."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from stable_baselines3.common.distributions import Distribution
@@ -20,7 +19,10 @@ _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 def blueprint(roots: dict[str, Any]) -> Blueprint:
     """The class, settings, hooks and tensors' shapes of all within the roots. It holds none of those objects."""
     first_places: dict[int, Place] = {}
-    return dict(entry for name, root in roots.items() for entry in _entries((name,), root, first_places))
+    described: Blueprint = {}
+    for name, root in roots.items():
+        _describe((name,), root, first_places, described)
+    return described
 
 
 def without_hooks(described: Blueprint) -> Blueprint:
@@ -45,33 +47,38 @@ def replaced_methods(owner: Any) -> list[str]:
     return sorted(name for name, value in hiding.items() if not hasattr(value, "_wrapped_by_lr_sched"))
 
 
-def _entries(place: Place, value: Any, first_places: dict[int, Place]) -> Iterator[tuple[Place, Any]]:
+def _describe(place: Place, value: Any, first_places: dict[int, Place], described: Blueprint) -> None:
+    """The commonest kinds of value come first."""
     parts: dict[str, Any] = {}
-    if isinstance(value, nn.Module | Tensor) and first_places.setdefault(id(value), place) != place:
-        yield place, first_places[id(value)]
-    elif isinstance(value, nn.Module):
-        yield place, (type(value), replaced_methods(value), isinstance(value, _CONTAINERS) and len(value))
-        parts = {name: part for name, part in vars(value).items() if name != "training"}
+    if isinstance(value, nn.Module) and first_places.setdefault(id(value), place) == place:
+        described[place] = type(value), replaced_methods(value), isinstance(value, _CONTAINERS) and len(value)
         # An optimiser names its parameters by their places, so those come first.
-        parts = dict(sorted(parts.items(), key=lambda item: item[0] not in ("_parameters", "_modules")))
+        parts = {name: part for name, part in vars(value).items() if name in ("_parameters", "_modules")} | vars(value)
+        parts.pop("training", None)
+    elif isinstance(value, nn.Module):
+        described[place] = first_places[id(value)]
+    elif isinstance(value, dict) and place[-1] not in _MODULE_HOOKS:
+        for name, part in value.items():
+            parts[str(name)] = part
+    elif isinstance(value, (dict, list, tuple)):
+        # The keys of hooks are numbered through the whole process, so only their order counts.
+        described[place] = len(value)
+        for index, part in enumerate(value.values() if isinstance(value, dict) else value):
+            parts[str(index)] = part
+    elif isinstance(value, _SCALARS):
+        described[place] = repr(value)
+    elif isinstance(value, Tensor) and first_places.setdefault(id(value), place) == place:
+        described[place] = type(value), value.dtype, nn.parameter.is_lazy(value) or value.shape
     elif isinstance(value, Tensor):
-        yield place, (type(value), value.dtype, nn.parameter.is_lazy(value) or value.shape)
+        described[place] = first_places[id(value)]
     elif isinstance(value, Distribution):
         # Its other attributes are what it last computed.
-        yield place, (type(value), replaced_methods(value))
+        described[place] = type(value), replaced_methods(value)
         parts = {name: part for name, part in vars(value).items() if isinstance(part, _SCALARS)}
     elif isinstance(value, Optimizer):
         groups = [[first_places.get(id(tensor)) for tensor in group["params"]] for group in value.param_groups]
-        yield place, (type(value), groups)
-    elif isinstance(value, dict) and place[-1] not in _MODULE_HOOKS:
-        parts = {str(name): part for name, part in value.items()}
-    elif isinstance(value, dict | list | tuple):
-        # The keys of hooks are numbered through the whole process, so only their order counts.
-        yield place, len(value)
-        parts = {str(index): part for index, part in enumerate(value.values() if isinstance(value, dict) else value)}
-    elif isinstance(value, _SCALARS):
-        yield place, repr(value)
+        described[place] = type(value), groups
     else:
-        yield place, getattr(value, "__qualname__", None) or type(value).__qualname__
+        described[place] = getattr(value, "__qualname__", None) or type(value).__qualname__
     for name, part in parts.items():
-        yield from _entries((*place, name), part, first_places)
+        _describe((*place, name), part, first_places, described)

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +41,12 @@ class LiveCsv:
 
     def flush(self) -> None:
         """Writes the waiting rows, whatever fields they have."""
-        waiting_keys = [key for row in self.waiting for key in row]
-        columns = list(dict.fromkeys(self.columns + waiting_keys))
+        columns = list(dict.fromkeys(chain(self.columns, *self.waiting)))
         if columns != self.columns:
             self.columns = columns
             self._rewrite()
-        with self.path.open("a", encoding="utf-8", newline="") as file:
-            file.writelines(line(map(row.get, columns)) for row in self.waiting)
+        with self.path.open("ab") as file:
+            file.writelines(line(map(row.get, columns)).encode() for row in self.waiting)
         self.written += len(self.waiting)
         self.waiting = []
 

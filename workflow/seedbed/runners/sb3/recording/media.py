@@ -107,7 +107,7 @@ class _SegmentFileWriter(FileWriter):
         event.wall_time = time.time() if walltime is None else walltime
         if step is not None:
             event.step = int(step)
-        self.recorder.segment.events.write(frame(event.SerializeToString()))
+        self.recorder.segment.record(frame(event.SerializeToString()))
 
     def flush(self) -> None:
         """Does nothing, like the summary writer's."""

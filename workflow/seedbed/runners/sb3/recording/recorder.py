@@ -99,8 +99,9 @@ class Recorder(Logger):
             tag = episode_tag(column)
             if tag not in self.episodes:
                 self.eval_tags.claim(column)  # Evaluations may meet this key later.
+                self.episodes[tag] = Summary()
             self.segment.scalar(step, tag, value)
-            self.episodes.setdefault(tag, Summary()).add(value)
+            self.episodes[tag].add(value)
 
     def add_evaluation(self, step: int, episodes: list[Episode]) -> dict[str, float]:
         """Logs an evaluation at once, and returns its means by tag. The algorithm's own values go on waiting."""
@@ -174,7 +175,7 @@ class Recorder(Logger):
                 if number is None:
                     self.media.write({tag: value}, {tag: skipped_outputs}, step)
                 else:
-                    self.segment.scalar(step, tag, number)
+                    self.segment.scalar(step or 0, tag, number)  # SB3's logger takes None for a step.
             if "csv" not in skipped_outputs:
                 if number is not None:
                     row[tag] = number
@@ -210,6 +211,7 @@ def open_recorder(run: StoredRun, saved: SavedCheckpoint | None, timers: Timers)
 
 
 def _logged_number(value: Any) -> float | None:
-    if isinstance(value, torch.Tensor) and value.numel() == 1:
+    number = as_number(value)
+    if number is None and isinstance(value, torch.Tensor) and value.numel() == 1:
         return as_number(value.item())
-    return as_number(value)
+    return number

@@ -4,11 +4,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from seedbed.config.atari.games import atari_game
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.process.calls import in_fork
 from seedbed.runners.sb3.evaluation.transfer import outline, require_playable
 from seedbed.runners.sb3.smoke_test.agent_check import check_agent, check_first_update
+from seedbed.runners.sb3.smoke_test.batch_check import try_batch
 from seedbed.runners.sb3.smoke_test.diagnosis import describe_failure, failing_at
 from seedbed.runners.sb3.smoke_test.env_check import BadObservationError, SpaceError, try_env
 from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shared_world_error, shares_world
@@ -54,10 +56,10 @@ def check_spaces_of_tests(spec: Sb3Spec, tests: dict[str, EvaluationRequest]) ->
 def _check_env(check: AgentCheck, spec: Sb3Spec) -> None:
     tested = {name: request.applied_to(spec) for name, request in check.tests.items()}
     with failing_at(check.env_place):
-        _check_without_agent(spec)
+        _check_without_agent(spec, check.options.replay)
         for name, each in tested.items():
             with failing_at(f"tests.{name}"):
-                _check_without_agent(each)
+                _check_without_agent(each, check.options.replay)
         for each in [spec, *tested.values()]:
             if may_share_a_world(each) and shares_world(each):
                 raise shared_world_error(each, check.options.env)
@@ -66,7 +68,10 @@ def _check_env(check: AgentCheck, spec: Sb3Spec) -> None:
             _play(spec)
 
 
-def _check_without_agent(spec: Sb3Spec) -> None:
+def _check_without_agent(spec: Sb3Spec, may_probe: bool) -> None:
+    if spec.batched and not atari_game(spec.env_id):
+        try_batch(spec, may_probe)
+        return
     try:
         _play(replace(spec, wrappers=[]))
     except SpaceError:

@@ -20,7 +20,9 @@ import numpy as np
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
 from seedbed.process.calls import in_fork
-from seedbed.runners.sb3.envs.base import base_env, is_stock
+from seedbed.runners.sb3.envs.base import is_stock
+from seedbed.runners.sb3.envs.batched.single import BatchOfOne
+from seedbed.runners.sb3.envs.building import single_env
 from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
 from seedbed.runners.sb3.randomness import own_generators
 from seedbed.runners.sb3.smoke_test.diagnosis import describe_failure
@@ -55,6 +57,12 @@ def may_share_a_world(spec: Sb3Spec) -> bool:
 
 
 def shared_world_error(spec: Sb3Spec, env_name: str) -> UserError:
+    if spec.batched:
+        return UserError(
+            f"two batches of {spec.entry_point or spec.env_id} in one process share a world: stepping one changes what "
+            "the other returns. Evaluation has a batch of its own beside that of training, so episodes and scores "
+            "would be wrong. Give each call its own simulator."
+        )
     return UserError(
         f"copies of {spec.entry_point or spec.env_id} in one process share a world: stepping one changes what another "
         "returns. Training and evaluation use several copies, so episodes and scores would be wrong. "
@@ -65,27 +73,29 @@ def shared_world_error(spec: Sb3Spec, env_name: str) -> UserError:
 def shares_world(spec: Sb3Spec) -> bool:
     """Whether a second copy of the env changes what the first returns. Raises UserError if a second cannot start."""
     with ExitStack() as closing:
-        with _as_a_further_copy():  # The check of the env has had one in this process.
-            env = base_env(spec)
+        with _as_a_further_copy(spec):  # The check of the env has had one in this process.
+            env = single_env(spec)
         closing.callback(_close, env)
         first = _play(env, None, MOST_STEPS, time.monotonic() + MOST_SECONDS)
         if not first:
             return False  # It works only under its wrappers.
-        with _as_a_further_copy():
-            other = base_env(spec)
+        with _as_a_further_copy(spec):
+            other = single_env(spec)
             closing.callback(_close, other)
             other.reset(seed=SEED + 1)
         return _is_disturbed(env, other, first)
 
 
 @contextmanager
-def _as_a_further_copy() -> Iterator[None]:
+def _as_a_further_copy(spec: Sb3Spec) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        fix = "If the env has one simulator a process, set `own_process: true`."
+        if spec.batched:
+            fix = "Evaluation needs a batch of its own beside that of training."
         raise UserError(
-            "a second copy cannot start in the same process. If the env has one simulator a process, "
-            f"set `own_process: true`. The second copy: {describe_failure(error)}"
+            f"a second copy cannot start in the same process. {fix} The second copy: {describe_failure(error)}"
         ) from None
 
 
@@ -156,10 +166,11 @@ def _keeping_generators(env: gym.Env[Any, Any]) -> Iterator[None]:
 
     Copies that only draw from one generator still have a world each.
     """
-    classes = type(env.unwrapped).__mro__
+    inner = env.batch.layers()[-1] if isinstance(env, BatchOfOne) else env.unwrapped
+    classes = type(inner).__mro__
     modules = [sys.modules[each.__module__] for each in classes if each.__module__ in sys.modules]
     with ExitStack() as undoing:
-        for owner in (env.unwrapped, *classes, *modules):
+        for owner in (inner, *classes, *modules):
             for name, value in list(vars(owner).items()):
                 if isinstance(value, gym.Space):
                     undoing.callback(_rewinder(value.np_random))

@@ -12,11 +12,11 @@ from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 from seedbed.config.engines import FAST, why_not_covered
 from seedbed.errors import UserError
 from seedbed.runners.interface import TrainingJob
+from seedbed.runners.meters import PeakMemory, seconds_without_cpu_wait
 from seedbed.runners.progress import NEVER
 from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.fast.coverage import uncovered_setting
 from seedbed.runners.sb3.smoke_test.costs import Costs
-from seedbed.runners.sb3.smoke_test.meters import PeakMemory, seconds_without_cpu_wait
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.runners.smoke_test import CostEstimate
@@ -211,7 +211,7 @@ class ShortTrainer(Trainer):
     def _costs(self, process_began: float) -> Costs:
         cut_at, length = self._episode_lengths() or (1, 1)
         buffer = self.objects.replay_buffer
-        buffer_steps = 0 if buffer is None else buffer.buffer_size * self.model.n_envs
+        buffer_steps = 0 if buffer is None else buffer.buffer_size * buffer.n_envs
         buffer_bytes = sum(array.nbytes for array in self.objects.buffer_arrays.values())
         return Costs(
             steps=self.model.num_timesteps,

@@ -13,7 +13,7 @@ from seedbed.failures import FailedError
 from seedbed.names import folder_name
 from seedbed.process.calls import in_fork
 from seedbed.process.script import heavy_imports, prepare_libraries
-from seedbed.runners.sb3.smoke_test.meters import seconds_without_cpu_wait
+from seedbed.runners.meters import seconds_without_cpu_wait
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.smoke_test import AgentCheck, CostEstimate, SmokeTester
 from seedbed.store.guard import InputGuard

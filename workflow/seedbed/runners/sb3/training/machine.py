@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.config import engines
 from seedbed.config.atari.wrappers import effects
+from seedbed.runners.sb3.envs.batched.vec_env import BatchedVecEnv
 from seedbed.runners.sb3.envs.packages import register
 from seedbed.runners.sb3.randomness import SAVED_DEVICES
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -24,6 +25,8 @@ from seedbed.usercode.importing import import_object
 _SIMULATORS = ("mujoco", "Box2D", "pybullet", "dm_control", "pymunk", "jax")
 # Their objects hold no env, and their versions are always recorded.
 _CORE = ("numpy", "torch", "stable_baselines3", "sb3_contrib")
+# Read as the libraries are imported, so that forks have the versions that they run, and need not read them again.
+provenance.versions()
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ def _env_packages(spec: Sb3Spec, env: VecEnv) -> set[str]:
             used = {other for other in used if _package(other) in _SIMULATORS and _package(other) != _package(name)}
         pending |= used - seen
     packages = {_package(name) for name in seen}
-    if any(effect.preprocesses for effect in effects([*spec.env_wrappers, *spec.wrappers])):
+    if not spec.batched and any(effect.preprocesses for effect in effects([*spec.env_wrappers, *spec.wrappers])):
         packages.add("cv2")
     return packages - {"seedbed", "gymnasium", *_CORE, *sys.stdlib_module_names}
 
@@ -94,7 +97,10 @@ def _named_parts(spec: Sb3Spec, env: VecEnv) -> Iterator[Any]:
 
 def _held_classes(env: VecEnv) -> set[type]:
     """The classes of an env in this process, and of all that its attributes lead to, such as a game or a simulator."""
-    pending = list(vars(env.unwrapped).get("envs", [])[:1])
+    core = env.unwrapped
+    pending = list(vars(core).get("envs", [])[:1])
+    if isinstance(core, BatchedVecEnv):
+        pending = core.batch.layers()
     held = {}
     while pending:
         part = pending.pop()

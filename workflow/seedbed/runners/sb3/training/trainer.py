@@ -4,6 +4,7 @@ A resume builds everything as a fresh run would, lets `learn` start, and then ov
 algorithm's own `learn` runs unchanged, with the whole budget in its schedules.
 """
 
+import math
 import time
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -26,7 +27,7 @@ from seedbed.runners.sb3.checkpoint.checkpointer import (
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.faults import EnvFaultError
-from seedbed.runners.sb3.files import delete_step_models, step_model
+from seedbed.runners.sb3.files import delete_step_models, saved_steps, step_model
 from seedbed.runners.sb3.model import agents
 from seedbed.runners.sb3.randomness import seed_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
@@ -140,6 +141,9 @@ class Trainer:
         self.off_policy = isinstance(self.model, OffPolicyAlgorithm)
         self.log_interval = self.spec.log_interval or agents.default_log_interval(self.model)
         collect_stats(self.recorder.pending)
+        # Of SB3's own code, only another replay buffer may read the info of a step that ends no episode.
+        has_own_buffer = self.spec.params.get("replay_buffer_class") is not None
+        self.objects.vec_env.builds_infos = has_outside_code(self.spec) or has_own_buffer
         hook = self.hook = StepHook(self)
         hook.reads_only_outcomes = not self.spec.vec_wrappers  # With those, after_step may need the observations.
         try:
@@ -166,12 +170,27 @@ class Trainer:
             )
         # Like its logs, the policies that a killed process kept past its checkpoint do not count.
         delete_step_models(self.run.folder, after=self.model.num_timesteps)
+        self.kept_at = max(saved_steps(self.run.folder), default=0)
+        self.step_limit = self._step_limit()
+        # Finding the policy's tensors costs more than checking them, and only the user's code would replace one.
+        self.fixed_weights = [] if has_outside_code(self.spec) else list(self.model.policy.parameters())
         self.job.confirm_inputs()
         self.interrupts.start_timing()
         self.first_step = self.rollout_start = self.model.num_timesteps
         self.timer.start()
         self.lines.start(self.first_step)
         self.lines.say(f"resumed at step {self.first_step:,}" if self.saved else "started")
+
+    def _step_limit(self) -> int:
+        """Where a run stops although its rollout is not complete.
+
+        Idle steps make rollouts smaller, so a run could pass its budget by almost a whole one. It stops where it would
+        without them, by which time it has had at least as many updates.
+        """
+        if not (self.objects.vec_env.may_idle and self.spec.steps):
+            return NEVER
+        rollout = (self._rollout_length() or 1) * self.spec.n_envs
+        return math.ceil(self.spec.steps / rollout) * rollout
 
     def between_updates(self) -> bool:
         """Evaluates, checkpoints or pauses where that is due, and says whether to go on.
@@ -181,9 +200,9 @@ class Trainer:
         step = self.model.num_timesteps
         self.timer.enter(TrainingPhase.COLLECT)
         check_is_due = crossed_multiple(self.rollout_start, step, _STEPS_BETWEEN_NAN_CHECKS)
-        if check_is_due and not agents.weights_are_finite(self.model):
+        if check_is_due and not agents.are_finite(self.fixed_weights or self.model.policy.parameters()):
             return False
-        self.rollout_start = step
+        self.rollout_start, self.rollout_position = step, 0
         if self.pause is not None:
             self._leave_once_checkable(self.pause, step)
             return True
@@ -198,7 +217,7 @@ class Trainer:
         interrupt = self.interrupts.reason()
         if interrupt is None and self.job.cut_at is not None and step >= self.job.cut_at:
             interrupt = "the search's cut"
-        if self.checkpointer.has_unsaved_steps() and (interrupt or self.checkpointer.is_due()):
+        if self.checkpointer.has_unsaved_steps() and (interrupt or self.checkpointer.is_due() or self._may_stop(step)):
             self._checkpoint()
         # A job whose limit is near from the start still makes one update, or it would be submitted for ever.
         if interrupt and (step > self.first_step or self.interrupts.signal):
@@ -209,13 +228,21 @@ class Trainer:
             self._leave_once_checkable(self.pause, step)
         return True
 
-    def _policy_is_due(self, step: int) -> bool:
-        if not self.save_intervals or step == 0:
+    def _may_stop(self, step: int) -> bool:
+        """Whether the next rollout may reach `step_limit`. A larger budget can then go on only from here."""
+        if self.step_limit == NEVER or self.spec.why_budget_matters():
             return False
-        return any(crossed_multiple(step - self.spec.n_envs, step, every) for every in self.save_intervals)
+        return step + ((self._rollout_length() or 1) - 1) * self.spec.n_envs >= self.step_limit
+
+    def _policy_is_due(self, step: int) -> bool:
+        if not self.save_intervals:
+            return False
+        before = max(step - self.spec.n_envs, self.kept_at)
+        return any(crossed_multiple(before, step, every) for every in self.save_intervals)
 
     def _keep_policy(self, step: int) -> None:
         """Saves the model as it is now, unless it is there already or has diverged."""
+        self.kept_at = step
         path = step_model(self.run.folder, step)
         if path.exists() or not agents.weights_are_finite(self.model):
             return
@@ -237,6 +264,7 @@ class Trainer:
     def after_step(self, infos: Any, dones: Any) -> bool:
         """Records what a step of the envs gave, evaluates if that is due, and says whether to go on."""
         step = self.model.num_timesteps
+        self.rollout_position += 1
         recorder = self.recorder
         episodes = self._take_events(infos) if self.objects.vec_env.pending_events else []
         if recorder.pending:
@@ -253,10 +281,12 @@ class Trainer:
             recorder.segment.flush()
             self.lines.update(step, self.progress.latest_return, self.progress.train_seconds)
         # At a rollout's last step the evaluation waits for the update, so that each step has one policy.
-        if self.evaluation.is_due(step) and not self._ends_rollout(step, dones):
+        if self.evaluation.is_due(step) and not self._ends_rollout(dones):
             self._evaluate()
-        if self._policy_is_due(step) and not self._ends_rollout(step, dones):
+        if self.save_intervals and self._policy_is_due(step) and not self._ends_rollout(dones):
             self._keep_policy(step)
+        if step >= self.step_limit and not self._ends_rollout(dones):
+            self.stop_rules.stop(StopReason.STEPS)
         return self.progress.stop_reason is None
 
     def _take_events(self, infos: Any) -> list[Episode]:
@@ -268,14 +298,18 @@ class Trainer:
             episodes += [self.progress.record_episode(ended.row, ended.reductions) for ended in events.episodes]
         return episodes
 
-    def _ends_rollout(self, step: int, dones: Any) -> bool:
+    def _rollout_length(self) -> int | None:
+        """In steps of the vector env. None if a rollout goes by episodes."""
         if not self.off_policy:
-            length = self.model.n_steps
-        elif self.model.train_freq.unit == TrainFrequencyUnit.STEP:
-            length = self.model.train_freq.frequency
-        else:
+            return self.model.n_steps
+        train_freq = self.model.train_freq
+        return train_freq.frequency if train_freq.unit == TrainFrequencyUnit.STEP else None
+
+    def _ends_rollout(self, dones: Any) -> bool:
+        length = self._rollout_length()
+        if length is None:
             return bool(dones[0])  # Rollouts by episode have one env.
-        return step - self.rollout_start >= length * self.model.n_envs
+        return self.rollout_position >= length
 
     def after_rollout(self, complete: bool) -> None:
         """Counts the rollout, and writes an on-policy algorithm's logs at its interval."""

@@ -1,5 +1,6 @@
 """Compiles each kernel as it is imported, or loads it from a cache that any number of jobs may share."""
 
+import gc
 import hashlib
 import os
 import shutil
@@ -24,6 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Vector = Annotated[np.ndarray, numba.float32[::1]]
 Matrix = Annotated[np.ndarray, numba.float32[:, ::1]]
+# Takes arrays that cannot be written to as well, as an env or a user may give them.
+ConstantMatrix = Annotated[np.ndarray, numba.types.Array(numba.float32, 2, "C", readonly=True)]
 DoubleVector = Annotated[np.ndarray, numba.float64[::1]]
 DoubleMatrix = Annotated[np.ndarray, numba.float64[:, ::1]]
 Integers = Annotated[np.ndarray, numba.int64[::1]]
@@ -37,12 +40,17 @@ NO_VECTOR = np.empty(0, np.float32)
 NO_MATRIX = np.empty((0, 0), np.float32)
 
 
-def kernel(function: F) -> F:
+def in_place_kernel(function: F) -> F:
+    """A kernel that makes no array. Numba then counts no references, which can cost more than a small kernel's work."""
+    return kernel(function, _nrt=False)
+
+
+def kernel(function: F, **options: bool) -> F:
     """Compiles a function for the types that its arguments are annotated with, and no others."""
     hints = get_type_hints(function, include_extras=True)
     del hints["return"]
     signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints.values())
-    compiler: Any = partial(numba.njit, [signature], error_model="numpy")
+    compiler: Any = partial(numba.njit, [signature], error_model="numpy", no_cfunc_wrapper=True, **options)
     folder = cache_folder() / f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
     # Numba raises a RuntimeError for a folder that it cannot write to.
     with suppress(OSError, RuntimeError), _caching_in(folder) if _is_intact(folder) else _caching_anew(folder):
@@ -94,6 +102,7 @@ def _caching_anew(folder: Path) -> Iterator[None]:
         draft = Path(scratch, folder.name)
         with _caching_in(draft):
             yield
+        gc.collect()  # The compiler leaves large cycles, whose memory the next kernel can use.
         (draft / _CHECKSUM).write_bytes(_checksum(draft))
         if not _is_intact(folder):
             shutil.rmtree(folder, ignore_errors=True)

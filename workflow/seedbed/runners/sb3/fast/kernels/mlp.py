@@ -7,11 +7,11 @@ The `tape` keeps the hidden layers' activations, one after another.
 import numpy as np
 from numba.extending import register_jitable
 
-from seedbed.runners.sb3.fast.kernels.compiling import Integers, Matrix, Vector, kernel
+from seedbed.runners.sb3.fast.kernels.compiling import DoubleVector, Integers, Matrix, Vector, in_place_kernel, kernel
+from seedbed.runners.sb3.fast.kernels.products import multiply, multiply_transposed
 
-_FEW_ROWS = 8
 _WIDE = 128
-_ZERO, _ONE, _NO_FLOOR = np.float32(0), np.float32(1), np.float32(-np.inf)
+_ZERO, _ONE = np.float32(0), np.float32(1)
 # tanh(x) is x P(x²) / Q(x²) up to |x| = 9, where float32 rounds it to 1. A minimax fit, with a relative error of 2e-8.
 _TANH_LIMIT = np.float32(9)
 _P1, _P2, _P3, _P4 = np.array([0.133839777, 3.49899305e-3, 2.06612125e-5, 1.34197518e-8], np.float32)
@@ -19,17 +19,8 @@ _Q1, _Q2, _Q3, _Q4 = np.array([0.467172992, 2.58901949e-2, 3.29103341e-4, 7.8047
 
 
 @register_jitable
-def _multiply(left: np.ndarray, right: np.ndarray, product: Matrix) -> None:
-    """For a few rows, as in most output layers, BLAS would spend most of its time on rearranging `right`."""
-    if len(left) > _FEW_ROWS:
-        np.dot(left, right, product)
-        return
-    for row in range(len(left)):
-        np.dot(left[row], right, product[row])
-
-
-@register_jitable
-def _hidden_rows(widths: Integers) -> int:
+def hidden_rows(widths: Integers) -> int:
+    """The number of rows on the tape."""
     rows = 0
     for layer in range(1, len(widths) - 1):
         rows += widths[layer]
@@ -85,7 +76,7 @@ def _apply_tanh(values: Vector) -> None:
         values[index] = x * numerator / denominator
 
 
-@kernel
+@in_place_kernel
 def forward(widths: Integers, weights: Vector, tanh: bool, inputs: Matrix, tape: Vector, outputs: Matrix) -> None:
     """Fills the tape and the outputs."""
     samples = inputs.shape[1]
@@ -98,16 +89,18 @@ def forward(widths: Integers, weights: Vector, tanh: bool, inputs: Matrix, tape:
         bias = weights[bias_start : bias_start + rows]
         activations = tape[taped : taped + rows * samples]
         y = outputs if layer == last else activations.reshape(rows, samples)
-        _multiply(weights[start:bias_start].reshape(rows, columns), x, y)
-        # A floor of 0 is ReLU, in the same pass as the bias.
-        floor = _NO_FLOOR if tanh or layer == last else _ZERO
-        for row in range(rows):
-            shift = bias[row]
-            for sample in range(samples):
-                value = y[row, sample] + shift
-                y[row, sample] = floor if value < floor else value
-        if tanh and layer < last:
+        weight = weights[start:bias_start].reshape(rows, columns)
+        if samples == 1:
+            multiply_transposed(x.reshape(1, columns), weight, y.reshape(1, rows))
+            for row in range(rows):
+                y[row, 0] += bias[row]
+        else:
+            multiply(weight, x, bias, y)
+        if layer < last and tanh:
             _apply_tanh(activations)
+        elif layer < last:
+            for index in range(len(activations)):
+                activations[index] = _ZERO if activations[index] < _ZERO else activations[index]
         x = y
         start = bias_start + rows
         taped += rows * samples
@@ -131,9 +124,9 @@ def backward(
     `latent_grad`, unless it is empty, is added to the gradient at the last hidden layer's activations.
     """
     samples = output_grad.shape[1]
-    ones = np.ones(samples, np.float32)
+    ones = np.ones((1, samples), np.float32)
     last = len(widths) - 2
-    taped = _hidden_rows(widths) * samples
+    taped = hidden_rows(widths) * samples
     end = len(weights)
     grad = output_grad
     for layer in range(last, -1, -1):
@@ -144,7 +137,9 @@ def backward(
         activations = tape[taped - columns * samples : taped]
         x = inputs if layer == 0 else activations.reshape(columns, samples)
         if len(grads):
-            np.dot(grad, ones, grads[bias_start:end])
+            multiply_transposed(ones, grad, grads[bias_start:end].reshape(1, rows))
+        # For a large matrix, BLAS makes better use of the caches.
+        is_wide = min(rows, columns) >= _WIDE
         # In a wide ReLU layer, a quarter to nine tenths of the units are off for every sample.
         skips_units = not tanh and layer < last and columns >= _WIDE
         live = _live_units(grad) if skips_units else widths[:0]
@@ -156,16 +151,19 @@ def backward(
             weight = live_weight
         if len(grads):
             weight_grad = grads[start:bias_start].reshape(rows, columns)
-            _multiply(grad, x.T, weight_grad[: len(grad)])
+            if is_wide:
+                np.dot(grad, x.T, weight_grad[: len(grad)])
+            else:
+                multiply_transposed(grad, x, weight_grad[: len(grad)])
             if skips_units:
                 _spread_rows(weight_grad, live)
+        activation_grad = input_grad if layer == 0 else scratch[: columns * samples].reshape(columns, samples)
+        if is_wide and len(activation_grad):
+            np.dot(weight.T, grad, activation_grad)
+        else:
+            multiply(weight.T, grad, scratch[:0], activation_grad)
         if layer == 0:
-            if len(input_grad):
-                np.dot(weight.T, grad, input_grad)
             return
-
-        activation_grad = scratch[: columns * samples].reshape(columns, samples)
-        np.dot(weight.T, grad, activation_grad)
         if layer == last:
             for row in range(len(latent_grad)):
                 for sample in range(samples):
@@ -182,42 +180,18 @@ def backward(
         taped -= columns * samples
 
 
-@kernel
-def add_input_grad(
-    widths: Integers, weights: Vector, tanh: bool, tape: Vector, scratch: Vector, output_grad: Matrix, total: Matrix
-) -> None:
-    """Adds the gradient at the last inputs to `total`, which has a row for each. It overwrites the tape.
-
-    Samples whose gradient is 0 are left out, as are half of them for each of SAC's critics.
-    """
-    samples = output_grad.shape[1]
-    kept = np.empty(samples, np.int64)
-    count = 0
-    for sample in range(samples):
-        kept[count] = sample
-        count += len(output_grad) > 1 or output_grad[0, sample] != 0
-    if count == 0:
-        return
-    grad = np.empty((len(output_grad), count), np.float32)
-    for row in range(len(grad)):
-        for index in range(count):
-            grad[row, index] = output_grad[row, kept[index]]
-    for row in range(_hidden_rows(widths) if count < samples else 0):
-        source, target = tape[row * samples :], tape[row * count :]
-        for index in range(count):
-            target[index] = source[kept[index]]
-
-    input_grad = np.empty((widths[0], count), np.float32)
-    backward(widths, weights, tanh, input_grad, tape, scratch, grad, grad[:0], scratch[:0], input_grad)
-    for row in range(len(total)):
-        for index in range(count):
-            total[row, kept[index]] += input_grad[row - len(total), index]
-
-
-@kernel
+@in_place_kernel
 def gather_columns(table: Matrix, rows: Integers, columns: Matrix) -> None:
     """Copies these rows of a table into columns."""
-    for sample in range(len(rows)):
-        row = rows[sample]
-        for feature in range(table.shape[1]):
-            columns[feature, sample] = table[row, feature]
+    for feature in range(table.shape[1]):
+        for sample in range(len(rows)):
+            columns[feature, sample] = table[rows[sample], feature]
+
+
+@in_place_kernel
+def fill_permutation(uniforms: DoubleVector, order: Integers) -> None:
+    """Fisher and Yates's shuffle of the numbers from 0 on, with a uniform number in [0, 1) for each."""
+    for index in range(len(order)):
+        other = int(uniforms[index] * (index + 1))
+        order[index] = order[other]
+        order[other] = index

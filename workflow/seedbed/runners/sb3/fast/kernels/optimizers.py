@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from seedbed.runners.sb3.fast.kernels.compiling import Vector, kernel
+from seedbed.runners.sb3.fast.kernels.compiling import Vector, in_place_kernel, kernel
 
 _NEGLIGIBLE = np.float32(1e-32)
 
@@ -26,7 +26,7 @@ def clip_norm(grads: Vector, max_norm: float) -> None:
             grads[index] *= factor
 
 
-@kernel
+@in_place_kernel
 def adam(
     weights: Vector,
     grads: Vector,
@@ -58,7 +58,7 @@ def adam(
         weights[index] = kept * weight - step_size * mean / (np.sqrt(square) + epsilon)
 
 
-@kernel
+@in_place_kernel
 def rmsprop(
     weights: Vector,
     grads: Vector,
@@ -81,7 +81,7 @@ def rmsprop(
         weights[index] = weight - step_size * grad / (np.sqrt(square) + epsilon)
 
 
-@kernel
+@in_place_kernel
 def polyak(weights: Vector, targets: Vector, tau: float) -> None:
     """Moves a target network's weights towards the trained ones."""
     kept, taken = np.float32(1 - tau), np.float32(tau)

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from seedbed.runners.sb3.fast.kernels.compiling import DoubleMatrix, DoubleVector, Matrix, Vector, kernel
+from seedbed.runners.sb3.fast.kernels.compiling import DoubleMatrix, DoubleVector, Matrix, Vector, in_place_kernel
 
 
-@kernel
+@in_place_kernel
 def generalised_advantages(
     rewards: Matrix,
     values: Matrix,
@@ -40,13 +40,13 @@ def _mean_and_squared_deviations(values: np.ndarray) -> tuple[float, float]:
     return mean, deviations
 
 
-@kernel
+@in_place_kernel
 def squared_deviations(values: Vector) -> float:
     """The sum of the squared distances from the mean."""
     return _mean_and_squared_deviations(values)[1]
 
 
-@kernel
+@in_place_kernel
 def standardise(values: Vector) -> None:
     """Gives the values a mean of 0 and a standard deviation of 1, in place."""
     mean, deviations = _mean_and_squared_deviations(values)
@@ -69,7 +69,7 @@ def _clipped(value: float, limit: float) -> float:
     return limit if value > limit else -limit if value < -limit else value
 
 
-@kernel
+@in_place_kernel
 def normalise_observations(
     rows: DoubleMatrix,
     learns: bool,
@@ -89,18 +89,25 @@ def normalise_observations(
             normalised[row, column] = _clipped((rows[row, column] - means[column]) / std, limit)
 
 
-@kernel
-def add_to_returns(
-    rewards: Vector, gamma: float, returns: DoubleVector, count: float, mean: float, variance: float
+@in_place_kernel
+def normalise_rewards(
+    rewards: Vector,
+    learns: bool,
+    gamma: float,
+    returns: DoubleVector,
+    count: float,
+    mean: float,
+    variance: float,
+    scales: bool,
+    epsilon: float,
+    limit: float,
 ) -> tuple[float, float]:
-    """Updates each env's discounted return in place, and returns the returns' new mean and variance."""
-    for env in range(len(rewards)):
-        returns[env] = gamma * returns[env] + rewards[env]
-    return _moments_with(returns, count, mean, variance)
-
-
-@kernel
-def normalise_rewards(rewards: Vector, variance: float, limit: float) -> None:
-    """Divides by the standard deviation and clips, in place."""
-    for env in range(len(rewards)):
-        rewards[env] = _clipped(rewards[env] / math.sqrt(variance), limit)
+    """VecNormalize's step for the rewards and each env's discounted return, in place. Gives the returns' moments."""
+    if learns:
+        for env in range(len(rewards)):
+            returns[env] = gamma * returns[env] + rewards[env]
+        mean, variance = _moments_with(returns, count, mean, variance)
+    if scales:
+        for env in range(len(rewards)):
+            rewards[env] = _clipped(rewards[env] / math.sqrt(variance + epsilon), limit)
+    return mean, variance

@@ -7,13 +7,13 @@ from seedbed.runners.sb3.fast.kernels.compiling import Integers, Matrix, Vector,
 
 @kernel
 def gather_outcomes(
-    rewards: Matrix, dones: Matrix, timeouts: Matrix, places: Integers, gamma: float, outcomes: Matrix
+    stored: Matrix, dones: Matrix, timeouts: Matrix, places: Integers, gamma: float, rewards: Vector, discounts: Vector
 ) -> None:
-    """Fills a row of rewards and a row of discounts from a replay buffer, whose steps and envs `places` counts."""
+    """Fills in rewards and discounts from a replay buffer, whose steps and envs `places` counts."""
     for sample in range(len(places)):
-        step, env = divmod(places[sample], rewards.shape[1])
-        outcomes[0, sample] = rewards[step, env]
-        outcomes[1, sample] = gamma * (1 - dones[step, env] * (1 - timeouts[step, env]))
+        step, env = divmod(places[sample], stored.shape[1])
+        rewards[sample] = stored[step, env]
+        discounts[sample] = gamma * (1 - dones[step, env] * (1 - timeouts[step, env]))
 
 
 @kernel

@@ -1,0 +1,72 @@
+"""The shortcuts in a step of separate envs change nothing that a run sees."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from stable_baselines3.common.env_util import make_vec_env
+
+from helpers import planned
+from seedbed.runners.sb3.envs.building import training_envs
+from seedbed.runners.sb3.envs.faults import EnvFaultError
+from seedbed.runners.sb3.spec import Sb3Spec
+
+
+def envs_without_infos(env, n_envs):
+    spec = Sb3Spec.of(planned({"algo": "a2c", "n_envs": n_envs}, env).spec)
+    envs = training_envs(spec)
+    envs.builds_infos = False
+    envs.start_checkpoints({}, has_outside_code=False)
+    return envs
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
+@pytest.mark.parametrize("limit", [1, 3, 15])
+def test_steps_without_infos_equal_those_of_sb3(env_id, limit):
+    ours = envs_without_infos({"id": env_id, "kwargs": {"max_episode_steps": limit}}, 3)
+    theirs = make_vec_env(env_id, 3, env_kwargs={"max_episode_steps": limit})
+    ours.independent_seeds = False
+    assert ours.seed(5) == theirs.seed(5)
+    np.testing.assert_array_equal(ours.reset(), theirs.reset())
+    theirs.action_space.seed(0)
+    for _ in range(60):
+        actions = np.array([theirs.action_space.sample() for _ in range(3)])
+        (*arrays, infos), (*expected, expected_infos) = ours.step(actions), theirs.step(actions)
+        np.testing.assert_equal(arrays, expected)
+        ended = {each.env_index: each.row for events in ours.take_events() for each in events.episodes}
+        assert list(ended) == np.flatnonzero(expected[2]).tolist()
+        for index, row in ended.items():
+            info = expected_infos[index]
+            assert row == {"return": info["episode"]["r"], "length": info["episode"]["l"]}
+            for key in ("terminal_observation", "TimeLimit.truncated"):
+                np.testing.assert_equal(infos[index][key], info[key])
+
+
+class Echo(gym.Env):
+    """Its last number is infinite after the action 1."""
+
+    observation_space = spaces.Box(-1, 1, (20,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(20, np.float32), {}
+
+    def step(self, action):
+        return np.float32([0] * 19 + [np.inf if action else 1e30]), 0.0, False, False, {}
+
+
+def test_a_fault_among_many_copies_is_placed_within_its_own():
+    envs = envs_without_infos(f"{__name__}.Echo", 4)
+    envs.reset()
+    envs.step(np.array([0, 0, 0, 0]))
+    with pytest.raises(EnvFaultError, match=r"Echo.step returned inf in observation\[19\] at step 2 of an episode"):
+        envs.step(np.array([0, 0, 1, 0]))
+
+
+@pytest.mark.parametrize(("wrappers", "stands_still"), [([], True), (["gymnasium.wrappers.FlattenObservation"], False)])
+def test_a_retired_copy_stands_still_only_if_it_is_known_to_share_nothing(wrappers, stands_still):
+    envs = envs_without_infos({"id": "CartPole-v1", "wrappers": wrappers}, 2)
+    before = envs.reset()
+    envs.retire(0)
+    after, *_ = envs.step(np.array([0, 0]))
+    assert (before == after).all(axis=1).tolist() == [stands_still, False]

@@ -1,0 +1,1 @@
+"""`command:` trains a run with the user's own script, in any interpreter."""

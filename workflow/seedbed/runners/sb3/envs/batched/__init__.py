@@ -1,0 +1,1 @@
+"""`batched: true`: envs that step all of their copies in one call."""

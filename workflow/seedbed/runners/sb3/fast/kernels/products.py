@@ -1,0 +1,194 @@
+"""Products of small matrices, in tiles that stay in the processor's vector registers.
+
+BLAS would spend as long on rearranging such matrices as on multiplying them. Numba has no vector type, so the tiles
+are written in LLVM's instructions. A tile that reaches past the last row repeats that row.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, register_jitable
+
+from seedbed.runners.sb3.fast.kernels.compiling import Matrix, Vector
+
+_chosen_features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = (get_host_cpu_features() if _chosen_features is None else _chosen_features).split(",")
+# The numbers in a register, and the registers in each of a tile's rows.
+_LANES, _VECTORS = (16, 4) if "+avx512f" in _FEATURES else (8, 2) if "+avx" in _FEATURES else (4, 4)
+_ROWS = 4
+_FLOAT, _INT32, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+_REGISTER = ir.VectorType(_FLOAT, _LANES)
+
+
+class _Instructions:
+    """Writes the instructions of a tile. Arrays are given by their position among the tile's arguments."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.builder = builder
+        self._context = context
+        self._types = signature.args
+        *arrays, self.row, self.column = arguments
+        self._arrays = [
+            context.make_array(kind)(context, builder, array) for kind, array in zip(self._types, arrays, strict=False)
+        ]
+
+    def size(self, array: int, axis: int) -> Any:
+        return self.builder.extract_value(self._arrays[array].shape, axis)
+
+    def rows(self, array: int, first: Any, count: int) -> list[Any]:
+        """The indices of `count` rows from the first on, none of them past the array's last."""
+        builder = self.builder
+        last = builder.sub(self.size(array, 0), _INDEX(1))
+        indices = [builder.add(first, _INDEX(offset)) for offset in range(count)]
+        return [builder.select(builder.icmp_signed("<", index, last), index, last) for index in indices]
+
+    def pointer(self, array: int, *indices: Any) -> Any:
+        return cgutils.get_item_pointer(self._context, self.builder, self._types[array], self._arrays[array], indices)
+
+    def pick(self, first: Any, second: Any, lanes: Any) -> Any:
+        """A vector of these lanes of two others."""
+        return self.builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(lanes))(list(lanes)))
+
+    def repeat(self, value: Any, lanes: int = _LANES) -> Any:
+        single = self.builder.insert_element(ir.VectorType(value.type, 1)(None), value, _INT32(0))
+        return self.pick(single, single, [0] * lanes)
+
+    def mask(self, array: int, column: Any, lanes: int = _LANES) -> Any:
+        """Which of the lanes from a column on lie within the array."""
+        remaining = self.builder.trunc(self.builder.sub(self.size(array, 1), column), _INT32)
+        offsets = ir.VectorType(_INT32, lanes)(list(range(lanes)))
+        return self.builder.icmp_signed("<", offsets, self.repeat(remaining, lanes))
+
+    def load(self, array: int, row: Any, column: Any, mask: Any) -> Any:
+        pointer = self.builder.bitcast(self.pointer(array, row, column), _REGISTER.as_pointer())
+        if mask is None:
+            return self.builder.load(pointer, align=4)
+        return self._call(f"masked.load.v{_LANES}f32.p0", _REGISTER, pointer, _INT32(4), mask, _REGISTER(None))
+
+    def store(self, vector: Any, array: int, row: Any, column: Any, mask: Any) -> None:
+        pointer = self.builder.bitcast(self.pointer(array, row, column), vector.type.as_pointer())
+        if mask is None:
+            self.builder.store(vector, pointer, align=4)
+        else:
+            self._call(f"masked.store.v{vector.type.count}f32.p0", ir.VoidType(), vector, pointer, _INT32(4), mask)
+
+    def add_products(self, sums: list[list[Any]], lefts: list[Any], rights: list[Any]) -> None:
+        """Adds the product of each pair of vectors to its variable in `sums`."""
+        for row, left in zip(sums, lefts, strict=True):
+            for total, right in zip(row, rights, strict=True):
+                added = self._call(f"fmuladd.v{_LANES}f32", _REGISTER, left, right, self.builder.load(total))
+                self.builder.store(added, total)
+
+    def _call(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
+        return self.builder.call(function, arguments)
+
+
+def _tile(write: Callable[..., None], *shape: int) -> Any:
+    """A function for kernels, which fills the product's tile that starts at a row and a column."""
+
+    def generate(*arguments: Any) -> None:
+        write(_Instructions(*arguments), *shape)
+
+    def tile(_: Any, left: Any, right: Any, bias: Any, product: Any, row: Any, column: Any) -> Any:
+        return numba.void(left, right, bias, product, numba.int64, numba.int64), generate
+
+    return intrinsic(tile)
+
+
+_LEFT, _RIGHT, _BIAS, _PRODUCT = range(4)
+
+
+def _write_outer_products(code: _Instructions, height: int, vectors: int) -> None:
+    """Each lane is a column of the product. Unless the tile is of full width, it may reach past the last column."""
+    builder = code.builder
+    rows = code.rows(_LEFT, code.row, height)
+    columns = [builder.add(code.column, _INDEX(vector * _LANES)) for vector in range(vectors)]
+    masks = [None] * (vectors - 1) + [None if vectors == _VECTORS else code.mask(_RIGHT, columns[-1])]
+    sums = [[cgutils.alloca_once_value(builder, _REGISTER(None)) for _ in columns] for _ in rows]
+    with builder.if_then(cgutils.is_not_null(builder, code.size(_BIAS, 0))):
+        for row, totals in zip(rows, sums, strict=True):
+            for total in totals:
+                builder.store(code.repeat(builder.load(code.pointer(_BIAS, row))), total)
+    with cgutils.for_range(builder, code.size(_LEFT, 1)) as loop:
+        lefts = [code.repeat(builder.load(code.pointer(_LEFT, row, loop.index))) for row in rows]
+        code.add_products(
+            sums, lefts, [code.load(_RIGHT, loop.index, *each) for each in zip(columns, masks, strict=True)]
+        )
+    for row, totals in zip(rows, sums, strict=True):
+        for column, mask, total in zip(columns, masks, totals, strict=True):
+            code.store(builder.load(total), _PRODUCT, row, column, mask)
+
+
+def _write_inner_products(code: _Instructions, height: int, width: int) -> None:
+    """Each register is one number of the product, whose lanes are added up at the end."""
+    builder = code.builder
+    rows, others = code.rows(_LEFT, code.row, height), code.rows(_RIGHT, code.column, width)
+    sums = [[cgutils.alloca_once_value(builder, _REGISTER(None)) for _ in others] for _ in rows]
+
+    def add_from(start: Any, mask: Any) -> None:
+        lefts = [code.load(_LEFT, row, start, mask) for row in rows]
+        code.add_products(sums, lefts, [code.load(_RIGHT, row, start, mask) for row in others])
+
+    length = code.size(_LEFT, 1)
+    whole = builder.and_(length, _INDEX(-_LANES))
+    with cgutils.for_range_slice(builder, _INDEX(0), whole, _INDEX(_LANES)) as (start, _):
+        add_from(start, None)
+    with builder.if_then(builder.icmp_signed("<", whole, length)):
+        add_from(whole, code.mask(_LEFT, whole))
+
+    # Each round adds neighbouring lanes, and so halves the number of vectors.
+    vectors = [builder.load(total) for totals in sums for total in totals]
+    evens, odds = range(0, 2 * _LANES, 2), range(1, 2 * _LANES, 2)
+    while len(vectors) * _LANES > height * width:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [builder.fadd(code.pick(*pair, evens), code.pick(*pair, odds)) for pair in pairs]
+    piece = min(width, _LANES)
+    for start in range(0, height * width, piece):
+        vector, lane = vectors[start // _LANES], start % _LANES
+        column = builder.add(code.column, _INDEX(start % width))
+        numbers = code.pick(vector, vector, range(lane, lane + piece))
+        code.store(numbers, _PRODUCT, rows[start // width], column, code.mask(_PRODUCT, column, piece))
+
+
+_wide_tile = _tile(_write_outer_products, _ROWS, _VECTORS)
+_medium_tile = _tile(_write_outer_products, _ROWS, 3)
+_narrow_tile = _tile(_write_outer_products, 2 * _ROWS, 1)
+_square_tile = _tile(_write_inner_products, _ROWS, _VECTORS)
+_row_tile = _tile(_write_inner_products, 1, _ROWS * _VECTORS)
+
+
+@register_jitable
+def multiply(left: np.ndarray, right: Matrix, bias: Vector, product: Matrix) -> None:
+    """`left` times `right`, plus a bias for each row unless that is empty. `left` may be a transposed view."""
+    rows, columns = product.shape
+    whole = columns - columns % (_VECTORS * _LANES)
+    for column in range(0, whole, _VECTORS * _LANES):
+        for row in range(0, rows, _ROWS):
+            _wide_tile(left, right, bias, product, row, column)
+    if 2 * _LANES < columns - whole <= 3 * _LANES:
+        for row in range(0, rows, _ROWS):
+            _medium_tile(left, right, bias, product, row, whole)
+        return
+    for column in range(whole, columns, _LANES):
+        for row in range(0, rows, 2 * _ROWS):
+            _narrow_tile(left, right, bias, product, row, column)
+
+
+@register_jitable
+def multiply_transposed(left: Matrix, right: Matrix, product: Matrix) -> None:
+    """`left` times the transpose of `right`."""
+    rows, columns = product.shape
+    whole = rows - rows % _ROWS
+    for row in range(0, whole, _ROWS):
+        for column in range(0, columns, _VECTORS):
+            _square_tile(left, right, product, product, row, column)
+    for row in range(whole, rows):
+        for column in range(0, columns, _ROWS * _VECTORS):
+            _row_tile(left, right, product, product, row, column)
