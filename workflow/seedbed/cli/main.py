@@ -84,7 +84,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command("upgrade", "upgrade.upgrade", "bring this folder and its runs to this release", reads_config=True)
     add("--yes", "-y", action="store_true", help="take changed defaults and newer files, although runs train again")
-    add("--keep-runs", action="store_true", help="keep runs whose data or modules have only a newer date")
+    add("--keep-runs", action="store_true", help="keep runs that may be wrong, with a warning in the report")
 
     add = command("verify", "verify.verify", "train runs again from nothing and compare", reads_config=True)
     choice_of_runs(add)

@@ -1,4 +1,7 @@
-"""Tells a run whose steps have stopped from one that is busy with something long."""
+"""Tells a run whose steps have stopped from one that is busy with something long.
+
+The run's own job measures the time, so the clocks of a cluster's nodes need not agree.
+"""
 
 from contextlib import suppress
 

@@ -241,6 +241,7 @@ def _batched_core(spec: Sb3Spec, count: int, seed: int, is_training: bool) -> Co
         batch = make_batch(spec, count, env_seed(seed, 0, independent=is_training))
         core = BatchedVecEnv(batch, spec.info, is_training, max_steps)
         if isinstance(batch.layers()[-1], AsyncVectorEnv | SubprocVecEnv):
+            # A Ctrl-C before this ends the workers, and the run then pauses without a new checkpoint.
             core.set_attr("seedbed_ignore_interrupts", ignore_interrupts)
             core.env_method("seedbed_ignore_interrupts")
     ping(Activity.OTHER)
