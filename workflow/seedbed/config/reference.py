@@ -1,8 +1,10 @@
 """Generates the JSON schema and the reference page. `make schema` writes both."""
 
+import inspect
 import json
 import re
 from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -18,6 +20,7 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     common.EvaluationConfig,
     common.Checkpoint,
     common.Stop,
+    common.CodeKeys,
     envs.Env,
     envs.ThresholdConfig,
     envs.EnvTest,
@@ -62,7 +65,7 @@ def reference_text() -> str:
         "# Config reference",
         "",
         "Generated from the config's models by `make schema`. [Configuration](configuration.md) explains how keys",
-        "combine. A blank default means that the key is unset or empty.",
+        "combine. A blank default means unset or empty.",
     ]
     for model in _PAGE_ORDER:
         lines += _section(model)
@@ -72,22 +75,27 @@ def reference_text() -> str:
 def _section(model: type[BaseModel]) -> list[str]:
     introduction = str(model.__doc__)
     own_fields = model.model_fields
-    base = _documented_base(model)
-    if base is not None:
-        introduction += f" It also takes the keys of {_link(base)}."
-        own_fields = {name: field for name, field in own_fields.items() if name not in base.model_fields}
+    if bases := [base for base in _PAGE_ORDER if base in model.__bases__]:
+        introduction += f" It also takes the keys of {' and '.join(map(_link, bases))}."
+        # A key that the model declares again has another meaning there.
+        own_fields = {name: field for name, field in own_fields.items() if name in inspect.get_annotations(model)}
     lines = ["", f"## {_title(model)}", "", introduction, "", "| Key | Default | Meaning |", "|---|---|---|"]
     for name, field in own_fields.items():
-        lines.append(f"| `{name}` | {_default(field)} | {_meaning(field)} |")
+        # A docstring ends with the default where that depends on other keys.
+        meaning, _, described_default = _description(field).partition("Default: ")
+        default = described_default.removesuffix(".") or _default(field)
+        choices = [f"`{choice}`" for choice in _choices(field.annotation)]
+        if any(choice not in meaning for choice in choices):
+            meaning = f"{meaning.strip()} Choices: {', '.join(choices)}."
+        lines.append(f"| `{name}` | {default} | {meaning.strip()} |")
     return lines
 
 
-def _documented_base(model: type[BaseModel]) -> type[BaseModel] | None:
-    """The nearest base class that has a section of its own."""
-    for base in model.__mro__[1:]:
-        if issubclass(base, BaseModel) and base in _PAGE_ORDER:
-            return base
-    return None
+def _choices(annotation: Any) -> list[str]:
+    """The words that a type allows, at any depth."""
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
 
 
 def _title(model: type[BaseModel]) -> str:
@@ -104,12 +112,12 @@ def _default(field: FieldInfo) -> str:
         return "required"
     if isinstance(field.default, BaseModel) or field.default in (None, {}, []):
         return ""
-    return f"`{json.dumps(field.default)}`"
+    return f"`{field.default if isinstance(field.default, str) else json.dumps(field.default)}`"
 
 
-def _meaning(field: FieldInfo) -> str:
-    """The field's docstring, with a link for each "See Model."."""
-    meaning = field.description or ""
+def _description(field: FieldInfo) -> str:
+    """The field's docstring as a table's cell, with a link for each "See Model."."""
+    meaning = (field.description or "").replace("\n", " ").replace("|", "\\|")
     for model in _PAGE_ORDER:
         for see in ("See", "see"):
             meaning = meaning.replace(f"{see} {_title(model)}.", f"{see} {_link(model)}.")

@@ -30,12 +30,12 @@ def _resources(given: dict[str, Any]) -> dict[str, Any]:
 
 
 class Noise(Section):
-    """Action noise for DDPG, TD3, SAC and their kin."""
+    """Action noise for algorithms such as DDPG, TD3 and SAC."""
 
     type: Literal["normal", "ornstein-uhlenbeck"] = "normal"
-    """The kind of noise."""
+    """`normal` or `ornstein-uhlenbeck`."""
     std: Positive = 0.1
-    """Its standard deviation, on actions scaled to -1..1."""
+    """Standard deviation, on actions scaled to -1..1."""
 
 
 class Normalize(Section):
@@ -52,7 +52,7 @@ class Normalize(Section):
     gamma: Share | None = None
     """Discount of the running return. Default: the agent's."""
     epsilon: Positive = 1e-8
-    """Keeps the division safe."""
+    """Added to the variance."""
     norm_obs_keys: list[str] | None = None
     """Keys of a dict observation to normalise. Default: all."""
 
@@ -74,23 +74,23 @@ def _device(device: str) -> str:
 
 
 class AgentSettings(CodeKeys, BudgetKeys, RunnerKeys):
-    """The keys of an agent. Each may also stand under `per_env` and in `sweep`."""
+    """An agent's settings, also for `per_env` and `sweep`."""
 
     algo: Text | None = None
     """An SB3 or sb3-contrib algorithm (not ARS), a subclass's import path, or `fixed`. Default: the entry's name."""
     policy: Text | None = None
-    """An SB3 policy name or an import path; for `fixed` also `random` or a `model.zip`. Default: the MLP policy. For a
-    `command`, the import path of a function `load_policy(folder, env)`, whose policy Seedbed then evaluates."""
+    """An SB3 policy name or an import path; for `fixed` also `random` or a `model.zip`. For a `command`, the import
+    path of a function `load_policy(folder, env)`. Default: the MLP policy."""
     params: dict[str, Any] = {}
-    """Arguments of the algorithm. `lin_X` falls from X to 0 over the budget."""
+    """Arguments of the algorithm."""
     n_envs: Count = 1
     """Env copies that collect experience."""
     vec_env: Literal["dummy", "subprocess"] = "dummy"
-    """Whether the copies share the trainer's process or each have their own."""
+    """`dummy` steps the copies in the trainer's process, and `subprocess` each in its own."""
     normalize: Annotated[Normalize | None, BeforeValidator(_normalize, json_schema_input_type=Normalize | bool)] = None
     """`true`, or see Normalize. With `CnnPolicy`, only rewards are normalised."""
     env_kwargs: dict[str, Any] = {}
-    """Arguments of the env for this agent alone, such as the kind of observation."""
+    """Arguments of the env for this agent alone."""
     wrappers: Calls = []
     """Gymnasium wrappers that are part of the agent: returns are measured inside them."""
     vec_wrappers: Calls = []
@@ -102,7 +102,7 @@ class AgentSettings(CodeKeys, BudgetKeys, RunnerKeys):
     callbacks: Calls = []
     """SB3 callbacks. Their attributes are checkpointed."""
     writers: Writers = []
-    """Where statistics go beside TensorBoard and the live CSV: `wandb`, `mlflow`, or classes of your own."""
+    """More outputs for logged values: `wandb`, `mlflow`, or your own classes."""
     required_fields: Texts = []
     """The live CSV writes no row until one has all these keys."""
     log_interval: Count | None = None
@@ -114,13 +114,13 @@ class AgentSettings(CodeKeys, BudgetKeys, RunnerKeys):
     torch_threads: Count = 1
     """Threads for the networks. The weights depend on it."""
     zoo: bool | str = False
-    """`true` takes RL Zoo's tuned settings; a path, a YAML or Python file in its format, or a saved `config.yml`."""
+    """`true` for RL Zoo's tuned settings, or the path of a file in its format."""
     zoo_entry: Text | None = None
-    """The entry to take, in place of the env's own."""
+    """The Zoo's entry to take. Default: the env's."""
     init_from: InitFrom | None = None
     """A `model.zip` to start from, which may hold `{seed}`; or another agent, see Stage."""
     save_every: Count | None = None
-    """Steps between the policies that are kept in `models/`. It changes no result."""
+    """Steps between the policies kept in `models/`."""
     resources: Annotated[dict[str, int | float | str | None], AfterValidator(_resources)] = {}
     """Snakemake's resources for one run, such as `mem_mb`, `runtime` or `gpu`. `pack: N` puts N runs in one job."""
 
@@ -129,9 +129,9 @@ class Agent(AgentSettings):
     """An entry of `agents`."""
 
     only: Texts | None = None
-    """The envs that this agent trains on. Default: all."""
+    """The envs to train on. Default: all."""
     per_env: dict[str, AgentSettings] = {}
-    """Settings for one env."""
+    """Overrides, by env."""
     sweep: Sweep = {}
     """Dotted keys with lists of values. Each combination becomes an agent."""
     tune: Tune | None = None

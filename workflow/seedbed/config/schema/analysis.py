@@ -66,11 +66,11 @@ class Analysis(Section):
     smooth: Count = 1
     """Window of a trailing mean, in a run's logged points."""
     x: Literal["step", "seconds"] = "step"
-    """What curves are drawn against. `seconds` is training time."""
+    """The curves' x axis: `step`, or `seconds` of training."""
     interval: Literal["auto", "t", "percentile", "bounded"] = "auto"
     """How [95% intervals](statistics.md) are made. `auto` is `t`, but `bounded` where runs crowd a bound or all tie."""
     band: BandKind = "ci"
-    """What a curve's band shows: the 95% interval, ± a standard error or deviation, or the lowest to highest run."""
+    """A curve's band: the 95% interval (`ci`), ± a standard error (`se`) or deviation (`sd`), or all runs (`range`)."""
     baseline: Text | None = None
     """Compares every agent with this one, in place of all pairs."""
     show_runs: bool = False

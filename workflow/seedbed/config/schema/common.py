@@ -132,7 +132,7 @@ Sweep = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], AfterVal
 
 
 class EvaluationConfig(Section):
-    """Evaluation runs at step 0, every so many steps and at the end, on envs with seeds of their own."""
+    """Runs are evaluated at step 0, periodically and at the end, on separately seeded envs."""
 
     every: CountOrZero = 10_000
     """Env steps between evaluations. 0 evaluates only at the start and the end."""
@@ -143,7 +143,7 @@ class EvaluationConfig(Section):
     deterministic: bool = True
     """Whether the policy takes its most likely action."""
     n_envs: Count = 10
-    """Most env copies that play at once. Lower it for costly envs. An env that ignores its seed has one."""
+    """The most env copies that play at once. Lower it for costly envs."""
     max_episode_steps: Count = 200_000
     """Cuts an evaluation episode that never ends."""
 
@@ -156,7 +156,7 @@ class Checkpoint(Section):
     every_steps: Count | None = None
     """Env steps between checkpoints."""
     keep: Count = 2
-    """Checkpoints kept while a run trains. With 2, a damaged one has another behind it."""
+    """Checkpoints kept while a run trains, in case the newest is damaged."""
 
 
 class Stop(Section):
@@ -165,18 +165,18 @@ class Stop(Section):
     at_threshold: bool = False
     """Stops at the first evaluation that meets the env's `threshold`."""
     max_seconds: Positive | None = None
-    """Stops after this much training time, summed over segments. It may be the only budget."""
+    """Stops after this much training time, summed over resumes. It may be the only budget."""
 
 
 class BudgetKeys(Section):
-    """Keys that may stand at the top level, on an env, on an agent and under `per_env`."""
+    """Keys for the top level, an env or an agent."""
 
     seeds: Seeds | None = None
     """A count (5 means 0 to 4) or a list. Default: 5."""
     steps: Count | None = None
     """Env steps per run."""
     env_seeds: Literal["sb3", "independent"] | None = None
-    """With `sb3`, env k of seed s gets the seed s + k. Default: `independent` if `n_envs` is above 1."""
+    """`sb3` seeds env k with the run's seed + k; `independent` with a hash. Default: `independent` if `n_envs` > 1."""
     evaluation: EvaluationConfig = EvaluationConfig()
     """See Evaluation."""
     checkpoint: Checkpoint = Checkpoint()
@@ -186,9 +186,9 @@ class BudgetKeys(Section):
 
 
 class CodeKeys(Section):
-    """Keys that say when a change to the user's code or data makes a new run."""
+    """Keys for an env, an agent or a game that say [which edits train again](editing.md)."""
 
     depends_on: Texts = []
     """Files or folders whose content decides training, such as data that your env reads."""
     code_version: Text | None = None
-    """A label that stands in for the hash of your code, so that edits train nothing until you change it."""
+    """A label in place of your code's hash. Edits train nothing until you change it."""

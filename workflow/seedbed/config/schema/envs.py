@@ -47,17 +47,17 @@ class EnvTest(Section):
     id: Text | None = None
     """Another Gymnasium id to play on. It gets the env's `wrappers`, but not its `kwargs`."""
     entry_point: ImportPath | None = None
-    """Another env class or function of yours, in place of `id`."""
+    """Your own env class or function, in place of `id`."""
     kwargs: dict[str, Any] = {}
     """Replaces these arguments of the env."""
     wrappers: Calls = []
     """More wrappers, outside the env's own and inside the agent's."""
     episodes: Count | None = None
-    """Default: `evaluation.final_episodes`."""
+    """Episodes to play. Default: `evaluation.final_episodes`."""
     model: Literal["final", "best"] = "final"
-    """Which of the run's models plays."""
+    """The `final` or the `best` model."""
     deterministic: bool | None = None
-    """Default: `evaluation.deterministic`."""
+    """Takes the most likely action. Default: `evaluation.deterministic`."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -84,27 +84,27 @@ class Env(CodeKeys, BudgetKeys):
     entry_point: ImportPath | None = None
     """Your own env class or function, in place of `id`."""
     preset: Literal["atari", "minigrid", "none"] | None = None
-    """The usual preprocessing and evaluation for each agent; `none` for no preset. Default: by the id."""
+    """[Standard preprocessing](atari.md): `atari`, `minigrid` or `none`. Default: by the id."""
     kwargs: dict[str, Any] = {}
     """Arguments of the env."""
     wrappers: Calls = []
     """Gymnasium wrappers that are part of the task: returns are measured outside them."""
     own_process: bool = False
-    """Gives each copy of the env a process of its own, for a simulator that has one world a process."""
+    """Gives each copy of the env its own process."""
     batched: bool = False
     """Steps all copies in one call: the id's own vector env, or one from `entry_point(num_envs, **kwargs)`."""
     replay: bool = True
-    """False takes no steps only to check the env or to resume it, as on a robot or a paid service."""
+    """`false` avoids extra env steps for checks and resumes, as on a robot or a paid service."""
     score_range: Annotated[list[Number], AfterValidator(_score_range)] | None = None
     """The scores that map to 0 and 1 in statistics across envs. It is only a scale."""
     bounds: Bounds | None = None
-    """What a return cannot pass, such as `[0, 500]` or `[null, 0]`. Default: those of a stock Gymnasium env."""
+    """The lowest and highest possible return, such as `[0, 500]` or `[null, 0]`. Default: a stock env's."""
     score: MetricOrTag | None = None
     """The headline metric on this env; see Metric. Default: the top level's."""
     margin: Positive | None = None
     """The `margin` of `decide` on this env."""
     info: dict[str, Literal["sum", "mean", "last", "min", "max", "ignore"]] = {}
-    """How each `info` key (globs allowed) is reduced per episode. Default: `max` for a flag, `last` for a total."""
+    """How each `info` key (globs allowed) is reduced per episode. Default: [by the key](own-code.md#info-keys)."""
     threshold: ThresholdOrNumber | None = None
     """See Threshold."""
     tests: dict[str, EnvTest] = {}

@@ -26,7 +26,7 @@ from seedbed.config.validation import InvalidKeyError, name_problem
 
 
 class RoleConfig(AgentSettings):
-    """One side of a game: the keys of an agent, and these."""
+    """One side of a game."""
 
     initial: Texts = []
     """Members to begin with: model files, import paths of scripted policies, or `random`."""
@@ -94,7 +94,7 @@ class GameConfig(CodeKeys):
     deterministic: bool = False
     """Whether members take their most likely action, as opponents and in payoff cells."""
     replay: bool = True
-    """As on an env."""
+    """See Env."""
     payoff: Payoff = Payoff()
     """See Payoff."""
 
@@ -122,7 +122,7 @@ class Config(BudgetKeys):
     results_dir: Text = "results"
     """The folder of all experiments."""
     store_dir: Text | None = None
-    """The run store. Default: `.store` in `results_dir`."""
+    """Where trained runs are kept. Default: `.store` in `results_dir`."""
     envs: Annotated[
         dict[str, Env], BeforeValidator(_entries, json_schema_input_type=dict[str, Env | None] | list[str])
     ] = {}

@@ -9,7 +9,7 @@ from seedbed.config.schema.metrics import MetricOrTag
 
 
 class LogKeys(Section):
-    """The keys that say how logs are read, in an import and under a command's `logs`."""
+    """How an import's or a script's logs are read."""
 
     tags: dict[str, Text] = {}
     """Renames, from old to new. A `*` in the new name repeats what the old one's matched."""
@@ -54,7 +54,7 @@ class Import(LogKeys):
     run: Text | None = None
     """A pattern for the `run` column, where `path` is a table of many runs, as `seedbed export` writes."""
     split: dict[Literal["env", "agent", "seed"], Text | None] = {}
-    """The columns that name a row's env, agent and seed, if they have no usual names. `null` says that none does."""
+    """The columns for `env`, `agent` and `seed`, if they have unusual names. `null` means no such column."""
     columns: Text | None = None
     """A pattern for the names in a table with a column for each run. It may also hold `{tag}`."""
     on_restart: Literal["offset", "latest", "longest", "resume", "seeds"] | None = None  # type: ignore[assignment]

@@ -48,13 +48,13 @@ class MetricConfig(Section):
     at: Annotated[int | str, BeforeValidator(_at)] | None = None
     """Takes the curve's value at a share of the budget, such as `50%`, or at a step, such as `5e5`."""
     model: Literal["final", "best"] = "final"
-    """Which model plays the final evaluation that an `eval/*` tag is taken from."""
+    """Takes an `eval/*` tag from the final evaluation of the `final` or the `best` model."""
     test: Text | None = None
     """Takes an `eval/*` tag from this one of the env's `tests`."""
     better: Literal["higher", "lower"] | None = None
-    """Default: `higher`."""
+    """Whether `higher` or `lower` is better. Default: `higher`."""
     bounds: Bounds | None = None
-    """What no value can pass. Default: the env's for a return, and `[0, 1]` for a true-or-false key."""
+    """The lowest and highest possible value. Default: the env's for a return, and `[0, 1]` for a true-or-false key."""
     range: Annotated[list[Number], AfterValidator(_range)] | None = None
     """The values that map to 0 and 1 across envs, the worse first."""
 

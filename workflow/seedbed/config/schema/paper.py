@@ -84,21 +84,21 @@ class PaperFigure(PaperPart):
     columns: Count | None = None
     """Panels in a row. Default: the most even grid that fits."""
     legend: Annotated[Literal["below", "above", "right", "inside", "none"], BeforeValidator(_no_legend)] = "below"
-    """Where the one legend goes."""
+    """The legend's place."""
     xlim: Limits | None = None
     """The x axis's ends, in every panel. A null end is left to the data."""
     ylim: Limits | None = None
     """The y axis's ends, likewise."""
     xscale: AxisScale | None = None
-    """The x axis's scale."""
+    """`linear`, `log` or `symlog`."""
     yscale: AxisScale | None = None
-    """The y axis's scale."""
+    """`linear`, `log` or `symlog`."""
     xlabel: str | None = None
     """In place of the x axis's label. An empty text leaves it out."""
     ylabel: str | None = None
     """In place of the y axis's label, likewise."""
     title: str | None = None
-    """A title over the figure. Default: none, but for the name of each panel."""
+    """A title over the figure. Panels keep their names."""
 
     @property
     def is_custom(self) -> bool:
@@ -132,11 +132,11 @@ class PaperTable(PaperPart):
     """An entry of `paper.tables`."""
 
     style: Literal["interval", "plus_minus"] = "interval"
-    """`12.3 [10.1, 14.5]`, or `12.3 ± 2.2`."""
+    """`interval` gives 12.3 [10.1, 14.5], and `plus_minus` 12.3 ± 2.2."""
     spread: Literal["ci", "se", "sd"] = "ci"
-    """What that shows: the 95% interval, a standard error or a standard deviation. Bold does not depend on it."""
+    """The 95% interval (`ci`), standard error (`se`) or standard deviation (`sd`). Bold does not depend on it."""
     rows: Literal["envs", "agents"] | None = None
-    """What the rows are. Default: what fits best."""
+    """`envs` or `agents`. Default: what fits best."""
     bold: bool = True
     """Marks the best on each env, and those that cannot be told from it."""
     caption: Text | Latex | None = None

@@ -58,7 +58,7 @@ class Tune(Section):
     keeps_nulls = frozenset({"cut"})
 
     budget: Annotated[Count, Field(ge=2, le=1000)]
-    """In full runs for each env. The final seeds come on top."""
+    """The search's cost in full runs for each env. The final seeds come on top."""
     space: Space = {}
     """`default`, or any keys that `sweep` takes, each with a list of choices or `{log|uniform|int: [LOW, HIGH]}`."""
     cut: Annotated[Number, AfterValidator(_cut)] | None = 0.3
@@ -75,7 +75,7 @@ class Stage(Section):
     env: Text | None = None
     """The env that it trained on. Default: the same."""
     model: Literal["final", "best"] = "final"
-    """Which of its models."""
+    """Its `final` or `best` model."""
 
 
 def _file_or_stage(given: Any, _handler: Any) -> Any:
