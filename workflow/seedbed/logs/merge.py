@@ -1,4 +1,19 @@
-"""Joins the files of one run that another tool wrote. docs/imports.md gives the rules."""
+"""Joins the files of one run that another tool wrote.
+
+Each segment is judged by the tags that it shares with the history, and that have two or more steps there. Such a tag
+continues if it goes on past its last step. It begins again if it goes on no later than its second step, or within the
+first tenth of its range. Otherwise it resumes. The first of these that fits decides:
+
+1. A purge marker above 0 drops the points at or past it, in all tags.
+2. A tag resumes: from the first point that it replaces, all later points at or past that step are dropped, in all tags.
+3. Tags begin again and none continues: the counter restarted, and `on_restart` chooses among the attempts.
+4. The segment is appended. Tags that begin again while others continue are shifted by their own last step, unless
+   `on_restart` is "latest" or "resume".
+
+Any tag that was not shifted replaces its own points from its first new step on. Equal steps in a row are all kept.
+A tag with another axis than the run's, such as seconds, judges no segment and is shifted only along that axis.
+Of final episodes, the last set counts.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace

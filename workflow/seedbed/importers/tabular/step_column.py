@@ -1,4 +1,9 @@
-"""Chooses the column that says how far training had come. docs/import-formats.md gives the rules."""
+"""Chooses the column that says how far training had come.
+
+Columns rank by name, in the order of `_Tier`. One is passed over unless it holds whole numbers that rise within each
+run, apart from resumes: `steps` may be each episode's length. A column that more rows have goes before one that fewer
+have. Where two may both be env steps, as `step` and a much larger `total_steps`, the user must choose.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
