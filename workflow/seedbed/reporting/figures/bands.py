@@ -87,7 +87,8 @@ def limit_to_runs(grid: list[Axes], bands: Iterable[Band], kind: str | None, als
         edges += [shown.low, shown.high] if kind else []
         runs += [np.array(band.value_range)] if band.value_range else edges[-2:]
     lowest_run, highest_run = _range([*lines, *runs])
-    if not lowest_run < highest_run:
+    # The mean of a constant may differ from it by rounding.
+    if not lowest_run < highest_run or np.isclose(lowest_run, highest_run, rtol=1e-9, atol=0):
         return ""
     room = _ROOM_FOR_BANDS * (highest_run - lowest_run)
     lowest, highest = _range([*lines, *edges])
