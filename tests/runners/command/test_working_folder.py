@@ -128,6 +128,37 @@ def test_torch_does_not_save_through_a_link(monkeypatch):
     assert (Path("model.pt").read_text(), published()["model.pt"]) == ("old", b"new\n")
 
 
+@pytest.mark.parametrize("target", ["big.bin", "many/new", "many/3"])
+@pytest.mark.parametrize("has_namespaces", [True, False])
+def test_no_other_program_writes_through_a_link(target, has_namespaces, monkeypatch):
+    if has_namespaces and not folder.can_make_read_only([os.getcwd()]):
+        pytest.skip("this system gives no namespaces")
+    monkeypatch.setattr(folder, "can_make_read_only", lambda paths: has_namespaces)
+    monkeypatch.setattr(mirror, "_LARGEST_COPY", 100)
+    monkeypatch.setattr(mirror, "_MOST_ENTRIES_IN_A_FOLDER", 20)
+    script = f"set -e\necho step,episode/return > log.csv\necho 10,$(cat many/4) >> log.csv\necho new > {target}"
+    write({"train.sh": script, "big.bin": "b" * 200} | {f"many/{number}": str(number) for number in range(30)})
+    configure("sh train.sh")
+    before = users_files()
+    with pytest.raises(UserError, match="exited with code" if has_namespaces else "changed while its script used it"):
+        score()
+    if has_namespaces:
+        assert users_files() == before
+    edit("train.sh", target, "own")
+    assert score() == 4
+
+
+def test_a_script_that_ignores_its_seed_counts_once():
+    script = "import random\nrandom.seed(0)\n" + LOG.replace("{pay}", "{random.random()}")
+    write({"train.py": HEAD + script})
+    configure(f"{sys.executable} train.py", seeds=2)
+    with pytest.raises(UserError, match="logged the very returns of seed 0"):
+        score()
+    edit("train.py", "seed(0)", "seed(sys.argv[1])")
+    score()
+    assert len(set(scores())) == 2
+
+
 def test_a_script_does_not_go_on_from_a_run_by_hand():
     write({"train.py": "pay = int(open('state').read()) + 1\nopen('state', 'w').write(str(pay))" + LOG, "state": "4"})
     configure(f"{sys.executable} train.py")

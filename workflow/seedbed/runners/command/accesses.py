@@ -90,6 +90,22 @@ class ScriptAccesses:
             opened += [Opened(path, kind == "update", True, statuses[path], None, None) for path in outside]
         return FileAccesses(list(self._imports.values()), opened)
 
+    def require_unchanged_originals(self) -> None:
+        """Raises UserError if the script may have written through a link, to a place that all runs share."""
+        placed = self._placed
+        for path in placed.links:
+            status = self._status(path)
+            # Where reads do not show, only a file is suspect: the user may be at work in a folder.
+            is_followed = status and (
+                status.st_atime_ns != placed.stamp if placed.shows_reads else os.path.isfile(path)
+            )
+            if is_followed and _has_changed_since(Path(path), placed.stamp):
+                raise UserError(
+                    f"{os.path.relpath(path, placed.project)} changed while its script used it. It is too large to "
+                    "copy, so all runs share it. If the script writes there, move it out of the project, or have the "
+                    "script write elsewhere."
+                )
+
     def _is_in_store(self, path: str) -> bool:
         return path.startswith(f"{self._work.parents[1]}/")
 
@@ -167,6 +183,11 @@ class ScriptAccesses:
                     "earlier run left that file, move or delete it. If each run is to start from it, list it in "
                     "`depends_on`."
                 )
+
+
+def _has_changed_since(path: Path, time_ns: int) -> bool:
+    entries = [path, *islice(path.rglob("*"), _MOST_FILES_GUESSED)]
+    return any(status.modified_ns > time_ns for status in map(FileStatus.of, entries) if status)
 
 
 def _was_appended_to(original: Path, copy: Path) -> bool:

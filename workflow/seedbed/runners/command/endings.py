@@ -1,5 +1,6 @@
 """Judges how a start of a script has ended."""
 
+import errno
 import os
 import re
 import signal
@@ -126,10 +127,17 @@ class Ending:
             missing.append(f"it has no score: {self.logs.why_no_score.rstrip('.')}")
         return f"its script exited with 0, but {', and '.join(missing)}" if missing else None
 
-    def details(self, log: Path, folder: Path) -> str:
-        """What follows the cause of a failure."""
+    def last_lines(self, folder: Path) -> list[str]:
+        """Of its output, indented, with paths that start at its folder."""
         output = self.output.replace(f"{folder}/", "")
         lines = [f"  {line}" for line in output.splitlines()[-_MOST_LINES_SHOWN:]]
+        if os.strerror(errno.EROFS) in output:
+            lines.append("Your project's large files and crowded folders are read-only for it. Move old outputs away.")
+        return lines
+
+    def details(self, log: Path, folder: Path) -> str:
+        """What follows the cause of a failure."""
+        lines = self.last_lines(folder)
         title = f"Its last output, from {os.path.relpath(log)}:" if lines else "It printed nothing."
         return "\n".join([title, *lines, f"Its files are in {os.path.relpath(folder)}"])
 

@@ -14,6 +14,7 @@ from seedbed.runners.command.accesses import ScriptAccesses, read_journal
 from seedbed.runners.command.mirror import MirrorBuilder, MirrorContent, Placed, own_entries
 from seedbed.runners.command.packages import environment_of, script_versions
 from seedbed.runners.command.placeholders import fill
+from seedbed.runners.command.read_only import can_make_read_only
 from seedbed.runners.command.seedbed_run import CHECKPOINT_FILE, LOG_FILE
 from seedbed.runners.command.spec import FILES, CommandSpec
 from seedbed.runners.interface import TrainingJob
@@ -44,6 +45,7 @@ class WorkingFolder:
         self._required = [self._absolute(entry["path"]) for entry in self._spec.depends_on]
         self._copies = Copies(self._files.parents[1])
         self._accesses: ScriptAccesses | None = None
+        self._is_protected = True
         self._started = self._next_poll = time.monotonic()
 
     @property
@@ -73,6 +75,13 @@ class WorkingFolder:
         if (self.path / ".venv").exists():
             variables["UV_NO_SYNC"] = "1"  # `uv run` would point the project's venv at this run's copy of the code.
         return variables
+
+    def protect(self) -> list[str]:
+        """The linked data to make read-only for the script. Where that cannot be, `confirm` looks for changes."""
+        assert self._placed is not None
+        links = [path for path in self._placed.links if not self._work.is_relative_to(os.path.realpath(path))]
+        self._is_protected = not links or can_make_read_only(links)
+        return links if self._is_protected else []
 
     def localised(self, words: list[str]) -> list[str]:
         """The words, in which an absolute path of code leads to its copy, and a venv's program to the venv."""
@@ -113,6 +122,8 @@ class WorkingFolder:
         """Records the code and the data that the script has used. Raises UserError if its work must not be stored."""
         assert self._accesses is not None
         self._accesses.has_ended = True
+        if not self._is_protected:
+            self._accesses.require_unchanged_originals()
         self.job.confirm_inputs()
 
     def versions(self) -> dict[str, str]:

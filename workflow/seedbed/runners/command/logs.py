@@ -24,6 +24,7 @@ from seedbed.metrics import LAST_EPISODES, RETURN_TAGS, Measure
 from seedbed.runners.command.folder import WorkingFolder
 from seedbed.runners.command.joining import join_starts
 from seedbed.runners.command.log_files import LogFiles, StartLogs
+from seedbed.runners.command.repeats import digest_of_returns
 from seedbed.runners.command.spec import CommandSpec
 from seedbed.runners.command.timings import is_a_timing
 from seedbed.stats.runs.measuring import Measurement, measure, return_tag, score_of_run
@@ -59,6 +60,7 @@ class StoredLogs:
     score: Measurement
     # Says what to write in the config, if the logs give no score.
     why_no_score: str | None = None
+    digest_of_returns: str | None = None
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,7 @@ class ScriptLogs:
             files=sorted(self._files.versions()),
             score=score_of_run(reading.data, source.measure if source else Measure()),
             why_no_score=self._why_no_score(reading),
+            digest_of_returns=digest_of_returns(reading.data),
         )
 
     def _read_if_changed(self) -> None:

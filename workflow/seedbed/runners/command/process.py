@@ -21,6 +21,7 @@ import psutil
 
 from seedbed.errors import TransientError
 from seedbed.process import descendants
+from seedbed.runners.command.read_only import make_read_only
 from seedbed.variables import hide_variables
 
 # All processes of one start inherit it, which lets a later job find them.
@@ -43,6 +44,8 @@ class Launch:
     log: Path
     # Tells the processes of this start from all others, for `end_orphans`.
     mark: str
+    # The files and folders that it must not write to.
+    read_only: list[str]
 
 
 class ScriptProcess:
@@ -87,6 +90,8 @@ class ScriptProcess:
         os.setsid()
         descendants.become_subreaper()
         try:
+            if self._launch.read_only:
+                make_read_only(self._launch.read_only)
             outcome: int | OSError = _run(self._launch, job)
         except OSError as error:
             outcome = error

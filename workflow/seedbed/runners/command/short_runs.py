@@ -33,7 +33,6 @@ from seedbed.store.state import LiveProgress
 
 _SECONDS_OF_TRAINING = 6.0
 _MOST_SECONDS = 60.0
-_MOST_LINES_SHOWN = 20
 _LEAST_SECONDS_FOR_A_RATE = 1.0
 
 
@@ -138,7 +137,7 @@ def _run_briefly(run: StoredRun, guard: InputGuard, whole: CommandSpec) -> _Shor
     with open_command_line(whole, job.folder.path) as words:
         line = shown_line(whole, words)
     if problem := _problem(ending, whole, needs_score=not _has_policy(run)):
-        output = [f"  {each}" for each in ending.output.splitlines()[-_MOST_LINES_SHOWN:]]
+        output = ending.last_lines(job.folder.path)
         raise FailedError(
             problem, "\n".join([f"Its command: {line}", *(["Its last output:", *output] if output else [])])
         )

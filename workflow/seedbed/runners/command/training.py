@@ -21,6 +21,7 @@ from seedbed.runners.command.endings import Ending, last_output
 from seedbed.runners.command.folder import WorkingFolder
 from seedbed.runners.command.logs import LoggedSoFar, ScriptLogs, StoredLogs
 from seedbed.runners.command.process import Launch, ScriptProcess, end_orphans
+from seedbed.runners.command.repeats import first_seed_with
 from seedbed.runners.command.rereading import Trained, leave_for_rereading, take_for_rereading
 from seedbed.runners.command.spec import CommandSpec
 from seedbed.runners.command.starts import Starts, checkpoints_of
@@ -82,7 +83,7 @@ class ScriptJob:
         self.folder = WorkingFolder(self.job)  # The files have only just come.
         self.folder.prepare(keeps_written=True)
         ending = self._ending(0, None, ScriptLogs(self.run, self.folder), output="")
-        if ending.shortfall(self._needs_score()):
+        if self._shortfall(ending):
             return False
         self.progress.say("has trained already, and its logs can now be read")
         self._finish(ending, trained, self._sign_of_divergence(ending))
@@ -140,7 +141,10 @@ class ScriptJob:
         offset = self.log.stat().st_size
         checkpoint = next(iter(self._checkpoints()), None)
         with open_command_line(self.spec, self.folder.path, is_resuming, checkpoint) as words:
-            launch = Launch(self.folder.localised(words), self.folder.path, variables, self.log, uuid.uuid4().hex)
+            folder = self.folder
+            launch = Launch(
+                folder.localised(words), folder.path, variables, self.log, uuid.uuid4().hex, folder.protect()
+            )
             exit_code, reason = self._follow(launch, logs)
         self.folder.confirm()
         ending = self._ending(exit_code, reason, logs, last_output(self.log, offset, self.progress.label))
@@ -237,13 +241,25 @@ class ScriptJob:
             if self._could_not_resume(ending):
                 details += f"\nIf it cannot resume, delete {os.path.relpath(self.run.folder)} to start afresh."
             raise FailedError(ending.crash(self.memory_kills_before), details, ending.was_killed)
-        elif shortfall := ending.shortfall(self._needs_score()):
+        elif shortfall := self._shortfall(ending):
             self.run.remove(Starts, ResumePoint)
             if not ending.has_trained_again:
                 leave_for_rereading(self.run, trained)
             raise GiveUpError(shortfall, details)
         else:
             self._finish(ending, trained)
+
+    def _shortfall(self, ending: Ending) -> str | None:
+        """Why a script that has exited with 0 has not finished, if it has not."""
+        if shortfall := ending.shortfall(self._needs_score()):
+            return shortfall
+        returns = ending.logs.digest_of_returns
+        if returns and (first := first_seed_with(returns, self.run)) != self.spec.seed:
+            return (
+                f"its script logged the very returns of seed {first}, so it does not use its seed. "
+                "Have it seed its generators and its env from `{seed}`, or set `seeds: 1`"
+            )
+        return None
 
     def _needs_score(self) -> bool:
         """Not if Seedbed plays its policy, nor in a training that only repeats a run."""
