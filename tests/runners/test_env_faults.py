@@ -261,6 +261,25 @@ def test_frames_are_asked_of_an_env_that_declares_them_or_has_a_wrapper_for_them
     assert base_env(planned(pixels, "SeedbedTestUndeclared-v0").spec).render_mode == "rgb_array"
 
 
+def test_lunar_lander_plays_the_same_without_its_exhaust():
+    pytest.importorskip("Box2D")
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
+    def play(agent):
+        env = base_env(planned(agent, "LunarLander-v3").spec)
+        observation, _ = env.reset(seed=0)
+        steps, ended = [], False
+        while not ended:
+            observation, reward, ended, *_ = env.step(heuristic(env, observation))
+            steps.append([*observation, reward])
+        return steps, len(env.unwrapped.particles)
+
+    steps, particles = play(A2C)
+    steps_with_frames, particles_with_frames = play(A2C | {"wrappers": ["gymnasium.wrappers.AddRenderObservation"]})
+    assert steps == steps_with_frames
+    assert particles == 0 < particles_with_frames
+
+
 class InPlace(Sensor):
     def __init__(self):
         self.state = np.zeros(1, np.float32)

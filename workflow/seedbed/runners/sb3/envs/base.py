@@ -13,6 +13,7 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
+from seedbed.config.algorithms.signatures import ALGORITHMS
 from seedbed.config.atari.games import atari_game
 from seedbed.config.atari.wrappers import effects
 from seedbed.config.spec import split_call
@@ -26,6 +27,8 @@ from seedbed.usercode.modules import is_installed, use_working_directory
 WITH_FRAMES = {"render_mode": "rgb_array"}
 # The wrappers and callbacks of the libraries, but for those whose names say that they take pictures.
 _NEEDS_NO_FRAMES = re.compile(r"(gymnasium|stable_baselines3|sb3_contrib)\.(?!.*(Render|Video))")
+# With a render mode it simulates its exhaust, which changes no observation but makes it several times slower.
+_LUNAR_LANDER = "gymnasium.envs.box2d.lunar_lander"
 
 
 def base_env(spec: Sb3Spec, for_video: bool = False) -> gym.Env[Any, Any]:
@@ -76,14 +79,16 @@ def _is_asked_for_frames(spec: Sb3Spec) -> bool:
             creator = load_env_creator(creator)
     if not (isinstance(creator, type) and issubclass(creator, gym.Env)) or issubclass(creator, gym.Wrapper):
         return True
+    calls = [*spec.env_wrappers, *spec.wrappers, *spec.vec_wrappers, *spec.callbacks]
+    may_need_frames = not all(_NEEDS_NO_FRAMES.match(split_call(call)[0]) for call in calls)
+    if creator.__module__ == _LUNAR_LANDER:
+        return may_need_frames or spec.algo not in ALGORITHMS
     if not isinstance(creator.metadata, dict) or "rgb_array" in (creator.metadata.get("render_modes") or ()):
         return True
     parameter = inspect.signature(creator).parameters.get("render_mode")
     if parameter is not None and parameter.default is parameter.empty:
         return True
-    calls = [*spec.env_wrappers, *spec.wrappers, *spec.vec_wrappers, *spec.callbacks]
-    can_draw = creator.render is not gym.Env.render
-    return can_draw and not all(_NEEDS_NO_FRAMES.match(split_call(call)[0]) for call in calls)
+    return may_need_frames and creator.render is not gym.Env.render
 
 
 def is_stock(spec: Sb3Spec) -> bool:
