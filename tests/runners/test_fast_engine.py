@@ -367,15 +367,16 @@ def test_the_tanh_is_exact_to_float32_and_lets_nan_through():
 
 
 @pytest.mark.parametrize("observations", [box(2, 2), gym.spaces.Box(-9, 9, (3,), np.float64), FLAT_DICT])
-@pytest.mark.parametrize(("n_envs", "training"), [(1, True), (3, True), (2, False)])
-def test_normalising_matches_sb3s(observations, n_envs, training):
+@pytest.mark.parametrize(("n_envs", "training", "is_watched"), [(1, True, False), (3, True, True), (2, False, False)])
+def test_normalising_matches_sb3s(observations, n_envs, training, is_watched):
     plain, fast = (model.env for model in both_models("a2c", (observations, box(1)), {}, n_envs, normalised=True))
     for env in (plain, fast):
         env.reset()
         env.training = training
+    step = step_function(fast, is_watched)
     for _ in range(40):
         actions = np.zeros((n_envs, 1), np.float32)
-        found = [plain.step(actions), step_function(fast)(actions)]
+        found = [plain.step(actions), step(actions)]
         ends = [[info.get("terminal_observation", 0) for info in infos] for *_, infos in found]
         torch.testing.assert_close([*found[1][:3], ends[1]], [*found[0][:3], ends[0]])
     torch.testing.assert_close(

@@ -1,62 +1,78 @@
 """VecNormalize's step on kernels. Its state stays in SB3's object, which is saved and loaded as ever."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy import ascontiguousarray, empty, float32, float64  # Python cannot cache a lookup in NumPy's module.
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from seedbed.runners.sb3.fast.features import indices_of
-from seedbed.runners.sb3.fast.kernels import statistics as kernels
+from seedbed.runners.sb3.fast.kernels.statistics import normalise_observations, normalise_rewards
 
 
-def step_function(env: VecEnv) -> Callable[[np.ndarray], Any]:
-    """What does the work of `env.step`."""
-    return partial(_normalised_step, env) if type(env) is VecNormalize else env.step
+def step_function(env: VecEnv, is_watched: bool = True) -> Callable[[np.ndarray], Any]:
+    """What does the work of `env.step` for one rollout.
+
+    :param is_watched: whether a callback may keep or change the statistics or the settings between two steps.
+    """
+    if type(env) is not VecNormalize:
+        return env.step
+    if is_watched:
+        return lambda actions: _normalised_step(env)(actions)
+    return _normalised_step(env)
 
 
-def _normalised_step(env: Any, actions: np.ndarray) -> Any:
-    observations, rewards, dones, infos = env.venv.step(actions)
-    env.old_obs, env.old_reward = observations, rewards
+def _normalised_step(env: Any) -> Callable[[np.ndarray], Any]:
+    """The step with the settings as they are now."""
+    step_within, normalised = env.venv.step, _observation_normaliser(env)
+    learns, gamma, returns, moments = env.training, env.gamma, env.returns, env.ret_rms
+    scaling = env.norm_reward, env.epsilon, env.clip_reward
+
+    def step(actions: np.ndarray) -> Any:
+        observations, rewards, dones, infos = step_within(actions)
+        env.old_obs, env.old_reward = observations, rewards
+        observations = normalised(observations)
+        rewards = rewards.astype(float32)
+        before = moments.count, float(moments.mean), float(moments.var)
+        mean, variance = normalise_rewards(rewards, learns, gamma, returns, *before, *scaling)
+        if learns:
+            moments.mean, moments.var = float64(mean), float64(variance)
+            moments.count += len(rewards)
+        for index in indices_of(dones):
+            returns[index] = 0
+            if "terminal_observation" in infos[index]:
+                infos[index]["terminal_observation"] = env.normalize_obs(infos[index]["terminal_observation"])
+        return observations, rewards, dones, infos
+
+    return step
+
+
+def _observation_normaliser(env: Any) -> Callable[[Any], Any]:
     if not env.norm_obs:
-        observations = env.normalize_obs(observations)
-    elif isinstance(observations, dict):
-        observations = {
-            key: _normalised(env, array, env.obs_rms[key]) if key in env.obs_rms else array.copy()
-            for key, array in observations.items()
-        }
-    else:
-        observations = _normalised(env, observations, env.obs_rms)
-
-    normalised_rewards = rewards.astype(np.float32)
-    moments = env.ret_rms
-    before = moments.count, float(moments.mean), float(moments.var)
-    mean, variance = kernels.normalise_rewards(
-        normalised_rewards, env.training, env.gamma, env.returns, *before, env.norm_reward, env.epsilon, env.clip_reward
-    )
-    if env.training:
-        moments.mean, moments.var = np.float64(mean), np.float64(variance)
-        moments.count += len(rewards)
-
-    for index in indices_of(dones):
-        env.returns[index] = 0
-        if "terminal_observation" in infos[index]:
-            infos[index]["terminal_observation"] = env.normalize_obs(infos[index]["terminal_observation"])
-    return observations, normalised_rewards, dones, infos
+        return env.normalize_obs
+    if not isinstance(env.obs_rms, dict):
+        return _array_normaliser(env, env.obs_rms)
+    by_key = {key: _array_normaliser(env, moments) for key, moments in env.obs_rms.items()}
+    return lambda observations: {key: by_key.get(key, np.ndarray.copy)(array) for key, array in observations.items()}
 
 
-def _normalised(env: Any, observations: np.ndarray, moments: RunningMeanStd) -> np.ndarray:
-    rows = np.ascontiguousarray(observations.reshape(len(observations), -1), np.float64)
-    # New arrays, as in SB3, since a callback may have kept the old ones.
-    moments.mean = np.array(moments.mean, np.float64, order="C")
-    moments.var = np.array(moments.var, np.float64, order="C")
+def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray], np.ndarray]:
+    # The kernel changes them in place, and a callback may have kept the old ones.
+    moments.mean = np.array(moments.mean, float64, order="C")
+    moments.var = np.array(moments.var, float64, order="C")
     means, variances = moments.mean.ravel(), moments.var.ravel()
-    normalised = np.empty(rows.shape, np.float32)
-    kernels.normalise_observations(
-        rows, env.training, moments.count, means, variances, env.epsilon, env.clip_obs, normalised
-    )
-    if env.training:
-        moments.count += len(rows)
-    return normalised.reshape(observations.shape)
+    learns, epsilon, limit = env.training, env.epsilon, env.clip_obs
+
+    def normalised(observations: np.ndarray) -> np.ndarray:
+        result = result_rows = empty(observations.shape, float32)
+        rows = ascontiguousarray(observations, float64)
+        if rows.ndim != 2:
+            rows, result_rows = rows.reshape(len(rows), -1), result.reshape(len(rows), -1)
+        normalise_observations(rows, learns, moments.count, means, variances, epsilon, limit, result_rows)
+        if learns:
+            moments.count += len(rows)
+        return result
+
+    return normalised
