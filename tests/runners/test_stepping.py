@@ -8,6 +8,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from helpers import planned
 from seedbed.runners.sb3.envs.building import training_envs
+from seedbed.runners.sb3.envs.discrete import QuickDiscrete
 from seedbed.runners.sb3.envs.faults import EnvFaultError
 from seedbed.runners.sb3.spec import Sb3Spec
 
@@ -70,3 +71,25 @@ def test_a_retired_copy_stands_still_only_if_it_is_known_to_share_nothing(wrappe
     envs.retire(0)
     after, *_ = envs.step(np.array([0, 0]))
     assert (before == after).all(axis=1).tolist() == [stands_still, False]
+
+
+@pytest.mark.parametrize("space", [spaces.Discrete(2), spaces.Discrete(3, start=-1, dtype=np.int32)])
+def test_the_quick_check_of_actions_answers_as_gymnasium_does(space):
+    kinds = (np.int64, np.int32, np.int8, int, bool, float, np.float32, np.array, lambda number: np.array([number]))
+    actions = [kind(number) for kind in kinds for number in range(-2, 4)]
+    assert list(map(QuickDiscrete(space).contains, actions)) == list(map(space.contains, actions))
+
+
+@pytest.mark.parametrize(
+    ("settings", "within"),
+    [
+        ({}, QuickDiscrete),
+        ({"wrappers": ["gymnasium.wrappers.FlattenObservation"]}, spaces.Discrete),
+        ({"vec_wrappers": ["stable_baselines3.common.vec_env.VecCheckNan"]}, spaces.Discrete),
+    ],
+)
+def test_neither_a_model_nor_other_code_meets_the_quick_action_space(settings, within):
+    envs = training_envs(Sb3Spec.of(planned({"algo": "a2c"} | settings, "CartPole-v1").spec))
+    assert type(envs.action_space) is spaces.Discrete
+    assert type(envs.unwrapped.envs[0].action_space) is spaces.Discrete
+    assert type(envs.unwrapped.envs[0].unwrapped.action_space) is within

@@ -31,6 +31,11 @@ class Sb3Spec(RunSpec):
     def capabilities(self) -> Capabilities:
         return Capabilities(pauses=True, resumes_exactly=True, plays=True)
 
+    @property
+    def has_outside_code(self) -> bool:
+        """Whether a run has code outside its envs that may change them, or keep state of its own."""
+        return bool(self.callbacks or self.vec_wrappers or "." in self.algo)
+
     def why_budget_matters(self) -> str | None:
         """Why the first steps of this run would differ under another budget, if they would."""
         for key in ("learning_rate", "clip_range", "clip_range_vf"):

@@ -54,7 +54,7 @@ class Checkpointer:
         self.options = run.options()
         self.model = objects.model
         self.segment = objects.recorder.segment
-        self.state = TrainingState(objects, has_outside_code(Sb3Spec.of(run.spec())))
+        self.state = TrainingState(objects, Sb3Spec.of(run.spec()).has_outside_code)
         self.digest_writer = DigestWriter(self.digest_of_state)
         self.progress = progress
         self.timer = timer
@@ -130,11 +130,6 @@ class Checkpointer:
     def _record_saved(self) -> None:
         self.saved_step: int = self.model.num_timesteps
         self.saved_time = time.monotonic()
-
-
-def has_outside_code(spec: Sb3Spec) -> bool:
-    """Whether a run has code outside its envs that may change them, or keep state of its own."""
-    return bool(spec.callbacks or spec.vec_wrappers or "." in spec.algo)
 
 
 def find_checkpoint(run: StoredRun, warn: Callable[[str], None]) -> SavedCheckpoint | None:

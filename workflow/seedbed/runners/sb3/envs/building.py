@@ -220,7 +220,10 @@ def _core(spec: Sb3Spec, use: EnvPurpose, count: int, seed: int, own_process: bo
         partial(make_env, spec, env_seed(seed, index, independent), use, index, own_process) for index in range(count)
     ]
     if not own_process:
-        return InProcessVecEnv(makers, independent)
+        core = InProcessVecEnv(makers, independent)
+        if not spec.has_outside_code:
+            core.check_actions_quickly()
+        return core
     # Workers then share one import of torch, where each would take seconds over its own.
     multiprocessing.set_forkserver_preload(["seedbed.process.quiet_start", __name__])
     # A value may pass between an env and a callback, so each process must know all of them to store none.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
+from gymnasium.spaces import Discrete, Space
 from numpy import ndarray
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -12,6 +12,7 @@ from seedbed.runners.sb3.checkpoint.outside import is_self_contained
 from seedbed.runners.sb3.checkpoint.separate_envs import SeparateCheckpoints
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
 from seedbed.runners.sb3.envs.core import CoreVecEnv
+from seedbed.runners.sb3.envs.discrete import QuickDiscrete
 from seedbed.runners.sb3.envs.events import EVENTS_KEY
 from seedbed.runners.sb3.envs.faults import LARGEST_REWARD, observation_check
 from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs, copied
@@ -81,6 +82,7 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
         # SB3 keeps observations that are one array under the key None.
         self._observations = self.buf_obs.get(None)  # type: ignore[call-overload]
         self._check_observations = observation_check(self.observation_space)
+        self._no_dones = np.zeros(self.num_envs, bool)
         self._find_inner_steps()
 
     def start_checkpoints(self, objects: Mapping[str, Any], has_outside_code: bool) -> SeparateCheckpoints:
@@ -91,6 +93,15 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
     def freeze_wrappers(self, stats: WrapperStats) -> None:
         super().freeze_wrappers(stats)
         self._find_inner_steps()
+
+    def check_actions_quickly(self) -> None:
+        """Call it only if no code of the user's can reach the envs."""
+        for env in self.envs:
+            within = env.unwrapped
+            if type(within.action_space) is Discrete and is_self_contained(EnvObjects(env.env)):
+                # Models are saved with the outermost space, and must load without Seedbed.
+                env._action_space = env.action_space
+                within.action_space = QuickDiscrete(within.action_space)
 
     def retire(self, index: int) -> None:
         if is_self_contained(EnvObjects(self.envs[index].env)):
@@ -106,7 +117,7 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
             self.before_step()
         ping(_STEPPING_ENVS)
         observations = self._observations
-        self.buf_dones = np.zeros(self.num_envs, bool)
+        self.buf_dones = self._no_dones.copy()
         if self.builds_infos or observations is None or not self._inner_steps:
             actions = self.actions
             infos = [self._take(index, env.step(actions[index])) for index, env in enumerate(self.envs)]
@@ -133,7 +144,7 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
                 and type(observation) is ndarray
                 and observation.dtype is dtype
                 and isinstance(reward, _REWARD_TYPES)
-                and _LOWEST_REWARD <= reward <= LARGEST_REWARD
+                and _LOWEST_REWARD <= (reward := float(reward)) <= LARGEST_REWARD
             ):
                 observations[index] = observation
                 rewards[index] = reward

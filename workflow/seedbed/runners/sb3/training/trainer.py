@@ -18,12 +18,7 @@ from seedbed.files import write_file
 from seedbed.runners.interface import TrainingJob
 from seedbed.runners.interrupts import Interrupts
 from seedbed.runners.progress import NEVER
-from seedbed.runners.sb3.checkpoint.checkpointer import (
-    Checkpointer,
-    find_checkpoint,
-    has_outside_code,
-    require_disk_space,
-)
+from seedbed.runners.sb3.checkpoint.checkpointer import Checkpointer, find_checkpoint, require_disk_space
 from seedbed.runners.sb3.checkpoint.stateful_objects import TrainingObjects
 from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.faults import EnvFaultError
@@ -143,7 +138,7 @@ class Trainer:
         collect_stats(self.recorder.pending)
         # Of SB3's own code, only another replay buffer may read the info of a step that ends no episode.
         has_own_buffer = self.spec.params.get("replay_buffer_class") is not None
-        self.objects.vec_env.builds_infos = has_outside_code(self.spec) or has_own_buffer
+        self.objects.vec_env.builds_infos = self.spec.has_outside_code or has_own_buffer
         hook = self.hook = StepHook(self)
         hook.reads_only_outcomes = not self.spec.vec_wrappers  # With those, after_step may need the observations.
         try:
@@ -173,7 +168,7 @@ class Trainer:
         self.kept_at = max(saved_steps(self.run.folder), default=0)
         self.step_limit = self._step_limit()
         # Finding the policy's tensors costs more than checking them, and only the user's code would replace one.
-        self.fixed_weights = [] if has_outside_code(self.spec) else list(self.model.policy.parameters())
+        self.fixed_weights = [] if self.spec.has_outside_code else list(self.model.policy.parameters())
         self.job.confirm_inputs()
         self.interrupts.start_timing()
         self.first_step = self.rollout_start = self.model.num_timesteps
@@ -222,7 +217,7 @@ class Trainer:
         # A job whose limit is near from the start still makes one update, or it would be submitted for ever.
         if interrupt and (step > self.first_step or self.interrupts.signal):
             # Where a replay cannot check the resume, the run first records how it would have gone on.
-            needs_digests = has_outside_code(self.spec) or not self.may_replay
+            needs_digests = self.spec.has_outside_code or not self.may_replay
             lingers = step > self.first_step and needs_digests and self.options.replay
             self.pause = _Pause(step, interrupt, time.monotonic() + (_LINGER_SECONDS if lingers else 0))
             self._leave_once_checkable(self.pause, step)
