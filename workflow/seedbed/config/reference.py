@@ -1,13 +1,17 @@
 """Generates the JSON schema and the reference page. `make schema` writes both."""
 
+import ast
 import inspect
 import json
 import re
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from seedbed.config.schema import agents, analysis, common, envs, imports, metrics, paper, tuning
 from seedbed.config.schema import experiment as schema
@@ -48,11 +52,34 @@ _PAGE_ORDER: list[type[BaseModel]] = [
 ]
 
 
+class _DescribedSchema(GenerateJsonSchema):
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        for name, key in described["properties"].items():
+            if docstring := _docstrings(schema["cls"]).get(name):
+                key["description"] = docstring
+        return described
+
+
+@cache
+def _docstrings(model: type[BaseModel]) -> dict[str, str]:
+    """By the field's name. Pydantic's `use_attribute_docstrings` would parse the sources as each command starts."""
+    found: dict[str, str] = {}
+    for base in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
+        [definition] = ast.parse(inspect.getsource(base)).body
+        assert isinstance(definition, ast.ClassDef)
+        for pair in pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found
+
+
 def schema_text() -> str:
     """The text of `config.schema.json`."""
-    whole = schema.Config.model_json_schema()
+    whole = schema.Config.model_json_schema(schema_generator=_DescribedSchema)
     for model in _RUNNERS_KEYS:
-        own = model.model_json_schema()
+        own = model.model_json_schema(schema_generator=_DescribedSchema)
         whole["$defs"] |= own.get("$defs", {})
         for entry in (agents.Agent, agents.AgentSettings):
             whole["$defs"][entry.__name__]["properties"] |= own["properties"]
@@ -82,7 +109,7 @@ def _section(model: type[BaseModel]) -> list[str]:
     lines = ["", f"## {_title(model)}", "", introduction, "", "| Key | Default | Meaning |", "|---|---|---|"]
     for name, field in own_fields.items():
         # A docstring ends with the default where that depends on other keys.
-        meaning, _, described_default = _description(field).partition("Default: ")
+        meaning, _, described_default = _description(_docstrings(model).get(name, "")).partition("Default: ")
         default = described_default.removesuffix(".") or _default(field)
         choices = [f"`{choice}`" for choice in _choices(field.annotation)]
         if any(choice not in meaning for choice in choices):
@@ -115,9 +142,9 @@ def _default(field: FieldInfo) -> str:
     return f"`{field.default if isinstance(field.default, str) else json.dumps(field.default)}`"
 
 
-def _description(field: FieldInfo) -> str:
-    """The field's docstring as a table's cell, with a link for each "See Model."."""
-    meaning = (field.description or "").replace("\n", " ").replace("|", "\\|")
+def _description(docstring: str) -> str:
+    """A field's docstring as a table's cell, with a link for each "See Model."."""
+    meaning = docstring.replace("\n", " ").replace("|", "\\|")
     for model in _PAGE_ORDER:
         for see in ("See", "see"):
             meaning = meaning.replace(f"{see} {_title(model)}.", f"{see} {_link(model)}.")

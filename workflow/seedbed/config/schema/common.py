@@ -14,7 +14,7 @@ DEFAULT_SEEDS = [0, 1, 2, 3, 4]
 class Section(BaseModel):
     """A mapping in the config. An unknown key is an error, and a null stands for the key's default."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
     # Keys for which a null says something else than the default.
     keeps_nulls: ClassVar[frozenset[str]] = frozenset()
 
