@@ -1,19 +1,24 @@
 """What the precheck tries, and the results that the store keeps of it."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import field
 
 from seedbed.config.fingerprint import digest
 from seedbed.config.spec import RunSpec
-from seedbed.plan.plan import Plan
-from seedbed.plan.runs import TrainedRun
 from seedbed.records import Record, as_plain, read_record_if_intact
 from seedbed.runners.smoke_test import AgentCheck
 from seedbed.selfplay.game import Game
 from seedbed.store.repeatability import unseeded_warning
 from seedbed.usercode.sources import SourceFile
+
+if TYPE_CHECKING:  # The process of the checks would spend most of its time on importing the config's models.
+    from seedbed.plan.plan import Plan
+    from seedbed.plan.runs import TrainedRun
 
 # Raise this when the checks grow, so that what passed the earlier ones is tried again.
 _CHECKS_VERSION = 4

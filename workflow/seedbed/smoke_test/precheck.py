@@ -3,19 +3,20 @@
 That takes another process, since the one that parses the Snakefile imports no torch.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seedbed.bundle import CONDA_FILE, bundled, fork_client_command
 from seedbed.config.spec import RunSpec
 from seedbed.errors import UserError
 from seedbed.failures import FailedError
-from seedbed.plan.plan import Plan
 from seedbed.plan.precheck import Check, CheckResult, check_result_file, checks_of
 from seedbed.process.calls import Launcher, in_fork, in_new_process
 from seedbed.process.preloading import preload
@@ -28,6 +29,9 @@ from seedbed.store.repeatability import env_digest, record_unrepeatable, unseede
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.watch import watching
 from seedbed.variables import hide_variables
+
+if TYPE_CHECKING:  # The process of the checks would spend most of its time on importing the config's models.
+    from seedbed.plan.plan import Plan
 
 
 @dataclass(frozen=True)
