@@ -4,7 +4,6 @@ A resume builds everything as a fresh run would, lets `learn` start, and then ov
 algorithm's own `learn` runs unchanged, with the whole budget in its schedules.
 """
 
-import math
 import time
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -166,7 +165,8 @@ class Trainer:
         # Like its logs, the policies that a killed process kept past its checkpoint do not count.
         delete_step_models(self.run.folder, after=self.model.num_timesteps)
         self.kept_at = max(saved_steps(self.run.folder), default=0)
-        self.step_limit = self._step_limit()
+        if self.objects.vec_env.may_idle:
+            self.stop_rules.allow_for_idle_steps(self._rollout_length())
         # Finding the policy's tensors costs more than checking them, and only the user's code would replace one.
         self.fixed_weights = [] if self.spec.has_outside_code else list(self.model.policy.parameters())
         self.job.confirm_inputs()
@@ -175,17 +175,6 @@ class Trainer:
         self.timer.start()
         self.lines.start(self.first_step)
         self.lines.say(f"resumed at step {self.first_step:,}" if self.saved else "started")
-
-    def _step_limit(self) -> int:
-        """Where a run stops although its rollout is not complete.
-
-        Idle steps make rollouts smaller, so a run could pass its budget by almost a whole one. It stops where it would
-        without them, by which time it has had at least as many updates.
-        """
-        if not (self.objects.vec_env.may_idle and self.spec.steps):
-            return NEVER
-        rollout = (self._rollout_length() or 1) * self.spec.n_envs
-        return math.ceil(self.spec.steps / rollout) * rollout
 
     def between_updates(self) -> bool:
         """Evaluates, checkpoints or pauses where that is due, and says whether to go on.
@@ -212,7 +201,8 @@ class Trainer:
         interrupt = self.interrupts.reason()
         if interrupt is None and self.job.cut_at is not None and step >= self.job.cut_at:
             interrupt = "the search's cut"
-        if self.checkpointer.has_unsaved_steps() and (interrupt or self.checkpointer.is_due() or self._may_stop(step)):
+        may_stop = self.stop_rules.needs_checkpoint(step, self._rollout_length())
+        if self.checkpointer.has_unsaved_steps() and (interrupt or may_stop or self.checkpointer.is_due()):
             self._checkpoint()
         # A job whose limit is near from the start still makes one update, or it would be submitted for ever.
         if interrupt and (step > self.first_step or self.interrupts.signal):
@@ -222,12 +212,6 @@ class Trainer:
             self.pause = _Pause(step, interrupt, time.monotonic() + (_LINGER_SECONDS if lingers else 0))
             self._leave_once_checkable(self.pause, step)
         return True
-
-    def _may_stop(self, step: int) -> bool:
-        """Whether the next rollout may reach `step_limit`. A larger budget can then go on only from here."""
-        if self.step_limit == NEVER or self.spec.why_budget_matters():
-            return False
-        return step + ((self._rollout_length() or 1) - 1) * self.spec.n_envs >= self.step_limit
 
     def _policy_is_due(self, step: int) -> bool:
         if not self.save_intervals:
@@ -280,7 +264,7 @@ class Trainer:
             self._evaluate()
         if self.save_intervals and self._policy_is_due(step) and not self._ends_rollout(dones):
             self._keep_policy(step)
-        if step >= self.step_limit and not self._ends_rollout(dones):
+        if step >= self.stop_rules.step_limit and not self._ends_rollout(dones):
             self.stop_rules.stop(StopReason.STEPS)
         return self.progress.stop_reason is None
 
