@@ -1,13 +1,16 @@
 import errno
+import io
 import shutil
 from collections import namedtuple
 
 import pytest
+import torch
 
 from helpers import OFF_POLICY, ON_POLICY, SMALL_NET, outcome, planned, stored, train
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.runners.interface import TrainingJob
+from seedbed.runners.sb3.checkpoint.pickling import LiveObjects, dump_weights
 from seedbed.runners.sb3.evaluation.evaluate import final_evaluation
 from seedbed.runners.sb3.training.trainer import Trainer
 from seedbed.store import checkpoints, provenance
@@ -192,3 +195,15 @@ def test_a_larger_budget_starts_afresh_where_the_budget_matters(case, reason):
     result = train(planned(*CASES[case], steps=200)).result()
     assert result.segments == 1
     assert "Started afresh" in result.warnings[0] and reason in result.warnings[0]
+
+
+def test_weights_of_any_kind_come_back_as_they_were():
+    matrix = torch.randn(3, 4)
+    plain = [matrix, matrix[1], matrix.T, torch.tensor(7.0), torch.empty(0, 2), matrix.clone().requires_grad_()]
+    tensors = [*plain, matrix.bfloat16(), matrix.long(), matrix.to_sparse()]
+    file = io.BytesIO()
+    dump_weights(tensors, file)
+    loaded = LiveObjects({}).load(io.BytesIO(file.getvalue()))
+    torch.testing.assert_close(loaded, tensors, rtol=0, atol=0, check_stride=True)
+    assert [each.requires_grad for each in loaded] == [each.requires_grad for each in tensors]
+    assert matrix.untyped_storage().resizable() and loaded[0].untyped_storage().resizable()

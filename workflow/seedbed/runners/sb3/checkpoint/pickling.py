@@ -13,6 +13,7 @@ import random
 import sys
 import zlib
 from collections.abc import Hashable, Mapping
+from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -37,6 +38,7 @@ _FAITHFUL_PACKAGES = {
     *("array", "itertools", "operator", "types", "dataclasses", "logging", "_thread"),
     *("numpy", "scipy", "pandas", "torch", "torch_geometric", "networkx", "gymnasium"),
 }
+_CPU_TENSOR = partial(torch.tensor, device="cpu")
 _SCALARS = {bool, int, float, type(None)}
 _TENSORS = (torch.Tensor, torch.nn.Parameter)
 # These start the name of a text that holds variables, and its template follows.
@@ -59,11 +61,16 @@ class LiveObjects:
 
     def __init__(self, by_name: Mapping[str, Any]) -> None:
         self.by_name = {**GLOBAL_GENERATORS, **stable_names.imported_so_far(), **by_name}
-        self.name_by_id = {id(live): name for name, live in reversed(self.by_name.items())}
-        self.tensor_by_memory: dict[Hashable, torch.Tensor] = {}
-        for live in self.by_name.values():
-            if type(live) in _TENSORS and _has_plain_memory(live):
-                self.tensor_by_memory.setdefault(_memory_of(live), live)
+
+    # Each copy of an env names the objects of all others, and most need few of these tables.
+
+    @cached_property
+    def name_by_id(self) -> dict[int, str]:
+        return dict(zip(map(id, reversed(self.by_name.values())), reversed(self.by_name), strict=True))
+
+    @cached_property
+    def tensor_by_memory(self) -> dict[Hashable, torch.Tensor]:
+        return {_memory_of(live): live for live in reversed(self.by_name.values()) if _has_plain_memory(live)}
 
     def dump(self, value: Any, file: Any) -> None:
         _Pickler(file, self).dump(value)
@@ -120,6 +127,11 @@ class LiveObjects:
         return None
 
 
+def dump_weights(weights: Any, file: Any) -> None:
+    """Writes what holds many tensors and no live object. `LiveObjects.load` reads it."""
+    _WeightsPickler(file, LiveObjects({})).dump(weights)
+
+
 def is_immutable(value: Any) -> bool:
     """Whether a value cannot change, so that a copy of it is as good as itself."""
     if type(value) is tuple:
@@ -154,12 +166,13 @@ class _Pickler(ModulePickler):
     def __init__(self, file: Any, live: LiveObjects, buffer_callback: Any = None) -> None:
         super().__init__(file, protocol=5, buffer_callback=buffer_callback)
         self.live = live
+        self.name_by_id = live.name_by_id
         self.has_variables = has_read_variables()
 
     def persistent_id(self, obj: Any) -> str | None:
         if self.has_variables and type(obj) in (str, bytes):
             return _name_with_variables(obj)
-        return self.live.name_by_id.get(id(obj))
+        return self.name_by_id.get(id(obj))
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, PurePath) and as_template(str(obj)):
@@ -177,6 +190,17 @@ class _Pickler(ModulePickler):
             viewed = self.live.tensor_by_memory.get(_memory_of(obj))
             if viewed is not None:
                 return attrgetter("data"), (viewed,)
+        return super().reducer_override(obj)
+
+
+class _WeightsPickler(_Pickler):
+    """Writes ordinary tensors as arrays. Torch's own way runs a whole `torch.save` for each."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        is_plain = type(obj) is torch.Tensor and _has_plain_memory(obj) and not (obj.requires_grad or vars(obj))
+        if is_plain and obj.is_cpu and obj.dtype == torch.float32 and obj.is_contiguous():
+            # A copy, since a tensor that has given an array can no longer be resized.
+            return _CPU_TENSOR, (obj.clone().numpy(),)
         return super().reducer_override(obj)
 
 

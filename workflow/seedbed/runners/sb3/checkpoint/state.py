@@ -12,7 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from seedbed.runners.sb3.checkpoint.autograd import autograd_state, restore_autograd
 from seedbed.runners.sb3.checkpoint.networks import Networks, SavedWeights
-from seedbed.runners.sb3.checkpoint.pickling import LiveObjects
+from seedbed.runners.sb3.checkpoint.pickling import LiveObjects, dump_weights
 from seedbed.runners.sb3.checkpoint.saved import SavedTraining
 from seedbed.runners.sb3.checkpoint.stable_names import as_stored, from_stored
 from seedbed.runners.sb3.checkpoint.stateful_objects import (
@@ -57,7 +57,7 @@ class TrainingState:
         networks = Networks(self.model)
         all_objects = networks.by_name()
         networks.keep_only_what_fits(self.fresh_networks)
-        LiveObjects({}).dump(vars(networks.weights()), file)
+        dump_weights(vars(networks.weights()), file)
 
         referable = self._referable(networks)
         envs, within_envs = self.envs.save(referable)
