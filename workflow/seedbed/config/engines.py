@@ -12,6 +12,8 @@ FAST = "fast"
 REVISION_NAME = "fast engine"
 # Raise it with any change to the bits that the engine gives.
 REVISION = "revision 3"
+# The libraries that its bits depend on too. Numba multiplies matrices with SciPy's BLAS.
+LIBRARIES = ("numba", "scipy")
 # Stands in for NUMBA_CACHE_DIR where Seedbed has pointed that elsewhere for the user's own Numba code.
 KERNEL_CACHE_VARIABLE = "SEEDBED_KERNEL_CACHE"
 

@@ -5,7 +5,9 @@ import pickle
 import re
 from collections.abc import Collection, Mapping
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import Any, NotRequired, TypedDict
 
 import gymnasium as gym
@@ -124,7 +126,7 @@ class StatefulWrappers:
         if chosen is not None:
             return WrapperValues(frozen=_chosen_attributes(wrapper, chosen), carried={})
 
-        per_episode = _of_one_episode(wrapper)
+        per_episode = _of_one_episode(_code_of(wrapper, "reset"), _code_of(wrapper, "step"))
         lasting = {key: value for key, value in attributes.items() if key not in per_episode}
         frozen = {key: value for key, value in lasting.items() if _holds_running_statistics(value)}
         inherited = attributes.get(_INHERITED, ())
@@ -154,24 +156,28 @@ def _words(name: str) -> set[str]:
     return set(re.split(r"_+", name.lower()))
 
 
-def _of_one_episode(wrapper: Any) -> set[str]:
-    """The attributes that the wrapper's `reset` assigns without reading them, or its `step` sets to a constant."""
+@cache
+def _of_one_episode(reset: CodeType | None, step: CodeType | None) -> set[str]:
+    """The attributes that a wrapper's `reset` assigns without reading them, or its `step` sets to a constant."""
     found = set()
     read = set()
-    for instruction in _instructions(type(wrapper), "reset"):
+    for instruction in _instructions(reset):
         if instruction.opname == "LOAD_ATTR":
             read.add(instruction.argval)
         elif instruction.opname == "STORE_ATTR" and instruction.argval not in read:
             found.add(instruction.argval)
-    in_step = _instructions(type(wrapper), "step")
+    in_step = _instructions(step)
     for value, store in zip(in_step, in_step[2:], strict=False):
         if value.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and store.opname == "STORE_ATTR":
             found.add(store.argval)
     return found
 
 
-def _instructions(kind: type, method: str) -> list[dis.Instruction]:
-    code = getattr(getattr(kind, method), "__code__", None)
+def _code_of(wrapper: Any, method: str) -> CodeType | None:
+    return getattr(getattr(type(wrapper), method), "__code__", None)
+
+
+def _instructions(code: CodeType | None) -> list[dis.Instruction]:
     return list(dis.get_instructions(code)) if code else []
 
 

@@ -8,12 +8,16 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from seedbed.config import engines
 from seedbed.runners.sb3.fast.coverage import networks_blueprint, uncovered_setting
 from seedbed.runners.sb3.fast.features import Features
 from seedbed.runners.sb3.fast.optimizer_state import STATE_CLASSES
 from seedbed.runners.sb3.fast.watch import NetworkWatch
+from seedbed.store import provenance
 
 NetworksT = TypeVar("NetworksT")
+# Read as the libraries are imported, so that forks need not read them again.
+provenance.package_versions(engines.LIBRARIES)
 
 
 class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):

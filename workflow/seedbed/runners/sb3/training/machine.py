@@ -56,8 +56,7 @@ def this_machine(spec: Sb3Spec, env: VecEnv) -> Machine:
         hardware["gpu"] = torch.cuda.get_device_name(spec.device)
     versions = provenance.versions() | provenance.package_versions(_env_packages(spec, env))
     if spec.engine == engines.FAST:
-        # Numba multiplies matrices with SciPy's BLAS.
-        versions |= provenance.package_versions(["numba", "scipy"]) | {engines.REVISION_NAME: engines.REVISION}
+        versions |= provenance.package_versions(engines.LIBRARIES) | {engines.REVISION_NAME: engines.REVISION}
     return Machine(versions, hardware, spec.device)
 
 
