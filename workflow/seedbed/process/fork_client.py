@@ -38,7 +38,7 @@ def run_forked(script_and_arguments: list[str]) -> NoReturn:
         with suppress(OSError):  # SIGKILL has no handler to reset.
             signal.signal(-exit_code, signal.SIG_DFL)
         os.kill(os.getpid(), -exit_code)
-    sys.exit(exit_code)
+    os._exit(exit_code)  # It has written nothing, and Python's own ending would add a tenth to its time.
 
 
 def _accepted_connection(address: str, script_and_arguments: list[str]) -> socket.socket | None:

@@ -73,7 +73,7 @@ def _import_libraries(modules: list[str], scripts: list[str]) -> None:
 
 def _skip_torchs_finalizers() -> None:
     """As a process exits, torch takes its operators out of its tables. That would cost each fork 50 ms."""
-    for finalizer in (each for each in gc.get_objects() if type(each) is weakref.finalize):
+    for finalizer in (each for each in gc.get_referrers(weakref.finalize) if type(each) is weakref.finalize):
         if (call := finalizer.peek()) and getattr(call[1], "__module__", None) == "torch.library":
             finalizer.atexit = False
 

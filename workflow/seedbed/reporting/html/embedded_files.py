@@ -56,9 +56,13 @@ class EmbeddedFiles:
 
     def add(self, content: bytes, budget: SizeBudget | None = None) -> str | None:
         """Returns its element's id, or None if it does not fit the budget."""
-        text = base64.b64encode(gzip.compress(content, _COMPRESSION_LEVEL, mtime=0)).decode()
+        text = packed(content)
         if budget is not None and not budget.take(text):
             return None
+        return self.add_packed(text)
+
+    def add_packed(self, text: str) -> str:
+        """Takes a result of `packed`, and returns its element's id."""
         name = f"embedded-{len(self.by_id)}"
         self.by_id[name] = text
         return name
@@ -79,6 +83,10 @@ class EmbeddedFiles:
 
     def _below_folder(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
+
+
+def packed(content: bytes) -> str:
+    return base64.b64encode(gzip.compress(content, _COMPRESSION_LEVEL, mtime=0)).decode()
 
 
 def data_url(path: Path, media_type: str, budget: SizeBudget) -> str | None:

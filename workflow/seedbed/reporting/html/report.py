@@ -15,7 +15,7 @@ from seedbed.reporting.figures.interval_captions import MOST_BANDS
 from seedbed.reporting.figures.palette import line_styles
 from seedbed.reporting.html.charts import Chart, charts
 from seedbed.reporting.html.colours import PageColour, page_colour
-from seedbed.reporting.html.embedded_files import EmbeddedFiles
+from seedbed.reporting.html.embedded_files import EmbeddedFiles, packed
 from seedbed.reporting.html.files import Media, embed_files, embed_videos
 from seedbed.reporting.html.runs import RunLoader, embed_runs
 from seedbed.reporting.html.scoreboards import Placing, Scoreboard, scoreboards
@@ -106,9 +106,6 @@ def render_report(
     :param previews: the folder with a PNG of each figure.
     :param load_runs: returns the single runs of an env and an agent.
     """
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
     embedded = EmbeddedFiles(folder)
     figures = catalogue(findings)
     files = embed_files(findings, figures, previews, embedded)
@@ -117,7 +114,7 @@ def render_report(
         probe_image = Path(os.path.relpath(previews / f"{figures[0].stem}.png", folder)).as_posix()
     said = [findings.partial, *findings.warnings]
     score = _Result.of(findings, said)
-    return environment.get_template("report.html.jinja").render(
+    return _TEMPLATE.render(
         findings=findings,
         score=score,
         has_charts=any(findings.curves.values()),
@@ -151,7 +148,7 @@ def _index(findings: Findings, load_runs: RunLoader, embedded: EmbeddedFiles, pr
     ]
     # Runs that all diverged have curves, but no chart.
     has_curves = bool(charts_by_env) or findings.scores["steps"].notna().any()
-    plotly = embedded.add(_plotly_source()) if has_curves else None
+    plotly = embedded.add_packed(_PLOTLY) if has_curves else None
     return _Index(envs, agents, findings.analysis.show_runs, MOST_BANDS, plotly, probe_image)
 
 
@@ -196,8 +193,22 @@ def _asset(name: str) -> str:
     return (resources.files("seedbed.reporting.html") / "assets" / name).read_text(encoding="utf-8")
 
 
+def _compiled_template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    for part in ("answer.html.jinja", "parts.html.jinja"):
+        environment.get_template(part)  # The environment keeps it for the page.
+    return environment.get_template("report.html.jinja")
+
+
 def _plotly_source() -> bytes:
     """Plotly's script, read without the time that importing Plotly takes."""
     found = util.find_spec("plotly")
     assert found is not None and found.origin is not None
     return (Path(found.origin).parent / "package_data" / "plotly.min.js").read_bytes()
+
+
+# These take longer than the rest of a small report. As part of the import, a fork server has them ready before it.
+_TEMPLATE = _compiled_template()
+_PLOTLY = packed(_plotly_source())
