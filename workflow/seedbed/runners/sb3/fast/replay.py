@@ -52,7 +52,9 @@ def add_unfinished(buffer: Any, observations: Any, next_observations: Any, actio
 
 def random_indices(count: int, size: int) -> np.ndarray:
     """Uniform numbers below `count`. `randint` would spend more time on checking its arguments than on drawing."""
-    return (np.random.random(size) * count).astype(np.int64)
+    indices = np.empty(size, np.int64)
+    kernels.fill_indices(np.random.random(size), count, indices)
+    return indices
 
 
 def sample(model: Any, batch: Transitions) -> None:

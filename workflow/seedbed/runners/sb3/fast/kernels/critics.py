@@ -20,7 +20,8 @@ def add_input_grad(
     Samples whose gradient is 0 are left out, as are half of them for each of SAC's critics.
     """
     samples = output_grad.shape[1]
-    kept = np.empty(samples, np.int64)
+    # Unsigned, since Numba checks each signed index for being negative.
+    kept = np.empty(samples, np.uint64)
     count = 0
     for sample in range(samples):
         kept[count] = sample
@@ -32,9 +33,9 @@ def add_input_grad(
         for index in range(count):
             grad[row, index] = output_grad[row, kept[index]]
     for row in range(hidden_rows(widths) if count < samples else 0):
-        source, target = tape[row * samples :], tape[row * count :]
+        source, target = np.uint64(row * samples), np.uint64(row * count)
         for index in range(count):
-            target[index] = source[kept[index]]
+            tape[target + np.uint64(index)] = tape[source + kept[index]]
 
     input_grad = np.empty((widths[0], count), np.float32)
     backward(widths, weights, tanh, input_grad, tape, scratch, grad, grad[:0], scratch[:0], input_grad)

@@ -2,10 +2,17 @@
 
 import numpy as np
 
-from seedbed.runners.sb3.fast.kernels.compiling import Integers, Matrix, Vector, kernel
+from seedbed.runners.sb3.fast.kernels.compiling import DoubleVector, Integers, Matrix, Vector, in_place_kernel
 
 
-@kernel
+@in_place_kernel
+def fill_indices(uniforms: DoubleVector, count: int, indices: Integers) -> None:
+    """Turns each number in [0, 1) into an integer below `count`."""
+    for sample in range(len(indices)):
+        indices[sample] = int(uniforms[sample] * count)
+
+
+@in_place_kernel
 def gather_outcomes(
     stored: Matrix, dones: Matrix, timeouts: Matrix, places: Integers, gamma: float, rewards: Vector, discounts: Vector
 ) -> None:
@@ -16,7 +23,7 @@ def gather_outcomes(
         discounts[sample] = gamma * (1 - dones[step, env] * (1 - timeouts[step, env]))
 
 
-@kernel
+@in_place_kernel
 def td_targets(next_values: Matrix, highest: bool, rewards: Vector, discounts: Vector, targets: Vector) -> None:
     """The reward, plus the discounted highest or lowest of each sample's next values."""
     for sample in range(len(targets)):
@@ -28,7 +35,7 @@ def td_targets(next_values: Matrix, highest: bool, rewards: Vector, discounts: V
         targets[sample] = rewards[sample] + discounts[sample] * chosen
 
 
-@kernel
+@in_place_kernel
 def mean_of_lowest(values: Matrix, weight: float) -> float:
     """The mean of each sample's lowest value. It overwrites the values with the gradient of `weight` × that."""
     samples = values.shape[1]
