@@ -5,6 +5,7 @@ are written in LLVM's instructions. A tile that reaches past the last row repeat
 """
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import numba
@@ -21,6 +22,8 @@ _FEATURES = (get_host_cpu_features() if _chosen_features is None else _chosen_fe
 # The numbers in a register, and the registers in each of a tile's rows.
 _LANES, _VECTORS = (16, 4) if "+avx512f" in _FEATURES else (8, 2) if "+avx" in _FEATURES else (4, 4)
 _ROWS = 4
+# With two registers to a row, four rows are too few sums to keep the multipliers busy.
+_FULL_ROWS = 6 if _VECTORS == 2 else _ROWS
 _FLOAT, _INT32, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _REGISTER = ir.VectorType(_FLOAT, _LANES)
 
@@ -77,6 +80,17 @@ class _Instructions:
         else:
             self._call(f"masked.store.v{vector.type.count}f32.p0", ir.VoidType(), vector, pointer, _INT32(4), mask)
 
+    def store_rows(self, vectors: list[Any], rows: list[Any], column: Any) -> None:
+        """Stores what fits of each vector in its row of the product. AMD's masked stores are slow before Zen 4."""
+        builder, lanes = self.builder, vectors[0].type.count
+        fits = builder.icmp_signed("<=", builder.add(column, _INDEX(lanes)), self.size(_PRODUCT, 1))
+        with builder.if_else(fits) as branches:
+            for branch, is_masked in zip(branches, (False, True), strict=True):
+                with branch:
+                    mask = self.mask(_PRODUCT, column, lanes) if is_masked else None
+                    for vector, row in zip(vectors, rows, strict=True):
+                        self.store(vector, _PRODUCT, row, column, mask)
+
     def add_products(self, sums: list[list[Any]], lefts: list[Any], rights: list[Any]) -> None:
         """Adds the product of each pair of vectors to its variable in `sums`."""
         for row, left in zip(sums, lefts, strict=True):
@@ -121,9 +135,12 @@ def _write_outer_products(code: _Instructions, height: int, vectors: int) -> Non
         code.add_products(
             sums, lefts, [code.load(_RIGHT, loop.index, *each) for each in zip(columns, masks, strict=True)]
         )
-    for row, totals in zip(rows, sums, strict=True):
-        for column, mask, total in zip(columns, masks, totals, strict=True):
-            code.store(builder.load(total), _PRODUCT, row, column, mask)
+    for column, mask, totals in zip(columns, masks, zip(*sums, strict=True), strict=True):
+        if mask is None:
+            for row, total in zip(rows, totals, strict=True):
+                code.store(builder.load(total), _PRODUCT, row, column, None)
+        else:
+            code.store_rows([builder.load(total) for total in totals], rows, column)
 
 
 def _write_inner_products(code: _Instructions, height: int, width: int) -> None:
@@ -143,24 +160,26 @@ def _write_inner_products(code: _Instructions, height: int, width: int) -> None:
     with builder.if_then(builder.icmp_signed("<", whole, length)):
         add_from(whole, code.mask(_LEFT, whole))
 
-    # Each round adds neighbouring lanes, and so halves the number of vectors.
+    # Each round halves the number of vectors. Shuffles within groups of four lanes are cheapest, so those come first.
     vectors = [builder.load(total) for totals in sums for total in totals]
-    evens, odds = range(0, 2 * _LANES, 2), range(1, 2 * _LANES, 2)
-    while len(vectors) * _LANES > height * width:
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [builder.fadd(code.pick(*pair, evens), code.pick(*pair, odds)) for pair in pairs]
+    groups = range(0, _LANES, 4)
+    in_groups = [group + lane for group in groups for lane in (0, 2, _LANES, _LANES + 2)]
+    of_groups = [2 * group + lane for group in groups for lane in range(4)]
+    for firsts, gap in [(in_groups, 1)] * 2 + [(of_groups, 4)] * (len(groups).bit_length() - 1):
+        seconds = [lane + gap for lane in firsts]
+        pairs = zip_longest(vectors[::2], vectors[1::2], fillvalue=_REGISTER(None))
+        vectors = [builder.fadd(code.pick(*pair, firsts), code.pick(*pair, seconds)) for pair in pairs]
     piece = min(width, _LANES)
-    for start in range(0, height * width, piece):
-        vector, lane = vectors[start // _LANES], start % _LANES
-        column = builder.add(code.column, _INDEX(start % width))
-        numbers = code.pick(vector, vector, range(lane, lane + piece))
-        code.store(numbers, _PRODUCT, rows[start // width], column, code.mask(_PRODUCT, column, piece))
+    for offset in range(0, width, piece):
+        places = [divmod(start, _LANES) for start in range(offset, height * width, width)]
+        pieces = [code.pick(vectors[index], vectors[index], range(lane, lane + piece)) for index, lane in places]
+        code.store_rows(pieces, rows, builder.add(code.column, _INDEX(offset)))
 
 
-_wide_tile = _tile(_write_outer_products, _ROWS, _VECTORS)
+_wide_tile = _tile(_write_outer_products, _FULL_ROWS, _VECTORS)
 _medium_tile = _tile(_write_outer_products, _ROWS, 3)
 _narrow_tile = _tile(_write_outer_products, 2 * _ROWS, 1)
-_square_tile = _tile(_write_inner_products, _ROWS, _VECTORS)
+_square_tile = _tile(_write_inner_products, _FULL_ROWS, _VECTORS)
 _row_tile = _tile(_write_inner_products, 1, _ROWS * _VECTORS)
 
 
@@ -170,7 +189,7 @@ def multiply(left: np.ndarray, right: Matrix, bias: Vector, product: Matrix) -> 
     rows, columns = product.shape
     whole = columns - columns % (_VECTORS * _LANES)
     for column in range(0, whole, _VECTORS * _LANES):
-        for row in range(0, rows, _ROWS):
+        for row in range(0, rows, _FULL_ROWS):
             _wide_tile(left, right, bias, product, row, column)
     if 2 * _LANES < columns - whole <= 3 * _LANES:
         for row in range(0, rows, _ROWS):
@@ -185,8 +204,9 @@ def multiply(left: np.ndarray, right: Matrix, bias: Vector, product: Matrix) -> 
 def multiply_transposed(left: Matrix, right: Matrix, product: Matrix) -> None:
     """`left` times the transpose of `right`."""
     rows, columns = product.shape
-    whole = rows - rows % _ROWS
-    for row in range(0, whole, _ROWS):
+    rest = rows % _FULL_ROWS
+    whole = rows if 2 * rest > _FULL_ROWS else rows - rest
+    for row in range(0, whole, _FULL_ROWS):
         for column in range(0, columns, _VECTORS):
             _square_tile(left, right, product, product, row, column)
     for row in range(whole, rows):
