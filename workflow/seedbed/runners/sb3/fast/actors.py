@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.distributions import DiagGaussianDistribution, StateDependentNoiseDistribution
 
 from seedbed.runners.sb3.fast.gsde import StateDependentNoise, unsquash
-from seedbed.runners.sb3.fast.kernels import categorical
+from seedbed.runners.sb3.fast.kernels import categorical, gaussian
 from seedbed.runners.sb3.fast.kernels import distributions as kernels
 from seedbed.runners.sb3.fast.mlp import Mlp
 from seedbed.runners.sb3.fast.parameters import Parameters
@@ -51,15 +51,20 @@ class CategoricalActor:
     def __init__(self, mlp: Mlp, sizes: list[int]) -> None:
         self._mlp = mlp
         self._sizes = np.array(sizes, np.int64)
+        self._make_room(1)
+
+    def _make_room(self, count: int) -> None:
+        self._shape = count, len(self._sizes)
+        self._act = self._mlp.bind(categorical.act, count, self._sizes)
 
     def draws(self, steps: int, count: int) -> np.ndarray:
         return np.random.random((steps, count, len(self._sizes)))
 
     def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
-        chosen = np.empty((len(rows), len(self._sizes)), np.int64)
-        uniforms = _NO_DRAWS if draws is None else draws
-        widths, weights, tanh, tape = self._mlp.arguments(len(rows))
-        categorical.act(widths, weights, tanh, tape, rows, self._sizes, masks, uniforms, chosen)
+        if len(rows) != self._shape[0]:
+            self._make_room(len(rows))
+        chosen = np.empty(self._shape, np.int64)
+        self._act(rows, masks, _NO_DRAWS if draws is None else draws, chosen)
         return chosen
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
@@ -81,16 +86,20 @@ class GaussianActor:
         self._mlp = mlp
         self._log_stds = log_stds
         self._log_std_grad = log_std_grad
+        self._make_room(1)
+
+    def _make_room(self, count: int) -> None:
+        self._shape = count, len(self._log_stds)
+        self._act = self._mlp.bind(gaussian.act, count, self._log_stds)
 
     def draws(self, steps: int, count: int) -> np.ndarray:
         return np.random.standard_normal((steps, count, len(self._log_stds)))
 
     def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
-        means = self._mlp.forward(rows.T.copy())
-        if draws is None:
-            return means.T
-        actions = np.empty(draws.shape, np.float32)
-        kernels.sample_gaussian(means, self._log_stds, draws, actions)
+        if len(rows) != self._shape[0]:
+            self._make_room(len(rows))
+        actions = np.empty(self._shape, np.float32)
+        self._act(rows, _NO_DRAWS if draws is None else draws, actions)
         return actions
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:

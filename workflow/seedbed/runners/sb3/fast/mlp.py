@@ -1,6 +1,8 @@
 """An MLP on flat arrays of weights and gradients. Its matrices have a column for each sample."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -54,6 +56,11 @@ class Mlp:
         if samples > self._room:
             self._make_room(samples)
         return self._widths, self._weights, self._tanh, self._tape
+
+    def bind(self, kernel: Callable[..., None], samples: int, *constants: np.ndarray) -> Callable[..., None]:
+        """A kernel that calls `forward_rows` on so many samples, with this MLP and the constants filled in."""
+        scratch = aligned_zeros(sum(self.widths), samples)
+        return partial(kernel, self._widths, self._weights, self._tanh, scratch, *constants)
 
     def latent(self) -> np.ndarray:
         """A view of what the last layer took in the forward pass. The next pass of either kind overwrites it."""

@@ -1,5 +1,6 @@
 """What PPO and A2C share: their networks, and collecting rollouts."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,16 +87,18 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         rows = self.features.rows(observations, count)
         draws = None if deterministic else networks.actor.draws(1, count)[0]
         actions = networks.actor.act(rows, _mask_columns(action_masks, count), draws)
-        return self._for_the_env(actions.reshape(count, *self.action_space.shape))  # type: ignore[misc]
+        return self._action_bounding()(actions.reshape(count, *self.action_space.shape))  # type: ignore[misc]
 
-    def _for_the_env(self, actions: np.ndarray) -> np.ndarray:
+    def _action_bounding(self) -> Callable[[np.ndarray], np.ndarray]:
+        """What brings a batch of actions into the env's bounds."""
         space = self.action_space
         if not isinstance(space, spaces.Box):
-            return actions
+            return np.asarray
         if self.use_sde and self.policy.squash_output:
-            return self.policy.unscale_action(actions)
+            return self.policy.unscale_action
         # With one env the shapes are then equal, and NumPy is several times quicker.
-        return np.minimum(np.maximum(actions, space.low[None]), space.high[None])
+        low, high = space.low[None], space.high[None]
+        return lambda actions: np.minimum(np.maximum(actions, low), high)
 
     def collect_rollouts(
         self, env: Any, callback: Any, rollout_buffer: Any, n_rollout_steps: int, use_masking: bool = False
@@ -124,7 +127,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         step_envs = step_function(env)
         action_shape = (n_envs, *self.action_space.shape)  # type: ignore[misc]
         actions_by_step = rollout_buffer.actions.reshape(n_rollout_steps, *action_shape)
-        is_continuous = isinstance(self.action_space, spaces.Box)
+        bound_actions = self._action_bounding()
         all_done = np.ones(n_envs, bool)
         action_masks, masks = None, NO_MATRIX
         timeouts: list[_Timeout] = []
@@ -141,7 +144,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
                 rows = self.features.rows(self._last_obs, n_envs)
                 actions = networks.actor.act(rows, masks, draws).reshape(action_shape)
                 tensors = self._tensor_locals(networks, actions, masks) if shows_locals else {}
-            clipped_actions = self._for_the_env(actions) if is_continuous else actions
+            clipped_actions = bound_actions(actions)
             new_obs, rewards, dones, infos = step_envs(clipped_actions)
             self.num_timesteps += n_envs
 
@@ -155,6 +158,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             if shows_locals:
                 rollout_buffer.values[n_steps] = tensors["values"].flatten()
                 rollout_buffer.log_probs[n_steps] = tensors["log_probs"]
+                bound_actions = self._action_bounding()
                 networks = self.networks()
                 if networks is None or not np.array_equal(first_weights, networks.parameters.weights):
                     has_one_policy = False

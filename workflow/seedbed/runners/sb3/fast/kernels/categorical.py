@@ -15,9 +15,8 @@ from seedbed.runners.sb3.fast.kernels.compiling import (
     Matrix,
     Vector,
     in_place_kernel,
-    kernel,
 )
-from seedbed.runners.sb3.fast.kernels.mlp import forward
+from seedbed.runners.sb3.fast.kernels.mlp import forward_rows
 
 # As in SB3.
 _MASKED_LOGIT = np.float32(-1e8)
@@ -50,9 +49,10 @@ def _softmax(logits: Matrix, masks: Matrix, first: int, end: int, probs: Matrix,
 
 
 @register_jitable(error_model="numpy")
-def _draw(logits: Matrix, sizes: Integers, masks: Matrix, uniforms: DoubleMatrix, chosen: IntegerMatrix) -> None:
+def _draw(
+    logits: Matrix, sizes: Integers, masks: Matrix, uniforms: DoubleMatrix, totals: Vector, chosen: IntegerMatrix
+) -> None:
     """Draws actions, and overwrites the logits. `uniforms` and `chosen` have a row for each sample."""
-    totals = np.empty(len(chosen), np.float32)
     first = 0
     for part in range(len(sizes)):
         _softmax(logits, masks, first, first + sizes[part], logits, totals)
@@ -80,27 +80,23 @@ def _choose_likeliest(logits: Matrix, sizes: Integers, masks: Matrix, chosen: In
                 row += 1
 
 
-@kernel
+@in_place_kernel
 def act(
     widths: Integers,
     weights: Vector,
     tanh: bool,
-    tape: Vector,
-    rows: ConstantMatrix,
+    scratch: Matrix,
     sizes: Integers,
+    rows: ConstantMatrix,
     masks: Matrix,
     uniforms: DoubleMatrix,
     chosen: IntegerMatrix,
 ) -> None:
     """Runs an MLP on a row for each sample, and draws actions. Without `uniforms`, it chooses the likeliest."""
-    inputs = np.empty((widths[0], len(rows)), np.float32)
-    for feature in range(len(inputs)):
-        for sample in range(len(rows)):
-            inputs[feature, sample] = rows[sample, feature]
-    logits = np.empty((widths[-1], len(rows)), np.float32)
-    forward(widths, weights, tanh, inputs, tape, logits)
+    forward_rows(widths, weights, tanh, scratch, rows)
+    logits = scratch[-widths[-1] :]
     if len(uniforms):
-        _draw(logits, sizes, masks, uniforms, chosen)
+        _draw(logits, sizes, masks, uniforms, scratch[0], chosen)
     else:
         _choose_likeliest(logits, sizes, masks, chosen)
 

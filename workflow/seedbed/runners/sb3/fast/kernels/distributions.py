@@ -15,15 +15,6 @@ _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 @in_place_kernel
-def sample_gaussian(means: Matrix, log_stds: Matrix, noise: DoubleMatrix, actions: Matrix) -> None:
-    """`log_stds` is one column for all samples. `noise` and `actions` have a row for each sample."""
-    for row in range(len(means)):
-        std = np.exp(log_stds[row, 0])
-        for sample in range(len(actions)):
-            actions[sample, row] = means[row, sample] + std * noise[sample, row]
-
-
-@in_place_kernel
 def gaussian(means: Matrix, stds: Matrix, actions: Matrix, log_probs: Vector) -> float:
     """Evaluates the actions, and returns the mean entropy. `stds` may have one column for all samples."""
     total_entropy = 0.0
