@@ -66,8 +66,8 @@ def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray
     learns, epsilon, limit = env.training, env.epsilon, env.clip_obs
 
     def normalised(observations: np.ndarray) -> np.ndarray:
-        result = result_rows = empty(observations.shape, float32)
-        rows = ascontiguousarray(observations, float64)
+        result: np.ndarray = empty(observations.shape, float32)
+        rows, result_rows = ascontiguousarray(observations, float64), result
         if rows.ndim != 2:
             rows, result_rows = rows.reshape(len(rows), -1), result.reshape(len(rows), -1)
         normalise_observations(rows, learns, moments.count, means, variances, epsilon, limit, result_rows)

@@ -121,7 +121,7 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
         shows_locals = self._record_callback(callback)
         # Other buffers may keep the infos.
         stores_arrays = not shows_locals and replay.is_plain(replay_buffer)
-        step_envs = step_function(env)
+        step_envs = step_function(env, shows_locals)
         num_collected_steps = num_collected_episodes = 0
         while (num_collected_steps if counts_steps else num_collected_episodes) < train_freq.frequency:
             if self.use_sde and self.sde_sample_freq > 0 and num_collected_steps % self.sde_sample_freq == 0:

@@ -124,7 +124,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         shows_locals = self._record_callback(callback)
         first_weights = networks.parameters.weights.copy() if networks and shows_locals else NO_VECTOR
         has_one_policy = networks is not None
-        step_envs = step_function(env)
+        step_envs = step_function(env, shows_locals)
         action_shape = (n_envs, *self.action_space.shape)  # type: ignore[misc]
         actions_by_step = rollout_buffer.actions.reshape(n_rollout_steps, *action_shape)
         bound_actions = self._action_bounding()
