@@ -135,7 +135,8 @@ def _write_outer_products(code: _Instructions, height: int, vectors: int) -> Non
         code.add_products(
             sums, lefts, [code.load(_RIGHT, loop.index, *each) for each in zip(columns, masks, strict=True)]
         )
-    for column, mask, totals in zip(columns, masks, zip(*sums, strict=True), strict=True):
+    for vector, (column, mask) in enumerate(zip(columns, masks, strict=True)):
+        totals = [row_sums[vector] for row_sums in sums]
         if mask is None:
             for row, total in zip(rows, totals, strict=True):
                 code.store(builder.load(total), _PRODUCT, row, column, None)
