@@ -1,7 +1,6 @@
-"""From config to figure on 2 cores: tuned PPO beside RL Zoo's scripts, and the first release on its quick start."""
+"""From config to figure on 2 cores: tuned PPO beside RL Zoo's scripts, and a study with and without forked jobs."""
 
 import argparse
-import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,6 @@ from pathlib import Path
 from common import (
     ENVIRONMENT,
     ONE_THREAD,
-    first_release,
     make_project,
     measure,
     print_header,
@@ -65,28 +63,18 @@ def seedbed_seconds(folder: Path, seeds: int, engine: str) -> float:
     return measure("snakemake", "--cores=2", folder=project, environment=ENVIRONMENT).seconds
 
 
-def quick_start_seconds(folder: Path, config: Path, environment: dict[str, str]) -> float:
-    measure(sys.executable, "-m", "seedbed", "init", folder, environment=environment)
-    shutil.copyfile(config, folder / "config.yaml")
-    return measure("snakemake", "--cores=2", folder=folder, environment=environment).seconds
-
-
-def compare_quick_starts(folder: Path, repeats: int) -> None:
-    environments = {
-        "the first release": first_release(folder / "first"),
-        "now": ONE_THREAD,
-        "now, with `SEEDBED_FORK=0`": ONE_THREAD | {"SEEDBED_FORK": "0"},
-    }
-    # Every release gets the same work.
-    config = folder / "first" / "config.yaml"
-    seconds: dict[str, list[float]] = {name: [] for name in environments}
+def compare_ways_to_start_jobs(folder: Path, repeats: int) -> None:
+    agents = {"ppo": {"engine": "fast"}, "a2c": {"engine": "fast"}}
+    config = {"name": "b", "steps": 80_000, "envs": ["CartPole-v1"], "agents": agents}
+    seconds: dict[str, list[float]] = {"1": [], "0": []}
     for repeat in range(repeats):
-        for index, (name, environment) in enumerate(environments.items()):
-            seconds[name].append(quick_start_seconds(folder / f"quick-{repeat}-{index}", config, environment))
-    print_header("Two agents, 5 seeds of 80,000 steps", "Seconds", "Against the first release")
-    for name, found in seconds.items():
-        ratios = [ours / theirs for ours, theirs in zip(found, seconds["the first release"], strict=True)]
-        print_row(name, spread(found, ".0f", ""), spread(ratios, ".2f"))
+        for forks, found in seconds.items():
+            project = make_project(folder / f"fork-{repeat}-{forks}", config)
+            environment = ONE_THREAD | {"SEEDBED_FORK": forks}
+            found.append(measure("snakemake", "--cores=2", folder=project, environment=environment).seconds)
+    print_header("Two agents, 5 seeds of 80,000 steps", "Seconds")
+    for forks, found in seconds.items():
+        print_row(f"`SEEDBED_FORK={forks}`", spread(found, ".0f", ""))
 
 
 def compare_with_the_zoo(folder: Path, seeds: int, engines: list[str]) -> None:
@@ -101,7 +89,7 @@ def compare_with_the_zoo(folder: Path, seeds: int, engines: list[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10, help="0 leaves RL Zoo out")
-    parser.add_argument("--repeats", type=int, default=3, help="of the quick start; 0 leaves it out")
+    parser.add_argument("--repeats", type=int, default=3, help="of the study without forks; 0 leaves it out")
     parser.add_argument("--engines", nargs="+", default=["fast", "sb3"])
     arguments = parser.parse_args()
     measure(sys.executable, "-c", "import seedbed.runners.sb3.fast.ppo")  # Fills the kernels' cache.
@@ -109,4 +97,4 @@ if __name__ == "__main__":
         if arguments.seeds:
             compare_with_the_zoo(folder, arguments.seeds, arguments.engines)
         if arguments.repeats:
-            compare_quick_starts(folder, arguments.repeats)
+            compare_ways_to_start_jobs(folder, arguments.repeats)
