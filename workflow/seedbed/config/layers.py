@@ -217,11 +217,15 @@ def env_fields(settings: AgentSettings, env: Env) -> dict[str, Any]:
         "eval_max_episode_steps": settings.evaluation.max_episode_steps,
     }
     # These fields name the stored evaluations of a script's policy, so a new one stays out at its default.
-    return (fields | {"batched": True}) if env.batched else fields
+    if env.batched:
+        fields["batched"] = True
+    if env.team:
+        fields |= {"team": env.team, "team_return": env.team_return}
+    return fields
 
 
 def _stop_threshold(env: Env, place: str) -> dict[str, Any]:
-    name = env.id or env.entry_point
+    name = env.id or env.entry_point or env.team
     if env.threshold is None:
         raise ConfigError(f"{place}: stop.at_threshold needs a threshold on {name}. Add `threshold: NUMBER` there.")
     if not env.threshold.tag.startswith("eval/"):

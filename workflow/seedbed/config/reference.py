@@ -32,6 +32,7 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     agents.AgentSettings,
     agents.Normalize,
     agents.Noise,
+    agents.Team,
     *_RUNNERS_KEYS,
     tuning.Tune,
     tuning.Stage,

@@ -43,6 +43,10 @@ class RunSpec:
 
     env_id: str | None = None
     entry_point: str | None = None
+    # The import path of a PettingZoo env, whose players share the run's policy. It stands in place of both.
+    team: str | None = None
+    # "mean" or "sum", of the players' returns.
+    team_return: str = "mean"
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     env_wrappers: list[Call] = field(default_factory=list)
     info: dict[str, str] = field(default_factory=dict)
@@ -86,6 +90,11 @@ class RunSpec:
     def capabilities(self) -> Capabilities:
         return Capabilities()
 
+    @property
+    def env_source(self) -> str | None:
+        """What the env is made from, as the config names it."""
+        return self.env_id or self.entry_point or self.team
+
     def to_dict(self) -> dict[str, Any]:
         """The stored form: the fields that are not at their defaults."""
         defaults = _defaults(type(self))
@@ -102,7 +111,7 @@ class RunSpec:
 
     def env_import_paths(self) -> list[str]:
         """What the env and its wrappers name in Python code, the env's own first."""
-        own = []
+        own = [self.team] if self.team else []
         if self.entry_point and "." in self.entry_point:
             own.append(self.entry_point)
         if self.env_id and ":" in self.env_id:

@@ -57,6 +57,17 @@ class Normalize(Section):
     """Keys of a dict observation to normalise. Default: all."""
 
 
+class Team(Section):
+    """How the players of a team learn. They always share one policy."""
+
+    critic: Literal["own", "state"] = "own"
+    """The critic sees the player's `own` observation, or the env's `state`, which makes PPO into MAPPO."""
+    ids: bool = False
+    """Adds each player's number to its observation, one-hot, so that players can act unlike each other."""
+    reward: Literal["own", "mean"] = "own"
+    """A player learns from its `own` reward, or from the `mean` of all. Logged returns stay raw."""
+
+
 def _normalize(value: Any) -> Any:
     if not isinstance(value, bool | dict | Normalize | None):
         raise ValueError(f"must be true, false or VecNormalize's arguments, not {value!r}")
@@ -99,6 +110,8 @@ class AgentSettings(CodeKeys, BudgetKeys, RunnerKeys):
     """Observations stacked into one."""
     noise: Noise | None = None
     """See Noise."""
+    team: Team = Team()
+    """For an env with a `team`; see Team."""
     callbacks: Calls = []
     """SB3 callbacks. Their attributes are checkpointed."""
     writers: Writers = []

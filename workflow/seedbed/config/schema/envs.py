@@ -83,6 +83,10 @@ class Env(CodeKeys, BudgetKeys):
     """The Gymnasium id. Default: the entry's name."""
     entry_point: ImportPath | None = None
     """Your own env class or function, in place of `id`."""
+    team: ImportPath | None = None
+    """A PettingZoo env, in place of `id`: its module, class or function. Its players share the agent's policy."""
+    team_return: Literal["mean", "sum"] = "mean"
+    """A team's return is the `mean` or the `sum` of its players' returns."""
     preset: Literal["atari", "minigrid", "none"] | None = None
     """[Standard preprocessing](atari.md): `atari`, `minigrid` or `none`. Default: by the id."""
     kwargs: dict[str, Any] = {}

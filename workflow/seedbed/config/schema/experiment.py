@@ -169,7 +169,7 @@ class Config(BudgetKeys):
     @model_validator(mode="after")
     def _fill_in_defaults(self) -> Self:
         for name, env in self.envs.items():
-            if not env.entry_point and not env.id:
+            if not (env.id or env.entry_point or env.team):
                 env.id = name
         for game in self.games.values():
             game.seeds = game.seeds or self.seeds or DEFAULT_SEEDS

@@ -18,6 +18,7 @@ from seedbed.runners.command.spec import CommandSpec
 # each request to evaluate it.
 _ENV_FIELDS = (
     *("env_id", "entry_point", "env_kwargs", "env_wrappers", "info", "own_process", "batched"),
+    *("team", "team_return"),
     *("eval_every", "eval_episodes", "eval_deterministic", "eval_n_envs", "eval_max_episode_steps"),
 )
 
@@ -101,11 +102,11 @@ def with_command_fields(spec: CommandSpec, settings: AgentSettings, place: str) 
         raise ConfigError(f"{place}.command: has {{steps}}, but no budget is set. Add `steps: 1e5` at the top level.")
     if (spec.env_kwargs.keys() - {"render_mode"} or spec.env_wrappers) and not own.same_env:
         raise ConfigError(
-            f"{place}: the config gives {spec.env_id or spec.entry_point} kwargs or wrappers, which a script is not "
+            f"{place}: the config gives {spec.env_source} kwargs or wrappers, which a script is not "
             "told of, so it may train on another task. If its code or its params build the same env, add "
             "`same_env: true`. Or leave this env out with `only`."
         )
     if "env" in spec.placeholders:
-        spec = replace(spec, env=spec.env_id or spec.entry_point)
+        spec = replace(spec, env=spec.env_source)
     blank = CommandSpec(spec.algo)
     return replace(spec, **{name: getattr(blank, name) for name in _ENV_FIELDS})

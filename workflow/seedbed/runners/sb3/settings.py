@@ -53,6 +53,9 @@ def with_sb3_fields(spec: Sb3Spec, settings: AgentSettings, place: str) -> Sb3Sp
         callbacks=settings.callbacks,
         log_interval=settings.log_interval,
         engine=settings.engine,
+        team_critic=settings.team.critic,
+        team_ids=settings.team.ids,
+        team_reward=settings.team.reward,
     )
     has_schedule = spec.algo in ("dqn", "qrdqn") or any(str(value).startswith("lin_") for value in spec.params.values())
     if has_schedule and spec.steps is None and spec.max_seconds is not None:

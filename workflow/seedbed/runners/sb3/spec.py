@@ -24,6 +24,10 @@ class Sb3Spec(RunSpec):
     callbacks: list[Call] = field(default_factory=list)
     log_interval: int | None = None
     engine: str = "sb3"
+    # The keys of the agent's `team`.
+    team_critic: str = "own"
+    team_ids: bool = False
+    team_reward: str = "own"
 
     library = "Stable-Baselines3"
 
