@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from seedbed.records import Record
 
 IS_SUCCESS = "is_success"
+# In the `info` of a team's step: the raw reward and the new `info` of each player that has either, as a pair by name.
+PLAYER_STEPS = "seedbed.players"
 
 # These match a key's words, in lower case and joined by underscores.
 _TOTAL = re.compile(

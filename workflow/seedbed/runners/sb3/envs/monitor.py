@@ -9,7 +9,7 @@ import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy import ndarray
 
-from seedbed.info_keys import Reduction, Reductions, reduction_of
+from seedbed.info_keys import PLAYER_STEPS, Reduction, Reductions, reduction_of
 from seedbed.runners.sb3.recording.episodes import Episode
 from seedbed.runners.stats import as_number
 
@@ -22,6 +22,8 @@ _COMBINE: dict[str, Callable[[float, float], float]] = {
 }
 # Gymnasium's checker looks at no more than an env's first steps.
 _CHECKED_STEPS = 2
+# A player's rewards add up to its `return`, so a key of that name in its `info` gives way.
+_RENAMED = {None: "return", "return": "info_return"}
 
 
 class EpisodeMeasures(NamedTuple):
@@ -40,6 +42,8 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
     Without a rule, a key that is true or false takes its `max`, `is_success` and a key named as a total keep their
     `last` value, a name ending in `count` or `amount` is averaged over the steps that have it, and any other key is
     summed. A key that is true or false is 0 in the later episodes that lack it.
+
+    A team's players get the keys `PLAYER/return` and `PLAYER/KEY`, by the rule for KEY. The team's KEY is their mean.
 
     :param env: the Gymnasium env whose rewards and `info` are measured.
     :param info: the rules. It maps keys, or globs, to sum, mean, last, min, max or ignore. An exact name beats a glob,
@@ -74,25 +78,29 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         self._counts: dict[Any, int] = {}
 
     def _end_episode(self, was_cut: bool = False) -> dict[str, Any]:
-        info = {}
+        values, reductions = {}, {}
         for key, total in self._totals.items():
-            info[str(key)] = total / self._counts[key] if self._rule_by_key[key] == "mean" else total
+            values[key] = total / self._counts[key] if self._rule_by_key[key] == "mean" else total
+            reductions[_name(key)] = Reduction(self._rule_by_key[key], key in self._flags)
+        info = {_name(key): value for key, value in values.items()}
+        _add_means_of_players(values, info, reductions)
         episode_return, length = round(self._return, 6), self._length
         if self.ended is not None:
-            row = {"return": episode_return, "length": length}
-            reductions = {}
-            for key in self._totals:
-                row[f"info/{key!s}"] = info[str(key)]
-                reductions[str(key)] = Reduction(self._rule_by_key[key], key in self._flags)
+            row = {"return": episode_return, "length": length} | {f"info/{name}": info[name] for name in info}
             self.ended.append(EpisodeMeasures(row, was_cut, reductions))
         for key in self._flags:
-            info.setdefault(str(key), 0.0)
+            info.setdefault(_name(key), 0.0)
         self._begin_episode()
         return {"r": episode_return, "l": length, "info": info}
 
     def _first_sight(self, key: Any, value: Any) -> str:
         """Chooses a key's rule, at the first of its values that is a number."""
-        reduction = reduction_of(self.rules, str(key), is_boolean(value))
+        if not _is_a_players(key):
+            reduction = reduction_of(self.rules, str(key), is_boolean(value))
+        elif key[2] is None:
+            reduction = Reduction("sum")
+        else:
+            reduction = reduction_of(self.rules, key[2], is_boolean(value))
         self._rule_by_key[key] = reduction.rule
         if reduction.is_flag and reduction.rule != "ignore":
             self._flags.append(key)
@@ -138,6 +146,8 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
                 continue
             number = float(value) if isinstance(value, float) else number_in(value)
             if number is None or math.isnan(number):
+                if key == PLAYER_STEPS:
+                    self._add_info(_by_player_and_key(value))
                 continue
             if rule is None:
                 rule = self._first_sight(key, value)
@@ -149,6 +159,41 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
             else:
                 totals[key] = number
                 counts[key] = 1
+
+
+# A player's key is `(PLAYER_STEPS, player, key)`, with None for its reward. Checkpoints hold these tuples.
+
+
+def _by_player_and_key(steps: Mapping[Any, tuple[float, Mapping[Any, Any]]]) -> dict[Any, Any]:
+    values: dict[Any, Any] = {}
+    for player, (reward, info) in steps.items():
+        values[PLAYER_STEPS, player, None] = reward
+        for key, value in info.items():
+            values[PLAYER_STEPS, player, str(key)] = value
+    return values
+
+
+def _is_a_players(key: Any) -> bool:
+    return isinstance(key, tuple) and key[:1] == (PLAYER_STEPS,)
+
+
+def _name(key: Any) -> str:
+    if not _is_a_players(key):
+        return str(key)
+    _, player, own = key
+    return f"{player}/{_RENAMED.get(own, own)}"
+
+
+def _add_means_of_players(values: dict[Any, float], info: dict[str, float], reductions: Reductions) -> None:
+    """Gives the team each key of its players, unless it has that itself. A flag is 0 for a player that lacks it."""
+    keys_by_name: dict[str | None, list[Any]] = {}
+    for key in filter(_is_a_players, values):
+        keys_by_name.setdefault(key[2], []).append(key)
+    for name, keys in keys_by_name.items():
+        if name is not None and name not in info:
+            reductions[name] = reductions[_name(keys[0])]
+            players = keys_by_name[None] if reductions[name].is_flag else keys
+            info[name] = sum(values[key] for key in keys) / len(players)
 
 
 def number_in(value: Any) -> float | None:
