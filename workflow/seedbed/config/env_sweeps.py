@@ -64,7 +64,7 @@ def expand_env_sweeps(raw: dict[str, Any], config: Config, swept: dict[str, Swep
 def _env_keys(of_entry: dict[str, Any], point: SweptEnv) -> dict[str, Any]:
     keys = merge(of_entry, nest(point.values), null_removes=False)
     del keys["sweep"]
-    if not keys.get("id") and not keys.get("entry_point"):
+    if not any(map(keys.get, ("id", "entry_point", "team"))):
         keys["id"] = point.entry
     validate(Env, keys, f"envs.{point.entry}.sweep")
     return keys
@@ -120,8 +120,8 @@ def refuse_overridden_sweeps(point: SweptEnv, agents_layers: list[Layer]) -> Non
     for key in point.values:
         first, *rest = key.split(".")
         path = ["env_kwargs" if first == "kwargs" else first, *rest]
-        # An agent's wrappers and code come on top of the env's.
-        if first in ("wrappers", "code_version", "depends_on"):
+        # An agent's wrappers and code come on top of the env's, and its `team` is another setting.
+        if first in ("wrappers", "code_version", "depends_on", "team"):
             continue
         for layer in agents_layers:
             if _sets(layer.settings, path):

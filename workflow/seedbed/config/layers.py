@@ -11,6 +11,7 @@ from seedbed.config.schema.agents import AgentSettings
 from seedbed.config.schema.common import DEFAULT_SEEDS
 from seedbed.config.schema.envs import Env
 from seedbed.config.spec import RunSpec, is_from_env, is_import
+from seedbed.config.teams import check_team
 from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo.entries import ZooEntry, zoo_entry
 from seedbed.runners.interface import Runner
@@ -199,6 +200,7 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
     if env.batched and settings.vec_env == "subprocess":
         raise ConfigError(f"{place}.vec_env: a batched env steps its copies by itself. Remove `vec_env: subprocess`.")
     check_batched(spec, place)
+    check_team(settings, env, place)
     if spec.steps is None and spec.max_seconds is None:
         raise ConfigError(f"{place}: has no budget. Add `steps: 1e5` at the top level, or `stop.max_seconds`.")
     return spec
@@ -221,11 +223,13 @@ def env_fields(settings: AgentSettings, env: Env) -> dict[str, Any]:
         fields["batched"] = True
     if env.team:
         fields |= {"team": env.team, "team_return": env.team_return}
+    if settings.team.ids:
+        fields["team_ids"] = True
     return fields
 
 
 def _stop_threshold(env: Env, place: str) -> dict[str, Any]:
-    name = env.id or env.entry_point or env.team
+    name = env.source
     if env.threshold is None:
         raise ConfigError(f"{place}: stop.at_threshold needs a threshold on {name}. Add `threshold: NUMBER` there.")
     if not env.threshold.tag.startswith("eval/"):

@@ -36,6 +36,7 @@ class EvaluationRequest:
     code_hash: str | None = None
     # A field that is None stays out of the file's name, so new ones must have that default.
     id: str | None = None
+    # For a team, the other PettingZoo env.
     entry_point: str | None = None
     wrappers: list[Call] | None = None
     # For a run that saves no policy of Seedbed's: the loader of what it has trained.
@@ -63,7 +64,9 @@ class EvaluationRequest:
         """A run's spec with the env that this evaluation plays on."""
         if self.player:
             spec = self.player.applied_to(spec)
-        if self.id or self.entry_point:
+        if self.entry_point and spec.team:
+            spec = replace(spec, team=self.entry_point, env_kwargs={})
+        elif self.id or self.entry_point:
             spec = replace(spec, env_id=self.id, entry_point=self.entry_point, env_kwargs={})
         wrappers = [*spec.env_wrappers, *(self.wrappers or [])]
         return replace(spec, env_kwargs=spec.env_kwargs | self.kwargs, env_wrappers=wrappers)

@@ -47,6 +47,8 @@ class RunSpec:
     team: str | None = None
     # "mean" or "sum", of the players' returns.
     team_return: str = "mean"
+    # Whether a player's observation ends with its number. It is the agent's choice, but a script's policy has it too.
+    team_ids: bool = False
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     env_wrappers: list[Call] = field(default_factory=list)
     info: dict[str, str] = field(default_factory=dict)
@@ -111,9 +113,7 @@ class RunSpec:
 
     def env_import_paths(self) -> list[str]:
         """What the env and its wrappers name in Python code, the env's own first."""
-        own = [self.team] if self.team else []
-        if self.entry_point and "." in self.entry_point:
-            own.append(self.entry_point)
+        own = [path for path in (self.entry_point, self.team) if path]
         if self.env_id and ":" in self.env_id:
             own.append(self.env_id.partition(":")[0])
         others = {*called_paths(self.all_wrappers()), *marked_imports(self.env_kwargs)}

@@ -230,8 +230,8 @@ class CodePlanner:
 def _env_paths(spec: RunSpec, pairing: Pairing) -> list[str]:
     """What the env's own keys name."""
     kwargs = {key: value for key, value in spec.env_kwargs.items() if key not in pairing.settings.env_kwargs}
-    env = RunSpec("", env_id=spec.env_id, entry_point=spec.entry_point, env_wrappers=spec.env_wrappers)
-    return replace(env, env_kwargs=kwargs).import_paths()
+    env = RunSpec("", env_id=spec.env_id, entry_point=spec.entry_point, team=spec.team)
+    return replace(env, env_kwargs=kwargs, env_wrappers=spec.env_wrappers).import_paths()
 
 
 def _syntax_hashes(modules: dict[str, Module]) -> dict[str, str]:

@@ -54,7 +54,7 @@ def env_reductions(runs: Iterable[RunJobs], layout: Layout, metrics: Iterable[Me
         return found
     spec = records[0].run_spec()
     assumed = {IS_SUCCESS: reduction_of(spec.info, IS_SUCCESS)}
-    is_users_env = spec.entry_point or ":" in (spec.env_id or "") or spec.env_wrappers
+    is_users_env = spec.entry_point or spec.team or ":" in (spec.env_id or "") or spec.env_wrappers
     if not is_users_env or assumed[IS_SUCCESS].rule == "ignore":
         return found
     return EnvReductions(found.curves | assumed, found.evaluations | assumed, assumes_failure=True)

@@ -16,6 +16,8 @@ def env_digest(spec: RunSpec) -> str:
     env = [spec.env_id, spec.entry_point, spec.env_kwargs, spec.env_wrappers, spec.wrappers]
     if spec.batched:
         env.append("batched")
+    if spec.team:
+        env.append(spec.team)
     return digest([env, spec.depends_on, spec.code_hash, spec.code_version])
 
 

@@ -9,6 +9,9 @@ from seedbed.errors import UserError, suggest
 from seedbed.usercode.modules import use_working_directory
 from seedbed.variables import read_variable
 
+GAMES_MODULES = ("pettingzoo", "mpe2")
+GAMES_EXTRA = "Install Seedbed's `games` extra, or run `pip install pettingzoo mpe2`."
+
 
 def import_object(path: str) -> Any:
     """The module or object at a path such as `my_code.MyEnv` or `my_code:MyEnv`."""
@@ -16,7 +19,8 @@ def import_object(path: str) -> Any:
     first, *rest = path.replace(":", ".").split(".")
     found = _import_if_there(first)
     if found is None:
-        raise UserError(f"{path}: found no module {first}. Put {first}.py beside the config, or install it.")
+        fix = GAMES_EXTRA if first in GAMES_MODULES else f"Put {first}.py beside the config, or install it."
+        raise UserError(f"{path}: found no module {first}. {fix}")
     found_at = first
     for part in rest:
         if hasattr(found, part):

@@ -15,8 +15,12 @@ from seedbed.config.schema.common import (
     Section,
     Sweep,
     Text,
+    import_path,
 )
 from seedbed.config.schema.metrics import Bounds, MetricOrTag
+
+WRAP_THE_TEAM = "Wrap the PettingZoo env in a function that `team` names"
+ModuleOrImportPath = Annotated[str, AfterValidator(lambda path: path if path.isidentifier() else import_path(path))]
 
 
 class ThresholdConfig(Section):
@@ -48,6 +52,8 @@ class EnvTest(Section):
     """Another Gymnasium id to play on. It gets the env's `wrappers`, but not its `kwargs`."""
     entry_point: ImportPath | None = None
     """Your own env class or function, in place of `id`."""
+    team: ModuleOrImportPath | None = None
+    """Another PettingZoo env, in a test of a team."""
     kwargs: dict[str, Any] = {}
     """Replaces these arguments of the env."""
     wrappers: Calls = []
@@ -61,13 +67,18 @@ class EnvTest(Section):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.id and self.entry_point:
-            raise ValueError("has both id and entry_point. Keep one")
+        _refuse_two_sources(self)
         return self
 
     @property
     def is_on_another_env(self) -> bool:
-        return bool(self.id or self.entry_point)
+        return bool(self.id or self.entry_point or self.team)
+
+
+def _refuse_two_sources(env: "Env | EnvTest") -> None:
+    given = [key for key in ("id", "entry_point", "team") if getattr(env, key)]
+    if len(given) > 1:
+        raise ValueError(f"has both {given[0]} and {given[1]}. Keep one")
 
 
 def _score_range(bounds: list[float]) -> list[float]:
@@ -83,7 +94,7 @@ class Env(CodeKeys, BudgetKeys):
     """The Gymnasium id. Default: the entry's name."""
     entry_point: ImportPath | None = None
     """Your own env class or function, in place of `id`."""
-    team: ImportPath | None = None
+    team: ModuleOrImportPath | None = None
     """A PettingZoo env, in place of `id`: its module, class or function. Its players share the agent's policy."""
     team_return: Literal["mean", "sum"] = "mean"
     """A team's return is the `mean` or the `sum` of its players' returns."""
@@ -138,6 +149,29 @@ class Env(CodeKeys, BudgetKeys):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.id and self.entry_point:
-            raise ValueError("has both id and entry_point. Keep one")
+        _refuse_two_sources(self)
         return self
+
+    @model_validator(mode="after")
+    def _fits_a_team(self) -> Self:
+        for name, test in self.tests.items():
+            if test.is_on_another_env and bool(test.team) != bool(self.team):
+                if self.team:
+                    raise ValueError(f"is a team, so its test {name} needs a PettingZoo env. Name that with `team`")
+                raise ValueError(f"is no team, so its test {name} cannot be one. Give the test an `id`")
+        if not self.team:
+            if self.team_return != "mean":
+                raise ValueError("has team_return, but no `team`. Name a PettingZoo env with `team`, or remove it")
+            return self
+        if self.batched:
+            raise ValueError("has both team and batched. Remove `batched`: the agent's `n_envs` sets a team's copies")
+        if self.preset not in (None, "none"):
+            raise ValueError(f"is a team, and the preset {self.preset} is for Gymnasium envs. {WRAP_THE_TEAM}")
+        if self.wrappers or any(test.wrappers for test in self.tests.values()):
+            raise ValueError(f"is a team, and `wrappers` are for Gymnasium envs, also in its tests. {WRAP_THE_TEAM}")
+        return self
+
+    @property
+    def source(self) -> str | None:
+        """What the env is made from."""
+        return self.id or self.entry_point or self.team

@@ -69,7 +69,7 @@ def zoo_entry(own: AgentSettings, algo: str, env: Env, place: str, warnings: lis
 
 
 def _env_id(env: Env) -> str:
-    return (env.id or env.entry_point or "").rpartition(":")[2]
+    return (env.source or "").rpartition(":")[2]
 
 
 def _zoo_file(zoo: bool | str, algo: str, place: str) -> Path:

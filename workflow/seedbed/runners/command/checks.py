@@ -49,7 +49,7 @@ def _refuse_same_line(pairing: Pairing, first: Pairing) -> None:
 
 
 def _task(env: Env) -> list[object]:
-    return [env.id, env.entry_point, env.kwargs, env.wrappers]
+    return [env.source, env.kwargs, env.wrappers]
 
 
 def _refuse_unused_keys(name: str, env: Env) -> None:

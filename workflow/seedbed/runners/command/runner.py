@@ -41,7 +41,7 @@ class CommandRunner(PolicyRunner[CommandSpec]):
     keys = frozenset(
         {
             *("algo", "seeds", "steps", "params", "depends_on", "code_version", "resources", "writers", "checkpoint"),
-            *("policy", "evaluation"),
+            *("policy", "evaluation", "team"),
         }
     )
     hashes_weights = False

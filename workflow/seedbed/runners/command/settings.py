@@ -18,7 +18,7 @@ from seedbed.runners.command.spec import CommandSpec
 # each request to evaluate it.
 _ENV_FIELDS = (
     *("env_id", "entry_point", "env_kwargs", "env_wrappers", "info", "own_process", "batched"),
-    *("team", "team_return"),
+    *("team", "team_return", "team_ids"),
     *("eval_every", "eval_episodes", "eval_deterministic", "eval_n_envs", "eval_max_episode_steps"),
 )
 
@@ -50,6 +50,11 @@ def _changed_in(section: str, layers: list[Layer], place: str) -> list[str]:
 
 def _check_policy(settings: AgentSettings, layers: list[Layer], place: str) -> None:
     changed, defaults = _changed_in("evaluation", layers, place), AgentSettings().evaluation.model_dump()
+    if unused := [key for key in _changed_in("team", layers, place) if key != "ids" or settings.policy is None]:
+        raise ConfigError(
+            f"{place}.team.{unused[0]}: a script trains its team by itself. Only its `policy` takes `team.ids`. "
+            "Remove it."
+        )
     if settings.policy is None:
         if changed:
             raise ConfigError(f"{place}.evaluation: Seedbed evaluates a script only with a `policy`. Add one.")

@@ -21,4 +21,6 @@ class FixedSpec(Sb3Spec):
 
     def settings(self) -> dict[str, Any]:
         settings = super().settings()
-        return {key: settings[key] for key in ("algo", "policy", "wrappers", "init_from")}
+        return {
+            key: settings[key] for key in ("algo", "policy", "wrappers", "init_from", "team.ids") if key in settings
+        }

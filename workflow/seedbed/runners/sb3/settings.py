@@ -54,7 +54,6 @@ def with_sb3_fields(spec: Sb3Spec, settings: AgentSettings, place: str) -> Sb3Sp
         log_interval=settings.log_interval,
         engine=settings.engine,
         team_critic=settings.team.critic,
-        team_ids=settings.team.ids,
         team_reward=settings.team.reward,
     )
     has_schedule = spec.algo in ("dqn", "qrdqn") or any(str(value).startswith("lin_") for value in spec.params.values())
@@ -82,6 +81,10 @@ def why_unfit_stage(earlier: Sb3Spec, own: Sb3Spec) -> str | None:
         return reason
     if earlier.frame_stack != own.frame_stack:
         return f"sees another number of frames. Set `frame_stack: {earlier.frame_stack}` here too."
+    if earlier.team_ids != own.team_ids:
+        return f"has other observations. Set `team.ids: {str(earlier.team_ids).lower()}` here too."
+    if earlier.team_critic != own.team_critic:
+        return f"has another critic. Set `team.critic: {earlier.team_critic}` here too."
     if (needed := _whitening_wrappers(earlier)) and not _whitening_wrappers(own):
         return f"sees through the statistics of {needed[0]}. Add it to `wrappers` here too."
     return None

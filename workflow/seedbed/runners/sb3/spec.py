@@ -24,9 +24,7 @@ class Sb3Spec(RunSpec):
     callbacks: list[Call] = field(default_factory=list)
     log_interval: int | None = None
     engine: str = "sb3"
-    # The keys of the agent's `team`.
     team_critic: str = "own"
-    team_ids: bool = False
     team_reward: str = "own"
 
     library = "Stable-Baselines3"
@@ -93,6 +91,10 @@ class Sb3Spec(RunSpec):
             "engine": self.engine,
             "device": self.device,
         }
+        team = {"team.critic": self.team_critic, "team.ids": self.team_ids, "team.reward": self.team_reward}
+        # A role's spec does not show whether it has several players.
+        if self.team or any(value not in ("own", False) for value in team.values()):
+            found |= team
         return found | {f"params.{key}": value for key, value in self._hyperparameters().items()}
 
     def minor_settings(self) -> dict[str, Any]:
