@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
@@ -22,6 +22,18 @@ class RestoredEnv:
     why_not_exact: list[str]
     # Why the restore needs other evidence, though it may well be exact.
     why_unchecked: list[str]
+
+
+class Moves(NamedTuple):
+    """What one step was to each copy's move, which is a real step and the waiting that follows it."""
+
+    # The copy acted.
+    made: np.ndarray
+    # It acted or was waiting, so the step's reward and end are its move's.
+    ongoing: np.ndarray
+    # The step gave the move's next observation or its end.
+    completed: np.ndarray
+    still_open: np.ndarray
 
 
 class EnvCheckpoints(ABC):
@@ -64,10 +76,20 @@ class CoreVecEnv(VecEnv):
 
     Whoever steps it takes its events.
 
-    A copy is idle only between two episodes. The step that ends the first returns its last observation. Each idle step
-    has no reward and is done without a time limit, and the last one returns the second episode's first observation.
-    In no step are all copies idle: the env takes such a step at once, and returns its observations for the one before.
+    A copy is idle in a step that ignores its action. In no step are all copies idle: the env takes such a step at once,
+    and returns its observations for the one before.
+
+    - Between two episodes, each idle step has no reward and is done without a time limit. The step that ends the first
+      episode returns its last observation, and the last idle step returns the second episode's first.
+    - Within an episode, an idle copy waits for its turn. Its rewards and its end are returned as they come. They belong
+      to its last move, which stays open until the copy is done or about to act again; see `follow_moves`.
     """
+
+    # What an error says after the name of a setting that cannot be fitted to idle steps.
+    IDLE_REFUSAL = (
+        "cannot leave out the steps in which this vector env only resets a copy. Use one that resets in "
+        "the same step (Gymnasium's autoreset_mode SameStep, or an SB3 VecEnv), or remove `batched`."
+    )
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -78,8 +100,9 @@ class CoreVecEnv(VecEnv):
         # The config's vector wrappers may replace a NaN in an observation, so that fault then waits for `check_seen`.
         self.has_vec_wrappers = False
         self.waiting_fault: EnvFault | None = None
-        # Whether copies can be idle. It is fixed when the env is made.
+        # Whether copies can be idle, and whether also within an episode. Both are fixed when the env is made.
         self.may_idle = False
+        self.may_wait = False
         # For each copy, whether its last step was no step, such as a next-step env's reset. None if no copy's was.
         self.idle: np.ndarray | None = None
         # What `idle` will be after the next step. No agent acts on those copies' observations.
@@ -121,6 +144,20 @@ class CoreVecEnv(VecEnv):
         :return: how many steps of the env it was.
         """
         return self.num_envs if self.idle is None else self.num_envs - int(np.count_nonzero(self.idle))
+
+    def follow_moves(self, was_open: np.ndarray | None, dones: np.ndarray) -> Moves:
+        """Says what the last step was to each copy's move.
+
+        :param was_open: `still_open` of the step before, or None after a reset.
+        :param dones: of the last step.
+        :return: a flag for each copy, in each field.
+        """
+        made = np.ones(self.num_envs, bool) if self.idle is None else ~self.idle
+        ongoing = made if was_open is None else made | was_open
+        if self.may_wait and self.will_idle is not None:
+            still_open = ongoing & self.will_idle & ~dones
+            return Moves(made, ongoing, ongoing & ~still_open, still_open)
+        return Moves(made, ongoing, ongoing, np.zeros(self.num_envs, bool))
 
     def retire(self, index: int) -> None:
         """Says that nobody will read this copy's steps again. It may then stand still, if that changes no other."""
