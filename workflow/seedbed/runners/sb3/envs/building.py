@@ -1,5 +1,7 @@
 """Builds a run's envs, in the order: env, its wrappers, monitor, the agent's wrappers, vector wrappers.
 
+An env of several players is unfolded before the vector wrappers, so those see a copy for each player.
+
 `normalize` comes before `frame_stack`, except where a replay buffer needs it last.
 """
 
@@ -38,9 +40,10 @@ from seedbed.runners.sb3.envs.batched.atari import AtariVecEnv
 from seedbed.runners.sb3.envs.batched.making import make_batch
 from seedbed.runners.sb3.envs.batched.single import BatchOfOne
 from seedbed.runners.sb3.envs.batched.vec_env import BatchedVecEnv
-from seedbed.runners.sb3.envs.core import CoreVecEnv, layers
+from seedbed.runners.sb3.envs.core import CoreVecEnv, core_of, layers
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
-from seedbed.runners.sb3.envs.resumable import Resumable, call_envs
+from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs
+from seedbed.runners.sb3.envs.team import TeamVecEnv, TurnFrameStack
 from seedbed.runners.sb3.envs.vector import InProcessVecEnv, OwnProcessVecEnv, env_seed
 from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats, inherit_statistics
 from seedbed.runners.sb3.files import starting_model
@@ -106,7 +109,7 @@ def evaluation_envs(
 ) -> VecEnv:
     """Makes a vector env whose observations are those of training, with all statistics frozen.
 
-    :param count: how many copies it has.
+    :param count: how many copies of the env it has.
     :param statistics: the VecNormalize of training, if there was one.
     :param wrapper_stats: those of the other wrappers.
     """
@@ -214,6 +217,13 @@ def normalises_last(statistics: VecNormalize, space: spaces.Space[Any]) -> bool:
 def _core(spec: Sb3Spec, use: EnvPurpose, count: int, seed: int, own_process: bool) -> CoreVecEnv:
     if spec.batched and use in (EnvPurpose.TRAINING, EnvPurpose.EVALUATION):
         return _batched_core(spec, count, seed, is_training=use == EnvPurpose.TRAINING)
+    core = _separate_core(spec, use, count, seed, own_process)
+    if layout := call_env(core, 0, Resumable.seedbed_layout):
+        return TeamVecEnv(core, layout)
+    return core
+
+
+def _separate_core(spec: Sb3Spec, use: EnvPurpose, count: int, seed: int, own_process: bool) -> CoreVecEnv:
     # The seeds for playing are far apart as they are.
     independent = use == EnvPurpose.TRAINING and spec.env_seeds == "independent"
     makers = [
@@ -296,9 +306,12 @@ def _normalize_arguments(spec: Sb3Spec, vec_env: VecEnv) -> dict[str, Any] | Non
 def _normalised_and_stacked(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any] | None) -> VecEnv:
     if arguments is not None:
         vec_env = VecNormalize(vec_env, **arguments)
-    if spec.frame_stack > 1:
-        vec_env = VecFrameStack(vec_env, spec.frame_stack)
-    return vec_env
+    if spec.frame_stack == 1:
+        return vec_env
+    core = core_of(vec_env)
+    if isinstance(core, TeamVecEnv) and core.layout.takes_turns:
+        return TurnFrameStack(vec_env, spec.frame_stack)
+    return VecFrameStack(vec_env, spec.frame_stack)
 
 
 def _needs_raw_frames(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any]) -> bool:

@@ -23,6 +23,7 @@ from seedbed.runners.sb3.envs.faults import (
 )
 from seedbed.runners.sb3.envs.integer_actions import as_floats, is_integer_box, rounded
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
+from seedbed.runners.sb3.envs.players import HasPlayers, PlayerStep, TeamLayout
 from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats
 from seedbed.runners.sb3.envs.zero_based import start_of, zero_based, zero_based_space
 from seedbed.runners.stats import Entry, collect_stats
@@ -30,7 +31,7 @@ from seedbed.runners.stats import Entry, collect_stats
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64}
+_IMMUTABLE = {bool, int, float, str, np.bool_, np.int64, np.float32, np.float64, PlayerStep}
 
 
 class InnerStep(NamedTuple):
@@ -182,6 +183,10 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
     def seedbed_integer_actions(self) -> gym.Space[Any] | None:
         return self._integer_actions
 
+    def seedbed_layout(self) -> TeamLayout | None:
+        env = self._objects.env
+        return env.seedbed_layout() if isinstance(env, HasPlayers) else None
+
     def seedbed_wrapper_stats(self) -> WrapperStats:
         return self._wrappers.stats()
 
@@ -227,6 +232,8 @@ def copied(value: Any) -> Any:
     kind = type(value)
     if kind is dict:
         return {key: item if type(item) in _IMMUTABLE else copied(item) for key, item in value.items()}
+    if kind is tuple:
+        return tuple([item if type(item) in _IMMUTABLE else copied(item) for item in value])
     if kind is ndarray and not value.dtype.hasobject:
         return value.copy("K")
     return deepcopy(value)

@@ -69,7 +69,7 @@ def evaluate_policy(
         observations = env.reset()
         core.check_seen(observations)
         state = None
-        dones = np.ones(n_envs, bool)
+        dones = np.ones(env.num_envs, bool)
         while remaining:
             if on_frame is not None and not on_frame(env, played[0]):
                 break

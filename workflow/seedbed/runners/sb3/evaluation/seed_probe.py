@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.runners.sb3.envs.building import EnvPurpose, evaluation_envs
 from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
+from seedbed.runners.sb3.envs.team import TeamVecEnv
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.stats import ignoring_stats
@@ -58,7 +59,7 @@ def _probe(spec: Sb3Spec, most_steps: int) -> _Probe:
     with own_generators(_SEED), ignoring_stats():
         try:
             with closing(evaluation_envs(probed, 2, _SEED, None, {}, EnvPurpose.PROBE)) as envs:
-                return _compare_copies(envs, most_steps)
+                return _compare_copies(envs.views if isinstance(envs, TeamVecEnv) else envs, most_steps)
         except Exception:  # It may take only a policy's actions. Any other fault shows in the evaluation itself.
             return _Probe()
 
