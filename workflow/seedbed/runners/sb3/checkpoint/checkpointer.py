@@ -148,7 +148,9 @@ def require_disk_space(folder: Path, objects: TrainingObjects, steps: int | None
     """Fails now, not hours from now, if the checkpoints of the run in `folder` cannot fit."""
     size = _COPIES_OF_THE_WEIGHTS * sum(weights.nbytes for weights in objects.model.policy.parameters())
     if objects.replay_buffer is not None and steps is not None:
-        filled_share = min(1.0, steps / (objects.replay_buffer.buffer_size * objects.replay_buffer.n_envs))
+        # In a team's step, each player may add a transition.
+        transitions = steps * objects.vec_env.num_envs / objects.vec_env.steps_taken()
+        filled_share = min(1.0, transitions / (objects.replay_buffer.buffer_size * objects.replay_buffer.n_envs))
         size += int(filled_share * sum(array.nbytes for array in objects.buffer_arrays.values()))
     needed = (keep + 1) * size
     free = shutil.disk_usage(folder).free + sum(path.stat().st_size for path in folder.glob("checkpoints/*"))

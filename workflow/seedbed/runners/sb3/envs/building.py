@@ -308,8 +308,7 @@ def _normalised_and_stacked(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str,
         vec_env = VecNormalize(vec_env, **arguments)
     if spec.frame_stack == 1:
         return vec_env
-    core = core_of(vec_env)
-    if isinstance(core, TeamVecEnv) and core.layout.takes_turns:
+    if core_of(vec_env).may_wait:
         return TurnFrameStack(vec_env, spec.frame_stack)
     return VecFrameStack(vec_env, spec.frame_stack)
 

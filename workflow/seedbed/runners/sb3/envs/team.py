@@ -28,6 +28,11 @@ class TeamVecEnv(CoreVecEnv):
     :param views: a vector env of envs with this layout.
     """
 
+    IDLE_REFUSAL = (
+        "cannot leave out the steps in which a player is absent or waits for its turn. Use ppo, a2c or maskable_ppo, "
+        "or an off-policy algorithm with its default replay buffer."
+    )
+
     def __init__(self, views: CoreVecEnv, layout: TeamLayout) -> None:
         self.views = views
         self.layout = layout
@@ -35,6 +40,7 @@ class TeamVecEnv(CoreVecEnv):
         action_space = zero_based_space(as_floats(layout.action_space))
         super().__init__(views.num_envs * self.size, zero_based_space(layout.observation_space), action_space)
         self.may_idle = True
+        self.may_wait = layout.takes_turns
         self.between_episodes = np.ones(self.num_envs, bool)
         # Of the views, in this process.
         self.ended_episodes = 0
