@@ -6,6 +6,7 @@ from pathlib import Path
 
 ALL = (
     "training_speed",
+    "team_speed",
     "end_to_end",
     "agreement",
     "zoo_agreement",

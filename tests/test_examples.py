@@ -23,6 +23,7 @@ SMALLER = {
     "parallel": {"agents": {"ppo": {"sweep": {"n_envs": [1, 4]}}}},
     "own-script": {"steps": 256},
     "tuning": {"agents": {"ppo-tuned": {"tune": {"budget": 2}}, "a2c-tuned": None}},
+    "team": {"agents": {name: {"params": {"n_steps": 16, "batch_size": 64}} for name in ("ippo", "mappo")}},
     "selfplay": {"games": {"tag": {"rounds": 1, "steps": 128, "episodes": 4}}},
 }
 

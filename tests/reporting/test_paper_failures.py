@@ -133,7 +133,10 @@ def test_planning_accepts_just_the_figures_that_the_runs_then_give():
     planned = [succeeds(plan_experiment, expand(config | {"paper": {"figures": {"a": keys}}})) for keys in figures]
     drawn = [succeeds(results.figure, **keys) for keys in figures]
     assert [keys for keys, one, other in zip(figures, planned, drawn, strict=True) if one != other] == []
-    assert {keys["kind"] for keys, one in zip(figures, drawn, strict=True) if one} == set(KINDS) - {"tuning-importance"}
+    assert {keys["kind"] for keys, one in zip(figures, drawn, strict=True) if one} == set(KINDS) - {
+        "tuning-importance",
+        "players",
+    }
 
 
 FRAGILE = """

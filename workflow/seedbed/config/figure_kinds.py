@@ -38,6 +38,7 @@ class FigureKind(StrEnum):
     THRESHOLD = "threshold", "an env with a `threshold`"
     SWEEP = "sweep", "an agent or an env with a `sweep` (of that `key`)", ("key", "metric")
     DIAGNOSTICS = "diagnostics", "runs that logged losses", ("smooth", "band")
+    PLAYERS = "players", "a team that trained (and logged that `key`)", ("key", "smooth", "band")
     TRANSFER = "transfer", "an env with `tests`", (), "xy"
     TUNING_CURVES = "tuning-curves", _TUNING
     TUNING_KEYS = "tuning-keys", _TUNING

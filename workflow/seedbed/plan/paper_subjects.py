@@ -3,6 +3,7 @@
 The figures' catalogue needs the finished runs for that. A kind that has no case here is checked only when it is drawn.
 """
 
+import glob
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
@@ -42,6 +43,8 @@ class Subjects:
     imported_scores: set[Pair]
     searches: list[Search]
     games: list[PlannedGame]
+    # The envs with a `team`, and the games with a role that may have several players.
+    teams: set[str]
     # None for the score.
     metric: str | None = None
 
@@ -67,6 +70,8 @@ class Subjects:
             imported_scores={(score.env, score.agent) for score in study.imported_scores},
             searches=searches,
             games=games,
+            teams={each.name(each.seeds[0]).env for each in templates if each.spec.team}
+            | {game for game, role in roles if glob.escape(role) != role},
         )
 
     def chosen_by(self, part: PaperPart) -> "Subjects":
@@ -122,6 +127,8 @@ class Subjects:
                 # Imported logs may or may not have losses.
                 trained = [PossibleFigure(env) for env in self._envs_of(self.learning)]
                 return trained or _one_if(bool(self.imported_logs))
+            case "players":
+                return [PossibleFigure(env) for env in self._envs_of(self.learning) if env in self.teams]
             case "transfer":
                 return _one_if(any(self.envs[env].tests() for env, _ in self.learning | self.fixed))
             case "tuning-curves" | "tuning-keys" | "tuning-importance":

@@ -8,6 +8,7 @@ from seedbed.config.schema.analysis import Analysis
 from seedbed.config.schema.envs import Env
 from seedbed.config.stock_envs import stock_env
 from seedbed.config.sweeps import swept_text
+from seedbed.config.validation import ConfigError
 from seedbed.importers.plan.imports import Imports
 from seedbed.plan.metrics import headline_metric, other_metrics, return_metric, with_stock_bounds
 from seedbed.stats.study import AnalysisSettings, EnvSettings, SweepPoint
@@ -26,6 +27,7 @@ def env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSett
     config = experiment.config
     env = config.envs.get(name) or Env()
     specs = [pairing.spec for pairing in experiment.pairings if pairing.env_name == name]
+    _check_team_return(experiment, name, env, imports)
     score = headline_metric(config, name, imports.score_keys.get(name, {}), is_trained=bool(specs))
     metrics = other_metrics(config, name, score)
     stock = stock_env(name, env, specs)
@@ -44,6 +46,22 @@ def env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSett
         sweep=_point(swept.entry, swept.shown) if swept else None,
         tests_elsewhere=[key for key, test in env.tests.items() if test.is_on_another_env],
     )
+
+
+def _check_team_return(experiment: Experiment, name: str, env: Env, imports: Imports) -> None:
+    """No log says whether its return is the players' sum or their mean, so beside one the config must say it."""
+    if not env.team or "team_return" in env.model_fields_set:
+        return
+    others = [each.agent_name for each in experiment.pairings if each.env_name == name and each.spec.program_words()]
+    others += [run.name.agent for run in imports.runs if run.name.env == name]
+    others += [score.agent for score in imports.scores if score.env == name]
+    if others:
+        swept = experiment.swept_envs.get(name)
+        raise ConfigError(
+            f"envs.{swept.entry if swept else name}: {others[0]} brings its own returns, which may be the sum or the "
+            "mean of the players'. Say which, so that all agents count alike: add `team_return: sum`, which is "
+            "EPyMARL's default, or `team_return: mean`."
+        )
 
 
 def sweep_points(experiment: Experiment) -> dict[str, SweepPoint]:

@@ -76,7 +76,7 @@ class PaperFigure(PaperPart):
     split: bool | None = None
     """Whether curves of over four agents get a panel each. Default: where that fits."""
     key: Text | None = None
-    """For `sweep`: the swept key, where there are several."""
+    """For `sweep`: the swept key, where there are several. For `players`: an info key, in place of the return."""
     seed: CountOrZero | None = None
     """For `cross-play` and `mixtures`: the game's seed. Default: its first."""
     height: Inches | None = None

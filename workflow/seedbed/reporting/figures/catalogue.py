@@ -13,6 +13,7 @@ from seedbed.config.figure_kinds import FigureKind
 from seedbed.names import folder_name
 from seedbed.reporting.figures import curves, env_sweep, scores, sweep, threshold, transfer
 from seedbed.reporting.figures.canvas import Canvas
+from seedbed.reporting.figures.players import other_tags, player_curves
 from seedbed.reporting.figures.printed_labels import key_name
 from seedbed.reporting.figures.scores import scored_envs
 from seedbed.reporting.text.wording import is_final_score, metric_name, tag_name
@@ -93,7 +94,7 @@ def scores_on_each_env() -> PlannedFigure:
 def _curves_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
     if findings.iqm_curves.bands:
         yield _figure(FigureKind.IQM, ALL, "iqm", "IQM over training", curves.iqm_curve)
-    envs_with_tag = Counter(tag for by_tag in findings.curves.values() for tag in by_tag)
+    envs_with_tag = Counter(tag for env in findings.curves for tag in other_tags(findings, env))
     shared_tags = [tag for tag, count in envs_with_tag.items() if count > 1]
     for tag, name in _file_names(shared_tags).items():
         title = f"{tag_name(findings, tag)} on each env"
@@ -147,9 +148,13 @@ def _of_searches(findings: Findings) -> Iterator[PlannedFigure]:
 
 def _on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
     yield from _scores_on_env(findings, env)
-    for tag, name in _file_names(findings.curves.get(env, {})).items():
+    for tag, name in _file_names(other_tags(findings, env)).items():
         title = findings.with_reduction(tag_name(findings, tag), env, tag)
         yield _figure(FigureKind.CURVES, env, f"curve-{name}", title, curves.learning_curve, env, tag)
+    of_players = {each.name: each for each in player_curves(findings, env)}
+    for key, name in _file_names(of_players).items():
+        title = f"Each player's {findings.label(key)}"
+        yield _figure(FigureKind.PLAYERS, env, f"players-{name}", title, curves.players, env, of_players[key], key)
     yield from _comparisons_on_env(findings, env)
     if len(findings.tables.thresholds_on(env)):
         yield _figure(FigureKind.THRESHOLD, env, "threshold", "Time to threshold", threshold.time_to_threshold, env)

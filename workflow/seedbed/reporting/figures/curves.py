@@ -17,6 +17,7 @@ from seedbed.reporting.figures.bands import (
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.interval_captions import MOST_BANDS
 from seedbed.reporting.figures.palette import LineStyle
+from seedbed.reporting.figures.players import PlayerCurves
 from seedbed.reporting.figures.scores import floor_caption, left_out_caption
 from seedbed.reporting.figures.style import GREY
 from seedbed.reporting.text.formatting import STEPS_AXIS, x_axis_name
@@ -38,6 +39,7 @@ from seedbed.status import Status
 
 _MOST_COLUMNS = 5
 _SMALL_PANEL = (1.9, 1.9)
+_MOST_PLAYERS = 30
 _ACROSS_ENVS: dict[str | None, str] = {
     "se": "It is the IQM's, by the stratified bootstrap.",
     "sd": "It is that of the normalised runs of all envs together.",
@@ -164,11 +166,13 @@ def learning_curve(canvas: Canvas, env: str, tag: str) -> None:
     canvas.finish(f"{tag_name(findings, tag)} on {findings.label(env)}", *sentences)
 
 
-def _page_of_panels(canvas: Canvas, page: list[_Panel], x: str, y_name: str = "") -> list[str]:
+def _page_of_panels(
+    canvas: Canvas, page: list[_Panel], x: str, y_name: str = "", size: tuple[float, float] = (2.8, 2.1)
+) -> list[str]:
     """Draws each panel, with a band for each agent in it, and returns the caption's sentences."""
     findings = canvas.findings
     most_columns = 3 if len(page) <= 6 else _MOST_COLUMNS
-    grid = canvas.panels(len(page), most_columns, width=2.8, height=2.1)
+    grid = canvas.panels(len(page), most_columns, *size)
     kind = _in_one_panel(canvas, max(len(panel.bands) for panel in page), findings.analysis.band)
     counts: dict[str, list[str]] = {agent: [] for agent in findings.agents}
     cut = ""
@@ -229,6 +233,25 @@ def env_grid(canvas: Canvas, tag: str) -> None:
     for env in findings.envs:
         sentences += _agents_without_a_line(findings, env, by_env.get(env, {}), f" on {findings.label(env)}")
     canvas.finish(f"{name} on each env", *sentences)
+
+
+def players(canvas: Canvas, env: str, curves: PlayerCurves, name: str) -> None:
+    """Draws a panel for each of a team's players, on the same axes.
+
+    :param name: that of `curves`, by which `paper.figures` chooses.
+    """
+    findings = canvas.findings
+    shown = list(curves.tags.items())[:_MOST_PLAYERS]
+    page = [_Panel(findings.label(player), findings.curves[env][tag]) for player, tag in shown]
+    if curves.key == "return":
+        y_name = "Training return" if curves.section == "episode" else "Evaluation return"
+    else:
+        y_name = findings.with_reduction(findings.label(name), env, shown[0][1])
+    sentences = _page_of_panels(canvas, page, findings.analysis.x, y_name, size=(2.1, 1.8))
+    canvas.share_axes()
+    if len(shown) < len(curves.tags):
+        sentences.append(f"The first {len(shown)} of {len(curves.tags)} players. curves.csv has all.")
+    canvas.finish(f"{y_name} of each player on {findings.label(env)}", *sentences)
 
 
 def diagnostics(canvas: Canvas, env: str) -> None:

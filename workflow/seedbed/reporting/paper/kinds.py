@@ -15,7 +15,9 @@ def figure_of_kind(findings: Findings, keys: PaperFigure) -> PlannedFigure:
     if keys.kind == "scores" and len(scored_envs(findings)) > 1:
         return scores_on_each_env()
     found = [figure for figure in catalogue(findings) if figure.kind == keys.kind and figure.metric is None]
-    if keys.key:
+    if keys.kind == "players":
+        found = [figure for figure in found if figure.arguments[-1] == (keys.key or "return")]
+    elif keys.key:
         found = [figure for figure in found if f".{figure.arguments[-1]}".endswith(f".{keys.key}")]
     if "seed" in FigureKind(keys.kind).own_keys and found:
         seed = found[0].arguments[-1] if keys.seed is None else keys.seed

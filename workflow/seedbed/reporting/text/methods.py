@@ -11,6 +11,7 @@ from seedbed.reporting.figures.interval_captions import band_name
 from seedbed.reporting.text.metric_methods import on_metrics
 from seedbed.reporting.text.setting_methods import on_settings, with_algorithm
 from seedbed.reporting.text.statistic_methods import on_comparisons, on_intervals, on_normalisation
+from seedbed.reporting.text.team_methods import on_teams
 from seedbed.reporting.text.wording import count_phrase, entry_of, join_labels, join_names
 from seedbed.stats.curves.bands import each_band
 from seedbed.stats.curves.collector import WINDOWS
@@ -43,7 +44,7 @@ _MAIN_PACKAGES = {
 def methods(findings: Findings) -> str:
     """Text for a paper on how the results were made: a paragraph each on training, scores and statistics."""
     outline = (
-        (_on_training, _on_games, on_tuning, on_settings, _on_scripts, _on_stages),
+        (_on_training, on_teams, _on_games, on_tuning, on_settings, _on_scripts, _on_stages),
         (_on_evaluations, on_metrics, _on_curves),
         (on_normalisation, on_intervals, on_comparisons),
     )

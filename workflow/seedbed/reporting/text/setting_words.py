@@ -65,6 +65,15 @@ _FULL_NAMES = {
     "params.policy_kwargs.net_arch.pi": "policy layer sizes",
     "params.policy_kwargs.net_arch.qf": "critic layer sizes",
     "params.policy_kwargs.net_arch.vf": "value network layer sizes",
+    "team.critic": "critic's input",
+    "team.ids": "player index in each observation",
+    "team.reward": "players' training reward",
+}
+# The keys that have only one value beside their default.
+_PHRASES = {
+    "team.critic": "a centralised critic (with the environment's state, or else all players' observations, as input)",
+    "team.ids": "a one-hot player index in each observation",
+    "team.reward": "the mean of the players' rewards as each player's reward",
 }
 _COUNT = "number of "
 _SCHEDULE = "lin_"
@@ -87,6 +96,8 @@ def _is_known(key: str) -> bool:
 
 def setting_phrase(key: str, value: Any) -> str:
     """A setting as it follows "used"."""
+    if key in _PHRASES:
+        return _PHRASES[key]
     name, words = _name(key), value_words(value)
     if value is True:
         return name

@@ -107,6 +107,7 @@ class Sb3Spec(RunSpec):
         found = {f"params.{key}": value for key, value in self._hyperparameters().items() if value != defaults.get(key)}
         given = self.to_dict()
         found |= {key: given[key] for key in ("policy", "n_envs", "frame_stack", "max_seconds") if key in given}
+        found |= {f"team.{key}": given[f"team_{key}"] for key in ("critic", "ids", "reward") if f"team_{key}" in given}
         if "." in self.policy:
             found["policy"] = {"import": self.policy}
         for key in ("wrappers", "vec_wrappers", "callbacks"):
