@@ -19,6 +19,7 @@ from seedbed.runners.sb3.envs.integer_actions import as_floats, exact_action_spa
 from seedbed.runners.sb3.envs.wrapper_stats import load_wrapper_stats
 from seedbed.runners.sb3.evaluation.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.runners.sb3.model.agents import TrainedModel, load_statistics, uses_masks
+from seedbed.runners.sb3.model.state_critic import drop_state, space_to_act_on
 from seedbed.runners.sb3.model.warm_start import require_statistics
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import import_object
@@ -171,15 +172,16 @@ class _Saved(FixedAgent):
             self.policy.obs_to_tensor(env.reset())
         except (ValueError, AssertionError, KeyError, IndexError, AttributeError):
             fits = False
-        if not fits or not are_alike(self.policy.observation_space, env.observation_space):
+        seen = space_to_act_on(self.policy)
+        if not fits or not are_alike(seen, env.observation_space):
             raise UserError(
-                f"policy: {self.path} sees {self.policy.observation_space} and acts in {self.action_space}, but the "
+                f"policy: {self.path} sees {seen} and acts in {self.action_space}, but the "
                 f"env has {env.observation_space} and {env.action_space}. Give the agent the wrappers and "
                 "frame_stack that the model was trained with, or keep it off this env with `only:`."
             )
 
     def with_statistics(self) -> TrainedModel:
-        statistics = load_statistics(self.path)
+        statistics = drop_state(load_statistics(self.path))
         if statistics is not None:
             # A loaded VecNormalize lacks these, and cannot be pickled again without them.
             statistics.class_attributes, statistics.returns = {}, np.zeros(1)

@@ -21,7 +21,7 @@ class FastA2C(FastOnPolicy, A2C):  # type: ignore[misc]
         advantages = rollout.advantages.copy()
         if self.normalize_advantage:
             standardise(advantages)
-        log_probs, entropy = networks.actor.evaluate(rollout.features, rollout.actions, rollout.masks)
+        log_probs, entropy = networks.evaluate_actions(rollout.features, rollout.actions, rollout.masks)
         log_prob_grad = advantages / -len(advantages)
         networks.actor.backward(log_prob_grad, self.ent_coef)
 

@@ -9,10 +9,11 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from seedbed.config import engines
-from seedbed.runners.sb3.fast.coverage import networks_blueprint, uncovered_setting
+from seedbed.runners.sb3.fast.coverage import has_covered_policy, networks_blueprint, uncovered_setting
 from seedbed.runners.sb3.fast.features import Features
 from seedbed.runners.sb3.fast.optimizer_state import STATE_CLASSES
 from seedbed.runners.sb3.fast.watch import NetworkWatch
+from seedbed.runners.sb3.model.state_critic import STATE_CRITIC_POLICIES, actor_space, critic_space
 from seedbed.store import provenance
 
 NetworksT = TypeVar("NetworksT")
@@ -27,7 +28,7 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
     """
 
     # Slots are not in __dict__, so neither `save` nor a checkpoint takes them along.
-    __slots__ = ("_is_left_alone", "_networks", "_watch", "as_built", "features")
+    __slots__ = ("_is_left_alone", "_networks", "_watch", "actor_features", "as_built", "features")
 
     def _parts(self) -> list[Any]:
         """The modules, optimisers and buffer whose work the kernels do."""
@@ -39,7 +40,7 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
     def _setup_model(self) -> None:
         given_kwargs = self.policy_kwargs
         optimizer_class = given_kwargs.get("optimizer_class", torch.optim.Adam)
-        if optimizer_class in STATE_CLASSES and self.policy_class in self.policy_aliases.values():
+        if optimizer_class in STATE_CLASSES and has_covered_policy(self):
             self.policy_kwargs = given_kwargs | {"optimizer_class": STATE_CLASSES[optimizer_class]}
             takes_defaults = given_kwargs.get("optimizer_kwargs") is None
             if takes_defaults and optimizer_class is torch.optim.Adam and isinstance(self, OnPolicyAlgorithm):
@@ -47,7 +48,10 @@ class FastAlgorithm(BaseAlgorithm, Generic[NetworksT]):
                 self.policy_kwargs["optimizer_kwargs"] = {"eps": 1e-5}
         super()._setup_model()  # type: ignore[safe-super]
         self.policy_kwargs = given_kwargs  # `save` stores these, and plain SB3 must be able to load them.
-        self.features = Features(self.observation_space)
+        self.features = self.actor_features = Features(self.observation_space)
+        if isinstance(self.policy, STATE_CRITIC_POLICIES):
+            self.features = Features(critic_space(self.observation_space))
+            self.actor_features = Features(actor_space(self.observation_space))
         self.as_built = networks_blueprint(self)
         self._networks: NetworksT | None = None
         self._watch: NetworkWatch | None = None

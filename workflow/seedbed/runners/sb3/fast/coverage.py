@@ -18,6 +18,7 @@ from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimize
 from seedbed.errors import UserError
 from seedbed.runners.sb3.fast.optimizer_state import STATE_CLASSES
 from seedbed.runners.sb3.model.blueprint import Blueprint, blueprint, first_change, replaced_methods
+from seedbed.runners.sb3.model.state_critic import STATE_CRITIC_POLICIES
 
 _OPTIMIZERS = {*STATE_CLASSES, *STATE_CLASSES.values()}
 _UNCOVERED_OPTIMIZER_OPTIONS = ("amsgrad", "momentum", "centered", "maximize")
@@ -27,6 +28,11 @@ _ROLLOUT_BUFFERS = (RolloutBuffer, DictRolloutBuffer, MaskableRolloutBuffer, Mas
 def uncovered_setting(model: Any) -> str | None:
     """Names a setting of the model that the kernels do not cover, if it has one."""
     return next(_uncovered_settings(model), None)
+
+
+def has_covered_policy(model: Any) -> bool:
+    """Whether the policy's class is one whose code the kernels follow."""
+    return model.policy_class in (*model.policy_aliases.values(), *STATE_CRITIC_POLICIES)
 
 
 def require_gain(model: Any) -> None:
@@ -62,7 +68,7 @@ def _uncovered_settings(model: Any) -> Iterator[str]:
     if model.device.type != "cpu":
         yield "a GPU"
     yield from _uncovered_observations(model.observation_space)
-    if model.policy_class not in model.policy_aliases.values():
+    if not has_covered_policy(model):
         yield f"the policy {type(policy).__name__}"
     if policy.activation_fn not in (nn.Tanh, nn.ReLU):
         yield "activations other than Tanh and ReLU"

@@ -27,6 +27,14 @@ class ActorCritic(NamedTuple):
     parameters: TrainedParameters
     # None for discrete actions.
     log_std: np.ndarray | None
+    # The actor takes so many of the features, from the first on. The rest are the state, which only the critic sees.
+    actor_inputs: int
+
+    def evaluate_actions(
+        self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """The log-probability of each action, and the mean entropy."""
+        return self.actor.evaluate(features[: self.actor_inputs], actions, masks)
 
 
 class _Timeout(NamedTuple):
@@ -60,6 +68,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             critic=parameters.mlp(critic_layers, tanh),
             parameters=parameters,
             log_std=parameters.view(parameters.weights, policy.log_std) if log_stds else None,
+            actor_inputs=policy.pi_features_extractor.features_dim,
         )
 
     def train(self) -> None:
@@ -75,7 +84,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> Any:
         """As SB3's, and sooner for a batch."""
-        count = self.features.count(observation)
+        count = self.actor_features.count(observation)
         networks = self.networks() if count else None
         if not count or networks is None:
             return super().predict(observation, state, episode_start, deterministic)
@@ -84,7 +93,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
     def _predict_batch(
         self, networks: ActorCritic, observations: Any, count: int, action_masks: Any, deterministic: bool
     ) -> np.ndarray:
-        rows = self.features.rows(observations, count)
+        rows = self.actor_features.rows(observations, count)
         draws = None if deterministic else networks.actor.draws(1, count)[0]
         actions = networks.actor.act(rows, _mask_columns(action_masks, count), draws)
         return self._action_bounding()(actions.reshape(count, *self.action_space.shape))  # type: ignore[misc]
@@ -141,7 +150,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             if networks is None:
                 actions, tensors = self._act_in_torch(action_masks)
             else:
-                rows = self.features.rows(self._last_obs, n_envs)
+                rows = self.actor_features.rows(self._last_obs, n_envs)
                 actions = networks.actor.act(rows, masks, draws).reshape(action_shape)
                 tensors = self._tensor_locals(networks, actions, masks) if shows_locals else {}
             clipped_actions = bound_actions(actions)
@@ -201,7 +210,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
     def _tensor_locals(self, networks: ActorCritic, actions: np.ndarray, masks: np.ndarray) -> dict[str, Any]:
         """The tensors that SB3's loop would show a callback."""
         features = self.features.columns(self._last_obs, len(actions))
-        log_probs, _ = networks.actor.evaluate(features, as_columns(actions, len(actions)), masks)
+        log_probs, _ = networks.evaluate_actions(features, as_columns(actions, len(actions)), masks)
         return {
             "obs_tensor": obs_as_tensor(self._last_obs, self.device),  # type: ignore[arg-type]
             "values": torch.from_numpy(networks.critic.forward(features).T),
@@ -230,7 +239,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         buffer.values[:] = networks.critic.forward(features).reshape(buffer.values.shape)
         if self._update_reads_log_probs() or is_watched:
             masks = _mask_columns(getattr(buffer, "action_masks", None), count)
-            log_probs, _ = networks.actor.evaluate(features, as_columns(buffer.actions, count), masks)
+            log_probs, _ = networks.evaluate_actions(features, as_columns(buffer.actions, count), masks)
             buffer.log_probs[:] = log_probs.reshape(buffer.log_probs.shape)
         if timeouts:
             # The task did not end where a time limit cut it off, so that state's value is added to the reward.

@@ -70,7 +70,7 @@ class _ProximalUpdate(FastOnPolicy):
         """
         if self.normalize_advantage and len(batch.advantages) > 1:
             standardise(batch.advantages)
-        log_probs, entropy = networks.actor.evaluate(batch.features, batch.actions, batch.masks)
+        log_probs, entropy = networks.evaluate_actions(batch.features, batch.actions, batch.masks)
         policy_loss, clip_fraction, approx_kl = clipped_surrogate(
             log_probs, batch.log_probs, batch.advantages, clip_range
         )
@@ -99,7 +99,7 @@ class FastMaskablePPO(_ProximalUpdate, MaskablePPO):  # type: ignore[misc]
         action_masks: Any = None,
     ) -> Any:
         """As SB3's, and sooner for a batch."""
-        count = self.features.count(observation)
+        count = self.actor_features.count(observation)
         networks = self.networks() if count else None
         if not count or networks is None:
             return MaskablePPO.predict(self, observation, state, episode_start, deterministic, action_masks)

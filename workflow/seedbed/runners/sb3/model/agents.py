@@ -33,6 +33,7 @@ from seedbed.runners.sb3.model.idle_steps import prepare_for_idle_steps, without
 from seedbed.runners.sb3.model.replay_buffers import require_fitting_buffer, with_complete_replay
 from seedbed.runners.sb3.model.saving import with_faithful_saving, without_replay_buffer
 from seedbed.runners.sb3.model.secrets import without_secrets
+from seedbed.runners.sb3.model.state_critic import state_critic_policy
 from seedbed.runners.sb3.model.warm_start import start_from
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import call_checked, import_object, materialise
@@ -104,6 +105,8 @@ def build_model(spec: Sb3Spec, env: VecEnv, algorithm: Any) -> Any:
     policy = import_object(spec.policy) if "." in spec.policy else spec.policy
     if isinstance(policy, str) and policy not in algorithm.policy_aliases:
         raise UserError(f"policy: {name} has no {policy}. Choose from: {', '.join(algorithm.policy_aliases)}.")
+    if spec.team_critic == "state":
+        policy = state_critic_policy(algorithm, spec.policy, params.get("policy_kwargs") or {}, env.observation_space)
     is_off_policy = issubclass(algorithm, OffPolicyAlgorithm)
     if is_off_policy:
         algorithm = with_complete_replay(algorithm)
