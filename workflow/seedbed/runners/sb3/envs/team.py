@@ -1,6 +1,7 @@
 """Unfolds envs of several players into a vector env with a copy for each player, so that all share one policy."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,12 @@ class TeamVecEnv(CoreVecEnv):
         self.views = views
         self.layout = layout
         self.size = len(layout.players)
-        action_space = zero_based_space(as_floats(layout.action_space))
+        # A copy, since a model explores with the space's generator.
+        action_space = deepcopy(zero_based_space(as_floats(layout.action_space)))
         super().__init__(views.num_envs * self.size, zero_based_space(layout.observation_space), action_space)
         self.may_idle = True
         self.may_wait = layout.takes_turns
+        self.may_never_idle = not layout.takes_turns
         self.between_episodes = np.ones(self.num_envs, bool)
         # Of the views, in this process.
         self.ended_episodes = 0

@@ -26,6 +26,7 @@ from seedbed.config.algorithms.defaults import moved_defaults
 from seedbed.config.algorithms.signatures import ALGORITHMS, display_name
 from seedbed.errors import TransientError, UserError
 from seedbed.runners.sb3.envs.core import core_of
+from seedbed.runners.sb3.envs.team import TeamVecEnv
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats, load_wrapper_stats
 from seedbed.runners.sb3.fast.coverage import require_gain
 from seedbed.runners.sb3.files import normalisation_file, starting_model, wrapper_stats_file
@@ -34,6 +35,7 @@ from seedbed.runners.sb3.model.replay_buffers import require_fitting_buffer, wit
 from seedbed.runners.sb3.model.saving import with_faithful_saving, without_replay_buffer
 from seedbed.runners.sb3.model.secrets import without_secrets
 from seedbed.runners.sb3.model.state_critic import state_critic_policy
+from seedbed.runners.sb3.model.team_steps import counting_by_env
 from seedbed.runners.sb3.model.warm_start import start_from
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import call_checked, import_object, materialise
@@ -110,6 +112,8 @@ def build_model(spec: Sb3Spec, env: VecEnv, algorithm: Any) -> Any:
     is_off_policy = issubclass(algorithm, OffPolicyAlgorithm)
     if is_off_policy:
         algorithm = with_complete_replay(algorithm)
+        if isinstance(core := core_of(env), TeamVecEnv):
+            algorithm = counting_by_env(algorithm, core)
     algorithm = with_faithful_saving(algorithm)
     may_idle = core_of(env).may_idle
     if may_idle:
