@@ -24,6 +24,7 @@ from seedbed.runners.sb3.checkpoint.stateful_objects import (
     restore_attributes,
 )
 from seedbed.runners.sb3.envs.core import RestoredEnv
+from seedbed.runners.sb3.model.idle_steps import forget_open_moves
 from seedbed.runners.sb3.randomness import generator_states, set_generator_states
 from seedbed.runners.sb3.training.callbacks import after_restore, rebuilt_attributes
 from seedbed.runners.sb3.training.progress import StateDigest
@@ -150,6 +151,7 @@ class TrainingState:
         model = self.model
         if isinstance(self.objects.replay_buffer, HerReplayBuffer):
             self.objects.replay_buffer.truncate_last_trajectory()
+        forget_open_moves(model)
         model._last_obs = model.env.reset()
         model._last_episode_starts = np.ones(model.n_envs, bool)
         normalizer = model.get_vec_normalize_env()

@@ -103,6 +103,8 @@ class CoreVecEnv(VecEnv):
         # Whether copies can be idle, and whether also within an episode. Both are fixed when the env is made.
         self.may_idle = False
         self.may_wait = False
+        # Whether only its steps will show if any copy idles, as with players that may all stay to the end.
+        self.may_never_idle = False
         # For each copy, whether its last step was no step, such as a next-step env's reset. None if no copy's was.
         self.idle: np.ndarray | None = None
         # What `idle` will be after the next step. No agent acts on those copies' observations.

@@ -4,7 +4,7 @@ The algorithm's own loop and update run unchanged, on either engine. The loop ge
 buffer, and the update gets a rollout buffer that holds only real samples.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,12 +16,16 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from seedbed.errors import UserError
-from seedbed.runners.sb3.envs.core import core_of, layers
+from seedbed.runners.sb3.envs.core import Moves, core_of, layers
 from seedbed.runners.sb3.envs.idle_normalize import IdleAwareNormalize
+from seedbed.runners.sb3.model import real_samples
 
 # The buffers that draw each sample by itself, whatever its neighbours are.
 _ROLLOUT_BUFFERS = (RolloutBuffer, DictRolloutBuffer, MaskableRolloutBuffer, MaskableDictRolloutBuffer)
 _REPLAY_BUFFERS = (ReplayBuffer, DictReplayBuffer)
+# Where copies wait, a model has these attributes: whose moves are open, and each copy's last move so far.
+# A checkpoint holds them, and a saved model does not.
+_OPEN_MOVES = ["_is_open", "_held_moves"]
 
 
 def without_idle_steps(algorithm: Any) -> Any:
@@ -30,31 +34,54 @@ def without_idle_steps(algorithm: Any) -> Any:
     class Stepping(algorithm):
         # A slot is not in __dict__, so neither `save` nor a checkpoint takes it along.
         __slots__ = ("_real_steps",)
+        _is_open: np.ndarray | None = None
+        _held_moves: real_samples.Arrays | None = None
 
-        def _collect(self, env: VecEnv, *args: Any, **kwargs: Any) -> Any:
+        def _excluded_save_params(self) -> list[str]:
+            return super()._excluded_save_params() + _OPEN_MOVES
+
+        def _start_rollout(self, env: VecEnv) -> RealSteps:
             if not hasattr(self, "_real_steps") or self._real_steps.venv is not env:
                 self._real_steps: RealSteps = RealSteps(env, self)
             self._real_steps.start_rollout()
-            result = super().collect_rollouts(self._real_steps, *args, **kwargs)
-            if getattr(result, "continue_training", result) and not self._real_steps.idle_by_step:
-                raise _refusal(f"algo: {algorithm.__name__}, whose collect_rollouts does not step its argument `env`,")
+            return self._real_steps
+
+        def _collect(self, steps: RealSteps, *args: Any, **kwargs: Any) -> Any:
+            result = super().collect_rollouts(steps, *args, **kwargs)
+            if getattr(result, "continue_training", result) and not steps.made_by_step:
+                setting = f"algo: {algorithm.__name__}, whose collect_rollouts does not step its argument `env`,"
+                raise _refusal(self, setting)
             return result
 
     class OnPolicy(Stepping):
-        collect_rollouts = Stepping._collect
+        def collect_rollouts(self, env: VecEnv, callback: Any, *args: Any, **kwargs: Any) -> Any:
+            steps = self._start_rollout(env)
+            if steps.core.may_wait:
+                # The advantages are made anew, which would undo what a callback does to them at the rollout's end.
+                callback = _BeforeRolloutEnd(callback, steps.keep_real_samples)
+            return self._collect(steps, callback, *args, **kwargs)
 
         def train(self, *args: Any, **kwargs: Any) -> None:
-            with _only_real_samples(self, self._real_steps.idle_by_step):
+            if self._real_steps.unfit_setting:
                 super().train(*args, **kwargs)
+                return
+            with self._real_steps.only_real_samples() as count:
+                if count:
+                    super().train(*args, **kwargs)
 
     class OffPolicy(Stepping):
         def collect_rollouts(
             self, env: VecEnv, callback: Any, train_freq: Any, replay_buffer: Any, *args: Any, **kwargs: Any
         ) -> Any:
-            buffer = RealTransitions(replay_buffer, env)
-            result = self._collect(env, callback, train_freq, buffer, *args, **kwargs)
+            steps = self._start_rollout(env)
+            buffer = replay_buffer if steps.unfit_setting else RealTransitions(replay_buffer, steps)
+            result = self._collect(steps, callback, train_freq, buffer, *args, **kwargs)
             # `gradient_steps: -1` takes one for each of these.
-            return result._replace(episode_timesteps=self._real_steps.steps_taken)
+            return result._replace(episode_timesteps=steps.steps_taken)
+
+        def train(self, *args: Any, **kwargs: Any) -> None:
+            if self.replay_buffer.size():  # The first moves may all be open still.
+                super().train(*args, **kwargs)
 
     subclass = OffPolicy if issubclass(algorithm, OffPolicyAlgorithm) else OnPolicy
     subclass.__name__ = algorithm.__name__
@@ -62,21 +89,35 @@ def without_idle_steps(algorithm: Any) -> Any:
 
 
 def prepare_for_idle_steps(model: Any) -> None:
-    """Fits a new model's normalisation and replay buffer to idle steps. Raises UserError for what cannot be fitted."""
+    """Fits a new model's normalisation and replay buffer to idle steps. Raises UserError for what cannot be fitted.
+
+    Where no copy may ever idle, that error waits for the first idle step.
+    """
     if setting := _unfit_setting(model):
-        raise _refusal(setting)
+        if core_of(model.env).may_never_idle:
+            return
+        raise _refusal(model, setting)
     for layer in layers(model.env):
         if type(layer) is VecNormalize:
             layer.__class__ = IdleAwareNormalize
-        elif isinstance(layer, VecNormalize):
-            raise _refusal(f"vec_wrappers: {type(layer).__name__}")
     if isinstance(model, OffPolicyAlgorithm):
         # The copies fill it at unlike rates, so they share one column.
-        buffer: Any = model.replay_buffer
-        vars(buffer).update(_in_one_column(buffer, slice(None), buffer.buffer_size * buffer.n_envs))
+        vars(model.replay_buffer).update(real_samples.in_one_column(model.replay_buffer))
+
+
+def forget_open_moves(model: Any) -> None:
+    """Call it where the envs start new episodes in place of those that they were in."""
+    for name in _OPEN_MOVES:
+        vars(model).pop(name, None)
 
 
 def _unfit_setting(model: Any) -> str | None:
+    core = core_of(model.env)
+    if core.may_wait and core.has_vec_wrappers:
+        return "vec_wrappers: a vector wrapper"
+    for layer in layers(model.env):
+        if isinstance(layer, VecNormalize) and type(layer) not in (VecNormalize, IdleAwareNormalize):
+            return f"vec_wrappers: {type(layer).__name__}"
     if not isinstance(model, OffPolicyAlgorithm):
         kind = type(model.rollout_buffer)
         if issubclass(kind, RecurrentRolloutBuffer | RecurrentDictRolloutBuffer):
@@ -90,115 +131,128 @@ def _unfit_setting(model: Any) -> str | None:
     return None if kind in _REPLAY_BUFFERS else f"params.replay_buffer_class: {kind.__name__}"
 
 
-def _refusal(setting: str) -> UserError:
-    return UserError(
-        f"{setting} cannot leave out the steps in which this vector env only resets a copy. Use one that resets in "
-        "the same step (Gymnasium's autoreset_mode SameStep, or an SB3 VecEnv), or remove `batched`."
-    )
+def _refusal(model: Any, setting: str) -> UserError:
+    return UserError(f"{setting} {core_of(model.env).IDLE_REFUSAL}")
 
 
 class RealSteps(VecEnvWrapper):
-    """The env as a model's loop and callbacks see it: an idle step adds nothing to the count, and ends no episode."""
+    """The env as a model's loop and callbacks see it: an idle step is not counted, and can end only an open move."""
 
     def __init__(self, venv: VecEnv, model: Any) -> None:
         super().__init__(venv)
         self.model = model
         self.core = core_of(venv)
+        # With one, the model keeps its buffers as they are, and no copy may idle.
+        self.unfit_setting = _unfit_setting(model) if self.core.may_never_idle else None
+        everyone = np.ones(self.num_envs, bool)
+        self.nobody = ~everyone
+        self.plain_moves = Moves(made=everyone, ongoing=everyone, completed=everyone, still_open=self.nobody)
+        self.last_moves = self.plain_moves
         self.start_rollout()
 
     def start_rollout(self) -> None:
-        self.idle_by_step: list[np.ndarray | None] = []
+        self.made_by_step: list[np.ndarray] = []
+        self.was_open = self.nobody if self.model._is_open is None else self.model._is_open
         self.steps_taken = 0
+        # The rollout buffer's attributes, while it holds only the real samples.
+        self.whole_buffer: dict[str, Any] | None = None
 
     def reset(self) -> Any:
+        forget_open_moves(self.model)
         return self.venv.reset()
 
     def step_wait(self) -> Any:
         observations, rewards, dones, infos = self.venv.step_wait()
-        idle, taken = self.core.idle, self.core.steps_taken()
+        core, model = self.core, self.model
+        taken = core.steps_taken()
         self.steps_taken += taken
-        self.model.num_timesteps += taken - self.num_envs  # The loop then adds one for each copy.
-        if idle is None:
-            self.idle_by_step.append(None)
+        model.num_timesteps += taken - self.num_envs  # The loop then adds one for each copy.
+        if core.idle is None and not core.may_wait:
+            self.last_moves = self.plain_moves
+            self.made_by_step.append(self.plain_moves.made)
             return observations, rewards, dones, infos
-        self.idle_by_step.append(idle.copy())
-        if self.model.action_noise is not None:
-            self.model.action_noise.reset(np.flatnonzero(idle))
-        if self.core.has_vec_wrappers:  # VecMonitor, say, takes an idle step for an episode.
-            infos = [{} if is_idle else info for info, is_idle in zip(infos, idle, strict=True)]
-        return observations, rewards, dones & ~idle, infos
+
+        moves = self.last_moves = core.follow_moves(model._is_open, dones)
+        self.made_by_step.append(moves.made)
+        if self.unfit_setting and not moves.made.all():
+            raise _refusal(model, self.unfit_setting)
+        if core.may_wait:
+            model._is_open = moves.still_open
+        if model.action_noise is not None:
+            model.action_noise.reset(np.flatnonzero(~moves.ongoing))
+        if core.has_vec_wrappers:  # VecMonitor, say, takes an idle step for an episode.
+            infos = [info if counts else {} for info, counts in zip(infos, moves.ongoing, strict=True)]
+        return observations, rewards, dones & moves.ongoing, infos
+
+    def keep_real_samples(self) -> None:
+        """Has the full rollout buffer hold its real samples alone, as one column, unless it does so already."""
+        if self.whole_buffer is not None:
+            return
+        model, buffer = self.model, self.model.rollout_buffer
+        made = np.ones((buffer.buffer_size, buffer.n_envs), bool)
+        made[: len(self.made_by_step)] = self.made_by_step
+        if self.core.may_wait:
+            samples, model._held_moves = real_samples.completed_moves(
+                buffer, model._last_episode_starts, np.vstack([self.was_open, made]), model._is_open, model._held_moves
+            )
+        else:
+            samples = real_samples.real_steps(buffer, made)
+        self.whole_buffer = dict(vars(buffer))
+        vars(buffer).update(samples)
+
+    @contextmanager
+    def only_real_samples(self) -> Iterator[int]:
+        """Fits the rollout buffer and the model to an update from the real samples, and gives their number."""
+        self.keep_real_samples()
+        model, buffer = self.model, self.model.rollout_buffer
+        count = buffer.buffer_size
+
+        # One advantage has no standard deviation, and only some algorithms check for that.
+        settings = {name: vars(model)[name] for name in ("batch_size", "normalize_advantage") if name in vars(model)}
+        if count == 1 and "normalize_advantage" in settings:
+            model.normalize_advantage = False
+        while count > 1 and settings.get("batch_size") and count % model.batch_size == 1:
+            model.batch_size += 1
+        changed = {name: value for name, value in settings.items() if vars(model)[name] != value}
+        try:
+            yield count
+        finally:
+            vars(model).update(changed)
+            vars(buffer).update(self.whole_buffer)
+            self.whole_buffer = None
 
 
 class RealTransitions:
-    """Stands for a replay buffer with one column, and adds to it the last step of each copy that was not idle."""
+    """Stands for a replay buffer with one column, and adds to it the moves that the last step completed."""
 
-    def __init__(self, buffer: Any, env: VecEnv) -> None:
+    def __init__(self, buffer: Any, steps: RealSteps) -> None:
         self.buffer = buffer
-        self.core = core_of(env)
+        self.steps = steps
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.buffer, name)
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]) -> None:
-        buffer, idle = self.buffer, self.core.idle
-        copies = np.arange(len(done)) if idle is None else np.flatnonzero(~idle)
-        end = buffer.pos + len(copies)
-        rows = np.arange(buffer.pos, end) % buffer.buffer_size
-
-        def store(stored: Any, values: Any) -> None:
-            if isinstance(stored, dict):
-                for key, array in stored.items():
-                    store(array, values[key])
-            else:
-                stored[rows] = np.asarray(values)[copies].reshape(-1, *stored.shape[1:])
-
-        store(buffer.observations, obs)
-        store(buffer.next_observations, next_obs)
-        store(buffer.actions, action)
-        store(buffer.rewards, reward)
-        store(buffer.dones, done)
-        if buffer.handle_timeout_termination:
-            store(buffer.timeouts, [info.get("TimeLimit.truncated", False) for info in infos])
-        buffer.full |= end >= buffer.buffer_size
-        buffer.pos = end % buffer.buffer_size
+        model, moves = self.steps.model, self.steps.last_moves
+        step = {"observations": obs, "next_observations": next_obs, "actions": action, "rewards": reward, "dones": done}
+        if self.buffer.handle_timeout_termination:
+            step["timeouts"] = [info.get("TimeLimit.truncated", False) for info in infos]
+        if self.steps.core.may_wait:
+            model._held_moves = real_samples.latest_moves(step, model._held_moves, moves)
+            step |= model._held_moves
+        real_samples.add_transitions(self.buffer, step, np.flatnonzero(moves.completed))
 
 
-@contextmanager
-def _only_real_samples(model: Any, idle_by_step: list[np.ndarray | None]) -> Iterator[None]:
-    """Has the rollout buffer hold its real samples alone, as one column. Their advantages are known by now."""
-    buffer = model.rollout_buffer
-    is_real = np.ones((buffer.buffer_size, buffer.n_envs), bool)
-    for step, idle in enumerate(idle_by_step):
-        if idle is not None:
-            is_real[step] = ~idle
-    # All steps of one copy, and then those of the next, as SB3 has them.
-    samples = np.arange(is_real.size).reshape(is_real.shape).T[is_real.T]
-    whole = dict(vars(buffer))
-    vars(buffer).update(_in_one_column(buffer, samples, len(samples)))
+class _BeforeRolloutEnd:
+    """Stands for a callback, and calls a function before its `on_rollout_end`."""
 
-    # One advantage has no standard deviation, and only some algorithms check for that.
-    settings = {name: vars(model)[name] for name in ("batch_size", "normalize_advantage") if name in vars(model)}
-    if len(samples) == 1 and "normalize_advantage" in settings:
-        model.normalize_advantage = False
-    while len(samples) > 1 and settings.get("batch_size") and len(samples) % model.batch_size == 1:
-        model.batch_size += 1
-    changed = {name: value for name, value in settings.items() if vars(model)[name] != value}
-    try:
-        yield
-    finally:
-        vars(model).update(changed)
-        vars(buffer).update(whole)
+    def __init__(self, callback: Any, function: Callable[[], None]) -> None:
+        self._callback = callback
+        self._function = function
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._callback, name)
 
-def _in_one_column(buffer: Any, samples: np.ndarray | slice, count: int) -> dict[str, Any]:
-    """A buffer's attributes with only these samples, which count through its steps and, within each, its copies."""
-    shape = (buffer.buffer_size, buffer.n_envs)
-
-    def chosen(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: chosen(item) for key, item in value.items()}
-        if isinstance(value, np.ndarray) and value.shape[:2] == shape:
-            return value.reshape(-1, 1, *value.shape[2:])[samples]
-        return value
-
-    return chosen(vars(buffer)) | {"buffer_size": count, "n_envs": 1}
+    def on_rollout_end(self) -> None:
+        self._function()
+        self._callback.on_rollout_end()
