@@ -20,6 +20,8 @@ from seedbed.config.spec import split_call
 from seedbed.errors import UserError
 from seedbed.library_warnings import quiet_ale
 from seedbed.runners.sb3.envs.packages import ATARI_EXTRA, register
+from seedbed.runners.sb3.envs.teams.multi_player import MultiPlayerEnv
+from seedbed.runners.sb3.envs.teams.view import TeamView, View
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.usercode.importing import call_checked, import_object, materialise
 from seedbed.usercode.modules import is_installed, use_working_directory
@@ -32,14 +34,23 @@ _LUNAR_LANDER = "gymnasium.envs.box2d.lunar_lander"
 
 
 def base_env(spec: Sb3Spec, for_video: bool = False) -> gym.Env[Any, Any]:
-    """Makes the env from its id or entry point, without the config's wrappers.
+    """Makes the env from its id, entry point or team, without the config's wrappers.
 
     :param for_video: asks it to render frames, if it takes a `render_mode`.
     """
+    env = _make(spec, for_video)
+    if isinstance(env, View):
+        env.share_policy(spec.team_ids, spec.team_reward == "mean", with_state=spec.team_critic == "state")
+    return env
+
+
+def _make(spec: Sb3Spec, for_video: bool) -> gym.Env[Any, Any]:
     use_working_directory()
     _require_opencv(spec)
     kwargs = materialise(spec.env_kwargs)
-    if spec.entry_point:
+    if spec.team:
+        make = partial(_team_view, import_object(spec.team), spec.team_return)
+    elif spec.entry_point:
         make = partial(call_checked, spec.entry_point, import_object(spec.entry_point))
     else:
         env_id = spec.env_id or ""
@@ -49,16 +60,22 @@ def base_env(spec: Sb3Spec, for_video: bool = False) -> gym.Env[Any, Any]:
     if for_video:
         with suppress(TypeError, UserError):  # It takes no render_mode, and the video's step says that.
             return _with_frames(make, kwargs | WITH_FRAMES)
-    elif not spec.entry_point and "render_mode" not in kwargs and _is_asked_for_frames(spec):
+    elif spec.env_id and not spec.entry_point and "render_mode" not in kwargs and _is_asked_for_frames(spec):
         # An env may refuse frames with any error. One that has another cause comes again below.
         with suppress(Exception):
             return _with_frames(make, WITH_FRAMES | kwargs)
     env = make(**kwargs)
     if isinstance(env, VectorEnv | VecEnv):
         raise UserError(f"{spec.entry_point} gave a {type(env).__name__}, a vector env. Give the env `batched: true`.")
+    if hasattr(env, "possible_agents") and not isinstance(env, gym.Env):
+        raise UserError(f"{spec.entry_point} gave a PettingZoo env. Name it with `team:` in place of `entry_point:`.")
     if not isinstance(env, gym.Env):
         raise UserError(f"{spec.entry_point} gave a {type(env).__name__}. It must give a gymnasium.Env.")
     return env
+
+
+def _team_view(maker: Any, team_return: str, /, **kwargs: Any) -> gym.Env[Any, Any]:
+    return TeamView(MultiPlayerEnv(maker, kwargs, team_return))
 
 
 def _with_frames(make: Callable[..., gym.Env[Any, Any]], kwargs: dict[str, Any]) -> gym.Env[Any, Any]:

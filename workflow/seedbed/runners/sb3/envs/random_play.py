@@ -18,8 +18,13 @@ def random_action(env: gym.Env[Any, Any], space: spaces.Space[Any]) -> Any:
     mask = np.asarray(masks() if callable(masks) else masks).astype(bool).astype(np.int8).ravel()
     if isinstance(space, spaces.Discrete):
         return space.sample(mask)
-    if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
-        return space.sample(tuple(np.split(mask, np.cumsum(space.nvec)[:-1])))
+    if isinstance(space, spaces.MultiDiscrete):
+        parts = np.split(mask, np.cumsum(space.nvec)[:-1])
+        if space.nvec.ndim == 1:
+            return space.sample(tuple(parts))
+        # A team's space has a row for each player.
+        width = space.nvec.shape[1]
+        return space.sample(tuple(tuple(parts[at : at + width]) for at in range(0, len(parts), width)))
     if isinstance(space, spaces.MultiBinary):
         # Gymnasium's mask gives each bit as 0, 1, or 2 for either.
         may_be_0, may_be_1 = mask.reshape(-1, 2).T
