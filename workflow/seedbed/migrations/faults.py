@@ -13,11 +13,11 @@ from seedbed.runners.sb3.envs.building import KeepTerminalObservations, make_env
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.integer_actions import is_integer_box
 from seedbed.runners.sb3.envs.random_play import random_action
+from seedbed.runners.sb3.envs.teams.converters import converters_in
 from seedbed.runners.sb3.evaluation.seed_probe import has_episode_order
 from seedbed.runners.sb3.smoke_test.env_check import BadObservationError, try_env
 from seedbed.runners.sb3.smoke_test.shared_world import may_share_a_world, shares_world
 from seedbed.runners.sb3.spec import Sb3Spec
-from seedbed.runners.sb3.envs.teams.converters import converters_in
 
 _FRACTIONS = "its env got fractions for integer actions"
 _MOST_GAME_STEPS = 1000

@@ -38,9 +38,7 @@ class Rows:
         self.layout = TeamLayout(players, deepcopy(space), deepcopy(action_space), match.takes_turns)
         self.mask_size = spaces.flatdim(action_space) * (2 if isinstance(action_space, spaces.MultiBinary) else 1)
 
-    def observe(
-        self, match: MultiPlayerEnv, to_move: list[str], ended: list[str]
-    ) -> tuple[Any, np.ndarray | None]:
+    def observe(self, match: MultiPlayerEnv, to_move: list[str], ended: list[str]) -> tuple[Any, np.ndarray | None]:
         """The observation, and the masks if a player who is to move has one. The other rows allow all actions.
 
         :param ended: those who have just ended. Only they and those to move have their rows filled.
