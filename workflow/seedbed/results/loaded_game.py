@@ -17,7 +17,7 @@ from seedbed.usercode.importing import materialise
 
 
 class LoadedGame:
-    """One seed of a game. `payoff`, `mixtures` and `rounds` are its tables, and `roles` its two players."""
+    """One seed of a game. `payoff`, `mixtures` and `rounds` are its tables, and `roles` names its two roles."""
 
     def __init__(self, results: Path, folder: Path) -> None:
         self._folder = folder
@@ -44,6 +44,15 @@ class LoadedGame:
         """
         return self._match(**kwargs).env
 
+    def players(self, role: str) -> list[str]:
+        """The env's players that one of `roles` has."""
+        self._require_role(role)
+        return self._match().players_of(role)
+
+    def _require_role(self, role: str) -> None:
+        if role not in self.roles:
+            raise UserError(f"The game has no role {role}. {suggest(role, self.roles)}")
+
     def policy(self, role: str, member: str | None = None) -> MixturePolicy:
         """Loads what plays a role.
 
@@ -51,8 +60,7 @@ class LoadedGame:
         :param member: a member's name, or "random". None stands for the role's final mixture.
         :return: a policy with `reset` and `act`.
         """
-        if role not in self.roles:
-            raise UserError(f"The game has no role {role}. {suggest(role, self.roles)}")
+        self._require_role(role)
         known = {each.name: each for each in [WeightedMember("random", 0.0, {}), *self._record.members[role]]}
         if member is None:
             mixture = [(self._playable(each), each.weight) for each in known.values() if each.weight]

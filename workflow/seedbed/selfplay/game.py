@@ -16,6 +16,20 @@ from seedbed.usercode.present import hash_of_modules
 Policy = dict[str, Any]
 
 
+def model_policy(reference: Policy, spec: Sb3Spec) -> Policy:
+    """A saved model as a member, with what it needs to see as it did in training.
+
+    :param reference: `{"model": ...}`, which names its files.
+    :param spec: its role's.
+    """
+    policy = dict(reference)
+    if spec.frame_stack > 1:
+        policy["frame_stack"] = spec.frame_stack
+    if spec.team_ids:
+        policy["ids"] = True
+    return policy
+
+
 class PayoffCell(Record, frozen=True):
     """How two members did against each other, seen from the first role."""
 

@@ -21,23 +21,27 @@ def play_episode(
     :param on_step: is called before each step, and ends the episode early by returning False.
     """
     by_role = dict(zip(match.roles, policies, strict=True))
+    by_player = {player: policy for role, policy in by_role.items() for player in match.players_of(role)}
     with own_generators(seed):
         match.reset(seed)
         for role, policy in by_role.items():
             policy.reset(derived_seed(role, seed))
         steps = 0
         while on_step() and match.to_move():
-            match.step({role: by_role[role].act(*match.observe(role)) for role in match.to_move()})
+            match.step({name: by_player[name].act(*match.observe(name), name) for name in match.to_move()})
+            for policy in policies:
+                policy.forget(match.ended)
             steps += 1
             _require_finite_returns(match, steps)
 
 
 def _require_finite_returns(match: Match, step: int) -> None:
     """In training, the vector env checks the learner's rewards."""
-    for role, value in match.returns.items():
+    for player, value in match.returns.items():
         if not math.isfinite(value):
-            env = type(getattr(match.env, "unwrapped", match.env)).__name__
-            raise EnvFaultError(f"{env} gave {role} the reward {value} at step {step} of an episode. Correct the env.")
+            raise EnvFaultError(
+                f"{match.name} gave {player} the reward {value} at step {step} of an episode. Correct the env."
+            )
 
 
 def play_cell(match: Match, policies: Sequence[MixturePolicy], episodes: int, seed: int) -> PayoffCell:
@@ -53,7 +57,7 @@ def play_cell(match: Match, policies: Sequence[MixturePolicy], episodes: int, se
     for episode in range(episodes):
         play_episode(match, policies, derived_seed("payoff", seed, episode))
         payoffs.append(match.payoff())
-        summed_returns.append(sum(match.returns.values()))
+        summed_returns.append(sum(map(match.role_return, match.roles)))
     return PayoffCell(
         payoff=float(np.mean(payoffs)),
         stderr=float(np.std(payoffs, ddof=1) / np.sqrt(episodes)),

@@ -3,21 +3,25 @@
 Checkpoints hold the attributes of these classes by name.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import Space
 from stable_baselines3.common.vec_env import StackedObservations, VecNormalize
 
-from seedbed.errors import UserError
+from seedbed.errors import UserError, truncated_list
 from seedbed.runners.sb3.envs.building import normalises_last
 from seedbed.runners.sb3.envs.faults import observation_check
 from seedbed.runners.sb3.envs.integer_actions import as_floats
+from seedbed.runners.sb3.envs.teams.padding import Padding
 from seedbed.runners.sb3.evaluation.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.runners.sb3.files import wrapper_stats_file
 from seedbed.runners.sb3.model.agents import load_statistics, uses_masks
+from seedbed.runners.sb3.model.state_critic import drop_state, space_to_act_on
 from seedbed.runners.sb3.model.warm_start import require_statistics
 from seedbed.selfplay.game import Policy
 from seedbed.selfplay.match import Match, split_mask
@@ -31,7 +35,7 @@ def load_network(policy: Policy) -> tuple[Any, VecNormalize | None]:
 @lru_cache(maxsize=256)
 def _load_once(path: str, _sha256: str) -> tuple[Any, VecNormalize | None]:
     network, _ = saved_network(path)
-    return network, load_statistics(Path(path))
+    return network, drop_state(load_statistics(Path(path)))
 
 
 class ModelPlayer:
@@ -90,17 +94,33 @@ class ModelPlayer:
 
 
 class MixturePolicy:
-    """Plays a role with one member for each episode, drawn by weight. Call `reset` as an episode begins."""
+    """Plays a role with one member for each episode, drawn by weight. Call `reset` as an episode begins.
+
+    Each of the role's players has an instance of that member, with its own memory.
+    """
+
+    # Set only for several players, or for models that see ids: a resumed run compares the attributes that it stored.
+    _team_spaces: dict[str, tuple[Space[Any], Space[Any]]] | None = None
+    _padding: Padding | None = None
+    _member = 0
 
     def __init__(self, match: Match, role: str, members: list[tuple[Policy, float]], deterministic: bool) -> None:
         weights = [weight for _, weight in members]
         self._policies = [policy for policy, _ in members]
         self._weights = np.array(weights) / sum(weights)
-        self._observation_space = match.observation_space(role)
-        self._action_space = match.action_space(role)
+        spaces = {name: (match.observation_space(name), match.action_space(name)) for name in match.players_of(role)}
+        self._observation_space, self._action_space = next(iter(spaces.values()))
         self._deterministic = deterministic
         self._generator = np.random.default_rng(0)
+        # This episode's instance, or with `_team_spaces` a dict of each player's.
         self._player: Any = None
+        has_ids = any("ids" in policy for policy in self._policies)
+        if len(spaces) > 1 or has_ids:
+            self._team_spaces = spaces
+            # Scripts take their own observations, which need not be fit for padding.
+            if any("model" in policy for policy in self._policies):
+                self._padding = Padding(match, list(spaces), has_ids)
+                self._observation_space = self._padding.space
 
     def reset(self, seed: int | None = None) -> None:
         """Draws the member for the next episode.
@@ -109,44 +129,78 @@ class MixturePolicy:
         """
         if seed is not None:
             self._generator = np.random.default_rng(seed)
-        policy = self._policies[self._generator.choice(len(self._policies), p=self._weights)]
-        player_seed = int(self._generator.integers(2**31))
-        if "model" in policy:
-            self._player = ModelPlayer(policy, self._observation_space, self._deterministic, player_seed)
-        elif "scripted" in policy:
-            self._player = ScriptedPlayer(policy["scripted"], player_seed)
+        member = int(self._generator.choice(len(self._policies), p=self._weights))
+        if self._team_spaces is None:
+            self._player = self._instance(member, self._action_space)
         else:
-            self._player = RandomPlayer(self._action_space, player_seed)
+            self._member, self._player = member, {}
 
-    def act(self, observation: Any, action_mask: Any = None) -> Any:
+    def forget(self, players: Iterable[str]) -> None:
+        """Drops the memory of a team's players who have ended, so that one who joins again starts as in training."""
+        if self._team_spaces is not None:
+            for player in players:
+                self._player.pop(player, None)
+
+    def _instance(self, member: int, action_space: Space[Any]) -> Any:
+        policy, seed = self._policies[member], int(self._generator.integers(2**31))
+        if "model" in policy:
+            return ModelPlayer(policy, self._observation_space, self._deterministic, seed)
+        if "scripted" in policy:
+            return ScriptedPlayer(policy["scripted"], seed)
+        return RandomPlayer(action_space, seed)
+
+    def act(self, observation: Any, action_mask: Any = None, player: str | None = None) -> Any:
         """Chooses the action of this episode's member.
 
-        :param observation: one observation of the role, as the PettingZoo env returns it.
+        :param observation: one player's observation, as the PettingZoo env returns it.
         :param action_mask: which actions are legal, if the observation does not hold that.
+        :param player: whose observation it is. A role of one player needs none.
         :return: an action for the env's `step`.
         """
         if self._player is None:
             self.reset()
+        instance, space = self._player, self._observation_space
+        if self._team_spaces is not None:
+            player = _one_of(list(self._team_spaces), player)
+            space, action_space = self._team_spaces[player]
+            if player not in self._player:
+                self._player[player] = self._instance(self._member, action_space)
+            instance = self._player[player]
         observation, mask = split_mask(observation, action_mask)
-        if isinstance(self._player, ModelPlayer) and (fault := observation_check(self._observation_space)(observation)):
-            raise UserError(f"The game's env gave a member {fault.value}. Correct the env or its observation_space.")
-        return self._player.act(observation, mask)
+        if isinstance(instance, ModelPlayer):
+            if fault := observation_check(space)(observation):
+                raise UserError(
+                    f"The game's env gave a member {fault.value}. Correct the env or its observation_space."
+                )
+            if self._padding is not None:
+                observation = self._padding(str(player), observation)
+        return instance.act(observation, mask)
+
+
+def _one_of(players: list[str], player: str | None) -> str:
+    if player is None and len(players) == 1:
+        return players[0]
+    if str(player) not in players:
+        raise UserError(f"This role needs `player=` with one of {truncated_list(players)}, and not {player}.")
+    return str(player)
 
 
 def check_model(policy: Policy, match: Match, role: str, masked: bool) -> None:
     """Raises UserError if a saved model cannot play the role. `masked` says that the game has action masks."""
     path = policy["model"]["path"]
     network, _ = load_network(policy)
-    observation_space, action_space = match.observation_space(role), match.action_space(role)
+    players = match.players_of(role)
+    observation_space = Padding(match, players, "ids" in policy).space
     stack = _frame_stack(policy, observation_space)
     if stack is not None:
         observation_space = stack.stacked_observation_space
-    acts_alike = as_floats(network.action_space) == as_floats(action_space)
-    if not (acts_alike and are_alike(observation_space, network.observation_space)):
-        raise UserError(
-            f"{path} sees {network.observation_space} and acts in {network.action_space}, but {role} has the spaces "
-            f"{observation_space} and {action_space}. Give a model that was trained in this role."
-        )
+    seen = space_to_act_on(network)
+    for action_space in map(match.action_space, players):
+        if as_floats(network.action_space) != as_floats(action_space) or not are_alike(observation_space, seen):
+            raise UserError(
+                f"{path} sees {seen} and acts in {network.action_space}, but {role} has the spaces "
+                f"{observation_space} and {action_space}. Give a model that was trained in this role."
+            )
     if masked and not uses_masks(network):
         raise UserError(f"{path} cannot follow the game's action masks. Give a MaskablePPO model.")
     require_statistics(Path(path))

@@ -24,11 +24,11 @@ def check_game(game: Game) -> None:
 
 def _check_game(game: Game) -> None:
     match = Match(**materialise(game.match))
-    match.reset(0)
+    masked = _roles_with_masks(match)
     players = []
     for role in game.roles:
         try:
-            _check_role(game, role, match)
+            _check_role(game, role, match, role.name in masked)
         except UserError as error:
             raise UserError(f"roles.{role.name}: {error}") from None
         first = role.initial[0].policy if role.initial else {}
@@ -45,6 +45,20 @@ def _check_game(game: Game) -> None:
         )
 
 
+def _roles_with_masks(match: Match) -> set[str]:
+    """Plays at random until each role has had a player in the game."""
+    has_mask: dict[str, bool] = {}
+
+    def lacks_a_role() -> bool:
+        for role in match.roles:
+            if present := [player for player in match.playing() if player in match.players_of(role)]:
+                has_mask[role] = any(match.observe(player)[1] is not None for player in present)
+        return len(has_mask) < len(match.roles)
+
+    play_episode(match, [MixturePolicy(match, role, [({}, 1.0)], False) for role in match.roles], 0, lacks_a_role)
+    return {role for role, is_masked in has_mask.items() if is_masked}
+
+
 def _copies_share_a_world(game: Game) -> bool:
     role = next((role for role in game.roles if not role.fixed), None)
     if role is None or not role.options.replay:  # With `replay: false`, the env's steps may be costly.
@@ -54,9 +68,7 @@ def _copies_share_a_world(game: Game) -> bool:
     return False
 
 
-def _check_role(game: Game, role: Role, match: Match) -> None:
-    _, mask = match.observe(role.name)
-    masked = mask is not None
+def _check_role(game: Game, role: Role, match: Match, masked: bool) -> None:
     for member in role.initial:
         if "scripted" in member.policy and not callable(materialise(member.policy)["scripted"]):
             raise UserError(f"initial: {member.name} must be a function of the observation, or a class of such.")

@@ -153,5 +153,5 @@ def _record_game(results: Path, folder: Path, target: Path) -> None:
     with game._code.in_use():
         while len(returns) < _GAME_EPISODES and not film.is_full:
             play_episode(match, policies, len(returns), on_step)
-            returns.append(number(match.returns[game.roles[0]]))
+            returns.append(number(match.role_return(game.roles[0])))
     film.save(target, f"The return of {game.roles[0]} in each episode: {join_names(returns)}.")

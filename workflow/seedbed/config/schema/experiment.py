@@ -78,7 +78,9 @@ class GameConfig(CodeKeys):
     kwargs: dict[str, Any] = {}
     """Arguments of the env."""
     roles: Annotated[dict[str, RoleConfig], BeforeValidator(_entries)]
-    """The two players, under the env's names for them. The first one's members are the payoff's rows."""
+    """The two sides, each a player's name or a glob of players. The first one's members are the payoff's rows."""
+    team_return: Literal["mean", "sum"] = "mean"
+    """A role's return is the `mean` or the `sum` of its players' returns."""
     method: Literal["nash", "alternate", "population"] = "nash"
     """How opponents and starting weights are chosen."""
     population: Count | None = None

@@ -14,7 +14,7 @@ from seedbed.plan.trained import planned_code, run_options
 from seedbed.records import as_plain
 from seedbed.runners.sb3.files import model_reference
 from seedbed.runners.sb3.spec import Sb3Spec
-from seedbed.selfplay.game import Game, InitialMember, Role
+from seedbed.selfplay.game import Game, InitialMember, Role, model_policy
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.threshold import Threshold
 
@@ -36,6 +36,8 @@ def plan_games(experiment: Experiment, envs: list[str], planner: CodePlanner) ->
             "roles": list(entry.roles),
             "win": _win_rule(entry, name),
         }
+        if entry.team_return != "mean":  # The default stays out of fingerprints.
+            match["team_return"] = entry.team_return
         first, second = [pairing for pairing in experiment.roles if pairing.env_name == name]
         for seed in entry.seeds or []:
             rows, columns = (_initial_members(each, entry, seed, experiment) for each in (first, second))
@@ -64,8 +66,7 @@ def _win_rule(entry: schema.GameConfig, name: str) -> Any:
 def _initial_members(
     pairing: Pairing, entry: schema.GameConfig, seed: int, experiment: Experiment
 ) -> list[InitialMember]:
-    role = entry.roles[pairing.agent_name]
-    members = [_initial_member(text, role, f"{pairing.place}.initial", seed, experiment) for text in role.initial]
+    members = [_initial_member(text, pairing, seed, experiment) for text in entry.roles[pairing.agent_name].initial]
     names = [member.name.casefold() for member in members]
     for number, member in enumerate(members):
         if names.count(member.name.casefold()) > 1 or member.name.startswith("round-"):
@@ -73,14 +74,13 @@ def _initial_members(
     return members
 
 
-def _initial_member(text: str, role: schema.RoleConfig, place: str, seed: int, experiment: Experiment) -> InitialMember:
+def _initial_member(text: str, pairing: Pairing, seed: int, experiment: Experiment) -> InitialMember:
+    place = f"{pairing.place}.initial"
     if text == "random":
         return InitialMember(text, {})
     if text.endswith(".zip") or "/" in text:
-        policy = model_reference(model_file(text, seed, place, experiment))
-        if role.frame_stack > 1:
-            policy["frame_stack"] = role.frame_stack
-        return InitialMember(Path(text).stem, policy)
+        reference = model_reference(model_file(text, seed, place, experiment))
+        return InitialMember(Path(text).stem, model_policy(reference, Sb3Spec.of(pairing.spec)))
     path = text.replace(":", ".")
     if "." in path and all(part.isidentifier() for part in path.split(".")):
         return InitialMember(text, {"scripted": {"import": path}})

@@ -10,7 +10,7 @@ from seedbed.records import Record, as_plain, from_plain
 from seedbed.results.layout import Layout, game_key
 from seedbed.results.record import GameRecord, read_game_record
 from seedbed.runners.sb3.spec import Sb3Spec
-from seedbed.selfplay.game import Game, Seat
+from seedbed.selfplay.game import Game, Seat, model_policy
 from seedbed.selfplay.history import History, MemberAssignment, Pair
 from seedbed.status import Status
 
@@ -97,9 +97,7 @@ class PlannedGame(Record, frozen=True, tag=True):
                 if filled.result.status == Status.DIVERGED:
                     policy = history.start_policy(seat, self._assignment(each.choice, seat))
                 else:
-                    policy = {"model": as_plain(filled.reference())}
-                    if (frame_stack := Sb3Spec.of(filled.spec).frame_stack) > 1:
-                        policy["frame_stack"] = frame_stack
+                    policy = model_policy({"model": as_plain(filled.reference())}, Sb3Spec.of(filled.spec))
                 history.trained[seat] = policy
         return history
 
