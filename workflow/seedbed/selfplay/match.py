@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from seedbed.errors import UserError, truncated_list
-from seedbed.runners.sb3.envs.teams.multi_player import MultiPlayerEnv, split_mask  # noqa: F401
+from seedbed.runners.sb3.envs.teams.multi_player import MultiPlayerEnv
 from seedbed.selfplay.roles import assign_players
 
 

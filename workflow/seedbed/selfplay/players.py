@@ -17,6 +17,7 @@ from seedbed.errors import UserError, truncated_list
 from seedbed.runners.sb3.envs.building import normalises_last
 from seedbed.runners.sb3.envs.faults import observation_check
 from seedbed.runners.sb3.envs.integer_actions import as_floats
+from seedbed.runners.sb3.envs.teams.multi_player import split_mask
 from seedbed.runners.sb3.envs.teams.padding import Padding
 from seedbed.runners.sb3.evaluation.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.runners.sb3.files import wrapper_stats_file
@@ -24,7 +25,7 @@ from seedbed.runners.sb3.model.agents import load_statistics, uses_masks
 from seedbed.runners.sb3.model.state_critic import drop_state, space_to_act_on
 from seedbed.runners.sb3.model.warm_start import require_statistics
 from seedbed.selfplay.game import Policy
-from seedbed.selfplay.match import Match, split_mask
+from seedbed.selfplay.match import Match
 
 
 def load_network(policy: Policy) -> tuple[Any, VecNormalize | None]:

@@ -1,5 +1,6 @@
 """A PettingZoo env as one Gymnasium env, for a team of all its players or for a game's role."""
 
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any, Protocol
 
@@ -21,6 +22,8 @@ class Opponent(Protocol):
     def reset(self, seed: int) -> None: ...
 
     def act(self, observation: Any, action_mask: Any, player: str) -> Any: ...
+
+    def forget(self, players: Iterable[str]) -> None: ...
 
 
 class View(gym.Env[Any, Any]):
@@ -137,6 +140,8 @@ class View(gym.Env[Any, Any]):
                 assert self.opponent is not None
                 actions[player] = self.opponent.act(*self.match.observe(player), player=player)
         self.match.step(actions)
+        if self.opponent:
+            self.opponent.forget(self.match.ended)
 
     def _await_turn(self) -> list[str]:
         """Lets the opponent move until some of the view's own players are to, and returns those.
