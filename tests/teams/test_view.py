@@ -104,6 +104,31 @@ def test_players_leave_and_join_in_turns():
     assert np.sum([each.rewards for each in of_players(steps)], axis=0).tolist() == [3, 4, 0]
 
 
+def test_a_flagged_player_is_paid_until_its_turn_comes():
+    def step(self, action):
+        mover = self.agent_selection
+        TurnSignals.step(self, action)
+        if action is not None:
+            self.truncations[mover] = True
+
+    steps = episode(view_of(changed(TurnSignals, step=step)(rounds=1, truncates=True)))
+    assert np.sum([each.rewards for each in of_players(steps)], axis=0).tolist() == [1, 1, 1]
+
+
+def test_a_death_at_the_time_limit_ends_only_that_player():
+    last = episode(team("my_teams.Relay", {"length": 3, "truncates": True}))[-1]
+    assert (last[2:4], last[4][PLAYERS_KEY].ends) == ((False, True), {0: True, 1: False})
+
+
+def test_a_player_that_plays_on_after_its_end_is_refused():
+    def step(self, actions):
+        observations, rewards, terminations, *rest = Signals.step(self, dict.fromkeys(self.agents, 0))
+        return observations, dict.fromkeys(rewards, 1), terminations | {"player_0": self.time == 1}, *rest
+
+    with pytest.raises(UserError, match="player_0 had ended, but keeps it in `agents`"):
+        episode(view_of(changed(Signals, step=step)()))
+
+
 def test_unlike_observations_are_padded_before_the_ids():
     view = team("my_teams.Unlike", team_ids=True)
     observation, _ = view.reset(seed=0)
@@ -132,6 +157,11 @@ def test_without_one_it_is_what_all_players_see_also_at_a_time_limit():
     view = team("my_teams.Relay", {"truncates": True}, team_critic="state")
     last = episode(view, lambda observation: best(observation[OWN_KEY]))[-1][0]
     assert last[STATE_KEY][1].tolist() == [0, 0, *view.match.env.see("late"), 0, 0, 0, 1, 0]
+
+
+def test_an_attribute_named_state_is_not_the_state():
+    observation, _ = team("pettingzoo.classic.rps.rps", team_critic="state").reset()
+    assert observation[STATE_KEY][0].tolist() == [0, 0, 0, 1, 0, 0, 0, 1, 1, 0]
 
 
 def test_masks_have_a_row_for_each_player_and_random_play_follows_them():

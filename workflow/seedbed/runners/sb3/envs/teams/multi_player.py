@@ -123,7 +123,10 @@ class MultiPlayerEnv:
 
     def is_terminated(self) -> bool:
         """Whether an episode that is over had a true end, and not a time limit."""
-        return any(self.ended[player][0] for player in self.last_ended or self.ended)
+        if self.last_ended:
+            # One player's death in the last step ends no match.
+            return all(self.ended[player][0] for player in self.last_ended)
+        return any(terminated for terminated, _ in self.ended.values())
 
     def _fitted(self, player: str, action: Any) -> Any:
         if not isinstance(action, np.integer) and is_integer_box(space := self.action_space(player)):
@@ -188,7 +191,7 @@ class MultiPlayerEnv:
             self._admit([agent for agent in listed if agent not in listed_before])
             dropped = [agent for agent in listed_before if agent not in listed]
         players = self.playing()
-        ended = []
+        ends = {}
         for player in players:
             agent = self.agents[player]
             self.returns[player] += float(rewards.get(agent, 0.0))
@@ -197,13 +200,29 @@ class MultiPlayerEnv:
                 self.observations[player] = observations[agent]
             terminated, truncated = bool(terminations.get(agent)), bool(truncations.get(agent))
             if terminated or truncated or agent in dropped:
-                if self.takes_turns:
-                    self.observations[player] = self._last_observation(agent, is_flagged=terminated or truncated)
-                self.ended[player] = (terminated or not truncated, truncated)
-                ended.append(player)
-        if ended and len(self.agents) > 2:
-            self.last_ended = ended
+                ends[player] = (terminated or not truncated, truncated)
+        for player in self.ended:
+            agent = self.agents[player]
+            if rewards.get(agent) and agent in listed and not (terminations.get(agent) or truncations.get(agent)):
+                raise UserError(
+                    f"{self.name} said that {player} had ended, but keeps it in `agents` and goes on paying it. "
+                    "Take a player that ends out of `agents`, and put it back when it returns."
+                )
+        if ends:
+            self._end(ends, dropped, is_over=len(ends) == len(players))
         return players
+
+    def _end(self, ends: dict[str, tuple[bool, bool]], dropped: list[Any], is_over: bool) -> None:
+        if self.takes_turns:
+            if not is_over:
+                # A flagged player is paid until its turn comes, at which `last()` tells it of its end.
+                due = {str(agent) for agent in [self.env.agent_selection, *dropped]}
+                ends = {player: flags for player, flags in ends.items() if player in due}
+            for player in ends:
+                self.observations[player] = self._last_observation(self.agents[player], dropped)
+        self.ended |= ends
+        if len(self.agents) > 2:
+            self.last_ended = list(ends)
 
     def _admit(self, agents: list[Any]) -> None:
         joining = {str(agent) for agent in agents}
@@ -214,8 +233,8 @@ class MultiPlayerEnv:
                 self.returns.setdefault(player, 0.0)
                 self.ended.pop(player, None)
 
-    def _last_observation(self, agent: Any, is_flagged: bool) -> Any:
-        if is_flagged:
+    def _last_observation(self, agent: Any, dropped: list[Any]) -> Any:
+        if agent not in dropped or self.env.terminations.get(agent) or self.env.truncations.get(agent):
             return self.env.observe(agent)
         # The env may have forgotten a player that it dropped. Nothing is learned from what follows a true end.
         space = deepcopy(self.env.observation_space(agent))

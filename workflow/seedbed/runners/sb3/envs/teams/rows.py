@@ -104,10 +104,7 @@ class State:
         match.reset(0)
         self.space = getattr(match.env, "state_space", None)
         self.spaces = {player: match.observation_space(player) for player in match.players}
-        own = None
-        if callable(getattr(match.env, "state", None)):
-            with suppress(NotImplementedError):
-                own = match.env.state()
+        own = _own_state(match.env)
         self.is_envs_own = own is not None
         self.size = len(self._flat(own)) if self.is_envs_own else sum(map(spaces.flatdim, self.spaces.values()))
         if self.size > _LARGEST_STATE:
@@ -142,6 +139,14 @@ class State:
             return np.zeros(spaces.flatdim(self.spaces[player]), np.float32)
         observation, _ = match.observe(player)
         return spaces.flatten(self.spaces[player], observation)
+
+
+def _own_state(env: Any) -> Any:
+    # Some envs hide the method behind an attribute of that name, which their wrappers would then call.
+    if hasattr(env, "state") and callable(getattr(getattr(env, "unwrapped", env), "state", env.state)):
+        with suppress(NotImplementedError):
+            return env.state()
+    return None
 
 
 def stacked(space: Any, count: int) -> spaces.Space[Any]:
