@@ -35,7 +35,7 @@ def expanded(env, agent):
         (TEAM, {"algo": "dqn", "team": {"critic": "state"}}, "agents.a.team.critic: `state` is for PPO"),
         (TEAM, {"policy": "CnnPolicy", "team": {"critic": "state"}}, "agents.a.team.critic: `state` needs MlpPolicy"),
         (TEAM, {"algo": "fixed", "policy": "random", "team": {"reward": "mean"}}, "agents.a.team.reward: means"),
-        (TEAM, {"algo": "fixed", "policy": "random", "team": {"critic": "state"}}, "agents.a.team.critic: only a"),
+        (TEAM, {"algo": "fixed", "policy": "random", "team": {"critic": "state"}}, "agents.a.team.critic: means"),
         (TEAM, {"algo": "command", "team": {"ids": True}} | SCRIPT, "agents.a.team.ids: a script trains"),
     ],
 )

@@ -17,6 +17,7 @@ from seedbed.runners.command.loaded_policy import LoadedPolicy, import_loader
 from seedbed.runners.command.spec import CommandSpec
 from seedbed.runners.fixed.spec import RANDOM_POLICY, FixedSpec
 from seedbed.runners.sb3.envs.building import make_env
+from seedbed.runners.sb3.envs.players import TeamLayout
 from seedbed.runners.sb3.evaluation.evaluate import env_for, evaluate_trained, import_as_in_training
 from seedbed.runners.sb3.evaluation.typical_episode import record_typical_episode
 from seedbed.runners.sb3.model.agents import TrainedModel
@@ -75,13 +76,21 @@ def _loaded(spec: CommandSpec, folder: Path) -> TrainedModel:
 
 def _spare_env(spec: FixedSpec) -> tuple[gym.Env[Any, Any], bool]:
     """A copy for the loader, which so cannot disturb the episodes that count, and whether it has action masks."""
-    env = make_env(spec, derived_seed("loader", spec.seed)).env
-    return env, env.has_wrapper_attr("action_masks")
+    made = make_env(spec, derived_seed("loader", spec.seed))
+    has_masks = made.env.has_wrapper_attr("action_masks")
+    if layout := made.seedbed_layout():  # The policy is one player's.
+        made.close()
+        return _empty_env(layout), has_masks
+    return made.env, has_masks
 
 
 def _spaces_only(spec: FixedSpec) -> tuple[gym.Env[Any, Any], bool]:
     env, has_masks = _spare_env(spec)
     with closing(env):
-        empty: gym.Env[Any, Any] = gym.Env()
-        empty.observation_space, empty.action_space = env.observation_space, env.action_space
-        return empty, has_masks
+        return _empty_env(env), has_masks
+
+
+def _empty_env(like: gym.Env[Any, Any] | TeamLayout) -> gym.Env[Any, Any]:
+    empty: gym.Env[Any, Any] = gym.Env()
+    empty.observation_space, empty.action_space = like.observation_space, like.action_space
+    return empty

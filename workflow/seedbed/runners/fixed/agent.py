@@ -15,7 +15,9 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.errors import UserError
 from seedbed.runners.fixed.spec import RANDOM_POLICY
+from seedbed.runners.sb3.envs.core import core_of
 from seedbed.runners.sb3.envs.integer_actions import as_floats, exact_action_space, is_integer_box, rounded
+from seedbed.runners.sb3.envs.team import TeamVecEnv
 from seedbed.runners.sb3.envs.wrapper_stats import load_wrapper_stats
 from seedbed.runners.sb3.evaluation.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.runners.sb3.model.agents import TrainedModel, load_statistics, uses_masks
@@ -50,6 +52,7 @@ class FixedAgent:
             require_statistics(agent.path)
         else:
             agent = RuleAgent(spec.policy, exact_action_space(env), has_masks)
+            agent.plays_on(env)
             observations = env.reset()
             agent.predict(observations, action_masks=get_action_masks(env) if has_masks else None)
         agent.env = env
@@ -79,10 +82,16 @@ class RuleAgent(FixedAgent):
         self.action_space = action_space
         self.policy = torch.nn.Module()  # It has no weights.
         self.script = None
+        self.team: TeamVecEnv | None = None
         if name != RANDOM_POLICY:
             self.script = import_object(name)
             if not callable(self.script):
                 raise UserError(f"policy: {name} must be a function of the observation, or a class of such objects.")
+
+    def plays_on(self, env: VecEnv) -> None:
+        """From now on, a team's player is asked only when it is to move, since it has no observation otherwise."""
+        core = core_of(env)
+        self.team = core if isinstance(core, TeamVecEnv) else None
 
     def predict(
         self,
@@ -96,13 +105,17 @@ class RuleAgent(FixedAgent):
         observations = observation
         if isinstance(observation, dict):
             observations = [dict(zip(observation, row, strict=True)) for row in zip(*observation.values(), strict=True)]
+        idle = self.team.will_idle if self.team else None
         players, actions = [], []
         for index, seen in enumerate(observations):
-            if state is None or (episode_start is not None and episode_start[index]):
+            starts = state is None or (episode_start is not None and episode_start[index])
+            players.append(None if starts else state[index])
+            if idle is not None and idle[index]:
+                actions.append(np.zeros(self.action_space.shape or (), self.action_space.dtype))
+                continue
+            if players[index] is None:
                 # Each evaluation seeds the space.
-                players.append(self.new_player(int(self.action_space.np_random.integers(2**31))))
-            else:
-                players.append(state[index])
+                players[index] = self.new_player(int(self.action_space.np_random.integers(2**31)))
             mask = None if action_masks is None else np.asarray(action_masks[index])
             actions.append(self._checked(players[index].act(seen, mask)))
         return np.array(actions), players

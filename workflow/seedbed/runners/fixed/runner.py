@@ -44,16 +44,15 @@ class FixedRunner(Sb3Runner):
         settings.evaluation.every = 0
         if policy is None:
             raise ConfigError(f"{place}: `algo: fixed` needs a `policy`: {_CHOICES}.")
-        if given.team.reward != "own":
-            raise ConfigError(f"{place}.team.reward: means nothing for `algo: fixed`, which does not learn. Remove it.")
+        for key in ("critic", "reward"):
+            if getattr(given.team, key) != "own":
+                raise ConfigError(f"{place}.team.{key}: means nothing for `algo: fixed`, which only acts. Remove it.")
         if policy.endswith(".zip") or "/" in policy:
             for seed in settings.seeds or []:
                 _require_file(policy.replace("{seed}", str(seed)), place)
             # The plan gives each seed the content of this file, as for any run that starts from one.
             settings.policy = settings.init_from = policy
             return
-        if given.team.critic != "own":
-            raise ConfigError(f"{place}.team.critic: only a saved model has a critic. Remove it.")
         settings.policy = policy.replace(":", ".")
         parts = settings.policy.split(".")
         if policy != RANDOM_POLICY and (len(parts) < 2 or not all(part.isidentifier() for part in parts)):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from stable_baselines3.common.vec_env import VecFrameStack
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from seedbed.info_keys import PLAYER_STEPS
@@ -168,6 +168,12 @@ class TeamVecEnv(CoreVecEnv):
 
     def _views_of(self, indices: VecEnvIndices) -> list[int]:
         return [index // self.size for index in self._get_indices(indices)]
+
+
+def whole_envs(vec_env: VecEnv) -> CoreVecEnv:
+    """The core vector env that has one copy for each env, however many players that has."""
+    core = core_of(vec_env)
+    return core.views if isinstance(core, TeamVecEnv) else core
 
 
 class TurnFrameStack(VecFrameStack):

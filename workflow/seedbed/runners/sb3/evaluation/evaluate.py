@@ -17,9 +17,10 @@ from seedbed.info_keys import Reductions, with_flags
 from seedbed.runners.sb3.envs.building import EnvPurpose, evaluation_envs, training_envs
 from seedbed.runners.sb3.envs.core import core_of, layers
 from seedbed.runners.sb3.evaluation.seed_probe import evaluation_copies
-from seedbed.runners.sb3.evaluation.transfer import outline, require_playable, stats_for_test
+from seedbed.runners.sb3.evaluation.transfer import outline, require_playable, stats_for_test, without_critic_state
 from seedbed.runners.sb3.files import MODELS
 from seedbed.runners.sb3.model.agents import TrainedModel, algorithm_class, load_trained, plain_class, uses_masks
+from seedbed.runners.sb3.model.state_critic import drop_state
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.recording.episodes import Episode, column_means
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -64,6 +65,7 @@ def evaluate_policy(
         getattr(model, "left_alone", nullcontext)(),
         closing(evaluation_envs(spec, n_envs, seed, trained.statistics, trained.wrapper_stats, use)) as env,
     ):
+        _introduce(model, env)
         core = core_of(env)
         core.builds_infos = bool(spec.vec_wrappers)
         observations = env.reset()
@@ -116,7 +118,14 @@ def env_for(spec: Sb3Spec, trained: TrainedModel, keep_code: Callable[..., None]
     """The env that `seedbed.load` gives with a model."""
     vec_env = evaluation_envs(spec, 1, derived_seed("load", spec.seed), trained.statistics, trained.wrapper_stats)
     keep_code(layers(vec_env)[-1], "reset", "step_wait", "get_images")
+    _introduce(trained.model, vec_env)
     return vec_env
+
+
+def _introduce(model: Any, env: VecEnv) -> None:
+    """A scripted policy must know whose turn it is."""
+    if hasattr(model, "plays_on"):
+        model.plays_on(env)
 
 
 def final_evaluation(spec: Sb3Spec, folder: Path, request: EvaluationRequest) -> dict[str, float]:
@@ -140,11 +149,14 @@ def evaluate_trained(
 
     :param may_probe: whether the env may take steps that serve only to learn about it.
     """
-    if request.is_other_task:
+    # A team's arguments may change its number of players.
+    if request.is_other_task or (spec.team and request.kwargs):
         with own_generators(spec.seed), ignoring_stats():
             own, tested = outline(spec), outline(spec, request)
         require_playable(own, tested, request)
-        trained = replace(trained, wrapper_stats=stats_for_test(trained.wrapper_stats, own, tested))
+        wrapper_stats = stats_for_test(trained.wrapper_stats, own, tested)
+        trained = replace(trained, statistics=drop_state(trained.statistics), wrapper_stats=wrapper_stats)
+        spec = without_critic_state(spec)
     changed = replace(request.applied_to(spec), eval_deterministic=request.deterministic)
     changed = replace(changed, eval_n_envs=evaluation_copies(changed, request.episodes, may_probe))
     played = evaluate_policy(changed, trained, request.episodes, "final")

@@ -14,6 +14,7 @@ from seedbed.errors import UserError
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
 from seedbed.runners.sb3.envs.building import EnvPurpose, evaluation_envs
 from seedbed.runners.sb3.envs.core import layers
+from seedbed.runners.sb3.envs.critic_state import OWN_KEY, STATE_KEY
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 from seedbed.runners.sb3.randomness import derived_seed
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -30,6 +31,9 @@ class EnvOutline:
     action_space: spaces.Space[Any]
     # Those that the id or entry point brings, the env's, a test's and the agent's. In each, the innermost first.
     wrapper_groups: list[list[str]]
+    is_team: bool
+    # How many players its one-hot ids tell apart. 0 if it has none.
+    ids: int
 
 
 def record_wrappers(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
@@ -42,20 +46,40 @@ def outline(spec: Sb3Spec, request: EvaluationRequest | None = None) -> EnvOutli
     """Builds the run's env, or that of one of its tests."""
     of_test = (request.wrappers if request else None) or []
     probing = replace(
-        request.applied_to(spec) if request else spec,
+        without_critic_state(request.applied_to(spec) if request else spec),
         env_wrappers=[_PROBE, *spec.env_wrappers, _PROBE, *of_test, _PROBE],
         wrappers=[*spec.wrappers, _PROBE],
     )
     with closing(evaluation_envs(probing, 1, derived_seed("outline"), None, {}, EnvPurpose.PROBE)) as env:
-        [lists] = layers(env)[-1].get_attr(_ATTRIBUTE)
+        [lists] = layers(env)[-1].get_attr(_ATTRIBUTE, indices=0)
         # An entry point may give the same object each time, with the lists of earlier calls.
         so_far: list[list[str]] = [[], *lists[-4:]]
         groups = [outer[len(inner) :] for inner, outer in pairwise(so_far)]
-        return EnvOutline(env.observation_space, env.action_space, groups)
+        return EnvOutline(
+            env.observation_space, env.action_space, groups, bool(spec.team), env.num_envs if spec.team_ids else 0
+        )
+
+
+def without_critic_state(spec: Sb3Spec) -> Sb3Spec:
+    """The spec with the observations of the actor alone, which can so play where the state has another size."""
+    if spec.team_critic != "state":
+        return spec
+    normalize = spec.normalize
+    if normalize and normalize.get("norm_obs_keys"):
+        keys = [key for key in normalize["norm_obs_keys"] if key != STATE_KEY]
+        normalize = normalize | {"norm_obs_keys": None if keys in ([], [OWN_KEY]) else keys}
+        if not keys:
+            normalize["norm_obs"] = False
+    return replace(spec, team_critic="own", normalize=normalize)
 
 
 def require_playable(trained: EnvOutline, tested: EnvOutline, request: EvaluationRequest) -> None:
     """Refuses a test whose spaces do not fit the policy. A Box may have other limits."""
+    if trained.ids != tested.ids:
+        raise UserError(
+            f"the policy cannot play this test. With `team.ids` it tells {trained.ids} players apart, and the test has "
+            f"{tested.ids}. Remove `team.ids`, or the test."
+        )
     pairs = {
         "observations": (trained.observation_space, tested.observation_space),
         "actions": (trained.action_space, tested.action_space),
@@ -64,9 +88,12 @@ def require_playable(trained: EnvOutline, tested: EnvOutline, request: Evaluatio
         # Other arguments may give the same task fewer states, such as a smaller map.
         if _form(own, request.is_other_task) != _form(other, request.is_other_task):
             keys = " and ".join(f"`{key}`" for key in request.env_keys())
+            fix = f"Correct {keys}, or give the test a wrapper that converts them."
+            if trained.is_team:
+                fix = "Test on an env that gives each player the spaces of training."
             raise UserError(
                 f"the policy cannot play this test. Its {what} are {_described(own)} in training, but "
-                f"{_described(other)} here. Correct {keys}, or give the test a wrapper that converts them."
+                f"{_described(other)} here. {fix}"
             )
 
 

@@ -1,11 +1,12 @@
 """Films a typical episode of a trained policy."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.info_keys import IS_SUCCESS
-from seedbed.runners.sb3.envs.core import layers
+from seedbed.runners.sb3.envs.team import whole_envs
 from seedbed.runners.sb3.evaluation.evaluate import evaluate_policy
 from seedbed.runners.sb3.model.agents import TrainedModel
 from seedbed.runners.sb3.recording.episodes import Episode
@@ -32,8 +33,12 @@ def record_typical_episode(spec: Sb3Spec, trained: TrainedModel) -> EpisodeVideo
 
 def _require_a_picture(env: VecEnv, ended: list[Episode]) -> bool:
     """An env that cannot render fails here, before any episode is played."""
-    VideoRecorder().add(layers(env)[-1].envs[0])
+    VideoRecorder().add(_filmed(env))
     return False
+
+
+def _filmed(env: VecEnv) -> Any:
+    return vars(whole_envs(env))["envs"][0]
 
 
 def _rank(episode: Episode) -> tuple[float, float]:
@@ -58,5 +63,5 @@ class _EpisodeRecorder:
                 return False
             self.number, self.film = len(ended), VideoRecorder()
         if len(ended) == self.number:
-            self.film.add(layers(env)[-1].envs[0])
+            self.film.add(_filmed(env))
         return True

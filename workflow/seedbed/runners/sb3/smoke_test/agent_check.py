@@ -99,7 +99,7 @@ def _update_and_predict(spec: Sb3Spec, most_seconds: float) -> None:
         try:
             model.learn(_BUDGET, callback=StepHook(listener), log_interval=None)
             masks = {"action_masks": get_action_masks(model.env)} if agents.uses_masks(model) else {}
-            model.predict(model._last_obs, None, np.ones(spec.n_envs, bool), spec.eval_deterministic, **masks)
+            model.predict(model._last_obs, None, np.ones(env.num_envs, bool), spec.eval_deterministic, **masks)
         except Exception:
             if agents.weights_are_finite(model):  # To diverge is an outcome of a run, and no mistake.
                 raise

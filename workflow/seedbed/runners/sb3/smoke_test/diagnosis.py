@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import gymnasium as gym
 
 from seedbed.errors import UserError
+from seedbed.usercode.importing import GAMES_EXTRA, GAMES_MODULES
 from seedbed.usercode.sources import is_library_file
 
 
@@ -28,7 +29,8 @@ def describe_failure(error: Exception, summary: str = "cannot be built") -> str:
     frames = users_frames(error)
     if isinstance(error, ModuleNotFoundError) and error.name:
         place = f"{frames[-1].filename}, line {frames[-1].lineno}, " if frames else ""
-        return f"{place}needs the module {error.name}, which is not installed. Install the package that provides it."
+        fix = GAMES_EXTRA if error.name in GAMES_MODULES else "Install the package that provides it."
+        return f"{place}needs the module {error.name}, which is not installed. {fix}"
     if isinstance(error, gym.error.DependencyNotInstalled):
         return f"needs a package that is not installed. {error}"
     if not frames:

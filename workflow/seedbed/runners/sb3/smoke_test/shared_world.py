@@ -59,12 +59,12 @@ def may_share_a_world(spec: Sb3Spec) -> bool:
 def shared_world_error(spec: Sb3Spec, env_name: str) -> UserError:
     if spec.batched:
         return UserError(
-            f"two batches of {spec.entry_point or spec.env_id} in one process share a world: stepping one changes what "
+            f"two batches of {spec.env_source} in one process share a world: stepping one changes what "
             "the other returns. Evaluation has a batch of its own beside that of training, so episodes and scores "
             "would be wrong. Give each call its own simulator."
         )
     return UserError(
-        f"copies of {spec.entry_point or spec.env_id} in one process share a world: stepping one changes what another "
+        f"copies of {spec.env_source} in one process share a world: stepping one changes what another "
         "returns. Training and evaluation use several copies, so episodes and scores would be wrong. "
         f"Set `own_process: true` in envs.{env_name}."
     )

@@ -211,7 +211,8 @@ class ShortTrainer(Trainer):
     def _costs(self, process_began: float) -> Costs:
         cut_at, length = self._episode_lengths() or (1, 1)
         buffer = self.objects.replay_buffer
-        buffer_steps = 0 if buffer is None else buffer.buffer_size * buffer.n_envs
+        # A team's buffer has a column for each player.
+        buffer_steps = 0 if buffer is None else buffer.buffer_size * self.spec.n_envs
         buffer_bytes = sum(array.nbytes for array in self.objects.buffer_arrays.values())
         return Costs(
             steps=self.model.num_timesteps,

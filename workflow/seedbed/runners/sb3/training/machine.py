@@ -16,6 +16,7 @@ from seedbed.config import engines
 from seedbed.config.atari.wrappers import effects
 from seedbed.runners.sb3.envs.batched.vec_env import BatchedVecEnv
 from seedbed.runners.sb3.envs.packages import register
+from seedbed.runners.sb3.envs.team import whole_envs
 from seedbed.runners.sb3.randomness import SAVED_DEVICES
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store import provenance
@@ -96,7 +97,7 @@ def _named_parts(spec: Sb3Spec, env: VecEnv) -> Iterator[Any]:
 
 def _held_classes(env: VecEnv) -> set[type]:
     """The classes of an env in this process, and of all that its attributes lead to, such as a game or a simulator."""
-    core = env.unwrapped
+    core = whole_envs(env)
     pending = list(vars(core).get("envs", [])[:1])
     if isinstance(core, BatchedVecEnv):
         pending = core.batch.layers()
