@@ -54,7 +54,7 @@ class FixedAgent:
             agent = RuleAgent(spec.policy, exact_action_space(env), has_masks)
             agent.plays_on(env)
             observations = env.reset()
-            agent.predict(observations, action_masks=get_action_masks(env) if has_masks else None)
+            agent.predict(observations, action_masks=get_action_masks(env) if uses_masks(agent) else None)
         agent.env = env
         return agent
 
@@ -78,7 +78,8 @@ class RuleAgent(FixedAgent):
 
     def __init__(self, name: str, action_space: spaces.Space[Any], has_masks: bool) -> None:
         self.name = name
-        self.takes_action_masks = has_masks
+        # A team has `action_masks` whatever its actions are.
+        self.takes_action_masks = has_masks and not isinstance(action_space, spaces.Box)
         self.action_space = action_space
         self.policy = torch.nn.Module()  # It has no weights.
         self.script = None

@@ -23,7 +23,7 @@ from seedbed.runners.sb3.envs.packages import ATARI_EXTRA, register
 from seedbed.runners.sb3.envs.teams.multi_player import MultiPlayerEnv
 from seedbed.runners.sb3.envs.teams.view import TeamView, View
 from seedbed.runners.sb3.spec import Sb3Spec
-from seedbed.usercode.importing import call_checked, import_object, materialise
+from seedbed.usercode.importing import GAMES_MODULES, call_checked, import_object, materialise
 from seedbed.usercode.modules import is_installed, use_working_directory
 
 WITH_FRAMES = {"render_mode": "rgb_array"}
@@ -31,6 +31,7 @@ WITH_FRAMES = {"render_mode": "rgb_array"}
 _NEEDS_NO_FRAMES = re.compile(r"(gymnasium|stable_baselines3|sb3_contrib)\.(?!.*(Render|Video))")
 # With a render mode it simulates its exhaust, which changes no observation but makes it several times slower.
 _LUNAR_LANDER = "gymnasium.envs.box2d.lunar_lander"
+_AS_A_TEAM = "For a PettingZoo env, write `team:` before its import path."
 
 
 def base_env(spec: Sb3Spec, for_video: bool = False) -> gym.Env[Any, Any]:
@@ -51,7 +52,10 @@ def _make(spec: Sb3Spec, for_video: bool) -> gym.Env[Any, Any]:
     if spec.team:
         make = partial(_team_view, import_object(spec.team), spec.team_return)
     elif spec.entry_point:
-        make = partial(call_checked, spec.entry_point, import_object(spec.entry_point))
+        maker = import_object(spec.entry_point)
+        if inspect.ismodule(maker):
+            raise UserError(f"{spec.entry_point} is a module. Name a class or function in it. {_AS_A_TEAM}")
+        make = partial(call_checked, spec.entry_point, maker)
     else:
         env_id = spec.env_id or ""
         import_registering_code(env_id)
@@ -148,6 +152,8 @@ def registered_env(make: Callable[..., Any], env_id: str, /, **kwargs: Any) -> A
 def _hint_for_unknown(env_id: str) -> str:
     if atari_game(env_id):
         return "Atari ids look like ALE/Pong-v5 or PongNoFrameskip-v4."
+    if env_id.partition(".")[0] in GAMES_MODULES:
+        return _AS_A_TEAM
     return (
         "If it comes from a package, install that. If a module of yours registers it, write "
         f'`id: "my_code:{env_id.rpartition(":")[2]}"`. For a class of your own, give `entry_point: my_code.MyEnv`.'

@@ -42,7 +42,11 @@ def check_agent(spec: Sb3Spec, writers: list[Call]) -> None:
         small = replace(small, params=spec.params | {"buffer_size": 100})
     check_device(spec.engine, spec.algo, spec.device)
     with closing(training_envs(small)) as env:
-        agents.build_model(small, env, algorithm)
+        model = agents.build_model(small, env, algorithm)
+        if spec.team and not agents.uses_masks(model):
+            env.reset()
+            if any(mask is not None for mask in env.get_attr("mask")):
+                raise UserError("the team has action masks, which this agent cannot follow. Use `algo: maskable_ppo`.")
     for call in own_writers(writers):
         path, _ = split_call(call)
         if not hasattr(import_object(path), "write"):

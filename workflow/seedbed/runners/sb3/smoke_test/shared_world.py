@@ -24,6 +24,7 @@ from seedbed.runners.sb3.envs.base import is_stock
 from seedbed.runners.sb3.envs.batched.single import BatchOfOne
 from seedbed.runners.sb3.envs.building import single_env
 from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
+from seedbed.runners.sb3.envs.teams.view import View
 from seedbed.runners.sb3.randomness import own_generators
 from seedbed.runners.sb3.smoke_test.diagnosis import describe_failure
 from seedbed.runners.sb3.smoke_test.env_check import MOST_SECONDS, MOST_STEPS, SEED
@@ -167,6 +168,8 @@ def _keeping_generators(env: gym.Env[Any, Any]) -> Iterator[None]:
     Copies that only draw from one generator still have a world each.
     """
     inner = env.batch.layers()[-1] if isinstance(env, BatchOfOne) else env.unwrapped
+    if isinstance(inner, View):
+        inner = getattr(inner.match.env, "unwrapped", inner.match.env)
     classes = type(inner).__mro__
     modules = [sys.modules[each.__module__] for each in classes if each.__module__ in sys.modules]
     with ExitStack() as undoing:
