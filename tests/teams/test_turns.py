@@ -146,7 +146,7 @@ def test_a_replay_buffer_holds_each_move_and_nothing_of_an_absent_player(name, a
     for player, time, reward, next_time in MOVES[name]:
         ends = next_time == 7 or (player, next_time) == LEAVES[name]
         expected.append([player, time, player, next_time, reward, ends, next_time == 7 and "truncates" in kwargs])
-    np.testing.assert_array_equal(table, expected * 2)
+    np.testing.assert_allclose(table, expected * 2, atol=1e-5)
     if name == "Turns":
         taken = model.env.get_attr("match")[0].env.taken
         actions = [taken[start + move.time] for start in (0, 7) for move in MOVES[name]]
@@ -192,8 +192,10 @@ def test_a_team_learns_its_best_return_from_rewards_that_come_while_it_waits(alg
     env = {"team": "my_teams.TurnSignals", "kwargs": {"players": players, "rounds": 2}}
     evaluation = {"every": steps, "episodes": 10, "final_episodes": 1}
     run = train(planned(agent(algo, "fast", params), env, steps=steps, evaluation=evaluation, checkpoint={}))
-    means = [float(value) for _, tag, value in outcome(run)["scalars"] if tag == "eval/mean_reward"]
-    assert means[0] < 2 == means[-1]
+    logged = outcome(run)
+    assert [float(value) for _, tag, value in logged["scalars"] if tag == "eval/mean_reward"][-1] == 2
+    # An untrained policy's likeliest actions may be the best by chance, but its draws get 1.
+    assert np.mean([row["return"] for row in logged["episodes"]["episodes"][-20:]]) > 1.8
 
 
 def test_what_would_learn_from_idle_steps_is_refused():

@@ -48,7 +48,7 @@ def as_observations(value: Any, space: spaces.Space[Any], count: int) -> Any:
 
 def rows(batch: Any, index: Any) -> Any:
     """`batch[index]`, by key for a dict."""
-    if type(batch) is dict:
+    if isinstance(batch, dict):
         return {key: part[index] for key, part in batch.items()}
     return batch[index]
 
