@@ -153,6 +153,7 @@ class RealSteps(VecEnvWrapper):
     def start_rollout(self) -> None:
         self.made_by_step: list[np.ndarray] = []
         self.was_open = self.nobody if self.model._is_open is None else self.model._is_open
+        self.was_held = self.model._held_moves
         self.steps_taken = 0
         # The rollout buffer's attributes, while it holds only the real samples.
         self.whole_buffer: dict[str, Any] | None = None
@@ -192,8 +193,9 @@ class RealSteps(VecEnvWrapper):
         made = np.ones((buffer.buffer_size, buffer.n_envs), bool)
         made[: len(self.made_by_step)] = self.made_by_step
         if self.core.may_wait:
+            made = np.vstack([self.was_open, made])
             samples, model._held_moves = real_samples.completed_moves(
-                buffer, model._last_episode_starts, np.vstack([self.was_open, made]), model._is_open, model._held_moves
+                buffer, model._last_episode_starts, made, self.last_moves.still_open, self.was_held
             )
         else:
             samples = real_samples.real_steps(buffer, made)
