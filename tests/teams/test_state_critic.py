@@ -14,10 +14,13 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from both_engines import FAST_CLASSES, Random, assert_same_training, box, noise_as_in_sb3  # noqa: F401
+from helpers import ON_POLICY, outcome, planned, train
 from seedbed.errors import UserError
+from seedbed.runners.sb3.envs.building import training_envs
 from seedbed.runners.sb3.envs.critic_state import OWN_KEY, STATE_KEY, space_with_state, with_state
+from seedbed.runners.sb3.evaluation.evaluate import load_with_env
 from seedbed.runners.sb3.fast.features import each_array
-from seedbed.runners.sb3.model.agents import plain_class
+from seedbed.runners.sb3.model.agents import algorithm_class, build_model, plain_class
 from seedbed.runners.sb3.model.state_critic import drop_state, state_critic_policy
 
 # Its keys sort before and after the state's.
@@ -122,3 +125,49 @@ def test_saved_statistics_normalise_a_players_own_observation(own):
 def test_what_cannot_keep_the_state_from_the_actor_is_refused(algorithm, policy, options, space, named):
     with pytest.raises(UserError, match=named):
         state_critic_policy(algorithm, policy, options, space)
+
+
+def mappo_run(agent, steps=64, **kwargs):
+    env = {"team": "my_secret_team.Secret", "kwargs": kwargs}
+    return planned({"algo": "ppo", "params": ON_POLICY, "team": {"critic": "state"}} | agent, env, steps=steps)
+
+
+@pytest.mark.parametrize("engine", ["sb3", "fast"])
+@pytest.mark.parametrize(("truncates", "worth"), [(True, 2), (False, 1)])
+def test_the_critic_learns_each_players_value_of_the_state(engine, truncates, worth):
+    """At a time limit, the state of the next episode would give 1 in place of 1 / (1 - gamma)."""
+    params = ON_POLICY | {"gamma": 0.5, "learning_rate": 0.03, "n_steps": 4, "batch_size": 32, "n_epochs": 4}
+    agent = {"engine": engine, "n_envs": 4, "params": params, "normalize": {"norm_reward": False}}
+    spec = mappo_run(agent, truncates=truncates).spec
+    env = training_envs(spec)
+    model = build_model(spec, env, algorithm_class(spec)).learn(480)
+    values = values_of(model, env.reset())
+    secrets = env.get_original_obs()[STATE_KEY][:, 0]
+    assert set(secrets) == {-1, 1}
+    assert values == pytest.approx(worth * secrets * np.tile([1, -1], 4), abs=0.35)
+
+
+@pytest.mark.parametrize("engine", ["sb3", "fast"])
+def test_a_run_resumes_exactly_and_its_model_serves_again(engine):
+    agent = {"engine": engine, "normalize": True, "frame_stack": 2}
+    run = mappo_run(agent, length=5)
+    unbroken = train(run, "unbroken")
+    assert outcome(train(run, "killed", kill_at=[45])) == outcome(unbroken)
+
+    path = unbroken.folder / "model.zip"
+    model, env = load_with_env(run.spec, path, lambda *_: None)
+    seen = env.reset()
+    assert seen[OWN_KEY].shape == (2, 2) and seen[STATE_KEY].shape == (2, 6)
+    np.testing.assert_array_equal(drawn_actions(model, seen[OWN_KEY]), drawn_actions(model, seen))
+
+    spec = mappo_run(agent | {"init_from": str(path)}, length=5).spec
+    stage = build_model(spec, training_envs(spec), algorithm_class(spec))
+    np.testing.assert_allclose(values_of(stage, seen), values_of(model, seen), atol=1e-5)
+
+    # A fixed agent's env has no state.
+    team = {"team": "my_secret_team.Secret", "kwargs": {"length": 5}}
+    fixed = planned({"algo": "fixed", "policy": str(path), "frame_stack": 2}, team)
+    _, own_env = load_with_env(fixed.spec, train(fixed).folder / "model.zip", lambda *_: None)
+    for each in (env, own_env):
+        each.seed(0)
+    np.testing.assert_array_equal(own_env.reset(), env.reset()[OWN_KEY])

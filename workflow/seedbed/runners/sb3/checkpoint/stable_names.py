@@ -28,6 +28,8 @@ _PATHS = {
     "code/ModelPlayer": "seedbed.selfplay.players:ModelPlayer",
     "code/RandomPlayer": "seedbed.runners.sb3.evaluation.players:RandomPlayer",
     "code/ScriptedPlayer": "seedbed.runners.sb3.evaluation.players:ScriptedPlayer",
+    "code/StateCriticPolicy": "seedbed.runners.sb3.model.state_critic:StateCriticPolicy",
+    "code/MaskableStateCriticPolicy": "seedbed.runners.sb3.model.state_critic:MaskableStateCriticPolicy",
     "code/load_network": "seedbed.selfplay.players:load_network",
 }
 # The fields of records that a file has under another name.

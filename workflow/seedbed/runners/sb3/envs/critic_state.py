@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from seedbed.errors import UserError
+
 STATE_KEY = "critic_state"
 # For a player's observation that is no dict. SB3 takes no dict within a dict, so one that is keeps its own keys.
 OWN_KEY = "own_observation"
@@ -17,6 +19,9 @@ OWN_KEY = "own_observation"
 def space_with_state(own_space: spaces.Space[Any], state_size: int) -> spaces.Dict:
     """The space of what `with_state` gives."""
     own = dict(own_space.spaces) if isinstance(own_space, spaces.Dict) else own_space
+    for key in (OWN_KEY, STATE_KEY):
+        if isinstance(own, dict) and key in own:
+            raise UserError(f"team.critic: state needs the key {key} for itself. Rename it in the env's observations.")
     return spaces.Dict(with_state(own, spaces.Box(-np.inf, np.inf, (state_size,), np.float32)))
 
 

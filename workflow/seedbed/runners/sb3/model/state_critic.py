@@ -116,15 +116,17 @@ def space_to_act_on(policy: Any) -> spaces.Space[Any]:
     return policy.observation_space
 
 
-def drop_state(statistics: VecNormalize | None) -> VecNormalize | None:
-    """Makes a loaded VecNormalize one of a player's own observations, if it had the state too, and returns it."""
-    changed: Any = statistics
-    if statistics is None or STATE_KEY not in getattr(changed.observation_space, "spaces", ()):
+def drop_state(statistics: Any) -> VecNormalize | None:
+    """A VecNormalize for a player's own observations, from one that may have the state too. None stays None."""
+    if statistics is None or STATE_KEY not in getattr(statistics.observation_space, "spaces", ()):
         return statistics
-    changed.observation_space = space_without_state(changed.observation_space)
+    # `copy` fails on one that was loaded, which has no env.
+    own: Any = object.__new__(type(statistics))
+    vars(own).update(vars(statistics))
+    own.observation_space = space_without_state(statistics.observation_space)
     if statistics.norm_obs:
-        moments = {key: each for key, each in changed.obs_rms.items() if key != STATE_KEY}
-        changed.norm_obs = bool(moments)
-        changed.norm_obs_keys = list(moments) if isinstance(changed.observation_space, spaces.Dict) else None
-        changed.obs_rms = moments.get(OWN_KEY, moments)
-    return statistics
+        moments = {key: each for key, each in statistics.obs_rms.items() if key != STATE_KEY}
+        own.norm_obs = bool(moments)
+        own.norm_obs_keys = list(moments) if isinstance(own.observation_space, spaces.Dict) else None
+        own.obs_rms = moments.get(OWN_KEY, moments)
+    return own
