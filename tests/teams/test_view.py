@@ -159,6 +159,12 @@ def test_without_one_it_is_what_all_players_see_also_at_a_time_limit():
     assert last[STATE_KEY][1].tolist() == [0, 0, *view.match.env.see("late"), 0, 0, 0, 1, 0]
 
 
+def test_the_state_is_not_asked_for_after_a_true_end():
+    view = view_of(changed(Signals, state=lambda self: [1 / (2 - self.time)])(length=2), with_state=True)
+    steps = episode(view, lambda observation: best(observation[OWN_KEY]))
+    assert [observation[STATE_KEY][0, 0] for observation, *_ in steps] == [1, 0]
+
+
 def test_an_attribute_named_state_is_not_the_state():
     observation, _ = team("pettingzoo.classic.rps.rps", team_critic="state").reset()
     assert observation[STATE_KEY][0].tolist() == [0, 0, 0, 1, 0, 0, 0, 1, 1, 0]
@@ -181,6 +187,9 @@ def test_an_opponent_moves_the_other_players():
     class Wrong:
         def reset(self, seed):
             self.moved = []
+
+        def forget(self, players):
+            pass
 
         def act(self, observation, action_mask, player):
             self.moved.append(player)

@@ -62,7 +62,10 @@ class Rows:
                     masks = self.open_masks()
                 masks[row] = self._fitted_mask(match, player, mask)
         if self.state:
-            states = np.broadcast_to(self.state.read(match), (len(self.players), self.state.size))
+            states = np.zeros((len(self.players), self.state.size), np.float32)
+            # No critic values what follows a true end, where an env may have no state left to give.
+            if to_move or not all(match.ended[player][0] for player in ended):
+                states[:] = self.state.read(match)
             rows = critic_state.with_state(rows, np.concatenate([states, self.one_hot], axis=1))
         return rows, masks
 
