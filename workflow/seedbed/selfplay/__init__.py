@@ -1,1 +1,1 @@
-"""Two-player games: one-role envs, opponent mixtures and payoffs."""
+"""Games of two roles: each role's env, opponent mixtures and payoffs."""

@@ -1,4 +1,4 @@
-"""The results of two-player games: each seed's, and all seeds of a game together."""
+"""The results of games: each seed's, and all seeds of a game together."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Figures of two-player games."""
+"""Figures of games."""
 
 import numpy as np
 import pandas as pd
