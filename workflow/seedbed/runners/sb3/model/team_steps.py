@@ -1,5 +1,6 @@
 """Has an off-policy algorithm count a team's envs and episodes where SB3 would count its players'."""
 
+import warnings
 from typing import Any
 
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
@@ -13,8 +14,11 @@ def counting_by_env(algorithm: Any, team: TeamVecEnv) -> Any:
 
     class Counting(algorithm):
         def _setup_model(self) -> None:
-            super()._setup_model()
-            if self.train_freq.unit == TrainFrequencyUnit.EPISODE:
+            with warnings.catch_warnings():
+                if team.views.num_envs <= getattr(self, "target_update_interval", 0):
+                    warnings.filterwarnings("ignore", "The number of environments used is greater than the target")
+                super()._setup_model()
+            if self.train_freq.unit == TrainFrequencyUnit.EPISODE and team.num_envs > 1:
                 raise UserError("params.train_freq: SB3 can count episodes only for one player. Give it in steps.")
 
         def _on_step(self) -> None:
