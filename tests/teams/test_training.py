@@ -11,15 +11,15 @@ from helpers import OFF_POLICY, ON_POLICY, SMALL_NET, outcome, planned, train
 from resumes import as_in_a_long_run
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import training_envs
+from seedbed.runners.sb3.fast.normalising import step_function
 from seedbed.runners.sb3.model import agents
+from seedbed.runners.sb3.model.idle_steps import RealSteps
 
 ENGINES = pytest.mark.parametrize("engine", ["sb3", "fast"])
 
 
 class Clocks(ParallelEnv):
     """Player k sees k and the time, earns the time, and ends at time k + 2: `cut` at a time limit, the others truly."""
-
-    metadata = {}
 
     def __init__(self, continuous=False):
         self.possible_agents = ["done", "cut", "last"]
@@ -142,6 +142,18 @@ def test_a_replay_buffer_has_each_players_own_frames_and_time_limit(algo, engine
         earlier, now, ends = [player, time - 1] if time else [0, 0], [player, time], time == player + 1
         expected.append([*earlier, *now, *now, player, time + 1, time + 1, ends, ends and player == 1])
     assert sorted(np.hstack(arrays)[: buffer.pos].tolist()) == sorted(2 * expected)
+
+
+def test_the_fast_engine_normalises_a_team_as_sb3s_does():
+    plain, fast = (built({"algo": "ppo", "normalize": True}, team("Clocks")) for _ in range(2))
+    plain.env.reset(), fast.env.reset()
+    steps = RealSteps(plain.env, plain).step, step_function(RealSteps(fast.env, fast), is_watched=False)
+    for _ in range(9):
+        expected, found = (step(np.zeros(3, int)) for step in steps)
+        for part in range(3):
+            np.testing.assert_allclose(found[part], expected[part], atol=1e-4)
+    assert fast.num_timesteps == plain.num_timesteps
+    assert fast.env.obs_rms.count == pytest.approx(plain.env.obs_rms.count)
 
 
 def test_a_player_stacks_the_frames_of_its_own_turns():

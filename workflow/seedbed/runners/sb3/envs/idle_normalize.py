@@ -30,8 +30,10 @@ class IdleAwareNormalize(VecNormalize):
         return self.normalize_obs(observations)
 
     def step_wait(self) -> Any:
-        observations: Any
-        observations, rewards, dones, infos = self.venv.step_wait()
+        return self.normalised(*self.venv.step_wait())
+
+    def normalised(self, observations: Any, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> Any:
+        """Makes this wrapper's step from that of the env within."""
         self.old_obs, self.old_reward = observations, rewards
         core = core_of(self)
         moves = core.follow_moves(self._is_open, dones)

@@ -8,8 +8,10 @@ from numpy import ascontiguousarray, empty, float32, float64  # Python cannot ca
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
+from seedbed.runners.sb3.envs.idle_normalize import IdleAwareNormalize
 from seedbed.runners.sb3.fast.features import indices_of
 from seedbed.runners.sb3.fast.kernels.statistics import normalise_observations, normalise_rewards
+from seedbed.runners.sb3.model.idle_steps import RealSteps
 
 
 def step_function(env: VecEnv, is_watched: bool = True) -> Callable[[np.ndarray], Any]:
@@ -17,21 +19,41 @@ def step_function(env: VecEnv, is_watched: bool = True) -> Callable[[np.ndarray]
 
     :param is_watched: whether a callback may keep or change the statistics or the settings between two steps.
     """
+    if type(env) is RealSteps and type(env.venv) is IdleAwareNormalize and env.core.may_never_idle:
+        return _team_step(env, env.venv, is_watched)
     if type(env) is not VecNormalize:
         return env.step
     if is_watched:
-        return lambda actions: _normalised_step(env)(actions)
-    return _normalised_step(env)
+        return lambda actions: _step_normaliser(env)(env.venv.step(actions))
+    step_within, normalised = env.venv.step, _step_normaliser(env)
+    return lambda actions: normalised(step_within(actions))
 
 
-def _normalised_step(env: Any) -> Callable[[np.ndarray], Any]:
-    """The step with the settings as they are now."""
-    step_within, normalised = env.venv.step, _observation_normaliser(env)
+def _team_step(env: RealSteps, normalizer: IdleAwareNormalize, is_watched: bool) -> Callable[[np.ndarray], Any]:
+    """The kernels take only the steps in which all players move."""
+    normalised = None
+
+    def step(actions: np.ndarray) -> Any:
+        nonlocal normalised
+        result = normalizer.venv.step(actions)
+        if env.core.idle is not None or env.core.will_idle is not None:
+            normalised = None  # NumPy's step replaces the arrays that it holds.
+            return env.counted(*normalizer.normalised(*result))
+        if normalised is None or is_watched:
+            normalised = _step_normaliser(normalizer)
+        return env.counted(*normalised(result))
+
+    return step
+
+
+def _step_normaliser(env: Any) -> Callable[[Any], Any]:
+    """What normalises the result of a step within, with the settings as they are now."""
+    normalised = _observation_normaliser(env)
     learns, gamma, returns, moments = env.training, env.gamma, env.returns, env.ret_rms
     scaling = env.norm_reward, env.epsilon, env.clip_reward
 
-    def step(actions: np.ndarray) -> Any:
-        observations, rewards, dones, infos = step_within(actions)
+    def step(result: Any) -> Any:
+        observations, rewards, dones, infos = result
         env.old_obs, env.old_reward = observations, rewards
         observations = normalised(observations)
         rewards = rewards.astype(float32)

@@ -163,7 +163,10 @@ class RealSteps(VecEnvWrapper):
         return self.venv.reset()
 
     def step_wait(self) -> Any:
-        observations, rewards, dones, infos = self.venv.step_wait()
+        return self.counted(*self.venv.step_wait())
+
+    def counted(self, observations: Any, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> Any:
+        """Makes this wrapper's step from that of the env within."""
         core, model = self.core, self.model
         taken = core.steps_taken()
         self.steps_taken += taken

@@ -1,11 +1,18 @@
 """Keeps PettingZoo's converters to the parallel API from dropping the rewards that a game gives through `last()`."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 
 class RewardsFromLast:
     """Fills `rewards`, which is all that a converter reads, for a turn-based env that leaves it at 0."""
+
+    # A converter reads these for each player and step, and `__getattr__` is several times slower.
+    agents = property(attrgetter("env.agents"))
+    agent_selection = property(attrgetter("env.agent_selection"))
+    last = property(attrgetter("env.last"))
+    observe = property(attrgetter("env.observe"))
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -27,9 +34,9 @@ class RewardsFromLast:
         if not self.fills_rewards:
             self.collected[self.env.agent_selection] += self._waiting(self.env.agent_selection)
         self.env.step(action)
-        self.fills_rewards = self.fills_rewards or any(self.env.rewards.values())
+        self.rewards = self.env.rewards
+        self.fills_rewards = self.fills_rewards or any(self.rewards.values())
         if self.fills_rewards:
-            self.rewards = self.env.rewards
             return
         returns = {player: collected + self._waiting(player) for player, collected in self.collected.items()}
         self.rewards = {player: returns[player] - self.returns[player] for player in returns}
