@@ -1,8 +1,8 @@
 # Three players learn to cover three landmarks without colliding. They share one policy.
 # Needs the `games` extra. It uses the fast engine.
 name: team
-seeds: 4
-steps: 64_000
+seeds: 5
+steps: 48_000
 
 envs:
   spread: {team: mpe2.simple_spread_v4, kwargs: {N: 3}}
@@ -19,5 +19,5 @@ agents:
     team: {critic: state}
   random: {algo: fixed, policy: random}
 
-evaluation: {every: 16_000, episodes: 20, final_episodes: 100}
+evaluation: {every: 8000, episodes: 20, final_episodes: 100}
 analysis: {labels: {ippo: Independent PPO, mappo: MAPPO}}

@@ -11,7 +11,7 @@ from seedbed.reporting.figures.interval_captions import band_name
 from seedbed.reporting.text.metric_methods import on_metrics
 from seedbed.reporting.text.setting_methods import on_settings, with_algorithm
 from seedbed.reporting.text.statistic_methods import on_comparisons, on_intervals, on_normalisation
-from seedbed.reporting.text.team_methods import on_teams
+from seedbed.reporting.text.team_methods import on_team_roles, on_teams
 from seedbed.reporting.text.wording import count_phrase, entry_of, join_labels, join_names
 from seedbed.stats.curves.bands import each_band
 from seedbed.stats.curves.collector import WINDOWS
@@ -219,6 +219,7 @@ def _on_games(findings: Findings) -> Iterator[str]:
             f"In the game {findings.label(name)}, the roles {roles} played {rounds} of self-play, with {seeds}, "
             f"using {_software(findings)}."
         )
+        yield from on_team_roles(findings, name)
         steps = [spec.steps for own in specs.values() for spec in own if spec.steps]
         length = f" for {count_phrase(steps, 'environment step')}" if steps else ""
         yield f"In each round, a role that was not fixed trained{length} against {_OPPONENTS[game.method]}."
