@@ -18,7 +18,7 @@ from seedbed.errors import UserError
 from seedbed.plan.decisions import known_rounds
 from seedbed.plan.plan import plan_experiment
 from seedbed.runners.sb3.envs.building import evaluation_envs
-from seedbed.runners.sb3.envs.critic_state import OWN_KEY
+from seedbed.runners.sb3.envs.teams.critic_state import OWN_KEY
 from seedbed.runners.sb3.files import model_reference, with_model_files
 from seedbed.runners.sb3.model.agents import load_statistics
 from seedbed.runners.sb3.spec import Sb3Spec

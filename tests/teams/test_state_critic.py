@@ -17,7 +17,7 @@ from both_engines import FAST_CLASSES, Random, assert_same_training, box, noise_
 from helpers import ON_POLICY, outcome, planned, train
 from seedbed.errors import UserError
 from seedbed.runners.sb3.envs.building import training_envs
-from seedbed.runners.sb3.envs.critic_state import OWN_KEY, STATE_KEY, space_with_state, with_state
+from seedbed.runners.sb3.envs.teams.critic_state import OWN_KEY, STATE_KEY, space_with_state, with_state
 from seedbed.runners.sb3.evaluation.evaluate import load_with_env
 from seedbed.runners.sb3.fast.features import each_array
 from seedbed.runners.sb3.model.agents import algorithm_class, build_model, plain_class

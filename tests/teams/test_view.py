@@ -10,10 +10,10 @@ from my_teams import Relay, Signals, TurnSignals
 from seedbed.errors import UserError
 from seedbed.info_keys import PLAYER_STEPS
 from seedbed.runners.sb3.envs.base import base_env
-from seedbed.runners.sb3.envs.critic_state import OWN_KEY, STATE_KEY
-from seedbed.runners.sb3.envs.players import PLAYERS_KEY
 from seedbed.runners.sb3.envs.random_play import random_action
+from seedbed.runners.sb3.envs.teams.critic_state import OWN_KEY, STATE_KEY
 from seedbed.runners.sb3.envs.teams.multi_player import MultiPlayerEnv
+from seedbed.runners.sb3.envs.teams.players import PLAYERS_KEY
 from seedbed.runners.sb3.envs.teams.view import TeamView, View
 from seedbed.runners.sb3.spec import Sb3Spec
 

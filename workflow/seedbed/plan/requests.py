@@ -43,8 +43,8 @@ def _player(pairing: Pairing) -> Player | None:
 
 
 def _request(test: EnvTest, final: EvaluationRequest, pairing: Pairing) -> EvaluationRequest:
-    given = test.model_dump(exclude_none=True, exclude={"team"})
-    request = replace(final, **given | {"entry_point": test.entry_point or test.team})
+    given = test.model_dump(exclude_none=True, exclude={"team", "entry_point"})
+    request = replace(final, **given, entry_point=test.entry_point or test.team)
     if test.is_on_another_env:
         request = replace(request, kwargs=_agents_arguments(test, pairing) | test.kwargs)
     return replace(request, wrappers=test.wrappers or None)

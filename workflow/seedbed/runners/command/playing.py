@@ -17,7 +17,7 @@ from seedbed.runners.command.loaded_policy import LoadedPolicy, import_loader
 from seedbed.runners.command.spec import CommandSpec
 from seedbed.runners.fixed.spec import RANDOM_POLICY, FixedSpec
 from seedbed.runners.sb3.envs.building import make_env
-from seedbed.runners.sb3.envs.players import TeamLayout
+from seedbed.runners.sb3.envs.teams.players import TeamLayout
 from seedbed.runners.sb3.evaluation.evaluate import env_for, evaluate_trained, import_as_in_training
 from seedbed.runners.sb3.evaluation.typical_episode import record_typical_episode
 from seedbed.runners.sb3.model.agents import TrainedModel

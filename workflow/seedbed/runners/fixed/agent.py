@@ -17,7 +17,7 @@ from seedbed.errors import UserError
 from seedbed.runners.fixed.spec import RANDOM_POLICY
 from seedbed.runners.sb3.envs.core import core_of
 from seedbed.runners.sb3.envs.integer_actions import as_floats, exact_action_space, is_integer_box, rounded
-from seedbed.runners.sb3.envs.team import TeamVecEnv
+from seedbed.runners.sb3.envs.teams.vec_env import TeamVecEnv
 from seedbed.runners.sb3.envs.wrapper_stats import load_wrapper_stats
 from seedbed.runners.sb3.evaluation.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network
 from seedbed.runners.sb3.model.agents import TrainedModel, load_statistics, uses_masks
@@ -110,15 +110,15 @@ class RuleAgent(FixedAgent):
         players, actions = [], []
         for index, seen in enumerate(observations):
             starts = state is None or (episode_start is not None and episode_start[index])
-            players.append(None if starts else state[index])
+            player = None if starts else state[index]
             if idle is not None and idle[index]:
                 actions.append(np.zeros(self.action_space.shape or (), self.action_space.dtype))
-                continue
-            if players[index] is None:
+            else:
                 # Each evaluation seeds the space.
-                players[index] = self.new_player(int(self.action_space.np_random.integers(2**31)))
-            mask = None if action_masks is None else np.asarray(action_masks[index])
-            actions.append(self._checked(players[index].act(seen, mask)))
+                player = player or self.new_player(int(self.action_space.np_random.integers(2**31)))
+                mask = None if action_masks is None else np.asarray(action_masks[index])
+                actions.append(self._checked(player.act(seen, mask)))
+            players.append(player)
         return np.array(actions), players
 
     def new_player(self, seed: int) -> RandomPlayer | ScriptedPlayer:

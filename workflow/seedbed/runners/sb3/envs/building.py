@@ -43,7 +43,7 @@ from seedbed.runners.sb3.envs.batched.vec_env import BatchedVecEnv
 from seedbed.runners.sb3.envs.core import CoreVecEnv, core_of, layers
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs
-from seedbed.runners.sb3.envs.team import TeamVecEnv, TurnFrameStack
+from seedbed.runners.sb3.envs.teams.vec_env import TeamVecEnv, TurnFrameStack
 from seedbed.runners.sb3.envs.vector import InProcessVecEnv, OwnProcessVecEnv, env_seed
 from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats, inherit_statistics
 from seedbed.runners.sb3.files import starting_model

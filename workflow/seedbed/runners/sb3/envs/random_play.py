@@ -24,11 +24,8 @@ def random_action(env: gym.Env[Any, Any], space: spaces.Space[Any]) -> Any:
             return space.sample(tuple(parts))
         # A team's space has a row for each player.
         width = space.nvec.shape[1]
-        return space.sample(tuple(tuple(parts[at : at + width]) for at in range(0, len(parts), width)))
-    if isinstance(space, spaces.MultiDiscrete) and mask.size == space.nvec.sum():  # A row for each player.
-        choices = [np.flatnonzero(part) for part in np.split(mask, np.cumsum(space.nvec)[:-1])]
-        drawn = [space.np_random.choice(legal) if legal.size else 0 for legal in choices]
-        return space.start + np.reshape(drawn, space.nvec.shape)
+        by_player: Any = tuple(tuple(parts[at : at + width]) for at in range(0, len(parts), width))
+        return space.sample(by_player)
     if isinstance(space, spaces.MultiBinary):
         # Gymnasium's mask gives each bit as 0, 1, or 2 for either.
         may_be_0, may_be_1 = mask.reshape(-1, 2).T

@@ -23,7 +23,7 @@ from seedbed.runners.sb3.envs.faults import (
 )
 from seedbed.runners.sb3.envs.integer_actions import as_floats, is_integer_box, rounded
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
-from seedbed.runners.sb3.envs.players import HasPlayers, PlayerStep, TeamLayout
+from seedbed.runners.sb3.envs.teams.players import HasPlayers, PlayerStep, TeamLayout
 from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats
 from seedbed.runners.sb3.envs.zero_based import start_of, zero_based, zero_based_space
 from seedbed.runners.stats import Entry, collect_stats

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.runners.sb3.envs.building import EnvPurpose, evaluation_envs
 from seedbed.runners.sb3.envs.random_play import arrays_in, random_action
-from seedbed.runners.sb3.envs.team import TeamVecEnv
+from seedbed.runners.sb3.envs.teams.vec_env import TeamVecEnv
 from seedbed.runners.sb3.randomness import derived_seed, own_generators
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.runners.stats import ignoring_stats

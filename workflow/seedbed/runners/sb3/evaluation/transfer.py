@@ -14,7 +14,7 @@ from seedbed.errors import UserError
 from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
 from seedbed.runners.sb3.envs.building import EnvPurpose, evaluation_envs
 from seedbed.runners.sb3.envs.core import layers
-from seedbed.runners.sb3.envs.critic_state import OWN_KEY, STATE_KEY
+from seedbed.runners.sb3.envs.teams.critic_state import OWN_KEY, STATE_KEY
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 from seedbed.runners.sb3.randomness import derived_seed
 from seedbed.runners.sb3.spec import Sb3Spec

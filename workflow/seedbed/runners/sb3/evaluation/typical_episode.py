@@ -6,7 +6,7 @@ from typing import Any
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.info_keys import IS_SUCCESS
-from seedbed.runners.sb3.envs.team import whole_envs
+from seedbed.runners.sb3.envs.teams.vec_env import whole_envs
 from seedbed.runners.sb3.evaluation.evaluate import evaluate_policy
 from seedbed.runners.sb3.model.agents import TrainedModel
 from seedbed.runners.sb3.recording.episodes import Episode

@@ -26,7 +26,7 @@ from seedbed.config.algorithms.defaults import moved_defaults
 from seedbed.config.algorithms.signatures import ALGORITHMS, display_name
 from seedbed.errors import TransientError, UserError
 from seedbed.runners.sb3.envs.core import core_of
-from seedbed.runners.sb3.envs.team import TeamVecEnv
+from seedbed.runners.sb3.envs.teams.vec_env import TeamVecEnv
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats, load_wrapper_stats
 from seedbed.runners.sb3.fast.coverage import require_gain
 from seedbed.runners.sb3.files import normalisation_file, starting_model, wrapper_stats_file

@@ -15,7 +15,7 @@ from stable_baselines3.common.torch_layers import MlpExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from seedbed.errors import UserError
-from seedbed.runners.sb3.envs.critic_state import OWN_KEY, STATE_KEY, space_without_state
+from seedbed.runners.sb3.envs.teams.critic_state import OWN_KEY, STATE_KEY, space_without_state
 
 
 def actor_space(space: Any) -> spaces.Dict:

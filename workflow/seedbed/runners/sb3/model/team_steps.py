@@ -6,7 +6,7 @@ from typing import Any
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from seedbed.errors import UserError
-from seedbed.runners.sb3.envs.team import TeamVecEnv
+from seedbed.runners.sb3.envs.teams.vec_env import TeamVecEnv
 
 
 def counting_by_env(algorithm: Any, team: TeamVecEnv) -> Any:

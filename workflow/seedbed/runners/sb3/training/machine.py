@@ -16,7 +16,7 @@ from seedbed.config import engines
 from seedbed.config.atari.wrappers import effects
 from seedbed.runners.sb3.envs.batched.vec_env import BatchedVecEnv
 from seedbed.runners.sb3.envs.packages import register
-from seedbed.runners.sb3.envs.team import whole_envs
+from seedbed.runners.sb3.envs.teams.vec_env import whole_envs
 from seedbed.runners.sb3.randomness import SAVED_DEVICES
 from seedbed.runners.sb3.spec import Sb3Spec
 from seedbed.store import provenance

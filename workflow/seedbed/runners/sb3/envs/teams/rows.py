@@ -9,11 +9,11 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from seedbed.errors import UserError
-from seedbed.runners.sb3.envs import critic_state
 from seedbed.runners.sb3.envs.faults import ARRAY_SPACES, observation_check
-from seedbed.runners.sb3.envs.players import TeamLayout
+from seedbed.runners.sb3.envs.teams import critic_state
 from seedbed.runners.sb3.envs.teams.multi_player import MultiPlayerEnv
 from seedbed.runners.sb3.envs.teams.padding import Padding
+from seedbed.runners.sb3.envs.teams.players import TeamLayout
 
 # A rollout holds the state for each player and step, so a larger one, such as a whole screen, would fill the memory.
 _LARGEST_STATE = 100_000

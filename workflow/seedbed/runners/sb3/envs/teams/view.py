@@ -9,8 +9,8 @@ import numpy as np
 
 from seedbed.errors import UserError, truncated_list
 from seedbed.info_keys import PLAYER_STEPS
-from seedbed.runners.sb3.envs.players import PLAYERS_KEY, PlayerStep, TeamLayout
 from seedbed.runners.sb3.envs.teams.multi_player import MultiPlayerEnv
+from seedbed.runners.sb3.envs.teams.players import PLAYERS_KEY, PlayerStep, TeamLayout
 from seedbed.runners.sb3.envs.teams.rows import Rows, stacked
 
 _MOST_EMPTY_EPISODES = 100

@@ -14,8 +14,8 @@ from seedbed.runners.sb3.checkpoint.team_envs import TeamCheckpoints
 from seedbed.runners.sb3.envs.batched.arrays import rows
 from seedbed.runners.sb3.envs.core import CoreVecEnv, core_of
 from seedbed.runners.sb3.envs.integer_actions import as_floats, is_integer_box
-from seedbed.runners.sb3.envs.players import PLAYERS_KEY, PlayerStep, TeamLayout
 from seedbed.runners.sb3.envs.resumable import copied
+from seedbed.runners.sb3.envs.teams.players import PLAYERS_KEY, PlayerStep, TeamLayout
 from seedbed.runners.sb3.envs.wrapper_stats import WrapperStats
 from seedbed.runners.sb3.envs.zero_based import zero_based_space
 
