@@ -73,7 +73,7 @@ class Sb3Spec(RunSpec):
         return f"{display_name(self.algo)}, a subclass of {display_name(base)}"
 
     def settings(self) -> dict[str, Any]:
-        found = {
+        found: dict[str, Any] = {
             "algo": self.algo,
             "policy": self.policy,
             "steps": self.steps,
