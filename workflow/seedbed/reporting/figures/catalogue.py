@@ -6,7 +6,7 @@ A new figure is a function that draws on a `Canvas`, and one call of `_figure` h
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Concatenate, ParamSpec
 
 from seedbed.config.figure_kinds import FigureKind
@@ -44,7 +44,7 @@ class PlannedFigure:
     kind: FigureKind
     drawer: Callable[..., None]
     # What the drawer takes after the canvas.
-    arguments: tuple[object, ...] = ()
+    arguments: tuple[object, ...] = field(default=(), hash=False)
     # The metric that takes the score's place in the findings.
     metric: str | None = None
 
