@@ -179,8 +179,8 @@ def test_a_member_resumes_exactly_against_a_normalised_opponent():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"kwargs": {"players": ["left", "right", "third"]}}, r"has 3 players \(left, right, third\)"),
-        ({"roles": {"left": PPO_ROLE, "rigth": PPO_ROLE}}, "no player rigth. Its players are left and right"),
+        ({"kwargs": {"players": ["left", "right", "third"]}}, "no role matches third"),
+        ({"roles": {"left": PPO_ROLE, "rigth": PPO_ROLE}}, "no player rigth. Its players are left, right"),
         (
             {"roles": {"left": PPO_ROLE | {"initial": ["cart.zip"]}, "right": PPO_ROLE}},
             r"(?s)cart\.zip sees Box.*left has the spaces Discrete\(1\)",
