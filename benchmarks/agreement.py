@@ -1,4 +1,8 @@
-"""Do the two engines learn alike? Compares their scores, and their areas under the evaluation curve."""
+"""Do the two engines learn alike? Compares their scores, and their areas under the evaluation curve.
+
+The test is Seedbed's own Welch test, and agreement.yaml has the settings. Each budget ends while the agent still
+improves, since a ceiling would hide a difference.
+"""
 
 import argparse
 import shutil

@@ -1,4 +1,8 @@
-"""Kills trainers and Snakemake at random moments, and checks that the results equal an unbroken run's."""
+"""Kills trainers and Snakemake at random moments, and checks that the results equal an unbroken run's.
+
+The runs are PPO, DQN and SAC, and checkpoint every 100 steps. Each seeded SIGKILL is followed by the same `snakemake`
+command. Weights and all CSVs are compared.
+"""
 
 import argparse
 import csv

@@ -1,4 +1,8 @@
-"""What a study of many runs costs the login node and the scheduler, beside a Snakefile of one trivial job a run."""
+"""What a study of many runs costs the login node and the scheduler, beside a Snakefile of one trivial job a run.
+
+No run has trained, the SLURM commands are mocks, and the limit is the profiles' 100 jobs. In a study of 200 runs or
+more, a run is one of Snakemake's jobs, and up to 50 share the job that publishes them.
+"""
 
 import argparse
 import shutil

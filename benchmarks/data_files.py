@@ -1,4 +1,7 @@
-"""What 2 GB of data that an env reads adds to a command with nothing to do, beside hashing that data once."""
+"""What 2 GB of data that an env reads adds to a command with nothing to do, beside hashing that data once.
+
+The commands take turns. A file is hashed again only when its status on disk has changed.
+"""
 
 import os
 import statistics

@@ -1,4 +1,9 @@
-"""From config to figure on 2 cores: tuned PPO beside RL Zoo's scripts, and a study with and without forked jobs."""
+"""From config to figure on 2 cores: tuned PPO beside RL Zoo's scripts, and a study with and without forked jobs.
+
+The Zoo's scripts are `train`, `all_plots` and `plot_from_file`. Both sides evaluate 5 episodes every 25,000 steps.
+Seedbed's time also holds its check of the config, 50 final episodes a run, and all its tables and figures. The kernels
+are compiled already.
+"""
 
 import argparse
 import sys

@@ -2,6 +2,9 @@
 
 Only seeds that lie within `n_envs` of each other share streams. So the spread is taken within experiments of five
 neighbouring seeds, as a user would run them, and pooled over experiments whose seeds lie far apart.
+
+Each run is PPO on the fast engine with 8 envs, on Pendulum for 16,384 steps, and stops while it still improves. The
+interval is a percentile bootstrap over whole experiments.
 """
 
 import argparse

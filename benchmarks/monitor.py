@@ -1,4 +1,7 @@
-"""The episode monitor's cost over a million one-step episodes, beside SB3's Monitor."""
+"""The episode monitor's cost over a million one-step episodes, beside SB3's Monitor.
+
+Each episode has three info keys. A new monitor and one that has seen 900,000 episodes take turns.
+"""
 
 import time
 from typing import Any

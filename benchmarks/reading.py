@@ -1,4 +1,8 @@
-"""Reading event files, beside TensorBoard's EventAccumulator and its Rust data server."""
+"""Reading event files, beside TensorBoard's EventAccumulator and its Rust data server.
+
+The files have ten tags, and are read with checksums on and no downsampling. The Rust server is timed from its start to
+the end of its first load, and the others without their imports.
+"""
 
 import subprocess
 import time

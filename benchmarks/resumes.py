@@ -1,4 +1,9 @@
-"""Resumes each family of envs and each kind of user code from random save points, and times long runs' restores."""
+"""Resumes each family of envs and each kind of user code from random save points, and times long runs' restores.
+
+A resume happens in a new process, and trains on past an episode's end. Half of the points are replayed from the start,
+and half as in a long run. For the cost, PPO makes one update, and its envs then take a million random steps. The time
+of training is extrapolated from that update.
+"""
 
 import argparse
 import contextlib

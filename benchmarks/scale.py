@@ -1,4 +1,8 @@
-"""The workflow's own cost with many runs: tables, imports, the report, and a `snakemake` with nothing to do."""
+"""The workflow's own cost with many runs: tables, imports, the report, and a `snakemake` with nothing to do.
+
+These are whole commands on 2 cores. The runs with real files are copies of one tiny run. Seedbed keeps every imported
+point and writes each run's event file and CSVs; tensorboard-reducer writes one table of mean, deviation and median.
+"""
 
 import argparse
 import contextlib

@@ -1,4 +1,8 @@
-"""What Seedbed adds to a script that is an agent, in seconds and in CPU time, beside the same script run plainly."""
+"""What Seedbed adds to a script that is an agent, in seconds and in CPU time, beside the same script run plainly.
+
+The seconds added to a run include its publishing, and come from 14 seeds against 2 of a script of half a second. For
+the CPU time, both scripts run at once on the same core.
+"""
 
 import argparse
 import shlex

@@ -1,4 +1,7 @@
-"""What a snapshot of a 500-module package adds to planning, beside hashing the same modules, which planning needs."""
+"""What a snapshot of a 500-module package adds to planning, beside hashing the same modules, which planning needs.
+
+Each module has 40 functions.
+"""
 
 import os
 import time

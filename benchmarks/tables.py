@@ -1,4 +1,8 @@
-"""Importing large CSV and JSON Lines logs, beside the time that pandas takes to read them."""
+"""Importing large CSV and JSON Lines logs, beside the time that pandas takes to read them.
+
+The log has 20 columns. Times are CPU times without imports, from the file to a run's checked and merged points. pandas'
+`read_csv` and `read_json` only parse. The whole `export` command also writes each point as a line of CSV.
+"""
 
 import json
 import time

@@ -1,6 +1,15 @@
 """Env steps per CPU second on one thread, at equal settings, seeds and evaluation, without the time of imports.
 
 Each contender has its own process. They take short turns on one core, so that the machine's drift falls on all alike.
+
+A turn is a quarter second. All evaluate one episode twice, except Rejax and RLtools, which neither log nor evaluate.
+Seedbed also writes its logs, models and last checkpoint. Plain SB3 has single envs in every row. No compiling is timed.
+Leave OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE unset.
+
+Peers are measured where they are installed, with `pip install sbx-rl rltools rejax gymnax==0.0.9`, and have the
+algorithm. RL Zoo is plain SB3 underneath. RLtools is compiled with g++ against Debian's libopenblas-dev, and takes only
+continuous actions. Its networks and batches are matched in size: for TD3 its layers are 346 wide, in place of 400 and
+300. SAC at 256 wide and TD3 start to learn at step 256, since RLtools cannot start sooner.
 """
 
 import argparse
