@@ -1,5 +1,6 @@
 """Writes that a kill or a full disk cannot leave half done."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -11,6 +12,8 @@ from typing import Any, BinaryIO
 from seedbed.errors import DamagedFileError, UserError
 
 TEMPORARY_SUFFIX = ".partial"
+# Linux's request for a reflink. `fcntl` names it only from Python 3.12 on.
+_FICLONE = 0x40049409
 
 _in_place_of_files: dict[Path, Any] = {}
 
@@ -58,9 +61,16 @@ def write_if_changed(path: Path, text: str) -> bool:
 
 
 def copy_file(source: Path, target: Path, durable: bool = False) -> None:
-    """Copies a file's content atomically. See `replacing` for `durable`."""
+    """Copies a file's content atomically. See `replacing` for `durable`.
+
+    Where the file system has reflinks, the two files share their space until one is written to. It never makes a hard
+    link, through which one write would destroy every copy.
+    """
     with source.open("rb") as reader, replacing(target, durable) as writer:
-        shutil.copyfileobj(reader, writer)
+        try:
+            fcntl.ioctl(writer, _FICLONE, reader.fileno())
+        except OSError:
+            shutil.copyfileobj(reader, writer)
 
 
 def write_json(path: Path, value: Any, durable: bool = False) -> None:
