@@ -58,6 +58,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--watch", action="store_true", help="refresh until every run has ended")
     add("--json", action="store_true", help="print JSON")
     add("--diff", action="store_true", help="show the edits that would train runs again")
+    add("--disk", action="store_const", dest="function", const="disk.disk", help="show what takes the disk space")
 
     add = command("report", "report.report", "write tables, plots and the report without training", reads_config=True)
     add("--partial", action="store_true", help="use what exists now, marked as partial")
