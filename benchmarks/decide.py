@@ -1,4 +1,10 @@
-"""How often `decide` is wrong and how many seeds it takes, beside a plain test at each analysis or the last alone."""
+"""How often `decide` is wrong and how many seeds it takes, beside a plain test at each analysis or the last alone.
+
+Analyses come at 5, 10 ... 30 seeds, and the floor is 0. Scores are normal, near 0.6 with an SD of 0.15. In rows with
+failures, a failed run scores 0 and the others have an SD of 0.04, which is the harder case. Without `bounds`, untrained
+policies score 0 with an SD of 0.04. In the `equivalent` rows, the true gap equals the margin. All three methods split
+the 5% over pairs and envs.
+"""
 
 import argparse
 import os

@@ -1,6 +1,6 @@
 """How often each nominal 95% interval covers the truth, by each method.
 
-Real scores are ARLBench's (AutoML Hannover, BSD licence). They need SEEDBED_TEST_TUNING; see docs/statistics.md.
+Real scores are ARLBench's (AutoML Hannover, BSD licence). They need SEEDBED_TEST_TUNING; see tuning.py.
 """
 
 import argparse

@@ -1,6 +1,10 @@
 """Replays Seedbed's search, and RL Zoo's way of tuning, on the recorded learning curves in SEEDBED_TEST_TUNING.
 
 Each `.npz` there is a task, with `settings` (settings × keys) and `returns` (settings × seeds × 10 evaluations).
+
+Each of ARLBench's tasks has 256 settings on 10 seeds, and is replayed 20 times. A proposal gets the nearest untried
+setting, and trial 0 is a random one. RL Zoo's tuner is Optuna's TPE and median pruner with the Zoo's settings, with ten
+evaluations, one seed, and the last evaluation as the score. It all takes 6 CPU minutes.
 """
 
 import argparse

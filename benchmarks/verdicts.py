@@ -1,6 +1,10 @@
 """What `interval: auto` covers, claims falsely and finds, beside Student's and Welch's t.
 
-Real scores are ARLBench's (AutoML Hannover, BSD licence). They need SEEDBED_TEST_TUNING; see docs/statistics.md.
+Real scores are ARLBench's (AutoML Hannover, BSD licence). They need SEEDBED_TEST_TUNING; see tuning.py.
+
+Normal scores have an SD of a tenth of their mean. Real runs are drawn from the ten seeds of a random setting. A task's
+worst and best returns serve as bounds, and without them the 20% quantile of its first evaluations as the untrained
+score. About 3% of those trials have no interval without bounds, since all scores tie, and are not counted.
 """
 
 import argparse

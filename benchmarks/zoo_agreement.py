@@ -1,4 +1,7 @@
-"""Do Seedbed and RL Zoo give one model the same score? Seedbed trains and scores it, and the Zoo's `enjoy` plays it."""
+"""Do Seedbed and RL Zoo give one model the same score? Seedbed trains and scores it, and the Zoo's `enjoy` plays it.
+
+Both intervals use the spread of the Zoo's episodes. For the v5 id, the Zoo is given `--env-kwargs frameskip:1`.
+"""
 
 import math
 import shutil
