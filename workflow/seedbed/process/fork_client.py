@@ -1,4 +1,8 @@
-"""A job's own process, which stands in for its fork. Its arguments are the job's script, and that script's."""
+"""A job's own process, which stands in for its fork. Its arguments are the job's script, and that script's.
+
+Snakemake then still sees an ordinary process, with its own streams, signals and exit code. `multiprocessing`'s fork
+server would not do, since only its own parent can reach it.
+"""
 
 import json
 import os

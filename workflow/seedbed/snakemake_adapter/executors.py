@@ -1,4 +1,8 @@
-"""Subclasses of the clusters' executor plugins, which take packs and report to the dispatcher."""
+"""Subclasses of the clusters' executor plugins, which take packs and report to the dispatcher.
+
+The plugins themselves cancel every job when a rule's function fails, retry a refused job at once, and wait for ever on
+one that is preempted or forgotten.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,7 @@
-"""Chooses the shape in which a table fits its page. Lengths are in points."""
+"""Chooses the shape in which a table fits its page. Lengths are in points.
+
+Letters' widths are listed here, since Matplotlib lacks bold and small Computer Modern.
+"""
 
 import itertools
 import math

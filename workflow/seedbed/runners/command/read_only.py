@@ -1,4 +1,8 @@
-"""Keeps a script from writing to the user's data through a mirror's links, by mounts that only the script sees."""
+"""Keeps a script from writing to the user's data through a mirror's links, by mounts that only the script sees.
+
+Landlock cannot deny one folder without denying new entries in all folders above it, and an overlay cannot write to a
+cluster's file system.
+"""
 
 import ctypes
 import os

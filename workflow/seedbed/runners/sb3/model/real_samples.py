@@ -1,4 +1,8 @@
-"""Turns the steps of copies that may be idle into one sample for each move; see `CoreVecEnv.follow_moves`."""
+"""Turns the steps of copies that may be idle into one sample for each move; see `CoreVecEnv.follow_moves`.
+
+A move that is open at a rollout's end is held for a later update. Dropping it could drop the same move of each episode,
+or all moves of a short rollout.
+"""
 
 from collections.abc import Callable
 from typing import Any
