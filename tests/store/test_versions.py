@@ -59,7 +59,7 @@ def test_every_imported_package_is_declared():
     distributions = packages_distributions()
     providers = {module: set(map(canonicalize_name, distributions.get(module, []))) for module in modules}
     not_in_core = {module for module, names in providers.items() if not names & CORE.keys()}
-    assert not_in_core == {"ale_py", "av", "mlflow", "optuna", "wandb"}
+    assert not_in_core == {"ale_py", "av", "mlflow", "onnx", "onnxruntime", "optuna", "wandb"}
     assert all(providers[module] & EXTRAS.keys() for module in not_in_core)
 
 

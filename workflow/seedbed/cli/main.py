@@ -96,6 +96,13 @@ def build_parser() -> argparse.ArgumentParser:
     add("--models", action="store_true", help="also pack every trained model")
     add("--include", type=Path, nargs="+", action="extend", default=[], metavar="PATH", help="also pack these")
 
+    add = command("policy", "policy.policy", "export a trained policy as one ONNX file", reads_config=True)
+    add("env", metavar="ENV")
+    add("agent", metavar="AGENT")
+    add("--seed", type=int, metavar="N", help="default: the lowest that the results have")
+    add("--best", action="store_true", help="the policy of the best evaluation, in place of the final one")
+    add("-o", "--output", type=Path, required=True, metavar="FILE.onnx")
+
     add = command("push", "push.push", "send runs that have ended to the config's writers", reads_config=True)
     choice_of_runs(add)
     add("--again", action="store_true", help="also send the runs that a writer already has")

@@ -2,10 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from seedbed.config.spec import RunSpec
 from seedbed.console import warn
 from seedbed.errors import UserError, suggest, truncated_list
 from seedbed.files import read_json
@@ -26,6 +27,9 @@ from seedbed.results.record import ExperimentRecord, TrainedRecord, read_run_rec
 from seedbed.results.tables import read_table
 from seedbed.runners.registry import policy_runner_for
 
+if TYPE_CHECKING:
+    from seedbed.results.own_code import OwnCode
+
 _TABLES = (*TABLES, DECISIONS)
 
 
@@ -33,6 +37,13 @@ class MetricResults(NamedTuple):
     scores: pd.DataFrame
     summary: pd.DataFrame
     comparisons: pd.DataFrame
+
+
+class SavedPolicy(NamedTuple):
+    spec: RunSpec
+    file: Path
+    code: "OwnCode"
+    fingerprint: str
 
 
 class Results:
@@ -143,6 +154,12 @@ class Results:
         :return: the SB3 model, and a vector env of one env that is wrapped as in training, with frozen normalisation
             and raw rewards. A script's `policy` comes as a model that has only `predict`.
         """
+        saved = self.saved_policy(env, agent, seed, best, step)
+        with saved.code.in_use():
+            return policy_runner_for(saved.spec).load(saved.spec, saved.file, saved.code.keep_in_use_for)
+
+    def saved_policy(self, env: str, agent: str, seed: int, best: bool, step: int | None = None) -> SavedPolicy:
+        """Finds what `model` loads for the same arguments. It is not public."""
         from seedbed.results.own_code import OwnCode
         from seedbed.usercode.present import is_as_hashed
 
@@ -159,10 +176,8 @@ class Results:
                 f"{folder}: has no copy of the code that trained it, and your code has been edited since. "
                 "The model and its env use the present code, and may not play as recorded."
             )
-        runner = policy_runner_for(spec)
-        file = folder / runner.policy_file(self._policy_name(record, best, step))
-        with code.in_use():
-            return runner.load(spec, file, code.keep_in_use_for)
+        file = folder / policy_runner_for(spec).policy_file(self._policy_name(record, best, step))
+        return SavedPolicy(spec, file, code, record.fingerprint)
 
     def figure(self, name: str | None = None, /, **keys: Any) -> Any:
         """Draws a figure as `paper.figures` does.

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.schema.common import Section
 from seedbed.config.spec import RunSpec, SpecT
+from seedbed.errors import UserError
 from seedbed.masking import ValueFinder
 
 # The config and the store call runners, so these lie above this module.
@@ -51,6 +52,20 @@ class TrainingJob:
         if self.guard is not None:
             self.guard.confirm()
             self.run.record_imported(self.guard.snapshot)
+
+
+@dataclass(frozen=True)
+class ExportedPolicy:
+    """An ONNX file that has taken its policy's actions."""
+
+    content: bytes
+    # Each with its name, type and shape.
+    inputs: list[str]
+    outputs: list[str]
+    # What else its user must know.
+    notes: list[str]
+    # How many actions were compared.
+    checked: int
 
 
 class Runner(ABC, Generic[SpecT]):
@@ -258,6 +273,16 @@ class PolicyRunner(Runner[SpecT]):
         :param keep_code: takes an object, and the names of its methods that will need the run's own code.
         :return: the policy, and an env for it.
         """
+
+    def export(self, spec: SpecT, file: Path, metadata: dict[str, str]) -> ExportedPolicy:
+        """Converts a policy to ONNX, from the env's observations to its actions. Raises UserError where it cannot.
+
+        :param spec: the run's spec, with its env and its wrappers.
+        :param file: a saved policy, as `policy_file` names it.
+        :param metadata: names the run, in the ONNX file.
+        :return: the file, once it has acted as the policy does.
+        """
+        raise UserError("its policy is a script's or another runner's own. Only SB3's models can be exported.")
 
     def starting_files(self, file: Path) -> dict[str, Any]:
         """Describes a saved policy as the start of another run. A runner that takes `init_from` overrides it.

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from seedbed.config.layers import Layer
 from seedbed.config.schema.agents import AgentSettings
 from seedbed.config.validation import ConfigError
+from seedbed.errors import UserError
 from seedbed.runners.fixed.spec import RANDOM_POLICY, SAVED_POLICY, FixedSpec
 from seedbed.runners.sb3.files import model_reference
 from seedbed.runners.sb3.runner import FOR_EVERY_RUN, Sb3Runner
@@ -65,6 +66,9 @@ class FixedRunner(Sb3Runner):
 
     def modules_to_preload(self, spec: Sb3Spec) -> list[str]:
         return [__name__, *FOR_EVERY_RUN]
+
+    def export(self, spec: Sb3Spec, file: Path, metadata: dict[str, str]) -> NoReturn:
+        raise UserError("it is a fixed policy. Only an agent that SB3 trains here can be exported.")
 
     def starting_files(self, file: Path) -> dict[str, Any]:
         return model_reference(file)

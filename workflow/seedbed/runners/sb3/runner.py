@@ -12,7 +12,7 @@ from seedbed.config.spec import RunSpec
 from seedbed.files import write_file
 from seedbed.masking import ValueFinder
 from seedbed.process.script import heavy_imports
-from seedbed.runners.interface import PolicyRunner, TrainingJob
+from seedbed.runners.interface import ExportedPolicy, PolicyRunner, TrainingJob
 from seedbed.runners.sb3 import files
 from seedbed.runners.sb3.model.secrets import without_secrets
 from seedbed.runners.sb3.spec import Sb3Spec
@@ -120,6 +120,11 @@ class Sb3Runner(PolicyRunner[Sb3Spec]):
         from seedbed.runners.sb3.evaluation.evaluate import load_with_env
 
         return load_with_env(spec, file, keep_code)
+
+    def export(self, spec: Sb3Spec, file: Path, metadata: dict[str, str]) -> ExportedPolicy:
+        from seedbed.runners.sb3.export.onnx_file import export_policy
+
+        return export_policy(spec, file, metadata)
 
     def starting_files(self, file: Path) -> dict[str, Any]:
         start = files.model_reference(file)

@@ -60,14 +60,14 @@ def inherit_statistics(model_file: Path, role: str, wrappers: Mapping[str, Any],
         if name in wrappers:
             inherited = values["frozen"] | values["carried"]
             vars(wrappers[name]).update(inherited | {_INHERITED: list(inherited)})
-        elif not _is_of_rewards(name, values):
+        elif not is_of_rewards(name, values):
             raise UserError(
                 f"{key}: {model_file} sees through the statistics of its {name.split('/')[1]}, which this agent "
                 f"lacks. Add that wrapper to its `{key}`."
             )
     untrained = StatefulWrappers({name: wrappers[name] for name in listed if name not in stats}, agents_own=())
     for name, values in untrained.stats().items():
-        if values["frozen"] and _scales_observations(wrappers[name]) and not _is_of_rewards(name, values):
+        if values["frozen"] and _scales_observations(wrappers[name]) and not is_of_rewards(name, values):
             raise UserError(
                 f"{key}: {model_file} has no statistics for {name.split('/')[1]}, so it would see otherwise than in "
                 f"its training. Remove that wrapper, or put its statistics in {wrapper_stats_file(model_file)}."
@@ -78,7 +78,7 @@ def _scales_observations(wrapper: Any) -> bool:
     return isinstance(wrapper, gym.ObservationWrapper | VecEnvWrapper)
 
 
-def _is_of_rewards(name: str, values: WrapperValues) -> bool:
+def is_of_rewards(name: str, values: WrapperValues) -> bool:
     """Whether a wrapper's statistics are of rewards alone, so that a policy acts the same without them."""
     class_name = name.split("/")[1]
     if values.get("is_of_rewards") or ("Reward" in class_name and "Obs" not in class_name):
