@@ -13,7 +13,7 @@ SOURCE = ROOT / "workflow"
 LAYERS = [
     *("logs", "importers", "config", "stats", "usercode", "store", "process", "runners", "selfplay", "tuning"),
     *("results", "plan", "reporting", "steps", "smoke_test", "migrations", "trackers", "terminal"),
-    *("snakemake_adapter", "archive", "cli"),
+    *("snakemake_adapter", "archive", "watch", "cli"),
 ]
 # Any package may call a function in another process, and hold the plain records of a search.
 LOWEST = ("seedbed.process.calls", "seedbed.process.descendants", "seedbed.tuning.state")

@@ -115,8 +115,13 @@ def segment_windows(folder: Path, counted: dict[str, int], warn: Callable[[str],
     :param counted: by file name, how many of its bytes belong to the run. Later ones are ignored.
     :param warn: is called with a message for each damaged part.
     """
-    for name in sorted(name for name in counted if name.startswith(_EVENTS_PREFIX)):
-        yield from read_windows(folder / name, warn, counted[name])
+    for path, size in event_files(folder, counted).items():
+        yield from read_windows(path, warn, size)
+
+
+def event_files(folder: Path, counted: dict[str, int]) -> dict[Path, int]:
+    """The event files among those that `counted` names, in order, with their bytes that count."""
+    return {folder / name: counted[name] for name in sorted(counted) if name.startswith(_EVENTS_PREFIX)}
 
 
 def read_segments(folder: Path, counted: dict[str, int]) -> tuple[Points, list[Attachment], list[str]]:

@@ -4,6 +4,7 @@ import re
 import time
 
 from seedbed.console import info
+from seedbed.info_keys import Reductions
 from seedbed.store.run import StoredRun
 from seedbed.store.state import LiveProgress
 from seedbed.store.status import format_duration
@@ -41,7 +42,9 @@ class ProgressReporter:
     def say(self, text: str) -> None:
         info(f"{self.label}: {text}", log_only=is_routine(text))
 
-    def update(self, step: int, latest_return: float | None, train_seconds: float) -> None:
+    def update(
+        self, step: int, latest_return: float | None, train_seconds: float, reductions: Reductions | None = None
+    ) -> None:
         """Writes the record that `seedbed status` reads, and now and then a line.
 
         :param train_seconds: how much of `max_seconds` the run has used
@@ -52,7 +55,9 @@ class ProgressReporter:
         # The first update comes after one step and the first evaluation, which say nothing of the speed.
         if elapsed >= _SECONDS_BETWEEN_UPDATES:
             rate = (step - self.first_step) / elapsed
-        progress = LiveProgress(step, rate, self._seconds_left(step, rate, train_seconds), latest_return)
+        progress = LiveProgress(
+            step, rate, self._seconds_left(step, rate, train_seconds), latest_return, reductions or {}
+        )
         self.run.write(progress)
         self.next_update = now + _SECONDS_BETWEEN_UPDATES
         if rate is not None and now >= self.next_line:

@@ -73,13 +73,13 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
     if record is None:
         run = _unpublished(jobs)
     elif isinstance(record, ImportedRecord):
-        run = _imported(record, Scalars.of(PointFile(layout.points(merge.key))))
-        run = _with_imported_info_tags(run, record.reductions, shared)
+        run = imported_data(record, Scalars.of(PointFile(layout.points(merge.key))))
+        run = with_imported_info_tags(run, record.reductions, shared)
         assert isinstance(merge.source, ImportedSource)
         run.score_measure = merge.source.score
     else:
         run = _trained(record, Scalars.of(PointFile(layout.points(merge.key))))
-        run = _with_info_tags(run, record.reductions, shared)
+        run = with_info_tags(run, record.reductions, shared)
         spec = record.run_spec()
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
         if not layout.without_models.exists():
@@ -98,7 +98,7 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
     return _with_scores(run, evaluate, record.reductions, shared) if is_scored else replace(run, status=Status.UNSCORED)
 
 
-def _imported(record: ImportedRecord, points: Scalars) -> RunData:
+def imported_data(record: ImportedRecord, points: Scalars) -> RunData:
     return RunData(
         record.env,
         record.agent,
@@ -155,7 +155,7 @@ def _missing_policies(record: TrainedRecord, folder: Path, save_every: int | Non
     ]
 
 
-def _with_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
+def with_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
     info_tags = InfoTags() if run.foreign else InfoTags.of(run.tags, own, shared.curves)
     warnings = run.warnings + _unlike_reductions("curves", own, shared.curves, _retraining(run))
     if shared.assumes_failure and info_tags.flags:
@@ -170,7 +170,7 @@ def _with_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> Run
     return replace(run, info_tags=info_tags, evaluation_reductions=of_evaluations, warnings=warnings)
 
 
-def _with_imported_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
+def with_imported_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
     """All its values come from its logs, and its import may have renamed or dropped any tag."""
     counted = {key: reduction for key, reduction in shared.evaluations.items() if key in own}
     info_tags = InfoTags.of(run.tags, own, counted)

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from msgspec import field
 
+from seedbed.info_keys import Reductions
 from seedbed.logs.foreign import ForeignLogs
 from seedbed.records import Record
 
@@ -22,6 +23,8 @@ class LiveProgress(StateRecord, frozen=True):
     rate: float | None = None
     seconds_left: float | None = field(default=None, name="left")
     latest_return: float | None = field(default=None, name="return")
+    # Of the keys of `info` that it has met so far.
+    reductions: Reductions = field(default_factory=dict)
 
 
 class ResumePoint(StateRecord, frozen=True):

@@ -97,12 +97,17 @@ def _checksums(payloads: np.ndarray) -> np.ndarray:
     return _masked(np.fromiter(map(crc32c, _rows_as_bytes(payloads)), np.uint32, len(payloads)))
 
 
-def read_groups(path: Path, warn: Callable[[str], None], limit: int | None = None) -> Iterator[list[RecordBatch]]:
-    """Yields every intact record in the first `limit` bytes, window by window. Damage is skipped with a warning."""
+def read_groups(
+    path: Path, warn: Callable[[str], None], limit: int | None = None, start: int = 0
+) -> Iterator[tuple[list[RecordBatch], int]]:
+    """Yields every intact record from byte `start` to `limit`, a window at a time, with the offset of the window's end.
+
+    Damage is skipped with a warning.
+    """
     size = path.stat().st_size
     if limit is not None:
         size = min(size, limit)
-    position = 0
+    position = start
     window = _WINDOW_BYTES
     damaged_places = 0
     wasted_bytes = 0
@@ -129,8 +134,8 @@ def read_groups(path: Path, warn: Callable[[str], None], limit: int | None = Non
                     RecordBatch(np.array([position + HEADER_BYTES]), np.frombuffer(payload, np.uint8)[np.newaxis])
                 ]
                 used = len(payload) + FRAME_BYTES
-            yield groups
             position += used
+            yield groups, position
     if damaged_places > _MOST_WARNINGS:
         warn(f"{path}: damaged in {damaged_places - _MOST_WARNINGS} more places.")
 

@@ -76,6 +76,8 @@ class Window(NamedTuple):
 
     points: Points
     attachments: list[Attachment]
+    # The offset of the next record.
+    end: int
 
 
 def read_events(path: Path, limit: int | None = None) -> Log:
@@ -86,7 +88,7 @@ def read_events(path: Path, limit: int | None = None) -> Log:
     reader = _Reader(path)
     log = reader.log
     parts: dict[str, list[np.ndarray]] = {name: [] for name in _Columns._fields}
-    for columns, attachments in reader.windows(log.warnings.append, limit):
+    for columns, attachments, _ in reader.windows(log.warnings.append, limit):
         log.attachments += attachments
         for name, column in columns._asdict().items():
             parts[name].append(column)
@@ -99,15 +101,16 @@ def read_events(path: Path, limit: int | None = None) -> Log:
     return log
 
 
-def read_windows(path: Path, warn: Callable[[str], None], limit: int | None = None) -> Iterator[Window]:
+def read_windows(path: Path, warn: Callable[[str], None], limit: int | None = None, start: int = 0) -> Iterator[Window]:
     """Like `read_events`, but yields a few MB of the file at a time, and keeps none of it.
 
     :param warn: is called with a message for each damaged part.
     :param limit: how many bytes to read from the start. None reads all.
+    :param start: the `end` of an earlier window, to read only what follows it.
     """
     reader = _Reader(path)
-    for columns, attachments in reader.windows(warn, limit):
-        yield Window(reader.points_of(columns), attachments)
+    for columns, attachments, end in reader.windows(warn, limit, start):
+        yield Window(reader.points_of(columns), attachments, end)
 
 
 @dataclass(frozen=True)
@@ -148,15 +151,17 @@ class _Reader:
         self.window_parts: list[_Columns] = []
         self.window_attachments: list[Attachment] = []
 
-    def windows(self, warn: Callable[[str], None], limit: int | None) -> Iterator[tuple[_Columns, list[Attachment]]]:
+    def windows(
+        self, warn: Callable[[str], None], limit: int | None, start: int = 0
+    ) -> Iterator[tuple[_Columns, list[Attachment], int]]:
         path = self.log.path
-        for groups in read_groups(path, warn, limit):
+        for groups, end in read_groups(path, warn, limit, start):
             # Foreign bytes may hold signalling NaNs, which warn when they are widened.
             with np.errstate(invalid="ignore"):
                 for group in groups:
                     self.decode(group)
                 window = self.end_window()
-            yield window
+            yield *window, end
         if self.malformed_offsets:
             first, count = min(self.malformed_offsets), len(self.malformed_offsets)
             warn(f"{path}: byte {first}: {count} records are no events; skipped.")

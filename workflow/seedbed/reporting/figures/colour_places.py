@@ -14,9 +14,13 @@ def places_file(layout: Layout) -> Path:
     return layout.folder / "colors.json"
 
 
+def kept_places(findings: Findings, published: Layout) -> dict[str, int]:
+    """The place that each agent has in the published results, or a free one."""
+    return colour_places(findings, read_record_if_intact(places_file(published), dict[str, int]) or {})
+
+
 def with_colour_places(findings: Findings, published: Layout, out: Layout) -> Findings:
-    """Gives each agent the place that it has in the `published` results, or a free one, and writes them to `out`."""
-    earlier = read_record_if_intact(places_file(published), dict[str, int]) or {}
-    places = colour_places(findings, earlier)
+    """Gives the agents their `kept_places`, and writes those to `out`."""
+    places = kept_places(findings, published)
     write_file(places_file(out), as_json(places))
     return replace(findings, colour_places=places)

@@ -35,7 +35,7 @@ class Thinning(NamedTuple):
         return np.linspace(0, length - 1, self.most_points).round().astype(int)
 
 
-class ChartTrace(Record, frozen=True):
+class ChartTrace(Record, frozen=True, omit_defaults=True):
     """One agent's band in a chart."""
 
     agent: str
@@ -49,6 +49,8 @@ class ChartTrace(Record, frozen=True):
     high: list[float]
     window: float | None
     thinned: bool
+    # While runs train: how many stand behind each point.
+    n: list[int] | None = None
 
 
 class Chart(Record, frozen=True):
@@ -62,7 +64,7 @@ class Chart(Record, frozen=True):
     traces: list[ChartTrace]
 
 
-def charts(findings: Findings) -> list[Chart]:
+def charts(findings: Findings, is_live: bool = False) -> list[Chart]:
     """A chart for each env and tag that has curves."""
     thinning = Thinning.sharing(_POINTS_IN_ALL, len(list(each_band(findings.curves))))
     kind = findings.analysis.band
@@ -70,14 +72,14 @@ def charts(findings: Findings) -> list[Chart]:
     for env, by_tag in findings.curves.items():
         for tag, bands in by_tag.items():
             last_x = max(band.end for band in bands.values())
-            traces = [_trace(agent, band, kind, thinning, last_x) for agent, band in bands.items()]
+            traces = [_trace(agent, band, kind, thinning, last_x, is_live) for agent, band in bands.items()]
             x_name = x_axis_name(findings.analysis.x, next(iter(bands.values())).counter)
             name = band_name(kind, {findings.label(agent): band for agent, band in bands.items()})
             found.append(Chart(env, tag, x_name, curve_name(findings, env, tag), name, traces))
     return found
 
 
-def _trace(agent: str, band: Band, kind: str, thinning: Thinning, last_x: float) -> ChartTrace:
+def _trace(agent: str, band: Band, kind: str, thinning: Thinning, last_x: float, is_live: bool) -> ChartTrace:
     """A level band is drawn from 0 to `last_x`."""
     shown = band.shown(kind)
     if band.is_level and last_x > 0:
@@ -93,6 +95,7 @@ def _trace(agent: str, band: Band, kind: str, thinning: Thinning, last_x: float)
         high=short_numbers(shown.high[kept]),
         window=band.window,
         thinned=len(kept) < len(shown.x),
+        n=shown.n[kept].tolist() if is_live else None,
     )
 
 

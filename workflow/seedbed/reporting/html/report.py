@@ -3,20 +3,15 @@
 import os
 from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime
-from importlib import resources, util
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
-
-from seedbed.records import Record, as_plain
+from seedbed.records import as_plain
 from seedbed.reporting.figures.catalogue import PlannedFigure, catalogue
-from seedbed.reporting.figures.interval_captions import MOST_BANDS
-from seedbed.reporting.figures.palette import line_styles
 from seedbed.reporting.html.charts import Chart, charts
-from seedbed.reporting.html.colours import PageColour, page_colour
 from seedbed.reporting.html.embedded_files import EmbeddedFiles, packed
 from seedbed.reporting.html.files import Media, embed_files, embed_videos
+from seedbed.reporting.html.page import TEMPLATES, PageEnv, PageIndex, asset, plotly_source, script_with
 from seedbed.reporting.html.runs import RunLoader, embed_runs
 from seedbed.reporting.html.scoreboards import Placing, Scoreboard, scoreboards
 from seedbed.reporting.html.tables import embed_tables
@@ -29,9 +24,6 @@ from seedbed.reporting.text.warnings import answer_warnings
 from seedbed.stats.findings import Findings
 from seedbed.stats.inference.score_sets import ALL
 from seedbed.tuning.reporting.summary import SearchSummary, summarise
-
-# Each uses those before it.
-_SCRIPTS = ("page.js", "embedded_files.js", "dialogs.js", "plotting.js", "runs.js", "charts.js", "tables.js")
 
 
 class _Result(NamedTuple):
@@ -69,34 +61,6 @@ class _Search(NamedTuple):
     figures: list[Media]
 
 
-class _Agent(Record, frozen=True):
-    name: str
-    label: str
-    colour: PageColour
-    dash: str
-
-
-class _Env(Record, frozen=True):
-    name: str
-    label: str
-    # The ids of its embedded charts and runs, if it has any.
-    charts: str | None
-    runs: str | None
-
-
-class _Index(Record, frozen=True):
-    """What the page's scripts start from."""
-
-    envs: list[_Env]
-    agents: list[_Agent]
-    show_runs: bool
-    most_bands: int
-    # The id of Plotly's embedded script, if there is anything to plot.
-    plotly: str | None
-    # A picture in the results folder. If the browser finds it, the report still lies in that folder.
-    probe_image: str | None
-
-
 def render_report(
     findings: Findings, folder: Path, previews: Path, videos: list[Video], load_runs: RunLoader = lambda env, agent: []
 ) -> str:
@@ -130,26 +94,22 @@ def render_report(
         dates=_dates(findings),
         index=as_plain(_index(findings, load_runs, embedded, probe_image)),
         embedded=embedded.by_id,
-        style=_asset("report.css"),
-        script="\n".join(map(_asset, _SCRIPTS)),
+        style=asset("report.css"),
+        script=script_with("tables.js"),
     )
 
 
-def _index(findings: Findings, load_runs: RunLoader, embedded: EmbeddedFiles, probe_image: str | None) -> _Index:
+def _index(findings: Findings, load_runs: RunLoader, embedded: EmbeddedFiles, probe_image: str | None) -> PageIndex:
     charts_by_env: dict[str, list[Chart]] = {}
     for chart in charts(findings):
         charts_by_env.setdefault(chart.env, []).append(chart)
     chart_ids = {env: embedded.add_json(own) for env, own in charts_by_env.items()}
     run_ids = embed_runs(findings, load_runs, embedded)
-    envs = [_Env(env, findings.label(env), chart_ids.get(env), run_ids.get(env)) for env in findings.envs]
-    agents = [
-        _Agent(agent, findings.label(agent), page_colour(style.colour), style.plotly_dash)
-        for agent, style in line_styles(findings).items()
-    ]
+    envs = [PageEnv(env, findings.label(env), chart_ids.get(env), run_ids.get(env)) for env in findings.envs]
     # Runs that all diverged have curves, but no chart.
     has_curves = bool(charts_by_env) or findings.scores["steps"].notna().any()
     plotly = embedded.add_packed(_PLOTLY) if has_curves else None
-    return _Index(envs, agents, findings.analysis.show_runs, MOST_BANDS, plotly, probe_image)
+    return PageIndex.of(findings, envs, plotly, probe_image)
 
 
 def _is_of_a_search(figure: PlannedFigure) -> bool:
@@ -189,26 +149,6 @@ def _period(days: set[date]) -> str:
     return f"{min(days)} to {max(days)} (UTC)"
 
 
-def _asset(name: str) -> str:
-    return (resources.files("seedbed.reporting.html") / "assets" / name).read_text(encoding="utf-8")
-
-
-def _compiled_template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
-    for part in ("answer.html.jinja", "parts.html.jinja"):
-        environment.get_template(part)  # The environment keeps it for the page.
-    return environment.get_template("report.html.jinja")
-
-
-def _plotly_source() -> bytes:
-    """Plotly's script, read without the time that importing Plotly takes."""
-    found = util.find_spec("plotly")
-    assert found is not None and found.origin is not None
-    return (Path(found.origin).parent / "package_data" / "plotly.min.js").read_bytes()
-
-
 # These take longer than the rest of a small report. As part of the import, a fork server has them ready before it.
-_TEMPLATE = _compiled_template()
-_PLOTLY = packed(_plotly_source())
+_TEMPLATE, *_ = map(TEMPLATES.get_template, ("report.html.jinja", "answer.html.jinja", "parts.html.jinja"))
+_PLOTLY = packed(plotly_source())

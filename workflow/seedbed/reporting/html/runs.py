@@ -98,10 +98,14 @@ def _run(
 ) -> Run:
     curves, record = [], ""
     if source is not None:
-        curves = list(_curves(findings, source.data, thinning))
+        curves = list(run_curves(findings, source.data, thinning))
         record = embedded.files.record(source.folder / _RECORD)
-    title = f"{findings.label(row.agent)} on {findings.label(row.env)}, seed {row.seed}"
+    title = run_title(findings, row.env, row.agent, row.seed)
     return Run(row.agent, str(row.seed), row.status, title, _outcome(row), curves, record, files=[])
+
+
+def run_title(findings: Findings, env: str, agent: str, seed: int | str) -> str:
+    return f"{findings.label(agent)} on {findings.label(env)}, seed {seed}"
 
 
 def _outcome(row: ScoreRow) -> str:
@@ -114,7 +118,7 @@ def _outcome(row: ScoreRow) -> str:
     return text
 
 
-def _curves(findings: Findings, run: RunData, thinning: Thinning) -> Iterator[RunCurve]:
+def run_curves(findings: Findings, run: RunData, thinning: Thinning) -> Iterator[RunCurve]:
     settings = findings.analysis
     bands_by_tag = findings.curves.get(run.env, {})
     # An env on which every run diverged has no bands.

@@ -59,14 +59,17 @@ class Band:
         scale: Scale | None = None,
         seen: ObservedRange | None = None,
         fixed_episodes: int | None = None,
+        end: float | None = None,
     ) -> "Band":
         """Joins a curve of each run. `keep_runs` keeps the curves too, for figures that draw them.
 
         No curve may pass the bounds of `scale`. `seen` and `fixed_episodes` are as the table of scores has them.
+        Without an `end`, the band ends with the shortest run.
         """
         scale = scale or Scale()
         aligned = align(curves)
-        start, end = shared_range(curves)
+        start, shortest = shared_range(curves)
+        end = shortest if end is None else end
         limits = None
         if fixed_episodes is None:
             limits = band_limits(aligned.values[:, aligned.x <= end], interval, scale, seen)

@@ -8,7 +8,7 @@ from seedbed.metrics import RETURN_TAG, Metric, Scale
 from seedbed.stats.curves.bands import Band, Bands
 from seedbed.stats.curves.diverged import floored_curves
 from seedbed.stats.curves.iqm import Returns
-from seedbed.stats.curves.joining import Curve, averaged
+from seedbed.stats.curves.joining import Curve, align, averaged
 from seedbed.stats.curves.step_axes import separate_axes
 from seedbed.stats.inference.bounds import ObservedRange, drop_violated_bounds
 from seedbed.stats.inference.score_sets import RunCount
@@ -55,17 +55,8 @@ class CurveCollector:
         """Joins the runs, and returns the tags that got curves."""
         env = runs[0].env
         agent = runs[0].agent
-        drawn = [run for run in runs if run.status != Status.DIVERGED] or runs
-        if len({run.counter for run in drawn if run.tags}) > 1:
-            listed = truncated_list(f"seed {run.seed}: {run.steps_from or 'env steps'}" for run in drawn)
-            raise UserError(
-                f"The runs of {agent} on {env} count unlike things ({listed}). "
-                "Give its import or its `logs` a `step_column` or `steps_per`."
-            )
-        logged = sorted({tag for run in drawn for tag in run.tags if run.has_curve(tag)})
+        drawn, logged = _drawn(runs)
         tags = self._chosen_tags(env, logged, drawn)
-        for run in drawn:
-            self.reductions.setdefault(env, {}).update(run.info_tags.reductions)
         for tag in tags:
             self._add_curves(runs, tag, "step", self.by_step)
         if self._settings.x == "seconds":
@@ -77,10 +68,20 @@ class CurveCollector:
                 )
         diagnostic_tags = [tag for tag in logged if matches(tag, _DIAGNOSTIC_GLOBS)]
         for tag in diagnostic_tags[:_MOST_UNASKED_TAGS]:
-            _put(self.diagnostics, runs, tag, self._band(runs, tag, "step"))
+            _put(self.diagnostics, runs, tag, self._band(runs, self._curves(runs, tag, "step"), tag, "step"))
         if env in self._envs and self._envs[env].score.scale.range:
             self.returns.setdefault(env, {})[agent] = self._curves_of_the_score(runs)
         return tags
+
+    def add_live(self, runs: list[RunData]) -> None:
+        """Like `add`, but fills only `shown`, and a run that still trains does not cut its agent's band short."""
+        drawn, logged = _drawn(runs)
+        env, x = runs[0].env, self._settings.x
+        for tag in self._chosen_tags(env, logged, drawn):
+            curves = self._curves(runs, tag, x)
+            if any(curves) and not self._lacks_an_agent(env, tag):
+                window = _window(runs, curves, tag, x, _live_end(runs, curves))
+                _put(self.shown, runs, tag, self._band(runs, curves, tag, x, window=window, is_live=True))
 
     def _curves_of_the_score(self, runs: list[RunData]) -> list[Curve]:
         tag = self._envs[runs[0].env].score_tag
@@ -110,6 +111,8 @@ class CurveCollector:
             )
 
     def _chosen_tags(self, env: str, logged: list[str], runs: list[RunData]) -> list[str]:
+        for run in runs:
+            self.reductions.setdefault(env, {}).update(run.info_tags.reductions)
         chosen = []
         for glob in self._settings.tags:
             matching = [tag for tag in logged if matches(tag, [glob])]
@@ -140,25 +143,29 @@ class CurveCollector:
     def _add_curves(self, runs: list[RunData], tag: str, x: str, published: Bands) -> None:
         is_shown = x == self._settings.x and not self._lacks_an_agent(runs[0].env, tag)
         keep_runs = is_shown and self._settings.show_runs
-        band = self._band(runs, tag, x, keep_runs)
+        curves = self._curves(runs, tag, x)
+        band = self._band(runs, curves, tag, x, keep_runs)
         _put(published, runs, tag, band)
         if band is None or not is_shown:
             return
-        # Runs that log at steps of their own log each episode, unless those are Seedbed's evaluations.
-        is_evaluation = tag.startswith("eval/") and not any(run.has_foreign_logs for run in runs)
-        is_per_episode = tag.startswith("episode/") or (band.interpolated and x == "step" and not is_evaluation)
-        has_many_points = any(run.series(tag).count > WINDOWS for run in runs if run.has_logged(tag))
-        if is_per_episode and has_many_points and band.end > 0:
-            band = self._band(runs, tag, x, keep_runs, window=float(band.end) / WINDOWS)
+        if window := _window(runs, curves, tag, x, band.end):
+            band = self._band(runs, curves, tag, x, keep_runs, window)
         _put(self.shown, runs, tag, band)
 
     def _band(
-        self, runs: list[RunData], tag: str, x: str, keep_runs: bool = False, window: float | None = None
+        self,
+        runs: list[RunData],
+        own_curves: list[Curve | None],
+        tag: str,
+        x: str,
+        keep_runs: bool = False,
+        window: float | None = None,
+        is_live: bool = False,
     ) -> Band | None:
         curves = []
         left_out = []
         diverged = 0
-        for run, curve in zip(runs, self._curves(runs, tag, x), strict=True):
+        for run, curve in zip(runs, own_curves, strict=True):
             if curve is None:
                 left_out.append(run.status)
             else:
@@ -172,7 +179,8 @@ class CurveCollector:
         seen = ObservedRange(*metric.seen) if metric.seen else None
         is_level = not any(run.trains for run in runs if run.tags)
         fixed_episodes = runs[0].final_episodes if is_level else None
-        band = Band.of(curves, self._settings.interval, note, keep_runs, scale, seen, fixed_episodes)
+        end = _live_end(runs, own_curves, window) if is_live else None
+        band = Band.of(curves, self._settings.interval, note, keep_runs, scale, seen, fixed_episodes, end)
         band.is_level = is_level
         band.window = window
         if x == "step":
@@ -194,6 +202,38 @@ class CurveCollector:
         if scale != metric.scale and metric.has_given_bounds:
             self._warnings.append(f"{run.agent} on {run.env}: {tag} passes the bounds, so its band ignores them.")
         return scale
+
+
+def _drawn(runs: list[RunData]) -> tuple[list[RunData], list[str]]:
+    """The runs that decide which tags get curves, and the tags that they have logged."""
+    drawn = [run for run in runs if run.status != Status.DIVERGED] or runs
+    if len({run.counter for run in drawn if run.tags}) > 1:
+        listed = truncated_list(f"seed {run.seed}: {run.steps_from or 'env steps'}" for run in drawn)
+        raise UserError(
+            f"The runs of {runs[0].agent} on {runs[0].env} count unlike things ({listed}). "
+            "Give its import or its `logs` a `step_column` or `steps_per`."
+        )
+    return drawn, sorted({tag for run in drawn for tag in run.tags if run.has_curve(tag)})
+
+
+def _window(runs: list[RunData], curves: list[Curve | None], tag: str, x: str, end: float) -> float | None:
+    """The width in x over which figures average a tag, if it is logged for each episode."""
+    if end <= 0 or not any(run.series(tag).count > WINDOWS for run in runs if run.has_logged(tag)):
+        return None
+    # Runs that log at steps of their own log each episode, unless those are Seedbed's evaluations.
+    is_evaluation = tag.startswith("eval/") and not any(run.has_foreign_logs for run in runs)
+    may_be_per_episode = x == "step" and not is_evaluation
+    if tag.startswith("episode/") or (may_be_per_episode and align(list(filter(None, curves))).interpolated):
+        return float(end) / WINDOWS
+    return None
+
+
+def _live_end(runs: list[RunData], curves: list[Curve | None], window: float | None = None) -> float:
+    """Where the shortest finished run ends, as in the report. Until one has finished, where the longest run is."""
+    finished = [curve for run, curve in zip(runs, curves, strict=True) if curve and run.has_ended_well]
+    if finished:
+        return min(averaged(curve, window).x[-1] for curve in finished)
+    return averaged(max(filter(None, curves), key=lambda curve: curve.x[-1]), window).x[-1]
 
 
 def _have_names_of_their_own(runs: list[RunData]) -> bool:

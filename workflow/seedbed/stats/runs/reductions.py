@@ -4,7 +4,7 @@ A flag is 0 where a run had not met it, and what a run reduced otherwise than th
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -94,18 +94,13 @@ def with_zeros(series: dict[str, Series], flags: Iterable[str]) -> dict[str, Ser
     for tag in flags:
         complete, own = series.get(_COMPLETE_TAGS[tag.partition("/")[0]]), series.get(tag)
         if complete and (own is None or own.count < complete.count):
-            series[tag] = Series(complete.count, partial(_after_zeros, own, complete))
+            series[tag] = replace(complete, chunks=partial(_after_zeros, own, complete))
     return series
 
 
 def _after_zeros(own: Series | None, complete: Series) -> Iterator[Curve]:
-    missing = complete.count - (own.count if own else 0)
-    for steps, _ in complete.chunks():
-        first_steps = steps[:missing]
-        yield Curve(first_steps, np.zeros(len(first_steps)))
-        missing -= len(first_steps)
-        if missing == 0:
-            break
+    for steps in complete.steps_before(own):
+        yield Curve(steps, np.zeros(len(steps)))
     if own:
         yield from own.chunks()
 

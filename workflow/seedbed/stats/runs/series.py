@@ -93,6 +93,14 @@ class Series:
             skipped -= len(values)
         return np.concatenate(kept)
 
+    def steps_before(self, later: "Series | None") -> Iterator[np.ndarray]:
+        """The first steps, which a series lacks that began later and has been logged with this one since."""
+        missing = self.count - (later.count if later else 0)
+        for steps, _ in self.chunks():
+            if missing > 0:
+                yield steps[:missing]
+            missing -= len(steps)
+
     def values_at_last_step(self) -> np.ndarray:
         last_step = self.summary.last_step
         return np.concatenate([values[steps == last_step] for steps, values in self.chunks()])

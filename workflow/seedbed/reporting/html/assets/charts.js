@@ -3,6 +3,8 @@
 const MOST_AGENTS_IN_ONE_HOVER = 10;
 // For the legend, in place of Plotly's names. Its other dashes are lists of lengths already.
 const DASH_LENGTHS = { solid: "none", dash: "7,4", dot: "2,3", dashdot: "7,3,2,3" };
+// On the live page, until an env's runs have logged something.
+const NO_CHART = { tag: "", x_name: "", y: "", traces: [] };
 
 const envsWithCharts = index.envs.filter((env) => env.charts);
 const view = { env: envsWithCharts[0]?.name, tag: null, hidden: [], showRuns: index.show_runs };
@@ -36,22 +38,24 @@ function legendEntry(name, count) {
   return element("label", {}, box, swatch(agent), element("span", {}, `${agent.label} (${count})`));
 }
 
-function drawControls(charts, chart, singles, subject) {
+function drawControls(charts, chart, singles) {
   byId("chart-env").value = view.env;
   byId("chart-runs").checked = view.showRuns;
   byId("chart-runs").disabled = envs.get(view.env).runs === null;
   const legend = byId("legend");
   // Controls that are made anew would lose the keyboard's focus.
-  if (byId("chart-tag").dataset.env !== view.env) {
+  const tags = JSON.stringify(charts.map((each) => [each.y, each.tag]));
+  if (byId("chart-tag").dataset.tags !== tags) {
     byId("chart-tag").replaceChildren(...charts.map((each) => new Option(each.y, each.tag)));
-    byId("chart-tag").dataset.env = view.env;
+    byId("chart-tag").dataset.tags = tags;
   }
   byId("chart-tag").value = chart.tag;
   const counts = new Map(chart.traces.map((band) => [band.agent, band.count]));
   for (const { run } of singles) if (!counts.has(run.agent)) counts.set(run.agent, "diverged");
-  if (legend.dataset.subject !== `${subject} ${counts.size}`) {
+  const entries = JSON.stringify([...counts]);
+  if (legend.dataset.entries !== entries) {
     legend.replaceChildren(...[...counts].map(([name, count]) => legendEntry(name, count)));
-    legend.dataset.subject = `${subject} ${counts.size}`;
+    legend.dataset.entries = entries;
   }
   for (const box of legend.querySelectorAll("input")) box.checked = !view.hidden.includes(box.value);
 }
@@ -62,10 +66,10 @@ async function drawChart() {
   const [charts, runs] = await Promise.all([chartsOn(env), showRuns ? runsOn(env) : [], loadPlotly()]);
   if (turn !== redrawings) return;
 
-  const chart = charts.find((each) => each.tag === view.tag) ?? charts[0];
+  const chart = charts.find((each) => each.tag === view.tag) ?? charts[0] ?? NO_CHART;
   const subject = JSON.stringify([env, chart.tag]);
   const singles = runs.flatMap((run) => run.curves.filter(({ tag }) => tag === chart.tag).map((curve) => ({ run, curve })));
-  drawControls(charts, chart, singles, subject);
+  drawControls(charts, chart, singles);
 
   const shownBands = chart.traces.filter((band) => !view.hidden.includes(band.agent));
   const shownRuns = singles.filter(({ run }) => !view.hidden.includes(run.agent));
@@ -84,7 +88,9 @@ async function drawChart() {
   const caption = hasBands ? `Lines: mean. Bands: ${chart.band_name}.` : "Lines: mean.";
   const aboutBands = hasBands ? "" : `In brackets: ${chart.band_name}. Tick at most ${index.most_bands} agents for bands.`;
   const aboutPoints = pointsNote(curves, "tables/curves.csv and the runs' scalars.csv");
-  byId("chart-note").textContent = [caption, aboutBands, aboutPoints].filter(Boolean).join(" ");
+  const aboutCounts = shownBands.some(hasUnlikeCounts) ? "A line breaks where its number of runs, n, changes." : "";
+  const note = [caption, aboutBands, aboutCounts, aboutPoints].filter(Boolean).join(" ");
+  byId("chart-note").textContent = chart === NO_CHART ? "No run on this env has logged a curve yet." : note;
   const hoverAll = shownRuns.length === 0 && shownBands.length <= MOST_AGENTS_IN_ONE_HOVER;
   const settings = { subject, xName: chart.x_name, yName: chart.y, hoverAll, caption };
   const drawn = await plot(byId("chart"), tracesIn, settings);

@@ -1,11 +1,18 @@
 // Unpacks what `embedded_files.py` embedded, and offers files for saving.
 
-// A picture or a video holds its file as a data URL, and any other element as gzipped base64.
+// A picture or a video holds its file as a data URL, and any other element as gzipped base64. The live page has URLs.
 async function unpack(id) {
   const source = byId(id);
+  if (!source) return requested(id);
   if (source.src) return fetch(source.src);
   const packed = await fetch(`data:application/gzip;base64,${source.textContent}`);
   return new Response(packed.body.pipeThrough(new DecompressionStream("gzip")));
+}
+
+async function requested(url) {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(await response.text(), { cause: "refused" });
+  return response;
 }
 
 const unpackedJson = new Map();

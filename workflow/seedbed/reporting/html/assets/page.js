@@ -23,7 +23,7 @@ function numberText(value) {
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 
 // A page that came over plain HTTP has no clipboard, and a browser may refuse it.
-byId("copy-methods").onclick = async () => {
+byId("copy-methods")?.addEventListener("click", async () => {
   const methods = byId("methods-text");
   try {
     await navigator.clipboard.writeText([...methods.children].map((paragraph) => paragraph.textContent).join("\n\n"));
@@ -32,7 +32,7 @@ byId("copy-methods").onclick = async () => {
     getSelection().selectAllChildren(methods);
     byId("copied").value = document.execCommand("copy") ? "Copied." : "The text is selected for you to copy.";
   }
-};
+});
 
 // A link to a heading must not leave it under the navigation, whose height depends on the window.
 new ResizeObserver(([{ target }]) => {

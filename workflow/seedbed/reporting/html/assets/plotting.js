@@ -2,6 +2,7 @@
 
 // The last two digits of "#rrggbbaa". A trace's own opacity does not reach its fill.
 const BAND_ALPHA = "26";
+const MOST_COUNT_LABELS = 5;
 
 const SCHEMES = {
   light: { paper: "#ffffff", text: "#1c1c1c", grid: "#e8e8e8", zero: "#999999" },
@@ -31,8 +32,33 @@ const modeOf = (values) => (values.length < 2 || values.includes(null) ? "lines+
 function bandText(band, at) {
   if (band.mean[at] === null) return "";
   const mean = numberText(band.mean[at]);
-  if (band.low[at] === null || band.high[at] === null) return mean;
-  return `${mean} [${numberText(band.low[at])}, ${numberText(band.high[at])}]`;
+  const count = band.n ? `, n = ${band.n[at]}` : "";
+  if (band.low[at] === null || band.high[at] === null) return mean + count;
+  return `${mean} [${numberText(band.low[at])}, ${numberText(band.high[at])}]${count}`;
+}
+
+const hasUnlikeCounts = (band) => new Set(band.n).size > 1;
+
+// A mean jumps where a run that still trains drops out of it. A gap and a label keep that from passing for learning.
+function brokenAtCounts(band, line) {
+  const starts = [...band.n.keys()].filter((at) => band.n[at] !== band.n[at - 1]);
+  const withGaps = (values, gap) => values.flatMap((value, at) => (at && starts.includes(at) ? [gap(value), value] : [value]));
+  const length = (start) => (starts.find((at) => at > start) ?? band.n.length) - start;
+  const longest = [...starts].sort((a, b) => length(b) - length(a)).slice(0, MOST_COUNT_LABELS);
+  const labels = {
+    x: starts.map((at) => band.x[at]),
+    y: starts.map((at) => band.mean[at]),
+    texttemplate: starts.map((at) => (longest.includes(at) ? `n = ${band.n[at]}` : " ")),
+    mode: "markers+text",
+    textposition: "top right",
+    textfont: { color: line.line.color, size: 11 },
+    marker: { color: line.line.color },
+    cliponaxis: false,
+    hoverinfo: "skip",
+    showlegend: false,
+  };
+  const x = withGaps(line.x, (value) => value);
+  return [{ ...line, x, y: withGaps(line.y, () => null), text: withGaps(line.text, () => "") }, labels];
 }
 
 // A band is three of Plotly's traces: its lower edge, its upper edge with the fill, and its mean.
@@ -40,17 +66,18 @@ function bandTraces(band, { colour, dash, label }, scheme) {
   const edge = { x: band.x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false };
   const closed = (bound) => bound.map((value, at) => value ?? band.mean[at]);
   const name = hoverName(label);
+  const line = {
+    name: hoverName(`${label} (${band.count})`),
+    x: band.x,
+    y: band.mean,
+    mode: modeOf(band.mean),
+    line: { color: colour[scheme], dash, width: 2.5 },
+    text: band.x.map((_, at) => `${name}: ${bandText(band, at)}`),
+  };
   return [
     { ...edge, y: closed(band.low) },
     { ...edge, y: closed(band.high), fill: "tonexty", fillcolor: colour[scheme] + BAND_ALPHA },
-    {
-      name: hoverName(`${label} (${band.count})`),
-      x: band.x,
-      y: band.mean,
-      mode: modeOf(band.mean),
-      line: { color: colour[scheme], dash, width: 2.5 },
-      text: band.x.map((_, at) => `${name}: ${bandText(band, at)}`),
-    },
+    ...(hasUnlikeCounts(band) ? brokenAtCounts(band, line) : [line]),
   ];
 }
 

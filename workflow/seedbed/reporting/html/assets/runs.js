@@ -35,7 +35,7 @@ function drawRun(env, run, curve, charts) {
 
 const openRun = (env, agent, seed, tag) => openDialog("run", env, agent, seed, tag);
 
-async function showRun(env, agent, seed, tag) {
+async function showRun(env, agent, seed, tag, isRefresh = false) {
   // The history may name a run of a report that has since been written anew.
   if (!envs.has(env)) return;
   const [runs, charts] = await Promise.all([runsOn(env), chartsOn(env)]);
@@ -51,13 +51,15 @@ async function showRun(env, agent, seed, tag) {
   byId("run-folder").hidden = run.files.length === 0;
   byId("run-no-folder").hidden = run.files.length > 0;
   linkPaths(byId("run-files"));
-  if (!showDialog("run") || run.curves.length === 0) return;
+  if (!(isRefresh || showDialog("run")) || run.curves.length === 0) return;
 
   const choice = byId("run-tag");
-  choice.replaceChildren(...run.curves.map((curve) => new Option(curve.y, curve.tag, false, curve.tag === tag)));
+  if (!isRefresh || choice.length !== run.curves.length) {
+    choice.replaceChildren(...run.curves.map((curve) => new Option(curve.y, curve.tag, false, curve.tag === tag)));
+  }
   choice.onchange = () => drawRun(env, run, run.curves[choice.selectedIndex], charts);
   // The window may have changed its size while the dialog was closed.
-  Plotly.purge(byId("run-chart"));
+  if (!isRefresh) Plotly.purge(byId("run-chart"));
   await choice.onchange();
 }
 

@@ -258,7 +258,7 @@ class Trainer:
             self._leave_once_checkable(self.pause, step)
         if time.monotonic() >= self.lines.next_update:
             recorder.segment.flush()
-            self.lines.update(step, self.progress.latest_return, self.progress.train_seconds)
+            self.lines.update(step, self.progress.latest_return, self.progress.train_seconds, self.progress.reductions)
         # At a rollout's last step the evaluation waits for the update, so that each step has one policy.
         if self.evaluation.is_due(step) and not self._ends_rollout(dones):
             self._evaluate()
