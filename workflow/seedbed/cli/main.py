@@ -20,6 +20,12 @@ def _count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text} is not a whole number of 1 or more")
 
 
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text} is not a port from 0 to 65535")
+    return int(text)
+
+
 def _positive(text: str) -> float:
     with suppress(ValueError):
         if 0 < float(text) < 1e12:
@@ -59,6 +65,9 @@ def build_parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print JSON")
     add("--diff", action="store_true", help="show the edits that would train runs again")
     add("--disk", action="store_const", dest="function", const="disk.disk", help="show what takes the disk space")
+
+    add = command("watch", "watch.watch", "serve the curves and the progress while runs train", reads_config=True)
+    add("--port", type=_port, default=0, metavar="N", help="on 127.0.0.1; default: a free one")
 
     add = command("report", "report.report", "write tables, plots and the report without training", reads_config=True)
     add("--partial", action="store_true", help="use what exists now, marked as partial")

@@ -19,14 +19,14 @@ from seedbed.plan.code import Edit
 from seedbed.plan.decisions import is_settled, known_rounds
 from seedbed.plan.interim_analyses import SequentialTest
 from seedbed.plan.plan import Plan, plan_experiment
-from seedbed.plan.runs import ImportedRun, RunName, TrainedRun
-from seedbed.results.finished import finished_run
+from seedbed.plan.runs import RunName, TrainedRun
+from seedbed.plan.statuses import StatusRow, imported_row, member_rows, trained_row, trial_rows, waiting_rows
 from seedbed.results.lock import current_holder
-from seedbed.results.record import ImportedRecord, TrainedRecord, read_run_record
+from seedbed.results.record import TrainedRecord, read_run_record
 from seedbed.selfplay.plan.rounds import PlannedGame
-from seedbed.status import ENDED, Status
+from seedbed.status import Status
 from seedbed.steps.stored_score import stored_score
-from seedbed.store.status import RunStatus, ended_status, format_duration, run_status, short_number
+from seedbed.store.status import format_duration, short_number
 from seedbed.tuning.plan.rounds import Search
 from seedbed.tuning.schedule import leader, tuning_score
 
@@ -35,12 +35,7 @@ _UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.STALLED, Status.PAUSED)
 
 
 @dataclass(frozen=True)
-class _Row:
-    name: RunName
-    status: RunStatus
-    # Why `snakemake` would train the run; None if it would not.
-    reason: str | None = None
-    budget: int | None = None
+class _Row(StatusRow):
     fingerprint: str | None = None
     # To the user's code, if they are why it would train.
     edits: list[Edit] | None = None
@@ -72,8 +67,8 @@ def status(arguments: Namespace) -> None:
 
 def _rows(plan: Plan, scores: dict[RunName, float | None]) -> list[_Row]:
     rows = [_trained_row(plan, run, scores) for run in plan.trained_so_far()]
-    rows += _deferred_rows(plan)
-    rows += [_imported_row(plan, run) for run in plan.imported]
+    others = [*trial_rows(plan), *waiting_rows(plan), *(imported_row(plan, run) for run in plan.imported)]
+    rows += [_Row(**vars(row)) for row in others]
     return rows + [row for game in plan.games for row in _member_rows(plan, game)]
 
 
@@ -104,12 +99,10 @@ def _score(run: TrainedRun, known: dict[RunName, float | None]) -> float | None:
 
 
 def _trained_row(plan: Plan, run: TrainedRun, scores: dict[RunName, float | None]) -> _Row:
-    folder, fingerprint = plan.layout.run(run.name.key), run.stored.fingerprint
-    finished = finished_run(run.stored, folder)
-    found = ended_status(finished.outcome, None) if finished and not finished.is_in_store else run_status(run.stored)
-    reason, edits = _reason(found), None
+    row = trained_row(plan, run)
+    found, reason, edits = row.status, row.reason, None
     if found.state == Status.PENDING:
-        edits, published = edits_since_run(plan, run), read_run_record(folder)
+        edits, published = edits_since_run(plan, run), read_run_record(plan.layout.run(run.name.key))
         if edits is not None:
             reason = describe_edits(edits)
         elif isinstance(published, TrainedRecord):
@@ -117,29 +110,7 @@ def _trained_row(plan: Plan, run: TrainedRun, scores: dict[RunName, float | None
         else:
             reason = "new run"
     score = _score(run, scores) if found.state == Status.FINISHED else None
-    return _Row(run.name, found, reason, run.spec.steps, fingerprint, edits, score)
-
-
-def _reason(found: RunStatus) -> str | None:
-    if found.state in ENDED:
-        return None
-    return found.error or "not finished"
-
-
-def _deferred_rows(plan: Plan) -> Iterator[_Row]:
-    """The trials of each search's present round, and the runs that wait for a search or for another stage."""
-    folder = plan.layout.folder
-    for search in plan.searches:
-        rounds = known_rounds(search, folder) if search.last_choice(folder) is None else []
-        for filled in rounds[-1].filled.values() if rounds else []:
-            found = run_status(filled.run)
-            name = RunName(filled.options.env, filled.options.agent, filled.spec.seed)
-            yield _Row(name, found, _reason(found) if filled.needs_training() else None, filled.spec.steps)
-    for template in plan.deferred:
-        for seed in template.seeds:
-            if template.run(folder, seed) is None:
-                awaited = f"starts from {template.upstream.agent}" if template.upstream else "waits for its search"
-                yield _Row(template.name(seed), RunStatus(Status.PENDING), awaited, template.spec.steps)
+    return _Row(run.name, found, reason, row.budget, run.stored.fingerprint, edits, score)
 
 
 def _search_line(plan: Plan, search: Search) -> str:
@@ -153,30 +124,13 @@ def _search_line(plan: Plan, search: Search) -> str:
     return f"{line}; trial {best} {standing}, with {_shown(tuning_score(design, state, best), '.4g')} ({values})."
 
 
-def _imported_row(plan: Plan, run: ImportedRun) -> _Row:
-    published = read_run_record(plan.layout.run(run.name.key))
-    if isinstance(published, ImportedRecord):
-        return _Row(run.name, RunStatus(Status.IMPORTED, published.steps))
-    return _Row(run.name, RunStatus(Status.TO_IMPORT, None))
-
-
 def _member_rows(plan: Plan, planned: PlannedGame) -> Iterator[_Row]:
-    game, layout = planned.game, plan.layout
-    record = planned.published_record(layout)
-    if record and record.rounds == planned.rounds:
-        known = {f"{run.role}/{run.member}": ended_status(run, run.latest_return) for run in record.runs}
-    else:
-        rounds = known_rounds(planned, layout.folder, planned.rounds)
-        known = {name: run_status(slot.run) for each in rounds for name, slot in each.filled.items()}
     edits = edits_since_game(plan, planned)
-    for number in range(planned.rounds + 1):
-        for slot in planned.slots(layout.folder, number):
-            found = known.get(slot.name, RunStatus(Status.PENDING))
-            name = RunName(game.name, slot.name, game.seed)
-            if edits and found.state == Status.PENDING:
-                yield _Row(name, found, describe_edits(edits), edits=edits)
-            else:
-                yield _Row(name, found, _reason(found))
+    for row in member_rows(plan, planned):
+        if edits and row.status.state == Status.PENDING:
+            yield _Row(row.name, row.status, describe_edits(edits), edits=edits)
+        else:
+            yield _Row(**vars(row))
 
 
 def _table(rows: list[_Row]) -> str:
