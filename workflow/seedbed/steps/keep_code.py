@@ -30,8 +30,10 @@ def keep_code(graph: JobGraph) -> None:
 def store_snapshot(planner: CodePlanner) -> str | None:
     """Stores all that the planner has read, and returns the snapshot's name."""
     present = planner.present
-    for file in present.files.values():
-        planner.copies.add(file, present.contents[file.sha256])
+    # `seedbed clean` has then either ended, or will see that this command runs.
+    with Versions(planner.copies.folders[0].parent).locked():
+        for file in present.files.values():
+            planner.copies.add(file, present.contents[file.sha256])
     return planner.copies.add_snapshot(present.files.values())
 
 
@@ -42,9 +44,12 @@ def store_versions(planner: CodePlanner, store: Path, new: dict[str, Version]) -
     """
     versions = Versions(store)
     for planned in planner.planned:
-        lineage = planned.use.lineage
-        wanted = [*planned.known, *filter(None, [new.get(lineage)])]
-        if wanted == versions.of(lineage):
+        lineage, name = planned.use.lineage, planned.use.code_hash
+        # What `seedbed clean` has dropped comes back only if it is planned.
+        wanted = [each for each in planned.known if each.code_hash == name or not each.follows_from_source]
+        wanted += filter(None, [new.get(lineage)])
+        present = versions.of(lineage)
+        if all(version in present for version in wanted):
             continue
         with versions.editing(lineage) as stored:
             for version in wanted:

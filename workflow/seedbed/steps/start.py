@@ -21,7 +21,6 @@ from seedbed.store.usage import Registration
 
 def register_runs(graph: JobGraph) -> None:
     """Tells the store which runs the experiment uses, and gives it their code. Outdated stamps are withdrawn."""
-    keep_code(graph)
     plan = graph.plan
     layout, store = plan.layout, plan.experiment.store
     fingerprints = {run.stored.fingerprint for run in graph.trained}
@@ -30,6 +29,7 @@ def register_runs(graph: JobGraph) -> None:
         if record := game.published_record(layout):
             fingerprints.update(run.fingerprint for run in record.runs)
     Registration.of(store, layout.folder).register(layout.folder, fingerprints)
+    keep_code(graph)  # Only now, so that `seedbed clean` knows of the experiment.
     save_hashes(store)
     # A job that is due only for the sake of an earlier one must stay so, should this command end between them.
     for job in graph.due_jobs():

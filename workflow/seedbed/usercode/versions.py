@@ -6,7 +6,7 @@ same settings have had form a **lineage**.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
@@ -93,6 +93,16 @@ class Version(Record, frozen=True):
         return not (self.files or self.data or self.is_withdrawn)
 
     @property
+    def follows_from_source(self) -> bool:
+        """Whether a plan would make it again from its files alone. Only then can a store do without it.
+
+        The name of any other could go to other code or data, and stored decisions and payoffs would pass for theirs.
+        """
+        first, *accepted = self.source_hashes
+        has_more = accepted or first.imported or first.data or self.import_closures or self.is_withdrawn
+        return bool(first.found) and self.code_hash == first.hash and not has_more
+
+    @property
     def edits(self) -> list[AcceptedEdit]:
         return [hashes.edit for hashes in self.source_hashes if hashes.edit]
 
@@ -171,11 +181,15 @@ class Versions:
             is_about_code = not all(version.is_empty for version in versions)
             write_record(self._folder / f"{lineage}.json", _Lineage(versions), FORMAT, durable=is_about_code)
 
+    def locked(self) -> AbstractContextManager[None]:
+        """Keeps other processes from editing a lineage, and `seedbed clean` from deleting code."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return locks.locked(self._folder / "lock")
+
     @contextmanager
     def editing(self, lineage: str) -> Iterator[dict[str | None, Version]]:
         """Yields the versions by their `code_hash`, and stores what the block makes of them."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with locks.locked(self._folder / "lock"):
+        with self.locked():
             versions = {version.code_hash: version for version in self.of(lineage)}
             yield versions
             self.write(lineage, list(versions.values()))
@@ -235,7 +249,9 @@ class Versions:
         versions = self.of(lineage)
         if not all(version.is_empty for version in versions):
             Copies(results).take_files(self._copies, [file for version in versions for file in version.files])
-            Versions(results).write(lineage, versions)
+            names = {version.code_hash for version in versions}
+            cleaned = [version for version in Versions(results).of(lineage) if version.code_hash not in names]
+            Versions(results).write(lineage, [*cleaned, *versions])
 
 
 def _with_outputs(version: Version, written: list[str]) -> Version:
