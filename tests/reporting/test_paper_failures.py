@@ -116,6 +116,7 @@ def test_planning_accepts_just_the_figures_that_the_runs_then_give():
         "agents": {
             "tuned": A2C | {"only": ["one"], "tune": {"budget": 2, "cut": None, "space": SPACE}},
             "swept": A2C | {"sweep": {"params.gamma": [0.9, 0.99]}},
+            "full": A2C | {"only": ["one"], "ablate": {"short": {"params.gamma": 0.9}}},
         },
         "games": {"rps": PLANNED["games"]["rps"] | {"episodes": 2}},
     }

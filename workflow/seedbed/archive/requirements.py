@@ -66,7 +66,8 @@ def _other_modules(plan: Plan, draft: ArchiveDraft) -> set[str]:
         paths.append("av")
     agents = [*config.agents.values(), *(role for game in config.games.values() for role in game.roles.values())]
     agents += [settings for agent in config.agents.values() for settings in agent.per_env.values()]
-    if any(agent.zoo is True for agent in agents):
+    ablations = [changes for agent in config.agents.values() for changes in agent.ablate.values()]
+    if any(agent.zoo is True for agent in agents) or any(changes.get("zoo") is True for changes in ablations):
         paths.append("rl_zoo3")
     own = {place.parts[0].removesuffix(".py") for place in draft.files}
     return {path.partition(".")[0] for path in paths} - own - {"", *sys.stdlib_module_names}

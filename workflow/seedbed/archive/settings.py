@@ -72,7 +72,7 @@ def _moved(path: str, place: Path) -> str:
 
 
 def _entries(holder: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for section in ("envs", "agents", "games", "roles", "per_env"):
+    for section in ("envs", "agents", "games", "roles", "per_env", "ablate"):
         entries = holder.get(section)
         for entry in entries.values() if isinstance(entries, dict) else ():
             if entry:

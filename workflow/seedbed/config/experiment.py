@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from seedbed.config.ablations import Ablation, ablated_name
 from seedbed.config.arguments import check_variables
 from seedbed.config.atari import preset as atari_preset
 from seedbed.config.env_sweeps import (
@@ -25,7 +26,7 @@ from seedbed.config.schema.tuning import Stage
 from seedbed.config.secrets import Masker, secrets_of
 from seedbed.config.sizes import refuse_oversized
 from seedbed.config.spec import RunSpec
-from seedbed.config.sweeps import as_shown, combinations, nest, swept_name
+from seedbed.config.sweeps import as_shown, combinations, flatten, nest, overlap, swept_name
 from seedbed.config.validation import ConfigError, check_names, validate
 from seedbed.config.workload import MAX_STAGES, entry_of, refuse_large_workload, refuse_many_seeds
 from seedbed.config.yaml_file import parse_overrides, read_yaml
@@ -50,6 +51,12 @@ class Pairing:
     # The entry of `agents` that it comes from. A sweep makes several agents of one entry.
     entry: str = ""
     preset: Preset | None = None
+    ablation: Ablation | None = None
+
+    @property
+    def family(self) -> str:
+        """Its name before a sweep adds to it. An ablation is swept as an entry of its own would be."""
+        return ablated_name(self.entry, self.ablation.name) if self.ablation else self.entry
 
 
 @dataclass(frozen=True)
@@ -157,7 +164,8 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
         warnings = list(pooling_warnings(config, swept))
         pairings: list[Pairing] = []
         for name in config.agents:
-            pairings += _pairings(config, raw, name, swept, masker, warnings)
+            for ablation in [None, *config.agents[name].ablate]:
+                pairings += _pairings(config, raw, name, ablation, swept, masker, warnings)
         _check_agent_names(pairings)
         _refuse_long_chains(pairings)
         roles: list[Pairing] = []
@@ -186,18 +194,36 @@ def _settings_in(entry: dict[str, Any], model: type[AgentSettings]) -> dict[str,
 
 
 def _pairings(
-    config: Config, raw: dict[str, Any], name: str, env_points: dict[str, SweptEnv], masker: Masker, warnings: list[str]
+    config: Config,
+    raw: dict[str, Any],
+    name: str,
+    ablation: str | None,
+    env_points: dict[str, SweptEnv],
+    masker: Masker,
+    warnings: list[str],
 ) -> Iterator[Pairing]:
-    """Expands an entry of `agents`: each combination of its sweep on each of its envs."""
+    """Expands an entry of `agents`, or one of its ablations: each combination of its sweep on each of its envs."""
     agent = config.agents[name]
     raw_agent = entry_of(raw, "agents", name)
     place = f"agents.{name}"
     _check_named_envs(agent, config.envs, place)
     wanted = set(agent.only or config.envs)
     envs = {env_name: env for env_name, env in config.envs.items() if env_name in wanted}
+    family, own_place, changes = name, place, {}
+    if ablation is not None:
+        family, own_place = ablated_name(name, ablation), f"{place}.ablate.{ablation}"
+        changes = nest(agent.ablate[ablation])
+        envs = _ablated_envs(envs, changes.pop("only", None), env_points, own_place)
+        validate(AgentSettings, changes, own_place)
+    changed = flatten(changes)
     for swept, shown in zip(combinations(agent.sweep), combinations(as_shown(agent.sweep, masker)), strict=True):
         swept_settings = nest(swept)
         validate(AgentSettings, swept_settings, f"{place}.sweep")
+        if key := overlap(changed, flatten(swept_settings)):
+            raise ConfigError(f"{own_place}.{key}: is also in `sweep`, whose names would misstate it. Keep one.")
+        ablated = None
+        if ablation is not None:
+            ablated = Ablation(ablation, swept_name(name, shown), masker.data(changed), agent.tune is not None)
         for env_name, env in envs.items():
             layers = [
                 Layer("", _budget_in(raw)),
@@ -205,12 +231,30 @@ def _pairings(
                 Layer(place, _settings_in(raw_agent, Agent)),
                 Layer(f"{place}.per_env.{env_name}", entry_of(raw_agent, "per_env", env_name)),
                 Layer(f"{place}.sweep", swept_settings),
+                Layer(own_place, changes),
             ]
             if env_name in env_points:
                 refuse_overridden_sweeps(env_points[env_name], agents_layers=layers[2:])
-            settings, preset = resolve(layers, name, place, env, warnings)
-            spec = make_spec(settings, env, place)
-            yield Pairing(env_name, swept_name(name, shown), place, env, settings, spec, shown, name, preset)
+            try:
+                settings, preset = resolve(layers, name, place, env, warnings)
+                spec = make_spec(settings, env, place)
+            except ConfigError as error:
+                if ablation is None or own_place in str(error):
+                    raise
+                # The full agent has passed, so the fault is the ablation's.
+                raise ConfigError(f"{own_place}: {error}") from None
+            agent_name = swept_name(family, shown)
+            yield Pairing(env_name, agent_name, own_place, env, settings, spec, shown, name, preset, ablated)
+
+
+def _ablated_envs(envs: dict[str, Env], only: Any, env_points: dict[str, SweptEnv], place: str) -> dict[str, Env]:
+    """Those of the full agent's envs that an ablation's `only` names, be it by their sweep."""
+    wanted = validate(Agent, {"only": only}, place).only or list(envs)
+    names = {env: {env, env_points[env].entry if env in env_points else env} for env in envs}
+    for name in wanted:
+        if not any(name in own for own in names.values()):
+            raise ConfigError(f"{place}.only: the full agent does not train on {name}. {suggest(name, envs)}")
+    return {name: env for name, env in envs.items() if not names[name].isdisjoint(wanted)}
 
 
 def _check_named_envs(agent: Agent, envs: dict[str, Env], place: str) -> None:
@@ -224,7 +268,11 @@ def _check_named_envs(agent: Agent, envs: dict[str, Env], place: str) -> None:
 def _check_agent_names(pairings: list[Pairing]) -> None:
     check_names("agents", (pairing.agent_name for pairing in pairings))
     seen = set()
+    ablations = {name: each for each in pairings if each.ablation for name in (each.family, each.agent_name)}
     for pairing in pairings:
+        for name in ablations.keys() & {pairing.family, pairing.agent_name}:
+            if ablations[name].place != pairing.place:
+                raise ConfigError(f"{ablations[name].place}: makes {name}, and so does {pairing.place}. Rename one.")
         if (pairing.env_name, pairing.agent_name) in seen:
             raise ConfigError(f"{pairing.place}: makes {pairing.agent_name} twice. Remove the repeated value or name.")
         seen.add((pairing.env_name, pairing.agent_name))

@@ -37,6 +37,7 @@ class FigureKind(StrEnum):
     IQM = "iqm", f"curves on {_TWO_ENVS}", ("smooth", "band", "split")
     THRESHOLD = "threshold", "an env with a `threshold`"
     SWEEP = "sweep", "an agent or an env with a `sweep` (of that `key`)", ("key", "metric")
+    ABLATION = "ablation", "an agent with `ablate` and one of its ablations, both among `agents`", ("metric",), "y"
     DIAGNOSTICS = "diagnostics", "runs that logged losses", ("smooth", "band")
     PLAYERS = "players", "a team that trained (and logged that `key`)", ("key", "smooth", "band")
     TRANSFER = "transfer", "an env with `tests`", (), "xy"

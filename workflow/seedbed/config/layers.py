@@ -46,8 +46,8 @@ def merge(base: dict[str, Any], over: dict[str, Any], null_removes: bool = True)
             merged.pop(key, None)
         elif _are_parts_of_one_call(merged.get(key), value):
             merged[key] = merge(merged[key], value, null_removes)
-        elif _is_mergeable(value):
-            inherited = merged[key] if _is_mergeable(merged.get(key)) else {}
+        elif is_mergeable(value):
+            inherited = merged[key] if is_mergeable(merged.get(key)) else {}
             merged[key] = merge(inherited, value, null_removes)
         else:
             merged[key] = value
@@ -61,7 +61,7 @@ def _are_parts_of_one_call(base: Any, over: Any) -> bool:
     return is_import(over) and isinstance(base, dict) and set(base) == {"with"}
 
 
-def _is_mergeable(value: Any) -> bool:
+def is_mergeable(value: Any) -> bool:
     """`{import: path}` and `{from_env: NAME}` stand for one object, so they are replaced as a whole."""
     return isinstance(value, dict) and "import" not in value and not is_from_env(value)
 

@@ -25,7 +25,7 @@ _NOT_OF_A_SEARCH = (
 
 
 def resolved_config(experiment: Experiment) -> dict[str, Any]:
-    """The config with sweeps, Zoo entries and every default written out."""
+    """The config with sweeps, ablations, Zoo entries and every default written out."""
     resolved = experiment.config.model_dump()
     # What an env says of the budget is already in the settings of its agents.
     budget_keys = set(BudgetKeys.model_fields)
@@ -43,10 +43,15 @@ def resolved_config(experiment: Experiment) -> dict[str, Any]:
     entries = resolved["agents"]
     resolved["agents"] = {}
     for name, pairings in by_agent.items():
-        tune = entries[pairings[0].entry]["tune"]
+        entry = entries[pairings[0].entry]
+        tune = entry["tune"]
+        if tune and pairings[0].ablation:
+            continue  # Written out, it would search again. So it stays under `ablate` until there is a winner.
         resolved["agents"][name] = _agent_entry({each.env_name: _all_settings(each, bool(tune)) for each in pairings})
         if tune:
             resolved["agents"][name]["tune"] = tune | {"space": tune["space"] or "default"}
+            if entry["ablate"]:
+                resolved["agents"][name]["ablate"] = entry["ablate"]
 
     for role in experiment.roles:
         game = resolved["games"][role.env_name]
@@ -64,11 +69,12 @@ def load_resolved(text: str | bytes) -> Any:
     return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
-def with_winners(text: str, winners: dict[tuple[str, str], dict[str, Any]]) -> str:
+def with_winners(text: str, winners: dict[tuple[str, str], dict[str, Any]], full_agents: dict[str, str]) -> str:
     """Replaces each finished search in `config.resolved.yaml` by the settings that won it.
 
     :param text: that file's content.
     :param winners: the settings by env and agent. An agent keeps its search until all of its envs have some.
+    :param full_agents: by agent, for the ablations among the winners.
     """
     resolved = load_resolved(text)
     for name, entry in resolved["agents"].items():
@@ -77,6 +83,10 @@ def with_winners(text: str, winners: dict[tuple[str, str], dict[str, Any]]) -> s
             own = {env: entry | entry["per_env"].get(env, {}) for env in entry["only"]}
             by_env = {env: winners[env, name] | {key: own[env].get(key) for key in _NOT_OF_A_SEARCH} for env in own}
             resolved["agents"][name] = _agent_entry({env: _with_all_params(each) for env, each in by_env.items()})
+    for name, full_agent in full_agents.items():
+        if "tune" not in resolved["agents"][full_agent]:
+            by_env = {env: _with_all_params(each) for (env, agent), each in winners.items() if agent == name}
+            resolved["agents"][name] = _agent_entry(by_env)
     return as_yaml(resolved)
 
 

@@ -106,6 +106,10 @@ class RunSpec:
         """All that the run trains with, for trackers."""
         return asdict(self)
 
+    def effective_fields(self) -> dict[str, Any]:
+        """The stored form as training meets it: equal for specs that differ only in wording or in what they log."""
+        return self.to_dict()
+
     # The user's code that the spec names.
 
     def all_wrappers(self) -> list[Call]:

@@ -3,12 +3,13 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from seedbed.config.arguments import variables_in
-from seedbed.config.layers import merge
+from seedbed.config.layers import is_mergeable, merge
 from seedbed.config.secrets import Masker
+from seedbed.config.yaml_file import ITEMS
 from seedbed.masking import SWEPT_MASK
 
 
@@ -40,6 +41,25 @@ def nest(dotted: dict[str, Any]) -> dict[str, Any]:
             value = {part: value}
         nested = merge(nested, value, null_removes=False)
     return nested
+
+
+def flatten(nested: dict[str, Any]) -> dict[str, Any]:
+    """The reverse of `nest`: each single value by its dotted key."""
+    dotted = {}
+    for key, value in nested.items():
+        if value and is_mergeable(value) and ITEMS not in value:
+            dotted |= {f"{key}.{rest}": item for rest, item in flatten(value).items()}
+        else:
+            dotted[key] = value
+    return dotted
+
+
+def overlap(keys: Iterable[str], others: Iterable[str]) -> str | None:
+    """The first of these dotted keys that is one of the others, holds one, or lies within one."""
+    for key, other in itertools.product(keys, others):
+        if f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}."):
+            return key
+    return None
 
 
 def swept_text(value: Any) -> str:

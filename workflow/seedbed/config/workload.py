@@ -23,7 +23,7 @@ MAX_STAGES = 100
 # Most trials stop at the cut, so a search trains up to about this many for each run of its budget.
 _TRIALS_PER_RUN = 3
 # Sections whose entries may have `seeds`.
-_SECTIONS = ("envs", "agents", "games", "per_env", "roles")
+_SECTIONS = ("envs", "agents", "games", "per_env", "roles", "ablate")
 # Keys of a level that its runs do not hold. Those that multiply are counted by themselves.
 _NOT_IN_A_RUN = (*_SECTIONS, "seeds", "sweep", "only", "imports", "analysis", "paper")
 
@@ -120,6 +120,9 @@ class _Workload:
         raw_agent = entry_of(self._raw, "agents", name)
         own = _level(name, raw_agent, agent)
         trials = _trial_count(agent.tune) if agent.tune else 0
+        variants = own.combinations * (1 + len(agent.ablate))
+        ablated_size = size_of(agent.ablate) / len(agent.ablate) if agent.ablate else 0
+        ablated_seeds = [_seed_count(changes["seeds"]) for changes in agent.ablate.values() if "seeds" in changes]
         swept_zoo_size = None
         if "zoo" in agent.sweep:
             swept_zoo_size = fmean(self._zoo_size(str(zoo), place) for zoo in agent.sweep["zoo"])
@@ -133,20 +136,21 @@ class _Workload:
 
         for env_name in agent.only or config.envs:
             env, override = self._envs.get(env_name, unknown), per_env.get(env_name, unknown)
-            pairings = own.combinations * env.combinations
+            pairings = variants * env.combinations
             seeds = override.seeds or own.seeds or env.seeds or self._top.seeds or len(DEFAULT_SEEDS)
             if "seeds" in agent.sweep:
                 seeds = own.seeds or seeds
+            seeds = max([seeds, *ablated_seeds])
             most_seeds = max(seeds, config.decide.max_seeds) if config.decide else seeds
-            runs = pairings * (most_seeds + trials)
+            runs = pairings * most_seeds + own.combinations * env.combinations * trials
             self._add(RUNS, runs, place)
 
             tests = config.envs[env_name].tests if env_name in config.envs else {}
             self._add(SCORES, pairings * most_seeds * (1 + len(tests) + len(config.metrics)), place)
-            self._add_comparisons(env_name, own.combinations, env.combinations)
+            self._add_comparisons(env_name, variants, env.combinations)
 
             zoo = getattr(agent.per_env.get(env_name), "zoo", False) or agent.zoo
-            size = self._top.size + env.size + own.size + override.size
+            size = self._top.size + env.size + own.size + override.size + ablated_size
             size += swept_zoo_size or self._zoo_size(str(zoo), place)
             self._add(SETTINGS_SIZE, pairings * (size + VALUE_SIZE * seeds), place)
             self._add(SPECS_SIZE, runs * size, place)

@@ -28,7 +28,7 @@ _NAME_KEYS = {"name", "only", "baseline", "order", "labels", "code_version", "en
 # So are the words of a command.
 _NAME_KEYS |= {"command"}
 # The user chooses the keys directly under these.
-NAMED_SECTIONS = {"envs", "agents", "games", "roles", "per_env", "tests"}
+NAMED_SECTIONS = {"envs", "agents", "games", "roles", "per_env", "tests", "ablate"}
 # What stands under these is handed to other code, so no key there has a meaning for Seedbed.
 _ARGUMENT_KEYS = {"kwargs", "env_kwargs", "params", "wrappers", "vec_wrappers", "callbacks", "writers", "sweep"}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -139,7 +139,9 @@ def _refuse_deep_nesting(content: bytes, source: str) -> None:
 def _seedbeds_keys(keys: KeyPath) -> set[str]:
     """The keys of a path without the names that the user chose."""
     parents = ("", *keys)
-    return {key for parent, key in zip(parents, keys, strict=False) if parent not in NAMED_SECTIONS}
+    own = {key for parent, key in zip(parents, keys, strict=False) if parent not in NAMED_SECTIONS}
+    # An ablation's values are read as they would be in the agent itself.
+    return {part for key in own for part in key.split(".")} if "ablate" in own else own
 
 
 def _is_argument(keys: KeyPath) -> bool:

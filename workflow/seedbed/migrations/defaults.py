@@ -26,7 +26,7 @@ Key = tuple[str, ...]
 # The name and the identity of each run, search and game that has stored work.
 Work = set[tuple[str, str]]
 # These say where settings apply, and are none themselves.
-_STRUCTURE = {"only", "per_env", "sweep", "tune", "roles"}
+_STRUCTURE = {"only", "per_env", "sweep", "ablate", "tune", "roles"}
 
 
 @dataclass(frozen=True)
@@ -175,6 +175,7 @@ def _subjects(plan: Plan, old: dict[str, Any], new: dict[str, Any]) -> Iterator[
         env, agent = as_written(pairing.env_name), ("agents", pairing.entry)
         entries = [(), agent, (*agent, "per_env", env[1])]
         layers = [*(_at(raw, entry) for entry in [*entries, env]), nest(pairing.swept)]
+        layers.append(nest(pairing.ablation.changes if pairing.ablation else {}))
         before = _settings(old, pairing)
         if search := searches.get((pairing.env_name, pairing.agent_name)):
             layers.append(nest(dict.fromkeys(search.design.space)))

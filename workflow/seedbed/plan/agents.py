@@ -7,9 +7,11 @@ from typing import Any
 from msgspec.structs import replace as replace_fields
 
 from seedbed.config.experiment import Experiment, Pairing
+from seedbed.config.fingerprint import digest
 from seedbed.config.requests import ScoreSource
 from seedbed.config.schema.metrics import measure_of
 from seedbed.config.schema.tuning import Stage
+from seedbed.config.sweeps import overlap
 from seedbed.config.validation import ConfigError
 from seedbed.errors import suggest, truncated_list
 from seedbed.metrics import Measure
@@ -48,7 +50,9 @@ class AgentPlanner:
             raise ConfigError(f"{pairing.place}.init_from: is a cycle: {steps}. Let one start from nothing.")
         self._under_way.append(key)
         tune = tune_of(self._experiment, pairing)
-        if tune is None:
+        if pairing.ablation:
+            self._templates[key] = self._ablated(pairing, (pairing.env_name, pairing.ablation.full_agent))
+        elif tune is None:
             self._templates[key] = self._untuned(pairing, [])
         else:
             together = [each for each in self._pairings.values() if each.agent_name == pairing.agent_name]
@@ -64,6 +68,30 @@ class AgentPlanner:
                 )
         self._under_way.pop()
         return self._templates[key]
+
+    def _ablated(self, pairing: Pairing, full_key: _Key) -> RunTemplate:
+        """An ablation searches for nothing: it differs from the full agent by its own keys alone."""
+        assert pairing.ablation
+        full = self._template(full_key)
+        if full.winner is None:
+            template = self._untuned(pairing, [])
+        else:
+            decision = full.winner.decision
+            space = next(each.design.space for each in self.searches if each.last_decision() == decision)
+            if key := overlap(pairing.ablation.changes, space):
+                raise ConfigError(
+                    f"{pairing.place}.{key}: is also in the space of `tune`, whose winner may have this very value. "
+                    "List the keys of `tune.space` without it."
+                )
+            winner = replace_fields(full.winner, ablated=(pairing.settings.model_dump(), pairing.env.model_dump()))
+            template = replace_fields(self._untuned(pairing, check_space(space, pairing)), winner=winner)
+        seed = full.seeds[0]
+        if _effect(template, pairing, seed) == _effect(full, self._pairings[full_key], seed):
+            raise ConfigError(
+                f"{pairing.place}: changes nothing in the runs of {full.agent} on {pairing.env_name}, which has these "
+                "values already or never gets them. Give it another value, or leave that env out with its own `only`."
+            )
+        return template
 
     def _untuned(self, pairing: Pairing, paths_of_space: list[str]) -> RunTemplate:
         experiment = self._experiment
@@ -119,6 +147,13 @@ class AgentPlanner:
         return starts
 
 
+def _effect(template: RunTemplate, pairing: Pairing, seed: int) -> str:
+    """Equal for two agents whose runs cannot differ. A script's `policy` is in no spec."""
+    start = [template.upstream.identity(seed), template.upstream_model] if template.upstream else None
+    policy = pairing.settings.policy if pairing.spec.program_words() else None
+    return digest([template.own_run(seed).spec.effective_fields(), start, policy])
+
+
 def model_file(pattern: str, seed: int, place: str, experiment: Experiment) -> Path:
     """A seed's model file. One that the experiment itself writes is refused: it is read before it is renewed.
 
@@ -143,7 +178,7 @@ def _score_source(experiment: Experiment, pairing: Pairing, requests: Requests) 
     given = headline_keys(config, env)
     measure = measure_of(given) if given else Measure()
     has_imports = any(not entry.scores and entry.env in (None, env) for entry in config.imports)
-    others = [each for each in experiment.pairings if each.env_name == env and each.entry != pairing.entry]
+    others = [each for each in experiment.pairings if each.env_name == env and each.family != pairing.family]
     are_played = all(each.spec.capabilities.plays or each.settings.policy for each in others)
     if measure == Measure() and (has_imports or not are_played):
         return None

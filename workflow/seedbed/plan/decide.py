@@ -1,6 +1,5 @@
 """How `decide:` enters the plan."""
 
-import itertools
 from collections.abc import Iterator
 
 from seedbed.config.experiment import Experiment
@@ -11,6 +10,7 @@ from seedbed.plan.runs import ImportedRun
 from seedbed.plan.templates import RunTemplate, first_seeds
 from seedbed.results.designs import SequentialDesign, earlier_designs
 from seedbed.results.layout import Layout
+from seedbed.stats.inference.decisions import compared_pairs
 from seedbed.stats.study import Study
 
 _ALPHA = 0.05
@@ -69,10 +69,7 @@ def _pairs(study: Study, env: str, templates: list[RunTemplate], imported: list[
             "and added seeds could clash with them. Give the import another agent name."
         )
     agents = [agent for agent in study.agents if agent in trained | others]
-    baseline = study.analysis.baseline
-    pairs = list(itertools.combinations(agents, 2))
-    if baseline is not None:
-        pairs = [(agent, baseline) for agent in agents if agent != baseline and baseline in agents]
+    pairs = compared_pairs(agents, study.analysis.baseline, study.ablations)
     return [pair for pair in pairs if trained.intersection(pair)]
 
 

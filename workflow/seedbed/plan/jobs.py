@@ -105,6 +105,8 @@ class ResolveConfig(PublishingJob, frozen=True):
     text: str
     # Their winners replace their agents' settings.
     searches: list[Search]
+    # Those of tuned agents, each after its full agent's name.
+    ablations: list[tuple[str, RunTemplate]]
 
     @property
     def output(self) -> Path:

@@ -13,6 +13,7 @@ from seedbed.plan.runs import ImportedRun
 from seedbed.plan.templates import RunTemplate
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.stats.choosing import chosen_agents, chosen_envs, chosen_metric
+from seedbed.stats.inference.decisions import compared_pairs
 from seedbed.stats.study import EnvSettings, Study
 from seedbed.tuning.plan.rounds import Search
 
@@ -119,6 +120,10 @@ class Subjects:
                 return _one_if(self._spans_envs(self.scored & self.logged))
             case "improvement":
                 return self._improvements()
+            case "ablation":
+                scored, ablations = self.scored, self.study.ablations
+                pairs = [(env, ablations[agent].full_agent) for env, agent in scored if agent in ablations]
+                return _one_if(not scored.isdisjoint(pairs))
             case "threshold":
                 return [PossibleFigure(env) for env in self._envs_of(self.logged) if self.envs[env].threshold]
             case "sweep":
@@ -150,7 +155,7 @@ class Subjects:
     def _improvements(self) -> list[PossibleFigure]:
         scored, baseline = self.scored, self.study.analysis.baseline
         agents_on = {env: [agent for agent in self.agents if (env, agent) in scored] for env in self.envs}
-        envs = [env for env, agents in agents_on.items() if len(agents) > 1 and baseline in (None, *agents)]
+        envs = [env for env, agents in agents_on.items() if compared_pairs(agents, baseline, self.study.ablations)]
         return _one_if(bool(envs) and self._spans_envs(scored, agents=2)) or list(map(PossibleFigure, envs))
 
     def _sweeps(self, wanted: str | None) -> list[PossibleFigure]:

@@ -130,6 +130,7 @@ def plan_experiment(experiment: Experiment, as_of: CommandCode | None = None) ->
         envs=settings,
         agents=agents,
         sweep_points=sweep_points(experiment),
+        ablations={each.agent_name: each.ablation for each in experiment.pairings if each.ablation},
         imported_scores=imports.scores,
         warnings=warnings,
         secrets=experiment.secrets(),

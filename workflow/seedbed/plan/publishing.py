@@ -59,9 +59,14 @@ def publishing_jobs(plan: Plan, partial: bool = False) -> PublishingJobs:
         partial=partial,
     )
     plot = Plot(folder, aggregate.digest, [content_hash(file) for file in style_files()], partial)
+    tuned_ablations = [
+        (ablation.full_agent, template)
+        for template in plan.deferred
+        if (ablation := plan.study.ablations.get(template.agent)) and ablation.is_tuned
+    ]
     with_videos = plan.experiment.config.video
     return PublishingJobs(
-        config=ResolveConfig(folder, plan.resolved_config, searches),
+        config=ResolveConfig(folder, plan.resolved_config, searches, tuned_ablations),
         runs=runs,
         games=[ExportGame(folder, game) for game in plan.games],
         aggregate=aggregate,

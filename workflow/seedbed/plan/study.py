@@ -66,7 +66,7 @@ def _check_team_return(experiment: Experiment, name: str, env: Env, imports: Imp
 
 def sweep_points(experiment: Experiment) -> dict[str, SweepPoint]:
     return {
-        pairing.agent_name: _point(pairing.entry, pairing.swept) for pairing in experiment.pairings if pairing.swept
+        pairing.agent_name: _point(pairing.family, pairing.swept) for pairing in experiment.pairings if pairing.swept
     }
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seedbed.config.fingerprint import digest, fingerprint
 from seedbed.config.spec import RunSpec
@@ -14,6 +14,9 @@ from seedbed.results.layout import Layout
 from seedbed.runners.registry import AnySpec, load_spec
 from seedbed.store.run import RunOptions
 from seedbed.tuning.state import SearchState
+
+if TYPE_CHECKING:
+    from seedbed.config.schema.agents import AgentSettings
 
 
 class SearchChoice(Record, frozen=True):
@@ -33,6 +36,18 @@ class Winner(Record, frozen=True):
     # The name of the search's last decision, and the env's place among the search's.
     decision: str
     index: int
+    # For an ablation of the tuned agent: its own resolved settings, and the env's entry, as plain data.
+    ablated: tuple[dict[str, Any], dict[str, Any]] | None = None
+
+    def of_ablation(self, choice: SearchChoice, place: str) -> "tuple[AgentSettings, RunSpec]":
+        """The ablation with the values that won. They come last, so that derived defaults follow both."""
+        from seedbed.config.schema.envs import Env  # Slow to import, and few jobs need them.
+        from seedbed.config.trials import with_values
+
+        assert self.ablated and choice.state.winner is not None
+        settings, env = self.ablated
+        values = choice.state.values_of(choice.state.winner, len(choice.winner_specs))
+        return with_values(settings, Env.model_validate(env), values, place)
 
 
 class RunTemplate(Record, frozen=True):
@@ -79,7 +94,11 @@ class RunTemplate(Record, frozen=True):
             choice = recorded_choice(Path(self.store), folder, self.winner.decision)
             if choice is None:
                 return None
-            spec = self.sealed(from_plain(choice, SearchChoice).winner_specs[self.winner.index])
+            chosen = from_plain(choice, SearchChoice)
+            won = chosen.winner_specs[self.winner.index]
+            if self.winner.ablated:
+                won = self.winner.of_ablation(chosen, self.place)[1].to_dict()
+            spec = self.sealed(won)
         started = self.started(folder, replace(spec, seed=seed), seed)
         return self._run_of(started) if started else None
 

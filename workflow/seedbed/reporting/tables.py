@@ -10,8 +10,10 @@ from seedbed.logs.csv_writer import cell, line, write_lines
 from seedbed.names import folder_name
 from seedbed.reporting.paper.table import headline_latex
 from seedbed.reporting.text.headline import headline, markdown
+from seedbed.results.layout import ABLATIONS
 from seedbed.stats.curves.bands import Bands, each_band
 from seedbed.stats.findings import Findings
+from seedbed.stats.inference.ablations import PUBLISHED_COLUMNS
 from seedbed.stats.runs.run_tables import decision_table
 
 _METRIC_TABLES = ("scores", "summary", "comparisons")
@@ -39,6 +41,8 @@ def _write_published(folder: Path, findings: Findings, names: Iterable[str]) -> 
         if findings.partial and "note" in table:
             table = _marked_as_partial(table)
         _write_table(folder / f"{name}.csv", table)
+    if findings.sets.ablations:
+        _write_table(folder / f"{ABLATIONS}.csv", findings.ablations[PUBLISHED_COLUMNS])
     write_file(folder / "headline.md", markdown(headline(findings)))
     write_file(folder / "headline.tex", headline_latex(findings))
 

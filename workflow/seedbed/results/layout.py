@@ -9,10 +9,11 @@ from seedbed.names import folder_name
 
 RESULTS_FORMAT = 2
 # Raise this when work files change their form, or a step its results, so that they are made again.
-WORK_VERSION = 15
+WORK_VERSION = 16
 TABLES = ("scores", "curves", "summary", "comparisons", "tests", "agents", "thresholds")
 METRIC_TABLES = ("scores", "summary", "comparisons")
 DECISIONS = "decisions"
+ABLATIONS = "ablations"
 RUN_RECORD = "run.json"
 RUN_CSVS = ("scalars.csv", "progress.csv", "episodes.csv", "evaluations.csv")
 RUN_FILES = (RUN_RECORD, MERGED_NAME, *RUN_CSVS)

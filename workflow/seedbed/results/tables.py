@@ -11,7 +11,7 @@ from seedbed.logs.csv_writer import restore_text
 
 _TEXT_COLUMNS = [
     *("env", "agent", "other", "tag", "test", "note", "fingerprint", "score_source", "stop_reason"),
-    *("row", "column", "role", "member"),
+    *("row", "column", "role", "member", "ablation"),
 ]
 
 

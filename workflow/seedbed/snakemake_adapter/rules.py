@@ -33,7 +33,7 @@ from seedbed.process.fork_server_start import ForkServer
 from seedbed.process.preloading import modules_to_preload
 from seedbed.process.script import remember_thread_variables
 from seedbed.results.last_copies import refuse_to_delete_last_copies
-from seedbed.results.layout import DECISIONS, METRIC_TABLES, TABLES, Layout
+from seedbed.results.layout import ABLATIONS, DECISIONS, METRIC_TABLES, TABLES, Layout
 from seedbed.smoke_test.precheck import CondaEnvironment, precheck
 from seedbed.snakemake_adapter.adapter import CommandOutcome, Snakemake
 from seedbed.snakemake_adapter.experiment import config_files, experiment_of, refuse_late_files
@@ -188,6 +188,8 @@ class Rules:
         paths = [self._layout.metric_table(metric, name) for metric in metrics for name in METRIC_TABLES]
         if self._plan and self._plan.sequential_tests:
             paths.append(self._layout.table(DECISIONS))
+        if any(pairing.ablation for pairing in self._experiment.pairings):
+            paths.append(self._layout.table(ABLATIONS))
         return [str(path) for path in paths]
 
     def command(self, script: str) -> Callable[[Any], str]:

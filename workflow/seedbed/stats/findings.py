@@ -9,6 +9,7 @@ from seedbed.metrics import Metric
 from seedbed.stats.curves.bands import Bands
 from seedbed.stats.curves.iqm import IqmCurves
 from seedbed.stats.games import GameFindings
+from seedbed.stats.inference.ablations import ablation_table
 from seedbed.stats.inference.decisions import Decisions
 from seedbed.stats.inference.score_sets import ALL, ScoreSets
 from seedbed.stats.inference.standings import Standings
@@ -125,6 +126,11 @@ class Findings:
         tables = self.tables
         return Standings(self.sets, tables.summary, tables.comparisons, self.analysis.interval, self.decisions)
 
+    @cached_property
+    def ablations(self) -> pd.DataFrame:
+        """Each ablation against its full agent, by the present metric."""
+        return ablation_table(self.sets, self.tables.comparisons)
+
     def metric_on(self, env: str) -> Metric:
         """How the present metric is taken and judged on an env."""
         return self.envs[env].metric(self.metric)
@@ -146,9 +152,11 @@ class Findings:
     def label(self, name: str) -> str:
         """What text, tables and figures call an env, an agent or a tag: its label, or else its name."""
         labels = self.analysis.labels
-        point = self.sweep_points.get(name)
-        if name not in labels and point and point.entry in labels:
-            return f"{labels[point.entry]} {name.removeprefix(f'{point.entry}-')}"
+        ablation = self.sets.ablations.get(name)
+        for agent in (name, ablation.full_agent if ablation else name):
+            entry = self.sweep_points[agent].entry if agent in self.sweep_points else agent
+            if name not in labels and entry in labels:
+                return f"{labels[entry]} {name.removeprefix(f'{entry}-')}"
         return labels.get(name, name)
 
     def reduction_on(self, env: str) -> str | None:

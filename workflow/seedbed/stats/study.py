@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from seedbed.config.ablations import Ablation
 from seedbed.config.atari.protocol import AtariProtocol
 from seedbed.metrics import LAST_EPISODES, RETURN_TAG, RETURN_TAGS, ROLLOUT_TAG, Metric
 from seedbed.status import Status
@@ -111,6 +112,8 @@ class Study:
     warnings: list[str]
     # Those of the config, to be masked wherever a text repeats them.
     secrets: list[str] = field(default_factory=list)
+    # By agent.
+    ablations: dict[str, Ablation] = field(default_factory=dict)
 
     def metric_names(self) -> list[str]:
         """Of the metrics beside the score."""

@@ -17,5 +17,9 @@ def resolve_config(job: ResolveConfig) -> None:
                 if choice := search.last_choice(job.layout.folder):
                     for each, settings in zip(search.envs, choice.winner_settings, strict=True):
                         winners[each.template.options.env, search.agent] = settings
-            text = with_winners(text, winners)
+                    for _, template in job.ablations:
+                        if template.winner and template.winner.decision == search.last_decision():
+                            tuned, _ = template.winner.of_ablation(choice, template.place)
+                            winners[template.options.env, template.agent] = tuned.model_dump()
+            text = with_winners(text, winners, {template.agent: full for full, template in job.ablations})
         write_file(staged.layout.resolved_config, text)

@@ -76,6 +76,11 @@ class SearchState(Record, frozen=True):
     # The number of the winning trial, once the search is over.
     winner: int | None = None
 
+    def values_of(self, trial: int, envs: int) -> dict[str, Any]:
+        """What a trial lays over the agent's own settings, in a search on so many envs."""
+        # Across envs, trial 0 has the first env's values on all, as the winner must be one setting.
+        return self.trials[trial].values if trial or envs > 1 else {}
+
 
 class SearchFindings(Record, frozen=True):
     """A search as far as it has come, for the files and the report."""

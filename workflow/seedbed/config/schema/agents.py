@@ -16,6 +16,7 @@ from seedbed.config.schema.common import (
     Sweep,
     Text,
     Texts,
+    dotted_keys,
 )
 from seedbed.config.schema.runner_keys import RunnerKeys
 from seedbed.config.schema.trackers import Writers
@@ -85,7 +86,7 @@ def _device(device: str) -> str:
 
 
 class AgentSettings(CodeKeys, BudgetKeys, RunnerKeys):
-    """An agent's settings, also for `per_env` and `sweep`."""
+    """An agent's settings, also for `per_env`, `sweep` and `ablate`."""
 
     algo: Text | None = None
     """An SB3 or sb3-contrib algorithm (not ARS), a subclass's import path, or `fixed`. Default: the entry's name."""
@@ -147,6 +148,8 @@ class Agent(AgentSettings):
     """Overrides, by env."""
     sweep: Sweep = {}
     """Dotted keys with lists of values. Each combination becomes an agent."""
+    ablate: dict[Text, Annotated[dict[str, Any], AfterValidator(dotted_keys)]] = {}
+    """By name, dotted keys with one value each, and perhaps `only`. Each adds an agent to compare with this one."""
     tune: Tune | None = None
     """See Tune."""
 

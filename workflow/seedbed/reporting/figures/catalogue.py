@@ -11,7 +11,7 @@ from typing import Concatenate, ParamSpec
 
 from seedbed.config.figure_kinds import FigureKind
 from seedbed.names import folder_name
-from seedbed.reporting.figures import curves, env_sweep, scores, sweep, threshold, transfer
+from seedbed.reporting.figures import ablation, curves, env_sweep, scores, sweep, threshold, transfer
 from seedbed.reporting.figures.canvas import Canvas
 from seedbed.reporting.figures.players import other_tags, player_curves
 from seedbed.reporting.figures.printed_labels import key_name
@@ -79,6 +79,8 @@ def _scores_across_envs(findings: Findings) -> Iterator[PlannedFigure]:
         yield _figure(FigureKind.AGGREGATES, ALL, "aggregates", "Aggregate scores", scores.aggregates)
         yield _figure(FigureKind.PROFILES, ALL, "profiles", "Performance profiles", curves.performance_profile)
         yield from _improvement(findings, ALL)
+    if len(ablation.ablated_envs(findings)) > 1:
+        yield _figure(FigureKind.ABLATION, ALL, "ablation", "Ablations", ablation.differences, ALL)
 
 
 def _improvement(findings: Findings, env: str) -> Iterator[PlannedFigure]:
@@ -176,6 +178,8 @@ def _scores_on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
 
 def _comparisons_on_env(findings: Findings, env: str) -> Iterator[PlannedFigure]:
     yield from _improvement(findings, env)
+    if env in ablation.ablated_envs(findings):
+        yield _figure(FigureKind.ABLATION, env, "ablation", "Ablations", ablation.differences, env)
     scored_agents = [agent for agent in findings.agents if findings.sets.has_scores(env, agent)]
     for entry, key in _swept_keys(findings, scored_agents):
         yield _sweep_of_agents(findings, env, entry, key)

@@ -10,10 +10,11 @@ from seedbed.names import folder_name
 from seedbed.records import Record
 from seedbed.reporting.html.embedded_files import EmbeddedFiles, SizeBudget
 from seedbed.stats.findings import Findings
+from seedbed.stats.inference.ablations import PUBLISHED_COLUMNS
 from seedbed.stats.runs.run_tables import decision_table
 
 _TABLE_BYTES = 2_000_000
-_METRIC_TABLES = ("summary", "comparisons", "scores")
+_METRIC_TABLES = ("summary", "comparisons", "ablations", "scores")
 # By a table's last name, for the columns that a reader could take wrongly.
 _COLUMN_HELP = {
     "comparisons": {
@@ -24,7 +25,12 @@ _COLUMN_HELP = {
         "It excludes 0 exactly where the verdict is better or worse.",
         "p_value, p_adjusted": "The test's p for this pair alone, and allowing for all the comparisons.",
         "p_improvement": "The probability that a run of the agent beats a run of the other.",
-    }
+    },
+    "ablations": {
+        "difference": "The ablation's mean less its full agent's. Across envs, it is that of the normalised IQMs.",
+        "low, high": "The interval that allows for all the comparisons. It excludes 0 where the verdict is clear.",
+        "verdict": "How the ablation stands to its full agent. Undecided does not mean that it has no effect.",
+    },
 }
 
 
@@ -67,9 +73,11 @@ def _tables(findings: Findings) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "scores", published.pop("scores")
     if findings.decisions is not None:
         yield "decisions", decision_table(findings.decisions)
+    yield "ablations", findings.ablations[PUBLISHED_COLUMNS]
     yield from published.items()
     for metric in findings.metrics:
-        of_metric = findings.for_metric(metric).tables.published()
+        view = findings.for_metric(metric)
+        of_metric = view.tables.published() | {"ablations": view.ablations[PUBLISHED_COLUMNS]}
         for name in _METRIC_TABLES:
             yield f"metrics/{folder_name(metric)}/{name}", of_metric[name]
 

@@ -59,13 +59,15 @@ def on_settings(findings: Findings) -> Iterator[str]:
     if not specs:
         return
     users_by_phrase: dict[str, list[_User]] = {}
-    for entry, specs_by_env in specs.items():
+    ablations = {entry_of(findings, agent) for agent in findings.sets.ablations}
+    full_agents = {entry: specs_by_env for entry, specs_by_env in specs.items() if entry not in ablations}
+    for entry, specs_by_env in full_agents.items():
         for phrase, envs in _envs_by_phrase(specs_by_env).items():
             users_by_phrase.setdefault(phrase, []).append(_User(entry, envs))
     phrases_by_users: dict[tuple[_User, ...], list[str]] = {}
     for phrase, users in sorted(users_by_phrase.items(), key=lambda item: -len(item[1])):
         phrases_by_users.setdefault(tuple(users), []).append(phrase)
-    sweeps = list(_on_sweeps(findings))
+    sweeps = [*_on_sweeps(findings), *_on_ablations(findings)]
     if len(phrases_by_users) > _MOST_SENTENCES:
         yield f"Each agent's hyperparameters are in {_SEE_TABLE}."
         yield from sweeps
@@ -145,6 +147,18 @@ def _on_sweeps(findings: Findings) -> Iterator[str]:
         entries_by_text.setdefault(text, []).append(entry)
     for text, entries in entries_by_text.items():
         yield f"For {join_labels(findings, entries)}, we varied {text}."
+
+
+def _on_ablations(findings: Findings) -> Iterator[str]:
+    by_entry = {entry_of(findings, agent): ablation for agent, ablation in findings.sets.ablations.items()}
+    for entry, ablation in by_entry.items():
+        changes = [
+            f"{setting_with_article(key)} " + ("unset" if value is None else f"set to {value_words(value)}")
+            for key, value in ablation.changes.items()
+        ]
+        full = findings.label(entry_of(findings, ablation.full_agent))
+        tuned = ", and with the settings that were tuned for the full agent" if ablation.is_tuned else ""
+        yield f"The ablation {findings.label(entry)} is {full} with {join_names(changes, most=len(changes))}{tuned}."
 
 
 def _swept_words(texts: list[str]) -> str:

@@ -113,6 +113,10 @@ def on_comparisons(findings: Findings) -> Iterator[str]:
         others = "Other agents" if findings.decisions else "Agents"
         baseline = findings.analysis.baseline
         against = f"with {findings.label(baseline)}" if baseline else "in pairs"
+        if baseline and any(
+            baseline not in (agent, each.full_agent) for agent, each in findings.sets.ablations.items()
+        ):
+            against += ", and ablations with their full agents,"
         across = ", and by the difference of their IQMs across environments" if is_pooled else ""
         yield f"{others} were compared {against} by the difference of their means on each environment{across}."
         yield from _on_differences(set(tested["method"]))

@@ -36,7 +36,12 @@ def resolve_command(settings: AgentSettings, layers: list[Layer], place: str) ->
         raise ConfigError(f"{place}.params: a script gets words, so it cannot be given the object {path}.")
     settings.params = _params(own, [layer.settings.get("params") or {} for layer in layers])
     in_command = {_flag_name(word) for word in own.command if isinstance(word, str) and _is_flag(word)}
+    spellings: dict[str, str] = {}
     for name in flat_params(settings.params):
+        if (first := spellings.setdefault(name.replace("_", "-"), name)) != name:
+            raise ConfigError(
+                f"{place}.params.{name}: does not replace {first}, so both would be given. Spell them alike."
+            )
         if _flag_name(name) in in_command:
             raise ConfigError(f"{place}.params.{name}: the command sets it too. Remove one of the two.")
 

@@ -64,6 +64,11 @@ class CommandSpec(RunSpec):
                 words.append(fill(word, values) if isinstance(word, str) else word)
         return words
 
+    def effective_fields(self) -> dict[str, Any]:
+        in_file = self.params if "params_file" in self.placeholders else None
+        unseen = dict.fromkeys(("flags", "resume", "checkpoints", "logs"))
+        return self.to_dict() | unseen | {"command": self.words(self.values()), "params": in_file}
+
     def program_words(self) -> list[str]:
         """All the texts that may name a file or a module of the project."""
         words = [word for word in [*self.command, *(self.resume or [])] if isinstance(word, str)]

@@ -52,6 +52,10 @@ class Sb3Spec(RunSpec):
     def with_defaults(self) -> dict[str, Any]:
         return super().with_defaults() | {"params": with_defaults(self.algo, self.params)}
 
+    def effective_fields(self) -> dict[str, Any]:
+        params = default_params(self.algo) | self.params | dict.fromkeys(_PARAMS_OF_LOGGING)
+        return self.to_dict() | {"params": params, "log_interval": None}
+
     def all_wrappers(self) -> list[Call]:
         return [*super().all_wrappers(), *self.vec_wrappers]
 

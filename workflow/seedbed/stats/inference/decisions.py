@@ -1,7 +1,26 @@
-"""What `decide` has concluded about each pair of agents. Planning reads this, so it stays light."""
+"""The pairs of agents that are compared, and `decide`'s verdicts on them. Planning reads this, so it stays light."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import combinations
+
+from seedbed.config.ablations import Ablation
+
+
+def compared_pairs(
+    agents: Sequence[str], baseline: str | None, ablations: Mapping[str, Ablation]
+) -> list[tuple[str, str]]:
+    """Every pair of these agents, or else each against the baseline and each ablation with its full agent."""
+    if baseline is None:
+        return list(combinations(agents, 2))
+    pairs = [(agent, baseline) for agent in agents if agent != baseline and baseline in agents]
+    for agent in filter(ablations.__contains__, agents):
+        full = ablations[agent].full_agent
+        if full in agents and baseline not in (agent, full):
+            # In the order that they have without a baseline, so that a selection still finds their decision.
+            pairs.append((full, agent) if agents.index(full) < agents.index(agent) else (agent, full))
+    return pairs
 
 
 class Verdict(StrEnum):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from seedbed.config.ablations import Ablation
 from seedbed.metrics import Scale
 from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.bounds import EnvSample, ObservedRange
@@ -73,6 +74,8 @@ class ScoreSets:
     agents: list[str]
     # The entry of `agents` that each agent of a sweep comes from.
     sweeps: Mapping[str, str] = field(default_factory=dict)
+    # By agent.
+    ablations: Mapping[str, Ablation] = field(default_factory=dict)
     # By env and agent: which of the scores in `by_env` stand for a diverged run.
     diverged: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
     # By env: what a diverged run counts as, and the best score of any run. They outlast a selection of agents.

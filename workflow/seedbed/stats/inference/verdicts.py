@@ -1,7 +1,7 @@
 """The table of comparisons. Each pair's interval, p and verdict come from one estimate of its difference."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from seedbed.stats.inference.caveats import Caveat, Method, join_notes, note_on
 from seedbed.stats.inference.comparisons import difference, holm_factors, improvement
-from seedbed.stats.inference.decisions import Decisions, PairDecision, Verdict
+from seedbed.stats.inference.decisions import Decisions, PairDecision, Verdict, compared_pairs
 from seedbed.stats.inference.intervals import Estimate
 from seedbed.stats.inference.margins import TAIL, p_value
 from seedbed.stats.inference.score_sets import ALL, ScoreSets
@@ -82,13 +82,13 @@ class Pair(NamedTuple):
 def comparison_table(
     sets: ScoreSets, interval: str, baseline: str | None, decisions: Decisions | None = None
 ) -> pd.DataFrame:
-    """Each agent against the baseline, or every pair if there is none: on each env, and then across envs.
+    """A row for each of the `compared_pairs`: on each env, and then across envs.
 
     :param decisions: the verdicts of sequential testing, which take the place of the tests of their pairs.
     """
     pairs: list[Pair] = []
     for env in [*sets.by_env, ALL]:
-        pairs += pairs_on(sets, env, _names(sets.agents_on(env), baseline), interval, decisions)
+        pairs += pairs_on(sets, env, compared_pairs(sets.agents_on(env), baseline, sets.ablations), interval, decisions)
     rows: list[ComparisonRow] = []
     # The rows across envs reuse the others' data, so they are a family of their own.
     for family in ([pair for pair in pairs if pair.env != ALL], [pair for pair in pairs if pair.env == ALL]):
@@ -97,14 +97,6 @@ def comparison_table(
     table = pd.DataFrame(rows, columns=ComparisonRow._fields)
     # Pandas would keep only the text of each verdict.
     return table.assign(verdict=pd.Series([row.verdict for row in rows], dtype=object))
-
-
-def _names(agents: Collection[str], baseline: str | None) -> list[tuple[str, str]]:
-    if baseline is None:
-        return list(itertools.combinations(agents, 2))
-    if baseline not in agents:
-        return []
-    return [(agent, baseline) for agent in agents if agent != baseline]
 
 
 def pairs_on(

@@ -114,6 +114,7 @@ class MetricCollector:
         sets = replace(
             ScoreSets.of(scores, scales, study.agents, floors),
             sweeps={agent: point.entry for agent, point in study.sweep_points.items()},
+            ablations=study.ablations,
             fixed_episodes=self._episodes_behind(name),
             training={(env, agent): each for env, found in by_env.items() for agent, each in found.training.items()},
             reductions={env: text for (metric, env), text in self.reductions.items() if metric == name},

@@ -64,8 +64,7 @@ def next_choice(search: Search, folder: Path, earlier: list[Round]) -> Any:
 
 
 def _resolved(search: Search, state: SearchState, trial: int) -> list[Any]:
-    # Across envs, trial 0 has the first env's values on all, as the winner must be one setting.
-    values = state.trials[trial].values if trial or len(search.envs) > 1 else {}
+    values = state.values_of(trial, len(search.envs))
     return [
         with_values(each.settings, Env.model_validate(each.env), values, each.template.place) for each in search.envs
     ]
