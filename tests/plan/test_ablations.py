@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from msgspec.structs import replace as replace_fields
 
 from helpers import TINY, Project, carry_out
+from seedbed.archive.secrets import SecretRemover
+from seedbed.archive.settings import config_text, zoo_files
 from seedbed.config.experiment import expand
 from seedbed.config.yaml_file import parse_yaml
 from seedbed.errors import UserError
@@ -114,6 +117,19 @@ def test_refusals_name_the_ablation(agent, changes, message):
         plan_of({"ours": agent | {"ablate": {"a": changes}}})
 
 
+def test_an_archive_takes_the_secrets_and_the_writers_out_of_an_ablation():
+    ablate = {"a": {"params.api_key": "sk-9f8e7d6c5b4a39281706", "writers": [], "zoo": "zoo.yml"}}
+    raw = BASE | {"agents": {"ours": OURS | {"ablate": ablate}}}
+    Path("zoo.yml").write_text("default: {n_timesteps: 50}")
+    plan = plan_experiment(expand(raw))
+    packed = yaml.safe_load(config_text(raw, SimpleNamespace(of=Path), SecretRemover(plan, raw, {})))
+    assert packed["agents"]["ours"]["ablate"]["a"] == {
+        "params.api_key": {"from_env": "SEEDBED_API_KEY"},
+        "zoo": "zoo.yml",
+    }
+    assert zoo_files(raw) == [Path("zoo.yml")]
+
+
 def test_a_name_that_another_agent_has_is_refused_even_on_another_env():
     agents = {"ours": OURS | {"only": "Acrobot-v1", "ablate": NO_KL}, "ours-no-kl": OURS | {"only": "CartPole-v1"}}
     with pytest.raises(UserError, match=r"ablate.no-kl: makes ours-no-kl, and so does agents.ours-no-kl"):
@@ -173,6 +189,12 @@ def test_the_figure_draws_the_tables_bars_under_the_full_agents_label():
     assert [bars[1], bars[2]] == findings.ablations[["low", "high"]].head(2).values.tolist()
 
 
+def test_an_ablation_that_repeats_the_full_agents_scores_is_named(monkeypatch):
+    monkeypatch.setitem(SCORES, "ours-b", SCORES["ours"])
+    named = [text.partition(":")[0] for text in findings_of({}).warnings if "n_envs" in text]
+    assert named == ["ours-b on CartPole-v1", "ours-b on Acrobot-v1"]
+
+
 def test_decide_tests_an_ablation_against_its_full_agent_beside_a_baseline():
     [test, _] = plan_of(AGENTS, analysis={"baseline": "ppo"}, decide={"max_seeds": 4}).sequential_tests
     assert [pair for pair in test.pairs if "ppo" not in pair] == [("ours", f"ours-{name}") for name in "abc"]
@@ -208,7 +230,6 @@ def test_an_ablation_of_a_tuned_agent_takes_the_winner_and_searches_for_nothing(
     assert spec.params["gamma"] == spec.normalize["gamma"] == choice.state.trials[1].values["params.gamma"]
 
 
-@pytest.mark.snakemake
 def test_a_study_with_an_ablation():
     secret = "sk-9f8e7d6c5b4a39281706"
     agent = OURS | {"ablate": {"no-kl": {"params.use_kl": False, "params.api_key": secret}}}
@@ -216,7 +237,7 @@ def test_a_study_with_an_ablation():
     config = TINY | SHORT | {"seeds": 2, "agents": {"ours": agent}, "paper": paper, "analysis": {"formats": "png"}}
     project = Project("study", config)
     (project.folder / "method.py").write_text(METHOD)
-    project.snakemake()
+    project.carry_out(draw=True)
     header, row = (project.results / "tables/ablations.csv").read_text().splitlines()
     assert header == "env,agent,ablation,difference,low,high,verdict"
     assert row.startswith("CartPole-v1,ours,no-kl,0.0,")

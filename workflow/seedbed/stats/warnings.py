@@ -71,13 +71,25 @@ def _gaps_in_tag(place: str, runs: list[RunData], tag: str) -> Iterator[str]:
 
 
 def about_scores(scores: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
-    """Warnings about scores that follow unlike amounts of training."""
+    """Warnings about scores that follow unlike amounts of training, or an ablation that did nothing."""
     scored = scores[scores["score"].notna()]
     for env, rows in scored.groupby("env", sort=False):
         # Where an import is far short, the verdict says so.
         longest = rows["agent"].iloc[rows["budget"].fillna(0).argmax()]
         comparable = [agent for agent in sets.agents_on(env) if not sets.mismatch(env, agent, longest)]
         yield from _unlike_budgets(env, rows[rows["agent"].isin(comparable)])
+        yield from _idle_ablations(env, rows, sets)
+
+
+def _idle_ablations(env: str, rows: pd.DataFrame, sets: ScoreSets) -> Iterator[str]:
+    """Planning cannot see that code ignores a key. Scores that all tie show nothing, since an env may cap them."""
+    for agent, ablation in sets.ablations.items():
+        own, full = (list(rows.loc[rows["agent"] == name, "score"]) for name in (agent, ablation.full_agent))
+        if own == full and len(set(own)) > 1:
+            yield (
+                f"{agent} on {env}: each run has the very score of {ablation.full_agent}'s. "
+                f"Check that the code uses {truncated_list(ablation.changes)}."
+            )
 
 
 def _unlike_budgets(env: str, rows: pd.DataFrame) -> Iterator[str]:
