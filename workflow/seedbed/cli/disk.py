@@ -42,7 +42,8 @@ def disk(arguments: Namespace) -> None:
         return
     table = [["experiment", "agent", *total]]
     for (experiment, agent), sizes in [*rows.items(), (("total, in MB", ""), total)]:
-        table.append([experiment or "(store)", agent, *(megabytes(size) if size else "" for size in sizes.values())])
+        shown = [megabytes(size) if size or kind == "total" else "" for kind, size in sizes.items()]
+        table.append([experiment or "(store)", agent, *shown])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells in table:
         print("  ".join(map(format, cells, (f"{side}{width}" for side, width in zip("<<>>>>>", widths, strict=True)))))

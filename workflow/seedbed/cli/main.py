@@ -116,7 +116,7 @@ def build_parser() -> argparse.ArgumentParser:
     choice_of_runs(add)
     add("--again", action="store_true", help="also send the runs that a writer already has")
 
-    add = command("clean", "clean.clean", "delete stored runs that no experiment uses", reads_config=True)
+    add = command("clean", "clean.clean", "delete stored runs and code that no experiment uses", reads_config=True)
     add("--store", type=Path, help="the store; default: the config's")
     add("--checkpoints", action="store_true", help="also drop the checkpoints of runs that have ended")
     add("--forget", type=Path, action="append", default=[], metavar="DIR", help="let go of a missing experiment's runs")
