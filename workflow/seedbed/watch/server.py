@@ -6,6 +6,7 @@ browsers send it to every port.
 
 import gzip
 import hmac
+import os
 import re
 import secrets
 import shutil
@@ -113,7 +114,7 @@ class _Handler(BaseHTTPRequestHandler):
         path = folder / name
         is_offered = _OFFERED.fullmatch(name) and "\0" not in name and path.name != MERGED_NAME
         # A path with `..` or a link in it resolves to another.
-        if not is_offered or path.resolve() != path or not path.is_file():
+        if not is_offered or path.resolve() != path or not os.path.isfile(path):
             raise FileNotFoundError
         if name == layout.report.name:
             return path, _HTML

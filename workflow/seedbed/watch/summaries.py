@@ -33,6 +33,7 @@ class RunningCurve:
         self._totals = np.zeros((4, 0))
 
     def add(self, steps: np.ndarray, values: np.ndarray) -> None:
+        vars(self).pop("_means", None)
         self._loose.append(Curve(steps, values))
         self._count += len(steps)
         self._loose_count += len(steps)
@@ -42,13 +43,14 @@ class RunningCurve:
     def series(self) -> Series:
         if self._count <= MOST_POINTS:
             return Series(self._count, lambda: [self._joined()])
-        return _GroupedSeries(self._count, lambda: [self._means()], self)
+        return _GroupedSeries(self._count, lambda: [self._means], self)
 
     def _joined(self) -> Curve:
         if len(self._loose) > 1:
             self._loose = [Curve(*map(np.concatenate, zip(*self._loose, strict=True)))]
         return self._loose[0]
 
+    @cached_property
     def _means(self) -> Curve:
         self._group()
         step_sums, steps, sums, counts = self._totals

@@ -1,5 +1,7 @@
 """Chooses the one kind of interval that a curve's band has along its length."""
 
+from statistics import median
+
 import numpy as np
 
 from seedbed.metrics import Scale
@@ -42,7 +44,7 @@ def band_limits(values: np.ndarray, interval: str, scale: Scale, seen: ObservedR
 
 def _ceiling(runs: np.ndarray, scale: Scale, seen: ObservedRange | None) -> Limits | None:
     """Gaffke's limits, if these runs need them and lie in the better half of the scale."""
-    middle = np.mean(limits_of(runs, scale, seen))
-    if scale.sign * (np.median(runs) - middle) <= 0:
+    middle = sum(limits_of(runs, scale, seen)) / 2
+    if scale.sign * (median(runs.tolist()) - middle) <= 0:
         return None
     return gaffke_limits(runs, scale, seen)

@@ -9,7 +9,7 @@ const PAUSE_PER_REFRESH = 10;
 const shownParts = new Map();
 // Drawing would end a zoom that is being dragged.
 let isDragging = false;
-addEventListener("pointerdown", () => (isDragging = true), true);
+addEventListener("pointerdown", ({ target }) => (isDragging = target.closest(".chart") !== null), true);
 for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => (isDragging = false), true);
 
 async function refresh() {

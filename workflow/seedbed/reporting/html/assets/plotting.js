@@ -44,13 +44,13 @@ function brokenAtCounts(band, line) {
   const starts = [...band.n.keys()].filter((at) => band.n[at] !== band.n[at - 1]);
   const withGaps = (values, gap) => values.flatMap((value, at) => (at && starts.includes(at) ? [gap(value), value] : [value]));
   const length = (start) => (starts.find((at) => at > start) ?? band.n.length) - start;
-  const longest = [...starts].sort((a, b) => length(b) - length(a)).slice(0, MOST_COUNT_LABELS);
+  const longest = starts.slice(1).sort((a, b) => length(b) - length(a)).slice(0, MOST_COUNT_LABELS);
   const labels = {
     x: starts.map((at) => band.x[at]),
     y: starts.map((at) => band.mean[at]),
     texttemplate: starts.map((at) => (longest.includes(at) ? `n = ${band.n[at]}` : " ")),
     mode: "markers+text",
-    textposition: "top right",
+    textposition: "top left",
     textfont: { color: line.line.color, size: 11 },
     marker: { color: line.line.color },
     cliponaxis: false,
@@ -63,8 +63,10 @@ function brokenAtCounts(band, line) {
 
 // A band is three of Plotly's traces: its lower edge, its upper edge with the fill, and its mean.
 function bandTraces(band, { colour, dash, label }, scheme) {
-  const edge = { x: band.x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false };
-  const closed = (bound) => bound.map((value, at) => value ?? band.mean[at]);
+  // Where one run has gone ahead alone, a band that narrows to its line would look certain.
+  const ofSeveral = (values) => (band.n ? values.filter((_, at) => band.n[at] > 1) : values);
+  const edge = { x: ofSeveral(band.x), mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false };
+  const closed = (bound) => ofSeveral(bound.map((value, at) => value ?? band.mean[at]));
   const name = hoverName(label);
   const line = {
     name: hoverName(`${label} (${band.count})`),
@@ -133,19 +135,21 @@ function savePicture(target, tracesIn, settings) {
   return Plotly.downloadImage({ data, layout }, { filename: "curves", width: SAVED_PICTURE.width, height, scale: 2 });
 }
 
-// By the element of each chart: what draws it again.
-const redrawers = new Map();
+// By the element of each chart: the arguments that it was last drawn with.
+const plotted = new Map();
+
+const SAVE_BUTTON = {
+  name: "save",
+  title: "Save as a picture",
+  click: (target) => savePicture(target, ...plotted.get(target)),
+};
 
 // `tracesIn` gives the traces in a colour scheme. The zoom is kept for as long as `settings.subject` stays the same.
 function plot(target, tracesIn, settings) {
-  redrawers.set(target, () => plot(target, tracesIn, settings));
+  plotted.set(target, [tracesIn, settings]);
   const scheme = darkScheme.matches ? "dark" : "light";
-  const save = {
-    name: "save",
-    title: "Save as a picture",
-    icon: Plotly.Icons.camera,
-    click: () => savePicture(target, tracesIn, settings),
-  };
+  // Plotly starts afresh, without the zoom, if the options differ from the last, as by a new function.
+  const save = { ...SAVE_BUTTON, icon: Plotly.Icons.camera };
   const options = {
     displaylogo: false,
     responsive: true,
@@ -156,7 +160,7 @@ function plot(target, tracesIn, settings) {
   return Plotly.react(target, withHover(tracesIn(scheme), settings.hoverAll), layoutOf(settings, scheme), options);
 }
 
-darkScheme.addEventListener("change", () => redrawers.forEach((redraw) => redraw()));
+darkScheme.addEventListener("change", () => plotted.forEach((given, target) => plot(target, ...given)));
 
 // Plotly takes every touch for a zoom. Without them a swipe scrolls the page, and a tap arrives as a mouse's events.
 for (const chart of document.querySelectorAll(".chart")) {
