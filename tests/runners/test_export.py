@@ -10,12 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from stable_baselines3 import DQN
 
 import seedbed
 from helpers import OFF_POLICY, ON_POLICY, ROOT, TINY, Project
 from seedbed.cli.main import build_parser
 from seedbed.cli.policy import policy
 from seedbed.errors import UserError
+from seedbed.runners.sb3.export.episodes import Decision, is_tie
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -218,3 +221,15 @@ def test_what_the_file_cannot_hold_is_refused_by_name_and_an_earlier_file_stays(
         export("scaled", "ppo")
     assert Path("policy.onnx").read_text() == "earlier"
     assert capfd.readouterr() == ("", "")
+
+
+def test_only_a_tie_excuses_another_action():
+    model = DQN("MlpPolicy", "MountainCar-v0", buffer_size=1, policy_kwargs={"net_arch": []}, seed=0)
+    [layer] = model.q_net.q_net
+    layer.weight.data.zero_()
+    layer.bias.data = torch.tensor([100.0, 100.0, 99.9])
+    arguments = {"observation": np.zeros((1, 2), np.float32)}
+    decision = Decision(0, True, {}, action=np.array(5), arguments=arguments, predicted=np.array(0))
+    assert [is_tie(model, decision, np.array(other)) for other in (6, 7)] == [True, False]
+    layer.register_forward_hook(lambda _layer, _inputs, values: values + torch.randn(3))
+    assert not is_tie(model, decision, np.array(6))

@@ -77,6 +77,7 @@ class Decision(NamedTuple):
     action: np.ndarray
     # Of the call of `predict` that chose it.
     arguments: dict[str, Any]
+    predicted: np.ndarray
 
 
 def record_decisions(model: Any, env: VecEnv, tap: Tap, steps: int) -> list[Decision]:
@@ -96,20 +97,29 @@ def record_decisions(model: Any, env: VecEnv, tap: Tap, steps: int) -> list[Deci
         actions, state = model.predict(**arguments, deterministic=True)
         observations, _, dones, _ = env.step(actions)
         for row in inputs:
-            decisions.append(Decision(row, is_first[row], inputs[row], np.asarray(tap.actions[row]), arguments))
+            taken = np.asarray(tap.actions[row])
+            decisions.append(Decision(row, is_first[row], inputs[row], taken, arguments, actions[row]))
             is_first[row] = False
         is_first |= dones
     return decisions
 
 
 @torch.no_grad()
-def is_tie(model: Any, decision: Decision) -> bool:
+def is_tie(model: Any, decision: Decision, other: np.ndarray) -> bool:
     """Whether `predict` itself takes another whole-numbered action once its weights are off by a rounding error."""
+
+    def action() -> np.ndarray:
+        predicted = model.predict(**decision.arguments, deterministic=True)[0][decision.row]
+        # The env's actions may have a `start`.
+        return decision.action + np.rint(predicted) - np.rint(decision.predicted)
+
     weights = deepcopy(model.policy.state_dict())
-    actions = []
+    is_found = False
     for _ in range(32):
+        if not np.array_equal(action(), decision.action):
+            return False  # It varies by itself.
         for parameter in model.policy.parameters():
             parameter *= 1 + 1e-6 * torch.randn_like(parameter)
-        actions.append(np.rint(model.predict(**decision.arguments, deterministic=True)[0][decision.row]))
+        is_found |= np.array_equal(action(), other)
         model.policy.load_state_dict(weights)
-    return len(np.unique(actions, axis=0)) > 1
+    return is_found

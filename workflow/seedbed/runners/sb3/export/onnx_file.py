@@ -34,7 +34,7 @@ from seedbed.variables import hide_variables
 # The check cuts its episodes off, so that it crosses an episode's end on any env.
 _STEPS, _LONGEST_EPISODE = 250, 100
 _BATCH = 32
-# Of an action's range. Two libraries add up a layer's terms in different orders.
+# Of a network's output. Two libraries add up a layer's terms in different orders.
 _TOLERANCE = 1e-4
 _OPSET = 18
 _USE_THE_MODEL = "`seedbed.load` gives the model in Python."
@@ -90,8 +90,8 @@ def _require_exportable(spec: Sb3Spec, trained: TrainedModel) -> None:
     for path, _ in map(split_call, spec.wrappers):
         if not _changes_only_rewards(import_object(path)):
             raise UserError(
-                f"its wrapper {path} cannot be put into the file. Train with it among the env's `wrappers`, with "
-                f"`preset: none` if a preset added it, and the file takes that wrapper's observations. {_USE_THE_MODEL}"
+                f"its wrapper {path} cannot be put into the file. If it leaves rewards and episodes as they are, "
+                f"train with it among the env's `wrappers`: the file then takes what it gives. {_USE_THE_MODEL}"
             )
     for name, values in trained.wrapper_stats.items():
         if not is_of_rewards(name, values):
@@ -209,9 +209,10 @@ def _play(content: bytes, blank: dict[str, np.ndarray], decisions: list[Decision
 
 def _require_same(model: Any, space: Any, decision: Decision, action: np.ndarray) -> None:
     if space.dtype.kind == "f":
-        is_same = np.all(np.abs(action - decision.action) <= _TOLERANCE * (space.high - space.low))
+        scale = (space.high - space.low) / 2 if model.policy.squash_output else 1
+        is_same = np.allclose(action, decision.action, rtol=_TOLERANCE, atol=_TOLERANCE * scale)
     else:
-        is_same = np.array_equal(action, decision.action) or is_tie(model, decision)
+        is_same = np.array_equal(action, decision.action) or is_tie(model, decision, action)
     if not is_same:
         raise UserError(
             f"the file would take the action {action} where `predict` takes {decision.action}. Its networks may keep "
