@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-FIRST_RELEASE = "b8cf7bc"
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 ONE_THREAD = ENVIRONMENT | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
@@ -62,17 +61,8 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def first_release(folder: Path) -> dict[str, str]:
-    """Unpacks the first release from this repository's history, and gives the environment that runs it."""
-    folder.mkdir()
-    packed = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parents[1])
-    subprocess.run(["tar", "x"], input=packed, cwd=folder, check=True)
-    measure(sys.executable, "-m", "compileall", "-q", folder / "workflow")
-    return ONE_THREAD | {"PYTHONPATH": str(folder / "workflow")}
-
-
-def make_project(folder: Path, config: dict[str, Any], environment: dict[str, str] = ONE_THREAD) -> Path:
-    measure(sys.executable, "-m", "seedbed", "init", folder, environment=environment)
+def make_project(folder: Path, config: dict[str, Any]) -> Path:
+    measure(sys.executable, "-m", "seedbed", "init", folder)
     (folder / "config.yaml").write_text(json.dumps(config))
     return folder
 

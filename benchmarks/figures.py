@@ -1,4 +1,7 @@
-"""The CPU time of all figures and the report of a large study, beside the first release."""
+"""The CPU time of all figures and the report of a large study, and that of its learning curves beside plain Matplotlib.
+
+The peer draws each env's means and bands from `curves.csv`, with a legend, at the same size and in the same formats.
+"""
 
 import argparse
 import io
@@ -7,15 +10,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
-from common import FIRST_RELEASE, ONE_THREAD, first_release, make_project, measure, print_header, print_row, scratch
+from common import make_project, measure, print_header, print_row, scratch
 from seedbed.logs.events.writer import write_events
 from seedbed.logs.points import Points
+from seedbed.reporting.figures.canvas import Canvas
+from seedbed.reporting.figures.catalogue import catalogue
+from seedbed.reporting.figures.style import save
+from seedbed.results.findings import load_findings
+from seedbed.results.layout import Layout
 
 STEPS = 1_000_000
 SEEDS = 3
+TAG = "eval/mean_reward"
+FORMATS = ["pdf", "png"]
 LOSSES = ["train/value_loss", "train/entropy_loss"]
 
 
@@ -30,7 +41,7 @@ def write_run(folder: Path, skill: float, generator: np.random.Generator) -> Non
         return ceiling * (1 - np.exp(-4 * steps / STEPS)) + generator.normal(0, noise, len(steps))
 
     series = {
-        "eval/mean_reward": (evaluations, returns(evaluations, 20)),
+        TAG: (evaluations, returns(evaluations, 20)),
         "episode/return": (episodes, returns(episodes, 120)),
         **{tag: (updates, generator.gamma(9, size=100) / np.sqrt(updates)) for tag in LOSSES},
     }
@@ -56,13 +67,43 @@ def write_study(logs: Path, envs: int, agents: int) -> dict[str, Any]:
     }
 
 
-def cpu_seconds(project: Path, config: dict[str, Any], environment: dict[str, str]) -> tuple[float, int]:
+def cpu_seconds(project: Path, config: dict[str, Any]) -> tuple[float, int]:
     """Of the plot and report steps, without Snakemake's own. Also gives the number of figures."""
-    make_project(project, config, environment)
-    measure("snakemake", "results/b/tables/summary.csv", folder=project, environment=environment)
-    drawing = measure("snakemake", folder=project, environment=environment)
-    idle = measure("snakemake", folder=project, environment=environment)
+    make_project(project, config)
+    measure("snakemake", "results/b/tables/summary.csv", folder=project)
+    drawing = measure("snakemake", folder=project)
+    idle = measure("snakemake", folder=project)
     return drawing.cpu_seconds - idle.cpu_seconds, len(list(project.glob("results/b/plots/*/*.pdf")))
+
+
+def plain_curves(curves: pd.DataFrame, size: tuple[float, float], stem: Path) -> None:
+    figure = Figure(layout="constrained", figsize=size)
+    axes = figure.subplots()
+    for agent, rows in curves.groupby("agent"):
+        axes.plot(rows["step"], rows["mean"], label=agent)
+        axes.fill_between(rows["step"], rows["low"], rows["high"], alpha=0.2)
+    axes.set(title=stem.name, xlabel="Steps", ylabel="Return")
+    axes.grid()
+    figure.legend(loc="outside lower center", ncols=4)
+    for suffix in FORMATS:
+        figure.savefig(f"{stem}.{suffix}", dpi=150)
+
+
+def seconds_for_curves(layout: Layout, out: Path) -> list[tuple[float, float]]:
+    """Seedbed's and plain Matplotlib's, by turns, for each env's curve. The first env only loads the fonts."""
+    findings, curves = load_findings(layout, False), pd.read_csv(layout.table("curves"))
+    seconds = []
+    for planned in catalogue(findings):
+        if planned.arguments == (planned.section, TAG):
+            own = curves[(curves["env"] == planned.section) & (curves["tag"] == TAG)]
+            started = time.process_time()
+            figure = Canvas(findings).draw(planned.drawer, *planned.arguments)
+            save(figure, out / planned.stem, FORMATS)
+            between = time.process_time()
+            plain_curves(own, tuple(figure.get_size_inches()), out / planned.section)
+            seconds.append((between - started, time.process_time() - between))
+    assert len(seconds) == len(findings.envs) > 1, "needs two envs"
+    return seconds[1:]
 
 
 def seconds_for_shared_axes(by_matplotlib: bool) -> float:
@@ -88,10 +129,10 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with scratch() as root:
         study = write_study(root / "logs", arguments.envs, arguments.agents)
-        before, figures_before = cpu_seconds(root / "before", study, first_release(root / "release"))
-        now, figures_now = cpu_seconds(root / "now", study, ONE_THREAD)
-    print_header("Seedbed", "Figures", "CPU seconds", "Ratio")
-    print_row(FIRST_RELEASE, figures_before, f"{before:.0f}", "1")
-    print_row("now", figures_now, f"{now:.0f}", f"{now / before:.2f}")
+        seconds, figures = cpu_seconds(root / "project", study)
+        ours, plain = np.mean(seconds_for_curves(Layout(root / "project/results/b"), root / "curves"), axis=0)
+    print_header("CPU seconds", "Seedbed", "Plain Matplotlib", "Ratio")
+    print_row("One env's learning curves", f"{ours:.2f}", f"{plain:.2f}", f"{ours / plain:.2f}")
+    print_row(f"All {figures} figures and the report", f"{seconds:.0f}", "", "")
     by_hand, by_matplotlib = (min(seconds_for_shared_axes(each) for _ in range(3)) for each in (False, True))
     print(f"\nMatplotlib's own sharing of axes takes {by_matplotlib / by_hand:.1f}× the time.")

@@ -1,28 +1,18 @@
 """Peak memory of the steps that publish a run of very many episodes, and of the steps after them.
 
 The run is a tiny real one, whose segments go on with made-up episodes. Ten million of them need 15 GB of disk.
+The peer reads the same segments with `EventAccumulator`, and writes the same CSV. It runs at the smallest size only.
 """
 
 import argparse
 import contextlib
 import json
-import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 
-from common import (
-    FIRST_RELEASE,
-    ONE_THREAD,
-    first_release,
-    in_new_process,
-    make_project,
-    measure,
-    print_header,
-    print_row,
-    scratch,
-)
+from common import in_new_process, make_project, measure, print_header, print_row, scratch
 from seedbed.bundle import script_command
 from seedbed.config.experiment import load_experiment
 from seedbed.logs.events.writer import write_events
@@ -47,6 +37,18 @@ EPISODES_IN_AN_UPDATE = 100
 EPISODE_TAGS = ["episode/return", "episode/length", "episode/distance", "episode/is_success"]
 UPDATE_TAGS = ["train/loss", "train/value_loss", "train/entropy_loss", "time/fps", "time/train_seconds"]
 STEPS = ("merge_events", "export_csv", "evaluate", "aggregate", "plot", "report")
+# A program of its own, so that Seedbed's modules do not count towards its memory.
+TENSORBOARD = """
+import resource, sys
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+events = EventAccumulator(sys.argv[1], {"scalars": 0}).Reload()
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+import pandas as pd
+
+rows = ((one.step, one.wall_time, tag, one.value) for tag in events.Tags()["scalars"] for one in events.Scalars(tag))
+pd.DataFrame(rows, columns=["step", "wall_time", "tag", "value"]).to_csv(sys.argv[2], index=False)
+"""
 
 
 def add_segment(folder: Path, count: int, first_step: int) -> tuple[list[Path], int]:
@@ -85,12 +87,6 @@ def lengthen(project: str, episodes: int) -> None:
     file.write_text(json.dumps(result))
 
 
-def long_run(project: Path, episodes: int, environment: dict[str, str]) -> None:
-    make_project(project, CONFIG, environment)
-    measure("snakemake", "results/b/tables/scores.csv", folder=project, environment=environment)
-    in_new_process(lengthen, project, episodes)
-
-
 def job_inputs(project: str) -> list[str]:
     """Writes the input of each of the STEPS."""
     with contextlib.chdir(project):
@@ -102,29 +98,33 @@ def job_inputs(project: str) -> list[str]:
     return [str(job.input_file) for job in chosen]
 
 
-def peaks_now(project: Path, episodes: int) -> list[float]:
-    long_run(project, episodes, ONE_THREAD)
+def seedbed_peaks(project: Path, episodes: int) -> list[float]:
+    make_project(project, CONFIG)
+    measure("snakemake", "results/b/tables/scores.csv", folder=project)
+    in_new_process(lengthen, project, episodes)
     inputs = in_new_process(job_inputs, project).answer
     commands = [[*script_command(step), file] for step, file in zip(STEPS, inputs, strict=True)]
-    return [measure(*command, folder=project).peak_mb for command in commands]
+    peaks = [measure(*command, folder=project).peak_mb for command in commands]
+    assert count_lines(project / "results/b" / RUN / "episodes.csv") > episodes
+    return peaks
 
 
-def peaks_at_first(project: Path, episodes: int, release: Path) -> list[float]:
-    """Of the first two STEPS."""
-    environment = first_release(release)
-    long_run(project, episodes, environment)
-    source = f"results/b/.work/{RUN}/source.json"
-    commands = [[sys.executable, release / f"workflow/scripts/{step}.py", source] for step in STEPS[:2]]
-    return [measure(*command, folder=project, environment=environment).peak_mb for command in commands]
+def tensorboard_peaks(project: Path) -> list[float]:
+    """After reading the run's segments, and after writing their points as a CSV."""
+    [segments] = project.glob("results/.store/*/segments")
+    ran = measure(sys.executable, "-c", TENSORBOARD, segments, project / "peer.csv")
+    assert count_lines(project / "peer.csv") == count_lines(project / "results/b" / RUN / "scalars.csv")
+    return [ran.answer, ran.peak_mb]
 
 
-def print_peaks(seedbed: str, episodes: int, project: Path, peaks: list[float]) -> None:
-    """Prints a row for a run that was published whole, and frees its disk space."""
-    with (project / "results/b" / RUN / "episodes.csv").open("rb") as file:
-        assert sum(1 for _ in file) > episodes
-    shutil.rmtree(project)
+def count_lines(path: Path) -> int:
+    with path.open("rb") as file:
+        return sum(1 for _ in file)
+
+
+def print_peaks(name: str, episodes: int, peaks: list[float]) -> None:
     cells = [f"{peak:,.0f}" for peak in peaks]
-    print_row(f"{seedbed}, {episodes:,} episodes", *cells, *[""] * (len(STEPS) - len(cells)))
+    print_row(f"{name}, {episodes:,} episodes", *cells, *[""] * (len(STEPS) - len(cells)))
 
 
 if __name__ == "__main__":
@@ -132,8 +132,9 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, nargs="+", default=[1_000_000, 10_000_000])
     sizes = parser.parse_args().episodes
     print_header("Peak MB", *STEPS)
-    with scratch() as root:
-        project = root / "project"
-        print_peaks(FIRST_RELEASE, sizes[0], project, peaks_at_first(project, sizes[0], root / "release"))
-        for size in sizes:
-            print_peaks("now", size, project, peaks_now(project, size))
+    for size in sizes:
+        with scratch() as project:
+            peaks = seedbed_peaks(project, size)
+            if size == min(sizes):
+                print_peaks("TensorBoard's reader and pandas", size, tensorboard_peaks(project))
+            print_peaks("Seedbed", size, peaks)
