@@ -1,4 +1,4 @@
-"""Packs the trained runs, the games and the decisions, so that they count as finished without the store."""
+"""Packs the runs, the games and the decisions, so that they count as finished without the store."""
 
 import os
 from collections.abc import Iterable
@@ -12,12 +12,24 @@ from seedbed.archive.settings import files_read_with, relocate_settings
 from seedbed.config.fingerprint import digest
 from seedbed.errors import UserError
 from seedbed.files import read_json, write_json
+from seedbed.importers.steps.originals import source_record
 from seedbed.plan.decisions import Round, known_rounds
 from seedbed.plan.plan import Plan
 from seedbed.plan.precheck import report_warnings
+from seedbed.plan.runs import ImportedRun
 from seedbed.records import as_plain
-from seedbed.results.layout import GAME_RECORD, RUN_CSVS, member_file
-from seedbed.results.record import GameRecord, TrainedRecord, published_copy, write_game_record, write_run_record
+from seedbed.results.layout import GAME_RECORD, RUN_CSVS, RUN_RECORD, member_file
+from seedbed.results.record import (
+    GameRecord,
+    ImportedRecord,
+    RunRecord,
+    TrainedRecord,
+    published_copy,
+    read_run_record,
+    write_game_record,
+    write_run_record,
+)
+from seedbed.usercode.copies import Copies
 
 _WITHOUT_MODELS = (
     "These results were archived without --models. This file tells Seedbed that the models are not lost.\n"
@@ -51,6 +63,8 @@ class RunPacker:
             self._pack_run(key, record, code)
         for key, game in self.games.items():
             self._pack_game(key, game, code)
+        for run in self._plan.imported:
+            self._pack_original(run)
         self._pack_starting_models()
         self._pack_decisions()
         layout = self._plan.layout
@@ -95,6 +109,34 @@ class RunPacker:
         )
         write_run_record(draft.layout.run(key), moved)
         draft.add(draft.layout.run(key).iterdir())
+
+    def _pack_original(self, run: ImportedRun) -> None:
+        """Its models and code lie only in the results, where each further import of the same training keeps them."""
+        layout, draft, key = self._plan.layout, self._draft, run.name.key
+        if theirs := source_record(run.source):
+            self._pack_imported_record(theirs, Path(run.source.files[0].path).parent)
+        record = read_run_record(layout.run(key))
+        if not isinstance(record, ImportedRecord) or record.original is None:
+            return
+        trained, files = record.original.record, []
+        if self._with_models:
+            models = [layout.run(key) / name for name in trained.files]
+            self._copy_those_there(models)
+            if trained.run_spec().program_words():
+                draft.of_scripts.update(map(draft.places.of, models))
+            files = [replace(file, absolute=None) for file in Copies(layout.folder).snapshot(record.original.code)]
+            code = Copies(layout.folder).folders[0] / "files"
+            self._copy_those_there(code / f"{file.sha256}.py" for file in files)
+        original = replace(record.original, code=Copies(draft.layout.folder).add_snapshot(files))
+        self._pack_imported_record(replace(record, original=original), layout.run(key))
+
+    def _pack_imported_record(self, record: RunRecord, folder: Path) -> None:
+        """Its sources would name the author, and make the folder a last copy."""
+        if isinstance(record, ImportedRecord):
+            record = replace(record, sources=[], source_sizes={})
+        target = self._draft.folder / self._draft.places.of(folder / RUN_RECORD)
+        write_run_record(target.parent, record)
+        self._draft.add([target])
 
     def _pack_starting_models(self) -> None:
         templates = {(template.options.env, template.agent): template for template in self._plan.deferred}

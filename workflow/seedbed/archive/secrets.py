@@ -1,4 +1,4 @@
-"""Takes the config's secrets out of a draft.
+"""Takes the secrets of the config and of imported runs out of a draft.
 
 Each becomes a `{from_env: NAME}`, for which the reader has a value of their own. That changes the fingerprints,
 and all that is named after them. So every digest that planning has made is made again without the secrets, and the
@@ -16,13 +16,15 @@ from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.review import file_matches
 from seedbed.config.arguments import AMONG_ARGUMENTS, Place, map_values, variables_in
 from seedbed.config.fingerprint import digest
-from seedbed.config.secrets import Masker, is_message, masked, secrets_of
+from seedbed.config.secrets import Masker, is_message, secrets_of
 from seedbed.config.spec import FROM_ENV, is_from_env
 from seedbed.errors import UserError, truncated_list
 from seedbed.files import write_json
 from seedbed.masking import MASK, ValueFinder, can_be_found, is_distinctive, spellings
 from seedbed.plan.plan import Plan
+from seedbed.records import as_plain
 from seedbed.results.layout import RUN_RECORD
+from seedbed.results.record import ImportedRecord, read_run_record
 from seedbed.runners.registry import all_runners
 
 _DIGEST = re.compile(r"(?<![0-9a-f])[0-9a-f]{20}(?![0-9a-f])")
@@ -40,6 +42,11 @@ class SecretRemover:
         self._taken = set(variables_in(raw_config))
         # A run's warning may repeat what a variable holds.
         self._secrets = secrets_of(map_values(raw_config, _with_present_value))
+        # The settings of imported runs, each with its import's place.
+        self._imported: list[tuple[Any, Place]] = []
+        for run in plan.imported:
+            if isinstance(record := read_run_record(plan.layout.run(run.name.key)), ImportedRecord):
+                self._add_imported(record, Place((run.source.place.rpartition(": ")[2],)))
         self._masker = Masker(self._secrets)
         # The variable for each value of the config that is or holds a secret, and where it stood.
         self._variables: dict[str | int, tuple[str, Place]] = {}
@@ -53,8 +60,18 @@ class SecretRemover:
                         "be packed. Move that key from the file to the agent. That trains nothing again."
                     )
 
+    def _add_imported(self, record: ImportedRecord, top: Place) -> None:
+        if record.original:
+            settings = [record.original.record.spec, as_plain(record.original.evaluation)]
+            self._imported.append((settings, top))
+            self._taken.update(variables_in(settings))
+            self._secrets = secrets_of(map_values(settings, _with_present_value), top) | self._secrets
+        self._secrets = dict.fromkeys(record.secrets, top) | self._secrets
+
     def in_config(self, config: dict[str, Any]) -> dict[str, Any]:
         config = map_values(config, self._in_config)
+        for settings, top in self._imported:
+            map_values(settings, self._in_config, top)  # Gives their secrets variables too.
         # A label's key may be a swept name that spells the secret out.
         if "analysis" in config:
             config["analysis"] = self._masker.data(config["analysis"])
@@ -101,8 +118,8 @@ class SecretRemover:
                 elif finder:
                     _remove_from_runners_file(path, finder)
                 draft.move(place, Path(self.renamed(str(place))))
-            elif place.name == RUN_RECORD:  # Of an imported experiment, which has secrets of its own.
-                write_json(path, masked(json.loads(path.read_bytes()), self._secrets))
+            elif place.name == RUN_RECORD:  # Of an imported experiment.
+                self._in_record(path)
 
     def _in_scripts_file(self, draft: ArchiveDraft, place: Path) -> None:
         """A script may repeat its arguments anywhere. A mask of the same length keeps the offsets in a binary file."""
@@ -121,7 +138,10 @@ class SecretRemover:
 
     def _in_record(self, path: Path) -> None:
         record = json.loads(path.read_bytes())
-        if (changed := self._in_data(record)) != record:
+        changed = self._in_data(record)
+        if path.name == RUN_RECORD:
+            changed.pop("secrets", None)
+        if changed != record:
             write_json(path, changed)
 
     def _in_data(self, data: Any) -> Any:

@@ -18,7 +18,7 @@ CONFIG = "config.resolved.yaml"
 
 
 def masked_findings(findings: Findings, secrets: list[str]) -> Findings:
-    """:param secrets: those of the config, which any text may repeat"""
+    """:param secrets: those of the config and of imported runs, which any text may repeat"""
     masker = Masker(secrets)
     specs = {
         key: [type(spec)(**masker.data(spec.to_dict())) for spec in own]
@@ -81,6 +81,8 @@ class MaskedFiles:
     def record(self, path: Path) -> str:
         """The text of a `run.json`, which is empty if that is missing or damaged."""
         with suppress(FileNotFoundError, ValueError):
-            record = masked(json.loads(path.read_bytes()), self._secrets)
+            record = json.loads(path.read_bytes())
+            imported = record.pop("secrets", [])
+            record = masked(record, [*self._secrets, *imported])
             return json.dumps(record, indent=1, ensure_ascii=False) + "\n"
         return ""

@@ -8,7 +8,7 @@ from seedbed.errors import UserError, truncated_list
 from seedbed.importers.discovery import MERGED_NAME
 from seedbed.records import Record, read_record_if_intact, write_record
 from seedbed.results.layout import GAME_FILES, RESULTS_FORMAT, RUN_CSVS, RUN_RECORD, Layout
-from seedbed.results.record import ExperimentRecord, TrainedRecord, read_run_record
+from seedbed.results.record import ExperimentRecord, read_run_record, trained_record
 
 
 class FolderFormat(Record, frozen=True):
@@ -49,8 +49,8 @@ def copied_files(layout: Layout) -> Iterator[tuple[Path, list[Path]]]:
     for key in layout.published_runs():
         folder = layout.run(key)
         merged, exported = layout.run_manifests(key)
-        record = read_run_record(folder)
-        files = record.files if isinstance(record, TrainedRecord) else []
+        record = trained_record(folder)
+        files = record.files if record else []
         yield merged, [folder / name for name in (RUN_RECORD, MERGED_NAME, *files)]
         yield exported, [folder / name for name in RUN_CSVS]
     globs = [

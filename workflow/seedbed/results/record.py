@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import field
+from msgspec.structs import replace
 
+from seedbed.config.requests import EvaluationRequest
 from seedbed.config.spec import DIGEST_KEY, RunSpec
 from seedbed.info_keys import Reductions
 from seedbed.records import Record, read_record_if_intact, write_record
@@ -31,8 +33,22 @@ class TrainedRecord(Outcome, frozen=True):
         return load_spec(self.spec)
 
 
+class Original(Record, frozen=True):
+    """The run that an import is a copy of, if Seedbed trained that. An import of an import has the same one."""
+
+    # The name of the experiment that trained it.
+    experiment: str
+    record: TrainedRecord
+    # Its final evaluation, which has the loader of a script's policy.
+    evaluation: EvaluationRequest | None
+    # The snapshot in these results that has its code, and that of the loader.
+    code: str | None
+    # Whether an import has renamed its tags or scaled its steps, so that its logs may no longer fit its spec.
+    is_altered: bool
+
+
 class ImportedRecord(Record, frozen=True):
-    """`run.json` of a run that another tool logged."""
+    """`run.json` of a run that another tool or another experiment logged."""
 
     env: str
     agent: str
@@ -59,6 +75,9 @@ class ImportedRecord(Record, frozen=True):
     reductions: Reductions = field(default_factory=dict)
     # Whether Seedbed trained it to its end, so that it did not break off, however short it is.
     is_complete: bool = False
+    original: Original | None = None
+    # Those of the other experiment's config that this record repeats. This experiment's config does not name them.
+    secrets: list[str] = field(default_factory=list)
     # Empty, and here so that every `run.json` has these keys.
     fingerprint: None = None
     exact: None = None
@@ -119,6 +138,17 @@ def read_run_record(folder: Path) -> RunRecord | None:
     path = folder / RUN_RECORD
     trained = read_record_if_intact(path, TrainedRecord, RESULTS_FORMAT)
     return trained or read_record_if_intact(path, ImportedRecord, RESULTS_FORMAT)
+
+
+def trained_record(folder: Path) -> TrainedRecord | None:
+    """The record of the training whose models belong into a run's folder, be it another experiment's."""
+    record = read_run_record(folder)
+    if not isinstance(record, ImportedRecord):
+        return record
+    if record.original is None:
+        return None
+    here: dict[str, Any] = {"env": record.env, "agent": record.agent, "seed": record.seed, "code": record.original.code}
+    return replace(record.original.record, **here)
 
 
 def published_copy(folder: Path, fingerprint: str) -> TrainedRecord | None:

@@ -63,7 +63,7 @@ def aggregate(job: Aggregate) -> Findings:
         findings = aggregation.aggregate(
             study, _groups(job, runs, unknown), games, len(job.games), decisions_so_far(rounds_of)
         )
-        findings = masked_findings(with_searches(findings, job), study.secrets)
+        findings = masked_findings(with_searches(findings, job), [*study.secrets, *_imported_secrets(job)])
         out = staged.layout
         findings = with_colour_places(findings, layout, out)
         write_tables(out.tables, findings)
@@ -96,6 +96,11 @@ def _groups(job: Aggregate, runs: list[RunJobs], unknown: list[RunName]) -> Iter
                     group.append(RunData(env, agent, name.seed, Status.PENDING, Scalars.none()))
             if group:
                 yield group
+
+
+def _imported_secrets(job: Aggregate) -> list[str]:
+    records = (read_run_record(job.layout.run(run.merge.key)) for run in job.runs if run.evaluate is None)
+    return [secret for record in records if isinstance(record, ImportedRecord) for secret in record.secrets]
 
 
 def _require_imported_points(job: Aggregate) -> None:

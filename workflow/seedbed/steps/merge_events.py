@@ -15,6 +15,7 @@ from seedbed.logs.blocks import BlockFile, PointFile
 from seedbed.logs.events.reader import Attachment, EventFile
 from seedbed.logs.events.writer import write_events
 from seedbed.logs.segments import EpisodeTables, no_episodes
+from seedbed.masking import mask_known
 from seedbed.plan.jobs import MergeEvents
 from seedbed.plan.runs import ImportedSource, StoredSource
 from seedbed.records import fields_of
@@ -62,22 +63,24 @@ def merge_events(job: MergeEvents) -> None:
         if isinstance(job.source, StoredSource):
             _publish_trained(job, job.source, work, staged)
         else:
-            _publish_imported(job, job.source, work, staged.layout.run(job.key))
+            _publish_imported(job, job.source, work, staged)
 
 
-def _publish_imported(job: MergeEvents, source: ImportedSource, work: _WorkFiles, target: Path) -> None:
+def _publish_imported(job: MergeEvents, source: ImportedSource, work: _WorkFiles, staged: Staging) -> None:
     from seedbed.importers.steps.import_run import read_imported
+    from seedbed.importers.steps.originals import with_original
 
-    imported = read_imported(job.name, source)
-    if imported.record.steps_from:
-        notice(f"{job.key}: steps are from {imported.record.steps_from}.", log_only=True)
-    for warning in imported.record.warnings:
-        notice(f"{job.key}: {warning}")
+    imported, target = read_imported(job.name, source), staged.layout.run(job.key)
+    record, models = with_original(imported.record, source, job.layout, job.key, staged)
+    if record.steps_from:
+        notice(f"{job.key}: steps are from {record.steps_from}.", log_only=True)
+    for warning in record.warnings:
+        notice(f"{job.key}: {mask_known(warning, record.secrets)}")
     write_events(target / MERGED_NAME, imported.points, imported.attachments)
-    write_run_record(target, imported.record)
+    write_run_record(target, record)
     work.points.write(imported.points)
     work.episodes.write_blocks([imported.episodes])
-    clear_run_folder(job.layout, job.key, Path(job.store), [Path(file.path) for file in source.files])
+    clear_run_folder(job.layout, job.key, Path(job.store), [*(Path(file.path) for file in source.files), *models])
 
 
 def _publish_trained(job: MergeEvents, source: StoredSource, work: _WorkFiles, staged: Staging) -> None:

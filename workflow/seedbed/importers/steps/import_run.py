@@ -5,6 +5,7 @@ from pathlib import Path
 
 from seedbed.errors import UserError
 from seedbed.importers.sources import read_logs
+from seedbed.importers.steps.originals import source_record
 from seedbed.importers.tags import episode_rows, new_name, renamed
 from seedbed.logs.axes import Counters, run_counter
 from seedbed.logs.column_names import FINAL_EPISODE
@@ -14,8 +15,7 @@ from seedbed.logs.points import Points
 from seedbed.logs.segments import EpisodeTables
 from seedbed.metrics import Measure
 from seedbed.plan.runs import ImportedSource, RunName
-from seedbed.results.layout import RUN_FILES
-from seedbed.results.record import ImportedRecord, RunRecord, TrainedRecord, read_run_record
+from seedbed.results.record import ImportedRecord, RunRecord, TrainedRecord
 from seedbed.stats.runs.measuring import Measurement, measure
 from seedbed.stats.runs.run_data import RunData
 from seedbed.stats.runs.series import Scalars
@@ -32,7 +32,7 @@ class ImportedContent:
 
 def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
     """Reads the run's files as one log."""
-    original = _original_record(source)
+    original = source_record(source)
     files = [Path(file.path) for file in source.files]
     try:
         logs, evaluations = read_logs(files, source.options, source.labels, _known_counters(original))
@@ -43,8 +43,9 @@ def read_imported(name: RunName, source: ImportedSource) -> ImportedContent:
         raise UserError(f"{source.place}: {name.agent} on {name.env}, seed {name.seed}: {error}") from None
     column, warnings = merged.step_column, merged.warnings
     counters = merged.counters
-    if isinstance(original, ImportedRecord) and original.counter and not source.options.steps_per:
-        counters = dict.fromkeys(merged.points.tags, original.counter) | counters
+    axes = original.foreign_logs if isinstance(original, TrainedRecord) else original
+    if axes and axes.counter and not source.options.steps_per:
+        counters = dict.fromkeys(merged.points.tags, axes.counter) | counters
     counters = {new_name(tag, source.renames): counter for tag, counter in counters.items()}
     counter = run_counter(points, counters)
     run = RunData(
@@ -101,10 +102,6 @@ def _is_complete(original: RunRecord | None) -> bool:
 def _known_counters(original: RunRecord | None) -> Counters | None:
     if isinstance(original, ImportedRecord):
         return original.tag_counters
+    if original and original.foreign_logs:
+        return original.foreign_logs.tag_counters
     return {} if original else None
-
-
-def _original_record(source: ImportedSource) -> RunRecord | None:
-    """The `run.json` beside the logs, if Seedbed wrote them."""
-    first = Path(source.files[0].path)
-    return read_run_record(first.parent) if first.name in RUN_FILES else None

@@ -5,7 +5,7 @@ from itertools import chain
 
 import pandas as pd
 
-from seedbed.config.atari.protocol import AtariProtocol
+from seedbed.config.atari.protocol import AtariProtocol, atari_protocol
 from seedbed.config.engines import REVISION, REVISION_NAME
 from seedbed.reporting.figures.interval_captions import band_name
 from seedbed.reporting.text.metric_methods import on_metrics
@@ -53,8 +53,10 @@ def methods(findings: Findings) -> str:
 
 
 def _on_training(findings: Findings) -> Iterator[str]:
-    own = findings.trained_scores
-    specs = findings.provenance.specs
+    scores, specs = findings.scores, findings.provenance.specs
+    pairs = scores.set_index(["env", "agent"]).index
+    is_known = scores["fingerprint"].notna() | pairs.isin(list(findings.provenance.imported_from))
+    own = scores[is_known]
     untrained = {agent for (_, agent), (spec, *_) in specs.items() if not spec.capabilities.trains}
     fixed = [str(agent) for agent in own["agent"].unique() if agent in untrained]
     trained = own[~own["agent"].isin(fixed)]
@@ -65,7 +67,10 @@ def _on_training(findings: Findings) -> Iterator[str]:
     elif fixed:
         yield f"The baselines {join_labels(findings, fixed)} are fixed policies, which were evaluated without training."
     yield from _on_atari(findings, own)
-    imported = findings.scores[findings.scores["fingerprint"].isna()]
+    for experiment, copied in findings.provenance.imports_by_experiment().items():
+        envs, agents = (join_labels(findings, names) for names in zip(*copied, strict=True))
+        yield f"Runs of {agents} on {envs} were imported from the experiment {experiment}."
+    imported = scores[~is_known]
     if not imported.empty:
         seeds = count_phrase(imported.groupby(["env", "agent"]).size(), "run")
         yield (
@@ -97,7 +102,7 @@ def _on_trained_runs(findings: Findings, trained: pd.DataFrame) -> Iterator[str]
 def _steps_trained(findings: Findings, trained: pd.DataFrame) -> Iterator[int]:
     """A script's logs end a little before it does, so its budget stands for them."""
     for env, agent, status, steps in trained[["env", "agent", "status", "steps"]].dropna().itertuples(index=False):
-        is_script = agent in findings.provenance.script_versions and status == Status.FINISHED
+        is_script = agent in findings.provenance.script_versions and status in (Status.FINISHED, Status.IMPORTED)
         budgets = [spec.steps or 0 for spec in findings.provenance.specs[env, agent]] if is_script else []
         yield max([steps, *budgets])
 
@@ -156,7 +161,8 @@ def _on_stages(findings: Findings) -> Iterator[str]:
 def _on_atari(findings: Findings, trained: pd.DataFrame) -> Iterator[str]:
     agents_by_wording: dict[str, dict[str, list[str]]] = {}
     for env, agent in trained[["env", "agent"]].drop_duplicates().itertuples(index=False):
-        if protocol := findings.envs[env].atari.get(agent):
+        specs = findings.provenance.specs[env, agent] if (env, agent) in findings.provenance.imported_from else []
+        if protocol := atari_protocol(specs[0]) if specs else findings.envs[env].atari.get(agent):
             agents_by_wording.setdefault(_protocol_text(protocol), {}).setdefault(env, []).append(agent)
     for wording, agents_by_env in agents_by_wording.items():
         envs_by_subject: dict[str, list[str]] = {}

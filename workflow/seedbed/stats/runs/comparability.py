@@ -4,6 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from seedbed.config.arguments import map_values
+from seedbed.config.fingerprint import digest
+from seedbed.config.secrets import masked
+from seedbed.config.spec import RunSpec, is_from_env
+from seedbed.masking import MASK
+
 # Numbers of steps count as alike when the larger is at most this many times the smaller.
 ALIKE_BUDGETS = 1.1
 # An imported run broke off if it ended before this share of its fellows' steps.
@@ -18,22 +24,44 @@ class DefaultScoreSource(StrEnum):
 
 
 @dataclass(frozen=True)
+class Task:
+    """The env that a run was on."""
+
+    # Tells the env entries of other experiments apart. Runs of one entry compare, whatever their agents change in it.
+    entry: tuple[str, ...]
+    # Of what the env is made from.
+    digest: str
+
+    @classmethod
+    def of(cls, spec: RunSpec, entry: tuple[str, ...] = ()) -> "Task | None":
+        """None for a script that builds its own env. Secrets do not count, as an archive has variables for them."""
+        if spec.env_source is None:
+            return None
+        kwargs = {key: value for key, value in spec.env_kwargs.items() if key != "render_mode"}
+        arguments = masked({"kwargs": kwargs, "wrappers": spec.env_wrappers})
+        arguments = map_values(arguments, lambda value, _: MASK if is_from_env(value) or MASK in str(value) else value)
+        return cls(entry, digest([spec.env_source, spec.team_return, arguments]))
+
+
+@dataclass(frozen=True)
 class TrainingFacts:
-    """What one agent's runs on one env were like. Nothing is known of a fixed policy or a table of scores."""
+    """What one agent's runs on one env were like. Nothing is known of a table of scores."""
 
     agent: str = ""
     # None if the config names the source.
     source: DefaultScoreSource | None = None
     # The steps of its longest run.
     steps: int | None = None
-    # The steps that the config gave each run. None for an import, and if stop rules ended all runs.
+    # The steps that the config gave each run. None for another tool's log, and if stop rules ended all runs.
     budget: int | None = None
     # The seed and the steps of its shortest imported run.
     shortest_import: tuple[int | str, int] | None = None
     never_updated: bool = False
+    tasks: frozenset[Task] = frozenset()
 
 
 class MismatchCause(StrEnum):
+    OTHER_ENV = "other env"
     NEVER_UPDATED = "never updated"
     BROKE_OFF = "broke off"
     BUDGET_NOT_KEPT = "budget not kept"
@@ -57,9 +85,16 @@ class Mismatch:
 def mismatch(first: TrainingFacts, second: TrainingFacts) -> Mismatch | None:
     """Why the two agents' scores cannot be compared. None if they can."""
     pair = sorted((first, second), key=lambda each: each.agent)
-    for find in (_never_updated, _broke_off, _budget_not_kept, _no_common_source):
+    for find in (_other_env, _never_updated, _broke_off, _budget_not_kept, _no_common_source):
         if found := find(pair[0], pair[1]) or find(pair[1], pair[0]):
             return found
+    return None
+
+
+def _other_env(own: TrainingFacts, other: TrainingFacts) -> Mismatch | None:
+    for task in own.tasks:
+        if task.entry and any(each.entry != task.entry and each.digest != task.digest for each in other.tasks):
+            return Mismatch(MismatchCause.OTHER_ENV, own.agent)
     return None
 
 
@@ -100,6 +135,8 @@ def mismatch_text(mismatch: Mismatch, label: Callable[[str], str] = str) -> str:
     """
     agent = label(mismatch.agent)
     match mismatch.cause:
+        case MismatchCause.OTHER_ENV:
+            return f"{agent} was trained on an env with another id, kwargs or wrappers (give its import another env)"
         case MismatchCause.NEVER_UPDATED:
             return f"{agent} never updated (raise steps, or lower its learning_starts)"
         case MismatchCause.BROKE_OFF:

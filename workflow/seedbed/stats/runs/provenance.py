@@ -8,6 +8,7 @@ from seedbed.config.engines import REVISION_NAME
 from seedbed.config.spec import RunSpec
 from seedbed.stats.grouping import grouped
 from seedbed.stats.runs.run_data import RunData
+from seedbed.status import Status
 
 T = TypeVar("T")
 
@@ -33,11 +34,15 @@ class Provenance:
     # The days, in UTC, on which runs logged their first and their last point.
     trained_on: set[date] = field(default_factory=set)
     imports_logged_on: set[date] = field(default_factory=set)
+    # By env and agent, the other experiments that trained its runs.
+    imported_from: dict[tuple[str, str], list[str]] = field(default_factory=dict)
 
     def add(self, run: RunData) -> None:
         """Adds what is new in a run."""
-        days = self.imports_logged_on if run.origin is None and run.fingerprint is None else self.trained_on
+        days = self.imports_logged_on if run.status == Status.IMPORTED else self.trained_on
         days.update(datetime.fromtimestamp(time, UTC).date() for time in run.points.first_and_last_time)
+        if run.imported_from is not None:
+            _add_once(self.imported_from.setdefault((run.env, run.agent), []), run.imported_from)
         if run.spec is not None:
             _add_once(self.specs.setdefault((run.env, run.agent), []), replace(run.spec, seed=0))
         for edit in run.accepted_edits:
@@ -50,10 +55,14 @@ class Provenance:
             _add_each(self.versions, versions)
             _add_each(self.hardware, run.origin.hardware)
             _add_each(self.git, run.origin.git)
-        if run.fingerprint and run.origin and REVISION_NAME in run.origin.versions:
+        if (run.fingerprint or run.imported_from) and run.origin and REVISION_NAME in run.origin.versions:
             _add_once(self.fast_agents, run.agent)
         if run.final_episodes is not None:
             _add_once(self.final_evaluations, (run.final_episodes, run.final_deterministic))
+
+    def imports_by_experiment(self) -> dict[str, list[tuple[str, str]]]:
+        """The envs and agents whose runs each other experiment trained."""
+        return grouped((name, pair) for pair, names in self.imported_from.items() for name in names)
 
     def agents_by_packages(self) -> dict[str, list[str]]:
         """`script_versions` as texts, each with the agents that have it."""

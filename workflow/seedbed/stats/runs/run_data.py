@@ -13,6 +13,7 @@ from seedbed.logs.libraries import return_aliases
 from seedbed.logs.points import matches
 from seedbed.metrics import Measure
 from seedbed.stats.curves.joining import Curve, run_curve
+from seedbed.stats.runs.comparability import Task
 from seedbed.stats.runs.reductions import InfoTags
 from seedbed.stats.runs.series import Scalars, Series
 from seedbed.status import Status, StopReason
@@ -56,7 +57,7 @@ class RunData:
     status: Status
     points: Scalars
     steps: int | None = None
-    # The steps that the run was given. For an import, those that it took.
+    # The steps that the run was given. For another tool's log, those that it took.
     budget: int | None = None
     # False for a policy that was only evaluated, at step 0.
     trains: bool = True
@@ -81,9 +82,12 @@ class RunData:
     origin: RunOrigin | None = None
     # In sentences.
     accepted_edits: list[str] = field(default_factory=list)
-    # None for an import, and for a run that is not published yet.
+    # None for another tool's log, and for a run that is not published yet.
     spec: RunSpec | None = None
-    # How the final evaluation is played. An import has none.
+    task: Task | None = None
+    # The name of the other experiment that trained it.
+    imported_from: str | None = None
+    # How the final evaluation is played.
     final_episodes: int | None = None
     # None where the user's own code chooses the actions.
     final_deterministic: bool | None = True
