@@ -155,7 +155,13 @@ def test_an_earlier_import_gains_its_models_and_keeps_them_when_the_source_loses
 def test_an_import_compares_only_on_the_same_env_and_if_it_has_updated():
     idle = {"algo": "dqn", "params": {"learning_starts": 100, "buffer_size": 100}}
     light = A2C | {"env_kwargs": {"sutton_barto_reward": True}}
-    report_on(SMALL | {"name": "first", "agents": {"same": A2C, "light": light, "idle": idle, "random": {}}})
+    report_on(
+        SMALL
+        | {
+            "name": "first",
+            "agents": {"same": A2C, "light": light, "idle": idle, "random": {"algo": "fixed", "policy": "random"}},
+        }
+    )
     _, findings = report_on(SMALL | {"imports": [{"results": "results/first"}]})
 
     def cause(*pair):

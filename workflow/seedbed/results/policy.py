@@ -56,8 +56,10 @@ def imported_training(folder: Path, name: str) -> TrainedRecord:
             f"{name} was imported as logs, so it has no model. If Seedbed trained it, run snakemake here while that "
             "experiment is in its place."
         )
-    if record.files and not any((folder / file).exists() for file in record.files):
+    # A run of a library has a model, even if its record lists no files.
+    if (record.files or record.run_spec().library) and not any((folder / file).exists() for file in record.files):
         raise UserError(
-            f"{name} was imported, and came without its models. An archive has them only if it was made with --models."
+            f"{name} was imported, and came without its models. An archive has them only if it was made with --models, "
+            "and an experiment of Seedbed 0.1 needs `seedbed upgrade` first."
         )
     return record

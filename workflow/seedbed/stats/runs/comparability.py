@@ -24,7 +24,7 @@ class DefaultScoreSource(StrEnum):
 
 
 @dataclass(frozen=True)
-class Task:
+class EnvIdentity:
     """The env that a run was on."""
 
     # Tells the env entries of other experiments apart. Runs of one entry compare, whatever their agents change in it.
@@ -33,7 +33,7 @@ class Task:
     digest: str
 
     @classmethod
-    def of(cls, spec: RunSpec, entry: tuple[str, ...] = ()) -> "Task | None":
+    def of(cls, spec: RunSpec, entry: tuple[str, ...] = ()) -> "EnvIdentity | None":
         """None for a script that builds its own env. Secrets do not count, as an archive has variables for them."""
         if spec.env_source is None:
             return None
@@ -57,7 +57,7 @@ class TrainingFacts:
     # The seed and the steps of its shortest imported run.
     shortest_import: tuple[int | str, int] | None = None
     never_updated: bool = False
-    tasks: frozenset[Task] = frozenset()
+    envs: frozenset[EnvIdentity] = frozenset()
 
 
 class MismatchCause(StrEnum):
@@ -92,8 +92,8 @@ def mismatch(first: TrainingFacts, second: TrainingFacts) -> Mismatch | None:
 
 
 def _other_env(own: TrainingFacts, other: TrainingFacts) -> Mismatch | None:
-    for task in own.tasks:
-        if task.entry and any(each.entry != task.entry and each.digest != task.digest for each in other.tasks):
+    for env in own.envs:
+        if env.entry and any(each.entry != env.entry and each.digest != env.digest for each in other.envs):
             return Mismatch(MismatchCause.OTHER_ENV, own.agent)
     return None
 

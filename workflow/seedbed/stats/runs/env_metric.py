@@ -88,7 +88,7 @@ class EnvMetric:
         training = _training(runs)
         if how.at and not how.at.is_share and not any(each.has_own_score for each in self._readings[agent]):
             # Each value follows the same number of steps, however long its run went on.
-            training = TrainingFacts(agent, never_updated=training.never_updated, tasks=training.tasks)
+            training = TrainingFacts(agent, never_updated=training.never_updated, envs=training.envs)
         self._training[agent] = training
 
     def _read(self, run: RunData) -> _Reading:
@@ -212,7 +212,7 @@ def _training(runs: list[RunData]) -> TrainingFacts:
         budget=next((run.budget for run in ended if run.stop_reason == StopReason.STEPS), None),
         shortest_import=min(imported, key=lambda run: run[1], default=None),
         never_updated=bool(ended) and all(map(_never_updated, ended)),
-        tasks=frozenset(run.task for run in runs if run.task),
+        envs=frozenset(run.env_identity for run in runs if run.env_identity),
     )
 
 

@@ -13,7 +13,7 @@ from seedbed.logs.libraries import return_aliases
 from seedbed.logs.points import matches
 from seedbed.metrics import Measure
 from seedbed.stats.curves.joining import Curve, run_curve
-from seedbed.stats.runs.comparability import Task
+from seedbed.stats.runs.comparability import EnvIdentity
 from seedbed.stats.runs.reductions import InfoTags
 from seedbed.stats.runs.series import Scalars, Series
 from seedbed.status import Status, StopReason
@@ -84,7 +84,7 @@ class RunData:
     accepted_edits: list[str] = field(default_factory=list)
     # None for another tool's log, and for a run that is not published yet.
     spec: RunSpec | None = None
-    task: Task | None = None
+    env_identity: EnvIdentity | None = None
     # The name of the other experiment that trained it.
     imported_from: str | None = None
     # How the final evaluation is played.
