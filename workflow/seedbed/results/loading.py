@@ -22,8 +22,8 @@ from seedbed.results.layout import (
     game_key,
     run_key,
 )
-from seedbed.results.policy import published_policy
-from seedbed.results.record import ExperimentRecord, TrainedRecord, read_run_record, retrain_command
+from seedbed.results.policy import imported_training, published_policy
+from seedbed.results.record import ExperimentRecord, TrainedRecord, retrain_command, trained_record
 from seedbed.results.tables import read_table
 from seedbed.runners.registry import policy_runner_for
 
@@ -116,11 +116,11 @@ class Results:
         :param env: the env's name in the config.
         :param agent: the agent's name in the config.
         :param seed: the run's seed.
-        :return: their steps, for `model`. It is empty for an imported run.
+        :return: their steps, for `model`. It is empty for another tool's run.
         """
         folder = self._run_folder(env, agent, seed)
-        record = read_run_record(folder)
-        if not isinstance(record, TrainedRecord) or not record.run_spec().capabilities.plays:
+        record = trained_record(folder)
+        if record is None or not record.run_spec().capabilities.plays:
             return []
         return policy_runner_for(record.run_spec()).saved_steps(folder)
 
@@ -163,10 +163,11 @@ class Results:
         from seedbed.results.own_code import OwnCode
         from seedbed.usercode.present import is_as_hashed
 
-        if "spec" not in self.record(env, agent, seed):
-            raise UserError(f"{agent} on {env} was imported, so it has logs and no model.")
         folder = self._run_folder(env, agent, seed)
-        record = read_record(folder / RUN_RECORD, TrainedRecord, RESULTS_FORMAT)
+        if "spec" in self.record(env, agent, seed):
+            record = read_record(folder / RUN_RECORD, TrainedRecord, RESULTS_FORMAT)
+        else:
+            record = imported_training(folder, f"{agent} on {env}")
         policy = published_policy(self._layout, record)
         spec, code = policy.spec, OwnCode(self._layout.folder, record.code, policy.files)
         if not spec.capabilities.plays:

@@ -17,15 +17,17 @@ from seedbed.plan.precheck import report_warnings
 from seedbed.plan.runs import ImportedSource, StoredSource
 from seedbed.records import as_plain, read_record, read_record_if_intact
 from seedbed.results.layout import Layout, role_folder
-from seedbed.results.record import GameRecord, ImportedRecord, TrainedRecord, read_run_record, retrain_command
+from seedbed.results.record import GameRecord, ImportedRecord, Original, TrainedRecord, read_run_record, retrain_command
 from seedbed.results.scores import Scores
 from seedbed.results.tables import read_table
 from seedbed.runners.registry import policy_runner_for
 from seedbed.selfplay.plan.rounds import PlannedGame
 from seedbed.stats.games import GameSeed
+from seedbed.stats.runs.comparability import EnvIdentity
 from seedbed.stats.runs.reductions import EnvReductions, InfoTags, comparable_means, tags_of
 from seedbed.stats.runs.run_data import RunData, RunOrigin
 from seedbed.stats.runs.series import Scalars
+from seedbed.stats.runs.value_source import ValueSource
 from seedbed.status import Status
 from seedbed.store.result import CUT_SHARE, Outcome
 from seedbed.store.state import LogsSoFar
@@ -77,10 +79,13 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
         run = with_imported_info_tags(run, record.reductions, shared)
         assert isinstance(merge.source, ImportedSource)
         run.score_measure = merge.source.score
+        if record.original:
+            run = _with_original(run, record.original, Path(merge.source.files[0].path))
     else:
         run = _trained(record, Scalars.of(PointFile(layout.points(merge.key))))
         run = with_info_tags(run, record.reductions, shared)
         spec = record.run_spec()
+        run.env_identity = EnvIdentity.of(evaluate.requests.final.applied_to(spec) if evaluate else spec)
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
         if not layout.without_models.exists():
             run.warnings += _missing_policies(record, layout.run(merge.key), jobs.save_every)
@@ -116,6 +121,27 @@ def imported_data(record: ImportedRecord, points: Scalars) -> RunData:
         counter=record.counter,
         tag_counters=record.tag_counters or {},
     )
+
+
+def _with_original(run: RunData, original: Original, log: Path) -> RunData:
+    """An import of a run that Seedbed trained, with what a trained run tells of itself."""
+    trained, final = _trained(original.record, run.points), original.evaluation
+    spec = original.record.run_spec()
+    entry = (str(log.absolute().parents[2]), original.experiment, trained.env)
+    run = replace(
+        run,
+        spec=spec,
+        env_identity=EnvIdentity.of(final.applied_to(spec) if final else spec, entry),
+        origin=trained.origin,
+        trains=trained.trains,
+        accepted_edits=trained.accepted_edits,
+        imported_from=original.experiment,
+    )
+    if not original.is_altered:
+        run = replace(run, budget=trained.budget, stop_reason=trained.stop_reason)
+    if final and run.score_source and ValueSource.parse(run.score_source).is_an_evaluation:
+        run.final_episodes, run.final_deterministic = final.episodes, None if final.player else final.deterministic
+    return run
 
 
 def _trained(record: TrainedRecord, points: Scalars) -> RunData:
