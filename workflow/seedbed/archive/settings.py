@@ -16,7 +16,7 @@ from seedbed.importers.plan.imports import score_files
 from seedbed.importers.plan.zoo import trained_agent, zoo_argument
 from seedbed.plan.plan import Plan
 from seedbed.records import as_plain
-from seedbed.results.layout import RUN_RECORD, Layout
+from seedbed.results.layout import Layout
 from seedbed.runners.registry import all_runners
 from seedbed.store.inputs import files_at, hashed_paths
 from seedbed.usercode.sources import is_private
@@ -123,7 +123,6 @@ def pack_imports(plan: Plan, draft: ArchiveDraft) -> None:
         for file in run.source.files:
             draft.copy(Path(file.path))
         if run.source.published:
-            draft.copy(Path(run.source.files[0].path).with_name(RUN_RECORD))
             _pack_scores_of(Layout(Path(run.source.published.table).parents[1]), draft)
     for entry in plan.experiment.config.imports:
         if entry.scores:

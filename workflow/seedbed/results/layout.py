@@ -9,7 +9,7 @@ from seedbed.names import folder_name
 
 RESULTS_FORMAT = 2
 # Raise this when work files change their form, or a step its results, so that they are made again.
-WORK_VERSION = 16
+WORK_VERSION = 17
 TABLES = ("scores", "curves", "summary", "comparisons", "tests", "agents", "thresholds")
 METRIC_TABLES = ("scores", "summary", "comparisons")
 DECISIONS = "decisions"

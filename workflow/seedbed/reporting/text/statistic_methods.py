@@ -20,6 +20,7 @@ from seedbed.stats.runs.comparability import MismatchCause
 
 _MOST_COUNTS_LISTED = 8
 _MISMATCHES = {
+    MismatchCause.OTHER_ENV: "one was trained on another environment",
     MismatchCause.NEVER_UPDATED: "one never updated its policy",
     MismatchCause.BROKE_OFF: "an imported run broke off early",
     MismatchCause.BUDGET_NOT_KEPT: "equal budgets of steps became unlike by over a tenth",
