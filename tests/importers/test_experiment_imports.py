@@ -43,6 +43,13 @@ class Slope(gym.Env):
     def step(self, action):
         return self.reset()[0], 7.0, True, False, {}
 """
+METHOD = """
+from stable_baselines3 import A2C
+
+class Ours(A2C):
+    def __init__(self, policy, env, gamma={}, **kwargs):
+        super().__init__(policy, env, gamma=gamma, **kwargs)
+"""
 A2C = {"algo": "a2c", "params": {"n_steps": 4, "gamma": 0.875, "policy_kwargs": {"net_arch": [2]}}}
 SMALL = TINY | {"steps": 16, "evaluation": {"every": 8, "episodes": 1, "final_episodes": 3}, "agents": {"a2c": A2C}}
 
@@ -176,3 +183,17 @@ def test_an_import_compares_only_on_the_same_env_and_if_it_has_updated():
     renamed = {"results": "results/first", "agents": ["same"], "tags": {"train/*": "loss/*"}}
     _, findings = report_on(SMALL | {"imports": [renamed]})
     assert cause("a2c", "same") is None
+
+
+def test_a_subclass_has_the_defaults_of_its_own_code_whatever_the_importing_project_has():
+    first = Project("first", SMALL | {"agents": {"ours": {"algo": "imported_method.Ours"}}})
+    (first.folder / "imported_method.py").write_text(METHOD.format(0.625))
+    first.carry_out()
+    second = importing("second", first.results)
+    (second.folder / "imported_method.py").write_text(METHOD.format(0.375))
+    second.carry_out()
+    with chdir(second.folder):
+        findings = load_findings(Layout(second.results), False)
+        [table], text = settings_tables(findings), methods(findings)
+    assert {row.key: row.texts for row in table.rows}["params.gamma"] == ("0.625",)
+    assert "a subclass of A2C" in text and "0.625" in text

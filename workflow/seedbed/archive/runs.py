@@ -118,15 +118,14 @@ class RunPacker:
         record = read_run_record(layout.run(key))
         if not isinstance(record, ImportedRecord) or record.original is None:
             return
-        trained, files = record.original.record, []
+        trained, copies = record.original.record, Copies(layout.folder)
         if self._with_models:
             models = [layout.run(key) / name for name in trained.files]
             self._copy_those_there(models)
             if trained.run_spec().program_words():
                 draft.of_scripts.update(map(draft.places.of, models))
-            files = [replace(file, absolute=None) for file in Copies(layout.folder).snapshot(record.original.code)]
-            code = Copies(layout.folder).folders[0] / "files"
-            self._copy_those_there(code / f"{file.sha256}.py" for file in files)
+        files = [replace(file, absolute=None) for file in copies.snapshot(record.original.code)]
+        self._copy_those_there(copies.folders[0] / "files" / f"{file.sha256}.py" for file in files)
         original = replace(record.original, code=Copies(draft.layout.folder).add_snapshot(files))
         self._pack_imported_record(replace(record, original=original), layout.run(key))
 

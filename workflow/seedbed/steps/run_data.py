@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
+from seedbed.config.algorithms.ancestry import Modules
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError, truncated_list
 from seedbed.importers.discovery import MERGED_NAME
@@ -17,7 +19,15 @@ from seedbed.plan.precheck import report_warnings
 from seedbed.plan.runs import ImportedSource, StoredSource
 from seedbed.records import as_plain, read_record, read_record_if_intact
 from seedbed.results.layout import Layout, role_folder
-from seedbed.results.record import GameRecord, ImportedRecord, Original, TrainedRecord, read_run_record, retrain_command
+from seedbed.results.record import (
+    GameRecord,
+    ImportedRecord,
+    Original,
+    TrainedRecord,
+    read_run_record,
+    retrain_command,
+    trained_record,
+)
 from seedbed.results.scores import Scores
 from seedbed.results.tables import read_table
 from seedbed.runners.registry import policy_runner_for
@@ -32,6 +42,7 @@ from seedbed.status import Status
 from seedbed.store.result import CUT_SHARE, Outcome
 from seedbed.store.state import LogsSoFar
 from seedbed.store.status import run_status
+from seedbed.usercode.copies import Copies
 
 
 def env_reductions(runs: Iterable[RunJobs], layout: Layout, metrics: Iterable[Metric]) -> EnvReductions:
@@ -89,6 +100,8 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
         run.warnings = [*run.warnings, *report_warnings(Path(merge.store), spec, run.env)]
         if not layout.without_models.exists():
             run.warnings += _missing_policies(record, layout.run(merge.key), jobs.save_every)
+    if run.spec and "." in run.spec.algo and (trained := trained_record(layout.run(merge.key))) and trained.code:
+        run.modules = _modules(layout.folder.absolute(), trained.code)
     if evaluate is None or (run.spec and not evaluate.requests.final.is_played(run.spec)):
         return run
     final = evaluate.requests.final
@@ -121,6 +134,13 @@ def imported_data(record: ImportedRecord, points: Scalars) -> RunData:
         counter=record.counter,
         tag_counters=record.tag_counters or {},
     )
+
+
+@lru_cache(maxsize=16)
+def _modules(results: Path, snapshot: str) -> Modules:
+    copies = Copies(results)
+    files = [file for file in copies.snapshot(snapshot) if file.is_python] if copies.has_snapshot(snapshot) else []
+    return {file.module: (Path(file.path).name, copies.content(file) or b"") for file in files if file.module}
 
 
 def _with_original(run: RunData, original: Original, log: Path) -> RunData:

@@ -3,6 +3,9 @@
 import ast
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -10,6 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 _LIBRARIES = ("stable_baselines3", "sb3_contrib", "gymnasium")
+# The file name and the source of some modules, by their names.
+Modules = dict[str, tuple[str, bytes]]
+_given_modules: ContextVar[Modules] = ContextVar("modules")
 
 
 class Definition(NamedTuple):
@@ -29,6 +35,16 @@ class Definition(NamedTuple):
         """The class's own `__init__`, if it has one."""
         body = self.node.body if isinstance(self.node, ast.ClassDef) else []
         return next((node for node in body if isinstance(node, ast.FunctionDef) and node.name == "__init__"), None)
+
+
+@contextmanager
+def reading(modules: Modules) -> Iterator[None]:
+    """Within the block, these modules stand in for those that Python would find."""
+    token = _given_modules.set(modules)
+    try:
+        yield
+    finally:
+        _given_modules.reset(token)
 
 
 def is_of_library(path: str) -> bool:
@@ -70,11 +86,14 @@ def definition(path: str) -> Definition | None:
 def _in_module(path: str) -> Definition | None:
     """A name that the module only imports is defined as that name."""
     module, _, name = path.rpartition(".")
-    file = _source_file(module)
-    if file is None:
+    if module in _given_modules.get({}):
+        file_name, source = _given_modules.get()[module]
+    elif file := _source_file(module):
+        file_name, source = file.name, file.read_bytes()
+    else:
         return None
-    tree = _parsed(file, file.stat().st_mtime_ns)
-    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+    tree = _parsed(source)
+    package = module if file_name == "__init__.py" else module.rpartition(".")[0]
     imported = _imported_names(tree, package)
     for node in reversed(tree.body):
         match node:
@@ -119,8 +138,8 @@ def _source_file(module: str) -> Path | None:
 
 
 @cache
-def _parsed(file: Path, _modified: int) -> ast.Module:
+def _parsed(source: bytes) -> ast.Module:
     try:
-        return ast.parse(file.read_bytes())
+        return ast.parse(source)
     except SyntaxError:  # It is reported, with its line, when the code is hashed.
         return ast.Module([], [])

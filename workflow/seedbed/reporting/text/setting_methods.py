@@ -34,10 +34,15 @@ def with_algorithm(findings: Findings, entry: str) -> str:
     """The agent's name, and its algorithm in brackets unless the name is just that."""
     name = findings.label(entry)
     specs = [spec for own in _specs_by_entry(findings).get(entry, {}).values() for spec in own]
-    algorithms = " or ".join(dict.fromkeys(spec.algorithm_name() for spec in specs))
+    algorithms = " or ".join(dict.fromkeys(_algorithm_name(findings, spec) for spec in specs))
     if not specs or _letters(name) == _letters(algorithms):
         return name
     return f"{name} ({algorithms})"
+
+
+def _algorithm_name(findings: Findings, spec: RunSpec) -> str:
+    with findings.provenance.reading_code_of(spec):
+        return spec.algorithm_name()
 
 
 def _letters(text: str) -> str:
@@ -62,7 +67,7 @@ def on_settings(findings: Findings) -> Iterator[str]:
     ablations = {entry_of(findings, agent) for agent in findings.sets.ablations}
     full_agents = {entry: specs_by_env for entry, specs_by_env in specs.items() if entry not in ablations}
     for entry, specs_by_env in full_agents.items():
-        for phrase, envs in _envs_by_phrase(specs_by_env).items():
+        for phrase, envs in _envs_by_phrase(findings, specs_by_env).items():
             users_by_phrase.setdefault(phrase, []).append(_User(entry, envs))
     phrases_by_users: dict[tuple[_User, ...], list[str]] = {}
     for phrase, users in sorted(users_by_phrase.items(), key=lambda item: -len(item[1])):
@@ -98,20 +103,21 @@ def _subject(findings: Findings, users: tuple[_User, ...], entries: int) -> str:
     return ", and for ".join(parts)
 
 
-def _envs_by_phrase(specs_by_env: dict[str, list[RunSpec]]) -> dict[str, tuple[str, ...]]:
+def _envs_by_phrase(findings: Findings, specs_by_env: dict[str, list[RunSpec]]) -> dict[str, tuple[str, ...]]:
     """The settings that all of an entry's variants have on an env, with those envs unless they are all of its envs."""
     found: dict[str, list[str]] = {}
     for env, specs in specs_by_env.items():
-        first, *others = map(_phrases, specs)
+        first, *others = (_phrases(findings, spec) for spec in specs)
         for phrase in first:
             if all(phrase in phrases for phrases in others):
                 found.setdefault(phrase, []).append(env)
     return {phrase: () if len(envs) == len(specs_by_env) else tuple(envs) for phrase, envs in found.items()}
 
 
-def _phrases(spec: RunSpec) -> list[str]:
+def _phrases(findings: Findings, spec: RunSpec) -> list[str]:
     """The settings in which a run differs from its algorithm's defaults."""
-    changed = spec.changed_settings()
+    with findings.provenance.reading_code_of(spec):
+        changed = spec.changed_settings()
     if command := changed.pop("command", None):
         # What a script's flag means is not known, so it keeps its name.
         flags = [f"{key.removeprefix('params.')} = {setting_text(value)}" for key, value in changed.items()]

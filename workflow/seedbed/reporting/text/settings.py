@@ -62,7 +62,7 @@ def settings_tables(findings: Findings) -> list[SettingsTable]:
     for env in findings.envs:
         agents = tuple(agent for agent in findings.agents if (env, agent) in specs)
         if agents:
-            rows = _rows([specs[env, agent] for agent in agents])
+            rows = _rows(findings, [specs[env, agent] for agent in agents])
             envs_by_content.setdefault((agents, rows), []).append(env)
     return [
         SettingsTable(join_labels(findings, envs), list(map(findings.label, agents)), rows)
@@ -70,16 +70,18 @@ def settings_tables(findings: Findings) -> list[SettingsTable]:
     ]
 
 
-def _of_all_seeds(specs: list[RunSpec]) -> dict[str, str]:
+def _of_all_seeds(findings: Findings, specs: list[RunSpec]) -> dict[str, str]:
     texts_by_key: dict[str, list[str]] = {}
     for spec in specs:
-        for key, value in (spec.settings() | spec.minor_settings()).items():
+        with findings.provenance.reading_code_of(spec):
+            settings = spec.settings() | spec.minor_settings()
+        for key, value in settings.items():
             texts_by_key.setdefault(key, []).append(setting_text(value))
     return {key: " / ".join(dict.fromkeys(texts)) for key, texts in texts_by_key.items()}
 
 
-def _rows(specs_by_agent: list[list[RunSpec]]) -> tuple[SettingRow, ...]:
-    agents = [_of_all_seeds(specs) for specs in specs_by_agent]
+def _rows(findings: Findings, specs_by_agent: list[list[RunSpec]]) -> tuple[SettingRow, ...]:
+    agents = [_of_all_seeds(findings, specs) for specs in specs_by_agent]
     minor = {key for specs in specs_by_agent for key in specs[0].minor_settings()}
     rows = []
     for key in dict.fromkeys(key for settings in agents for key in settings):

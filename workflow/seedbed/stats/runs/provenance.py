@@ -1,9 +1,11 @@
 """What an experiment's runs were made with, for its report."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from typing import TypeVar
 
+from seedbed.config.algorithms.ancestry import Modules, reading
 from seedbed.config.engines import REVISION_NAME
 from seedbed.config.spec import RunSpec
 from seedbed.stats.grouping import grouped
@@ -36,11 +38,15 @@ class Provenance:
     imports_logged_on: set[date] = field(default_factory=set)
     # By env and agent, the other experiments that trained its runs.
     imported_from: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    # By env and agent.
+    modules: dict[tuple[str, str], Modules] = field(default_factory=dict)
 
     def add(self, run: RunData) -> None:
         """Adds what is new in a run."""
         days = self.imports_logged_on if run.status == Status.IMPORTED else self.trained_on
         days.update(datetime.fromtimestamp(time, UTC).date() for time in run.points.first_and_last_time)
+        if run.modules:
+            self.modules.setdefault((run.env, run.agent), run.modules)
         if run.imported_from is not None:
             _add_once(self.imported_from.setdefault((run.env, run.agent), []), run.imported_from)
         if run.spec is not None:
@@ -59,6 +65,11 @@ class Provenance:
             _add_once(self.fast_agents, run.agent)
         if run.final_episodes is not None:
             _add_once(self.final_evaluations, (run.final_episodes, run.final_deterministic))
+
+    def reading_code_of(self, spec: RunSpec) -> AbstractContextManager[None]:
+        """Within the block, one of `specs` gives the defaults that its runs had, whatever the project's code is now."""
+        owners = (pair for pair in self.modules if any(each is spec for each in self.specs[pair]))
+        return reading(next((self.modules[pair] for pair in owners), {}))
 
     def imports_by_experiment(self) -> dict[str, list[tuple[str, str]]]:
         """The envs and agents whose runs each other experiment trained."""

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from seedbed.config.algorithms.ancestry import Modules
 from seedbed.config.spec import RunSpec
 from seedbed.logs.column_names import FINAL_EPISODE
 from seedbed.logs.foreign import ForeignLogs
@@ -85,6 +86,8 @@ class RunData:
     # None for another tool's log, and for a run that is not published yet.
     spec: RunSpec | None = None
     env_identity: EnvIdentity | None = None
+    # Its own code, if that holds its algorithm's defaults.
+    modules: Modules = field(default_factory=dict)
     # The name of the other experiment that trained it.
     imported_from: str | None = None
     # How the final evaluation is played.
