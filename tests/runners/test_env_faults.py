@@ -17,6 +17,7 @@ from helpers import OFF_POLICY, TINY, carry_out, outcome, planned, train
 from seedbed.cli.verify import verify
 from seedbed.config.experiment import load_experiment
 from seedbed.errors import UserError
+from seedbed.migrations.faults import faults_of_run
 from seedbed.plan.plan import plan_experiment
 from seedbed.runners.interface import TrainingJob
 from seedbed.runners.sb3.envs.base import base_env
@@ -344,3 +345,43 @@ def test_an_env_that_does_not_follow_its_seed_is_named(with_precheck, capsys, mo
         verify(Namespace(configfile=[Path("config.yaml")], config=[], env=None, agent=None, seed=None, all=False)) == 1
     )
     assert f"Likely cause: the {unseeded_env_phrase('coin')}" in capsys.readouterr().out
+
+
+class Counting(gym.Env):
+    """Its observations are integers, which normalising turns into fractions."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, dtype, as_dict=False):
+        self.box, self.as_dict = spaces.Box(0, 100, (2,), dtype), as_dict
+        self.observation_space = spaces.Dict({"counts": self.box}) if as_dict else self.box
+
+    def observe(self):
+        counts = self.np_random.integers(100, size=2).astype(self.box.dtype)
+        return {"counts": counts} if self.as_dict else counts
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.observe(), {}
+
+    def step(self, action):
+        return self.observe(), float(action), False, self.np_random.random() < 0.2, {}
+
+
+@pytest.mark.parametrize(
+    ("settings", "dtype", "as_dict"),
+    [
+        ({"normalize": True}, "uint8", False),
+        ({"normalize": True, "frame_stack": 2, "engine": "fast"}, "int64", False),
+        ({"normalize": True, "frame_stack": 2, "policy": "MultiInputPolicy"}, "int64", True),
+        ({"vec_wrappers": ["stable_baselines3.common.vec_env.VecNormalize"]}, "int64", False),
+    ],
+)
+def test_normalised_integers_train_as_the_same_floats_do(settings, dtype, as_dict):
+    runs = [
+        planned(A2C | settings, {"entry_point": f"{__name__}.Counting", "kwargs": {"dtype": each, "as_dict": as_dict}})
+        for each in (dtype, "float64")
+    ]
+    assert len({train(run).require_result().digest for run in runs}) == 1
+    faults = [[fault for fault in faults_of_run(run.spec) if "integers" in fault] for run in runs]
+    assert list(map(len, faults)) == [1, 0]

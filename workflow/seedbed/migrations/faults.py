@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
+from stable_baselines3.common.vec_env import VecNormalize
+
 from seedbed.config.requests import EvaluationRequest
 from seedbed.errors import UserError
 from seedbed.migrations.old_run import Audit
 from seedbed.runners.fixed.spec import RANDOM_POLICY
 from seedbed.runners.sb3.envs.base import base_env
-from seedbed.runners.sb3.envs.building import KeepTerminalObservations, make_env, training_envs
+from seedbed.runners.sb3.envs.building import KeepTerminalObservations, make_env, normalised_integers, training_envs
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.integer_actions import is_integer_box
 from seedbed.runners.sb3.envs.random_play import random_action
@@ -41,10 +43,17 @@ def faults_of_run(spec: Sb3Spec) -> Iterator[str]:
         if spec.frame_stack > 1:
             yield "HER computed its rewards from stacked goals"
             return
-    if spec.normalize is not None and spec.capabilities.trains:
-        with closing(training_envs(spec)) as envs:
-            if any(isinstance(layer, KeepTerminalObservations) for layer in layers(envs)):
-                yield "its replay buffer held wrong observations under `normalize`"
+    yield from _faults_of_normalising(spec)
+
+
+def _faults_of_normalising(spec: Sb3Spec) -> Iterator[str]:
+    if (spec.normalize is None and not spec.vec_wrappers) or not spec.capabilities.trains:
+        return
+    with closing(training_envs(spec)) as envs:
+        if any(isinstance(layer, KeepTerminalObservations) for layer in layers(envs)):
+            yield "its replay buffer held wrong observations under `normalize`"
+        elif any(isinstance(layer, VecNormalize) and normalised_integers(layer) for layer in layers(envs)):
+            yield "it learned from normalised observations that were cut to integers"
 
 
 def audit_evaluations(spec: Sb3Spec, tests: list[EvaluationRequest]) -> Audit:
@@ -75,4 +84,4 @@ def faults_of_member(spec: Sb3Spec) -> list[str]:
             turn_based.append(view.match)
         if any(any(each.returns.values()) and not each.fills_rewards for each in turn_based):
             return ["it missed the rewards that its game gives only through `last()`"]
-    return ["copies of its game shared one world"] if shares_world(spec) else []
+    return ["copies of its game shared one world"] if shares_world(spec) else list(_faults_of_normalising(spec))

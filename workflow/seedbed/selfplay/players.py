@@ -215,4 +215,7 @@ def check_model(policy: Policy, match: Match, role: str, masked: bool) -> None:
 def _frame_stack(policy: Policy, observation_space: Any) -> StackedObservations[Any] | None:
     if "frame_stack" not in policy:
         return None
+    _, statistics = load_network(policy)
+    if statistics is not None and not normalises_last(statistics, observation_space):
+        observation_space = statistics.observation_space  # It holds fractions where the env's holds integers.
     return StackedObservations(1, policy["frame_stack"], observation_space)

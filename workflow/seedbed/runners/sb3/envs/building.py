@@ -41,6 +41,7 @@ from seedbed.runners.sb3.envs.batched.making import make_batch
 from seedbed.runners.sb3.envs.batched.single import BatchOfOne
 from seedbed.runners.sb3.envs.batched.vec_env import BatchedVecEnv
 from seedbed.runners.sb3.envs.core import CoreVecEnv, core_of, layers
+from seedbed.runners.sb3.envs.integer_actions import is_integer_box
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs
 from seedbed.runners.sb3.envs.teams.vec_env import TeamVecEnv, TurnFrameStack
@@ -282,6 +283,8 @@ def _with_vec_wrappers(spec: Sb3Spec, core: CoreVecEnv, seed: int) -> VecEnv:
     vec_env: VecEnv = core
     for wrapper in spec.vec_wrappers:
         vec_env = instantiate(wrapper, vec_env)
+        if isinstance(vec_env, VecNormalize):
+            _declare_floats(vec_env)
     if spec.normalize is not None:
         # VecNormalize changes a dict space in place, and the env's class may share it with all later copies.
         vec_env.observation_space = deepcopy(vec_env.observation_space)
@@ -306,11 +309,33 @@ def _normalize_arguments(spec: Sb3Spec, vec_env: VecEnv) -> dict[str, Any] | Non
 def _normalised_and_stacked(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any] | None) -> VecEnv:
     if arguments is not None:
         vec_env = VecNormalize(vec_env, **arguments)
+        _declare_floats(vec_env)
     if spec.frame_stack == 1:
         return vec_env
     if core_of(vec_env).may_wait:
         return TurnFrameStack(vec_env, spec.frame_stack)
     return VecFrameStack(vec_env, spec.frame_stack)
+
+
+def _declare_floats(normalizer: VecNormalize) -> None:
+    """VecNormalize keeps a space of integers, to which SB3's rollout buffer and frame stack would cut its output."""
+    for key, part in normalised_integers(normalizer).items():
+        floats = spaces.Box(-normalizer.clip_obs, normalizer.clip_obs, part.shape, np.float32)
+        if key is None:
+            normalizer.observation_space = floats
+        else:
+            whole: Any = deepcopy(normalizer.observation_space)
+            whole[key] = floats
+            normalizer.observation_space = whole
+
+
+def normalised_integers(normalizer: VecNormalize) -> dict[str | None, spaces.Space[Any]]:
+    """The parts of its input that it turns from integers into fractions. SB3 itself takes care of images."""
+    return {
+        key: part
+        for key, part in _parts(normalizer.venv.observation_space).items()
+        if _is_normalised(key, vars(normalizer)) and is_integer_box(part) and not is_image_space(part)
+    }
 
 
 def _needs_raw_frames(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any]) -> bool:
