@@ -21,6 +21,7 @@ ALL = (
     "scale",
     "cluster",
     "figures",
+    "watch",
     "snapshots",
     "data_files",
     "scripts",

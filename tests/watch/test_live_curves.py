@@ -1,6 +1,7 @@
 """What the live page draws, beside what the report draws from the same runs."""
 
 import shutil
+import sys
 from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
@@ -84,6 +85,25 @@ def test_the_curves_of_ended_runs_are_the_reports(x):
 
     shutil.rmtree(page.study.plan.experiment.store)
     assert traces(page)["ppo"].mean == live[0].traces[0].mean
+
+
+SCRIPT = """
+import sys
+gain, seed = map(float, sys.argv[1:])
+with open("progress.csv", "w") as file:
+    print("step,eval/mean_reward,train/loss", file=file)
+    for step in (0, 64, 128, 192):
+        print(step, gain * step + seed**2, "nan" if gain == 2 and seed == 1 and step > 64 else 1, sep=",", file=file)
+"""
+
+
+def test_added_seeds_and_a_diverged_script_count_as_in_the_report():
+    Path("script.py").write_text(SCRIPT)
+    agents = {f"gain{gain}": {"command": f"{sys.executable} script.py {gain} {{seed}}"} for gain in (1, 2)}
+    page = watching(seeds=2, decide={"max_seeds": 4}, agents=agents, checkpoint={}, evaluation={})
+    assert traces(page) == {} and len(page.study.rows) == 4
+    carry_out(page.study.plan)
+    assert [trace.count for trace in assert_as_in_the_report(page)[0].traces] == ["n = 4", "n = 4, 1 diverged"]
 
 
 def test_runs_at_unlike_steps_are_counted_along_the_curve():

@@ -65,7 +65,8 @@ class LivePage:
         """An edited config is followed only once the command that runs the earlier one has ended."""
         plan = self.study.plan
         holder = current_holder(plan.layout)
-        now = (list(map(FileStatus.of, self._config_files)), holder)
+        # A whole command may have come and gone since the last request.
+        now = (*map(FileStatus.of, [*self._config_files, plan.layout.lock_holder]), holder)
         is_old = plan.imported and time.monotonic() > self._planned_at + _SECONDS_BETWEEN_PLANS
         if now == self._planned_for and not is_old:
             return
