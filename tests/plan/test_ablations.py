@@ -8,6 +8,7 @@ import pytest
 import yaml
 from msgspec.structs import replace as replace_fields
 
+import seedbed
 from helpers import TINY, Project, carry_out
 from seedbed.archive.secrets import SecretRemover
 from seedbed.archive.settings import config_text, zoo_files
@@ -241,6 +242,7 @@ def test_a_study_with_an_ablation():
     header, row = (project.results / "tables/ablations.csv").read_text().splitlines()
     assert header == "env,agent,ablation,difference,low,high,verdict"
     assert row.startswith("CartPole-v1,ours,no-kl,0.0,")
+    assert seedbed.load(project.results).ablations["verdict"].tolist() == ["undecided"]
     assert (project.results / "plots/CartPole-v1/ablation.png").exists()
     assert (project.results / "paper/parts.caption.tex").read_text().startswith("Ablations on CartPole-v1.")
     report = (project.results / "report.html").read_text()

@@ -45,7 +45,7 @@ def nest(dotted: dict[str, Any]) -> dict[str, Any]:
 
 def flatten(nested: dict[str, Any]) -> dict[str, Any]:
     """The reverse of `nest`: each single value by its dotted key."""
-    dotted = {}
+    dotted: dict[str, Any] = {}
     for key, value in nested.items():
         if value and is_mergeable(value) and ITEMS not in value:
             dotted |= {f"{key}.{rest}": item for rest, item in flatten(value).items()}

@@ -12,6 +12,7 @@ from seedbed.errors import UserError, suggest, truncated_list
 from seedbed.files import read_json
 from seedbed.records import read_record
 from seedbed.results.layout import (
+    ABLATIONS,
     DECISIONS,
     GAME_RECORD,
     METRIC_TABLES,
@@ -30,7 +31,9 @@ from seedbed.runners.registry import policy_runner_for
 if TYPE_CHECKING:
     from seedbed.results.own_code import OwnCode
 
-_TABLES = (*TABLES, DECISIONS)
+# The tables that only some experiments have, each with the key that gives it.
+_KEYS_OF_TABLES = {DECISIONS: "decide", ABLATIONS: "ablate"}
+_TABLES = (*TABLES, *_KEYS_OF_TABLES)
 
 
 class MetricResults(NamedTuple):
@@ -50,7 +53,7 @@ class Results:
     """An experiment's results.
 
     Its tables are the attributes `scores`, `curves`, `summary`, `comparisons`, `tests`, `agents` and `thresholds`,
-    and with `decide` also `decisions`.
+    with `decide` also `decisions`, and with `ablate` also `ablations`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -60,8 +63,10 @@ class Results:
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name not in _TABLES:
             raise AttributeError(f"Results has no {name!r}. {suggest(name, _TABLES)}")
-        if name == DECISIONS and not self._layout.table(name).exists():
-            raise AttributeError(f"{self._layout.folder} has no decisions, as its config has no `decide`.")
+        if name in _KEYS_OF_TABLES and not self._layout.table(name).exists():
+            raise AttributeError(
+                f"{self._layout.folder} has no {name}, as its config has no `{_KEYS_OF_TABLES[name]}`."
+            )
         if name not in self._tables:
             self._tables[name] = read_table(self._layout.table(name))
         return self._tables[name]

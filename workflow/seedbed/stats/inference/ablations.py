@@ -30,7 +30,7 @@ PUBLISHED_COLUMNS = [name for name in AblationRow._fields if name != "ablated_ag
 
 def ablation_table(sets: ScoreSets, comparisons: pd.DataFrame) -> pd.DataFrame:
     """A row for each ablation on each env, and then across envs."""
-    compared = {}
+    compared: dict[tuple[str, str, str], ComparisonRow] = {}
     of_ablations = comparisons["agent"].isin(sets.ablations) | comparisons["other"].isin(sets.ablations)
     for values in comparisons.loc[of_ablations, list(ComparisonRow._fields)].itertuples(index=False):
         row = ComparisonRow(*values)
