@@ -17,6 +17,8 @@ LAYERS = [
 ]
 # Any package may call a function in another process, and hold the plain records of a search.
 LOWEST = ("seedbed.process.calls", "seedbed.process.descendants", "seedbed.tuning.state")
+# The config reads a class as a commit has it.
+LOWEST += ("seedbed.usercode.commits", "seedbed.usercode.sources")
 # The config and the store reach runners through these, which therefore lie beside the config.
 RUNNER_INTERFACE = ("seedbed.runners.interface", "seedbed.runners.registry")
 # These have their own planning, steps and figures, each of which lies in the layer of its name.

@@ -1,5 +1,6 @@
 """Packs the user's modules: where Python finds them, and in `code/` as each run had them."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,11 +10,17 @@ from seedbed.archive.draft import ArchiveDraft
 from seedbed.archive.paths import absolute, is_inside
 from seedbed.archive.settings import CONFIG
 from seedbed.errors import UserError, truncated_list
+from seedbed.plan.code import PlannedCode
+from seedbed.plan.commits import syntax_hash
 from seedbed.plan.plan import Plan
+from seedbed.results.record import published_copy
+from seedbed.usercode.commits import PACKED_COMMITS
+from seedbed.usercode.committed import CommittedCode
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.modules import own_modules
+from seedbed.usercode.scripts import script_closure
 from seedbed.usercode.sources import SourceFile, is_private
-from seedbed.usercode.versions import Versions
+from seedbed.usercode.versions import Version, Versions
 
 
 class CodePacker:
@@ -27,15 +34,27 @@ class CodePacker:
     ) -> None:
         self._planner = planner = plan.code
         self._draft = draft
+        self._pairings = plan.experiment.pairings
         self._copies = Copies(draft.layout.folder)
         self._snapshots = {name: planner.copies.snapshot(name) for name in snapshots}
-        self._of_runs = [file for files in self._snapshots.values() for file in files]
-        self._versions = {each.use.lineage: each.version for each in planner.planned if each.version}
+        # The files of the runs that have a commit, by the key of their code, and those of all other runs.
+        self._of_commits: dict[str, list[SourceFile]] = {}
+        by_commit: dict[bool, set[str | None]] = {True: set(), False: set()}
+        for run in plan.trained_so_far():
+            use, record = run.options.code, published_copy(plan.layout.run(run.name.key), run.stored.fingerprint)
+            assert use is not None and record is not None
+            by_commit[bool(use.commit)].add(record.code)
+            if use.commit:
+                self._of_commits.setdefault(use.key, []).extend(self._snapshots[record.code])
+        only_of_commits = by_commit[True] - by_commit[False]
+        self._of_runs = [file for name, own in self._snapshots.items() if name not in only_of_commits for file in own]
+        self._versions = [(each, each.version) for each in planner.planned if each.version]
         of_scripts = {file.path for name in script_snapshots for file in self._snapshots[name]}
         for each in planner.planned:
             if each.spec.program_words() and each.version:
                 of_scripts.update(file.path for file in each.version.files)
-        files = [*self._of_runs, *(file for version in self._versions.values() for file in version.files)]
+        files = [file for own in self._snapshots.values() for file in own]
+        files += [file for _, version in self._versions for file in version.files]
         outside = [file for file in files if file.absolute and file.path in of_scripts and not file.module]
         for file in files:
             if file not in outside:
@@ -81,24 +100,71 @@ class CodePacker:
     def pack_modules(self) -> None:
         """Packs the code that gives the runs their fingerprints, and no other version of it."""
         files = list(self._of_runs)
-        for lineage, version in self._versions.items():
+        lineages: dict[str, dict[str | None, Version]] = {}
+        for planned, version in self._versions:
             if not version.is_empty:
                 data = [file for file in version.source_hashes[-1].data if self._pack_data(file)]
                 source_hashes = [
                     replace(hashes, found=self._copied(hashes.found), imported=self._copied(hashes.imported), data=data)
                     for hashes in version.source_hashes
                 ]
-                Versions(self._draft.layout.folder).write(
-                    lineage, [replace(version, source_hashes=source_hashes, outputs=[])]
-                )
-                files += version.source_hashes[-1].files
+                moved = {"": ""} | {file.path: self._moved(file).path for file in version.files}
+                importers = {
+                    moved.get(path, path): [moved.get(each, each) for each in by]
+                    for path, by in version.importers.items()
+                }
+                packed = replace(version, source_hashes=source_hashes, outputs=[], importers=importers)
+                lineages.setdefault(planned.use.lineage, {})[version.code_hash] = packed
+                own = version.source_hashes[-1].files
+                files += [file for file in own if self._is_present(planned, version, file)]
+        for lineage, versions in lineages.items():
+            # Agents with `code` may have several in a lineage, and planning prefers the newest.
+            Versions(self._draft.layout.folder).write(
+                lineage, sorted(versions.values(), key=lambda each: each.created_at)
+            )
         # A lineage is named after its spec, so a secret renames it too.
         self._draft.add(self._copies.folders[0].glob("versions/*.json"))
         for file in {file.path: file for file in files}.values():
             self._pack(self._as_planned(file))
         # Planning reads these also where a `code_version` keeps them from counting.
-        self.pack_import_closure(path for planned in self._planner.planned for path in planned.spec.import_paths())
+        for planned in self._planner.planned:
+            source = planned.source
+            self.pack_import_closure(
+                source.env_paths if isinstance(source, CommittedCode) else planned.spec.import_paths()
+            )
+        self._pack_commits()
         self._record_edits()
+
+    def _is_present(self, planned: PlannedCode, version: Version, file: SourceFile) -> bool:
+        """False for a file that planning reads from a commit alone."""
+        sources = self._planner.sources(planned, version, file)
+        return not all(isinstance(each, CommittedCode) and each.takes_from_commit(_location(file)) for each in sources)
+
+    def _pack_commits(self) -> None:
+        """The reader has no repository. Of each commit, only what the agents use is packed."""
+        for planned, version in self._versions:
+            source = planned.source
+            if not isinstance(source, CommittedCode):
+                continue
+            commit, then = source.commit, CommittedCode(source.commit, self._planner.present)
+            named = source.import_closure(planned.spec.import_paths()) | script_closure(
+                source, planned.spec.program_words()
+            )
+            of_runs = self._of_commits.get(planned.use.key, [])
+            for file in {*version.files, *of_runs, *(module.file for module in named.values())}:
+                old, now = then.find(file), source.find(file)
+                is_needed = old and now and syntax_hash(old, then) == syntax_hash(now, then)
+                if old and is_needed and commit.tree.covers(_location(old)):
+                    self._find_place(old)
+                    self._draft.write(
+                        PACKED_COMMITS.with_name(commit.id) / self._moved(old).path, then.contents[old.sha256]
+                    )
+        ids: dict[str, str] = {}
+        for pairing in self._pairings:
+            if pairing.commit:
+                ids |= dict.fromkeys([pairing.commit.name, pairing.commit.id], pairing.commit.id)
+        if ids:
+            self._draft.write(PACKED_COMMITS, json.dumps(ids, indent=1) + "\n")
 
     def _pack_data(self, file: SourceFile) -> bool:
         """Packs a data file of the project. One that stays out does not count in the archive, so nothing trains."""

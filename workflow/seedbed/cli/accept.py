@@ -107,7 +107,7 @@ def _agents(plan: Plan, arguments: Namespace) -> Iterator[_EditedAgent]:
     by_lineage: dict[str, list[TrainedRun]] = {}
     for run in chosen_runs(plan, arguments):
         if run.options.code and plan.needs_training(run) and (run.name.env, run.name.agent) not in deferred:
-            by_lineage.setdefault(run.options.code.lineage, []).append(run)
+            by_lineage.setdefault(run.options.code.key, []).append(run)
     for runs in by_lineage.values():
         code = plan.code.of(runs[0].options.code)
         earlier = [each for run in runs for each in runs_of_earlier_code(plan, run)]
@@ -241,7 +241,7 @@ def _record(plan: Plan, candidate: _EditedAgent, replays: list[ReplayResult]) ->
     with stored.editing(code.use.lineage) as versions:
         # The store may have runs of this code, and no record of its files.
         version = versions.get(name) or Version(name, time.time(), [SourceHashes(name, [])])
-        imported = [now for file in version.source_hashes[-1].imported if (now := planner.present.find(file))]
+        imported = [now for file in version.source_hashes[-1].imported if (now := planner.find(code, version, file))]
         imported += [file for each in replays for file in each.imported]
         found = {file.path for file in code.present.found}
         others = {file.path: file for file in imported if file.path not in found}

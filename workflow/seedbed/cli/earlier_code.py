@@ -41,9 +41,9 @@ def _as_of(present: Plan, command: CommandCode) -> Plan:
     planner = present.code
     moved = {}
     for planned in planner.planned:
-        earlier = command.code_hashes.get(planned.use.lineage, planned.use.code_hash)
+        earlier = command.code_hashes.get(planned.use.key, planned.use.code_hash)
         if earlier != planned.use.code_hash:
-            moved[planned.use.lineage] = planner.edits_since(planned, earlier)
+            moved[planned.use.key] = planner.edits_since(planned, earlier)
     if not moved:
         return present
     plan = plan_experiment(present.experiment, command)

@@ -16,6 +16,7 @@ from seedbed.smoke_test.estimate import CandidateResult, summary
 from seedbed.smoke_test.precheck import run_checks
 from seedbed.smoke_test.scratch import scratch_store
 from seedbed.smoke_test.short_run import measure_short_run
+from seedbed.usercode.copies import Copies
 
 
 def try_runs(arguments: Namespace) -> int:
@@ -27,6 +28,7 @@ def try_runs(arguments: Namespace) -> int:
         warn(warning)
     tried = []
     with scratch_store() as store:
+        plan.code.store_commits(Copies(store))
         # One process checks them all, up to the first mistake. Each one's own check below then reads their results.
         with suppress(UserError):
             _precheck(plan, chosen, store)
@@ -34,9 +36,11 @@ def try_runs(arguments: Namespace) -> int:
             print(f"{candidate.label}: ", end="", flush=True)
             try:
                 warnings = _precheck(plan, [candidate], store)
-                measured = _try(candidate, arguments.steps, warnings)
+                measured = _try(plan, candidate, arguments.steps, warnings)
                 tried.append(
-                    CandidateResult(candidate, measured, _on_the_fast_engine(candidate, arguments.steps, measured))
+                    CandidateResult(
+                        candidate, measured, _on_the_fast_engine(plan, candidate, arguments.steps, measured)
+                    )
                 )
             except UserError as error:
                 print("FAILED", flush=True)
@@ -52,10 +56,12 @@ def _precheck(plan: Plan, candidates: list[Candidate], store: Path) -> list[str]
     return run_checks([candidate.check() for candidate in candidates], store, plan.experiment.source)
 
 
-def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> CostEstimate:
+def _try(plan: Plan, candidate: Candidate, steps: int | None, warnings: list[str]) -> CostEstimate:
     # They wait until the candidate's line has ended.
     library_warnings: list[str] = []
-    measured = measure_short_run(candidate.spec, candidate.options, steps, candidate.label, library_warnings.append)
+    measured = measure_short_run(
+        candidate.spec, candidate.options, steps, candidate.label, library_warnings.append, plan.code
+    )
     print(f"ok after {measured.steps:,} steps" if measured.steps else "ok", flush=True)
     for line in measured.lines:
         print(f"  {line}", flush=True)
@@ -66,12 +72,14 @@ def _try(candidate: Candidate, steps: int | None, warnings: list[str]) -> CostEs
     return measured
 
 
-def _on_the_fast_engine(candidate: Candidate, steps: int | None, measured: CostEstimate) -> CostEstimate | None:
+def _on_the_fast_engine(
+    plan: Plan, candidate: Candidate, steps: int | None, measured: CostEstimate
+) -> CostEstimate | None:
     """What the same run would cost there, if it could move there and has runs left to train."""
     if measured.fast_spec is None or not any(candidate.shares_left):
         return None
     try:
-        fast = measure_short_run(measured.fast_spec, candidate.options, steps, candidate.label, show_once)
+        fast = measure_short_run(measured.fast_spec, candidate.options, steps, candidate.label, show_once, plan.code)
     except UserError:  # A callback may rely on what only SB3's own loop does.
         return None
     # The engine's first start on a machine also compiles it.

@@ -36,6 +36,7 @@ from seedbed.store.repeatability import is_unrepeatable, unseeded_env_phrase
 from seedbed.store.result import Outcome
 from seedbed.store.run import FORMAT, RunOptions
 from seedbed.usercode.copies import Copies
+from seedbed.usercode.importer import Importer
 
 _NO_KNOWN_CAUSE = (
     "No change of settings, libraries or hardware, and no resume, explains that. Look for an env, a wrapper, a "
@@ -89,6 +90,9 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     spec = replace(run.spec, code_hash=record.run_spec().code_hash) if record.code else run.spec
     # A script's number of threads is among its resources, and may change how it rounds.
     options = RunOptions(run.name.env, run.name.agent, resources=run.options.resources, score=run.options.score)
+    use = run.options.code
+    if use and use.commit:  # The run's own files stand for the commit, so that no other comes from the disk.
+        options = replace(options, code=structs.replace(use, commit=structs.replace(use.commit, snapshot=record.code)))
     again, runner = _train_again(plan, spec, options, record, record.code), runner_for(spec.algo)
     published = published_points(folder / "scalars.csv")
     difference = first_difference(runner.repeatable(published), runner.repeatable(again.points))
@@ -102,8 +106,11 @@ def _verify_run(plan: Plan, run: TrainedRun) -> list[str]:
     edits = plan.code.edits_since(plan.code.of(run.options.code), spec.code_hash)
     if data := [edit for edit in edits if edit.is_data]:
         changed.append(describe_edits(data))
-    if problems and not _follows_its_seed(plan, run.spec):
-        changed.append(f"the {unseeded_env_phrase(run.name.env)}")
+    if problems:
+        own = plan.code.copies.snapshot(record.code) if options.code else []
+        with Importer(plan.code.copies, own, Path.cwd()).installed():
+            if not _follows_its_seed(plan, run.spec):
+                changed.append(f"the {unseeded_env_phrase(run.name.env)}")
     return _with_causes(problems, changed + other_causes(record, again.result, difference))
 
 

@@ -33,6 +33,7 @@ from seedbed.config.yaml_file import parse_overrides, read_yaml
 from seedbed.errors import UserError, suggest
 from seedbed.names import folder_name
 from seedbed.runners.registry import runner_for
+from seedbed.usercode.commits import Commit, commit_named
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Pairing:
     entry: str = ""
     preset: Preset | None = None
     ablation: Ablation | None = None
+    # Of `code`.
+    commit: Commit | None = None
 
     @property
     def family(self) -> str:
@@ -149,6 +152,7 @@ def expand(raw: dict[str, Any], source: str = "config") -> Experiment:
     :param source: names the config's files, and starts an error's message.
     """
     as_written = raw
+    commit_named.cache_clear()
     refuse_oversized(raw, source)
     with errors_in(source):
         refuse_many_seeds(raw)
@@ -236,7 +240,7 @@ def _pairings(
             if env_name in env_points:
                 refuse_overridden_sweeps(env_points[env_name], agents_layers=layers[2:])
             try:
-                settings, preset = resolve(layers, name, place, env, warnings)
+                settings, preset, commit = resolve(layers, name, place, env, warnings)
                 spec = make_spec(settings, env, place)
             except ConfigError as error:
                 if ablation is None or own_place in str(error):
@@ -244,7 +248,7 @@ def _pairings(
                 # The full agent has passed, so the fault is the ablation's.
                 raise ConfigError(f"{own_place}: {error}") from None
             agent_name = swept_name(family, shown)
-            yield Pairing(env_name, agent_name, own_place, env, settings, spec, shown, name, preset, ablated)
+            yield Pairing(env_name, agent_name, own_place, env, settings, spec, shown, name, preset, ablated, commit)
 
 
 def _ablated_envs(envs: dict[str, Env], only: Any, env_points: dict[str, SweptEnv], place: str) -> dict[str, Env]:

@@ -3,19 +3,22 @@
 from typing import Any, NamedTuple
 
 from seedbed.config import presets
+from seedbed.config.algorithms.ancestry import source_as_of
 from seedbed.config.algorithms.defaults import effective_params
 from seedbed.config.algorithms.signatures import canonical_algo
 from seedbed.config.atari.protocol import refuse_skipping_twice
 from seedbed.config.batched import check_batched
-from seedbed.config.schema.agents import AgentSettings
+from seedbed.config.schema.agents import AgentSettings, Code
 from seedbed.config.schema.common import DEFAULT_SEEDS
 from seedbed.config.schema.envs import Env
-from seedbed.config.spec import RunSpec, is_from_env, is_import
+from seedbed.config.spec import RunSpec, called_paths, is_from_env, is_import
 from seedbed.config.teams import check_team
 from seedbed.config.validation import ConfigError, validate
 from seedbed.config.zoo.entries import ZooEntry, zoo_entry
+from seedbed.errors import UserError
 from seedbed.runners.interface import Runner
 from seedbed.runners.registry import named_runners, runner_for
+from seedbed.usercode.commits import Commit, read_commit
 
 # VecNormalize's own, which specs leave out.
 NORMALIZE_GAMMA = 0.99
@@ -32,6 +35,7 @@ class Resolved(NamedTuple):
     settings: AgentSettings
     # The preset that has given them defaults.
     preset: presets.Preset | None
+    commit: Commit | None = None
 
 
 def merge(base: dict[str, Any], over: dict[str, Any], null_removes: bool = True) -> dict[str, Any]:
@@ -75,6 +79,21 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
     :param warnings: gets one if the Zoo has no entry for the env itself.
     """
     own = _merged_settings(layers, place)
+    if own.code is None:
+        return _resolve(own, layers, name, place, env, warnings)
+    if place.startswith("games."):
+        raise ConfigError(f"{place}.code: both roles play in one process, so they have the same code. Remove it.")
+    try:
+        commit = read_commit(own.code.git)
+    except UserError as error:
+        raise ConfigError(f"{place}.code.git: {error}") from None
+    with source_as_of(commit.id, but=called_paths(env.wrappers)):
+        resolved = _resolve(own, layers, name, place, env, warnings)
+    resolved.settings.code = Code(git=commit.id)  # A branch moves.
+    return resolved._replace(commit=commit)
+
+
+def _resolve(own: AgentSettings, layers: list[Layer], name: str, place: str, env: Env, warnings: list[str]) -> Resolved:
     # A key with the name of a runner chooses it.
     chosen = [key for key in own.runner_keys if key in named_runners()]
     algo = canonical_algo(own.algo or next(iter(chosen), name), f"{place}.algo", named_runners())
@@ -149,7 +168,8 @@ def with_derived(settings: AgentSettings, place: str) -> AgentSettings:
 
 def _agents_gamma(settings: AgentSettings, place: str) -> float:
     assert settings.algo
-    gamma = effective_params(settings.algo, settings.params).get("gamma")
+    with source_as_of(settings.code.git if settings.code else None):
+        gamma = effective_params(settings.algo, settings.params).get("gamma")
     if not isinstance(gamma, int | float):
         raise ConfigError(
             f"{place}.normalize: needs the agent's gamma, which neither the config nor the source of {settings.algo} "
@@ -195,8 +215,9 @@ def make_spec(settings: AgentSettings, env: Env, place: str) -> RunSpec:
         max_seconds=stop.max_seconds,
         code_version=[label for label in (env.code_version, settings.code_version) if label],
     )
-    spec = runner.complete_spec(spec, settings, place)
-    refuse_skipping_twice(spec, env, place)
+    with source_as_of(settings.code.git if settings.code else None, but=called_paths(env.wrappers)):
+        spec = runner.complete_spec(spec, settings, place)
+        refuse_skipping_twice(spec, env, place)
     if env.batched and settings.vec_env == "subprocess":
         raise ConfigError(f"{place}.vec_env: a batched env steps its copies by itself. Remove `vec_env: subprocess`.")
     check_batched(spec, place)

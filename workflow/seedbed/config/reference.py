@@ -33,6 +33,7 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     agents.Normalize,
     agents.Noise,
     agents.Team,
+    agents.Code,
     *_RUNNERS_KEYS,
     tuning.Tune,
     tuning.Stage,

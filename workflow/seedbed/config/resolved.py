@@ -20,6 +20,7 @@ _NOT_OF_A_SEARCH = (
     "required_fields",
     "init_from",
     "depends_on",
+    "code",
     "save_every",
 )
 

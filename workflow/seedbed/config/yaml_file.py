@@ -24,7 +24,19 @@ _WORDS = {
     "-.inf": float("-inf"),
 }
 # Values under these keys are names, so `name: 1.10` keeps its zero.
-_NAME_KEYS = {"name", "only", "baseline", "order", "labels", "code_version", "env", "agent", "path", "results_dir"}
+_NAME_KEYS = {
+    "name",
+    "only",
+    "baseline",
+    "order",
+    "labels",
+    "code_version",
+    "git",
+    "env",
+    "agent",
+    "path",
+    "results_dir",
+}
 # So are the words of a command.
 _NAME_KEYS |= {"command"}
 # The user chooses the keys directly under these.

@@ -26,12 +26,12 @@ from seedbed.runners.smoke_test import tester_for
 from seedbed.store.guard import InputGuard
 from seedbed.store.inputs import with_absolute_paths
 from seedbed.store.run import RunOptions
+from seedbed.usercode.commit_watch import watching_code
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.data import data_file, data_hash
 from seedbed.usercode.present import PresentCode
 from seedbed.usercode.sources import SourceFile
 from seedbed.usercode.versions import Inputs, Versions
-from seedbed.usercode.watch import watching
 
 _UNLISTED_DATA = re.compile(r"The run reads (.+), which depends_on does not list")
 
@@ -95,13 +95,13 @@ def _inspect(job: Migration, group: RunGroup, runs: list[OldRunFiles]) -> EnvIns
     may_step = job.builds and group.options.replay
     files = copies.snapshot(job.snapshot)
 
-    with watching(copies, files) as watch:
+    with watching_code(copies, files, use) as watch:
         guard = InputGuard(watch, store, spec, use)
         in_fork(partial(_use_all_code, spec, may_step))
         guard.confirm()
     Versions(store).add_inputs(use, Inputs(data=list(_data_named_in_warnings(runs))))
     for request in group.tests:
-        with watching(copies, files) as watch:
+        with watching_code(copies, files, use) as watch:
             tested = request.applied_to(spec)
             of_test = InputGuard(watch, store, tested, use.for_test(request) or use, copies.snapshot(guard.snapshot))
             with suppress(FailedError):  # The test may be new, and its own job says what is wrong with it.
@@ -111,7 +111,7 @@ def _inspect(job: Migration, group: RunGroup, runs: list[OldRunFiles]) -> EnvIns
     found = EnvInspection(Versions(store).named(use), guard.snapshot)
     if not group.options.replay:
         return found
-    with watching(copies, files):
+    with watching_code(copies, files, use):
         try:
             found = replace(found, audit=_audit(group, spec), first_audit=_first_audit(group, spec, runs))
         except FailedError:

@@ -59,7 +59,7 @@ def _migrate_groups(plan: Plan, groups: list[RunGroup], on_suspect: SuspectRunPo
     store = plan.experiment.store
     info("Upgrading the stored runs. This happens once.")
     snapshot = store_snapshot(plan.code)
-    store_versions(plan.code, store, {each.use.lineage: each.new for each in plan.code.planned if each.new})
+    store_versions(plan.code, store, {each.use.key: each.new for each in plan.code.planned if each.new})
     job = Migration(
         groups=groups,
         store=str(store.absolute()),
@@ -102,8 +102,8 @@ def _groups(plan: Plan, marked: dict[str, Path], started_wrongly: Container[str]
         code = plan.code.of(options.code)
         if not isinstance(code.spec, Sb3Spec):  # Earlier releases had no other runner.
             continue
-        if code.use.lineage not in groups:
-            groups[code.use.lineage] = _group(code.spec, options, is_role)
+        if code.use.key not in groups:
+            groups[code.use.key] = _group(code.spec, options, is_role)
             # Other seeds and budgets too, since a larger budget goes on from a smaller one's checkpoint.
             others = [each for each in by_lineage.get(code.use.lineage, []) if _has_code(store / each, code)]
         else:
@@ -112,7 +112,7 @@ def _groups(plan: Plan, marked: dict[str, Path], started_wrongly: Container[str]
             if each in waiting:
                 faults = [_STARTED_WRONGLY] if each in started_wrongly else []
                 old = OldRun(each, str(waiting.pop(each).absolute()), published.get(each, []), faults)
-                groups[code.use.lineage].runs.append(old)
+                groups[code.use.key].runs.append(old)
     return [group for group in groups.values() if group.runs]
 
 

@@ -5,20 +5,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import count
+from pathlib import Path
+
+from msgspec import UNSET, UnsetType
 
 from seedbed.config.experiment import Experiment, Pairing
-from seedbed.config.fingerprint import digest
+from seedbed.config.fingerprint import digest, fingerprint
 from seedbed.config.requests import EvaluationRequest
 from seedbed.config.schema.trackers import own_writers
 from seedbed.config.spec import RunSpec, split_call
+from seedbed.config.validation import ConfigError
+from seedbed.plan.commits import committed_code, syntax_hash
 from seedbed.results.commands import CommandCode, earlier_commands
-from seedbed.results.layout import Layout
+from seedbed.results.finished import is_finished
+from seedbed.results.layout import Layout, run_key
+from seedbed.store.run import StoredRun
+from seedbed.usercode.committed import CommittedCode, committed_files
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.data import data_now
 from seedbed.usercode.present import Module, PresentCode, hash_of_modules
 from seedbed.usercode.scripts import script_closure
 from seedbed.usercode.sources import SourceFile
-from seedbed.usercode.versions import CodeScope, CodeUse, SourceHashes, Version, Versions, lineage_of
+from seedbed.usercode.versions import CodeScope, CodeUse, CommitUse, SourceHashes, Version, Versions, lineage_of
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,9 @@ class PlannedCode:
     new: Version | None
     # Whether the config names any code of the user's for it that may lead to files which count.
     may_import: bool
+    # Where its files are read: the disk, or the agent's commit.
+    source: PresentCode
+    pairing: Pairing
 
     @property
     def version(self) -> Version | None:
@@ -62,18 +73,23 @@ class CodePlanner:
         self.as_of = as_of
         self.present = PresentCode()
         self.copies = Copies(experiment.store, experiment.folder)
-        self._by_lineage: dict[str, PlannedCode] = {}
+        self._by_key: dict[str, PlannedCode] = {}
+        self._by_lineage: dict[str, list[PlannedCode]] = {}
         self._experiment = experiment
         self.data_now = cache(data_now)
 
     @property
     def planned(self) -> list[PlannedCode]:
-        return list(self._by_lineage.values())
+        return list(self._by_key.values())
 
     def for_pairing(self, pairing: Pairing, spec: RunSpec) -> PlannedCode:
         """`spec` is the pairing's, with all but its `code_hash`."""
-        closure = self.present.import_closure
-        everything = closure(spec.import_paths()) | script_closure(self.present, spec.program_words())
+        source = self.present
+        commit: CommitUse | UnsetType = UNSET
+        if pairing.commit:
+            source, commit = committed_code(pairing, spec, self.present)
+        closure = source.import_closure
+        everything = closure(spec.import_paths()) | script_closure(source, spec.program_words())
         writers = closure(path for path, _ in map(split_call, own_writers(pairing.settings.writers)))
         scopes = dict.fromkeys(writers, CodeScope.WRITERS) | dict.fromkeys(everything, CodeScope.AGENT)
         scopes |= dict.fromkeys(closure(_env_paths(spec, pairing)), CodeScope.ENV)
@@ -90,7 +106,8 @@ class CodePlanner:
         # Beside a label, a first version needs no name of its own.
         first_name = None if spec.code_version else present.hash
         has_code = bool((everything or spec.program_words()) and counted)
-        return self._plan(CodeUse(lineage_of(spec), first_name, counted, by_path), spec, present, has_code)
+        use = CodeUse(lineage_of(spec), first_name, counted, by_path, commit=commit)
+        return self._plan(PlannedCode(use, spec, present, self._known(use.lineage), None, has_code, source, pairing))
 
     def for_test(self, run: PlannedCode, request: EvaluationRequest) -> EvaluationRequest:
         """The request with the hash of the code that it reaches and training does not."""
@@ -99,41 +116,112 @@ class CodePlanner:
             return request
         # A loader's version holds all its code, since `seedbed.load` may find an older copy among the run's.
         of_training = set() if request.player else {file.path for file in run.present.found}
-        reached = self.present.import_closure(request.import_paths())
+        reached = run.source.import_closure(request.import_paths())
         present = _source_hashes(
             {name: module for name, module in reached.items() if module.file.path not in of_training}
         )
         # An accepted edit is known to leave training as it was, and no more.
         first_name = digest([present.hash, use.edits]) if use.edits else present.hash
-        spec = request.applied_to(run.spec)
-        planned = self._plan(use.named(first_name, 0), spec, present, run.may_import or bool(reached), is_test=True)
-        return replace(request, code_hash=planned.use.code_hash)
+        wanted = replace(
+            run,
+            use=use.named(first_name, 0),
+            spec=request.applied_to(run.spec),
+            present=present,
+            known=self._known(use.lineage),
+            may_import=run.may_import or bool(reached),
+        )
+        return replace(request, code_hash=self._plan(wanted, is_test=True).use.code_hash)
 
     def of(self, use: CodeUse | None) -> PlannedCode:
         assert use is not None
-        return self._by_lineage[use.lineage]
+        return self._by_key[use.key]
 
-    def _plan(
-        self, use: CodeUse, spec: RunSpec, present: SourceHashes, has_code: bool, is_test: bool = False
-    ) -> PlannedCode:
+    def store_commits(self, copies: Copies) -> None:
+        """Stores the snapshot of each commit that an agent runs."""
+        for commit in {each.pairing.commit.id for each in self.planned if each.pairing.commit}:
+            files = committed_files(commit, Path.cwd())
+            for file, content in files.items():
+                copies.add(file, content)
+            copies.add_snapshot(files)
+
+    def _plan(self, wanted: PlannedCode, is_test: bool = False) -> PlannedCode:
         """Finds the known version of the user's code that the present files match, or else plans a new one.
 
-        :param use: its `code_hash` names a new version, unless a known one already has that name.
+        :param wanted: its use's `code_hash` names a new version, unless a known one already has that name.
         """
-        known, new = self._known(use.lineage), None
+        use, spec, known, new = wanted.use, wanted.spec, wanted.known, None
+        # Other agents may have the same settings, and the same commit or another.
+        others = self._by_lineage.setdefault(use.lineage, [])
+        begun = [each.new for each in others if each.new and each.use.key != use.key]
         if self.as_of is not None:
-            name = self._name_as_of(self.as_of, use, has_code, is_test)
-        elif fitting := self._newest_that_fits(known, present):
-            name = fitting.code_hash
+            name = self._name_as_of(self.as_of, use, wanted.may_import, is_test)
+        elif len(others) > 1 and use.key in self._by_key:
+            name, new = self.of(use).use.code_hash, self.of(use).new
         else:
-            name = self._free_name(use.code_hash, known, present)
-            new = Version(name, time.time(), [present], import_closures=self._import_closures(spec, known))
+            taken = [each.use.code_hash for each in others if not self._may_share(wanted, each, is_test)]
+            name, new = self._choose(wanted, begun, taken)
         edits = max((len(version.edits) for version in known if version.code_hash == name), default=0)
         if not is_test:
             spec = replace(spec, code_hash=name)
-        planned = PlannedCode(use.named(name, edits), spec, present, known, new, has_code)
-        self._by_lineage.setdefault(use.lineage, planned)
+        planned = replace(wanted, use=use.named(name, edits), spec=spec, new=new)
+        if self._by_key.setdefault(use.key, planned) is planned:
+            others.append(planned)
         return planned
+
+    def _choose(
+        self, wanted: PlannedCode, begun: list[Version], taken: list[str | None]
+    ) -> tuple[str | None, Version | None]:
+        """The name of the version to use, and the version if it is new.
+
+        :param begun: the new versions that other agents have in the lineage.
+        """
+        versions = [*wanted.known, *begun]
+        if fitting := self._newest_that_fits([each for each in versions if each.code_hash not in taken], wanted):
+            return fitting.code_hash, fitting if fitting in begun else None
+        name = self._free_name(wanted.use.code_hash, versions, wanted.present)
+        closures = self._import_closures(wanted.spec, wanted.known)
+        return name, Version(name, time.time(), [wanted.present], import_closures=closures)
+
+    def _may_share(self, wanted: PlannedCode, other: PlannedCode, is_test: bool) -> bool:
+        """Whether the code of two commits may have one version. Only a run that has ended shows all that it imports."""
+        if wanted.use.key == other.use.key:
+            return True
+        if is_test:  # They share their training, so only a script's loader can differ.
+            return other.new is None or not wanted.spec.program_words() or self._have_same_code(wanted, other)
+        if CodeScope.AGENT not in wanted.use.counted and not self._have_same_code(wanted, other):
+            raise ConfigError(
+                f"{wanted.pairing.place}.code_version: is also that of {other.pairing.agent_name}, which has the same "
+                "settings and other `code`, so they would share their runs. Change or remove the newer code's label."
+            )
+        if wanted.present.hash != other.present.hash:
+            return True  # Only an accepted edit lets a version fit both.
+        for pairing in (wanted.pairing, other.pairing):
+            for seed in pairing.settings.seeds or []:
+                spec = replace(
+                    pairing.spec, depends_on=other.spec.depends_on, code_hash=other.spec.code_hash, seed=seed
+                )
+                published = Layout(self._experiment.folder).run(run_key(pairing.env_name, pairing.agent_name, seed))
+                if is_finished(StoredRun(self._experiment.store / fingerprint(spec)), published):
+                    return True
+        return self._have_same_code(wanted, other)
+
+    def _have_same_code(self, first: PlannedCode, second: PlannedCode) -> bool:
+        """Whether no file differs that a run might use."""
+        nearby = PresentCode()
+        nearby.has_scripts = bool(first.spec.program_words())
+        files: list[SourceFile] = []
+        for each in (first, second):
+            if each.use.commit is not UNSET:
+                files += committed_files(each.use.commit.id, Path.cwd())
+            else:
+                nearby.read_project(skipped=[self._experiment.folder.parent, self._experiment.store])
+        for file in [*files, *nearby.files.values()]:
+            one, another = first.source.find(file), second.source.find(file)
+            if one != another and not (
+                one and another and syntax_hash(one, self.present) == syntax_hash(another, self.present)
+            ):
+                return False
+        return True
 
     def _known(self, lineage: str) -> list[Version]:
         stored = Versions(self._experiment.store).of(lineage)
@@ -142,16 +230,18 @@ class CodePlanner:
         return stored + [version for version in published if version.created_at not in in_store]
 
     def _name_as_of(self, command: CommandCode, use: CodeUse, has_code: bool, is_test: bool) -> str | None:
-        if use.lineage in command.code_hashes:
-            return command.code_hashes[use.lineage]
+        if use.key in command.code_hashes:
+            return command.code_hashes[use.key]
         if not has_code or (is_test and command.snapshot is None):
             return None
         # Runs of the present code must not come into one table with that command's.
         return digest(["unplanned", command.snapshot])
 
-    def _newest_that_fits(self, known: list[Version], present: SourceHashes) -> Version | None:
+    def _newest_that_fits(self, known: list[Version], wanted: PlannedCode) -> Version | None:
         outdated = {
-            each.code_hash for each in known if not any(self._fits(hashes, present) for hashes in each.source_hashes)
+            each.code_hash
+            for each in known
+            if not any(self._fits(each, hashes, wanted) for hashes in each.source_hashes)
         }
         outdated |= {each.code_hash for each in known if each.is_withdrawn}
         fitting = [version for version in known if version.code_hash not in outdated]
@@ -160,10 +250,43 @@ class CodePlanner:
         # A version whose runs never started fits any data.
         return max(reversed(accepted or fitting), key=lambda version: len(version.source_hashes[0].data), default=None)
 
-    def _fits(self, hashes: SourceHashes, present: SourceHashes) -> bool:
-        if hashes.hash != present.hash:
+    def _fits(self, version: Version, hashes: SourceHashes, wanted: PlannedCode) -> bool:
+        if hashes.hash != wanted.present.hash:
             return False
-        return not any(self._edits(hashes.imported, [])) and not any(self.data_edits(hashes))
+        files = hashes.imported
+        if isinstance(wanted.source, CommittedCode):
+            files = hashes.files  # The env may have imported a file that the hash takes for the agent's alone.
+            of_env = self._files_of_env(wanted.source, version)
+            if any(file.path not in of_env and wanted.source.has_changed(file) for file in hashes.data):
+                return False
+        return not any(self._edits(wanted, version, files, [])) and not any(self.data_edits(hashes))
+
+    def find(self, planned: PlannedCode, version: Version, file: SourceFile) -> SourceFile | None:
+        """What has become of a version's file, or None if it is gone."""
+        return self.sources(planned, version, file)[0].find(file)
+
+    def sources(self, planned: PlannedCode, version: Version, file: SourceFile) -> list[PresentCode]:
+        """Where a version's file is read now. Beside a commit, that depends on who has imported it."""
+        source = planned.source
+        if not isinstance(source, CommittedCode) or planned.spec.program_words() or file.path in source.env_files:
+            return [source]
+        of_env = self._files_of_env(source, version)
+        if not any(file in hashes.imported for hashes in version.source_hashes):
+            return [source, self.present] if file.path in of_env else [source]
+        if file.path not in version.importers:  # Either may have imported it.
+            return [source, self.present] if source.env_files else [source]
+        if file.path not in of_env:
+            return [source]
+        return [self.present] if of_env.issuperset(version.importers[file.path]) else [self.present, source]
+
+    def _files_of_env(self, source: CommittedCode, version: Version) -> set[str]:
+        """The paths of the modules and the data that the env is known to use."""
+        names = {file.path: file.module or "" for file in version.files}
+        found = {"", *source.env_files}
+        while added := [path for path, by in version.importers.items() if path not in found and found.intersection(by)]:
+            modules = self.present.import_closure(names[path] for path in added if path in names)
+            found.update(added, (module.file.path for module in modules.values()))
+        return found
 
     def _free_name(self, first_name: str | None, known: list[Version], present: SourceHashes) -> str | None:
         taken = {version.code_hash for version in known}
@@ -193,10 +316,18 @@ class CodePlanner:
 
     def earlier_names(self, planned: PlannedCode) -> list[str | None]:
         """The other versions that runs of this lineage may have, the experiment's latest first."""
-        lineage = planned.use.lineage
-        names = [command.code_hashes[lineage] for command in self.commands if lineage in command.code_hashes]
-        names += [version.code_hash for version in reversed(planned.known)]
+        key = planned.use.key
+        names = [command.code_hashes[key] for command in self.commands if key in command.code_hashes]
+        names += [each.code_hash for each in reversed(planned.known) if self._may_be_earlier(planned, each)]
         return [name for name in dict.fromkeys(names) if name != planned.use.code_hash]
+
+    def _may_be_earlier(self, planned: PlannedCode, version: Version) -> bool:
+        """A commit's own files never change, so a version with others is another agent's."""
+        source = planned.source
+        if not isinstance(source, CommittedCode):
+            return True
+        edits = self.edits_since(planned, version.code_hash)
+        return all(edit.is_data or not source.takes_from_commit(Path(edit.path)) for edit in edits)
 
     def edits_since(self, planned: PlannedCode, code_hash: str | None) -> list[Edit]:
         """Empty for a version of which the store has no record."""
@@ -204,8 +335,10 @@ class CodePlanner:
         if version is None:
             return []
         hashes = version.source_hashes[-1]
-        edits = self._edits(hashes.files, planned.present.found) if hashes.files else []
-        return sorted([*edits, *self.data_edits(hashes)], key=lambda edit: edit.path)
+        edits = self._edits(planned, version, hashes.files, planned.present.found) if hashes.files else []
+        return sorted(
+            [*{edit.path: edit for edit in edits}.values(), *self.data_edits(hashes)], key=lambda edit: edit.path
+        )
 
     def data_edits(self, hashes: SourceHashes) -> Iterable[Edit]:
         for file in hashes.data:
@@ -213,10 +346,13 @@ class CodePlanner:
             if now != file:
                 yield Edit(file.path, file, now, is_data=True)
 
-    def _edits(self, before: list[SourceFile], found_now: list[SourceFile]) -> Iterable[Edit]:
+    def _edits(
+        self, planned: PlannedCode, version: Version, before: list[SourceFile], found_now: list[SourceFile]
+    ) -> Iterable[Edit]:
         unmatched = {file.path: file for file in found_now}
-        for file in before:
-            now = self.present.find(file)
+        sources = ((each, source) for each in before for source in self.sources(planned, version, each))
+        for file, source in sources:
+            now = source.find(file)
             if now is None:
                 yield Edit(file.path, file, None)
                 continue

@@ -2,16 +2,18 @@
 
 from typing import Any
 
+from seedbed.config.algorithms.ancestry import source_as_of
 from seedbed.config.atari.protocol import atari_protocol
 from seedbed.config.experiment import Experiment
 from seedbed.config.schema.analysis import Analysis
 from seedbed.config.schema.envs import Env
+from seedbed.config.spec import called_paths
 from seedbed.config.stock_envs import stock_env
 from seedbed.config.sweeps import swept_text
 from seedbed.config.validation import ConfigError
 from seedbed.importers.plan.imports import Imports
 from seedbed.plan.metrics import headline_metric, other_metrics, return_metric, with_stock_bounds
-from seedbed.stats.study import AnalysisSettings, EnvSettings, SweepPoint
+from seedbed.stats.study import AnalysisSettings, EnvSettings, NamedCommit, SweepPoint
 from seedbed.threshold import Threshold
 
 
@@ -32,10 +34,13 @@ def env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSett
     metrics = other_metrics(config, name, score)
     stock = stock_env(name, env, specs)
     threshold = Threshold(**env.threshold.model_dump()) if env.threshold else None
-    atari = {}
-    for pairing in experiment.pairings:
-        if pairing.env_name == name and (protocol := atari_protocol(pairing.spec)):
-            atari[pairing.agent_name] = protocol
+    atari, commits = {}, {}
+    for pairing in (each for each in experiment.pairings if each.env_name == name):
+        if commit := pairing.commit:
+            commits[pairing.agent_name] = NamedCommit(commit.name, commit.id)
+        with source_as_of(commit.id if commit else None, but=called_paths(env.wrappers)):
+            if protocol := atari_protocol(pairing.spec):
+                atari[pairing.agent_name] = protocol
     swept = experiment.swept_envs.get(name)
     return EnvSettings(
         threshold=threshold,
@@ -43,6 +48,7 @@ def env_settings(experiment: Experiment, name: str, imports: Imports) -> EnvSett
         metrics={key: with_stock_bounds(metric, env, stock) for key, metric in metrics.items()},
         returns=with_stock_bounds(return_metric(env), env, stock),
         atari=atari,
+        commits=commits,
         sweep=_point(swept.entry, swept.shown) if swept else None,
         tests_elsewhere=[key for key, test in env.tests.items() if test.is_on_another_env],
     )

@@ -1,5 +1,6 @@
 """How agents on envs enter the plan."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def planned_code(pairing: Pairing, planner: CodePlanner) -> PlannedCode:
     writers = [path for path, _ in map(split_call, own_writers(pairing.settings.writers))]
     for path in [*pairing.spec.import_paths(), *writers]:
         package = path.partition(".")[0]
-        if not is_installed(package):
+        if not is_installed(package) and not (pairing.commit and pairing.commit.tree.specs_along(package, sys.path)):
             raise ConfigError(
                 f"{pairing.place}: on {pairing.env_name}, {path} needs the package {package}, which is not installed. "
                 f"Install it, or put {package}.py beside the config."

@@ -68,7 +68,7 @@ def _hashes_of_commands(layout: Layout, needed: set[str | None]) -> set[str | No
     """Of the latest command, and of those whose runs are still there for `seedbed report` to go back to."""
     found: set[str | None] = set()
     for age, command in enumerate(earlier_commands(layout)):
-        names = {name for lineage, name in command.code_hashes.items() if name and lineage in needed}
+        names = {name for key, name in command.code_hashes.items() if name and key.partition("@")[0] in needed}
         if age == 0 or (names and names <= needed):
             found |= {command.snapshot, *command.code_hashes.values()}
     return found

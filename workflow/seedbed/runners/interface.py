@@ -73,7 +73,7 @@ class Runner(ABC, Generic[SpecT]):
 
     spec_class: type[SpecT]
     # The keys of an agent that it takes. Any other is refused in the agent's entry, and ignored where it is inherited.
-    keys = frozenset({"algo", "seeds", "steps", "env_kwargs", "depends_on", "code_version", "resources"})
+    keys = frozenset({"algo", "seeds", "steps", "env_kwargs", "depends_on", "code", "code_version", "resources"})
     # The keys that it adds to those of an agent. Each fills the spec's field of its name.
     own_keys: type[Section] = Section
     # Whether it can train the members of a game.

@@ -26,8 +26,9 @@ from seedbed.selfplay.game import Game
 from seedbed.selfplay.history import member_spec
 from seedbed.store.inputs import with_paths_from
 from seedbed.store.repeatability import env_digest, record_unrepeatable, unseeded_warning
+from seedbed.usercode.commit_watch import watching_code
 from seedbed.usercode.copies import Copies
-from seedbed.usercode.watch import watching
+from seedbed.usercode.versions import CodeUse
 from seedbed.variables import hide_variables
 
 if TYPE_CHECKING:  # The process of the checks would spend most of its time on importing the config's models.
@@ -49,7 +50,10 @@ def precheck(
     plan: Plan, conda: CondaEnvironment | None = None, before_checks: Callable[[], None] | None = None
 ) -> list[str]:
     """Runs the checks of all that the plan has still to train. See `run_checks`."""
-    return run_checks(checks_of(plan), plan.experiment.store, plan.experiment.source, conda, before_checks)
+    checks = checks_of(plan)
+    if checks:
+        plan.code.store_commits(plan.code.copies)
+    return run_checks(checks, plan.experiment.store, plan.experiment.source, conda, before_checks)
 
 
 def run_checks(
@@ -93,11 +97,20 @@ def _where(conda: CondaEnvironment | None) -> str:
 
 def _first_mistake(checks: dict[str, Check], store: str) -> str | None:
     """Writes the result of each check, which is its key, up to the first env with a mistake."""
+    by_commit: dict[str, tuple[CodeUse | None, dict[str, Check]]] = {}
+    for file, check in checks.items():
+        use = check.options.code if isinstance(check, AgentCheck) else None
+        by_commit.setdefault(repr(use.commit) if use and use.commit else "", (use, {}))[1][file] = check
+    mistakes = (_first_mistake_with(use, own, store) for use, own in by_commit.values())
+    return next(filter(None, mistakes), None)
+
+
+def _first_mistake_with(use: CodeUse | None, checks: dict[str, Check], store: str) -> str | None:
     by_place: dict[str, dict[str, Check]] = {}
     for file, check in checks.items():
         place = f"games.{check.name}" if isinstance(check, Game) else check.env_place
         by_place.setdefault(place, {})[file] = from_plain(with_paths_from(as_plain(check), Path.cwd()), type(check))
-    with TemporaryDirectory() as folder, watching(Copies(Path(folder)), []) as watch:
+    with TemporaryDirectory() as folder, watching_code(Copies(Path(folder), Path(store)), [], use) as watch:
         preload(check.spec for check in checks.values() if isinstance(check, AgentCheck))
         for place, own in by_place.items():
             try:

@@ -90,6 +90,7 @@ def replay_check(
     # A whole run's checkpoints may not fit into the system's temporary folder.
     with scratch_store(plan.layout.work) as store:
         Copies(store).take_snapshot(copies, snapshot)
+        plan.code.store_commits(Copies(store))
         Versions(store).write(code.use.lineage, [Version(code.use.code_hash, 0.0, [code.present])])
         try:
             run = train_in_scratch(store, sample.spec, options, snapshot)

@@ -9,13 +9,14 @@ from seedbed.metrics import Metric
 from seedbed.stats.curves.bands import Bands
 from seedbed.stats.curves.iqm import IqmCurves
 from seedbed.stats.games import GameFindings
+from seedbed.stats.grouping import grouped
 from seedbed.stats.inference.ablations import ablation_table
 from seedbed.stats.inference.decisions import Decisions
 from seedbed.stats.inference.score_sets import ALL, ScoreSets
 from seedbed.stats.inference.standings import Standings
 from seedbed.stats.runs.provenance import Provenance
 from seedbed.stats.runs.run_data import RunOutline
-from seedbed.stats.study import AnalysisSettings, EnvSettings, SweepPoint
+from seedbed.stats.study import AnalysisSettings, EnvSettings, NamedCommit, SweepPoint
 from seedbed.stats.tables import as_published
 from seedbed.tuning.state import SearchFindings
 
@@ -148,6 +149,11 @@ class Findings:
     def without_redundant_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table without its rows across envs, if those only repeat one env."""
         return table if len(self.sets.shared_envs) > 1 else table[table["env"] != ALL]
+
+    def commits(self) -> dict[NamedCommit, list[str]]:
+        """Each with the agents that run its code."""
+        pairs = (pair for env in self.envs.values() for pair in env.commits.items())
+        return grouped((commit, agent) for agent, commit in dict.fromkeys(pairs))
 
     def label(self, name: str) -> str:
         """What text, tables and figures call an env, an agent or a tag: its label, or else its name."""

@@ -41,6 +41,18 @@ class SweepPoint:
 
 
 @dataclass(frozen=True)
+class NamedCommit:
+    """The commit whose code an agent runs."""
+
+    # As the config has it.
+    name: str
+    id: str
+
+    def __str__(self) -> str:
+        return self.id[:10] if self.id.startswith(self.name) else f"{self.id[:10]} ({self.name})"
+
+
+@dataclass(frozen=True)
 class EnvSettings:
     """What the config says about judging runs on an env."""
 
@@ -57,6 +69,8 @@ class EnvSettings:
     tests_elsewhere: list[str] = field(default_factory=list)
     # The first tag of the return of which all runs have a curve. None if there is none, or the runs are not read yet.
     return_tag: str | None = None
+    # Of the agents that have `code`.
+    commits: dict[str, NamedCommit] = field(default_factory=dict)
 
     @property
     def score_tag(self) -> str:

@@ -14,15 +14,16 @@ def keep_code(graph: JobGraph) -> None:
     plan = graph.plan
     planner = plan.code
     if planner.as_of is not None:
+        planner.store_commits(planner.copies)
         set_snapshot(plan.layout, planner.as_of.snapshot)
         return
     planner.read_remaining_files(also=imported_in_precheck(plan))
     snapshot = store_snapshot(planner)
-    new = {each.use.lineage: each.new for each in planner.planned if each.new}
+    new = {each.use.key: each.new for each in planner.planned if each.new}
     store_versions(planner, plan.experiment.store, new)
     if snapshot is not None:
         record_command(
-            plan.layout, CommandCode(snapshot, {each.use.lineage: each.use.code_hash for each in planner.planned})
+            plan.layout, CommandCode(snapshot, {each.use.key: each.use.code_hash for each in planner.planned})
         )
     set_snapshot(plan.layout, snapshot)
 
@@ -32,6 +33,7 @@ def store_snapshot(planner: CodePlanner) -> str | None:
     present = planner.present
     # `seedbed clean` has then either ended, or will see that this command runs.
     with Versions(planner.copies.folders[0].parent).locked():
+        planner.store_commits(planner.copies)
         for file in present.files.values():
             planner.copies.add(file, present.contents[file.sha256])
     return planner.copies.add_snapshot(present.files.values())
@@ -40,14 +42,14 @@ def store_snapshot(planner: CodePlanner) -> str | None:
 def store_versions(planner: CodePlanner, store: Path, new: dict[str, Version]) -> None:
     """Adds versions of the user's code to the store: the new ones, and those that only the results still have.
 
-    :param new: by lineage.
+    :param new: by the `key` of their use.
     """
     versions = Versions(store)
     for planned in planner.planned:
         lineage, name = planned.use.lineage, planned.use.code_hash
         # What `seedbed clean` has dropped comes back only if it is planned.
         wanted = [each for each in planned.known if each.code_hash == name or not each.follows_from_source]
-        wanted += filter(None, [new.get(lineage)])
+        wanted += filter(None, [new.get(planned.use.key)])
         present = versions.of(lineage)
         if all(version in present for version in wanted):
             continue

@@ -11,10 +11,10 @@ from seedbed.errors import UserError
 from seedbed.store.guard import InputGuard
 from seedbed.store.result import Outcome
 from seedbed.store.run import StoredRun
+from seedbed.usercode.commit_watch import watching_code
 from seedbed.usercode.copies import Copies
 from seedbed.usercode.present import is_as_hashed
 from seedbed.usercode.versions import CodeUse, Version, Versions
-from seedbed.usercode.watch import watching
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def training_code(run: StoredRun) -> Iterator[InputGuard]:
     store = run.folder.parent
     copies = Copies(store)
     earlier = copies.snapshot(run.imported_so_far()) if run.resume_step() else []
-    with watching(copies, copies.snapshot(run.planned_snapshot())) as watch:
+    with watching_code(copies, copies.snapshot(run.planned_snapshot()), run.options().code) as watch:
         yield InputGuard(watch, store, run.spec(), run.options().code, earlier)
 
 
@@ -73,7 +73,7 @@ class EndedRunCode:
         if not request.has_own_code:
             files += own
         use = (self.use.for_test(request) or self.use) if self.use else None
-        with watching(self.copies, files) as watch:
+        with watching_code(self.copies, files, use, own) as watch:
             guard = InputGuard(watch, self.store, request.applied_to(spec), use, own)
             yield
             guard.confirm()

@@ -66,10 +66,22 @@ class InputGuard:
     def _inputs(self, seen: FileAccesses) -> Inputs:
         """What the job has used so far in a scope without a `code_version`."""
         data = self._reads.so_far(seen)
+        # Of a script, it is not known which part has read a file.
+        readers = {
+            file.path: [] if self._of_program and by is None else [by or ""]
+            for file, by in data.read.items()
+            if by != DEPENDS_ON
+        }
+        self._watch.require_right_code(seen.imports, readers)
         if self._use is None:
             return Inputs(written=data.written)
         scopes, counted = self._scopes(seen, self._use), self._use.counted
         modules = {each.file.path: each.file for each in seen.imports if scopes[each.file.path] in counted}
+
+        importers: dict[str, list[str]] = {path: [] for path in modules}
+        for each in seen.imports:
+            if each.file.path in modules and (each.importer or each.by_gym_make):
+                importers[each.file.path].append(each.importer or "")
 
         def counts(reader: str | None) -> bool:
             return reader == DEPENDS_ON or scopes[reader] in counted
@@ -80,6 +92,7 @@ class InputGuard:
             written=data.written,
             fresh=data.fresh,
             disturbed=[path for path, reader in data.disturbed.items() if counts(reader)],
+            importers=importers | readers,
         )
 
     def _scopes(self, seen: FileAccesses, use: CodeUse) -> dict[str | None, CodeScope]:

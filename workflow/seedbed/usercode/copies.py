@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
 from seedbed.config.fingerprint import digest
@@ -17,6 +18,12 @@ FORMAT = 2
 
 class _Snapshot(Record, frozen=True):
     files: list[SourceFile]
+
+
+def snapshot_name(files: Iterable[SourceFile]) -> str | None:
+    """An empty snapshot has none."""
+    entries = [[file.path, file.sha256, file.module, file.absolute] for file in sorted(files, key=attrgetter("path"))]
+    return digest(entries) if entries else None
 
 
 class Copies:
@@ -64,9 +71,9 @@ class Copies:
     def add_snapshot(self, files: Iterable[SourceFile]) -> str | None:
         """Lists files that have been added, and returns the list's name. An empty one has none."""
         snapshot = _Snapshot(sorted(files, key=lambda file: file.path))
-        if not snapshot.files:
+        name = snapshot_name(snapshot.files)
+        if name is None:
             return None
-        name = digest([[file.path, file.sha256, file.module, file.absolute] for file in snapshot.files])
         path = self.folders[0] / "snapshots" / f"{name}.json"
         if read_record_if_intact(path, _Snapshot, FORMAT) is None:
             write_record(path, as_plain(snapshot), FORMAT, durable=True)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -50,6 +50,13 @@ class PresentCode:
         self._modules: dict[str, Module] = {}
         self._searched: set[Path] = set()
 
+    def is_file(self, path: Path) -> bool:
+        return os.path.isfile(path)
+
+    def files_along(self, path: str) -> Iterator[tuple[str, Path]]:
+        """The name and file of each of the user's modules along a dotted path."""
+        return own_modules(path)
+
     def read(self, file: Path, module: str | None = None) -> SourceFile:
         file = file.resolve()
         known = self.files.get(file)
@@ -62,10 +69,10 @@ class PresentCode:
     def find(self, earlier: SourceFile) -> SourceFile | None:
         """What has become of a file, or None if it is gone."""
         for place in earlier.places(Path.cwd()):
-            if place.is_file():
+            if self.is_file(place):
                 return self.read(place, earlier.module)
-        moved = dict(own_modules(earlier.module or "")).get(earlier.module or "")
-        return self.read(moved, earlier.module) if moved else None
+        moved = dict(self.files_along(earlier.module or "")).get(earlier.module or "")
+        return self.read(moved, earlier.module) if moved and self.is_file(moved) else None
 
     def import_closure(self, import_paths: Iterable[str]) -> dict[str, Module]:
         """The user's modules that the paths name, and those that their `import` statements lead to."""
@@ -80,7 +87,7 @@ class PresentCode:
 
     def _modules_along(self, path: str) -> dict[str, Module]:
         if path not in self._along:
-            self._along[path] = {name: self._module(name, file) for name, file in own_modules(path)}
+            self._along[path] = {name: self._module(name, file) for name, file in self.files_along(path)}
         return self._along[path]
 
     def _module(self, name: str, path: Path) -> Module:
@@ -97,11 +104,14 @@ class PresentCode:
             return
         project = Path.cwd()
         skipped = {folder.resolve() for folder in skipped}
-        self._search(project, skipped, deep=True)
+        self.read_project(skipped)
         for folder in {file.parent for file in self.files if not file.is_relative_to(project)}:
             while (folder.parent / "__init__.py").exists() and folder != folder.parent:
                 folder = folder.parent
             self._search(folder, skipped, deep=(folder / "__init__.py").exists())
+
+    def read_project(self, skipped: Collection[Path]) -> None:
+        self._search(Path.cwd(), {folder.resolve() for folder in skipped}, deep=True)
 
     def _search(self, top: Path, skipped: Collection[Path], deep: bool) -> None:
         if top in self._searched:

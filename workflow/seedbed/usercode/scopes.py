@@ -35,11 +35,11 @@ def scopes_of(imports: list[Imported], use: CodeUse, copies: Copies) -> dict[str
             pending += leads_to[path]
             # An `import` of a module that another scope has loaded leaves no trace.
             if path in files and use.scopes.get(path) != scope:
-                pending += [by_module[name] for name in _modules_named_in(files[path], copies) if name in by_module]
+                pending += [by_module[name] for name in modules_named_in(files[path], copies) if name in by_module]
     return scopes
 
 
-def _modules_named_in(file: SourceFile, copies: Copies) -> set[str]:
+def modules_named_in(file: SourceFile, copies: Copies) -> set[str]:
     if not file.is_python:
         return set()
     module = file.module or ""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
 
-from msgspec import field
+from msgspec import UNSET, UnsetType, field
 from msgspec.structs import replace as replace_fields
 
 from seedbed import locks
@@ -78,6 +78,8 @@ class Version(Record, frozen=True):
     import_closures: dict[str, dict[str, str]] = field(name="reach", default_factory=dict)
     # Whether the user has asked for its runs to train again. No plan takes it then, and its runs stay as they are.
     is_withdrawn: bool = False
+    # For each file that reading the source does not find, the files that imported or read it. "" is the env.
+    importers: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def files(self) -> list[SourceFile]:
@@ -115,6 +117,8 @@ class Inputs(Record, frozen=True):
     written: list[str] = field(default_factory=list)
     fresh: list[str] = field(default_factory=list)
     disturbed: list[str] = field(default_factory=list)
+    # As in `Version`, for all the modules and data.
+    importers: dict[str, list[str]] = field(default_factory=dict)
 
 
 class CodeScope(IntEnum):
@@ -123,6 +127,18 @@ class CodeScope(IntEnum):
     ENV = 0
     AGENT = 1
     WRITERS = 2
+
+
+class CommitUse(Record, frozen=True):
+    """The commit whose code an agent runs. Its jobs need no Git."""
+
+    id: str
+    # The repository's folder, from the working directory.
+    top: str
+    snapshot: str | None
+    # What reading the source finds of the env's code, which stays the present one.
+    env_files: list[str]
+    env_modules: list[str]
 
 
 class CodeUse(Record, frozen=True):
@@ -136,6 +152,13 @@ class CodeUse(Record, frozen=True):
     scopes: dict[str, CodeScope] = field(name="sides")
     # How many edits have been accepted.
     edits: int = 0
+    # Unset, it stays out of the digests of jobs.
+    commit: CommitUse | UnsetType = UNSET
+
+    @property
+    def key(self) -> str:
+        """Agents that differ only in their commits share a lineage, and each has its own version in it."""
+        return self.lineage if self.commit is UNSET else f"{self.lineage}@{self.commit.id}"
 
     def named(self, code_hash: str | None, edits: int) -> "CodeUse":
         return replace_fields(self, code_hash=code_hash, edits=edits)
@@ -221,7 +244,10 @@ class Versions:
                 replace_fields(hashes, imported=[*hashes.imported, *modules], data=[*hashes.data, *data])
                 for hashes in version.source_hashes
             ]
-            versions[use.code_hash] = replace_fields(version, source_hashes=source_hashes)
+            importers = dict(version.importers)
+            for path in {file.path for file in (*source_hashes[-1].imported, *read)} & inputs.importers.keys():
+                importers[path] = sorted({*importers.get(path, []), *inputs.importers[path]})
+            versions[use.code_hash] = replace_fields(version, source_hashes=source_hashes, importers=importers)
         return {*inputs.disturbed, *known.intersection(inputs.fresh)} - set(version.outputs)
 
     def _new_modules(self, version: Version, files: list[SourceFile]) -> tuple[list[SourceFile], list[str]]:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, wraps
@@ -95,6 +95,12 @@ class FileWatch(Importer):
     def installed(self) -> AbstractContextManager[None]:  # type: ignore[override]
         _add_hooks()
         return super().installed()
+
+    def require_right_code(self, imports: list[Imported], readers: dict[str, list[str]]) -> None:
+        """Raises UserError for a file that the job must not have used.
+
+        :param readers: for each data file, the files that have read it. "" is the env.
+        """
 
     def record_loaded_modules(self) -> None:
         """Python does not import again what earlier work in this process has imported."""
@@ -222,12 +228,14 @@ class FileWatch(Importer):
 
 
 @contextmanager
-def watching(copies: Copies, files: list[SourceFile]) -> Iterator[FileWatch]:
+def watching(
+    copies: Copies, files: list[SourceFile], kind: Callable[..., FileWatch] = FileWatch
+) -> Iterator[FileWatch]:
     """Runs a block on these copies of the user's files."""
     with tempfile.TemporaryDirectory(prefix="seedbed-") as folder:
         journal = Path(folder, "journal")
         journal.touch()
-        watch = FileWatch(copies, files, journal)
+        watch = kind(copies, files, journal)
         watch.forget_other_versions()
         watch.record_loaded_modules()
         if not watch.is_as_on_disk():

@@ -3,8 +3,8 @@
 import ast
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from importlib.machinery import PathFinder
@@ -12,10 +12,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from seedbed.usercode.commits import read_commit
+
 _LIBRARIES = ("stable_baselines3", "sb3_contrib", "gymnasium")
 # The file name and the source of some modules, by their names.
 Modules = dict[str, tuple[str, bytes]]
-_given_modules: ContextVar[Modules] = ContextVar("modules")
+_Finder = Callable[[str], tuple[str, bytes] | None]
+_given_module: ContextVar[_Finder] = ContextVar("module", default=lambda _: None)
 
 
 class Definition(NamedTuple):
@@ -37,14 +40,36 @@ class Definition(NamedTuple):
         return next((node for node in body if isinstance(node, ast.FunctionDef) and node.name == "__init__"), None)
 
 
-@contextmanager
-def reading(modules: Modules) -> Iterator[None]:
+def reading(modules: Modules) -> AbstractContextManager[None]:
     """Within the block, these modules stand in for those that Python would find."""
-    token = _given_modules.set(modules)
+    return _finding(modules.get)
+
+
+def source_as_of(commit_id: str | None, but: Collection[str] = ()) -> AbstractContextManager[None]:
+    """Within the block, classes are as a commit has them, but for those at some import paths. None is the disk."""
+    if commit_id is None:
+        return nullcontext()
+    commit, from_disk = read_commit(commit_id), [path.rpartition(".")[0] for path in but]
+
+    def find(module: str) -> tuple[str, bytes] | None:
+        if module in from_disk or is_of_library(module):
+            return None
+        origins = {spec.name: spec.origin for spec in commit.tree.specs_along(module, [os.getcwd(), *sys.path])}
+        file = Path(origins.get(module) or "")
+        if file.name and not commit.tree.covers(file):
+            return None
+        return file.name, commit.contents.get(file.resolve(), b"")
+
+    return _finding(find)
+
+
+@contextmanager
+def _finding(find: _Finder) -> Iterator[None]:
+    token = _given_module.set(find)
     try:
         yield
     finally:
-        _given_modules.reset(token)
+        _given_module.reset(token)
 
 
 def is_of_library(path: str) -> bool:
@@ -86,8 +111,8 @@ def definition(path: str) -> Definition | None:
 def _in_module(path: str) -> Definition | None:
     """A name that the module only imports is defined as that name."""
     module, _, name = path.rpartition(".")
-    if module in _given_modules.get({}):
-        file_name, source = _given_modules.get()[module]
+    if given := _given_module.get()(module):
+        file_name, source = given
     elif file := _source_file(module):
         file_name, source = file.name, file.read_bytes()
     else:

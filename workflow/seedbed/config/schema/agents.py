@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from seedbed.config.schema.common import (
     BudgetKeys,
@@ -69,6 +69,13 @@ class Team(Section):
     """A player learns from its `own` reward, or from the `mean` of all. Logged returns stay raw."""
 
 
+class Code(Section):
+    """The [version of your code](editing.md#keeping-last-weeks-version) that an agent runs, beside today's env."""
+
+    git: Annotated[str, Field(min_length=1)]
+    """A tag, a branch or a commit of the Git repository that holds the experiment."""
+
+
 def _normalize(value: Any) -> Any:
     if not isinstance(value, bool | dict | Normalize | None):
         raise ValueError(f"must be true, false or VecNormalize's arguments, not {value!r}")
@@ -95,6 +102,8 @@ class AgentSettings(CodeKeys, BudgetKeys, RunnerKeys):
     path of a function `load_policy(folder, env)`. Default: the MLP policy."""
     params: dict[str, Any] = {}
     """Arguments of the algorithm."""
+    code: Code | None = None
+    """An earlier version of your modules; see Code."""
     n_envs: Count = 1
     """Env copies that collect experience."""
     vec_env: Literal["dummy", "subprocess"] = "dummy"

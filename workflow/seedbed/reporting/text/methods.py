@@ -44,7 +44,7 @@ _MAIN_PACKAGES = {
 def methods(findings: Findings) -> str:
     """Text for a paper on how the results were made: a paragraph each on training, scores and statistics."""
     outline = (
-        (_on_training, on_teams, _on_games, on_tuning, on_settings, _on_scripts, _on_stages),
+        (_on_training, on_teams, _on_games, on_tuning, on_settings, _on_scripts, _on_commits, _on_stages),
         (_on_evaluations, on_metrics, _on_curves),
         (on_normalisation, on_intervals, on_comparisons),
     )
@@ -129,6 +129,11 @@ def _on_scripts(findings: Findings) -> Iterator[str]:
     for software, entries in entries_by_software.items():
         scripts = "script" if len(set(entries)) == 1 else "scripts"
         yield f"The {scripts} of {join_labels(findings, entries)} ran with {software}."
+
+
+def _on_commits(findings: Findings) -> Iterator[str]:
+    for commit, agents in findings.commits().items():
+        yield f"For {join_labels(findings, agents)}, we ran the agent's code as of the Git commit {commit.id[:10]}."
 
 
 def _trained_agents(findings: Findings, trained: pd.DataFrame) -> str:

@@ -62,7 +62,7 @@ def settings_tables(findings: Findings) -> list[SettingsTable]:
     for env in findings.envs:
         agents = tuple(agent for agent in findings.agents if (env, agent) in specs)
         if agents:
-            rows = _rows(findings, [specs[env, agent] for agent in agents])
+            rows = _rows(findings, env, agents)
             envs_by_content.setdefault((agents, rows), []).append(env)
     return [
         SettingsTable(join_labels(findings, envs), list(map(findings.label, agents)), rows)
@@ -80,8 +80,12 @@ def _of_all_seeds(findings: Findings, specs: list[RunSpec]) -> dict[str, str]:
     return {key: " / ".join(dict.fromkeys(texts)) for key, texts in texts_by_key.items()}
 
 
-def _rows(findings: Findings, specs_by_agent: list[list[RunSpec]]) -> tuple[SettingRow, ...]:
+def _rows(findings: Findings, env: str, names: tuple[str, ...]) -> tuple[SettingRow, ...]:
+    specs_by_agent = [findings.provenance.specs[env, name] for name in names]
     agents = [_of_all_seeds(findings, specs) for specs in specs_by_agent]
+    if commits := findings.envs[env].commits:
+        for name, settings in zip(names, agents, strict=True):
+            settings["code"] = str(commits.get(name, "present"))
     minor = {key for specs in specs_by_agent for key in specs[0].minor_settings()}
     rows = []
     for key in dict.fromkeys(key for settings in agents for key in settings):

@@ -18,7 +18,9 @@ from seedbed.runners.command.read_only import can_make_read_only
 from seedbed.runners.command.seedbed_run import CHECKPOINT_FILE, LOG_FILE
 from seedbed.runners.command.spec import FILES, CommandSpec
 from seedbed.runners.interface import TrainingJob
+from seedbed.usercode.commit_watch import CommitWatch
 from seedbed.usercode.copies import Copies
+from seedbed.usercode.importer import installed_importer
 from seedbed.usercode.scripts import named_paths
 from seedbed.usercode.sources import is_code
 
@@ -149,7 +151,9 @@ class WorkingFolder:
 
     def _build(self) -> Placed:
         project, store, copies = self._project, self._files.parents[1], self._copies
-        snapshot = [file for file in copies.snapshot(self.job.run.planned_snapshot()) if file.has_copy]
+        watch = installed_importer()
+        files = watch.files if isinstance(watch, CommitWatch) else copies.snapshot(self.job.run.planned_snapshot())
+        snapshot = [file for file in files if file.has_copy]
         scripts = [path.resolve() for path in self._named if path.suffix in (".py", ".sh") and path.is_file()]
         outside = [path.parent for path in scripts if not path.is_relative_to(project) and not environment_of(path)]
         pattern = fill(self._spec.checkpoints or "", dict.fromkeys(self._spec.values(), "*"))
@@ -160,6 +164,7 @@ class WorkingFolder:
             named=self._named,
             required=self._required,
             left_out=[*map(self._absolute, earlier), store],
+            is_withheld=watch.withholds if isinstance(watch, CommitWatch) else lambda _: False,
         )
         self._root.mkdir(parents=True)
         shutil.copyfile(observer.__file__, self._work / "sitecustomize.py")

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -52,6 +52,8 @@ class MirrorContent:
     # They appear whatever they are, with all that is in them.
     required: Collection[Path]
     left_out: Collection[Path]
+    # Whether the file at a resolved path is code that only `code` may supply, as for an agent with a commit.
+    is_withheld: Callable[[str], bool] = lambda _: False
 
 
 class MirrorBuilder:
@@ -144,6 +146,8 @@ class MirrorBuilder:
         if resolved in self._content.code:
             self._copy(entry.path, resolved)
             return
+        if self._content.is_withheld(resolved):
+            return
         # A program finds its libraries from where its link leads.
         is_program = entry.is_symlink() and os.access(entry.path, os.X_OK)
         with suppress(FileNotFoundError, PermissionError):
@@ -179,7 +183,7 @@ class MirrorBuilder:
         if len(paths) > most:
             paths = []
         for path in {*paths, *(path for path in self._named if os.path.dirname(path) == folder)} - self._left_out:
-            if os.path.lexists(self._root + path) or not os.path.exists(path):
+            if os.path.lexists(self._root + path) or not os.path.exists(path) or self._content.is_withheld(path):
                 continue
             is_output = os.path.basename(path) in _OUTPUT_FOLDERS and os.path.isdir(path) and path not in self._named
             if is_output or os.path.basename(path) == ".git":

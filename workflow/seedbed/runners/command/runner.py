@@ -41,7 +41,7 @@ class CommandRunner(PolicyRunner[CommandSpec]):
     keys = frozenset(
         {
             *("algo", "seeds", "steps", "params", "depends_on", "code_version", "resources", "writers", "checkpoint"),
-            *("policy", "evaluation", "team"),
+            *("policy", "evaluation", "team", "code"),
         }
     )
     hashes_weights = False

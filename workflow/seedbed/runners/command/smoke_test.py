@@ -13,6 +13,8 @@ from seedbed.runners.command.words import with_home
 from seedbed.runners.smoke_test import AgentCheck, CostEstimate, SmokeTester
 from seedbed.store.guard import InputGuard
 from seedbed.store.run import RunOptions, StoredRun
+from seedbed.usercode.commit_watch import CommitWatch
+from seedbed.usercode.importer import installed_importer
 
 _SHORT_BUDGET = 10_000
 _NOT_FOUND = 3
@@ -53,6 +55,11 @@ def _what_is_missing(spec: CommandSpec) -> str | None:
     prefix = texts[: len(texts) - len(call)]
     if placeholders_in([program]):
         return None
+    if isinstance(watch := installed_importer(), CommitWatch):  # The disk may have lost what the commit has.
+        committed = [file.path for file in watch.files]
+        if os.path.relpath(program) in committed:
+            return None
+        script, module = None if script and os.path.relpath(script) in committed else script, None
     if "/" in program and not Path(program).is_file():
         return _no_file(program)
     if "/" in program and not os.access(program, os.X_OK):

@@ -26,6 +26,7 @@ class FixedRunner(Sb3Runner):
     keys = frozenset(
         {
             *("algo", "policy", "seeds", "evaluation", "env_kwargs", "wrappers", "vec_wrappers", "frame_stack"),
+            "code",
             *("depends_on", "code_version", "writers", "required_fields", "torch_threads", "resources", "team"),
             *_REPLACED_KEYS,
         }

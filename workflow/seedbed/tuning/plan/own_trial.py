@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from seedbed.config.algorithms.ancestry import source_as_of
 from seedbed.config.algorithms.constructors import COMPUTED
 from seedbed.config.algorithms.defaults import effective_params
 from seedbed.tuning.state import SearchState
@@ -14,7 +15,8 @@ def with_own_defaults(state: SearchState, settings: dict[str, Any]) -> SearchSta
     if not state.trials:
         return state
     own, *others = state.trials
-    effective = {"params": effective_params(settings["algo"], settings["params"])}
+    with source_as_of((settings.get("code") or {}).get("git")):
+        effective = {"params": effective_params(settings["algo"], settings["params"])}
     values = {key: _at(effective, key) if value is None else value for key, value in own.values.items()}
     return replace(state, trials=[replace(own, values=values), *others])
 

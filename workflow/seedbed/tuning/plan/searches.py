@@ -27,6 +27,7 @@ _NOT_FOR_TUNING = (
     "evaluation",
     "init_from",
     "depends_on",
+    "code",
     "code_version",
     "zoo",
     "zoo_entry",
