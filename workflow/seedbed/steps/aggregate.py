@@ -28,6 +28,7 @@ from seedbed.status import Status
 from seedbed.steps.conclusion import conclusion_of
 from seedbed.steps.interim_analyses import decisions_so_far, record_analyses
 from seedbed.steps.run_data import env_reductions, load_games, load_run
+from seedbed.steps.unlike_code import warn_of_unlike_code
 from seedbed.tuning.steps.export import with_searches, write_searches
 
 _MOST_WARNINGS_PRINTED = 20
@@ -91,6 +92,7 @@ def _groups(job: Aggregate, runs: list[RunJobs], unknown: list[RunName]) -> Iter
         shared = env_reductions(on_env, job.layout, [settings.score, *settings.metrics.values()])
         for agent in job.study.agents:
             group = [load_run(run, job.layout, job.partial, shared) for run in groups.get((env, agent), [])]
+            warn_of_unlike_code(groups.get((env, agent), []), group)
             for name in unknown:
                 if (name.env, name.agent) == (env, agent):
                     group.append(RunData(env, agent, name.seed, Status.PENDING, Scalars.none()))
