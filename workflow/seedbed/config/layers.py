@@ -8,7 +8,7 @@ from seedbed.config.algorithms.defaults import effective_params
 from seedbed.config.algorithms.signatures import canonical_algo
 from seedbed.config.atari.protocol import refuse_skipping_twice
 from seedbed.config.batched import check_batched
-from seedbed.config.schema.agents import AgentSettings, Code
+from seedbed.config.schema.agents import AgentSettings, EarlierCode
 from seedbed.config.schema.common import DEFAULT_SEEDS
 from seedbed.config.schema.envs import Env
 from seedbed.config.spec import RunSpec, called_paths, is_from_env, is_import
@@ -89,7 +89,7 @@ def resolve(layers: list[Layer], name: str, place: str, env: Env, warnings: list
         raise ConfigError(f"{place}.code.git: {error}") from None
     with source_as_of(commit.id, but=called_paths(env.wrappers)):
         resolved = _resolve(own, layers, name, place, env, warnings)
-    resolved.settings.code = Code(git=commit.id)  # A branch moves.
+    resolved.settings.code = EarlierCode(git=commit.id)  # A branch moves.
     return resolved._replace(commit=commit)
 
 

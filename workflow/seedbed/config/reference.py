@@ -33,7 +33,7 @@ _PAGE_ORDER: list[type[BaseModel]] = [
     agents.Normalize,
     agents.Noise,
     agents.Team,
-    agents.Code,
+    agents.EarlierCode,
     *_RUNNERS_KEYS,
     tuning.Tune,
     tuning.Stage,

@@ -69,7 +69,7 @@ class Team(Section):
     """A player learns from its `own` reward, or from the `mean` of all. Logged returns stay raw."""
 
 
-class Code(Section):
+class EarlierCode(Section):
     """The [version of your code](editing.md#keeping-last-weeks-version) that an agent runs, beside today's env."""
 
     git: Annotated[str, Field(min_length=1)]
@@ -102,8 +102,8 @@ class AgentSettings(CodeKeys, BudgetKeys, RunnerKeys):
     path of a function `load_policy(folder, env)`. Default: the MLP policy."""
     params: dict[str, Any] = {}
     """Arguments of the algorithm."""
-    code: Code | None = None
-    """An earlier version of your modules; see Code."""
+    code: EarlierCode | None = None
+    """An earlier version of your modules; see EarlierCode."""
     n_envs: Count = 1
     """Env copies that collect experience."""
     vec_env: Literal["dummy", "subprocess"] = "dummy"
