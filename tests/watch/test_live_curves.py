@@ -112,7 +112,7 @@ def test_runs_at_unlike_steps_are_counted_along_the_curve():
         log(page, number, [(step * 64, 10 * number + step) for step in range(last + 1)])
     trace = traces(page)["ppo"]
     assert (trace.x, trace.n, trace.mean) == ([0, 64, 128, 192], [3, 3, 2, 1], [10, 11, 7, 3])
-    assert trace.count == "n = 3 of 4, 1 unfinished; 1 in places"
+    assert trace.count == "n = 3 of 4, 1 to come; 1 in places"
     assert trace.low[0] < 10 < trace.high[0] and np.isnan(trace.low[-1])
 
 

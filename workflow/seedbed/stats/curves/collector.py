@@ -173,7 +173,7 @@ class CurveCollector:
                 diverged += run.status == Status.DIVERGED
         if not curves:
             return None
-        note = RunCount.of(len(curves), diverged, left_out, lacking="this tag").note
+        note = RunCount.of(len(curves), diverged, left_out, "this tag", is_live).note
         metric = self._metric_of(runs[0].env, tag)
         scale = self._bounds(runs[0], tag, metric, curves)
         seen = ObservedRange(*metric.seen) if metric.seen else None

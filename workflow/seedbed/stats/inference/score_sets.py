@@ -21,12 +21,12 @@ from seedbed.status import Status
 ALL = "all"
 
 
-def _why_left_out(status: Status, lacking: str) -> str:
+def _why_left_out(status: Status, lacking: str, is_live: bool) -> str:
     if status in (Status.DIVERGED, Status.FAILED):
         return str(status)
     if status in (Status.FINISHED, Status.IMPORTED):
         return f"without {lacking}"
-    return "unfinished"
+    return "to come" if is_live else "unfinished"  # On the live page, those that count may be unfinished too.
 
 
 class RunCount(NamedTuple):
@@ -42,11 +42,13 @@ class RunCount(NamedTuple):
     left_out: int = 0
 
     @classmethod
-    def of(cls, n: int, diverged: int, left_out: Sequence[Status], lacking: str = "a score") -> "RunCount":
+    def of(
+        cls, n: int, diverged: int, left_out: Sequence[Status], lacking: str = "a score", is_live: bool = False
+    ) -> "RunCount":
         """:param lacking: what a run that has ended well and is left out does not have."""
         note = ""
         if left_out:
-            reasons = Counter(_why_left_out(status, lacking) for status in left_out)
+            reasons = Counter(_why_left_out(status, lacking, is_live) for status in left_out)
             note = ", ".join([f"{n} of {n + len(left_out)}", *(f"{reasons[why]} {why}" for why in sorted(reasons))])
             if diverged:
                 note += f"; {diverged} of the {n} diverged"
