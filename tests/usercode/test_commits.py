@@ -213,7 +213,7 @@ def test_a_missing_repository_or_git_is_named(monkeypatch):
 
 
 def test_runs_of_unlike_code_under_one_label_are_named():
-    write({"task.py": TASK, "method.py": method(3)})
+    commit({"task.py": TASK, "method.py": method(3)})
     for seeds, text in enumerate([method(3), f"# A comment.\n{method(3)}", method(5)], start=1):
         write({"method.py": text})
         configure({"ours": OURS | {"code_version": "v1"}}, seeds=seeds)
@@ -221,3 +221,8 @@ def test_runs_of_unlike_code_under_one_label_are_named():
     assert scores() == [12, 12, 20]
     [warning] = [text for text in load_findings(plan().layout).warnings if "code_version" in text]
     assert warning.startswith("ours on four, seed 2: Its code differs from that of seed 0 in method.py")
+
+    configure({"ours": OLD | {"code_version": "v1"}}, seeds=4)
+    assert (trained(), scores()) == (1, [12, 12, 20, 12])
+    [warning] = [text for text in load_findings(plan().layout).warnings if "from the commit" in text]
+    assert warning.startswith("ours on four, seed 2: Its code differs from the commit that `code` names in method.py")
