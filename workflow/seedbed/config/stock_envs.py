@@ -40,7 +40,7 @@ STOCK_ENVS = {
 def stock_env(name: str, env: Env, specs: list[RunSpec]) -> StockEnv | None:
     """None for any other env, and if its entry or one of the specs that train on it changes the task."""
     stock = STOCK_ENVS.get(env.id or name)
-    if stock is None or not env.id:
+    if stock is None or env.entry_point or env.team:
         return None
     changes = [(env.kwargs, env.wrappers), *((spec.env_kwargs, spec.env_wrappers) for spec in specs)]
     if any(kwargs.keys() - {"render_mode"} or wrappers for kwargs, wrappers in changes):
