@@ -1,5 +1,6 @@
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,9 @@ def test_the_examples_helper_is_the_one_that_init_writes():
 def test_every_config_in_the_docs_is_valid(tmp_path):
     blocks = [block for page in PAGES for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
     assert len(blocks) >= 8
+    # One config has `code: {git: v0.3}`.
+    for command in ("init -q", "commit -q --allow-empty -m first", "tag v0.3"):
+        subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *command.split()], cwd=tmp_path, check=True)
     for block in blocks:
         (tmp_path / "block.yaml").write_text(block)
         assert load_experiment([tmp_path / "block.yaml"]).config.name
