@@ -1,6 +1,7 @@
 """A refresh of `seedbed watch` with 200 live runs that have all grown, beside TensorBoard's event accumulator.
 
-All runs are on one env, which is the worst case, since only the env on show is read.
+All runs are on one env, which is the worst case, since only the env on show is read. TensorBoard reads each run by
+itself, and slowly, so its times are of ten runs, scaled up.
 """
 
 import json
@@ -41,7 +42,7 @@ def seconds(folder: str, runs: int, rollouts: int) -> dict[str, list[float]]:
     segments = [SegmentWriter(run.segments, {}, 0) for run in stored]
     # The runs are at unlike steps.
     done = [0] * runs
-    peers = [EventAccumulator(str(run.segments)) for run in stored]
+    peers = [EventAccumulator(str(run.segments)) for run in stored[:SEEDS]]
 
     def grow(counts: list[int]) -> None:
         for number, (run, segment) in enumerate(zip(stored, segments, strict=True)):
@@ -72,20 +73,20 @@ def seconds(folder: str, runs: int, rollouts: int) -> dict[str, list[float]]:
             started = time.process_time()
             for peer in peers:
                 peer.Reload()
-            found["peer"].append(time.process_time() - started)
+            found["peer"].append((time.process_time() - started) * runs / len(peers))
     assert page.charts(0)[0].traces[0].x[-1] == 2048 * ((done[SEEDS - 1] - 1) // 5 * 5)
     return found
 
 
 if __name__ == "__main__":
-    runs, shortest = map(int, sys.argv[1:] or (200, 200))
+    runs, shortest = map(int, sys.argv[1:] or (200, 120))
     print_header(
         f"CPU seconds, {runs} runs",
         "Seedbed's refresh",
         "With single runs",
-        "TensorBoard's reload, without means",
+        "TensorBoard's reload, without means (scaled)",
         "Seedbed's first reading",
-        "TensorBoard's",
+        "TensorBoard's (scaled)",
     )
     for rollouts in (shortest, 10 * shortest):
         with scratch() as folder:

@@ -105,11 +105,8 @@ class FollowedRun:
         data.steps, data.budget, data.trains = status.steps, run.spec.steps, run.spec.capabilities.trains
         if self._finished:
             outcome, final = self._finished.outcome, read_evaluation(run.stored, run.requests.final)
-            data.wrong_tags, data.stop_reason, data.final = (
-                outcome.wrong_tags,
-                outcome.stop_reason,
-                final and final.means,
-            )
+            data.wrong_tags, data.stop_reason = outcome.wrong_tags, outcome.stop_reason
+            data.final = final.means if final else None
             data.final_episodes = run.requests.final.episodes
             foreign = outcome.foreign_logs
         else:

@@ -41,7 +41,8 @@ class LiveStudy:
     def refresh(self) -> None:
         """Looks at the state of each run, and finds those that decisions have added."""
         plan = self.plan
-        self._runs = {run.name: self._followed(run) for run in [*plan.trained_so_far(), *plan.imported]}
+        planned: list[PlannedRun] = [*plan.trained_so_far(), *plan.imported]
+        self._runs = {run.name: self._followed(run) for run in planned}
         rows = [*(run.refresh(plan) for run in self._runs.values()), *trial_rows(plan), *waiting_rows(plan)]
         self.rows = rows + [row for game in plan.games for row in member_rows(plan, game)]
 
