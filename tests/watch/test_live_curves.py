@@ -78,13 +78,14 @@ def test_the_curves_of_ended_runs_are_the_reports(x):
     live = assert_as_in_the_report(page)
     assert {trace.agent for trace in live[0].traces} >= {"ppo", "chance"}
     assert x == "seconds" or any(trace.window for chart in live for trace in chart.traces)
-    assert [run.seed for run in page.runs(0) if run.curves] == ["0", "1", "0", "1", "0", "1", "2"][
-        : 7 if x == "step" else None
-    ]
+    assert [run.seed for run in page.runs(0) if run.curves] == list("0101012")
     assert files_of(".") == before
 
     shutil.rmtree(page.study.plan.experiment.store)
     assert traces(page)["ppo"].mean == live[0].traces[0].mean
+    importing = watching(name="later", agents={}, imports=[{"results": "results/tiny"}], analysis={"smooth": 2})
+    carry_out(importing.study.plan)
+    assert traces(importing)["chance"].x == [0, 192]
 
 
 SCRIPT = """

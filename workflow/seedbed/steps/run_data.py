@@ -86,12 +86,8 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
     if record is None:
         run = _unpublished(jobs)
     elif isinstance(record, ImportedRecord):
-        run = imported_data(record, Scalars.of(PointFile(layout.points(merge.key))))
-        run = with_imported_info_tags(run, record.reductions, shared)
         assert isinstance(merge.source, ImportedSource)
-        run.score_measure = merge.source.score
-        if record.original:
-            run = _with_original(run, record.original, Path(merge.source.files[0].path))
+        run = imported_data(record, Scalars.of(PointFile(layout.points(merge.key))), merge.source, shared)
     else:
         run = _trained(record, Scalars.of(PointFile(layout.points(merge.key))))
         run = with_info_tags(run, record.reductions, shared)
@@ -116,8 +112,8 @@ def load_run(jobs: RunJobs, layout: Layout, partial: bool, shared: EnvReductions
     return _with_scores(run, evaluate, record.reductions, shared) if is_scored else replace(run, status=Status.UNSCORED)
 
 
-def imported_data(record: ImportedRecord, points: Scalars) -> RunData:
-    return RunData(
+def imported_data(record: ImportedRecord, points: Scalars, source: ImportedSource, shared: EnvReductions) -> RunData:
+    run = RunData(
         record.env,
         record.agent,
         record.seed,
@@ -133,7 +129,10 @@ def imported_data(record: ImportedRecord, points: Scalars) -> RunData:
         steps_from=record.steps_from,
         counter=record.counter,
         tag_counters=record.tag_counters or {},
+        score_measure=source.score,
     )
+    run = _with_imported_info_tags(run, record.reductions, shared)
+    return _with_original(run, record.original, Path(source.files[0].path)) if record.original else run
 
 
 @lru_cache(maxsize=16)
@@ -216,7 +215,7 @@ def with_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunD
     return replace(run, info_tags=info_tags, evaluation_reductions=of_evaluations, warnings=warnings)
 
 
-def with_imported_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
+def _with_imported_info_tags(run: RunData, own: Reductions, shared: EnvReductions) -> RunData:
     """All its values come from its logs, and its import may have renamed or dropped any tag."""
     counted = {key: reduction for key, reduction in shared.evaluations.items() if key in own}
     info_tags = InfoTags.of(run.tags, own, counted)

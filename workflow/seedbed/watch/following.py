@@ -1,9 +1,10 @@
 """Follows runs through their logs, and reads only what is new."""
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from seedbed.errors import UserError
 from seedbed.hashing import FileStatus
@@ -16,11 +17,11 @@ from seedbed.plan.plan import Plan
 from seedbed.plan.runs import ImportedRun, TrainedRun
 from seedbed.plan.statuses import StatusRow, imported_row, trained_row
 from seedbed.results.finished import finished_run
+from seedbed.results.record import ImportedRecord, read_run_record
 from seedbed.stats.runs.reductions import EnvReductions
 from seedbed.stats.runs.run_data import RunData
-from seedbed.stats.runs.series import Scalars
 from seedbed.status import ENDED, Status
-from seedbed.steps.run_data import imported_data, with_imported_info_tags, with_info_tags
+from seedbed.steps.run_data import imported_data, with_info_tags
 from seedbed.store.evaluations import read_evaluation
 from seedbed.store.result import REVISION, RunResult
 from seedbed.store.state import LiveProgress, LogsSoFar
@@ -128,25 +129,29 @@ class FollowedImport:
 
     def __init__(self, run: ImportedRun, with_times: bool) -> None:
         self.run = run
-        name, points = run.name, RunningScalars(with_times)
-        self._error, self._reductions = None, {}
+        self._points = RunningScalars(with_times)
+        self._record: ImportedRecord | None = None
         try:
-            imported = read_imported(name, run.source)
+            imported = read_imported(run.name, run.source)
         except (UserError, OSError) as error:
             self._error = str(error)
-            self._data = RunData(name.env, name.agent, name.seed, Status.FAILED, Scalars.none())
         else:
-            points.add(imported.points)
-            self._reductions = imported.record.reductions
-            self._data = replace(imported_data(imported.record, points.scalars()), score_measure=run.source.score)
+            self._record = imported.record
+            self._points.add(imported.points)
 
     def refresh(self, plan: Plan) -> StatusRow:
-        if self._error:
+        if self._record is None:
             return StatusRow(self.run.name, RunStatus(Status.FAILED, None, error=self._error))
+        # Only publishing finds the settings of another experiment's run, which may make its curve a level line.
+        if isinstance(published := read_run_record(plan.layout.run(self.run.name.key)), ImportedRecord):
+            self._record = replace(self._record, original=published.original)
         return imported_row(plan, self.run)
 
     def reductions(self) -> tuple[int, Reductions]:
-        return 0, self._reductions
+        return 0, self._record.reductions if self._record else {}
 
     def data(self, own: Reductions, shared: EnvReductions) -> RunData:
-        return with_imported_info_tags(self._data, own, shared)
+        name, points = self.run.name, self._points.scalars()
+        if self._record is None:
+            return RunData(name.env, name.agent, name.seed, Status.FAILED, points)
+        return imported_data(self._record, points, self.run.source, shared)
