@@ -155,9 +155,12 @@ def add_layers(monkeypatch, module="seedbed.later"):
         outer.is_outermost_in_training = seed == spec.seed
         return outer
 
-    monitor, resumable, build_callbacks = building.EpisodeMonitor, building.Resumable, trainer.build_callbacks
+    def around_a_wrapper(self, env, *rest, before=building.Resumable.__init__):
+        before(self, ExtraWrapper(env), *rest)
+
+    monitor, build_callbacks = building.EpisodeMonitor, trainer.build_callbacks
     monkeypatch.setattr(building, "EpisodeMonitor", lambda env, info: monitor(ExtraWrapper(env), info))
-    monkeypatch.setattr(building, "Resumable", lambda env, *rest: resumable(ExtraWrapper(env), *rest))
+    monkeypatch.setattr(building.Resumable, "__init__", around_a_wrapper)
     monkeypatch.setattr(building, "_with_vec_wrappers", with_vec_wrappers)
     monkeypatch.setattr(trainer, "build_callbacks", lambda *given: [ExtraCallback(), *build_callbacks(*given)])
     return called
