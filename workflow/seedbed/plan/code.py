@@ -256,7 +256,7 @@ class CodePlanner:
         files = hashes.imported
         if isinstance(wanted.source, CommittedCode):
             files = hashes.files  # The env may have imported a file that the hash takes for the agent's alone.
-            of_env = self._files_of_env(wanted.source, version)
+            of_env = wanted.source.files_of_env(version)
             if any(file.path not in of_env and wanted.source.has_changed(file) for file in hashes.data):
                 return False
         return not any(self._edits(wanted, version, files, [])) and not any(self.data_edits(hashes))
@@ -266,27 +266,10 @@ class CodePlanner:
         return self.sources(planned, version, file)[0].find(file)
 
     def sources(self, planned: PlannedCode, version: Version, file: SourceFile) -> list[PresentCode]:
-        """Where a version's file is read now. Beside a commit, that depends on who has imported it."""
-        source = planned.source
-        if not isinstance(source, CommittedCode) or planned.spec.program_words() or file.path in source.env_files:
-            return [source]
-        of_env = self._files_of_env(source, version)
-        if not any(file in hashes.imported for hashes in version.source_hashes):
-            return [source, self.present] if file.path in of_env else [source]
-        if file.path not in version.importers:  # Either may have imported it.
-            return [source, self.present] if source.env_files else [source]
-        if file.path not in of_env:
-            return [source]
-        return [self.present] if of_env.issuperset(version.importers[file.path]) else [self.present, source]
-
-    def _files_of_env(self, source: CommittedCode, version: Version) -> set[str]:
-        """The paths of the modules and the data that the env is known to use."""
-        names = {file.path: file.module or "" for file in version.files}
-        found = {"", *source.env_files}
-        while added := [path for path, by in version.importers.items() if path not in found and found.intersection(by)]:
-            modules = self.present.import_closure(names[path] for path in added if path in names)
-            found.update(added, (module.file.path for module in modules.values()))
-        return found
+        """Where a version's file is read now."""
+        if isinstance(planned.source, CommittedCode) and not planned.spec.program_words():
+            return planned.source.sources_of(version, file)
+        return [planned.source]
 
     def _free_name(self, first_name: str | None, known: list[Version], present: SourceHashes) -> str | None:
         taken = {version.code_hash for version in known}

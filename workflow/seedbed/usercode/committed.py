@@ -10,6 +10,7 @@ from seedbed.usercode.commits import Commit, read_commit
 from seedbed.usercode.modules import own_modules, use_working_directory
 from seedbed.usercode.present import Module, PresentCode
 from seedbed.usercode.sources import SourceFile, sha256_of
+from seedbed.usercode.versions import Version
 
 
 class CommittedCode(PresentCode):
@@ -47,6 +48,28 @@ class CommittedCode(PresentCode):
         """Whether the commit has a data file with other content."""
         place = data.places(Path.cwd())[0]
         return place in self.commit.contents and not is_as_committed(place, sha256_of(self.commit.contents[place]))
+
+    def sources_of(self, version: Version, file: SourceFile) -> list[PresentCode]:
+        """Whether a version's file is the commit's, the present one or must be both, by who has imported it."""
+        if file.path in self.env_files:
+            return [self]
+        of_env = self.files_of_env(version)
+        if not any(file in hashes.imported for hashes in version.source_hashes):
+            return [self, self._present] if file.path in of_env else [self]
+        if file.path not in version.importers:  # Either may have imported it.
+            return [self, self._present] if self.env_files else [self]
+        if file.path not in of_env:
+            return [self]
+        return [self._present] if of_env.issuperset(version.importers[file.path]) else [self._present, self]
+
+    def files_of_env(self, version: Version) -> set[str]:
+        """The paths of the modules and the data that the env is known to use."""
+        names = {file.path: file.module or "" for file in version.files}
+        found = {"", *self.env_files}
+        while added := [path for path, by in version.importers.items() if path not in found and found.intersection(by)]:
+            modules = self._present.import_closure(names[path] for path in added if path in names)
+            found.update(added, (module.file.path for module in modules.values()))
+        return found
 
     def import_closure(self, import_paths: Iterable[str]) -> dict[str, Module]:
         paths = set(import_paths)
