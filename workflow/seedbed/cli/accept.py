@@ -104,11 +104,11 @@ def _agreement(sample: ReplaySample, replay: ReplayResult) -> str:
 
 def _agents(plan: Plan, arguments: Namespace) -> Iterator[_EditedAgent]:
     deferred = {(template.options.env, template.agent) for template in plan.deferred}
-    by_lineage: dict[str, list[TrainedRun]] = {}
+    by_code: dict[str, list[TrainedRun]] = {}
     for run in chosen_runs(plan, arguments):
         if run.options.code and plan.needs_training(run) and (run.name.env, run.name.agent) not in deferred:
-            by_lineage.setdefault(run.options.code.key, []).append(run)
-    for runs in by_lineage.values():
+            by_code.setdefault(run.options.code.key, []).append(run)
+    for runs in by_code.values():
         code = plan.code.of(runs[0].options.code)
         earlier = [each for run in runs for each in runs_of_earlier_code(plan, run)]
         names = plan.code.earlier_names(code)

@@ -36,9 +36,8 @@ _NAME_KEYS = {
     "agent",
     "path",
     "results_dir",
+    "command",  # Its words.
 }
-# So are the words of a command.
-_NAME_KEYS |= {"command"}
 # The user chooses the keys directly under these.
 NAMED_SECTIONS = {"envs", "agents", "games", "roles", "per_env", "tests", "ablate"}
 # What stands under these is handed to other code, so no key there has a meaning for Seedbed.

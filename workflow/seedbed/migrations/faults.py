@@ -11,9 +11,10 @@ from seedbed.errors import UserError
 from seedbed.migrations.old_run import Audit
 from seedbed.runners.fixed.spec import RANDOM_POLICY
 from seedbed.runners.sb3.envs.base import base_env
-from seedbed.runners.sb3.envs.building import KeepTerminalObservations, make_env, normalised_integers, training_envs
+from seedbed.runners.sb3.envs.building import KeepTerminalObservations, make_env, training_envs
 from seedbed.runners.sb3.envs.core import layers
 from seedbed.runners.sb3.envs.integer_actions import is_integer_box
+from seedbed.runners.sb3.envs.normalising import normalised_integers
 from seedbed.runners.sb3.envs.random_play import random_action
 from seedbed.runners.sb3.envs.teams.converters import converters_in
 from seedbed.runners.sb3.evaluation.seed_probe import has_episode_order

@@ -14,9 +14,9 @@ from gymnasium import Space
 from stable_baselines3.common.vec_env import StackedObservations, VecNormalize
 
 from seedbed.errors import UserError, truncated_list
-from seedbed.runners.sb3.envs.building import normalises_last
 from seedbed.runners.sb3.envs.faults import observation_check
 from seedbed.runners.sb3.envs.integer_actions import as_floats
+from seedbed.runners.sb3.envs.normalising import normalises_last
 from seedbed.runners.sb3.envs.teams.multi_player import split_mask
 from seedbed.runners.sb3.envs.teams.padding import Padding
 from seedbed.runners.sb3.evaluation.players import RandomPlayer, ScriptedPlayer, are_alike, saved_network

@@ -1,8 +1,6 @@
 """Breaks text into lines, by its width in the present font. Widths are in ems, so they hold at any size of type.
 
 Matplotlib's own `wrap=True` knows no other edge than the figure's, and breaks at spaces only, even within maths.
-
-Matplotlib's `wrap=True` knows only the figure's edge, and splits maths.
 """
 
 import re

@@ -14,22 +14,15 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import (
     SubprocVecEnv,
     VecEnv,
     VecEnvWrapper,
-    VecFrameStack,
     VecNormalize,
-    VecTransposeImage,
     is_vecenv_wrapped,
 )
 
-from seedbed.config.algorithms.signatures import ALGORITHMS
 from seedbed.config.arguments import variables_in
 from seedbed.config.atari.games import atari_game
 from seedbed.config.normalising import OBSERVATION_ARGUMENTS
@@ -40,11 +33,19 @@ from seedbed.runners.sb3.envs.batched.atari import AtariVecEnv
 from seedbed.runners.sb3.envs.batched.making import make_batch
 from seedbed.runners.sb3.envs.batched.single import BatchOfOne
 from seedbed.runners.sb3.envs.batched.vec_env import BatchedVecEnv
-from seedbed.runners.sb3.envs.core import CoreVecEnv, core_of, layers
-from seedbed.runners.sb3.envs.integer_actions import is_integer_box
+from seedbed.runners.sb3.envs.core import CoreVecEnv, layers
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
+from seedbed.runners.sb3.envs.normalising import (
+    as_stored,
+    copy_statistics,
+    declare_floats,
+    needs_raw_frames,
+    normalised_and_stacked,
+    normalises_last,
+    normalize_arguments,
+)
 from seedbed.runners.sb3.envs.resumable import Resumable, call_env, call_envs
-from seedbed.runners.sb3.envs.teams.vec_env import TeamVecEnv, TurnFrameStack
+from seedbed.runners.sb3.envs.teams.vec_env import TeamVecEnv
 from seedbed.runners.sb3.envs.vector import InProcessVecEnv, OwnProcessVecEnv, env_seed
 from seedbed.runners.sb3.envs.wrapper_stats import StatefulWrappers, WrapperStats, inherit_statistics
 from seedbed.runners.sb3.files import starting_model
@@ -89,11 +90,11 @@ def training_envs(spec: Sb3Spec) -> VecEnv:
     if own_process:
         call_envs(core, Resumable.seedbed_collect_stats)
     vec_env = _with_vec_wrappers(spec, core, spec.seed)
-    arguments = _normalize_arguments(spec, vec_env)
-    if arguments is not None and _needs_raw_frames(spec, vec_env, arguments):
-        vec_env = VecNormalize(KeepTerminalObservations(_as_stored(spec, vec_env, arguments)), **arguments)
+    arguments = normalize_arguments(spec, vec_env)
+    if arguments is not None and needs_raw_frames(spec, vec_env, arguments):
+        vec_env = VecNormalize(KeepTerminalObservations(as_stored(spec, vec_env, arguments)), **arguments)
     else:
-        vec_env = _normalised_and_stacked(spec, vec_env, arguments)
+        vec_env = normalised_and_stacked(spec, vec_env, arguments)
     if model := starting_model(spec):
         wrappers = stateful_vec_wrappers(vec_env).wrappers
         inherit_statistics(model, "vec_wrapper", wrappers, listed=wrappers)
@@ -117,14 +118,14 @@ def evaluation_envs(
     # A video has one env, in a process that the video step starts for it.
     core = _core(spec, use, count, seed, own_process=spec.own_process and use != EnvPurpose.VIDEO)
     vec_env = _with_vec_wrappers(spec, core, seed)
-    arguments = _normalize_arguments(spec, vec_env)
+    arguments = normalize_arguments(spec, vec_env)
     if not spec.capabilities.trains and statistics is not None and not is_vecenv_wrapped(vec_env, VecNormalize):
         # A saved policy brings its normalisation along.
         arguments = {name: vars(statistics)[name] for name in OBSERVATION_ARGUMENTS if name in vars(statistics)}
     if arguments is not None and statistics is not None and normalises_last(statistics, vec_env.observation_space):
-        vec_env = VecNormalize(_as_stored(spec, vec_env, arguments), **arguments)
+        vec_env = VecNormalize(as_stored(spec, vec_env, arguments), **arguments)
     else:
-        vec_env = _normalised_and_stacked(spec, vec_env, arguments)
+        vec_env = normalised_and_stacked(spec, vec_env, arguments)
     if statistics is not None:
         normalizer = next(layer for layer in layers(vec_env) if isinstance(layer, VecNormalize))
         copy_statistics(statistics, normalizer)
@@ -199,22 +200,6 @@ def stateful_vec_wrappers(vec_env: VecEnv) -> StatefulWrappers:
     return StatefulWrappers(others, agents_own=others)
 
 
-def copy_statistics(source: VecNormalize, target: VecNormalize) -> None:
-    """Copies the running means and variances of one VecNormalize to another."""
-    for name in ("obs_rms", "ret_rms"):
-        if name in vars(source):
-            setattr(target, name, deepcopy(getattr(source, name)))
-
-
-def shapes_of(space: spaces.Space[Any]) -> dict[str | None, Any]:
-    return {key: part.shape for key, part in _parts(space).items()}
-
-
-def normalises_last(statistics: VecNormalize, space: spaces.Space[Any]) -> bool:
-    """Whether a saved VecNormalize took observations of this space after they were stacked and transposed."""
-    return shapes_of(statistics.observation_space) != shapes_of(space)
-
-
 def _core(spec: Sb3Spec, use: EnvPurpose, count: int, seed: int, own_process: bool) -> CoreVecEnv:
     if spec.batched and use in (EnvPurpose.TRAINING, EnvPurpose.EVALUATION):
         return _batched_core(spec, count, seed, is_training=use == EnvPurpose.TRAINING)
@@ -284,87 +269,8 @@ def _with_vec_wrappers(spec: Sb3Spec, core: CoreVecEnv, seed: int) -> VecEnv:
     for wrapper in spec.vec_wrappers:
         vec_env = instantiate(wrapper, vec_env)
         if isinstance(vec_env, VecNormalize):
-            _declare_floats(vec_env)
+            declare_floats(vec_env)
     if spec.normalize is not None:
         # VecNormalize changes a dict space in place, and the env's class may share it with all later copies.
         vec_env.observation_space = deepcopy(vec_env.observation_space)
     return vec_env
-
-
-def _parts(space: spaces.Space[Any]) -> dict[Any, spaces.Space[Any]]:
-    return dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
-
-
-def _normalize_arguments(spec: Sb3Spec, vec_env: VecEnv) -> dict[str, Any] | None:
-    """SB3's CNN scales an image itself, and refuses one that is normalised."""
-    if spec.normalize is None:
-        return None
-    options = spec.params.get("policy_kwargs") or {}
-    is_sb3s_cnn = spec.policy.startswith("Cnn") and "features_extractor_class" not in options
-    if is_sb3s_cnn and options.get("normalize_images", True) and is_image_space(vec_env.observation_space):
-        return spec.normalize | {"norm_obs": False}
-    return spec.normalize
-
-
-def _normalised_and_stacked(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any] | None) -> VecEnv:
-    if arguments is not None:
-        vec_env = VecNormalize(vec_env, **arguments)
-        _declare_floats(vec_env)
-    if spec.frame_stack == 1:
-        return vec_env
-    if core_of(vec_env).may_wait:
-        return TurnFrameStack(vec_env, spec.frame_stack)
-    return VecFrameStack(vec_env, spec.frame_stack)
-
-
-def _declare_floats(normalizer: VecNormalize) -> None:
-    """VecNormalize keeps a space of integers, to which SB3's rollout buffer and frame stack would cut its output."""
-    for key, part in normalised_integers(normalizer).items():
-        floats = spaces.Box(-normalizer.clip_obs, normalizer.clip_obs, part.shape, np.float32)
-        if key is None:
-            normalizer.observation_space = floats
-        else:
-            whole: Any = deepcopy(normalizer.observation_space)
-            whole[key] = floats
-            normalizer.observation_space = whole
-
-
-def normalised_integers(normalizer: VecNormalize) -> dict[str | None, spaces.Space[Any]]:
-    """The parts of its input that it turns from integers into fractions. SB3 itself takes care of images."""
-    return {
-        key: part
-        for key, part in _parts(normalizer.venv.observation_space).items()
-        if _is_normalised(key, vars(normalizer)) and is_integer_box(part) and not is_image_space(part)
-    }
-
-
-def _needs_raw_frames(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any]) -> bool:
-    """Whether a replay buffer would hold wrong observations if VecNormalize came first, as it does on-policy.
-
-    The buffer takes what goes into VecNormalize. For a terminal observation, SB3 undoes the normalisation in the
-    observation's own dtype.
-    """
-    normalised = [part for key, part in _parts(vec_env.observation_space).items() if _is_normalised(key, arguments)]
-    has_integers = any(np.dtype(part.dtype).kind != "f" for part in normalised)
-    if not (spec.frame_stack > 1 or has_integers or _needs_transposing(vec_env, arguments)):
-        return False
-    return issubclass(import_object(ALGORITHMS.get(spec.algo, spec.algo)), OffPolicyAlgorithm)
-
-
-def _as_stored(spec: Sb3Spec, vec_env: VecEnv, arguments: dict[str, Any]) -> VecEnv:
-    """The env with the observations that a replay buffer holds: as the policy gets them, but not normalised."""
-    vec_env = _normalised_and_stacked(spec, vec_env, None)
-    if _needs_transposing(vec_env, arguments):
-        return VecTransposeImage(vec_env)
-    return vec_env
-
-
-def _is_normalised(key: str | None, arguments: dict[str, Any]) -> bool:
-    return arguments.get("norm_obs", True) and key in (arguments.get("norm_obs_keys") or [key])
-
-
-def _needs_transposing(vec_env: VecEnv, arguments: dict[str, Any]) -> bool:
-    """Whether SB3 would transpose what comes out of VecNormalize. What that normalises is no image any more."""
-    untouched = [part for key, part in _parts(vec_env.observation_space).items() if not _is_normalised(key, arguments)]
-    images: list[Any] = [part for part in untouched if is_image_space(part)]
-    return not is_vecenv_wrapped(vec_env, VecTransposeImage) and not all(map(is_image_space_channels_first, images))

@@ -6,21 +6,16 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium import spaces
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.runners.sb3.envs.core import core_of
+from seedbed.runners.sb3.envs.normalising import parts_of
 from seedbed.runners.sb3.envs.teams.rows import Rows
 from seedbed.runners.sb3.model.agents import uses_masks
 
 # The names of the file's inputs, and of its first output.
 OBSERVATION, PLAYER, MASK, ACTION = "observation", "player", "action_mask", "action"
-
-
-def parts_of(value: Any) -> dict[Any, Any]:
-    """A space or an observation by its keys. One that is no dict has the key None."""
-    return dict(value.items()) if isinstance(value, dict | spaces.Dict) else {None: value}
 
 
 def name_of(name: str, key: str | None) -> str:

@@ -13,10 +13,11 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 from torch import Tensor
 
 from seedbed.runners.sb3.envs.core import layers
+from seedbed.runners.sb3.envs.normalising import parts_of
 from seedbed.runners.sb3.envs.teams.critic_state import OWN_KEY
 from seedbed.runners.sb3.envs.teams.padding import ID_KEY, Padding
 from seedbed.runners.sb3.envs.zero_based import start_of, zero_based_space
-from seedbed.runners.sb3.export.episodes import ACTION, MASK, OBSERVATION, PLAYER, Tap, name_of, parts_of
+from seedbed.runners.sb3.export.episodes import ACTION, MASK, OBSERVATION, PLAYER, Tap, name_of
 from seedbed.runners.sb3.model.state_critic import STATE_CRITIC_POLICIES
 
 # Before the name of an input, it names the output that has that input's value for the next step.

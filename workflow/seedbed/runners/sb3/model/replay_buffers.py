@@ -12,7 +12,8 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, is_vec
 
 from seedbed.config.algorithms.signatures import ALGORITHMS
 from seedbed.errors import UserError
-from seedbed.runners.sb3.envs.building import RAW_TERMINAL_OBSERVATION, shapes_of
+from seedbed.runners.sb3.envs.building import RAW_TERMINAL_OBSERVATION
+from seedbed.runners.sb3.envs.normalising import shapes_of
 from seedbed.runners.sb3.spec import Sb3Spec
 
 

@@ -18,7 +18,7 @@ from torch.utils.hooks import RemovableHandle
 
 from seedbed.config.normalising import OBSERVATION_ARGUMENTS, normalisation_mismatch
 from seedbed.errors import UserError
-from seedbed.runners.sb3.envs.building import copy_statistics
+from seedbed.runners.sb3.envs.normalising import copy_statistics
 from seedbed.runners.sb3.evaluation.players import are_alike
 from seedbed.runners.sb3.files import normalisation_file
 from seedbed.runners.sb3.model.saving import trace_policy
