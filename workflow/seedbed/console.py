@@ -10,7 +10,7 @@ import io
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -81,6 +81,13 @@ def notice(text: str, *, log_only: bool = False) -> None:
 def warn(text: str, *, log_only: bool = False) -> None:
     """Tells of something that the user may have to fix, on stderr. See `info` for `log_only`."""
     _write(f"Warning: {text}", sys.stderr, log_only)
+
+
+def aligned(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:
+    """The lines of a table. Its first `text_columns` are aligned left, and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{'<' if index < text_columns else '>'}{width}" for index, width in enumerate(widths)]
+    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
 
 
 def _write(text: str, stream: TextIO | _Tee, log_only: bool) -> None:

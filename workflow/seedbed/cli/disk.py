@@ -9,6 +9,7 @@ from pathlib import Path
 
 from seedbed.cli.clean import Cleaning
 from seedbed.cli.experiment import experiment_of
+from seedbed.console import aligned
 from seedbed.disk_space import Content, megabytes, size_of
 from seedbed.errors import UserError
 from seedbed.plan.plan import plan_experiment
@@ -44,9 +45,7 @@ def disk(arguments: Namespace) -> None:
     for (experiment, agent), sizes in [*rows.items(), (("total, in MB", ""), total)]:
         shown = [megabytes(size) if size or kind == "total" else "" for kind, size in sizes.items()]
         table.append([experiment or "(store)", agent, *shown])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        print("  ".join(map(format, cells, (f"{side}{width}" for side, width in zip("<<>>>>>", widths, strict=True)))))
+    print("\n".join(aligned(table, text_columns=2)))
     if sum(sizes["total"] for sizes in rows.values()) > total["total"]:
         print("What several rows share counts once in the total.")
     print(f"`seedbed clean` would free {megabytes(freed)} MB, and with --checkpoints {megabytes(with_checkpoints)} MB.")

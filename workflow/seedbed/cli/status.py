@@ -14,6 +14,7 @@ from seedbed.cli.edits import as_diff, describe_edits, edits_since_game, edits_s
 from seedbed.cli.experiment import experiment_of
 from seedbed.config.fingerprint import describe_differences
 from seedbed.config.sweeps import swept_text
+from seedbed.console import aligned
 from seedbed.errors import UserError, truncated_list
 from seedbed.plan.code import Edit
 from seedbed.plan.decisions import is_settled, known_rounds
@@ -136,8 +137,7 @@ def _member_rows(plan: Plan, planned: PlannedGame) -> Iterator[_Row]:
 def _table(rows: list[_Row]) -> str:
     table = [["env", "agent", "seed", "state", "steps", "steps/s", "left", "return", "score", "would train because"]]
     table += [_cells(row) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip() for row in table]
+    lines = aligned(table, text_columns=len(table[0]))
     counts = ", ".join(f"{count} {state}" for state, count in Counter(row.status.state for row in rows).items())
     return "\n".join([*lines, f"{len(rows)} runs: {counts or 'nothing to train or merge'}."])
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from seedbed.console import aligned
 from seedbed.runners.smoke_test import CostEstimate
 from seedbed.smoke_test.candidates import Candidate
 
@@ -42,13 +43,7 @@ def summary(tried: list[CandidateResult], is_whole_study: bool) -> str:
 
     :param is_whole_study: whether the candidates are all that the experiment has.
     """
-    rows = [_HEADER, *map(_cells, tried)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        names = [text.ljust(width) for text, width in zip(row[:2], widths[:2], strict=True)]
-        numbers = [text.rjust(width) for text, width in zip(row[2:], widths[2:], strict=True)]
-        lines.append("  ".join(names + numbers).rstrip())
+    lines = aligned([_HEADER, *map(_cells, tried)], text_columns=2)
     succeeded = [each for each in tried if each.measured is not None]
     if succeeded:
         lines += ["", *_estimate(succeeded, is_whole_study and len(succeeded) == len(tried))]
