@@ -100,7 +100,8 @@ def forward(widths: Integers, weights: Vector, tanh: bool, inputs: Matrix, tape:
             _apply_tanh(activations)
         elif layer < last:
             for index in range(len(activations)):
-                activations[index] = _ZERO if activations[index] < _ZERO else activations[index]
+                # Without the sum, LLVM stores only what changes, which takes ten times as long on AMD's before Zen 4.
+                activations[index] = max(activations[index], _ZERO) + _ZERO
         x = y
         start = bias_start + rows
         taped += rows * samples

@@ -24,6 +24,11 @@ _LANES, _VECTORS = (16, 4) if "+avx512f" in _FEATURES else (8, 2) if "+avx" in _
 _ROWS = 4
 # With two registers to a row, four rows are too few sums to keep the multipliers busy.
 _FULL_ROWS = 6 if _VECTORS == 2 else _ROWS
+# The columns of a full tile.
+_WIDTH = _VECTORS * _LANES
+# Rows this long tend to lie a power of two apart, and then push each other out of the cache.
+_LONG_ROW = 256
+_MOST_PANEL_ROWS = 512
 _FLOAT, _INT32, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _REGISTER = ir.VectorType(_FLOAT, _LANES)
 
@@ -49,6 +54,10 @@ class _Instructions:
         last = builder.sub(self.size(array, 0), _INDEX(1))
         indices = [builder.add(first, _INDEX(offset)) for offset in range(count)]
         return [builder.select(builder.icmp_signed("<", index, last), index, last) for index in indices]
+
+    def columns(self, first: Any, vectors: int) -> list[Any]:
+        """Where each of some neighbouring vectors starts."""
+        return [self.builder.add(first, _INDEX(vector * _LANES)) for vector in range(vectors)]
 
     def pointer(self, array: int, *indices: Any) -> Any:
         return cgutils.get_item_pointer(self._context, self.builder, self._types[array], self._arrays[array], indices)
@@ -120,10 +129,15 @@ _LEFT, _RIGHT, _BIAS, _PRODUCT = range(4)
 
 
 def _write_outer_products(code: _Instructions, height: int, vectors: int) -> None:
-    """Each lane is a column of the product. Unless the tile is of full width, it may reach past the last column."""
+    """Each lane is a column of the product. Unless the tile is of full width, it may reach past the last column.
+
+    The right matrix may be a panel, which has only the tile's own columns.
+    """
     builder = code.builder
     rows = code.rows(_LEFT, code.row, height)
-    columns = [builder.add(code.column, _INDEX(vector * _LANES)) for vector in range(vectors)]
+    columns = code.columns(code.column, vectors)
+    is_whole = builder.icmp_signed("<", code.column, code.size(_RIGHT, 1))
+    sources = code.columns(builder.select(is_whole, code.column, _INDEX(0)), vectors)
     masks = [None] * (vectors - 1) + [None if vectors == _VECTORS else code.mask(_RIGHT, columns[-1])]
     sums = [[cgutils.alloca_once_value(builder, _REGISTER(None)) for _ in columns] for _ in rows]
     with builder.if_then(cgutils.is_not_null(builder, code.size(_BIAS, 0))):
@@ -133,7 +147,7 @@ def _write_outer_products(code: _Instructions, height: int, vectors: int) -> Non
     with cgutils.for_range(builder, code.size(_LEFT, 1)) as loop:
         lefts = [code.repeat(builder.load(code.pointer(_LEFT, row, loop.index))) for row in rows]
         code.add_products(
-            sums, lefts, [code.load(_RIGHT, loop.index, *each) for each in zip(columns, masks, strict=True)]
+            sums, lefts, [code.load(_RIGHT, loop.index, *each) for each in zip(sources, masks, strict=True)]
         )
     for vector, (column, mask) in enumerate(zip(columns, masks, strict=True)):
         totals = [row_sums[vector] for row_sums in sums]
@@ -177,6 +191,29 @@ def _write_inner_products(code: _Instructions, height: int, width: int) -> None:
         code.store_rows(pieces, rows, builder.add(code.column, _INDEX(offset)))
 
 
+def _write_panel(code: _Instructions) -> None:
+    """Copies a full tile's columns of the right matrix into the product."""
+    with cgutils.for_range(code.builder, code.size(_RIGHT, 0)) as loop:
+        for source, target in zip(code.columns(code.column, _VECTORS), code.columns(_INDEX(0), _VECTORS), strict=True):
+            code.store(code.load(_RIGHT, loop.index, source, None), _PRODUCT, loop.index, target, None)
+
+
+@intrinsic
+def _panel_for(_: Any, right: Any) -> Any:
+    """A matrix on the stack, since most kernels cannot make one. It has the right one's rows, and a tile's width."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        room = cgutils.alloca_once(builder, _FLOAT, _MOST_PANEL_ROWS * _WIDTH)
+        room.align = 64
+        rows = builder.extract_value(context.make_array(right)(context, builder, arguments[0]).shape, 0)
+        panel, strides = context.make_array(right)(context, builder), [_INDEX(4 * _WIDTH), _INDEX(4)]
+        context.populate_array(panel, data=room, shape=[rows, _INDEX(_WIDTH)], strides=strides, itemsize=4, meminfo=None)
+        return panel._getvalue()
+
+    return numba.core.typing.signature(right, right), generate
+
+
+_fill_panel = _tile(_write_panel)
 _wide_tile = _tile(_write_outer_products, _FULL_ROWS, _VECTORS)
 _medium_tile = _tile(_write_outer_products, _ROWS, 3)
 _narrow_tile = _tile(_write_outer_products, 2 * _ROWS, 1)
@@ -188,10 +225,14 @@ _row_tile = _tile(_write_inner_products, 1, _ROWS * _VECTORS)
 def multiply(left: np.ndarray, right: Matrix, bias: Vector, product: Matrix) -> None:
     """`left` times `right`, plus a bias for each row unless that is empty. `left` may be a transposed view."""
     rows, columns = product.shape
-    whole = columns - columns % (_VECTORS * _LANES)
-    for column in range(0, whole, _VECTORS * _LANES):
+    whole = columns - columns % _WIDTH
+    uses_panel = columns >= _LONG_ROW and rows > 2 * _FULL_ROWS and len(right) <= _MOST_PANEL_ROWS
+    source = _panel_for(right) if uses_panel else right
+    for column in range(0, whole, _WIDTH):
+        if uses_panel:
+            _fill_panel(right, right, bias, source, 0, column)
         for row in range(0, rows, _FULL_ROWS):
-            _wide_tile(left, right, bias, product, row, column)
+            _wide_tile(left, source, bias, product, row, column)
     if 2 * _LANES < columns - whole <= 3 * _LANES:
         for row in range(0, rows, _ROWS):
             _medium_tile(left, right, bias, product, row, whole)
