@@ -112,6 +112,16 @@ class EnvObjects:
         return found
 
 
+def speed_up_attributes(holders: Iterable[Any]) -> None:
+    """Undoes a cost of `vars`, after which Python 3.11 is slow to find an object's attributes: 14% of CartPole's step.
+
+    It is quick again once their table is no longer shared with the class, and `popitem` brings that about.
+    """
+    for holder in holders:
+        if attributes := vars(holder):
+            attributes.update([attributes.popitem()])
+
+
 def attributes_of(holder: Any, without: Collection[str] = ()) -> Attributes:
     return {name: value for name, value in vars(holder).items() if name not in without}
 

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.spaces import MultiDiscrete
 from gymnasium.vector import AsyncVectorEnv
 from stable_baselines3.common.vec_env import (
     SubprocVecEnv,
@@ -27,13 +28,16 @@ from seedbed.config.arguments import variables_in
 from seedbed.config.atari.games import atari_game
 from seedbed.config.normalising import OBSERVATION_ARGUMENTS
 from seedbed.runners.interrupts import ignore_interrupts
-from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, numbered
+from seedbed.runners.sb3.checkpoint.batch_objects import BatchObjects
+from seedbed.runners.sb3.checkpoint.outside import is_self_contained
+from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, numbered, speed_up_attributes
 from seedbed.runners.sb3.envs.base import base_env
 from seedbed.runners.sb3.envs.batched.atari import AtariVecEnv
 from seedbed.runners.sb3.envs.batched.making import make_batch
 from seedbed.runners.sb3.envs.batched.single import BatchOfOne
 from seedbed.runners.sb3.envs.batched.vec_env import BatchedVecEnv
 from seedbed.runners.sb3.envs.core import CoreVecEnv, layers
+from seedbed.runners.sb3.envs.discrete import QuickMultiDiscrete
 from seedbed.runners.sb3.envs.monitor import EpisodeMonitor
 from seedbed.runners.sb3.envs.normalising import (
     as_stored,
@@ -239,6 +243,10 @@ def _batched_core(spec: Sb3Spec, count: int, seed: int, is_training: bool) -> Co
     else:
         batch = make_batch(spec, count, env_seed(seed, 0, independent=is_training))
         core = BatchedVecEnv(batch, spec.info, is_training, max_steps)
+        within = BatchObjects(batch.env)
+        speed_up_attributes([batch, core.monitor, *within.layers().values()])
+        if not spec.has_outside_code and is_self_contained(within) and type(within.env.action_space) is MultiDiscrete:
+            within.env.action_space = QuickMultiDiscrete(within.env.action_space)
         if isinstance(batch.layers()[-1], AsyncVectorEnv | SubprocVecEnv):
             # A Ctrl-C before this ends the workers, and the run then pauses without a new checkpoint.
             core.set_attr("seedbed_ignore_interrupts", ignore_interrupts)
@@ -263,6 +271,7 @@ def _insists_on_writing_episodes(wrapper: Any) -> bool:
 
 
 def _with_vec_wrappers(spec: Sb3Spec, core: CoreVecEnv, seed: int) -> VecEnv:
+    speed_up_attributes([core])
     core.seed(seed)
     core.has_vec_wrappers = bool(spec.vec_wrappers)
     vec_env: VecEnv = core

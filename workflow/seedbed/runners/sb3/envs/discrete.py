@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, MultiDiscrete
+from numpy import ndarray
 
 
 class QuickDiscrete(Discrete):  # It takes no type argument in Gymnasium 1.2.
@@ -18,3 +19,18 @@ class QuickDiscrete(Discrete):  # It takes no type argument in Gymnasium 1.2.
 
     def contains(self, x: Any) -> bool:
         return (type(x) is self._type and int(x) in self._actions) or super().contains(x)
+
+
+class QuickMultiDiscrete(MultiDiscrete):
+    """The same for a vector env, whose space has a part for each copy."""
+
+    __slots__ = ("_actions",)
+
+    def __init__(self, space: MultiDiscrete) -> None:
+        self.__dict__ = vars(space)
+        # Those that every copy takes.
+        self._actions = set(range(space.start.max(), (space.start + space.nvec).min()))
+
+    def contains(self, x: Any) -> bool:
+        is_plain = type(x) is ndarray and x.dtype == self.dtype and x.shape == self.shape
+        return (is_plain and self._actions.issuperset(x.ravel().tolist())) or super().contains(x)

@@ -1,6 +1,5 @@
 """Finds observations and rewards that no agent can learn from, and words them as faults of the env."""
 
-import math
 import reprlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -9,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
-from numpy import ndarray  # Python cannot cache a lookup in a module that has `__getattr__`.
+from numpy import ndarray, vdot  # Python cannot cache a lookup in a module that has `__getattr__`.
 
 from seedbed.errors import UserError
 
 # SB3 keeps rewards as float32.
 LARGEST_REWARD = float(np.finfo(np.float32).max)
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-# Up to this size, Python goes through an array sooner than NumPy starts to.
-_SMALL = 32
+# Up to this size, Python goes through an array's bytes sooner than NumPy starts to.
+_MOST_SCANNED = 256
 _REPLACE = "Correct the env, or replace such values in one of the env's `wrappers`."
 
 
@@ -56,7 +55,7 @@ def observation_check(space: spaces.Space[Any], name: str = "observation") -> Ob
         return lambda _: None
     dtype: np.dtype[Any] = np.dtype(space.dtype)
     if dtype.kind == "f":
-        return partial(_check_floats, dtype, float(np.finfo(dtype).max), name)
+        return _float_check(dtype, name)
     return partial(_check_integers, dtype, _range_of(dtype), name)
 
 
@@ -71,15 +70,23 @@ def _check_parts(parts: dict[str, ObservationCheck], name: str, observation: Any
     return None
 
 
-def _check_floats(dtype: np.dtype[Any], largest: float, name: str, observation: Any) -> EnvFault | None:
-    if type(observation) is ndarray and observation.dtype.kind == "f":
-        # A NaN fails each of these comparisons.
-        if observation.size <= _SMALL:
-            if math.hypot(*observation.ravel().tolist()) <= largest:
+def _float_check(dtype: np.dtype[Any], name: str) -> ObservationCheck:
+    largest = float(np.finfo(dtype).max)
+    # In these types, the byte with the sign is 0x7F or 0xFF only for a NaN, an infinity and numbers close to that.
+    sign_bytes = slice(dtype.itemsize - 1, None, dtype.itemsize)
+    most_scanned = _MOST_SCANNED if dtype.str in ("<f4", "<f8") else 0
+
+    def check(observation: Any) -> EnvFault | None:
+        if type(observation) is ndarray:
+            if observation.dtype is dtype and observation.size <= most_scanned:
+                found = observation.tobytes()[sign_bytes]
+                if 0x7F not in found and 0xFF not in found:
+                    return None
+            elif observation.dtype.kind == "f" and float(vdot(observation, observation)) <= largest:  # Not for a NaN.
                 return None
-        elif float(np.vdot(observation, observation)) <= largest:
-            return None
-    return _first_misfit(observation, dtype, name)
+        return _first_misfit(observation, dtype, name)
+
+    return check
 
 
 def _check_integers(dtype: np.dtype[Any], held: range, name: str, observation: Any) -> EnvFault | None:

@@ -11,7 +11,7 @@ from numpy import ndarray
 from stable_baselines3.common.vec_env import VecEnv
 
 from seedbed.runners.sb3.checkpoint.env_state import EnvState, RunContext
-from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects
+from seedbed.runners.sb3.checkpoint.stateful_objects import EnvObjects, speed_up_attributes
 from seedbed.runners.sb3.envs.events import EVENTS_KEY, EndedEpisode, EnvEvents
 from seedbed.runners.sb3.envs.faults import (
     LARGEST_REWARD,
@@ -79,6 +79,7 @@ class Resumable(gym.Wrapper[Any, Any, Any, Any]):
             self.action_space = as_floats(env.action_space)
         monitor.ended = []
         self._is_built = True
+        speed_up_attributes(self._objects.layers().values())
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "env" not in vars(self):

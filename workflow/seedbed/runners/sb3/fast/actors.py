@@ -1,6 +1,7 @@
 """The actors of PPO and A2C: an MLP, and the distribution that its output sets.
 
-`act` takes and gives a row for each sample, as envs do. All other matrices have a column for each.
+`act` takes a row for each sample, and gives actions in the shape of their space. All other matrices have a column for
+each sample.
 """
 
 from typing import Any, Protocol
@@ -35,37 +36,37 @@ class Actor(Protocol):
 
 def build_actor(policy: Any, parameters: Parameters, mlp: Mlp) -> Actor:
     """The actor that stands for a torch policy's."""
-    distribution = policy.action_dist
+    distribution, shape = policy.action_dist, policy.action_space.shape
     if isinstance(distribution, StateDependentNoiseDistribution):
         noise = StateDependentNoise(policy, parameters, policy.log_std)
-        return StateDependentActor(mlp, noise, is_squashed=policy.squash_output)
+        return StateDependentActor(mlp, shape, noise, is_squashed=policy.squash_output)
     if isinstance(distribution, DiagGaussianDistribution):
         views = (parameters.view(flat, policy.log_std)[:, None] for flat in (parameters.weights, parameters.grads))
-        return GaussianActor(mlp, *views)
-    return CategoricalActor(mlp, getattr(distribution, "action_dims", [mlp.widths[-1]]))
+        return GaussianActor(mlp, shape, *views)
+    return CategoricalActor(mlp, shape, getattr(distribution, "action_dims", [mlp.widths[-1]]))
 
 
 class CategoricalActor:
     """For Discrete and MultiDiscrete actions. `sizes` has the number of choices in each part of an action."""
 
-    def __init__(self, mlp: Mlp, sizes: list[int]) -> None:
+    def __init__(self, mlp: Mlp, shape: tuple[int, ...], sizes: list[int]) -> None:
         self._mlp = mlp
+        self._shape = shape
         self._sizes = np.array(sizes, np.int64)
         self._make_room(1)
 
     def _make_room(self, count: int) -> None:
-        self._shape = count, len(self._sizes)
-        self._act = self._mlp.bind(categorical.act, count, self._sizes)
+        self._actions = np.empty((count, *self._shape), np.int64)
+        self._act = self._mlp.bind(categorical.act, count, self._sizes, self._actions.reshape(count, -1))
 
     def draws(self, steps: int, count: int) -> np.ndarray:
         return np.random.random((steps, count, len(self._sizes)))
 
     def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
-        if len(rows) != self._shape[0]:
+        if len(rows) != len(self._actions):
             self._make_room(len(rows))
-        chosen = np.empty(self._shape, np.int64)
-        self._act(rows, masks, _NO_DRAWS if draws is None else draws, chosen)
-        return chosen
+        self._act(rows, masks, _NO_DRAWS if draws is None else draws)
+        return self._actions.copy()
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         logits = self._mlp.forward(features)
@@ -82,25 +83,25 @@ class CategoricalActor:
 class GaussianActor:
     """For Box actions, with the same standard deviations in every state. Those and their gradients are columns."""
 
-    def __init__(self, mlp: Mlp, log_stds: np.ndarray, log_std_grad: np.ndarray) -> None:
+    def __init__(self, mlp: Mlp, shape: tuple[int, ...], log_stds: np.ndarray, log_std_grad: np.ndarray) -> None:
         self._mlp = mlp
+        self._shape = shape
         self._log_stds = log_stds
         self._log_std_grad = log_std_grad
         self._make_room(1)
 
     def _make_room(self, count: int) -> None:
-        self._shape = count, len(self._log_stds)
-        self._act = self._mlp.bind(gaussian.act, count, self._log_stds)
+        self._actions = np.empty((count, *self._shape), np.float32)
+        self._act = self._mlp.bind(gaussian.act, count, self._log_stds, self._actions.reshape(count, -1))
 
     def draws(self, steps: int, count: int) -> np.ndarray:
         return np.random.standard_normal((steps, count, len(self._log_stds)))
 
     def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
-        if len(rows) != self._shape[0]:
+        if len(rows) != len(self._actions):
             self._make_room(len(rows))
-        actions = np.empty(self._shape, np.float32)
-        self._act(rows, _NO_DRAWS if draws is None else draws, actions)
-        return actions
+        self._act(rows, _NO_DRAWS if draws is None else draws)
+        return self._actions.copy()
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         log_probs = np.empty(features.shape[1], np.float32)
@@ -117,8 +118,9 @@ class GaussianActor:
 class StateDependentActor:
     """For Box actions with gSDE. As in SB3's PPO and A2C, no gradient passes from the noise into the MLP."""
 
-    def __init__(self, mlp: Mlp, noise: StateDependentNoise, is_squashed: bool) -> None:
+    def __init__(self, mlp: Mlp, shape: tuple[int, ...], noise: StateDependentNoise, is_squashed: bool) -> None:
         self._mlp = mlp
+        self._shape = shape
         self._noise = noise
         self._is_squashed = is_squashed
 
@@ -129,7 +131,7 @@ class StateDependentActor:
         actions = self._mlp.forward(rows.T.copy())
         if draws is not None:
             actions += self._noise.noise(self._mlp.latent())
-        return np.tanh(actions.T) if self._is_squashed else actions.T
+        return (np.tanh(actions.T) if self._is_squashed else actions.T).reshape(len(rows), *self._shape)
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         means = self._mlp.forward(features)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy import ascontiguousarray, float32  # Python cannot cache a lookup in NumPy's module.
 
 
 def as_columns(rows: np.ndarray, count: int) -> np.ndarray:
     """An array of `count` samples as a float32 matrix with a column for each."""
-    return np.ascontiguousarray(rows.reshape(count, -1).T, np.float32)
+    return ascontiguousarray(rows.reshape(count, -1).T, float32)
 
 
 def each_array(function: Callable[..., np.ndarray], observations: Any, *arguments: Any) -> Any:
@@ -46,7 +47,7 @@ class Features:
     def rows(self, observations: Any, count: int) -> np.ndarray:
         """The transpose of `columns`. It may be the observations' own array."""
         rows = observations if self._is_vector else self.columns(observations, count).T
-        return np.ascontiguousarray(rows, np.float32)
+        return ascontiguousarray(rows, float32)
 
     def count(self, observations: Any) -> int | None:
         """The number of observations in a batch, or None for anything that needs SB3's own checks."""

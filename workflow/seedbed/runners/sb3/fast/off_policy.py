@@ -137,10 +137,7 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
 
             if shows_locals:
                 callback.update_locals(locals())
-            else:
-                callback.locals["infos"] = infos
-                callback.locals["dones"] = dones
-            if not callback.on_step():
+            if not (callback.on_step() if shows_locals else callback.after_step(infos, dones)):
                 return RolloutReturn(num_collected_steps * n_envs, num_collected_episodes, continue_training=False)
 
             ended = indices_of(dones)

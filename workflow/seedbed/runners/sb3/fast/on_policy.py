@@ -96,7 +96,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         rows = self.actor_features.rows(observations, count)
         draws = None if deterministic else networks.actor.draws(1, count)[0]
         actions = networks.actor.act(rows, _mask_columns(action_masks, count), draws)
-        return self._action_bounding()(actions.reshape(count, *self.action_space.shape))  # type: ignore[misc]
+        return self._action_bounding()(actions)
 
     def _action_bounding(self) -> Callable[[np.ndarray], np.ndarray]:
         """What brings a batch of actions into the env's bounds."""
@@ -134,11 +134,10 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         first_weights = networks.parameters.weights.copy() if networks and shows_locals else NO_VECTOR
         has_one_policy = networks is not None
         step_envs = step_function(env, shows_locals)
-        action_shape = (n_envs, *self.action_space.shape)  # type: ignore[misc]
-        actions_by_step = rollout_buffer.actions.reshape(n_rollout_steps, *action_shape)
+        actions_by_step = rollout_buffer.actions.reshape(n_rollout_steps, n_envs, *self.action_space.shape)  # type: ignore[misc]
         bound_actions = self._action_bounding()
-        all_done = np.ones(n_envs, bool)
         action_masks, masks = None, NO_MATRIX
+        may_start: Any = True
         timeouts: list[_Timeout] = []
         for n_steps, draws in enumerate(rollout_draws):
             if self.use_sde and self.sde_sample_freq > 0 and n_steps % self.sde_sample_freq == 0:
@@ -151,7 +150,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
                 actions, tensors = self._act_in_torch(action_masks)
             else:
                 rows = self.actor_features.rows(self._last_obs, n_envs)
-                actions = networks.actor.act(rows, masks, draws).reshape(action_shape)
+                actions = networks.actor.act(rows, masks, draws)
                 tensors = self._tensor_locals(networks, actions, masks) if shows_locals else {}
             clipped_actions = bound_actions(actions)
             new_obs, rewards, dones, infos = step_envs(clipped_actions)
@@ -159,10 +158,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
 
             if shows_locals:
                 callback.update_locals(locals() | tensors)
-            else:
-                callback.locals["infos"] = infos
-                callback.locals["dones"] = dones
-            if not callback.on_step():
+            if not (callback.on_step() if shows_locals else callback.after_step(infos, dones)):
                 return False
             if shows_locals:
                 rollout_buffer.values[n_steps] = tensors["values"].flatten()
@@ -176,7 +172,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             if shows_locals:
                 self._update_info_buffer(infos, dones)
             elif ended:
-                self._update_info_buffer([infos[index] for index in ended], all_done)
+                self._update_info_buffer([infos[index] for index in ended], dones[ended])
             for index in ended:
                 last = infos[index].get("terminal_observation")
                 if last is not None and infos[index].get("TimeLimit.truncated"):
@@ -186,7 +182,9 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             store_row(rollout_buffer.observations, n_steps, self._last_obs)
             actions_by_step[n_steps] = actions
             rollout_buffer.rewards[n_steps] = rewards
-            rollout_buffer.episode_starts[n_steps] = self._last_episode_starts
+            if may_start:  # The buffer has zeros to begin with.
+                rollout_buffer.episode_starts[n_steps] = self._last_episode_starts
+            may_start = shows_locals or ended
             rollout_buffer.pos += 1
             self._last_obs = new_obs
             self._last_episode_starts = dones

@@ -49,12 +49,13 @@ class StepHook(BaseCallback):
     It must come last among the callbacks, so that a restore overwrites what their start set up.
     """
 
-    # Spares the fast engine from filling `locals` with more than infos and dones, and from watching for changes.
+    # The fast engine then calls `after_step` in place of `on_step`, and does not watch the model for changes.
     reads_only_outcomes = True
 
     def __init__(self, listener: TrainingListener) -> None:
         super().__init__()
         self.listener = listener
+        self.after_step = listener.after_step
 
     def _on_training_start(self) -> None:
         if taken := getattr(self.model, "taken_changes", None):
@@ -64,4 +65,4 @@ class StepHook(BaseCallback):
         self.listener.begin()
 
     def _on_step(self) -> bool:
-        return self.listener.after_step(self.locals["infos"], self.locals["dones"])
+        return self.after_step(self.locals["infos"], self.locals["dones"])

@@ -244,13 +244,13 @@ class Trainer:
         """Records what a step of the envs gave, evaluates if that is due, and says whether to go on."""
         step = self.model.num_timesteps
         self.rollout_position += 1
-        recorder = self.recorder
+        recorder, progress = self.recorder, self.progress
         episodes = self._take_events(infos) if self.objects.vec_env.pending_events else []
         if recorder.pending:
             recorder.pool_pending()
         if episodes or step >= self.checkpointer.digest_writer.next_step:
             self.checkpointer.digest_writer.after_step(step, len(episodes))
-        if self.progress.expected_digests:
+        if progress.expected_digests:
             self.resuming.check.after_step(step, episodes)
         for episode in episodes:
             recorder.add_episode(step, episode)
@@ -258,15 +258,15 @@ class Trainer:
             self._leave_once_checkable(self.pause, step)
         if time.monotonic() >= self.lines.next_update:
             recorder.segment.flush()
-            self.lines.update(step, self.progress.latest_return, self.progress.train_seconds, self.progress.reductions)
+            self.lines.update(step, progress.latest_return, progress.train_seconds, progress.reductions)
         # At a rollout's last step the evaluation waits for the update, so that each step has one policy.
-        if self.evaluation.is_due(step) and not self._ends_rollout(dones):
+        if step >= progress.next_evaluation and not self._ends_rollout(dones):
             self._evaluate()
         if self.save_intervals and self._policy_is_due(step) and not self._ends_rollout(dones):
             self._keep_policy(step)
         if step >= self.stop_rules.step_limit and not self._ends_rollout(dones):
             self.stop_rules.stop(StopReason.STEPS)
-        return self.progress.stop_reason is None
+        return progress.stop_reason is None
 
     def _take_events(self, infos: Any) -> list[Episode]:
         """Passes on what the envs have told, and returns the episodes that ended."""

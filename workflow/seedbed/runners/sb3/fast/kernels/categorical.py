@@ -87,10 +87,10 @@ def act(
     tanh: bool,
     scratch: Matrix,
     sizes: Integers,
+    chosen: IntegerMatrix,
     rows: ConstantMatrix,
     masks: Matrix,
     uniforms: DoubleMatrix,
-    chosen: IntegerMatrix,
 ) -> None:
     """Runs an MLP on a row for each sample, and draws actions. Without `uniforms`, it chooses the likeliest."""
     forward_rows(widths, weights, tanh, scratch, rows)

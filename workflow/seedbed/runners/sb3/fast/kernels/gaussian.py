@@ -20,9 +20,9 @@ def act(
     tanh: bool,
     scratch: Matrix,
     log_stds: Matrix,
+    actions: Matrix,
     rows: ConstantMatrix,
     noise: DoubleMatrix,
-    actions: Matrix,
 ) -> None:
     """Runs an MLP on a row for each sample, and draws a row of actions for each. Without `noise`, it gives the means.
 
