@@ -14,6 +14,7 @@ continuous actions. Its networks and batches are matched in size: for TD3 its la
 
 import argparse
 import contextlib
+import gc
 import io
 import itertools
 import multiprocessing
@@ -80,6 +81,7 @@ def contend(
                 CONTENDERS[name](work.shortened(), 0)()
             for seed in range(repeats):
                 run = CONTENDERS[name](work, seed)
+                gc.freeze()  # Walking the imported objects is a cost of imports, and Seedbed's jobs never do it.
                 start.wait()
                 timed.append(os.getpid())
                 started, runs = time.process_time(), 0

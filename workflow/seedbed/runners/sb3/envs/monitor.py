@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
-from numpy import ndarray
+from numpy import float32, ndarray
 
 from seedbed.info_keys import PLAYER_STEPS, Reduction, Reductions, reduction_of
 from seedbed.runners.sb3.recording.episodes import Episode
@@ -20,6 +20,7 @@ _COMBINE: dict[str, Callable[[float, float], float]] = {
     "min": min,
     "max": max,
 }
+_FLOATS = (float, float32)
 # Gymnasium's checker looks at no more than an env's first steps.
 _CHECKED_STEPS = 2
 # A player's rewards add up to its `return`, so a key of that name in its `info` gives way.
@@ -144,7 +145,7 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
             rule = rules.get(key)
             if rule == "ignore":
                 continue
-            number = float(value) if isinstance(value, float) else number_in(value)
+            number = float(value) if isinstance(value, _FLOATS) else number_in(value)
             if number is None or math.isnan(number):
                 if key == PLAYER_STEPS:
                     self._add_info(_by_player_and_key(value))

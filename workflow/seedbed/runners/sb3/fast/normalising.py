@@ -1,10 +1,11 @@
 """VecNormalize's step on kernels. Its state stays in SB3's object, which is saved and loaded as ever."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy import ascontiguousarray, empty, float32, float64  # Python cannot cache a lookup in NumPy's module.
+from numpy import ascontiguousarray, float32, float64  # Python cannot cache a lookup in NumPy's module.
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
@@ -49,18 +50,19 @@ def _team_step(env: RealSteps, normalizer: IdleAwareNormalize, is_watched: bool)
 def _step_normaliser(env: Any) -> Callable[[Any], Any]:
     """What normalises the result of a step within, with the settings as they are now."""
     normalised = _observation_normaliser(env)
-    learns, gamma, returns, moments = env.training, env.gamma, env.returns, env.ret_rms
-    scaling = env.norm_reward, env.epsilon, env.clip_reward
+    learns, returns, moments = env.training, env.returns, env.ret_rms
+    # The kernel changes these two in place, and SB3's object gets views of them.
+    pair = np.array([moments.mean, moments.var], float64)
+    moments.mean, moments.var = pair[0, ...], pair[1, ...]
+    normalise = partial(normalise_rewards, learns, env.gamma, returns, pair, env.norm_reward, env.epsilon, env.clip_reward)
 
     def step(result: Any) -> Any:
         observations, rewards, dones, infos = result
         env.old_obs, env.old_reward = observations, rewards
         observations = normalised(observations)
         rewards = rewards.astype(float32)
-        before = moments.count, float(moments.mean), float(moments.var)
-        mean, variance = normalise_rewards(rewards, learns, gamma, returns, *before, *scaling)
+        normalise(rewards, moments.count)
         if learns:
-            moments.mean, moments.var = float64(mean), float64(variance)
             moments.count += len(rewards)
         for index in indices_of(dones):
             returns[index] = 0
@@ -84,17 +86,15 @@ def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray
     # The kernel changes them in place, and a callback may have kept the old ones.
     moments.mean = np.array(moments.mean, float64, order="C")
     moments.var = np.array(moments.var, float64, order="C")
-    means, variances = moments.mean.ravel(), moments.var.ravel()
-    learns, epsilon, limit = env.training, env.epsilon, env.clip_obs
+    learns, result = env.training, np.empty((env.num_envs, *moments.mean.shape), float32)
+    settings = learns, moments.mean.ravel(), moments.var.ravel(), env.epsilon, env.clip_obs
+    normalise = partial(normalise_observations, *settings, result.reshape(env.num_envs, -1))
 
     def normalised(observations: np.ndarray) -> np.ndarray:
-        result: np.ndarray = empty(observations.shape, float32)
-        rows, result_rows = ascontiguousarray(observations, float64), result
-        if rows.ndim != 2:
-            rows, result_rows = rows.reshape(len(rows), -1), result.reshape(len(rows), -1)
-        normalise_observations(rows, learns, moments.count, means, variances, epsilon, limit, result_rows)
+        rows = ascontiguousarray(observations, float64)
+        normalise(rows if rows.ndim == 2 else rows.reshape(len(rows), -1), moments.count)
         if learns:
             moments.count += len(rows)
-        return result
+        return result.copy()
 
     return normalised

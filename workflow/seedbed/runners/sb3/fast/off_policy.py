@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy import float32
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFrequencyUnit
 
@@ -12,6 +13,7 @@ from seedbed.runners.sb3.fast import replay
 from seedbed.runners.sb3.fast.algorithm import FastAlgorithm, NetworksT
 from seedbed.runners.sb3.fast.coverage import uncovered_setting
 from seedbed.runners.sb3.fast.features import each_array, indices_of
+from seedbed.runners.sb3.fast.kernels.transitions import unscale
 from seedbed.runners.sb3.fast.normalising import step_function
 
 
@@ -81,8 +83,17 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
             return super().predict(observation, state, episode_start, deterministic)
         actions = self._act(networks, self.features.columns(observation, count), deterministic)
         if isinstance(self.action_space, spaces.Box):
-            actions = self.policy.unscale_action(actions.T.reshape(count, *self.action_space.shape))
+            actions = self._unscaled(actions.T.reshape(count, *self.action_space.shape))
         return actions, state
+
+    def _unscaled(self, actions: np.ndarray) -> np.ndarray:
+        """As the policy's `unscale_action`, in a third of the time where all is in float32."""
+        space: Any = self.policy.action_space
+        if not (actions.dtype == space.dtype == float32 and actions.ndim == 2):
+            return self.policy.unscale_action(actions)
+        unscaled = actions.copy()
+        unscale(unscaled, space.low, space.high)
+        return unscaled
 
     def _explore(self, networks: NetworksT, action_noise: Any) -> tuple[np.ndarray, np.ndarray]:
         """The next actions, as the envs take them and as the buffer does."""
@@ -90,7 +101,7 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
         scaled = scaled.T.reshape(self.n_envs, *self.action_space.shape)  # type: ignore[misc]
         if action_noise is not None:
             scaled = (scaled + action_noise()).clip(-1, 1)
-        return self.policy.unscale_action(scaled), scaled
+        return self._unscaled(scaled), scaled
 
     def collect_rollouts(
         self,

@@ -29,6 +29,8 @@ _WIDTH = _VECTORS * _LANES
 # Rows this long tend to lie a power of two apart, and then push each other out of the cache.
 _LONG_ROW = 256
 _MOST_PANEL_ROWS = 512
+# With so few terms to a sum, storing it takes longest, which is quickest along the rows.
+_THIN = 8
 _FLOAT, _INT32, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _REGISTER = ir.VectorType(_FLOAT, _LANES)
 
@@ -215,6 +217,7 @@ def _panel_for(_: Any, right: Any) -> Any:
 
 _fill_panel = _tile(_write_panel)
 _wide_tile = _tile(_write_outer_products, _FULL_ROWS, _VECTORS)
+_low_tile = _tile(_write_outer_products, _ROWS, _VECTORS)
 _medium_tile = _tile(_write_outer_products, _ROWS, 3)
 _narrow_tile = _tile(_write_outer_products, 2 * _ROWS, 1)
 _square_tile = _tile(_write_inner_products, _FULL_ROWS, _VECTORS)
@@ -226,20 +229,28 @@ def multiply(left: np.ndarray, right: Matrix, bias: Vector, product: Matrix) -> 
     """`left` times `right`, plus a bias for each row unless that is empty. `left` may be a transposed view."""
     rows, columns = product.shape
     whole = columns - columns % _WIDTH
-    uses_panel = columns >= _LONG_ROW and rows > 2 * _FULL_ROWS and len(right) <= _MOST_PANEL_ROWS
+    is_thin = len(right) <= _THIN
+    uses_panel = columns >= _LONG_ROW and rows > 2 * _FULL_ROWS and not is_thin and len(right) <= _MOST_PANEL_ROWS
     source = _panel_for(right) if uses_panel else right
-    for column in range(0, whole, _WIDTH):
+    span = max(whole, 1) if is_thin else _WIDTH
+    for first in range(0, whole, span):
         if uses_panel:
-            _fill_panel(right, right, bias, source, 0, column)
+            _fill_panel(right, right, bias, source, 0, first)
         for row in range(0, rows, _FULL_ROWS):
-            _wide_tile(left, source, bias, product, row, column)
+            for column in range(first, first + span, _WIDTH):
+                if _FULL_ROWS > _ROWS >= rows - row:
+                    _low_tile(left, source, bias, product, row, column)
+                else:
+                    _wide_tile(left, source, bias, product, row, column)
     if 2 * _LANES < columns - whole <= 3 * _LANES:
         for row in range(0, rows, _ROWS):
             _medium_tile(left, right, bias, product, row, whole)
         return
     for column in range(whole, columns, _LANES):
+        # To work out some columns twice is quicker than to mask the last ones.
+        start = max(0, min(column, columns - _LANES))
         for row in range(0, rows, 2 * _ROWS):
-            _narrow_tile(left, right, bias, product, row, column)
+            _narrow_tile(left, right, bias, product, row, start)
 
 
 @register_jitable

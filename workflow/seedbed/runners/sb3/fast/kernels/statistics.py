@@ -71,14 +71,14 @@ def _clipped(value: float, limit: float) -> float:
 
 @in_place_kernel
 def normalise_observations(
-    rows: DoubleMatrix,
     learns: bool,
-    count: float,
     means: DoubleVector,
     variances: DoubleVector,
     epsilon: float,
     limit: float,
     normalised: Matrix,
+    rows: DoubleMatrix,
+    count: float,
 ) -> None:
     """VecNormalize's step for a row from each env. If it `learns`, it first updates the moments in place."""
     for column in range(len(means)):
@@ -91,23 +91,21 @@ def normalise_observations(
 
 @in_place_kernel
 def normalise_rewards(
-    rewards: Vector,
     learns: bool,
     gamma: float,
     returns: DoubleVector,
-    count: float,
-    mean: float,
-    variance: float,
+    moments: DoubleVector,
     scales: bool,
     epsilon: float,
     limit: float,
-) -> tuple[float, float]:
-    """VecNormalize's step for the rewards and each env's discounted return, in place. Gives the returns' moments."""
+    rewards: Vector,
+    count: float,
+) -> None:
+    """VecNormalize's step, in place, for the rewards, each env's discounted return, and its mean and variance."""
     if learns:
         for env in range(len(rewards)):
             returns[env] = gamma * returns[env] + rewards[env]
-        mean, variance = _moments_with(returns, count, mean, variance)
+        moments[0], moments[1] = _moments_with(returns, count, moments[0], moments[1])
     if scales:
         for env in range(len(rewards)):
-            rewards[env] = _clipped(rewards[env] / math.sqrt(variance + epsilon), limit)
-    return mean, variance
+            rewards[env] = _clipped(rewards[env] / math.sqrt(moments[1] + epsilon), limit)

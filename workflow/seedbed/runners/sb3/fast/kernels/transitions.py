@@ -49,3 +49,12 @@ def mean_of_lowest(values: Matrix, weight: float) -> float:
         for row in range(len(values)):
             values[row, sample] = weight / samples if row == lowest else 0
     return total / samples
+
+
+@in_place_kernel
+def unscale(actions: Matrix, low: Vector, high: Vector) -> None:
+    """Takes a row of actions for each env from -1 to 1 into their bounds, in place."""
+    for env in range(len(actions)):
+        for part in range(len(low)):
+            share = np.float32(0.5) * (actions[env, part] + np.float32(1))
+            actions[env, part] = low[part] + share * (high[part] - low[part])
