@@ -14,6 +14,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+from zlib import crc32
 
 import cloudpickle
 import numpy as np
@@ -98,8 +99,8 @@ class Journal:
         observation, reward, terminated, truncated, _ = result
         outcome = _pack_outcome(reward.item() if type(reward) is ndarray else reward, terminated, truncated)
         if type(observation) is ndarray and not observation.dtype.hasobject:
-            return zlib.crc32(observation.tobytes() + outcome, checksum)  # The usual case, in one call.
-        return zlib.crc32(outcome, with_observation(checksum, observation))
+            return crc32(observation.tobytes() + outcome, checksum)  # The usual case, in one call.
+        return crc32(outcome, with_observation(checksum, observation))
 
     def _watched_step(self, action: Any) -> Any:
         if len(self.actions) >= _STEPS_IN_A_CHUNK:
@@ -275,11 +276,11 @@ def _stacked(actions: list[Any]) -> Any:
 
 def with_observation(checksum: int, observation: Any) -> int:
     if type(observation) is ndarray and not observation.dtype.hasobject:
-        return zlib.crc32(observation.tobytes(), checksum)
+        return crc32(observation.tobytes(), checksum)
     if isinstance(observation, dict):
         observation = tuple(observation.values())
     if isinstance(observation, tuple):
         for part in observation:
             checksum = with_observation(checksum, part)
         return checksum
-    return zlib.crc32(repr(np.asarray(observation).tolist()).encode(), checksum)
+    return crc32(repr(np.asarray(observation).tolist()).encode(), checksum)

@@ -222,7 +222,7 @@ def _separate_core(spec: Sb3Spec, use: EnvPurpose, count: int, seed: int, own_pr
     if not own_process:
         core = InProcessVecEnv(makers, independent)
         if not spec.has_outside_code:
-            core.check_actions_quickly()
+            core.speed_up_actions()
         return core
     # Workers then share one import of torch, where each would take seconds over its own.
     multiprocessing.set_forkserver_preload(["seedbed.process.quiet_start", __name__])

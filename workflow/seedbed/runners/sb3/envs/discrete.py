@@ -15,10 +15,10 @@ class QuickDiscrete(Discrete):  # It takes no type argument in Gymnasium 1.2.
         # Both spaces then have one state, so checkpoints hold the same with either.
         self.__dict__ = vars(space)
         self._type = space.dtype.type
-        self._actions = range(space.start, space.start + space.n)
+        self._actions = frozenset(range(space.start, space.start + space.n))
 
     def contains(self, x: Any) -> bool:
-        return (type(x) is self._type and int(x) in self._actions) or super().contains(x)
+        return ((type(x) is int or type(x) is self._type) and x in self._actions) or super().contains(x)
 
 
 class QuickMultiDiscrete(MultiDiscrete):
@@ -29,7 +29,7 @@ class QuickMultiDiscrete(MultiDiscrete):
     def __init__(self, space: MultiDiscrete) -> None:
         self.__dict__ = vars(space)
         # Those that every copy takes.
-        self._actions = set(range(space.start.max(), (space.start + space.nvec).min()))
+        self._actions = frozenset(range(space.start.max(), (space.start + space.nvec).min()))
 
     def contains(self, x: Any) -> bool:
         is_plain = type(x) is ndarray and x.dtype == self.dtype and x.shape == self.shape

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete, Space
-from numpy import ndarray
+from numpy import asarray, ndarray
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from seedbed.runners.sb3.checkpoint.outside import is_self_contained
@@ -74,7 +74,7 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
     """Returns what DummyVecEnv does, without deep copies of what cannot change."""
 
     envs: list[Any]
-    # The index, step and monitor of each copy that plays. Empty if they need `Resumable` at each step.
+    # The index, row of observations, step and monitor of each copy that plays. Empty if they need `Resumable` at each step.
     _inner_steps: list[tuple[Any, ...]]
 
     def __init__(self, makers: list[Any], independent_seeds: bool) -> None:
@@ -82,6 +82,7 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
         # SB3 keeps observations that are one array under the key None.
         self._observations = self.buf_obs.get(None)  # type: ignore[call-overload]
         self._check_observations = observation_check(self.observation_space)
+        self._gives_ints = False
         self._no_dones = np.zeros(self.num_envs, bool)
         self._find_inner_steps()
 
@@ -94,14 +95,18 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
         super().freeze_wrappers(stats)
         self._find_inner_steps()
 
-    def check_actions_quickly(self) -> None:
-        """Call it only if no code of the user's can reach the envs."""
-        for env in self.envs:
-            within = env.unwrapped
-            if type(within.action_space) is Discrete and is_self_contained(EnvObjects(env.env)):
-                # Models are saved with the outermost space, and must load without Seedbed.
-                env._action_space = env.action_space
-                within.action_space = QuickDiscrete(within.action_space)
+    def speed_up_actions(self) -> None:
+        """Gymnasium's own envs take discrete actions sooner as Python's ints, and with a quicker check.
+
+        Call it only if no code of the user's can reach the envs.
+        """
+        self._gives_ints = all(
+            type(env.unwrapped.action_space) is Discrete and is_self_contained(EnvObjects(env.env)) for env in self.envs
+        )
+        for env in self.envs if self._gives_ints else []:
+            # Models are saved with the outermost space, and must load without Seedbed.
+            env._action_space = env.action_space
+            env.unwrapped.action_space = QuickDiscrete(env.unwrapped.action_space)
 
     def retire(self, index: int) -> None:
         if is_self_contained(EnvObjects(self.envs[index].env)):
@@ -109,8 +114,14 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
 
     def _find_inner_steps(self) -> None:
         steps = [env.seedbed_inner_step() for env in self.envs]
-        # Plain tuples unpack faster.
-        self._inner_steps = [(index, *step) for index, step in enumerate(steps)] if all(steps) else []
+        self._inner_steps = []
+        if all(steps) and self._observations is not None:
+            # Plain tuples unpack faster.
+            self._inner_steps = [(index, self._observations[index, ...], *step) for index, step in enumerate(steps)]
+
+    def step(self, actions: np.ndarray) -> Any:
+        self.actions = actions
+        return self.step_wait()
 
     def step_wait(self) -> Any:
         if self.before_step is not None:
@@ -118,11 +129,11 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
         ping(_STEPPING_ENVS)
         observations = self._observations
         self.buf_dones = self._no_dones.copy()
-        if self.builds_infos or observations is None or not self._inner_steps:
+        if self.builds_infos or not self._inner_steps:
             actions = self.actions
             infos = [self._take(index, env.step(actions[index])) for index, env in enumerate(self.envs)]
         else:
-            infos = self._step_without_infos(observations)
+            infos = self._step_without_infos()
         ping(_OTHER)
         return (
             self._obs_from_buf() if observations is None else observations.copy(),
@@ -131,12 +142,14 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
             infos,
         )
 
-    def _step_without_infos(self, observations: np.ndarray) -> list[dict[str, Any]]:
+    def _step_without_infos(self) -> list[dict[str, Any]]:
         """Leaves out `Resumable` for each copy that has nothing to tell, and checks their observations at once."""
-        actions, rewards, dtype = self.actions, self.buf_rews, observations.dtype
+        observations: Any = self._observations
+        rewards, dtype = self.buf_rews, observations.dtype
+        actions = asarray(self.actions).tolist() if self._gives_ints else self.actions
         no_info: dict[str, Any] = {}
         infos = [no_info] * self.num_envs
-        for index, step, monitor in self._inner_steps:
+        for index, row, step, monitor in self._inner_steps:
             action = actions[index]
             observation, reward, terminated, truncated, info = result = step(action)
             if (
@@ -146,7 +159,7 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
                 and isinstance(reward, _REWARD_TYPES)
                 and _LOWEST_REWARD <= (reward := float(reward)) <= LARGEST_REWARD
             ):
-                observations[index] = observation
+                row[...] = observation
                 rewards[index] = reward
             else:
                 infos[index] = self._take(index, self.envs[index].seedbed_checked(action, result))

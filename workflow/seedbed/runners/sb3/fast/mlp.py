@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from numpy import empty, float32  # Python cannot cache a lookup in NumPy's module.
 
 from seedbed.runners.sb3.fast.kernels import mlp as kernels
 from seedbed.runners.sb3.fast.kernels.compiling import NO_MATRIX
@@ -47,7 +48,7 @@ class Mlp:
             self._make_room(samples)
         self._inputs = inputs
         if outputs is None:
-            outputs = np.empty((self._outputs, samples), np.float32)
+            outputs = empty((self._outputs, samples), float32)
         kernels.forward(self._widths, self._weights, self._tanh, inputs, self._tape, outputs)
         return outputs
 
