@@ -4,18 +4,29 @@
 each sample.
 """
 
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from stable_baselines3.common.distributions import DiagGaussianDistribution, StateDependentNoiseDistribution
 
 from seedbed.runners.sb3.fast.gsde import StateDependentNoise, unsquash
-from seedbed.runners.sb3.fast.kernels import categorical, gaussian
+from seedbed.runners.sb3.fast.kernels import categorical, gaussian, rollouts
 from seedbed.runners.sb3.fast.kernels import distributions as kernels
 from seedbed.runners.sb3.fast.mlp import Mlp
 from seedbed.runners.sb3.fast.parameters import Parameters
 
 _NO_DRAWS = np.empty((0, 0))
+
+
+class Rollouts(NamedTuple):
+    """How an actor without gSDE plays whole rollouts, from an array that has each step's features."""
+
+    # Takes a rollout's draws, and an array like them for its actions. It acts on one step at a time, and yields that.
+    start: Callable[[np.ndarray, np.ndarray], Iterator[int]]
+    # The latest actions, as the envs take them.
+    for_envs: Callable[[], np.ndarray]
 
 
 class Actor(Protocol):
@@ -68,6 +79,11 @@ class CategoricalActor:
         self._act(rows, masks, _NO_DRAWS if draws is None else draws)
         return self._actions.copy()
 
+    def rollouts(self, space: Any, features: np.ndarray) -> Rollouts:
+        chosen = np.empty((features.shape[1], len(self._sizes)), np.int64)
+        start = self._mlp.bind(rollouts.categorical_steps, len(chosen), self._sizes, chosen, features)
+        return Rollouts(start, chosen.reshape(-1, *self._shape).copy)
+
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         logits = self._mlp.forward(features)
         probs, entropies = np.empty_like(logits), np.empty_like(actions)
@@ -102,6 +118,13 @@ class GaussianActor:
             self._make_room(len(rows))
         self._act(rows, _NO_DRAWS if draws is None else draws)
         return self._actions.copy()
+
+    def rollouts(self, space: Any, features: np.ndarray) -> Rollouts:
+        bounds = np.array([space.low.ravel(), space.high.ravel()], np.float64)
+        clipped = np.empty((features.shape[1], len(self._log_stds)))
+        start = self._mlp.bind(rollouts.gaussian_steps, len(clipped), self._log_stds, bounds, clipped, features)
+        dtype = np.promote_types(space.dtype, np.float32)
+        return Rollouts(start, partial(clipped.reshape(-1, *self._shape).astype, dtype))
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         log_probs = np.empty(features.shape[1], np.float32)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from numpy import empty, float32  # Python cannot cache a lookup in NumPy's module.
@@ -10,6 +11,7 @@ from numpy import empty, float32  # Python cannot cache a lookup in NumPy's modu
 from seedbed.runners.sb3.fast.kernels import mlp as kernels
 from seedbed.runners.sb3.fast.kernels.compiling import NO_MATRIX
 
+T = TypeVar("T")
 _CACHE_LINE_BYTES = 64
 _FLOAT_BYTES = 4
 
@@ -58,7 +60,7 @@ class Mlp:
             self._make_room(samples)
         return self._widths, self._weights, self._tanh, self._tape
 
-    def bind(self, kernel: Callable[..., None], samples: int, *constants: np.ndarray) -> Callable[..., None]:
+    def bind(self, kernel: Callable[..., T], samples: int, *constants: np.ndarray) -> Callable[..., T]:
         """A kernel that calls `forward_rows` on so many samples, with this MLP and the constants filled in."""
         scratch = aligned_zeros(sum(self.widths), samples)
         return partial(kernel, self._widths, self._weights, self._tanh, scratch, *constants)

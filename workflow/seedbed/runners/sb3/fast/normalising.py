@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy import ascontiguousarray, float32, float64  # Python cannot cache a lookup in NumPy's module.
@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from seedbed.runners.sb3.envs.idle_normalize import IdleAwareNormalize
 from seedbed.runners.sb3.fast.features import indices_of
+from seedbed.runners.sb3.fast.kernels.rollouts import normalising_steps
 from seedbed.runners.sb3.fast.kernels.statistics import normalise_observations, normalise_rewards
 from seedbed.runners.sb3.model.idle_steps import RealSteps
 
@@ -51,9 +52,7 @@ def _step_normaliser(env: Any) -> Callable[[Any], Any]:
     """What normalises the result of a step within, with the settings as they are now."""
     normalised = _observation_normaliser(env)
     learns, returns, moments = env.training, env.returns, env.ret_rms
-    # The kernel changes these two in place, and SB3's object gets views of them.
-    pair = np.array([moments.mean, moments.var], float64)
-    moments.mean, moments.var = pair[0, ...], pair[1, ...]
+    pair = _in_one_array(moments)
     normalise = partial(normalise_rewards, learns, env.gamma, returns, pair, env.norm_reward, env.epsilon, env.clip_reward)
 
     def step(result: Any) -> Any:
@@ -83,11 +82,8 @@ def _observation_normaliser(env: Any) -> Callable[[Any], Any]:
 
 
 def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray], np.ndarray]:
-    # The kernel changes them in place, and a callback may have kept the old ones.
-    moments.mean = np.array(moments.mean, float64, order="C")
-    moments.var = np.array(moments.var, float64, order="C")
     learns, result = env.training, np.empty((env.num_envs, *moments.mean.shape), float32)
-    settings = learns, moments.mean.ravel(), moments.var.ravel(), env.epsilon, env.clip_obs
+    settings = learns, *_in_one_array(moments).reshape(2, -1), env.epsilon, env.clip_obs
     normalise = partial(normalise_observations, *settings, result.reshape(env.num_envs, -1))
 
     def normalised(observations: np.ndarray) -> np.ndarray:
@@ -98,3 +94,40 @@ def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray
         return result.copy()
 
     return normalised
+
+
+def _in_one_array(moments: RunningMeanStd) -> np.ndarray:
+    """The means above the variances, for a kernel to change. They are new, since a callback may have kept the old."""
+    both = np.array([moments.mean, moments.var], float64, order="C")
+    moments.mean, moments.var = both[0, ...], both[1, ...]
+    return both
+
+
+class RolloutNormaliser:
+    """Does VecNormalize's steps for a whole rollout, and writes into its arrays of next features and of rewards."""
+
+    @classmethod
+    def of(cls, env: Any, next_features: np.ndarray, rewards: np.ndarray) -> Self | None:
+        """None unless the env is a VecNormalize that learns the statistics of its observations."""
+        return cls(env, next_features, rewards) if type(env) is VecNormalize and env.training and env.norm_obs else None
+
+    def __init__(self, env: Any, next_features: np.ndarray, rewards: np.ndarray) -> None:
+        self._env = env
+        self._observed = np.empty((env.num_envs, *env.obs_rms.mean.shape))
+        of_observations = *_in_one_array(env.obs_rms).reshape(2, -1), env.obs_rms.count, env.clip_obs
+        of_returns = env.gamma, env.returns, _in_one_array(env.ret_rms), env.ret_rms.count
+        arrays = self._observed.reshape(env.num_envs, -1), next_features, rewards
+        scaling = env.norm_reward, env.clip_reward, env.epsilon
+        self._steps = normalising_steps(*of_observations, *of_returns, *scaling, *arrays)
+        next(self._steps)
+
+    def take(self, observations: np.ndarray, rewards: np.ndarray, ended: list[int]) -> None:
+        """Call it once the step's rewards are in the rollout's array."""
+        env = self._env
+        env.old_obs, env.old_reward = observations, rewards
+        self._observed[...] = observations
+        next(self._steps, None)
+        env.obs_rms.count += len(rewards)
+        env.ret_rms.count += len(rewards)
+        if ended:
+            env.returns[ended] = 0

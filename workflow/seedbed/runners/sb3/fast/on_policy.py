@@ -10,10 +10,11 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import obs_as_tensor
 
-from seedbed.runners.sb3.fast.actors import Actor, build_actor
+from seedbed.runners.sb3.fast.actors import Actor, CategoricalActor, GaussianActor, build_actor
 from seedbed.runners.sb3.fast.algorithm import FastAlgorithm
 from seedbed.runners.sb3.fast.batch import Batch
-from seedbed.runners.sb3.fast.features import as_columns, each_array, indices_of, store_row
+from seedbed.runners.sb3.fast.compiled_rollouts import CompiledRollouts, Timeout, cut_off
+from seedbed.runners.sb3.fast.features import as_columns, indices_of, store_row
 from seedbed.runners.sb3.fast.kernels.compiling import NO_MATRIX, NO_VECTOR
 from seedbed.runners.sb3.fast.kernels.statistics import generalised_advantages
 from seedbed.runners.sb3.fast.mlp import Mlp
@@ -29,22 +30,14 @@ class ActorCritic(NamedTuple):
     log_std: np.ndarray | None
     # The actor takes so many of the features, from the first on. The rest are the state, which only the critic sees.
     actor_inputs: int
+    # None where the general loop must play.
+    compiled_rollouts: CompiledRollouts | None
 
     def evaluate_actions(
         self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray
     ) -> tuple[np.ndarray, float]:
         """The log-probability of each action, and the mean entropy."""
         return self.actor.evaluate(features[: self.actor_inputs], actions, masks)
-
-
-class _Timeout(NamedTuple):
-    """A step of a rollout at which a time limit cut off an episode."""
-
-    step: int
-    env_index: int
-    terminal_features: np.ndarray
-    # By the policy of that step. It is worked out only where a callback might change the policy.
-    terminal_value: float
 
 
 class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
@@ -63,12 +56,17 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         log_stds = [policy.log_std] if hasattr(policy, "log_std") else []
         parameters = TrainedParameters(tensors_of(actor_layers + critic_layers) + log_stds, policy.optimizer)
         tanh = policy.activation_fn is torch.nn.Tanh
+        actor = build_actor(policy, parameters, parameters.mlp(actor_layers, tanh))
+        compiled_rollouts = None
+        if isinstance(actor, CategoricalActor | GaussianActor) and isinstance(self.observation_space, spaces.Box):
+            compiled_rollouts = CompiledRollouts(self, actor)
         return ActorCritic(
-            actor=build_actor(policy, parameters, parameters.mlp(actor_layers, tanh)),
+            actor=actor,
             critic=parameters.mlp(critic_layers, tanh),
             parameters=parameters,
             log_std=parameters.view(parameters.weights, policy.log_std) if log_stds else None,
             actor_inputs=policy.pi_features_extractor.features_dim,
+            compiled_rollouts=compiled_rollouts,
         )
 
     def train(self) -> None:
@@ -115,8 +113,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         """Fills the buffer, and returns False if the callback stops training.
 
         Only the actor runs at each step. Values and log-probabilities come afterwards, in one batch, unless a callback
-        has changed the policy on the way. Callbacks read this function's local variables, so those that SB3's version
-        has keep their names.
+        has changed the policy on the way.
         """
         if (networks := self.networks()) is None:
             masking = {"use_masking": use_masking} if hasattr(rollout_buffer, "action_masks") else {}
@@ -131,14 +128,31 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         callback.on_rollout_start()
         networks = self.networks()
         shows_locals = self._record_callback(callback)
+        if networks and networks.compiled_rollouts and not (shows_locals or use_masking):
+            timeouts = networks.compiled_rollouts.play(env, callback, rollout_buffer, rollout_draws)
+            if timeouts is None:
+                return False
+            self._evaluate_rollout(rollout_buffer, networks, timeouts, is_watched=False)
+        elif not self._play(env, callback, rollout_buffer, rollout_draws, use_masking):
+            return False
+        last_values = self._values(self.networks(), self._last_obs, n_envs)
+        self._finish_rollout(rollout_buffer, last_values)
+        if shows_locals:
+            callback.update_locals({"values": torch.from_numpy(last_values.T), "n_steps": n_rollout_steps})
+        callback.on_rollout_end()
+        return True
+
+    def _play(self, env: Any, callback: Any, rollout_buffer: Any, rollout_draws: np.ndarray, use_masking: bool) -> bool:
+        """The general loop. Callbacks read its local variables, so those that SB3's version has keep their names."""
+        networks, shows_locals = self.networks(), not self._is_left_alone
+        n_rollout_steps, n_envs, _ = rollout_draws.shape
         first_weights = networks.parameters.weights.copy() if networks and shows_locals else NO_VECTOR
         has_one_policy = networks is not None
         step_envs = step_function(env, shows_locals)
         actions_by_step = rollout_buffer.actions.reshape(n_rollout_steps, n_envs, *self.action_space.shape)  # type: ignore[misc]
         bound_actions = self._action_bounding()
         action_masks, masks = None, NO_MATRIX
-        may_start: Any = True
-        timeouts: list[_Timeout] = []
+        timeouts: list[Timeout] = []
         for n_steps, draws in enumerate(rollout_draws):
             if self.use_sde and self.sde_sample_freq > 0 and n_steps % self.sde_sample_freq == 0:
                 self._reset_noise(n_envs)
@@ -173,18 +187,13 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
                 self._update_info_buffer(infos, dones)
             elif ended:
                 self._update_info_buffer([infos[index] for index in ended], dones[ended])
-            for index in ended:
-                last = infos[index].get("terminal_observation")
-                if last is not None and infos[index].get("TimeLimit.truncated"):
-                    last = each_array(np.array, last)
-                    value = self._values(networks, last, 1).item() if shows_locals else np.nan
-                    timeouts.append(_Timeout(n_steps, index, self.features.columns(last, 1), value))
+            for index, last in cut_off(infos, ended):
+                value = self._values(networks, last, 1).item() if shows_locals else np.nan
+                timeouts.append(Timeout(n_steps, index, self.features.columns(last, 1), value))
             store_row(rollout_buffer.observations, n_steps, self._last_obs)
             actions_by_step[n_steps] = actions
             rollout_buffer.rewards[n_steps] = rewards
-            if may_start:  # The buffer has zeros to begin with.
-                rollout_buffer.episode_starts[n_steps] = self._last_episode_starts
-            may_start = shows_locals or ended
+            rollout_buffer.episode_starts[n_steps] = self._last_episode_starts
             rollout_buffer.pos += 1
             self._last_obs = new_obs
             self._last_episode_starts = dones
@@ -194,11 +203,6 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         else:
             for timeout in timeouts:
                 rollout_buffer.rewards[timeout.step, timeout.env_index] += self.gamma * timeout.terminal_value
-        last_values = self._values(networks, self._last_obs, n_envs)
-        self._finish_rollout(rollout_buffer, last_values)
-        if shows_locals:
-            callback.update_locals({"values": torch.from_numpy(last_values.T), "n_steps": n_rollout_steps})
-        callback.on_rollout_end()
         return True
 
     @torch.no_grad()
@@ -230,7 +234,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         with torch.no_grad():
             return self.policy.predict_values(self.policy.obs_to_tensor(observations)[0]).numpy().reshape(1, count)
 
-    def _evaluate_rollout(self, buffer: Any, networks: ActorCritic, timeouts: list[_Timeout], is_watched: bool) -> None:
+    def _evaluate_rollout(self, buffer: Any, networks: ActorCritic, timeouts: list[Timeout], is_watched: bool) -> None:
         """Fills in the values and log-probabilities of a rollout that these networks have played from start to end."""
         count = buffer.rewards.size
         features = self.features.columns(buffer.observations, count)

@@ -29,6 +29,9 @@ Matrix = Annotated[np.ndarray, numba.float32[:, ::1]]
 ConstantMatrix = Annotated[np.ndarray, numba.types.Array(numba.float32, 2, "C", readonly=True)]
 DoubleVector = Annotated[np.ndarray, numba.float64[::1]]
 DoubleMatrix = Annotated[np.ndarray, numba.float64[:, ::1]]
+# A matrix for each step of a rollout.
+Matrices = Annotated[np.ndarray, numba.float32[:, :, ::1]]
+DoubleMatrices = Annotated[np.ndarray, numba.float64[:, :, ::1]]
 Integers = Annotated[np.ndarray, numba.int64[::1]]
 IntegerMatrix = Annotated[np.ndarray, numba.int64[:, ::1]]
 _SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
