@@ -323,19 +323,20 @@ def test_predict_gives_the_actions_of_sb3s_policy(data, algo, count):
     np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5, strict=True)
 
 
-@pytest.mark.parametrize("samples", [1, 5, 16, 64, 100, 150])
-@pytest.mark.parametrize("widths", [[3, 64, 64, 2], [17, 33, 7, 1], [9, 130, 129, 5]])
-def test_an_mlps_passes_match_torchs_for_whole_tiles_and_parts_of_them(widths, samples):
+@pytest.mark.parametrize("samples", [1, 5, 16, 64, 100, 150, 256, 333])
+@pytest.mark.parametrize("activation", [torch.nn.Tanh, torch.nn.ReLU])
+@pytest.mark.parametrize("widths", [[3, 64, 64, 2], [17, 33, 7, 1], [9, 130, 129, 5], [513, 20, 14, 13]])
+def test_an_mlps_passes_match_torchs_for_whole_tiles_and_parts_of_them(widths, activation, samples):
     torch.manual_seed(0)
     layers = [torch.nn.Linear(*sizes) for sizes in pairwise(widths)]
-    network = torch.nn.Sequential(layers[0], torch.nn.Tanh(), layers[1], torch.nn.Tanh(), layers[2])
+    network = torch.nn.Sequential(layers[0], activation(), layers[1], activation(), layers[2])
     inputs, output_grad = torch.randn(widths[0], samples), torch.randn(widths[-1], samples)
     outputs = network(inputs.T).T
     outputs.backward(output_grad)
 
     weights = torch.nn.utils.parameters_to_vector(network.parameters()).detach().numpy()
     grads = np.full_like(weights, np.nan)
-    mlp = Mlp(widths, True, weights, grads)
+    mlp = Mlp(widths, activation is torch.nn.Tanh, weights, grads)
     np.testing.assert_allclose(mlp.forward(inputs.numpy()), outputs.detach(), 1e-4, 1e-5)
     mlp.backward(output_grad.numpy())
     np.testing.assert_allclose(grads, torch.cat([each.grad.ravel() for each in network.parameters()]), 1e-4, 1e-4)
@@ -364,6 +365,12 @@ def test_the_tanh_is_exact_to_float32_and_lets_nan_through():
     # The outputs come in memory that may hold anything.
     outputs = identity.forward(inputs, np.full_like(inputs, np.nan))
     np.testing.assert_allclose(outputs, np.tanh(inputs.astype(float)), rtol=5e-7)
+
+
+def test_the_relu_lets_nan_through():
+    inputs = np.tile(np.float32([[-np.inf, -2, 0, 3, np.inf, np.nan]]), 20)
+    identity = Mlp([1, 1, 1], False, np.array([1, 0, 1, 0], np.float32), np.zeros(4, np.float32))
+    np.testing.assert_array_equal(identity.forward(inputs), np.tile([[0, 0, 0, 3, np.inf, np.nan]], 20))
 
 
 @pytest.mark.parametrize("observations", [box(2, 2), gym.spaces.Box(-9, 9, (3,), np.float64), FLAT_DICT])

@@ -7,9 +7,10 @@ from gymnasium import spaces
 from stable_baselines3.common.env_util import make_vec_env
 
 from helpers import planned
+from seedbed.runners.sb3.checkpoint.stateful_objects import speed_up_attributes
 from seedbed.runners.sb3.envs.building import training_envs
-from seedbed.runners.sb3.envs.discrete import QuickDiscrete
-from seedbed.runners.sb3.envs.faults import EnvFaultError
+from seedbed.runners.sb3.envs.discrete import QuickDiscrete, QuickMultiDiscrete
+from seedbed.runners.sb3.envs.faults import EnvFaultError, observation_check
 from seedbed.runners.sb3.spec import Sb3Spec
 
 
@@ -93,3 +94,68 @@ def test_neither_a_model_nor_other_code_meets_the_quick_action_space(settings, w
     assert type(envs.action_space) is spaces.Discrete
     assert type(envs.unwrapped.envs[0].action_space) is spaces.Discrete
     assert type(envs.unwrapped.envs[0].unwrapped.action_space) is within
+
+
+def test_the_quick_check_of_a_batchs_actions_answers_as_gymnasium_does():
+    space = spaces.MultiDiscrete([2, 3], start=[0, -1])
+    pairs = [[first, second] for first in range(-2, 3) for second in range(-2, 3)]
+    actions = [np.array(pair, dtype) for pair in pairs for dtype in (np.int64, np.int8, np.float32)]
+    actions += [*pairs, np.array([0]), np.array([[0, 0]])]
+    assert list(map(QuickMultiDiscrete(space).contains, actions)) == list(map(space.contains, actions))
+
+
+@pytest.mark.parametrize(
+    ("settings", "within"),
+    [
+        ({}, QuickMultiDiscrete),
+        ({"vec_wrappers": ["stable_baselines3.common.vec_env.VecCheckNan"]}, spaces.MultiDiscrete),
+    ],
+)
+def test_a_batch_gets_the_quick_action_space_only_without_other_code(settings, within):
+    agent = {"algo": "a2c", "n_envs": 2} | settings
+    envs = training_envs(Sb3Spec.of(planned(agent, {"id": "CartPole-v1", "batched": True}).spec))
+    assert type(envs.action_space) is spaces.Discrete
+    assert type(envs.unwrapped.batch.env.action_space) is within
+
+
+GYMNASIUMS_OWN = ("gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "gymnasium.envs.box2d.lunar_lander")
+
+
+@pytest.mark.parametrize(
+    "env_id",
+    [
+        name
+        for name, entry in gym.registry.items()
+        if str(entry.entry_point).startswith(GYMNASIUMS_OWN) and "Continuous" not in name and "Pendulum" not in name
+    ],
+)
+def test_gymnasiums_envs_do_with_pythons_ints_what_they_do_with_numpys(env_id):
+    if "Lunar" in env_id:
+        pytest.importorskip("Box2D")
+    played = []
+    for kind in (int, np.int64):
+        env = gym.make(env_id)
+        played.append([env.reset(seed=0)[0]])
+        for action in np.random.default_rng(0).integers(env.action_space.n, size=300):
+            *result, _ = env.step(kind(action))
+            played[-1] += [*result, env.reset()[0] if any(result[2:]) else None]
+    np.testing.assert_equal(*played)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("size", [3, 300])
+def test_the_check_of_floats_finds_all_that_is_not_finite_and_nothing_else(dtype, size):
+    check = observation_check(spaces.Box(-np.inf, np.inf, (size,), dtype))
+    limits = np.finfo(dtype)
+    values = [0, limits.tiny, limits.max, limits.min, np.inf, -np.inf, np.nan, -np.nan]
+    observations = [np.array([0.5] * (size - 1) + [value], dtype) for value in values]
+    with np.errstate(over="ignore"):
+        assert [check(each) is not None for each in observations] == [False] * 4 + [True] * 4
+
+
+def test_speeding_up_attributes_keeps_their_table_and_their_order():
+    env = gym.make("CartPole-v1").unwrapped
+    table, before = vars(env), list(vars(env).items())
+    speed_up_attributes([env, Echo()])
+    assert vars(env) is table
+    assert list(table.items()) == before

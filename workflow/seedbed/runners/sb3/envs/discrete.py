@@ -1,4 +1,4 @@
-"""A quicker check of actions for Gymnasium's own envs."""
+"""Quicker checks of actions for Gymnasium's own envs."""
 
 from typing import Any
 

@@ -74,7 +74,7 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
     """Returns what DummyVecEnv does, without deep copies of what cannot change."""
 
     envs: list[Any]
-    # The index, row of observations, step and monitor of each copy that plays. Empty if they need `Resumable` at each step.
+    # The index, observation, step and monitor of each copy that plays. Empty if they need `Resumable` at each step.
     _inner_steps: list[tuple[Any, ...]]
 
     def __init__(self, makers: list[Any], independent_seeds: bool) -> None:

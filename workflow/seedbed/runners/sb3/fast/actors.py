@@ -4,29 +4,20 @@
 each sample.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 from stable_baselines3.common.distributions import DiagGaussianDistribution, StateDependentNoiseDistribution
 
 from seedbed.runners.sb3.fast.gsde import StateDependentNoise, unsquash
-from seedbed.runners.sb3.fast.kernels import categorical, gaussian, rollouts
+from seedbed.runners.sb3.fast.kernels import acting, categorical
 from seedbed.runners.sb3.fast.kernels import distributions as kernels
+from seedbed.runners.sb3.fast.kernels.compiling import NO_MATRIX
 from seedbed.runners.sb3.fast.mlp import Mlp
 from seedbed.runners.sb3.fast.parameters import Parameters
 
 _NO_DRAWS = np.empty((0, 0))
-
-
-class Rollouts(NamedTuple):
-    """How an actor without gSDE plays whole rollouts, from an array that has each step's features."""
-
-    # Takes a rollout's draws, and an array like them for its actions. It acts on one step at a time, and yields that.
-    start: Callable[[np.ndarray, np.ndarray], Iterator[int]]
-    # The latest actions, as the envs take them.
-    for_envs: Callable[[], np.ndarray]
 
 
 class Actor(Protocol):
@@ -57,32 +48,37 @@ def build_actor(policy: Any, parameters: Parameters, mlp: Mlp) -> Actor:
     return CategoricalActor(mlp, shape, getattr(distribution, "action_dims", [mlp.widths[-1]]))
 
 
-class CategoricalActor:
-    """For Discrete and MultiDiscrete actions. `sizes` has the number of choices in each part of an action."""
+class KernelActor:
+    """Acts through the kernels of `acting`."""
 
-    def __init__(self, mlp: Mlp, shape: tuple[int, ...], sizes: list[int]) -> None:
+    def __init__(self, mlp: Mlp, shape: tuple[int, ...], sizes: Any = (), log_stds: np.ndarray = NO_MATRIX) -> None:
         self._mlp = mlp
         self._shape = shape
         self._sizes = np.array(sizes, np.int64)
+        self._log_stds = log_stds
+        self.dtype = np.dtype(np.int64 if len(sizes) else np.float32)
         self._make_room(1)
 
-    def _make_room(self, count: int) -> None:
-        self._actions = np.empty((count, *self._shape), np.int64)
-        self._act = self._mlp.bind(categorical.act, count, self._sizes, self._actions.reshape(count, -1))
+    def bind(self, kernel: Callable[..., Any], count: int, *arrays: np.ndarray) -> Callable[..., Any]:
+        """One of those kernels for so many samples, with this actor and the arrays filled in."""
+        return self._mlp.bind(kernel, count, self._sizes, self._log_stds, *arrays)
 
-    def draws(self, steps: int, count: int) -> np.ndarray:
-        return np.random.random((steps, count, len(self._sizes)))
+    def _make_room(self, count: int) -> None:
+        self._actions = np.empty((count, *self._shape), np.float32)
+        self._act = self.bind(acting.act, count, self._actions.reshape(count, -1))
 
     def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
         if len(rows) != len(self._actions):
             self._make_room(len(rows))
         self._act(rows, masks, _NO_DRAWS if draws is None else draws)
-        return self._actions.copy()
+        return self._actions.astype(self.dtype)
 
-    def rollouts(self, space: Any, features: np.ndarray) -> Rollouts:
-        chosen = np.empty((features.shape[1], len(self._sizes)), np.int64)
-        start = self._mlp.bind(rollouts.categorical_steps, len(chosen), self._sizes, chosen, features)
-        return Rollouts(start, chosen.reshape(-1, *self._shape).copy)
+
+class CategoricalActor(KernelActor):
+    """For Discrete and MultiDiscrete actions. `sizes` has the number of choices in each part of an action."""
+
+    def draws(self, steps: int, count: int) -> np.ndarray:
+        return np.random.random((steps, count, len(self._sizes)))
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         logits = self._mlp.forward(features)
@@ -96,35 +92,15 @@ class CategoricalActor:
         self._mlp.backward(self._evaluated[0])
 
 
-class GaussianActor:
+class GaussianActor(KernelActor):
     """For Box actions, with the same standard deviations in every state. Those and their gradients are columns."""
 
     def __init__(self, mlp: Mlp, shape: tuple[int, ...], log_stds: np.ndarray, log_std_grad: np.ndarray) -> None:
-        self._mlp = mlp
-        self._shape = shape
-        self._log_stds = log_stds
+        super().__init__(mlp, shape, log_stds=log_stds)
         self._log_std_grad = log_std_grad
-        self._make_room(1)
-
-    def _make_room(self, count: int) -> None:
-        self._actions = np.empty((count, *self._shape), np.float32)
-        self._act = self._mlp.bind(gaussian.act, count, self._log_stds, self._actions.reshape(count, -1))
 
     def draws(self, steps: int, count: int) -> np.ndarray:
         return np.random.standard_normal((steps, count, len(self._log_stds)))
-
-    def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
-        if len(rows) != len(self._actions):
-            self._make_room(len(rows))
-        self._act(rows, _NO_DRAWS if draws is None else draws)
-        return self._actions.copy()
-
-    def rollouts(self, space: Any, features: np.ndarray) -> Rollouts:
-        bounds = np.array([space.low.ravel(), space.high.ravel()], np.float64)
-        clipped = np.empty((features.shape[1], len(self._log_stds)))
-        start = self._mlp.bind(rollouts.gaussian_steps, len(clipped), self._log_stds, bounds, clipped, features)
-        dtype = np.promote_types(space.dtype, np.float32)
-        return Rollouts(start, partial(clipped.reshape(-1, *self._shape).astype, dtype))
 
     def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
         log_probs = np.empty(features.shape[1], np.float32)

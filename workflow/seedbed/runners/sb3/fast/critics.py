@@ -16,7 +16,7 @@ class Critics:
     """What both kinds share."""
 
     def __init__(self, critic: Any, critic_target: Any) -> None:
-        self._parameters = TrainedParameters(tensors_of(linear_layers(*critic.q_networks)), critic.optimizer)
+        self.parameters = TrainedParameters(tensors_of(linear_layers(*critic.q_networks)), critic.optimizer)
         self._target_parameters = Parameters(tensors_of(linear_layers(*critic_target.q_networks)))
 
     def learn(self, batch: Transitions, ent_coef: float) -> float:
@@ -28,7 +28,7 @@ class Critics:
         raise NotImplementedError
 
     def update_targets(self, tau: float) -> None:
-        self._target_parameters.follow(self._parameters, tau)
+        self._target_parameters.follow(self.parameters, tau)
 
 
 class ValueCritics(Critics):
@@ -39,7 +39,7 @@ class ValueCritics(Critics):
         super().__init__(critic, critic_target)
         self._tanh, self._loss_weight, self._judges = tanh, loss_weight, judges
         self._widths = np.array([*(layer.in_features for layer in linear_layers(critic.q_networks[0])), 1], np.int64)
-        flat = self._parameters.weights, self._parameters.grads, self._target_parameters.weights
+        flat = self.parameters.weights, self.parameters.grads, self._target_parameters.weights
         self._weights, self._grads, self._target_weights = (each.reshape(len(critic.q_networks), -1) for each in flat)
         self._make_room(1)
 
@@ -49,14 +49,16 @@ class ValueCritics(Critics):
         self._network = self._widths, self._tanh, self._weights, tapes, aligned_zeros(max(hidden, default=0) * samples)
         self._values = aligned_zeros(len(self._weights), samples)
 
+    def arguments(self, samples: int) -> tuple[Any, bool, Any, Any, Any, Any, Any]:
+        """What a kernel needs for their passes and their targets'."""
+        if samples != self._values.shape[1]:
+            self._make_room(samples)
+        return *self._network, self._values, self._target_weights
+
     def learn(self, batch: Transitions, ent_coef: float) -> float:
-        if batch.size != self._values.shape[1]:
-            self._make_room(batch.size)
         samples = batch.inputs, batch.next_inputs, batch.rewards, batch.discounts, batch.next_log_probs, batch.targets
-        loss = kernels.td_gradients(
-            *self._network, self._values, self._target_weights, *samples, ent_coef, self._loss_weight, self._grads
-        )
-        self._parameters.step()
+        loss = kernels.td_gradients(*self.arguments(batch.size), *samples, ent_coef, self._loss_weight, self._grads)
+        self.parameters.step()
         return loss
 
     def value(self, batch: Transitions) -> float:
@@ -69,7 +71,7 @@ class QuantileCritics(Critics):
 
     def __init__(self, critic: Any, critic_target: Any, tanh: bool, dropped_per_critic: Callable[[], int]) -> None:
         super().__init__(critic, critic_target)
-        self._trained = [self._parameters.mlp(linear_layers(each), tanh) for each in critic.q_networks]
+        self._trained = [self.parameters.mlp(linear_layers(each), tanh) for each in critic.q_networks]
         self._targets = [self._target_parameters.mlp(linear_layers(each), tanh) for each in critic_target.q_networks]
         self._dropped_per_critic = dropped_per_critic
 
@@ -85,7 +87,7 @@ class QuantileCritics(Critics):
             quantiles = critic.forward(batch.inputs)
             loss += quantile_huber(quantiles, targets, 1 / count) / count
             critic.backward(quantiles)
-        self._parameters.step()
+        self.parameters.step()
         return loss
 
     def value(self, batch: Transitions) -> float:

@@ -61,7 +61,7 @@ class Mlp:
         return self._widths, self._weights, self._tanh, self._tape
 
     def bind(self, kernel: Callable[..., T], samples: int, *constants: np.ndarray) -> Callable[..., T]:
-        """A kernel that calls `forward_rows` on so many samples, with this MLP and the constants filled in."""
+        """A kernel with this MLP, room for a pass of so many samples, and the constants filled in."""
         scratch = aligned_zeros(sum(self.widths), samples)
         return partial(kernel, self._widths, self._weights, self._tanh, scratch, *constants)
 

@@ -11,8 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from seedbed.runners.sb3.envs.idle_normalize import IdleAwareNormalize
 from seedbed.runners.sb3.fast.features import indices_of
-from seedbed.runners.sb3.fast.kernels.rollouts import normalising_steps
-from seedbed.runners.sb3.fast.kernels.statistics import normalise_observations, normalise_rewards
+from seedbed.runners.sb3.fast.kernels.statistics import normalise_observations, normalise_rewards, normalising_steps
 from seedbed.runners.sb3.model.idle_steps import RealSteps
 
 
@@ -53,7 +52,9 @@ def _step_normaliser(env: Any) -> Callable[[Any], Any]:
     normalised = _observation_normaliser(env)
     learns, returns, moments = env.training, env.returns, env.ret_rms
     pair = _in_one_array(moments)
-    normalise = partial(normalise_rewards, learns, env.gamma, returns, pair, env.norm_reward, env.epsilon, env.clip_reward)
+    normalise = partial(
+        normalise_rewards, learns, env.gamma, returns, pair, env.norm_reward, env.epsilon, env.clip_reward
+    )
 
     def step(result: Any) -> Any:
         observations, rewards, dones, infos = result
@@ -83,7 +84,8 @@ def _observation_normaliser(env: Any) -> Callable[[Any], Any]:
 
 def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray], np.ndarray]:
     learns, result = env.training, np.empty((env.num_envs, *moments.mean.shape), float32)
-    settings = learns, *_in_one_array(moments).reshape(2, -1), env.epsilon, env.clip_obs
+    means, variances = _in_one_array(moments).reshape(2, -1)
+    settings = learns, means, variances, env.epsilon, env.clip_obs
     normalise = partial(normalise_observations, *settings, result.reshape(env.num_envs, -1))
 
     def normalised(observations: np.ndarray) -> np.ndarray:
@@ -114,7 +116,8 @@ class RolloutNormaliser:
     def __init__(self, env: Any, next_features: np.ndarray, rewards: np.ndarray) -> None:
         self._env = env
         self._observed = np.empty((env.num_envs, *env.obs_rms.mean.shape))
-        of_observations = *_in_one_array(env.obs_rms).reshape(2, -1), env.obs_rms.count, env.clip_obs
+        means, variances = _in_one_array(env.obs_rms).reshape(2, -1)
+        of_observations = means, variances, env.obs_rms.count, env.clip_obs
         of_returns = env.gamma, env.returns, _in_one_array(env.ret_rms), env.ret_rms.count
         arrays = self._observed.reshape(env.num_envs, -1), next_features, rewards
         scaling = env.norm_reward, env.clip_reward, env.epsilon

@@ -1,5 +1,6 @@
 """What the off-policy algorithms share: collecting, and leaving to SB3 what the kernels do not cover."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def _means(measured: list[dict[str, float]]) -> dict[str, float]:
 class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
     """A subclass adds how its networks act, and one gradient step."""
 
-    __slots__ = ("_batch",)
+    __slots__ = ("_batch", "_learning_rate")
 
     def _act(self, networks: NetworksT, features: np.ndarray, deterministic: bool) -> np.ndarray:
         """The index of each discrete action, or a column from -1 to 1 for each continuous one."""
@@ -50,6 +51,7 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
     def _setup_model(self) -> None:
         super()._setup_model()
         self._batch = replay.Transitions(self.observation_space, self.action_space, 1)
+        self._learning_rate = math.nan
         if not uncovered_setting(self):
             return
         for optimizer in self._optimizers():
@@ -63,7 +65,12 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
         if networks is None:
             super().train(gradient_steps, batch_size)
             return
-        self._update_learning_rate(self._optimizers())
+        rate = self.lr_schedule(self._current_progress_remaining)
+        if self._is_left_alone and rate == self._learning_rate:
+            self.logger.record("train/learning_rate", rate)
+        else:
+            self._learning_rate = rate
+            self._update_learning_rate(self._optimizers())
         if self._batch.size != batch_size:
             self._batch = replay.Transitions(self.observation_space, self.action_space, batch_size)
         measured = []
@@ -87,9 +94,9 @@ class FastOffPolicy(FastAlgorithm[NetworksT], OffPolicyAlgorithm):
         return actions, state
 
     def _unscaled(self, actions: np.ndarray) -> np.ndarray:
-        """As the policy's `unscale_action`, in a third of the time where all is in float32."""
+        """As the policy's `unscale_action`, and sooner where all is in float32."""
         space: Any = self.policy.action_space
-        if not (actions.dtype == space.dtype == float32 and actions.ndim == 2):
+        if not (actions.dtype == space.low.dtype == space.high.dtype == float32 and actions.ndim == 2):
             return self.policy.unscale_action(actions)
         unscaled = actions.copy()
         unscale(unscaled, space.low, space.high)

@@ -10,7 +10,7 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import obs_as_tensor
 
-from seedbed.runners.sb3.fast.actors import Actor, CategoricalActor, GaussianActor, build_actor
+from seedbed.runners.sb3.fast.actors import Actor, KernelActor, build_actor
 from seedbed.runners.sb3.fast.algorithm import FastAlgorithm
 from seedbed.runners.sb3.fast.batch import Batch
 from seedbed.runners.sb3.fast.compiled_rollouts import CompiledRollouts, Timeout, cut_off
@@ -58,7 +58,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         tanh = policy.activation_fn is torch.nn.Tanh
         actor = build_actor(policy, parameters, parameters.mlp(actor_layers, tanh))
         compiled_rollouts = None
-        if isinstance(actor, CategoricalActor | GaussianActor) and isinstance(self.observation_space, spaces.Box):
+        if isinstance(actor, KernelActor) and isinstance(self.observation_space, spaces.Box):
             compiled_rollouts = CompiledRollouts(self, actor)
         return ActorCritic(
             actor=actor,

@@ -54,7 +54,7 @@ class Parameters:
         kernels.polyak(trained.weights, self.weights, tau)
 
 
-class _FlatSpan(NamedTuple):
+class FlatSpan(NamedTuple):
     """Views of neighbouring parameters that learn with the same options, and have taken equally many steps."""
 
     weights: np.ndarray
@@ -63,6 +63,14 @@ class _FlatSpan(NamedTuple):
     squares: np.ndarray
     steps: np.ndarray
     options: dict[str, Any]
+
+    def adam_options(self) -> tuple[float, ...]:
+        """Those after the learning rate, as the kernel takes them."""
+        options = self.options
+        beta1, beta2 = options["betas"]
+        decay = float(options["weight_decay"])
+        penalty, decoupled = (0.0, decay) if options["decoupled_weight_decay"] else (decay, 0.0)
+        return float(beta1), float(beta2), float(options["eps"]), penalty, decoupled
 
 
 class TrainedParameters(Parameters):
@@ -81,6 +89,9 @@ class TrainedParameters(Parameters):
         self._share_state(optimizer)
         self._frozen_grads = [self.view(self.grads, tensor) for tensor in tensors if not self._learns(tensor)]
         self._spans = list(self._learning_spans())
+        # The usual case, in which another kernel can take the step.
+        is_plain = self._is_adam and len(self._spans) == 1 and not self._frozen_grads
+        self.only_adam_span = self._spans[0] if is_plain else None
 
     def _learns(self, tensor: Tensor) -> bool:
         return tensor.requires_grad and tensor in self._groups
@@ -99,7 +110,7 @@ class TrainedParameters(Parameters):
             for name, average in averages.items():
                 state[name] = _move_into(self.view(average, tensor), state.get(name))
 
-    def _learning_spans(self) -> Iterator[_FlatSpan]:
+    def _learning_spans(self) -> Iterator[FlatSpan]:
         """A single span, unless some parameter is frozen, once was, or has options of its own."""
         kinds = [
             (self._learns(tensor), id(self._groups.get(tensor)), steps)
@@ -111,7 +122,7 @@ class TrainedParameters(Parameters):
             if learns:
                 part = slice(self.offsets[first], self.offsets[end])
                 flat = self.weights[part], self.grads[part], self._means[part], self._squares[part]
-                yield _FlatSpan(*flat, self._steps[first:end], self._groups[self.tensors[first]])
+                yield FlatSpan(*flat, self._steps[first:end], self._groups[self.tensors[first]])
             first = end
 
     def step(self, max_grad_norm: float | None = None) -> None:
@@ -121,14 +132,13 @@ class TrainedParameters(Parameters):
             for grad in self._frozen_grads:
                 grad.fill(0)
             kernels.clip_norm(self.grads, max_grad_norm)
-        for weights, grads, means, squares, steps, options in self._spans:
-            lr, eps, decay = options["lr"], options["eps"], options["weight_decay"]
+        for span in self._spans:
+            weights, grads, means, squares, steps, options = span
             if self._is_adam:
-                beta1, beta2 = options["betas"]
-                penalty, decoupled = (0.0, decay) if options["decoupled_weight_decay"] else (decay, 0.0)
-                kernels.adam(weights, grads, means, squares, steps, lr, beta1, beta2, eps, penalty, decoupled)
+                kernels.adam(weights, grads, means, squares, steps, options["lr"], *span.adam_options())
             else:
-                kernels.rmsprop(weights, grads, squares, steps, lr, options["alpha"], eps, decay)
+                settings = options["lr"], options["alpha"], options["eps"], options["weight_decay"]
+                kernels.rmsprop(weights, grads, squares, steps, *settings)
 
 
 def _move_into(view: np.ndarray, tensor: Tensor | None) -> Tensor:

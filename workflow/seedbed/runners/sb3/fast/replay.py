@@ -26,10 +26,10 @@ class Transitions:
         self.features, self.actions = np.split(self.inputs, [width])
         self.next_features, self.next_actions = np.split(self.next_inputs, [width])
         # A discount is the weight of the next state's value, which is 0 where the task ended.
-        self.rewards, self.discounts, self.targets = aligned_zeros(3, size)
+        self.vectors = aligned_zeros(5, size)
+        self.rewards, self.discounts, self.targets, self.log_probs, self.next_log_probs = self.vectors
         # For what an actor would do now.
         self.new_actions, self.action_grad = aligned_zeros(2, *self.actions.shape)
-        self.log_probs, self.next_log_probs = aligned_zeros(2, size)
 
 
 def is_plain(buffer: Any) -> bool:

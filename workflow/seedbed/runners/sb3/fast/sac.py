@@ -8,6 +8,7 @@ from stable_baselines3 import SAC
 from torch import nn
 
 from seedbed.runners.sb3.fast.critics import Critics, QuantileCritics, ValueCritics
+from seedbed.runners.sb3.fast.kernels.sac import gradient_steps
 from seedbed.runners.sb3.fast.off_policy import FastOffPolicy
 from seedbed.runners.sb3.fast.optimizer_state import AdamState
 from seedbed.runners.sb3.fast.parameters import TrainedParameters
@@ -99,8 +100,56 @@ class _SoftActorCritic(FastOffPolicy[_SacNetworks]):
         return metrics
 
 
+class _CompiledSteps:
+    """The gradient steps of a run that no callback watches, in one kernel. They have the bits of `_gradient_step`'s."""
+
+    def __init__(self, networks: Any, batch: Transitions, target_entropy: float) -> None:
+        actor, critics, log_ent_coef = networks
+        self._log_ent_coef, self._target_entropy = log_ent_coef.weights, target_entropy
+        self._noise, self._settings = np.empty((2 * batch.size, len(batch.actions))), np.empty(3)
+        spans = (each.only_adam_span for each in (actor.parameters, critics.parameters, log_ent_coef))
+        optimizers = [part for span in spans for part in (span[:5], span.adam_options())]
+        passes = *actor.arguments(batch.size), *critics.arguments(batch.size)
+        samples = batch.inputs, batch.next_inputs, batch.vectors, self._noise, self._settings
+        arguments: list[Any] = [*optimizers, target_entropy, *passes, *samples]
+        self._steps = gradient_steps(*arguments)
+
+    @staticmethod
+    def covers(networks: _SacNetworks) -> bool:
+        trained = networks.actor.parameters, networks.critics.parameters, networks.log_ent_coef
+        return type(networks.actor) is SquashedGaussianActor and all(each and each.only_adam_span for each in trained)
+
+    def take(self, learning_rate: float, tau: float) -> dict[str, float]:
+        logarithm, settings = self._log_ent_coef.item(), self._settings
+        ent_coef = float(np.exp(logarithm))
+        settings[0], settings[1], settings[2] = learning_rate, ent_coef, tau
+        self._noise[:] = np.random.standard_normal(self._noise.shape)
+        mean_log_prob, critic_loss, value = next(self._steps)
+        return {
+            "ent_coef_loss": logarithm * (-mean_log_prob - self._target_entropy),
+            "critic_loss": critic_loss,
+            "ent_coef": ent_coef,
+            "actor_loss": ent_coef * mean_log_prob - value,
+        }
+
+
 class FastSAC(_SoftActorCritic, SAC):  # type: ignore[misc]
     """SB3's SAC on the fast engine."""
+
+    __slots__ = ("_compiled",)
+
+    def _build_networks(self) -> _SacNetworks:
+        self._compiled: _CompiledSteps | None = None
+        return super()._build_networks()
+
+    def _gradient_step(self, networks: _SacNetworks, batch: Transitions, step: int) -> dict[str, float]:
+        if not self._is_left_alone:
+            self._compiled = None
+        elif self._compiled is None and _CompiledSteps.covers(networks):
+            self._compiled = _CompiledSteps(networks, batch, self.target_entropy)
+        if self._compiled is None:
+            return super()._gradient_step(networks, batch, step)
+        return self._compiled.take(self._learning_rate, 0.0 if step % self.target_update_interval else self.tau)
 
     def _critics(self, tanh: bool) -> Critics:
         return ValueCritics(self.critic, self.critic_target, tanh, loss_weight=0.5, judges=None)

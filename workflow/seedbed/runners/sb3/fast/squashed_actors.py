@@ -50,6 +50,11 @@ class SquashedGaussianActor:
     def draw(self, samples: int) -> np.ndarray:
         return off_policy.standard_normal(samples, self._action_size)
 
+    def arguments(self, samples: int) -> tuple[np.ndarray, ...]:
+        """What a kernel needs for its passes: the widths, the tape, the scratch and room for the heads."""
+        widths, _, _, tape = self._mlp.arguments(samples)
+        return widths, tape, self._mlp.scratch, np.empty((2 * self._action_size, samples), np.float32)
+
     def sample(self, features: np.ndarray, drawn: np.ndarray, actions: np.ndarray, log_probs: np.ndarray) -> None:
         if self._heads.shape[1] != len(drawn):
             self._heads = np.empty((2 * self._action_size, len(drawn)), np.float32)

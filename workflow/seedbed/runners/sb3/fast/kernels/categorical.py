@@ -7,16 +7,7 @@ every choice.
 import numpy as np
 from numba.extending import register_jitable
 
-from seedbed.runners.sb3.fast.kernels.compiling import (
-    ConstantMatrix,
-    DoubleMatrix,
-    IntegerMatrix,
-    Integers,
-    Matrix,
-    Vector,
-    in_place_kernel,
-)
-from seedbed.runners.sb3.fast.kernels.mlp import forward_rows
+from seedbed.runners.sb3.fast.kernels.compiling import DoubleMatrix, Integers, Matrix, Vector, in_place_kernel
 
 # As in SB3.
 _MASKED_LOGIT = np.float32(-1e8)
@@ -49,8 +40,8 @@ def _softmax(logits: Matrix, masks: Matrix, first: int, end: int, probs: Matrix,
 
 
 @register_jitable(error_model="numpy")
-def _draw(
-    logits: Matrix, sizes: Integers, masks: Matrix, uniforms: DoubleMatrix, totals: Vector, chosen: IntegerMatrix
+def draw(
+    logits: Matrix, sizes: Integers, masks: Matrix, uniforms: DoubleMatrix, totals: Vector, chosen: Matrix
 ) -> None:
     """Draws actions, and overwrites the logits. `uniforms` and `chosen` have a row for each sample."""
     first = 0
@@ -68,8 +59,8 @@ def _draw(
 
 
 @register_jitable
-def _choose_likeliest(logits: Matrix, sizes: Integers, masks: Matrix, chosen: IntegerMatrix) -> None:
-    """Returns the first of each part's likeliest choices, with a row for each sample."""
+def choose_likeliest(logits: Matrix, sizes: Integers, masks: Matrix, chosen: Matrix) -> None:
+    """Takes the first of each part's likeliest choices, with a row for each sample."""
     for sample in range(logits.shape[1]):
         row = 0
         for part in range(len(sizes)):
@@ -78,27 +69,6 @@ def _choose_likeliest(logits: Matrix, sizes: Integers, masks: Matrix, chosen: In
                 if logits[row, sample] > highest and (not len(masks) or masks[row, sample]):
                     chosen[sample, part], highest = choice, logits[row, sample]
                 row += 1
-
-
-@in_place_kernel
-def act(
-    widths: Integers,
-    weights: Vector,
-    tanh: bool,
-    scratch: Matrix,
-    sizes: Integers,
-    chosen: IntegerMatrix,
-    rows: ConstantMatrix,
-    masks: Matrix,
-    uniforms: DoubleMatrix,
-) -> None:
-    """Runs an MLP on a row for each sample, and draws actions. Without `uniforms`, it chooses the likeliest."""
-    forward_rows(widths, weights, tanh, scratch, rows)
-    logits = scratch[-widths[-1] :]
-    if len(uniforms):
-        _draw(logits, sizes, masks, uniforms, scratch[0], chosen)
-    else:
-        _choose_likeliest(logits, sizes, masks, chosen)
 
 
 @in_place_kernel

@@ -25,7 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Vector = Annotated[np.ndarray, numba.float32[::1]]
 Matrix = Annotated[np.ndarray, numba.float32[:, ::1]]
-# Takes arrays that cannot be written to as well, as an env or a user may give them.
+# These take arrays that cannot be written to as well, as an env or a user may give them.
+ConstantVector = Annotated[np.ndarray, numba.types.Array(numba.float32, 1, "C", readonly=True)]
 ConstantMatrix = Annotated[np.ndarray, numba.types.Array(numba.float32, 2, "C", readonly=True)]
 DoubleVector = Annotated[np.ndarray, numba.float64[::1]]
 DoubleMatrix = Annotated[np.ndarray, numba.float64[:, ::1]]
@@ -33,7 +34,9 @@ DoubleMatrix = Annotated[np.ndarray, numba.float64[:, ::1]]
 Matrices = Annotated[np.ndarray, numba.float32[:, :, ::1]]
 DoubleMatrices = Annotated[np.ndarray, numba.float64[:, :, ::1]]
 Integers = Annotated[np.ndarray, numba.int64[::1]]
-IntegerMatrix = Annotated[np.ndarray, numba.int64[:, ::1]]
+# The arguments of `optimizers.adam`: its five arrays, and its options after the learning rate.
+AdamArrays = Annotated[tuple[Vector, Vector, Vector, Vector, Vector], numba.types.UniTuple(numba.float32[::1], 5)]
+AdamOptions = Annotated[tuple[float, float, float, float, float], numba.types.UniTuple(numba.float64, 5)]
 _SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
 # In each kernel's folder. Numba would run damaged machine code unchecked, which may crash or give wrong numbers.
 _CHECKSUM = "sha256"
@@ -78,7 +81,7 @@ def cache_folder() -> Path:
     chosen = os.environ.get(KERNEL_CACHE_VARIABLE, os.environ.get("NUMBA_CACHE_DIR"))
     folder = Path(chosen or platformdirs.user_cache_dir(), "seedbed", f"kernels-{key}")
     if not os.path.exists(folder):
-        notice("Compiling the fast engine for this processor. That takes about 15 s, once.")
+        notice("Compiling the fast engine for this processor. That takes about 20 s, once.")
     return folder
 
 

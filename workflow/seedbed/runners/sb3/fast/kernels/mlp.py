@@ -107,16 +107,6 @@ def forward(widths: Integers, weights: Vector, tanh: bool, inputs: Matrix, tape:
         taped += rows * samples
 
 
-@register_jitable
-def forward_rows(widths: Integers, weights: Vector, tanh: bool, scratch: Matrix, rows: np.ndarray) -> None:
-    """Takes a row for each sample. `scratch` gets columns: the inputs, then the tape, and last the outputs."""
-    inputs, tape, outputs = scratch[: widths[0]], scratch[widths[0] : -widths[-1]], scratch[-widths[-1] :]
-    for feature in range(len(inputs)):
-        for sample in range(len(rows)):
-            inputs[feature, sample] = rows[sample, feature]
-    forward(widths, weights, tanh, inputs, tape.reshape(tape.size), outputs)
-
-
 @kernel
 def backward(
     widths: Integers,

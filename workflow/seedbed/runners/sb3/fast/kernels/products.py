@@ -11,7 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, typing
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, register_jitable
 
@@ -200,8 +200,7 @@ def _write_panel(code: _Instructions) -> None:
             code.store(code.load(_RIGHT, loop.index, source, None), _PRODUCT, loop.index, target, None)
 
 
-@intrinsic
-def _panel_for(_: Any, right: Any) -> Any:
+def _write_room_for_a_panel(_: Any, right: Any) -> Any:
     """A matrix on the stack, since most kernels cannot make one. It has the right one's rows, and a tile's width."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -209,12 +208,15 @@ def _panel_for(_: Any, right: Any) -> Any:
         room.align = 64
         rows = builder.extract_value(context.make_array(right)(context, builder, arguments[0]).shape, 0)
         panel, strides = context.make_array(right)(context, builder), [_INDEX(4 * _WIDTH), _INDEX(4)]
-        context.populate_array(panel, data=room, shape=[rows, _INDEX(_WIDTH)], strides=strides, itemsize=4, meminfo=None)
+        context.populate_array(
+            panel, data=room, shape=[rows, _INDEX(_WIDTH)], strides=strides, itemsize=4, meminfo=None
+        )
         return panel._getvalue()
 
-    return numba.core.typing.signature(right, right), generate
+    return typing.signature(right, right), generate
 
 
+_panel_for: Any = intrinsic(_write_room_for_a_panel)
 _fill_panel = _tile(_write_panel)
 _wide_tile = _tile(_write_outer_products, _FULL_ROWS, _VECTORS)
 _low_tile = _tile(_write_outer_products, _ROWS, _VECTORS)

@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from seedbed.runners.sb3.fast.kernels.compiling import DoubleVector, Integers, Matrix, Vector, in_place_kernel
+from seedbed.runners.sb3.fast.kernels.compiling import (
+    ConstantVector,
+    DoubleVector,
+    Integers,
+    Matrix,
+    Vector,
+    in_place_kernel,
+)
 
 
 @in_place_kernel
@@ -52,7 +59,7 @@ def mean_of_lowest(values: Matrix, weight: float) -> float:
 
 
 @in_place_kernel
-def unscale(actions: Matrix, low: Vector, high: Vector) -> None:
+def unscale(actions: Matrix, low: ConstantVector, high: ConstantVector) -> None:
     """Takes a row of actions for each env from -1 to 1 into their bounds, in place."""
     for env in range(len(actions)):
         for part in range(len(low)):

@@ -1,0 +1,80 @@
+"""SAC's whole gradient step. With small networks, a call for each of its parts adds a tenth to its time."""
+
+from collections.abc import Iterator
+
+from seedbed.runners.sb3.fast.kernels.compiling import (
+    AdamArrays,
+    AdamOptions,
+    DoubleMatrix,
+    DoubleVector,
+    Integers,
+    Matrix,
+    Vector,
+    kernel,
+)
+from seedbed.runners.sb3.fast.kernels.critics import lowest_value, td_gradients
+from seedbed.runners.sb3.fast.kernels.distributions import sample_squashed_gaussian, squashed_gaussian_backward
+from seedbed.runners.sb3.fast.kernels.mlp import backward, forward
+from seedbed.runners.sb3.fast.kernels.optimizers import adam, polyak
+
+
+@kernel
+def gradient_steps(
+    actor: AdamArrays,
+    actor_options: AdamOptions,
+    critics: AdamArrays,
+    critic_options: AdamOptions,
+    log_ent_coef: AdamArrays,
+    ent_options: AdamOptions,
+    target_entropy: float,
+    actor_widths: Integers,
+    actor_tape: Vector,
+    actor_scratch: Vector,
+    heads: Matrix,
+    widths: Integers,
+    tanh: bool,
+    weights: Matrix,
+    tapes: Matrix,
+    scratch: Vector,
+    values: Matrix,
+    target_weights: Matrix,
+    inputs: Matrix,
+    next_inputs: Matrix,
+    vectors: Matrix,
+    noise: DoubleMatrix,
+    settings: DoubleVector,
+) -> Iterator[tuple[float, float, float]]:
+    """Takes a step each time, on what the batch's arrays, the noise and the settings then hold.
+
+    `noise` has that of the new actions above that of the next. `settings` has the learning rate, the entropy
+    coefficient, and tau or else 0. It yields the new actions' mean log-probability, the critics' loss, and the value.
+    """
+    rewards, discounts, targets, log_probs = vectors[0], vectors[1], vectors[2], vectors[3]
+    width, samples = actor_widths[0], len(rewards)
+    features, actions, next_actions, nothing = inputs[:width], inputs[width:], next_inputs[width:], heads[:0]
+    actor_net = actor_widths, actor[0], tanh
+    critic_nets, critic_grads = (widths, tanh, weights, tapes, scratch, values), critics[1].reshape(weights.shape)
+    transitions = inputs, next_inputs, rewards, discounts, log_probs, targets
+    while True:
+        rate, ent_coef, tau = settings[0], settings[1], settings[2]
+        forward(*actor_net, next_inputs[:width], actor_tape, heads)
+        sample_squashed_gaussian(heads, noise[samples:], next_actions, log_probs)
+        loss = td_gradients(*critic_nets, target_weights, *transitions, ent_coef, 0.5, critic_grads)
+        adam(*critics, rate, *critic_options)
+
+        forward(*actor_net, features, actor_tape, heads)
+        sample_squashed_gaussian(heads, noise[:samples], actions, log_probs)
+        action_grad = next_actions
+        value = lowest_value(*critic_nets, inputs, action_grad)
+        squashed_gaussian_backward(heads, noise[:samples], actions, action_grad, ent_coef / samples)
+        backward(*actor_net, features, actor_tape, actor_scratch, heads, nothing, actor[1], nothing)
+        adam(*actor, rate, *actor_options)
+
+        total = 0.0
+        for sample in range(samples):
+            total += log_probs[sample]
+        log_ent_coef[1][0] = -total / samples - target_entropy
+        adam(*log_ent_coef, rate, *ent_options)
+        if tau:
+            polyak(critics[0], target_weights.reshape(target_weights.size), tau)
+        yield total / samples, loss, value
