@@ -121,6 +121,7 @@ def test_a_batch_gets_the_quick_action_space_only_without_other_code(settings, w
 GYMNASIUMS_OWN = ("gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "gymnasium.envs.box2d.lunar_lander")
 
 
+@pytest.mark.filterwarnings("ignore:.*is out of date")
 @pytest.mark.parametrize(
     "env_id",
     [

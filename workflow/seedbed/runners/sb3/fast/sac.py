@@ -1,5 +1,6 @@
 """The update of SAC and of TQC, which differ only in their critics."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,7 +107,8 @@ class _CompiledSteps:
     def __init__(self, networks: Any, batch: Transitions, target_entropy: float) -> None:
         actor, critics, log_ent_coef = networks
         self._log_ent_coef, self._target_entropy = log_ent_coef.weights, target_entropy
-        self._noise, self._settings = np.empty((2 * batch.size, len(batch.actions))), np.empty(3)
+        self._draw = partial(actor.draw, batch.size)
+        self._noise, self._settings = np.empty((2, batch.size, len(batch.actions))), np.empty(3)
         spans = (each.only_adam_span for each in (actor.parameters, critics.parameters, log_ent_coef))
         optimizers = [part for span in spans for part in (span[:5], span.adam_options())]
         passes = *actor.arguments(batch.size), *critics.arguments(batch.size)
@@ -123,7 +125,7 @@ class _CompiledSteps:
         logarithm, settings = self._log_ent_coef.item(), self._settings
         ent_coef = float(np.exp(logarithm))
         settings[0], settings[1], settings[2] = learning_rate, ent_coef, tau
-        self._noise[:] = np.random.standard_normal(self._noise.shape)
+        self._noise[0], self._noise[1] = self._draw(), self._draw()
         mean_log_prob, critic_loss, value = next(self._steps)
         return {
             "ent_coef_loss": logarithm * (-mean_log_prob - self._target_entropy),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from seedbed.runners.sb3.fast.kernels.compiling import (
     AdamArrays,
     AdamOptions,
-    DoubleMatrix,
+    DoubleMatrices,
     DoubleVector,
     Integers,
     Matrix,
@@ -41,12 +41,12 @@ def gradient_steps(
     inputs: Matrix,
     next_inputs: Matrix,
     vectors: Matrix,
-    noise: DoubleMatrix,
+    noise: DoubleMatrices,
     settings: DoubleVector,
 ) -> Iterator[tuple[float, float, float]]:
     """Takes a step each time, on what the batch's arrays, the noise and the settings then hold.
 
-    `noise` has that of the new actions above that of the next. `settings` has the learning rate, the entropy
+    `noise` has that of the new actions, then that of the next. `settings` has the learning rate, the entropy
     coefficient, and tau or else 0. It yields the new actions' mean log-probability, the critics' loss, and the value.
     """
     rewards, discounts, targets, log_probs = vectors[0], vectors[1], vectors[2], vectors[3]
@@ -58,15 +58,15 @@ def gradient_steps(
     while True:
         rate, ent_coef, tau = settings[0], settings[1], settings[2]
         forward(*actor_net, next_inputs[:width], actor_tape, heads)
-        sample_squashed_gaussian(heads, noise[samples:], next_actions, log_probs)
+        sample_squashed_gaussian(heads, noise[1], next_actions, log_probs)
         loss = td_gradients(*critic_nets, target_weights, *transitions, ent_coef, 0.5, critic_grads)
         adam(*critics, rate, *critic_options)
 
         forward(*actor_net, features, actor_tape, heads)
-        sample_squashed_gaussian(heads, noise[:samples], actions, log_probs)
+        sample_squashed_gaussian(heads, noise[0], actions, log_probs)
         action_grad = next_actions
         value = lowest_value(*critic_nets, inputs, action_grad)
-        squashed_gaussian_backward(heads, noise[:samples], actions, action_grad, ent_coef / samples)
+        squashed_gaussian_backward(heads, noise[0], actions, action_grad, ent_coef / samples)
         backward(*actor_net, features, actor_tape, actor_scratch, heads, nothing, actor[1], nothing)
         adam(*actor, rate, *actor_options)
 
