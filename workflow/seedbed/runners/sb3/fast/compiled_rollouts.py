@@ -3,15 +3,16 @@
 Kernels that pause for each step do the work on arrays, and give the bits that the general loop would.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecNormalize
 
 from seedbed.runners.sb3.fast.actors import KernelActor
 from seedbed.runners.sb3.fast.features import as_columns, each_array, indices_of
-from seedbed.runners.sb3.fast.kernels.acting import act_by_step
-from seedbed.runners.sb3.fast.normalising import RolloutNormaliser, step_function
+from seedbed.runners.sb3.fast.kernels.rollouts import act_by_step, normalising_steps
+from seedbed.runners.sb3.fast.normalising import in_one_array, step_function
 
 
 class Timeout(NamedTuple):
@@ -47,7 +48,7 @@ class CompiledRollouts:
         model, observations, n_envs = self._model, self._observations, env.num_envs
         actions = np.empty(draws.shape, np.float32)
         observations[0], buffer.episode_starts[0] = model._last_obs, model._last_episode_starts
-        normaliser = RolloutNormaliser.of(env, self._features[1:], buffer.rewards)
+        normaliser = _Normaliser.of(env, self._features[1:], buffer.rewards)
         step_envs = env.venv.step if normaliser else step_function(env, is_watched=False)
         timeouts = []
         for step in self._act_by_step(draws, actions):
@@ -70,6 +71,37 @@ class CompiledRollouts:
         model._last_obs, model._last_episode_starts = observations[-1].copy() if normaliser else new_obs, dones
         buffer.observations, buffer.actions[:], buffer.pos = observations[:-1], actions, len(draws)
         return timeouts
+
+
+class _Normaliser:
+    """Does VecNormalize's steps for a whole rollout, and writes into its arrays of next features and of rewards."""
+
+    @classmethod
+    def of(cls, env: Any, next_features: np.ndarray, rewards: np.ndarray) -> Self | None:
+        """None unless the env is a VecNormalize that learns the statistics of its observations."""
+        return cls(env, next_features, rewards) if type(env) is VecNormalize and env.training and env.norm_obs else None
+
+    def __init__(self, env: Any, next_features: np.ndarray, rewards: np.ndarray) -> None:
+        self._env = env
+        self._observed = np.empty((env.num_envs, *env.obs_rms.mean.shape))
+        means, variances = in_one_array(env.obs_rms).reshape(2, -1)
+        of_observations = means, variances, env.obs_rms.count, env.clip_obs
+        of_returns = env.gamma, env.returns, in_one_array(env.ret_rms), env.ret_rms.count
+        arrays = self._observed.reshape(env.num_envs, -1), next_features, rewards
+        scaling = env.norm_reward, env.clip_reward, env.epsilon
+        self._steps = normalising_steps(*of_observations, *of_returns, *scaling, *arrays)
+        next(self._steps)
+
+    def take(self, observations: np.ndarray, rewards: np.ndarray, ended: list[int]) -> None:
+        """Call it once the step's rewards are in the rollout's array."""
+        env = self._env
+        env.old_obs, env.old_reward = observations, rewards
+        self._observed[...] = observations
+        next(self._steps, None)
+        env.obs_rms.count += len(rewards)
+        env.ret_rms.count += len(rewards)
+        if ended:
+            env.returns[ended] = 0
 
 
 def cut_off(infos: Any, ended: list[int]) -> list[tuple[int, Any]]:

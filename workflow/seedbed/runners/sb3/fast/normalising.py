@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy import ascontiguousarray, float32, float64  # Python cannot cache a lookup in NumPy's module.
@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from seedbed.runners.sb3.envs.idle_normalize import IdleAwareNormalize
 from seedbed.runners.sb3.fast.features import indices_of
-from seedbed.runners.sb3.fast.kernels.statistics import normalise_observations, normalise_rewards, normalising_steps
+from seedbed.runners.sb3.fast.kernels.statistics import normalise_observations, normalise_rewards
 from seedbed.runners.sb3.model.idle_steps import RealSteps
 
 
@@ -51,7 +51,7 @@ def _step_normaliser(env: Any) -> Callable[[Any], Any]:
     """What normalises the result of a step within, with the settings as they are now."""
     normalised = _observation_normaliser(env)
     learns, returns, moments = env.training, env.returns, env.ret_rms
-    pair = _in_one_array(moments)
+    pair = in_one_array(moments)
     normalise = partial(
         normalise_rewards, learns, env.gamma, returns, pair, env.norm_reward, env.epsilon, env.clip_reward
     )
@@ -84,7 +84,7 @@ def _observation_normaliser(env: Any) -> Callable[[Any], Any]:
 
 def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray], np.ndarray]:
     learns, result = env.training, np.empty((env.num_envs, *moments.mean.shape), float32)
-    means, variances = _in_one_array(moments).reshape(2, -1)
+    means, variances = in_one_array(moments).reshape(2, -1)
     settings = learns, means, variances, env.epsilon, env.clip_obs
     normalise = partial(normalise_observations, *settings, result.reshape(env.num_envs, -1))
 
@@ -98,39 +98,8 @@ def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray
     return normalised
 
 
-def _in_one_array(moments: RunningMeanStd) -> np.ndarray:
+def in_one_array(moments: RunningMeanStd) -> np.ndarray:
     """The means above the variances, for a kernel to change. They are new, since a callback may have kept the old."""
     both = np.array([moments.mean, moments.var], float64, order="C")
     moments.mean, moments.var = both[0, ...], both[1, ...]
     return both
-
-
-class RolloutNormaliser:
-    """Does VecNormalize's steps for a whole rollout, and writes into its arrays of next features and of rewards."""
-
-    @classmethod
-    def of(cls, env: Any, next_features: np.ndarray, rewards: np.ndarray) -> Self | None:
-        """None unless the env is a VecNormalize that learns the statistics of its observations."""
-        return cls(env, next_features, rewards) if type(env) is VecNormalize and env.training and env.norm_obs else None
-
-    def __init__(self, env: Any, next_features: np.ndarray, rewards: np.ndarray) -> None:
-        self._env = env
-        self._observed = np.empty((env.num_envs, *env.obs_rms.mean.shape))
-        means, variances = _in_one_array(env.obs_rms).reshape(2, -1)
-        of_observations = means, variances, env.obs_rms.count, env.clip_obs
-        of_returns = env.gamma, env.returns, _in_one_array(env.ret_rms), env.ret_rms.count
-        arrays = self._observed.reshape(env.num_envs, -1), next_features, rewards
-        scaling = env.norm_reward, env.clip_reward, env.epsilon
-        self._steps = normalising_steps(*of_observations, *of_returns, *scaling, *arrays)
-        next(self._steps)
-
-    def take(self, observations: np.ndarray, rewards: np.ndarray, ended: list[int]) -> None:
-        """Call it once the step's rewards are in the rollout's array."""
-        env = self._env
-        env.old_obs, env.old_reward = observations, rewards
-        self._observed[...] = observations
-        next(self._steps, None)
-        env.obs_rms.count += len(rewards)
-        env.ret_rms.count += len(rewards)
-        if ended:
-            env.returns[ended] = 0

@@ -1,23 +1,18 @@
 """How PPO and A2C act without gSDE. Discrete actions have `sizes`, and continuous ones a column of `log_stds`.
 
-Both share each kernel, since every kernel that runs an MLP takes seconds and 10 MB to compile.
+Both share a kernel, since every kernel that runs an MLP takes seconds and 10 MB to compile.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 
 from seedbed.runners.sb3.fast.kernels import categorical
 from seedbed.runners.sb3.fast.kernels.compiling import (
     ConstantMatrix,
-    DoubleMatrices,
     DoubleMatrix,
     Integers,
-    Matrices,
     Matrix,
     Vector,
     in_place_kernel,
-    kernel,
 )
 from seedbed.runners.sb3.fast.kernels.mlp import forward
 
@@ -52,27 +47,3 @@ def act(
         std = np.exp(log_stds[row, 0])
         for sample in range(len(actions)):
             actions[sample, row] = outputs[row, sample] + (std * draws[sample, row] if len(draws) else 0)
-
-
-@kernel
-def act_by_step(
-    widths: Integers,
-    weights: Vector,
-    tanh: bool,
-    scratch: Matrix,
-    sizes: Integers,
-    log_stds: Matrix,
-    features: Matrices,
-    bounds: DoubleMatrix,
-    clipped: DoubleMatrix,
-    draws: DoubleMatrices,
-    actions: Matrices,
-) -> Iterator[int]:
-    """Acts on one step's features at a time, and yields that step. `bounds` has the lowest action above the highest."""
-    for step in range(len(draws)):
-        act(widths, weights, tanh, scratch, sizes, log_stds, actions[step], features[step], scratch[:0], draws[step])
-        for env in range(len(clipped)):
-            for part in range(bounds.shape[1]):
-                action, low, high = actions[step, env, part], bounds[0, part], bounds[1, part]
-                clipped[env, part] = low if action < low else high if action > high else action  # NaN stays.
-        yield step

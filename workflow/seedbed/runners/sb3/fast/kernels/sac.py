@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from seedbed.runners.sb3.fast.kernels import critics, distributions, mlp, optimizers
 from seedbed.runners.sb3.fast.kernels.compiling import (
     AdamArrays,
     AdamOptions,
@@ -12,17 +13,13 @@ from seedbed.runners.sb3.fast.kernels.compiling import (
     Vector,
     kernel,
 )
-from seedbed.runners.sb3.fast.kernels.critics import lowest_value, td_gradients
-from seedbed.runners.sb3.fast.kernels.distributions import sample_squashed_gaussian, squashed_gaussian_backward
-from seedbed.runners.sb3.fast.kernels.mlp import backward, forward
-from seedbed.runners.sb3.fast.kernels.optimizers import adam, polyak
 
 
 @kernel
 def gradient_steps(
     actor: AdamArrays,
     actor_options: AdamOptions,
-    critics: AdamArrays,
+    critic: AdamArrays,
     critic_options: AdamOptions,
     log_ent_coef: AdamArrays,
     ent_options: AdamOptions,
@@ -53,28 +50,28 @@ def gradient_steps(
     width, samples = actor_widths[0], len(rewards)
     features, actions, next_actions, nothing = inputs[:width], inputs[width:], next_inputs[width:], heads[:0]
     actor_net = actor_widths, actor[0], tanh
-    critic_nets, critic_grads = (widths, tanh, weights, tapes, scratch, values), critics[1].reshape(weights.shape)
+    critic_nets, critic_grads = (widths, tanh, weights, tapes, scratch, values), critic[1].reshape(weights.shape)
     transitions = inputs, next_inputs, rewards, discounts, log_probs, targets
     while True:
         rate, ent_coef, tau = settings[0], settings[1], settings[2]
-        forward(*actor_net, next_inputs[:width], actor_tape, heads)
-        sample_squashed_gaussian(heads, noise[1], next_actions, log_probs)
-        loss = td_gradients(*critic_nets, target_weights, *transitions, ent_coef, 0.5, critic_grads)
-        adam(*critics, rate, *critic_options)
+        mlp.forward(*actor_net, next_inputs[:width], actor_tape, heads)
+        distributions.sample_squashed_gaussian(heads, noise[1], next_actions, log_probs)
+        loss = critics.td_gradients(*critic_nets, target_weights, *transitions, ent_coef, 0.5, critic_grads)
+        optimizers.adam(*critic, rate, *critic_options)
 
-        forward(*actor_net, features, actor_tape, heads)
-        sample_squashed_gaussian(heads, noise[0], actions, log_probs)
+        mlp.forward(*actor_net, features, actor_tape, heads)
+        distributions.sample_squashed_gaussian(heads, noise[0], actions, log_probs)
         action_grad = next_actions
-        value = lowest_value(*critic_nets, inputs, action_grad)
-        squashed_gaussian_backward(heads, noise[0], actions, action_grad, ent_coef / samples)
-        backward(*actor_net, features, actor_tape, actor_scratch, heads, nothing, actor[1], nothing)
-        adam(*actor, rate, *actor_options)
+        value = critics.lowest_value(*critic_nets, inputs, action_grad)
+        distributions.squashed_gaussian_backward(heads, noise[0], actions, action_grad, ent_coef / samples)
+        mlp.backward(*actor_net, features, actor_tape, actor_scratch, heads, nothing, actor[1], nothing)
+        optimizers.adam(*actor, rate, *actor_options)
 
         total = 0.0
         for sample in range(samples):
             total += log_probs[sample]
         log_ent_coef[1][0] = -total / samples - target_entropy
-        adam(*log_ent_coef, rate, *ent_options)
+        optimizers.adam(*log_ent_coef, rate, *ent_options)
         if tau:
-            polyak(critics[0], target_weights.reshape(target_weights.size), tau)
+            optimizers.polyak(critic[0], target_weights.reshape(target_weights.size), tau)
         yield total / samples, loss, value

@@ -1,7 +1,6 @@
 """Advantages, and the statistics that normalise them, observations and rewards."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numba.extending import register_jitable
@@ -9,11 +8,9 @@ from numba.extending import register_jitable
 from seedbed.runners.sb3.fast.kernels.compiling import (
     DoubleMatrix,
     DoubleVector,
-    Matrices,
     Matrix,
     Vector,
     in_place_kernel,
-    kernel,
 )
 
 
@@ -118,33 +115,3 @@ def normalise_rewards(
     if scales:
         for env in range(len(rewards)):
             rewards[env] = _clipped(rewards[env] / math.sqrt(moments[1] + epsilon), limit)
-
-
-@kernel
-def normalising_steps(
-    means: DoubleVector,
-    variances: DoubleVector,
-    observation_count: float,
-    observation_limit: float,
-    gamma: float,
-    returns: DoubleVector,
-    return_moments: DoubleVector,
-    return_count: float,
-    scales_rewards: bool,
-    reward_limit: float,
-    epsilon: float,
-    observed: DoubleMatrix,
-    next_features: Matrices,
-    rewards: Matrix,
-) -> Iterator[int]:
-    """VecNormalize's steps in training. Each waits for what is `observed`, and for its rewards, which it changes."""
-    for step in range(len(rewards)):
-        yield step
-        normalise_observations(
-            True, means, variances, epsilon, observation_limit, next_features[step], observed, observation_count
-        )
-        normalise_rewards(
-            True, gamma, returns, return_moments, scales_rewards, epsilon, reward_limit, rewards[step], return_count
-        )
-        observation_count += len(observed)
-        return_count += len(observed)
