@@ -72,3 +72,15 @@ def test_kernels_from_the_cache_give_the_bits_of_those_just_compiled():
     notice, *hashes = output_of(start(TRAIN)).splitlines()
     assert notice.startswith("Compiling") and len(hashes) == 2
     assert output_of(start(TRAIN)).splitlines() == hashes
+
+
+def test_importing_cached_kernels_compiles_none_of_them_again():
+    imports = "import seedbed.runners.sb3.fast.ppo, seedbed.runners.sb3.fast.sac, seedbed.runners.sb3.fast.dqn"
+    subprocess.run([sys.executable, "-c", imports], check=True)
+    code = f"""
+from numba.core.event import install_recorder
+with install_recorder("numba:compile") as recorder:
+    {imports}
+print([event.data["dispatcher"] for _, event in recorder.buffer])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

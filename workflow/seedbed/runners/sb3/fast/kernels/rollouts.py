@@ -30,10 +30,9 @@ def act_by_step(
     actions: Matrices,
 ) -> Iterator[int]:
     """Acts on one step's features at a time, and yields that step. `bounds` has the lowest action above the highest."""
+    actor = widths, weights, tanh, scratch, sizes, log_stds
     for step in range(len(draws)):
-        acting.act(
-            widths, weights, tanh, scratch, sizes, log_stds, actions[step], features[step], scratch[:0], draws[step]
-        )
+        acting.act(*actor, actions[step], features[step], scratch[:0], draws[step])
         for env in range(len(clipped)):
             for part in range(bounds.shape[1]):
                 action, low, high = actions[step, env, part], bounds[0, part], bounds[1, part]
