@@ -62,8 +62,6 @@ WORKS = {
     "SAC, Pendulum, 64 wide, batch 100": Work(
         "sac", "Pendulum-v1", 1600, params=SMALL_SAC, rltools=rltools_sizes(64, 100)
     ),
-    # The start and end of a run take a sixth of the one above.
-    "SAC, the same for 8,000 steps": Work("sac", "Pendulum-v1", 8000, params=SMALL_SAC, rltools=rltools_sizes(64, 100)),
     # RLtools has one width for both layers. 346 by 346 is as many weights as TD3's 400 by 300.
     "TD3, Pendulum, defaults": Work("td3", "Pendulum-v1", 1000, params=FULL_BATCH, rltools=rltools_sizes(346, 256)),
 }
