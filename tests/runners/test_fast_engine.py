@@ -386,6 +386,7 @@ def test_normalising_matches_sb3s(observations, n_envs, training, is_watched):
         found = [plain.step(actions), step(actions)]
         ends = [[info.get("terminal_observation", 0) for info in infos] for *_, infos in found]
         torch.testing.assert_close([*found[1][:3], ends[1]], [*found[0][:3], ends[0]])
+    assert type(fast.ret_rms.var) is type(plain.ret_rms.var)
     torch.testing.assert_close(
         *([vars(env.ret_rms)["count"], float(env.ret_rms.var), env.returns] for env in (fast, plain))
     )

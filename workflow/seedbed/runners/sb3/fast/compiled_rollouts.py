@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from seedbed.runners.sb3.fast.actors import KernelActor
 from seedbed.runners.sb3.fast.features import as_columns, each_array, indices_of
 from seedbed.runners.sb3.fast.kernels.rollouts import act_by_step, normalising_steps
-from seedbed.runners.sb3.fast.normalising import in_one_array, step_function
+from seedbed.runners.sb3.fast.normalising import as_vectors, step_function
 
 
 class Timeout(NamedTuple):
@@ -84,9 +84,9 @@ class _Normaliser:
     def __init__(self, env: Any, next_features: np.ndarray, rewards: np.ndarray) -> None:
         self._env = env
         self._observed = np.empty((env.num_envs, *env.obs_rms.mean.shape))
-        means, variances = in_one_array(env.obs_rms).reshape(2, -1)
-        of_observations = means, variances, env.obs_rms.count, env.clip_obs
-        of_returns = env.gamma, env.returns, in_one_array(env.ret_rms), env.ret_rms.count
+        self._pair = np.array([env.ret_rms.mean, env.ret_rms.var], np.float64)
+        of_observations = *as_vectors(env.obs_rms), env.obs_rms.count, env.clip_obs
+        of_returns = env.gamma, env.returns, self._pair, env.ret_rms.count
         arrays = self._observed.reshape(env.num_envs, -1), next_features, rewards
         scaling = env.norm_reward, env.clip_reward, env.epsilon
         self._steps = normalising_steps(*of_observations, *of_returns, *scaling, *arrays)
@@ -94,12 +94,13 @@ class _Normaliser:
 
     def take(self, observations: np.ndarray, rewards: np.ndarray, ended: list[int]) -> None:
         """Call it once the step's rewards are in the rollout's array."""
-        env = self._env
+        env, of_returns = self._env, self._env.ret_rms
         env.old_obs, env.old_reward = observations, rewards
         self._observed[...] = observations
         next(self._steps, None)
         env.obs_rms.count += len(rewards)
-        env.ret_rms.count += len(rewards)
+        of_returns.count += len(rewards)
+        of_returns.mean, of_returns.var = self._pair[0], self._pair[1]
         if ended:
             env.returns[ended] = 0
 

@@ -51,10 +51,9 @@ def _step_normaliser(env: Any) -> Callable[[Any], Any]:
     """What normalises the result of a step within, with the settings as they are now."""
     normalised = _observation_normaliser(env)
     learns, returns, moments = env.training, env.returns, env.ret_rms
-    pair = in_one_array(moments)
-    normalise = partial(
-        normalise_rewards, learns, env.gamma, returns, pair, env.norm_reward, env.epsilon, env.clip_reward
-    )
+    pair = np.array([moments.mean, moments.var], float64)
+    scaling = env.norm_reward, env.epsilon, env.clip_reward
+    normalise = partial(normalise_rewards, learns, env.gamma, returns, pair, *scaling)
 
     def step(result: Any) -> Any:
         observations, rewards, dones, infos = result
@@ -63,6 +62,7 @@ def _step_normaliser(env: Any) -> Callable[[Any], Any]:
         rewards = rewards.astype(float32)
         normalise(rewards, moments.count)
         if learns:
+            moments.mean, moments.var = pair[0], pair[1]
             moments.count += len(rewards)
         for index in indices_of(dones):
             returns[index] = 0
@@ -84,8 +84,7 @@ def _observation_normaliser(env: Any) -> Callable[[Any], Any]:
 
 def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray], np.ndarray]:
     learns, result = env.training, np.empty((env.num_envs, *moments.mean.shape), float32)
-    means, variances = in_one_array(moments).reshape(2, -1)
-    settings = learns, means, variances, env.epsilon, env.clip_obs
+    settings = learns, *as_vectors(moments), env.epsilon, env.clip_obs
     normalise = partial(normalise_observations, *settings, result.reshape(env.num_envs, -1))
 
     def normalised(observations: np.ndarray) -> np.ndarray:
@@ -98,8 +97,8 @@ def _array_normaliser(env: Any, moments: RunningMeanStd) -> Callable[[np.ndarray
     return normalised
 
 
-def in_one_array(moments: RunningMeanStd) -> np.ndarray:
-    """The means above the variances, for a kernel to change. They are new, since a callback may have kept the old."""
-    both = np.array([moments.mean, moments.var], float64, order="C")
-    moments.mean, moments.var = both[0, ...], both[1, ...]
-    return both
+def as_vectors(moments: RunningMeanStd) -> tuple[np.ndarray, np.ndarray]:
+    """The means and the variances, for a kernel to change. They are new, since a callback may have kept the old."""
+    moments.mean = np.array(moments.mean, float64, order="C")
+    moments.var = np.array(moments.var, float64, order="C")
+    return moments.mean.ravel(), moments.var.ravel()

@@ -261,7 +261,7 @@ class Trainer:
             recorder.segment.flush()
             self.lines.update(step, progress.latest_return, progress.train_seconds, progress.reductions)
         # At a rollout's last step the evaluation waits for the update, so that each step has one policy.
-        if step >= progress.next_evaluation and not self._ends_rollout(dones):
+        if self.evaluation.is_due(step) and not self._ends_rollout(dones):
             self._evaluate()
         if self.save_intervals and self._policy_is_due(step) and not self._ends_rollout(dones):
             self._keep_policy(step)

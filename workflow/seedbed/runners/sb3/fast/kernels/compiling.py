@@ -81,7 +81,7 @@ def cache_folder() -> Path:
     chosen = os.environ.get(KERNEL_CACHE_VARIABLE, os.environ.get("NUMBA_CACHE_DIR"))
     folder = Path(chosen or platformdirs.user_cache_dir(), "seedbed", f"kernels-{key}")
     if not os.path.exists(folder):
-        notice("Compiling the fast engine for this processor. That takes about 20 s, once.")
+        notice("Compiling the fast engine for this processor. That takes about half a minute, once.")
     return folder
 
 

@@ -234,6 +234,7 @@ def multiply(left: np.ndarray, right: Matrix, bias: Vector, product: Matrix) -> 
     is_thin = len(right) <= _THIN
     uses_panel = columns >= _LONG_ROW and rows > 2 * _FULL_ROWS and not is_thin and len(right) <= _MOST_PANEL_ROWS
     source = _panel_for(right) if uses_panel else right
+    # A thin product goes along whole rows, and any other down one tile's columns at a time.
     span = max(whole, 1) if is_thin else _WIDTH
     for first in range(0, whole, span):
         if uses_panel:
