@@ -140,12 +140,16 @@ class EpisodeMonitor(gym.Wrapper[Any, Any, Any, Any]):
         return observation, reward, terminated, truncated or False, info
 
     def _add_info(self, info: dict[Any, Any]) -> None:
+        number: Any
         rules, totals, counts = self._rule_by_key, self._totals, self._counts
         for key, value in info.items():
             rule = rules.get(key)
+            if rule == "sum" and isinstance(value, _FLOATS) and key in totals and (number := float(value)) == number:
+                totals[key] += number  # The usual case. Only means need their counts.
+                continue
             if rule == "ignore":
                 continue
-            number = float(value) if isinstance(value, _FLOATS) else number_in(value)
+            number = float(value) if isinstance(value, float) else number_in(value)
             if number is None or math.isnan(number):
                 if key == PLAYER_STEPS:
                     self._add_info(_by_player_and_key(value))

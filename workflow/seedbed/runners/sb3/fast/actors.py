@@ -56,6 +56,7 @@ class KernelActor:
         self._shape = shape
         self._sizes = np.array(sizes, np.int64)
         self._log_stds = log_stds
+        self.output_size = mlp.widths[-1]
         self.dtype = np.dtype(np.int64 if len(sizes) else np.float32)
         self._make_room(1)
 
@@ -73,6 +74,13 @@ class KernelActor:
         self._act(rows, masks, _NO_DRAWS if draws is None else draws)
         return self._actions.astype(self.dtype)
 
+    def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
+        return self.evaluate_outputs(self._mlp.forward(features), actions, masks)
+
+    def evaluate_outputs(self, outputs: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
+        """The same from the MLP's outputs, which it may overwrite."""
+        raise NotImplementedError
+
 
 class CategoricalActor(KernelActor):
     """For Discrete and MultiDiscrete actions. `sizes` has the number of choices in each part of an action."""
@@ -80,11 +88,10 @@ class CategoricalActor(KernelActor):
     def draws(self, steps: int, count: int) -> np.ndarray:
         return np.random.random((steps, count, len(self._sizes)))
 
-    def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
-        logits = self._mlp.forward(features)
-        probs, entropies = np.empty_like(logits), np.empty_like(actions)
-        log_probs = np.empty(features.shape[1], np.float32)
-        self._evaluated = logits, self._sizes, masks, actions, probs, entropies
+    def evaluate_outputs(self, outputs: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
+        probs, entropies = np.empty_like(outputs), np.empty_like(actions)
+        log_probs = np.empty(outputs.shape[1], np.float32)
+        self._evaluated = outputs, self._sizes, masks, actions, probs, entropies
         return log_probs, categorical.evaluate(*self._evaluated, log_probs)
 
     def backward(self, log_prob_grad: np.ndarray, ent_coef: float) -> None:
@@ -102,9 +109,9 @@ class GaussianActor(KernelActor):
     def draws(self, steps: int, count: int) -> np.ndarray:
         return np.random.standard_normal((steps, count, len(self._log_stds)))
 
-    def evaluate(self, features: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
-        log_probs = np.empty(features.shape[1], np.float32)
-        self._evaluated = self._mlp.forward(features), np.exp(self._log_stds), actions
+    def evaluate_outputs(self, outputs: np.ndarray, actions: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, float]:
+        log_probs = np.empty(outputs.shape[1], np.float32)
+        self._evaluated = outputs, np.exp(self._log_stds), actions
         return log_probs, kernels.gaussian(*self._evaluated, log_probs)
 
     def backward(self, log_prob_grad: np.ndarray, ent_coef: float) -> None:

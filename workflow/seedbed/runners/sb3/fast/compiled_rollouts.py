@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from seedbed.runners.sb3.fast.actors import KernelActor
 from seedbed.runners.sb3.fast.features import as_columns, each_array, indices_of
+from seedbed.runners.sb3.fast.kernels.compiling import NO_MATRIX
 from seedbed.runners.sb3.fast.kernels.rollouts import act_by_step, normalising_steps
 from seedbed.runners.sb3.fast.normalising import as_vectors, step_function
 
@@ -29,11 +30,12 @@ class CompiledRollouts:
     """Each rollout overwrites the arrays of the one before."""
 
     def __init__(self, model: Any, actor: KernelActor) -> None:
-        self._model = model
+        self._model, self._actor = model, actor
         steps, n_envs = model.n_steps, model.n_envs
         # The last row has those that the next rollout starts from.
         self._observations = np.empty((steps + 1, n_envs, *model.observation_space.shape), np.float32)
         self._features = self._observations.reshape(steps + 1, n_envs, -1)
+        self._outputs = np.empty((actor.output_size, steps * n_envs), np.float32)
         space = model.action_space
         self._clipped = np.empty((n_envs, *space.shape))
         clipped = self._clipped.reshape(n_envs, -1)
@@ -41,7 +43,7 @@ class CompiledRollouts:
         if isinstance(space, spaces.Box):
             bounds[:] = space.low.ravel(), space.high.ravel()
             self._dtype = np.promote_types(actor.dtype, space.low.dtype)
-        self._act_by_step = actor.bind(act_by_step, n_envs, self._features, bounds, clipped)
+        self._act_by_step = actor.bind(act_by_step, n_envs, self._features, self._outputs, bounds, clipped)
 
     def play(self, env: Any, callback: Any, buffer: Any, draws: np.ndarray) -> list[Timeout] | None:
         """Fills an empty buffer, but for the values and log-probabilities. Returns None if the callback stops it."""
@@ -71,6 +73,12 @@ class CompiledRollouts:
         model._last_obs, model._last_episode_starts = observations[-1].copy() if normaliser else new_obs, dones
         buffer.observations, buffer.actions[:], buffer.pos = observations[:-1], actions, len(draws)
         return timeouts
+
+    def fill_log_probs(self, buffer: Any) -> None:
+        """For the last rollout, from the outputs that it acted on."""
+        actions = as_columns(buffer.actions, buffer.rewards.size)
+        log_probs, _ = self._actor.evaluate_outputs(self._outputs, actions, NO_MATRIX)
+        buffer.log_probs[:] = log_probs.reshape(buffer.log_probs.shape)
 
 
 class _Normaliser:

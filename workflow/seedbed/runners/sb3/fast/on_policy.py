@@ -132,7 +132,11 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             timeouts = networks.compiled_rollouts.play(env, callback, rollout_buffer, rollout_draws)
             if timeouts is None:
                 return False
-            self._evaluate_rollout(rollout_buffer, networks, timeouts, is_watched=False)
+            # With one env, acting sums in another order than the update, whose first ratios should be exactly 1.
+            needs_log_probs = self._update_reads_log_probs()
+            if needs_log_probs and n_envs > 1:
+                networks.compiled_rollouts.fill_log_probs(rollout_buffer)
+            self._evaluate_rollout(rollout_buffer, networks, timeouts, needs_log_probs and n_envs == 1)
         elif not self._play(env, callback, rollout_buffer, rollout_draws, use_masking):
             return False
         last_values = self._values(self.networks(), self._last_obs, n_envs)
@@ -199,7 +203,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
             self._last_episode_starts = dones
 
         if networks is not None and has_one_policy:
-            self._evaluate_rollout(rollout_buffer, networks, timeouts, shows_locals)
+            self._evaluate_rollout(rollout_buffer, networks, timeouts, shows_locals or self._update_reads_log_probs())
         else:
             for timeout in timeouts:
                 rollout_buffer.rewards[timeout.step, timeout.env_index] += self.gamma * timeout.terminal_value
@@ -234,12 +238,14 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         with torch.no_grad():
             return self.policy.predict_values(self.policy.obs_to_tensor(observations)[0]).numpy().reshape(1, count)
 
-    def _evaluate_rollout(self, buffer: Any, networks: ActorCritic, timeouts: list[Timeout], is_watched: bool) -> None:
-        """Fills in the values and log-probabilities of a rollout that these networks have played from start to end."""
+    def _evaluate_rollout(
+        self, buffer: Any, networks: ActorCritic, timeouts: list[Timeout], with_log_probs: bool
+    ) -> None:
+        """Fills in the values of a rollout that these networks have played from start to end."""
         count = buffer.rewards.size
         features = self.features.columns(buffer.observations, count)
         buffer.values[:] = networks.critic.forward(features).reshape(buffer.values.shape)
-        if self._update_reads_log_probs() or is_watched:
+        if with_log_probs:
             masks = _mask_columns(getattr(buffer, "action_masks", None), count)
             log_probs, _ = networks.evaluate_actions(features, as_columns(buffer.actions, count), masks)
             buffer.log_probs[:] = log_probs.reshape(buffer.log_probs.shape)

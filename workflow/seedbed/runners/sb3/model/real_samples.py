@@ -97,7 +97,9 @@ def in_one_column(buffer: Any) -> Arrays:
 def _chosen(steps: Arrays, is_sample: np.ndarray) -> Arrays:
     # All steps of one copy, and then those of the next, as SB3 has them.
     copies, rows = np.nonzero(is_sample.T)
-    return _each_array(lambda array: array[rows, copies][:, None], steps) | {"buffer_size": len(rows), "n_envs": 1}
+    places = rows * is_sample.shape[1] + copies
+    chosen = _each_array(lambda array: array.reshape(-1, 1, *array.shape[2:]).take(places, axis=0), steps)
+    return chosen | {"buffer_size": len(rows), "n_envs": 1}
 
 
 def _by_step(buffer: Any) -> Arrays:
