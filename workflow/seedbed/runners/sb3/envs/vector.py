@@ -103,7 +103,9 @@ class InProcessVecEnv(SeparateEnvs, DummyVecEnv):
         self._gives_ints = all(
             type(env.unwrapped.action_space) is Discrete and is_self_contained(EnvObjects(env.env)) for env in self.envs
         )
-        for env in self.envs if self._gives_ints else []:
+        if not self._gives_ints:
+            return
+        for env in self.envs:
             # Models are saved with the outermost space, and must load without Seedbed.
             env._action_space = env.action_space
             env.unwrapped.action_space = QuickDiscrete(env.unwrapped.action_space)

@@ -49,7 +49,8 @@ class CompiledRollouts:
         """Fills an empty buffer, but for the values and log-probabilities. Returns None if the callback stops it."""
         model, observations, n_envs = self._model, self._observations, env.num_envs
         actions = np.empty(draws.shape, np.float32)
-        observations[0], buffer.episode_starts[0] = model._last_obs, model._last_episode_starts
+        observations[0] = model._last_obs
+        buffer.episode_starts[0] = model._last_episode_starts
         normaliser = _Normaliser.of(env, self._features[1:], buffer.rewards)
         step_envs = env.venv.step if normaliser else step_function(env, is_watched=False)
         timeouts = []
@@ -67,11 +68,14 @@ class CompiledRollouts:
             if not ended:
                 continue
             model._update_info_buffer([infos[index] for index in ended], dones[ended])
-            buffer.episode_starts[step + 1 : step + 2] = dones
-            for index, last in cut_off(infos, ended):
+            buffer.episode_starts[step + 1 : step + 2] = dones  # The last step has no next row.
+            for index, last in truncated_episodes(infos, ended):
                 timeouts.append(Timeout(step, index, as_columns(env.normalize_obs(last) if normaliser else last, 1)))
-        model._last_obs, model._last_episode_starts = observations[-1].copy() if normaliser else new_obs, dones
-        buffer.observations, buffer.actions[:], buffer.pos = observations[:-1], actions, len(draws)
+        model._last_obs = observations[-1].copy() if normaliser else new_obs
+        model._last_episode_starts = dones
+        buffer.observations = observations[:-1]
+        buffer.actions[:] = actions
+        buffer.pos = len(draws)
         return timeouts
 
     def fill_log_probs(self, buffer: Any) -> None:
@@ -92,9 +96,9 @@ class _Normaliser:
     def __init__(self, env: Any, next_features: np.ndarray, rewards: np.ndarray) -> None:
         self._env = env
         self._observed = np.empty((env.num_envs, *env.obs_rms.mean.shape))
-        self._pair = np.array([env.ret_rms.mean, env.ret_rms.var], np.float64)
+        self._return_moments = np.array([env.ret_rms.mean, env.ret_rms.var], np.float64)
         of_observations = *as_vectors(env.obs_rms), env.obs_rms.count, env.clip_obs
-        of_returns = env.gamma, env.returns, self._pair, env.ret_rms.count
+        of_returns = env.gamma, env.returns, self._return_moments, env.ret_rms.count
         arrays = self._observed.reshape(env.num_envs, -1), next_features, rewards
         scaling = env.norm_reward, env.clip_reward, env.epsilon
         self._steps = normalising_steps(*of_observations, *of_returns, *scaling, *arrays)
@@ -108,12 +112,12 @@ class _Normaliser:
         next(self._steps, None)
         env.obs_rms.count += len(rewards)
         of_returns.count += len(rewards)
-        of_returns.mean, of_returns.var = self._pair[0], self._pair[1]
+        of_returns.mean, of_returns.var = self._return_moments[0], self._return_moments[1]
         if ended:
             env.returns[ended] = 0
 
 
-def cut_off(infos: Any, ended: list[int]) -> list[tuple[int, Any]]:
+def truncated_episodes(infos: Any, ended: list[int]) -> list[tuple[int, Any]]:
     """Each env whose episode a time limit has ended, with a copy of its last observation."""
     return [
         (index, each_array(np.array, last))

@@ -13,7 +13,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 from seedbed.runners.sb3.fast.actors import Actor, KernelActor, build_actor
 from seedbed.runners.sb3.fast.algorithm import FastAlgorithm
 from seedbed.runners.sb3.fast.batch import Batch
-from seedbed.runners.sb3.fast.compiled_rollouts import CompiledRollouts, Timeout, cut_off
+from seedbed.runners.sb3.fast.compiled_rollouts import CompiledRollouts, Timeout, truncated_episodes
 from seedbed.runners.sb3.fast.features import as_columns, indices_of, store_row
 from seedbed.runners.sb3.fast.kernels.compiling import NO_MATRIX, NO_VECTOR
 from seedbed.runners.sb3.fast.kernels.statistics import generalised_advantages
@@ -129,21 +129,30 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
         networks = self.networks()
         shows_locals = self._record_callback(callback)
         if networks and networks.compiled_rollouts and not (shows_locals or use_masking):
-            timeouts = networks.compiled_rollouts.play(env, callback, rollout_buffer, rollout_draws)
-            if timeouts is None:
-                return False
-            # With one env, acting sums in another order than the update, whose first ratios should be exactly 1.
-            needs_log_probs = self._update_reads_log_probs()
-            if needs_log_probs and n_envs > 1:
-                networks.compiled_rollouts.fill_log_probs(rollout_buffer)
-            self._evaluate_rollout(rollout_buffer, networks, timeouts, needs_log_probs and n_envs == 1)
-        elif not self._play(env, callback, rollout_buffer, rollout_draws, use_masking):
+            is_complete = self._play_compiled(networks, env, callback, rollout_buffer, rollout_draws)
+        else:
+            is_complete = self._play(env, callback, rollout_buffer, rollout_draws, use_masking)
+        if not is_complete:
             return False
         last_values = self._values(self.networks(), self._last_obs, n_envs)
         self._finish_rollout(rollout_buffer, last_values)
         if shows_locals:
             callback.update_locals({"values": torch.from_numpy(last_values.T), "n_steps": n_rollout_steps})
         callback.on_rollout_end()
+        return True
+
+    def _play_compiled(self, networks: ActorCritic, env: Any, callback: Any, buffer: Any, draws: np.ndarray) -> bool:
+        rollouts = networks.compiled_rollouts
+        assert rollouts is not None
+        timeouts = rollouts.play(env, callback, buffer, draws)
+        if timeouts is None:
+            return False
+        needs_log_probs = self._update_reads_log_probs()
+        # With one env, acting sums in another order than the update, whose first ratios should be exactly 1.
+        if needs_log_probs and env.num_envs > 1:
+            rollouts.fill_log_probs(buffer)
+            needs_log_probs = False
+        self._evaluate_rollout(buffer, networks, timeouts, needs_log_probs)
         return True
 
     def _play(self, env: Any, callback: Any, rollout_buffer: Any, rollout_draws: np.ndarray, use_masking: bool) -> bool:
@@ -191,7 +200,7 @@ class FastOnPolicy(FastAlgorithm[ActorCritic], OnPolicyAlgorithm):
                 self._update_info_buffer(infos, dones)
             elif ended:
                 self._update_info_buffer([infos[index] for index in ended], dones[ended])
-            for index, last in cut_off(infos, ended):
+            for index, last in truncated_episodes(infos, ended):
                 value = self._values(networks, last, 1).item() if shows_locals else np.nan
                 timeouts.append(Timeout(n_steps, index, self.features.columns(last, 1), value))
             store_row(rollout_buffer.observations, n_steps, self._last_obs)

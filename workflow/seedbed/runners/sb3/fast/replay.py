@@ -25,8 +25,9 @@ class Transitions:
         self.inputs, self.next_inputs = aligned_zeros(rows, size), aligned_zeros(rows, size)
         self.features, self.actions = np.split(self.inputs, [width])
         self.next_features, self.next_actions = np.split(self.next_inputs, [width])
-        # A discount is the weight of the next state's value, which is 0 where the task ended.
+        # SAC's kernel takes these as one array, and relies on their order.
         self.vectors = aligned_zeros(5, size)
+        # A discount is the weight of the next state's value, which is 0 where the task ended.
         self.rewards, self.discounts, self.targets, self.log_probs, self.next_log_probs = self.vectors
         # For what an actor would do now.
         self.new_actions, self.action_grad = aligned_zeros(2, *self.actions.shape)

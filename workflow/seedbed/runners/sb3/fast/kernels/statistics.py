@@ -5,13 +5,7 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from seedbed.runners.sb3.fast.kernels.compiling import (
-    DoubleMatrix,
-    DoubleVector,
-    Matrix,
-    Vector,
-    in_place_kernel,
-)
+from seedbed.runners.sb3.fast.kernels.compiling import DoubleMatrix, DoubleVector, Matrix, Vector, in_place_kernel
 
 
 @in_place_kernel
