@@ -430,3 +430,9 @@ def test_the_registry_says_what_an_engine_covers():
     check_device("sb3", "ppo", "cuda")
     with pytest.raises(UserError, match="engine: fast runs a2c on the CPU"):
         check_device("fast", "a2c", "cuda")
+
+
+def test_a_policy_that_has_diverged_plays_no_further_rollout_on_several_envs():
+    params = {"n_steps": 32, "batch_size": 64, "learning_rate": 1e38}
+    run = train(planned({"algo": "ppo", "engine": "fast", "n_envs": 8, "params": params}, "CartPole-v1", steps=2048))
+    assert (run.result().stop_reason, run.result().steps) == ("diverged", 256)

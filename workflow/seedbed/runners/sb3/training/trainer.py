@@ -45,7 +45,6 @@ from seedbed.store.repeatability import is_unrepeatable
 from seedbed.store.result import REVISION
 from seedbed.store.run import PausedError
 
-# Of each copy of the env.
 _STEPS_BETWEEN_NAN_CHECKS = 256
 _LINGER_SECONDS = 5.0
 
@@ -184,7 +183,7 @@ class Trainer:
         """
         step = self.model.num_timesteps
         self.timer.enter(TrainingPhase.COLLECT)
-        check_is_due = crossed_multiple(self.rollout_start, step, _STEPS_BETWEEN_NAN_CHECKS * self.spec.n_envs)
+        check_is_due = crossed_multiple(self.rollout_start, step, _STEPS_BETWEEN_NAN_CHECKS)
         if check_is_due and not agents.are_finite(self.fixed_weights or self.model.policy.parameters()):
             return False
         self.rollout_start, self.rollout_position = step, 0
