@@ -66,7 +66,8 @@ class KernelActor:
 
     def _make_room(self, count: int) -> None:
         self._actions = np.empty((count, *self._shape), np.float32)
-        self._act = self.bind(acting.act, count, self._actions.reshape(count, -1))
+        outputs = np.empty((self.output_size, count), np.float32)
+        self._act = self.bind(acting.act, count, outputs, self._actions.reshape(count, -1))
 
     def act(self, rows: np.ndarray, masks: np.ndarray, draws: np.ndarray | None) -> np.ndarray:
         if len(rows) != len(self._actions):

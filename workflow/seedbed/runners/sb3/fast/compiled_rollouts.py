@@ -35,7 +35,7 @@ class CompiledRollouts:
         # The last row has those that the next rollout starts from.
         self._observations = np.empty((steps + 1, n_envs, *model.observation_space.shape), np.float32)
         self._features = self._observations.reshape(steps + 1, n_envs, -1)
-        self._outputs = np.empty((actor.output_size, steps * n_envs), np.float32)
+        self._outputs = np.empty((steps, actor.output_size, n_envs), np.float32)
         space = model.action_space
         self._clipped = np.empty((n_envs, *space.shape))
         clipped = self._clipped.reshape(n_envs, -1)
@@ -81,7 +81,8 @@ class CompiledRollouts:
     def fill_log_probs(self, buffer: Any) -> None:
         """For the last rollout, from the outputs that it acted on."""
         actions = as_columns(buffer.actions, buffer.rewards.size)
-        log_probs, _ = self._actor.evaluate_outputs(self._outputs, actions, NO_MATRIX)
+        outputs = self._outputs.transpose(1, 0, 2).copy().reshape(self._actor.output_size, -1)
+        log_probs, _ = self._actor.evaluate_outputs(outputs, actions, NO_MATRIX)
         buffer.log_probs[:] = log_probs.reshape(buffer.log_probs.shape)
 
 

@@ -113,8 +113,7 @@ class _CompiledSteps:
         optimizers = [part for span in spans for part in (span[:5], span.adam_options())]
         passes = *actor.arguments(batch.size), *critics.arguments(batch.size)
         samples = batch.inputs, batch.next_inputs, batch.vectors, self._noise, self._settings
-        arguments: list[Any] = [*optimizers, target_entropy, *passes, *samples]
-        self._steps = gradient_steps(*arguments)
+        self._steps = gradient_steps((*optimizers, float(target_entropy), *passes, *samples))
 
     @staticmethod
     def covers(networks: _SacNetworks) -> bool:

@@ -16,6 +16,8 @@ import numba
 import numpy as np
 import platformdirs
 from llvmlite import binding as llvm
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from seedbed.config.engines import KERNEL_CACHE_VARIABLE
 from seedbed.console import notice
@@ -63,6 +65,26 @@ def kernel(function: F, **options: bool) -> F:
         return compiler(cache=True)(function)
     _warn_of_no_cache()
     return compiler()(function)
+
+
+def by_address(compiled: F) -> F:
+    """A large kernel, for other kernels to call. Numba would compile a copy into each, at a cost in time and memory."""
+    [version] = compiled.overloads.values()  # type: ignore[attr-defined]
+    types = version.signature.return_type, version.signature.args
+    # A cached caller knows only this name. Numba's own has a number that differs between processes.
+    symbol = f"{compiled.__module__}.{compiled.__name__}"
+    llvm.add_symbol(symbol, version.library.get_pointer_to_function(version.fndesc.llvm_func_name))
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        convention = context.call_conv
+        function = cgutils.get_or_insert_function(builder.module, convention.get_function_type(*types), symbol)
+        status, result = convention.call_function(builder, function, *types, cgutils.unpack_tuple(builder, *arguments))
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    signature = version.signature.return_type(numba.types.StarArgTuple.from_types(version.signature.args))
+    return intrinsic(lambda _, *arguments: (signature, generate))
 
 
 @cache

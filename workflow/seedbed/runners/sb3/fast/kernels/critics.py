@@ -7,7 +7,7 @@ import numpy as np
 
 from seedbed.runners.sb3.fast.kernels.compiling import Integers, Matrix, Vector, kernel
 from seedbed.runners.sb3.fast.kernels.losses import squared_error
-from seedbed.runners.sb3.fast.kernels.mlp import backward, forward, hidden_rows
+from seedbed.runners.sb3.fast.kernels.mlp import call_backward, call_forward, hidden_rows
 from seedbed.runners.sb3.fast.kernels.transitions import mean_of_lowest, td_targets
 
 
@@ -38,7 +38,7 @@ def add_input_grad(
             tape[target + np.uint64(index)] = tape[source + kept[index]]
 
     input_grad = np.empty((widths[0], count), np.float32)
-    backward(widths, weights, tanh, input_grad, tape, scratch, grad, grad[:0], scratch[:0], input_grad)
+    call_backward(widths, weights, tanh, input_grad, tape, scratch, grad, grad[:0], scratch[:0], input_grad)
     for row in range(len(total)):
         for index in range(count):
             total[row, kept[index]] += input_grad[row - len(total), index]
@@ -69,16 +69,16 @@ def td_gradients(
     """
     tape = tapes[0]
     for critic in range(len(weights)):
-        forward(widths, target_weights[critic], tanh, next_inputs, tape, values[critic : critic + 1])
+        call_forward(widths, target_weights[critic], tanh, next_inputs, tape, values[critic : critic + 1])
         for sample in range(len(targets)):
             values[critic, sample] -= ent_coef * next_log_probs[sample]
     td_targets(values, False, rewards, discounts, targets)
     loss = 0.0
     row, nothing = values[:1], values[:0]
     for critic in range(len(weights)):
-        forward(widths, weights[critic], tanh, inputs, tape, row)
+        call_forward(widths, weights[critic], tanh, inputs, tape, row)
         loss += squared_error(row, targets, weight, targets[:0], 0.0)
-        backward(widths, weights[critic], tanh, inputs, tape, scratch, row, nothing, grads[critic], nothing)
+        call_backward(widths, weights[critic], tanh, inputs, tape, scratch, row, nothing, grads[critic], nothing)
     return weight * loss
 
 
@@ -95,7 +95,7 @@ def lowest_value(
 ) -> float:
     """The mean of each sample's lowest value. It fills `action_grad` with the gradient of minus that mean."""
     for critic in range(len(values)):
-        forward(widths, weights[critic], tanh, inputs, tapes[critic], values[critic : critic + 1])
+        call_forward(widths, weights[critic], tanh, inputs, tapes[critic], values[critic : critic + 1])
     value = mean_of_lowest(values, -1.0)
     action_grad.fill(0)
     for critic in range(len(values)):

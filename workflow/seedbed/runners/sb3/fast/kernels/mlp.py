@@ -7,7 +7,15 @@ The `tape` keeps the hidden layers' activations, one after another.
 import numpy as np
 from numba.extending import register_jitable
 
-from seedbed.runners.sb3.fast.kernels.compiling import DoubleVector, Integers, Matrix, Vector, in_place_kernel, kernel
+from seedbed.runners.sb3.fast.kernels.compiling import (
+    DoubleVector,
+    Integers,
+    Matrix,
+    Vector,
+    by_address,
+    in_place_kernel,
+    kernel,
+)
 from seedbed.runners.sb3.fast.kernels.products import multiply, multiply_transposed
 
 _WIDE = 128
@@ -179,6 +187,9 @@ def backward(
         grad = x
         end = start
         taped -= columns * samples
+
+
+call_forward, call_backward = by_address(forward), by_address(backward)
 
 
 @in_place_kernel

@@ -24,7 +24,7 @@ def act_by_step(
     sizes: Integers,
     log_stds: Matrix,
     features: Matrices,
-    outputs: Matrix,
+    outputs: Matrices,
     bounds: DoubleMatrix,
     clipped: DoubleMatrix,
     draws: DoubleMatrices,
@@ -32,16 +32,12 @@ def act_by_step(
 ) -> Iterator[int]:
     """Acts on one step's features at a time, and yields that step.
 
-    `outputs` keeps the MLP's, with a column for each step and env. `bounds` has the lowest action above the highest.
+    `outputs` keeps the MLP's of each step. `bounds` has the lowest action above the highest.
     """
-    latest, n_envs = scratch[-widths[-1] :], len(clipped)
+    actor, no_masks = (widths, weights, tanh, scratch, sizes, log_stds), scratch[:0]
     for step in range(len(draws)):
-        acting.forward_rows(widths, weights, tanh, scratch, features[step])
-        for row in range(len(outputs)):
-            for env in range(n_envs):
-                outputs[row, step * n_envs + env] = latest[row, env]
-        acting.choose(latest, scratch[0], sizes, log_stds, scratch[:0], draws[step], actions[step])
-        for env in range(n_envs):
+        acting.call_act(*actor, outputs[step], actions[step], features[step], no_masks, draws[step])
+        for env in range(len(clipped)):
             for part in range(bounds.shape[1]):
                 action, low, high = actions[step, env, part], bounds[0, part], bounds[1, part]
                 clipped[env, part] = low if action < low else high if action > high else action  # NaN stays.
