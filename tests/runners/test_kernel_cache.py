@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 USE_A_KERNEL = """
@@ -84,3 +85,13 @@ with install_recorder("numba:compile") as recorder:
 print([event.data["dispatcher"] for _, event in recorder.buffer])
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_an_error_in_a_kernel_that_is_called_by_address_reaches_python():
+    from seedbed.runners.sb3.fast.actors import CategoricalActor
+    from seedbed.runners.sb3.fast.mlp import Mlp
+
+    too_few, rows = np.zeros(3, np.float32), np.zeros((1, 4), np.float32)
+    actor = CategoricalActor(Mlp([4, 2], True, too_few, too_few), (), [2])
+    with pytest.raises(ValueError, match="total size of new array must be unchanged"):
+        actor.act(rows, rows[:0], None)

@@ -29,7 +29,7 @@ def act(
     masks: Matrix,
     draws: DoubleMatrix,
 ) -> None:
-    """Runs an MLP on a row for each sample, and fills in a row of actions for each. Without `draws`, it takes the modes.
+    """Runs an MLP on a row for each sample, and fills in its row of actions. Without `draws`, it takes the modes.
 
     `outputs` gets the MLP's. `scratch` has room for the inputs, then for the tape, and last for a copy of the outputs.
     """

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
@@ -84,7 +84,7 @@ def by_address(compiled: F) -> F:
         return result
 
     signature = version.signature.return_type(numba.types.StarArgTuple.from_types(version.signature.args))
-    return intrinsic(lambda _, *arguments: (signature, generate))
+    return cast(F, intrinsic(lambda _, *arguments: (signature, generate)))
 
 
 @cache
