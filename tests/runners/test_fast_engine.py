@@ -434,5 +434,7 @@ def test_the_registry_says_what_an_engine_covers():
 
 def test_a_policy_that_has_diverged_plays_no_further_rollout_on_several_envs():
     params = {"n_steps": 32, "batch_size": 64, "learning_rate": 1e38}
-    run = train(planned({"algo": "ppo", "engine": "fast", "n_envs": 8, "params": params}, "CartPole-v1", steps=2048))
+    agent = {"algo": "ppo", "engine": "fast", "n_envs": 8, "params": params}
+    # An evaluation would find the NaN too.
+    run = train(planned(agent, "CartPole-v1", steps=2048, evaluation={"every": 0}))
     assert (run.result().stop_reason, run.result().steps) == ("diverged", 256)
