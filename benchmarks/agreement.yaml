@@ -21,6 +21,7 @@ agents:
     sweep: {engine: [sb3, fast]}
   sac:
     only: [Hopper-v5]
+    seeds: 48
     steps: 8000
     params: {batch_size: 100, learning_rate: 1e-3, policy_kwargs: {net_arch: [64, 64]}}
     evaluation: {every: 800}
