@@ -80,8 +80,8 @@ class CompiledRollouts:
 
     def fill_log_probs(self, buffer: Any) -> None:
         """For the last rollout, from the outputs that it acted on."""
-        actions = as_columns(buffer.actions, buffer.rewards.size)
-        outputs = self._outputs.transpose(1, 0, 2).copy().reshape(self._actor.output_size, -1)
+        count = buffer.rewards.size
+        outputs, actions = as_columns(self._outputs.swapaxes(1, 2), count), as_columns(buffer.actions, count)
         log_probs, _ = self._actor.evaluate_outputs(outputs, actions, NO_MATRIX)
         buffer.log_probs[:] = log_probs.reshape(buffer.log_probs.shape)
 
